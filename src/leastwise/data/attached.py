@@ -1,0 +1,59 @@
+"""A source with the caller's own arrays, such as weights, as extra columns."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from leastwise.arrays import Matrix
+from leastwise.data.chunk import Chunk
+from leastwise.data.columns import Column
+from leastwise.data.source import CHUNK_ROWS, ChunkTask, Source, T
+
+
+class WithColumns(Source):
+    """The extra columns can be read by name, but `names` leaves them out, and so does `.`."""
+
+    def __init__(self, source: Source, extra: Mapping[str, Column]) -> None:
+        self.source, self.extra = source, extra
+        self.names, self.paths, self.in_memory = source.names, source.paths, source.in_memory
+
+    def has(self, name: str) -> bool:
+        return name in self.extra or self.source.has(name)
+
+    def schema(self, columns: Sequence[str]) -> Chunk:
+        attach, own = self._attaching(lambda chunk: chunk, columns)
+        return attach(self.source.schema(own))
+
+    def map(
+        self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
+    ) -> Iterator[T]:
+        return self.source.map(*self._attaching(task, columns), rows)
+
+    def reduce(
+        self,
+        task: ChunkTask[T],
+        merge: Callable[[T, T], T],
+        columns: Sequence[str],
+        rows: int = CHUNK_ROWS,
+    ) -> T:
+        attached, own = self._attaching(task, columns)
+        return self.source.reduce(attached, merge, own, rows)
+
+    def count(self) -> int:
+        return self.source.count()
+
+    def extended(
+        self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int
+    ) -> Any:
+        return self.source.extended(added, *self._attaching(task, columns), rows)
+
+    def _attaching(
+        self, task: ChunkTask[T], columns: Sequence[str]
+    ) -> tuple[ChunkTask[T], list[str]]:
+        extra = {name: self.extra[name] for name in columns if name in self.extra}
+
+        def attached(chunk: Chunk) -> T:
+            aligned = {name: column[chunk.positions()] for name, column in extra.items()}
+            return task(replace(chunk, columns={**chunk.columns, **aligned}))
+
+        return attached, [name for name in columns if name not in extra]

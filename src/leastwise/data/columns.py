@@ -1,0 +1,89 @@
+"""The kinds of column that a formula can use. Plain numbers are float64 arrays, NaN if missing."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from leastwise.arrays import Indices, Mask, Selector, Vector
+from leastwise.display.numbers import format_number
+
+SortKey: TypeAlias = tuple[Any, ...]
+
+EPOCH = dt.datetime(1970, 1, 1)
+LARGEST_EXACT_INTEGER = 2.0**53
+
+
+@dataclass(frozen=True, eq=False)
+class Logical:
+    values: Vector  # 1, 0 or NaN
+
+    def __getitem__(self, rows: Selector) -> "Logical":
+        return Logical(self.values[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    """Dates or instants, counted from 1970 as in R."""
+
+    values: Vector
+    unit: Literal["days", "seconds"]
+
+    def __getitem__(self, rows: Selector) -> "Times":
+        return Times(self.values[rows], self.unit)
+
+    def label(self, value: float) -> str:
+        moment = EPOCH + dt.timedelta(**{self.unit: value})
+        return str(moment.date() if self.unit == "days" else moment)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Categories as one chunk sees them.
+
+    A chunk knows only its own levels, so it cannot number them for the whole data. It gives each
+    a key instead, and the keys of all chunks sort into the final order.
+    """
+
+    codes: Indices  # positions in `levels`, or -1 if missing
+    levels: Sequence[str]
+    keys: Sequence[SortKey] | None = None  # None: alphabetical order
+    is_text: bool = False  # a column of text that nobody has declared a factor
+    ordered: bool = False
+    keeps_unused: bool = False  # declared levels hold their positions even with no rows
+
+    @classmethod
+    def declared(cls, codes: Indices, levels: Sequence[str]) -> "Factor":
+        return cls(
+            codes, levels, [(position,) for position in range(len(levels))], keeps_unused=True
+        )
+
+    def __getitem__(self, rows: Selector) -> "Factor":
+        return replace(self, codes=self.codes[rows])
+
+    def mapped(self, per_level: Sequence[float] | Vector) -> Vector:
+        """For each row, the number given for its level."""
+        return np.append(np.asarray(per_level, float), np.nan)[self.codes]
+
+    def codes_among(self, levels: Sequence[str]) -> Indices:
+        """Each row's position in other levels, or -1 if it is not among them."""
+        positions = {level: position for position, level in enumerate(levels)}
+        return np.array([*(positions.get(level, -1) for level in self.levels), -1])[self.codes]
+
+
+Column: TypeAlias = Vector | Logical | Times | Factor
+
+
+def is_missing(column: Column) -> Mask:
+    if isinstance(column, Factor):
+        return column.codes < 0
+    return np.isnan(column if isinstance(column, np.ndarray) else column.values)
+
+
+def number_label(value: float) -> str:
+    """How a number reads as the level of a factor."""
+    if value.is_integer() and abs(value) <= LARGEST_EXACT_INTEGER:
+        return str(int(value))
+    return format_number(value, 15)

@@ -1,0 +1,1 @@
+"""Reading files as people save them: the same result as a clean file, or a message why not."""

@@ -1,0 +1,80 @@
+"""A sheet of an Excel workbook."""
+
+import datetime as dt
+import itertools
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from leastwise.data.files.options import ReadOptions
+from leastwise.data.files.sheet import HEAD_ROWS, Cells, Request, Row, Sheet
+from leastwise.errors import LeastwiseError, listing, suggestion, warn
+
+
+class WorkbookSheet(Sheet):
+    line_word = "row"
+
+    def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
+        super().__init__(path, name)
+        self.options = options
+        self._rows = self._read()
+
+    def head(self) -> list[Row]:
+        rows = (row for row in self._rows if row.line > (self.options.skip or 0) and row.filled)
+        return list(itertools.islice(rows, HEAD_ROWS))
+
+    def cells(self, request: Request) -> Iterator[Cells]:
+        yield self.gathered(self._rows, request, 1.0)
+
+    def _read(self) -> list[Row]:
+        # openpyxl, because it alone keeps an error cell such as #DIV/0! apart from an empty one.
+        import openpyxl
+
+        with self.path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            try:
+                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+                titles = [each.title for each in book.worksheets if each.sheet_state == "visible"]
+                sheet = book[self._chosen_title(titles, book.sheetnames)]
+                sheet.reset_dimensions()  # some programs record them wrongly
+                values = [
+                    [self._as_text(cell) for cell in row]
+                    for row in sheet.iter_rows(values_only=True)
+                ]
+            except LeastwiseError:
+                raise
+            except Exception as error:  # a damaged workbook can fail in any of a dozen ways
+                raise LeastwiseError(
+                    f"Cannot read {self.name} as an xlsx workbook: {error}"
+                ) from error
+        if self.options.sheet is None and len(titles) > 1:
+            warn(
+                f"{self.name} has the sheets {listing(map(repr, titles))}. Reading the first; sheet= chooses another."
+            )
+        width = max(map(len, values), default=0)
+        return [
+            Row(line, cells + [""] * (width - len(cells))) for line, cells in enumerate(values, 1)
+        ]
+
+    def _chosen_title(self, shown: list[str], every: list[str]) -> str:
+        choice = self.options.sheet
+        numbered = {str(number): title for number, title in enumerate(shown, 1)}
+        title = (
+            str(choice) if choice in every else numbered.get(str(1 if choice is None else choice))
+        )
+        if title is None:
+            raise LeastwiseError(
+                f"{self.name} has no sheet {choice!r}; sheets count from 1. {suggestion(str(choice), every)}"
+            )
+        return title
+
+    def _as_text(self, cell: object) -> str:
+        match cell:
+            case None:
+                return ""
+            case float():
+                return repr(cell).replace(".", self.options.decimal or ".")
+            case dt.datetime() if cell.time() == dt.time():
+                return str(cell.date())
+            case dt.timedelta():
+                return self._as_text(cell.total_seconds())
+        return str(cell)

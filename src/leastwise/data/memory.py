@@ -1,0 +1,34 @@
+"""A frame in memory, as a source."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from leastwise.arrays import Matrix
+from leastwise.data.chunk import Chunk
+from leastwise.data.frames import Frame
+from leastwise.data.source import CHUNK_ROWS, ChunkTask, Source, T, slices
+from leastwise.display.progress import tracked
+
+
+class MemorySource(Source):
+    in_memory = True
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.names = frame, frame.names
+
+    def schema(self, columns: Sequence[str]) -> Chunk:
+        return self.frame.chunk(columns, slice(0, 0))
+
+    def map(
+        self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
+    ) -> Iterator[T]:
+        for run in tracked(slices(self.frame.height, rows, len(columns))):
+            yield task(self.frame.chunk(columns, run))
+
+    def count(self) -> int:
+        return self.frame.height
+
+    def extended(
+        self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int
+    ) -> Any:
+        return self.frame.with_columns(self._collected(added, task, columns, rows))

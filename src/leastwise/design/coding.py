@@ -1,0 +1,126 @@
+"""Variables and terms after they have seen the data: their columns, by R's rules."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from leastwise.arrays import Indices, Matrix
+from leastwise.design.contrasts import contrast_matrix, contrast_names
+from leastwise.formula.formula import Formula, Term
+from leastwise.formula.syntax import Expression
+
+_FEW_COLUMNS = 4  # up to here, writing out a factor's columns is quicker than group sums
+
+
+@dataclass(frozen=True)
+class Variable:
+    expression: Expression
+    suffixes: tuple[str, ...] = ("",)  # of a numeric variable's columns
+    levels: tuple[str, ...] = ()  # of a factor
+    contrast: str = "treatment"
+
+    @property
+    def is_factor(self) -> bool:
+        return bool(self.levels)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A variable as one term uses it."""
+
+    variable: Variable
+    all_levels: bool = False  # a column for every level, in place of contrasts
+
+    @property
+    def width(self) -> int:
+        levels = self.variable.levels
+        return len(levels) - (not self.all_levels) if levels else len(self.variable.suffixes)
+
+    def names(self) -> list[str]:
+        variable = self.variable
+        suffixes: Sequence[str] = variable.levels or variable.suffixes
+        if variable.is_factor and not self.all_levels:
+            suffixes = contrast_names(variable.contrast, variable.levels)
+        return [variable.expression.text + suffix for suffix in suffixes]
+
+    def coding(self) -> Matrix:
+        """A factor's columns, with a row for each level."""
+        count = len(self.variable.levels)
+        return np.eye(count) if self.all_levels else contrast_matrix(self.variable.contrast, count)
+
+
+@dataclass(frozen=True)
+class CodedTerm:
+    """A term's columns are all products of its parts' columns, the first part varying fastest."""
+
+    term: Term
+    parts: tuple[Part, ...]
+    start: int  # in the triangle, where the constant is column 0
+    width: int
+
+    @property
+    def columns(self) -> range:
+        return range(self.start, self.start + self.width)
+
+    def names(self) -> list[str]:
+        combinations = itertools.product(*(part.names() for part in reversed(self.parts)))
+        return [":".join(reversed(combination)) for combination in combinations]
+
+    @cached_property
+    def factors(self) -> list[Part]:
+        return [part for part in self.parts if part.variable.is_factor]
+
+    @cached_property
+    def numerics(self) -> list[Part]:
+        return [part for part in self.parts if not part.variable.is_factor]
+
+    @property
+    def cell_count(self) -> int:
+        return math.prod(len(part.variable.levels) for part in self.factors)
+
+    @cached_property
+    def is_grouped(self) -> bool:
+        """Whether to work with the cell of each row, and never build the columns."""
+        width = math.prod(part.width for part in self.factors)
+        return width > _FEW_COLUMNS and self.cell_count <= min(8 * width, width + 2000)
+
+    def cell_coding(self) -> Matrix:
+        """The factors' columns, with a row for each combination of levels."""
+        return reduce(np.kron, [part.coding() for part in reversed(self.factors)])
+
+    def positions(self) -> Indices:
+        """The triangle's column for each numeric product (row) and column of `cell_coding`."""
+        slowest_first = self.parts[::-1]
+        columns = np.array(self.columns).reshape([part.width for part in slowest_first])
+        axes = np.argsort([part.variable.is_factor for part in slowest_first], kind="stable")
+        return columns.transpose(axes).reshape(math.prod(part.width for part in self.numerics), -1)
+
+
+def code_terms(formula: Formula, variables: Mapping[Expression, Variable]) -> list[CodedTerm]:
+    """R's rule: a factor gets contrasts if the rest of its term lies within an earlier term.
+
+    Otherwise it gets a column for every level, as does the first factor if there is no intercept.
+    """
+    coded, start = [], 1
+    earlier: set[frozenset[str]] = {frozenset()}
+    needs_constant = not formula.intercept
+    for term in formula.terms:
+        parts = []
+        for expression in term.variables:
+            variable, all_levels = variables[expression], False
+            if variable.is_factor:
+                rest = term.members - {expression.text}
+                all_levels = needs_constant or not (
+                    rest in earlier or any(rest <= t for t in earlier)
+                )
+                needs_constant = False
+            parts.append(Part(variable, all_levels))
+        width = math.prod(part.width for part in parts)
+        coded.append(CodedTerm(term, tuple(parts), start, width))
+        start += width
+        earlier.add(term.members)
+    return coded

@@ -1,0 +1,142 @@
+"""A formula that has seen the data. Encoding a chunk with it is a pure function."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.arrays import Vector
+from leastwise.data.chunk import Chunk
+from leastwise.data.columns import Factor
+from leastwise.design.coding import CodedTerm, Variable, code_terms
+from leastwise.design.factors import unseen_level
+from leastwise.design.operand import Operand
+from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
+from leastwise.design.rows import ModelRows
+from leastwise.errors import LeastwiseError, suggestion
+from leastwise.formula.formula import Formula
+from leastwise.formula.syntax import Expression, Name
+
+INTERCEPT = "(Intercept)"
+
+
+@dataclass(frozen=True)
+class Design:
+    recipe: Recipe
+    variables: Mapping[Expression, Variable]
+    time_units: Mapping[str, str] = field(default_factory=dict)  # of the date columns
+
+    @property
+    def formula(self) -> Formula:
+        return self.recipe.formula
+
+    @cached_property
+    def terms(self) -> list[CodedTerm]:
+        return code_terms(self.formula, self.variables)
+
+    @cached_property
+    def width(self) -> int:
+        """How many columns the terms have."""
+        return sum(term.width for term in self.terms)
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        """By column of the triangle, so with the constant first whether or not it is in the model."""
+        return [INTERCEPT, *(name for term in self.terms for name in term.names())]
+
+    @property
+    def in_model(self) -> slice:
+        """Which of `column_names` have coefficients."""
+        return slice(0 if self.formula.intercept else 1, self.width + 1)
+
+    @property
+    def names(self) -> list[str]:
+        return self.column_names[self.in_model]
+
+    @property
+    def inputs(self) -> list[Expression]:
+        """What a prediction needs."""
+        return [*self.formula.predictors, *self.formula.offsets]
+
+    def factor(self, name: str) -> Variable:
+        """A factor by its label, or by the one column that it is made from."""
+        return find_factor([self.variables[v] for v in self.formula.predictors], name)
+
+    def for_formula(self, formula: Formula) -> "Design":
+        """The design of another formula over the same variables, held to the same rows."""
+        own = {*formula.predictors, formula.response, *formula.offsets, self.recipe.weights}
+        others = tuple(variable for variable in self.recipe.variables if variable not in own)
+        return replace(self, recipe=replace(self.recipe, formula=formula, also_complete=others))
+
+    def encode(self, chunk: Chunk) -> ModelRows:
+        """The rows of a chunk that the fit uses."""
+        frame = self.recipe.frame(self.in_fitted_units(chunk))
+        response, weights = self.formula.response, self.recipe.weights
+        return self.rows_of(
+            frame,
+            frame.variables[response].vector() if response else None,
+            checked_weights(frame.variables[weights]) if weights else None,
+        )
+
+    def new_frame(self, chunk: Chunk) -> ModelFrame:
+        """The rows of new data for which there can be a prediction."""
+        return complete_rows(self.inputs, self.in_fitted_units(chunk), self.recipe.learned)
+
+    def rows_of(
+        self, frame: ModelFrame, response: Vector | None = None, weights: Vector | None = None
+    ) -> ModelRows:
+        values = {
+            v.text: encoded(self.variables[v], frame.variables[v]) for v in self.formula.predictors
+        }
+        offsets = [frame.variables[offset].vector() for offset in self.formula.offsets]
+        offset = np.sum(offsets, axis=0) if offsets else None
+        return ModelRows(
+            self.terms, frame.chunk, values, offset, response, weights, frame.incomplete
+        )
+
+    def in_fitted_units(self, chunk: Chunk) -> Chunk:
+        """A column of dates must not be read as seconds because the fit's were, or the reverse."""
+        converted = {
+            name: Operand(Name(name), chunk.columns[name], chunk, {}).times(unit)
+            for name, unit in self.time_units.items()
+            if name in chunk.columns
+        }
+        return replace(chunk, columns={**chunk.columns, **converted}) if converted else chunk
+
+
+def encoded(variable: Variable, x: Operand) -> NDArray[Any]:
+    if not variable.is_factor:
+        numbers = x.numbers()
+        return numbers if numbers.ndim == 2 else numbers[None]
+    values: Factor = x.factor()
+    codes = values.codes_among(variable.levels)
+    if codes.min(initial=0) < 0:
+        raise unseen_level(x, int(codes.argmin()), variable.levels)
+    return codes
+
+
+def checked_weights(x: Operand) -> Vector:
+    weights = x.vector()
+    if weights.min(initial=0) < 0:
+        row = int((weights < 0).argmax())
+        raise LeastwiseError(
+            f"Weights cannot be negative, but {x.expression} is {weights[row]:g} in {x.chunk.name_row(row)}."
+        )
+    return weights
+
+
+def find_factor(variables: Sequence[Variable], name: str) -> Variable:
+    factors = {v.expression.text: v for v in variables if v.is_factor}
+    if name in factors:
+        return factors[name]
+    made_from = [v for v in factors.values() if v.expression.names() == [name]]
+    if len(made_from) == 1:
+        return made_from[0]
+    if any(v.expression == Name(str(name)) for v in variables):
+        raise LeastwiseError(
+            f"{name} is numeric in this model. To make it a factor, write factor({name})."
+        )
+    raise LeastwiseError(f"The model has no factor '{name}'. {suggestion(str(name), factors)}")

@@ -1,0 +1,162 @@
+"""Evaluating an expression on a chunk. Nothing in a formula ever reaches Python's `eval`."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Mask
+from leastwise.data.chunk import Chunk
+from leastwise.data.columns import Logical
+from leastwise.design import operators
+from leastwise.design.functions import FUNCTIONS
+from leastwise.design.operand import Basis, Learned, Operand, Value
+from leastwise.design.statistics import Statistic, UnlearnedError
+from leastwise.errors import LeastwiseError, listing, suggestion
+from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, Unary
+
+# A column of the same name comes first.
+NAMED_CONSTANTS = {"pi": math.pi, "T": True, "F": False, "True": True, "False": False}
+_OTHER_SPELLINGS = {
+    "ln": "log",
+    "center": "scale",
+    "standardize": "scale",
+    "Q": "backticks",
+    "cr": "ns",
+}
+
+
+def evaluate(expressions: Sequence[Expression], chunk: Chunk, learned: Learned) -> list[Operand]:
+    """Raises `UnlearnedError` with every statistic that could be learnt in the next pass."""
+    with np.errstate(all="ignore"):
+        return _Evaluator(chunk, learned).each(expressions)
+
+
+def evaluate_frozen(expression: Expression, chunk: Chunk, learned: Learned) -> Operand:
+    """For an expression given after the fit, when nothing more can be learnt."""
+    try:
+        return evaluate([expression], chunk, learned)[0]
+    except UnlearnedError:
+        raise LeastwiseError(
+            f"{expression} cannot be used here: it needs a statistic of a whole column."
+        ) from None
+
+
+def require_known_functions(expression: Expression) -> None:
+    for node in expression.walk():
+        if isinstance(node, Call) and node.function not in FUNCTIONS:
+            other = _OTHER_SPELLINGS.get(node.function)
+            hint = (
+                f"Use {other}." if other else suggestion(node.function, FUNCTIONS.keys() - {"lag"})
+            )
+            raise LeastwiseError(f"Formulas have no function {node.spelling}(). {hint}")
+
+
+class _Evaluator:
+    def __init__(self, chunk: Chunk, learned: Learned) -> None:
+        self.chunk, self.learned = chunk, learned
+
+    def each(self, nodes: Sequence[Expression]) -> list[Operand]:
+        operands, wanted = [], list[Statistic]()
+        for node in nodes:
+            try:
+                operands.append(self.one(node))
+            except UnlearnedError as error:
+                wanted += error.statistics
+        if wanted:
+            raise UnlearnedError(wanted)
+        return operands
+
+    def one(self, node: Expression) -> Operand:
+        match node:
+            case Name():
+                column = self.chunk.columns.get(node.name)
+                value = _constant(NAMED_CONSTANTS[node.name]) if column is None else column
+                return Operand(node, value, self.chunk, self.learned)
+            case Literal():
+                return Operand(node, _constant(node.value), self.chunk, self.learned)
+            case Group():
+                return self.one(node.inner)
+            case Unary():
+                operand = self.one(node.operand)
+                return self.result(node, operators.unary(node.operator, operand), [operand])
+            case Chain():
+                left, *rest = self.each(node.children)
+                for symbol, right in zip(node.operators, rest, strict=True):
+                    left = self.result(node, operators.binary(symbol, left, right), [left, right])
+                return left
+            case Call():
+                return self.call(node)
+        raise LeastwiseError("A . stands for all other columns, and cannot be used inside a call.")
+
+    def call(self, node: Call) -> Operand:
+        function = FUNCTIONS[node.function]
+        arguments = self.each(node.children)
+        positional, named = _matched(node, function, arguments)
+        result = self.result(node, function(*positional, **named), arguments)
+        if node.function == "as.numeric":  # as in R, text that is no number is missing
+            result.undefined = arguments[0].undefined
+        elif node.function == "cut":  # and so is a value outside the breaks
+            result.undefined = named["x"].undefined
+        elif node.function == "ifelse":  # the branch not taken may be undefined
+            test, yes, no = (_undefined(named[part]) for part in ("test", "yes", "no"))
+            undefined = test | np.where(named["test"].numbers(), yes, no) & ~named["test"].missing()
+            result.undefined = undefined if undefined.any() and undefined.ndim < 2 else None
+        return result
+
+    def result(self, node: Expression, value: Value, inputs: Sequence[Operand]) -> Operand:
+        result = Operand(node, value, self.chunk, self.learned)
+        masks = [x.undefined for x in inputs if x.undefined is not None]
+        if isinstance(value, np.ndarray | Basis) and (absent := result.missing()).any():
+            masks.append(absent & ~functools.reduce(np.logical_or, [x.missing() for x in inputs]))
+        result.undefined = functools.reduce(np.logical_or, masks) if masks else None
+        return result
+
+
+def _undefined(operand: Operand) -> Mask:
+    return np.array(False) if operand.undefined is None else operand.undefined
+
+
+def _constant(value: float | str | bool | None) -> Value:
+    if isinstance(value, bool):
+        return Logical(np.array(float(value)))
+    return np.array(value) if isinstance(value, float) else value
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def _matched(
+    node: Call, function: Callable[..., Any], arguments: Sequence[Operand]
+) -> tuple[list[Operand], dict[str, Operand]]:
+    """R's rule: arguments match by name, or the start of one, and the rest in order."""
+    parameters = _signature(function).parameters.values()
+    names = [p.name for p in parameters if p.kind != p.VAR_POSITIONAL]
+    named: dict[str, Operand] = {}
+    unnamed = []
+    for keyword, argument in zip(node.keywords, arguments, strict=True):
+        if keyword is None or node.function == "c":
+            unnamed.append(argument)
+            continue
+        key = keyword.lower().replace(".", "_")
+        matches = [key] if key in names else [name for name in names if name.startswith(key)]
+        if len(matches) != 1 or matches[0] in named:
+            known = listing(name.replace("_", ".") for name in names) or "none by name"
+            raise LeastwiseError(
+                f"In {node}, '{keyword}' is unknown or repeated. The arguments are {known}."
+            )
+        named[matches[0]] = argument
+    leading = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
+    for name in leading:
+        if name not in named and unnamed:
+            named[name] = unnamed.pop(0)
+    optional = {p.name for p in parameters if p.default is None}
+    if absent := [name for name in leading if name not in named and name not in optional]:
+        raise LeastwiseError(f"{node} lacks its argument {absent[0]}.")
+    if unnamed and len(names) == len(parameters):
+        raise LeastwiseError(f"{node} has too many arguments.")
+    named = {name: x for name, x in named.items() if x.value is not None or name not in optional}
+    return ([*map(named.pop, leading), *unnamed] if unnamed else []), named

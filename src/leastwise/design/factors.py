@@ -1,0 +1,198 @@
+"""The formula functions that make and rearrange factors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.arrays import Vector
+from leastwise.data.columns import Factor, SortKey
+from leastwise.design.collation import collation_key
+from leastwise.design.operand import Operand, Value, is_true, too_many_levels
+from leastwise.design.statistics import Levels, Moments, learned
+from leastwise.design.stray_cells import is_number
+from leastwise.errors import LeastwiseError, suggestion
+
+_REFERENCE, _OTHER = "relevel: first", "relevel: later"  # heads of sort keys
+
+
+def factor(
+    x: Operand,
+    levels: Operand | None = None,
+    labels: Operand | None = None,
+    *,
+    ordered: Operand | None = None,
+) -> Factor:
+    result = x.factor()
+    is_ordered = is_true(ordered, result.ordered)
+    if levels or labels:
+        order = levels.labels() if levels else list(learned(Levels(x.expression), x))
+        if levels and len(set(order)) < len(order):
+            raise levels.must_be("free of repeated levels")
+        result = Factor.declared(result.codes_among(order), order)
+    if labels:
+        result = _relabelled(result, labels)
+    return replace(result, is_text=False, ordered=is_ordered, keeps_unused=bool(levels))
+
+
+def ordered(x: Operand, levels: Operand | None = None, labels: Operand | None = None) -> Factor:
+    return replace(factor(x, levels, labels), ordered=True)
+
+
+def relevel(x: Operand, ref: Operand) -> Factor:
+    result = replace(x.factor(), is_text=False)
+    if result.ordered:
+        raise x.must_be("an unordered factor for relevel()")
+    if isinstance(ref.value, str):
+        first = ref.value  # the design checks that some row has it
+    else:  # as in R, a number is a position among the levels
+        levels = learned(Levels(x.expression), x)
+        first = levels[ref.whole_number("position of the reference level", 1, len(levels)) - 1]
+    keys = [
+        (_REFERENCE,) if level == first else (_OTHER, first, key)
+        for level, key in zip(result.levels, _keys(result), strict=True)
+    ]
+    return replace(result, keys=keys)
+
+
+def require_reference(variable: object, levels: Sequence[str], first_key: SortKey | None) -> None:
+    """Refuse a `relevel` whose reference level turned up in no chunk."""
+    if first_key and first_key[0] == _OTHER:
+        name = first_key[1]
+        raise LeastwiseError(
+            f"In {variable}, no row of the fit has the level '{name}'. {suggestion(name, levels)}"
+        )
+
+
+def interaction(
+    *factors: Operand, drop: Operand | None = None, sep: Operand | None = None
+) -> Factor:
+    if not factors:
+        raise LeastwiseError("interaction() needs at least one factor.")
+    return crossed(factors, "".join(sep.labels()) if sep else ".")
+
+
+def crossed(operands: Sequence[Operand], separator: str, first_slowest: bool = False) -> Factor:
+    """A level for each combination that occurs."""
+    parts = [operand.factor() for operand in operands]
+    codes = np.array([part.codes for part in parts])
+    complete = (codes >= 0).all(axis=0)
+    joint = np.zeros(complete.sum(), np.intp)
+    for part, row in zip(parts, codes[:, complete], strict=True):
+        _, firsts, joint = np.unique(
+            joint * len(part.levels) + row, return_index=True, return_inverse=True
+        )
+    if len(firsts) > limits.MODEL_COLUMNS:
+        raise too_many_levels(operands[0].expression, len(firsts))
+    combinations = codes[:, complete][:, firsts].T.tolist()
+    keys = [_keys(part) for part in parts]
+    result = np.full(len(complete), -1)
+    result[complete] = joint
+    return Factor(
+        result,
+        [
+            separator.join(part.levels[i] for part, i in zip(parts, cell, strict=True))
+            for cell in combinations
+        ],
+        [
+            tuple(key[i] for key, i in zip(keys, cell, strict=True))[:: 1 if first_slowest else -1]
+            for cell in combinations
+        ],
+    )
+
+
+def cut(
+    x: Operand,
+    breaks: Operand,
+    labels: Operand | None = None,
+    include_lowest: Operand | None = None,
+    right: Operand | None = None,
+    dig_lab: Operand | None = None,
+    ordered_result: Operand | None = None,
+) -> Value:
+    edges, values = _edges(x, breaks), x.vector()
+    on_right, closed_end = is_true(right, True), is_true(include_lowest)
+    codes = edges.searchsorted(values, "left" if on_right else "right") - 1
+    if closed_end:
+        codes[values == edges[0 if on_right else -1]] = 0 if on_right else len(edges) - 2
+    codes[codes >= len(edges) - 1] = -1
+    if labels and labels.constants() == (False,):
+        return np.where(codes < 0, np.nan, codes + 1.0)
+    digits = dig_lab.whole_number("number of digits", 1, 17) if dig_lab else 3
+    result = Factor.declared(codes, _interval_labels(edges, digits, on_right, closed_end))
+    return replace(
+        _relabelled(result, labels) if labels else result, ordered=is_true(ordered_result)
+    )
+
+
+def as_numeric(x: Operand) -> Value:
+    """As in R, text is parsed, but a factor gives the positions of its levels."""
+    if not isinstance(x.value, Factor):
+        return (
+            x.value if isinstance(x.value, tuple) else x.numbers() if x.is_constant else x.vector()
+        )
+    if x.value.is_text:
+        return x.value.mapped(
+            [float(level) if is_number(level) else np.nan for level in x.value.levels]
+        )
+    order = learned(Levels(x.expression), x)
+    codes = x.value.codes_among(order)
+    if (unseen := (codes < 0) & (x.value.codes >= 0)).any():
+        raise unseen_level(x, int(unseen.argmax()), order)
+    return np.where(codes < 0, np.nan, codes + 1.0)
+
+
+def as_character(x: Operand) -> Factor:
+    values = x.factor()
+    return Factor(values.codes, values.levels, is_text=True)
+
+
+def unseen_level(x: Operand, row: int, known: Sequence[str]) -> LeastwiseError:
+    values = x.factor()
+    level = values.levels[values.codes[row]]
+    return LeastwiseError(
+        f"{x.expression} is '{level}' in {x.chunk.name_row(row)}, a level that the fit did not see. {suggestion(level, known)}"
+    )
+
+
+def _keys(values: Factor) -> Sequence[SortKey]:
+    return values.keys or [collation_key(level) for level in values.levels]
+
+
+def _relabelled(values: Factor, labels: Operand) -> Factor:
+    names, count = labels.labels(), len(values.levels)
+    if len(names) == 1 < count:
+        names = [f"{names[0]}{number + 1}" for number in range(count)]
+    if len(names) != count:
+        raise labels.must_be(f"{count} labels, one for each level")
+    distinct = list(dict.fromkeys(names))
+    return Factor.declared(Factor(values.codes, names).codes_among(distinct), distinct)
+
+
+def _edges(x: Operand, breaks: Operand) -> Vector:
+    edges = np.sort(breaks.constant_numbers())
+    if len(edges) > limits.MODEL_COLUMNS or not len(edges) or (edges[1:] == edges[:-1]).any():
+        raise breaks.must_be(f"distinct breaks, at most {limits.MODEL_COLUMNS:,}")
+    if len(edges) > 1:
+        return edges
+    count = breaks.whole_number("number of intervals", 2, limits.MODEL_COLUMNS)
+    *_, least, greatest = learned(Moments(x.expression), x)
+    margin = ((greatest - least) or abs(least) or 1) / 1000  # so that the extremes fall inside
+    if least == greatest:
+        return np.linspace(least - margin, greatest + margin, count + 1)
+    inner = np.linspace(least, greatest, count + 1)[1:-1]
+    return np.array([least - margin, *inner, greatest + margin])
+
+
+def _interval_labels(edges: Vector, digits: int, on_right: bool, closed_end: bool) -> list[str]:
+    for shown in range(digits, 18):
+        ends = [f"{edge + 0.0:.{shown}g}".replace("inf", "Inf") for edge in edges]
+        if len(set(ends)) == len(ends):
+            break
+    labels = [f"({a},{b}]" if on_right else f"[{a},{b})" for a, b in pairwise(ends)]
+    if closed_end:
+        end = 0 if on_right else -1
+        labels[end] = f"[{labels[end][1:-1]}]"
+    return labels

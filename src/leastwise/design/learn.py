@@ -1,0 +1,140 @@
+"""Learning a design from the data, in as few passes as the formula allows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from leastwise import limits
+from leastwise.arrays import Vector
+from leastwise.data.chunk import Chunk
+from leastwise.data.columns import Factor, Logical, Times
+from leastwise.data.source import Source
+from leastwise.design import contrasts as contrast_kinds
+from leastwise.design.coding import Variable
+from leastwise.design.design import Design, find_factor
+from leastwise.design.evaluate import evaluate
+from leastwise.design.operand import Basis, Learned, Operand
+from leastwise.design.recipe import Recipe
+from leastwise.design.statistics import Statistic, UnlearnedError
+from leastwise.design.survey import Survey, checked_levels
+from leastwise.errors import LeastwiseError, require_choice
+from leastwise.formula.syntax import Expression
+
+
+def learn_design(
+    recipe: Recipe, source: Source, contrasts: Mapping[str, str] | None = None
+) -> Design:
+    schema = source.schema(recipe.columns)
+    if recipe.subset:
+        everything = replace(recipe, subset=None, learned={})
+        while wanted := _unlearned([recipe.subset], schema, everything.learned):
+            everything, _ = _learn(wanted, everything, source, recipe.columns)
+        recipe = replace(recipe, learned_for_subset=everything.learned)
+
+    counts = None
+    while wanted := _unlearned(recipe.variables, schema, recipe.learned):
+        survey = Survey.before_bases(recipe, schema) if counts is None else None
+        recipe, found = _learn(wanted, recipe, source, recipe.columns, survey)
+        counts = counts or found
+
+    predictors = recipe.formula.predictors
+    kinds = dict(zip(predictors, evaluate(predictors, schema, recipe.learned), strict=True))
+    if counts is None and (survey := Survey.of(recipe, kinds)):
+        counts = source.reduce(survey.count, _merge_each, recipe.columns)
+    levels = {
+        c.variable: checked_levels(c, kinds[c.variable], recipe, source) for c in counts or []
+    }
+    variables = {v: _variable(v, kind, levels.get(v, ())) for v, kind in kinds.items()}
+    units = {name: c.unit for name, c in schema.columns.items() if isinstance(c, Times)}
+    return within_limits(Design(recipe, _with_contrasts(variables, contrasts or {}), units))
+
+
+def within_limits(design: Design) -> Design:
+    if design.width > limits.MODEL_COLUMNS:
+        widest = max(design.terms, key=lambda term: term.width)
+        raise LeastwiseError(
+            f"The model would have {design.width:,} columns, and the limit is {limits.MODEL_COLUMNS:,}. "
+            f"The widest term is {widest.term}, with {widest.width:,}."
+        )
+    return design
+
+
+def _unlearned(
+    expressions: Sequence[Expression], schema: Chunk, learned: Learned
+) -> list[Statistic]:
+    try:
+        evaluate(expressions, schema, learned)
+    except UnlearnedError as error:
+        return list(dict.fromkeys(error.statistics))
+    return []
+
+
+def _learn(
+    wanted: Sequence[Statistic],
+    recipe: Recipe,
+    source: Source,
+    columns: Sequence[str],
+    survey: Survey | None = None,
+) -> tuple[Recipe, list[Any] | None]:
+    """One pass for the statistics, which a survey of levels can share."""
+    in_memory = source.in_memory
+
+    def operands(chunk: Chunk, statistics: Sequence[Statistic]) -> list[Operand]:
+        return evaluate([s.variable for s in statistics], recipe.chosen(chunk)[0], recipe.learned)
+
+    def summarise(chunk: Chunk) -> list[Any]:
+        pairs = zip(wanted, operands(chunk, wanted), strict=True)
+        return [s.summarise(x, in_memory) for s, x in pairs] + (
+            survey.count(chunk) if survey else []
+        )
+
+    def finish(statistic: Statistic, summary: Any) -> Sequence[Any]:
+        def sample(chunk: Chunk) -> Vector:
+            return statistic.sample(*operands(chunk, [statistic]))
+
+        return statistic.finish(
+            summary, lambda task, merge: source.reduce(lambda c: task(sample(c)), merge, columns)
+        )
+
+    summaries = source.reduce(summarise, _merge_each, columns)
+    found = {s.key: finish(s, summary) for s, summary in zip(wanted, summaries, strict=False)}
+    return replace(recipe, learned={**recipe.learned, **found}), summaries[len(wanted) :] or None
+
+
+def _merge_each(first: list[Any], second: list[Any]) -> list[Any]:
+    return [a.merge(b) for a, b in zip(first, second, strict=True)]
+
+
+def _variable(expression: Expression, kind: Operand, levels: Sequence[str]) -> Variable:
+    match kind.value:
+        case Factor(ordered=ordered):
+            return Variable(
+                expression, levels=tuple(levels), contrast="poly" if ordered else "treatment"
+            )
+        case Logical():  # as in R, both levels stay even if only one occurs
+            return Variable(expression, levels=("FALSE", "TRUE"))
+        case Basis(suffixes=suffixes) if len(suffixes) > 1:
+            return Variable(expression, tuple(suffixes))
+    return Variable(expression)
+
+
+def _with_contrasts(
+    variables: dict[Expression, Variable], contrasts: Mapping[str, str]
+) -> dict[Expression, Variable]:
+    if not isinstance(contrasts, Mapping):
+        raise LeastwiseError('contrasts must map factors to kinds, as in {"tension": "sum"}.')
+    for name, choice in contrasts.items():
+        kind = choice.removeprefix("contr.") if isinstance(choice, str) else choice
+        require_choice(f"The contrast for {name}", kind, contrast_kinds.KINDS)
+        variable = find_factor(list(variables.values()), name)
+        variables[variable.expression] = replace(variable, contrast=kind)
+    for variable in variables.values():
+        if (
+            variable.contrast == "poly"
+            and len(variable.levels) > contrast_kinds.MOST_POLYNOMIAL_LEVELS
+        ):
+            raise LeastwiseError(
+                f"Polynomial contrasts are limited to {contrast_kinds.MOST_POLYNOMIAL_LEVELS} levels, "
+                f"and {variable.expression} has {len(variable.levels):,}."
+            )
+    return variables

@@ -1,0 +1,56 @@
+"""Gathering the levels of a factor from chunks that each see only some of them."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.data.columns import Factor, SortKey
+from leastwise.design.collation import collation_key
+from leastwise.formula.syntax import Expression
+
+
+@dataclass(frozen=True)
+class LevelCounts:
+    variable: Expression
+    counts: Counter[str]
+    keys: dict[str, SortKey]
+
+    @classmethod
+    def of(cls, variable: Expression, factor: Factor, with_unused: bool = False) -> "LevelCounts":
+        frequencies = (
+            np.bincount(factor.codes + 1, minlength=len(factor.levels) + 1)[1:] + with_unused
+        )
+        present = np.flatnonzero(frequencies)[: limits.MODEL_COLUMNS + 1].tolist()
+        counts = Counter[str]()
+        for code in present:
+            counts[factor.levels[code]] += int(frequencies[code])
+        keys = {factor.levels[code]: factor.keys[code] for code in present} if factor.keys else {}
+        return cls(variable, counts, keys)
+
+    def merge(self, other: "LevelCounts") -> "LevelCounts":
+        if self.overflowed:
+            return self
+        return LevelCounts(self.variable, self.counts + other.counts, other.keys | self.keys)
+
+    @property
+    def overflowed(self) -> bool:
+        """Whether there are too many levels for any model, so that counting has stopped."""
+        return len(self.counts) > limits.MODEL_COLUMNS
+
+    def in_order(self) -> list[str]:
+        if len(self.keys) == len(self.counts):
+            try:
+                return sorted(self.counts, key=self.keys.__getitem__)
+            except TypeError:  # numbers in one chunk and text in another: text it is
+                pass
+        return sorted(self.counts, key=collation_key)
+
+
+def lookalikes(levels: tuple[str, ...]) -> list[list[str]]:
+    """Groups of levels that differ only in case or spaces."""
+    groups: dict[str, list[str]] = {}
+    for level in levels:
+        groups.setdefault("".join(level.casefold().split()), []).append(level)
+    return [group for group in groups.values() if len(group) > 1]

@@ -1,0 +1,228 @@
+"""An evaluated piece of a formula, and the forms in which a function can ask for it."""
+
+import datetime as dt
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.arrays import Indices, Mask, Matrix, Selector, Vector
+from leastwise.data.chunk import Chunk
+from leastwise.data.columns import (
+    LARGEST_EXACT_INTEGER,
+    Column,
+    Factor,
+    Logical,
+    Times,
+    is_missing,
+    number_label,
+)
+from leastwise.design.stray_cells import first_stray_cell
+from leastwise.errors import LeastwiseError
+from leastwise.formula.syntax import Expression
+
+_SINGLE = "a single value here. To test for any of several, use %in%"
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Several columns from one variable, such as `poly(x, 3)`."""
+
+    columns: Matrix  # a row for each
+    suffixes: Sequence[str]
+
+    @classmethod
+    def numbered(cls, columns: Matrix) -> "Basis":
+        return cls(columns, [str(number + 1) for number in range(len(columns))])
+
+    def __getitem__(self, rows: Selector) -> "Basis":
+        return Basis(self.columns[:, rows], self.suffixes)
+
+
+Constants: TypeAlias = tuple[float | str, ...]  # what c() makes
+Value: TypeAlias = Column | Basis | Constants | str | None  # a single number is a 0-d array
+Learned: TypeAlias = Mapping[str, Sequence[Any]]  # statistics frozen at the fit, by description
+
+
+@dataclass(eq=False, slots=True)
+class Operand:
+    expression: Expression
+    value: Value
+    chunk: Chunk
+    learned: Learned
+    undefined: Mask | None = None  # rows where arithmetic, not the data, made a NaN
+
+    def numbers(self) -> Vector:
+        """As numbers of any shape."""
+        match self.value:
+            case np.ndarray():
+                return self.value
+            case Logical() | Times():
+                return self.value.values
+            case Basis():
+                return self.value.columns
+            case Factor() if is_missing(self.value).all():
+                return np.full(len(self.value.codes), np.nan)
+            case Factor() if self.value.is_text:
+                raise first_stray_cell(self.expression, self.value, self.chunk)
+            case Factor():
+                raise self.must_be("numeric, not a factor")
+            case tuple() if not any(isinstance(item, str) for item in self.value):
+                return np.array(self.value, float)
+        raise self.must_be("numeric")
+
+    def vector(self) -> Vector:
+        """As one number for each row."""
+        numbers = self.numbers()
+        if numbers.ndim == 2 and len(numbers) == 1:
+            return np.asarray(numbers[0])
+        if numbers.ndim != 1 or isinstance(self.value, tuple):
+            raise self.must_be("one column, with a value for each row")
+        return numbers
+
+    def constants(self) -> Constants:
+        if isinstance(self.value, tuple):
+            return self.value
+        if isinstance(self.value, str):
+            return (self.value,)
+        if self.value is None:
+            return ()
+        if not self.is_constant:
+            raise self.must_be("a constant here, not a column")
+        number = float(self.numbers())
+        return (
+            bool(number) if isinstance(self.value, Logical) and not np.isnan(number) else number,
+        )
+
+    def constant_numbers(self) -> Vector:
+        items = self.constants()
+        if any(isinstance(item, str) or np.isnan(item) for item in items):
+            raise self.must_be("numeric and not missing")
+        return np.array(items, float)
+
+    def labels(self) -> list[str]:
+        """The constants, spelled as levels are."""
+        return [
+            x if isinstance(x, str) else str(x).upper() if isinstance(x, bool) else number_label(x)
+            for x in self.constants()
+        ]
+
+    def number(self) -> float:
+        numbers = self.constant_numbers()
+        if len(numbers) != 1 or not np.isfinite(numbers[0]):
+            raise self.must_be("a single number")
+        return float(numbers[0])
+
+    def whole_number(self, role: str, least: int, most: int) -> int:
+        number = self.number()
+        if not (number.is_integer() and least <= number <= most):
+            raise LeastwiseError(
+                f"The {role} must be a whole number from {least} to the limit of {most:,}, not {self.expression}."
+            )
+        return int(number)
+
+    def factor(self) -> Factor:
+        """As categories, with a level for each distinct value."""
+        if isinstance(self.value, Factor):
+            return self.value
+        values = self.vector()
+        if isinstance(self.value, Logical):
+            return Factor.declared(np.nan_to_num(values, nan=-1).astype(np.intp), ["FALSE", "TRUE"])
+        distinct = np.unique(values[~np.isnan(values)])
+        if len(distinct) > limits.MODEL_COLUMNS:
+            raise too_many_levels(self.expression, len(distinct))
+        if ((np.abs(distinct) > LARGEST_EXACT_INTEGER) & np.isfinite(distinct)).any():
+            raise self.must_be("text to serve as a factor: its numbers are too long to tell apart")
+        label: Callable[[float], str] = (
+            self.value.label if isinstance(self.value, Times) else number_label
+        )
+        codes = np.where(np.isnan(values), -1, distinct.searchsorted(values))
+        return Factor(
+            codes, [label(x) for x in distinct.tolist()], [(x,) for x in distinct.tolist()]
+        )
+
+    def text(self) -> Factor:
+        """As categories, where a constant is one level with one code for all rows."""
+        if not self.is_constant:
+            return self.factor()
+        if len(self.labels()) != 1:
+            raise self.must_be(_SINGLE)
+        return Factor(np.where(self.missing(), -1, 0), self.labels())
+
+    def times(self, unit: Any) -> Times:
+        """As dates or instants in the given unit. Text must be in ISO form."""
+        if isinstance(self.value, Times):
+            if self.value.unit == unit:
+                return self.value
+            return Times(
+                self.value.values * 86400 if unit == "seconds" else self.value.values / 86400, unit
+            )
+        if not isinstance(self.value, Factor | str):
+            return Times(self.numbers(), unit)
+        texts = [self.value] if isinstance(self.value, str) else self.value.levels
+        try:
+            moments = [dt.datetime.fromisoformat(text) for text in texts]
+        except ValueError as error:
+            raise self.must_be(f"dates written like 2024-01-31 ({error})") from None
+        seconds = np.array([x.replace(tzinfo=x.tzinfo or dt.UTC).timestamp() for x in moments])
+        values = seconds.reshape(()) if isinstance(self.value, str) else self.value.mapped(seconds)
+        return Times(values if unit == "seconds" else values / 86400, unit)
+
+    @property
+    def is_constant(self) -> bool:
+        if isinstance(self.value, Factor | Basis):
+            return False
+        return self.value is None or isinstance(self.value, str | tuple) or self.numbers().ndim == 0
+
+    def missing(self) -> Mask:
+        if isinstance(self.value, Factor):
+            return is_missing(self.value)
+        if self.value is None or isinstance(self.value, str | tuple):
+            return np.array(False)
+        absent = np.isnan(self.numbers())
+        return np.asarray(absent.any(axis=0) if absent.ndim == 2 else absent)
+
+    def in_rows(self, rows: Indices, chunk: Chunk) -> "Operand":
+        """A column in some of its rows, which make up `chunk`."""
+        assert self.value is not None and not isinstance(self.value, str | tuple)
+        return Operand(self.expression, self.value[rows], chunk, self.learned)
+
+    def must_be(self, requirement: str) -> LeastwiseError:
+        return LeastwiseError(f"{self.expression} must be {requirement}.")
+
+
+def is_true(option: Operand | None, default: bool = False) -> bool:
+    return default if option is None else bool(option.number())
+
+
+def elementwise(function: Callable[..., Any], *operands: Operand) -> Value:
+    """Apply a NumPy function row by row. R would recycle a short vector; that is refused."""
+    arrays = [operand.numbers() for operand in operands]
+    vectors = [x for x in operands if isinstance(x.value, tuple)]
+    if vectors and not all(x.is_constant for x in operands):
+        if any(len(x.constants()) != 1 for x in vectors):
+            raise vectors[0].must_be(_SINGLE)
+        vectors = []
+    try:
+        result = np.asarray(function(*arrays), float)
+    except ValueError:
+        raise LeastwiseError(
+            f"{operands[0].expression} and {operands[-1].expression} differ in size."
+        ) from None
+    if vectors:
+        return tuple(result.tolist())
+    bases = [
+        x.value
+        for x in operands
+        if isinstance(x.value, Basis) and len(x.value.suffixes) == len(result)
+    ]
+    return Basis(result, bases[0].suffixes) if bases else result
+
+
+def too_many_levels(variable: Expression, count: int) -> LeastwiseError:
+    return LeastwiseError(
+        f"{variable} has at least {count:,} levels, and a model is limited to "
+        f"{limits.MODEL_COLUMNS:,} columns. If it is an ID, leave it out of the formula."
+    )

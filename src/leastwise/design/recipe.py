@@ -1,0 +1,144 @@
+"""Which rows a model uses, and the values of its variables in them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Mask
+from leastwise.data.chunk import Chunk
+from leastwise.data.columns import Factor, Logical
+from leastwise.design.evaluate import evaluate
+from leastwise.design.operand import Learned, Operand
+from leastwise.errors import LeastwiseError
+from leastwise.formula.formula import Formula
+from leastwise.formula.syntax import Expression
+
+
+@dataclass(frozen=True)
+class ModelFrame:
+    """The complete rows of a chunk, with each variable evaluated."""
+
+    chunk: Chunk
+    variables: Mapping[Expression, Operand]
+    incomplete: int  # how many rows were dropped for a missing value
+    fault: str | None = None  # the first value that is infinite or undefined; its row is dropped
+
+    def require_no_fault(self) -> None:
+        if self.fault:
+            raise LeastwiseError(
+                f"{self.fault}. Change the formula, or leave such rows out with subset=."
+            )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    formula: Formula
+    data_columns: frozenset[str]  # which of the names are columns; `pi` and `T` need not be
+    weights: Expression | None = None
+    subset: Expression | None = None
+    also_complete: tuple[Expression, ...] = ()  # holds a submodel to its parent's rows
+    learned: Learned = field(default_factory=dict)
+    learned_for_subset: Learned = field(default_factory=dict)
+
+    @cached_property
+    def variables(self) -> list[Expression]:
+        """Everything that must be present for a row to be used."""
+        formula = self.formula
+        every = (
+            formula.response,
+            *formula.predictors,
+            *formula.offsets,
+            self.weights,
+            *self.also_complete,
+        )
+        return list(dict.fromkeys(filter(None, every)))
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """What a pass over the fitted rows must read."""
+        return self.columns_of([*self.variables, *filter(None, [self.subset])])
+
+    def columns_of(self, expressions: Iterable[Expression]) -> list[str]:
+        names = (name for expression in expressions for name in expression.names())
+        return [name for name in dict.fromkeys(names) if name in self.data_columns]
+
+    def chosen(self, chunk: Chunk) -> tuple[Chunk, int]:
+        """The rows of the subset, and the number for which its condition is missing."""
+        if self.subset is None:
+            return chunk, 0
+        (condition,) = evaluate([self.subset], chunk, self.learned_for_subset)
+        if not isinstance(condition.value, Logical) and not condition.missing().all():
+            raise LeastwiseError(
+                f"The subset must be true or false in each row, as in x > 0. {self.subset} is not."
+            )
+        truth = np.broadcast_to(condition.numbers(), chunk.size)
+        return chunk[truth == 1], int(np.isnan(truth).sum())
+
+    def frame(self, chunk: Chunk) -> ModelFrame:
+        chunk, undecided = self.chosen(chunk)
+        frame = complete_rows(self.variables, chunk, self.learned)
+        frame.require_no_fault()
+        return (
+            ModelFrame(frame.chunk, frame.variables, frame.incomplete + undecided)
+            if undecided
+            else frame
+        )
+
+
+def complete_rows(variables: Sequence[Expression], chunk: Chunk, learned: Learned) -> ModelFrame:
+    operands = dict(zip(variables, evaluate(variables, chunk, learned), strict=True))
+    with np.errstate(all="ignore"):
+        suspects = [x for x in operands.values() if not _is_clean(x)]
+    if not suspects:
+        return ModelFrame(chunk, operands, 0)
+    missing = np.zeros(chunk.size, bool)
+    faults = [_faulty_rows(x) for x in suspects]
+    for operand, faulty in zip(suspects, faults, strict=True):
+        missing |= operand.missing() & ~faulty
+    faulty = np.logical_or.reduce(faults) & ~missing
+    fault = None
+    if faulty.any():
+        row = int(faulty.argmax())
+        fault = _describe(next(x for x, bad in zip(suspects, faults, strict=True) if bad[row]), row)
+    kept = np.flatnonzero(~(missing | faulty))
+    complete = chunk[kept]
+    return ModelFrame(
+        complete,
+        {v: x.in_rows(kept, complete) for v, x in operands.items()},
+        int(missing.sum()),
+        fault,
+    )
+
+
+def _is_clean(x: Operand) -> bool:
+    """One quick sweep that settles the usual case, where every value is present and finite."""
+    if isinstance(x.value, Factor) and x.value.codes.ndim:
+        return bool(x.value.codes.min(initial=0) >= 0)
+    if x.is_constant:
+        raise x.must_be("a column, or made from one, to be in a model")
+    return bool(np.isfinite(x.numbers().sum()))
+
+
+def _faulty_rows(x: Operand) -> Mask:
+    faulty = x.missing() & (False if x.undefined is None else x.undefined)
+    if isinstance(x.value, Factor):
+        return faulty
+    return np.asarray(faulty | np.isinf(np.atleast_2d(x.numbers())).any(axis=0))
+
+
+def _describe(x: Operand, row: int) -> str:
+    problem = "undefined" if x.missing()[row] else "infinite"
+    inputs = {
+        name: x.chunk.columns.get(name)
+        for name in x.expression.names()
+        if name != x.expression.text
+    }
+    values = [
+        f"{name} is {column[row]:g}"
+        for name, column in inputs.items()
+        if isinstance(column, np.ndarray)
+    ]
+    cause = f", where {' and '.join(values[:3])}" if values else ""
+    return f"{x.expression} is {problem} in {x.chunk.name_row(row)}{cause}"

@@ -1,0 +1,123 @@
+"""A chunk of the model matrix, which is never built whole."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.arrays import Indices, Matrix, Selector, Vector
+from leastwise.data.chunk import Chunk
+from leastwise.design.coding import CodedTerm, Part
+
+_BLOCK_CELLS = 360_000  # about what stays in a processor's cache
+_BLOCK_ROWS = (4_096, 32_768)
+_ALL = slice(None)
+
+
+@dataclass(frozen=True)
+class ModelRows:
+    """Matrices here are transposed, with a row for each model column, so that each is contiguous."""
+
+    terms: Sequence[CodedTerm]
+    chunk: Chunk
+    values: Mapping[str, NDArray[Any]]  # by variable: a factor's codes, or a matrix of columns
+    offset: Vector | None = None
+    response: Vector | None = None
+    weights: Vector | None = None
+    incomplete: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.chunk.size
+
+    @property
+    def target(self) -> Vector:
+        """What the terms have to explain: the response less any offset."""
+        assert self.response is not None
+        return self.response if self.offset is None else self.response - self.offset
+
+    def product(self, parts: Sequence[Part], rows: Selector = _ALL) -> Matrix:
+        """Every product of the parts' columns, the first part varying fastest."""
+        factors = []
+        for part in parts:
+            values = self.values[part.variable.expression.text]
+            is_factor = values.ndim == 1
+            factors.append(
+                part.coding().T.take(values[rows], axis=1) if is_factor else values[:, rows]
+            )
+        return reduce(_row_products, factors)
+
+    def cells(self, term: CodedTerm) -> Indices:
+        """Each row's combination of the term's factors, as a row of `term.cell_coding()`."""
+        slowest, *others = reversed(term.factors)
+        cells = self.values[slowest.variable.expression.text]
+        for part in others:
+            cells = cells * len(part.variable.levels) + self.values[part.variable.expression.text]
+        return cells
+
+    def write(
+        self, out: Matrix, terms: Sequence[CodedTerm], rows: Selector, shift: Vector
+    ) -> Matrix:
+        """Fill `out` with the constant, the terms' columns, and any response, all less `shift`."""
+        out[0], start = 1, 1
+        for term in terms:
+            stop = start + term.width
+            np.subtract(
+                self.product(term.parts, rows), shift[start:stop, None], out=out[start:stop]
+            )
+            start = stop
+        if start < len(out):
+            assert self.response is not None
+            target = (
+                self.response[rows]
+                if self.offset is None
+                else self.response[rows] - self.offset[rows]
+            )
+            np.subtract(target, shift[start], out=out[start])
+        return out
+
+    def blocks(
+        self, terms: Sequence[CodedTerm], shift: Vector, most_rows: int | None = None
+    ) -> Iterator[tuple[slice, Matrix]]:
+        """What `write` writes, for one run of rows after another, in one reused buffer."""
+        width = len(shift)
+        step = most_rows or min(max(_BLOCK_CELLS // width, _BLOCK_ROWS[0]), _BLOCK_ROWS[1])
+        step = -(-self.size // -(-self.size // step)) if self.size else 1
+        buffer = np.empty(width * step)
+        for start in range(0, self.size, step):
+            rows = slice(start, min(start + step, self.size))
+            out = buffer[: width * (rows.stop - start)].reshape(width, -1)
+            yield rows, self.write(out, terms, rows, shift)
+
+    def matrix(self) -> Matrix:
+        """The constant and every term's columns, written out."""
+        width = 1 + sum(term.width for term in self.terms)
+        return self.write(np.empty((width, self.size)), self.terms, _ALL, np.zeros(width))
+
+    def times(self, multipliers: Matrix, shift: Vector) -> Matrix:
+        """`(([1, X] - shift) @ multipliers).T`, by looking up each row's cell for large factors."""
+        written = [term for term in self.terms if not term.is_grouped]
+        columns = [0, *(column for term in written for column in term.columns)]
+        result = np.empty((multipliers.shape[1], self.size))
+        for rows, block in self.blocks(written, shift[columns]):
+            np.matmul(multipliers[columns].T, block, out=result[:, rows])
+        for term in self.terms:
+            if term.is_grouped:
+                coding, cells = term.cell_coding(), self.cells(term)
+                numbers = self.product(term.numerics) if term.numerics else [1.0]
+                for values, positions in zip(numbers, term.positions(), strict=True):
+                    result += (coding @ multipliers[positions]).T.take(cells, axis=1) * values
+                result -= (shift[term.columns] @ multipliers[term.columns])[:, None]
+        return result
+
+
+def dense_rows(width: int) -> int:
+    """Rows in a chunk, for a pass that holds a number for each row and model column."""
+    return max(2**20 // (width + 8), 1_024)
+
+
+def _row_products(fast: Matrix, slow: Matrix) -> Matrix:
+    return (slow[:, None] * fast).reshape(len(slow) * len(fast), -1 if fast.size else 0)

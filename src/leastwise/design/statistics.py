@@ -1,0 +1,154 @@
+"""What a formula learns from whole columns, once, and then keeps for all later data.
+
+A function asks for a statistic with `learned`. Until it is known that raises `UnlearnedError`,
+and the caller makes a pass: `summarise` each chunk, `merge` the summaries, `finish`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from leastwise.arrays import Indices, Vector
+from leastwise.data.quantiles import Sketch, ValuePass, quantiles
+from leastwise.design.levels import LevelCounts
+from leastwise.design.operand import Operand, too_many_levels
+from leastwise.errors import LeastwiseError
+from leastwise.formula.syntax import Expression
+
+
+@dataclass(frozen=True)
+class Statistic(ABC):
+    variable: Expression
+
+    @property
+    @abstractmethod
+    def key(self) -> str:
+        """Its name among the frozen statistics, in saved models too."""
+
+    @abstractmethod
+    def summarise(self, x: Operand, in_memory: bool) -> Any:
+        """Something with a `merge` method."""
+
+    @abstractmethod
+    def finish(self, summary: Any, second_pass: ValuePass) -> Sequence[Any]: ...
+
+    def sample(self, x: Operand) -> Vector:
+        """The values that it learns from: all that are not missing."""
+        values = x.vector()
+        if np.isfinite(values.sum()):
+            return values
+        if (infinite := np.isinf(values)).any():
+            raise LeastwiseError(
+                f"{x.expression} is infinite in {x.chunk.name_row(int(infinite.argmax()))}."
+            )
+        return values[~np.isnan(values)]
+
+    def require_values(self, count: int) -> None:
+        if not count:
+            raise LeastwiseError(f"{self.variable} has no values in the rows chosen.")
+
+
+class UnlearnedError(Exception):
+    def __init__(self, statistics: Sequence[Statistic]) -> None:
+        super().__init__()
+        self.statistics = statistics
+
+
+def learned(statistic: Statistic, x: Operand) -> Sequence[Any]:
+    if statistic.key not in x.learned:
+        raise UnlearnedError([statistic])
+    return x.learned[statistic.key]
+
+
+@dataclass(frozen=True)
+class RunningMoments:
+    count: int = 0
+    origin: float = 0.0  # one of the values, so that a large offset costs no digits
+    mean: float = 0.0  # from the origin
+    squares: float = 0.0  # about the mean
+    least: float = np.inf
+    greatest: float = -np.inf
+
+    @classmethod
+    def of(cls, values: Vector) -> "RunningMoments":
+        if not len(values):
+            return cls()
+        deviations = values - values[0]
+        mean = deviations.mean()
+        squares = np.square(deviations - mean).sum()
+        return cls(len(values), values[0], mean, squares, values.min(), values.max())
+
+    def merge(self, other: "RunningMoments") -> "RunningMoments":
+        """Chan, Golub and LeVeque (1983)."""
+        if not (self.count and other.count):
+            return self if self.count else other
+        count = self.count + other.count
+        gap = (other.origin - self.origin) + (other.mean - self.mean)
+        return RunningMoments(
+            count,
+            self.origin,
+            self.mean + gap * other.count / count,
+            self.squares + other.squares + gap**2 * self.count * other.count / count,
+            min(self.least, other.least),
+            max(self.greatest, other.greatest),
+        )
+
+
+@dataclass(frozen=True)
+class Moments(Statistic):
+    """The count, mean, sum of squares about the mean, minimum and maximum."""
+
+    @property
+    def key(self) -> str:
+        return f"moments({self.variable})"
+
+    def summarise(self, x: Operand, in_memory: bool) -> RunningMoments:
+        return RunningMoments.of(self.sample(x))
+
+    def finish(self, summary: RunningMoments, second_pass: ValuePass) -> list[float]:
+        self.require_values(summary.count)
+        mean = summary.origin + summary.mean
+        return [
+            float(x)
+            for x in (summary.count, mean, summary.squares, summary.least, summary.greatest)
+        ]
+
+
+@dataclass(frozen=True)
+class Quantiles(Statistic):
+    probabilities: tuple[float, ...]
+    within: tuple[float, float] = (-np.inf, np.inf)
+
+    @property
+    def key(self) -> str:
+        return f"quantiles({self.variable}, {self.probabilities}, {self.within})"
+
+    def sample(self, x: Operand) -> Vector:
+        values = super().sample(x)
+        return values[(self.within[0] <= values) & (values <= self.within[1])]
+
+    def summarise(self, x: Operand, in_memory: bool) -> Sketch:
+        return Sketch.of(self.sample(x), in_memory)
+
+    def finish(self, summary: Sketch, second_pass: ValuePass) -> list[float]:
+        self.require_values(summary.count)
+        return [float(x) for x in quantiles(summary, self.probabilities, second_pass)]
+
+
+@dataclass(frozen=True)
+class Levels(Statistic):
+    @property
+    def key(self) -> str:
+        return f"levels({self.variable})"
+
+    def summarise(self, x: Operand, in_memory: bool) -> LevelCounts:
+        values = x.factor()
+        return LevelCounts.of(self.variable, values, values.keeps_unused)
+
+    def finish(self, summary: LevelCounts, second_pass: ValuePass) -> list[str]:
+        if summary.overflowed:
+            raise too_many_levels(self.variable, len(summary.counts))
+        return summary.in_order()

@@ -1,0 +1,71 @@
+"""Telling a column of numbers gone wrong from a true factor."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from leastwise.arrays import Indices
+from leastwise.data.chunk import Chunk
+from leastwise.data.columns import Factor
+from leastwise.errors import LeastwiseError
+from leastwise.formula.syntax import Expression
+
+_NUMBER = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf)\s*", re.ASCII)
+_DECORATED_NUMBER = re.compile(
+    r"[-+−($€£¥'\s]*\d+([.,'\s]\d{3})*([.,]\d+)?([eE][-+]?\d+)?[-)%$€£¥\s]*"
+)
+_MEASUREMENT = re.compile(r"([A-Z]{3} )?[-+−]?\d[\d.,]*\s?[^\W\d_]{0,4}")
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
+_FEW_LEVELS = 20  # so few doses or days are plausible levels
+_LEVELS_EXAMINED = 2_000
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+def is_misread(counts: Mapping[str, int]) -> bool:
+    """Whether text with these counts of each value is mostly numbers or dates, but not all numbers."""
+    many = len(counts) > _FEW_LEVELS
+    patterns = [_NUMBER, _DECORATED_NUMBER, *([_MEASUREMENT, _DATE] if many else [])]
+    examined = [level for level, _ in zip(counts, range(_LEVELS_EXAMINED), strict=False)]
+    numeric = [
+        x
+        for x in examined
+        if any(char.isdigit() for char in x[:8]) and any(p.fullmatch(x) for p in patterns)
+    ]
+    most_rows = 2 * sum(counts[x] for x in numeric) > sum(counts[x] for x in examined)
+    most_levels = len(numeric) >= 5 and 2 * len(numeric) > len(examined)
+    return (most_rows or most_levels) and not all(map(is_number, counts))
+
+
+def stray_rows(text: Factor) -> Indices:
+    return np.flatnonzero(text.mapped([not is_number(level) for level in text.levels]) == 1)
+
+
+def first_stray_cell(
+    variable: Expression, text: Factor, chunk: Chunk, as_predictor: bool = False
+) -> LeastwiseError:
+    """The error for text where numbers belong."""
+    strays = stray_rows(text)
+    if not len(strays):
+        return LeastwiseError(
+            f"{variable} must be numeric, but is text. Write as.numeric({variable})."
+        )
+    cell = text.levels[text.codes[strays[0]]]
+    found = f"{chunk.name_row(strays[0])} holds '{cell[:60]}'"
+    if _DATE.fullmatch(cell):
+        remedy = f"To count days, store it as dates, or write as.Date({variable}) for ISO dates."
+    elif _DECORATED_NUMBER.fullmatch(cell) or _MEASUREMENT.fullmatch(cell):
+        remedy = "Store plain numbers, with one decimal mark throughout."
+    else:
+        remedy = "Correct the cell, or if it marks a missing value, empty it."
+    if as_predictor:
+        return LeastwiseError(
+            f"{variable} looks numeric, but {found}. {remedy} If it really holds categories, write factor({variable})."
+        )
+    mostly_numbers = 2 * len(strays) < len(text.codes) or any(c.isdigit() for c in cell)
+    return LeastwiseError(
+        f"{variable} must be numeric, but {found}." + f" {remedy}" * bool(mostly_numbers)
+    )

@@ -1,0 +1,134 @@
+"""The pass that finds each factor's levels among the complete rows, and the checks on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from leastwise import limits
+from leastwise.data.chunk import Chunk
+from leastwise.data.columns import Factor
+from leastwise.data.source import Source
+from leastwise.design.evaluate import evaluate
+from leastwise.design.factors import require_reference
+from leastwise.design.levels import LevelCounts, lookalikes
+from leastwise.design.operand import Operand, too_many_levels
+from leastwise.design.recipe import Recipe, complete_rows
+from leastwise.design.statistics import UnlearnedError
+from leastwise.design.stray_cells import first_stray_cell, is_misread, stray_rows
+from leastwise.errors import LeastwiseError, listing, warn
+from leastwise.formula.syntax import Call, Expression
+
+_BASES = ("poly", "ns", "bs", "scale")
+
+
+@dataclass(frozen=True)
+class Survey:
+    recipe: Recipe
+    variables: Sequence[Expression]  # those that decide which rows are complete
+    factors: Sequence[Expression]
+
+    @classmethod
+    def of(
+        cls,
+        recipe: Recipe,
+        kinds: Mapping[Expression, Operand],
+        variables: Sequence[Expression] = (),
+    ) -> "Survey | None":
+        factors = [
+            v
+            for v in recipe.formula.predictors
+            if v in kinds and isinstance(kinds[v].value, Factor)
+        ]
+        return cls(recipe, variables or recipe.variables, factors) if factors else None
+
+    @classmethod
+    def before_bases(cls, recipe: Recipe, schema: Chunk) -> "Survey | None":
+        """A survey that need not wait for `poly(x, 2)` to be learnt, since it is missing where x is."""
+        stand_ins = [_basis_argument(v) or v for v in recipe.variables]
+        variables = list(dict.fromkeys(stand_ins))
+        try:
+            kinds = dict(zip(variables, evaluate(variables, schema, recipe.learned), strict=True))
+        except UnlearnedError:
+            return None
+        return cls.of(recipe, kinds, variables)
+
+    def count(self, chunk: Chunk) -> list[LevelCounts]:
+        frame = complete_rows(self.variables, self.recipe.chosen(chunk)[0], self.recipe.learned)
+        frame.require_no_fault()
+        counts = [LevelCounts.of(v, frame.variables[v].factor()) for v in self.factors]
+        for each in counts:
+            if each.overflowed:  # refuse at once, rather than after reading everything
+                _refuse_stray_cell(frame.variables[each.variable], is_misread(each.counts))
+                raise too_many_levels(each.variable, len(each.counts))
+        return counts
+
+
+def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: Source) -> list[str]:
+    variable, counts = found.variable, found.counts
+    if isinstance(kind.value, Factor) and kind.value.is_text and is_misread(counts):
+        source.reduce(
+            lambda c: _refuse_stray_cell(recipe.frame(c).variables[variable]),
+            lambda *_: None,
+            recipe.columns,
+        )
+    if found.overflowed:
+        raise too_many_levels(variable, len(counts))
+    if limits.IDENTIFIER_LEVELS < len(counts) == counts.total():
+        raise LeastwiseError(
+            f"{variable} has {len(counts):,} levels, one for every row, so it is an ID and would "
+            "fit any data perfectly. Leave it out of the formula."
+        )
+    if not counts:
+        raise no_rows_error(recipe, source)
+    levels = found.in_order()
+    require_reference(variable, levels, found.keys.get(levels[0]))
+    if len(levels) == 1:
+        raise LeastwiseError(
+            f"{variable} has only one level, '{levels[0]}', in the rows used, so it cannot be a predictor."
+        )
+    for group in lookalikes(tuple(levels))[:3]:
+        warn(lookalike_note(variable, group))
+    return levels
+
+
+def lookalike_note(variable: Expression, group: Sequence[str]) -> str:
+    return f"The levels {listing(map(repr, group))} of {variable} differ only in case or spaces, but are fitted as different levels."
+
+
+def no_rows_error(recipe: Recipe, source: Source) -> LeastwiseError:
+    """Why there is nothing to fit."""
+
+    def present(chunk: Chunk) -> list[int]:
+        chosen = recipe.chosen(chunk)[0]
+        operands = evaluate(recipe.variables, chosen, recipe.learned)
+        return [chunk.size, chosen.size, *(int((~x.missing()).sum()) for x in operands)]
+
+    every, chosen, *counts = source.reduce(
+        present, lambda a, b: list(map(int.__add__, a, b)), recipe.columns
+    )
+    empty = [v for v, count in zip(recipe.variables, counts, strict=True) if not count]
+    if not chosen:
+        return LeastwiseError(
+            f"No rows meet the subset {recipe.subset}." if every else "The data has no rows."
+        )
+    cause = (
+        f"{empty[0]} is missing in every row"
+        if empty
+        else "each has a missing value in some variable"
+    )
+    return LeastwiseError(f"No rows are left to fit: {cause}.")
+
+
+def _refuse_stray_cell(x: Operand, is_suspect: bool = True) -> None:
+    if is_suspect and isinstance(x.value, Factor) and x.value.is_text and len(stray_rows(x.value)):
+        raise first_stray_cell(x.expression, x.value, x.chunk, as_predictor=True)
+
+
+def _basis_argument(variable: Expression) -> Expression | None:
+    if (
+        isinstance(variable, Call)
+        and variable.function in _BASES
+        and variable.keywords[:1] == (None,)
+    ):
+        first, *rest = variable.children
+        return None if any(argument.names() for argument in rest) else first
+    return None

@@ -1,0 +1,1 @@
+"""Everything that goes back to the rows: residuals, influence, robust errors, checks."""

@@ -1,0 +1,23 @@
+"""The residuals, as a summary shows them."""
+
+from leastwise.data.quantiles import Sketch, quantiles
+from leastwise.diagnostics.fitted_rows import FittedRows
+from leastwise.inference.summary import FEW_DF, QUARTILE_NAMES, ResidualSummary
+
+
+def summarise_residuals(rows: FittedRows) -> ResidualSummary:
+    estimate, in_memory = rows.estimate, rows.source.in_memory
+    if not estimate.df_residual:
+        return ResidualSummary([], [])
+    if estimate.df_residual <= FEW_DF:
+        labels, errors = rows.labelled(lambda chunk: chunk.errors, counted_only=False)
+        return ResidualSummary([str(label) for label in labels], errors.tolist())
+    sketch = rows.reduce(
+        lambda chunk: Sketch.of(chunk.errors, in_memory), Sketch.merge, needs_q=False
+    )
+    quartiles = quantiles(
+        sketch,
+        [0, 0.25, 0.5, 0.75, 1],
+        lambda task, merge: rows.reduce(lambda chunk: task(chunk.errors), merge, needs_q=False),
+    )
+    return ResidualSummary(QUARTILE_NAMES, quartiles.tolist())

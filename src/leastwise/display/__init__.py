@@ -1,0 +1,1 @@
+"""Numbers and tables as R prints them, and as HTML, Markdown and LaTeX."""

@@ -1,0 +1,69 @@
+"""R's layouts for tables of tests: coefficient tables and analyses of variance."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from leastwise.display.grid import Grid, GridColumn
+from leastwise.display.numbers import (
+    SIGNIFICANCE_LEGEND,
+    format_numbers,
+    format_p_values,
+    stars,
+    zap_small,
+)
+from leastwise.display.table import Table, plain_layout
+
+
+def short_layout(table: Table) -> Grid:
+    """Four digits, so that a wide table fits on one line."""
+    return plain_layout(table, digits=4)
+
+
+def coefficient_layout(table: Table, digits: int = 4) -> Grid:
+    """Estimates and standard errors share a format, chosen so that the smallest shows."""
+    estimate, error, statistic, p_value = (values.tolist() for _, values in list(table.items())[:4])
+    sizes = [abs(x) for x in estimate + error if x and math.isfinite(x)]
+    decimals = max(1, digits - 1 - math.floor(math.log10(min(sizes, default=1))))
+    paired = format_numbers([round(x, decimals) for x in estimate + error], digits, "NaN")
+    formatted = [
+        paired[: len(table)],
+        paired[len(table) :],
+        format_numbers([round(x, digits - 1) for x in statistic], digits, "NaN"),
+        format_p_values(p_value, digits - 1, "NaN"),
+    ]
+    aliased = [math.isnan(x) for x in estimate]
+    columns = [
+        GridColumn(
+            table.heading(name),
+            ["NA" if gone else cell for gone, cell in zip(aliased, cells, strict=True)],
+        )
+        for name, cells in zip(table.columns[:4], formatted, strict=True)
+    ]
+    return _starred(table, columns, p_value)
+
+
+def anova_layout(table: Table, digits: int = 5) -> Grid:
+    """Missing cells are blank, and sums of squares are rounded beside the largest."""
+    columns = []
+    for name, array in table.items():
+        values = array.astype(float).tolist()
+        if name == "p_value":
+            texts = format_p_values(values, digits - 1)
+        elif name == "statistic":
+            texts = format_numbers([round(x, digits - 1) for x in values], digits)
+        elif name in ("df", "df_residual", "sum_sq", "mean_sq"):
+            texts = format_numbers(zap_small(values, digits), digits)
+        else:
+            texts = format_numbers(values, digits)
+        cells = ["" if math.isnan(x) else text for x, text in zip(values, texts, strict=True)]
+        columns.append(GridColumn(table.heading(name), cells))
+    return _starred(table, columns, np.asarray(table["p_value"]).tolist())
+
+
+def _starred(table: Table, columns: list[GridColumn], p_values: Sequence[float]) -> Grid:
+    if not any(p < 0.1 for p in p_values):
+        return Grid(table.rows, columns)
+    marks = GridColumn("", [stars(p) for p in p_values], flush_left=True)
+    return Grid(table.rows, [*columns, marks], legend=[SIGNIFICANCE_LEGEND])

@@ -1,0 +1,54 @@
+"""Numbers read by name, as R's named vectors are."""
+
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.arrays import Vector
+from leastwise.display.grid import named_vector
+from leastwise.display.numbers import format_numbers
+from leastwise.display.prose import Printable
+from leastwise.display.table import UnknownNameError
+from leastwise.errors import suggestion
+
+
+class NamedValues(Printable):
+    """Reads by name or position, iterates over names, and converts with `numpy.asarray`."""
+
+    # Not a Mapping: NumPy would then refuse to treat it as a vector.
+    def __init__(self, names: Sequence[str], values: Vector) -> None:
+        self._names = list(names)
+        self._values = values
+
+    def __getitem__(self, name: str | int) -> float:
+        if isinstance(name, Integral):
+            return float(self._values[int(name)])
+        if name not in self._names:
+            raise UnknownNameError(f"There is no '{name}'. {suggestion(str(name), self._names)}")
+        return float(self._values[self._names.index(str(name))])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self._values, dtype)
+
+    def keys(self) -> list[str]:
+        return list(self._names)
+
+    def values(self) -> list[float]:
+        return [float(value) for value in self._values]
+
+    def items(self) -> list[tuple[str, float]]:
+        return list(zip(self._names, self.values(), strict=True))
+
+    def __str__(self) -> str:
+        return (
+            named_vector(self._names, format_numbers(self._values)) if self._names else "numeric(0)"
+        )

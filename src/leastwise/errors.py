@@ -1,0 +1,71 @@
+"""The error and the warning that users see, and help with wording them."""
+
+import difflib
+import inspect
+import re
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from numbers import Integral, Real
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class LeastwiseError(ValueError):
+    """Something in the formula, the data or the arguments has to change."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("\n".join(map(visible, message.split("\n"))))
+
+
+class LeastwiseWarning(UserWarning):
+    """The result stands, but something about it deserves a look."""
+
+
+def visible(text: str) -> str:
+    """Spell out control characters, so that users' text cannot drive a terminal."""
+    return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the first caller outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("leastwise."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(visible(message), LeastwiseWarning, stacklevel=level)
+
+
+def listing(items: Iterable[object], most: int = 8, last: str = "and") -> str:
+    """`a, b and c`, cut short after `most` items."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words = [*words[:most], f"{len(words) - most:,} more"]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """A sentence offering the nearest known name, or else listing them."""
+    by_folded = {option.casefold(): option for option in known}
+    nearest = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
+    if nearest:
+        return f"Did you mean '{by_folded[nearest[0]]}'?"
+    return f"Choose from {listing(known, most=12, last='or')}." if known else "There are none."
+
+
+def require_choice(argument: str, value: object, options: Sequence[object]) -> None:
+    if not isinstance(value, str | Integral | None) or value not in options:
+        choices = listing(map(repr, options), most=len(options), last="or")
+        raise LeastwiseError(f"{argument} must be {choices}, not {value!r}.")
+
+
+def require_probability(argument: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise LeastwiseError(f"{argument} must be a number between 0 and 1, not {value!r}.")
+
+
+def require_count(argument: str, value: object, least: int = 0) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise LeastwiseError(f"{argument} must be a whole number, {least} or more, not {value!r}.")

@@ -1,0 +1,1 @@
+"""The one path: learn the design, reduce each chunk to a triangle, merge, solve once."""

@@ -1,0 +1,1 @@
+"""The formula language as syntax: parsing and the algebra of terms. No data."""

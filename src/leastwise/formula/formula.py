@@ -1,0 +1,163 @@
+"""A model formula: a response and terms, with no data."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from leastwise.errors import LeastwiseError, suggestion, warn
+from leastwise.formula.expansion import Expansion, is_offset
+from leastwise.formula.parser import parse_sides
+from leastwise.formula.syntax import (
+    Chain,
+    Dot,
+    Expression,
+    Group,
+    Literal,
+    Name,
+    Unary,
+    without_parentheses,
+)
+
+
+class Term:
+    """One variable, or an interaction. `a:b` and `b:a` are one term with two labels."""
+
+    def __init__(self, variables: Iterable[Expression]) -> None:
+        self.variables = tuple(variables)
+        self.members = frozenset(variable.text for variable in self.variables)
+        self.label = ":".join(variable.text for variable in self.variables)
+
+    def is_marginal_to(self, other: "Term") -> bool:
+        """Whether `other` is a higher-order term that contains this one."""
+        return self.members < other.members
+
+    def expression(self) -> Expression:
+        """The term as it must be typed: `x > 3` needs parentheses among other terms."""
+        parts = [Group(v) if isinstance(v, Chain | Unary) else v for v in self.variables]
+        return _joined(parts, ":")
+
+    def __len__(self) -> int:
+        return len(self.variables)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Term) and self.members == other.members
+
+    def __hash__(self) -> int:
+        return hash(self.members)
+
+    def __repr__(self) -> str:
+        return self.label
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`str(formula)` parses back to the same model."""
+
+    response: Expression | None
+    terms: tuple[Term, ...]
+    intercept: bool = True
+    offsets: tuple[Expression, ...] = ()
+    typed: str | None = field(default=None, compare=False)  # the right side as the user wrote it
+
+    @cached_property
+    def predictors(self) -> tuple[Expression, ...]:
+        """The variables of the terms, each once."""
+        return tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
+
+    def with_terms(self, terms: Iterable[Term]) -> "Formula":
+        """The same response and intercept over other terms, named as R names them afresh."""
+        ordered = sorted(terms, key=len)
+        rank = {v: i for i, v in enumerate(dict.fromkeys(v for t in ordered for v in t.variables))}
+        renamed = tuple(Term(sorted(term.variables, key=rank.__getitem__)) for term in ordered)
+        return replace(self, terms=renamed, typed=None)
+
+    def updated(self, change: str) -> "Formula":
+        """R's `update`: a dot on either side of `change` stands for that side of this formula."""
+        left, right = parse_sides(change)
+        expansion = Expansion(self._in_place_of_dot(right), dot=None)
+        if expansion.removed_in_vain:
+            label = Term(expansion.removed_in_vain[0]).label
+            known = [term.label for term in self.terms]
+            raise LeastwiseError(
+                f"'{label}' is not a term of the model. {suggestion(label, known)}"
+            )
+        formula = _assemble(self._new_response(left), expansion)
+        return formula.with_terms(formula.terms)
+
+    def right_side(self) -> Expression:
+        parts = [*(term.expression() for term in self.terms), *self.offsets]
+        if self.intercept:
+            return _joined(parts or [Literal(1.0)], "+")
+        return (
+            Chain([*parts, Literal(1.0)], ["+"] * (len(parts) - 1) + ["-"])
+            if parts
+            else Literal(0.0)
+        )
+
+    def _in_place_of_dot(self, right: Expression) -> Expression:
+        old = Group(self.right_side())
+        return right.substituted(lambda node: old if isinstance(node, Dot) else None)
+
+    def _new_response(self, left: Expression | None) -> Expression | None:
+        old = self.response
+        if left is None or old is None:
+            return left or old
+        enclosed = (
+            Group(old)
+            if isinstance(old, Chain | Unary) and isinstance(left, Chain | Unary)
+            else old
+        )
+        return left.substituted(lambda node: enclosed if isinstance(node, Dot) else None)
+
+    def __str__(self) -> str:
+        right = self.typed or self.right_side().text
+        return f"{self.response} ~ {right}" if self.response else f"~{right}"
+
+    __repr__ = __str__
+
+
+def parse_formula(text: str | Formula, columns: Sequence[str] | None = None) -> Formula:
+    """Parse and expand a formula. A dot stands for the `columns` that the response does not use."""
+    if isinstance(text, Formula):
+        return text
+    response, right = parse_sides(text)
+    in_response = response.names() if response else []
+    dot = None if columns is None else [name for name in columns if name not in in_response]
+    expansion = Expansion(right, dot)
+    if columns is not None:
+        _check_removed_names(expansion, columns)
+    formula = _assemble(response, expansion)
+    has_dot = any(isinstance(node, Dot) for node in right.walk())
+    return formula if has_dot else replace(formula, typed=right.text)
+
+
+def _assemble(response: Expression | None, expansion: Expansion) -> Formula:
+    terms, offsets = [], []
+    for variables in expansion.terms:
+        if any(map(is_offset, variables)):
+            if len(variables) > 1:
+                raise LeastwiseError(
+                    f"An offset cannot be part of an interaction: {Term(variables)}."
+                )
+            offsets.append(variables[0])
+        elif response and variables == (without_parentheses(response),):
+            warn(f"The response {response} is also on the right side, and was dropped from it.")
+        else:
+            terms.append(Term(variables))
+    return Formula(response, tuple(terms), expansion.intercept, tuple(offsets))
+
+
+def _check_removed_names(expansion: Expansion, columns: Sequence[str]) -> None:
+    """`. - typo` must not pass for `.`."""
+    for variables in expansion.removed_in_vain:
+        for variable in variables:
+            if isinstance(variable, Name) and variable.name not in columns:
+                raise unknown_column(variable.name, columns)
+
+
+def unknown_column(name: str, columns: Sequence[str], where: str = "the data") -> LeastwiseError:
+    return LeastwiseError(f"There is no column '{name}' in {where}. {suggestion(name, columns)}")
+
+
+def _joined(parts: Sequence[Expression], operator: str) -> Expression:
+    return Chain(parts, [operator] * (len(parts) - 1)) if len(parts) > 1 else parts[0]

@@ -1,0 +1,161 @@
+"""A precedence-climbing parser for R's expressions."""
+
+from leastwise import limits
+from leastwise.errors import LeastwiseError
+from leastwise.formula.syntax import (
+    Argument,
+    Call,
+    Chain,
+    Dot,
+    Expression,
+    Group,
+    Literal,
+    Name,
+    Unary,
+)
+from leastwise.formula.tokens import CONSTANTS, Token, syntax_error, tokenize, unquoted
+
+COMPARISONS = ("==", "!=", "<", ">", "<=", ">=")
+_BINARY = {
+    "|": 1,
+    "&": 2,
+    **dict.fromkeys(COMPARISONS, 4),
+    **dict.fromkeys(("+", "-"), 5),
+    **dict.fromkeys(("*", "/"), 6),
+    **dict.fromkeys(("%in%", "%%", "%/%"), 7),
+    ":": 8,
+    "^": 10,
+}
+_PREFIX = {"!": 3, "+": 9, "-": 9}
+
+
+def parse_sides(source: str) -> tuple[Expression | None, Expression]:
+    """The two sides of `left ~ right`. The left may be absent."""
+    if not isinstance(source, str):
+        raise LeastwiseError(
+            f'The formula must be text, such as "y ~ x", not a {type(source).__name__}.'
+        )
+    parser = _Parser(source)
+    left = None if parser.at("~") or parser.token.kind == "end" else parser.expression()
+    if parser.token.kind == "end" or parser.at("="):
+        raise parser.error("A formula needs a ~ between the response and the predictors: y ~ x.")
+    parser.expect("~")
+    return left, parser.last_expression()
+
+
+def parse_expression(source: str) -> Expression:
+    return _Parser(source).last_expression()
+
+
+class _Parser:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.pending = tokenize(source)[::-1]
+        self.token = self.pending.pop()
+        self.depth = 0
+
+    def last_expression(self) -> Expression:
+        expression = self.expression()
+        if self.token.kind != "end":
+            raise self.unexpected()
+        return expression
+
+    def expression(self, weakest: int = 1) -> Expression:
+        """An expression whose operators bind at least as tightly as `weakest`."""
+        self.depth += 1
+        if self.depth > limits.NESTING_DEPTH:
+            raise self.error(f"The formula is nested more than {limits.NESTING_DEPTH} deep.")
+        left = self.operand()
+        while (level := self.precedence()) >= weakest:
+            operands, operators = [left], list[str]()
+            while self.precedence() == level:
+                if operators and self.token.text in COMPARISONS:
+                    raise self.error(
+                        "Comparisons cannot be chained. Join them with &: a < x & x < b."
+                    )
+                operators.append(self.advance().text)
+                operands.append(self.expression(level if operators[-1] == "^" else level + 1))
+            left = Chain(operands, operators)
+        self.depth -= 1
+        return left
+
+    def operand(self) -> Expression:
+        kind, text, _ = self.token
+        if kind == "end":
+            raise self.error("The formula stops where a name or a number should follow.")
+        if kind == "operator" and text not in ("(", *_PREFIX):
+            raise self.error(f"Expected a name or a number before {text}.")
+        opening = self.advance()
+        if kind == "number":
+            return Literal(float(text.removesuffix("L")))
+        if kind == "string":
+            return Literal(unquoted(text))
+        if kind == "backticks":
+            return Name(unquoted(text))
+        if kind == "name":
+            return self.call(text) if self.at("(") else _word(text)
+        if text in _PREFIX:
+            return Unary(text, self.expression(_PREFIX[text]))
+        inner = self.expression()
+        self.close(opening)
+        return Group(inner)
+
+    def call(self, function: str) -> Call:
+        opening = self.advance()
+        arguments: list[Argument] = []
+        while not self.at(")") and self.token.kind != "end":
+            if arguments:
+                self.expect(",")
+            keyword = None
+            if self.token.kind == "name" and self.pending[-1][:2] == ("operator", "="):
+                keyword = self.advance().text
+                self.advance()
+            arguments.append((keyword, self.expression()))
+        self.close(opening)
+        return Call(_in_r(function), arguments)
+
+    def precedence(self) -> int:
+        return _BINARY.get(self.token.text, 0) if self.token.kind == "operator" else 0
+
+    def at(self, operator: str) -> bool:
+        return self.token.text == operator and self.token.kind == "operator"
+
+    def advance(self) -> Token:
+        token, self.token = self.token, self.pending.pop()
+        return token
+
+    def expect(self, operator: str) -> None:
+        if not self.at(operator):
+            raise self.unexpected()
+        self.advance()
+
+    def close(self, opening: Token) -> None:
+        if self.token.kind == "end":
+            raise syntax_error(self.source, opening.position, "This parenthesis is never closed.")
+        self.expect(")")
+
+    def unexpected(self) -> LeastwiseError:
+        if self.token.kind != "operator":
+            hint = "Put an operator before it, or backticks around a name with spaces: `my column`."
+        else:
+            hints = {
+                "=": "To compare, write ==.",
+                "~": "A formula has one ~.",
+                ",": "Join terms with +.",
+            }
+            hint = hints.get(self.token.text, "")
+        return self.error(f"Unexpected {self.token.text[:40]} in the formula. {hint}".rstrip())
+
+    def error(self, message: str) -> LeastwiseError:
+        return syntax_error(self.source, self.token.position, message)
+
+
+def _word(text: str) -> Expression:
+    if text in CONSTANTS:
+        return Literal(CONSTANTS[text])
+    return Dot() if text == "." else Name(text)
+
+
+def _in_r(function: str) -> str:
+    """The R spelling of what statsmodels users type."""
+    return "factor" if function == "C" else function.removeprefix("np.")

@@ -1,0 +1,63 @@
+"""What a summary says beyond R's text."""
+
+import numpy as np
+
+from leastwise.design.levels import lookalikes
+from leastwise.design.survey import lookalike_note
+from leastwise.errors import listing
+from leastwise.fitting.estimate import Estimate
+from leastwise.linalg.basics import column_norms
+
+_MOST_ALIASES = 6
+
+
+def summary_notes(estimate: Estimate) -> list[str]:
+    design = estimate.design
+    notes = _aliases(estimate)
+    if not estimate.df_residual:
+        notes.append(
+            "There are as many coefficients as rows, so the fit is exact and nothing can be tested."
+        )
+        notes += [
+            f"{variable} has a level for every row. If it is an ID, leave it out."
+            for variable in design.formula.predictors
+            if len(design.variables[variable].levels) == estimate.nobs
+        ]
+    elif np.isnan(estimate.r_squared):
+        notes.append("The response is constant, so R-squared is undefined.")
+    elif not estimate.rss:
+        notes.append(
+            "The fit is exact up to rounding, so the tests mean nothing. Is the response computed from the predictors?"
+        )
+    if not design.formula.intercept and estimate.rank and not np.isnan(estimate.centred_r_squared):
+        notes.append(
+            "With no intercept, R-squared is measured about zero and cannot be compared with that of "
+            f"a model that has one. Centred about the mean, it is {estimate.centred_r_squared:.4g}."
+        )
+    for variable in design.formula.predictors:
+        notes += [
+            lookalike_note(variable, group)
+            for group in lookalikes(design.variables[variable].levels)[:3]
+        ]
+    return notes
+
+
+def _aliases(estimate: Estimate) -> list[str]:
+    solution, names = estimate.solution, estimate.design.column_names
+    if not len(solution.aliased):
+        return []
+    # The dependencies hold among the shifted columns; undoing the shift changes the constant's part.
+    slopes = solution.dependencies.copy()
+    slopes[:1] += solution.shift[solution.aliased] - solution.shift[solution.kept] @ slopes
+    shares = np.abs(slopes) * column_norms(solution.r)[:, None]
+    floors = 1e3 * (solution.noise[:-1] @ np.abs(solution.null_vectors))
+    notes = []
+    for column, share, floor in list(zip(solution.aliased, shares.T, floors, strict=True))[
+        :_MOST_ALIASES
+    ]:
+        involved = [names[k] for k in solution.kept[share > floor]]
+        cause = f"a linear combination of {listing(involved)}" if involved else "zero in every row"
+        notes.append(f"{names[column]} has no estimate, because it is {cause}.")
+    if rest := [names[column] for column in solution.aliased[_MOST_ALIASES:]]:
+        notes.append(f"Also aliased: {listing(rest)}.")
+    return notes

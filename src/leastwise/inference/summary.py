@@ -1,0 +1,195 @@
+"""What R's `summary` and `print` show of a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.design.recipe import Recipe
+from leastwise.display.escape import as_html
+from leastwise.display.grid import named_vector
+from leastwise.display.numbers import (
+    format_general,
+    format_number,
+    format_numbers,
+    format_p_values,
+    zap_small,
+)
+from leastwise.display.prose import Printable, html_lines, wrapped
+from leastwise.display.table import Table
+from leastwise.errors import visible
+from leastwise.fitting.estimate import Estimate
+from leastwise.inference.coefficients import coefficient_table
+from leastwise.inference.covariance import Covariance
+from leastwise.inference.distributions import f_p_value
+from leastwise.inference.notes import summary_notes
+
+DIGITS = 4
+QUARTILE_NAMES = ("Min", "1Q", "Median", "3Q", "Max")
+FEW_DF = 5  # up to here R lists every residual
+
+
+@dataclass(frozen=True)
+class ResidualSummary:
+    """The quartiles of the weighted residuals, or all of them if there are few."""
+
+    names: Sequence[str]
+    values: Sequence[float]
+
+
+@dataclass(frozen=True)
+class FTest:
+    statistic: float
+    df: int
+    df_residual: int
+
+    @property
+    def p_value(self) -> float:
+        return float(f_p_value(self.statistic, self.df, self.df_residual))
+
+
+class Summary(Printable):
+    """R's summary of a model. Any notes of ours follow R's text.
+
+    Attributes:
+        coefficients: A table of `estimate`, `std_error`, `statistic` and `p_value`.
+        f_test: The test that all slopes are zero, with `statistic` and `p_value`, if there are any.
+        sigma: The residual standard error.
+        r_squared: R².
+        adj_r_squared: Adjusted R².
+        notes: The notes.
+    """
+
+    def __init__(
+        self, covariance: Covariance, residuals: ResidualSummary, notes: Sequence[str] = ()
+    ) -> None:
+        estimate = self._estimate = covariance.estimate
+        self.residuals = residuals
+        self.coefficients: Table = coefficient_table(covariance)
+        self.f_test = overall_f_test(covariance)
+        self.sigma, self.r_squared, self.adj_r_squared = (
+            estimate.sigma,
+            estimate.r_squared,
+            estimate.adj_r_squared,
+        )
+        self.notes = [*_robust_notes(covariance, self.f_test), *summary_notes(estimate), *notes]
+
+    def __str__(self) -> str:
+        lines = [
+            "",
+            "Call:",
+            call_text(self._estimate.design.recipe),
+            "",
+            *self._residual_lines(),
+            "",
+        ]
+        if len(self.coefficients):
+            lines += [self._coefficients_heading(), self.coefficients.to_text()]
+        else:
+            lines.append("No Coefficients")
+        lines += ["", *self._fit_lines(), ""]
+        return "\n".join(lines + [wrapped(note, "Note: ", "  ") for note in self.notes])
+
+    def _repr_html_(self) -> str:
+        heading, *residuals = self._residual_lines()
+        return (
+            f"<div>\n<p><code>{as_html(call_text(self._estimate.design.recipe))}</code></p>\n"
+            f"<p><b>{heading}</b></p>\n<pre>{'<br>'.join(map(as_html, residuals))}</pre>\n"
+            f"<p><b>{self._coefficients_heading()}</b></p>\n{self.coefficients.to_html()}\n"
+            + html_lines(line.replace("\t", " ") for line in self._fit_lines())
+            + html_lines((f"Note: {note}" for note in self.notes), small=True)
+            + "</div>"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as plain Python values."""
+        estimate, table = self._estimate, self.coefficients
+        columns = [(name, values.tolist()) for name, values in table.items()]
+        return {
+            "formula": str(estimate.design.formula),
+            "coefficients": [
+                {"term": term} | {name: values[row] for name, values in columns}
+                for row, term in enumerate(table.rows)
+            ],
+            "nobs": estimate.nobs,
+            "missing": estimate.tally.incomplete,
+            "df_residual": estimate.df_residual,
+            "sigma": self.sigma,
+            "r_squared": self.r_squared,
+            "adj_r_squared": self.adj_r_squared,
+            "f_test": self.f_test and vars(self.f_test) | {"p_value": self.f_test.p_value},
+            "notes": self.notes,
+        }
+
+    def _residual_lines(self) -> list[str]:
+        estimate, values = self._estimate, self.residuals.values
+        is_weighted = estimate.tally.least_weight != estimate.tally.greatest_weight
+        heading = "Weighted Residuals:" if is_weighted else "Residuals:"
+        if not estimate.df_residual:
+            return [
+                heading,
+                f"ALL {estimate.rank} residuals are 0: no residual degrees of freedom!",
+            ]
+        shown = zap_small(values, DIGITS + 1) if estimate.df_residual > FEW_DF else values
+        return [
+            heading,
+            *named_vector(self.residuals.names, format_numbers(shown, DIGITS)).split("\n"),
+        ]
+
+    def _coefficients_heading(self) -> str:
+        aliased = len(self._estimate.solution.aliased)
+        return "Coefficients:" + f" ({aliased} not defined because of singularities)" * bool(
+            aliased
+        )
+
+    def _fit_lines(self) -> list[str]:
+        estimate, test = self._estimate, self.f_test
+        sigma = format_number(float(f"{self.sigma:.{DIGITS}g}"), missing="NaN")
+        lines = [f"Residual standard error: {sigma} on {estimate.df_residual} degrees of freedom"]
+        if dropped := estimate.tally.incomplete:
+            lines.append(
+                f"  ({dropped} observation{'s' * (dropped > 1)} deleted due to missingness)"
+            )
+        if test:
+            lines += [
+                f"Multiple R-squared:  {format_general(self.r_squared)},"
+                f"\tAdjusted R-squared:  {format_general(self.adj_r_squared)} ",
+                f"F-statistic: {format_general(test.statistic)} on {test.df} and {test.df_residual} DF,"
+                f"  p-value: {format_p_values([test.p_value], DIGITS)[0]}",
+            ]
+        return lines
+
+
+def overall_f_test(covariance: Covariance) -> FTest | None:
+    estimate = covariance.estimate
+    if not estimate.df_model:
+        return None
+    slopes = slice(estimate.rank - estimate.df_model, None)
+    effects = estimate.solution.effects[slopes] * bool(estimate.explained)
+    basis = np.eye(estimate.df_model, estimate.rank, slopes.start)
+    return FTest(covariance.wald_f(basis, effects), estimate.df_model, covariance.df)
+
+
+def call_text(recipe: Recipe) -> str:
+    arguments = {"formula": recipe.formula, "subset": recipe.subset, "weights": recipe.weights}
+    text = ", ".join(f"{name} = {value}" for name, value in arguments.items() if value)
+    return visible(f"lm({text})".replace("`(subset)`", "<array>").replace("`(weights)`", "<array>"))
+
+
+def brief_text(estimate: Estimate) -> str:
+    """R's `print` of a model."""
+    names, values = estimate.design.names, format_numbers(estimate.coefficients, DIGITS)
+    body = f"Coefficients:\n{named_vector(names, values, gap=2)}" if names else "No coefficients"
+    return f"\nCall:\n{call_text(estimate.design.recipe)}\n\n{body}\n"
+
+
+def _robust_notes(covariance: Covariance, test: FTest | None) -> list[str]:
+    if not covariance.kind:
+        return []
+    notes = [f"Standard errors, t tests and the F test are {covariance.kind}."]
+    if test and np.isnan(test.statistic):
+        notes.append(
+            "The F test is undefined: this covariance has a lower rank than the number of slopes."
+        )
+    return notes

@@ -1,0 +1,9 @@
+"""The stated limits. Each is checked before the work that it guards begins."""
+
+FORMULA_CHARACTERS = 300_000
+NESTING_DEPTH = 50
+TERMS = 8_000
+MODEL_COLUMNS = 8_000
+DEGREE = 50
+SEQUENCE_LENGTH = 1_000_000
+IDENTIFIER_LEVELS = 1_000  # past this, a factor with a level for every row is refused

@@ -1,0 +1,1 @@
+"""Least squares on triangular factors. Knows nothing of formulas or frames."""

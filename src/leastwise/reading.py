@@ -1,0 +1,66 @@
+"""`read` and `scan`: files with options given outright."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, TypedDict, Unpack
+
+from leastwise.data.columns import LARGEST_EXACT_INTEGER
+from leastwise.data.files.options import ReadOptions
+from leastwise.errors import LeastwiseError, suggestion
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from leastwise.data.files.source import FileSource
+
+
+class Options(TypedDict, total=False):
+    separator: str
+    decimal: str
+    encoding: str
+    missing: str | Sequence[str]
+    skip: int
+    sheet: str | int
+    date_format: str
+
+
+def read(path: str | PathLike[str], **options: Unpack[Options]) -> "pl.DataFrame":
+    """Read a file, a folder or a glob into a Polars frame, by the same rules as `lm`.
+
+    An unnamed first column keeps the name `""`, and `lm` takes it for row labels.
+
+    Args:
+        path: Delimited text (gzipped or not), xlsx or Parquet.
+        **options: Whatever should not be worked out from the file. `separator` is one character,
+            and a space stands for any run of spaces. `decimal` is `"."` or `","`. `encoding` is a
+            Python codec. `missing` replaces the usual missing-value words. `skip` counts the lines
+            above the header. `sheet` is a name, or a number from 1. `date_format` is as for
+            `strftime`.
+    """
+    import polars as pl
+
+    source = scan(path, **options)
+    frame = source.whole()
+    if source.is_typed:
+        return frame
+    return pl.DataFrame(
+        [column.cast(pl.Int64) if _is_whole(column) else column for column in frame]
+    )
+
+
+def scan(path: str | PathLike[str], **options: Unpack[Options]) -> "FileSource":
+    """A path with the options of `read`, to pass as data. Its rows are streamed, not loaded."""
+    from leastwise.data.files.source import FileSource
+
+    for name in options:
+        if name not in Options.__annotations__:
+            raise LeastwiseError(
+                f"There is no option '{name}'. {suggestion(name, Options.__annotations__)}"
+            )
+    return FileSource(path, ReadOptions(**options))
+
+
+def _is_whole(column: "pl.Series") -> bool:
+    return column.dtype.is_float() and bool(
+        ((column % 1 == 0) & (column.abs() <= LARGEST_EXACT_INTEGER)).all()
+    )
