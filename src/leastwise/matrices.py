@@ -1,24 +1,35 @@
-"""Matrices made straight from data: the model matrix, and correlations."""
+"""Matrices made straight from data: the model matrix, correlations and scatterplots."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from leastwise.arrays import Labels, Matrix
 from leastwise.data.chunk import Chunk
-from leastwise.data.columns import Factor
+from leastwise.data.columns import Factor, numbers_in
+from leastwise.data.excerpts import Selection
 from leastwise.data.opening import Data, open_source
 from leastwise.data.source import Source
 from leastwise.design.learn import learn_design
 from leastwise.design.rows import dense_rows
+from leastwise.diagnostics.cases import MOST_ROWS
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, listing, plural
 from leastwise.fitting.arguments import make_recipe
-from leastwise.fitting.fit import fit_design
+from leastwise.fitting.estimate import Estimate
+from leastwise.fitting.fit import fit_formula
 from leastwise.formula.formula import Formula, Term, parse_formula
-from leastwise.formula.syntax import Name, call
+from leastwise.formula.syntax import Name, Unary
 from leastwise.inference.distributions import ratio
 from leastwise.linalg.basics import column_norms
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from leastwise.plots.canvas import AxesArgument
+
+MOST_PAIRED = 14
 
 
 def model_matrix(
@@ -37,29 +48,67 @@ def model_matrix(
     return Table.of_matrix(np.concatenate(labels), design.names, np.hstack(parts).T)
 
 
-def cor(data: Data) -> Table:
-    """Pearson correlations between the numeric columns, over the rows complete in all of them."""
+def cor(data: Data, columns: Sequence[str] | None = None) -> Table:
+    """Pearson correlations of `columns`, or of all numeric ones, over the rows complete in them."""
     source = open_source(data)
-    names = numeric_columns(source)
-    *others, last = (call("as.numeric", Name(name)) for name in names)
-    recipe, source = make_recipe(Formula(last, tuple(Term([x]) for x in others)), source)
-    estimate = fit_design(learn_design(recipe, source), source)
-    centred = estimate.triangle.centred
+    return _correlations(source, _as_one_model(source, columns), columns)
+
+
+def pairs(
+    data: Data, columns: Sequence[str] | None = None, *, ax: "AxesArgument" = None, **style: Any
+) -> "Figure":
+    """A scatterplot matrix of `columns`, or of all numeric ones, with histograms and correlations."""
+    from leastwise.plots.marks import Pen
+    from leastwise.plots.pairs import plot_pairs
+
+    source = open_source(data)
+    estimate = _as_one_model(source, columns)
+    table = _correlations(source, estimate, columns)
+    if not 2 <= len(table) <= MOST_PAIRED:
+        raise LeastwiseError(
+            f"pairs shows from 2 to {MOST_PAIRED} columns, not {len(table)}. Choose some with columns=."
+        )
+    share = MOST_ROWS / estimate.nobs
+
+    def values(chunk: Chunk) -> Matrix:
+        return np.array([numbers_in(chunk.columns[name]) for name in table.columns])
+
+    def select(chunk: Chunk) -> Selection:
+        complete = estimate.design.recipe.frame(chunk).chunk
+        return Selection.of(complete, share, np.vstack([values(complete), -values(complete)]))
+
+    excerpt, is_sampled, is_extreme = source.reduce(select, Selection.merge, table.columns).rows()
+    pen = Pen(style, is_sampled, is_extreme, estimate.nobs)
+    return plot_pairs(
+        table.columns, values(excerpt.chunk()), np.asarray(table), pen, ax, table.notes
+    )
+
+
+def _as_one_model(source: Source, columns: Sequence[str] | None) -> Estimate:
+    """The last column regressed on the others, whose triangle holds all their covariances."""
+    if columns is None:
+        kinds = source.schema(source.names).columns
+        columns = [name for name, column in kinds.items() if not isinstance(column, Factor)]
+    if not len(columns):
+        raise LeastwiseError("There are no numeric columns.")
+    # The unary plus makes truth values count as numbers, and text an error that names the cell.
+    *others, last = (
+        Unary("+", Name(name))
+        for name in dict.fromkeys([columns] if isinstance(columns, str) else columns)
+    )
+    return fit_formula(Formula(last, tuple(Term([x]) for x in others)), source, None, None, None)[0]
+
+
+def _correlations(source: Source, estimate: Estimate, columns: Sequence[str] | None) -> Table:
+    design, centred = estimate.design, estimate.triangle.centred
+    names = design.recipe.columns_of([*design.formula.predictors, *design.recipe.variables])
     lengths = column_norms(centred)
     unit = ratio(centred, np.where(lengths > estimate.solution.noise[1:], lengths, np.nan))
     matrix = np.clip(unit.T @ unit, -1, 1)
     np.fill_diagonal(matrix, np.rint(matrix.diagonal()))
     notes = []
-    if skipped := [name for name in source.names if name not in names]:
+    if columns is None and (skipped := [name for name in source.names if name not in names]):
         notes.append(f"Not numeric, so left out: {listing(skipped)}.")
     if dropped := estimate.tally.incomplete:
         notes.append(f"{plural(dropped, 'row')} with a missing value left out.")
     return Table.of_matrix(names, names, matrix, notes=notes)
-
-
-def numeric_columns(source: Source) -> list[str]:
-    kinds = source.schema(source.names).columns
-    names = [name for name, column in kinds.items() if not isinstance(column, Factor)]
-    if not names:
-        raise LeastwiseError("The data has no numeric columns.")
-    return names

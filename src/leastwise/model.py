@@ -1,61 +1,498 @@
-"""`lm`, and the model that it returns."""
+"""`lm`, and the model that it returns. Each method delegates; the heavy parts load on first use."""
 
-from collections.abc import Mapping
-import numpy as np
-from leastwise.data.opening import open_source
-from leastwise.design.learn import learn_design
-from leastwise.fitting.arguments import make_recipe
-from leastwise.fitting.fit import fit_design
-from leastwise.formula.formula import parse_formula
-from leastwise.display.named import NamedValues
-from leastwise.display.table import Table
-from leastwise.inference import coefficients
-from leastwise.inference.covariance import Covariance
-from leastwise.inference.summary import *
-from leastwise.inference.prediction import *
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from leastwise.arrays import Vector
+from leastwise.data.files.writing import replacing
+from leastwise.data.opening import Data, open_source
+from leastwise.data.source import Source
+from leastwise.design.contrasts import contrast_matrix, contrast_names
+from leastwise.diagnostics import boxcox, influence
+from leastwise.diagnostics.cases import gather_cases
+from leastwise.diagnostics.cross_validation import CrossValidation, cross_validate
 from leastwise.diagnostics.fitted_rows import FittedRows
+from leastwise.diagnostics.forecast import Forecast
 from leastwise.diagnostics.residuals import summarise_residuals
+from leastwise.diagnostics.robust import Kind, is_classical, robust_covariance
+from leastwise.display.named import NamedValues
+from leastwise.display.prose import Printable
+from leastwise.display.table import Table
+from leastwise.errors import LeastwiseError, warn
+from leastwise.fitting.arguments import PerRow
+from leastwise.fitting.estimate import Estimate
+from leastwise.fitting.fit import fit_formula
+from leastwise.fitting.refit import carried_arguments, without_new_rows
+from leastwise.formula.formula import Formula, parse_formula
+from leastwise.inference import coefficients
+from leastwise.inference.anova import anova_table
+from leastwise.inference.covariance import Covariance
+from leastwise.inference.history import History
+from leastwise.inference.hypothesis import Hypothesis
+from leastwise.inference.means import means_table, pairwise_table
+from leastwise.inference.notes import lookalike_levels
+from leastwise.inference.prediction import Predictions
+from leastwise.inference.summary import ResidualSummary, Summary, brief_text
+from leastwise.inference.vif import vif_table
+from leastwise.results import BoxCox, Subsets
+from leastwise.selection.single_terms import add1_table, drop1_table
+from leastwise.selection.space import Space, scope_terms
+from leastwise.selection.stepwise import Rules, Search
+from leastwise.selection.subsets import best_of_each_size, require_searchable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from leastwise.advice.findings import Check
+    from leastwise.plots.canvas import AxesArgument
+    from leastwise.plots.residuals import Which
+    from leastwise.teaching.matrix_form import Explanation
 
 
-def lm(formula, data, *, weights=None, subset=None, contrasts=None):
+def lm(
+    formula: str | Formula,
+    data: Data,
+    *,
+    weights: PerRow = None,
+    subset: PerRow = None,
+    contrasts: Mapping[str, str] | None = None,
+) -> LinearModel:
+    """Fit a linear model by least squares, as R's `lm` does.
+
+    Args:
+        formula: An R formula, such as `"log(price) ~ carat * cut"`.
+        data: A pandas, Polars or Dask frame, an Arrow table, a LazyFrame, a dict of columns, or
+            a path, folder or glob. Rows with a missing value in any variable are dropped.
+        weights: An expression such as `"1 / wt^2"`, or an array, in proportion to the inverse of
+            each row's variance.
+        subset: A condition such as `"cyl != 6"`, an array of truth values, or row numbers from 1
+            (negative to leave rows out).
+        contrasts: For any factor, `"treatment"`, `"sum"`, `"helmert"` or `"poly"`.
+    """
     source = open_source(data, keep=True)
-    recipe, source = make_recipe(parse_formula(formula, source.names), source, weights, subset)
-    return LinearModel(fit_design(learn_design(recipe, source, contrasts), source), source)
+    estimate, source = fit_formula(
+        parse_formula(formula, source.names), source, weights, subset, contrasts
+    )
+    for note in lookalike_levels(estimate.design):
+        warn(note)
+    return LinearModel(estimate, source)
 
 
-class LinearModel:
-    def __init__(s, e, src):
-        s._e = e
-        s._s = src
-        s._r = FittedRows(e, src)
-        s._c = Covariance.classical(e)
+def load(path: str | PathLike[str]) -> LinearModel:
+    """Open a model written by `save`. Nothing in the file is ever executed."""
+    from leastwise.saving.load import load
 
-    def __getattr__(s, n):
-        return getattr(s._e, n)
+    estimate, history = load(path)
+    return LinearModel(estimate, None, history)
 
-    coef = property(lambda s: NamedValues(s._e.design.names, s._e.coefficients))
-    aic = property(lambda s: s._e.information_criterion(2))
-    bic = property(lambda s: s._e.information_criterion(np.log(s.nobs)))
 
-    def tidy(s, level=0.95):
-        return coefficients.tidy(s._c, level)
+class LinearModel(Printable):
+    """A fitted model. `lm` and `load` make one, and nothing changes it afterwards.
 
-    def confint(s, level=0.95):
-        return coefficients.confint(s._c, level)
+    Wherever a method takes `vcov`, it may be `"HC0"` to `"HC4"`, a `Cluster` or a `NeweyWest`.
+    """
 
-    def summary(s):
-        return Summary(s._c, summarise_residuals(s._r))
+    def __init__(
+        self, estimate: Estimate, source: Source | None, history: History | None = None
+    ) -> None:
+        self._estimate = estimate
+        self._source = source
+        self._history = history or History()
 
-    def fitted(s):
-        return s._r.gather(lambda c: c.fitted)
+    def __str__(self) -> str:
+        return brief_text(self._estimate)
 
-    def residuals(s):
-        return s._r.gather(lambda c: c.residuals)
+    # What the fit found
 
-    def __str__(s):
-        return brief_text(s._e)
+    @property
+    def coef(self) -> NamedValues:
+        """The coefficients, read by name. Aliased ones are NaN."""
+        return NamedValues(self._estimate.design.names, self._estimate.coefficients)
 
-    def predict(s, new, interval=None, level=0.95):
-        return np.hstack(
-            [p.values for p in Predictor(s._c, interval, level).over(open_source(new))]
-        ).T
+    @property
+    def formula(self) -> Formula:
+        """The formula, with any `.` written out. `str` of it parses back."""
+        return self._estimate.design.formula
+
+    @property
+    def terms(self) -> list[str]:
+        """R's term labels."""
+        return [term.label for term in self.formula.terms]
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used, less any of zero weight."""
+        return self._estimate.nobs
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that are not aliased."""
+        return self._estimate.rank
+
+    @property
+    def df_residual(self) -> int:
+        """The residual degrees of freedom."""
+        return self._estimate.df_residual
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard error."""
+        return self._estimate.sigma
+
+    @property
+    def rss(self) -> float:
+        """The (weighted) residual sum of squares."""
+        return self._estimate.rss
+
+    @property
+    def r_squared(self) -> float:
+        """R², which as in R is measured about zero if there is no intercept."""
+        return self._estimate.r_squared
+
+    @property
+    def adj_r_squared(self) -> float:
+        """Adjusted R²."""
+        return self._estimate.adj_r_squared
+
+    @property
+    def log_likelihood(self) -> float:
+        """The normal log likelihood."""
+        return self._estimate.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        """As R's `AIC`, which counts the error variance as a parameter."""
+        return self._estimate.information_criterion(2)
+
+    @property
+    def bic(self) -> float:
+        """As R's `BIC`."""
+        return self._estimate.information_criterion(math.log(self.nobs))
+
+    @property
+    def steps(self) -> Table | None:
+        """The path by which `step` chose this model, if it did."""
+        return self._history.steps
+
+    def summary(self, vcov: Kind = None) -> Summary:
+        """R's summary. The residual quartiles need a pass over the rows."""
+        return Summary(self._covariance(vcov), self._residual_summary(), self._history.notes)
+
+    def tidy(self, level: float = 0.95, vcov: Kind = None) -> Table:
+        """A row for each coefficient: `estimate std_error statistic p_value conf_low conf_high`."""
+        return coefficients.tidy(self._covariance(vcov), level)
+
+    def confint(self, level: float = 0.95, vcov: Kind = None) -> Table:
+        """Confidence intervals for the coefficients: `conf_low conf_high`."""
+        return coefficients.confint(self._covariance(vcov), level)
+
+    def vcov(self, kind: Kind = None) -> Table:
+        """The covariance matrix of the coefficients."""
+        return coefficients.covariance_matrix(self._covariance(kind))
+
+    def contrasts(self, name: str) -> Table:
+        """How a factor is coded: a row for each level."""
+        factor = self._estimate.design.factor(name)
+        kind, levels = factor.contrast, factor.levels
+        return Table.of_matrix(
+            levels, contrast_names(kind, levels), contrast_matrix(kind, len(levels))
+        )
+
+    def fitted(self) -> Vector:
+        """The fitted values of the rows used."""
+        return self._rows().gather(lambda chunk: chunk.fitted, needs_q=False)
+
+    def residuals(self) -> Vector:
+        """The response less the fitted values, for the rows used."""
+        return self._rows().gather(lambda chunk: chunk.residuals, needs_q=False)
+
+    def explain(
+        self,
+        at: float | Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        *,
+        matrix: bool = False,
+    ) -> Explanation:
+        """The fit worked by the textbook formulas, with this model's numbers.
+
+        Args:
+            at: Where to work the intervals: a value of the one predictor (by default its mean), or
+                a dict with a value for each.
+            level: The level of those intervals.
+            matrix: Use the matrix form even for one predictor.
+        """
+        from leastwise.teaching.explain import explain
+
+        return explain(self._rows(), at, level, matrix)
+
+    # Prediction
+
+    def predict(
+        self,
+        new: Data = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        vcov: Kind = None,
+        weights: PerRow = None,
+        back_transform: str | None = None,
+    ) -> Any:
+        """A prediction for every row of `new`, NaN where a predictor is missing.
+
+        Args:
+            new: Any kind of data that `lm` takes. By default, the rows that were fitted.
+            interval: `"confidence"` for the mean response, or `"prediction"` for one new response.
+            level: The level of the interval.
+            vcov: Robust standard errors, for a confidence interval.
+            weights: The new rows' weights, for a prediction interval from a weighted fit.
+            back_transform: For a response such as `log(y)`, answer in the units of `y`, with its
+                `"median"` or its smeared `"mean"`.
+
+        Returns:
+            An array, or with `interval` or `back_transform` a `Table` of `fit` and any `lwr upr`.
+        """
+        return self._forecast(new, interval, level, vcov, weights, back_transform).result()
+
+    def write_predictions(self, new: Data, path: str | PathLike[str], **options: Any) -> None:
+        """Stream `predict(new, **options)` to a `.csv` or `.parquet` file, with the row labels."""
+        self._forecast(new, **options).write(path, self._inputs())
+
+    # Diagnostics
+
+    def check(self) -> Check:
+        """What is wrong with this model, what that does to its conclusions, and what to try."""
+        from leastwise.advice.check import check
+
+        return check(self._rows(), gather_cases(self._rows()))
+
+    def influence(self) -> Table:
+        """For each row: `hat rstandard rstudent cooks_distance dffits covratio`."""
+        return influence.influence_table(self._rows())
+
+    def dfbetas(self) -> Table:
+        """How far each row moves each coefficient, in standard errors."""
+        return influence.dfbetas_table(self._rows())
+
+    def augment(self) -> Any:
+        """The data with all its rows, plus `fitted`, `residual` and the columns of `influence`.
+
+        It is the kind of frame that was fitted, or a Polars frame for a path. If the data already
+        has one of these names, the new columns all start with a dot.
+        """
+        return influence.augmented(self._rows())
+
+    def vif(self) -> Table:
+        """Variance inflation for each term: `gvif df gvif_adjusted`."""
+        return vif_table(self._estimate)
+
+    def boxcox(self, level: float = 0.95) -> BoxCox:
+        """The power of the response that suits the model best, with its interval."""
+        return BoxCox(boxcox.profile(self._rows(), level), self.formula)
+
+    def plot(self, which: Which = (1, 2, 3, 5), *, ax: AxesArgument = None, **style: Any) -> Figure:
+        """Diagnostic plots.
+
+        Args:
+            which: One or several of R's panels 1 to 6, `"studentized"`, `"leverage"`,
+                `"histogram"` and `"predictors"`.
+            ax: Matplotlib axes to draw in, one for each panel.
+            **style: Options for the points, such as `marker`, `color` or `s`.
+        """
+        from leastwise.plots.residuals import plot_residuals
+
+        return plot_residuals(gather_cases(self._rows()), which, ax, style)
+
+    def plot_fit(
+        self,
+        x: str | None = None,
+        by: str | None = None,
+        interval: str | None = "auto",
+        *,
+        at: Sequence[Any] | None = None,
+        level: float = 0.95,
+        ax: AxesArgument = None,
+        **style: Any,
+    ) -> Figure:
+        """The data and the fit in the data's own units, with other predictors held at typical values.
+
+        Args:
+            x: The predictor across the plot. By default, the first numeric one.
+            by: A second predictor, with a line for each of its levels or values.
+            interval: `"confidence"`, `"prediction"`, `"both"` or None. By default both for a single
+                unweighted line, and else confidence bands.
+            at: The values of `by`. For a number, by default its 10th, 50th and 90th percentiles.
+            level: The level of the bands.
+            ax: Matplotlib axes to draw in.
+            **style: Options for the points.
+        """
+        from leastwise.plots.fit import plot_fit
+
+        return plot_fit(gather_cases(self._rows()), x, by, at, interval, level, ax, style)
+
+    def plot_partial(
+        self,
+        terms: str | Sequence[str] | None = None,
+        kind: str = "added_variable",
+        *,
+        ax: AxesArgument = None,
+        **style: Any,
+    ) -> Figure:
+        """An `"added_variable"` or a `"partial_residual"` plot for each of `terms`, or for all."""
+        from leastwise.plots.partial import plot_partial
+
+        return plot_partial(gather_cases(self._rows()), terms, kind, ax, style)
+
+    def report(self, path: str | PathLike[str], vcov: Kind = None) -> None:
+        """Write one self-contained HTML page: the equation, the findings, the coefficients and plots."""
+        from leastwise.report.page import render_report
+
+        with replacing(path, self._inputs()) as scratch:
+            page = render_report(self._rows(), self._covariance(vcov), self._history.notes)
+            scratch.write_text(page, encoding="utf-8")
+
+    # Tests
+
+    def anova(self, type: int | str = 1) -> Table:
+        """A test for each term: in order (1), after the terms not containing it (2), or after all (3)."""
+        return anova_table(self._estimate, type)
+
+    def hypothesis(self, *equations: str, vcov: Kind = None) -> Hypothesis:
+        """The joint F test of equations over coefficient names, such as `"TV = 2*Radio"`."""
+        return Hypothesis(self._covariance(vcov), equations)
+
+    def means(
+        self, name: str, by: str | None = None, *, level: float = 0.95, vcov: Kind = None
+    ) -> Table:
+        """The adjusted mean of each level of a factor, within each level of `by` if given."""
+        return means_table(self._covariance(vcov), name, by, level)
+
+    def pairwise(
+        self, name: str, by: str | None = None, *, level: float = 0.95, vcov: Kind = None
+    ) -> Table:
+        """The differences between those means, with Tukey's p-values and intervals."""
+        return pairwise_table(self._covariance(vcov), name, by, level)
+
+    # Other models
+
+    def update(self, change: str = "~ .", data: Data = None, **arguments: Any) -> LinearModel:
+        """Fit a changed formula, where `.` stands for what was there: `"log(.) ~ . - age"`.
+
+        `data`, `weights`, `subset` and `contrasts` stay as they were unless they are given.
+        """
+        formula = self.formula if change == "~ ." else self.formula.updated(change)
+        if (
+            data is None
+            and not arguments
+            and (estimate := without_new_rows(self._estimate, formula))
+        ):
+            return LinearModel(estimate, self._source)
+        source = self._verified_source() if data is None else open_source(data, keep=True)
+        return LinearModel(
+            *fit_formula(
+                formula, source, **carried_arguments(self._estimate, formula, source, arguments)
+            )
+        )
+
+    def drop1(self) -> Table:
+        """The test and the AIC for dropping each term that no other contains."""
+        return drop1_table(self._estimate)
+
+    def add1(self, scope: str | Sequence[str]) -> Table:
+        """The same for adding each term of `scope`, such as `"~ . + age"` or `"~ .^2"`."""
+        return add1_table(self._estimate, self._space(scope))
+
+    def step(
+        self,
+        direction: str = "both",
+        criterion: str = "aic",
+        scope: str | Sequence[str] | None = None,
+        enter: float = 0.05,
+        leave: float = 0.1,
+        keep: str | Sequence[str] = (),
+    ) -> LinearModel:
+        """Choose terms one at a time, on fixed rows. The path is in the result's `steps`.
+
+        Args:
+            direction: `"both"`, `"forward"` or `"backward"`.
+            criterion: `"aic"`, `"bic"`, `"adj_r_squared"` or `"p"`.
+            scope: Terms that may be added to this model, such as `"~ .^2"`. Without it the search is
+                among the model's own terms, and `"forward"` starts from the intercept.
+            enter: With `"p"`, a term is added while its p-value is below this.
+            leave: With `"p"`, a term is dropped while its p-value is above this.
+            keep: Terms that stay in every model.
+        """
+        rules, space = Rules(direction, criterion, enter, leave), self._space(scope)
+        start = () if direction == "forward" and scope is None else self.formula.terms
+        search = Search(space, start, space.named(keep), rules)
+        return self._chosen(space.fit(search.terms), History(str(rules), search.path()))
+
+    def best_subsets(self, max_size: int | None = None) -> Subsets[LinearModel]:
+        """For each number of terms, the best of all models. Factors stay whole, and margins stay in."""
+        require_searchable(self.formula.terms)
+        space = self._space(None)
+        return Subsets(space, best_of_each_size(space, max_size), self._chosen)
+
+    def cross_validate(self, folds: int | None = None, seed: int = 0) -> CrossValidation:
+        """The error of predicting rows left out: one at a time, or in `folds` random groups."""
+        return cross_validate(self._rows(), folds, seed)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as JSON, without its rows."""
+        from leastwise.saving.save import save
+
+        history = replace(self._history, residuals=self._residual_summary())
+        save(self._estimate, history, path, self._inputs())
+
+    def _rows(self) -> FittedRows:
+        if self._source is None:
+            raise LeastwiseError(
+                "This needs the rows of the data, and a saved model has none. Fit it again with update(data=...)."
+            )
+        return FittedRows(self._estimate, self._source)
+
+    def _verified_source(self) -> Source:
+        return self._rows().verified_source()
+
+    def _covariance(self, kind: Kind) -> Covariance:
+        return (
+            Covariance.classical(self._estimate)
+            if is_classical(kind)
+            else robust_covariance(self._rows(), kind)
+        )
+
+    def _residual_summary(self) -> ResidualSummary:
+        return self._history.residuals or summarise_residuals(self._rows())
+
+    def _forecast(
+        self,
+        new: Data,
+        interval: str | None = None,
+        level: float = 0.95,
+        vcov: Kind = None,
+        weights: PerRow = None,
+        back_transform: str | None = None,
+    ) -> Forecast:
+        predictions = Predictions(self._covariance(vcov), interval, level)
+        return Forecast(
+            predictions,
+            self._rows,
+            None if new is None else open_source(new),
+            weights,
+            back_transform,
+        )
+
+    def _space(self, scope: str | Sequence[str] | None) -> Space:
+        terms = () if scope is None else scope_terms(self.formula, scope)
+        return Space(self._estimate, terms, self._verified_source)
+
+    def _chosen(self, estimate: Estimate, history: History) -> LinearModel:
+        return LinearModel(estimate, self._source, history)
+
+    def _inputs(self) -> Sequence[Path]:
+        return self._source.paths if self._source else ()

@@ -43,9 +43,7 @@ def read(path: str | PathLike[str], **options: Unpack[Options]) -> "pl.DataFrame
     frame = source.whole()
     if source.is_typed:
         return frame
-    return pl.DataFrame(
-        [column.cast(pl.Int64) if _is_whole(column) else column for column in frame]
-    )
+    return pl.DataFrame({c.name: c.cast(pl.Int64) if _is_whole(c) else c for c in frame})
 
 
 def scan(path: str | PathLike[str], **options: Unpack[Options]) -> "FileSource":

@@ -1,7 +1,7 @@
 """The kinds of column that a formula can use. Plain numbers are float64 arrays, NaN if missing."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -60,6 +60,13 @@ class Factor:
             codes, levels, [(position,) for position in range(len(levels))], keeps_unused=True
         )
 
+    @classmethod
+    def of_numbers(cls, values: Vector, label: Callable[[float], str] | None = None) -> "Factor":
+        distinct = np.unique(values[~np.isnan(values)])
+        codes = np.where(np.isnan(values), -1, distinct.searchsorted(values))
+        numbers = distinct.tolist()
+        return cls(codes, list(map(label or number_label, numbers)), [(x,) for x in numbers])
+
     def __getitem__(self, rows: Selector) -> "Factor":
         return replace(self, codes=self.codes[rows])
 
@@ -79,7 +86,14 @@ Column: TypeAlias = Vector | Logical | Times | Factor
 def is_missing(column: Column) -> Mask:
     if isinstance(column, Factor):
         return column.codes < 0
-    return np.isnan(column if isinstance(column, np.ndarray) else column.values)
+    return np.isnan(numbers_in(column))
+
+
+def numbers_in(column: Column) -> Vector:
+    """A factor holds none, and gives NaN."""
+    if isinstance(column, Factor):
+        return np.full(len(column.codes), np.nan)
+    return column if isinstance(column, np.ndarray) else column.values
 
 
 def number_label(value: float) -> str:

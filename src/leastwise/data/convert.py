@@ -50,7 +50,7 @@ def _from_polars(series: "pl.Series", name: str) -> Column:
     if kind == pl.Boolean:
         return Logical(series.cast(pl.Float64).to_numpy())
     if kind == pl.Time:
-        return series.to_physical().cast(pl.Float64).to_numpy() / 1e9
+        return (series.to_physical() / 1e9).to_numpy()
     if kind.is_temporal():
         return _from_numpy(series.to_numpy(), name)
     if isinstance(kind, pl.Enum):

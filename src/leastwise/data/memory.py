@@ -1,11 +1,11 @@
-"""A frame in memory, as a source."""
+"""Rows in memory, as a source."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from leastwise.arrays import Matrix
 from leastwise.data.chunk import Chunk
-from leastwise.data.frames import Frame
+from leastwise.data.frames import COPIED_CELLS, Frame
 from leastwise.data.source import CHUNK_ROWS, ChunkTask, Source, T, slices
 from leastwise.display.progress import tracked
 
@@ -15,6 +15,7 @@ class MemorySource(Source):
 
     def __init__(self, frame: Frame) -> None:
         self.frame, self.names = frame, frame.names
+        self.is_guarded = frame.height * len(frame.names) <= COPIED_CELLS
 
     def schema(self, columns: Sequence[str]) -> Chunk:
         return self.frame.chunk(columns, slice(0, 0))
@@ -32,3 +33,20 @@ class MemorySource(Source):
         self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int
     ) -> Any:
         return self.frame.with_columns(self._collected(added, task, columns, rows))
+
+
+class ChunkSource(Source):
+    """One chunk, such as a sample of some larger source."""
+
+    in_memory = True
+
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk, self.names = chunk, list(chunk.columns)
+
+    def schema(self, columns: Sequence[str]) -> Chunk:
+        return self.chunk[:0]
+
+    def map(
+        self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
+    ) -> Iterator[T]:
+        yield task(self.chunk)

@@ -29,7 +29,7 @@ def open_source(data: Data, *, keep: bool = False) -> Source:
 
         return LazySource(data)
     if library == "dask" and hasattr(data, "merge"):
-        from leastwise.data.partitions import DaskSource
+        from leastwise.data.dask_frame import DaskSource
 
         return DaskSource(data)
     frame = _as_frame(data, library)

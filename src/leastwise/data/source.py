@@ -30,6 +30,7 @@ class Source(ABC):
     names: list[str]
     paths: Sequence[Path] = ()  # the files behind it, which no output may overwrite
     in_memory = False
+    is_guarded = False  # whether its rows cannot change without its noticing
 
     @abstractmethod
     def schema(self, columns: Sequence[str]) -> Chunk:
@@ -61,11 +62,11 @@ class Source(ABC):
     def count(self) -> int:
         return self.reduce(lambda chunk: chunk.size, int.__add__, self.names[:1])
 
-    @abstractmethod
     def extended(
         self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int
     ) -> Any:
         """The data in the caller's kind of frame, with a new column for each row of the task's result."""
+        raise NotImplementedError
 
     def _collected(
         self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int

@@ -39,15 +39,21 @@ class StreamSource(Source):
     def map(
         self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
     ) -> Iterator[T]:
-        start = 0
-        batch_rows = min(max(rows, CHUNK_ROWS // 2), CHUNK_CELLS // 8 // max(len(columns), 1))
         with Progress() as progress:
-            for batch in self.batches(columns or self.names[:1], batch_rows):
-                frame = PolarsFrame(batch.frame)
-                for run in slices(frame.height, rows, len(columns)):
-                    yield task(frame.chunk(columns, run, start, batch.place))
-                start += frame.height
-                progress.done = batch.done
+            for chunk, done in self.chunks(columns, rows, start=0):
+                yield task(chunk)
+                progress.done = done
+
+    def chunks(
+        self, columns: Sequence[str], rows: int, start: int | None
+    ) -> Iterator[tuple[Chunk, float | None]]:
+        """Each chunk, and the share of the data read so far."""
+        batch_rows = min(max(rows, CHUNK_ROWS // 2), CHUNK_CELLS // 8 // max(len(columns), 1))
+        for batch in self.batches(columns or self.names[:1], batch_rows):
+            frame = PolarsFrame(batch.frame)
+            for run in slices(frame.height, rows, len(columns)):
+                yield frame.chunk(columns, run, start, batch.place), batch.done
+            start = None if start is None else start + frame.height
 
 
 class LazySource(StreamSource):

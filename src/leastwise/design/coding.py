@@ -90,7 +90,8 @@ class CodedTerm:
 
     def cell_coding(self) -> Matrix:
         """The factors' columns, with a row for each combination of levels."""
-        return reduce(np.kron, [part.coding() for part in reversed(self.factors)])
+        codings = [part.coding() for part in self.factors]
+        return reduce(lambda fast, slow: np.kron(slow, fast), codings)
 
     def positions(self) -> Indices:
         """The triangle's column for each numeric product (row) and column of `cell_coding`."""

@@ -16,6 +16,7 @@ from leastwise.design.factors import unseen_level
 from leastwise.design.operand import Operand
 from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
 from leastwise.design.rows import ModelRows
+from leastwise.design.statistics import UnlearnedError
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name
@@ -83,7 +84,13 @@ class Design:
 
     def new_frame(self, chunk: Chunk) -> ModelFrame:
         """The rows of new data for which there can be a prediction."""
-        return complete_rows(self.inputs, self.in_fitted_units(chunk), self.recipe.learned)
+        try:
+            return complete_rows(self.inputs, self.in_fitted_units(chunk), self.recipe.learned)
+        except UnlearnedError as error:
+            variable = error.statistics[0].variable
+            raise LeastwiseError(
+                f"{variable} is not the kind of column that it was in the fit."
+            ) from None
 
     def rows_of(
         self, frame: ModelFrame, response: Vector | None = None, weights: Vector | None = None

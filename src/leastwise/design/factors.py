@@ -88,7 +88,7 @@ def crossed(operands: Sequence[Operand], separator: str, first_slowest: bool = F
         raise too_many_levels(operands[0].expression, len(firsts))
     combinations = codes[:, complete][:, firsts].T.tolist()
     keys = [_keys(part) for part in parts]
-    result = np.full(len(complete), -1)
+    result = np.full(codes.shape[1], -1)
     result[complete] = joint
     return Factor(
         result,
@@ -127,21 +127,25 @@ def cut(
     )
 
 
+def level_order(x: Operand) -> list[str] | None:
+    """The levels of a true factor, which new data may then give as mere text. None for anything else."""
+    statistic = Levels(x.expression)
+    is_factor = isinstance(x.value, Factor) and not x.value.is_text
+    return list(learned(statistic, x)) if is_factor or statistic.key in x.learned else None
+
+
 def as_numeric(x: Operand) -> Value:
     """As in R, text is parsed, but a factor gives the positions of its levels."""
-    if not isinstance(x.value, Factor):
-        return (
-            x.value if isinstance(x.value, tuple) else x.numbers() if x.is_constant else x.vector()
-        )
-    if x.value.is_text:
+    if (order := level_order(x)) is not None:
+        codes = x.factor().codes_among(order)
+        if (unseen := (codes < 0) & ~x.missing()).any():
+            raise unseen_level(x, int(unseen.argmax()), order)
+        return np.where(codes < 0, np.nan, codes + 1.0)
+    if isinstance(x.value, Factor):
         return x.value.mapped(
             [float(level) if is_number(level) else np.nan for level in x.value.levels]
         )
-    order = learned(Levels(x.expression), x)
-    codes = x.value.codes_among(order)
-    if (unseen := (codes < 0) & (x.value.codes >= 0)).any():
-        raise unseen_level(x, int(unseen.argmax()), order)
-    return np.where(codes < 0, np.nan, codes + 1.0)
+    return x.value if isinstance(x.value, tuple) else x.numbers() if x.is_constant else x.vector()
 
 
 def as_character(x: Operand) -> Factor:

@@ -46,11 +46,3 @@ class LevelCounts:
             except TypeError:  # numbers in one chunk and text in another: text it is
                 pass
         return sorted(self.counts, key=collation_key)
-
-
-def lookalikes(levels: tuple[str, ...]) -> list[list[str]]:
-    """Groups of levels that differ only in case or spaces."""
-    groups: dict[str, list[str]] = {}
-    for level in levels:
-        groups.setdefault("".join(level.casefold().split()), []).append(level)
-    return [group for group in groups.values() if len(group) > 1]

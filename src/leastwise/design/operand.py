@@ -135,12 +135,8 @@ class Operand:
             raise too_many_levels(self.expression, len(distinct))
         if ((np.abs(distinct) > LARGEST_EXACT_INTEGER) & np.isfinite(distinct)).any():
             raise self.must_be("text to serve as a factor: its numbers are too long to tell apart")
-        label: Callable[[float], str] = (
-            self.value.label if isinstance(self.value, Times) else number_label
-        )
-        codes = np.where(np.isnan(values), -1, distinct.searchsorted(values))
-        return Factor(
-            codes, [label(x) for x in distinct.tolist()], [(x,) for x in distinct.tolist()]
+        return Factor.of_numbers(
+            values, self.value.label if isinstance(self.value, Times) else None
         )
 
     def text(self) -> Factor:

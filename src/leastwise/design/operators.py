@@ -9,10 +9,10 @@ from leastwise import limits
 from leastwise.arrays import Vector
 from leastwise.data.columns import Factor, Logical, Times
 from leastwise.design.collation import collation_key
-from leastwise.design.factors import crossed
+from leastwise.design.factors import crossed, level_order
 from leastwise.design.operand import Operand, Value, elementwise
 from leastwise.design.stray_cells import is_number
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, suggestion
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": np.add,
@@ -78,32 +78,34 @@ def _logical(function: Callable[..., Any], *operands: Operand) -> Logical:
 
 
 def _compare(symbol: str, left: Operand, right: Operand) -> Logical:
-    compare = _COMPARISONS[symbol]
-    is_text = [isinstance(side.value, Factor | str) for side in (left, right)]
-    if not (all(is_text) or (any(is_text) and symbol in ("==", "!="))):
-        return _logical(
-            lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b)), left, right
-        )
+    def compare(a: Vector, b: Vector) -> Vector:
+        return np.where(np.isnan(a) | np.isnan(b), np.nan, _COMPARISONS[symbol](a, b))
+
+    has_text = any(isinstance(side.value, Factor | str) for side in (left, right))
+    is_order = symbol not in ("==", "!=")
+    has_numbers = any(
+        not (isinstance(x.value, Factor | str) or x.missing().all()) for x in (left, right)
+    )
+    if not has_text or (is_order and has_numbers):
+        return _logical(compare, left, right)
     sides = [left.text(), right.text()]
-    ranks = {label: rank for rank, label in enumerate(_common_order(symbol, left, right, sides))}
-    a, b = (side.mapped([ranks[label] for label in side.levels]) for side in sides)
-    return Logical(np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b)))
+    order = sorted({label for side in sides for label in side.levels}, key=collation_key)
+    if is_order:
+        order = _declared_order(left, right) or _declared_order(right, left) or order
+    return Logical(
+        compare(*(np.where(side.codes < 0, np.nan, side.codes_among(order)) for side in sides))
+    )
 
 
-def _common_order(symbol: str, left: Operand, right: Operand, sides: list[Factor]) -> list[str]:
-    labels = list(dict.fromkeys(label for side in sides for label in side.levels))
-    if symbol in ("==", "!="):
-        return labels
-    keys = {
-        x: key for side in sides if side.keys for x, key in zip(side.levels, side.keys, strict=True)
-    }
-    if not keys:
-        return sorted(labels, key=collation_key)
-    if len(keys) < len(labels) or all(side.keys for side in sides):
-        raise LeastwiseError(
-            f"{left.expression} {symbol} {right.expression} needs a factor and one of its declared levels."
-        )
-    return sorted(labels, key=keys.__getitem__)
+def _declared_order(x: Operand, other: Operand) -> list[str] | None:
+    """The order of a factor's levels, which must include whatever it is compared with."""
+    if (order := level_order(x)) is not None:
+        for side in (x, other):
+            if unknown := set(side.text().levels).difference(order):
+                raise LeastwiseError(
+                    f"{x.expression} has no level '{min(unknown)}'. {suggestion(min(unknown), order)}"
+                )
+    return order
 
 
 def _is_among(x: Operand, options: Operand) -> Logical:

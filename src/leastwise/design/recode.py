@@ -31,14 +31,14 @@ def shared_columns(design: Design, other: Design) -> list[int] | None:
 
 def express(design: Design, other: Design) -> Matrix | None:
     """M with `[1, X_other, y] = [1, X, y] @ M`, or None if the terms alone do not show one."""
-    spanned = {pure: term for term in reversed(design.terms) for pure in _pure_terms(term)}
+    spanned = {pure: term for term in reversed(design.terms) for pure in pure_terms(term)}
     own = {v.text: Part(variable) for v, variable in design.variables.items()}
     matrix = np.zeros((design.width + 2, other.width + 2))
     matrix[0, 0] = matrix[-1, -1] = 1
     for term in other.terms:
         mixtures = {_key(part): _mixture(own[_key(part)], part) for part in term.parts}
         droppable = [key for key, (constant, _) in mixtures.items() if constant.any()]
-        for dropped in _subsets(droppable):
+        for dropped in subsets(droppable):
             pure = term.term.members - dropped
             if pure and pure not in spanned:
                 return None
@@ -53,13 +53,13 @@ def _key(part: Part) -> str:
     return part.variable.expression.text
 
 
-def _subsets(keys: list[str]) -> Iterator[frozenset[str]]:
+def subsets(keys: list[str]) -> Iterator[frozenset[str]]:
     for size in range(len(keys) + 1):
         yield from map(frozenset, itertools.combinations(keys, size))
 
 
-def _pure_terms(term: CodedTerm) -> Iterator[frozenset[str]]:
-    for dropped in _subsets([_key(part) for part in term.parts if part.all_levels]):
+def pure_terms(term: CodedTerm) -> Iterator[frozenset[str]]:
+    for dropped in subsets([_key(part) for part in term.parts if part.all_levels]):
         yield term.term.members - dropped
 
 

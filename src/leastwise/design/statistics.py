@@ -5,13 +5,13 @@ and the caller makes a pass: `summarise` each chunk, `merge` the summaries, `fin
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices, Vector
+from leastwise.arrays import Vector
 from leastwise.data.quantiles import Sketch, ValuePass, quantiles
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand, too_many_levels

@@ -9,12 +9,12 @@ from leastwise.data.columns import Factor
 from leastwise.data.source import Source
 from leastwise.design.evaluate import evaluate
 from leastwise.design.factors import require_reference
-from leastwise.design.levels import LevelCounts, lookalikes
+from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand, too_many_levels
 from leastwise.design.recipe import Recipe, complete_rows
 from leastwise.design.statistics import UnlearnedError
 from leastwise.design.stray_cells import first_stray_cell, is_misread, stray_rows
-from leastwise.errors import LeastwiseError, listing, warn
+from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Call, Expression
 
 _BASES = ("poly", "ns", "bs", "scale")
@@ -85,13 +85,7 @@ def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: So
         raise LeastwiseError(
             f"{variable} has only one level, '{levels[0]}', in the rows used, so it cannot be a predictor."
         )
-    for group in lookalikes(tuple(levels))[:3]:
-        warn(lookalike_note(variable, group))
     return levels
-
-
-def lookalike_note(variable: Expression, group: Sequence[str]) -> str:
-    return f"The levels {listing(map(repr, group))} of {variable} differ only in case or spaces, but are fitted as different levels."
 
 
 def no_rows_error(recipe: Recipe, source: Source) -> LeastwiseError:

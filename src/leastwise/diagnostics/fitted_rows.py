@@ -122,6 +122,12 @@ class FittedRows:
         labels, values = zip(*self.map(with_labels), strict=True)
         return np.concatenate(labels), np.concatenate(values, axis=-1)
 
+    def verified_source(self) -> Source:
+        """For work that reads the source by itself. Only a source that cannot vouch for itself costs a pass."""
+        if not self.source.is_guarded:
+            self.reduce(lambda chunk: None, lambda *_: None, needs_q=False)
+        return self.source
+
     def _reading(self, columns: Sequence[str], needs_q: bool) -> tuple[list[str], int]:
         design = self.estimate.design
         every = list(dict.fromkeys([*design.recipe.columns, *columns]))

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-
-import numpy as np
+from dataclasses import replace
 
 from leastwise.display.grid import Grid, GridColumn
 from leastwise.display.numbers import (
@@ -19,6 +18,25 @@ from leastwise.display.table import Table, plain_layout
 def short_layout(table: Table) -> Grid:
     """Four digits, so that a wide table fits on one line."""
     return plain_layout(table, digits=4)
+
+
+def path_layout(table: Table) -> Grid:
+    """The steps of a search, of which the first has no change to show."""
+    grid = plain_layout(table)
+    columns = [
+        replace(c, cells=["" if cell == "NA" else cell for cell in c.cells]) for c in grid.columns
+    ]
+    return replace(grid, columns=columns)
+
+
+def estimates_layout(table: Table) -> Grid:
+    """Four digits, with p-values as in a summary."""
+    grid = short_layout(table)
+    columns = [
+        replace(column, cells=format_p_values(table[name], 3)) if name == "p_value" else column
+        for name, column in zip(table.columns, grid.columns, strict=True)
+    ]
+    return replace(grid, columns=columns)
 
 
 def coefficient_layout(table: Table, digits: int = 4) -> Grid:
@@ -44,11 +62,11 @@ def coefficient_layout(table: Table, digits: int = 4) -> Grid:
     return _starred(table, columns, p_value)
 
 
-def anova_layout(table: Table, digits: int = 5) -> Grid:
+def anova_layout(table: Table, shown: Sequence[str] = (), digits: int = 5) -> Grid:
     """Missing cells are blank, and sums of squares are rounded beside the largest."""
     columns = []
-    for name, array in table.items():
-        values = array.astype(float).tolist()
+    for name in shown or table.columns:
+        values = table[name].tolist()
         if name == "p_value":
             texts = format_p_values(values, digits - 1)
         elif name == "statistic":
@@ -59,7 +77,7 @@ def anova_layout(table: Table, digits: int = 5) -> Grid:
             texts = format_numbers(values, digits)
         cells = ["" if math.isnan(x) else text for x, text in zip(values, texts, strict=True)]
         columns.append(GridColumn(table.heading(name), cells))
-    return _starred(table, columns, np.asarray(table["p_value"]).tolist())
+    return _starred(table, columns, table["p_value"].tolist())
 
 
 def _starred(table: Table, columns: list[GridColumn], p_values: Sequence[float]) -> Grid:

@@ -47,6 +47,10 @@ def in_prose(value: float, digits: int = 3) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
+def p_in_prose(p_value: float) -> str:
+    return "p < 0.0001" if p_value < 1e-4 else f"p = {p_value:.2g}"
+
+
 def format_p_values(values: Iterable[float], digits: int, missing: str = "NA") -> list[str]:
     """R's `format.pval`: small and large values get a layout each, and tiny ones a bound."""
     p_values = [float(value) for value in values]

@@ -64,8 +64,8 @@ def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]
 
 def per_row(role: str, given: PerRow, source: Source) -> tuple[Expression | None, Source]:
     """An expression for the argument. An array becomes a column of the source, named after its role."""
-    if given is None:
-        return None, source
+    if given is None or isinstance(given, Expression):
+        return given, source
     if isinstance(given, str):
         return Name(given) if source.has(given) else parse_expression(given), source
     if not isinstance(given, Sized) or getattr(given, "ndim", 1) != 1:

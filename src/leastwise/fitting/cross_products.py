@@ -119,7 +119,9 @@ class GroupedColumns:
     def length_of(self, vector: Vector) -> float:
         total = self.written.times(vector[: len(self.written.shift)])
         for group in self.groups:
-            total += _times(vector[group.columns][group.cells], group.values)
+            total += vector[group.columns][group.cells] * (
+                1 if group.values is None else group.values
+            )
         return float(np.linalg.norm(total))
 
     def in_model(self, matrix: Matrix, errors: bool = False) -> Matrix:
@@ -155,7 +157,7 @@ def _representative(rows: ModelRows) -> Indices:
     if rows.weights is None:
         return (shares * rows.size).astype(np.intp)
     running = rows.weights.cumsum()
-    return running.searchsorted(shares * running[-1])
+    return np.asarray(running.searchsorted(shares * running[-1]))
 
 
 def _size(group: _Group) -> int:

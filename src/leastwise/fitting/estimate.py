@@ -1,7 +1,7 @@
 """A fitted model without its rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,13 +54,17 @@ class Estimate:
     triangle: Triangle
     solution: Solution
     tally: Tally
-    column_means: Mapping[str, float]  # of the data's own columns, unweighted, in the rows used
+    covariates: Mapping[str, Sequence[float]]  # where adjusted means hold each numeric column
 
     @classmethod
     def solved(
-        cls, design: Design, triangle: Triangle, tally: Tally, column_means: Mapping[str, float]
+        cls,
+        design: Design,
+        triangle: Triangle,
+        tally: Tally,
+        covariates: Mapping[str, Sequence[float]],
     ) -> "Estimate":
-        return cls(design, triangle, solve(triangle, design.formula.intercept), tally, column_means)
+        return cls(design, triangle, solve(triangle, design.formula.intercept), tally, covariates)
 
     def recoded(self, design: Design) -> "Estimate | None":
         """The fit of another design to the same rows, if this one's columns span it."""
@@ -70,7 +74,11 @@ class Estimate:
             triangle = self.triangle.combine(combinations)
         else:
             return None
-        return Estimate.solved(design, triangle, self.tally, self.column_means)
+        return Estimate.solved(design, triangle, self.tally, self.covariates)
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.design.recipe.weights is not None
 
     def by_coefficient(self, values: Matrix) -> Matrix:
         """Rows for the kept columns, among rows of NaN for the aliased ones."""

@@ -1,6 +1,6 @@
 """A model formula: a response and terms, with no data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -83,6 +83,12 @@ class Formula:
             )
         formula = _assemble(self._new_response(left), expansion)
         return formula.with_terms(formula.terms)
+
+    def with_variables(self, replacements: Mapping[Expression, Expression]) -> "Formula":
+        """The same terms, with some variables replaced wherever they stand."""
+        return self.with_terms(
+            Term(replacements.get(v, v) for v in term.variables) for term in self.terms
+        )
 
     def right_side(self) -> Expression:
         parts = [*(term.expression() for term in self.terms), *self.offsets]

@@ -1,5 +1,6 @@
 """Expressions as trees. Each knows its text as R would write it, which is also its identity."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
@@ -71,6 +72,10 @@ class Literal(Expression):
             self.text = _quoted(value, '"')
         elif isinstance(value, float):
             self.text = format_number(value, 15)
+            if (
+                math.isfinite(value) and float(self.text) != value
+            ):  # the text must parse back exactly
+                self.text = repr(value).removesuffix(".0")
         else:
             self.text = {True: "TRUE", False: "FALSE", None: "NULL"}[value]
 

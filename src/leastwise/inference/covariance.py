@@ -33,7 +33,8 @@ class Covariance:
         """Of the combinations whose orthonormal coordinates are the rows."""
         if self.meat is None:
             return self.estimate.sigma * column_norms(coordinates.T)
-        return np.sqrt(np.maximum(np.einsum("ij,ij->i", coordinates @ self.meat, coordinates), 0))
+        variances: Vector = np.einsum("ij,ij->i", coordinates @ self.meat, coordinates)
+        return np.sqrt(np.maximum(variances, 0))
 
     def between(self, coordinates: Matrix) -> Matrix:
         if self.meat is None:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from leastwise.design.levels import lookalikes
-from leastwise.design.survey import lookalike_note
+from leastwise.design.design import Design
 from leastwise.errors import listing
 from leastwise.fitting.estimate import Estimate
 from leastwise.linalg.basics import column_norms
@@ -13,7 +12,7 @@ _MOST_ALIASES = 6
 
 def summary_notes(estimate: Estimate) -> list[str]:
     design = estimate.design
-    notes = _aliases(estimate)
+    notes = alias_notes(estimate)
     if not estimate.df_residual:
         notes.append(
             "There are as many coefficients as rows, so the fit is exact and nothing can be tested."
@@ -34,15 +33,24 @@ def summary_notes(estimate: Estimate) -> list[str]:
             "With no intercept, R-squared is measured about zero and cannot be compared with that of "
             f"a model that has one. Centred about the mean, it is {estimate.centred_r_squared:.4g}."
         )
+    return notes + lookalike_levels(design)
+
+
+def lookalike_levels(design: Design) -> list[str]:
+    notes = []
     for variable in design.formula.predictors:
+        groups: dict[str, list[str]] = {}
+        for level in design.variables[variable].levels:
+            groups.setdefault("".join(level.casefold().split()), []).append(level)
         notes += [
-            lookalike_note(variable, group)
-            for group in lookalikes(design.variables[variable].levels)[:3]
-        ]
+            f"The levels {listing(map(repr, group))} of {variable} differ only in case or spaces, but are fitted as different levels."
+            for group in groups.values()
+            if len(group) > 1
+        ][:3]
     return notes
 
 
-def _aliases(estimate: Estimate) -> list[str]:
+def alias_notes(estimate: Estimate) -> list[str]:
     solution, names = estimate.solution, estimate.design.column_names
     if not len(solution.aliased):
         return []

@@ -24,13 +24,13 @@ INTERVALS = (None, "none", "confidence", "prediction")
 @dataclass(frozen=True)
 class Predicted:
     labels: Labels
-    values: Matrix  # a row for each of `Predictor.columns`
+    values: Matrix  # a row for each of `Predictions.columns`
     fault: str | None = None
     inestimable: int = 0
 
 
 @dataclass(frozen=True)
-class Predictor:
+class Predictions:
     covariance: Covariance
     interval: str | None = None
     level: float = 0.95
@@ -48,7 +48,7 @@ class Predictor:
         estimate = self.covariance.estimate
         solution = estimate.solution
         shift = solution.shift[:-1]
-        fit = (
+        fit: Vector = (
             rows.times(solution.spread(solution.shifted_coefficients[:, None]), shift)[0]
             + solution.shift[-1]
         )

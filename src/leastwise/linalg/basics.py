@@ -8,7 +8,7 @@ from leastwise.arrays import Matrix, Vector
 def r_factor(matrix: Matrix) -> Matrix:
     """The square R of a Householder QR, with rows of zeros if the matrix is short."""
     rows, width = matrix.shape
-    r = np.linalg.qr(matrix, mode="r") if matrix.size else np.empty((0, width))
+    r = np.asarray(np.linalg.qr(matrix, mode="r")) if matrix.size else np.empty((0, width))
     return r if rows >= width else np.vstack([r, np.zeros((width - len(r), width))])
 
 

@@ -38,7 +38,7 @@ class ExactProducts:
         slices = np.concatenate([first, second, rest - second])
         p = (slices @ slices.T).reshape(3, width, 3, width).swapaxes(1, 2)
         high, low = _two_sum(p[0, 0], p[0, 1] + p[1, 0])
-        small = (p[2, 2] + p[1, 2] + p[2, 1]) + (p[1, 1] + p[0, 2] + p[2, 0])
+        small = (p[2, 2] + (p[1, 2] + p[2, 1])) + (p[1, 1] + (p[0, 2] + p[2, 0]))
         return cls(*_two_sum(high, low + small))
 
     def __add__(self, other: "ExactProducts") -> "ExactProducts":

@@ -1,6 +1,5 @@
 """What a user can say outright about a file, in place of having it worked out."""
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -31,8 +30,8 @@ class ReadOptions:
             require_count("skip", self.skip)
         if self.encoding is not None:
             try:
-                codecs.decode(b"", self.encoding).encode()  # type: ignore[attr-defined]
-            except (LookupError, AttributeError, TypeError, ValueError):
+                "a".encode(self.encoding)
+            except (LookupError, TypeError, ValueError):
                 raise LeastwiseError(f"There is no encoding {self.encoding!r}.") from None
 
     @property

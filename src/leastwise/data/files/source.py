@@ -1,11 +1,8 @@
 """A path, a folder or a pattern, as a source."""
 
-import glob
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -14,6 +11,7 @@ from leastwise.arrays import Matrix
 from leastwise.data.chunk import Chunk
 from leastwise.data.files.kinds import UnclearDatesError
 from leastwise.data.files.options import ReadOptions
+from leastwise.data.files.paths import matching_files
 from leastwise.data.files.tables import SheetFile, TableFile, open_table
 from leastwise.data.frames import PolarsFrame
 from leastwise.data.source import CHUNK_ROWS, ChunkTask
@@ -24,10 +22,11 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 # Text is slow to parse, so parsed columns up to this size are kept for the next pass.
 KEPT_BYTES = 2**27
-_TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 
 
 class FileSource(StreamSource):
+    is_guarded = True
+
     def __init__(
         self, paths: PathLike | Sequence[PathLike], options: ReadOptions, name: str | None = None
     ) -> None:
@@ -42,21 +41,21 @@ class FileSource(StreamSource):
         self._kept: tuple[set[str], list[Batch]] = (set(), [])
 
     def schema(self, columns: Sequence[str]) -> Chunk:
-        self._require_unchanged()
-        return PolarsFrame(self._first.empty(columns)).chunk(columns, slice(0, 0))
+        self.require_unchanged()
+        return _Piece(self._first, self._first).schema(columns)
 
     def batches(self, columns: Sequence[str], rows: int) -> Iterator[Batch]:
-        self._require_unchanged()
+        self.require_unchanged()
         if self._kept[0].issuperset(columns):
             yield from self._kept[1]
             return
         kept: list[Batch] = []
-        room = -1 if self.is_typed else KEPT_BYTES
+        room: float = -1 if self.is_typed else KEPT_BYTES
         for batch in self._read(columns, rows):
             room -= batch.frame.estimated_size() + 8 * batch.frame.height
             kept = [*kept, batch] if room >= 0 else []
             yield batch
-        self._require_unchanged()
+        self.require_unchanged()
         if kept:
             self._kept = (set(columns), kept)
 
@@ -86,18 +85,24 @@ class FileSource(StreamSource):
     ) -> Any:
         return PolarsFrame(self.whole()).with_columns(self._collected(added, task, columns, rows))
 
+    def pieces(self, most_rows: int) -> list[StreamSource]:
+        """Parts that can be read apart, in order: each text file, and runs of rows of a Parquet file."""
+        return [
+            _Piece(table, self._first)
+            for number in range(len(self.paths))
+            for table in self._table(number).split(most_rows)
+        ]
+
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_kept": (set(), [])}
 
     def _read(self, columns: Sequence[str], rows: int) -> Iterator[Batch]:
         for number in range(len(self.paths)):
-            table = self._open(number) if number else self._first
-            if absent := set(columns).difference(table.names):
-                raise LeastwiseError(
-                    f"{self._shown[number]} has no column '{min(absent)}', which {self._shown[0]} has."
-                )
-            for batch in table.batches(columns, rows, like=self._first):
+            for batch in _Piece(self._table(number), self._first).batches(columns, rows):
                 yield replace(batch, done=(number + (batch.done or 0)) / len(self.paths))
+
+    def _table(self, number: int) -> TableFile:
+        return self._open(number) if number else self._first
 
     def _open(self, number: int) -> TableFile:
         return open_table(self.paths[number], self._shown[number], self._options)
@@ -106,50 +111,25 @@ class FileSource(StreamSource):
         stats = (path.stat() if path.exists() else None for path in self.paths)
         return [stat and (stat.st_size, stat.st_mtime_ns) for stat in stats]
 
-    def _require_unchanged(self) -> None:
+    def require_unchanged(self) -> None:
         for name, then, now in zip(self._shown, self._stamps, self._current_stamps(), strict=True):
             if then != now:
                 what = "changed" if now else "been moved or deleted"
                 raise LeastwiseError(f"{name} has {what} since the model was fitted. Fit it again.")
 
 
-def matching_files(pattern: PathLike) -> list[Path]:
-    """A name that exists is taken as it stands, even if it holds `[` or `*`."""
-    text = os.fspath(pattern)
-    if "://" in text:
-        raise LeastwiseError(
-            f"Only local files can be read. Download {text}, or read it with pandas or Polars."
-        )
-    with reading(text[:200]):
-        path = Path(os.path.expanduser(text))  # noqa: PTH111
-        if path.is_file():
-            return [path]
-        if text and path.is_dir():
-            visible = [
-                f
-                for f in path.rglob("*")
-                if not any(part[0] in "._" for part in f.relative_to(path).parts)
-            ]
-            files = [f for f in visible if f.suffix.lower() == ".parquet"]
-            files = files or [f for f in visible if f.name.lower().endswith(_TABLE_SUFFIXES)]
-        elif text and path.exists():
+class _Piece(StreamSource):
+    """One file of several, read as the first one is."""
+
+    def __init__(self, table: TableFile, first: TableFile) -> None:
+        self.table, self.first, self.names = table, first, first.names
+
+    def schema(self, columns: Sequence[str]) -> Chunk:
+        return PolarsFrame(self.first.empty(columns)).chunk(columns, slice(0, 0))
+
+    def batches(self, columns: Sequence[str], rows: int) -> Iterator[Batch]:
+        if absent := set(columns).difference(self.table.names):
             raise LeastwiseError(
-                f"{text} is a pipe or a device, and the data must be read more than once. Save it first."
+                f"{self.table.name} has no column '{min(absent)}', which {self.first.name} has."
             )
-        else:
-            literal_brackets = str(path).replace("[", "[[]")
-            found = glob.glob(literal_brackets, recursive=True) or glob.glob(
-                str(path), recursive=True
-            )  # noqa: PTH207
-            files = list(map(Path, found))
-        files = [file for file in files if file.is_file()]
-    if not files:
-        raise LeastwiseError(
-            f"{text} holds no Parquet or CSV files."
-            if text and path.is_dir()
-            else f"There is no file '{text[:200]}'."
-        )
-    return sorted(
-        files,
-        key=lambda file: [int(x) if x.isdecimal() else x for x in re.split(r"(\d+)", str(file))],
-    )
+        return self.table.batches(columns, rows, like=self.first)

@@ -22,6 +22,7 @@ from leastwise.errors import LeastwiseError
 
 
 class TableFile(ABC):
+    name: str
     names: list[str]
 
     @abstractmethod
@@ -32,13 +33,16 @@ class TableFile(ABC):
     def batches(self, columns: Sequence[str], rows: int, like: "TableFile") -> Iterator[Batch]:
         """`like` is the first of several files, whose text columns are text in all."""
 
+    def split(self, most_rows: int) -> list["TableFile"]:
+        return [self]
+
 
 def open_table(path: Path, name: str, options: ReadOptions) -> TableFile:
     with reading(name):
         with path.open("rb") as file:
             signature = file.read(4)
         if signature == b"PAR1" or path.suffix.lower() == ".parquet":
-            return ParquetFile(path, name)
+            return ParquetFile(pl.scan_parquet(path, glob=False, hive_partitioning=True), name)
         if signature == b"\xd0\xcf\x11\xe0":
             raise LeastwiseError(
                 f"{name} is an old or password-protected Excel file. Save it as xlsx or CSV."
@@ -51,26 +55,34 @@ def open_table(path: Path, name: str, options: ReadOptions) -> TableFile:
 
 
 class ParquetFile(TableFile):
-    def __init__(self, path: Path, name: str) -> None:
-        self._source = LazySource(pl.scan_parquet(path, glob=False, hive_partitioning=True), name)
-        self.names = self._source.names
+    def __init__(self, query: pl.LazyFrame, name: str, start: int = 0) -> None:
+        self._source, self._start = LazySource(query, name), start
+        self.name, self.names = name, self._source.names
 
     def empty(self, columns: Sequence[str]) -> pl.DataFrame:
         return self._source.empty.frame
 
     def batches(self, columns: Sequence[str], rows: int, like: TableFile) -> Iterator[Batch]:
-        total, start = self._source.count(), 0
+        total, read = self._source.count(), 0
         for batch in self._source.batches(columns, rows):
-            place = partial(self._place, start + 1)
-            start += batch.frame.height
-            yield replace(batch, place=None if like is self else place, done=start / max(total, 1))
+            place = None if like.name == self.name else partial(self._place, self._start + read + 1)
+            read += batch.frame.height
+            yield replace(batch, place=place, done=read / max(total, 1))
+
+    def split(self, most_rows: int) -> list[TableFile]:
+        starts = range(0, self._source.count() or 1, most_rows)
+        return [
+            ParquetFile(self._source.query.slice(start, most_rows), self.name, start)
+            for start in starts
+        ]
 
     def _place(self, first: int, row: int) -> str:
-        return f"row {first + row} of {self._source.description}"
+        return f"row {first + row} of {self.name}"
 
 
 class SheetFile(TableFile):
     def __init__(self, sheet: Sheet, options: ReadOptions) -> None:
+        self.name = sheet.name
         self.sheet, self.header = sheet, find_header(sheet, options)
         self._positions = dict(self.header.columns)
         self.names = [name for name, _ in self.header.columns if name != LABEL_COLUMN]
@@ -86,7 +98,7 @@ class SheetFile(TableFile):
         return self._readers[name]
 
     def empty(self, columns: Sequence[str]) -> pl.DataFrame:
-        require_distinct(self.names, columns, self.sheet.name)
+        require_distinct(self.names, columns, self.name)
         unsettled = [name for name in columns if not self.reader(name).dtype]
         for _ in self.batches(unsettled, 0, self) if unsettled else ():  # the head cannot tell
             if all(self.reader(name).dtype for name in unsettled):
@@ -96,7 +108,7 @@ class SheetFile(TableFile):
         )
 
     def batches(self, columns: Sequence[str], rows: int, like: TableFile) -> Iterator[Batch]:
-        require_distinct(self.names, columns, self.sheet.name)
+        require_distinct(self.names, columns, self.name)
         readers = [self.reader(name) for name in columns]
         for reader in readers:
             if isinstance(like, SheetFile) and like.reader(reader.name).kind == "text":
@@ -111,7 +123,7 @@ class SheetFile(TableFile):
             *([self._positions[name] for name in names] for names in (wanted, numeric)),
         )
         watch, last_line = TotalsWatch(), 0
-        with reading(self.sheet.name):
+        with reading(self.name):
             for cells in self.sheet.cells(request):
                 batch = self._typed(cells, wanted)
                 watch.see(batch.frame, cells.last_row)
@@ -136,9 +148,7 @@ class SheetFile(TableFile):
             else self.reader(name).read(text, place)
             for name, text in texts.items()
         }
-        return Batch(
-            pl.DataFrame([column.alias(name) for name, column in typed.items()]), place, cells.done
-        )
+        return Batch(pl.DataFrame(typed), place, cells.done)
 
     def _refuse_totals(self, watch: TotalsWatch, line: int) -> None:
         if watch.found(

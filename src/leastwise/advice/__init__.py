@@ -1,0 +1,1 @@
+"""What is wrong with a model, in plain words, and what to try."""

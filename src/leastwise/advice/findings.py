@@ -1,0 +1,123 @@
+"""The result of `check`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from leastwise.display.escape import as_html
+from leastwise.display.prose import Printable, html_lines, wrapped
+from leastwise.display.table import Table
+from leastwise.errors import plural, visible
+
+TITLES = {
+    "nonlinearity": "The relation is not the shape that the formula assumes",
+    "heteroscedasticity": "The spread of the errors is not constant",
+    "non_normality": "The errors are not normal",
+    "autocorrelation": "Neighbouring rows have related errors",
+    "outlier": "Outlying response",
+    "high_leverage": "Unusual predictor values",
+    "influence": "The fit depends on very few rows",
+    "collinearity": "Predictors overlap",
+}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A formula that was fitted, and what became of the problem."""
+
+    formula: str
+    outcome: str
+
+
+@dataclass(frozen=True, repr=False)
+class Finding(Printable):
+    """One thing that is wrong with a model.
+
+    Attributes:
+        kind: `nonlinearity`, `heteroscedasticity`, `non_normality`, `autocorrelation`, `outlier`,
+            `high_leverage`, `influence` or `collinearity`.
+        message: The evidence, and what it does to the conclusions.
+        rows: The labels of the rows involved.
+        terms: The terms involved.
+    """
+
+    kind: str
+    message: str
+    advice: str
+    offers: Sequence[Offer] = ()
+    rows: list[str] = field(default_factory=list)
+    terms: list[str] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.kind]
+
+    @property
+    def formulas(self) -> list[str]:
+        """Formulas that were fitted and reduced the problem, ready for `lm` or `update`."""
+        return [offer.formula for offer in self.offers]
+
+    @property
+    def remedy(self) -> str:
+        """What to try, with any formulas."""
+        return " ".join(
+            [*(f"Try {offer.formula} ({offer.outcome})." for offer in self.offers), self.advice]
+        )
+
+    def __str__(self) -> str:
+        lines = [f"{self.title} [{self.kind}]", wrapped(self.message, "   ", "   ")]
+        for offer in self.offers:  # on a line of its own, so that it can be pasted
+            lines += [
+                f"   Try:  {visible(offer.formula)}",
+                wrapped(f"({offer.outcome})", " " * 9, " " * 10),
+            ]
+        return "\n".join([*lines, wrapped(self.advice, "   ", "   ")])
+
+    def _repr_html_(self) -> str:
+        offers = "".join(
+            f"<p>Try <code>{as_html(offer.formula)}</code> ({as_html(offer.outcome)}).</p>\n"
+            for offer in self.offers
+        )
+        return f"<p><b>{self.title}</b></p>\n{html_lines([self.message])}{offers}{html_lines([self.advice])}"
+
+
+@dataclass(frozen=True, repr=False)
+class Check(Printable):
+    """What `check` found.
+
+    Attributes:
+        findings: The problems, causes first.
+        tests: The `statistic` and `p_value` of `breusch_pagan`, `durbin_watson`, `reset`,
+            `shapiro_wilk` and `outlier` (Bonferroni), for the model as fitted.
+        possible_outliers: Rows with a studentized residual beyond ±3, largest first.
+        notes: What else to know, and what could not be checked.
+    """
+
+    formula: str
+    findings: list[Finding]
+    tests: Table
+    possible_outliers: list[str]
+    notes: list[str]
+    was_checked: bool = True
+
+    @property
+    def verdict(self) -> str:
+        if self.findings:
+            return f"{plural(len(self.findings), 'problem')} found."
+        if not self.was_checked:
+            return "The residuals could not be checked."
+        return "No problems found."
+
+    def __str__(self) -> str:
+        numbered = [f"{number}. {finding}" for number, finding in enumerate(self.findings, 1)]
+        return "\n\n".join(
+            [
+                f"Check of {visible(self.formula)}\n{self.verdict}",
+                *numbered,
+                *map(wrapped, self.notes),
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        items = "".join(f"<li>{finding._repr_html_()}</li>\n" for finding in self.findings)
+        notes = "".join(html_lines([note], small=True) for note in self.notes)
+        return f"<div><p>Check of <code>{as_html(self.formula)}</code>: {self.verdict}</p>\n<ol>{items}</ol>\n{notes}</div>"

@@ -1,0 +1,98 @@
+"""Undoing the transformation of a response, to speak in the data's own units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Matrix
+from leastwise.data.chunk import Chunk
+from leastwise.design.evaluate import evaluate
+from leastwise.design.recipe import Recipe
+from leastwise.formula.syntax import Call, Chain, Expression, Group, Name, Unary
+
+_Step = Callable[[Any], Any]
+
+LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0, "log1p": np.e}
+_INVERSES: dict[str, _Step] = {
+    "I": np.positive,
+    "log": np.exp,
+    "log2": np.exp2,
+    "log10": lambda z: 10**z,
+    "log1p": np.expm1,
+    "exp": np.log,
+    "sqrt": lambda z: np.maximum(z, 0) ** 2,
+}
+
+
+@dataclass(frozen=True)
+class Inverse:
+    column: str
+    steps: list[_Step]
+
+    def __call__(self, values: Matrix) -> Matrix:
+        with np.errstate(all="ignore"):
+            for step in self.steps:
+                values = step(values)
+        return values
+
+
+def inverse_of(recipe: Recipe) -> Inverse | None:
+    """None unless the response is one column under monotone functions. Powers assume it is positive."""
+    node, steps = recipe.formula.response, []
+    while node is not None and not isinstance(node, Name):
+        peeled = _peel(node, recipe)
+        if peeled is None:
+            return None
+        node, step = peeled
+        steps.append(step)
+    return Inverse(node.name, steps) if node else None
+
+
+def log_base(expression: Expression | None) -> float | None:
+    """The base, if this is the logarithm of something."""
+    if not (isinstance(expression, Call) and expression.function in LOG_BASES):
+        return None
+    if len(expression.children) == 1:
+        return LOG_BASES[expression.function]
+    base = expression.children[1]
+    return None if base.names() else evaluate([base], Chunk({}, 0), {})[0].number()
+
+
+def _peel(node: Expression, recipe: Recipe) -> tuple[Expression, _Step] | None:
+    """The inside of the outermost operation, and that operation's inverse."""
+    match node:
+        case Group() | Unary(operator="+"):
+            return node.children[0], np.positive
+        case Unary(operator="-"):
+            return node.operand, np.negative
+        case Call(children=(inner,)) if node.function in _INVERSES:
+            return inner, _INVERSES[node.function]
+        case Call() if base := log_base(node):
+            return node.children[0], lambda z: base**z
+        case Chain():
+            *first, right = node.children
+            left = Chain(first, node.operators[:-1]) if len(first) > 1 else first[0]
+            is_column = [bool(recipe.columns_of([side])) for side in (left, right)]
+            if sum(is_column) == 1:
+                inner, constant = (left, right) if is_column[0] else (right, left)
+                step = _undo(
+                    node.operators[-1],
+                    evaluate([constant], Chunk({}, 0), {})[0].number(),
+                    is_column[0],
+                )
+                return (inner, step) if step else None
+    return None
+
+
+def _undo(symbol: str, c: float, column_first: bool) -> _Step | None:
+    def root(z: Matrix) -> Matrix:
+        return np.asarray(np.maximum(z, 0) ** (1 / c))
+
+    steps: dict[str, _Step] = {"+": lambda z: z - c, "*": lambda z: z / c}
+    if column_first:
+        steps |= {"-": lambda z: z + c, "/": lambda z: z * c, "^": root}
+    else:  # past zero, a reciprocal has run off to infinity
+        steps |= {"-": lambda z: c - z, "/": lambda z: c / np.maximum(z, 0)}
+    return steps.get(symbol)

@@ -1,0 +1,115 @@
+"""The profile likelihood of a power of the response (Box and Cox, 1964)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Matrix, Vector
+from leastwise.diagnostics.fitted_rows import FittedChunk, FittedRows
+from leastwise.errors import LeastwiseError, require_probability
+from leastwise.formula.parser import parse_expression
+from leastwise.formula.syntax import Call, Expression, Name
+from leastwise.inference.distributions import chi_squared_quantile
+
+WIDEST = 3.0
+_FAMILIAR = {
+    1: "{}",
+    0: "log({})",
+    0.5: "sqrt({})",
+    -1: "I(1/{})",
+    2: "I({}^2)",
+    -0.5: "I(1/sqrt({}))",
+    1 / 3: "I({}^(1/3))",
+}
+
+
+@dataclass(frozen=True)
+class Profile:
+    powers: Vector
+    log_likelihoods: Vector
+    power: float
+    interval: tuple[float, float]
+    level: float
+    cutoff: float  # the log likelihood at the ends of the interval
+
+    @property
+    def rounded(self) -> float:
+        """A familiar power inside the interval if there is one, and else the estimate to one decimal."""
+        low, high = self.interval
+        near = [p for p in _FAMILIAR if low <= p <= high or abs(p - self.power) < 0.1]
+        return near[0] if near else round(self.power, 1)
+
+
+def powered(response: Expression, power: float) -> Expression:
+    text = response.text if isinstance(response, Name | Call) else f"({response})"
+    return parse_expression(_FAMILIAR.get(power, f"I({{}}^{power:g})").replace("{}", text))
+
+
+def profile(rows: FittedRows, level: float = 0.95) -> Profile:
+    """Two passes: a coarse grid of powers, then a fine one about the best."""
+    from scipy.interpolate import CubicSpline
+
+    require_probability("level", level)
+    estimate = rows.estimate
+    if estimate.design.formula.offsets or not estimate.rss:
+        raise LeastwiseError("Box-Cox needs a model that has no offset and does not fit exactly.")
+    coarse = np.linspace(-WIDEST, WIDEST, 31)
+    first = _scaled_rss(rows, coarse)
+    fine = np.clip(coarse[first.argmin()] + np.linspace(-0.2, 0.2, 21), -WIDEST, WIDEST)
+    grid, places = np.unique(np.append(coarse, fine).round(9), return_index=True)
+    rss = np.append(first, _scaled_rss(rows, fine))[places]
+    # Near its minimum the RSS is almost a parabola; far from it, its logarithm is almost a line.
+    near, far = CubicSpline(grid, rss), CubicSpline(grid, np.log(rss))
+    powers = np.unique(
+        np.append(np.linspace(-WIDEST, WIDEST, 6001), np.linspace(fine[0], fine[-1], 40_001))
+    )
+    is_near = (fine[0] <= powers) & (powers <= fine[-1])
+    log_rss = np.where(is_near, np.log(np.maximum(near(powers), 1e-14 * first.min())), far(powers))
+    likelihood = estimate.log_likelihood - estimate.nobs / 2 * (log_rss - np.log(estimate.rss))
+    cutoff = likelihood.max() - chi_squared_quantile(level, 1) / 2
+    inside = powers[likelihood >= cutoff]
+    return Profile(
+        powers,
+        likelihood,
+        float(powers[likelihood.argmax()]),
+        (float(inside[0]), float(inside[-1])),
+        level,
+        float(cutoff),
+    )
+
+
+def _scaled_rss(rows: FittedRows, powers: Vector) -> Vector:
+    """The RSS of (y^λ − 1)/λ, divided by the Jacobian so that all powers are comparable."""
+    estimate = rows.estimate
+    unit = (
+        abs(estimate.triangle.means[-1]) or 1.0
+    )  # powers of y / unit neither overflow nor flatten
+    constant = (
+        np.zeros(len(powers))
+        if estimate.design.formula.intercept
+        else -_box_cox(-np.log([unit]), powers)[:, 0]
+    )
+
+    def sums(chunk: FittedChunk) -> tuple[Matrix, Vector, float]:
+        response = chunk.rows.target
+        if (response <= 0).any():
+            row = int((response <= 0).argmax())
+            raise LeastwiseError(
+                f"Box-Cox needs a positive response, but {estimate.design.formula.response} is "
+                f"{response[row]:g} in {chunk.rows.chunk.name_row(row)}."
+            )
+        logs = np.log(response / unit)
+        z = chunk.weighted(_box_cox(logs, powers) + constant[:, None])
+        return z @ chunk.q.T, np.einsum("ij,ij->i", z, z), float(logs[chunk.counted].sum())
+
+    effects, squares, log_sum = rows.reduce(
+        sums, lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2])
+    )
+    rss = np.maximum(squares - np.square(effects).sum(axis=1), 1e-15 * squares)
+    return np.asarray(unit**2 * rss * np.exp(-2 * (powers - 1) * log_sum / estimate.nobs))
+
+
+def _box_cox(logs: Vector, powers: Vector) -> Matrix:
+    return np.array(
+        [np.expm1(power * logs) / power if abs(power) > 1e-9 else logs for power in powers]
+    )

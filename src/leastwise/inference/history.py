@@ -1,0 +1,42 @@
+"""What a model remembers besides its estimate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leastwise.display.layouts import path_layout
+from leastwise.display.table import Table
+from leastwise.inference.summary import ResidualSummary
+
+_HEADINGS = {
+    "df": "Df",
+    "df_residual": "Resid. Df",
+    "rss": "RSS",
+    "p_value": "Pr(>F)",
+    "aic": "AIC",
+    "bic": "BIC",
+    "adj_r_squared": "Adj. R2",
+}
+
+
+@dataclass(frozen=True)
+class History:
+    chosen_by: str | None = None  # the search that chose the terms
+    steps: Table | None = None
+    residuals: ResidualSummary | None = None  # kept by a saved model, which has no rows
+
+    @property
+    def notes(self) -> list[str]:
+        if self.chosen_by is None:
+            return []
+        return [
+            f"These terms were chosen by {self.chosen_by} on the same data. The p-values and intervals "
+            "ignore that search, so they overstate the evidence."
+        ]
+
+
+def steps_table(moves: Sequence[str], columns: Mapping[str, ArrayLike]) -> Table:
+    floats = {name: np.array(values, float) for name, values in columns.items()}
+    return Table(moves, floats, headings=_HEADINGS, layout=path_layout)

@@ -1,0 +1,97 @@
+"""What adding or dropping columns does to the residual sum of squares, from the triangle alone."""
+
+from collections.abc import Iterable, Set
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.arrays import Matrix, Vector
+from leastwise.linalg.basics import invert_upper, r_factor
+from leastwise.linalg.rank import echelon
+from leastwise.linalg.triangle import Triangle
+
+_CLEARLY_INDEPENDENT = 1e6  # times a column's noise
+
+
+class Change(NamedTuple):
+    """From one model to another."""
+
+    rss: float
+    rank: int
+
+
+class Submodel:
+    """The regression on some columns of a triangle. Column 0, the constant, is the intercept."""
+
+    def __init__(
+        self, triangle: Triangle, columns: Iterable[int], noise: Vector | None = None
+    ) -> None:
+        self.triangle, self.columns = triangle, frozenset(columns)
+        self._noise = triangle.noise() if noise is None else noise
+        chosen = sorted(self.columns)
+        order = chosen + [j for j in range(len(triangle.r)) if j not in self.columns]
+        r = triangle.r if 0 in self.columns else triangle.shifted_by(0.0)
+        form = echelon(r_factor(r[:, order]), self._noise[order], len(chosen), triangle.count)
+        self.rank = len(form.kept)
+        self._place = {column: place for place, column in enumerate(order)}
+        self._fitted, self._left_over = form.r[: self.rank], form.r[self.rank :]
+        residuals = self._left_over[:, -1]
+        rss = float(residuals @ residuals)
+        self.rss = rss if rss**0.5 > self._noise[-1] and self.rank < triangle.count else 0.0
+
+    def of(self, columns: Iterable[int]) -> "Submodel":
+        return Submodel(self.triangle, columns, self._noise)
+
+    def change_to(self, columns: Set[int]) -> Change:
+        """Computed directly where it can be, since a difference of sums of squares loses digits."""
+        dropped, added = self.columns - columns, columns - self.columns
+        change = None
+        if dropped and not added and self.rank == len(self.columns) and 0 not in dropped:
+            change = Change(
+                self._squares_along(self.inverse[self._places(dropped)], self.effects),
+                -len(dropped),
+            )
+        elif added and not dropped and 0 not in added:
+            change = self._adding(sorted(added))
+        if change is None:
+            other = self.of(columns)
+            change = Change(
+                other.rss - self.rss if other.rank != self.rank or (added and dropped) else 0.0,
+                other.rank - self.rank,
+            )
+        return change
+
+    @cached_property
+    def inverse(self) -> Matrix:
+        """R⁻¹ of the columns in ascending order, which must be independent."""
+        return invert_upper(self._fitted[:, : self.rank])
+
+    @property
+    def effects(self) -> Vector:
+        return self._fitted[:, -1]
+
+    def _adding(self, added: list[int]) -> Change | None:
+        block = self._left_over[:, self._places(added)]
+        if self.rank + len(added) >= self.triangle.count or len(block) < len(added):
+            return None
+        remainders = (
+            np.linalg.norm(block) if len(added) == 1 else np.abs(r_factor(block).diagonal())
+        )
+        if not (remainders > _CLEARLY_INDEPENDENT * self._noise[added]).all():
+            return None
+        return Change(
+            -min(self._squares_along(block.T, self._left_over[:, -1]), self.rss), len(added)
+        )
+
+    def _places(self, columns: Iterable[int]) -> list[int]:
+        return [self._place[column] for column in columns]
+
+    @staticmethod
+    def _squares_along(directions: Matrix, vector: Vector) -> float:
+        """The squared length of the vector's projection on the span of the rows."""
+        if len(directions) == 1:
+            (direction,) = directions
+            return float((direction @ vector) ** 2 / (direction @ direction))
+        projection = vector @ np.linalg.qr(directions.T).Q
+        return float(projection @ projection)

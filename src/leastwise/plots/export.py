@@ -1,0 +1,32 @@
+"""Figures as files and as pictures inside a page."""
+
+import base64
+import io
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from leastwise.data.files.writing import replacing
+from leastwise.errors import require_choice
+
+
+def use_no_window() -> None:
+    matplotlib.use("agg")
+
+
+def save_figure(figure: Figure, path: Path, inputs: Iterable[Path]) -> None:
+    require_choice("The suffix of a picture", path.suffix.lower(), [".png", ".svg", ".pdf", ".jpg"])
+    with replacing(path, inputs) as scratch:
+        figure.savefig(scratch, dpi=130, format=path.suffix.lower()[1:])
+
+
+def as_data_uri(draw: Callable[[Axes], object], size: tuple[float, float] = (4.4, 3.5)) -> str:
+    """One panel, drawn away from pyplot so that no window or notebook shows it."""
+    figure = Figure(figsize=size, layout="constrained")
+    draw(figure.add_subplot())
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=160, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

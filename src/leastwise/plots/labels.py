@@ -1,0 +1,85 @@
+"""Row labels that keep clear of one another and of the edges, at whatever size the figure is drawn."""
+
+import itertools
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.text import Annotation
+from matplotlib.transforms import Bbox
+
+from leastwise.arrays import Indices, Labels, Matrix, Vector
+from leastwise.plots.canvas import GREY, short
+
+_SIDES = [(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)]
+_GAPS = [4.5, 13, 24, 36]  # in points
+_POINTS_AVOIDED = 2_000
+
+
+def most_extreme(sizes: Vector, count: int = 3) -> Indices:
+    order = np.argsort(-sizes, kind="stable")[:count]
+    return order[np.isfinite(sizes[order])]
+
+
+def label_points(ax: Axes, x: Vector, y: Vector, labels: Labels, rows: Indices) -> None:
+    leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "shrinkA": 0, "shrinkB": 2}
+    texts = [
+        ax.annotate(
+            short(labels[row], 28),
+            (x[row], y[row]),
+            (0, 0),
+            textcoords="offset points",
+            fontsize="small",
+            ha="center",
+            va="center",
+            arrowprops=leader,
+            bbox={"pad": 0, "visible": False},
+            in_layout=False,
+            zorder=5,
+        )
+        for row in rows
+        if np.isfinite(x[row]) and np.isfinite(y[row])
+    ]
+    others = np.append(rows, np.arange(0, len(x), 1 + len(x) // _POINTS_AVOIDED))
+    ax.add_artist(_Placer(ax, texts, np.column_stack([x[others], y[others]])))
+
+
+class _Placer(Artist):
+    """Draws nothing. It comes before the labels, and so can move them once the layout is final."""
+
+    def __init__(self, ax: Axes, texts: list[Annotation], points: Matrix) -> None:
+        super().__init__()
+        self.ax, self.texts, self.points = ax, texts, points
+        self.set(zorder=0, in_layout=False)
+
+    def draw(self, renderer: RendererBase) -> None:
+        scale = self.ax.figure.dpi / 72
+        points = self.ax.transData.transform(self.points)
+        legend = self.ax.get_legend()
+        taken = [legend.get_window_extent(renderer)] if legend else []
+        for text in self.texts:
+            anchor = self.ax.transData.transform(text.xy)
+            width, height, _ = renderer.get_text_width_height_descent(
+                text.get_text(), text.get_fontproperties(), False
+            )
+            half = np.array([width, max(height, 8 * scale)]) / 2 + 0.5 * scale
+            options = []
+            for gap, side in itertools.product(_GAPS, np.array(_SIDES)):
+                offset = side * (half + gap * scale / np.hypot(*side))
+                box = Bbox([anchor + offset - half, anchor + offset + half])
+                options.append((self._cost(box, taken, points) + gap / 6, gap, offset, box))
+            _, gap, offset, box = min(options, key=lambda option: option[0])
+            text.set_position(tuple(offset / scale))
+            if text.arrow_patch:
+                text.arrow_patch.set_visible(gap > _GAPS[0])
+            taken.append(box)
+
+    def _cost(self, box: Bbox, taken: list[Bbox], points: Matrix) -> float:
+        frame = self.ax.bbox
+        is_clipped = not (frame.contains(*box.p0) and frame.contains(*box.p1))
+        return (
+            1000 * is_clipped
+            + 100 * box.count_overlaps(taken)
+            + min(2 * box.padded(2).count_contains(points), 12)
+        )

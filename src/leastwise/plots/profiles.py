@@ -1,0 +1,56 @@
+"""Criteria along a path: the Box-Cox likelihood, and the best subsets by size."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from leastwise.diagnostics.boxcox import Profile
+from leastwise.display.table import Table
+from leastwise.plots.canvas import BLUE, GUIDE, VERMILION, AxesArgument, caption, name_axes, panels
+
+
+def plot_boxcox(profile: Profile, ax: AxesArgument, style: Mapping[str, Any]) -> Figure:
+    figure, (axes,) = panels(1, ax)
+    low, high = profile.interval
+    reach = max(high - low, 0.25)
+    shown = (min(low - reach, -0.25) <= profile.powers) & (
+        profile.powers <= max(high + reach, 1.25)
+    )
+    axes.plot(profile.powers[shown], profile.log_likelihoods[shown], **{"color": BLUE, **style})
+    axes.axhline(profile.cutoff, linestyle=":", **GUIDE)
+    axes.axvspan(
+        low,
+        high,
+        color=VERMILION,
+        alpha=0.15,
+        linewidth=0,
+        label=f"{100 * profile.level:g}% interval: {low:.2f} to {high:.2f}",
+    )
+    axes.axvline(
+        profile.power, color=VERMILION, linewidth=1.2, label=f"Best power: {profile.power:.2f}"
+    )
+    axes.legend(fontsize="small", edgecolor="none")
+    name_axes(axes, "Power λ (0 is the log, 1 is no change)", "Log likelihood", "Box-Cox Profile")
+    return figure
+
+
+def plot_subsets(table: Table, ax: AxesArgument, style: Mapping[str, Any]) -> Figure:
+    figure, axes = panels(3, ax)
+    sizes = np.arange(1, len(table) + 1)
+    criteria = (("cp", "Mallows' Cp", 1), ("bic", "BIC", 1), ("adj_r_squared", "Adjusted R²", -1))
+    for each, (column, name, sign) in zip(axes, criteria, strict=True):
+        values = table[column]
+        best = int(np.nan_to_num(sign * values, nan=np.inf).argmin())
+        each.plot(sizes, values, **{"color": BLUE, "marker": "o", "markersize": 4, **style})
+        each.plot(
+            sizes[best], values[best], "o", markersize=11, markerfacecolor="none", color=VERMILION
+        )
+        each.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        name_axes(each, "Number of terms", name, f"{name}: best at {sizes[best]}")
+    caption(
+        figure, ax, ["Each point is the model of that size with the least residual sum of squares."]
+    )
+    return figure

@@ -1,0 +1,303 @@
+"""Plots of residuals and influence: R's six panels, and four more."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from leastwise.arrays import Vector
+from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER
+from leastwise.diagnostics.cases import Cases
+from leastwise.diagnostics.predictors import Predictor, predictors_of
+from leastwise.errors import LeastwiseError, require_choice
+from leastwise.inference.distributions import normal_quantile
+from leastwise.plots.canvas import (
+    BLUE,
+    GUIDE,
+    VERMILION,
+    AxesArgument,
+    caption,
+    name_axes,
+    name_levels,
+    panels,
+)
+from leastwise.plots.labels import label_points, most_extreme
+from leastwise.plots.marks import Pen, jitter
+
+Panel: TypeAlias = Callable[[Axes, Cases, Pen], None]
+Which: TypeAlias = int | str | Sequence[int | str]
+
+_MOST_STEMS = 2_000
+_STANDARDIZED = "Standardized residuals"
+
+
+def plot_residuals(
+    cases: Cases, which: Which, ax: AxesArgument, style: Mapping[str, Any]
+) -> Figure:
+    if not cases.estimate.rss:
+        raise LeastwiseError("The model fits exactly, so there are no residuals to plot.")
+    chosen = chosen_panels(cases, which)
+    figure, axes = panels(len(chosen), ax)
+    pen = Pen.of(cases, style)
+    for panel, each in zip(chosen, axes, strict=True):
+        each.margins(0.06, 0.09)
+        with np.errstate(all="ignore"):
+            panel(each, cases, pen)
+    sentences = [f"{cases.estimate.design.formula}"[:150] + "."]
+    if set(chosen) & set(NUMBERED):
+        sentences.append(
+            "The three most extreme rows are always labelled, and need not be outliers."
+        )
+    if exact := int((cases.rows.hat == 1).sum()):
+        sentences.append(f"Rows of leverage 1 ({exact}) have no standardized residual.")
+    caption(figure, ax, sentences, pen.approximations())
+    return figure
+
+
+def chosen_panels(cases: Cases, which: Which) -> list[Panel]:
+    chosen: list[Panel] = []
+    names: Any = which if isinstance(which, list | tuple | range | np.ndarray) else [which]
+    for name in names:
+        require_choice("which", name, [*range(1, 7), *NAMED, "predictors"])
+        if name == "predictors":
+            chosen += [partial(_against_predictor, predictor=each) for each in predictors_of(cases)]
+        else:
+            chosen.append(NAMED[name] if isinstance(name, str) else NUMBERED[name - 1])
+    return chosen
+
+
+def _against_fitted(ax: Axes, cases: Cases, pen: Pen) -> None:
+    x, y = cases.rows.fitted, cases.rows.errors
+    _smoothed_cloud(ax, cases, pen, x, y, np.abs(y))
+    ax.axhline(0, linestyle=":", **GUIDE)
+    name_axes(ax, "Fitted values", _residuals_name(cases), "Residuals vs Fitted")
+
+
+def _quantile_quantile(ax: Axes, cases: Cases, pen: Pen) -> None:
+    y = cases.measure("rstandard")
+    order = np.argsort(y)[: np.isfinite(y).sum()]
+    weights = cases.stands_for[order]
+    n, ranks = weights.sum(), weights.cumsum() - (weights - 1) / 2
+    margin = 3 / 8 if n <= 10 else 1 / 2
+    x = np.full(len(y), np.nan)
+    x[order] = normal_quantile((ranks - margin) / (n + 1 - 2 * margin))
+    # Where points merge into a line, one for each small step along it draws the same picture.
+    shown = (
+        order[np.unique(np.round((x + y)[order] * 200), return_index=True)[1]]
+        if pen.is_dense
+        else order
+    )
+    pen.scatter(ax, x[shown], y[shown])
+    lower, upper = zip(
+        normal_quantile([0.25, 0.75]),
+        np.nanquantile(y[cases.is_sampled], [0.25, 0.75]),
+        strict=True,
+    )
+    ax.axline(lower, upper, linestyle="--", **GUIDE)
+    label_points(ax, x, y, cases.labels, most_extreme(np.abs(y)))
+    name_axes(ax, "Theoretical Quantiles", _STANDARDIZED, "Q-Q Residuals")
+
+
+def _scale_location(ax: Axes, cases: Cases, pen: Pen) -> None:
+    y = np.sqrt(np.abs(cases.measure("rstandard")))
+    _smoothed_cloud(ax, cases, pen, cases.rows.fitted, y, y)
+    ax.set_ylim(bottom=0)
+    name_axes(ax, "Fitted values", "√|Standardized residuals|", "Scale-Location")
+
+
+def _cooks_by_row(ax: Axes, cases: Cases, pen: Pen) -> None:
+    y = cases.measure("cooks_distance")
+    _stems(ax, cases, pen, y)
+    label_points(ax, cases.positions + 1.0, y, cases.labels, most_extreme(y))
+    name_axes(ax, "Obs. number", "Cook's distance", "Cook's distance")
+
+
+def _against_leverage(ax: Axes, cases: Cases, pen: Pen) -> None:
+    x, y, cooks = cases.rows.hat, cases.measure("rstandard"), cases.measure("cooks_distance")
+    ax.axhline(0, linestyle=":", **GUIDE)
+    if np.ptp(x) < 1e-10 * x.mean() and (factors := [p for p in predictors_of(cases) if p.levels]):
+        _by_level(ax, cases, pen, factors[0], y)  # a balanced design: leverage would show nothing
+        name_axes(ax, factors[0].name, _STANDARDIZED, "Constant Leverage: Residuals vs Levels")
+        return
+    _smoothed_cloud(ax, cases, pen, x, y, cooks)
+    right = 1.06 * np.max(x[x < 1], initial=0) or 1
+    ax.set(xlim=(0, right), ylim=ax.get_ylim())
+    h = np.linspace(right / 500, min(right, 1), 200)
+    for level, dashes in ((0.5, "--"), (1.0, "-.")):
+        contour = np.sqrt(level * cases.estimate.rank * (1 - h) / h)
+        if contour[-1] < np.abs(ax.get_ylim()).max():
+            ax.plot(
+                [*h, np.nan, *h],
+                [*contour, np.nan, *-contour],
+                label=f"{level:g}",
+                linestyle=dashes,
+                **GUIDE,
+            )
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(
+            title="Cook's distance",
+            fontsize="x-small",
+            title_fontsize="x-small",
+            framealpha=0.7,
+            ncols=2,
+            edgecolor="none",
+        )
+    name_axes(ax, "Leverage", _STANDARDIZED, "Residuals vs Leverage")
+
+
+def _cooks_against_leverage(ax: Axes, cases: Cases, pen: Pen) -> None:
+    """On the scale h / (1 − h), rows with equal standardized residuals lie on a line through 0."""
+    hat, y = cases.rows.hat, cases.measure("cooks_distance")
+    x = np.where(hat < 1, hat / (1 - hat), np.nan)
+    _smoothed_cloud(ax, cases, pen, x, y, y)
+    right, top = 1.06 * np.nanmax(x) or 1, 1.1 * np.nanmax(np.nan_to_num(y)) or 1
+    ax.set(xlim=(0, right), ylim=(0, top))
+    sizes = MaxNLocator(4).tick_values(0, np.nanmax(np.abs(cases.measure("rstandard"))))[1:]
+    for size in sizes:
+        ax.axline((0, 0), slope=size**2 / max(cases.estimate.rank, 1), linestyle="--", **GUIDE)
+    ax.plot(
+        [],
+        [],
+        linestyle="--",
+        **GUIDE,
+        label=f"|std. residual| = {', '.join(f'{s:g}' for s in sizes)}",
+    )
+    ax.legend(fontsize="x-small", framealpha=0.7, edgecolor="none")
+    ticks = [
+        h
+        for h in MaxNLocator(6).tick_values(0, right / (1 + right))
+        if h < 1 and (h == 0 or right / 14 < h / (1 - h) <= right)
+    ]
+    ax.set_xticks([h / (1 - h) for h in ticks], [f"{h:.3g}" for h in ticks])
+    name_axes(ax, "Leverage h", "Cook's distance", "Cook's dist vs Leverage h/(1 − h)")
+
+
+def _studentized(ax: Axes, cases: Cases, pen: Pen) -> None:
+    x, y = cases.rows.fitted, cases.measure("rstudent")
+    pen.points(ax, x, y)
+    ax.axhline(0, linestyle=":", **GUIDE)
+    for bound in (-POSSIBLE_OUTLIER, POSSIBLE_OUTLIER):
+        ax.axhline(bound, color=VERMILION, linestyle="--", linewidth=1)
+    label_points(
+        ax,
+        x,
+        y,
+        cases.labels,
+        most_extreme(np.where(np.abs(y) > POSSIBLE_OUTLIER, np.abs(y), np.nan), 6),
+    )
+    name_axes(ax, "Fitted values", "Studentized residuals", "Studentized Residuals")
+
+
+def _leverage_by_row(ax: Axes, cases: Cases, pen: Pen) -> None:
+    hat, average = cases.rows.hat, cases.estimate.rank / cases.estimate.nobs
+    _stems(ax, cases, pen, hat)
+    for times, dashes in ((2, "--"), (3, ":")):
+        ax.axhline(
+            times * average,
+            color=VERMILION,
+            linestyle=dashes,
+            linewidth=1,
+            label=f"{times} × average",
+        )
+    ax.set_ylim(0, 1.25 * max(hat.max(), 3 * average) or 1)
+    ax.legend(fontsize="x-small", ncols=2, loc="upper center", frameon=False)
+    label_points(
+        ax,
+        cases.positions + 1.0,
+        hat,
+        cases.labels,
+        most_extreme(np.where(hat > 2 * average, hat, np.nan)),
+    )
+    name_axes(ax, "Obs. number", "Leverage", "Leverage by Row")
+
+
+def _histogram(ax: Axes, cases: Cases, pen: Pen) -> None:
+    errors, sigma = cases.rows.errors, cases.estimate.sigma
+    bins = int(np.clip(2 * len(errors) ** (1 / 3), 5, 80))
+    ax.hist(
+        errors,
+        bins,
+        weights=cases.stands_for,
+        density=True,
+        color=pen.style.get("color", BLUE),
+        alpha=0.6,
+        edgecolor="white",
+        linewidth=0.5,
+    )
+    grid = np.linspace(min(errors.min(), -3 * sigma), max(errors.max(), 3 * sigma), 400)
+    ax.plot(
+        grid,
+        np.exp(-((grid / sigma) ** 2) / 2) / (sigma * np.sqrt(2 * np.pi)),
+        color=VERMILION,
+        label="Normal",
+    )
+    ax.legend(fontsize="small", frameon=False)
+    name_axes(ax, _residuals_name(cases), "Density", "Histogram of Residuals")
+
+
+def _against_predictor(ax: Axes, cases: Cases, pen: Pen, predictor: Predictor) -> None:
+    y = cases.rows.errors
+    if predictor.levels:
+        _by_level(ax, cases, pen, predictor, y)
+    else:
+        _smoothed_cloud(ax, cases, pen, predictor.values, y, np.abs(y))
+    ax.axhline(0, linestyle=":", **GUIDE)
+    name_axes(ax, predictor.name, _residuals_name(cases), f"Residuals vs {predictor.name}")
+
+
+def _smoothed_cloud(
+    ax: Axes, cases: Cases, pen: Pen, x: Vector, y: Vector, extremity: Vector
+) -> None:
+    pen.points(ax, x, y)
+    pen.smooth(ax, x, y)
+    label_points(ax, x, y, cases.labels, most_extreme(extremity))
+
+
+def _by_level(ax: Axes, cases: Cases, pen: Pen, factor: Predictor, y: Vector) -> None:
+    x = jitter(factor.values)
+    pen.points(ax, x, y)
+    name_levels(ax, factor.levels)
+    label_points(ax, x, y, cases.labels, most_extreme(np.abs(y)))
+
+
+def _stems(ax: Axes, cases: Cases, pen: Pen, heights: Vector) -> None:
+    """With many rows, only the tallest stem at each place could be seen, so only it is drawn."""
+    x = cases.positions + 1.0
+    tallest_first = np.argsort(-heights)
+    rows = tallest_first[
+        np.unique((x * min(1, _MOST_STEMS / x[-1])).astype(int)[tallest_first], return_index=True)[
+            1
+        ]
+    ]
+    ax.vlines(
+        x[rows],
+        0,
+        heights[rows],
+        color=pen.style.get("color", BLUE),
+        linewidth=1.2 if len(x) < 150 else 0.7,
+    )
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.set_ylim(bottom=0)
+
+
+def _residuals_name(cases: Cases) -> str:
+    return "Weighted residuals" if cases.estimate.is_weighted else "Residuals"
+
+
+NUMBERED: list[Panel] = [
+    _against_fitted,
+    _quantile_quantile,
+    _scale_location,
+    _cooks_by_row,
+    _against_leverage,
+    _cooks_against_leverage,
+]
+NAMED: dict[str, Panel] = {
+    "studentized": _studentized,
+    "leverage": _leverage_by_row,
+    "histogram": _histogram,
+}

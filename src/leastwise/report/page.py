@@ -1,0 +1,115 @@
+"""Assembling the page."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import jinja2
+
+from leastwise.advice.check import check
+from leastwise.diagnostics.cases import Cases, gather_cases
+from leastwise.diagnostics.fitted_rows import FittedRows
+from leastwise.diagnostics.predictors import predictors_of
+from leastwise.diagnostics.residuals import summarise_residuals
+from leastwise.display.numbers import format_p_values, in_prose
+from leastwise.errors import visible
+from leastwise.fitting.estimate import Estimate
+from leastwise.inference.coefficients import tidy
+from leastwise.inference.covariance import Covariance
+from leastwise.inference.summary import Summary
+from leastwise.plots.export import as_data_uri
+from leastwise.plots.fit import MOST_LINES, plot_fit
+from leastwise.plots.residuals import plot_residuals
+from leastwise.report.words import Interpreter
+
+_MOST_FIT_PLOTS = 6
+_LONGEST_EQUATION = 30
+_READING_GUIDES = {
+    1: "Residuals against fitted values. Look for a level band: a bend means a missing curve, a funnel uneven spread.",
+    2: "Normal Q-Q plot. Normal errors follow the line; a bow means skewness, an S heavy tails.",
+    3: "Scale-location plot. With even spread, the smooth curve is level.",
+    5: "Residuals against leverage. Rows beyond any dashed contour of Cook's distance move the fit a long way.",
+}
+
+
+def render_report(rows: FittedRows, covariance: Covariance, notes: Sequence[str]) -> str:
+    estimate, cases = rows.estimate, gather_cases(rows)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("leastwise.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": in_prose,
+        "visible": visible,
+        "p": lambda p: format_p_values([p], 2)[0],
+    }
+    table = tidy(covariance, 0.95)
+    coefficients = [
+        {"name": name, "sentence": sentence}
+        | {column: values[row] for column, values in table.items()}
+        for row, (name, sentence) in enumerate(
+            zip(table.rows, Interpreter(estimate).sentences(), strict=True)
+        )
+    ]
+    residual_plots = [
+        (as_data_uri(partial(plot_residuals, cases, which, style={})), guide)
+        for which, guide in _READING_GUIDES.items()
+        if estimate.rss
+    ]
+    return environment.get_template("page.html").render(
+        formula=str(estimate.design.formula),
+        estimate=estimate,
+        equation=_equation(estimate),
+        coefficients=coefficients,
+        error_notes=[*covariance.notes, *notes],
+        summary=Summary(covariance, summarise_residuals(rows), notes),
+        check=check(rows, cases),
+        fit_plots=_fit_plots(cases),
+        residual_plots=residual_plots,
+    )
+
+
+def _equation(estimate: Estimate) -> list[str]:
+    """In pieces, so that a narrow screen breaks it between terms."""
+    design, pieces = estimate.design, list[str]()
+    known = [
+        (name, b)
+        for name, b in zip(design.names, estimate.coefficients, strict=True)
+        if not math.isnan(b)
+    ]
+    for number, (name, b) in enumerate(known[:_LONGEST_EQUATION]):
+        sign = ("− " if b < 0 else "+ ") if number else "−" * bool(b < 0)
+        times = "" if design.formula.intercept and not number else f" × {name}"
+        pieces.append(f"{sign}{in_prose(abs(b), 4)}{times}")
+    pieces += [f"+ {len(known) - _LONGEST_EQUATION:,} more terms"] * (
+        len(known) > _LONGEST_EQUATION
+    )
+    pieces += [f"+ {offset.children[0]}" for offset in design.formula.offsets]
+    return [f"{design.formula.response} ≈", *(pieces or ["0"])]
+
+
+def _fit_plots(cases: Cases) -> list[tuple[str, str]]:
+    """A plot for each of the first predictors, with a line for each value of one that it interacts with."""
+    design, predictors = cases.estimate.design, predictors_of(cases)
+    crossed = [set(design.recipe.columns_of(term.variables)) for term in design.formula.terms]
+    plots: list[tuple[str, str]] = []
+    for x in predictors[:_MOST_FIT_PLOTS]:
+        partners = [
+            p
+            for p in predictors
+            if p is not x
+            and len(p.levels) <= MOST_LINES
+            and any({x.name, p.name} <= used for used in crossed)
+        ]
+        by = partners[0].name if partners else None
+        draw = partial(plot_fit, cases, x.name, by, None, "auto", 0.95, style={})
+        held = ", with any other predictors at their means or commonest levels" * (
+            len(predictors) > 1 + bool(by)
+        )
+        plots.append(
+            (as_data_uri(draw), f"The data and the fit against {x.name}, with 95% bands{held}.")
+        )
+    return plots

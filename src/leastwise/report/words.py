@@ -1,0 +1,225 @@
+"""Each coefficient as a sentence. The sentences describe associations, never causes."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from leastwise.design.coding import CodedTerm, Part
+from leastwise.design.inverse import log_base
+from leastwise.display.numbers import in_prose
+from leastwise.errors import listing
+from leastwise.fitting.estimate import Estimate
+from leastwise.formula.syntax import Call, Expression
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """One variable's share in one column of a term."""
+
+    part: Part
+    index: int
+
+    @property
+    def variable(self) -> Expression:
+        return self.part.variable.expression
+
+    @property
+    def level(self) -> str:
+        return self.part.variable.levels[self.index + self.is_against_baseline]
+
+    @property
+    def is_against_baseline(self) -> bool:
+        variable = self.part.variable
+        return variable.is_factor and variable.contrast == "treatment" and not self.part.all_levels
+
+
+class Interpreter:
+    def __init__(self, estimate: Estimate) -> None:
+        self.estimate, self.design = estimate, estimate.design
+        self.formula = estimate.design.formula
+        response = self.formula.response
+        assert response is not None
+        self.base = _pure_log_base(response)
+        self.response = response
+        self.outcome = response.children[0] if self.base else response
+
+    def sentences(self) -> Iterator[str]:
+        """One for each coefficient, in order."""
+        values = iter(self.estimate.coefficients.tolist())
+        if self.formula.intercept:
+            yield self._intercept(next(values))
+        for term in self.design.terms:
+            indices = itertools.product(*(range(part.width) for part in reversed(term.parts)))
+            for index, b in zip(indices, values, strict=False):
+                pieces = list(map(_Piece, term.parts, reversed(index)))
+                yield (
+                    "Cannot be estimated: other columns determine this one."
+                    if math.isnan(b)
+                    else self._sentence(term, pieces, b)
+                )
+
+    def _intercept(self, b: float) -> str:
+        conditions = [self._at_zero(v) for v in self.formula.predictors] + [
+            f"{o} is 0" for o in self.formula.offsets
+        ]
+        if len(conditions) > 4:
+            return f"{self._level(b)} when every other column of the model is 0, which may be far from the data."
+        return f"{self._level(b)}{' when ' * bool(conditions)}{listing(conditions)}."
+
+    def _sentence(self, term: CodedTerm, pieces: Sequence[_Piece], b: float) -> str:
+        numbers = [piece for piece in pieces if not piece.part.variable.is_factor]
+        within = [piece for piece in pieces if piece.part.all_levels]
+        contrasts = [piece for piece in pieces if piece not in numbers and piece not in within]
+        conditions = [f"{_name(p.variable)} is {p.level}" for p in within] + [
+            self._at_zero(v) for v in self._partners(term)
+        ]
+        where = f"Where {listing(conditions)}, " if conditions else ""
+        if curved := [piece for piece in numbers if self._is_part_of_curve(piece)]:
+            return f"Part of the curve in {listing(curved[0].variable.names())}. It has no reading on its own: see the plot of the fit."
+        if len(contrasts) == 1 == len(pieces) - len(within):
+            text = f"{where}{self._contrast(contrasts[0], b)}"
+        elif len(numbers) == 1 and not contrasts:
+            step, size = _step(numbers[0].variable)
+            text = f"{where}{step} goes with {self._change(b * size)}"
+        elif len(numbers) + len(contrasts) == 2 and all(
+            piece.is_against_baseline for piece in contrasts
+        ):
+            text = f"{where}{self._interaction(numbers, contrasts, b)}"
+        elif not numbers and not contrasts:
+            return self._cell(term, conditions, b)
+        else:
+            return f"Part of how {listing(_name(p.variable) for p in pieces)} act together. It has no simple reading on its own."
+        has_others = any(
+            v not in term.term.variables and v not in self._partners(term)
+            for v in self.formula.predictors
+        )
+        text += ", at the same values of the other predictors." if has_others else "."
+        return text[0].upper() + text[1:]
+
+    def _cell(self, term: CodedTerm, conditions: list[str], b: float) -> str:
+        if self.formula.intercept or term is not next(
+            other for other in self.design.terms if other.factors
+        ):
+            return f"Where {listing(conditions)}, {self.response} is shifted by {in_prose(b)} from the combination that has no coefficient."
+        rest = [
+            self._at_zero(v)
+            for v in self.formula.predictors
+            if v not in term.term.variables and v not in self._partners(term)
+        ]
+        return f"{self._level(b)} when {listing(conditions + rest, most=5)}."
+
+    def _contrast(self, piece: _Piece, b: float) -> str:
+        variable, name = piece.part.variable, _name(piece.variable)
+        if variable.contrast == "treatment":
+            return f"having {name} = {piece.level} rather than {variable.levels[0]} goes with {self._change(b)}"
+        if variable.contrast == "sum":
+            return f"compared with the average of all levels of {name}, {piece.level} goes with {self._change(b)}"
+        if variable.contrast == "helmert":
+            earlier = listing(variable.levels[: piece.index + 1], most=4)
+            average = "the average of " * bool(piece.index)
+            return f"compared with {average}{earlier}, {name} = {variable.levels[piece.index + 1]} goes with {self._change(b * (piece.index + 2))}"
+        shape = {0: "linear", 1: "quadratic", 2: "cubic"}.get(
+            piece.index, f"degree {piece.index + 1}"
+        )
+        return f"the {shape} part of the trend in {self.response} across the ordered levels of {name} is {in_prose(b)}"
+
+    def _interaction(self, numbers: Sequence[_Piece], contrasts: Sequence[_Piece], b: float) -> str:
+        first, second = [*numbers, *contrasts]
+        if numbers:
+            subject = f"the slope of {self.response} on {first.variable}"
+        else:
+            subject = f"the difference in {self.response} between {_name(first.variable)} = {first.level} and {first.part.variable.levels[0]}"
+        if contrasts:
+            return f"{subject} is {_signed(b)} when {_name(second.variable)} is {second.level} than when it is {second.part.variable.levels[0]}"
+        return f"{subject} is {_signed(b)} for each additional unit of {second.variable}"
+
+    def _change(self, b: float) -> str:
+        if not self.base:
+            return f"an average {self.response} that is {_signed(b)}"
+        exponent = b * math.log(self.base)
+        if abs(exponent) > math.log(3):
+            return f"a typical {self.outcome} that is {in_prose(_exp(exponent))} times as large"
+        return f"a typical {self.outcome} that is {_signed(100 * math.expm1(exponent), '%')}"
+
+    def _level(self, b: float) -> str:
+        if self.base:
+            return f"The typical (geometric mean) {self.outcome} is {in_prose(_exp(b * math.log(self.base)))}"
+        return f"The average {self.response} is {in_prose(b)}"
+
+    def _partners(self, term: CodedTerm) -> list[Expression]:
+        """The variables that this term interacts with. Its coefficient holds where they are zero."""
+        relatives = (other for other in self.formula.terms if term.term.is_marginal_to(other))
+        return list(
+            dict.fromkeys(
+                v for other in relatives for v in other.variables if v not in term.term.variables
+            )
+        )
+
+    def _at_zero(self, expression: Expression) -> str:
+        variable = self.design.variables[expression]
+        if variable.is_factor:
+            is_baseline = variable.contrast == "treatment"
+            return f"{_name(expression)} is {variable.levels[0] if is_baseline else 'averaged over its levels'}"
+        if _pure_log_base(expression):
+            return f"{expression.children[0]} is 1"
+        return (
+            f"{expression.children[0]} is at its mean"
+            if _is_standardized(expression)
+            else f"{expression} is 0"
+        )
+
+    def _is_part_of_curve(self, piece: _Piece) -> bool:
+        """Whether the variable cannot move while the model's other variables stay fixed."""
+        own = set(self.design.recipe.columns_of([piece.variable]))
+        is_basis = isinstance(piece.variable, Call) and piece.variable.function in (
+            "poly",
+            "ns",
+            "bs",
+        )
+        return is_basis or any(
+            v != piece.variable and own.intersection(v.names()) for v in self.formula.predictors
+        )
+
+
+def _step(variable: Expression) -> tuple[str, float]:
+    """A natural step in a predictor, and its size in the variable's own units."""
+    if base := _pure_log_base(variable):
+        return f"a 10% higher {variable.children[0]}", math.log(1.1, base)
+    if _is_standardized(variable):
+        return f"each additional standard deviation of {variable.children[0]}", 1.0
+    return f"each additional unit of {variable}", 1.0
+
+
+def _pure_log_base(expression: Expression) -> float | None:
+    return (
+        None
+        if isinstance(expression, Call) and expression.function == "log1p"
+        else log_base(expression)
+    )
+
+
+def _is_standardized(variable: Expression) -> bool:
+    return (
+        isinstance(variable, Call) and variable.function == "scale" and len(variable.children) == 1
+    )
+
+
+def _name(variable: Expression) -> Expression:
+    while isinstance(variable, Call) and variable.function in (
+        "factor",
+        "as.factor",
+        "ordered",
+        "relevel",
+        "I",
+    ):
+        variable = variable.children[0]
+    return variable
+
+
+def _signed(value: float, unit: str = "") -> str:
+    return f"{in_prose(abs(value))}{unit} {'lower' if value < 0 else 'higher'}"
+
+
+def _exp(value: float) -> float:
+    return math.exp(value) if value < 700 else math.inf

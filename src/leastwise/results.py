@@ -1,0 +1,94 @@
+"""Results that can do more than print: they plot themselves, or give back a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from leastwise.diagnostics.boxcox import WIDEST, Profile, powered
+from leastwise.display.prose import Printable, wrapped
+from leastwise.display.table import Table
+from leastwise.errors import require_choice, visible
+from leastwise.fitting.estimate import Estimate
+from leastwise.formula.formula import Formula, Term
+from leastwise.inference.history import History
+from leastwise.selection.space import Space
+from leastwise.selection.subsets import criteria
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from leastwise.plots.canvas import AxesArgument
+
+Model = TypeVar("Model")
+
+
+class Subsets(Table, Generic[Model]):
+    """The best model of each size: `terms`, `rss`, `r_squared`, `adj_r_squared`, `cp` and `bic`."""
+
+    def __init__(
+        self,
+        space: Space,
+        models: Sequence[Sequence[Term]],
+        as_model: Callable[[Estimate, History], Model],
+    ) -> None:
+        self._space, self._models, self._as_model = space, models, as_model
+        labels = np.array([" + ".join(term.label for term in terms) for terms in models], object)
+        super().__init__(np.arange(1, len(models) + 1), {"terms": labels} | criteria(space, models))
+
+    def model(self, size: int | str) -> Model:
+        """The model with this many terms, or the best by `"cp"`, `"bic"` or `"adj_r_squared"`."""
+        require_choice("size", size, [*range(1, len(self) + 1), "cp", "bic", "adj_r_squared"])
+        if isinstance(size, str):
+            losses = -self[size] if size == "adj_r_squared" else self[size]
+            size = int(np.nan_to_num(losses, nan=np.inf).argmin()) + 1
+        return self._as_model(
+            self._space.fit(self._models[size - 1]), History("a search of all subsets")
+        )
+
+    def plot(self, *, ax: "AxesArgument" = None, **style: Any) -> "Figure":
+        """Cp, BIC and adjusted R² by size."""
+        from leastwise.plots.profiles import plot_subsets
+
+        return plot_subsets(self, ax, style)
+
+
+class BoxCox(Printable):
+    """The power of the response under which the model fits best.
+
+    Attributes:
+        power: The estimate, between −3 and 3. A power of 0 means the logarithm.
+        interval: Its likelihood-ratio interval.
+        rounded: A familiar power near the estimate.
+        formula: The model's formula with the response raised to that power.
+    """
+
+    def __init__(self, profile: Profile, formula: Formula) -> None:
+        assert formula.response is not None
+        self._profile = profile
+        self.power, self.interval, self.rounded = profile.power, profile.interval, profile.rounded
+        self.formula = str(replace(formula, response=powered(formula.response, self.rounded)))
+
+    def plot(self, *, ax: "AxesArgument" = None, **style: Any) -> "Figure":
+        """The profile log likelihood."""
+        from leastwise.plots.profiles import plot_boxcox
+
+        return plot_boxcox(self._profile, ax, style)
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        lines = [
+            f"Box-Cox power: {self.power:.4f}, {100 * self._profile.level:g}% interval {low:.4f} to {high:.4f}"
+        ]
+        if max(-low, high) >= WIDEST:
+            lines.append(
+                wrapped(
+                    f"The search ends at ±{WIDEST:g}, and the interval reaches that end. A power is unlikely to help."
+                )
+            )
+        elif self.rounded == 1:
+            lines.append("No transformation is needed.")
+        else:
+            lines.append(f"Try:  {visible(self.formula)}")
+        return "\n".join(lines)

@@ -1,0 +1,195 @@
+"""Reading a model back, trusting nothing in the file."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pydantic
+
+from leastwise import limits
+from leastwise.arrays import Matrix
+from leastwise.data.chunk import Chunk
+from leastwise.design.coding import Variable
+from leastwise.design.design import Design
+from leastwise.design.evaluate import NAMED_CONSTANTS, require_known_functions
+from leastwise.design.learn import within_limits
+from leastwise.design.recipe import Recipe
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.covariates import covariate_names
+from leastwise.fitting.estimate import Estimate, Tally
+from leastwise.formula.formula import Formula, Term, parse_formula
+from leastwise.formula.parser import parse_expression
+from leastwise.inference.history import History, steps_table
+from leastwise.inference.summary import FEW_DF, ResidualSummary
+from leastwise.linalg.basics import column_norms
+from leastwise.linalg.exact import ExactProducts
+from leastwise.linalg.triangle import Triangle
+from leastwise.saving.schema import FORMAT, VERSION, SavedDesign, SavedModel, SavedTriangle
+
+
+class _Label(pydantic.BaseModel):
+    format: str
+    version: int
+
+
+def load(path: str | os.PathLike[str]) -> tuple[Estimate, History]:
+    try:
+        content = Path(path).expanduser().read_bytes().removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise LeastwiseError(f"Cannot read {path}: {error.strerror}") from error
+    _require_known_format(content, path)
+    try:
+        with np.errstate(all="ignore"):
+            saved = SavedModel.model_validate_json(content)
+            return _estimate(saved), _history(saved)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        reason = f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}"
+    except (
+        ValueError,
+        TypeError,
+        IndexError,
+        ArithmeticError,
+    ) as error:  # a statistic of the wrong shape
+        reason = str(error)
+    raise LeastwiseError(f"The saved model {path} is damaged. {reason}")
+
+
+def _require_known_format(content: bytes, path: object) -> None:
+    try:
+        label = _Label.model_validate_json(content)
+    except pydantic.ValidationError:
+        label = None
+    if label is None or label.format != FORMAT:
+        raise LeastwiseError(f"{path} is not a whole model saved by leastwise.")
+    if label.version > VERSION:
+        raise LeastwiseError(
+            f"{path} has format version {label.version}, and this leastwise reads up to {VERSION}. Upgrade leastwise."
+        )
+
+
+def _estimate(saved: SavedModel) -> Estimate:
+    design = _design(saved.design)
+    triangle = _triangle(saved.triangle, design.width + 2)
+    _require(triangle.count <= saved.tally.used and triangle.total_weight > 0, "counts of rows")
+    _require(set(covariate_names(design)) <= saved.covariates.keys(), "covariates")
+    estimate = Estimate.solved(design, triangle, Tally(**dict(saved.tally)), saved.covariates)
+    solution = estimate.solution
+    coefficients, shifted = (
+        np.array(saved.solution.coefficients),
+        np.array(saved.solution.shifted_coefficients),
+    )
+    _require(len(coefficients) == len(shifted) == estimate.rank, "coefficients")
+    slack = 1e-6 * solution.rss**0.5 + 100 * solution.rounding
+    _require(abs(saved.solution.rss**0.5 - solution.rss**0.5) <= slack, "residual sum of squares")
+    for stored, solved, root in (
+        (coefficients, solution.coefficients, solution.root),
+        (shifted, solution.shifted_coefficients, solution.inverse),
+    ):
+        _require(
+            bool(
+                (
+                    np.abs(stored - solved) <= slack * column_norms(root.T) + 1e-9 * np.abs(solved)
+                ).all()
+            ),
+            "coefficients",
+        )
+    _require(len(saved.residuals) == len(saved.residual_names), "residuals")
+    _require(
+        len(saved.residuals)
+        == (
+            5 if estimate.df_residual > FEW_DF else saved.tally.used if estimate.df_residual else 0
+        ),
+        "residuals",
+    )
+    return replace(
+        estimate,
+        solution=replace(
+            solution,
+            coefficients=coefficients,
+            shifted_coefficients=shifted,
+            rss=saved.solution.rss,
+        ),
+    )
+
+
+def _design(saved: SavedDesign) -> Design:
+    f = saved.formula
+    _require(len(f.terms) <= limits.TERMS, "terms")
+    terms = tuple(Term(map(parse_expression, term)) for term in f.terms)
+    formula = Formula(
+        parse_expression(f.response),
+        terms,
+        f.intercept,
+        tuple(map(parse_expression, f.offsets)),
+        f.typed,
+    )
+    reparsed = parse_formula(str(formula))
+    _require(reparsed == formula and all(len(term.members) == len(term) for term in terms), "terms")
+    weights, subset = (
+        None if text is None else parse_expression(text) for text in (saved.weights, saved.subset)
+    )
+    also_complete = tuple(map(parse_expression, saved.also_complete))
+    recipe = Recipe(
+        formula,
+        frozenset(saved.columns),
+        weights,
+        subset,
+        also_complete,
+        saved.statistics,
+        saved.subset_statistics,
+    )
+    for expression in recipe.variables:
+        require_known_functions(expression)
+        _require(
+            recipe.data_columns.union(NAMED_CONSTANTS).issuperset(expression.names()), "columns"
+        )
+    _require(saved.variables.keys() == {v.text for v in formula.predictors}, "variables")
+    variables = {}
+    for expression in formula.predictors:
+        v = saved.variables[expression.text]
+        _require(len(set(v.levels)) == len(v.levels) != 1, "levels")
+        variables[expression] = Variable(expression, tuple(v.suffixes), tuple(v.levels), v.contrast)
+    design = within_limits(Design(recipe, variables, saved.time_units))
+    # Evaluating on no rows tries every frozen statistic.
+    frame = design.new_frame(Chunk(dict.fromkeys(recipe.columns, np.empty(0)), 0))
+    for expression, variable in variables.items():
+        if not variable.is_factor:
+            _require(
+                len(np.atleast_2d(frame.variables[expression].numbers())) == len(variable.suffixes),
+                "variables",
+            )
+    return design
+
+
+def _triangle(saved: SavedTriangle, width: int) -> Triangle:
+    _require(len(saved.shift) == len(saved.slack) == width and saved.shift[0] == 0, "triangle")
+    exact = None
+    if saved.products_high is not None and saved.products_low is not None:
+        high, low = (_square(rows, width) for rows in (saved.products_high, saved.products_low))
+        exact = ExactProducts(high + np.triu(high, 1).T, low + np.triu(low, 1).T)
+    r = _square(saved.r, width)
+    _require(np.abs(r).max() + np.abs(saved.shift).max() < 2e150, "triangle")
+    return Triangle(r, np.array(saved.shift), saved.count, np.array(saved.slack), exact)
+
+
+def _square(rows: list[list[float]], width: int) -> Matrix:
+    _require(list(map(len, rows)) == list(range(width, 0, -1)), "triangle")
+    matrix = np.zeros((width, width))
+    for i, row in enumerate(rows):
+        matrix[i, i:] = row
+    return matrix
+
+
+def _history(saved: SavedModel) -> History:
+    table = None
+    if steps := saved.steps:
+        _require(all(len(values) == len(steps.moves) for values in steps.columns.values()), "steps")
+        table = steps_table(steps.moves, {k: np.array(v, float) for k, v in steps.columns.items()})
+    return History(saved.chosen_by, table, ResidualSummary(saved.residual_names, saved.residuals))
+
+
+def _require(condition: bool, part: str) -> None:
+    if not condition:
+        raise LeastwiseError(f"The entry for its {part} does not agree with the rest.")

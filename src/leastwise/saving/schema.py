@@ -1,0 +1,89 @@
+"""The saved format. It is data only: expressions are text for our own parser."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT = "leastwise model"
+VERSION = 1
+
+Number = Annotated[float, Field(gt=-1e300, lt=1e300)]
+Size = Annotated[float, Field(ge=0, lt=1e300)]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+Statistics = dict[str, list[Number] | list[str]]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+
+class SavedFormula(_Record):
+    response: str
+    terms: list[Annotated[list[str], Field(min_length=1)]]
+    intercept: bool
+    offsets: list[str]
+    typed: str | None
+
+
+class SavedVariable(_Record):
+    suffixes: Annotated[list[str], Field(min_length=1)]
+    levels: list[str]
+    contrast: Literal["treatment", "sum", "helmert", "poly"]
+
+
+class SavedDesign(_Record):
+    formula: SavedFormula
+    columns: list[str]
+    weights: str | None
+    subset: str | None
+    also_complete: list[str]
+    statistics: Statistics
+    subset_statistics: Statistics
+    variables: dict[str, SavedVariable]
+    time_units: dict[str, Literal["days", "seconds"]]
+
+
+class SavedTriangle(_Record):
+    """Each matrix holds its rows from the diagonal on."""
+
+    r: list[list[Number]]
+    shift: list[Number]
+    slack: list[Size]
+    count: Annotated[Count, Field(ge=1)]
+    products_high: list[list[Number]] | None
+    products_low: list[list[Number]] | None
+
+
+class SavedTally(_Record):
+    used: Count
+    incomplete: Count
+    log_weights: Number
+    least_weight: Size
+    greatest_weight: Size
+
+
+class SavedSolution(_Record):
+    """Stored, and not only recomputed, so that predictions keep their last bit."""
+
+    coefficients: list[Number]
+    shifted_coefficients: list[Number]
+    rss: Size
+
+
+class SavedSteps(_Record):
+    moves: list[str]
+    columns: dict[str, list[float | None]]
+
+
+class SavedModel(_Record):
+    format: Literal["leastwise model"]
+    version: Literal[1]
+    design: SavedDesign
+    triangle: SavedTriangle
+    tally: SavedTally
+    solution: SavedSolution
+    covariates: dict[str, Annotated[list[Number], Field(max_length=2)]]
+    residual_names: list[str]
+    residuals: list[Number]
+    chosen_by: str | None
+    steps: SavedSteps | None

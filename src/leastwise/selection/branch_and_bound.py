@@ -1,0 +1,98 @@
+"""The best subset of each size, by branch and bound over batches of nodes.
+
+A node has decided the first terms and still holds all the others. It keeps the rows of R⁻¹ for the
+undecided columns: dropping a column projects its row out of the rest, and raises the RSS by the
+square of the effects along that row. Dropping d more terms costs at least the d-th smallest of
+their separate costs, which bounds every model below the node (after Furnival and Wilson, 1974).
+All nodes at one depth have the same shape, so NumPy expands thousands in one operation.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.arrays import Mask, Matrix, Vector
+
+_BATCH_CELLS = 2**18
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    depth: int
+    rows: Matrix  # node × undecided column × coordinate
+    rss: Vector
+    dropped: NDArray[np.uint64]  # a bit for each term
+
+    def __getitem__(self, chosen: Mask | slice) -> "_Nodes":
+        return _Nodes(self.depth, self.rows[chosen], self.rss[chosen], self.dropped[chosen])
+
+
+class BranchAndBound:
+    """Terms are numbered in the order of deciding: important first, and margins before interactions."""
+
+    def __init__(self, widths: Sequence[int], margins: Sequence[int], most_terms: int) -> None:
+        self.widths, self.margins, self.count = (
+            widths,
+            [np.uint64(bits) for bits in margins],
+            len(widths),
+        )
+        # Indexed by the number of terms dropped. Unwanted sizes can never be improved on.
+        self.least_rss = np.full(2 * self.count + 1, -np.inf)
+        self.least_rss[self.count - most_terms : self.count] = np.inf
+        self.dropped = [0] * (self.count + 1)
+
+    def offer(self, rss: float, dropped: int) -> None:
+        if rss < self.least_rss[size := dropped.bit_count()]:
+            self.least_rss[size], self.dropped[size] = rss, dropped
+
+    def run(self, inverse: Matrix, effects: Vector, rss: float) -> None:
+        self.effects = effects
+        self.offer(rss, 0)
+        stack = [_Nodes(0, inverse[None], np.array([rss]), np.zeros(1, np.uint64))]
+        while stack:
+            nodes = self._promising(stack.pop())
+            if len(nodes.rss):
+                children = self._children(nodes)
+                step = max(1, _BATCH_CELLS // max(children.rows[0].size, 1))
+                if children.depth < self.count:
+                    stack += [children[i : i + step] for i in range(0, len(children.rss), step)]
+
+    def _promising(self, nodes: _Nodes) -> _Nodes:
+        costs = (nodes.rows @ self.effects) ** 2 / np.einsum("nij,nij->ni", nodes.rows, nodes.rows)
+        widths = self.widths[nodes.depth :]
+        if max(widths) > 1:  # a term costs at least as much as any one of its columns
+            costs = np.maximum.reduceat(costs, np.cumsum([0, *widths[:-1]]), axis=1)
+        costs.sort(axis=1)
+        sizes = np.bitwise_count(nodes.dropped)[:, None] + np.arange(1, len(widths) + 1)
+        return nodes[(nodes.rss[:, None] + costs < self.least_rss[sizes]).any(axis=1)]
+
+    def _children(self, nodes: _Nodes) -> _Nodes:
+        rows, rss = nodes.rows, nodes.rss
+        for _ in range(self.widths[nodes.depth]):
+            unit = rows[:, 0] / np.linalg.norm(rows[:, 0], axis=1, keepdims=True)
+            rss = rss + (unit @ self.effects) ** 2
+            rows = rows[:, 1:] - (rows[:, 1:] @ unit[:, :, None]) * unit[:, None, :]
+        without = _Nodes(nodes.depth + 1, rows, rss, nodes.dropped | np.uint64(1 << nodes.depth))
+        self._record(without)
+        keeping = (
+            nodes[nodes.dropped & self.margins[nodes.depth] == 0]
+            if self.margins[nodes.depth]
+            else nodes
+        )
+        return _Nodes(
+            without.depth,
+            np.concatenate([without.rows, keeping.rows[:, self.widths[nodes.depth] :]]),
+            np.concatenate([without.rss, keeping.rss]),
+            np.concatenate([without.dropped, keeping.dropped]),
+        )
+
+    def _record(self, nodes: _Nodes) -> None:
+        better = nodes.rss < self.least_rss[np.bitwise_count(nodes.dropped)]
+        for margins in filter(None, self.margins[nodes.depth :]):  # undecided terms are still in
+            better &= nodes.dropped & margins == 0
+        for rss, dropped in zip(
+            nodes.rss[better].tolist(), nodes.dropped[better].tolist(), strict=True
+        ):
+            self.offer(rss, dropped)

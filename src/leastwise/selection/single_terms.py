@@ -1,0 +1,55 @@
+"""`drop1` and `add1`: the models one term away."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from leastwise.display.layouts import anova_layout
+from leastwise.display.table import Table
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.estimate import Estimate
+from leastwise.inference.anova import HEADINGS, f_tests, model_columns
+from leastwise.inference.distributions import ratio
+from leastwise.linalg.submodels import Change, Submodel
+from leastwise.selection.space import Space, aic
+
+
+def drop1_table(estimate: Estimate) -> Table:
+    """As in R, a term's columns are deleted and the others keep their coding."""
+    whole, terms = model_columns(estimate), estimate.design.terms
+    interactions = [term.term for term in terms if len(term.term) > 1]
+    changes = {
+        term.term.label: whole.change_to(whole.columns.difference(term.columns))
+        for term in terms
+        if not any(map(term.term.is_marginal_to, interactions))
+    }
+    return _table("Single term deletions", estimate, whole, changes)
+
+
+def add1_table(estimate: Estimate, space: Space) -> Table:
+    terms = estimate.design.formula.terms
+    base = space.submodel(terms)
+    changes = {
+        term.label: base.change_to(space.columns([*terms, term])) for term in space.addable(terms)
+    }
+    if not changes:
+        raise LeastwiseError(
+            'The scope has no term that the model lacks. Try "~ . + x" or "~ .^2".'
+        )
+    return _table("Single term additions", estimate, base, changes)
+
+
+def _table(title: str, estimate: Estimate, base: Submodel, changes: Mapping[str, Change]) -> Table:
+    count = base.triangle.count
+    rss, rank = np.add([(0.0, 0), *changes.values()], [base.rss, base.rank]).T
+    sum_sq, df = np.abs([(np.nan, np.nan), *changes.values()]).T
+    df_larger = count - np.maximum(rank, base.rank)
+    criterion = [aic(each, int(size), count) for each, size in zip(rss, rank, strict=True)]
+    return Table(
+        ["<none>", *changes],
+        {"df": df, "sum_sq": sum_sq, "rss": rss, "aic": criterion}
+        | f_tests(sum_sq, df, ratio(np.minimum(rss, base.rss), df_larger), df_larger),
+        headings=HEADINGS,
+        layout=anova_layout,
+        title=[title, "", "Model:", str(estimate.design.formula)],
+    )

@@ -1,0 +1,165 @@
+"""Stepwise search, one term at a time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leastwise.display.table import Table
+from leastwise.errors import LeastwiseError, require_choice, require_probability
+from leastwise.formula.formula import Term
+from leastwise.inference.distributions import f_p_value
+from leastwise.inference.history import steps_table
+from leastwise.selection.space import Space, aic
+
+CRITERIA = {"aic": "AIC", "bic": "BIC", "adj_r_squared": "adjusted R-squared", "p": "p-value"}
+_TIE = 1e-9  # smaller gains than this are rounding
+
+
+@dataclass(frozen=True)
+class Rules:
+    direction: str
+    criterion: str
+    enter: float
+    leave: float
+
+    def __post_init__(self) -> None:
+        require_choice("direction", self.direction, ["both", "forward", "backward"])
+        require_choice("criterion", self.criterion, list(CRITERIA))
+        require_probability("enter", self.enter)
+        require_probability("leave", self.leave)
+
+    def __str__(self) -> str:
+        return f"a {'stepwise' if self.direction == 'both' else self.direction} search on {CRITERIA[self.criterion]}"
+
+
+@dataclass(frozen=True)
+class _Move:
+    label: str  # "+ x" or "- x"
+    terms: list[Term]
+    rss: float
+    rank: int
+    df: int = 0
+    statistic: float = math.nan
+    df_residual: int = 0  # of the larger model
+
+    @property
+    def p_value(self) -> float:
+        return float(f_p_value(self.statistic, self.df, self.df_residual))
+
+    def significance(self) -> tuple[float, float]:
+        """Larger is more significant. F decides between p-values that underflow to 0."""
+        return -self.p_value, self.statistic
+
+
+class Search:
+    """After construction, `terms` is the chosen model and `path()` the way there."""
+
+    def __init__(
+        self, space: Space, start: Sequence[Term], keep: Sequence[Term], rules: Rules
+    ) -> None:
+        self.space, self.keep, self.rules = space, set(keep), rules
+        self.count = space.estimate.nobs
+        self.terms = list(dict.fromkeys([*start, *keep]))
+        self.current = space.submodel(self.terms)
+        self.moves = [_Move("<start>", self.terms, self.current.rss, self.current.rank)]
+        if not self.current.rss:
+            raise LeastwiseError(
+                "The starting model fits exactly, so no criterion can judge it. "
+                'With more columns than rows, use direction="forward".'
+            )
+        if rules.criterion == "p":
+            self._by_p_value()
+        else:
+            self._by_score()
+
+    def path(self) -> Table:
+        rss, rank = np.array([(move.rss, move.rank) for move in self.moves]).T
+        columns: dict[str, ArrayLike] = {
+            "df": [move.df or np.nan for move in self.moves],
+            "df_residual": self.count - rank,
+            "rss": rss,
+        }
+        criterion = self.rules.criterion
+        if criterion == "p":
+            columns["p_value"] = [move.p_value for move in self.moves]
+        elif criterion == "adj_r_squared":
+            null = self.current.of([0] * self.space.formula.intercept)
+            columns[criterion] = 1 - rss / (self.count - rank) / (
+                null.rss / (self.count - null.rank)
+            )
+        else:
+            columns[criterion] = [self._score(move) for move in self.moves]
+        return steps_table([move.label for move in self.moves], columns)
+
+    def _by_score(self) -> None:
+        """Every move lowers the score or removes a term that adds nothing, so this cannot cycle."""
+        while True:
+            drops, additions = self._drops(), self._additions()
+            if idle := [move for move in drops if not move.df]:
+                self._take(idle[-1])
+                continue
+            best = self.moves[-1]
+            for move in drops + additions:
+                if self._score(move) < self._score(best) - _TIE:
+                    best = move
+            if best is self.moves[-1]:
+                return
+            self._take(best)
+
+    def _by_p_value(self) -> None:
+        """A model is left by a forward step only once, so this cannot cycle."""
+        tried: set[frozenset[Term]] = set()
+        while (model := frozenset(self.terms)) not in tried:
+            tried.add(model)
+            best = max(self._additions(), key=_Move.significance, default=None)
+            if best and best.p_value < self.rules.enter:
+                self._take(best)
+            while drops := self._drops():
+                idle = [move for move in drops if not move.df]
+                worst = idle[-1] if idle else min(drops, key=_Move.significance)
+                if not (idle or worst.p_value > self.rules.leave):
+                    break
+                self._take(worst)
+
+    def _score(self, move: _Move) -> float:
+        if self.rules.criterion == "adj_r_squared":  # which rises exactly when the variance falls
+            return aic(move.rss / (self.count - move.rank), 0, self.count)
+        return aic(
+            move.rss,
+            move.rank,
+            self.count,
+            2 if self.rules.criterion == "aic" else math.log(self.count),
+        )
+
+    def _drops(self) -> list[_Move]:
+        if self.rules.direction == "forward":
+            return []
+        candidates = (term for term in self.space.droppable(self.terms) if term not in self.keep)
+        return [
+            self._move(f"- {term}", [t for t in self.terms if t is not term]) for term in candidates
+        ]
+
+    def _additions(self) -> list[_Move]:
+        if self.rules.direction == "backward" or not self.current.rss:
+            return []
+        moves = (
+            self._move(f"+ {term}", [*self.terms, term]) for term in self.space.addable(self.terms)
+        )
+        return [move for move in moves if move.df and move.df_residual]
+
+    def _move(self, label: str, terms: list[Term]) -> _Move:
+        current = self.current
+        change = current.change_to(self.space.columns(terms))
+        rss, rank, df = current.rss + change.rss, current.rank + change.rank, abs(change.rank)
+        df_residual = self.count - max(rank, current.rank)
+        least = min(rss, current.rss)
+        statistic = abs(change.rss) * df_residual / (df * least) if df and least > 0 else math.inf
+        return _Move(label, terms, rss, rank, df, statistic, df_residual)
+
+    def _take(self, move: _Move) -> None:
+        self.terms = move.terms
+        self.current = self.current.of(self.space.columns(move.terms))
+        self.moves.append(replace(move, rss=self.current.rss))

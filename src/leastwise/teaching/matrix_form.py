@@ -1,0 +1,287 @@
+"""Regression worked in matrix form, by the normal equations."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Matrix, Vector
+from leastwise.display.escape import as_markdown
+from leastwise.display.numbers import format_p_values
+from leastwise.display.prose import Printable
+from leastwise.errors import LeastwiseError, listing, visible
+from leastwise.fitting.estimate import Estimate
+from leastwise.inference.covariance import Covariance
+from leastwise.inference.distributions import f_p_value, t_multiplier, t_p_value
+from leastwise.teaching.notation import (
+    Array,
+    Equation,
+    Line,
+    Prose,
+    as_row,
+    factor,
+    number,
+    shared_digits,
+)
+
+TRUSTED_DIGITS = 9
+Section = tuple[str, list[Line]]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The numbers that a student would start from."""
+
+    estimate: Estimate
+    x: Matrix  # without aliased columns
+    y: Vector
+    weights: Vector | None
+    at: Vector | None  # a row of X at which to give intervals
+    level: float
+
+
+class Explanation(Printable):
+    """A fit worked by the textbook formulas. Every quantity shown is an attribute.
+
+    Attributes:
+        n: The number of rows.
+        X: The model matrix, with its column of ones.
+        Y: The response.
+        xtx: XᵀX.
+        xtx_inverse: Its inverse.
+        xty: XᵀY.
+        coefficients: (XᵀX)⁻¹XᵀY.
+        fitted: The fitted values.
+        residuals: The residuals.
+        rss: The residual sum of squares.
+        tss: The total sum of squares.
+        ess: The explained sum of squares.
+        r_squared: 1 − RSS/TSS.
+        adj_r_squared: Adjusted R².
+        sigma: The residual standard error.
+        std_errors: The coefficients' standard errors.
+        t_values: Their t statistics.
+        p_values: Their p-values.
+        f_statistic: The F statistic.
+        t_critical: The multiplier for intervals.
+        fit_at: The prediction at the chosen point.
+        confidence_interval: For the mean response there.
+        prediction_interval: For one new response there.
+        difference: These coefficients less those of `lm`'s solver.
+        digits: How many leading digits the two share, at worst.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._has_intercept = problem.estimate.design.formula.intercept
+        self.X, self.Y = problem.x, problem.y
+        self.n, self.p = self.X.shape
+        self._w = np.ones(self.n) if problem.weights is None else problem.weights
+        self.xtx, self.xty = (self.X.T * self._w) @ self.X, (self.X.T * self._w) @ self.Y
+        self._solve()
+        self.fitted = self.X @ self.coefficients
+        self.residuals = self.Y - self.fitted
+        centre = np.average(self.Y, weights=self._w) if self._has_intercept else 0.0
+        self.rss = (self._w * self.residuals**2).sum()
+        self.tss = (self._w * (self.Y - centre) ** 2).sum()
+        self.ess = (self._w * (self.fitted - centre) ** 2).sum()
+        self.df_model, self.df_residual = self.p - self._has_intercept, self.n - self.p
+        self.r_squared = 1 - self.rss / self.tss
+        self.adj_r_squared = 1 - (self.rss / self.df_residual) / (
+            self.tss / (self.n - self._has_intercept)
+        )
+        self.f_statistic = (
+            (self.ess / self.df_model) / (self.rss / self.df_residual) if self.df_model else np.nan
+        )
+        self.sigma = np.sqrt(self.rss / self.df_residual)
+        self.std_errors = self.sigma * np.sqrt([self._leverage(row) for row in np.eye(self.p)])
+        self.t_values = self.coefficients / self.std_errors
+        self.p_values = t_p_value(self.t_values, self.df_residual)
+        self.t_critical = t_multiplier(problem.level, self.df_residual)
+        self.fit_at = self.leverage_at = np.nan
+        if problem.at is not None:
+            self.fit_at, self.leverage_at = (
+                float(problem.at @ self.coefficients),
+                self._leverage(problem.at),
+            )
+        self.confidence_interval, self.prediction_interval = (
+            self._interval(self.leverage_at + extra) for extra in (0, 1)
+        )
+        self.difference = self.coefficients - problem.estimate.solution.coefficients
+        self.digits = self._digits_of(self.coefficients)
+
+    def __str__(self) -> str:
+        blocks = [
+            f"{number}. {title}\n" + "\n".join(line.text() for line in lines)
+            for number, (title, lines) in enumerate(self._sections(), 1)
+        ]
+        return "\n\n".join([visible(self._title()), *blocks])
+
+    def _repr_markdown_(self) -> str:
+        blocks = [
+            f"**{number}. {title}**\n\n" + "\n\n".join(line.markdown() for line in lines)
+            for number, (title, lines) in enumerate(self._sections(), 1)
+        ]
+        return "\n\n".join([as_markdown(self._title()), *blocks])
+
+    def _solve(self) -> None:
+        try:
+            self.xtx_inverse = np.linalg.inv(self.xtx)
+        except np.linalg.LinAlgError:
+            raise LeastwiseError(
+                "The normal equations lose all their digits here: once rounded, XᵀX is singular. "
+                "The fit itself is sound. Centre the predictors to work it by hand."
+            ) from None
+        self.coefficients = self.xtx_inverse @ self.xty
+
+    def _leverage(self, row: Vector) -> float:
+        return float(row @ self.xtx_inverse @ row)
+
+    def _interval(self, share: float) -> tuple[float, float]:
+        margin = self.t_critical * self.sigma * np.sqrt(share)
+        return float(self.fit_at - margin), float(self.fit_at + margin)
+
+    def _digits_of(self, coefficients: Vector) -> float:
+        estimate = self._problem.estimate
+        errors = Covariance.classical(estimate).standard_errors(estimate.solution.root)
+        # A coefficient that is truly 0 has no digits to share, so it is judged by its standard error.
+        floor = np.fmax(errors, 1e-6 * np.linalg.norm(self.Y) / np.linalg.norm(self.X, axis=0))
+        return shared_digits(coefficients, estimate.solution.coefficients, floor)
+
+    def _title(self) -> str:
+        return f"{self._problem.estimate.design.formula}, worked by the textbook formulas"
+
+    def _sections(self) -> Iterator[Section]:
+        w = "" if self._problem.weights is None else "W"
+        xtx, n, p = rf"X^\top {w}X", self.n, self.p
+        yield (
+            "The data",
+            [*self._legend(), Array(Equation("X"), self.X), Array(Equation("Y"), self.Y)],
+        )
+        yield (
+            "The normal equations",
+            [
+                Array(Equation(xtx), self.xtx),
+                Array(Equation(f"({xtx})^{{-1}}"), self.xtx_inverse),
+                Array(Equation(rf"X^\top {w}Y"), self.xty),
+                Array(Equation(rf"b = ({xtx})^{{-1}}X^\top {w}Y"), self.coefficients),
+            ],
+        )
+        yield (
+            "Fitted values and residuals",
+            [
+                Equation(rf"\hat y = Xb = {as_row(self.fitted)}"),
+                Equation(rf"e = y - \hat y = {as_row(self.residuals)}"),
+            ],
+        )
+        rss, tss, df = number(self.rss), number(self.tss), self.df_residual
+        total_df = "n - 1" if self._has_intercept else "n"
+        yield (
+            "Sums of squares",
+            [
+                *self._sums_of_squares(w.lower()),
+                Equation(
+                    rf"\mathrm{{adjusted}}\,R^2 = 1 - \frac{{\mathrm{{RSS}} / (n - p)}}{{\mathrm{{TSS}} / ({total_df})}}"
+                    rf" = 1 - \frac{{{rss} / {df}}}{{{tss} / {n - self._has_intercept}}} = {number(self.adj_r_squared)}"
+                ),
+            ],
+        )
+        tests: list[Line] = [
+            Equation(
+                rf"s = \sqrt{{\frac{{\mathrm{{RSS}}}}{{n - p}}}} = \sqrt{{\frac{{{rss}}}{{{n} - {p}}}}} = {number(self.sigma)}"
+            ),
+            Equation(
+                rf"\mathrm{{SE}}(b) = s\,\sqrt{{\mathrm{{diag}}\,({xtx})^{{-1}}}} = {as_row(self.std_errors)}"
+            ),
+            Equation(rf"t = b / \mathrm{{SE}}(b) = {as_row(self.t_values)}"),
+        ]
+        if self.df_model:
+            model_df = "(p - 1)" if self._has_intercept else "p"
+            tests += [
+                Equation(
+                    rf"F = \frac{{\mathrm{{ESS}} / {model_df}}}{{\mathrm{{RSS}} / (n - p)}}"
+                    rf" = \frac{{{number(self.ess)} / {self.df_model}}}{{{rss} / {df}}} = {number(self.f_statistic)}"
+                ),
+                Prose(
+                    f"On {self.df_model} and {df} degrees of freedom, its p-value is {p_text(f_p_value(self.f_statistic, self.df_model, df))}."
+                ),
+            ]
+        yield "Standard errors and tests", tests
+        if self._problem.at is not None:
+            yield (
+                "Intervals at the chosen point",
+                [
+                    Equation(rf"x_0 = {as_row(self._problem.at)}"),
+                    Equation(rf"\hat y_0 = x_0^\top b = {number(self.fit_at)}"),
+                    Equation(rf"h = x_0^\top ({xtx})^{{-1}}x_0 = {number(self.leverage_at)}"),
+                    *self._intervals(),
+                ],
+            )
+        yield "Against the solver", self._comparison("The normal equations", self.coefficients)
+
+    def _legend(self) -> list[Line]:
+        design, solution = self._problem.estimate.design, self._problem.estimate.solution
+        kept, aliased = (
+            [design.column_names[j] for j in columns]
+            for columns in (solution.kept, solution.aliased)
+        )
+        response = " - ".join(map(str, [design.formula.response, *design.formula.offsets]))
+        words = f"Y is {response}, in n = {self.n} rows. The p = {self.p} columns of X are {listing(kept, most=12)}."
+        words += f" Aliased, and so left out: {listing(aliased)}." * bool(aliased)
+        return [
+            Prose(
+                words
+                + " W is diagonal, and holds the weights w." * (self._problem.weights is not None)
+            )
+        ]
+
+    def _sums_of_squares(self, w: str = "") -> list[Line]:
+        total, explained = (
+            (r"(y - \bar y)", r"(\hat y - \bar y)") if self._has_intercept else ("y", r"\hat y")
+        )
+        weighted = rf"{w}\," if w else ""
+        lines: list[Line] = (
+            []
+            if self._has_intercept
+            else [Prose("With no intercept, R measures these about zero, not about the mean.")]
+        )
+        return [
+            *lines,
+            Equation(rf"\mathrm{{RSS}} = \sum {weighted}e^2 = {number(self.rss)}"),
+            Equation(rf"\mathrm{{TSS}} = \sum {weighted}{total}^2 = {number(self.tss)}"),
+            Equation(rf"\mathrm{{ESS}} = \sum {weighted}{explained}^2 = {number(self.ess)}"),
+            Equation(
+                rf"R^2 = 1 - \frac{{\mathrm{{RSS}}}}{{\mathrm{{TSS}}}} = 1 - \frac{{{number(self.rss)}}}{{{number(self.tss)}}} = {number(self.r_squared)}"
+            ),
+        ]
+
+    def _intervals(self) -> list[Line]:
+        start = rf"{number(self.fit_at)} \pm {number(self.t_critical)} \times {factor(self.sigma)} \times"
+        h, percent = number(self.leverage_at), f"{100 * self._problem.level:g}%"
+        return [
+            Prose(
+                f"For {percent} on {self.df_residual} degrees of freedom, t* = {number(self.t_critical)}. The confidence interval for the mean:"
+            ),
+            Equation(
+                rf"\hat y_0 \pm t^*\,s\,\sqrt{{h}} = {start} \sqrt{{{h}}} = ({as_row(self.confidence_interval)})"
+            ),
+            Prose("The prediction interval for one new response:"),
+            Equation(
+                rf"\hat y_0 \pm t^*\,s\,\sqrt{{1 + h}} = {start} \sqrt{{1 + {h}}} = ({as_row(self.prediction_interval)})"
+            ),
+        ]
+
+    def _comparison(self, method: str, coefficients: Vector) -> list[Line]:
+        digits = self._digits_of(coefficients)
+        gap = np.abs(coefficients - self._problem.estimate.solution.coefficients).max()
+        words = f"{method} and lm's solver agree to {int(digits)} digits; the largest difference is {gap:.1g}."
+        if digits < TRUSTED_DIGITS:
+            words += (
+                " The normal equations lose digits here, because squaring the data squares its condition number."
+                " Trust lm's figures. Centring the predictors, or poly() for powers, would help the hand method."
+            )
+        return [Prose(words)]
+
+
+def p_text(p_value: Vector | float) -> str:
+    return format_p_values([float(p_value)], 4)[0]

@@ -1,0 +1,187 @@
+"""Regression on one predictor, worked from its sums."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leastwise.arrays import Vector
+from leastwise.teaching.matrix_form import Explanation, Problem, Section, p_text
+from leastwise.teaching.notation import Equation, Prose, as_row, factor, number
+
+
+class SimpleExplanation(Explanation):
+    """The worked solution for one predictor. It has the attributes of `Explanation`, and these.
+
+    Attributes:
+        x: The predictor.
+        y: The response.
+        sum_x: Σx.
+        sum_y: Σy.
+        sum_xx: Σx².
+        sum_yy: Σy².
+        sum_xy: Σxy.
+        mean_x: x̄.
+        mean_y: ȳ.
+        sxx: Σ(x − x̄)².
+        syy: Σ(y − ȳ)².
+        sxy: Σ(x − x̄)(y − ȳ).
+        slope: By the centred formula.
+        intercept: By the centred formula.
+        slope_raw: By the raw-sum formula.
+        intercept_raw: By the raw-sum formula.
+        correlation: r.
+        correlation_squared: r², which equals R².
+        se_slope: The slope's standard error.
+        se_intercept: The intercept's.
+        t_slope: The slope's t statistic.
+        t_intercept: The intercept's.
+        at: The x at which the intervals are given.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        assert problem.at is not None
+        self.at = float(problem.at[1])
+        self.correlation = self.sxy / np.sqrt(self.sxx * self.syy)
+        self.correlation_squared = self.correlation**2
+        self.se_intercept, self.se_slope = self.std_errors
+        self.t_intercept, self.t_slope = self.t_values
+
+    def _solve(self) -> None:
+        x, y, n = self.X[:, 1], self.Y, self.n
+        self.x, self.y = x, y
+        self.sum_x, self.sum_y = x.sum(), y.sum()
+        self.sum_xx, self.sum_yy, self.sum_xy = (x * x).sum(), (y * y).sum(), (x * y).sum()
+        determinant = n * self.sum_xx - self.sum_x**2
+        self.slope_raw = (n * self.sum_xy - self.sum_x * self.sum_y) / determinant
+        self.intercept_raw = (self.sum_y - self.slope_raw * self.sum_x) / n
+        self.xtx_inverse = np.array([[self.sum_xx, -self.sum_x], [-self.sum_x, n]]) / determinant
+
+        self.mean_x, self.mean_y = self.sum_x / n, self.sum_y / n
+        dx, dy = x - self.mean_x, y - self.mean_y
+        self.sxx, self.syy, self.sxy = (dx * dx).sum(), (dy * dy).sum(), (dx * dy).sum()
+        self.slope = self.sxy / self.sxx
+        self.intercept = self.mean_y - self.slope * self.mean_x
+        self.coefficients = np.array([self.intercept, self.slope])
+
+    def _leverage(self, row: Vector) -> float:
+        one, x = row
+        return float(one**2 / self.n + (x - one * self.mean_x) ** 2 / self.sxx)
+
+    def _sections(self) -> Iterator[Section]:
+        design, n = self._problem.estimate.design, self.n
+        sum_x, sum_y, mean_x = factor(self.sum_x), factor(self.sum_y), factor(self.mean_x)
+        sxx, s, b0, b1 = (
+            number(self.sxx),
+            factor(self.sigma),
+            number(self.intercept),
+            factor(self.slope),
+        )
+        yield (
+            "The sums",
+            [
+                Prose(
+                    f"x is {design.names[1]} and y is {design.formula.response}, in n = {n} rows."
+                ),
+                Equation(rf"\sum x = {number(self.sum_x)}"),
+                Equation(rf"\sum y = {number(self.sum_y)}"),
+                Equation(rf"\sum x^2 = {number(self.sum_xx)}"),
+                Equation(rf"\sum y^2 = {number(self.sum_yy)}"),
+                Equation(rf"\sum xy = {number(self.sum_xy)}"),
+            ],
+        )
+        yield (
+            "The line, from the raw sums",
+            [
+                Equation(
+                    r"b_1 = \frac{n\,\sum xy - \sum x\,\sum y}{n\,\sum x^2 - (\sum x)^2}"
+                    rf" = \frac{{{n} \times {factor(self.sum_xy)} - {sum_x} \times {sum_y}}}{{{n} \times {factor(self.sum_xx)} - {sum_x}^2}}"
+                    f" = {number(self.slope_raw)}"
+                ),
+                Equation(
+                    rf"b_0 = \frac{{\sum y - b_1\,\sum x}}{{n}} = \frac{{{number(self.sum_y)} - {factor(self.slope_raw)} \times {sum_x}}}{{{n}}}"
+                    f" = {number(self.intercept_raw)}"
+                ),
+            ],
+        )
+        yield (
+            "The same line, from the centred sums",
+            [
+                Equation(rf"\bar x = \sum x / n = {number(self.mean_x)}"),
+                Equation(rf"\bar y = \sum y / n = {number(self.mean_y)}"),
+                Equation(rf"S_{{xx}} = \sum (x - \bar x)^2 = {sxx}"),
+                Equation(rf"S_{{yy}} = \sum (y - \bar y)^2 = {number(self.syy)}"),
+                Equation(rf"S_{{xy}} = \sum (x - \bar x)(y - \bar y) = {number(self.sxy)}"),
+                Equation(
+                    rf"b_1 = \frac{{S_{{xy}}}}{{S_{{xx}}}} = \frac{{{number(self.sxy)}}}{{{sxx}}} = {number(self.slope)}"
+                ),
+                Equation(
+                    rf"b_0 = \bar y - b_1\,\bar x = {number(self.mean_y)} - {b1} \times {mean_x} = {b0}"
+                ),
+            ],
+        )
+        yield (
+            "Fitted values and residuals",
+            [
+                Equation(rf"\hat y = b_0 + b_1\,x = {as_row(self.fitted)}"),
+                Equation(rf"e = y - \hat y = {as_row(self.residuals)}"),
+            ],
+        )
+        yield (
+            "Sums of squares",
+            [
+                *self._sums_of_squares(),
+                Equation(
+                    rf"r = \frac{{S_{{xy}}}}{{\sqrt{{S_{{xx}}\,S_{{yy}}}}}} = {number(self.correlation)}"
+                ),
+                Equation(
+                    rf"R^2 = r^2 = {factor(self.correlation)}^2 = {number(self.correlation_squared)}"
+                ),
+            ],
+        )
+        yield (
+            "Standard errors and tests",
+            [
+                Equation(
+                    rf"s = \sqrt{{\frac{{\mathrm{{RSS}}}}{{n - 2}}}} = \sqrt{{\frac{{{number(self.rss)}}}{{{n - 2}}}}} = {number(self.sigma)}"
+                ),
+                Equation(
+                    rf"\mathrm{{SE}}(b_1) = \frac{{s}}{{\sqrt{{S_{{xx}}}}}} = \frac{{{s}}}{{\sqrt{{{sxx}}}}} = {number(self.se_slope)}"
+                ),
+                Equation(
+                    r"\mathrm{SE}(b_0) = s\,\sqrt{\frac{1}{n} + \frac{\bar x^2}{S_{xx}}}"
+                    rf" = {s} \times \sqrt{{\frac{{1}}{{{n}}} + \frac{{{mean_x}^2}}{{{sxx}}}}} = {number(self.se_intercept)}"
+                ),
+                Equation(
+                    rf"t_1 = \frac{{b_1}}{{\mathrm{{SE}}(b_1)}} = \frac{{{number(self.slope)}}}{{{number(self.se_slope)}}} = {number(self.t_slope)}"
+                ),
+                Equation(
+                    rf"t_0 = \frac{{b_0}}{{\mathrm{{SE}}(b_0)}} = \frac{{{b0}}}{{{number(self.se_intercept)}}} = {number(self.t_intercept)}"
+                ),
+                Prose(
+                    f"On {n - 2} degrees of freedom, the two-sided p-values are {p_text(self.p_values[1])} for the slope and {p_text(self.p_values[0])} for the intercept."
+                ),
+            ],
+        )
+        yield (
+            f"Intervals at x = {number(self.at)}",
+            [
+                Equation(
+                    rf"\hat y_0 = b_0 + b_1\,x_0 = {b0} + {b1} \times {factor(self.at)} = {number(self.fit_at)}"
+                ),
+                Equation(
+                    r"h = \frac{1}{n} + \frac{(x_0 - \bar x)^2}{S_{xx}}"
+                    rf" = \frac{{1}}{{{n}}} + \frac{{({number(self.at)} - {mean_x})^2}}{{{sxx}}} = {number(self.leverage_at)}"
+                ),
+                *self._intervals(),
+            ],
+        )
+        yield (
+            "Against the solver",
+            [
+                *self._comparison(
+                    "The raw-sum formulas", np.array([self.intercept_raw, self.slope_raw])
+                ),
+                *self._comparison("The centred formulas", self.coefficients),
+            ],
+        )
