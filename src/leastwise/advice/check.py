@@ -106,7 +106,7 @@ def _order_obstacle(cases: Cases, examination: Examination) -> str | None:
 def _single_rows(cases: Cases, examination: Examination, remedies: Remedies) -> list[Finding]:
     influential = row_findings.influential_rows(cases)
     findings = [
-        row_findings.outliers(cases, examination),
+        None if remedies.explain_outliers() else row_findings.outliers(cases, examination),
         row_findings.influence(cases, influential, remedies.for_problem("influence"))
         if len(influential)
         else None,

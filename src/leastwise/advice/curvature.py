@@ -64,15 +64,26 @@ def _clearest(rows: FittedChunk, residuals: Residuals) -> Curve | None:
         and _survives_uneven_spread(curve, residuals)
     ]
 
-    # By BIC with a margin, so that a cube is not preferred to a square that does nearly as well.
-    def merit(curve: Curve) -> tuple[bool, float]:
-        gain = -len(residuals.errors) * np.log1p(-min(curve.share, 1 - 1e-12))
-        extra = len(curve.directions) - 1
-        return curve.family != "fitted", gain * (
-            0.8 if extra and curve.family == "power" else 1
-        ) - extra * np.log(len(residuals.errors))
+    return max(
+        (curve for curve in found if not _has_simpler(curve, found)), key=_merit, default=None
+    )
 
-    return max(found, key=merit, default=None)
+
+def _has_simpler(curve: Curve, found: list[Curve]) -> bool:
+    """A square that does most of what a square and a cube do is the better advice."""
+    return any(
+        (other.family, other.variables) == (curve.family, curve.variables)
+        and len(other.directions) < len(curve.directions)
+        and other.squares > 0.6 * curve.squares
+        for other in found
+    )
+
+
+def _merit(curve: Curve) -> tuple[bool, float]:
+    """A curve that can be put in a formula comes first, and then the gain in BIC decides."""
+    count = curve.directions.shape[1]
+    gain = -count * np.log1p(-min(curve.share, 1 - 1e-12)) - len(curve.directions) * np.log(count)
+    return curve.formula is not None, gain
 
 
 def _tried(probe: Probe, rows: FittedChunk, residuals: Residuals) -> Curve | None:
@@ -84,7 +95,7 @@ def _tried(probe: Probe, rows: FittedChunk, residuals: Residuals) -> Curve | Non
     statistic = ratio(squares / len(directions), max(residuals.rss - squares, 0) / df)
     p_value = float(f_p_value(statistic, len(directions), df))
     kept = (
-        directions if squares > LEAST_SHARE * residuals.rss else directions[:, :0]
+        directions if squares / residuals.rss >= LEAST_SHARE else directions[:, :0]
     )  # saves memory
     return Curve(
         probe.family,

@@ -33,6 +33,7 @@ LEAST_DF = 5
 class Examination:
     rows: FittedChunk  # before any outlier was set aside
     largest_cooks: float
+    has_outliers: bool
     curves: list[Curve]
     residuals: Residuals | None = None  # what remains, if that is more than rounding
     spread: patterns.Spread | None = None
@@ -61,16 +62,17 @@ def examine(rows: FittedChunk) -> Examination:
     estimate, clean = rows.estimate, rows
     largest_cooks = float(np.nan_to_num(influence.cooks_distance(rows)).max())
     outlying = bonferroni(influence.rstudent(rows), estimate) < OUTLIER_RISK
-    if outlying.any():
+    if has_outliers := bool(outlying.any()):
         clean = fitted_to(estimate.design, rows.rows.chunk[~outlying])
     if not clean.estimate.rss or clean.estimate.df_residual < LEAST_DF:
-        return Examination(rows, largest_cooks, [])
+        return Examination(rows, largest_cooks, has_outliers, [])
     curves, residuals = straightened(clean)
     if residuals.rss < 1e-18 * clean.rss or residuals.df < LEAST_DF:
-        return Examination(rows, largest_cooks, curves)
+        return Examination(rows, largest_cooks, has_outliers, curves)
     return Examination(
         rows,
         largest_cooks,
+        has_outliers,
         curves,
         residuals,
         patterns.spread_of(clean, residuals),

@@ -45,7 +45,7 @@ def outliers(cases: Cases, examination: Examination) -> Finding | None:
         f"explains: {whose} response is {in_prose(observed, 4)} where the model gives {in_prose(cases.rows.fitted[worst], 4)} "
         f"(studentized residual {rstudent[worst]:.1f}, Bonferroni {p_in_prose(p_values[worst])}). {_effect_of_deleting(cases, rows, with_sigma=True)}"
     )
-    advice = f"Check the record for an error. If it is right, keep it, and report the fit with and without it{_how_to_omit(cases, rows)}."
+    advice = f"Check the data for an error. If there is none, report the fit with and without {'it' if len(rows) == 1 else 'them'}{_how_to_omit(cases, rows)}."
     return Finding("outlier", message, advice, rows=_labels(cases, rows))
 
 

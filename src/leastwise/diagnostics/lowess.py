@@ -21,12 +21,12 @@ def lowess(x: Vector, y: Vector) -> tuple[Vector, Vector]:
     distances = np.abs(offsets)
     reach = np.partition(distances, neighbours - 1, axis=1)[:, neighbours - 1, None]
     nearness = _tapered(distances, reach, power=3)
-    trust = np.ones(len(x))
+    trust: Vector = np.ones(len(x))
     for _ in range(_ROBUST_ROUNDS + 1):
         smooth = np.interp(
             x,
             anchors,
-            _local_lines(offsets, y, nearness * trust, np.ptp(x), np.interp(anchors, x, y)),
+            _local_lines(offsets, y, nearness * trust, float(np.ptp(x)), np.interp(anchors, x, y)),
         )
         misses = np.abs(y - smooth)
         limit = 6 * np.median(misses)

@@ -120,7 +120,7 @@ class _Equation:
         return re.sub(r"(?<=[\d.])\s+(?=_\d+_)", "*", replaced)  # car writes 2 x for 2*x
 
     def _linear(self, node: Expression) -> Vector:
-        result = np.zeros(self.design.width + 2)
+        result: Vector = np.zeros(self.design.width + 2)
         match node:
             case Group():
                 return self._linear(node.inner)

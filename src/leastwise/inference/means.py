@@ -115,7 +115,7 @@ class _Grid:
             by_cell = reduce(
                 _row_kron,
                 [_averaged(part, codes) for part in term.factors],
-                np.ones((len(rows), 1)),
+                rows[:, :1],
             )
             numbers = self._typical([part.variable.expression for part in term.numerics])
             rows[:, term.positions()] = numbers[:, None] * by_cell[:, None, :]

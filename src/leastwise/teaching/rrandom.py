@@ -96,10 +96,10 @@ class RRandom:
         """Sixteen bits from each word, cut to length, until the number is in range."""
         bits = (bound - 1).bit_length()
         while True:
-            value = 0
+            value: int = 0
             for _ in range(bits // 16 + 1):
                 value = value << 16 | int(self._twister.random_raw()) >> 16
-            if (value := value % 2**bits) < bound:
+            if (value := value % (1 << bits)) < bound:
                 return value
 
     def _distinct(self, count: int, size: int) -> list[int]:
