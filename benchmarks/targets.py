@@ -12,7 +12,17 @@ import numpy as np
 import polars as pl
 
 import leastwise as lw
-from benchmarks.tools import at_least, at_most, best_time, best_times, factor_table, floor_of, formula_for, numeric_table, run_r
+from benchmarks.tools import (
+    at_least,
+    at_most,
+    best_time,
+    best_times,
+    factor_table,
+    floor_of,
+    formula_for,
+    numeric_table,
+    run_r,
+)
 
 
 def fitting(data, formula="y ~ ."):
@@ -30,7 +40,12 @@ def dense(scratch):
 def collinear(scratch):
     table = numeric_table(2_000_000, 20, overlap=1 - 1e-5)
     condition = np.linalg.cond(table.drop("y").head(50_000).to_numpy())
-    at_most(f"2,000,000 × 20, condition number {condition:.0e}", *best_times(fitting(table), floor_of(table)), 8, "floor")
+    at_most(
+        f"2,000,000 × 20, condition number {condition:.0e}",
+        *best_times(fitting(table), floor_of(table)),
+        8,
+        "floor",
+    )
 
 
 def small(scratch):
@@ -42,7 +57,9 @@ def small(scratch):
     def many(work):
         return lambda: [str(work().summary()) for _ in range(20)]
 
-    times = best_times(many(lambda: lw.lm(formula, frame)), many(lambda: smf.ols(formula, frame).fit()), pause=0)
+    times = best_times(
+        many(lambda: lw.lm(formula, frame)), many(lambda: smf.ols(formula, frame).fit()), pause=0
+    )
     at_least("200 × 3, with the printed summary", *times / 20, 8, "statsmodels")
 
 
@@ -53,14 +70,28 @@ def factors(scratch):
     frame, formula = table.to_pandas(), formula_for(table)
     peer = best_time(lambda: pyfixest.feols(formula, frame, vcov="iid").tidy(), repeats=2)
     for library, data in (("Polars", table), ("pandas", frame)):
-        at_least(f"500,000 rows, factors of 200 and 20 levels, from {library}", best_time(fitting(data)), peer, 20, "pyfixest")
+        at_least(
+            f"500,000 rows, factors of 200 and 20 levels, from {library}",
+            best_time(fitting(data)),
+            peer,
+            20,
+            "pyfixest",
+        )
 
 
 def files(scratch):
     parquet, csv = scratch / "table.parquet", scratch / "table.csv"
     numeric_table(2_000_000, 20).write_parquet(parquet)
-    at_most("2,000,000 × 20 from Parquet", *best_times(fitting(parquet), lambda: pl.read_parquet(parquet)), 1.5, "reading it")
-    for kind, table, digits in (("numbers", numeric_table(470_000, 10), None), ("short numbers and text", factor_table(1_700_000), 4)):
+    at_most(
+        "2,000,000 × 20 from Parquet",
+        *best_times(fitting(parquet), lambda: pl.read_parquet(parquet)),
+        1.5,
+        "reading it",
+    )
+    for kind, table, digits in (
+        ("numbers", numeric_table(470_000, 10), None),
+        ("short numbers and text", factor_table(1_700_000), 4),
+    ):
         table.write_csv(csv, float_precision=digits)
         work = f"{csv.stat().st_size / 1e6:.0f} MB CSV of {kind}"
         at_most(work, *best_times(fitting(csv), lambda: pl.read_csv(csv)), 2, "reading it")
@@ -72,12 +103,19 @@ def start_up(scratch):
     formula = "y ~ x0 + x1 + x2"
     script = f"import pandas, statsmodels.formula.api as smf; print(smf.ols({formula!r}, pandas.read_csv({str(csv)!r})).fit().summary())"
     # Both sides get compiled bytecode, as they have once installed.
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(scratch / "bytecode")}
+    environment = os.environ | {
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(scratch / "bytecode"),
+    }
 
     def process(*command):
         return lambda: subprocess.run(command, check=True, capture_output=True, env=environment)
 
-    times = best_times(process(Path(sys.executable).with_name("leastwise"), "fit", formula, csv), process(sys.executable, "-c", script), pause=0)
+    times = best_times(
+        process(Path(sys.executable).with_name("leastwise"), "fit", formula, csv),
+        process(sys.executable, "-c", script),
+        pause=0,
+    )
     at_least("`leastwise fit` on a small CSV, whole process", *times, 2.5, "a statsmodels script")
 
 
@@ -87,15 +125,27 @@ def diagnostics(scratch):
 
     table = numeric_table(1_000_000, 10)
     large, few = lw.lm("y ~ .", table), lw.lm("y ~ .", table.head(1000))
-    at_most("`influence()` on 1,000,000 × 10", *best_times(large.influence, fitting(table)), 10, "a fit")
+    at_most(
+        "`influence()` on 1,000,000 × 10", *best_times(large.influence, fitting(table)), 10, "a fit"
+    )
 
     def drawing(fit):
         return lambda: (fit.plot().savefig(io.BytesIO(), format="png"), pyplot.close())
 
-    at_most("`plot()` of 1,000,000 × 10 as PNG", *best_times(drawing(large), drawing(few), rounds=1), 4, "1,000 rows")
+    at_most(
+        "`plot()` of 1,000,000 × 10 as PNG",
+        *best_times(drawing(large), drawing(few), rounds=1),
+        4,
+        "1,000 rows",
+    )
     table = numeric_table(2_000_000, 20)
     fit = lw.lm("y ~ .", table)
-    at_most("HC3 on 2,000,000 × 20", *best_times(lambda: fit.tidy(vcov="HC3"), fitting(table)), 6, "a fit")
+    at_most(
+        "HC3 on 2,000,000 × 20",
+        *best_times(lambda: fit.tidy(vcov="HC3"), fitting(table)),
+        6,
+        "a fit",
+    )
 
 
 def selection(scratch):
@@ -109,8 +159,19 @@ def selection(scratch):
 
     table = numeric_table(20_000, 40, real=3)
     if theirs := in_r(table, "step(lm(y ~ ., d), trace = 0)", 1):
-        at_least("Fit and `step()` on 20,000 × 40", best_time(lambda: lw.lm("y ~ .", table).step()), theirs[0], 100, "R")
-    for kind, real, overlap in (("3 real", 3, 0), ("all noise", 0, 0), ("all real", 30, 0), ("10 real, correlated", 10, 0.5)):
+        at_least(
+            "Fit and `step()` on 20,000 × 40",
+            best_time(lambda: lw.lm("y ~ .", table).step()),
+            theirs[0],
+            100,
+            "R",
+        )
+    for kind, real, overlap in (
+        ("3 real", 3, 0),
+        ("all noise", 0, 0),
+        ("all real", 30, 0),
+        ("10 real, correlated", 10, 0.5),
+    ):
         table = numeric_table(1_000, 30, real=real, overlap=overlap)
         if theirs := in_r(table, "summary(regsubsets(y ~ ., d, nvmax = 30))", 5):
             ours = best_time(lambda table=table: lw.lm("y ~ .", table).best_subsets())

@@ -24,14 +24,19 @@ def best_time(work, repeats=7, pause=0.15):
 
 def best_times(*works, rounds=3, **options):
     """Several kinds of work in turn, so that a slow spell of the machine touches all alike."""
-    return np.min([[best_time(work, repeats=3, **options) for work in works] for _ in range(rounds)], axis=0)
+    return np.min(
+        [[best_time(work, repeats=3, **options) for work in works] for _ in range(rounds)], axis=0
+    )
 
 
 def numeric_table(rows, columns, seed=0, overlap=0.0, real=None):
     """Predictors x0, x1, ... and a response y. An `overlap` near 1 makes the predictors collinear."""
     rng = np.random.default_rng(seed)
     shared = rng.standard_normal(rows)
-    table = {f"x{j}": overlap * shared + (1 - overlap) * rng.standard_normal(rows) for j in range(columns)}
+    table = {
+        f"x{j}": overlap * shared + (1 - overlap) * rng.standard_normal(rows)
+        for j in range(columns)
+    }
     signal = sum(table[f"x{j}"] * (j % 3 + 1) / 4 for j in range(columns if real is None else real))
     return pl.DataFrame(table | {"y": 1 + signal + rng.standard_normal(rows)})
 
@@ -78,15 +83,29 @@ def in_new_process(module, *arguments):
 
 
 def show(work, figure, target, is_met, detail):
-    print(f"| {work} | {figure} | {target} | {'met' if is_met else 'MISSED'} | {detail} |", flush=True)
+    print(
+        f"| {work} | {figure} | {target} | {'met' if is_met else 'MISSED'} | {detail} |", flush=True
+    )
 
 
 def at_most(work, ours, theirs, limit, unit):
-    show(work, f"{ours / theirs:.2f} × {unit}", f"≤ {limit}", ours <= limit * theirs, _both(ours, theirs))
+    show(
+        work,
+        f"{ours / theirs:.2f} × {unit}",
+        f"≤ {limit}",
+        ours <= limit * theirs,
+        _both(ours, theirs),
+    )
 
 
 def at_least(work, ours, theirs, factor, peer):
-    show(work, f"{theirs / ours:.1f} × faster than {peer}", f"≥ {factor}", theirs >= factor * ours, _both(ours, theirs))
+    show(
+        work,
+        f"{theirs / ours:.1f} × faster than {peer}",
+        f"≥ {factor}",
+        theirs >= factor * ours,
+        _both(ours, theirs),
+    )
 
 
 def _both(ours, theirs):

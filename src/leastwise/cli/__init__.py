@@ -1,26 +1,58 @@
 """The command line. A user's mistake is a short message on standard error, never a traceback."""
 
+import gc
 import io
+import os
 import signal
 import sys
 import warnings
 
-from leastwise.cli.commands import app
+from leastwise.cli.inputs import Inputs
+from leastwise.cli.parser import make_parser
 from leastwise.errors import LeastwiseError, LeastwiseWarning
+
+INTERRUPTED, TERMINATED, PIPE_CLOSED = 130, 143, 141
 
 
 def main() -> None:
+    # Most of a short run goes on imports, whose many lasting objects are not worth scanning.
+    gc.set_threshold(200_000)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))  # so that scratch files go
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that scratch files are removed
-    with warnings.catch_warnings():
-        warnings.simplefilter("default", LeastwiseWarning)
-        warnings.showwarning = lambda message, *_, **__: print(
-            f"Warning: {message}", file=sys.stderr
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
+
+
+def run(arguments: list[str]) -> int:
+    options = make_parser().parse_args(arguments)
+    try:
+        with (
+            warnings.catch_warnings(action="default", category=LeastwiseWarning),
+            Inputs(options) as inputs,
+        ):
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"Warning: {message}", file=sys.stderr
+            )
+            options.command(inputs, options)
+            sys.stdout.flush()
+    except LeastwiseError as error:
+        return _complain(f"Error: {error}")
+    except MemoryError:
+        return _complain(
+            "Error: There is not enough memory for this model. Try fewer terms or levels."
         )
-        try:
-            app(prog_name="leastwise")
-        except LeastwiseError as error:
-            sys.exit(f"Error: {error}")
-        except MemoryError:
-            sys.exit("Error: There is not enough memory for this model. Try fewer terms or levels.")
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (
+        BrokenPipeError
+    ):  # as under `| head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    return 0
+
+
+def _complain(message: str) -> int:
+    print(message, file=sys.stderr)
+    return 1

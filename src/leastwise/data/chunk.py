@@ -52,4 +52,5 @@ class Chunk:
         """How a message points to a row."""
         label = self.labels()[row]
         name = f"row '{label}'" if isinstance(label, str) else f"row {label}"
-        return f"{name} ({self.origin.place(self.offsets()[row])})" if self.origin.place else name
+        place = self.origin.place and self.origin.place(self.offsets()[row])
+        return f"{name} ({place})" if place else name

@@ -55,21 +55,36 @@ def _from_polars(series: "pl.Series", name: str) -> Column:
         return _from_numpy(series.to_numpy(), name)
     if isinstance(kind, pl.Enum):
         return Factor.declared(_polars_codes(series), kind.categories.to_list())
-    if kind in (pl.String, pl.Categorical):
-        # Categories of its own: the shared ones number every string that the process has seen.
-        coded = series.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
-        present = coded.unique().drop_nulls()
-        levels = [""] * (max(present.to_physical(), default=-1) + 1)
-        for code, level in zip(present.to_physical().to_list(), present.to_list(), strict=True):
-            levels[code] = level
-        return Factor(_polars_codes(coded), levels, is_text=True)
+    if isinstance(kind, pl.String | pl.Categorical):
+        coded = series.cast(private_categories()) if kind == pl.String else series
+        return Factor(_polars_codes(coded), categories_of(coded), is_text=True)
     return _from_objects(series.to_list(), name)
+
+
+def private_categories() -> "pl.Categorical":
+    """The shared categories would keep every string that the process has seen."""
+    import polars as pl
+
+    return pl.Categorical(pl.Categories.random())
+
+
+def categories_of(coded: "pl.Series") -> list[str]:
+    """By code. Some may belong to other columns that share the categories."""
+    import polars as pl
+
+    assert isinstance(coded.dtype, pl.Categorical)
+    return [level or "" for level in coded.dtype.categories.to_series().to_list()]
 
 
 def _polars_codes(series: "pl.Series") -> Indices:
     import polars as pl
 
-    return series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    codes = series.to_physical()
+    return (
+        (codes.cast(pl.Int64).fill_null(-1) if codes.has_nulls() else codes)
+        .to_numpy()
+        .astype(np.intp)
+    )
 
 
 def _from_pandas(series: Any, name: str) -> Column:

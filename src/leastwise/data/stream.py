@@ -1,5 +1,7 @@
 """Rows that arrive a batch at a time, from a Polars query or from files."""
 
+import bisect
+import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,8 +35,8 @@ class Batch:
 
 class StreamSource(Source):
     @abstractmethod
-    def batches(self, columns: Sequence[str], rows: int) -> Iterator[Batch]:
-        """At least one batch, of about `rows` rows, with any row labels as its first column."""
+    def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
+        """At least one batch, with any row labels as its first column."""
 
     def map(
         self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
@@ -48,12 +50,43 @@ class StreamSource(Source):
         self, columns: Sequence[str], rows: int, start: int | None
     ) -> Iterator[tuple[Chunk, float | None]]:
         """Each chunk, and the share of the data read so far."""
-        batch_rows = min(max(rows, CHUNK_ROWS // 2), CHUNK_CELLS // 8 // max(len(columns), 1))
-        for batch in self.batches(columns or self.names[:1], batch_rows):
+        # Small batches are joined, since each chunk costs a factorization. Wide models ask for more.
+        least = min(
+            rows if rows > CHUNK_ROWS else CHUNK_ROWS // 8, CHUNK_CELLS // 8 // max(len(columns), 1)
+        )
+        for batch in _joined(self.batches(columns or self.names[:1]), least):
             frame = PolarsFrame(batch.frame)
             for run in slices(frame.height, rows, len(columns)):
                 yield frame.chunk(columns, run, start, batch.place), batch.done
             start = None if start is None else start + frame.height
+
+
+def _joined(batches: Iterator[Batch], least_rows: int) -> Iterator[Batch]:
+    waiting: list[Batch] = []
+    for batch in batches:
+        if waiting and batch.frame.schema != waiting[0].frame.schema:
+            yield _join(waiting)
+            waiting = []
+        waiting.append(batch)
+        if sum(each.frame.height for each in waiting) >= least_rows:
+            yield _join(waiting)
+            waiting = []
+    if waiting:
+        yield _join(waiting)
+
+
+def _join(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    starts = list(itertools.accumulate((batch.frame.height for batch in batches), initial=0))
+    places = [batch.place for batch in batches]
+
+    def place(row: int) -> str:
+        number = bisect.bisect(starts, row) - 1
+        within = places[number]
+        return within(row - starts[number]) if within else ""
+
+    return Batch(pl.concat([batch.frame for batch in batches]), place, batches[-1].done)
 
 
 class LazySource(StreamSource):
@@ -66,13 +99,13 @@ class LazySource(StreamSource):
     def schema(self, columns: Sequence[str]) -> Chunk:
         return self.empty.chunk(columns, slice(0, 0))
 
-    def batches(self, columns: Sequence[str], rows: int) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         wanted = [LABEL_COLUMN] * self.empty.has_labels + list(columns)
         every = self.empty.frame.columns
         # By position, because Polars reads names such as `^x$` and `*` as patterns.
         selection = pl.nth([every.index(name) for name in wanted])
         with reading(self.description):
-            frames = iter(self.query.select(selection).collect_batches(chunk_size=rows))
+            frames = iter(self.query.select(selection).collect_batches())
             yield Batch(next(frames, self.empty.frame.select(selection)))
             yield from map(Batch, frames)
 

@@ -13,7 +13,8 @@ from leastwise.data.chunk import Chunk
 from leastwise.design.coding import CodedTerm, Part
 
 _BLOCK_CELLS = 360_000  # about what stays in a processor's cache
-_BLOCK_ROWS = (4_096, 32_768)
+_BLOCK_ROWS = (12_500, 32_768)  # with fewer, Python and BLAS start-up costs show
+_MOST_BLOCK_CELLS = 2**24
 _ALL = slice(None)
 
 
@@ -41,6 +42,8 @@ class ModelRows:
 
     def product(self, parts: Sequence[Part], rows: Selector = _ALL) -> Matrix:
         """Every product of the parts' columns, the first part varying fastest."""
+        if len(parts) == 1 and not parts[0].variable.levels:
+            return self.values[parts[0].variable.expression.text][:, rows]
         factors = []
         for part in parts:
             values = self.values[part.variable.expression.text]
@@ -84,7 +87,9 @@ class ModelRows:
     ) -> Iterator[tuple[slice, Matrix]]:
         """What `write` writes, for one run of rows after another, in one reused buffer."""
         width = len(shift)
-        step = most_rows or min(max(_BLOCK_CELLS // width, _BLOCK_ROWS[0]), _BLOCK_ROWS[1])
+        step = most_rows or min(
+            max(_BLOCK_CELLS // width, _BLOCK_ROWS[0]), _BLOCK_ROWS[1], _MOST_BLOCK_CELLS // width
+        )
         step = -(-self.size // -(-self.size // step)) if self.size else 1
         buffer = np.empty(width * step)
         for start in range(0, self.size, step):

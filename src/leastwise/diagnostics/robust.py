@@ -16,6 +16,7 @@ from leastwise.errors import LeastwiseError, plural, require_choice, require_cou
 from leastwise.fitting.arguments import PerRow, columns_used, per_row
 from leastwise.formula.syntax import Chain
 from leastwise.inference.covariance import Covariance
+from leastwise.linalg.basics import cross_products
 
 # What each squared residual is multiplied by, given the leverage h, n rows and p coefficients.
 # White (1980), MacKinnon and White (1985), Cribari-Neto (2004).
@@ -93,7 +94,7 @@ def _heteroscedastic(rows: FittedRows, kind: str) -> Covariance:
         scores = chunk.q * (chunk.errors * np.sqrt(inflation))
         if np.ndim(inflation) and np.isinf(inflation).any():
             return np.full((p, p), np.nan), chunk.rows.chunk.name_row(int(inflation.argmax()))
-        return scores @ scores.T, None
+        return cross_products(scores), None
 
     total, exact_row = rows.reduce(meat, lambda a, b: (a[0] + b[0], a[1] or b[1]))
     if exact_row and n > p:

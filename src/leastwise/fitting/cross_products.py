@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.arrays import Indices, Matrix, Vector
 from leastwise.design.coding import CodedTerm
 from leastwise.design.rows import ModelRows
+from leastwise.linalg.basics import cross_products
 
 _SAMPLE_ROWS = 128
 
@@ -44,7 +45,7 @@ class WrittenColumns:
     def products(self) -> Matrix:
         total = np.zeros((len(self.shift),) * 2)
         for _, block in self.blocks():
-            total += block @ block.T
+            total += cross_products(block)
         return total
 
     def times(self, vector: Vector) -> Vector:
@@ -99,7 +100,7 @@ class GroupedColumns:
         total = np.zeros((self.width, self.width))
         written = slice(len(self.written.shift))
         for rows, block in self.written.blocks():
-            total[written, written] += block @ block.T
+            total[written, written] += cross_products(block)
             for group in self.groups:
                 scaled = block if group.values is None else block * group.values[rows]
                 total[written, group.columns] += [

@@ -113,9 +113,7 @@ class _Grid:
         rows = np.ones((count * groups, self.design.width + 1))
         for term in self.design.terms:
             by_cell = reduce(
-                _row_kron,
-                [_averaged(part, codes) for part in term.factors],
-                rows[:, :1],
+                _row_kron, [rows[:, :1], *(_averaged(part, codes) for part in term.factors)]
             )
             numbers = self._typical([part.variable.expression for part in term.numerics])
             rows[:, term.positions()] = numbers[:, None] * by_cell[:, None, :]

@@ -1,8 +1,10 @@
-"""Small operations on triangular matrices."""
+"""Small matrix operations."""
 
 import numpy as np
 
 from leastwise.arrays import Matrix, Vector
+
+_NARROW, _STRIP = 32, 512
 
 
 def r_factor(matrix: Matrix) -> Matrix:
@@ -34,6 +36,26 @@ def solve_upper(r: Matrix, right: Matrix) -> Matrix:
     return np.concatenate([upper, lower])
 
 
+def cross_products(block: Matrix) -> Matrix:
+    """AᵀA, from Aᵀ."""
+    width, count = block.shape
+    whole = count - count % _STRIP
+    if width > _NARROW or not whole:
+        return block @ block.T
+    # BLAS's kernel for small general products is twice as fast here as its symmetric one.
+    # Leaving out a row is what stops NumPy from choosing the latter.
+    strips = block[:, :whole].reshape(width, -1, _STRIP).swapaxes(0, 1)
+    products = np.empty((width, width))
+    products[1:] = (strips[:, 1:] @ strips.swapaxes(1, 2)).sum(axis=0)
+    products[0, 1:] = products[1:, 0]
+    products[0, 0] = np.einsum("i,i", block[0, :whole], block[0, :whole])
+    return products + cross_products(block[:, whole:])
+
+
 def column_norms(matrix: Matrix) -> Vector:
     """Euclidean lengths, safe from underflow and overflow."""
+    if matrix.size > 2_000:
+        squares = np.einsum("ij,ij->j", matrix, matrix)
+        if ((squares > 1e-280) & (squares < np.inf)).all():
+            return np.asarray(np.sqrt(squares))
     return np.asarray(np.hypot.reduce(matrix, axis=0, initial=0.0))

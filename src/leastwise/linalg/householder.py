@@ -23,7 +23,7 @@ def by_householder(blocks: Iterable[Matrix], width: int) -> Matrix:
 
 def absorb_triangle(r: Matrix, other: Matrix) -> Matrix:
     """The R factor of one upper triangle stacked on another."""
-    if len(r) <= 64:
+    if len(r) <= 400:  # NumPy and SciPy each have a pool of threads, and waking the second is slow
         return np.asarray(np.linalg.qr(np.vstack([r, other]), mode="r"))
     from scipy.linalg import lapack
 

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from leastwise import limits
 from leastwise.data.columns import number_label
+from leastwise.data.convert import categories_of, private_categories
 from leastwise.data.files import dates, numbers
 from leastwise.data.files.options import ReadOptions
 from leastwise.errors import LeastwiseError
@@ -47,6 +49,7 @@ class ColumnReader:
     def __init__(self, name: str, head: Sequence[str], dialect: Dialect) -> None:
         self.name, self.dialect = name, dialect
         self._date_format: str | None = None
+        self._categories: pl.Categorical | None = private_categories()
         self._decide(
             [cell for cell in map(str.strip, head) if cell not in dialect.options.missing_words]
         )
@@ -84,9 +87,22 @@ class ColumnReader:
             self.kind or ""
         )
 
+    @property
+    def is_plain_numbers(self) -> bool:
+        """Whether a parser may try the cells as floats, which is quicker than leaving them as text."""
+        return self.kind == "numbers" and self.dialect.reads_plain_numbers
+
     def read(self, cells: pl.Series, place: Callable[[int], str]) -> pl.Series:
-        if cells.dtype != pl.String:
+        if cells.dtype == pl.Float64:
             return cells
+        if self.kind == "text" and self._categories:  # then only the levels need a look
+            coded = cells.cast(self._categories)
+            levels, missing = categories_of(coded), self.dialect.options.missing_words
+            if len(levels) <= limits.MODEL_COLUMNS and all(
+                x == x.strip() and x not in missing for x in levels
+            ):
+                return coded
+            self._categories = None
         cells = cells.str.strip_chars()
         absent = cells.is_in(self.dialect.options.missing_words).fill_null(False)
         if absent.any():

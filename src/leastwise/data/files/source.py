@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import polars as pl
+import polars.selectors as cs
 
 from leastwise.arrays import Matrix
 from leastwise.data.chunk import Chunk
@@ -14,7 +15,7 @@ from leastwise.data.files.options import ReadOptions
 from leastwise.data.files.paths import matching_files
 from leastwise.data.files.tables import SheetFile, TableFile, open_table
 from leastwise.data.frames import PolarsFrame
-from leastwise.data.source import CHUNK_ROWS, ChunkTask
+from leastwise.data.source import ChunkTask
 from leastwise.data.stream import Batch, StreamSource, reading
 from leastwise.errors import LeastwiseError, warn
 
@@ -44,14 +45,14 @@ class FileSource(StreamSource):
         self.require_unchanged()
         return _Piece(self._first, self._first).schema(columns)
 
-    def batches(self, columns: Sequence[str], rows: int) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         self.require_unchanged()
         if self._kept[0].issuperset(columns):
             yield from self._kept[1]
             return
         kept: list[Batch] = []
         room: float = -1 if self.is_typed else KEPT_BYTES
-        for batch in self._read(columns, rows):
+        for batch in self._read(columns):
             room -= batch.frame.estimated_size() + 8 * batch.frame.height
             kept = [*kept, batch] if room >= 0 else []
             yield batch
@@ -62,7 +63,7 @@ class FileSource(StreamSource):
     def whole(self) -> pl.DataFrame:
         """Every row and column, in memory. Dates that are unclear stay text, with a warning."""
         try:
-            frames = [batch.frame for batch in self._read(self.names, CHUNK_ROWS)]
+            frames = [batch.frame for batch in self._read(self.names)]
         except UnclearDatesError as error:
             assert isinstance(self._first, SheetFile)
             reader = self._first.reader(error.column)
@@ -72,6 +73,8 @@ class FileSource(StreamSource):
                 return self.whole()
             finally:
                 reader.kind = "dates"
+        if not self.is_typed:  # categories were only a quick way to parse text
+            frames = [frame.with_columns(cs.categorical().cast(pl.String)) for frame in frames]
         with reading(self._shown[0]):
             return pl.concat(frames, how="vertical_relaxed")
 
@@ -96,9 +99,9 @@ class FileSource(StreamSource):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_kept": (set(), [])}
 
-    def _read(self, columns: Sequence[str], rows: int) -> Iterator[Batch]:
+    def _read(self, columns: Sequence[str]) -> Iterator[Batch]:
         for number in range(len(self.paths)):
-            for batch in _Piece(self._table(number), self._first).batches(columns, rows):
+            for batch in _Piece(self._table(number), self._first).batches(columns):
                 yield replace(batch, done=(number + (batch.done or 0)) / len(self.paths))
 
     def _table(self, number: int) -> TableFile:
@@ -127,9 +130,9 @@ class _Piece(StreamSource):
     def schema(self, columns: Sequence[str]) -> Chunk:
         return PolarsFrame(self.first.empty(columns)).chunk(columns, slice(0, 0))
 
-    def batches(self, columns: Sequence[str], rows: int) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         if absent := set(columns).difference(self.table.names):
             raise LeastwiseError(
                 f"{self.table.name} has no column '{min(absent)}', which {self.first.name} has."
             )
-        return self.table.batches(columns, rows, like=self.first)
+        return self.table.batches(columns, like=self.first)

@@ -30,7 +30,7 @@ class TableFile(ABC):
         """No rows, but the right types."""
 
     @abstractmethod
-    def batches(self, columns: Sequence[str], rows: int, like: "TableFile") -> Iterator[Batch]:
+    def batches(self, columns: Sequence[str], like: "TableFile") -> Iterator[Batch]:
         """`like` is the first of several files, whose text columns are text in all."""
 
     def split(self, most_rows: int) -> list["TableFile"]:
@@ -62,9 +62,9 @@ class ParquetFile(TableFile):
     def empty(self, columns: Sequence[str]) -> pl.DataFrame:
         return self._source.empty.frame
 
-    def batches(self, columns: Sequence[str], rows: int, like: TableFile) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[str], like: TableFile) -> Iterator[Batch]:
         total, read = self._source.count(), 0
-        for batch in self._source.batches(columns, rows):
+        for batch in self._source.batches(columns):
             place = None if like.name == self.name else partial(self._place, self._start + read + 1)
             read += batch.frame.height
             yield replace(batch, place=place, done=read / max(total, 1))
@@ -100,27 +100,23 @@ class SheetFile(TableFile):
     def empty(self, columns: Sequence[str]) -> pl.DataFrame:
         require_distinct(self.names, columns, self.name)
         unsettled = [name for name in columns if not self.reader(name).dtype]
-        for _ in self.batches(unsettled, 0, self) if unsettled else ():  # the head cannot tell
+        for _ in self.batches(unsettled, self) if unsettled else ():  # the head cannot tell
             if all(self.reader(name).dtype for name in unsettled):
                 break
         return pl.DataFrame(
             schema={name: self.reader(name).dtype or pl.Float64 for name in columns}
         )
 
-    def batches(self, columns: Sequence[str], rows: int, like: TableFile) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[str], like: TableFile) -> Iterator[Batch]:
         require_distinct(self.names, columns, self.name)
         readers = [self.reader(name) for name in columns]
         for reader in readers:
             if isinstance(like, SheetFile) and like.reader(reader.name).kind == "text":
                 reader.kind = "text"
         wanted = [LABEL_COLUMN] * (LABEL_COLUMN in self._positions) + list(columns)
-        numeric = [
-            r.name for r in readers if r.kind == "numbers" and self._dialect.reads_plain_numbers
-        ]
+        numeric = [self._positions[reader.name] for reader in readers if reader.is_plain_numbers]
         request = Request(
-            self.header.line,
-            self.header.width,
-            *([self._positions[name] for name in names] for names in (wanted, numeric)),
+            self.header.line, self.header.width, [self._positions[name] for name in wanted], numeric
         )
         watch, last_line = TotalsWatch(), 0
         with reading(self.name):

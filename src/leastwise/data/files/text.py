@@ -6,18 +6,26 @@ import gzip
 import io
 import itertools
 import zlib
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from leastwise.data.files.options import ReadOptions
+from leastwise.data.files.regularity import regular_lines
 from leastwise.data.files.sheet import HEAD_ROWS, Cells, Request, Row, Sheet
 from leastwise.errors import LeastwiseError
 
 BLOCK_BYTES = 2**23
+T = TypeVar("T")
+U = TypeVar("U")
+
+_BLOCKS_AHEAD = 2
 _HEAD_BYTES = 2**20
 _SEPARATORS = [",", ";", "\t", " "]
 _LONGEST_CELL_LINES = 1_000
@@ -35,8 +43,10 @@ class TextSheet(Sheet):
 
     def cells(self, request: Request) -> Iterator[Cells]:
         line = request.header_line + 1
-        for block, done in self._blocks(request.header_line, BLOCK_BYTES):
-            frame = self._parse_if_regular(block, request)
+        blocks = self._blocks(request.header_line, BLOCK_BYTES)
+        for (block, done), frame in _ahead(
+            blocks, lambda each: self._parse_if_regular(each[0], request)
+        ):
             if frame is None:
                 yield self.gathered(self._rows(block, line), request, done)
                 line += block.count(b"\n")
@@ -64,15 +74,21 @@ class TextSheet(Sheet):
         return opening
 
     def _sniffed_separator(self) -> str:
-        from clevercsv import Detector
-
         lines = [line for line in self._opening.split(b"\n", 60)[:60] if line.strip()]
         sample = [line for line in lines[-20:] if not line.count(b'"') % 2]  # below any title
         while len(sample) > 3 and sum(map(len, sample)) > 20_000:
             sample.pop(0)
-        text = "\n".join(" ".join(filter(None, line.decode().split(" "))) for line in sample)
-        dialect = Detector().detect(text, delimiters=_SEPARATORS) if text else None
-        return str(dialect.delimiter if dialect else "") or ","
+        texts = [" ".join(filter(None, line.decode().split(" "))) for line in sample]
+        candidates = [
+            mark for mark in _SEPARATORS if 2 * sum(mark in text for text in texts) > len(texts)
+        ]
+        if len(candidates) > 1:  # with one there is no choice, and the import is slow
+            from clevercsv import Detector
+
+            dialect = Detector().detect("\n".join(texts), delimiters=candidates)
+            if dialect and dialect.delimiter:
+                return str(dialect.delimiter)
+        return candidates[0] if candidates else ","
 
     def _rows(self, block: bytes, first_line: int) -> Iterator[Row]:
         lines: Iterator[str] = io.StringIO(block.decode(), newline="\n")
@@ -107,7 +123,7 @@ class TextSheet(Sheet):
     def _parse_if_regular(self, block: bytes, request: Request) -> pl.DataFrame | None:
         """None unless every line is one row of the right width, which Polars does not check."""
         if self.separator == " " or not (
-            height := _regular_lines(block, self.separator.encode(), request.width)
+            height := regular_lines(block, self.separator, request.width)
         ):
             return None
         for numeric in (set(request.numeric), set()):
@@ -176,6 +192,17 @@ class TextSheet(Sheet):
                 raise LeastwiseError(f"Cannot read {self.name}: {error}") from None
 
 
+def _ahead(items: Iterator[T], work: Callable[[T], U]) -> Iterator[tuple[T, U]]:
+    """Each item with its result. Threads work on the next items while the caller uses this one."""
+    with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
+        started = ((item, pool.submit(work, item)) for item in items)
+        waiting = deque(itertools.islice(started, _BLOCKS_AHEAD))
+        while waiting:
+            waiting.extend(itertools.islice(started, 1))
+            item, future = waiting.popleft()
+            yield item, future.result()
+
+
 def _encoding_of(data: bytes) -> str:
     from bs4 import UnicodeDammit
 
@@ -193,17 +220,3 @@ def _end_of_records(data: bytes) -> int:
         is_quoted ^= data.count(b'"', start, end) % 2 == 1
         end = start
     return last  # a lone mark, as in 5", that opens nothing
-
-
-def _regular_lines(block: bytes, separator: bytes, width: int) -> int:
-    """The number of lines, if each has `width` cells and quotation marks enclose whole cells."""
-    marks = block.translate(None, bytes(set(range(256)) - set(separator + b'\n"')))
-    if b'"' in marks:
-        opening = block.count(separator + b'"') + block.count(b'\n"') + block.startswith(b'"')
-        closing = block.count(b'"' + separator) + block.count(b'"\n')
-        if not 2 * opening == 2 * closing == marks.count(b'"'):
-            return 0
-        marks = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
-    height = len(marks) // width
-    is_regular = marks == (separator * (width - 1) + b"\n") * height
-    return height if is_regular and (b'"' not in block or height == block.count(b"\n")) else 0

@@ -43,7 +43,7 @@ class TotalsWatch:
         rest = np.array([self.sums[name] for name in last]) - values
         means = rest / [self.counts[name] - 1 for name in last]
         above = cells_above.union(
-            *(column.head(-1).to_list() for column in self.tail if column.dtype == pl.String)
+            *(column.head(-1).to_list() for column in self.tail if not column.dtype.is_numeric())
         )
         labels = [cell for cell in map(str.strip, self.last_row) if cell not in above]
         if any(map(_PLAIN_TOTAL.fullmatch, labels)):

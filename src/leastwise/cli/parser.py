@@ -1,0 +1,184 @@
+"""The commands' arguments and help. `argparse` has them ready in a few milliseconds."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from leastwise import __version__
+from leastwise.cli import commands
+from leastwise.errors import visible
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"Error: {visible(message)}\nTry '{self.prog} --help'.\n")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="leastwise", description="Linear regression with R's formulas and R's answers."
+    )
+    parser.add_argument("--version", action="version", version=f"leastwise {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command, own_options in _COMMANDS.items():
+        each = subparsers.add_parser(
+            command.__name__,
+            help=command.__doc__,
+            description=command.__doc__,
+            usage="%(prog)s FORMULA FILE [options]",
+            allow_abbrev=False,
+        )
+        each.set_defaults(command=command)
+        each.add_argument(
+            "formula", metavar="FORMULA", help='an R formula in quotes, such as "y ~ x + log(z)"'
+        )
+        each.add_argument(
+            "files",
+            metavar="FILE",
+            nargs="*" if command is commands.predict else "+",
+            help="text, xlsx or Parquet: files, a folder, a pattern, or - for standard input",
+        )
+        for add_options in (*own_options, _fitting, _reading):
+            add_options(each)
+    return parser
+
+
+def _fitting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("fitting").add_argument
+    add("--weights", metavar="EXPRESSION", help='such as "1 / x^2"')
+    add("--subset", metavar="EXPRESSION", help='the rows to use, such as "year > 2000"')
+    add(
+        "--contrast",
+        metavar="FACTOR=KIND",
+        action="append",
+        default=[],
+        help="treatment, sum, helmert or poly",
+    )
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+
+
+def _reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading (worked out from the file unless given)").add_argument
+    add("--separator", "--sep", metavar="CHAR", help="the character between cells, or tab")
+    add("--decimal", metavar="CHAR", help="the decimal mark")
+    add("--encoding", metavar="NAME", help="the text encoding")
+    add(
+        "--missing",
+        "--na",
+        metavar="WORD",
+        action="append",
+        help="a word for missing; repeat for more",
+    )
+    add("--skip", metavar="N", type=int, help="lines above the header")
+    add("--sheet", help="a sheet's name, or its number from 1")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+
+
+def _robust(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add(
+        "--vcov",
+        metavar="KIND",
+        help="robust standard errors: HC0 to HC4, NeweyWest or NeweyWest:LAGS",
+    )
+    add("--cluster", metavar="COLUMN", help="cluster the standard errors by this column")
+
+
+def _json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _save(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--save", metavar="FILE", type=Path, help="save the model as JSON")
+
+
+def _level(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--level", type=float, default=0.95, help="of the intervals (default 0.95)")
+
+
+def _output(kinds: str, required: bool = True) -> Callable[[argparse.ArgumentParser], object]:
+    return lambda parser: parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, required=required, help=f"write {kinds}"
+    )
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s FORMULA FILE --new FILE [options]\n       %(prog)s MODEL.json --new FILE [options]"
+    add = parser.add_argument
+    add("--new", metavar="FILE", help="the rows to predict (default: those fitted)")
+    add("--interval", choices=["confidence", "prediction"])
+    add("--back-transform", choices=["median", "mean"], help="for log(y), answer in the units of y")
+    add(
+        "--new-weights",
+        metavar="EXPRESSION",
+        help="the new rows' weights, for prediction intervals",
+    )
+
+
+def _plot(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--which",
+        metavar="LIST",
+        default="1,2,3,5",
+        help="any of 1 to 6, studentized, leverage, histogram and predictors; or one of fit, "
+        "added_variable and partial_residual (default 1,2,3,5)",
+    )
+    add("--x", metavar="COLUMN", help="plot the fit against this predictor")
+    add("--by", metavar="COLUMN", help="with a line for each level of this one")
+
+
+def _anova(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--type", type=int, choices=[1, 2, 3], help="of the sums of squares (default 1)")
+    add("--against", metavar="FORMULA", help='compare with a nested model, such as "~ . - x"')
+
+
+def _select(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--direction", choices=["both", "forward", "backward"], default="both")
+    add(
+        "--criterion",
+        help="aic (default), bic, adj_r_squared or p; for best subsets, bic (default), cp or adj_r_squared",
+    )
+    add("--scope", metavar="FORMULA", help='terms that may be added, such as "~ .^2"')
+    add(
+        "--keep",
+        metavar="TERM",
+        action="append",
+        default=[],
+        help="a term that must stay; repeat for more",
+    )
+    add("--enter", type=float, default=0.05, help="with p, add below this (default 0.05)")
+    add("--leave", type=float, default=0.1, help="with p, drop above this (default 0.1)")
+    add("--best-subsets", action="store_true", help="search all subsets of the terms")
+
+
+def _explain(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--at",
+        metavar="VALUE",
+        action="append",
+        default=[],
+        help="where to work the intervals: a number, or NAME=VALUE for each predictor",
+    )
+    add("--matrix", action="store_true", help="use the matrix form even for one predictor")
+
+
+_COMMANDS: dict[commands.Command, list[Callable[[argparse.ArgumentParser], object]]] = {
+    commands.fit: [_json, _robust, _save],
+    commands.predict: [
+        _predict,
+        _level,
+        _robust,
+        _output("a .csv or .parquet file", required=False),
+    ],
+    commands.check: [_json],
+    commands.plot: [_output("a .png, .svg or .pdf file"), _plot],
+    commands.report: [_output("an HTML file"), _robust],
+    commands.anova: [_anova],
+    commands.select: [_select, _save],
+    commands.explain: [_explain, _level],
+}
