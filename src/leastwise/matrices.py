@@ -41,7 +41,7 @@ def model_matrix(
     design = learn_design(recipe, source, contrasts)
 
     def encode(chunk: Chunk) -> tuple[Labels, Matrix]:
-        rows = design.rows_of(recipe.frame(chunk))
+        rows = design.rows_of(design.recipe.frame(chunk))
         return rows.chunk.labels(), rows.matrix()[design.in_model]
 
     labels, parts = zip(*source.map(encode, recipe.columns, dense_rows(design.width)), strict=True)

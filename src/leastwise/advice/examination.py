@@ -25,7 +25,7 @@ from leastwise.fitting.refit import contrasts_for
 from leastwise.formula.formula import Formula
 from leastwise.inference.distributions import f_quantile
 
-OUTLIER_RISK = 0.05
+OUTLIER_RISK = 0.025  # with the other risks, about 6% of sound models get a finding
 LEAST_DF = 5
 
 

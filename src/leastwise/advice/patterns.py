@@ -17,7 +17,7 @@ from leastwise.diagnostics.assumptions import durbin_watson_p_value, shapiro_wil
 from leastwise.diagnostics.fitted_rows import FittedChunk
 from leastwise.inference.distributions import f_p_value, ratio
 
-SPREAD_RISKS = {"fitted": 0.007, "predictors": 0.004, "middle": 0.001}
+SPREAD_RISKS = {"fitted": 0.009, "predictors": 0.009, "middle": 0.001}
 SHAPE_RISK, ORDER_RISK = 0.005, 0.002
 LEAST_SPREAD_RATIO, LEAST_SKEWNESS, LEAST_KURTOSIS, LEAST_CORRELATION = 1.5, 0.5, 1.0, 0.2
 _MOST_DRIVERS, _MOST_GROUPS, _LEAST_GROUP = 20, 20, 5

@@ -51,6 +51,7 @@ class Chunk:
     def name_row(self, row: int) -> str:
         """How a message points to a row."""
         label = self.labels()[row]
-        name = f"row '{label}'" if isinstance(label, str) else f"row {label}"
         place = self.origin.place and self.origin.place(self.offsets()[row])
-        return f"{name} ({place})" if place else name
+        if isinstance(label, str):
+            return f"row '{label}' ({place})" if place else f"row '{label}'"
+        return place or f"row {label}"

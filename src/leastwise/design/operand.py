@@ -53,6 +53,7 @@ class Operand:
     chunk: Chunk
     learned: Learned
     undefined: Mask | None = None  # rows where arithmetic, not the data, made a NaN
+    unfiltered: "Operand | None" = None  # a stray cell may lie in a row that was dropped
 
     def numbers(self) -> Vector:
         """As numbers of any shape."""
@@ -66,7 +67,8 @@ class Operand:
             case Factor() if is_missing(self.value).all():
                 return np.full(len(self.value.codes), np.nan)
             case Factor() if self.value.is_text:
-                raise first_stray_cell(self.expression, self.value, self.chunk)
+                whole = self.unfiltered or self
+                raise first_stray_cell(self.expression, whole.factor(), whole.chunk)
             case Factor():
                 raise self.must_be("numeric, not a factor")
             case tuple() if not any(isinstance(item, str) for item in self.value):
@@ -183,7 +185,7 @@ class Operand:
     def in_rows(self, rows: Indices, chunk: Chunk) -> "Operand":
         """A column in some of its rows, which make up `chunk`."""
         assert self.value is not None and not isinstance(self.value, str | tuple)
-        return Operand(self.expression, self.value[rows], chunk, self.learned)
+        return Operand(self.expression, self.value[rows], chunk, self.learned, unfiltered=self)
 
     def must_be(self, requirement: str) -> LeastwiseError:
         return LeastwiseError(f"{self.expression} must be {requirement}.")

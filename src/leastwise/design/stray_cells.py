@@ -1,7 +1,8 @@
 """Telling a column of numbers gone wrong from a true factor."""
 
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -26,18 +27,27 @@ def is_number(text: str) -> bool:
 
 
 def is_misread(counts: Mapping[str, int]) -> bool:
-    """Whether text with these counts of each value is mostly numbers or dates, but not all numbers."""
-    many = len(counts) > _FEW_LEVELS
-    patterns = [_NUMBER, _DECORATED_NUMBER, *([_MEASUREMENT, _DATE] if many else [])]
-    examined = [level for level, _ in zip(counts, range(_LEVELS_EXAMINED), strict=False)]
+    """Whether text with these counts of each value is mostly numbers or dates."""
+    patterns = [
+        _NUMBER,
+        _DECORATED_NUMBER,
+        *([_MEASUREMENT, _DATE] if len(counts) > _FEW_LEVELS else []),
+    ]
+    examined = list(itertools.islice(counts, _LEVELS_EXAMINED))
     numeric = [
-        x
-        for x in examined
-        if any(char.isdigit() for char in x[:8]) and any(p.fullmatch(x) for p in patterns)
+        x for x in examined if len(x) < 50 and any(pattern.fullmatch(x) for pattern in patterns)
     ]
     most_rows = 2 * sum(counts[x] for x in numeric) > sum(counts[x] for x in examined)
-    most_levels = len(numeric) >= 5 and 2 * len(numeric) > len(examined)
-    return (most_rows or most_levels) and not all(map(is_number, counts))
+    return most_rows or (len(numeric) >= 5 and 2 * len(numeric) > len(examined))
+
+
+def require_codes(variable: Expression, levels: Collection[str]) -> None:
+    """Text that is all numbers is a factor, as in R, if they could be codes. Many decimals cannot."""
+    if len(levels) > _FEW_LEVELS and all(map(is_number, levels)) and any("." in x for x in levels):
+        raise LeastwiseError(
+            f"{variable} holds numbers stored as text. Write as.numeric({variable}), or "
+            f"factor({variable}) if they really are categories."
+        )
 
 
 def stray_rows(text: Factor) -> Indices:
@@ -50,8 +60,12 @@ def first_stray_cell(
     """The error for text where numbers belong."""
     strays = stray_rows(text)
     if not len(strays):
+        cause = "".join(
+            f" (it holds '{x[:60]}' in a row not used)"
+            for x in [x for x in text.levels if not is_number(x)][:1]
+        )
         return LeastwiseError(
-            f"{variable} must be numeric, but is text. Write as.numeric({variable})."
+            f"{variable} must be numeric, but is text{cause}. Write as.numeric({variable})."
         )
     cell = text.levels[text.codes[strays[0]]]
     found = f"{chunk.name_row(strays[0])} holds '{cell[:60]}'"

@@ -13,7 +13,7 @@ from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand, too_many_levels
 from leastwise.design.recipe import Recipe, complete_rows
 from leastwise.design.statistics import UnlearnedError
-from leastwise.design.stray_cells import first_stray_cell, is_misread, stray_rows
+from leastwise.design.stray_cells import first_stray_cell, is_misread, require_codes, stray_rows
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Call, Expression
 
@@ -57,7 +57,9 @@ class Survey:
         counts = [LevelCounts.of(v, frame.variables[v].factor()) for v in self.factors]
         for each in counts:
             if each.overflowed:  # refuse at once, rather than after reading everything
-                _refuse_stray_cell(frame.variables[each.variable], is_misread(each.counts))
+                if is_misread(each.counts):
+                    _refuse_stray_cell(*evaluate([each.variable], chunk, self.recipe.learned))
+                    require_codes(each.variable, each.counts)
                 raise too_many_levels(each.variable, len(each.counts))
         return counts
 
@@ -65,11 +67,13 @@ class Survey:
 def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: Source) -> list[str]:
     variable, counts = found.variable, found.counts
     if isinstance(kind.value, Factor) and kind.value.is_text and is_misread(counts):
+        # A stray cell made the column text even if its own row is not used.
         source.reduce(
-            lambda c: _refuse_stray_cell(recipe.frame(c).variables[variable]),
+            lambda chunk: _refuse_stray_cell(*evaluate([variable], chunk, recipe.learned)),
             lambda *_: None,
             recipe.columns,
         )
+        require_codes(variable, counts)
     if found.overflowed:
         raise too_many_levels(variable, len(counts))
     if limits.IDENTIFIER_LEVELS < len(counts) == counts.total():
@@ -112,8 +116,8 @@ def no_rows_error(recipe: Recipe, source: Source) -> LeastwiseError:
     return LeastwiseError(f"No rows are left to fit: {cause}.")
 
 
-def _refuse_stray_cell(x: Operand, is_suspect: bool = True) -> None:
-    if is_suspect and isinstance(x.value, Factor) and x.value.is_text and len(stray_rows(x.value)):
+def _refuse_stray_cell(x: Operand) -> None:
+    if isinstance(x.value, Factor) and x.value.is_text and len(stray_rows(x.value)):
         raise first_stray_cell(x.expression, x.value, x.chunk, as_predictor=True)
 
 

@@ -63,7 +63,7 @@ def coefficient_layout(table: Table, digits: int = 4) -> Grid:
 
 
 def anova_layout(table: Table, shown: Sequence[str] = (), digits: int = 5) -> Grid:
-    """Missing cells are blank, and sums of squares are rounded beside the largest."""
+    """Missing cells are blank, and other columns are rounded beside their largest value."""
     columns = []
     for name in shown or table.columns:
         values = table[name].tolist()
@@ -71,10 +71,8 @@ def anova_layout(table: Table, shown: Sequence[str] = (), digits: int = 5) -> Gr
             texts = format_p_values(values, digits - 1)
         elif name == "statistic":
             texts = format_numbers([round(x, digits - 1) for x in values], digits)
-        elif name in ("df", "df_residual", "sum_sq", "mean_sq"):
-            texts = format_numbers(zap_small(values, digits), digits)
         else:
-            texts = format_numbers(values, digits)
+            texts = format_numbers(zap_small(values, digits), digits)
         cells = ["" if math.isnan(x) else text for x, text in zip(values, texts, strict=True)]
         columns.append(GridColumn(table.heading(name), cells))
     return _starred(table, columns, table["p_value"].tolist())

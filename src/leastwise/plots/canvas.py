@@ -88,7 +88,7 @@ def caption(
     figure: Figure, ax: AxesArgument, sentences: Sequence[str], essential: str = ""
 ) -> None:
     """Under a figure of ours. In the caller's axes only the essential is said, in a corner."""
-    if ax is None and (text := " ".join([*sentences, essential]).strip()):
+    if ax is None and (text := " ".join(filter(None, [*sentences, essential]))):
         lines = textwrap.wrap(text, int(14.5 * figure.get_figwidth()), max_lines=4)
         figure.supxlabel("\n".join(map(as_plot_text, lines)), fontsize="small", color=GREY)
     elif essential:

@@ -60,13 +60,15 @@ def plot_fit(
     figure, (axes,) = panels(1, ax, size=(5.2, 3.6))
     pen = Pen.of(cases, style)
     picture.draw_data(axes, pen)
-    limits = axes.get_ylim()
     for number in range(len(picture.groups)):
         picture.draw_fit(axes, number, _BANDS[interval])
-    span = limits[1] - limits[0]  # a band that runs off to infinity must not flatten the data
-    axes.set_ylim(
-        max(axes.get_ylim()[0], limits[0] - span / 2), min(axes.get_ylim()[1], limits[1] + span / 2)
+    # A band that runs off to infinity must not flatten the data.
+    span = np.ptp(picture.y) or 1
+    low, high = (
+        max(axes.dataLim.y0, picture.y.min() - span / 2),
+        min(axes.dataLim.y1, picture.y.max() + span / 2),
     )
+    axes.set_ylim(low - span / 20, high + span / 20)
     picture.finish(axes, outside=ax is None)
     bands = (
         f"Bands: {100 * level:g}% {listing(_BANDS[interval])}."

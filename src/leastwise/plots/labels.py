@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
+from matplotlib.path import Path
 from matplotlib.text import Annotation
 from matplotlib.transforms import Bbox
 
@@ -34,7 +35,7 @@ def label_points(ax: Axes, x: Vector, y: Vector, labels: Labels, rows: Indices) 
             ha="center",
             va="center",
             arrowprops=leader,
-            bbox={"pad": 0, "visible": False},
+            bbox={"pad": 0, "facecolor": "white", "alpha": 0.6, "linewidth": 0},
             in_layout=False,
             zorder=5,
         )
@@ -58,6 +59,7 @@ class _Placer(Artist):
         points = self.ax.transData.transform(self.points)
         legend = self.ax.get_legend()
         taken = [legend.get_window_extent(renderer)] if legend else []
+        lines = [line.get_transform().transform_path(line.get_path()) for line in self.ax.lines]
         for text in self.texts:
             anchor = self.ax.transData.transform(text.xy)
             width, height, _ = renderer.get_text_width_height_descent(
@@ -68,12 +70,18 @@ class _Placer(Artist):
             for gap, side in itertools.product(_GAPS, np.array(_SIDES)):
                 offset = side * (half + gap * scale / np.hypot(*side))
                 box = Bbox([anchor + offset - half, anchor + offset + half])
-                options.append((self._cost(box, taken, points) + gap / 6, gap, offset, box))
+                leader = Path([anchor, anchor + offset])
+                crossings = sum(line.intersects_bbox(box, filled=False) for line in lines)
+                crossings += 5 * sum(leader.intersects_bbox(other, filled=False) for other in taken)
+                options.append(
+                    (self._cost(box, taken, points) + 2.5 * crossings + gap / 4, gap, offset, box)
+                )
             _, gap, offset, box = min(options, key=lambda option: option[0])
             text.set_position(tuple(offset / scale))
             if text.arrow_patch:
                 text.arrow_patch.set_visible(gap > _GAPS[0])
             taken.append(box)
+            lines.append(Path([anchor, anchor + offset]))
 
     def _cost(self, box: Bbox, taken: list[Bbox], points: Matrix) -> float:
         frame = self.ax.bbox

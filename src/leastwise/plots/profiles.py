@@ -32,7 +32,7 @@ def plot_boxcox(profile: Profile, ax: AxesArgument, style: Mapping[str, Any]) ->
     axes.axvline(
         profile.power, color=VERMILION, linewidth=1.2, label=f"Best power: {profile.power:.2f}"
     )
-    axes.legend(fontsize="small", edgecolor="none")
+    axes.legend(fontsize="small", edgecolor="none", loc="lower center")
     name_axes(axes, "Power λ (0 is the log, 1 is no change)", "Log likelihood", "Box-Cox Profile")
     return figure
 

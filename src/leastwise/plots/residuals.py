@@ -44,7 +44,7 @@ def plot_residuals(
     figure, axes = panels(len(chosen), ax)
     pen = Pen.of(cases, style)
     for panel, each in zip(chosen, axes, strict=True):
-        each.margins(0.06, 0.09)
+        each.margins(0.06, 0.12)
         with np.errstate(all="ignore"):
             panel(each, cases, pen)
     sentences = [f"{cases.estimate.design.formula}"[:150] + "."]
@@ -127,26 +127,14 @@ def _against_leverage(ax: Axes, cases: Cases, pen: Pen) -> None:
     right = 1.06 * np.max(x[x < 1], initial=0) or 1
     ax.set(xlim=(0, right), ylim=ax.get_ylim())
     h = np.linspace(right / 500, min(right, 1), 200)
-    for level, dashes in ((0.5, "--"), (1.0, "-.")):
+    shown = []
+    for level in (0.5, 1.0):
         contour = np.sqrt(level * cases.estimate.rank * (1 - h) / h)
         if contour[-1] < np.abs(ax.get_ylim()).max():
-            ax.plot(
-                [*h, np.nan, *h],
-                [*contour, np.nan, *-contour],
-                label=f"{level:g}",
-                linestyle=dashes,
-                **GUIDE,
-            )
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(
-            title="Cook's distance",
-            fontsize="x-small",
-            title_fontsize="x-small",
-            framealpha=0.7,
-            ncols=2,
-            edgecolor="none",
-        )
-    name_axes(ax, "Leverage", _STANDARDIZED, "Residuals vs Leverage")
+            ax.plot([*h, np.nan, *h], [*contour, np.nan, *-contour], linestyle="--", **GUIDE)
+            shown.append(f"{level:g}")
+    key = f" (dashed: Cook's distance {', '.join(shown)})" if shown else ""
+    name_axes(ax, "Leverage" + key, _STANDARDIZED, "Residuals vs Leverage")
 
 
 def _cooks_against_leverage(ax: Axes, cases: Cases, pen: Pen) -> None:
@@ -156,24 +144,24 @@ def _cooks_against_leverage(ax: Axes, cases: Cases, pen: Pen) -> None:
     _smoothed_cloud(ax, cases, pen, x, y, y)
     right, top = 1.06 * np.nanmax(x) or 1, 1.1 * np.nanmax(np.nan_to_num(y)) or 1
     ax.set(xlim=(0, right), ylim=(0, top))
-    sizes = MaxNLocator(4).tick_values(0, np.nanmax(np.abs(cases.measure("rstandard"))))[1:]
+    sizes = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(
+        0, np.nanmax(np.abs(cases.measure("rstandard")))
+    )[1:4]
     for size in sizes:
         ax.axline((0, 0), slope=size**2 / max(cases.estimate.rank, 1), linestyle="--", **GUIDE)
-    ax.plot(
-        [],
-        [],
-        linestyle="--",
-        **GUIDE,
-        label=f"|std. residual| = {', '.join(f'{s:g}' for s in sizes)}",
-    )
-    ax.legend(fontsize="x-small", framealpha=0.7, edgecolor="none")
     ticks = [
         h
-        for h in MaxNLocator(6).tick_values(0, right / (1 + right))
-        if h < 1 and (h == 0 or right / 14 < h / (1 - h) <= right)
+        for h in MaxNLocator(4).tick_values(0, right / (1 + right))
+        if h < 1 and (h == 0 or right / 9 < h / (1 - h) <= right)
     ]
     ax.set_xticks([h / (1 - h) for h in ticks], [f"{h:.3g}" for h in ticks])
-    name_axes(ax, "Leverage h", "Cook's distance", "Cook's dist vs Leverage h/(1 − h)")
+    key = ", ".join(f"{size:g}" for size in sizes)
+    name_axes(
+        ax,
+        f"Leverage (dashed: |residual| {key})",
+        "Cook's distance",
+        "Cook's dist vs Leverage h/(1 − h)",
+    )
 
 
 def _studentized(ax: Axes, cases: Cases, pen: Pen) -> None:

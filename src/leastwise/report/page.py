@@ -104,9 +104,9 @@ def _fit_plots(cases: Cases) -> list[tuple[str, str]]:
             and len(p.levels) <= MOST_LINES
             and any({x.name, p.name} <= used for used in crossed)
         ]
-        by = partners[0].name if partners else None
+        by = next((p.name for p in partners if p.levels or not x.levels), None)
         draw = partial(plot_fit, cases, x.name, by, None, "auto", 0.95, style={})
-        held = ", with any other predictors at their means or commonest levels" * (
+        held = ". Other predictors are held at their means or commonest levels" * (
             len(predictors) > 1 + bool(by)
         )
         plots.append(

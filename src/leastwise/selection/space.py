@@ -53,6 +53,15 @@ class Space:
             *(self._columns[block] for block in blocks)
         )
 
+    def reach(self, terms: Iterable[Term]) -> frozenset[int]:
+        """The columns that any model among these terms might use."""
+        blocks = (
+            self._columns[pure.members]
+            for term in terms
+            for pure in _pure_parts(term, self.estimate)
+        )
+        return self.columns([]).union(*blocks)
+
     def submodel(self, terms: Iterable[Term]) -> Submodel:
         return Submodel(self.estimate.triangle, self.columns(terms))
 
@@ -98,11 +107,16 @@ class Space:
         )
 
     def _pure_formula(self, widest: Estimate) -> Formula:
-        variables, pure = widest.design.variables, list(self.terms)
-        for term in self.terms:
-            for dropped in subsets([v.text for v in term.variables if variables[v].is_factor]):
-                pure.append(Term(v for v in term.variables if v.text not in dropped))
+        pure = self.terms + [part for term in self.terms for part in _pure_parts(term, widest)]
         return replace(self.formula.with_terms(filter(len, dict.fromkeys(pure))), intercept=True)
+
+
+def _pure_parts(term: Term, estimate: Estimate) -> list[Term]:
+    """The term without each subset of its factors."""
+    factors = [v.text for v in term.variables if estimate.design.variables[v].is_factor]
+    return [
+        Term(v for v in term.variables if v.text not in dropped) for dropped in subsets(factors)
+    ]
 
 
 def scope_terms(formula: Formula, scope: str | Formula | Sequence[str]) -> tuple[Term, ...]:

@@ -112,23 +112,22 @@ def _by_refitting(space: Space, whole: Submodel, most: int) -> list[list[Term]]:
         )
     best: dict[int, tuple[float, list[Term]]] = dict.fromkeys(range(1, most + 1), (np.inf, []))
 
-    def visit(terms: list[Term], free: list[Term], fit: Submodel) -> None:
-        if (
-            len(terms) in best
-            and fit.rss < best[len(terms)][0]
-            and all(space.margins(t) <= set(terms) for t in terms)
-        ):
-            best[len(terms)] = fit.rss, terms
+    def visit(terms: list[Term], free: list[Term], bound: Submodel) -> None:
+        if len(terms) in best and all(space.margins(term) <= set(terms) for term in terms):
+            columns = space.columns(terms)
+            rss = (bound if columns == bound.columns else bound.of(columns)).rss
+            if rss < best[len(terms)][0]:
+                best[len(terms)] = rss, terms
         rests = {term: [t for t in terms if t != term] for term in free}
         costs = {
-            term: fit.rss + fit.change_to(space.columns(rest)).rss for term, rest in rests.items()
+            term: bound.rss + bound.change_to(space.reach(rest)).rss for term, rest in rests.items()
         }
         ranked = sorted(free, key=costs.__getitem__, reverse=True)
         for i in reversed(range(len(ranked))):
             term, later = ranked[i], ranked[i + 1 :]
             sizes = range(len(terms) - 1 - len(later), len(terms))
             if any(costs[term] < best[size][0] for size in sizes if size in best):
-                visit(rests[term], later, fit.of(space.columns(rests[term])))
+                visit(rests[term], later, bound.of(space.reach(rests[term])))
 
-    visit(space.terms, space.terms, whole)
+    visit(space.terms, space.terms, whole.of(space.reach(space.terms)))
     return [terms for _, terms in best.values()]

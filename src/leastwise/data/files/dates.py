@@ -16,6 +16,12 @@ def looks_like_date(cell: str) -> bool:
     return _DATE.fullmatch(cell) is not None
 
 
+def look_like_serials(name: str, cells: Sequence[str]) -> bool:
+    """Whether these may be dates, from 1954 to 2091, that lost their format in a spreadsheet."""
+    is_named_so = re.search(r"(?i)(?<![a-z])(date|datum|fecha)(?![a-z])", name) is not None
+    return is_named_so and all(re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", cell) for cell in cells)
+
+
 def formats_for(cell: str) -> list[str]:
     """The formats in which this cell might be written."""
     match = _DATE.fullmatch(cell)

@@ -61,7 +61,12 @@ def _header_position(rows: Sequence[Row], sheet: Sheet, missing: Sequence[str]) 
 
     def is_wordy(row: Row) -> bool:
         cells = [_cell(row, j) for j in numeric]
-        return numbers_less_words(cells) < 0 and not any(cell in missing for cell in cells if cell)
+        has_letters = any(map(str.isalpha, "".join(cells)))
+        return (
+            has_letters
+            and numbers_less_words(cells) < 0
+            and not any(cell in missing for cell in cells if cell)
+        )
 
     def spans(row: Row) -> bool:  # the column of row labels may have no heading
         heads_labels = not _cell(row, used[0]) or sheet.quotes_first_cell(row.line)
@@ -79,17 +84,16 @@ def _header_position(rows: Sequence[Row], sheet: Sheet, missing: Sequence[str]) 
 
 def _reads_as_title(row: Row, following: Row, sheet: Sheet) -> bool:
     """As opposed to a header with a row of units under it."""
-
-    def has_phrases(each: Row) -> bool:
-        return any(" " in cell.strip() or "(" in cell for cell in each.cells)
-
+    is_sentence = " " in row.cells[0].strip() and not any(
+        " " in cell.strip() or "(" in cell for cell in following.cells
+    )
     return (
         following.line > row.line + 1
         or row.cells[0].startswith("#")
         or row.filled < following.filled
         or len(row.cells) != len(following.cells)
         or sheet.separator == " "
-        or (has_phrases(row) and not has_phrases(following))
+        or (is_sentence and sheet.separator == ",")
     )
 
 

@@ -14,7 +14,7 @@ from leastwise.data.columns import number_label
 from leastwise.data.convert import categories_of, private_categories
 from leastwise.data.files import dates, numbers
 from leastwise.data.files.options import ReadOptions
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, warn
 
 _TRUTH = {
     word: value
@@ -22,9 +22,10 @@ _TRUTH = {
     for word in (str(value), str(value).upper(), str(value).lower())
 }
 _TRUTH_LETTERS = {"T": True, "F": False}
+_HARD_SPACE = "\u00a0"
 
 
-class UnclearDatesError(LeastwiseError):
+class UnclearColumnError(LeastwiseError):
     """`read` leaves such a column as text, since no model may ever use it."""
 
     column: str
@@ -69,6 +70,10 @@ class ColumnReader:
             self.kind = "dates"
         elif most(numbers.looks_numeric):
             self.kind = "numbers"
+            if dates.look_like_serials(self.name, cells):
+                warn(
+                    f"Column '{self.name}' looks like a spreadsheet's day numbers, which count from 1900, not from 1970 as dates do. They are used as they are."
+                )
         elif set(cells) <= _TRUTH.keys() or set(cells) == _TRUTH_LETTERS.keys():
             self.kind = "truth"
         else:
@@ -99,11 +104,11 @@ class ColumnReader:
             coded = cells.cast(self._categories)
             levels, missing = categories_of(coded), self.dialect.options.missing_words
             if len(levels) <= limits.MODEL_COLUMNS and all(
-                x == x.strip() and x not in missing for x in levels
+                x == x.strip().replace(_HARD_SPACE, " ") and x not in missing for x in levels
             ):
                 return coded
             self._categories = None
-        cells = cells.str.strip_chars()
+        cells = cells.str.strip_chars().str.replace_all(_HARD_SPACE, " ", literal=True)
         absent = cells.is_in(self.dialect.options.missing_words).fill_null(False)
         if absent.any():
             cells = cells.set(absent, None)
@@ -131,11 +136,14 @@ class ColumnReader:
             dialect.mark = numbers.decimal_mark(marked.filter(~unclear).head(300))
             if dialect.mark is None:
                 self._refuse_ambiguous(cells, place)
-        # In a workbook, a number that is text was typed in a way that Excel itself did not accept.
-        grouping = dialect.separator is not None or dialect.options.decimal is not None
-        values = numbers.Spelling(dialect.mark or ".", self._currency, grouping).parse(cells)
+        values = numbers.Spelling(dialect.mark or ".", self._currency).parse(cells)
         if values.null_count() == cells.null_count():
             return values
+        if (clashes := values.is_null() & cells.cast(pl.Float64, strict=False).is_not_null()).any():
+            row = clashes.arg_true()[0]
+            raise self._unclear(
+                f"In column '{self.name}', {place(row)} holds '{cells[row]}', but the file's decimal mark is a comma."
+            )
         # Spell the numbers as they would be spelled as levels, had there been no stray cell.
         distinct = values.drop_nulls().unique()
         labels = pl.Series([number_label(value) for value in distinct], dtype=pl.String)
@@ -184,7 +192,7 @@ class ColumnReader:
             )
         return values
 
-    def _unclear(self, message: str) -> UnclearDatesError:
-        error = UnclearDatesError(message)
+    def _unclear(self, message: str) -> UnclearColumnError:
+        error = UnclearColumnError(message)
         error.column = self.name
         return error

@@ -20,9 +20,9 @@ def looks_numeric(cell: str) -> bool:
     return _ANY_NUMBER.fullmatch(cell) is not None
 
 
-def _pattern(mark: str, grouping: bool = True) -> str:
+def _pattern(mark: str) -> str:
     groupers = _GAPS + ("," if mark == "." else ".")
-    grouped = rf"|[1-9][0-9]{{0,2}}(?:[{groupers}][0-9]{{3}})+" * grouping
+    grouped = rf"|[1-9][0-9]{{0,2}}(?:[{groupers}][0-9]{{3}})+"
     return rf"^[-+]?(?:(?:[0-9]+{grouped})(?:[{mark}][0-9]*)?|[{mark}][0-9]+|[Ii]nf)(?:[eE][-+]?[0-9]+)?$"
 
 
@@ -46,7 +46,6 @@ def currency_of(cells: Iterable[str]) -> str:
 class Spelling:
     mark: str
     currency: str = ""  # one sign for a column: amounts in another are not comparable
-    grouping: bool = True
 
     def parse(self, cells: pl.Series) -> pl.Series:
         """Floats, and null where a cell is not a number in this spelling."""
@@ -58,7 +57,7 @@ class Spelling:
         bare = cells.str.replace_all("−", "-", literal=True)
         if self.currency:
             bare = bare.str.replace(rf"\s?[{self.currency}]\s?", "")
-        valid = bare.str.contains(_pattern(self.mark, self.grouping))
+        valid = bare.str.contains(_pattern(self.mark))
         digits = bare.str.replace_all(
             f"[{_GAPS}{',' if self.mark == '.' else '.'}]", ""
         ).str.replace(",", ".")

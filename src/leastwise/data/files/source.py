@@ -10,7 +10,7 @@ import polars.selectors as cs
 
 from leastwise.arrays import Matrix
 from leastwise.data.chunk import Chunk
-from leastwise.data.files.kinds import UnclearDatesError
+from leastwise.data.files.kinds import UnclearColumnError
 from leastwise.data.files.options import ReadOptions
 from leastwise.data.files.paths import matching_files
 from leastwise.data.files.tables import SheetFile, TableFile, open_table
@@ -61,18 +61,18 @@ class FileSource(StreamSource):
             self._kept = (set(columns), kept)
 
     def whole(self) -> pl.DataFrame:
-        """Every row and column, in memory. Dates that are unclear stay text, with a warning."""
+        """Every row and column, in memory. A column that is unclear stays text, with a warning."""
         try:
             frames = [batch.frame for batch in self._read(self.names)]
-        except UnclearDatesError as error:
+        except UnclearColumnError as error:
             assert isinstance(self._first, SheetFile)
             reader = self._first.reader(error.column)
             warn(f"{error} The column is left as text.")
-            reader.kind = "text"
+            kind, reader.kind = reader.kind, "text"
             try:
                 return self.whole()
             finally:
-                reader.kind = "dates"
+                reader.kind = kind
         if not self.is_typed:  # categories were only a quick way to parse text
             frames = [frame.with_columns(cs.categorical().cast(pl.String)) for frame in frames]
         with reading(self._shown[0]):

@@ -86,9 +86,7 @@ class SheetFile(TableFile):
         self.sheet, self.header = sheet, find_header(sheet, options)
         self._positions = dict(self.header.columns)
         self.names = [name for name, _ in self.header.columns if name != LABEL_COLUMN]
-        mark = options.decimal or (
-            "." if sheet.separator is None else numbers.decimal_mark(self._marked_cells())
-        )
+        mark = options.decimal or numbers.decimal_mark(self._marked_cells())
         self._dialect = Dialect(options, sheet.separator, mark)
         self._readers: dict[str, ColumnReader] = {}
 

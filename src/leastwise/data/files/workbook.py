@@ -2,10 +2,13 @@
 
 import datetime as dt
 import itertools
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+from leastwise.data.files.numbers import AMBIGUOUS, looks_numeric
 from leastwise.data.files.options import ReadOptions
 from leastwise.data.files.sheet import HEAD_ROWS, Cells, Request, Row, Sheet
 from leastwise.errors import LeastwiseError, listing, suggestion, warn
@@ -34,12 +37,15 @@ class WorkbookSheet(Sheet):
             try:
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
                 titles = [each.title for each in book.worksheets if each.sheet_state == "visible"]
-                sheet = book[self._chosen_title(titles, book.sheetnames)]
-                sheet.reset_dimensions()  # some programs record them wrongly
-                values = [
-                    [self._as_text(cell) for cell in row]
-                    for row in sheet.iter_rows(values_only=True)
-                ]
+                sheets = (
+                    (title, self._texts(book[title]))
+                    for title in self._candidates(titles, book.sheetnames)
+                )
+                first = next(sheets)
+                title, values = next(
+                    (each for each in itertools.chain([first], sheets) if _holds_table(each[1])),
+                    first,
+                )
             except LeastwiseError:
                 raise
             except Exception as error:  # a damaged workbook can fail in any of a dozen ways
@@ -48,33 +54,43 @@ class WorkbookSheet(Sheet):
                 ) from error
         if self.options.sheet is None and len(titles) > 1:
             warn(
-                f"{self.name} has the sheets {listing(map(repr, titles))}. Reading the first; sheet= chooses another."
+                f"{self.name} has the sheets {listing(map(repr, titles))}. Reading '{title}'; sheet= chooses another."
             )
         width = max(map(len, values), default=0)
         return [
             Row(line, cells + [""] * (width - len(cells))) for line, cells in enumerate(values, 1)
         ]
 
-    def _chosen_title(self, shown: list[str], every: list[str]) -> str:
+    def _candidates(self, shown: list[str], every: list[str]) -> list[str]:
         choice = self.options.sheet
+        if choice is None:
+            return shown or every
         numbered = {str(number): title for number, title in enumerate(shown, 1)}
-        title = (
-            str(choice) if choice in every else numbered.get(str(1 if choice is None else choice))
-        )
+        title = str(choice) if choice in every else numbered.get(str(choice))
         if title is None:
             raise LeastwiseError(
                 f"{self.name} has no sheet {choice!r}; sheets count from 1. {suggestion(str(choice), every)}"
             )
-        return title
+        return [title]
+
+    def _texts(self, sheet: Any) -> list[list[str]]:
+        sheet.reset_dimensions()  # some programs record them wrongly
+        return [[self._as_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True)]
 
     def _as_text(self, cell: object) -> str:
         match cell:
             case None:
                 return ""
             case float():
-                return repr(cell).replace(".", self.options.decimal or ".")
+                text = repr(cell).replace(".", self.options.decimal or ".")
+                return text + "0" * bool(re.match(AMBIGUOUS, text))  # 1.0370 cannot be thousands
             case dt.datetime() if cell.time() == dt.time():
                 return str(cell.date())
             case dt.timedelta():
                 return self._as_text(cell.total_seconds())
         return str(cell)
+
+
+def _holds_table(rows: list[list[str]]) -> bool:
+    """As opposed to an empty sheet, or a cover with a few lines of prose."""
+    return sum(any(map(looks_numeric, cells)) for cells in rows[:HEAD_ROWS]) > 1

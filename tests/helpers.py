@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+import leastwise as lw
+from leastwise.data.frames import PolarsFrame
+from leastwise.data.stream import Batch, StreamSource
+
+
+def close(got, want, rtol=1e-9, atol=0.0):
+    np.testing.assert_allclose(np.asarray(got, float), np.array(want, float), rtol=rtol, atol=atol)
+
+
+def trimmed(printable):
+    return "\n".join(line.rstrip() for line in str(printable).splitlines()).strip("\n")
+
+
+def refused(call, *words):
+    """The call must raise our error, with each of the words in its message."""
+    with pytest.raises(lw.LeastwiseError) as caught:
+        call()
+    assert [word for word in words if word not in str(caught.value)] == [], str(caught.value)
+
+
+class Pieces(StreamSource):
+    """Exactly these frames as chunks. It counts its passes, and can be locked against more."""
+
+    def __init__(self, *frames):
+        self.frames, self.names = frames, frames[0].columns
+        self.passes, self.locked, self.columns_read = 0, False, set()
+
+    def schema(self, columns):
+        return PolarsFrame(self.frames[0]).chunk(columns, slice(0, 0))
+
+    def batches(self, columns):
+        return map(Batch, self.frames)
+
+    def chunks(self, columns, rows, start):
+        assert not self.locked, "the rows were read"
+        self.passes += 1
+        self.columns_read.update(columns)
+        for frame in self.frames:
+            yield PolarsFrame(frame).chunk(columns, slice(0, frame.height), start), None
+            start += frame.height

@@ -1,0 +1,137 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from helpers import close
+
+import leastwise as lw
+from leastwise.cli import run
+
+
+@pytest.fixture
+def command(capsys, data, tmp_path, monkeypatch):
+    """Runs in a folder that holds cars.csv. Gives the status, the output and the errors."""
+    shutil.copy(data / "mtcars.csv", tmp_path / "cars.csv")
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        try:
+            status = run(list(arguments))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return command
+
+
+def test_fit_from_standard_input(data, mtcars):
+    done = subprocess.run(
+        [sys.executable, "-m", "leastwise", "fit", "mpg ~ wt", "-"],
+        input=(data / "mtcars.csv").read_bytes(),
+        capture_output=True,
+    )
+    assert (done.returncode, done.stdout.decode()) == (
+        0,
+        f"{lw.lm('mpg ~ wt', mtcars).summary()}\n",
+    )
+
+
+def test_json_with_every_fitting_option(command, mtcars):
+    formula = "mpg ~ wt + I(2 * wt) + factor(cyl)"
+    _, out, _ = command(
+        "fit",
+        formula,
+        "cars.csv",
+        "--json",
+        "--weights",
+        "hp",
+        "--subset=-c(3)",
+        "--contrast",
+        "cyl=sum",
+        "--cluster",
+        "carb",
+    )
+    expected = lw.lm(formula, mtcars, weights="hp", subset=[-3], contrasts={"cyl": "sum"}).tidy(
+        vcov=lw.Cluster("carb")
+    )
+    close([row["std_error"] for row in json.loads(out)["coefficients"]], expected["std_error"])
+    assert "NaN" not in out
+
+
+def test_save_then_predict(command, mtcars):
+    command("fit", "mpg ~ wt", "cars.csv", "--save", "model.json")
+    expected = lw.lm("mpg ~ wt", mtcars).predict(mtcars, "prediction")
+    for model in (["model.json"], ["mpg ~ wt", "cars.csv"]):
+        assert command("predict", *model, "--new", "cars.csv", "--interval", "prediction") == (
+            0,
+            f"{expected}\n",
+            "",
+        )
+    command("predict", "model.json", "cars.csv", "-o", "out.parquet")
+    close(pl.read_parquet("out.parquet")["fit"], expected["fit"], 0)
+
+
+def test_written_cells_cannot_run_in_a_spreadsheet(command, tmp_path):
+    (tmp_path / "new.csv").write_text(",wt\n=1+1,3\n@SUM(A1),9\n-2,3\n")
+    command("predict", "mpg ~ wt", "cars.csv", "--new", "new.csv", "-o", "out.csv")
+    written = pl.read_csv("out.csv")
+    assert written["row"].to_list() == ["'=1+1", "'@SUM(A1)", "-2"] and written["fit"][1] < 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "wanted"),
+    [
+        (["fit", "--vcov", "NeweyWest:2"], "Newey-West (2 lags)"),
+        (["check"], "Check of mpg ~ wt + hp + drat"),
+        (["check", "--json"], '"kind": "high_leverage"'),
+        (["anova", "--type", "2"], "Type II"),
+        (["anova", "--against", "~ . - drat"], "Model 1: mpg ~ wt + hp\n"),
+        (["select", "--criterion", "bic"], "Chosen: mpg ~ wt + hp\n"),
+        (["select", "--best-subsets"], "Chosen: mpg ~ wt + hp\n"),
+        (["explain", "--at", "wt=3", "--at", "hp=100", "--at", "drat=4"], "x₀ = 1, 3, 100, 4"),
+    ],
+)
+def test_commands_that_print(command, arguments, wanted):
+    status, out, err = command(arguments[0], "mpg ~ wt + hp + drat", "cars.csv", *arguments[1:])
+    assert (status, err) == (0, "") and wanted in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "start"),
+    [
+        (["plot", "-o", "a.png"], b"\x89PNG"),
+        (["plot", "--which", "fit", "-o", "a.pdf"], b"%PDF"),
+        (["report", "-o", "a.html"], b"<!doctype"),
+    ],
+)
+def test_commands_that_write(command, tmp_path, arguments, start):
+    assert command(arguments[0], "mpg ~ wt", "cars.csv", *arguments[1:]) == (0, "", "")
+    assert (tmp_path / arguments[-1]).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "wanted"),
+    [
+        (["fit", "mpg ~ wtt", "cars.csv"], "Did you mean 'wt'?"),
+        (["fit", "mpg ~ wt", "absent.csv"], "absent.csv"),
+        (["fit", "mpg ~ wt"], "FILE"),
+        (["fit", "mpg ~ wt", "cars.csv", "--vcov", "hc7"], "HC4"),
+        (["fit", "mpg ~ wt", "cars.csv", "--save", "no/folder.json"], "Cannot write"),
+        (["fit", "mpg ~ wt", "cars.csv", "--save", "cars.csv"], "is an input"),
+        (["predict", "mpg ~ wt", "cars.csv", "-o", "link.csv"], "is an input"),
+        (["report", "mpg ~ wt", "cars.csv", "-o", "./cars.csv"], "is an input"),
+        (["predict", "cars.csv", "--new", "cars.csv"], "not a whole model"),
+        (["plot", "mpg ~ wt", "cars.csv", "-o", "a.doc"], ".png"),
+    ],
+)
+def test_mistakes_give_one_short_message(command, data, tmp_path, arguments, wanted):
+    (tmp_path / "link.csv").symlink_to("cars.csv")
+    status, out, err = command(*arguments)
+    assert (
+        status and not out and err.startswith("Error: ") and wanted in err and err.count("\n") <= 2
+    )
+    assert (tmp_path / "cars.csv").read_bytes() == (data / "mtcars.csv").read_bytes()
+    assert len(list(tmp_path.iterdir())) == 2

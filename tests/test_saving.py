@@ -1,0 +1,161 @@
+import contextlib
+import datetime as dt
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import close, refused
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import leastwise as lw
+
+VERSION_1 = Path(__file__).parent / "saved" / "version-1.json"
+
+
+@pytest.mark.parametrize(
+    ("formula", "arguments"),
+    [
+        ("y ~ g:x + .", {}),
+        (
+            "log(y) ~ poly(x, 3) * g + ns(z, 3) + offset(w / 9)",
+            {"weights": "w", "contrasts": {"g": "sum"}},
+        ),
+        (
+            "y ~ 0 + cut(z, 3) + I(x - mean(x)) + I(2 * x) + x + as.numeric(factor(round(w))) + g",
+            {"subset": "z > median(z)"},
+        ),
+        ("y ~ x + g + day + I(x > 5.000000000000001)", {"subset": "1:9"}),
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 40])
+def test_a_loaded_model_is_the_same(mixed, tmp_path, formula, arguments, repeats):
+    table = pl.concat([mixed] * repeats).with_columns(
+        day=dt.date(2024, 1, 1) + pl.duration(days=pl.col("z").round())
+    )
+    fit = lw.lm(formula, table, **arguments)
+    fit.save(tmp_path / "model.json")
+    loaded = lw.load(tmp_path / "model.json")
+    new = table.head(9)
+    assert np.array_equal(
+        loaded.predict(new, "confidence"), fit.predict(new, "confidence"), equal_nan=True
+    )
+    for view in (
+        str,
+        lambda m: m.summary(),
+        lambda m: m.anova(2),
+        lambda m: m.means("g"),
+        lambda m: m.step().tidy(),
+        lambda m: m.aic,
+    ):
+        assert str(view(loaded)) == str(view(fit))
+    loaded.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_bytes() == (tmp_path / "model.json").read_bytes()
+
+
+def test_no_rows_are_saved_and_what_needs_them_says_so(plain, tmp_path, mtcars):
+    plain.save(tmp_path / "model.json")
+    assert "Mazda" not in (tmp_path / "model.json").read_text()
+    loaded = lw.load(tmp_path / "model.json")
+    for needs_rows in (
+        loaded.residuals,
+        loaded.check,
+        loaded.plot,
+        lambda: loaded.tidy(vcov="HC3"),
+        lambda: loaded.update("~ . + am"),
+    ):
+        refused(needs_rows, "rows")
+    close(loaded.update("~ . - hp").coef, lw.lm("mpg ~ wt + factor(cyl)", mtcars).coef)
+    close(loaded.update(data=mtcars).residuals(), plain.residuals())
+
+
+def test_format_version_1_opens_whole(mtcars):
+    """The file was written by that version, from the same call as here, and must never be rewritten."""
+    fit = lw.lm(
+        "log(mpg) ~ poly(wt, 2) + factor(cyl) + scale(hp) + ns(qsec, 2) + drat",
+        mtcars,
+        subset="gear < 5",
+        contrasts={"cyl": "sum"},
+    )
+    fit, loaded = fit.step(keep=fit.terms[:4]), lw.load(VERSION_1)
+    close(loaded.predict(mtcars, "prediction"), fit.predict(mtcars, "prediction"), 1e-12)
+    for view in (lambda m: m.summary(), lambda m: m.steps, lambda m: m.means("cyl")):
+        assert str(view(loaded)) == str(view(fit))
+
+
+def test_a_failed_save_leaves_the_old_file(plain, tmp_path, monkeypatch):
+    (path := tmp_path / "model.json").write_text("old")
+
+    def disk_full(self, *_, **__):
+        self.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_text", disk_full)
+    refused(lambda: plain.save(path), "No space")
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
+
+
+@pytest.mark.parametrize(
+    ("edit", "word"),
+    [
+        (lambda text: text[:500], "not a whole model"),
+        (lambda text: "[" * 100_000, "not a whole model"),
+        (lambda text: text.replace('"version":1', '"version":2'), "Upgrade"),
+        (lambda text: text.replace("scale(hp)", "__import__('os')"), "__import__"),
+        (lambda text: text.replace('"coefficients":[', '"coefficients":[1'), "coefficients"),
+    ],
+)
+def test_damage_is_named(tmp_path, edit, word):
+    (tmp_path / "model.json").write_text(edit(VERSION_1.read_text()))
+    refused(lambda: lw.load(tmp_path / "model.json"), word)
+
+
+def places(node):
+    for key in node if isinstance(node, dict) else range(min(len(node), 3)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+@settings(max_examples=15 * settings().max_examples)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from(
+        [
+            ...,
+            None,
+            True,
+            0,
+            -1,
+            7,
+            0.0,
+            1e-320,
+            1e299,
+            2**70,
+            "",
+            "wt",
+            "f(",
+            "pi",
+            [],
+            [0.0],
+            ["a"],
+            [[]],
+            {},
+        ]
+    ),
+)
+def test_any_damage_gives_a_working_model_or_our_error(tmp_path_factory, mtcars, choice, value):
+    record = json.loads(VERSION_1.read_text())
+    every = list(places(record))
+    node, key = every[choice % len(every)]
+    if value is ...:
+        del node[key]
+    else:
+        node[key] = value
+    (path := tmp_path_factory.getbasetemp() / "damaged.json").write_text(json.dumps(record))
+    with contextlib.suppress(lw.LeastwiseError, lw.LeastwiseWarning), np.errstate(all="ignore"):
+        loaded = lw.load(path)
+        assert "Coefficients" in str(loaded.summary())
+        assert len(loaded.predict(mtcars)) == 32

@@ -1,0 +1,246 @@
+"""The same answers from streams and clusters, in few passes."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from helpers import Pieces, close, refused
+
+import leastwise as lw
+from leastwise.data import quantiles
+from leastwise.design.rows import ModelRows
+from leastwise.display import progress
+
+FORMULA = "y ~ poly(x, 2) + scale(w) + ns(z, 3) + h + g"
+
+
+@pytest.fixture(scope="module")
+def folder(mixed, tmp_path_factory):
+    """Eleven files. A level first appears in the last, and every other has its columns reversed."""
+    folder = tmp_path_factory.mktemp("parts")
+    for number, part in enumerate(mixed.sort("h", maintain_order=True).iter_slices(59)):
+        part.select(part.columns[:: (-1) ** number]).write_parquet(
+            folder / f"part-{number}.parquet"
+        )
+        part.select(part.columns[:: (-1) ** number]).write_csv(folder / f"part-{number}.csv")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def in_memory(mixed):
+    return lw.lm(FORMULA, mixed.sort("h", maintain_order=True))
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def assert_same_answers(fit, expected):
+    assert str(fit.summary()) == str(expected.summary())
+    assert str(fit.check()) == str(expected.check())
+    close(fit.influence(), expected.influence(), 1e-7)
+    for kind in ("HC3", lw.Cluster("h"), lw.NeweyWest(4)):
+        close(fit.vcov(kind), expected.vcov(kind), 1e-7, 1e-12)
+    close(fit.cross_validate(5).rmse, expected.cross_validate(5).rmse)
+
+
+@pytest.mark.parametrize("pattern", ["", "*.parquet", "part-*.csv"])
+def test_files_give_the_in_memory_answer(folder, in_memory, pattern):
+    assert_same_answers(lw.lm(FORMULA, folder / pattern), in_memory)
+
+
+@pytest.mark.parametrize(
+    ("formula", "passes"),
+    [
+        ("y ~ x * log(z) + I(x > 5) + poly(z, 2, raw = TRUE)", 1),
+        ("y ~ x + g * h", 2),
+        ("y ~ poly(x, 3) + scale(w) + ns(z, 4) + g", 2),
+        ("y ~ I((x - mean(x)) / sd(z))", 2),
+        ("y ~ poly(scale(x), 2)", 3),
+    ],
+)
+def test_passes(mixed, formula, passes):
+    source = Pieces(*mixed.iter_slices(100))
+    fit = lw.lm(formula, source)
+    repr(fit), fit.tidy(), fit.aic
+    assert source.passes == passes
+    assert source.columns_read == {
+        name
+        for name in "yxzwgh"
+        if name in lw.formula.parser.parse_expression(formula.replace("~", "+")).names()
+    }
+
+
+def test_a_numeric_formula_reads_a_lazy_or_dask_frame_once(mixed):
+    seen = []
+
+    def counting(part):
+        seen.append(len(part))
+        return part
+
+    frame = mixed.to_pandas()
+    for data in (
+        mixed.lazy().map_batches(counting, streamable=True),
+        dd.from_pandas(frame, npartitions=4).map_partitions(counting, meta=frame[:0]),
+    ):
+        seen.clear()
+        with dask.config.set(scheduler="synchronous"):
+            lw.lm("y ~ x + z", data)
+        assert sum(seen) == mixed.height
+
+
+def test_quantiles_stay_exact_past_the_sketch(mixed, monkeypatch):
+    monkeypatch.setattr(quantiles, "CAPACITY", 16)
+    formula = "y ~ bs(x, 6) + I(z > median(round(z)))"
+    source = Pieces(*mixed.iter_slices(37))
+    streamed, expected = lw.lm(formula, source), lw.lm(formula, mixed)
+    assert streamed._estimate.design.recipe.learned == expected._estimate.design.recipe.learned
+    close(
+        streamed.summary().residuals.values,
+        np.quantile(expected.residuals(), [0, 0.25, 0.5, 0.75, 1]),
+    )
+
+
+def test_large_factors_build_no_dummies(monkeypatch):
+    rng, widths, write = np.random.default_rng(0), [], ModelRows.write
+    monkeypatch.setattr(
+        ModelRows,
+        "write",
+        lambda self, out, *rest: widths.append(len(out)) or write(self, out, *rest),
+    )
+    table = {
+        "y": rng.normal(size=20_000),
+        "x": rng.normal(size=20_000),
+        "f": rng.integers(50, size=20_000),
+        "g": rng.integers(6, size=20_000),
+    }
+    fit = lw.lm("y ~ factor(f) * x + factor(f) * factor(g)", table)
+    assert (fit.rank, len(fit.residuals()), max(widths)) == (350, 20_000, 3)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_changed_file_is_an_error(mixed, tmp_path, suffix):
+    path = tmp_path / f"data.{suffix}"
+    getattr(mixed, f"write_{suffix}")(path)
+    fits = [lw.lm("y ~ z", data) for data in (path, getattr(pl, f"scan_{suffix}")(path))]
+    getattr(mixed.with_columns(pl.col("y") + (pl.int_range(600) == 5)), f"write_{suffix}")(path)
+    for fit in fits:
+        for rereads in (fit.summary, fit.augment, lambda fit=fit: fit.update("~ . + w")):
+            refused(rereads, "changed")
+
+
+def test_a_file_without_a_column_is_named(mixed, tmp_path):
+    mixed.write_parquet(tmp_path / "a.parquet")
+    mixed.drop("x").write_parquet(tmp_path / "b.parquet")
+    refused(lambda: lw.lm("y ~ x", tmp_path), "b.parquet", "'x'")
+
+
+def test_predictions_stream_to_a_file(folder, in_memory, tmp_path):
+    expected = in_memory.predict(folder, "prediction")
+    for name, read in (("out.csv", lw.read), ("out.parquet", pl.read_parquet)):
+        in_memory.write_predictions(folder, tmp_path / name, interval="prediction")
+        close(read(tmp_path / name).drop("row"), expected, 1e-15)
+
+
+def test_an_interruption_leaves_no_file(mixed, in_memory, tmp_path):
+    class Interrupted(Pieces):
+        def chunks(self, *arguments, **options):
+            yield next(super().chunks(*arguments, **options))
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        in_memory.write_predictions(Interrupted(mixed), tmp_path / "out.csv")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_only_on_a_terminal(capsys, monkeypatch, is_terminal):
+    monkeypatch.setattr(progress, "PATIENCE", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    with progress.Progress() as bar:
+        bar.done = 0.5
+        time.sleep(0.4)
+    assert ("50%" in capsys.readouterr().err) == is_terminal
+
+
+def test_a_cluster_gives_the_in_memory_answer(client, mixed, in_memory):
+    frame = dd.from_pandas(mixed.sort("h", maintain_order=True).to_pandas(), npartitions=11)
+    assert_same_answers(lw.lm(FORMULA, frame), in_memory)
+    refused(
+        lambda: lw.lm("y ~ I(1 / (h == 'h3'))", frame, subset="h >= 'h3'"),
+        f"row {(mixed['h'] <= 'h3').sum() + 1}",
+    )
+    close(
+        lw.lm("y ~ z", frame, weights=np.arange(600)).coef,
+        in_memory.update("~ z", weights=np.arange(600)).coef,
+    )
+
+
+def test_no_rows_reach_the_client(client, monkeypatch):
+    sizes, compute = [], dask.compute
+    monkeypatch.setattr(
+        dask,
+        "compute",
+        lambda *tasks: sizes.append(len(pickle.dumps(found := compute(*tasks)))) or found,
+    )
+    table = pl.DataFrame(np.random.default_rng(0).normal(size=(100_000, 2)), ["y", "x"]).to_pandas()
+    assert lw.lm("y ~ poly(x, 2) + cut(x, 3)", dd.from_pandas(table, npartitions=9)).tidy(
+        vcov="HC3"
+    ).shape == (5, 6)
+    assert max(sizes) < 5_000
+
+
+def test_the_command_line_uses_a_scheduler(client, folder, in_memory):
+    for pattern in ("*.parquet", "*.csv"):
+        command = [
+            sys.executable,
+            "-m",
+            "leastwise",
+            "fit",
+            FORMULA,
+            str(folder / pattern),
+            "--scheduler",
+            client.scheduler.address,
+        ]
+        before = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+        assert (
+            subprocess.run(command, capture_output=True, text=True).stdout
+            == f"{in_memory.summary()}\n"
+        )
+        assert (
+            sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+            > before + 20
+        )
+
+
+def test_a_worker_killed_during_the_fit_changes_nothing(client, mixed, tmp_path):
+    marker, frame = tmp_path / "killed", mixed.to_pandas()
+
+    def dying_once(part):
+        if 400 in part.index and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return part
+
+    fit = lw.lm(
+        "y ~ x + z",
+        dd.from_pandas(frame, npartitions=12).map_partitions(dying_once, meta=frame[:0]),
+    )
+    assert marker.exists()
+    assert str(fit.summary()) == str(lw.lm("y ~ x + z", mixed).summary())
