@@ -31,7 +31,8 @@ def kinds_found(formula, rows, errors, seed):
 
 def main(runs=1000):
     print(
-        f"| Correct model, any of the five kinds | {' | '.join(f'`{f}`' for f in FORMULAS)} |\n| --- | --: | --: |"
+        f"| Correct model, any of the five kinds | {' | '.join(f'`{f}`' for f in FORMULAS)} |\n| "
+        "--- | --: | --: |"
     )
     for rows in (20, 100, 2000):
         shares = [
@@ -40,7 +41,8 @@ def main(runs=1000):
         ]
         print(f"| n = {rows:,} |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)
     print(
-        f"\n| Fault at n = 100: named (and nothing else) | {' | '.join(f'`{f}`' for f in FORMULAS)} |\n| --- | --: | --: |"
+        "\n| Fault at n = 100: named (and nothing else) | "
+        f"{' | '.join(f'`{f}`' for f in FORMULAS)} |\n| --- | --: | --: |"
     )
     for name, (kind, errors) in FAULTS.items():
         results = [[kinds_found(f, 100, errors, seed) for seed in range(runs)] for f in FORMULAS]

@@ -101,7 +101,10 @@ def start_up(scratch):
     csv = scratch / "small.csv"
     numeric_table(200, 3).write_csv(csv)
     formula = "y ~ x0 + x1 + x2"
-    script = f"import pandas, statsmodels.formula.api as smf; print(smf.ols({formula!r}, pandas.read_csv({str(csv)!r})).fit().summary())"
+    script = (
+        f"import pandas, statsmodels.formula.api as smf; print(smf.ols({formula!r}, "
+        f"pandas.read_csv({str(csv)!r})).fit().summary())"
+    )
     # Both sides get compiled bytecode, as they have once installed.
     environment = os.environ | {
         "PYTHONDONTWRITEBYTECODE": "",

@@ -11,7 +11,7 @@ import polars as pl
 
 
 def best_time(work, repeats=7, pause=0.15):
-    """The least of several runs. The pause lets the idle threads of the last BLAS call go to sleep."""
+    """The least of several runs. The pause lets idle BLAS threads go to sleep."""
     work()
     times = []
     for _ in range(repeats):
@@ -30,7 +30,7 @@ def best_times(*works, rounds=3, **options):
 
 
 def numeric_table(rows, columns, seed=0, overlap=0.0, real=None):
-    """Predictors x0, x1, ... and a response y. An `overlap` near 1 makes the predictors collinear."""
+    """Predictors x0, x1, ... and a response y. An `overlap` near 1 makes them collinear."""
     rng = np.random.default_rng(seed)
     shared = rng.standard_normal(rows)
     table = {

@@ -83,9 +83,9 @@ def test_an_influential_row_is_shown_with_its_effect(data):
     finding, without = findings(fit)["influence"], fit.update(subset="-c(9)")
     assert finding.rows == ["9"] and 'subset="-c(9)"' in finding.remedy
     assert (
-        f"Without row 9, the slope of Distance falls from {fit.coef['Distance']:.3g} to {without.coef['Distance']:.3g}"
-        in finding.message
-    )
+        f"Without row 9, the slope of Distance falls from {fit.coef['Distance']:.3g} to "
+        f"{without.coef['Distance']:.3g}"
+    ) in finding.message
 
 
 def test_log_log_is_offered_for_mammals_and_diamonds(data):

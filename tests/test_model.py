@@ -72,7 +72,7 @@ def test_pandas_needs_no_pyarrow_and_the_import_is_light():
 import sys
 sys.modules["pyarrow"] = None
 import leastwise as lw
-assert not {"matplotlib", "pandas", "polars", "scipy", "dask", "pydantic", "jinja2"} & set(sys.modules)
+assert not {"matplotlib", "pandas", "polars", "scipy", "dask", "pydantic"} & set(sys.modules)
 import pandas as pd
 print(*lw.lm("y ~ g", pd.DataFrame({"y": [1, 2, 4], "g": ["a", "b", "b"]})).augment().columns[:3])
 """

@@ -153,7 +153,10 @@ def test_odd_models_have_a_report(mtcars, tmp_path, formula):
         (
             "mpg ~ wt * factor(am)",
             "wt",
-            "Where am is 0, each additional unit of wt goes with an average mpg that is 3.79 lower.",
+            (
+                "Where am is 0, each additional unit of wt goes with an average mpg that is 3.79 "
+                "lower."
+            ),
         ),
         (
             "mpg ~ wt * factor(am)",
@@ -227,10 +230,16 @@ def test_the_report_fits_a_phone_in_a_real_browser(hostile, tmp_path):
     assert not re.search(r'(src|href)="(?!data:)', page)
     (tmp_path / "report.html").write_text(page, encoding="utf-8")
     (tmp_path / "phone.html").write_text(
-        """<iframe src="report.html" width="360" height="640" onload="const d = this.contentDocument, root = d.documentElement;
-        document.title = [root.scrollWidth <= root.clientWidth, d.scripts.length, [...d.images].filter(i => i.naturalWidth).length]"></iframe>"""
+        """<iframe src="report.html" width="360" height="640" onload="
+        const d = this.contentDocument, root = d.documentElement;
+        const images = [...d.images].filter(image => image.naturalWidth);
+        document.title = [root.scrollWidth <= root.clientWidth, d.scripts.length, images.length]
+        "></iframe>"""
     )
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
     command = [
         "chromium",
         *flags.split(),

@@ -72,7 +72,7 @@ def test_no_rows_are_saved_and_what_needs_them_says_so(plain, tmp_path, mtcars):
 
 
 def test_format_version_1_opens_whole(mtcars):
-    """The file was written by that version, from the same call as here, and must never be rewritten."""
+    """That version wrote the file, from the same call as here. It must never be rewritten."""
     fit = lw.lm(
         "log(mpg) ~ poly(wt, 2) + factor(cyl) + scale(hp) + ns(qsec, 2) + drat",
         mtcars,

@@ -57,7 +57,7 @@ def cor(data: Data, columns: Sequence[str] | None = None) -> Table:
 def pairs(
     data: Data, columns: Sequence[str] | None = None, *, ax: "AxesArgument" = None, **style: Any
 ) -> "Figure":
-    """A scatterplot matrix of `columns`, or of all numeric ones, with histograms and correlations."""
+    """A scatterplot matrix of `columns`, or of all numeric ones, with their correlations."""
     from leastwise.plots.marks import Pen
     from leastwise.plots.pairs import plot_pairs
 
@@ -66,7 +66,8 @@ def pairs(
     table = _correlations(source, estimate, columns)
     if not 2 <= len(table) <= MOST_PAIRED:
         raise LeastwiseError(
-            f"pairs shows from 2 to {MOST_PAIRED} columns, not {len(table)}. Choose some with columns=."
+            f"pairs shows from 2 to {MOST_PAIRED} columns, not {len(table)}. "
+            "Choose some with columns=."
         )
     share = MOST_ROWS / estimate.nobs
 

@@ -319,7 +319,7 @@ class LinearModel(Printable):
         ax: AxesArgument = None,
         **style: Any,
     ) -> Figure:
-        """The data and the fit in the data's own units, with other predictors held at typical values.
+        """The data and the fit in the data's units, with other predictors at typical values.
 
         Args:
             x: The predictor across the plot. By default, the first numeric one.
@@ -349,7 +349,7 @@ class LinearModel(Printable):
         return plot_partial(gather_cases(self._rows()), terms, kind, ax, style)
 
     def report(self, path: str | PathLike[str], vcov: Kind = None) -> None:
-        """Write one self-contained HTML page: the equation, the findings, the coefficients and plots."""
+        """Write one self-contained HTML page: equation, findings, coefficients and plots."""
         from leastwise.report.page import render_report
 
         with replacing(path, self._inputs()) as scratch:
@@ -359,7 +359,7 @@ class LinearModel(Printable):
     # Tests
 
     def anova(self, type: int | str = 1) -> Table:
-        """A test for each term: in order (1), after the terms not containing it (2), or after all (3)."""
+        """Test each term: in order (1), after those not containing it (2), or after all (3)."""
         return anova_table(self._estimate, type)
 
     def hypothesis(self, *equations: str, vcov: Kind = None) -> Hypothesis:
@@ -421,8 +421,8 @@ class LinearModel(Printable):
         Args:
             direction: `"both"`, `"forward"` or `"backward"`.
             criterion: `"aic"`, `"bic"`, `"adj_r_squared"` or `"p"`.
-            scope: Terms that may be added to this model, such as `"~ .^2"`. Without it the search is
-                among the model's own terms, and `"forward"` starts from the intercept.
+            scope: Terms that may be added to this model, such as `"~ .^2"`. Without it the search
+                is among the model's own terms, and `"forward"` starts from the intercept.
             enter: With `"p"`, a term is added while its p-value is below this.
             leave: With `"p"`, a term is dropped while its p-value is above this.
             keep: Terms that stay in every model.
@@ -433,7 +433,7 @@ class LinearModel(Printable):
         return self._chosen(space.fit(search.terms), History(str(rules), search.path()))
 
     def best_subsets(self, max_size: int | None = None) -> Subsets[LinearModel]:
-        """For each number of terms, the best of all models. Factors stay whole, and margins stay in."""
+        """The best model for each number of terms. Factors stay whole, and margins stay in."""
         require_searchable(self.formula.terms)
         space = self._space(None)
         return Subsets(space, best_of_each_size(space, max_size), self._chosen)
@@ -452,7 +452,8 @@ class LinearModel(Printable):
     def _rows(self) -> FittedRows:
         if self._source is None:
             raise LeastwiseError(
-                "This needs the rows of the data, and a saved model has none. Fit it again with update(data=...)."
+                "This needs the rows of the data, and a saved model has none. "
+                "Fit it again with update(data=...)."
             )
         return FittedRows(self._estimate, self._source)
 

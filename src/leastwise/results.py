@@ -79,12 +79,16 @@ class BoxCox(Printable):
     def __str__(self) -> str:
         low, high = self.interval
         lines = [
-            f"Box-Cox power: {self.power:.4f}, {100 * self._profile.level:g}% interval {low:.4f} to {high:.4f}"
+            (
+                f"Box-Cox power: {self.power:.4f}, {100 * self._profile.level:g}% interval "
+                f"{low:.4f} to {high:.4f}"
+            )
         ]
         if max(-low, high) >= WIDEST:
             lines.append(
                 wrapped(
-                    f"The search ends at ±{WIDEST:g}, and the interval reaches that end. A power is unlikely to help."
+                    f"The search ends at ±{WIDEST:g}, and the interval reaches that end. "
+                    "A power is unlikely to help."
                 )
             )
         elif self.rounded == 1:

@@ -124,12 +124,14 @@ def _limits(cases: Cases, examination: Examination, findings: list[Finding]) -> 
             else "nothing else is left in the residuals"
         )
         notes.append(
-            f"Not checked: spread, normality and autocorrelation{'' if examination.curves else ', nor curvature'}, because {reason}."
+            "Not checked: spread, normality and "
+            f"autocorrelation{'' if examination.curves else ', nor curvature'}, because {reason}."
         )
     else:
         if not findings:
             notes.append(
-                "Looked for: curvature, interactions, uneven spread, non-normal or correlated errors, outliers, leverage, influence and collinearity."
+                "Looked for: curvature, interactions, uneven spread, "
+                "non-normal or correlated errors, outliers, leverage, influence and collinearity."
             )
         if "heteroscedasticity" in examination.sizes():
             notes.append("Not checked: normality, which cannot be judged until the spread is even.")

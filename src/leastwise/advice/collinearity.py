@@ -33,12 +33,15 @@ def _aliased(estimate: Estimate) -> Finding | None:
             "The coefficients of the columns involved cannot be read as separate relations.",
         ]
     )
-    advice = f"Remove the redundancy from {listing(terms)}: drop a term, or merge levels whose combinations never occur."
+    advice = (
+        f"Remove the redundancy from {listing(terms)}: drop a term, "
+        "or merge levels whose combinations never occur."
+    )
     return Finding("collinearity", message, advice, terms=terms)
 
 
 def _inflated(estimate: Estimate) -> Finding | None:
-    """Among the plain predictors only: x overlaps with x² and x:z by construction, and harmlessly."""
+    """Among plain predictors only: x overlaps with x² and x:z by construction, harmlessly."""
     formula, seen, plain = estimate.design.formula, set[str](), list[Term]()
     for term in formula.terms:
         if len(term) == 1 and seen.isdisjoint(term.variables[0].names()):
@@ -59,9 +62,15 @@ def _inflated(estimate: Estimate) -> Finding | None:
     terms = [table.rows[row] for row in high]
     figures = listing(f"{table.rows[row]} ({in_prose(inflation[row])})" for row in high)
     message = (
-        f"The other predictors nearly determine {figures}, where a variance inflation factor above {MOST_INFLATION:.0f} is high. "
-        f"The standard error of {terms[0]} is {in_prose(inflation[high[0]] ** 0.5, 2)} times what it would be without the overlap, "
-        "so such coefficients are imprecise and can even have a surprising sign. Predictions within the data's range do not suffer."
+        f"The other predictors nearly determine {figures}, "
+        f"where a variance inflation factor above {MOST_INFLATION:.0f} is high. "
+        f"The standard error of {terms[0]} is {in_prose(inflation[high[0]] ** 0.5, 2)} times what "
+        "it would be without the overlap, "
+        "so such coefficients are imprecise and can even have a surprising sign. "
+        "Predictions within the data's range do not suffer."
     )
-    advice = "See vif(). If the separate coefficients matter, drop or combine overlapping predictors, or test them together with hypothesis()."
+    advice = (
+        "See vif(). If the separate coefficients matter, drop or combine overlapping predictors, "
+        "or test them together with hypothesis()."
+    )
     return Finding("collinearity", message, advice, terms=terms)

@@ -77,7 +77,8 @@ class Finding(Printable):
             f"<p>Try <code>{as_html(offer.formula)}</code> ({as_html(offer.outcome)}).</p>\n"
             for offer in self.offers
         )
-        return f"<p><b>{self.title}</b></p>\n{html_lines([self.message])}{offers}{html_lines([self.advice])}"
+        title = f"<p><b>{self.title}</b></p>\n"
+        return title + html_lines([self.message]) + offers + html_lines([self.advice])
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,4 +121,7 @@ class Check(Printable):
     def _repr_html_(self) -> str:
         items = "".join(f"<li>{finding._repr_html_()}</li>\n" for finding in self.findings)
         notes = "".join(html_lines([note], small=True) for note in self.notes)
-        return f"<div><p>Check of <code>{as_html(self.formula)}</code>: {self.verdict}</p>\n<ol>{items}</ol>\n{notes}</div>"
+        return (
+            f"<div><p>Check of <code>{as_html(self.formula)}</code>: "
+            f"{self.verdict}</p>\n<ol>{items}</ol>\n{notes}</div>"
+        )

@@ -17,18 +17,25 @@ from leastwise.inference.covariance import Covariance
 def nonlinearity(curves: Sequence[Curve], offers: Sequence[Offer]) -> Finding:
     curve, *others = curves
     message = (
-        f"{_described(curve, first=True)}. That accounts for {curve.share:.0%} of the variation left "
+        f"{_described(curve, first=True)}. That accounts for {curve.share:.0%} of the variation "
+        "left "
         f"in the residuals ({p_in_prose(curve.p_value)})."
     )
     if further := [
         text for text in dict.fromkeys(map(_described, others)) if text != _described(curve)
     ]:
         message += f" Beyond that, {listing(further)}."
-    message += " Predictions are too high in some regions and too low in others, and a single slope misstates the relation."
+    message += (
+        " Predictions are too high in some regions and too low in others, "
+        "and a single slope misstates the relation."
+    )
     if offers:
         advice = "Refit and check again: other findings may be side effects of this one."
     else:
-        advice = "No square, log or interaction that was tried cured it. Look at plot_partial() for the shape, and consider a spline such as ns(x, df = 4)."
+        advice = (
+            "No square, log or interaction that was tried cured it. "
+            "Look at plot_partial() for the shape, and consider a spline such as ns(x, df = 4)."
+        )
     terms = [str(variable) for each in curves for variable in each.variables]
     return Finding("nonlinearity", message, advice, offers, terms=list(dict.fromkeys(terms)))
 
@@ -47,12 +54,15 @@ def heteroscedasticity(
 ) -> Finding:
     kind = "HC1" if has_unit_leverage else "HC3"
     message = (
-        f"The residuals are {spread.ratio:.1f} times as wide {spread.wide} as {spread.narrow} ({p_in_prose(spread.p_value)}). "
-        "That does not bias the coefficients, but prediction intervals are too narrow in one place and too "
+        f"The residuals are {spread.ratio:.1f} times as wide {spread.wide} as {spread.narrow} "
+        f"({p_in_prose(spread.p_value)}). "
+        "That does not bias the coefficients, but prediction intervals are too narrow in one "
+        "place and too "
         f"wide in the other, and standard errors are unreliable{_robust_contrast(rows, kind)}."
     )
     advice = (
-        f'{"Or keep" if offers else "Keep"} the formula and use robust standard errors: summary(vcov="{kind}"). '
+        f"{'Or keep' if offers else 'Keep'} the formula and use robust standard errors: "
+        f'summary(vcov="{kind}"). '
         "If you know how the variance changes, give weights= in proportion to its inverse."
     )
     return Finding(
@@ -66,30 +76,43 @@ def heteroscedasticity(
 
 def non_normality(shape: Shape, count: int, offers: Sequence[Offer]) -> Finding:
     if abs(shape.skewness) >= max(LEAST_SKEWNESS, shape.kurtosis / 8):
-        look = f"are skewed to the {'right' if shape.skewness > 0 else 'left'} (skewness {shape.skewness:.1f}"
+        look = (
+            f"are skewed to the {'right' if shape.skewness > 0 else 'left'} (skewness "
+            f"{shape.skewness:.1f}"
+        )
     else:
-        look = f"have {'heavier' if shape.kurtosis > 0 else 'lighter'} tails than a normal (excess kurtosis {shape.kurtosis:.1f}"
+        look = (
+            f"have {'heavier' if shape.kurtosis > 0 else 'lighter'} tails than a normal (excess "
+            f"kurtosis {shape.kurtosis:.1f}"
+        )
     tests = (
         "With this many rows, tests and confidence intervals are little affected."
         if count >= 100
         else "With so few rows, p-values are only approximate too."
     )
     message = (
-        f"The residuals {look}; Shapiro-Wilk {p_in_prose(shape.p_value)}). Prediction intervals are wrong: "
-        f"{shape.below:.1%} of the rows fall below a 95% interval and {shape.above:.1%} above it, where each should be 2.5%. {tests}"
+        f"The residuals {look}; Shapiro-Wilk {p_in_prose(shape.p_value)}). "
+        "Prediction intervals are wrong: "
+        f"{shape.below:.1%} of the rows fall below a 95% interval and {shape.above:.1%} above it, "
+        f"where each should be 2.5%. {tests}"
     )
     advice = (
         "Look at plot(which=2)."
         if offers
-        else "Look at plot(which=2). For a range of outcomes, use quantiles of the residuals in place of prediction intervals."
+        else (
+            "Look at plot(which=2). For a range of outcomes, "
+            "use quantiles of the residuals in place of prediction intervals."
+        )
     )
     return Finding("non_normality", message, advice, offers)
 
 
 def autocorrelation(order: Order, rows: FittedRows) -> Finding:
     message = (
-        f"Each residual has a correlation of {order.correlation:.2f} with the one before it (Durbin-Watson "
-        f"{order.durbin_watson:.2f}, {p_in_prose(order.p_value)}). If the rows are in order of time or place, they are "
+        f"Each residual has a correlation of {order.correlation:.2f} with the one before it "
+        "(Durbin-Watson "
+        f"{order.durbin_watson:.2f}, {p_in_prose(order.p_value)}). "
+        "If the rows are in order of time or place, they are "
         f"not independent, and standard errors are unreliable{_robust_contrast(rows, NeweyWest())}."
     )
     advice = (

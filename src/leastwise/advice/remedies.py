@@ -143,7 +143,8 @@ class Remedies:
             result = examine(refitted(self.rows, candidate.formula))
         except LeastwiseError:  # this formula cannot be fitted, so it is no remedy
             return None
-        # The residual standard error, in the response's own units, parts formulas that are equally clean.
+        # The residual standard error, in the response's own units, parts formulas that are equally
+        # clean.
         response, power = self.rows.rows.target, candidate.power
         jacobian = (
             0
@@ -158,23 +159,28 @@ class Remedies:
         parts = [trial.candidate.origin]
         if kind == "nonlinearity" and trial.candidate.power == 1:
             parts.append(
-                f"the residual standard error goes from {in_prose(self.rows.estimate.sigma)} to {in_prose(trial.sigma)}"
+                f"the residual standard error goes from {in_prose(self.rows.estimate.sigma)} to "
+                f"{in_prose(trial.sigma)}"
             )
         elif kind == "nonlinearity" and after.curves:
             parts.append(
-                f"the curve's share falls from {before.curves[0].share:.0%} to {after.curves[0].share:.0%}"
+                f"the curve's share falls from {before.curves[0].share:.0%} to "
+                f"{after.curves[0].share:.0%}"
             )
         elif kind == "heteroscedasticity" and before.spread and after.spread:
             parts.append(
-                f"the ratio of spreads falls from {before.spread.ratio:.1f} to {after.spread.ratio:.1f}"
+                f"the ratio of spreads falls from {before.spread.ratio:.1f} to "
+                f"{after.spread.ratio:.1f}"
             )
         elif kind == "non_normality" and before.shape and after.shape:
             parts.append(
-                f"the skewness goes from {before.shape.skewness:z.1f} to {after.shape.skewness:z.1f}"
+                f"the skewness goes from {before.shape.skewness:z.1f} to "
+                f"{after.shape.skewness:z.1f}"
             )
         elif kind == "influence":
             parts.append(
-                f"the largest Cook's distance falls from {in_prose(before.largest_cooks, 2)} to {in_prose(after.largest_cooks, 2)}"
+                f"the largest Cook's distance falls from {in_prose(before.largest_cooks, 2)} to "
+                f"{in_prose(after.largest_cooks, 2)}"
             )
         left = [_LEFT[problem] for problem in after.sizes()]
         parts.append(

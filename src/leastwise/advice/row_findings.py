@@ -16,9 +16,9 @@ from leastwise.inference.covariance import Covariance
 from leastwise.inference.distributions import t_p_value
 
 _NAMED = 5
-_APART = (
-    2.0  # how much further out than the rest a row must be, when something else makes long tails
-)
+# When something else makes long tails, an outlier must be this many times further out than the
+# rest.
+_APART = 2.5
 
 
 def outliers(cases: Cases, examination: Examination) -> Finding | None:
@@ -41,11 +41,17 @@ def outliers(cases: Cases, examination: Examination) -> Finding | None:
     observed = cases.rows.fitted[worst] + cases.rows.residuals[worst]
     whose = "its" if len(rows) == 1 else f"for {_named(cases, rows[:1])} the"
     message = (
-        f"{_named(cases, rows, capital=True)} {'is' if len(rows) == 1 else 'are'} further from the fit than chance "
-        f"explains: {whose} response is {in_prose(observed, 4)} where the model gives {in_prose(cases.rows.fitted[worst], 4)} "
-        f"(studentized residual {rstudent[worst]:.1f}, Bonferroni {p_in_prose(p_values[worst])}). {_effect_of_deleting(cases, rows, with_sigma=True)}"
+        f"{_named(cases, rows, capital=True)} {'is' if len(rows) == 1 else 'are'} further from "
+        "the fit than chance "
+        f"explains: {whose} response is {in_prose(observed, 4)} where the model gives "
+        f"{in_prose(cases.rows.fitted[worst], 4)} "
+        f"(studentized residual {rstudent[worst]:.1f}, Bonferroni {p_in_prose(p_values[worst])}). "
+        f"{_effect_of_deleting(cases, rows, with_sigma=True)}"
     )
-    advice = f"Check the data for an error. If there is none, report the fit with and without {'it' if len(rows) == 1 else 'them'}{_how_to_omit(cases, rows)}."
+    advice = (
+        "Check the data for an error. If there is none, report the fit with and without "
+        f"{'it' if len(rows) == 1 else 'them'}{_how_to_omit(cases, rows)}."
+    )
     return Finding("outlier", message, advice, rows=_labels(cases, rows))
 
 
@@ -59,10 +65,16 @@ def influence(cases: Cases, rows: Indices, offers: Sequence[Offer]) -> Finding:
         (in_prose(d, 2) for d in cases.measure("cooks_distance")[rows[:_NAMED]]), most=_NAMED
     )
     message = (
-        f"{_named(cases, rows, capital=True)} {'pulls' if len(rows) == 1 else 'pull'} the fit a long way (Cook's distance {distances}, "
-        f"where more than {cooks_limit(cases.estimate):.1f} is large). {_effect_of_deleting(cases, rows)}"
+        f"{_named(cases, rows, capital=True)} {'pulls' if len(rows) == 1 else 'pull'} the fit a "
+        f"long way (Cook's distance {distances}, "
+        f"where more than {cooks_limit(cases.estimate):.1f} is large). "
+        f"{_effect_of_deleting(cases, rows)}"
     )
-    advice = f"Check the data there, and report the fit with and without {'it' if len(rows) == 1 else 'them'}{_how_to_omit(cases, rows)}. Influence alone is no reason to delete a row."
+    advice = (
+        "Check the data there, and report the fit with and without "
+        f"{'it' if len(rows) == 1 else 'them'}{_how_to_omit(cases, rows)}. "
+        "Influence alone is no reason to delete a row."
+    )
     return Finding("influence", message, advice, offers, rows=_labels(cases, rows))
 
 
@@ -76,8 +88,10 @@ def high_leverage(cases: Cases, already_named: Indices) -> Finding | None:
     exact = rows[hat[rows] == 1]
     if len(exact):
         message = (
-            f"{_named(cases, exact, capital=True)} {'has' if len(exact) == 1 else 'have'} a leverage of 1, as when a level has a single row. "
-            "The fit passes through such a row whatever its response, so a coefficient rests on it alone and no residual can expose an error in it."
+            f"{_named(cases, exact, capital=True)} {'has' if len(exact) == 1 else 'have'} a "
+            "leverage of 1, as when a level has a single row. "
+            "The fit passes through such a row whatever its response, "
+            "so a coefficient rests on it alone and no residual can expose an error in it."
         )
         return Finding(
             "high_leverage",
@@ -86,10 +100,15 @@ def high_leverage(cases: Cases, already_named: Indices) -> Finding | None:
             rows=_labels(cases, exact),
         )
     message = (
-        f"{_named(cases, rows, capital=True)} {'lies' if len(rows) == 1 else 'lie'} far from the others in the predictors (leverage up to "
-        f"{hat[rows[0]]:.2f}, against an average of {in_prose(average, 2)}), so the fit there rests on few rows. {_effect_of_deleting(cases, rows)}"
+        f"{_named(cases, rows, capital=True)} {'lies' if len(rows) == 1 else 'lie'} far from the "
+        "others in the predictors (leverage up to "
+        f"{hat[rows[0]]:.2f}, against an average of {in_prose(average, 2)}), "
+        f"so the fit there rests on few rows. {_effect_of_deleting(cases, rows)}"
     )
-    advice = "This is no fault in itself. Check that the predictor values are right, and be wary of predictions out there."
+    advice = (
+        "This is no fault in itself. Check that the predictor values are right, "
+        "and be wary of predictions out there."
+    )
     return Finding("high_leverage", message, advice, rows=_labels(cases, rows))
 
 
@@ -106,14 +125,16 @@ def possible_outliers(cases: Cases, count: int) -> tuple[list[str], list[str]]:
         t_p_value(POSSIBLE_OUTLIER, cases.estimate.df_residual - 1)
     )
     note = (
-        f"Possible outliers, with a studentized residual beyond ±3: {'row' if count == 1 else 'rows'} {listing(shown, most=9)}. "
-        f"Chance alone gives about {in_prose(expected, 1 if expected < 1 else 2)} in {plural(cases.estimate.nobs, 'row')}."
+        "Possible outliers, with a studentized residual beyond ±3: "
+        f"{'row' if count == 1 else 'rows'} {listing(shown, most=9)}. "
+        f"Chance alone gives about {in_prose(expected, 1 if expected < 1 else 2)} in "
+        f"{plural(cases.estimate.nobs, 'row')}."
     )
     return _labels(cases, rows), [note]
 
 
 def _effect_of_deleting(cases: Cases, rows: Indices, with_sigma: bool = False) -> str:
-    """The coefficient that moves by the most standard errors, from the closed form for a set of rows."""
+    """The coefficient that moves by the most standard errors, in closed form."""
     estimate, solution = cases.estimate, cases.estimate.solution
     q, errors = cases.rows.q[:, rows], cases.rows.errors[rows]
     remaining = np.eye(len(q)) - q @ q.T
@@ -137,10 +158,16 @@ def _effect_of_deleting(cases: Cases, rows: Indices, with_sigma: bool = False) -
         if column
         else "the intercept"
     )
-    text = f"{without}, {what} {_movement(before, before + moves[most])} ({in_errors[most]:.1f} standard errors)"
+    text = (
+        f"{without}, {what} {_movement(before, before + moves[most])} ({in_errors[most]:.1f} "
+        "standard errors)"
+    )
     if with_sigma:
         rss = max(float(estimate.rss - errors @ errors - (q @ errors) @ pull), 0)
-        text += f", and the residual standard error {_movement(estimate.sigma, (rss / (estimate.df_residual - len(rows))) ** 0.5)}"
+        text += (
+            ", and the residual standard error "
+            f"{_movement(estimate.sigma, (rss / (estimate.df_residual - len(rows))) ** 0.5)}"
+        )
     return text + "."
 
 
@@ -153,7 +180,8 @@ def _movement(before: float, after: float) -> str:
 def _how_to_omit(cases: Cases, rows: Indices) -> str:
     if cases.estimate.design.recipe.subset or len(rows) > 10:
         return ""
-    return f': subset="-c({", ".join(str(position + 1) for position in np.sort(cases.positions[rows]))})"'
+    numbers = ", ".join(map(str, np.sort(cases.positions[rows]) + 1))
+    return f': subset="-c({numbers})"'
 
 
 def _ranked(chosen: Mask, sizes: Vector) -> Indices:

@@ -104,7 +104,10 @@ def _output(kinds: str, required: bool = True) -> Callable[[argparse.ArgumentPar
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s FORMULA FILE --new FILE [options]\n       %(prog)s MODEL.json --new FILE [options]"
+    parser.usage = (
+        "%(prog)s FORMULA FILE --new FILE [options]\n       %(prog)s MODEL.json --new FILE "
+        "[options]"
+    )
     add = parser.add_argument
     add("--new", metavar="FILE", help="the rows to predict (default: those fitted)")
     add("--interval", choices=["confidence", "prediction"])
@@ -140,7 +143,10 @@ def _select(parser: argparse.ArgumentParser) -> None:
     add("--direction", choices=["both", "forward", "backward"], default="both")
     add(
         "--criterion",
-        help="aic (default), bic, adj_r_squared or p; for best subsets, bic (default), cp or adj_r_squared",
+        help=(
+            "aic (default), bic, adj_r_squared or p; for best subsets, bic (default), "
+            "cp or adj_r_squared"
+        ),
     )
     add("--scope", metavar="FORMULA", help='terms that may be added, such as "~ .^2"')
     add(

@@ -169,7 +169,8 @@ class DictFrame(Frame):
             if length != self.height:
                 longest = max(lengths, key=lengths.__getitem__)
                 raise LeastwiseError(
-                    f"Columns differ in length: '{name}' has {length} values and '{longest}' has {self.height}."
+                    f"Columns differ in length: '{name}' has {length} values and '{longest}' has "
+                    f"{self.height}."
                 )
         self.columns = {
             str(k): x if str(k) in lengths else [x] * self.height for k, x in columns.items()

@@ -1,4 +1,4 @@
-"""Passes as Dask graphs: a result for each partition, merged in a tree. The user's scheduler runs them."""
+"""Passes as Dask graphs: a result for each partition, merged in a tree by the user's scheduler."""
 
 import functools
 import itertools

@@ -65,7 +65,7 @@ class Source(ABC):
     def extended(
         self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int
     ) -> Any:
-        """The data in the caller's kind of frame, with a new column for each row of the task's result."""
+        """The caller's kind of frame, with a new column for each row of the task's result."""
         raise NotImplementedError
 
     def _collected(
@@ -75,7 +75,7 @@ class Source(ABC):
 
 
 def slices(count: int, rows: int, width: int) -> list[slice]:
-    """Equal runs of at most `rows` rows, and fewer where `width` columns would be too many cells."""
+    """Equal runs of at most `rows` rows, and fewer if there are very many columns."""
     most = max(1, min(rows, CHUNK_CELLS // max(width, 1)))
     pieces = max(1, -(-count // most))
     return [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
@@ -87,5 +87,6 @@ def require_distinct(names: Sequence[str], wanted: Sequence[str], where: str = "
         for name in wanted:
             if counts[name] > 1:
                 raise LeastwiseError(
-                    f"The column name '{name}' is repeated in {where}. Give each column its own name."
+                    f"The column name '{name}' is repeated in {where}. "
+                    "Give each column its own name."
                 )

@@ -50,7 +50,8 @@ class StreamSource(Source):
         self, columns: Sequence[str], rows: int, start: int | None
     ) -> Iterator[tuple[Chunk, float | None]]:
         """Each chunk, and the share of the data read so far."""
-        # Small batches are joined, since each chunk costs a factorization. Wide models ask for more.
+        # Small batches are joined, since each chunk costs a factorization. Wide models ask for
+        # more.
         least = min(
             rows if rows > CHUNK_ROWS else CHUNK_ROWS // 8, CHUNK_CELLS // 8 // max(len(columns), 1)
         )

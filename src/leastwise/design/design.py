@@ -45,7 +45,7 @@ class Design:
 
     @cached_property
     def column_names(self) -> list[str]:
-        """By column of the triangle, so with the constant first whether or not it is in the model."""
+        """By column of the triangle, so with the constant first even if the model lacks it."""
         return [INTERCEPT, *(name for term in self.terms for name in term.names())]
 
     @property
@@ -130,7 +130,8 @@ def checked_weights(x: Operand) -> Vector:
     if weights.min(initial=0) < 0:
         row = int((weights < 0).argmax())
         raise LeastwiseError(
-            f"Weights cannot be negative, but {x.expression} is {weights[row]:g} in {x.chunk.name_row(row)}."
+            f"Weights cannot be negative, but {x.expression} is {weights[row]:g} in "
+            f"{x.chunk.name_row(row)}."
         )
     return weights
 

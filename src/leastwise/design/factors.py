@@ -128,7 +128,7 @@ def cut(
 
 
 def level_order(x: Operand) -> list[str] | None:
-    """The levels of a true factor, which new data may then give as mere text. None for anything else."""
+    """The levels of a true factor, which new data may give as text. None for anything else."""
     statistic = Levels(x.expression)
     is_factor = isinstance(x.value, Factor) and not x.value.is_text
     return list(learned(statistic, x)) if is_factor or statistic.key in x.learned else None
@@ -157,7 +157,8 @@ def unseen_level(x: Operand, row: int, known: Sequence[str]) -> LeastwiseError:
     values = x.factor()
     level = values.levels[values.codes[row]]
     return LeastwiseError(
-        f"{x.expression} is '{level}' in {x.chunk.name_row(row)}, a level that the fit did not see. {suggestion(level, known)}"
+        f"{x.expression} is '{level}' in {x.chunk.name_row(row)}, "
+        f"a level that the fit did not see. {suggestion(level, known)}"
     )
 
 

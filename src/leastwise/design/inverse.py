@@ -39,7 +39,7 @@ class Inverse:
 
 
 def inverse_of(recipe: Recipe) -> Inverse | None:
-    """None unless the response is one column under monotone functions. Powers assume it is positive."""
+    """None unless the response is one positive column under monotone functions."""
     node, steps = recipe.formula.response, []
     while node is not None and not isinstance(node, Name):
         peeled = _peel(node, recipe)

@@ -53,7 +53,8 @@ def within_limits(design: Design) -> Design:
     if design.width > limits.MODEL_COLUMNS:
         widest = max(design.terms, key=lambda term: term.width)
         raise LeastwiseError(
-            f"The model would have {design.width:,} columns, and the limit is {limits.MODEL_COLUMNS:,}. "
+            f"The model would have {design.width:,} columns, "
+            f"and the limit is {limits.MODEL_COLUMNS:,}. "
             f"The widest term is {widest.term}, with {widest.width:,}."
         )
     return design
@@ -134,7 +135,8 @@ def _with_contrasts(
             and len(variable.levels) > contrast_kinds.MOST_POLYNOMIAL_LEVELS
         ):
             raise LeastwiseError(
-                f"Polynomial contrasts are limited to {contrast_kinds.MOST_POLYNOMIAL_LEVELS} levels, "
+                f"Polynomial contrasts are limited to {contrast_kinds.MOST_POLYNOMIAL_LEVELS} "
+                "levels, "
                 f"and {variable.expression} has {len(variable.levels):,}."
             )
     return variables

@@ -121,7 +121,8 @@ class Operand:
         number = self.number()
         if not (number.is_integer() and least <= number <= most):
             raise LeastwiseError(
-                f"The {role} must be a whole number from {least} to the limit of {most:,}, not {self.expression}."
+                f"The {role} must be a whole number from {least} to the limit of {most:,}, "
+                f"not {self.expression}."
             )
         return int(number)
 

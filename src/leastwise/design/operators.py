@@ -103,7 +103,8 @@ def _declared_order(x: Operand, other: Operand) -> list[str] | None:
         for side in (x, other):
             if unknown := set(side.text().levels).difference(order):
                 raise LeastwiseError(
-                    f"{x.expression} has no level '{min(unknown)}'. {suggestion(min(unknown), order)}"
+                    f"{x.expression} has no level '{min(unknown)}'. "
+                    f"{suggestion(min(unknown), order)}"
                 )
     return order
 

@@ -20,7 +20,7 @@ _ALL = slice(None)
 
 @dataclass(frozen=True)
 class ModelRows:
-    """Matrices here are transposed, with a row for each model column, so that each is contiguous."""
+    """Matrices here are transposed, so that each model column is contiguous."""
 
     terms: Sequence[CodedTerm]
     chunk: Chunk

@@ -83,7 +83,8 @@ def _knots(
         low < knot < high for knot in inner or [(low + high) / 2]
     ):
         raise LeastwiseError(
-            f"The knots for {x.expression}, at most {_MOST_KNOTS}, must lie strictly between {low:g} and {high:g}."
+            f"The knots for {x.expression}, at most {_MOST_KNOTS}, "
+            f"must lie strictly between {low:g} and {high:g}."
         )
     return np.array([low, *inner, high])
 

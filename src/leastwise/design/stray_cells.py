@@ -42,7 +42,7 @@ def is_misread(counts: Mapping[str, int]) -> bool:
 
 
 def require_codes(variable: Expression, levels: Collection[str]) -> None:
-    """Text that is all numbers is a factor, as in R, if they could be codes. Many decimals cannot."""
+    """Text that is all numbers is a factor, as in R, unless it has many decimal values."""
     if len(levels) > _FEW_LEVELS and all(map(is_number, levels)) and any("." in x for x in levels):
         raise LeastwiseError(
             f"{variable} holds numbers stored as text. Write as.numeric({variable}), or "
@@ -77,7 +77,8 @@ def first_stray_cell(
         remedy = "Correct the cell, or if it marks a missing value, empty it."
     if as_predictor:
         return LeastwiseError(
-            f"{variable} looks numeric, but {found}. {remedy} If it really holds categories, write factor({variable})."
+            f"{variable} looks numeric, but {found}. {remedy} If it really holds categories, "
+            f"write factor({variable})."
         )
     mostly_numbers = 2 * len(strays) < len(text.codes) or any(c.isdigit() for c in cell)
     return LeastwiseError(

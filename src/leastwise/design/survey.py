@@ -42,7 +42,7 @@ class Survey:
 
     @classmethod
     def before_bases(cls, recipe: Recipe, schema: Chunk) -> "Survey | None":
-        """A survey that need not wait for `poly(x, 2)` to be learnt, since it is missing where x is."""
+        """A survey that need not wait for `poly(x, 2)`, which is missing just where x is."""
         stand_ins = [_basis_argument(v) or v for v in recipe.variables]
         variables = list(dict.fromkeys(stand_ins))
         try:
@@ -87,7 +87,8 @@ def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: So
     require_reference(variable, levels, found.keys.get(levels[0]))
     if len(levels) == 1:
         raise LeastwiseError(
-            f"{variable} has only one level, '{levels[0]}', in the rows used, so it cannot be a predictor."
+            f"{variable} has only one level, '{levels[0]}', in the rows used, "
+            "so it cannot be a predictor."
         )
     return levels
 

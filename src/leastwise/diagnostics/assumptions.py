@@ -32,7 +32,8 @@ _EXACT_DURBIN_WATSON_ROWS = 100
 @dataclass(frozen=True)
 class ResidualSums:
     squares_on_x: Triangle  # of the squared residuals, regressed on the model's columns
-    powers: Matrix  # cross products of Q, the squared and cubed fitted values and the residuals, with the last three
+    # [Q, Z]ᵀ Z, where Z holds the squared and cubed fitted values and the residuals.
+    powers: Matrix
     ends: Vector  # the first and last residual
     squared_steps: float
     possible_outliers: int

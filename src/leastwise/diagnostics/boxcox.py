@@ -34,7 +34,7 @@ class Profile:
 
     @property
     def rounded(self) -> float:
-        """A familiar power inside the interval if there is one, and else the estimate to one decimal."""
+        """A familiar power inside the interval, or else the estimate to one decimal."""
         low, high = self.interval
         near = [p for p in _FAMILIAR if low <= p <= high or abs(p - self.power) < 0.1]
         return near[0] if near else round(self.power, 1)

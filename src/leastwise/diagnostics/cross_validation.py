@@ -66,7 +66,8 @@ def _leave_one_out(chunk: FittedChunk) -> float:
     if (chunk.hat == 1).any():
         row = chunk.rows.chunk.name_row(int(chunk.hat.argmax()))
         raise LeastwiseError(
-            f"Without {row}, which has leverage 1, the model cannot predict it. Is it alone in its level?"
+            f"Without {row}, which has leverage 1, the model cannot predict it. "
+            "Is it alone in its level?"
         )
     return float(np.square(chunk.errors / (1 - chunk.hat)).sum())
 
@@ -90,7 +91,8 @@ def _k_fold(rows: FittedRows, folds: int, seed: int) -> float:
         solution = solve(earlier.merge(later), estimate.design.formula.intercept)
         if lost := set(solution.aliased) - set(estimate.solution.aliased):
             raise LeastwiseError(
-                f"Without one of the folds, {estimate.design.column_names[min(lost)]} cannot be estimated. "
+                f"Without one of the folds, {estimate.design.column_names[min(lost)]} cannot be "
+                "estimated. "
                 "Use more folds or another seed, or merge rare levels."
             )
         errors = fold.shifted_by(solution.shift) @ np.append(
@@ -101,7 +103,7 @@ def _k_fold(rows: FittedRows, folds: int, seed: int) -> float:
 
 
 def _dealer(rows: FittedRows, folds: int, seed: int) -> Callable[[Indices], Indices]:
-    """The folds of a chunk's rows, from their positions. They do not depend on how rows are chunked."""
+    """The folds of a chunk's rows, from their positions, however the rows are chunked."""
     n, run = rows.estimate.nobs, folds * -(-_SHUFFLED_ROWS // folds)
     chunks = rows.reduce(
         lambda c: [(p[0], len(p))] if len(p := c.rows.chunk.positions()[c.counted]) else [],

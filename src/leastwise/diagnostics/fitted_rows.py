@@ -123,7 +123,7 @@ class FittedRows:
         return np.concatenate(labels), np.concatenate(values, axis=-1)
 
     def verified_source(self) -> Source:
-        """For work that reads the source by itself. Only a source that cannot vouch for itself costs a pass."""
+        """For work that reads the source by itself. An unguarded source costs a pass."""
         if not self.source.is_guarded:
             self.reduce(lambda chunk: None, lambda *_: None, needs_q=False)
         return self.source

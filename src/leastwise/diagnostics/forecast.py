@@ -31,7 +31,8 @@ class Forecast:
         require_choice("back_transform", self.back_transform, [None, "median", "mean"])
         if self.predictions.interval == "prediction" and self.predictions.covariance.kind:
             raise LeastwiseError(
-                "A prediction interval needs the variance of one new error, which robust standard errors "
+                "A prediction interval needs the variance of one new error, "
+                "which robust standard errors "
                 'do not give. Use interval="confidence", or leave out vcov.'
             )
 
@@ -94,7 +95,8 @@ class Forecast:
                 and not weights
             ):
                 warn(
-                    "The fit is weighted, and these intervals assume that new rows have a weight of 1. Give weights= for others."
+                    "The fit is weighted, and these intervals assume that new rows have a weight "
+                    "of 1. Give weights= for others."
                 )
             parts = predictions.over(source, weights)
         return (replace(part, values=convert(part.values)) for part in parts)
@@ -106,7 +108,8 @@ class Forecast:
         response, inverse = estimate.design.formula.response, inverse_of(estimate.design.recipe)
         if inverse is None or isinstance(response, Name):
             raise LeastwiseError(
-                f"back_transform needs a transformed response that can be undone, such as log(y), not {response}."
+                "back_transform needs a transformed response that can be undone, such as log(y), "
+                f"not {response}."
             )
         lift = np.zeros((len(self.predictions.columns), 1))
         if self.back_transform == "mean":
@@ -126,7 +129,8 @@ class Forecast:
         base = log_base(estimate.design.formula.response)
         if base is None or estimate.is_weighted:
             raise LeastwiseError(
-                'The smeared mean is for an unweighted fit to a logged response. Use back_transform="median".'
+                "The smeared mean is for an unweighted fit to a logged response. "
+                'Use back_transform="median".'
             )
         total = self.rows().reduce(
             lambda chunk: float((base**chunk.residuals).sum()), float.__add__, needs_q=False

@@ -58,7 +58,7 @@ def _tapered(distances: Vector, reach: Vector | float, power: int) -> Vector:
 def _local_lines(
     offsets: Vector, y: Vector, weights: Vector, extent: float, fallback: Vector
 ) -> Vector:
-    """Each row's weighted line at offset 0, or its mean where the points are too close for a slope."""
+    """Each row's weighted line at 0, or its mean if the points are too close for a slope."""
     totals = weights.sum(axis=1)
     weights = weights / np.where(totals, totals, 1)[:, None]
     centre = np.einsum("ij,ij->i", weights, offsets)

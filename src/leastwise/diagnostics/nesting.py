@@ -13,11 +13,12 @@ from leastwise.inference.anova import share_rows
 
 
 def require_nested(small: Estimate, large: Estimate, source: Callable[[], Source]) -> None:
-    """Reads the rows of the larger fit only when the terms do not show it, as for `x` within `poly(x, 2)`."""
+    """Reads rows only when the terms do not show it, as for `x` within `poly(x, 2)`."""
     inner, outer = small.design.formula, large.design.formula
     if inner.response != outer.response:
         raise LeastwiseError(
-            f"The models have different responses, {inner.response} and {outer.response}, so they are not nested."
+            f"The models have different responses, {inner.response} and {outer.response}, "
+            "so they are not nested."
         )
     if not share_rows(small, large):
         counts = (
@@ -43,7 +44,8 @@ def require_nested(small: Estimate, large: Estimate, source: Callable[[], Source
         if (joint.rank, joint.nobs) == (large.rank, large.nobs):
             return
     raise LeastwiseError(
-        f"The models are not nested: {inner} is no special case of {outer}. Compare them by AIC instead."
+        f"The models are not nested: {inner} is no special case of {outer}. "
+        "Compare them by AIC instead."
     )
 
 

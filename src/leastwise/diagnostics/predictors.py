@@ -109,7 +109,7 @@ def predict_at(
     settings: Mapping[str, Vector],
     size: int,
 ) -> Matrix:
-    """Predictors without a setting are held at their typical values. NaN where there is no prediction."""
+    """Predictors without a setting are held at typical values. NaN where there is no answer."""
     design = predictions.covariance.estimate.design
     columns = {
         p.name: p.at(settings[p.name])

@@ -33,7 +33,7 @@ _INFLATIONS: dict[str, Callable[[FittedChunk, int, int], Any]] = {
 class Cluster:
     """Standard errors that allow any correlation within groups of rows.
 
-    They carry the HC1 correction, G/(G − 1) × (n − 1)/(n − p), and tests use G − 1 degrees of freedom.
+    They carry the HC1 correction, G/(G − 1) × (n − 1)/(n − p). Tests have G − 1 df.
 
     Attributes:
         by: A column, an expression such as `"interaction(firm, year)"`, or an array.
@@ -99,7 +99,8 @@ def _heteroscedastic(rows: FittedRows, kind: str) -> Covariance:
     total, exact_row = rows.reduce(meat, lambda a, b: (a[0] + b[0], a[1] or b[1]))
     if exact_row and n > p:
         warn(
-            f"{kind} standard errors are undefined, because {exact_row} has leverage 1. Use HC1, or leave that row out."
+            f"{kind} standard errors are undefined, because {exact_row} has leverage 1. Use HC1, "
+            "or leave that row out."
         )
     return Covariance(rows.estimate, n - p, total, f"heteroscedasticity-consistent ({kind})")
 

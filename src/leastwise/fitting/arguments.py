@@ -63,7 +63,7 @@ def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]
 
 
 def per_row(role: str, given: PerRow, source: Source) -> tuple[Expression | None, Source]:
-    """An expression for the argument. An array becomes a column of the source, named after its role."""
+    """An expression for the argument. An array becomes a column, named after its role."""
     if given is None or isinstance(given, Expression):
         return given, source
     if isinstance(given, str):
@@ -100,7 +100,8 @@ def _chosen_by_number(numbers: Vector, count: int) -> Logical:
     )
     if not is_valid or len(np.unique(rows)) < len(rows):
         raise LeastwiseError(
-            f"subset must be true or false for each row, or distinct row numbers from 1 to {count:,} "
+            "subset must be true or false for each row, "
+            f"or distinct row numbers from 1 to {count:,} "
             "as in R (negative to leave rows out)."
         )
     listed = np.isin(np.arange(1, count + 1), rows)

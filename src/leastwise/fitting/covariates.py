@@ -9,7 +9,7 @@ from leastwise.design.design import Design
 
 
 def covariate_names(design: Design) -> list[str]:
-    """The data's columns behind the numeric variables. Without a factor there are no means to adjust."""
+    """The columns behind the numeric variables. Without a factor there are no means to adjust."""
     factors = {v for v in design.formula.predictors if design.variables[v].is_factor}
     return design.recipe.columns_of(v for v in design.inputs if v not in factors) if factors else []
 
@@ -34,7 +34,7 @@ class Covariate:
         )
 
     def typical(self, count: int) -> list[float]:
-        """The mean, or as in emmeans both values of a column that has only two. None if it has gaps."""
+        """The mean or, as in emmeans, both values of a two-valued column. Empty if it has gaps."""
         if not np.isfinite(self.total):
             return []
         return sorted(self.distinct) if len(self.distinct) == 2 else [self.total / count]

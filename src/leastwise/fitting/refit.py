@@ -26,7 +26,7 @@ def from_triangle(estimate: Estimate, formula: Formula) -> Estimate | None:
 
 
 def without_new_rows(estimate: Estimate, formula: Formula) -> Estimate | None:
-    """A fresh fit of `formula`, from the triangle: possible if no row was lost to a missing value."""
+    """A fresh fit of `formula` from the triangle, if no row was lost to a missing value."""
     found = None if estimate.tally.incomplete else from_triangle(estimate, formula)
     if found is None:
         return None

@@ -100,7 +100,8 @@ class Expansion:
             return left
         if not (left and right):
             raise LeastwiseError(
-                f"In {whole}, {symbol} needs a variable on each side. For arithmetic, write I({whole})."
+                f"In {whole}, {symbol} needs a variable on each side. For arithmetic, "
+                f"write I({whole})."
             )
         if symbol == ":":
             return self._interactions(left, right)

@@ -99,13 +99,15 @@ def _after_all_terms(estimate: Estimate) -> dict[str, tuple[int, float]]:
     recoded = estimate.recoded(replace(design, variables=summed))
     if recoded is None:
         raise LeastwiseError(
-            "Type 3 tests need the lower-order terms of each interaction in the model. Add them, or use type=2."
+            "Type 3 tests need the lower-order terms of each interaction in the model. Add them, "
+            "or use type=2."
         )
     if len(recoded.solution.aliased) and any(
         len(term.term) > 1 and term.factors for term in design.terms
     ):
         raise LeastwiseError(
-            "Type 3 tests have no agreed meaning when some cells are empty or columns aliased. Use type=2."
+            "Type 3 tests have no agreed meaning when some cells are empty or columns aliased. "
+            "Use type=2."
         )
     whole = model_columns(recoded)
     changes = {

@@ -48,7 +48,8 @@ def comparison_table(covariances: Sequence[Covariance], names: Sequence[str], di
         ]
     else:
         notes.append(
-            "The models differ in response, rows or weights, so AIC and BIC are not shown and R-squared is not comparable."
+            "The models differ in response, rows or weights, "
+            "so AIC and BIC are not shown and R-squared is not comparable."
         )
     if len({e.design.formula.intercept for e in estimates}) > 1:
         notes.append("Without an intercept, R-squared is measured about zero.")

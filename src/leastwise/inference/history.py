@@ -32,7 +32,8 @@ class History:
         if self.chosen_by is None:
             return []
         return [
-            f"These terms were chosen by {self.chosen_by} on the same data. The p-values and intervals "
+            f"These terms were chosen by {self.chosen_by} on the same data. "
+            "The p-values and intervals "
             "ignore that search, so they overstate the evidence."
         ]
 

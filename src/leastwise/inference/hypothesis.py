@@ -111,7 +111,7 @@ class _Equation:
         return result
 
     def _with_names_replaced(self) -> str:
-        """Coefficient names hold spaces, brackets and operators, so they are found before parsing."""
+        """Coefficient names hold spaces and operators, so they are found before parsing."""
         spellings = self.columns | {f"`{n}`": j for n, j in self.columns.items()}
         squeezed = {name.replace(" ", ""): j for name, j in spellings.items()} | spellings
         options = sorted((name for name in squeezed if name in self.text), key=len, reverse=True)

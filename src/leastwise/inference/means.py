@@ -70,7 +70,10 @@ def pairwise_table(covariance: Covariance, name: str, by: str | None, level: flo
         )
     margin = range_quantile(level, len(levels), covariance.df) / 2**0.5 * columns["std_error"]
     columns |= {"conf_low": differences.values - margin, "conf_high": differences.values + margin}
-    method = f"P values and {level:.0%} intervals: Tukey's method for a family of {len(levels)} estimates."
+    method = (
+        f"P values and {level:.0%} intervals: Tukey's method for a family of {len(levels)} "
+        "estimates."
+    )
     return Table(
         grid.labels([f"{levels[i]} - {levels[j]}" for i, j in zip(first, second, strict=True)]),
         columns,
@@ -141,7 +144,9 @@ class _Grid:
         notes = {
             f"Results are averaged over the levels of: {listing(averaged)}.": averaged,
             f"Held at the mean: {listing(held)}.": held,
-            f"Because of {listing(interacting)}, the differences depend on the other variables.": interacting,
+            (
+                f"Because of {listing(interacting)}, the differences depend on the other variables."
+            ): interacting,
             f"Results are on the scale of {formula.response}.": not isinstance(
                 formula.response, Name
             ),
@@ -184,7 +189,8 @@ class _Grid:
             for other in self.design.inputs:
                 if other != factor.expression and (shared := own.intersection(other.names())):
                     raise LeastwiseError(
-                        f"{factor.expression} cannot vary while {other} stays fixed, since both use {min(shared)}. Use predict()."
+                        f"{factor.expression} cannot vary while {other} stays fixed, "
+                        f"since both use {min(shared)}. Use predict()."
                     )
 
 

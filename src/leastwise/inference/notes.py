@@ -26,11 +26,13 @@ def summary_notes(estimate: Estimate) -> list[str]:
         notes.append("The response is constant, so R-squared is undefined.")
     elif not estimate.rss:
         notes.append(
-            "The fit is exact up to rounding, so the tests mean nothing. Is the response computed from the predictors?"
+            "The fit is exact up to rounding, so the tests mean nothing. "
+            "Is the response computed from the predictors?"
         )
     if not design.formula.intercept and estimate.rank and not np.isnan(estimate.centred_r_squared):
         notes.append(
-            "With no intercept, R-squared is measured about zero and cannot be compared with that of "
+            "With no intercept, R-squared is measured about zero and cannot be compared with that "
+            "of "
             f"a model that has one. Centred about the mean, it is {estimate.centred_r_squared:.4g}."
         )
     return notes + lookalike_levels(design)
@@ -43,7 +45,10 @@ def lookalike_levels(design: Design) -> list[str]:
         for level in design.variables[variable].levels:
             groups.setdefault("".join(level.casefold().split()), []).append(level)
         notes += [
-            f"The levels {listing(map(repr, group))} of {variable} differ only in case or spaces, but are fitted as different levels."
+            (
+                f"The levels {listing(map(repr, group))} of {variable} differ only in case or "
+                "spaces, but are fitted as different levels."
+            )
             for group in groups.values()
             if len(group) > 1
         ][:3]
@@ -54,7 +59,8 @@ def alias_notes(estimate: Estimate) -> list[str]:
     solution, names = estimate.solution, estimate.design.column_names
     if not len(solution.aliased):
         return []
-    # The dependencies hold among the shifted columns; undoing the shift changes the constant's part.
+    # The dependencies hold among the shifted columns; undoing the shift changes the constant's
+    # part.
     slopes = solution.dependencies.copy()
     slopes[:1] += solution.shift[solution.aliased] - solution.shift[solution.kept] @ slopes
     shares = np.abs(slopes) * column_norms(solution.r)[:, None]

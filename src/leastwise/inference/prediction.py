@@ -100,6 +100,7 @@ class Predictions:
             warn(f"{fault}, so its prediction is NaN.")
         if inestimable:
             warn(
-                f"The prediction is NaN for {plural(inestimable, 'row')}. The fit has aliased columns, and "
+                f"The prediction is NaN for {plural(inestimable, 'row')}. "
+                "The fit has aliased columns, and "
                 "can predict only where new rows keep the same relation between them."
             )

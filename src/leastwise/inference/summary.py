@@ -155,7 +155,8 @@ class Summary(Printable):
             lines += [
                 f"Multiple R-squared:  {format_general(self.r_squared)},"
                 f"\tAdjusted R-squared:  {format_general(self.adj_r_squared)} ",
-                f"F-statistic: {format_general(test.statistic)} on {test.df} and {test.df_residual} DF,"
+                f"F-statistic: {format_general(test.statistic)} on {test.df} and "
+                f"{test.df_residual} DF,"
                 f"  p-value: {format_p_values([test.p_value], DIGITS)[0]}",
             ]
         return lines

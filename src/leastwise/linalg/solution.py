@@ -68,7 +68,7 @@ class Solution:
         return vectors
 
     def keeps_dependencies(self, violations: Matrix, coordinates: Matrix) -> Mask:
-        """Whether shifted rows c can be estimated, given `c @ null_vectors` and `c[kept] @ inverse`.
+        """Whether shifted rows c are estimable, from `c @ null_vectors` and `c[kept] @ inverse`.
 
         A row of the data itself may break a dependency by its noise times the row's length in
         orthonormal coordinates, so that is the scale on which a violation is judged.

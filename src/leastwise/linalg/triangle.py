@@ -64,7 +64,7 @@ class Triangle:
         )
 
     def combine(self, combinations: Matrix) -> "Triangle":
-        """The triangle of new columns `[1, X, y] @ combinations`; the first must stay the constant."""
+        """The triangle of `[1, X, y] @ combinations`. The first column must stay the constant."""
         r = r_factor(self.r @ combinations)
         inherited = self.noise() @ np.abs(combinations)  # a column may cancel to pure noise
         return Triangle(r, self.shift @ combinations, self.count, inherited)

@@ -58,7 +58,8 @@ def panels(
         return axes[0].figure.figure, axes
     if not 1 <= count <= MOST_PANELS:
         raise LeastwiseError(
-            f"A figure can have from 1 to {MOST_PANELS} panels, and this would have {count}. Choose the terms to show."
+            f"A figure can have from 1 to {MOST_PANELS} panels, and this would have {count}. "
+            "Choose the terms to show."
         )
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
     rows, scale = math.ceil(count / columns), 1.35 if count == 1 else 1 if columns < 3 else 0.8

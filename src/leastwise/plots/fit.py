@@ -234,7 +234,8 @@ class _Picture:
             raise LeastwiseError(f"{by.name} is numeric, so at must hold numbers.")
         if not 1 <= len(groups) <= MOST_LINES:
             raise LeastwiseError(
-                f"{by.name} would need {len(groups)} lines. Choose from 1 to {MOST_LINES} values with at=."
+                f"{by.name} would need {len(groups)} lines. "
+                f"Choose from 1 to {MOST_LINES} values with at=."
             )
         return groups
 

@@ -1,4 +1,4 @@
-"""Row labels that keep clear of one another and of the edges, at whatever size the figure is drawn."""
+"""Row labels that keep clear of one another and of the edges, at any size of figure."""
 
 import itertools
 

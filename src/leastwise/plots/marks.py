@@ -92,7 +92,10 @@ class Pen:
         if len(self.is_sampled) == self.total:
             text = f"Shading shows the density of all {self.total:,} rows."
         else:
-            text = f"Drawn from a random sample of {self.is_sampled.sum():,} of {self.total:,} rows, plus the most extreme of all."
+            text = (
+                f"Drawn from a random sample of {self.is_sampled.sum():,} of {self.total:,} rows, "
+                "plus the most extreme of all."
+            )
         return text + f" Smooth curves use a sample of {SMOOTHED_ROWS:,}." * (
             smooths and self.is_dense
         )

@@ -32,13 +32,19 @@ def plot_partial(
         figure, axes = panels(len(places), ax)
         for each, place in zip(axes, places, strict=True):
             _added_variable(each, cases, pen, place)
-        sentence = "Added-variable plots: both axes are adjusted for the other columns, and the line's slope is the coefficient."
+        sentence = (
+            "Added-variable plots: both axes are adjusted for the other columns, "
+            "and the line's slope is the coefficient."
+        )
     else:
         parts = _components(cases, names)
         figure, axes = panels(len(parts), ax)
         for each, (predictor, own) in zip(axes, parts, strict=True):
             _partial_residual(each, cases, pen, predictor, own)
-        sentence = "Partial residuals: where the solid smooth leaves the dashed fit, the predictor needs another shape."
+        sentence = (
+            "Partial residuals: where the solid smooth leaves the dashed fit, "
+            "the predictor needs another shape."
+        )
     caption(figure, ax, [sentence], pen.approximations(smooths=kind == "partial_residual"))
     return figure
 
@@ -95,7 +101,8 @@ def _components(
             parts.append((predictor, [term for term, used in columns if predictor.name in used]))
         elif names is not None:
             raise LeastwiseError(
-                f"{predictor.name} is part of an interaction, so it has no single partial residual. Use plot_fit(x, by=)."
+                f"{predictor.name} is part of an interaction, "
+                "so it has no single partial residual. Use plot_fit(x, by=)."
             )
     if not parts:
         raise LeastwiseError(

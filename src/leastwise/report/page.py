@@ -25,10 +25,16 @@ from leastwise.report.words import Interpreter
 _MOST_FIT_PLOTS = 6
 _LONGEST_EQUATION = 30
 _READING_GUIDES = {
-    1: "Residuals against fitted values. Look for a level band: a bend means a missing curve, a funnel uneven spread.",
+    1: (
+        "Residuals against fitted values. Look for a level band: a bend means a missing curve, "
+        "a funnel uneven spread."
+    ),
     2: "Normal Q-Q plot. Normal errors follow the line; a bow means skewness, an S heavy tails.",
     3: "Scale-location plot. With even spread, the smooth curve is level.",
-    5: "Residuals against leverage. Rows beyond any dashed contour of Cook's distance move the fit a long way.",
+    5: (
+        "Residuals against leverage. Rows beyond any dashed contour of Cook's distance move the "
+        "fit a long way."
+    ),
 }
 
 
@@ -92,7 +98,7 @@ def _equation(estimate: Estimate) -> list[str]:
 
 
 def _fit_plots(cases: Cases) -> list[tuple[str, str]]:
-    """A plot for each of the first predictors, with a line for each value of one that it interacts with."""
+    """A plot for each of the first predictors, with a line for each value of a partner."""
     design, predictors = cases.estimate.design, predictors_of(cases)
     crossed = [set(design.recipe.columns_of(term.variables)) for term in design.formula.terms]
     plots: list[tuple[str, str]] = []

@@ -64,7 +64,10 @@ class Interpreter:
             f"{o} is 0" for o in self.formula.offsets
         ]
         if len(conditions) > 4:
-            return f"{self._level(b)} when every other column of the model is 0, which may be far from the data."
+            return (
+                f"{self._level(b)} when every other column of the model is 0, "
+                "which may be far from the data."
+            )
         return f"{self._level(b)}{' when ' * bool(conditions)}{listing(conditions)}."
 
     def _sentence(self, term: CodedTerm, pieces: Sequence[_Piece], b: float) -> str:
@@ -76,7 +79,10 @@ class Interpreter:
         ]
         where = f"Where {listing(conditions)}, " if conditions else ""
         if curved := [piece for piece in numbers if self._is_part_of_curve(piece)]:
-            return f"Part of the curve in {listing(curved[0].variable.names())}. It has no reading on its own: see the plot of the fit."
+            return (
+                f"Part of the curve in {listing(curved[0].variable.names())}. "
+                "It has no reading on its own: see the plot of the fit."
+            )
         if len(contrasts) == 1 == len(pieces) - len(within):
             text = f"{where}{self._contrast(contrasts[0], b)}"
         elif len(numbers) == 1 and not contrasts:
@@ -89,7 +95,10 @@ class Interpreter:
         elif not numbers and not contrasts:
             return self._cell(term, conditions, b)
         else:
-            return f"Part of how {listing(_name(p.variable) for p in pieces)} act together. It has no simple reading on its own."
+            return (
+                f"Part of how {listing(_name(p.variable) for p in pieces)} act together. "
+                "It has no simple reading on its own."
+            )
         has_others = any(
             v not in term.term.variables and v not in self._partners(term)
             for v in self.formula.predictors
@@ -101,7 +110,10 @@ class Interpreter:
         if self.formula.intercept or term is not next(
             other for other in self.design.terms if other.factors
         ):
-            return f"Where {listing(conditions)}, {self.response} is shifted by {in_prose(b)} from the combination that has no coefficient."
+            return (
+                f"Where {listing(conditions)}, {self.response} is shifted by {in_prose(b)} from "
+                "the combination that has no coefficient."
+            )
         rest = [
             self._at_zero(v)
             for v in self.formula.predictors
@@ -112,26 +124,44 @@ class Interpreter:
     def _contrast(self, piece: _Piece, b: float) -> str:
         variable, name = piece.part.variable, _name(piece.variable)
         if variable.contrast == "treatment":
-            return f"having {name} = {piece.level} rather than {variable.levels[0]} goes with {self._change(b)}"
+            return (
+                f"having {name} = {piece.level} rather than {variable.levels[0]} goes with "
+                f"{self._change(b)}"
+            )
         if variable.contrast == "sum":
-            return f"compared with the average of all levels of {name}, {piece.level} goes with {self._change(b)}"
+            return (
+                f"compared with the average of all levels of {name}, "
+                f"{piece.level} goes with {self._change(b)}"
+            )
         if variable.contrast == "helmert":
             earlier = listing(variable.levels[: piece.index + 1], most=4)
             average = "the average of " * bool(piece.index)
-            return f"compared with {average}{earlier}, {name} = {variable.levels[piece.index + 1]} goes with {self._change(b * (piece.index + 2))}"
+            return (
+                f"compared with {average}{earlier}, {name} = {variable.levels[piece.index + 1]} "
+                f"goes with {self._change(b * (piece.index + 2))}"
+            )
         shape = {0: "linear", 1: "quadratic", 2: "cubic"}.get(
             piece.index, f"degree {piece.index + 1}"
         )
-        return f"the {shape} part of the trend in {self.response} across the ordered levels of {name} is {in_prose(b)}"
+        return (
+            f"the {shape} part of the trend in {self.response} across the ordered levels of "
+            f"{name} is {in_prose(b)}"
+        )
 
     def _interaction(self, numbers: Sequence[_Piece], contrasts: Sequence[_Piece], b: float) -> str:
         first, second = [*numbers, *contrasts]
         if numbers:
             subject = f"the slope of {self.response} on {first.variable}"
         else:
-            subject = f"the difference in {self.response} between {_name(first.variable)} = {first.level} and {first.part.variable.levels[0]}"
+            subject = (
+                f"the difference in {self.response} between {_name(first.variable)} = "
+                f"{first.level} and {first.part.variable.levels[0]}"
+            )
         if contrasts:
-            return f"{subject} is {_signed(b)} when {_name(second.variable)} is {second.level} than when it is {second.part.variable.levels[0]}"
+            return (
+                f"{subject} is {_signed(b)} when {_name(second.variable)} is {second.level} than "
+                f"when it is {second.part.variable.levels[0]}"
+            )
         return f"{subject} is {_signed(b)} for each additional unit of {second.variable}"
 
     def _change(self, b: float) -> str:
@@ -144,11 +174,14 @@ class Interpreter:
 
     def _level(self, b: float) -> str:
         if self.base:
-            return f"The typical (geometric mean) {self.outcome} is {in_prose(_exp(b * math.log(self.base)))}"
+            return (
+                f"The typical (geometric mean) {self.outcome} is "
+                f"{in_prose(_exp(b * math.log(self.base)))}"
+            )
         return f"The average {self.response} is {in_prose(b)}"
 
     def _partners(self, term: CodedTerm) -> list[Expression]:
-        """The variables that this term interacts with. Its coefficient holds where they are zero."""
+        """The variables that this term interacts with. Its coefficient holds where they are 0."""
         relatives = (other for other in self.formula.terms if term.term.is_marginal_to(other))
         return list(
             dict.fromkeys(
@@ -160,7 +193,10 @@ class Interpreter:
         variable = self.design.variables[expression]
         if variable.is_factor:
             is_baseline = variable.contrast == "treatment"
-            return f"{_name(expression)} is {variable.levels[0] if is_baseline else 'averaged over its levels'}"
+            return (
+                f"{_name(expression)} is "
+                f"{variable.levels[0] if is_baseline else 'averaged over its levels'}"
+            )
         if _pure_log_base(expression):
             return f"{expression.children[0]} is 1"
         return (

@@ -65,7 +65,8 @@ def _require_known_format(content: bytes, path: object) -> None:
         raise LeastwiseError(f"{path} is not a whole model saved by leastwise.")
     if label.version > VERSION:
         raise LeastwiseError(
-            f"{path} has format version {label.version}, and this leastwise reads up to {VERSION}. Upgrade leastwise."
+            f"{path} has format version {label.version}, "
+            f"and this leastwise reads up to {VERSION}. Upgrade leastwise."
         )
 
 

@@ -30,7 +30,7 @@ class _Nodes:
 
 
 class BranchAndBound:
-    """Terms are numbered in the order of deciding: important first, and margins before interactions."""
+    """Terms are numbered as they are decided: important first, margins before interactions."""
 
     def __init__(self, widths: Sequence[int], margins: Sequence[int], most_terms: int) -> None:
         self.widths, self.margins, self.count = (

@@ -31,7 +31,8 @@ class Space:
         self.estimate = on_same_rows(widest, self._pure_formula(widest), source)
         if lost := estimate.nobs - self.estimate.nobs:
             warn(
-                f"Leaving out {plural(lost, 'row')} in which a term of the scope is missing, so that all models have the same rows."
+                f"Leaving out {plural(lost, 'row')} in which a term of the scope is missing, "
+                "so that all models have the same rows."
             )
         self._columns: dict[frozenset[str], range] = {
             term.term.members: term.columns for term in self.estimate.design.terms

@@ -32,7 +32,10 @@ class Rules:
         require_probability("leave", self.leave)
 
     def __str__(self) -> str:
-        return f"a {'stepwise' if self.direction == 'both' else self.direction} search on {CRITERIA[self.criterion]}"
+        return (
+            f"a {'stepwise' if self.direction == 'both' else self.direction} search on "
+            f"{CRITERIA[self.criterion]}"
+        )
 
 
 @dataclass(frozen=True)

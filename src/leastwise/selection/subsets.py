@@ -18,7 +18,8 @@ from leastwise.selection.space import Space
 def require_searchable(terms: Sequence[Term]) -> None:
     if not 1 <= len(terms) <= limits.SUBSET_TERMS:
         raise LeastwiseError(
-            f"best_subsets takes from 1 to the limit of {limits.SUBSET_TERMS} terms, and this model has {len(terms)}. Use step()."
+            f"best_subsets takes from 1 to the limit of {limits.SUBSET_TERMS} terms, "
+            f"and this model has {len(terms)}. Use step()."
         )
 
 

@@ -25,7 +25,8 @@ def explain(
     design, kept = estimate.design, estimate.solution.kept
     if estimate.nobs * estimate.rank > limits.EXPLAINED_CELLS:
         raise LeastwiseError(
-            f"explain() writes out X, and is limited to {limits.EXPLAINED_CELLS:,} cells. Use a subset."
+            f"explain() writes out X, and is limited to {limits.EXPLAINED_CELLS:,} cells. "
+            "Use a subset."
         )
     if not (estimate.rank and estimate.df_residual):
         raise LeastwiseError(
@@ -56,7 +57,8 @@ def _row_at(estimate: Estimate, at: float | Mapping[str, Any]) -> Vector:
         at = {columns[0]: at}
     if not isinstance(at, Mapping) or (frame := DictFrame(at)).height != 1:
         raise LeastwiseError(
-            'at must be one number or, with several predictors, one value for each: {"a": 1, "b": 2}.'
+            'at must be one number or, with several predictors, one value for each: {"a": 1, "b": '
+            "2}."
         )
     for name in columns:
         if name not in frame.names:

@@ -144,7 +144,8 @@ class Explanation(Printable):
     def _digits_of(self, coefficients: Vector) -> float:
         estimate = self._problem.estimate
         errors = Covariance.classical(estimate).standard_errors(estimate.solution.root)
-        # A coefficient that is truly 0 has no digits to share, so it is judged by its standard error.
+        # A coefficient that is truly 0 has no digits to share, so it is judged by its standard
+        # error.
         floor = np.fmax(errors, 1e-6 * np.linalg.norm(self.Y) / np.linalg.norm(self.X, axis=0))
         return shared_digits(coefficients, estimate.solution.coefficients, floor)
 
@@ -181,17 +182,21 @@ class Explanation(Printable):
             [
                 *self._sums_of_squares(w.lower()),
                 Equation(
-                    rf"\mathrm{{adjusted}}\,R^2 = 1 - \frac{{\mathrm{{RSS}} / (n - p)}}{{\mathrm{{TSS}} / ({total_df})}}"
-                    rf" = 1 - \frac{{{rss} / {df}}}{{{tss} / {n - self._has_intercept}}} = {number(self.adj_r_squared)}"
+                    rf"\mathrm{{adjusted}}\,R^2 = 1 - "
+                    rf"\frac{{\mathrm{{RSS}} / (n - p)}}{{\mathrm{{TSS}} / ({total_df})}}"
+                    rf" = 1 - \frac{{{rss} / {df}}}{{{tss} / {n - self._has_intercept}}} = "
+                    rf"{number(self.adj_r_squared)}"
                 ),
             ],
         )
         tests: list[Line] = [
             Equation(
-                rf"s = \sqrt{{\frac{{\mathrm{{RSS}}}}{{n - p}}}} = \sqrt{{\frac{{{rss}}}{{{n} - {p}}}}} = {number(self.sigma)}"
+                rf"s = \sqrt{{\frac{{\mathrm{{RSS}}}}{{n - p}}}} = "
+                rf"\sqrt{{\frac{{{rss}}}{{{n} - {p}}}}} = {number(self.sigma)}"
             ),
             Equation(
-                rf"\mathrm{{SE}}(b) = s\,\sqrt{{\mathrm{{diag}}\,({xtx})^{{-1}}}} = {as_row(self.std_errors)}"
+                rf"\mathrm{{SE}}(b) = s\,\sqrt{{\mathrm{{diag}}\,({xtx})^{{-1}}}} = "
+                rf"{as_row(self.std_errors)}"
             ),
             Equation(rf"t = b / \mathrm{{SE}}(b) = {as_row(self.t_values)}"),
         ]
@@ -200,10 +205,12 @@ class Explanation(Printable):
             tests += [
                 Equation(
                     rf"F = \frac{{\mathrm{{ESS}} / {model_df}}}{{\mathrm{{RSS}} / (n - p)}}"
-                    rf" = \frac{{{number(self.ess)} / {self.df_model}}}{{{rss} / {df}}} = {number(self.f_statistic)}"
+                    rf" = \frac{{{number(self.ess)} / {self.df_model}}}{{{rss} / {df}}} = "
+                    rf"{number(self.f_statistic)}"
                 ),
                 Prose(
-                    f"On {self.df_model} and {df} degrees of freedom, its p-value is {p_text(f_p_value(self.f_statistic, self.df_model, df))}."
+                    f"On {self.df_model} and {df} degrees of freedom, "
+                    f"its p-value is {p_text(f_p_value(self.f_statistic, self.df_model, df))}."
                 ),
             ]
         yield "Standard errors and tests", tests
@@ -226,7 +233,10 @@ class Explanation(Printable):
             for columns in (solution.kept, solution.aliased)
         )
         response = " - ".join(map(str, [design.formula.response, *design.formula.offsets]))
-        words = f"Y is {response}, in n = {self.n} rows. The p = {self.p} columns of X are {listing(kept, most=12)}."
+        words = (
+            f"Y is {response}, in n = {self.n} rows. The p = {self.p} columns of X are "
+            f"{listing(kept, most=12)}."
+        )
         words += f" Aliased, and so left out: {listing(aliased)}." * bool(aliased)
         return [
             Prose(
@@ -251,34 +261,46 @@ class Explanation(Printable):
             Equation(rf"\mathrm{{TSS}} = \sum {weighted}{total}^2 = {number(self.tss)}"),
             Equation(rf"\mathrm{{ESS}} = \sum {weighted}{explained}^2 = {number(self.ess)}"),
             Equation(
-                rf"R^2 = 1 - \frac{{\mathrm{{RSS}}}}{{\mathrm{{TSS}}}} = 1 - \frac{{{number(self.rss)}}}{{{number(self.tss)}}} = {number(self.r_squared)}"
+                rf"R^2 = 1 - \frac{{\mathrm{{RSS}}}}{{\mathrm{{TSS}}}} = 1 - "
+                rf"\frac{{{number(self.rss)}}}{{{number(self.tss)}}} = {number(self.r_squared)}"
             ),
         ]
 
     def _intervals(self) -> list[Line]:
-        start = rf"{number(self.fit_at)} \pm {number(self.t_critical)} \times {factor(self.sigma)} \times"
+        start = (
+            rf"{number(self.fit_at)} \pm {number(self.t_critical)} \times {factor(self.sigma)} "
+            r"\times"
+        )
         h, percent = number(self.leverage_at), f"{100 * self._problem.level:g}%"
         return [
             Prose(
-                f"For {percent} on {self.df_residual} degrees of freedom, t* = {number(self.t_critical)}. The confidence interval for the mean:"
+                f"For {percent} on {self.df_residual} degrees of freedom, "
+                f"t* = {number(self.t_critical)}. The confidence interval for the mean:"
             ),
             Equation(
-                rf"\hat y_0 \pm t^*\,s\,\sqrt{{h}} = {start} \sqrt{{{h}}} = ({as_row(self.confidence_interval)})"
+                rf"\hat y_0 \pm t^*\,s\,\sqrt{{h}} = {start} \sqrt{{{h}}} = "
+                rf"({as_row(self.confidence_interval)})"
             ),
             Prose("The prediction interval for one new response:"),
             Equation(
-                rf"\hat y_0 \pm t^*\,s\,\sqrt{{1 + h}} = {start} \sqrt{{1 + {h}}} = ({as_row(self.prediction_interval)})"
+                rf"\hat y_0 \pm t^*\,s\,\sqrt{{1 + h}} = {start} \sqrt{{1 + {h}}} = "
+                rf"({as_row(self.prediction_interval)})"
             ),
         ]
 
     def _comparison(self, method: str, coefficients: Vector) -> list[Line]:
         digits = self._digits_of(coefficients)
         gap = np.abs(coefficients - self._problem.estimate.solution.coefficients).max()
-        words = f"{method} and lm's solver agree to {int(digits)} digits; the largest difference is {gap:.1g}."
+        words = (
+            f"{method} and lm's solver agree to {int(digits)} digits; "
+            f"the largest difference is {gap:.1g}."
+        )
         if digits < TRUSTED_DIGITS:
             words += (
-                " The normal equations lose digits here, because squaring the data squares its condition number."
-                " Trust lm's figures. Centring the predictors, or poly() for powers, would help the hand method."
+                " The normal equations lose digits here, because squaring the data squares its "
+                "condition number."
+                " Trust lm's figures. Centring the predictors, or poly() for powers, "
+                "would help the hand method."
             )
         return [Prose(words)]
 

@@ -15,9 +15,23 @@ from leastwise.display.prose import wrapped
 DIGITS = 6
 _SHOWN_IN_FULL = 8
 _SYMBOLS = {
-    r"\sum ": "Σ", r"\bar x": "x̄", r"\bar y": "ȳ", r"\hat y": "ŷ", r"^\top ": "ᵀ", "^{-1}": "⁻¹", "^2": "²", "^*": "*",
-    r"\times": "×", r"\pm": "±", r"\left": "", r"\right": "", r"\,": " ", "_0": "₀", "_1": "₁", r"\ldots": "...",
-}  # fmt: skip
+    r"\sum ": "Σ",
+    r"\bar x": "x̄",
+    r"\bar y": "ȳ",
+    r"\hat y": "ŷ",
+    r"^\top ": "ᵀ",
+    "^{-1}": "⁻¹",
+    "^2": "²",
+    "^*": "*",
+    r"\times": "×",
+    r"\pm": "±",
+    r"\left": "",
+    r"\right": "",
+    r"\,": " ",
+    "_0": "₀",
+    "_1": "₁",
+    r"\ldots": "...",
+}
 
 
 @dataclass(frozen=True)
@@ -108,7 +122,7 @@ def as_row(values: Sequence[float] | Matrix) -> str:
 
 
 def shared_digits(ours: Matrix, theirs: Matrix, scale: Matrix) -> float:
-    """How many leading digits agree, at worst, judging each against its size or else its `scale`."""
+    """How many leading digits agree at worst, judged against each size or its `scale`."""
     size = np.fmax(np.abs(theirs), scale)
     worst = float(np.max(np.abs(ours - theirs) / np.where(size, size, 1)))
     return 0.0 if math.isnan(worst) else min(max(-math.log10(max(worst, 1e-16)), 0), 16)

@@ -68,7 +68,7 @@ class RRandom:
         replace: bool = False,
         prob: ArrayLike | None = None,
     ) -> NDArray[Any]:
-        """`size` of the items of `x`, or of the numbers from 1 to `x`. By default, all of them shuffled."""
+        """`size` of the items of `x`, or of the numbers from 1 to `x`. By default, a shuffle."""
         items = np.asarray(x) if isinstance(x, Sized) and not isinstance(x, str) else None
         count: Any = x if items is None else len(items)
         require_count("x, unless it is a sequence with items in it,", count, least=1)
@@ -119,7 +119,8 @@ class RRandom:
     def _weighted(self, shares: Vector, size: int, replace: bool) -> list[int]:
         if replace and (len(shares) * shares > 0.1).sum() > _MOST_WEIGHTED:
             raise LeastwiseError(
-                f"With prob and replace, R's stream is reproduced for at most {_MOST_WEIGHTED} items."
+                f"With prob and replace, R's stream is reproduced for at most {_MOST_WEIGHTED} "
+                "items."
             )
         order, drawn, left = _heap_order(shares.tolist()), [], 1.0
         for u in self._uniforms(size):

@@ -90,17 +90,19 @@ class SimpleExplanation(Explanation):
                 Equation(rf"\sum xy = {number(self.sum_xy)}"),
             ],
         )
+        top = rf"{n} \times {factor(self.sum_xy)} - {sum_x} \times {sum_y}"
+        bottom = rf"{n} \times {factor(self.sum_xx)} - {sum_x}^2"
+        left_over = rf"{number(self.sum_y)} - {factor(self.slope_raw)} \times {sum_x}"
         yield (
             "The line, from the raw sums",
             [
                 Equation(
                     r"b_1 = \frac{n\,\sum xy - \sum x\,\sum y}{n\,\sum x^2 - (\sum x)^2}"
-                    rf" = \frac{{{n} \times {factor(self.sum_xy)} - {sum_x} \times {sum_y}}}{{{n} \times {factor(self.sum_xx)} - {sum_x}^2}}"
-                    f" = {number(self.slope_raw)}"
+                    rf" = \frac{{{top}}}{{{bottom}}} = {number(self.slope_raw)}"
                 ),
                 Equation(
-                    rf"b_0 = \frac{{\sum y - b_1\,\sum x}}{{n}} = \frac{{{number(self.sum_y)} - {factor(self.slope_raw)} \times {sum_x}}}{{{n}}}"
-                    f" = {number(self.intercept_raw)}"
+                    r"b_0 = \frac{\sum y - b_1\,\sum x}{n}"
+                    rf" = \frac{{{left_over}}}{{{n}}} = {number(self.intercept_raw)}"
                 ),
             ],
         )
@@ -113,10 +115,12 @@ class SimpleExplanation(Explanation):
                 Equation(rf"S_{{yy}} = \sum (y - \bar y)^2 = {number(self.syy)}"),
                 Equation(rf"S_{{xy}} = \sum (x - \bar x)(y - \bar y) = {number(self.sxy)}"),
                 Equation(
-                    rf"b_1 = \frac{{S_{{xy}}}}{{S_{{xx}}}} = \frac{{{number(self.sxy)}}}{{{sxx}}} = {number(self.slope)}"
+                    rf"b_1 = \frac{{S_{{xy}}}}{{S_{{xx}}}} = \frac{{{number(self.sxy)}}}{{{sxx}}} "
+                    rf"= {number(self.slope)}"
                 ),
                 Equation(
-                    rf"b_0 = \bar y - b_1\,\bar x = {number(self.mean_y)} - {b1} \times {mean_x} = {b0}"
+                    rf"b_0 = \bar y - b_1\,\bar x = {number(self.mean_y)} - {b1} \times {mean_x} "
+                    rf"= {b0}"
                 ),
             ],
         )
@@ -132,10 +136,12 @@ class SimpleExplanation(Explanation):
             [
                 *self._sums_of_squares(),
                 Equation(
-                    rf"r = \frac{{S_{{xy}}}}{{\sqrt{{S_{{xx}}\,S_{{yy}}}}}} = {number(self.correlation)}"
+                    rf"r = \frac{{S_{{xy}}}}{{\sqrt{{S_{{xx}}\,S_{{yy}}}}}} = "
+                    rf"{number(self.correlation)}"
                 ),
                 Equation(
-                    rf"R^2 = r^2 = {factor(self.correlation)}^2 = {number(self.correlation_squared)}"
+                    rf"R^2 = r^2 = {factor(self.correlation)}^2 = "
+                    rf"{number(self.correlation_squared)}"
                 ),
             ],
         )
@@ -143,23 +149,31 @@ class SimpleExplanation(Explanation):
             "Standard errors and tests",
             [
                 Equation(
-                    rf"s = \sqrt{{\frac{{\mathrm{{RSS}}}}{{n - 2}}}} = \sqrt{{\frac{{{number(self.rss)}}}{{{n - 2}}}}} = {number(self.sigma)}"
+                    rf"s = \sqrt{{\frac{{\mathrm{{RSS}}}}{{n - 2}}}} = "
+                    rf"\sqrt{{\frac{{{number(self.rss)}}}{{{n - 2}}}}} = {number(self.sigma)}"
                 ),
                 Equation(
-                    rf"\mathrm{{SE}}(b_1) = \frac{{s}}{{\sqrt{{S_{{xx}}}}}} = \frac{{{s}}}{{\sqrt{{{sxx}}}}} = {number(self.se_slope)}"
+                    rf"\mathrm{{SE}}(b_1) = \frac{{s}}{{\sqrt{{S_{{xx}}}}}} = "
+                    rf"\frac{{{s}}}{{\sqrt{{{sxx}}}}} = {number(self.se_slope)}"
                 ),
                 Equation(
                     r"\mathrm{SE}(b_0) = s\,\sqrt{\frac{1}{n} + \frac{\bar x^2}{S_{xx}}}"
-                    rf" = {s} \times \sqrt{{\frac{{1}}{{{n}}} + \frac{{{mean_x}^2}}{{{sxx}}}}} = {number(self.se_intercept)}"
+                    rf" = {s} \times \sqrt{{\frac{{1}}{{{n}}} + \frac{{{mean_x}^2}}{{{sxx}}}}} = "
+                    rf"{number(self.se_intercept)}"
                 ),
                 Equation(
-                    rf"t_1 = \frac{{b_1}}{{\mathrm{{SE}}(b_1)}} = \frac{{{number(self.slope)}}}{{{number(self.se_slope)}}} = {number(self.t_slope)}"
+                    rf"t_1 = \frac{{b_1}}{{\mathrm{{SE}}(b_1)}} = "
+                    rf"\frac{{{number(self.slope)}}}{{{number(self.se_slope)}}} = "
+                    rf"{number(self.t_slope)}"
                 ),
                 Equation(
-                    rf"t_0 = \frac{{b_0}}{{\mathrm{{SE}}(b_0)}} = \frac{{{b0}}}{{{number(self.se_intercept)}}} = {number(self.t_intercept)}"
+                    rf"t_0 = \frac{{b_0}}{{\mathrm{{SE}}(b_0)}} = "
+                    rf"\frac{{{b0}}}{{{number(self.se_intercept)}}} = {number(self.t_intercept)}"
                 ),
                 Prose(
-                    f"On {n - 2} degrees of freedom, the two-sided p-values are {p_text(self.p_values[1])} for the slope and {p_text(self.p_values[0])} for the intercept."
+                    f"On {n - 2} degrees of freedom, the two-sided p-values are "
+                    f"{p_text(self.p_values[1])} for the slope and {p_text(self.p_values[0])} for "
+                    "the intercept."
                 ),
             ],
         )
@@ -167,11 +181,13 @@ class SimpleExplanation(Explanation):
             f"Intervals at x = {number(self.at)}",
             [
                 Equation(
-                    rf"\hat y_0 = b_0 + b_1\,x_0 = {b0} + {b1} \times {factor(self.at)} = {number(self.fit_at)}"
+                    rf"\hat y_0 = b_0 + b_1\,x_0 = {b0} + {b1} \times {factor(self.at)} = "
+                    rf"{number(self.fit_at)}"
                 ),
                 Equation(
                     r"h = \frac{1}{n} + \frac{(x_0 - \bar x)^2}{S_{xx}}"
-                    rf" = \frac{{1}}{{{n}}} + \frac{{({number(self.at)} - {mean_x})^2}}{{{sxx}}} = {number(self.leverage_at)}"
+                    rf" = \frac{{1}}{{{n}}} + \frac{{({number(self.at)} - {mean_x})^2}}{{{sxx}}} "
+                    rf"= {number(self.leverage_at)}"
                 ),
                 *self._intervals(),
             ],

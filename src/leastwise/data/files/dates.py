@@ -7,7 +7,10 @@ from collections.abc import Sequence
 import polars as pl
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
-_DAY = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}|\d\d?[- ]{_MONTH}[- ](?:\d\d){{1,2}}|{_MONTH} \d\d?, \d{{4}}"
+_DAY = (
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}|\d\d?[- ]{_MONTH}[- "
+    rf"](?:\d\d){{1,2}}|{_MONTH} \d\d?, \d{{4}}"
+)
 _DATE = re.compile(rf"(?P<day>{_DAY})(?P<time>[ T]\d\d?:\d\d.*)?", re.IGNORECASE)
 _TIMES = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f%#z"]
 

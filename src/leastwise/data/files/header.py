@@ -32,7 +32,8 @@ def find_header(sheet: Sheet, options: ReadOptions) -> Header:
     names = [cell.strip() for cell in header.cells]
     if options.skip is None and all(looks_numeric(name) for name in names if name):
         raise LeastwiseError(
-            f"{sheet.name} needs a header of column names, but {sheet.place(header.line)} holds only "
+            f"{sheet.name} needs a header of column names, "
+            f"but {sheet.place(header.line)} holds only "
             f"numbers. If those are the names, give skip={header.line - 1}."
         )
     if body and _lacks_label_heading(names, body, sheet):

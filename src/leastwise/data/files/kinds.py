@@ -72,7 +72,8 @@ class ColumnReader:
             self.kind = "numbers"
             if dates.look_like_serials(self.name, cells):
                 warn(
-                    f"Column '{self.name}' looks like a spreadsheet's day numbers, which count from 1900, not from 1970 as dates do. They are used as they are."
+                    f"Column '{self.name}' looks like a spreadsheet's day numbers, "
+                    "which count from 1900, not from 1970 as dates do. They are used as they are."
                 )
         elif set(cells) <= _TRUTH.keys() or set(cells) == _TRUTH_LETTERS.keys():
             self.kind = "truth"
@@ -94,7 +95,7 @@ class ColumnReader:
 
     @property
     def is_plain_numbers(self) -> bool:
-        """Whether a parser may try the cells as floats, which is quicker than leaving them as text."""
+        """Whether a parser may try the cells as floats, which is quicker than text."""
         return self.kind == "numbers" and self.dialect.reads_plain_numbers
 
     def read(self, cells: pl.Series, place: Callable[[int], str]) -> pl.Series:
@@ -142,7 +143,8 @@ class ColumnReader:
         if (clashes := values.is_null() & cells.cast(pl.Float64, strict=False).is_not_null()).any():
             row = clashes.arg_true()[0]
             raise self._unclear(
-                f"In column '{self.name}', {place(row)} holds '{cells[row]}', but the file's decimal mark is a comma."
+                f"In column '{self.name}', {place(row)} holds '{cells[row]}', "
+                "but the file's decimal mark is a comma."
             )
         # Spell the numbers as they would be spelled as levels, had there been no stray cell.
         distinct = values.drop_nulls().unique()
@@ -179,8 +181,10 @@ class ColumnReader:
                     dates.parse_dates(cells, forms[0]) != dates.parse_dates(cells, forms[1])
                 ).arg_max() or 0
                 raise self._unclear(
-                    f"In column '{self.name}', the date '{cells[row]}' on {place(row)} is ambiguous. "
-                    f'Give date_format="{forms[0]}" if the day comes first, or "{forms[1]}" if the month does.'
+                    f"In column '{self.name}', the date '{cells[row]}' on {place(row)} is "
+                    "ambiguous. "
+                    f'Give date_format="{forms[0]}" if the day comes first, '
+                    f'or "{forms[1]}" if the month does.'
                 )
             self._date_format = forms[0]
         values = dates.parse_dates(cells, self._date_format)

@@ -23,7 +23,8 @@ def looks_numeric(cell: str) -> bool:
 def _pattern(mark: str) -> str:
     groupers = _GAPS + ("," if mark == "." else ".")
     grouped = rf"|[1-9][0-9]{{0,2}}(?:[{groupers}][0-9]{{3}})+"
-    return rf"^[-+]?(?:(?:[0-9]+{grouped})(?:[{mark}][0-9]*)?|[{mark}][0-9]+|[Ii]nf)(?:[eE][-+]?[0-9]+)?$"
+    mantissa = rf"(?:[0-9]+{grouped})(?:[{mark}][0-9]*)?|[{mark}][0-9]+|[Ii]nf"
+    return rf"^[-+]?(?:{mantissa})(?:[eE][-+]?[0-9]+)?$"
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

@@ -24,7 +24,8 @@ def matching_files(pattern: str | os.PathLike[str]) -> list[Path]:
             files = _tables_in(path)
         elif text and path.exists():
             raise LeastwiseError(
-                f"{text} is a pipe or a device, and the data must be read more than once. Save it first."
+                f"{text} is a pipe or a device, and the data must be read more than once. "
+                "Save it first."
             )
         else:
             files = _matches(str(path).replace("[", "[[]")) or _matches(str(path))
@@ -48,7 +49,8 @@ def _tables_in(folder: Path) -> list[Path]:
 
 
 def _matches(pattern: str) -> list[Path]:
-    return [path for path in map(Path, glob(pattern, recursive=True)) if path.is_file()]  # noqa: PTH207
+    names = glob(pattern, recursive=True)  # noqa: PTH207
+    return [path for path in map(Path, names) if path.is_file()]
 
 
 def _natural_order(file: Path) -> list[int | str]:

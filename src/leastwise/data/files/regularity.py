@@ -12,7 +12,7 @@ _LINE_FEED, _QUOTE = b'\n"'
 
 
 def regular_lines(block: bytes, separator: str, width: int) -> int:
-    """The number of lines if each is one row of `width` cells, and else 0. The last must be ended."""
+    """The number of lines if each is one ended row of `width` cells, and else 0."""
     text = np.frombuffer(block, np.uint8)
     ends = np.flatnonzero(text == _LINE_FEED)
     before = _RunningCount(text == ord(separator))

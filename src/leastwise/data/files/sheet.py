@@ -72,7 +72,8 @@ class Sheet(ABC):
             if len(row.cells) < request.width or any(map(str.strip, row.cells[request.width :])):
                 raise LeastwiseError(
                     f"The row on {self.place(row.line)} has "
-                    f"{plural(len(row.cells), 'cell')}, but the table has {plural(request.width, 'column')}: "
+                    f"{plural(len(row.cells), 'cell')}, but the table has "
+                    f"{plural(request.width, 'column')}: "
                     f"{(self.separator or ' | ').join(row.cells)[:80]}"
                 )
         columns = [

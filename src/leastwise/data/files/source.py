@@ -89,7 +89,7 @@ class FileSource(StreamSource):
         return PolarsFrame(self.whole()).with_columns(self._collected(added, task, columns, rows))
 
     def pieces(self, most_rows: int) -> list[StreamSource]:
-        """Parts that can be read apart, in order: each text file, and runs of rows of a Parquet file."""
+        """Parts that can be read apart: each text file, and runs of rows of a Parquet file."""
         return [
             _Piece(table, self._first)
             for number in range(len(self.paths))

@@ -149,7 +149,8 @@ class SheetFile(TableFile):
             {cell.strip() for row in self.header.body if row.line != line for cell in row.cells}
         ):
             raise LeastwiseError(
-                f"The last row, on {self.sheet.place(line)}, looks like totals or averages of the rows above. Delete it."
+                f"The last row, on {self.sheet.place(line)}, "
+                "looks like totals or averages of the rows above. Delete it."
             )
 
     def _head_of(self, name: str) -> list[str]:

@@ -77,7 +77,8 @@ class TextSheet(Sheet):
                 break
         if b"\0" in opening:
             raise LeastwiseError(
-                f"{self.name} is not text, xlsx or Parquet. If it is text, give its encoding, such as utf-16-le."
+                f"{self.name} is not text, xlsx or Parquet. If it is text, give its encoding, "
+                "such as utf-16-le."
             )
         return opening
 
@@ -130,7 +131,7 @@ class TextSheet(Sheet):
         return LeastwiseError(f"A quotation mark on {self.place(line)} is not closed.")
 
     def _swallows_rows(self, cells: list[str]) -> bool:
-        """Whether a cell of several lines looks like rows caught between two stray quotation marks."""
+        """Whether a cell of several lines looks like rows between two stray quotation marks."""
         inner = [line for cell in cells for line in cell.split("\n")[1:-1]]
         full = [line for line in inner if line.count(self.separator) == len(cells) - 1 > 0]
         return 2 * len(full) > len(inner) and any(map(str.isdigit, "".join(full)))

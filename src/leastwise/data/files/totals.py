@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 _TOTAL = re.compile(
-    r"(?i)(grand |sub-? ?)?(totals?|totale|totaal|sums?|summe|suma|gesamt|insgesamt|合计|合計)\b.{0,20}"
+    r"(?i)(grand |sub-? ?)?"
+    r"(totals?|totale|totaal|sums?|summe|suma|gesamt|insgesamt|合计|合計)\b.{0,20}"
 )
 _AVERAGE = re.compile(r"(?i)(mean|average|avg|mittelwert|moyenne|media|promedio|overall|all)\W*")
 _PLAIN_TOTAL = re.compile(r"(?i)(grand )?totals?\W*")

@@ -54,7 +54,8 @@ class WorkbookSheet(Sheet):
                 ) from error
         if self.options.sheet is None and len(titles) > 1:
             warn(
-                f"{self.name} has the sheets {listing(map(repr, titles))}. Reading '{title}'; sheet= chooses another."
+                f"{self.name} has the sheets {listing(map(repr, titles))}. Reading '{title}'; "
+                "sheet= chooses another."
             )
         width = max(map(len, values), default=0)
         return [
@@ -69,7 +70,8 @@ class WorkbookSheet(Sheet):
         title = str(choice) if choice in every else numbered.get(str(choice))
         if title is None:
             raise LeastwiseError(
-                f"{self.name} has no sheet {choice!r}; sheets count from 1. {suggestion(str(choice), every)}"
+                f"{self.name} has no sheet {choice!r}; sheets count from 1. "
+                f"{suggestion(str(choice), every)}"
             )
         return [title]
 
