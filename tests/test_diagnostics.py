@@ -100,13 +100,18 @@ def test_log_log_is_offered_for_mammals_and_diamonds(data):
     )
 
 
+def skewed(rows, rng):
+    """An exponential's quantiles in random order. A random draw may hold a true outlier too."""
+    return rng.permutation(-np.log((np.arange(rows) + 0.5) / rows))
+
+
 @pytest.mark.parametrize(
     ("change", "kind", "remedy"),
     [
         (lambda x, z, e, rng: e + 0.2 * x**2, "nonlinearity", "y ~ x + z + I(x^2)"),
         (lambda x, z, e, rng: e + 0.3 * x * z, "nonlinearity", "y ~ x + z + x:z"),
         (lambda x, z, e, rng: e * x / 3, "heteroscedasticity", 'vcov="HC3"'),
-        (lambda x, z, e, rng: rng.exponential(size=len(e)), "non_normality", "plot(which=2)"),
+        (lambda x, z, e, rng: skewed(len(e), rng), "non_normality", "plot(which=2)"),
         (lambda x, z, e, rng: e + 7 * (np.arange(len(e)) == 4), "outlier", "-c(5)"),
         (lambda x, z, e, rng: e + np.roll(e, 1) + np.roll(e, 2), "autocorrelation", "NeweyWest"),
     ],

@@ -11,6 +11,13 @@ printed <- function(x, from) {
 attempt <- function(value) tryCatch(suppressMessages(value), error = function(e) NULL)
 errors <- function(covariance) unname(sqrt(diag(covariance)))
 
+# For a term with no degrees of freedom R prints rounding noise, such as 4e-13, where 0 is right.
+single_deletions <- function(fit) {
+  table <- drop1(fit, test = "F")
+  table$`Sum of Sq`[table$Df %in% 0] <- 0
+  table
+}
+
 has_margins <- function(fit) {
   members <- attr(terms(fit), "factors") > 0
   known <- c(apply(members, 2, paste, collapse = ""), paste(logical(nrow(members)), collapse = ""))
@@ -35,7 +42,7 @@ answers <- function(model) {
     terms = I(labels(terms(fit))), names = I(names(coef(fit))), coef = I(unname(coef(fit))),
     std_error = I(errors(vcov(fit))), aic = AIC(fit),
     summary = printed(summary(fit), "Residuals:$"), anova = printed(anova(fit), "^Analysis"),
-    drop1 = printed(drop1(fit, test = "F"), " Df ")
+    drop1 = printed(single_deletions(fit), " Df ")
   )
   if (max(hatvalues(fit)) < 0.99) {
     found$influence <- unname(cbind(hatvalues(fit), rstudent(fit), cooks.distance(fit), covratio(fit))[1:3, ])
