@@ -202,3 +202,20 @@ def test_boxcox(r, plain, mtcars):
     )
     assert result.formula == "log(mpg) ~ wt + hp + factor(cyl)"
     refused(lw.lm("vs ~ wt", mtcars).boxcox, "positive", "Mazda RX4")
+
+
+@pytest.mark.parametrize("span", [0.5, 5, 25])
+def test_boxcox_holds_however_many_orders_of_magnitude_the_response_spans(span):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=200)
+    y = np.exp(span * (x + rng.normal(0, 0.05, 200)))
+    fit = lw.lm("y ~ x", {"x": x, "y": y})
+
+    def likelihood(power):
+        changed = fit.update(f"I((y^{power} - 1) / {power}) ~ .")
+        return changed.log_likelihood + (power - 1) * np.log(y).sum()
+
+    result = fit.boxcox()
+    drops = [likelihood(result.power) - likelihood(end) for end in result.interval]
+    close(drops, [stats.chi2.ppf(0.95, 1) / 2] * 2, 0.01)
+    assert result.rounded == 0

@@ -81,7 +81,7 @@ class BoxCox(Printable):
         lines = [
             (
                 f"Box-Cox power: {self.power:.4f}, {100 * self._profile.level:g}% interval "
-                f"{low:.4f} to {high:.4f}"
+                f"{low:.3f} to {high:.3f}"
             )
         ]
         if max(-low, high) >= WIDEST:

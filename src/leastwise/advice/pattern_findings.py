@@ -30,7 +30,7 @@ def nonlinearity(curves: Sequence[Curve], offers: Sequence[Offer]) -> Finding:
         "and a single slope misstates the relation."
     )
     if offers:
-        advice = "Refit and check again: other findings may be side effects of this one."
+        advice = "Refit, and check again: a curve can hide other faults, or mimic them."
     else:
         advice = (
             "No square, log or interaction that was tried cured it. "

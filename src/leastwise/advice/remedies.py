@@ -64,10 +64,12 @@ class Remedies:
 
     def _transformation(self, kind: str) -> _Trial | None:
         size = self.before.sizes().get(kind, 0)
+        # Squeezing one wild row nearer the others is no cure, so influence must go altogether.
+        allowed = 1 if kind == "influence" else _SHRUNK * size
         helpful = [
             trial
             for trial in (self._transformations if size else [])
-            if trial.result.sizes().get(kind, 0) < _SHRUNK * size
+            if trial.result.sizes().get(kind, 0) < allowed
             and trial.result.burden() < self.before.burden()
             and not (
                 self._addition

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.chebyshev import Chebyshev, chebpts2
 
 from leastwise.arrays import Matrix, Vector
 from leastwise.diagnostics.fitted_rows import FittedChunk, FittedRows
@@ -54,17 +55,20 @@ def profile(rows: FittedRows, level: float = 0.95) -> Profile:
     if estimate.design.formula.offsets or not estimate.rss:
         raise LeastwiseError("Box-Cox needs a model that has no offset and does not fit exactly.")
     coarse = np.linspace(-WIDEST, WIDEST, 31)
-    first = _scaled_rss(rows, coarse)
-    fine = np.clip(coarse[first.argmin()] + np.linspace(-0.2, 0.2, 21), -WIDEST, WIDEST)
-    grid, places = np.unique(np.append(coarse, fine).round(9), return_index=True)
-    rss = np.append(first, _scaled_rss(rows, fine))[places]
+    coarse_rss = _scaled_rss(rows, coarse)
+    low, high = np.clip(coarse[coarse_rss.argmin()] + np.array([-0.2, 0.2]), -WIDEST, WIDEST)
+    fine = low + (high - low) * (1 + chebpts2(25)) / 2
+    fine_rss = _scaled_rss(rows, fine)
+
     # Near its minimum the RSS is almost a parabola; far from it, its logarithm is almost a line.
-    near, far = CubicSpline(grid, rss), CubicSpline(grid, np.log(rss))
-    powers = np.unique(
-        np.append(np.linspace(-WIDEST, WIDEST, 6001), np.linspace(fine[0], fine[-1], 40_001))
-    )
-    is_near = (fine[0] <= powers) & (powers <= fine[-1])
-    log_rss = np.where(is_near, np.log(np.maximum(near(powers), 1e-14 * first.min())), far(powers))
+    near = Chebyshev.fit(fine, fine_rss, len(fine) - 1)
+    grid, places = np.unique(np.append(coarse, fine).round(9), return_index=True)
+    far = CubicSpline(grid, np.log(np.append(coarse_rss, fine_rss)[places]))
+    powers = np.union1d(np.linspace(-WIDEST, WIDEST, 60_001), np.linspace(low, high, 40_001))
+    is_near = (low <= powers) & (powers <= high)
+    log_rss = far(powers)
+    log_rss[is_near] = np.log(np.maximum(near(powers[is_near]), 1e-14 * fine_rss.max()))
+
     likelihood = estimate.log_likelihood - estimate.nobs / 2 * (log_rss - np.log(estimate.rss))
     cutoff = likelihood.max() - chi_squared_quantile(level, 1) / 2
     inside = powers[likelihood >= cutoff]

@@ -15,11 +15,6 @@ from leastwise.display.numbers import (
 from leastwise.display.table import Table, plain_layout
 
 
-def short_layout(table: Table) -> Grid:
-    """Four digits, so that a wide table fits on one line."""
-    return plain_layout(table, digits=4)
-
-
 def path_layout(table: Table) -> Grid:
     """The steps of a search, of which the first has no change to show."""
     grid = plain_layout(table)
@@ -31,7 +26,7 @@ def path_layout(table: Table) -> Grid:
 
 def estimates_layout(table: Table) -> Grid:
     """Four digits, with p-values as in a summary."""
-    grid = short_layout(table)
+    grid = plain_layout(table, digits=4)
     columns = [
         replace(column, cells=format_p_values(table[name], 3)) if name == "p_value" else column
         for name, column in zip(table.columns, grid.columns, strict=True)

@@ -1,7 +1,7 @@
 """Tables with a row for each coefficient."""
 
 from leastwise.arrays import Vector
-from leastwise.display.layouts import coefficient_layout, short_layout
+from leastwise.display.layouts import coefficient_layout, estimates_layout
 from leastwise.display.numbers import percent_heading
 from leastwise.display.table import Table
 from leastwise.inference.covariance import Covariance
@@ -41,7 +41,7 @@ def tidy(covariance: Covariance, level: float) -> Table:
     arguments = (*_estimates(covariance), covariance.df)
     columns = t_tests(*arguments) | limits(*arguments, level)
     return Table(
-        covariance.estimate.design.names, columns, layout=short_layout, notes=covariance.notes
+        covariance.estimate.design.names, columns, layout=estimates_layout, notes=covariance.notes
     )
 
 

@@ -49,13 +49,23 @@ def panels(
     count: int, ax: AxesArgument, size: tuple[float, float] = (4.6, 3.7)
 ) -> tuple[Figure, list[Axes]]:
     """The caller's axes, or a new grid."""
-    if ax is not None:
-        axes = list(np.ravel(np.array(ax, object)))
-        if len(axes) != count or not all(isinstance(each, Axes) for each in axes):
-            raise LeastwiseError(
-                f"This plot has {plural(count, 'panel')}, so ax must hold as many Matplotlib axes."
-            )
-        return axes[0].figure.figure, axes
+    figure, axes = _new_grid(count, size) if ax is None else _given_axes(count, ax)
+    for each in axes:
+        if each.get_xscale() == "linear":
+            each.locator_params(axis="x", nbins=5)  # with more, numbers of five digits collide
+    return figure, axes
+
+
+def _given_axes(count: int, ax: AxesArgument) -> tuple[Figure, list[Axes]]:
+    axes = list(np.ravel(np.array(ax, object)))
+    if len(axes) != count or not all(isinstance(each, Axes) for each in axes):
+        raise LeastwiseError(
+            f"This plot has {plural(count, 'panel')}, so ax must hold as many Matplotlib axes."
+        )
+    return axes[0].figure.figure, axes
+
+
+def _new_grid(count: int, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
     if not 1 <= count <= MOST_PANELS:
         raise LeastwiseError(
             f"A figure can have from 1 to {MOST_PANELS} panels, and this would have {count}. "
