@@ -49,7 +49,9 @@ def rerun(page):
         own = cells[example.start()]
         drawn = [out.data["image/png"] for cell in own for out in cell.outputs if _is_picture(out)]
         if example["language"] == "console":
-            lines = (f"$ {c}\n{_printed(cell)}" for c, cell in zip(_commands(example), own, strict=True))
+            lines = (
+                f"$ {c}\n{_printed(cell)}" for c, cell in zip(_commands(example), own, strict=True)
+            )
             return f"```console\n{''.join(lines)}```\n{example['picture'] or ''}"
         if len(drawn) != bool(example["picture"]):
             raise ValueError(f"This example drew {len(drawn)} pictures:\n{example[0]}")

@@ -362,7 +362,7 @@ class LinearModel(Printable):
         """Test each term: in order (1), after those not containing it (2), or after all (3)."""
         return anova_table(self._estimate, type)
 
-    def hypothesis(self, *equations: str, vcov: Kind = None) -> Hypothesis:
+    def hypothesis(self, *equations: str | Sequence[str], vcov: Kind = None) -> Hypothesis:
         """The joint F test of equations over coefficient names, such as `"TV = 2*Radio"`."""
         return Hypothesis(self._covariance(vcov), equations)
 

@@ -1,5 +1,7 @@
 """`check`: examine a fit, and report causes rather than their echoes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from leastwise.advice import pattern_findings, row_findings
@@ -10,7 +12,8 @@ from leastwise.advice.patterns import Order, order_of
 from leastwise.advice.remedies import Remedies
 from leastwise.diagnostics.assumptions import ResidualSums, sum_residuals, tests_table
 from leastwise.diagnostics.cases import Cases
-from leastwise.diagnostics.fitted_rows import FittedRows
+from leastwise.diagnostics.fitted_rows import FittedChunk, FittedRows
+from leastwise.errors import listing
 
 _FEW_ROWS = 30
 _BEYOND_RESIDUALS = (
@@ -22,23 +25,15 @@ _BEYOND_RESIDUALS = (
 def check(rows: FittedRows, cases: Cases) -> Check:
     estimate, formula = rows.estimate, str(rows.estimate.design.formula)
     if not estimate.rss or estimate.df_residual < 2:
-        reason = (
-            "the fit is exact"
-            if estimate.df_residual > 1
-            else "the model has almost as many coefficients as rows"
-        )
+        is_exact = estimate.df_residual > 1
+        reason = "the fit is exact" if is_exact else "there are almost as many coefficients as rows"
         notes = [f"Not checked: anything that needs residuals, because {reason}."]
-        return Check(
-            formula, collinearity(estimate), tests_table(cases, None), [], notes, was_checked=False
-        )
+        tests = tests_table(cases, None)
+        return Check(formula, collinearity(estimate), tests, [], notes, was_checked=False)
+
     sums = sum_residuals(rows)
     with np.errstate(all="ignore"):
-        sample = (
-            cases.rows
-            if cases.is_whole
-            else fitted_to(estimate.design, cases.chunk[cases.is_sampled])
-        )
-        examination = examine(sample)
+        examination = examine(_sample(cases))
         remedies = Remedies(examination)
         findings = [
             *_patterns(rows, cases, examination, remedies),
@@ -46,50 +41,50 @@ def check(rows: FittedRows, cases: Cases) -> Check:
             *_single_rows(cases, examination, remedies),
             *collinearity(estimate),
         ]
-        possible, notes = row_findings.possible_outliers(cases, sums.possible_outliers)
-        return Check(
-            formula,
-            findings,
-            tests_table(cases, sums),
-            possible,
-            notes + _limits(cases, examination, findings),
-        )
+        tests = tests_table(cases, sums)
+
+    notes = _limits(cases, examination, findings)
+    possible = row_findings.possible_outliers(cases)
+    confirmed = [row for finding in findings if finding.kind == "outlier" for row in finding.rows]
+    if set(possible.labels).difference(confirmed):
+        notes.insert(0, row_findings.possible_outliers_note(possible, sums.possible_outliers))
+    return Check(formula, findings, tests, possible.labels, notes)
+
+
+def _sample(cases: Cases) -> FittedChunk:
+    if cases.is_whole:
+        return cases.rows
+    return fitted_to(cases.estimate.design, cases.chunk[cases.is_sampled])
 
 
 def _patterns(
     rows: FittedRows, cases: Cases, examination: Examination, remedies: Remedies
-) -> list[Finding]:
-    problems, findings = examination.sizes(), []
+) -> Iterator[Finding]:
+    problems, proviso = examination.sizes(), examination.proviso
     if "nonlinearity" in problems:
-        findings.append(
-            pattern_findings.nonlinearity(examination.curves, remedies.for_problem("nonlinearity"))
-        )
+        offers = remedies.for_problem("nonlinearity")
+        yield pattern_findings.nonlinearity(examination.curves, offers)
     if "heteroscedasticity" in problems and examination.spread:
         offers = remedies.for_problem("heteroscedasticity")
-        findings.append(
-            pattern_findings.heteroscedasticity(
-                examination.spread, rows, bool((cases.rows.hat == 1).any()), offers
-            )
-        )
+        kind = "HC1" if (cases.rows.hat == 1).any() else "HC3"
+        yield pattern_findings.heteroscedasticity(examination.spread, proviso, rows, kind, offers)
     if "non_normality" in problems and examination.shape:
-        findings.append(
-            pattern_findings.non_normality(
-                examination.shape, rows.estimate.nobs, remedies.for_problem("non_normality")
-            )
-        )
-    return findings
+        offers = remedies.for_problem("non_normality")
+        yield pattern_findings.non_normality(examination.shape, proviso, rows.estimate.nobs, offers)
 
 
 def _serial(
     rows: FittedRows, cases: Cases, examination: Examination, sums: ResidualSums
-) -> list[Finding]:
+) -> Iterator[Finding]:
     if examination.residuals is None or _order_obstacle(cases, examination):
-        return []
+        return
     if cases.is_whole:
-        order = order_of(examination.residuals)
-    else:
+        order, proviso = order_of(examination.residuals), examination.proviso
+    else:  # a sample has no neighbours
         order = Order.of(sums.squared_steps / rows.estimate.rss, None, rows.estimate.nobs)
-    return [pattern_findings.autocorrelation(order, rows)] if order.is_problem else []
+        proviso = ""
+    if order.is_problem:
+        yield pattern_findings.autocorrelation(order, proviso, rows)
 
 
 def _order_obstacle(cases: Cases, examination: Examination) -> str | None:
@@ -98,35 +93,31 @@ def _order_obstacle(cases: Cases, examination: Examination) -> str | None:
     # A trend makes a series nearly sorted too, but then the residuals are small beside its steps.
     if ((steps >= 0).all() or (steps <= 0).all()) and cases.estimate.r_squared < 0.95:
         return "the rows are sorted by the response"
-    return (
-        "the curve must be dealt with first" if examination.curves and not cases.is_whole else None
-    )
+    if examination.curves and not cases.is_whole:
+        return "the curve must be dealt with first"
+    return None
 
 
-def _single_rows(cases: Cases, examination: Examination, remedies: Remedies) -> list[Finding]:
+def _single_rows(cases: Cases, examination: Examination, remedies: Remedies) -> Iterator[Finding]:
+    outlying = row_findings.outlying_rows(cases, examination)
     influential = row_findings.influential_rows(cases)
-    findings = [
-        None if remedies.explain_outliers() else row_findings.outliers(cases, examination),
-        row_findings.influence(cases, influential, remedies.for_problem("influence"))
-        if len(influential)
-        else None,
-        row_findings.high_leverage(cases, influential),
-    ]
-    return [finding for finding in findings if finding]
+    if outlying and not remedies.explain_outliers():
+        yield row_findings.outlier(outlying, influential)
+    if influential:
+        yield row_findings.influence(influential, remedies.for_problem("influence"))
+    if remote := row_findings.remote_rows(cases, influential):
+        yield row_findings.high_leverage(remote)
 
 
 def _limits(cases: Cases, examination: Examination, findings: list[Finding]) -> list[str]:
     notes = []
     if examination.residuals is None:
-        reason = (
-            "there are too few rows"
-            if cases.estimate.df_residual < LEAST_DF + 3
-            else "nothing else is left in the residuals"
-        )
-        notes.append(
-            "Not checked: spread, normality and "
-            f"autocorrelation{'' if examination.curves else ', nor curvature'}, because {reason}."
-        )
+        is_short = cases.estimate.df_residual < LEAST_DF + 3
+        reason = "there are too few rows" if is_short else "too little is left in the residuals"
+        skipped = ["spread", "normality", "autocorrelation"]
+        if not examination.curves:
+            skipped.insert(0, "curvature")
+        notes.append(f"Not checked: {listing(skipped)}, because {reason}.")
     else:
         if not findings:
             notes.append(

@@ -62,8 +62,8 @@ def _inflated(estimate: Estimate) -> Finding | None:
     terms = [table.rows[row] for row in high]
     figures = listing(f"{table.rows[row]} ({in_prose(inflation[row])})" for row in high)
     message = (
-        f"The other predictors nearly determine {figures}, "
-        f"where a variance inflation factor above {MOST_INFLATION:.0f} is high. "
+        f"The variance inflation factor is above {MOST_INFLATION:.0f} for {figures}, "
+        f"so the other predictors nearly determine {'it' if len(high) == 1 else 'each'}. "
         f"The standard error of {terms[0]} is {in_prose(inflation[high[0]] ** 0.5, 2)} times what "
         "it would be without the overlap, "
         "so such coefficients are imprecise and can even have a surprising sign. "

@@ -94,18 +94,10 @@ def _tried(probe: Probe, rows: FittedChunk, residuals: Residuals) -> Curve | Non
     squares = float(np.square(directions @ residuals.errors).sum())
     statistic = ratio(squares / len(directions), max(residuals.rss - squares, 0) / df)
     p_value = float(f_p_value(statistic, len(directions), df))
-    kept = (
-        directions if squares / residuals.rss >= LEAST_SHARE else directions[:, :0]
-    )  # saves memory
-    return Curve(
-        probe.family,
-        probe.variables,
-        probe.formula,
-        kept,
-        squares,
-        squares / residuals.rss,
-        p_value,
-    )
+    share = squares / residuals.rss
+    if share < LEAST_SHARE:  # it will not be chosen, so its directions need no memory
+        directions = directions[:, :0]
+    return Curve(probe.family, probe.variables, probe.formula, directions, squares, share, p_value)
 
 
 def _survives_uneven_spread(curve: Curve, residuals: Residuals) -> bool:
@@ -167,7 +159,11 @@ def _powers(term: CodedTerm, rows: FittedChunk, residuals: Residuals) -> Iterato
     base = variable.children[0] if is_poly else variable
     values = evaluate([base], rows.rows.chunk, design.recipe.learned)[0].vector()
     z = _standardized(values) if design.formula.intercept else values / (np.abs(values).max() or 1)
-    candidates = range(term.width + 1, term.width + 5)
+    distinct = len(np.unique(values[:2000]))
+    if distinct < term.width + 5:
+        distinct = len(np.unique(values))
+    # Through k distinct values, a polynomial of degree k − 1 already passes exactly.
+    candidates = range(term.width + 1, min(term.width + 5, distinct))
     new = (
         k for k in candidates if len(residuals.new_directions(rows.weighted(_power(z, k)[None])))
     )

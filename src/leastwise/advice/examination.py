@@ -19,14 +19,14 @@ from leastwise.design.learn import learn_design
 from leastwise.diagnostics import influence
 from leastwise.diagnostics.assumptions import bonferroni
 from leastwise.diagnostics.fitted_rows import FittedChunk
-from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.fit import fit_design
 from leastwise.fitting.refit import contrasts_for
 from leastwise.formula.formula import Formula
-from leastwise.inference.distributions import f_quantile
 
 OUTLIER_RISK = 0.025  # with the other risks, about 6% of sound models get a finding
+LARGE_COOKS_DISTANCE = 0.5
 LEAST_DF = 5
+_LEAST_REMAINDER = 1e-3  # a curve that leaves less of the RSS may have left only rounding
 
 
 @dataclass(frozen=True)
@@ -41,18 +41,31 @@ class Examination:
 
     def sizes(self) -> dict[str, float]:
         """Each problem found, as a multiple of the least that counts."""
-        sizes = {}
-        if self.curves:
-            sizes["nonlinearity"] = self.curves[0].share / LEAST_SHARE
-        if self.spread and self.spread.is_problem:
-            sizes["heteroscedasticity"] = math.log(self.spread.ratio) / math.log(
-                patterns.LEAST_SPREAD_RATIO
-            )
-        elif self.shape and self.shape.is_problem:  # uneven spread makes heavy tails by itself
-            sizes["non_normality"] = self.shape.size
-        if self.largest_cooks > (limit := cooks_limit(self.rows.estimate)):
-            sizes["influence"] = self.largest_cooks / limit
-        return sizes
+        is_uneven = self.spread and self.spread.is_problem
+        found = {
+            "nonlinearity": self.curves,
+            "heteroscedasticity": is_uneven,
+            # Uneven spread makes heavy tails by itself.
+            "non_normality": self.shape and self.shape.is_problem and not is_uneven,
+            "influence": self.largest_cooks > LARGE_COOKS_DISTANCE,
+        }
+        return {kind: self.size(kind) for kind, is_found in found.items() if is_found}
+
+    def size(self, kind: str) -> float:
+        """As in `sizes`, but whether or not chance could explain it."""
+        return {
+            "nonlinearity": self.curves[0].share / LEAST_SHARE if self.curves else 0,
+            "heteroscedasticity": self.spread.size if self.spread else 0,
+            "non_normality": self.shape.size if self.shape else 0,
+            "influence": self.largest_cooks / LARGE_COOKS_DISTANCE,
+        }[kind]
+
+    @property
+    def proviso(self) -> str:
+        """The start of a sentence about `residuals`, if they are not simply the model's own."""
+        removed = {"outliers set aside": self.has_outliers, "the curve allowed for": self.curves}
+        phrases = [phrase for phrase, applies in removed.items() if applies]
+        return f"with {' and '.join(phrases)}, " if phrases else ""
 
     def burden(self) -> float:
         return sum(1 + math.log(min(size, 1e6)) for size in self.sizes().values())
@@ -67,7 +80,7 @@ def examine(rows: FittedChunk) -> Examination:
     if not clean.estimate.rss or clean.estimate.df_residual < LEAST_DF:
         return Examination(rows, largest_cooks, has_outliers, [])
     curves, residuals = straightened(clean)
-    if residuals.rss < 1e-18 * clean.rss or residuals.df < LEAST_DF:
+    if residuals.rss < _LEAST_REMAINDER * clean.rss or residuals.df < LEAST_DF:
         return Examination(rows, largest_cooks, has_outliers, curves)
     return Examination(
         rows,
@@ -78,11 +91,6 @@ def examine(rows: FittedChunk) -> Examination:
         patterns.spread_of(clean, residuals),
         patterns.shape_of(residuals),
     )
-
-
-def cooks_limit(estimate: Estimate) -> float:
-    """Cook's own guide: deleting the row moves the fit to the edge of its 50% confidence region."""
-    return max(0.5, f_quantile(0.5, estimate.rank, estimate.df_residual))
 
 
 def fitted_to(design: Design, chunk: Chunk) -> FittedChunk:

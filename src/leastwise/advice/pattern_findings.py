@@ -10,20 +10,21 @@ from leastwise.advice.patterns import LEAST_SKEWNESS, Order, Shape, Spread
 from leastwise.diagnostics.fitted_rows import FittedRows
 from leastwise.diagnostics.robust import Kind, NeweyWest, robust_covariance
 from leastwise.display.numbers import in_prose, p_in_prose
+from leastwise.display.prose import capitalized
 from leastwise.errors import listing
 from leastwise.inference.covariance import Covariance
 
+_MANY_ROWS = 100
+_NOTABLE_RATIO = 1.15  # between a robust standard error and the usual one
+
 
 def nonlinearity(curves: Sequence[Curve], offers: Sequence[Offer]) -> Finding:
-    curve, *others = curves
+    clearest, *further = dict.fromkeys(map(_described, curves))
     message = (
-        f"{_described(curve, first=True)}. That accounts for {curve.share:.0%} of the variation "
-        "left "
-        f"in the residuals ({p_in_prose(curve.p_value)})."
+        f"{capitalized(clearest)}. That accounts for {curves[0].share:.0%} of the variation left "
+        f"in the residuals ({p_in_prose(curves[0].p_value)})."
     )
-    if further := [
-        text for text in dict.fromkeys(map(_described, others)) if text != _described(curve)
-    ]:
+    if further:
         message += f" Beyond that, {listing(further)}."
     message += (
         " Predictions are too high in some regions and too low in others, "
@@ -36,84 +37,59 @@ def nonlinearity(curves: Sequence[Curve], offers: Sequence[Offer]) -> Finding:
             "No square, log or interaction that was tried cured it. "
             "Look at plot_partial() for the shape, and consider a spline such as ns(x, df = 4)."
         )
-    terms = [str(variable) for each in curves for variable in each.variables]
-    return Finding("nonlinearity", message, advice, offers, terms=list(dict.fromkeys(terms)))
-
-
-def _described(curve: Curve, first: bool = False) -> str:
-    the = "The" if first else "the"
-    if curve.family == "interaction":
-        return "{} relation with {} depends on {}".format(the, *curve.variables)
-    if curve.family == "power":
-        return f"{the} relation with {curve.variables[0]} is curved"
-    return f"{the} residuals curve when plotted against the fitted values"
+    terms = dict.fromkeys(str(variable) for curve in curves for variable in curve.variables)
+    return Finding("nonlinearity", message, advice, offers, terms=list(terms))
 
 
 def heteroscedasticity(
-    spread: Spread, rows: FittedRows, has_unit_leverage: bool, offers: Sequence[Offer]
+    spread: Spread, proviso: str, rows: FittedRows, kind: str, offers: Sequence[Offer]
 ) -> Finding:
-    kind = "HC1" if has_unit_leverage else "HC3"
-    message = (
-        f"The residuals are {spread.ratio:.1f} times as wide {spread.wide} as {spread.narrow} "
-        f"({p_in_prose(spread.p_value)}). "
-        "That does not bias the coefficients, but prediction intervals are too narrow in one "
-        "place and too "
-        f"wide in the other, and standard errors are unreliable{_robust_contrast(rows, kind)}."
+    message = capitalized(
+        f"{proviso}the residuals are {spread.ratio:.1f} times as wide {spread.wide} as "
+        f"{spread.narrow} ({p_in_prose(spread.p_value)}). That does not bias the coefficients, but "
+        "prediction intervals are too narrow in one place and too wide in the other. "
+        f"{_effect_on_errors(rows, kind)}"
     )
     advice = (
         f"{'Or keep' if offers else 'Keep'} the formula and use robust standard errors: "
         f'summary(vcov="{kind}"). '
         "If you know how the variance changes, give weights= in proportion to its inverse."
     )
-    return Finding(
-        "heteroscedasticity",
-        message,
-        advice,
-        offers,
-        terms=[spread.driver] if spread.driver else [],
-    )
+    terms = [spread.driver] if spread.driver else []
+    return Finding("heteroscedasticity", message, advice, offers, terms=terms)
 
 
-def non_normality(shape: Shape, count: int, offers: Sequence[Offer]) -> Finding:
+def non_normality(shape: Shape, proviso: str, count: int, offers: Sequence[Offer]) -> Finding:
     if abs(shape.skewness) >= max(LEAST_SKEWNESS, shape.kurtosis / 8):
-        look = (
-            f"are skewed to the {'right' if shape.skewness > 0 else 'left'} (skewness "
-            f"{shape.skewness:.1f}"
+        look = f"are skewed to the {'right' if shape.skewness > 0 else 'left'}"
+        figure = f"skewness {shape.skewness:.1f}"
+    else:
+        look = f"have {'heavier' if shape.kurtosis > 0 else 'lighter'} tails than a normal"
+        figure = f"excess kurtosis {shape.kurtosis:.1f}"
+    if count >= _MANY_ROWS:
+        effect = (
+            f"Prediction intervals are wrong: {shape.below:.1%} of the rows fall below a 95% "
+            f"interval and {shape.above:.1%} above it, where each should be 2.5%. "
+            "With this many rows, tests and confidence intervals are little affected."
         )
     else:
-        look = (
-            f"have {'heavier' if shape.kurtosis > 0 else 'lighter'} tails than a normal (excess "
-            f"kurtosis {shape.kurtosis:.1f}"
-        )
-    tests = (
-        "With this many rows, tests and confidence intervals are little affected."
-        if count >= 100
-        else "With so few rows, p-values are only approximate too."
+        effect = "Prediction intervals are unreliable, and with so few rows p-values are too."
+    message = capitalized(
+        f"{proviso}the residuals {look} ({figure}; Shapiro-Wilk {p_in_prose(shape.p_value)}). "
+        f"{effect}"
     )
-    message = (
-        f"The residuals {look}; Shapiro-Wilk {p_in_prose(shape.p_value)}). "
-        "Prediction intervals are wrong: "
-        f"{shape.below:.1%} of the rows fall below a 95% interval and {shape.above:.1%} above it, "
-        f"where each should be 2.5%. {tests}"
-    )
-    advice = (
-        "Look at plot(which=2)."
-        if offers
-        else (
-            "Look at plot(which=2). For a range of outcomes, "
-            "use quantiles of the residuals in place of prediction intervals."
-        )
-    )
+    advice = "Look at plot(which=2)."
+    if not offers:
+        advice += " For a range of outcomes, use quantiles of the residuals."
     return Finding("non_normality", message, advice, offers)
 
 
-def autocorrelation(order: Order, rows: FittedRows) -> Finding:
-    message = (
-        f"Each residual has a correlation of {order.correlation:.2f} with the one before it "
-        "(Durbin-Watson "
-        f"{order.durbin_watson:.2f}, {p_in_prose(order.p_value)}). "
-        "If the rows are in order of time or place, they are "
-        f"not independent, and standard errors are unreliable{_robust_contrast(rows, NeweyWest())}."
+def autocorrelation(order: Order, proviso: str, rows: FittedRows) -> Finding:
+    message = capitalized(
+        f"{proviso}each residual has a correlation of {order.correlation:.2f} with the one before "
+        f"it (Durbin-Watson {order.durbin_watson:.2f}, {p_in_prose(order.p_value)}). "
+        "If the rows are in order of time or place, they are not independent. "
+        f"{_effect_on_errors(rows, NeweyWest())}"
     )
     advice = (
         "For a series, use summary(vcov=lw.NeweyWest()). For rows in groups, add the group to the "
@@ -122,19 +98,29 @@ def autocorrelation(order: Order, rows: FittedRows) -> Finding:
     return Finding("autocorrelation", message, advice)
 
 
-def _robust_contrast(rows: FittedRows, kind: Kind) -> str:
-    """The standard error that a robust covariance changes most."""
-    estimate = rows.estimate
-    usual, robust = (
-        c.standard_errors(estimate.solution.root)
-        for c in (Covariance.classical(estimate), robust_covariance(rows, kind))
-    )
+def _described(curve: Curve) -> str:
+    if curve.family == "interaction":
+        return "the relation with {} depends on {}".format(*curve.variables)
+    if curve.family == "power":
+        return f"the relation with {curve.variables[0]} is curved"
+    return "the residuals curve when plotted against the fitted values"
+
+
+def _effect_on_errors(rows: FittedRows, kind: Kind) -> str:
+    """Told by the standard error that a robust covariance changes most."""
+    estimate, root = rows.estimate, rows.estimate.solution.root
+    usual = Covariance.classical(estimate).standard_errors(root)
+    robust = robust_covariance(rows, kind).standard_errors(root)
     changes = np.abs(np.log(robust / usual))
-    changes[: int(estimate.design.formula.intercept and estimate.rank > 1)] = 0
+    if estimate.design.formula.intercept and estimate.rank > 1:
+        changes[0] = 0
     if not len(changes) or not np.isfinite(changes).all():
-        return ""
+        return "Standard errors may be wrong."
     most = int(changes.argmax())
+    if changes[most] < np.log(_NOTABLE_RATIO):
+        return "Standard errors could be wrong, though here the robust ones differ little."
     name = estimate.design.column_names[estimate.solution.kept[most]]
     return (
-        f": that of {name} is {in_prose(usual[most])}, and its robust one {in_prose(robust[most])}"
+        f"Standard errors are unreliable: that of {name} is {in_prose(usual[most])}, "
+        f"and its robust one {in_prose(robust[most])}."
     )

@@ -33,8 +33,12 @@ class Spread:
     risk: float
 
     @property
+    def size(self) -> float:
+        return math.log(self.ratio, LEAST_SPREAD_RATIO)
+
+    @property
     def is_problem(self) -> bool:
-        return self.p_value < self.risk and self.ratio >= LEAST_SPREAD_RATIO
+        return self.p_value < self.risk and self.size >= 1
 
 
 @dataclass(frozen=True)

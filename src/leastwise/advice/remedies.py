@@ -17,6 +17,12 @@ from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name, call
 
 _SHRUNK = 0.6  # a problem must fall to this share of its size
+_CURED = {
+    "nonlinearity": "the curvature goes",
+    "heteroscedasticity": "the spread is even",
+    "non_normality": "the residuals look normal",
+    "influence": "no row is influential",
+}
 _LEFT = {
     "nonlinearity": "some curvature",
     "heteroscedasticity": "some uneven spread",
@@ -63,33 +69,35 @@ class Remedies:
         return any(not trial.result.has_outliers for trial in trials if trial)
 
     def _transformation(self, kind: str) -> _Trial | None:
-        size = self.before.sizes().get(kind, 0)
-        # Squeezing one wild row nearer the others is no cure, so influence must go altogether.
-        allowed = 1 if kind == "influence" else _SHRUNK * size
-        helpful = [
-            trial
-            for trial in (self._transformations if size else [])
-            if trial.result.sizes().get(kind, 0) < allowed
-            and trial.result.burden() < self.before.burden()
-            and not (
-                self._addition
-                and trial.candidate.power == 1
-                and self._addition.sigma < 0.85 * trial.sigma
-            )
-        ]
+        if kind not in self.before.sizes():
+            return None
+        helpful = (trial for trial in self._transformations if self._helps(trial, kind))
         return min(helpful, key=lambda trial: trial.cost, default=None)
+
+    def _helps(self, trial: _Trial, kind: str) -> bool:
+        before, after = self.before, trial.result
+        # Squeezing one wild row nearer the others is no cure, so influence must go altogether.
+        allowed = 1 if kind == "influence" else _SHRUNK * before.size(kind)
+        if after.size(kind) >= allowed or after.burden() >= before.burden():
+            return False
+        if trial.candidate.power != 1:
+            return True
+        # With the same response, the fit itself shows whether a curve has only been hidden.
+        gain = self.rows.rss - after.rows.rss
+        is_hidden = kind == "nonlinearity" and gain < (1 - _SHRUNK) * before.curves[0].squares
+        is_outdone = self._addition and self._addition.sigma < 0.85 * trial.sigma
+        return not (is_hidden or is_outdone)
 
     @cached_property
     def _addition(self) -> _Trial | None:
-        curve = next(iter(self.before.curves), None)
-        trial = self._tried(_Candidate(curve.formula, 0)) if curve and curve.formula else None
-        if (
-            curve
-            and trial
-            and all(left.squares < curve.squares for left in trial.result.curves[:1])
-        ):
-            return trial
-        return None
+        """The formula with the clearest curve's own terms, unless a worse curve then appears."""
+        curves = self.before.curves
+        if not (curves and curves[0].formula):
+            return None
+        trial = self._tried(_Candidate(curves[0].formula, 0))
+        if trial and trial.result.curves and trial.result.curves[0].squares >= curves[0].squares:
+            return None
+        return trial
 
     @cached_property
     def _transformations(self) -> list[_Trial]:
@@ -111,81 +119,71 @@ class Remedies:
             return
         power, origin = 0.5, ""  # a root is the one familiar power that takes zeros
         if least > 0:
-            power = profile(
-                FittedRows(self.rows.estimate, ChunkSource(self.rows.rows.chunk))
-            ).rounded
+            rows = FittedRows(self.rows.estimate, ChunkSource(self.rows.rows.chunk))
+            power = profile(rows).rounded
             origin = f"the Box-Cox power is about {power:.2g}"
             for each in right_sides:
                 logged = replace(each.formula, response=call("log", response))
-                yield _Candidate(
-                    logged, each.awkwardness, 0, origin * (power == 0 and each is right_sides[0])
-                )
+                is_box_cox = power == 0 and each is right_sides[0]
+                yield _Candidate(logged, each.awkwardness, 0, origin if is_box_cox else "")
         if power not in (0, 1) and abs(power) < WIDEST:
             formula = replace(self.formula, response=powered(response, power))
             yield _Candidate(formula, 0.5 if 2 * power % 1 == 0 else 2.0, power, origin)
 
     def _can_be_logged(self, variable: Expression) -> bool:
-        values = (
-            self.rows.rows.chunk.columns.get(variable.name) if isinstance(variable, Name) else None
-        )
-        if (
-            not isinstance(values, np.ndarray)
-            or values.min() <= 0
-            or values.max() < 1.2 * values.min()
-        ):
+        """A positive column of some range, which appears in the formula only as itself."""
+        if not isinstance(variable, Name):
             return False
-        is_alone = not any(
-            other != variable and variable.names()[0] in other.names()
-            for other in self.formula.predictors
+        values = self.rows.rows.chunk.columns.get(variable.name)
+        others = (other for other in self.formula.predictors if other != variable)
+        return (
+            isinstance(values, np.ndarray)
+            and 0 < 1.2 * values.min() <= values.max()
+            and len(np.unique(values[:2000])) > 2
+            and not any(variable.name in other.names() for other in others)
         )
-        return is_alone and len(np.unique(values[:2000])) > 2
 
     def _tried(self, candidate: _Candidate) -> _Trial | None:
         try:
             result = examine(refitted(self.rows, candidate.formula))
         except LeastwiseError:  # this formula cannot be fitted, so it is no remedy
             return None
-        # The residual standard error, in the response's own units, parts formulas that are equally
-        # clean.
-        response, power = self.rows.rows.target, candidate.power
-        jacobian = (
-            0
-            if power == 1
-            else np.log(abs(power) or 1) + (power - 1) * np.log(response[response > 0]).mean()
-        )
-        misfit = np.log(result.rows.estimate.sigma) - jacobian
+        # Between equally clean formulas, the residual standard error in the data's units decides.
+        misfit = np.log(result.rows.estimate.sigma) - self._log_jacobian(candidate.power)
         return _Trial(candidate, result, result.burden() + candidate.awkwardness + misfit)
 
+    def _log_jacobian(self, power: float) -> float:
+        if power == 1:
+            return 0.0
+        response = self.rows.rows.target
+        return float(np.log(abs(power) or 1) + (power - 1) * np.log(response[response > 0]).mean())
+
     def _outcome(self, trial: _Trial, kind: str) -> str:
+        left = [_LEFT[problem] for problem in trial.result.sizes()]
+        if trial.result.has_outliers:
+            left.append("an outlier")
+        parts = [
+            trial.candidate.origin,
+            "when fitted, " + (self._gain(trial, kind) or _CURED[kind]),
+            f"it leaves {listing(left)}" if left else "",
+        ]
+        return "; ".join(filter(None, parts))
+
+    def _gain(self, trial: _Trial, kind: str) -> str | None:
         before, after = self.before, trial.result
-        parts = [trial.candidate.origin]
         if kind == "nonlinearity" and trial.candidate.power == 1:
-            parts.append(
-                f"the residual standard error goes from {in_prose(self.rows.estimate.sigma)} to "
-                f"{in_prose(trial.sigma)}"
-            )
-        elif kind == "nonlinearity" and after.curves:
-            parts.append(
-                f"the curve's share falls from {before.curves[0].share:.0%} to "
-                f"{after.curves[0].share:.0%}"
-            )
-        elif kind == "heteroscedasticity" and before.spread and after.spread:
-            parts.append(
-                f"the ratio of spreads falls from {before.spread.ratio:.1f} to "
-                f"{after.spread.ratio:.1f}"
-            )
-        elif kind == "non_normality" and before.shape and after.shape:
-            parts.append(
-                f"the skewness goes from {before.shape.skewness:z.1f} to "
-                f"{after.shape.skewness:z.1f}"
-            )
-        elif kind == "influence":
-            parts.append(
-                f"the largest Cook's distance falls from {in_prose(before.largest_cooks, 2)} to "
-                f"{in_prose(after.largest_cooks, 2)}"
-            )
-        left = [_LEFT[problem] for problem in after.sizes()]
-        parts.append(
-            f"it leaves {listing(left)}" if left else "no pattern is left in the residuals"
-        )
-        return "when fitted, " + "; ".join(filter(None, parts))
+            sigmas = in_prose(self.rows.estimate.sigma), in_prose(trial.sigma)
+            return "the residual standard error goes from {} to {}".format(*sigmas)
+        if kind == "nonlinearity" and after.curves:
+            shares = before.curves[0].share, after.curves[0].share
+            return "the curve's share falls from {:.0%} to {:.0%}".format(*shares)
+        if kind == "heteroscedasticity" and before.spread and after.spread:
+            ratios = before.spread.ratio, after.spread.ratio
+            return "the ratio of spreads falls from {:.1f} to {:.1f}".format(*ratios)
+        if kind == "non_normality" and before.shape and after.shape:
+            skews = before.shape.skewness, after.shape.skewness
+            return "the skewness goes from {:z.1f} to {:z.1f}".format(*skews)
+        if kind == "influence":
+            distances = in_prose(before.largest_cooks, 2), in_prose(after.largest_cooks, 2)
+            return "the largest Cook's distance falls from {} to {}".format(*distances)
+        return None

@@ -16,7 +16,7 @@ class WithColumns(Source):
     def __init__(self, source: Source, extra: Mapping[str, Column]) -> None:
         self.source, self.extra = source, extra
         self.names, self.paths, self.in_memory = source.names, source.paths, source.in_memory
-        self.is_guarded = source.is_guarded
+        self.is_guarded, self.index = source.is_guarded, source.index
 
     def has(self, name: str) -> bool:
         return name in self.extra or self.source.has(name)

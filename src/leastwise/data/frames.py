@@ -26,6 +26,7 @@ class Frame(ABC):
     names: list[str]
     height: int
     has_labels = False
+    index: Any = None  # from pandas
 
     def __init__(self) -> None:
         self._converted: dict[str, Column] = {}
@@ -127,7 +128,7 @@ class ArrowFrame(PolarsFrame):
 class PandasFrame(Frame):
     def __init__(self, frame: Any) -> None:
         super().__init__()
-        self.frame, self.height = frame, len(frame)
+        self.frame, self.height, self.index = frame, len(frame), frame.index
         self._keys = {str(key): key for key in frame.columns.tolist()}
         self.names = [str(key) for key in frame.columns.tolist()]
         self.has_labels = not self._has_default_index()
@@ -176,6 +177,9 @@ class DictFrame(Frame):
             str(k): x if str(k) in lengths else [x] * self.height for k, x in columns.items()
         }
         self.names = list(self.columns)
+        for name, values in self.columns.items():
+            require_same_index(f"Column '{name}'", values, self.index)
+            self.index = _index_of(values) if self.index is None else self.index
 
     def snapshot(self) -> Frame:
         return DictFrame({name: _copied(values) for name, values in self.columns.items()})
@@ -185,6 +189,22 @@ class DictFrame(Frame):
 
     def _convert(self, name: str) -> Column:
         return as_column(self.columns[name], name)
+
+
+def require_same_index(what: str, values: Any, index: Any) -> None:
+    """pandas would match the rows by label, and we would by position. Both must agree."""
+    own = _index_of(values)
+    if own is None or index is None or own.equals(index):
+        return
+    if own.isin(index).any():
+        raise LeastwiseError(
+            f"{what} has a pandas index in another order than the data's. To match its rows by "
+            "label use .reindex(data.index), and by position .to_numpy()."
+        )
+
+
+def _index_of(values: Any) -> Any:
+    return getattr(values, "index", None) if library_of(values) == "pandas" else None
 
 
 def _is_sequence(name: str, values: object) -> bool:

@@ -14,7 +14,7 @@ class MemorySource(Source):
     in_memory = True
 
     def __init__(self, frame: Frame) -> None:
-        self.frame, self.names = frame, frame.names
+        self.frame, self.names, self.index = frame, frame.names, frame.index
         self.is_guarded = frame.height * len(frame.names) <= COPIED_CELLS
 
     def schema(self, columns: Sequence[str]) -> Chunk:

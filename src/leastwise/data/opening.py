@@ -39,7 +39,15 @@ def open_source(data: Data, *, keep: bool = False) -> Source:
 def _as_frame(data: Data, library: str) -> Frame:
     if isinstance(data, Mapping | Table):
         return DictFrame(dict(data.items()))
-    if library == "pandas" and data.ndim == 2:
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return DictFrame({name: [row.get(name) for row in data] for name in names})
+    if library == "pandas" and data.ndim == 1:
+        raise LeastwiseError(
+            "The data must be a frame, not a Series. Use data[['x']] for one column, "
+            "or data.iloc[[0]] for one row."
+        )
+    if library == "pandas":
         return PandasFrame(data)
     if library == "polars" and hasattr(data, "height"):
         return PolarsFrame(data)

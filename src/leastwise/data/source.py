@@ -29,6 +29,7 @@ class Source(ABC):
 
     names: list[str]
     paths: Sequence[Path] = ()  # the files behind it, which no output may overwrite
+    index: Any = None  # that of a pandas frame
     in_memory = False
     is_guarded = False  # whether its rows cannot change without its noticing
 

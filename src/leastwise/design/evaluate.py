@@ -20,12 +20,15 @@ from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Na
 
 # A column of the same name comes first.
 NAMED_CONSTANTS = {"pi": math.pi, "T": True, "F": False, "True": True, "False": False}
-_OTHER_SPELLINGS = {
-    "ln": "log",
-    "center": "scale",
-    "standardize": "scale",
-    "Q": "backticks",
-    "cr": "ns",
+_INSTEAD = {
+    "ln": "Use log().",
+    "center": "Use scale(x, scale = FALSE).",
+    "standardize": "Use scale().",
+    "Q": "Put the name in backticks.",
+    "cr": "Use ns().",
+    "s": "For a smooth curve, use ns(x, df = 4).",
+    "cbind": "Fit one response at a time.",
+    "Error": "There are no error strata. Add the blocks as a factor.",
 }
 
 
@@ -48,10 +51,8 @@ def evaluate_frozen(expression: Expression, chunk: Chunk, learned: Learned) -> O
 def require_known_functions(expression: Expression) -> None:
     for node in expression.walk():
         if isinstance(node, Call) and node.function not in FUNCTIONS:
-            other = _OTHER_SPELLINGS.get(node.function)
-            hint = (
-                f"Use {other}." if other else suggestion(node.function, FUNCTIONS.keys() - {"lag"})
-            )
+            known = FUNCTIONS.keys() - {"lag"}
+            hint = _INSTEAD.get(node.function) or suggestion(node.function, known)
             raise LeastwiseError(f"Formulas have no function {node.spelling}(). {hint}")
 
 

@@ -27,16 +27,18 @@ class CrossValidation(Printable):
         press: The sum of the squared errors of prediction.
         nobs: The number of rows.
         folds: The number of folds, which is `nobs` for leave-one-out.
+        total_weight: The sum of the weights, which is `nobs` if there are none.
     """
 
     press: float
     nobs: int
     folds: int
+    total_weight: float
 
     @property
     def mse(self) -> float:
         """The mean squared error of prediction."""
-        return self.press / self.nobs
+        return self.press / self.total_weight
 
     @property
     def rmse(self) -> float:
@@ -50,16 +52,16 @@ class CrossValidation(Printable):
 
 
 def cross_validate(rows: FittedRows, folds: int | None, seed: int) -> CrossValidation:
-    n = rows.estimate.nobs
+    n, total_weight = rows.estimate.nobs, rows.estimate.triangle.total_weight
     require_count("seed", seed)
     if folds is None or folds == n:
-        return CrossValidation(rows.reduce(_leave_one_out, float.__add__), n, n)
+        return CrossValidation(rows.reduce(_leave_one_out, float.__add__), n, n, total_weight)
     require_count("folds", folds, least=2)
     if folds > min(n, limits.FOLDS):
         raise LeastwiseError(
             f"folds can be at most {min(n, limits.FOLDS):,}. Leave it out for leave-one-out."
         )
-    return CrossValidation(_k_fold(rows, folds, seed), n, folds)
+    return CrossValidation(_k_fold(rows, folds, seed), n, folds, total_weight)
 
 
 def _leave_one_out(chunk: FittedChunk) -> float:

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 from leastwise.arrays import Vector
@@ -15,8 +16,11 @@ from leastwise.display.table import UnknownNameError
 from leastwise.errors import suggestion
 
 
-class NamedValues(Printable):
-    """Reads by name or position, iterates over names, and converts with `numpy.asarray`."""
+class NamedValues(Printable, NDArrayOperatorsMixin):
+    """Reads by name or position, iterates over names, and converts with `numpy.asarray`.
+
+    Arithmetic keeps the names, so `numpy.exp(fit.coef)` prints as R's `exp(coef(fit))` does.
+    """
 
     # Not a Mapping: NumPy would then refuse to treat it as a vector.
     def __init__(self, names: Sequence[str], values: Vector) -> None:
@@ -38,6 +42,19 @@ class NamedValues(Printable):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self._values, dtype)
+
+    def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        arrays = (np.asarray(x) if isinstance(x, NamedValues) else x for x in inputs)
+        if any(isinstance(x, NamedValues) for x in options.get("out", ())):
+            del options["out"]  # `coef *= 2` must not reach the model
+        result = getattr(function, method)(*arrays, **options)
+        is_elementwise = method == "__call__" and function.signature is None
+        if is_elementwise and np.shape(result) == self._values.shape and result.dtype.kind == "f":
+            return NamedValues(self._names, result)
+        return result
+
+    def round(self, decimals: int = 0) -> "NamedValues":
+        return NamedValues(self._names, self._values.round(decimals))
 
     def keys(self) -> list[str]:
         return list(self._names)

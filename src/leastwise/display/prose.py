@@ -15,6 +15,12 @@ class Printable:
         return str(self)
 
 
+def capitalized(phrase: object) -> str:
+    """Unlike `str.capitalize`, it leaves the names within the phrase alone."""
+    text = str(phrase)
+    return text[:1].upper() + text[1:]
+
+
 def wrapped(paragraph: str, first: str = "", later: str = "") -> str:
     return textwrap.fill(
         visible(paragraph),

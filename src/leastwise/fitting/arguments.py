@@ -1,6 +1,7 @@
 """From the arguments of `lm` to a recipe, and a source that holds any arrays among them."""
 
 from collections.abc import Iterable, Sized
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ from leastwise.data.attached import WithColumns
 from leastwise.data.chunk import Chunk
 from leastwise.data.columns import Logical
 from leastwise.data.convert import as_column
+from leastwise.data.frames import require_same_index
 from leastwise.data.source import Source
 from leastwise.design.evaluate import NAMED_CONSTANTS, evaluate_frozen, require_known_functions
 from leastwise.design.recipe import Recipe
@@ -68,13 +70,20 @@ def per_row(role: str, given: PerRow, source: Source) -> tuple[Expression | None
         return given, source
     if isinstance(given, str):
         return Name(given) if source.has(given) else parse_expression(given), source
+    if isinstance(given, Real) and role == "weights":
+        given = np.full(source.count(), given)
     if not isinstance(given, Sized) or getattr(given, "ndim", 1) != 1:
         raise LeastwiseError(f"{role} must be an expression in quotes or a one-dimensional array.")
     column, count = as_column(given, role), source.count()
     if role == "subset" and isinstance(column, np.ndarray):
         column = _chosen_by_number(column, count)
     elif len(given) != count:
-        raise LeastwiseError(f"{role} has {len(given):,} values, but the data has {count:,} rows.")
+        raise LeastwiseError(
+            f"{role} has {len(given):,} values, but the data has {count:,} rows. It needs one for "
+            "every row, even those with missing values, as predict(data) and augment() give."
+        )
+    else:
+        require_same_index(role, given, source.index)
     name = f"({role})"
     return Name(name), WithColumns(source, {name: column[np.arange(count)]})  # indexing copies
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +28,10 @@ class Hypothesis(Table):
         df: The number of independent equations.
     """
 
-    def __init__(self, covariance: Covariance, equations: Sequence[str]) -> None:
+    def __init__(self, covariance: Covariance, given: Sequence[str | Sequence[str]]) -> None:
         estimate = covariance.estimate
+        groups = (each if isinstance(each, list | tuple) else [each] for each in given)
+        equations: list[Any] = [equation for group in groups for equation in group]
         basis, departures = _orthonormal_departures(covariance, equations)
         self.df = len(departures)
         self.statistic = covariance.wald_f(basis, departures)

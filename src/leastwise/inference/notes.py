@@ -35,6 +35,11 @@ def summary_notes(estimate: Estimate) -> list[str]:
             "of "
             f"a model that has one. Centred about the mean, it is {estimate.centred_r_squared:.4g}."
         )
+    if design.recipe.also_complete and estimate.tally.incomplete:
+        notes.append(
+            "The rows are those of the search, so some may have been deleted for a missing value "
+            "in a variable that is not in this model. update() refits on all that are complete."
+        )
     return notes + lookalike_levels(design)
 
 

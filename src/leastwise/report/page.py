@@ -7,13 +7,14 @@ from functools import partial
 import jinja2
 
 from leastwise.advice.check import check
+from leastwise.arrays import Vector
+from leastwise.design.design import INTERCEPT, Design
 from leastwise.diagnostics.cases import Cases, gather_cases
 from leastwise.diagnostics.fitted_rows import FittedRows
 from leastwise.diagnostics.predictors import predictors_of
 from leastwise.diagnostics.residuals import summarise_residuals
 from leastwise.display.numbers import format_p_values, in_prose
 from leastwise.errors import visible
-from leastwise.fitting.estimate import Estimate
 from leastwise.inference.coefficients import tidy
 from leastwise.inference.covariance import Covariance
 from leastwise.inference.summary import Summary
@@ -52,13 +53,12 @@ def render_report(rows: FittedRows, covariance: Covariance, notes: Sequence[str]
         "visible": visible,
         "p": lambda p: format_p_values([p], 2)[0],
     }
-    table = tidy(covariance, 0.95)
+    words, table = Interpreter(estimate), tidy(covariance, 0.95)
+    columns = dict(table.items()) | {"estimate": words.coefficients}
     coefficients = [
-        {"name": name, "sentence": sentence}
-        | {column: values[row] for column, values in table.items()}
-        for row, (name, sentence) in enumerate(
-            zip(table.rows, Interpreter(estimate).sentences(), strict=True)
-        )
+        {"name": table.rows[row], "sentence": sentence}
+        | {column: values[row] for column, values in columns.items()}
+        for row, sentence in enumerate(words.sentences())
     ]
     residual_plots = [
         (as_data_uri(partial(plot_residuals, cases, which, style={})), guide)
@@ -68,7 +68,7 @@ def render_report(rows: FittedRows, covariance: Covariance, notes: Sequence[str]
     return environment.get_template("page.html").render(
         formula=str(estimate.design.formula),
         estimate=estimate,
-        equation=_equation(estimate),
+        equation=_equation(estimate.design, words.coefficients),
         coefficients=coefficients,
         error_notes=[*covariance.notes, *notes],
         summary=Summary(covariance, summarise_residuals(rows), notes),
@@ -78,21 +78,18 @@ def render_report(rows: FittedRows, covariance: Covariance, notes: Sequence[str]
     )
 
 
-def _equation(estimate: Estimate) -> list[str]:
+def _equation(design: Design, coefficients: Vector) -> list[str]:
     """In pieces, so that a narrow screen breaks it between terms."""
-    design, pieces = estimate.design, list[str]()
-    known = [
-        (name, b)
-        for name, b in zip(design.names, estimate.coefficients, strict=True)
-        if not math.isnan(b)
-    ]
-    for number, (name, b) in enumerate(known[:_LONGEST_EQUATION]):
-        sign = ("− " if b < 0 else "+ ") if number else "−" * bool(b < 0)
-        times = "" if design.formula.intercept and not number else f" × {name}"
-        pieces.append(f"{sign}{in_prose(abs(b), 4)}{times}")
-    pieces += [f"+ {len(known) - _LONGEST_EQUATION:,} more terms"] * (
-        len(known) > _LONGEST_EQUATION
-    )
+    pairs = zip(design.names, coefficients, strict=True)
+    known = [(name, b) for name, b in pairs if not math.isnan(b)]
+    pieces = []
+    for name, b in known[:_LONGEST_EQUATION]:
+        product = in_prose(abs(b), 4) + ("" if name == INTERCEPT else f" × {name}")
+        pieces.append(f"{'−' if b < 0 else '+'} {product}")
+    if pieces:
+        pieces[0] = pieces[0].removeprefix("+ ")
+    if len(known) > _LONGEST_EQUATION:
+        pieces.append(f"+ {len(known) - _LONGEST_EQUATION:,} more terms")
     pieces += [f"+ {offset.children[0]}" for offset in design.formula.offsets]
     return [f"{design.formula.response} ≈", *(pieces or ["0"])]
 
@@ -112,10 +109,8 @@ def _fit_plots(cases: Cases) -> list[tuple[str, str]]:
         ]
         by = next((p.name for p in partners if p.levels or not x.levels), None)
         draw = partial(plot_fit, cases, x.name, by, None, "auto", 0.95, style={})
-        held = ". Other predictors are held at their means or commonest levels" * (
-            len(predictors) > 1 + bool(by)
-        )
-        plots.append(
-            (as_data_uri(draw), f"The data and the fit against {x.name}, with 95% bands{held}.")
-        )
+        text = f"The data and the fit against {x.name}, with 95% bands."
+        if len(predictors) > 1 + bool(by):
+            text += " Other predictors are held at their means or commonest levels."
+        plots.append((as_data_uri(draw), text))
     return plots

@@ -4,13 +4,20 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
+
+from leastwise.arrays import Vector
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.inverse import log_base
 from leastwise.display.numbers import in_prose
+from leastwise.display.prose import capitalized
 from leastwise.errors import listing
 from leastwise.fitting.estimate import Estimate
 from leastwise.formula.syntax import Call, Expression
+from leastwise.inference.covariance import Combinations
+from leastwise.linalg.basics import column_norms
 
 
 @dataclass(frozen=True)
@@ -44,31 +51,50 @@ class Interpreter:
         self.response = response
         self.outcome = response.children[0] if self.base else response
 
+    @cached_property
+    def coefficients(self) -> Vector:
+        """Those that are only rounding noise are 0."""
+        solution = self.estimate.solution
+        noise = solution.rounding * column_norms(solution.root.T)
+        is_noise = np.abs(solution.coefficients) < noise
+        return self.estimate.by_coefficient(np.where(is_noise, 0.0, solution.coefficients))
+
     def sentences(self) -> Iterator[str]:
         """One for each coefficient, in order."""
-        values = iter(self.estimate.coefficients.tolist())
+        columns = zip(
+            self._columns(), self.coefficients, self._readable_coefficients(), strict=True
+        )
+        for (term, pieces), b, reading in columns:
+            if math.isnan(b):
+                yield "Cannot be estimated: other columns determine this one."
+            elif math.isnan(reading):
+                yield "It has no reading on its own: it depends on which aliased column was left out."
+            else:
+                yield self._sentence(term, pieces, b) if term else self._intercept(b)
+
+    def _columns(self) -> Iterator[tuple[CodedTerm | None, list[_Piece]]]:
         if self.formula.intercept:
-            yield self._intercept(next(values))
+            yield None, []
         for term in self.design.terms:
-            indices = itertools.product(*(range(part.width) for part in reversed(term.parts)))
-            for index, b in zip(indices, values, strict=False):
-                pieces = list(map(_Piece, term.parts, reversed(index)))
-                yield (
-                    "Cannot be estimated: other columns determine this one."
-                    if math.isnan(b)
-                    else self._sentence(term, pieces, b)
-                )
+            for index in itertools.product(*(range(part.width) for part in reversed(term.parts))):
+                yield term, list(map(_Piece, term.parts, reversed(index)))
+
+    def _readable_coefficients(self) -> Vector:
+        """NaN for those that the data alone do not determine."""
+        each_alone = np.eye(self.design.width + 1)[self.design.in_model]
+        return Combinations.of(self.estimate, each_alone).values
 
     def _intercept(self, b: float) -> str:
-        conditions = [self._at_zero(v) for v in self.formula.predictors] + [
-            f"{o} is 0" for o in self.formula.offsets
-        ]
+        conditions = [self._at_zero(v) for v in self.formula.predictors]
+        conditions += [self._number_at_zero(o.children[0]) for o in self.formula.offsets]
+        if not conditions:
+            return f"{self._level(b)}."
         if len(conditions) > 4:
             return (
                 f"{self._level(b)} when every other column of the model is 0, "
                 "which may be far from the data."
             )
-        return f"{self._level(b)}{' when ' * bool(conditions)}{listing(conditions)}."
+        return f"{self._level(b)} when {listing(conditions)}."
 
     def _sentence(self, term: CodedTerm, pieces: Sequence[_Piece], b: float) -> str:
         numbers = [piece for piece in pieces if not piece.part.variable.is_factor]
@@ -104,7 +130,7 @@ class Interpreter:
             for v in self.formula.predictors
         )
         text += ", at the same values of the other predictors." if has_others else "."
-        return text[0].upper() + text[1:]
+        return capitalized(text)
 
     def _cell(self, term: CodedTerm, conditions: list[str], b: float) -> str:
         if self.formula.intercept or term is not next(
@@ -123,6 +149,8 @@ class Interpreter:
 
     def _contrast(self, piece: _Piece, b: float) -> str:
         variable, name = piece.part.variable, _name(piece.variable)
+        if variable.contrast == "treatment" and variable.levels == ("FALSE", "TRUE"):
+            return f"when {name} is true rather than false, there is {self._change(b)}"
         if variable.contrast == "treatment":
             return (
                 f"having {name} = {piece.level} rather than {variable.levels[0]} goes with "
@@ -197,25 +225,22 @@ class Interpreter:
                 f"{_name(expression)} is "
                 f"{variable.levels[0] if is_baseline else 'averaged over its levels'}"
             )
+        return self._number_at_zero(expression)
+
+    @staticmethod
+    def _number_at_zero(expression: Expression) -> str:
         if _pure_log_base(expression):
             return f"{expression.children[0]} is 1"
-        return (
-            f"{expression.children[0]} is at its mean"
-            if _is_standardized(expression)
-            else f"{expression} is 0"
-        )
+        if _is_standardized(expression):
+            return f"{expression.children[0]} is at its mean"
+        return f"{expression} is 0"
 
     def _is_part_of_curve(self, piece: _Piece) -> bool:
         """Whether the variable cannot move while the model's other variables stay fixed."""
         own = set(self.design.recipe.columns_of([piece.variable]))
-        is_basis = isinstance(piece.variable, Call) and piece.variable.function in (
-            "poly",
-            "ns",
-            "bs",
-        )
-        return is_basis or any(
-            v != piece.variable and own.intersection(v.names()) for v in self.formula.predictors
-        )
+        others = (v for v in self.formula.predictors if v != piece.variable)
+        is_basis = _calls(piece.variable, "poly", "ns", "bs")
+        return is_basis or any(own.intersection(v.names()) for v in others)
 
 
 def _step(variable: Expression) -> tuple[str, float]:
@@ -227,28 +252,20 @@ def _step(variable: Expression) -> tuple[str, float]:
     return f"each additional unit of {variable}", 1.0
 
 
+def _calls(expression: Expression, *functions: str) -> bool:
+    return isinstance(expression, Call) and expression.function in functions
+
+
 def _pure_log_base(expression: Expression) -> float | None:
-    return (
-        None
-        if isinstance(expression, Call) and expression.function == "log1p"
-        else log_base(expression)
-    )
+    return None if _calls(expression, "log1p") else log_base(expression)
 
 
 def _is_standardized(variable: Expression) -> bool:
-    return (
-        isinstance(variable, Call) and variable.function == "scale" and len(variable.children) == 1
-    )
+    return _calls(variable, "scale") and len(variable.children) == 1
 
 
 def _name(variable: Expression) -> Expression:
-    while isinstance(variable, Call) and variable.function in (
-        "factor",
-        "as.factor",
-        "ordered",
-        "relevel",
-        "I",
-    ):
+    while _calls(variable, "factor", "as.factor", "ordered", "relevel", "I"):
         variable = variable.children[0]
     return variable
 

@@ -5,7 +5,7 @@ always a union of *pure* terms, in which every factor has its contrasts. The spa
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from leastwise.data.source import Source
@@ -122,6 +122,8 @@ def _pure_parts(term: Term, estimate: Estimate) -> list[Term]:
 
 def scope_terms(formula: Formula, scope: str | Formula | Sequence[str]) -> tuple[Term, ...]:
     """A dot in the scope stands for the model's own terms, as in R."""
+    if isinstance(scope, Mapping):
+        raise LeastwiseError("Give R's upper scope as scope=, and its lower one as keep=.")
     text = " + ".join(map(str, scope)) if isinstance(scope, list | tuple) else str(scope)
     return formula.updated(text if "~" in text else f"~ {text}").terms
 

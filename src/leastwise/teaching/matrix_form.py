@@ -176,14 +176,14 @@ class Explanation(Printable):
             ],
         )
         rss, tss, df = number(self.rss), number(self.tss), self.df_residual
-        total_df = "n - 1" if self._has_intercept else "n"
+        total_df = "(n - 1)" if self._has_intercept else "n"
         yield (
             "Sums of squares",
             [
                 *self._sums_of_squares(w.lower()),
                 Equation(
                     rf"\mathrm{{adjusted}}\,R^2 = 1 - "
-                    rf"\frac{{\mathrm{{RSS}} / (n - p)}}{{\mathrm{{TSS}} / ({total_df})}}"
+                    rf"\frac{{\mathrm{{RSS}} / (n - p)}}{{\mathrm{{TSS}} / {total_df}}}"
                     rf" = 1 - \frac{{{rss} / {df}}}{{{tss} / {n - self._has_intercept}}} = "
                     rf"{number(self.adj_r_squared)}"
                 ),
@@ -233,17 +233,13 @@ class Explanation(Printable):
             for columns in (solution.kept, solution.aliased)
         )
         response = " - ".join(map(str, [design.formula.response, *design.formula.offsets]))
-        words = (
-            f"Y is {response}, in n = {self.n} rows. The p = {self.p} columns of X are "
-            f"{listing(kept, most=12)}."
-        )
-        words += f" Aliased, and so left out: {listing(aliased)}." * bool(aliased)
-        return [
-            Prose(
-                words
-                + " W is diagonal, and holds the weights w." * (self._problem.weights is not None)
-            )
-        ]
+        columns = f"The p = {self.p} columns of X are" if self.p > 1 else "X has p = 1 column,"
+        words = f"Y is {response}, in n = {self.n} rows. {columns} {listing(kept, most=12)}."
+        if aliased:
+            words += f" Aliased, and so left out: {listing(aliased)}."
+        if self._problem.weights is not None:
+            words += " W is diagonal, and holds the weights w."
+        return [Prose(words)]
 
     def _sums_of_squares(self, w: str = "") -> list[Line]:
         total, explained = (
