@@ -135,3 +135,12 @@ def test_mistakes_give_one_short_message(command, data, tmp_path, arguments, wan
     )
     assert (tmp_path / "cars.csv").read_bytes() == (data / "mtcars.csv").read_bytes()
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_redirected_input_is_not_overwritten(data, tmp_path):
+    path = shutil.copy(data / "mtcars.csv", tmp_path / "cars.csv")
+    with path.open() as file:
+        arguments = [sys.executable, "-m", "leastwise", "fit", "mpg ~ wt", "-", "--save", path]
+        done = subprocess.run(arguments, stdin=file, capture_output=True, text=True)
+    assert "is an input" in done.stderr
+    assert path.read_bytes() == (data / "mtcars.csv").read_bytes()

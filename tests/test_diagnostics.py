@@ -189,3 +189,21 @@ def test_a_sample_keeps_the_extremes_and_says_so(monkeypatch):
 @pytest.mark.parametrize("rows", [5, 9, 32])
 def test_odd_models_get_an_answer(mtcars, formula, rows):
     assert "Not checked" in str(lw.lm(formula, mtcars.head(rows)).check())
+
+
+def test_no_power_is_offered_beyond_what_the_values_allow():
+    dose = np.repeat([0.5, 1, 2], 20)
+    y = 10 * np.minimum(dose, 1.2) + np.random.default_rng(0).normal(size=60)
+    offered = findings(lw.lm("y ~ dose", {"y": y, "dose": dose}))["nonlinearity"].formulas
+    assert offered[0] == "y ~ dose + I(dose^2)"
+
+
+def test_a_finding_says_when_its_figures_leave_a_curve_out():
+    fit = simulated(lambda x, z, e, rng: skewed(len(e), rng) + 0.3 * x**2)
+    assert "the curve allowed for" in findings(fit)["non_normality"].message
+
+
+def test_the_rounding_left_by_an_exact_curve_is_not_examined():
+    x = np.arange(4.0, 15)
+    found = findings(lw.lm("y ~ x", {"x": x, "y": (2.78 * x - 0.1267 * x**2).round(2)}))
+    assert "nonlinearity" in found and "non_normality" not in found

@@ -6,6 +6,7 @@ import gzip
 import io
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -25,6 +26,7 @@ TABLE = pl.DataFrame(
         "g": _rng.choice(["Café", "None", "two words"], 400),
     }
 )
+SUMS = f"{TABLE['y'].sum():.2f},{TABLE['x'].sum()}"
 CLEAN = lw.lm("y ~ .", TABLE)
 
 
@@ -69,6 +71,7 @@ SAME = {
     "all quoted": written(number=quoted, word=quoted, header=map(quoted, "yxg")),
     "write.csv": written(word=quoted, header=map(quoted, ["", *"yxg"]), label=quoted),
     "write.table": written(" ", word=quoted, header=map(quoted, "yxg"), label=quoted),
+    "write.table with commas": written(label=str),
     "aligned": written(
         " ", lambda value: f"{value:>9}", quoted, header=["        y", "        x", "g"]
     ),
@@ -99,6 +102,15 @@ BROKEN = {
         written() + f"{TABLE['y'].mean():.1f},{TABLE['x'].mean():.0f},Average\n",
         ["line 402"],
     ),
+    "totals above a footnote": (written() + f"{SUMS},Total\n,,Source: ONS\n", ["line 402"]),
+    "totals and averages": (written() + f"{SUMS},Sum\n1,2,Average\n3,4,SD\n", ["line 402"]),
+    "totals first": (written().replace("\n", f"\n{SUMS},Total\n", 1), ["line 2", "totals"]),
+    "subtotals": (
+        "y,x,g\n1,2,a\n3,5,a\n4,7,Subtotal\n2,2,b\n9,1,b\n11,3,Subtotal\n5,5,c\n",
+        ["line 4", "totals"],
+    ),
+    "ditto marks": ('y,g,x\n1,a,2\n2,",3\n4,",4\n3,b,9\n', ["line 3", "quotation"]),
+    "units": (written(number=str, word=lambda _: f"{_rng.normal():.1f} mg/L"), ["mg/L'", "line 2"]),
     "repeated name": (written(header="yxx"), ["'x' is repeated"]),
     "ambiguous": ('y,x\n1,"1,037"\n2,980\n4,"2,500"\n', ["'1,037'", "line 2", "1037 or 1.037"]),
     "ambiguous dates": (
@@ -151,8 +163,110 @@ def test_rules_apply_to_the_columns_used(save):
 
 
 def test_factor_overrides_a_late_stray_cell(save):
-    path = save("y,rooms\n" + "1,1.50\n2,2\n4,1.5\n" * 200 + "3,3+\n")
-    assert list(lw.lm("y ~ factor(rooms)", path).coef)[1:] == ["factor(rooms)2", "factor(rooms)3+"]
+    path = save("y,rooms\n" + "1,01\n2,2\n4,01\n" * 200 + "3,3+\n")
+    assert lw.lm("y ~ factor(rooms)", path).contrasts("rooms").rows == ["01", "2", "3+"]
+    assert lw.read(path)["rooms"].unique().sort().to_list() == ["01", "2", "3+"]
+    assert lw.model_matrix("~ factor(rooms)", path).shape == (601, 3)
+    assert "3 clusters" in lw.lm("y ~ 1", path).tidy(vcov=lw.Cluster("rooms")).notes[0]
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "x ~ y", "y ~ log(x)", "y ~ poly(x, 2)"])
+def test_a_stray_cell_after_many_distinct_numbers_is_named(save, formula):
+    path = save("y,x\n" + "".join(f"{i % 7},{i}.5\n" for i in range(9000)) + "1,<5\n")
+    refused(lambda: lw.lm(formula, path), "'<5'", "line 9002")
+
+
+def folder_of(tmp_path, *contents):
+    for number, content in enumerate(contents):
+        (tmp_path / f"{number}.csv").write_text(content, encoding="utf-8")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "levels"),
+    [
+        (["T", "F"], ["T", "T"], ["FALSE", "TRUE"]),
+        (["01", "02"], ["01", "A"], ["01", "02", "A"]),
+        (["A", "B"], ["01", "01"], ["01", "A", "B"]),
+        (["FALSE", "FALSE"], ["maybe", "FALSE"], ["FALSE", "maybe"]),
+        (["", ""], ["a", "b"], ["a", "b"]),
+        ([], ["a", "b"], ["a", "b"]),
+        (["25/01/2024"], ["02/03/2024"], ["2024-01-25", "2024-03-02"]),
+        (["02/03/2024"], ["25/01/2024"], ["2024-01-25", "2024-03-02"]),
+    ],
+)
+def test_a_column_means_the_same_in_every_file(tmp_path, first, second, levels):
+    texts = ("y,g\n" + "".join(f"{y},{g}\n" for y, g in enumerate(x)) for x in (first, second))
+    fit = lw.lm("y ~ factor(g)", folder_of(tmp_path, *texts))
+    assert fit.contrasts("g").rows == levels
+
+
+@pytest.mark.parametrize(("first", "second"), [("2024-01-31", "45292"), ("$5", "€5")])
+def test_files_that_disagree_about_a_column_are_refused(tmp_path, first, second):
+    folder = folder_of(tmp_path, f"y,x\n1,{first}\n2,{first}\n", f"y,x\n4,{second}\n")
+    refused(lambda: lw.lm("y ~ x", folder), second, "line 2", "1.csv")
+
+
+def test_no_file_of_a_folder_is_skipped_silently(tmp_path):
+    folder = folder_of(tmp_path, written())
+    (folder / "more.xlsx").touch()
+    with pytest.warns(lw.LeastwiseWarning, match="more.xlsx"):
+        lw.read(folder)
+    TABLE.write_parquet(folder / "more.parquet")
+    refused(lambda: lw.read(folder), "more.parquet", "0.csv")
+
+
+def test_one_cell_cannot_change_the_decimal_mark(save):
+    lines = [f"{i}\t{i % 9 + 1}.{250 + i % 7}\n" for i in range(400)]
+    for place in (3, 400):
+        path = save("".join(["y\tx\n", *lines[:place], "1\t2,5\n", *lines[place:]]))
+        refused(lambda path=path: lw.lm("y ~ x", path), "'2,5'", f"line {place + 2}")
+
+
+def test_later_rows_settle_the_order_of_day_and_month(save):
+    path = save("y,day\n" + "1,01/02/2024\n" * 400 + "2,13/02/2024\n")
+    assert lw.read(path)["day"][0] == dt.date(2024, 2, 1)
+
+
+def test_new_data_is_read_as_the_fit_was(save):
+    fit = lw.lm("y ~ g", {"y": [1, 2, 4, 8, 9], "g": ["01", "A", "B", "T", "F"]})
+    close(fit.predict(save("g\n01\n")), [1])
+    close(fit.predict(save("g\nT\nF\n")), [8, 9])
+    dated = lw.lm("y ~ day", save("y,day\n1,2024-01-01\n2,2024-01-02\n4,2024-01-09\n"))
+    refused(lambda: dated.predict({"day": [45292]}), "day held dates")
+
+
+def test_codes_compare_with_the_strings_in_the_file(save):
+    path = save("y,code,sex\n" + "1,01,F\n2,02,T\n4,02,T\n")
+    assert [lw.lm("y ~ 1", path, subset=x).nobs for x in ('code != "01"', 'sex != "F"')] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [("g\nNew York\nSan Jose\n", ["New York", "San Jose"]), ("g\n1,5\n2,5\n", [1.5, 2.5])],
+)
+def test_a_single_column(save, content, values):
+    assert lw.read(save(content)).to_dict(as_series=False) == {"g": values}
+
+
+@pytest.mark.parametrize("top", ["id,x,y\n\nblank,n.d.,<LOD\n", "Sample ID,x,y\nblank,ND,ND\n"])
+def test_a_first_row_of_words_is_not_the_header(save, top):
+    assert lw.read(save(top + "a,1,2\nb,2,5\nc,3,4\n")).columns[1:] == ["x", "y"]
+
+
+def test_rows_that_only_resemble_totals(save):
+    groups = "".join(f"Men,{i},3\nWomen,4,{i}\nTotal,{i + 4},{i + 3}\n" for i in range(5))
+    assert lw.lm("y ~ x", save("sex,y,x\n" + groups), subset='sex != "Total"').nobs == 10
+    assert lw.lm("y ~ x", lw.scan(save(BROKEN["totals"][0]), keep_totals=True)).nobs == 401
+
+
+def test_parquet_from_pandas_gives_the_frames_fit(tmp_path):
+    frame = TABLE.to_pandas().iloc[[0, 2, 3, 5, 7, 8, 20, 31, 32]]
+    frame["g"] = pd.Categorical(["lo", "hi", "mid"] * 3, ["lo", "mid", "hi"])
+    frame.to_parquet(tmp_path / "table.parquet")
+    fit, expected = lw.lm("y ~ .", tmp_path / "table.parquet"), lw.lm("y ~ .", frame)
+    assert str(fit.summary()) == str(expected.summary())
+    assert fit.influence().rows == expected.influence().rows
 
 
 def test_what_the_top_of_a_file_does_not_show(save):
@@ -264,3 +378,9 @@ def test_any_text_gives_a_fit_or_our_error(tmp_path_factory, content, start):
     except (lw.LeastwiseError, lw.LeastwiseWarning):
         return
     assert fit.nobs <= lw.read(path).height
+
+
+def test_only_folders_that_tell_files_apart_give_columns(tmp_path):
+    for group in "ab":
+        TABLE.drop("g").write_parquet(tmp_path / "run=3" / f"g={group}" / "0.parquet", mkdir=True)
+    assert lw.lm("y ~ .", tmp_path / "run=3").terms == ["x", "g"]

@@ -296,3 +296,28 @@ def test_pickling(data, mixed):
         lw.lm("Sales ~ .", data / "Carseats.csv"),
     ):
         assert str(pickle.loads(pickle.dumps(fit)).summary("HC3")) == str(fit.summary("HC3"))
+
+
+def test_a_series_in_another_order_is_not_matched_by_position(mtcars):
+    frame = mtcars.to_pandas()
+    refused(lambda: lw.lm("mpg ~ wt", frame, weights=frame.hp.sort_values()), "index")
+    refused(lambda: lw.lm("y ~ x", {"y": frame.mpg, "x": frame.wt.sort_values()}), "'x'", "index")
+    close(
+        lw.lm("mpg ~ wt", frame, weights=frame.hp).coef, lw.lm("mpg ~ wt", frame, weights="hp").coef
+    )
+
+
+def test_arithmetic_on_coefficients_keeps_their_names(plain):
+    assert np.exp(plain.coef)["wt"] == np.exp(plain.coef["wt"])
+    doubled = plain.coef
+    doubled *= 2
+    assert doubled.round(1)["wt"] == round(2 * plain.coef["wt"], 1)
+    close(np.ones(5) @ plain.coef, sum(plain.coef.values()))
+
+
+def test_records_as_new_data_and_one_weight_for_all(mtcars):
+    fit = lw.lm("mpg ~ wt", mtcars, weights="hp")
+    close(
+        fit.predict([{"wt": 2}, {"wt": 3}], "prediction", weights=2),
+        fit.predict({"wt": [2, 3]}, "prediction", weights=[2, 2]),
+    )

@@ -252,3 +252,8 @@ def test_the_report_fits_a_phone_in_a_real_browser(hostile, tmp_path):
         [*command, (tmp_path / "phone.html").as_uri()], capture_output=True, text=True, timeout=90
     )
     assert "<title>true,0,6</title>" in done.stdout
+
+
+def test_coefficients_that_aliasing_makes_arbitrary_get_no_reading(data):
+    fit = lw.lm("breaks ~ wool:tension", data / "warpbreaks.csv")
+    assert not any(map(str.isdigit, "".join(Interpreter(fit._estimate).sentences())))

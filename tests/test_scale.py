@@ -28,10 +28,9 @@ def folder(mixed, tmp_path_factory):
     """Eleven files. A level first appears in the last, and every other has its columns reversed."""
     folder = tmp_path_factory.mktemp("parts")
     for number, part in enumerate(mixed.sort("h", maintain_order=True).iter_slices(59)):
-        part.select(part.columns[:: (-1) ** number]).write_parquet(
-            folder / f"part-{number}.parquet"
-        )
-        part.select(part.columns[:: (-1) ** number]).write_csv(folder / f"part-{number}.csv")
+        reordered = part.select(part.columns[:: (-1) ** number])
+        reordered.write_parquet(folder / f"part-{number}.parquet")
+        reordered.write_csv(folder / f"part-{number}.text")
     return folder
 
 
@@ -60,7 +59,7 @@ def assert_same_answers(fit, expected):
     close(fit.cross_validate(5).rmse, expected.cross_validate(5).rmse)
 
 
-@pytest.mark.parametrize("pattern", ["", "*.parquet", "part-*.csv"])
+@pytest.mark.parametrize("pattern", ["", "*.parquet", "part-*.text"])
 def test_files_give_the_in_memory_answer(folder, in_memory, pattern):
     assert_same_answers(lw.lm(FORMULA, folder / pattern), in_memory)
 
@@ -158,6 +157,30 @@ def test_predictions_stream_to_a_file(folder, in_memory, tmp_path):
         close(read(tmp_path / name).drop("row"), expected, 1e-15)
 
 
+def test_a_query_that_reorders_its_rows_is_not_trusted_for_their_order(mixed, tmp_path):
+    mixed.write_parquet(path := tmp_path / "rows.parquet")
+    fit = lw.lm("y ~ x", pl.scan_parquet(path))
+    before = str(fit.summary(vcov="HC3"))
+    mixed.reverse().write_parquet(path)
+    assert str(fit.summary(vcov="HC3")) == before
+    refused(fit.residuals, "order")
+    refused(lambda: fit.tidy(vcov=lw.NeweyWest()), "order")
+
+
+def test_augment_keeps_each_row_of_a_grouping_with_its_own_fit(mixed):
+    grouped = mixed.drop_nulls().lazy().group_by(pl.col("z").round(1)).agg(pl.mean("y", "x"))
+    rows = lw.lm("y ~ x", grouped).augment().collect()
+    close(rows["fitted"] + rows["residual"], rows["y"])
+
+
+def test_predictions_never_replace_what_a_query_may_be_reading(mixed, in_memory, tmp_path):
+    mixed.write_parquet(path := tmp_path / "rows.parquet")
+    refused(lambda: in_memory.write_predictions(pl.scan_parquet(path), path), "may be an input")
+    for _ in range(2):
+        in_memory.write_predictions(pl.scan_parquet(path), tmp_path / "out.parquet")
+    assert pl.read_parquet(path).equals(mixed)
+
+
 def test_an_interruption_leaves_no_file(mixed, in_memory, tmp_path):
     class Interrupted(Pieces):
         def chunks(self, *arguments, **options):
@@ -207,7 +230,7 @@ def test_no_rows_reach_the_client(client, monkeypatch):
 
 
 def test_the_command_line_uses_a_scheduler(client, folder, in_memory):
-    for pattern in ("*.parquet", "*.csv"):
+    for pattern in ("*.parquet", "*.text"):
         command = [
             sys.executable,
             "-m",

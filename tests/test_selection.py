@@ -145,3 +145,8 @@ def test_a_lone_level_cannot_be_cross_validated(mtcars):
     fit = lw.lm("mpg ~ factor(carb)", mtcars)
     refused(fit.cross_validate, "Ferrari Dino")
     refused(lambda: fit.cross_validate(4), "factor(carb)")
+
+
+@pytest.mark.parametrize("folds", [None, 4])
+def test_the_scale_of_the_weights_does_not_change_the_rmse(plain, folds):
+    close(plain.update(weights=100).cross_validate(folds).rmse, plain.cross_validate(folds).rmse)

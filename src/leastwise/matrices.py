@@ -11,8 +11,10 @@ from leastwise.data.columns import Factor, numbers_in
 from leastwise.data.excerpts import Selection
 from leastwise.data.opening import Data, open_source
 from leastwise.data.source import Source
+from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.design.rows import dense_rows
+from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.diagnostics.cases import MOST_ROWS
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, listing, plural
@@ -38,14 +40,9 @@ def model_matrix(
     """The matrix X of a formula, for the complete rows. The formula needs no response."""
     source = open_source(data)
     recipe, source = make_recipe(parse_formula(formula, source.names), source)
-    design = learn_design(recipe, source, contrasts)
-
-    def encode(chunk: Chunk) -> tuple[Labels, Matrix]:
-        rows = design.rows_of(design.recipe.frame(chunk))
-        return rows.chunk.labels(), rows.matrix()[design.in_model]
-
-    labels, parts = zip(*source.map(encode, recipe.columns, dense_rows(design.width)), strict=True)
-    return Table.of_matrix(np.concatenate(labels), design.names, np.hstack(parts).T)
+    return despite_stray_cells(
+        source, lambda: _written_out(learn_design(recipe, source, contrasts), source)
+    )
 
 
 def cor(data: Data, columns: Sequence[str] | None = None) -> Table:
@@ -83,6 +80,16 @@ def pairs(
     return plot_pairs(
         table.columns, values(excerpt.chunk()), np.asarray(table), pen, ax, table.notes
     )
+
+
+def _written_out(design: Design, source: Source) -> Table:
+    def encode(chunk: Chunk) -> tuple[Labels, Matrix]:
+        rows = design.rows_of(design.recipe.frame(chunk))
+        return rows.chunk.labels(), rows.matrix()[design.in_model]
+
+    encoded = source.map(encode, design.recipe.columns, dense_rows(design.width))
+    labels, parts = zip(*encoded, strict=True)
+    return Table.of_matrix(np.concatenate(labels), design.names, np.hstack(parts).T)
 
 
 def _as_one_model(source: Source, columns: Sequence[str] | None) -> Estimate:

@@ -261,7 +261,7 @@ class LinearModel(Printable):
 
     def write_predictions(self, new: Data, path: str | PathLike[str], **options: Any) -> None:
         """Stream `predict(new, **options)` to a `.csv` or `.parquet` file, with the row labels."""
-        self._forecast(new, **options).write(path, self._inputs())
+        self._forecast(new, **options).write(path, self._source)
 
     # Diagnostics
 

@@ -22,6 +22,7 @@ class Options(TypedDict, total=False):
     skip: int
     sheet: str | int
     date_format: str
+    keep_totals: bool
 
 
 def read(path: str | PathLike[str], **options: Unpack[Options]) -> "pl.DataFrame":
@@ -35,7 +36,7 @@ def read(path: str | PathLike[str], **options: Unpack[Options]) -> "pl.DataFrame
             and a space stands for any run of spaces. `decimal` is `"."` or `","`. `encoding` is a
             Python codec. `missing` replaces the usual missing-value words. `skip` counts the lines
             above the header. `sheet` is a name, or a number from 1. `date_format` is as for
-            `strftime`.
+            `strftime`. `keep_totals` accepts a row that looks like totals.
     """
     import polars as pl
 

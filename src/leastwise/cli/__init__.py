@@ -11,13 +11,15 @@ from leastwise.cli.inputs import Inputs
 from leastwise.cli.parser import make_parser
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 
-INTERRUPTED, TERMINATED, PIPE_CLOSED = 130, 143, 141
+INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 def main() -> None:
     # Most of a short run goes on imports, whose many lasting objects are not worth scanning.
     gc.set_threshold(200_000)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))  # so that scratch files go
+    for name in {"SIGTERM", "SIGHUP"}.intersection(dir(signal)):  # so that scratch files go
+        if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])
@@ -45,11 +47,12 @@ def run(arguments: list[str]) -> int:
         )
     except KeyboardInterrupt:
         return INTERRUPTED
-    except (
-        BrokenPipeError
-    ):  # as under `| head`; Python would complain again when it flushes at exit
+    except OSError as error:
+        # Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
+        if isinstance(error, BrokenPipeError):  # as under `| head`
+            return PIPE_CLOSED
+        return _complain(f"Error: {error.strerror or error}")
     return 0
 
 

@@ -5,9 +5,11 @@ import sys
 import tempfile
 from argparse import Namespace
 from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 
 from leastwise.data.files.options import ReadOptions
+from leastwise.data.files.writing import require_not_input
 from leastwise.data.source import Source
 from leastwise.diagnostics.robust import Cluster, Kind, NeweyWest
 from leastwise.errors import LeastwiseError
@@ -41,17 +43,16 @@ class Inputs(ExitStack):
     def open(self, files: list[str]) -> Source:
         from leastwise.data.files.source import FileSource
 
-        o = self.options
-        separator = "\t" if o.separator in ("tab", r"\t") else o.separator
-        reading = ReadOptions(
-            separator, o.decimal, o.encoding, o.missing, o.skip, o.sheet, o.date_format
-        )
+        given = {option.name: getattr(self.options, option.name) for option in fields(ReadOptions)}
+        if given["separator"] in ("tab", r"\t"):
+            given["separator"] = "\t"
+        reading = ReadOptions(**given)
         if files == ["-"]:
             return FileSource(self._saved_stdin(), reading, name="standard input")
         source = FileSource(files, reading)
-        if o.scheduler is None:
+        if self.options.scheduler is None:
             return source
-        self._connect(o.scheduler)
+        self._connect(self.options.scheduler)
         from leastwise.data.files.cluster import ClusterFiles
 
         return ClusterFiles(source)
@@ -71,6 +72,9 @@ class Inputs(ExitStack):
         if self._has_read_stdin or self.options.scheduler:
             raise LeastwiseError("Standard input can be used only once, and not with --scheduler.")
         self._has_read_stdin = True
+        for output in map(vars(self.options).get, ("output", "save")):
+            if output:
+                require_not_input(output, [Path("/dev/stdin")])
         path = Path(self.enter_context(tempfile.TemporaryDirectory())) / "input"
         with path.open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)

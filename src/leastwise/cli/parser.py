@@ -73,6 +73,7 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     add("--skip", metavar="N", type=int, help="lines above the header")
     add("--sheet", help="a sheet's name, or its number from 1")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--keep-totals", action="store_true", help="accept a row that looks like totals")
 
 
 def _robust(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from leastwise.arrays import Matrix
 from leastwise.data.chunk import Chunk
 from leastwise.data.columns import Column
-from leastwise.data.source import CHUNK_ROWS, ChunkTask, Source, T
+from leastwise.data.source import CHUNK_ROWS, ChunkTask, Source, StrayCellError, T
 
 
 class WithColumns(Source):
@@ -15,8 +15,12 @@ class WithColumns(Source):
 
     def __init__(self, source: Source, extra: Mapping[str, Column]) -> None:
         self.source, self.extra = source, extra
-        self.names, self.paths, self.in_memory = source.names, source.paths, source.in_memory
-        self.is_guarded, self.index = source.is_guarded, source.index
+        self.names, self.paths, self.index = source.names, source.paths, source.index
+        self.in_memory, self.is_guarded = source.in_memory, source.is_guarded
+        self.is_query, self.strays = source.is_query, source.strays
+
+    def reread_as_text(self, stray: StrayCellError) -> None:
+        self.source.reread_as_text(stray)
 
     def has(self, name: str) -> bool:
         return name in self.extra or self.source.has(name)

@@ -83,6 +83,18 @@ class Factor:
 Column: TypeAlias = Vector | Logical | Times | Factor
 
 
+ColumnKind: TypeAlias = Literal["numbers", "truth", "days", "seconds", "text", "categories"]
+
+
+def kind_of(column: Column) -> ColumnKind:
+    match column:
+        case Factor():
+            return "text" if column.is_text else "categories"
+        case Times():
+            return column.unit
+    return "truth" if isinstance(column, Logical) else "numbers"
+
+
 def is_missing(column: Column) -> Mask:
     if isinstance(column, Factor):
         return column.codes < 0

@@ -17,6 +17,8 @@ from leastwise.data.source import CHUNK_ROWS, ChunkTask, slices
 
 
 class DaskSource(ScheduledSource):
+    is_query = True
+
     def __init__(self, frame: Any) -> None:
         super().__init__()
         self.frame = frame.copy()
@@ -44,7 +46,8 @@ class DaskSource(ScheduledSource):
         undeclared = [
             str(key)
             for key, kind in meta.dtypes.items()
-            if isinstance(kind, pd.CategoricalDtype) and not self.frame[key].cat.known
+            if isinstance(kind, pd.CategoricalDtype)
+            and not (kind.ordered or self.frame[key].cat.known)
         ]
         # An unnamed integer index often restarts in each partition, and so labels nothing.
         has_labels = meta.index.name is not None or meta.index.dtype.kind not in "iu"
@@ -54,12 +57,12 @@ class DaskSource(ScheduledSource):
             frame.has_labels = has_labels
             for run in slices(frame.height, rows, len(columns)):
                 chunk = frame.chunk(columns, run, start)
-                alphabetical = {
-                    name: Factor(column.codes, column.levels)
+                resorted = {
+                    name: _sorted_by_value(column)
                     for name, column in chunk.columns.items()
                     if name in undeclared and isinstance(column, Factor)
                 }
-                yield replace(chunk, columns={**chunk.columns, **alphabetical})
+                yield replace(chunk, columns={**chunk.columns, **resorted})
 
         return chunks
 
@@ -76,6 +79,13 @@ class DaskSource(ScheduledSource):
         return dd.from_delayed(
             self.positioned_tasks(extend, self.names), meta=meta, verify_meta=False
         )
+
+
+def _sorted_by_value(factor: Factor) -> Factor:
+    try:
+        return Factor(factor.codes, factor.levels, [(float(level),) for level in factor.levels])
+    except ValueError:
+        return Factor(factor.codes, factor.levels)
 
 
 def _kinds(chunk: Chunk) -> dict[str, Column]:

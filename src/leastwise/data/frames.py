@@ -1,9 +1,10 @@
 """Tables held in memory, each library behind the same few methods."""
 
 import copy
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence, Set, Sized
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 # Larger frames are shared, not copied. Their libraries copy on write, and an edit that goes
 # behind a library's back, through a NumPy array, is caught when the rows are next read.
 COPIED_CELLS = 2**20
+
+PolarsTable = TypeVar("PolarsTable", "pl.DataFrame", "pl.LazyFrame")
 
 
 class Frame(ABC):
@@ -119,7 +122,7 @@ class ArrowFrame(PolarsFrame):
                 frame = frame.with_columns(
                     frame[field.name].cast(str).cast(pl.Enum(levels.to_pylist()))
                 )
-        super().__init__(frame)
+        super().__init__(with_index_as_labels(frame, frame.columns))
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
         return super().with_columns(added).to_arrow()
@@ -189,6 +192,16 @@ class DictFrame(Frame):
 
     def _convert(self, name: str) -> Column:
         return as_column(self.columns[name], name)
+
+
+def with_index_as_labels(table: PolarsTable, names: list[str]) -> PolarsTable:
+    """In Arrow and Parquet, pandas and Dask store an unnamed index as a column."""
+    import polars as pl
+
+    index = [name for name in names if re.fullmatch(r"__index_level_\d+__", name)]
+    if index and LABEL_COLUMN not in names:
+        table = table.select(pl.col(index[0]).alias(LABEL_COLUMN), pl.all())
+    return table.drop(*index, "__null_dask_index__", strict=False)
 
 
 def require_same_index(what: str, values: Any, index: Any) -> None:

@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -21,6 +21,15 @@ CHUNK_CELLS = 2**25
 LABEL_COLUMN = ""  # a first column without a name holds row labels
 
 
+class StrayCellError(LeastwiseError):
+    """A cell of a file is not of the kind that the cells before it were."""
+
+    def __init__(self, message: str, column: str = "", is_unclear: bool = False) -> None:
+        super().__init__(message)
+        self.column = column
+        self.is_unclear = is_unclear  # whether the column is of no use even as categories
+
+
 class Source(ABC):
     """Rows that can be read any number of times, always in the same order.
 
@@ -30,7 +39,9 @@ class Source(ABC):
     names: list[str]
     paths: Sequence[Path] = ()  # the files behind it, which no output may overwrite
     index: Any = None  # that of a pandas frame
+    strays: Mapping[str, StrayCellError] = {}  # why columns were read as text
     in_memory = False
+    is_query = False  # whether each pass computes the rows anew, from files that are unknown to us
     is_guarded = False  # whether its rows cannot change without its noticing
 
     @abstractmethod
@@ -52,6 +63,13 @@ class Source(ABC):
     ) -> T:
         """The task's results merged into one. `merge(earlier, later)` must be associative."""
         return functools.reduce(merge, self.map(task, columns, rows))
+
+    def reread_as_text(self, stray: StrayCellError) -> None:
+        raise stray
+
+    def for_prediction(self, text_columns: Sequence[str]) -> "Source":
+        """Where the kinds of column are guessed, a source that takes these for text."""
+        return self
 
     def has(self, name: str) -> bool:
         return name in self._name_set

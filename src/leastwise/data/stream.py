@@ -13,6 +13,7 @@ import polars as pl
 from leastwise.arrays import Matrix
 from leastwise.data.chunk import Chunk
 from leastwise.data.frames import PolarsFrame
+from leastwise.data.memory import MemorySource
 from leastwise.data.source import (
     CHUNK_CELLS,
     CHUNK_ROWS,
@@ -49,17 +50,20 @@ class StreamSource(Source):
     def chunks(
         self, columns: Sequence[str], rows: int, start: int | None
     ) -> Iterator[tuple[Chunk, float | None]]:
-        """Each chunk, and the share of the data read so far."""
-        # Small batches are joined, since each chunk costs a factorization. Wide models ask for
-        # more.
-        least = min(
-            rows if rows > CHUNK_ROWS else CHUNK_ROWS // 8, CHUNK_CELLS // 8 // max(len(columns), 1)
-        )
-        for batch in _joined(self.batches(columns or self.names[:1]), least):
-            frame = PolarsFrame(batch.frame)
-            for run in slices(frame.height, rows, len(columns)):
-                yield frame.chunk(columns, run, start, batch.place), batch.done
-            start = None if start is None else start + frame.height
+        return chunks_of(self.batches(columns or self.names[:1]), columns, rows, start)
+
+
+def chunks_of(
+    batches: Iterator[Batch], columns: Sequence[str], rows: int, start: int | None
+) -> Iterator[tuple[Chunk, float | None]]:
+    """Each chunk, and the share of the data read so far."""
+    # Small batches are joined, since each chunk costs a factorization. Wide models ask for more.
+    wanted = rows if rows > CHUNK_ROWS else CHUNK_ROWS // 8
+    for batch in _joined(batches, min(wanted, CHUNK_CELLS // 8 // max(len(columns), 1))):
+        frame = PolarsFrame(batch.frame)
+        for run in slices(frame.height, rows, len(columns)):
+            yield frame.chunk(columns, run, start, batch.place), batch.done
+        start = None if start is None else start + frame.height
 
 
 def _joined(batches: Iterator[Batch], least_rows: int) -> Iterator[Batch]:
@@ -91,6 +95,8 @@ def _join(batches: list[Batch]) -> Batch:
 
 
 class LazySource(StreamSource):
+    is_query = True
+
     def __init__(self, query: pl.LazyFrame, description: str = "the LazyFrame") -> None:
         self.query, self.description = query, description
         with reading(description):
@@ -117,8 +123,10 @@ class LazySource(StreamSource):
     def extended(
         self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int
     ) -> Any:
-        values = self._collected(added, task, columns, rows)
-        return self.query.with_columns(pl.Series(k, v, nan_to_null=True) for k, v in values.items())
+        # Collected, because a second run of the query might give its rows in another order.
+        with reading(self.description):
+            source = MemorySource(PolarsFrame(self.query.collect()))
+        return source.extended(added, task, columns, rows).lazy()
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Vector
 from leastwise.data.chunk import Chunk
-from leastwise.data.columns import Factor
+from leastwise.data.columns import ColumnKind, Factor, Times, is_missing, kind_of
 from leastwise.design.coding import CodedTerm, Variable, code_terms
 from leastwise.design.factors import unseen_level
 from leastwise.design.operand import Operand
@@ -28,7 +28,7 @@ INTERCEPT = "(Intercept)"
 class Design:
     recipe: Recipe
     variables: Mapping[Expression, Variable]
-    time_units: Mapping[str, str] = field(default_factory=dict)  # of the date columns
+    kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # of the data's columns
 
     @property
     def formula(self) -> Formula:
@@ -92,6 +92,14 @@ class Design:
                 f"{variable} is not the kind of column that it was in the fit."
             ) from None
 
+    def require_same_kinds(self, chunk: Chunk) -> None:
+        """Dates and numbers could pass for each other, and give a wrong prediction."""
+        for name, column in chunk.columns.items():
+            kinds = {self.kinds.get(name), kind_of(column)}
+            if "numbers" in kinds and kinds & {"days", "seconds"} and not is_missing(column).all():
+                then = "numbers" if isinstance(column, Times) else "dates"
+                raise LeastwiseError(f"{name} held {then} in the fit, and must in new data too.")
+
     def rows_of(
         self, frame: ModelFrame, response: Vector | None = None, weights: Vector | None = None
     ) -> ModelRows:
@@ -108,8 +116,8 @@ class Design:
         """A column of dates must not be read as seconds because the fit's were, or the reverse."""
         converted = {
             name: Operand(Name(name), chunk.columns[name], chunk, {}).times(unit)
-            for name, unit in self.time_units.items()
-            if name in chunk.columns
+            for name, unit in self.kinds.items()
+            if name in chunk.columns and unit in ("days", "seconds")
         }
         return replace(chunk, columns={**chunk.columns, **converted}) if converted else chunk
 

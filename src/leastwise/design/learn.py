@@ -7,7 +7,7 @@ from typing import Any
 from leastwise import limits
 from leastwise.arrays import Vector
 from leastwise.data.chunk import Chunk
-from leastwise.data.columns import Factor, Logical, Times
+from leastwise.data.columns import Factor, Logical, kind_of
 from leastwise.data.source import Source
 from leastwise.design import contrasts as contrast_kinds
 from leastwise.design.coding import Variable
@@ -45,8 +45,8 @@ def learn_design(
         c.variable: checked_levels(c, kinds[c.variable], recipe, source) for c in counts or []
     }
     variables = {v: _variable(v, kind, levels.get(v, ())) for v, kind in kinds.items()}
-    units = {name: c.unit for name, c in schema.columns.items() if isinstance(c, Times)}
-    return within_limits(Design(recipe, _with_contrasts(variables, contrasts or {}), units))
+    columns = {name: kind_of(column) for name, column in schema.columns.items()}
+    return within_limits(Design(recipe, _with_contrasts(variables, contrasts or {}), columns))
 
 
 def within_limits(design: Design) -> Design:

@@ -19,7 +19,7 @@ from leastwise.data.columns import (
     is_missing,
     number_label,
 )
-from leastwise.design.stray_cells import first_stray_cell
+from leastwise.design.stray_cells import TextColumnError, first_stray_cell
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
 
@@ -221,7 +221,8 @@ def elementwise(function: Callable[..., Any], *operands: Operand) -> Value:
 
 
 def too_many_levels(variable: Expression, count: int) -> LeastwiseError:
-    return LeastwiseError(
+    return TextColumnError(
         f"{variable} has at least {count:,} levels, and a model is limited to "
-        f"{limits.MODEL_COLUMNS:,} columns. If it is an ID, leave it out of the formula."
+        f"{limits.MODEL_COLUMNS:,} columns. If it is an ID, leave it out of the formula.",
+        variable.names(),
     )

@@ -1,6 +1,7 @@
 """R's operators, as they act inside a call."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -88,13 +89,23 @@ def _compare(symbol: str, left: Operand, right: Operand) -> Logical:
     )
     if not has_text or (is_order and has_numbers):
         return _logical(compare, left, right)
-    sides = [left.text(), right.text()]
+    sides = [_as_text_beside(left, right), _as_text_beside(right, left)]
     order = sorted({label for side in sides for label in side.levels}, key=collation_key)
     if is_order:
         order = _declared_order(left, right) or _declared_order(right, left) or order
     return Logical(
         compare(*(np.where(side.codes < 0, np.nan, side.codes_among(order)) for side in sides))
     )
+
+
+def _as_text_beside(x: Operand, other: Operand) -> Factor:
+    """A file's `01` and `F` are read as 1 and FALSE, so the strings must mean those too."""
+    if isinstance(x.value, str) and isinstance(other.value, np.ndarray) and is_number(x.value):
+        return replace(x, value=np.array(float(x.value))).text()
+    if isinstance(x.value, str) and isinstance(other.value, Logical):
+        spelled = {"T": "TRUE", "F": "FALSE"}.get(x.value, x.value.upper())
+        return replace(x, value=spelled).text()
+    return x.text()
 
 
 def _declared_order(x: Operand, other: Operand) -> list[str] | None:

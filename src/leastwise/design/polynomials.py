@@ -6,6 +6,7 @@ Welsch, 1969). So each chunk is reduced to its rule, and rules merge as weighted
 """
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -121,7 +122,7 @@ def _powers(x: Operand, degree: int, raw: bool) -> Matrix:
     count, origin, *recurrence = learned(_Recurrence(x.expression, degree), x)
     a, b = recurrence[:degree], recurrence[degree:]
     points = x.vector() - origin
-    table = np.full((degree + 1, len(points)), count**-0.5)
+    table = np.full((degree + 1, len(points)), 1 / math.sqrt(count))
     for k in range(degree):
         table[k + 1] = ((points - a[k]) * table[k] - (b[k - 1] * table[k - 1] if k else 0)) / b[k]
     table[0] = 1

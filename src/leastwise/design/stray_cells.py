@@ -2,24 +2,49 @@
 
 import itertools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
 from leastwise.arrays import Indices
 from leastwise.data.chunk import Chunk
 from leastwise.data.columns import Factor
+from leastwise.data.source import Source, StrayCellError, T
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
 
 _NUMBER = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf)\s*", re.ASCII)
 _DECORATED_NUMBER = re.compile(
-    r"[-+−($€£¥'\s]*\d+([.,'\s]\d{3})*([.,]\d+)?([eE][-+]?\d+)?[-)%$€£¥\s]*"
+    r"[-+−–($€£¥'\s]*\d+([.,'\s]\d{3})*([.,]\d+)?([eEdD][-+]?\d+)?[-)%$€£¥\s]*"
 )
-_MEASUREMENT = re.compile(r"([A-Z]{3} )?[-+−]?\d[\d.,]*\s?[^\W\d_]{0,4}")
+_MEASUREMENT = re.compile(r"([A-Z]{3} |[A-Z]{1,2}\$ ?)?[-+−–]?\d[\d.,]*\s?[^\d\s]{0,6}")
+_CENSORED = re.compile(r"[<>≤≥]=? ?\d[\d.,]*")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
+_TIME = re.compile(r"\d{1,3}:\d\d(:\d\d)?([.,]\d+)?")
 _FEW_LEVELS = 20  # so few doses or days are plausible levels
 _LEVELS_EXAMINED = 2_000
+
+
+class TextColumnError(LeastwiseError):
+    """Text is not what the formula needs. A stray cell, further on in a file, may be the cause."""
+
+    def __init__(self, message: str, columns: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.columns = columns
+
+
+def despite_stray_cells(source: Source, work: Callable[[], T]) -> T:
+    """Start again whenever a column turns out to be text, which `factor(x)` would accept."""
+    while True:
+        try:
+            return work()
+        except StrayCellError as stray:
+            if stray.is_unclear:
+                raise
+            source.reread_as_text(stray)
+        except TextColumnError as error:
+            strays = (source.strays[name] for name in error.columns if name in source.strays)
+            raise next(strays, error) from None
 
 
 def is_number(text: str) -> bool:
@@ -28,15 +53,15 @@ def is_number(text: str) -> bool:
 
 def is_misread(counts: Mapping[str, int]) -> bool:
     """Whether text with these counts of each value is mostly numbers or dates."""
-    patterns = [
-        _NUMBER,
-        _DECORATED_NUMBER,
-        *([_MEASUREMENT, _DATE] if len(counts) > _FEW_LEVELS else []),
-    ]
     examined = list(itertools.islice(counts, _LEVELS_EXAMINED))
-    numeric = [
-        x for x in examined if len(x) < 50 and any(pattern.fullmatch(x) for pattern in patterns)
-    ]
+    patterns = [_NUMBER, _DECORATED_NUMBER]
+    if sum(map(is_number, examined)) >= 3:
+        patterns.append(_CENSORED)
+    if len(counts) > _FEW_LEVELS or sum("." in x for x in examined) > 5:
+        patterns.append(_MEASUREMENT)
+    if len(counts) > _FEW_LEVELS:
+        patterns += [_DATE, _TIME]
+    numeric = [x for x in examined if len(x) < 50 and any(p.fullmatch(x) for p in patterns)]
     most_rows = 2 * sum(counts[x] for x in numeric) > sum(counts[x] for x in examined)
     return most_rows or (len(numeric) >= 5 and 2 * len(numeric) > len(examined))
 
@@ -44,9 +69,10 @@ def is_misread(counts: Mapping[str, int]) -> bool:
 def require_codes(variable: Expression, levels: Collection[str]) -> None:
     """Text that is all numbers is a factor, as in R, unless it has many decimal values."""
     if len(levels) > _FEW_LEVELS and all(map(is_number, levels)) and any("." in x for x in levels):
-        raise LeastwiseError(
+        raise TextColumnError(
             f"{variable} holds numbers stored as text. Write as.numeric({variable}), or "
-            f"factor({variable}) if they really are categories."
+            f"factor({variable}) if they really are categories.",
+            variable.names(),
         )
 
 
@@ -60,13 +86,10 @@ def first_stray_cell(
     """The error for text where numbers belong."""
     strays = stray_rows(text)
     if not len(strays):
-        cause = "".join(
-            f" (it holds '{x[:60]}' in a row not used)"
-            for x in [x for x in text.levels if not is_number(x)][:1]
-        )
-        return LeastwiseError(
-            f"{variable} must be numeric, but is text{cause}. Write as.numeric({variable})."
-        )
+        unused = [level for level in text.levels if not is_number(level)]
+        cause = f" (it holds '{unused[0][:60]}')" if unused else ""
+        message = f"{variable} must be numeric, but is text{cause}. Write as.numeric({variable})."
+        return TextColumnError(message, variable.names())
     cell = text.levels[text.codes[strays[0]]]
     found = f"{chunk.name_row(strays[0])} holds '{cell[:60]}'"
     if _DATE.fullmatch(cell):
@@ -80,7 +103,6 @@ def first_stray_cell(
             f"{variable} looks numeric, but {found}. {remedy} If it really holds categories, "
             f"write factor({variable})."
         )
-    mostly_numbers = 2 * len(strays) < len(text.codes) or any(c.isdigit() for c in cell)
-    return LeastwiseError(
-        f"{variable} must be numeric, but {found}." + f" {remedy}" * bool(mostly_numbers)
-    )
+    message = f"{variable} must be numeric, but {found}."
+    is_mostly_numbers = 2 * len(strays) < len(text.codes) or any(map(str.isdigit, cell))
+    return LeastwiseError(f"{message} {remedy}" if is_mostly_numbers else message)

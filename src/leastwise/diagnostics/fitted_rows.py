@@ -1,9 +1,10 @@
 """Passes over the rows of a fit. Each also proves that they are still the rows that were fitted."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from leastwise.data.chunk import Chunk
 from leastwise.data.source import CHUNK_ROWS, Source
 from leastwise.design.rows import ModelRows, dense_rows
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.estimate import Estimate
+from leastwise.fitting.estimate import Estimate, RowOrder
 from leastwise.linalg.basics import column_norms
 
 T = TypeVar("T")
@@ -71,10 +72,16 @@ class FittedChunk:
 
 
 @dataclass(frozen=True)
-class _Audited(Generic[T]):
-    value: T
+class _Audit:
+    """What a pass saw, to compare with what the fit saw."""
+
     used: int
     rss: float
+    order: RowOrder | None
+
+    def merge(self, other: "_Audit") -> "_Audit":
+        order = self.order and other.order and self.order.merge(other.order)
+        return _Audit(self.used + other.used, self.rss + other.rss, order)
 
 
 @dataclass(frozen=True)
@@ -89,24 +96,23 @@ class FittedRows:
         columns: Sequence[str] = (),
         *,
         needs_q: bool = True,
+        any_order: bool = False,
     ) -> T:
         """`columns` are read as well as the model's own."""
-        total = self.source.reduce(
-            self._audited(task),
-            lambda a, b: _Audited(merge(a.value, b.value), a.used + b.used, a.rss + b.rss),
+        result, audit = self.source.reduce(
+            self._audited(task, any_order),
+            lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
             *self._reading(columns, needs_q),
         )
-        self._require_unchanged(total.used, total.rss)
-        return total.value
+        self._require_unchanged(audit)
+        return result
 
-    def map(
-        self, task: Callable[[FittedChunk], T], columns: Sequence[str] = (), *, needs_q: bool = True
-    ) -> Iterator[T]:
-        used, rss = 0, 0.0
-        for each in self.source.map(self._audited(task), *self._reading(columns, needs_q)):
-            used, rss = used + each.used, rss + each.rss
-            yield each.value
-        self._require_unchanged(used, rss)
+    def map(self, task: Callable[[FittedChunk], T], *, needs_q: bool = True) -> Iterator[T]:
+        audits = []
+        for result, audit in self.source.map(self._audited(task), *self._reading((), needs_q)):
+            audits.append(audit)
+            yield result
+        self._require_unchanged(functools.reduce(_Audit.merge, audits))
 
     def gather(self, task: Callable[[FittedChunk], Matrix], *, needs_q: bool = True) -> Matrix:
         """A number, or a column of numbers, for each row."""
@@ -125,7 +131,7 @@ class FittedRows:
     def verified_source(self) -> Source:
         """For work that reads the source by itself. An unguarded source costs a pass."""
         if not self.source.is_guarded:
-            self.reduce(lambda chunk: None, lambda *_: None, needs_q=False)
+            self.reduce(lambda chunk: None, lambda *_: None, needs_q=False, any_order=True)
         return self.source
 
     def _reading(self, columns: Sequence[str], needs_q: bool) -> tuple[list[str], int]:
@@ -133,24 +139,30 @@ class FittedRows:
         every = list(dict.fromkeys([*design.recipe.columns, *columns]))
         return every, dense_rows(design.width) if needs_q else CHUNK_ROWS
 
-    def _audited(self, task: Callable[[FittedChunk], T]) -> Callable[[Chunk], _Audited[T]]:
+    def _audited(
+        self, task: Callable[[FittedChunk], T], any_order: bool = False
+    ) -> Callable[[Chunk], tuple[T, _Audit]]:
         estimate = self.estimate  # the task may travel to a cluster, and the source must not
 
-        def run(chunk: Chunk) -> _Audited[T]:
+        def run(chunk: Chunk) -> tuple[T, _Audit]:
             with np.errstate(all="ignore"):  # a leverage of 1 gives NaN, as in R
                 fitted = FittedChunk(estimate, estimate.design.encode(chunk))
-                return _Audited(task(fitted), fitted.rows.size, fitted.rss)
+                order = RowOrder.of(fitted.rows) if estimate.order and not any_order else None
+                return task(fitted), _Audit(fitted.rows.size, fitted.rss, order)
 
         return run
 
-    def _require_unchanged(self, used: int, rss: float) -> None:
+    def _require_unchanged(self, audit: _Audit) -> None:
         estimate, solution = self.estimate, self.estimate.solution
         length = estimate.rss**0.5
         # Cross products err in proportion to the squares of the parts that cancel in a residual.
         parts = np.abs(solution.shifted_coefficients) @ column_norms(solution.r)
-        allowed = (
-            length * min(1e-10 + 1e-13 * (parts / (length or 1)) ** 2, 1e-6)
-            + 10 * solution.rounding
-        )
-        if used != estimate.tally.used or not abs(rss**0.5 - length) <= allowed:
+        share = min(1e-10 + 1e-13 * (parts / (length or 1)) ** 2, 1e-6)
+        allowed = share * length + 10 * solution.rounding
+        if audit.used != estimate.tally.used or not abs(audit.rss**0.5 - length) <= allowed:
             raise LeastwiseError("The data has changed since the model was fitted. Fit it again.")
+        if audit.order and estimate.order and not audit.order.agrees_with(estimate.order):
+            raise LeastwiseError(
+                "The rows have changed their order since the model was fitted. If they come from "
+                "a join or a grouping, which keep no order, sort them or collect them first."
+            )

@@ -1,14 +1,16 @@
 """Predictions as the user asked for them: for which rows, in which units, and in what form."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.arrays import Matrix, Vector
 from leastwise.data.files.writing import write_table
+from leastwise.data.opening import open_source
 from leastwise.data.source import Source
 from leastwise.design.inverse import inverse_of, log_base
 from leastwise.diagnostics.fitted_rows import FittedRows
@@ -17,6 +19,9 @@ from leastwise.errors import LeastwiseError, require_choice, warn
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.formula.syntax import Name
 from leastwise.inference.prediction import Predicted, Predictions
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True)
@@ -46,22 +51,12 @@ class Forecast:
         parts = list(self._parts())
         return self._table(parts, np.hstack([part.values for part in parts]))
 
-    def write(self, path: str | os.PathLike[str], inputs: Iterable[Path]) -> None:
-        import polars as pl
-
-        names = self.predictions.columns
-        frames = (
-            pl.DataFrame(
-                {
-                    "row": pl.Series(part.labels.tolist(), dtype=pl.String)
-                    if part.labels.dtype == object
-                    else part.labels
-                }
-                | dict(zip(names, part.values, strict=True))
-            ).fill_nan(None)
-            for part in self._parts()
-        )
-        write_table(frames, path, [*inputs, *(self.new.paths if self.new else ())])
+    def write(self, path: str | os.PathLike[str], fitted: Source | None) -> None:
+        sources = [source for source in (fitted, self.new) if source]
+        if any(source.is_query for source in sources):
+            _require_no_other_table(path)
+        frames = (self._frame(part) for part in self._parts())
+        write_table(frames, path, [file for source in sources for file in source.paths])
 
     @property
     def notes(self) -> list[str]:
@@ -72,6 +67,14 @@ class Forecast:
             what = "median" if self.back_transform == "median" else "smeared mean (Duan, 1983)"
             notes.append(f"fit is the {what} of {inverse.column}, in its own units.")
         return notes
+
+    def _frame(self, part: Predicted) -> "pl.DataFrame":
+        import polars as pl
+
+        is_text = part.labels.dtype == object
+        labels = pl.Series(part.labels.tolist(), dtype=pl.String) if is_text else part.labels
+        columns = dict(zip(self.predictions.columns, part.values, strict=True))
+        return pl.DataFrame({"row": labels} | columns).fill_nan(None)
 
     def _table(self, parts: list[Predicted], values: Matrix) -> Table:
         labels = np.concatenate([part.labels for part in parts])
@@ -88,7 +91,9 @@ class Forecast:
                 lambda c: Predicted(c.labels(), predictions.at(c.rows, c.rows.weights))
             )
         else:
-            weights, source = per_row("weights", self.weights, self.new)
+            kinds = predictions.covariance.estimate.design.kinds
+            text = [name for name, kind in kinds.items() if kind in ("text", "categories")]
+            weights, source = per_row("weights", self.weights, self.new.for_prediction(text))
             if (
                 predictions.interval == "prediction"
                 and predictions.covariance.estimate.is_weighted
@@ -136,3 +141,9 @@ class Forecast:
             lambda chunk: float((base**chunk.residuals).sum()), float.__add__, needs_q=False
         )
         return float(np.log(total / estimate.nobs) / np.log(base))
+
+
+def _require_no_other_table(path: str | os.PathLike[str]) -> None:
+    """A query does not say which files it reads, so only earlier predictions may be replaced."""
+    if Path(os.path.expanduser(path)).is_file() and open_source(path).names[:2] != ["row", "fit"]:
+        raise LeastwiseError(f"{path} holds other data, and may be an input. Choose another name.")

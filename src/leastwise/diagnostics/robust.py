@@ -11,6 +11,7 @@ from leastwise.arrays import Matrix, Vector
 from leastwise.data.columns import LARGEST_EXACT_INTEGER, Factor
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.operand import Operand
+from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.diagnostics.fitted_rows import FittedChunk, FittedRows
 from leastwise.errors import LeastwiseError, plural, require_choice, require_count, warn
 from leastwise.fitting.arguments import PerRow, columns_used, per_row
@@ -96,7 +97,7 @@ def _heteroscedastic(rows: FittedRows, kind: str) -> Covariance:
             return np.full((p, p), np.nan), chunk.rows.chunk.name_row(int(inflation.argmax()))
         return cross_products(scores), None
 
-    total, exact_row = rows.reduce(meat, lambda a, b: (a[0] + b[0], a[1] or b[1]))
+    total, exact_row = rows.reduce(meat, lambda a, b: (a[0] + b[0], a[1] or b[1]), any_order=True)
     if exact_row and n > p:
         warn(
             f"{kind} standard errors are undefined, because {exact_row} has leverage 1. Use HC1, "
@@ -144,12 +145,11 @@ def _clustered(rows: FittedRows, cluster: Cluster) -> Covariance:
             [keys], [_sum_by(groups, (chunk.q * chunk.errors)[:, chunk.counted], len(keys))]
         )
 
-    (sums,) = (
-        replace(rows, source=source)
-        .reduce(by_group, _GroupSums.merge, columns_used([by], source))
-        .pooled()
-        .sums
+    columns, with_clusters = columns_used([by], source), replace(rows, source=source)
+    found = despite_stray_cells(
+        source, lambda: with_clusters.reduce(by_group, _GroupSums.merge, columns, any_order=True)
     )
+    (sums,) = found.pooled().sums
     n, p, count = rows.estimate.nobs, rows.estimate.rank, sums.shape[1]
     if count < 2:
         raise LeastwiseError(f"Clustered errors need at least two clusters, and {by} has one.")

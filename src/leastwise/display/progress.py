@@ -1,5 +1,6 @@
 """A progress bar for long passes, shown only on a terminal or in a notebook."""
 
+import shutil
 import sys
 import threading
 import time
@@ -33,7 +34,7 @@ class Progress:
     def _paint(self) -> None:
         began, line = time.monotonic(), ""
         while not self._finished.wait(0.25 if line else PATIENCE):
-            line = self._line(time.monotonic() - began)
+            line = self._line(time.monotonic() - began)[1 - shutil.get_terminal_size().columns :]
             print(f"\r{line}", end="", file=sys.stderr, flush=True)
         if line:
             print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)

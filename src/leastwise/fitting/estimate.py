@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,22 +49,38 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class RowOrder:
+    """A checksum that shuffling the rows changes: the sum of each response times its position."""
+
+    count: int
+    total: float
+    moment: float
+    size: float  # the sum of the responses' magnitudes
+
+    @classmethod
+    def of(cls, rows: ModelRows) -> "RowOrder":
+        y = rows.target
+        moment = np.einsum("i,i", np.arange(len(y), dtype=float), y)
+        return cls(len(y), float(y.sum()), float(moment), float(np.abs(y).sum()))
+
+    def merge(self, other: "RowOrder") -> "RowOrder":
+        moment = self.moment + other.moment + self.count * other.total
+        return RowOrder(
+            self.count + other.count, self.total + other.total, moment, self.size + other.size
+        )
+
+    def agrees_with(self, other: "RowOrder") -> bool:
+        return abs(self.moment - other.moment) <= 1e-12 * self.count * self.size
+
+
+@dataclass(frozen=True)
 class Estimate:
     design: Design
     triangle: Triangle
     solution: Solution
     tally: Tally
     covariates: Mapping[str, Sequence[float]]  # where adjusted means hold each numeric column
-
-    @classmethod
-    def solved(
-        cls,
-        design: Design,
-        triangle: Triangle,
-        tally: Tally,
-        covariates: Mapping[str, Sequence[float]],
-    ) -> "Estimate":
-        return cls(design, triangle, solve(triangle, design.formula.intercept), tally, covariates)
+    order: RowOrder | None = None  # if the source is a query, which may not keep it
 
     def recoded(self, design: Design) -> "Estimate | None":
         """The fit of another design to the same rows, if this one's columns span it."""
@@ -74,7 +90,8 @@ class Estimate:
             triangle = self.triangle.combine(combinations)
         else:
             return None
-        return Estimate.solved(design, triangle, self.tally, self.covariates)
+        solution = solve(triangle, design.formula.intercept)
+        return replace(self, design=design, triangle=triangle, solution=solution)
 
     @property
     def is_weighted(self) -> bool:

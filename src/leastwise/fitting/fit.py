@@ -9,13 +9,16 @@ from leastwise.data.chunk import Chunk
 from leastwise.data.source import CHUNK_ROWS, Source
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
+from leastwise.design.recipe import Recipe
+from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.design.survey import no_rows_error
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.covariates import Covariate, covariate_names
-from leastwise.fitting.estimate import Estimate, Tally
+from leastwise.fitting.estimate import Estimate, RowOrder, Tally
 from leastwise.fitting.reduce import triangle_of
 from leastwise.formula.formula import Formula
+from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
 
 _LARGEST_VALUE = 1e150  # whose square is still a float64
@@ -32,11 +35,17 @@ def fit_formula(
     if formula.response is None:
         raise LeastwiseError(f"The formula {formula} has no response. Put one before the ~.")
     recipe, source = make_recipe(formula, source, weights, subset)
-    return fit_design(learn_design(recipe, source, contrasts), source), source
+    return fit_recipe(recipe, source, contrasts), source
+
+
+def fit_recipe(recipe: Recipe, source: Source, contrasts: Mapping[str, str] | None) -> Estimate:
+    return despite_stray_cells(
+        source, lambda: fit_design(learn_design(recipe, source, contrasts), source)
+    )
 
 
 def fit_design(design: Design, source: Source) -> Estimate:
-    covariates = covariate_names(design)
+    covariates, is_query = covariate_names(design), source.is_query
 
     def reduce_chunk(chunk: Chunk) -> _Totals:
         rows = design.encode(chunk)
@@ -44,21 +53,21 @@ def fit_design(design: Design, source: Source) -> Estimate:
             triangle_of(rows),
             Tally.of(rows),
             [Covariate.of(rows.chunk.columns[name]) for name in covariates],
+            RowOrder.of(rows) if is_query else None,
         )
 
     totals = source.reduce(reduce_chunk, _Totals.merge, design.recipe.columns, fitting_rows(design))
     triangle, tally = totals.triangle, totals.tally
     if not triangle.count:
-        raise (
-            LeastwiseError("All the weights are zero.")
-            if tally.used
-            else no_rows_error(design.recipe, source)
-        )
+        if tally.used:
+            raise LeastwiseError("All the weights are zero.")
+        raise no_rows_error(design.recipe, source)
     _require_moderate(triangle, design)
     typical = {
         name: c.typical(tally.used) for name, c in zip(covariates, totals.covariates, strict=True)
     }
-    return Estimate.solved(design, triangle, tally, typical)
+    solution = solve(triangle, design.formula.intercept)
+    return Estimate(design, triangle, solution, tally, typical, totals.order)
 
 
 def fitting_rows(design: Design) -> int:
@@ -71,12 +80,14 @@ class _Totals:
     triangle: Triangle
     tally: Tally
     covariates: list[Covariate]
+    order: RowOrder | None
 
     def merge(self, other: "_Totals") -> "_Totals":
         return _Totals(
             self.triangle.merge(other.triangle),
             self.tally.merge(other.tally),
             list(map(Covariate.merge, self.covariates, other.covariates)),
+            self.order and other.order and self.order.merge(other.order),
         )
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from leastwise.data.source import Source
 from leastwise.design.design import Design
-from leastwise.design.learn import learn_design, within_limits
+from leastwise.design.learn import within_limits
 from leastwise.errors import LeastwiseError, require_choice
 from leastwise.fitting.arguments import recipe_for
 from leastwise.fitting.estimate import Estimate
-from leastwise.fitting.fit import fit_design
+from leastwise.fitting.fit import fit_recipe
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Name
 
@@ -64,8 +64,8 @@ def on_same_rows(estimate: Estimate, formula: Formula, source: Callable[[], Sour
     extended = replace(
         extended, learned=recipe.learned, learned_for_subset=recipe.learned_for_subset
     )
-    design = learn_design(extended, source(), contrasts_for(estimate.design, formula))
-    return fit_design(design.for_formula(formula), source())
+    fitted = fit_recipe(extended, source(), contrasts_for(estimate.design, formula))
+    return replace(fitted, design=fitted.design.for_formula(formula))
 
 
 def contrasts_for(design: Design, formula: Formula) -> Mapping[str, str]:

@@ -42,9 +42,7 @@ def model_columns(estimate: Estimate) -> Submodel:
 
 def anova_table(estimate: Estimate, kind: int | str) -> Table:
     if not isinstance(kind, str | Real):
-        raise LeastwiseError(
-            "type must be 1, 2 or 3. To compare models, use leastwise.anova(a, b)."
-        )
+        raise LeastwiseError("type must be 1, 2 or 3. To compare models, use lw.anova(a, b).")
     require_choice("type", kind, list(_TYPES))
     number = _TYPES[kind]
     by_term = {1: _sequential, 2: _after_other_terms, 3: _after_all_terms}[number](estimate)

@@ -81,6 +81,7 @@ class Predictions:
         columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
 
         def predict(chunk: Chunk) -> Predicted:
+            design.require_same_kinds(chunk)
             frame = design.new_frame(chunk)
             w = (
                 checked_weights(evaluate_frozen(weights, frame.chunk, design.recipe.learned))

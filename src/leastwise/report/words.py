@@ -68,7 +68,7 @@ class Interpreter:
             if math.isnan(b):
                 yield "Cannot be estimated: other columns determine this one."
             elif math.isnan(reading):
-                yield "It has no reading on its own: it depends on which aliased column was left out."
+                yield "It has no reading, since it depends on which aliased column was left out."
             else:
                 yield self._sentence(term, pieces, b) if term else self._intercept(b)
 

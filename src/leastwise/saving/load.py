@@ -1,5 +1,6 @@
 """Reading a model back, trusting nothing in the file."""
 
+import codecs
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -21,11 +22,19 @@ from leastwise.fitting.estimate import Estimate, Tally
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.parser import parse_expression
 from leastwise.inference.history import History, steps_table
-from leastwise.inference.summary import FEW_DF, ResidualSummary
+from leastwise.inference.summary import FEW_DF, QUARTILE_NAMES, ResidualSummary
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.exact import ExactProducts
+from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
-from leastwise.saving.schema import FORMAT, VERSION, SavedDesign, SavedModel, SavedTriangle
+from leastwise.saving.schema import (
+    FORMAT,
+    VERSION,
+    SavedDesign,
+    SavedModel,
+    SavedSolution,
+    SavedTriangle,
+)
 
 
 class _Label(pydantic.BaseModel):
@@ -35,7 +44,7 @@ class _Label(pydantic.BaseModel):
 
 def load(path: str | os.PathLike[str]) -> tuple[Estimate, History]:
     try:
-        content = Path(path).expanduser().read_bytes().removeprefix(b"\xef\xbb\xbf")
+        content = Path(os.path.expanduser(path)).read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise LeastwiseError(f"Cannot read {path}: {error.strerror}") from error
     _require_known_format(content, path)
@@ -46,13 +55,8 @@ def load(path: str | os.PathLike[str]) -> tuple[Estimate, History]:
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         reason = f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}"
-    except (
-        ValueError,
-        TypeError,
-        IndexError,
-        ArithmeticError,
-    ) as error:  # a statistic of the wrong shape
-        reason = str(error)
+    except (ValueError, TypeError, IndexError, ArithmeticError) as error:
+        reason = str(error)  # such as a statistic of the wrong shape
     raise LeastwiseError(f"The saved model {path} is damaged. {reason}")
 
 
@@ -75,44 +79,30 @@ def _estimate(saved: SavedModel) -> Estimate:
     triangle = _triangle(saved.triangle, design.width + 2)
     _require(triangle.count <= saved.tally.used and triangle.total_weight > 0, "counts of rows")
     _require(set(covariate_names(design)) <= saved.covariates.keys(), "covariates")
-    estimate = Estimate.solved(design, triangle, Tally(**dict(saved.tally)), saved.covariates)
-    solution = estimate.solution
-    coefficients, shifted = (
-        np.array(saved.solution.coefficients),
-        np.array(saved.solution.shifted_coefficients),
-    )
-    _require(len(coefficients) == len(shifted) == estimate.rank, "coefficients")
-    slack = 1e-6 * solution.rss**0.5 + 100 * solution.rounding
-    _require(abs(saved.solution.rss**0.5 - solution.rss**0.5) <= slack, "residual sum of squares")
-    for stored, solved, root in (
-        (coefficients, solution.coefficients, solution.root),
-        (shifted, solution.shifted_coefficients, solution.inverse),
-    ):
-        _require(
-            bool(
-                (
-                    np.abs(stored - solved) <= slack * column_norms(root.T) + 1e-9 * np.abs(solved)
-                ).all()
-            ),
-            "coefficients",
-        )
-    _require(len(saved.residuals) == len(saved.residual_names), "residuals")
+    solved = solve(triangle, design.formula.intercept)
+    solution = _stored_solution(saved.solution, solved)
+    estimate = Estimate(design, triangle, solution, Tally(**dict(saved.tally)), saved.covariates)
+    shown = len(QUARTILE_NAMES) if estimate.df_residual > FEW_DF else saved.tally.used
     _require(
-        len(saved.residuals)
-        == (
-            5 if estimate.df_residual > FEW_DF else saved.tally.used if estimate.df_residual else 0
-        ),
+        len(saved.residuals) == len(saved.residual_names) == (shown if estimate.df_residual else 0),
         "residuals",
     )
-    return replace(
-        estimate,
-        solution=replace(
-            solution,
-            coefficients=coefficients,
-            shifted_coefficients=shifted,
-            rss=saved.solution.rss,
-        ),
-    )
+    return estimate
+
+
+def _stored_solution(saved: SavedSolution, solved: Solution) -> Solution:
+    """The stored figures, provided that they are the triangle's up to rounding."""
+    coefficients, shifted = np.array(saved.coefficients), np.array(saved.shifted_coefficients)
+    _require(len(coefficients) == len(shifted) == len(solved.kept), "coefficients")
+    slack = 1e-6 * solved.rss**0.5 + 100 * solved.rounding
+    _require(abs(saved.rss**0.5 - solved.rss**0.5) <= slack, "residual sum of squares")
+    for stored, ours, root in (
+        (coefficients, solved.coefficients, solved.root),
+        (shifted, solved.shifted_coefficients, solved.inverse),
+    ):
+        allowed = slack * column_norms(root.T) + 1e-9 * np.abs(ours)
+        _require(bool((np.abs(stored - ours) <= allowed).all()), "coefficients")
+    return replace(solved, coefficients=coefficients, shifted_coefficients=shifted, rss=saved.rss)
 
 
 def _design(saved: SavedDesign) -> Design:
@@ -152,7 +142,7 @@ def _design(saved: SavedDesign) -> Design:
         v = saved.variables[expression.text]
         _require(len(set(v.levels)) == len(v.levels) != 1, "levels")
         variables[expression] = Variable(expression, tuple(v.suffixes), tuple(v.levels), v.contrast)
-    design = within_limits(Design(recipe, variables, saved.time_units))
+    design = within_limits(Design(recipe, variables, saved.kinds))
     # Evaluating on no rows tries every frozen statistic.
     frame = design.new_frame(Chunk(dict.fromkeys(recipe.columns, np.empty(0)), 0))
     for expression, variable in variables.items():

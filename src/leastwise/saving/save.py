@@ -80,7 +80,7 @@ def _design(design: Design) -> dict[str, object]:
             }
             for v in map(design.variables.__getitem__, formula.predictors)
         },
-        "time_units": dict(design.time_units),
+        "kinds": dict(design.kinds),
     }
 
 

@@ -40,7 +40,7 @@ class SavedDesign(_Record):
     statistics: Statistics
     subset_statistics: Statistics
     variables: dict[str, SavedVariable]
-    time_units: dict[str, Literal["days", "seconds"]]
+    kinds: dict[str, Literal["numbers", "truth", "days", "seconds", "text", "categories"]]
 
 
 class SavedTriangle(_Record):

@@ -6,6 +6,8 @@ from typing import Any
 from leastwise.data.chunk import Chunk
 from leastwise.data.files.source import FileSource
 from leastwise.data.scheduled import Reader, ScheduledSource, graph_node
+from leastwise.data.source import StrayCellError
+from leastwise.data.stream import chunks_of
 
 PARTITION_ROWS = 2**21
 
@@ -18,14 +20,20 @@ class ClusterFiles(ScheduledSource):
     def __init__(self, files: FileSource) -> None:
         super().__init__()
         self.files, self.names, self.paths = files, files.names, files.paths
-        self._pieces = files.pieces(PARTITION_ROWS)
+        self.strays = files.strays
 
     def schema(self, columns: Sequence[str]) -> Chunk:
         return self.files.schema(columns)
 
+    def reread_as_text(self, stray: StrayCellError) -> None:
+        self.files.reread_as_text(stray)
+
+    def for_prediction(self, text_columns: Sequence[str]) -> "ClusterFiles":
+        return ClusterFiles(self.files.for_prediction(text_columns))
+
     def partitions(self, columns: Sequence[str]) -> list[Any]:
-        self.files.require_unchanged()
-        return [graph_node(piece) for piece in self._pieces]
+        pieces = self.files.pieces(columns or self.names[:1], PARTITION_ROWS)
+        return [graph_node(piece) for piece in pieces]
 
     def reader(self, columns: Sequence[str], rows: int) -> Reader:
-        return lambda piece, start: (chunk for chunk, _ in piece.chunks(columns, rows, start))
+        return lambda piece, start: (c for c, _ in chunks_of(piece(), columns, rows, start))

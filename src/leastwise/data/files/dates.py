@@ -59,16 +59,9 @@ def parse_dates(cells: pl.Series, form: str) -> pl.Series:
 
 
 def best_formats(cells: pl.Series, forms: Sequence[str]) -> list[str]:
-    """Of the formats that read the most cells, one for each different reading."""
-    readings = {form: parse_dates(cells, form) for form in forms}
-    fewest = min(reading.null_count() for reading in readings.values())
-    best: list[str] = []
-    for form, reading in readings.items():
-        if reading.null_count() == fewest and not any(
-            reading.equals(readings[other]) for other in best
-        ):
-            best.append(form)
-    return best
+    """The formats that read the most cells."""
+    counts = {form: parse_dates(cells, form).count() for form in forms}
+    return [form for form, count in counts.items() if count == max(counts.values())]
 
 
 def example(form: str) -> str:

@@ -85,27 +85,31 @@ def _header_position(rows: Sequence[Row], sheet: Sheet, missing: Sequence[str]) 
 
 def _reads_as_title(row: Row, following: Row, sheet: Sheet) -> bool:
     """As opposed to a header with a row of units under it."""
-    is_sentence = " " in row.cells[0].strip() and not any(
-        " " in cell.strip() or "(" in cell for cell in following.cells
-    )
-    return (
-        following.line > row.line + 1
-        or row.cells[0].startswith("#")
-        or row.filled < following.filled
-        or len(row.cells) != len(following.cells)
-        or sheet.separator == " "
-        or (is_sentence and sheet.separator == ",")
-    )
+    if row.cells[0].startswith("#") or sheet.separator == " ":
+        return True
+    if row.filled < following.filled or len(row.cells) != len(following.cells):
+        return True
+    # It has the table's very shape, so it must read as prose, and what follows as names.
+    first, *rest = (cell.strip() for cell in row.cells)
+    has_more = first.count(" ") > 1 or any(" " in cell or looks_numeric(cell) for cell in rest)
+    is_prose = " " in first and has_more
+    if following.line > row.line + 1:
+        return is_prose or any(map(looks_numeric, rest))
+    are_names = not any(" " in cell.strip() or "(" in cell for cell in following.cells)
+    return is_prose and are_names and sheet.separator == ","
 
 
 def _lacks_label_heading(names: Sequence[str], body: Sequence[Row], sheet: Sheet) -> bool:
     """R's `write.table` gives the column of row names no heading at all."""
     labels = [row.cells[0] for row in body]
+    are_numbered = len(labels) > 3 and labels == [str(i + 1) for i in range(len(labels))]
     return (
         all(len(row.cells) == len(names) + 1 for row in body[:5])
         and any(row.cells[-1].strip() for row in body)
         and len(set(labels)) == len(labels)
-        and (sheet.separator in (" ", "\t") or sheet.quotes_first_cell(body[0].line))
+        and (
+            are_numbered or sheet.separator in (" ", "\t") or sheet.quotes_first_cell(body[0].line)
+        )
     )
 
 

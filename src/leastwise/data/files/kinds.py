@@ -1,11 +1,11 @@
-"""From a column's cells to numbers, dates, truth values or text.
+"""What each column of a source holds, and reading its cells as that.
 
-The top of the file decides what a column is, so that every block of it reads alike. A column of
-numbers with a stray cell comes out as text, and the model that uses it names the cell.
+The first cells decide, and the decision holds for every block of every file. A later cell that
+does not fit raises `StrayCellError`. The caller can then start again, with the column as text.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import polars as pl
 
@@ -14,189 +14,182 @@ from leastwise.data.columns import number_label
 from leastwise.data.convert import categories_of, private_categories
 from leastwise.data.files import dates, numbers
 from leastwise.data.files.options import ReadOptions
+from leastwise.data.files.sheet import HEAD_ROWS
+from leastwise.data.source import StrayCellError
 from leastwise.errors import LeastwiseError, warn
 
-_TRUTH = {
-    word: value
-    for value in (True, False)
-    for word in (str(value), str(value).upper(), str(value).lower())
-}
+Kind: TypeAlias = Literal["numbers", "dates", "truth values", "text"]
+Place: TypeAlias = Callable[[int], str]
+
+_TRUTH = {"TRUE": True, "True": True, "true": True, "FALSE": False, "False": False, "false": False}
 _TRUTH_LETTERS = {"T": True, "F": False}
+_TYPES = {"numbers": pl.Float64(), "truth values": pl.Boolean(), "text": pl.String()}
 _HARD_SPACE = "\u00a0"
 
 
-class UnclearColumnError(LeastwiseError):
-    """`read` leaves such a column as text, since no model may ever use it."""
-
-    column: str
-
-
-@dataclass
-class Dialect:
-    """What holds for a whole file."""
-
-    options: ReadOptions
-    separator: str | None
-    mark: str | None  # the decimal mark, once some cell has proved it
+class ColumnReader:
+    def __init__(self, name: str, options: ReadOptions) -> None:
+        self.name, self.options = name, options
+        self.kind: Kind | None = None  # until some cell is not empty
+        self.as_text = False  # whatever its kind
+        self._declared: pl.DataType | None = None
+        self._currency = ""
+        self._date_formats: list[str] = []  # those that fit the cells seen so far
+        self._categories: pl.Categorical | None = private_categories()
 
     @property
-    def reads_plain_numbers(self) -> bool:
-        """Whether `1.037` can be taken at face value, and no missing-value word is a number."""
-        has_point = self.mark == "." or (self.mark is None and self.separator != ";")
-        return has_point and not any(map(numbers.looks_numeric, self.options.missing_words))
+    def is_settled(self) -> bool:
+        return self.kind is not None and len(self._date_formats) < 2
 
+    @property
+    def dtype(self) -> pl.DataType:
+        if self.as_text:
+            return pl.String()
+        if self._date_formats:
+            return dates.parse_dates(pl.Series([], dtype=pl.String), self._date_formats[0]).dtype
+        return self._declared or _TYPES[self.kind or "numbers"]
 
-class ColumnReader:
-    def __init__(self, name: str, head: Sequence[str], dialect: Dialect) -> None:
-        self.name, self.dialect = name, dialect
-        self._date_format: str | None = None
-        self._categories: pl.Categorical | None = private_categories()
-        self._decide(
-            [cell for cell in map(str.strip, head) if cell not in dialect.options.missing_words]
-        )
+    def see_type(self, dtype: pl.DataType) -> None:
+        if self.kind is None and dtype != pl.Null:
+            self.kind, self._declared = _kind_of(dtype), dtype
 
-    def _decide(self, cells: Sequence[str]) -> None:
-        def most(test: Callable[[str], bool]) -> bool:
-            return 2 * sum(map(test, cells)) > len(cells)
+    def see_cells(self, cells: pl.Series) -> None:
+        if self.is_settled:
+            return
+        present = self._cleaned(cells).drop_nulls()
+        if self.kind is None and len(present):
+            self._decide(present.head(HEAD_ROWS))
+        if len(self._date_formats) > 1:
+            self._date_formats = dates.best_formats(present.unique(), self._date_formats)
 
-        self._currency = numbers.currency_of(cells)
-        given = self.dialect.options.date_format
-        self.kind: str | None
-        if not cells:
-            self.kind = None
-        elif given and 2 * dates.parse_dates(pl.Series(cells), given).count() > len(cells):
-            self.kind, self._date_format = "dates", given
-        elif most(dates.looks_like_date):
-            self.kind = "dates"
-        elif most(numbers.looks_numeric):
-            self.kind = "numbers"
+    def may_parse_as_floats(self, notation: numbers.Notation) -> bool:
+        """Which is quicker than going through text."""
+        has_numeric_gap = any(map(numbers.looks_numeric, self.options.missing_words))
+        is_plain = notation.takes_points_at_face_value and not has_numeric_gap
+        return self.kind == "numbers" and is_plain and not self.as_text
+
+    def conform(self, column: pl.Series, place: Place) -> pl.Series:
+        """A column that already has a type."""
+        if self.as_text:
+            return column.cast(pl.String)
+        if self.kind in (None, _kind_of(column.dtype)) or not column.count():
+            return column
+        if self.kind == "text":
+            return column.cast(pl.String)
+        raise self._stray(column.cast(pl.String), column.is_not_null(), place)
+
+    def read(self, cells: pl.Series, notation: numbers.Notation, place: Place) -> pl.Series:
+        if cells.dtype == pl.Float64:
+            notation.see_floats(cells, self.name, place)
+            return cells
+        if self.kind == "text" and (coded := self._coded(cells)) is not None:
+            return coded
+        cells = self._cleaned(cells)
+        if self.kind == "numbers":
+            values = notation.parse(cells, self._currency, self.name, place)
+            if self.as_text:
+                return _spelled_plainly(cells, values)
+        elif self.as_text or self.kind == "text":
+            return cells
+        elif self.kind == "dates":
+            values = self._dates(cells, place)
+        elif self.kind == "truth values":
+            values = cells.replace_strict(
+                _TRUTH | _TRUTH_LETTERS, default=None, return_dtype=pl.Boolean
+            )
+        else:
+            return cells.cast(pl.Float64)
+        if values.null_count() > cells.null_count():
+            raise self._stray(cells, values.is_null() & cells.is_not_null(), place)
+        return values
+
+    def _decide(self, present: pl.Series) -> None:
+        cells, given = present.to_list(), self.options.date_format
+        examples = [cell for cell in cells if dates.looks_like_date(cell)]
+        formats = dates.formats_for(max(examples, key=len)) if examples else []
+        for candidates in ([given] if given else [], formats):
+            best = dates.best_formats(present, candidates)
+            if best and 2 * dates.parse_dates(present, best[0]).count() > len(cells):
+                self.kind, self._date_formats = "dates", best
+                return
+        if 2 * (sum(map(numbers.looks_numeric, cells)) - len(examples)) > len(cells):
+            self.kind, self._currency = "numbers", numbers.currency_of(cells)
             if dates.look_like_serials(self.name, cells):
                 warn(
-                    f"Column '{self.name}' looks like a spreadsheet's day numbers, "
-                    "which count from 1900, not from 1970 as dates do. They are used as they are."
+                    f"Column '{self.name}' looks like a spreadsheet's day numbers, which count "
+                    "from 1900, not from 1970 as dates do. They are used as they are."
                 )
         elif set(cells) <= _TRUTH.keys() or set(cells) == _TRUTH_LETTERS.keys():
-            self.kind = "truth"
+            self.kind = "truth values"
         else:
             self.kind = "text"
 
-    @property
-    def dtype(self) -> pl.DataType | None:
-        """None while the cells seen so far do not settle it."""
-        if self.kind == "dates":
-            return (
-                dates.parse_dates(pl.Series([], dtype=pl.String), self._date_format).dtype
-                if self._date_format
-                else None
-            )
-        return {"numbers": pl.Float64(), "truth": pl.Boolean(), "text": pl.String()}.get(
-            self.kind or ""
-        )
-
-    @property
-    def is_plain_numbers(self) -> bool:
-        """Whether a parser may try the cells as floats, which is quicker than text."""
-        return self.kind == "numbers" and self.dialect.reads_plain_numbers
-
-    def read(self, cells: pl.Series, place: Callable[[int], str]) -> pl.Series:
-        if cells.dtype == pl.Float64:
-            return cells
-        if self.kind == "text" and self._categories:  # then only the levels need a look
-            coded = cells.cast(self._categories)
-            levels, missing = categories_of(coded), self.dialect.options.missing_words
-            if len(levels) <= limits.MODEL_COLUMNS and all(
-                x == x.strip().replace(_HARD_SPACE, " ") and x not in missing for x in levels
-            ):
-                return coded
+    def _coded(self, cells: pl.Series) -> pl.Series | None:
+        """The quick way with text: only its levels need a look. None if any needs cleaning."""
+        if self._categories is None:
+            return None
+        coded, missing = cells.cast(self._categories), self.options.missing_words
+        levels = categories_of(coded)
+        if len(levels) > limits.MODEL_COLUMNS or any(
+            level != level.strip() or _HARD_SPACE in level or level in missing for level in levels
+        ):
             self._categories = None
+            return None
+        return coded
+
+    def _cleaned(self, cells: pl.Series) -> pl.Series:
         cells = cells.str.strip_chars().str.replace_all(_HARD_SPACE, " ", literal=True)
-        absent = cells.is_in(self.dialect.options.missing_words).fill_null(False)
-        if absent.any():
-            cells = cells.set(absent, None)
-        if self.kind is None:
-            self._decide(cells.drop_nulls().head(300).to_list())
-        match self.kind:
-            case None:
-                return cells.cast(pl.Float64)
-            case "numbers":
-                return self._numbers(cells, place)
-            case "dates":
-                return self._dates(cells, place)
-            case "truth":
-                truth = cells.replace_strict(
-                    _TRUTH | _TRUTH_LETTERS, default=None, return_dtype=pl.Boolean
-                )
-                return truth if truth.null_count() == cells.null_count() else cells
-        return cells
+        absent = cells.is_in(self.options.missing_words).fill_null(False)
+        return cells.set(absent, None) if absent.any() else cells
 
-    def _numbers(self, cells: pl.Series, place: Callable[[int], str]) -> pl.Series:
-        dialect = self.dialect
-        if dialect.mark is None:
-            marked = cells.filter(cells.str.contains("[.,]"))
-            unclear = marked.str.contains(numbers.AMBIGUOUS)
-            dialect.mark = numbers.decimal_mark(marked.filter(~unclear).head(300))
-            if dialect.mark is None:
-                self._refuse_ambiguous(cells, place)
-        values = numbers.Spelling(dialect.mark or ".", self._currency).parse(cells)
-        if values.null_count() == cells.null_count():
-            return values
-        if (clashes := values.is_null() & cells.cast(pl.Float64, strict=False).is_not_null()).any():
-            row = clashes.arg_true()[0]
-            raise self._unclear(
-                f"In column '{self.name}', {place(row)} holds '{cells[row]}', "
-                "but the file's decimal mark is a comma."
-            )
-        # Spell the numbers as they would be spelled as levels, had there been no stray cell.
-        distinct = values.drop_nulls().unique()
-        labels = pl.Series([number_label(value) for value in distinct], dtype=pl.String)
-        return values.replace_strict(
-            distinct, labels, default=None, return_dtype=pl.String
-        ).fill_null(cells)
-
-    def _refuse_ambiguous(self, cells: pl.Series, place: Callable[[int], str]) -> None:
-        doubtful = cells.str.contains(numbers.AMBIGUOUS)
-        if self.dialect.separator != ";":
-            doubtful &= cells.str.contains(",", literal=True)
-        if doubtful.any():
-            row = doubtful.arg_true()[0]
-            cell = cells[row]
-            raise LeastwiseError(
-                f"In column '{self.name}', '{cell}' on {place(row)} is ambiguous: it could mean "
-                f"{cell.replace(',', '').replace('.', '')} or {cell.replace(',', '.')}. "
-                'Give the decimal mark, as in leastwise.read(path, decimal=",") or --decimal.'
-            )
-
-    def _dates(self, cells: pl.Series, place: Callable[[int], str]) -> pl.Series:
-        if self._date_format is None:
-            present = cells.drop_nulls().unique(maintain_order=True)
-            examples = [cell for cell in present.head(300) if dates.looks_like_date(cell)]
-            if not examples:
-                return cells.cast(pl.Date, strict=False) if present.is_empty() else cells
-            forms = dates.best_formats(present, dates.formats_for(max(examples, key=len)))
-            if 2 * dates.parse_dates(present, forms[0]).count() <= len(present):
-                self.kind = "text"  # codes that only resemble dates
-                return cells
-            if len(forms) > 1:
-                row = (
-                    dates.parse_dates(cells, forms[0]) != dates.parse_dates(cells, forms[1])
-                ).arg_max() or 0
-                raise self._unclear(
+    def _dates(self, cells: pl.Series, place: Place) -> pl.Series:
+        formats = self._date_formats or ["%Y-%m-%d"]
+        values, *others = (dates.parse_dates(cells, form) for form in formats)
+        for form, other in zip(formats[1:], others, strict=True):
+            if (differ := values != other).any():
+                row = differ.arg_true()[0]
+                message = (
                     f"In column '{self.name}', the date '{cells[row]}' on {place(row)} is "
-                    "ambiguous. "
-                    f'Give date_format="{forms[0]}" if the day comes first, '
-                    f'or "{forms[1]}" if the month does.'
+                    f'ambiguous. Give date_format="{formats[0]}" if the day comes first, '
+                    f'or "{form}" if the month does.'
                 )
-            self._date_format = forms[0]
-        values = dates.parse_dates(cells, self._date_format)
-        if (strays := values.is_null() & cells.is_not_null()).any():
-            row = strays.arg_true()[0]
-            raise self._unclear(
-                f"Column '{self.name}' holds dates like {dates.example(self._date_format)}, but "
-                f"{place(row)} holds '{cells[row][:60]}'. Correct the cell, or give date_format."
-            )
+                raise StrayCellError(message, self.name, is_unclear=True)
         return values
 
-    def _unclear(self, message: str) -> UnclearColumnError:
-        error = UnclearColumnError(message)
-        error.column = self.name
-        return error
+    def _stray(self, cells: pl.Series, is_stray: pl.Series, place: Place) -> LeastwiseError:
+        row, kind = is_stray.arg_true()[0], str(self.kind)
+        remedy = "Correct the cell, or if it marks a missing value, empty it."
+        if self._date_formats:
+            kind = f"dates like {dates.example(self._date_formats[0])}"
+            remedy = "Correct the cell, or give date_format."
+        message = f"Column '{self.name}' holds {kind}, but {place(row)} holds '{cells[row][:60]}'."
+        return StrayCellError(f"{message} {remedy}", self.name, is_unclear=self.kind == "dates")
+
+
+class Readers(dict[str, ColumnReader]):
+    def __init__(self, options: ReadOptions) -> None:
+        self.options = options
+
+    def __missing__(self, name: str) -> ColumnReader:
+        return self.setdefault(name, ColumnReader(name, self.options))
+
+    def unsettled(self, columns: Sequence[str]) -> list[str]:
+        return [name for name in columns if not self[name].is_settled]
+
+
+def _kind_of(dtype: pl.DataType) -> Kind:
+    if isinstance(dtype, pl.Date | pl.Datetime):
+        return "dates"
+    if dtype.is_numeric() or dtype.is_temporal():
+        return "numbers"
+    return "truth values" if dtype == pl.Boolean else "text"
+
+
+def _spelled_plainly(cells: pl.Series, values: pl.Series) -> pl.Series:
+    """The cells as they stand, but `2,5` as `2.5`, so that only the true strays are not numbers."""
+    is_plain = cells.cast(pl.Float64, strict=False).eq_missing(values)
+    odd = values.set(is_plain, None)
+    distinct = odd.drop_nulls().unique()
+    labels = pl.Series([number_label(value) for value in distinct], dtype=pl.String)
+    respelled = odd.replace_strict(distinct, labels, default=None, return_dtype=pl.String)
+    return respelled.fill_null(cells)

@@ -18,6 +18,7 @@ class ReadOptions:
     skip: int | None = None
     sheet: str | int | None = None
     date_format: str | None = None
+    keep_totals: bool = False
 
     def __post_init__(self) -> None:
         mark = self.separator

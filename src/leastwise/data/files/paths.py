@@ -6,9 +6,10 @@ from glob import glob
 from pathlib import Path
 
 from leastwise.data.stream import reading
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, listing, warn
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_OTHER_TABLES = (".xlsx", ".xls", ".txt", ".dat")
 
 
 def matching_files(pattern: str | os.PathLike[str]) -> list[Path]:
@@ -17,7 +18,7 @@ def matching_files(pattern: str | os.PathLike[str]) -> list[Path]:
     if "://" in text:
         raise LeastwiseError(f"Only local files can be read. Download {text} first.")
     with reading(text[:200]):
-        path = Path(os.path.expanduser(text))  # noqa: PTH111
+        path = Path(os.path.expanduser(text))
         if path.is_file():
             return [path]
         if text and path.is_dir():
@@ -41,11 +42,18 @@ def _tables_in(folder: Path) -> list[Path]:
         for file in folder.rglob("*")
         if file.is_file() and not any(part[0] in "._" for part in file.relative_to(folder).parts)
     ]
-    tables = [file for file in files if file.suffix.lower() == ".parquet"]
-    tables = tables or [file for file in files if file.name.lower().endswith(_TEXT_SUFFIXES)]
-    if not tables:
+    parquet = [file for file in files if file.suffix.lower() == ".parquet"]
+    text = [file for file in files if file.name.lower().endswith(_TEXT_SUFFIXES)]
+    if parquet and text:
+        raise LeastwiseError(
+            f"The folder {folder} holds both {parquet[0].name} and {text[0].name}. "
+            f"Choose with a pattern, such as {folder / '*.parquet'}."
+        )
+    if not (parquet or text):
         raise LeastwiseError(f"The folder {folder} holds no Parquet or CSV files.")
-    return tables
+    if others := [file.name for file in files if file.suffix.lower() in _OTHER_TABLES]:
+        warn(f"In {folder}, only Parquet or CSV files are read, and not {listing(others, most=3)}.")
+    return parquet or text
 
 
 def _matches(pattern: str) -> list[Path]:

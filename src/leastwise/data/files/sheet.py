@@ -13,6 +13,7 @@ from leastwise.arrays import Indices
 from leastwise.errors import LeastwiseError, plural
 
 HEAD_ROWS = 300
+LAST_ROWS = 8
 
 
 class Row(NamedTuple):
@@ -38,7 +39,7 @@ class Request:
 class Cells:
     frame: pl.DataFrame  # columns named by position
     lines: Indices
-    last_row: Sequence[str]  # whole, since a totals row may be labelled in any column
+    last_rows: Sequence[Row]  # whole, since a totals row may be labelled in any column
     done: float
 
 
@@ -71,7 +72,7 @@ class Sheet(ABC):
         for row in kept:
             if len(row.cells) < request.width or any(map(str.strip, row.cells[request.width :])):
                 raise LeastwiseError(
-                    f"The row on {self.place(row.line)} has "
+                    f"The row at {self.place(row.line)} has "
                     f"{plural(len(row.cells), 'cell')}, but the table has "
                     f"{plural(request.width, 'column')}: "
                     f"{(self.separator or ' | ').join(row.cells)[:80]}"
@@ -80,4 +81,4 @@ class Sheet(ABC):
             pl.Series(str(j), [row.cells[j] for row in kept], pl.String) for j in request.columns
         ]
         lines = np.array([row.line for row in kept], np.intp)
-        return Cells(pl.DataFrame(columns), lines, kept[-1].cells if kept else [], done)
+        return Cells(pl.DataFrame(columns), lines, kept[-LAST_ROWS:], done)

@@ -16,7 +16,8 @@ import polars as pl
 from leastwise.data.files.decoding import TextFile
 from leastwise.data.files.options import ReadOptions
 from leastwise.data.files.regularity import regular_lines
-from leastwise.data.files.sheet import HEAD_ROWS, Cells, Request, Row, Sheet
+from leastwise.data.files.separator import sniffed_separator
+from leastwise.data.files.sheet import HEAD_ROWS, LAST_ROWS, Cells, Request, Row, Sheet
 from leastwise.errors import LeastwiseError
 
 BLOCK_BYTES = 2**23
@@ -25,7 +26,6 @@ U = TypeVar("U")
 
 _BLOCKS_AHEAD = 2
 _HEAD_BYTES = 2**20
-_SEPARATORS = [",", ";", "\t", " "]
 _END = "\0end"
 
 
@@ -33,7 +33,7 @@ class TextSheet(Sheet):
     def __init__(self, path: Path, name: str, options: ReadOptions, is_gzipped: bool) -> None:
         super().__init__(path, name)
         self.options, self._text = options, TextFile(path, name, options.encoding, is_gzipped)
-        self.separator: str = options.separator or self._sniffed_separator()
+        self.separator: str = options.separator or sniffed_separator(self._opening)
 
     def head(self) -> list[Row]:
         rows, open_from = self._rows(self._opening, (self.options.skip or 0) + 1, HEAD_ROWS)
@@ -55,11 +55,9 @@ class TextSheet(Sheet):
                 yield self.gathered(rows, request, min(done, 0.99) if unfinished else done)
                 line += finished
             else:
-                last, _ = self._rows(block[block.rfind(b"\n", 0, -1) + 1 :], line)
-                yield Cells(
-                    frame, line + np.arange(frame.height), last[0].cells if last else [], done
-                )
+                lines = line + np.arange(frame.height)
                 line += frame.height
+                yield Cells(frame, lines, self._last_rows(block, line), done)
         if unfinished:
             raise self._unclosed(line)
 
@@ -82,23 +80,6 @@ class TextSheet(Sheet):
             )
         return opening
 
-    def _sniffed_separator(self) -> str:
-        lines = [line for line in self._opening.split(b"\n", 60)[:60] if line.strip()]
-        sample = [line for line in lines[-20:] if not line.count(b'"') % 2]  # below any title
-        while len(sample) > 3 and sum(map(len, sample)) > 20_000:
-            sample.pop(0)
-        texts = [" ".join(filter(None, line.decode().split(" "))) for line in sample]
-        candidates = [
-            mark for mark in _SEPARATORS if 2 * sum(mark in text for text in texts) > len(texts)
-        ]
-        if len(candidates) > 1:  # with one there is no choice, and the import is slow
-            from clevercsv import Detector
-
-            dialect = Detector().detect("\n".join(texts), delimiters=candidates)
-            if dialect and dialect.delimiter:
-                return str(dialect.delimiter)
-        return candidates[0] if candidates else ","
-
     def _rows(
         self, block: bytes, first_line: int, most: int | None = None
     ) -> tuple[list[Row], int | None]:
@@ -108,7 +89,10 @@ class TextSheet(Sheet):
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         # A last line of our own is swallowed by any quotation that is left open.
         reader = csv.reader(
-            itertools.chain(lines, [_END]), delimiter=self.separator, skipinitialspace=True
+            itertools.chain(lines, [_END]),
+            delimiter=self.separator,
+            skipinitialspace=True,
+            escapechar="\\" if self.separator == " " and b'\\"' in block else None,  # write.table
         )
         rows, begins = list[Row](), first_line
         try:
@@ -124,38 +108,51 @@ class TextSheet(Sheet):
                     rows.append(Row(ends, cells))
                 begins = ends + 1
         except csv.Error:  # a cell of more than 128 KB
-            raise self._unclosed(begins) from None
+            raise LeastwiseError(
+                f"A cell on {self.place(begins)} is too long. Is a quotation mark not closed?"
+            ) from None
         return rows, None
+
+    def _last_rows(self, block: bytes, next_line: int) -> list[Row]:
+        """Of a block in which every line is a row."""
+        start, count = len(block), 0
+        while start and count < LAST_ROWS:
+            start, count = block.rfind(b"\n", 0, start - 1) + 1, count + 1
+        return self._rows(block[start:], next_line - count)[0]
 
     def _unclosed(self, line: int) -> LeastwiseError:
         return LeastwiseError(f"A quotation mark on {self.place(line)} is not closed.")
 
     def _swallows_rows(self, cells: list[str]) -> bool:
         """Whether a cell of several lines looks like rows between two stray quotation marks."""
+        separators, borders = len(cells) - 1, (self.separator, "\n")
         inner = [line for cell in cells for line in cell.split("\n")[1:-1]]
-        full = [line for line in inner if line.count(self.separator) == len(cells) - 1 > 0]
-        return 2 * len(full) > len(inner) and any(map(str.isdigit, "".join(full)))
+        full = [line for line in inner if line.count(self.separator) == separators > 0]
+        has_ditto_marks = any(
+            cell.startswith(borders) and cell.endswith(borders) and "\n" in cell
+            for cell in cells
+            if cell.count(self.separator) == separators > 0
+        )
+        holds_rows = 2 * len(full) > len(inner) and any(map(str.isdigit, "".join(full)))
+        return has_ditto_marks or holds_rows
 
     def _parse_if_regular(self, block: bytes, request: Request) -> pl.DataFrame | None:
         """None unless every line is one row of the right width, which Polars does not check."""
-        if self.separator == " " or not (
-            height := regular_lines(block, self.separator, request.width)
-        ):
+        is_delimited = self.separator != " "
+        height = regular_lines(block, self.separator, request.width) if is_delimited else 0
+        if not height:
             return None
+        has_na = "NA" in self.options.missing_words and b"N" in block
         for numeric in (set(request.numeric), set()):
-            kinds = {
-                str(j): pl.Float64 if j in numeric else pl.String for j in range(request.width)
-            }
+            types = [pl.Float64 if j in numeric else pl.String for j in range(request.width)]
             try:
                 frame = pl.read_csv(
                     block,
                     has_header=False,
                     separator=self.separator,
-                    schema=kinds,
+                    schema={str(j): kind for j, kind in enumerate(types)},
                     columns=list(request.columns),
-                    null_values=["NA"]
-                    if "NA" in self.options.missing_words and b"N" in block
-                    else None,
+                    null_values=["NA"] if has_na else None,
                 )
             except pl.exceptions.PolarsError:
                 continue

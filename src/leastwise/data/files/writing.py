@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def replacing(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """A scratch path to write to, which takes the place of `path` only if all goes well."""
     try:
-        target = Path(path).expanduser().resolve()
+        target = Path(os.path.expanduser(path)).resolve()
         require_not_input(target, inputs)
         if target.exists() and not target.is_file():
             raise LeastwiseError(f"Cannot write {path}: it is not an ordinary file.")
