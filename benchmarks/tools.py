@@ -67,8 +67,10 @@ def rscript():
 
 def run_r(code):
     """The numbers that the code prints, or None without R or a package that it needs."""
-    done = rscript() and subprocess.run([rscript(), "-e", code], capture_output=True, text=True)
-    return [float(word) for word in done.stdout.split()] if done and not done.returncode else None
+    if not rscript():
+        return None
+    done = subprocess.run([rscript(), "-"], input=code, capture_output=True, text=True)
+    return None if done.returncode else [float(word) for word in done.stdout.split()]
 
 
 def peak_megabytes():

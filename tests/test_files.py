@@ -60,6 +60,7 @@ SAME = {
     "gzip": gzip.compress(written().encode()),
     "padded": written(" , "),
     "hard spaces": written(word=lambda word: word.replace(" ", "\u00a0")),
+    "decomposed accents": written().replace("é", "e\u0301", 5),
     "trailing separators": written(end=",,\n"),
     "decimal commas": written(";", lambda value: str(value).replace(".", ",")),
     "grouped with points": written(";", continental),
@@ -312,7 +313,7 @@ def test_unclear_dates_stay_text_until_a_format_is_given(save):
 def test_lookalike_levels_are_pointed_out(save):
     with pytest.warns(lw.LeastwiseWarning, match="'none' and 'None'"):
         fit = lw.lm("y ~ g", save(with_line(5, "1,2,none")))
-    assert "case or spaces" in fit.summary().notes[0]
+    assert "case, spaces" in fit.summary().notes[0]
 
 
 def test_line_breaks_and_inch_marks_in_cells(save):

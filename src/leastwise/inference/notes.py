@@ -1,5 +1,7 @@
 """What a summary says beyond R's text."""
 
+import unicodedata
+
 import numpy as np
 
 from leastwise.design.design import Design
@@ -48,16 +50,18 @@ def lookalike_levels(design: Design) -> list[str]:
     for variable in design.formula.predictors:
         groups: dict[str, list[str]] = {}
         for level in design.variables[variable].levels:
-            groups.setdefault("".join(level.casefold().split()), []).append(level)
+            groups.setdefault(_essence(level), []).append(level)
+        alike = [group for group in groups.values() if len(group) > 1]
         notes += [
-            (
-                f"The levels {listing(map(repr, group))} of {variable} differ only in case or "
-                "spaces, but are fitted as different levels."
-            )
-            for group in groups.values()
-            if len(group) > 1
-        ][:3]
+            f"The levels {listing(map(repr, group))} of {variable} differ only in case, spaces or "
+            "small marks, but are fitted as different levels."
+            for group in alike[:3]
+        ]
     return notes
+
+
+def _essence(level: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
 
 
 def alias_notes(estimate: Estimate) -> list[str]:

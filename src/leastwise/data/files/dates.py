@@ -21,7 +21,7 @@ def looks_like_date(cell: str) -> bool:
 
 def look_like_serials(name: str, cells: Sequence[str]) -> bool:
     """Whether these may be dates, from 1954 to 2091, that lost their format in a spreadsheet."""
-    is_named_so = re.search(r"(?i)(?<![a-z])(date|datum|fecha)(?![a-z])", name) is not None
+    is_named_so = re.search(r"(?i)(?<![a-z])(date|day|datum|fecha)(?![a-z])", name) is not None
     return is_named_so and all(re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", cell) for cell in cells)
 
 

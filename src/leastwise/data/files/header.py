@@ -1,5 +1,6 @@
 """Finding the header among the first rows, below any title."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ def find_header(sheet: Sheet, options: ReadOptions) -> Header:
         )
     at = 0 if options.skip is not None else _header_position(rows, sheet, options.missing_words)
     header, body = rows[at], rows[at + 1 :]
-    names = [cell.strip() for cell in header.cells]
+    names = [unicodedata.normalize("NFC", cell.strip()) for cell in header.cells]
     if options.skip is None and all(looks_numeric(name) for name in names if name):
         raise LeastwiseError(
             f"{sheet.name} needs a header of column names, "

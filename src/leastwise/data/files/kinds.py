@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise import limits
 from leastwise.data.columns import number_label
-from leastwise.data.convert import categories_of, private_categories
+from leastwise.data.convert import private_categories
 from leastwise.data.files import dates, numbers
 from leastwise.data.files.options import ReadOptions
 from leastwise.data.files.sheet import HEAD_ROWS
@@ -128,17 +128,17 @@ class ColumnReader:
         """The quick way with text: only its levels need a look. None if any needs cleaning."""
         if self._categories is None:
             return None
-        coded, missing = cells.cast(self._categories), self.options.missing_words
-        levels = categories_of(coded)
-        if len(levels) > limits.MODEL_COLUMNS or any(
-            level != level.strip() or _HARD_SPACE in level or level in missing for level in levels
-        ):
+        coded = cells.cast(self._categories)
+        levels = self._categories.categories.to_series()
+        if len(levels) > limits.MODEL_COLUMNS or not self._cleaned(levels).equals(levels):
             self._categories = None
             return None
         return coded
 
     def _cleaned(self, cells: pl.Series) -> pl.Series:
         cells = cells.str.strip_chars().str.replace_all(_HARD_SPACE, " ", literal=True)
+        if self.kind != "numbers":
+            cells = cells.str.normalize("NFC")  # é as one character, or as e and an accent
         absent = cells.is_in(self.options.missing_words).fill_null(False)
         return cells.set(absent, None) if absent.any() else cells
 
