@@ -72,9 +72,9 @@ class Design:
         others = tuple(variable for variable in self.recipe.variables if variable not in own)
         return replace(self, recipe=replace(self.recipe, formula=formula, also_complete=others))
 
-    def encode(self, chunk: Chunk) -> ModelRows:
+    def encode(self, chunk: Chunk, assume_finite: bool = False) -> ModelRows:
         """The rows of a chunk that the fit uses."""
-        frame = self.recipe.frame(self.in_fitted_units(chunk))
+        frame = self.recipe.frame(self.in_fitted_units(chunk), assume_finite)
         response, weights = self.formula.response, self.recipe.weights
         return self.rows_of(
             frame,

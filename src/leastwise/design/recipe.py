@@ -1,7 +1,7 @@
 """Which rows a model uses, and the values of its variables in them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -76,21 +76,27 @@ class Recipe:
         truth = np.broadcast_to(condition.numbers(), chunk.size)
         return chunk[truth == 1], int(np.isnan(truth).sum())
 
-    def frame(self, chunk: Chunk) -> ModelFrame:
+    def frame(self, chunk: Chunk, assume_finite: bool = False) -> ModelFrame:
+        """With `assume_finite`, the caller must notice a NaN or infinity among the predictors."""
         chunk, undecided = self.chosen(chunk)
-        frame = complete_rows(self.variables, chunk, self.learned)
+        trusted = self.formula.predictors if assume_finite else ()
+        frame = complete_rows(self.variables, chunk, self.learned, trusted)
         frame.require_no_fault()
-        return (
-            ModelFrame(frame.chunk, frame.variables, frame.incomplete + undecided)
-            if undecided
-            else frame
-        )
+        return replace(frame, incomplete=frame.incomplete + undecided) if undecided else frame
 
 
-def complete_rows(variables: Sequence[Expression], chunk: Chunk, learned: Learned) -> ModelFrame:
+def complete_rows(
+    variables: Sequence[Expression],
+    chunk: Chunk,
+    learned: Learned,
+    trusted: Sequence[Expression] = (),
+) -> ModelFrame:
     operands = dict(zip(variables, evaluate(variables, chunk, learned), strict=True))
+    unswept = {v for v in trusted if isinstance(chunk.columns.get(v.text), np.ndarray)}
     with np.errstate(all="ignore"):
-        suspects = [x for x in operands.values() if not _is_clean(x)]
+        suspects = [x for v, x in operands.items() if v not in unswept and not _is_clean(x)]
+        if suspects:
+            suspects += [x for v, x in operands.items() if v in unswept and not _is_clean(x)]
     if not suspects:
         return ModelFrame(chunk, operands, 0)
     missing = np.zeros(chunk.size, bool)

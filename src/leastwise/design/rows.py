@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Indices, Matrix, Selector, Vector
 from leastwise.data.chunk import Chunk
+from leastwise.data.source import slices
 from leastwise.design.coding import CodedTerm, Part
 
 _BLOCK_CELLS = 360_000  # about what stays in a processor's cache
@@ -82,20 +83,22 @@ class ModelRows:
             np.subtract(target, shift[start], out=out[start])
         return out
 
+    def runs(self, width: int, most_rows: int | None = None) -> list[slice]:
+        """Equal runs of rows, whose columns fit in the cache."""
+        fitting = int(np.clip(_BLOCK_CELLS // width, *_BLOCK_ROWS))
+        most = most_rows or min(fitting, _MOST_BLOCK_CELLS // width)
+        return slices(self.size, most, width) if self.size else []
+
     def blocks(
-        self, terms: Sequence[CodedTerm], shift: Vector, most_rows: int | None = None
+        self, terms: Sequence[CodedTerm], shift: Vector, runs: Sequence[slice] | None = None
     ) -> Iterator[tuple[slice, Matrix]]:
         """What `write` writes, for one run of rows after another, in one reused buffer."""
         width = len(shift)
-        step = most_rows or min(
-            max(_BLOCK_CELLS // width, _BLOCK_ROWS[0]), _BLOCK_ROWS[1], _MOST_BLOCK_CELLS // width
-        )
-        step = -(-self.size // -(-self.size // step)) if self.size else 1
-        buffer = np.empty(width * step)
-        for start in range(0, self.size, step):
-            rows = slice(start, min(start + step, self.size))
-            out = buffer[: width * (rows.stop - start)].reshape(width, -1)
-            yield rows, self.write(out, terms, rows, shift)
+        runs = runs or self.runs(width)
+        buffer = np.empty(width * max((run.stop - run.start for run in runs), default=0))
+        for run in runs:
+            out = buffer[: width * (run.stop - run.start)].reshape(width, -1)
+            yield run, self.write(out, terms, run, shift)
 
     def matrix(self) -> Matrix:
         """The constant and every term's columns, written out."""

@@ -1,5 +1,6 @@
 """The weighted cross products of a chunk's columns: by blocks, and by group sums for factors."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,11 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Indices, Matrix, Vector
+from leastwise.data.threads import in_threads
 from leastwise.design.coding import CodedTerm
 from leastwise.design.rows import ModelRows
-from leastwise.linalg.basics import cross_products
+from leastwise.linalg.basics import NARROW, cross_products
 
 _SAMPLE_ROWS = 128
+_SHARES = 4  # fixed, so that the rounding does not depend on the number of processors
 
 
 class WrittenColumns:
@@ -24,6 +27,7 @@ class WrittenColumns:
         spaced = _representative(rows)
         sample = rows.write(np.empty((width, len(spaced))), terms, spaced, np.zeros(width))
         self.shift = self.centre(sample, None)
+        self.sample = sample - self.shift[:, None]
 
     @staticmethod
     def centre(columns: Matrix, weights: Vector | None) -> Vector:
@@ -36,17 +40,23 @@ class WrittenColumns:
         shift[0] = 0
         return np.asarray(shift)
 
-    def blocks(self, most_rows: int | None = None) -> Iterator[tuple[slice, Matrix]]:
-        for rows, block in self.rows.blocks(self.terms, self.shift, most_rows):
+    def blocks(self, runs: Sequence[slice] | None = None) -> Iterator[tuple[slice, Matrix]]:
+        for rows, block in self.rows.blocks(self.terms, self.shift, runs):
             if self.roots is not None:
                 block *= self.roots[rows]
             yield rows, block
 
     def products(self) -> Matrix:
-        total = np.zeros((len(self.shift),) * 2)
-        for _, block in self.blocks():
-            total += cross_products(block)
-        return total
+        width = len(self.shift)
+        runs = self.rows.runs(width)
+        # BLAS shares a wide product among the processors, but not a narrow one.
+        ways = min(_SHARES if width <= NARROW else 1, len(runs))
+        shares = [runs[first::ways] for first in range(ways)]
+        return functools.reduce(np.add, in_threads(self._products_in, shares))
+
+    @np.errstate(all="ignore")
+    def _products_in(self, runs: Sequence[slice]) -> Matrix:
+        return functools.reduce(np.add, (cross_products(block) for _, block in self.blocks(runs)))
 
     def times(self, vector: Vector) -> Vector:
         return np.concatenate([vector @ block for _, block in self.blocks()])

@@ -16,7 +16,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.covariates import Covariate, covariate_names
 from leastwise.fitting.estimate import Estimate, RowOrder, Tally
-from leastwise.fitting.reduce import triangle_of
+from leastwise.fitting.reduce import reduce_chunk
 from leastwise.formula.formula import Formula
 from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
@@ -47,16 +47,18 @@ def fit_recipe(recipe: Recipe, source: Source, contrasts: Mapping[str, str] | No
 def fit_design(design: Design, source: Source) -> Estimate:
     covariates, is_query = covariate_names(design), source.is_query
 
-    def reduce_chunk(chunk: Chunk) -> _Totals:
-        rows = design.encode(chunk)
+    def totals_of(chunk: Chunk) -> _Totals:
+        rows, triangle = reduce_chunk(design, chunk)
         return _Totals(
-            triangle_of(rows),
+            triangle,
             Tally.of(rows),
             [Covariate.of(rows.chunk.columns[name]) for name in covariates],
             RowOrder.of(rows) if is_query else None,
         )
 
-    totals = source.reduce(reduce_chunk, _Totals.merge, design.recipe.columns, fitting_rows(design))
+    # Enough rows that factoring a triangle is a small part of the work. In memory they are free.
+    most_rows = max(CHUNK_ROWS * (4 if source.in_memory else 1), 16 * design.width**2)
+    totals = source.reduce(totals_of, _Totals.merge, design.recipe.columns, most_rows)
     triangle, tally = totals.triangle, totals.tally
     if not triangle.count:
         if tally.used:
@@ -68,11 +70,6 @@ def fit_design(design: Design, source: Source) -> Estimate:
     }
     solution = solve(triangle, design.formula.intercept)
     return Estimate(design, triangle, solution, tally, typical, totals.order)
-
-
-def fitting_rows(design: Design) -> int:
-    """Rows in a chunk: enough that factoring its triangle is a small part of the work."""
-    return max(CHUNK_ROWS, 16 * design.width**2)
 
 
 @dataclass(frozen=True)

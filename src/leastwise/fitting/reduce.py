@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from leastwise.data.chunk import Chunk
+from leastwise.design.design import Design
 from leastwise.design.rows import ModelRows
 from leastwise.fitting.cross_products import GroupedColumns, WrittenColumns
 from leastwise.linalg.basics import r_factor
-from leastwise.linalg.cholesky import as_triangle, safe_factor
+from leastwise.linalg.cholesky import as_triangle, is_plainly_unsafe, safe_factor
 from leastwise.linalg.exact import ExactProducts
 from leastwise.linalg.householder import by_householder
 from leastwise.linalg.triangle import Triangle
@@ -18,19 +20,34 @@ MOST_INFLATION = 1e5
 MOST_INFLATION_WITH_GROUPS = 1e7
 
 
+def reduce_chunk(design: Design, chunk: Chunk) -> tuple[ModelRows, Triangle]:
+    # Looking for gaps would be a sweep through memory, and any gap spoils the products anyway.
+    is_large = chunk.size * (design.width + 2) ** 2 > SMALL_WORK
+    if is_large and not (design.recipe.weights or design.recipe.subset):
+        rows = design.encode(chunk, assume_finite=True)
+        if rows.incomplete:  # then everything has been swept after all
+            return rows, triangle_of(rows)
+        if triangle := _by_products(rows, rows.size):
+            return rows, triangle
+    rows = design.encode(chunk)
+    return rows, triangle_of(rows)
+
+
+@np.errstate(all="ignore")  # overflow shows in the result, where it can be named
 def triangle_of(rows: ModelRows) -> Triangle:
     width = 2 + sum(term.width for term in rows.terms)
     count = rows.size if rows.weights is None else int(np.count_nonzero(rows.weights))
     if not count:
         return Triangle.empty(width)
-    with np.errstate(all="ignore"):  # overflow shows in the result, where it can be named
-        if rows.size * width**2 <= SMALL_WORK:
-            return _small(rows, width, count)
-        if any(term.is_grouped for term in rows.terms):
-            triangle = _by_group_sums(rows, count)
-        else:
-            triangle = _by_cross_products(rows, count)
-        return triangle or _by_householder(rows, count)
+    if rows.size * width**2 <= SMALL_WORK:
+        return _small(rows, width, count)
+    return _by_products(rows, count) or _by_householder(rows, count)
+
+
+@np.errstate(all="ignore")
+def _by_products(rows: ModelRows, count: int) -> Triangle | None:
+    is_grouped = any(term.is_grouped for term in rows.terms)
+    return _by_group_sums(rows, count) if is_grouped else _by_cross_products(rows, count)
 
 
 def _small(rows: ModelRows, width: int, count: int) -> Triangle:
@@ -47,6 +64,8 @@ def _small(rows: ModelRows, width: int, count: int) -> Triangle:
 
 def _by_cross_products(rows: ModelRows, count: int) -> Triangle | None:
     columns = WrittenColumns(rows, rows.terms)
+    if is_plainly_unsafe(columns.sample, MOST_INFLATION):
+        return None
     found = safe_factor(columns.products(), columns.length_of, MOST_INFLATION)
     return found and Triangle(as_triangle(found[0]), columns.shift, count, found[1])
 
@@ -69,5 +88,6 @@ def _by_group_sums(rows: ModelRows, count: int) -> Triangle | None:
 def _by_householder(rows: ModelRows, count: int) -> Triangle:
     columns = WrittenColumns(rows, rows.terms)
     width = len(columns.shift)
-    r = by_householder((block for _, block in columns.blocks(most_rows=8_192)), width)
+    blocks = columns.blocks(rows.runs(width, most_rows=8_192))
+    r = by_householder((block for _, block in blocks), width)
     return Triangle(r, columns.shift, count, np.zeros(width))

@@ -4,7 +4,9 @@ import numpy as np
 
 from leastwise.arrays import Matrix, Vector
 
-_NARROW, _STRIP = 32, 512
+SCIPY_WIDTH = 400  # SciPy has its own pool of threads, and waking it pays only past this
+NARROW = 48  # up to so many columns, products are made in strips that BLAS gives to one thread
+_STRIP_WORK = 2**18
 
 
 def r_factor(matrix: Matrix) -> Matrix:
@@ -39,12 +41,13 @@ def solve_upper(r: Matrix, right: Matrix) -> Matrix:
 def cross_products(block: Matrix) -> Matrix:
     """AᵀA, from Aᵀ."""
     width, count = block.shape
-    whole = count - count % _STRIP
-    if width > _NARROW or not whole:
+    strip = min(max(_STRIP_WORK // width**2 // 32, 1) * 32, 512)
+    whole = count - count % strip
+    if width > NARROW or not whole:
         return block @ block.T
-    # BLAS's kernel for small general products is twice as fast here as its symmetric one.
+    # BLAS's kernel for small general products is up to twice as fast here as its symmetric one.
     # Leaving out a row is what stops NumPy from choosing the latter.
-    strips = block[:, :whole].reshape(width, -1, _STRIP).swapaxes(0, 1)
+    strips = block[:, :whole].reshape(width, -1, strip).swapaxes(0, 1)
     products = np.empty((width, width))
     products[1:] = (strips[:, 1:] @ strips.swapaxes(1, 2)).sum(axis=0)
     products[0, 1:] = products[1:, 0]

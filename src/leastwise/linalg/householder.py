@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from leastwise.arrays import Matrix
+from leastwise.linalg.basics import SCIPY_WIDTH
 
 
 def by_householder(blocks: Iterable[Matrix], width: int) -> Matrix:
@@ -23,7 +24,7 @@ def by_householder(blocks: Iterable[Matrix], width: int) -> Matrix:
 
 def absorb_triangle(r: Matrix, other: Matrix) -> Matrix:
     """The R factor of one upper triangle stacked on another."""
-    if len(r) <= 400:  # NumPy and SciPy each have a pool of threads, and waking the second is slow
+    if len(r) <= SCIPY_WIDTH:
         return np.asarray(np.linalg.qr(np.vstack([r, other]), mode="r"))
     from scipy.linalg import lapack
 

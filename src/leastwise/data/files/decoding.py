@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,9 +25,8 @@ class TextFile:
             pending += data
             whole = len(pending) - pending.endswith(b"\r")  # its \n may be in the next block
             if b"\r" in pending:
-                pending = (
-                    pending[:whole].replace(b"\r\n", b"\n").replace(b"\r", b"\n") + pending[whole:]
-                )
+                unified = pending[:whole].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                pending = unified + pending[whole:]
             if skipped_lines:
                 *skipped, pending = pending.split(b"\n", min(skipped_lines, len(pending)))
                 skipped_lines -= len(skipped)
@@ -42,14 +42,11 @@ class TextFile:
         with self.path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if self.is_gzipped else file
             try:
-                while data := stream.read(size):
-                    data += stream.readline(size)
-                    data += (
-                        stream.read(1) if stream.peek(1)[:1] == b"\0" else b""
-                    )  # UTF-16's line feed
-                    if (
-                        encoding or not data.isascii()
-                    ):  # until then, the encoding makes no difference
+                while data := _whole_lines(stream, size):
+                    if stream.peek(1)[:1] == b"\0":  # the rest of UTF-16's line feed
+                        data += stream.read(1)
+                    # While it is all ASCII, the encoding makes no difference.
+                    if encoding or not data.isascii():
                         encoding = encoding or _encoding_of(data)
                         is_first = decoder is None
                         decoder = decoder or codecs.getincrementaldecoder(encoding)()
@@ -61,6 +58,17 @@ class TextFile:
                 ) from None
             except zlib.error as error:
                 raise LeastwiseError(f"Cannot read {self.name}: {error}") from None
+
+
+def _whole_lines(stream: io.BufferedReader | gzip.GzipFile, size: int) -> bytes:
+    """About `size` bytes. Finding the end first spares a copy, where going back is cheap."""
+    if isinstance(stream, gzip.GzipFile):
+        return stream.read(size) + stream.readline(size)
+    start = stream.tell()
+    stream.seek(start + size)
+    rest = len(stream.readline(size))
+    stream.seek(start)
+    return stream.read(size + rest)
 
 
 def _encoding_of(data: bytes) -> str:

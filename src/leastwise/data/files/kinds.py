@@ -4,6 +4,7 @@ The first cells decide, and the decision holds for every block of every file. A 
 does not fit raises `StrayCellError`. The caller can then start again, with the column as text.
 """
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias
 
@@ -11,7 +12,7 @@ import polars as pl
 
 from leastwise import limits
 from leastwise.data.columns import number_label
-from leastwise.data.convert import private_categories
+from leastwise.data.convert import categories_of, private_categories
 from leastwise.data.files import dates, numbers
 from leastwise.data.files.options import ReadOptions
 from leastwise.data.files.sheet import HEAD_ROWS
@@ -129,8 +130,10 @@ class ColumnReader:
         if self._categories is None:
             return None
         coded = cells.cast(self._categories)
-        levels = self._categories.categories.to_series()
-        if len(levels) > limits.MODEL_COLUMNS or not self._cleaned(levels).equals(levels):
+        levels, missing = categories_of(coded), self.options.missing_words
+        if len(levels) > limits.MODEL_COLUMNS or any(
+            level in missing or level != level.strip() or not _is_plain(level) for level in levels
+        ):
             self._categories = None
             return None
         return coded
@@ -175,6 +178,10 @@ class Readers(dict[str, ColumnReader]):
 
     def unsettled(self, columns: Sequence[str]) -> list[str]:
         return [name for name in columns if not self[name].is_settled]
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() or (_HARD_SPACE not in text and unicodedata.is_normalized("NFC", text))
 
 
 def _kind_of(dtype: pl.DataType) -> Kind:

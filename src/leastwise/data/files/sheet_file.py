@@ -13,7 +13,6 @@ from leastwise.data.files.tables import TableFile
 from leastwise.data.files.totals import TotalsWatch
 from leastwise.data.source import LABEL_COLUMN, require_distinct
 from leastwise.data.stream import Batch, reading
-from leastwise.display.prose import capitalized
 from leastwise.errors import LeastwiseError
 
 
@@ -76,8 +75,8 @@ class SheetFile(TableFile):
     def _refuse_totals(self, watch: TotalsWatch, options: ReadOptions) -> None:
         if not options.keep_totals and (line := watch.found()):
             raise LeastwiseError(
-                f"{capitalized(self.sheet.place(line))} looks like totals or averages of others. "
-                "Delete it or, if it is data, give the reading option keep_totals."
+                f"The values on {self.sheet.place(line)} look like totals or averages of others. "
+                "Delete them or, if they are data, give the reading option keep_totals."
             )
 
     def _head_of(self, name: str) -> list[str]:

@@ -3,12 +3,9 @@
 import csv
 import io
 import itertools
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,13 +15,11 @@ from leastwise.data.files.options import ReadOptions
 from leastwise.data.files.regularity import regular_lines
 from leastwise.data.files.separator import sniffed_separator
 from leastwise.data.files.sheet import HEAD_ROWS, LAST_ROWS, Cells, Request, Row, Sheet
+from leastwise.data.threads import in_threads
 from leastwise.errors import LeastwiseError
 
 BLOCK_BYTES = 2**23
-T = TypeVar("T")
-U = TypeVar("U")
 
-_BLOCKS_AHEAD = 2
 _HEAD_BYTES = 2**20
 _END = "\0end"
 
@@ -44,9 +39,8 @@ class TextSheet(Sheet):
     def cells(self, request: Request) -> Iterator[Cells]:
         line, unfinished = request.header_line + 1, b""  # a quoted cell can straddle two blocks
         blocks = self._text.blocks(request.header_line, BLOCK_BYTES)
-        for (block, done), frame in _ahead(
-            blocks, lambda each: self._parse_if_regular(each[0], request)
-        ):
+        parsed = in_threads(lambda each: (*each, self._parse_if_regular(each[0], request)), blocks)
+        for block, done, frame in parsed:
             if frame is None or unfinished:
                 block = unfinished + block
                 rows, open_from = self._rows(block, line)
@@ -158,14 +152,3 @@ class TextSheet(Sheet):
                 continue
             return frame if frame.height == height else None
         return None
-
-
-def _ahead(items: Iterator[T], work: Callable[[T], U]) -> Iterator[tuple[T, U]]:
-    """Each item with its result. Threads work on the next items while the caller uses this one."""
-    with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
-        started = ((item, pool.submit(work, item)) for item in items)
-        waiting = deque(itertools.islice(started, _BLOCKS_AHEAD))
-        while waiting:
-            waiting.extend(itertools.islice(started, 1))
-            item, future = waiting.popleft()
-            yield item, future.result()
