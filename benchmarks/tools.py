@@ -22,7 +22,7 @@ def best_time(work, repeats=7, pause=0.15):
     return min(times)
 
 
-def best_times(*works, rounds=3, **options):
+def best_times(*works, rounds=5, **options):
     """Several kinds of work in turn, so that a slow spell of the machine touches all alike."""
     return np.min(
         [[best_time(work, repeats=3, **options) for work in works] for _ in range(rounds)], axis=0

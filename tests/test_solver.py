@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import leastwise as lw
 from leastwise.fitting import reduce
+from leastwise.linalg import basics
 
 QUINTIC = "y ~ x + I(x^2) + I(x^3) + I(x^4) + I(x^5)"
 FORMULAS = st.sampled_from(
@@ -200,3 +201,23 @@ def test_a_constant_response_explains_nothing():
     assert (fit.sigma, fit.coef["x"]) == (0, pytest.approx(0, abs=1e-16))
     assert np.isnan(fit.r_squared)
     assert "constant" in fit.summary().notes[0]
+
+
+@pytest.mark.parametrize("has_small_kernel", [False, True])
+@pytest.mark.parametrize("width", [1, 5, 30, 60])
+def test_cross_products_by_either_kernel(monkeypatch, has_small_kernel, width):
+    monkeypatch.setattr(basics, "_has_small_kernel", lambda: has_small_kernel)
+    block = np.random.default_rng(0).normal(size=(width, 1300))
+    close(basics.cross_products(block), block @ block.T, atol=1e-10)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x * g", "log(y) ~ x + z"])
+def test_one_gap_among_many_rows_is_found(formula):
+    rng = np.random.default_rng(0)
+    x, z, y = rng.uniform(1, 2, (3, 90_000))
+    table = {"x": x, "z": z, "y": y, "g": rng.choice(list("abcdefg"), 90_000)}
+    without = lw.lm(formula, table, subset="-70001")
+    x[70_000], y[70_000] = np.nan, -1
+    close(lw.lm(formula, table).coef, without.coef)
+    x[70_000], y[70_000] = np.inf, 1
+    refused(lambda: lw.lm(formula, table), "x is infinite in row 70001")

@@ -1,5 +1,7 @@
 """Small matrix operations."""
 
+import functools
+
 import numpy as np
 
 from leastwise.arrays import Matrix, Vector
@@ -45,14 +47,25 @@ def cross_products(block: Matrix) -> Matrix:
     whole = count - count % strip
     if width > NARROW or not whole:
         return block @ block.T
-    # BLAS's kernel for small general products is up to twice as fast here as its symmetric one.
-    # Leaving out a row is what stops NumPy from choosing the latter.
     strips = block[:, :whole].reshape(width, -1, strip).swapaxes(0, 1)
-    products = np.empty((width, width))
-    products[1:] = (strips[:, 1:] @ strips.swapaxes(1, 2)).sum(axis=0)
-    products[0, 1:] = products[1:, 0]
-    products[0, 0] = np.einsum("i,i", block[0, :whole], block[0, :whole])
+    if _has_small_kernel():
+        # Leaving out a row is what stops NumPy from choosing the symmetric kernel.
+        products = np.empty((width, width))
+        products[1:] = (strips[:, 1:] @ strips.swapaxes(1, 2)).sum(axis=0)
+        products[0, 1:] = products[1:, 0]
+        products[0, 0] = np.einsum("i,i", block[0, :whole], block[0, :whole])
+    else:
+        products = (strips @ strips.swapaxes(1, 2)).sum(axis=0)
     return products + cross_products(block[:, whole:])
+
+
+@functools.cache
+def _has_small_kernel() -> bool:
+    """With AVX-512, OpenBLAS's small general product is twice as fast as its symmetric one."""
+    from threadpoolctl import threadpool_info
+
+    kernels = {library.get("architecture") for library in threadpool_info()}
+    return not kernels.isdisjoint({"SkylakeX", "Cooperlake", "SapphireRapids"})
 
 
 def column_norms(matrix: Matrix) -> Vector:
