@@ -156,9 +156,9 @@ def draw(every, path):
         seconds = {library: result[0] for library, result in results.items()}
         colours = ["#D55E00" if library == "leastwise" else "#0072B2" for library in seconds]
         bars = ax.barh(list(seconds), list(seconds.values()), color=colours)
-        ax.bar_label(bars, "{:.2f}", padding=3)
+        ax.bar_label(bars, fmt="{:.2f}", padding=3)
         ax.set(xlabel="Seconds", xlim=(0, 1.2 * max(seconds.values())))
-        ax.set_title(work, fontsize="medium")
+        ax.set_title(work.replace(", ", ",\n"), fontsize="medium")
         ax.invert_yaxis()
         ax.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=100)

@@ -57,10 +57,15 @@ def small(scratch):
     def many(work):
         return lambda: [str(work().summary()) for _ in range(20)]
 
-    times = best_times(
-        many(lambda: lw.lm(formula, frame)), many(lambda: smf.ols(formula, frame).fit()), pause=0
+    theirs, *ours = best_times(
+        many(lambda: smf.ols(formula, frame).fit()),
+        many(lambda: lw.lm(formula, table)),
+        many(lambda: lw.lm(formula, frame)),
+        pause=0,
     )
-    at_least("200 × 3, with the printed summary", *times / 20, 8, "statsmodels")
+    for library, time in zip(("Polars", "pandas"), ours, strict=True):
+        work = f"200 × 3 from {library}, with the printed summary"
+        at_least(work, time / 20, theirs / 20, 8, "statsmodels")
 
 
 def factors(scratch):

@@ -267,3 +267,13 @@ def test_a_worker_killed_during_the_fit_changes_nothing(client, mixed, tmp_path)
     )
     assert marker.exists()
     assert str(fit.summary()) == str(lw.lm("y ~ x + z", mixed).summary())
+
+
+def test_a_frame_in_long_pieces_gives_the_answer_of_a_whole_one():
+    rng = np.random.default_rng(0)
+    whole = pl.DataFrame(rng.normal(size=(400_000, 2)), ["x", "y"])
+    pieces = pl.concat([whole[:70_001], whole[70_001:70_002], whole[70_002:]], rechunk=False)
+    assert pieces.n_chunks() == 3
+    fit, expected = lw.lm("y ~ x", pieces), lw.lm("y ~ x", whole)
+    close(fit.tidy(), expected.tidy())
+    close(fit.residuals(), expected.residuals(), 1e-9, 1e-12)

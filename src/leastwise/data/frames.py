@@ -1,6 +1,7 @@
 """Tables held in memory, each library behind the same few methods."""
 
 import copy
+import itertools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence, Set, Sized
@@ -12,7 +13,7 @@ from leastwise.arrays import Labels, Vector
 from leastwise.data.chunk import Chunk, Origin
 from leastwise.data.columns import Column
 from leastwise.data.convert import as_column, library_of
-from leastwise.data.source import LABEL_COLUMN, require_distinct
+from leastwise.data.source import LABEL_COLUMN, require_distinct, slices
 from leastwise.errors import LeastwiseError
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 # Larger frames are shared, not copied. Their libraries copy on write, and an edit that goes
 # behind a library's back, through a NumPy array, is caught when the rows are next read.
 COPIED_CELLS = 2**20
+_LONG_PIECE = 2**16  # rows enough to outweigh the cost of one more chunk
 
 PolarsTable = TypeVar("PolarsTable", "pl.DataFrame", "pl.LazyFrame")
 
@@ -47,6 +49,10 @@ class Frame(ABC):
 
     def labels(self, rows: slice) -> Labels:
         raise NotImplementedError
+
+    def runs(self, columns: Sequence[str], most_rows: int) -> list[slice]:
+        """The rows of each chunk of a pass."""
+        return slices(self.height, most_rows, len(columns))
 
     def column(self, name: str, rows: slice) -> Column:
         if name not in self._converted:
@@ -85,7 +91,7 @@ class PolarsFrame(Frame):
     def snapshot(self) -> Frame:
         twin = copy.copy(self)
         is_small = self.height * len(self.names) <= COPIED_CELLS
-        twin.frame = self.frame.reverse().reverse() if is_small else self.frame.clone()
+        twin.frame = _gathered(self.frame) if is_small else self.frame.clone()
         return twin
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
@@ -95,6 +101,18 @@ class PolarsFrame(Frame):
 
     def labels(self, rows: slice) -> Labels:
         return np.array(self.frame.to_series(0)[rows].cast(str).fill_null("NA").to_list(), object)
+
+    def runs(self, columns: Sequence[str], most_rows: int) -> list[slice]:
+        """A frame read from a file lies in pieces, and a run that straddles two must be copied."""
+        is_long = columns and self.height > _LONG_PIECE
+        lengths = self.frame.get_column(columns[0]).chunk_lengths() if is_long else []
+        if not lengths or self.height < _LONG_PIECE * len(lengths):
+            return super().runs(columns, most_rows)
+        return [
+            slice(start + run.start, start + run.stop)
+            for start, length in zip(itertools.accumulate([0, *lengths]), lengths, strict=False)
+            for run in slices(length, most_rows, len(columns))
+        ]
 
     def column(self, name: str, rows: slice) -> Column:
         if name not in self._converted and rows.stop - rows.start < self.height > COPIED_CELLS // 8:
@@ -132,16 +150,18 @@ class PandasFrame(Frame):
     def __init__(self, frame: Any) -> None:
         super().__init__()
         self.frame, self.height, self.index = frame, len(frame), frame.index
-        self._keys = {str(key): key for key in frame.columns.tolist()}
-        self.names = [str(key) for key in frame.columns.tolist()]
+        keys = frame.columns.tolist()
+        self.names = [str(key) for key in keys]
+        self._keys = dict(zip(self.names, keys, strict=True))
         self.has_labels = not self._has_default_index()
 
     def snapshot(self) -> Frame:
         import pandas as pd
 
         copies_on_write = int(pd.__version__.partition(".")[0]) >= 3
+        is_small = self.height * len(self.names) <= COPIED_CELLS
         twin = copy.copy(self)
-        twin.frame = self.frame.copy(deep=self.frame.size <= COPIED_CELLS or not copies_on_write)
+        twin.frame = self.frame.copy(deep=is_small or not copies_on_write)
         return twin
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
@@ -230,5 +250,10 @@ def _is_sequence(name: str, values: object) -> bool:
 
 def _copied(values: Any) -> Any:
     if library_of(values) == "polars":
-        return values.reverse().reverse()  # a clone would still share a NumPy array's memory
+        return _gathered(values)
     return copy.copy(values) if isinstance(values, Sequence) else copy.deepcopy(values)
+
+
+def _gathered(polars_rows: Any) -> Any:
+    """A true copy. A clone would still share a NumPy array's memory."""
+    return polars_rows[np.arange(len(polars_rows))]

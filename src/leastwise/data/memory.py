@@ -6,7 +6,7 @@ from typing import Any
 from leastwise.arrays import Matrix
 from leastwise.data.chunk import Chunk
 from leastwise.data.frames import COPIED_CELLS, Frame
-from leastwise.data.source import CHUNK_ROWS, ChunkTask, Source, T, slices
+from leastwise.data.source import CHUNK_ROWS, ChunkTask, Source, T
 from leastwise.display.progress import tracked
 
 
@@ -23,7 +23,7 @@ class MemorySource(Source):
     def map(
         self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
     ) -> Iterator[T]:
-        for run in tracked(slices(self.frame.height, rows, len(columns))):
+        for run in tracked(self.frame.runs(columns, rows)):
             yield task(self.frame.chunk(columns, run))
 
     def count(self) -> int:

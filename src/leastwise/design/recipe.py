@@ -1,5 +1,6 @@
 """Which rows a model uses, and the values of its variables in them."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -124,7 +125,7 @@ def _is_clean(x: Operand) -> bool:
         return bool(x.value.codes.min(initial=0) >= 0)
     if x.is_constant:
         raise x.must_be("a column, or made from one, to be in a model")
-    return bool(np.isfinite(x.numbers().sum()))
+    return math.isfinite(x.numbers().sum())
 
 
 def _faulty_rows(x: Operand) -> Mask:

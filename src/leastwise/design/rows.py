@@ -14,7 +14,8 @@ from leastwise.data.source import slices
 from leastwise.design.coding import CodedTerm, Part
 
 _BLOCK_CELLS = 360_000  # about what stays in a processor's cache
-_BLOCK_ROWS = (12_500, 32_768)  # with fewer, Python and BLAS start-up costs show
+_FEWEST_BLOCK_ROWS = 12_500  # with fewer, Python and BLAS start-up costs show
+_MOST_BLOCK_ROWS = 32_768
 _MOST_BLOCK_CELLS = 2**24
 _ALL = slice(None)
 
@@ -85,7 +86,7 @@ class ModelRows:
 
     def runs(self, width: int, most_rows: int | None = None) -> list[slice]:
         """Equal runs of rows, whose columns fit in the cache."""
-        fitting = int(np.clip(_BLOCK_CELLS // width, *_BLOCK_ROWS))
+        fitting = min(max(_BLOCK_CELLS // width, _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
         most = most_rows or min(fitting, _MOST_BLOCK_CELLS // width)
         return slices(self.size, most, width) if self.size else []
 

@@ -34,9 +34,10 @@ class WrittenColumns:
         """Near each column's mean, and exactly the value of a constant column."""
         first = columns[:, 0 if weights is None else weights.argmax()]
         deviations = columns - first[:, None]
-        shift = first + (
-            deviations.mean(axis=1) if weights is None else deviations @ (weights / weights.sum())
-        )
+        if weights is None:
+            shift = first + deviations.sum(axis=1) / columns.shape[1]
+        else:
+            shift = first + deviations @ (weights / weights.sum())
         shift[0] = 0
         return np.asarray(shift)
 

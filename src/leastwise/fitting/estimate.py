@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -135,7 +136,7 @@ class Estimate:
     def sigma(self) -> float:
         return math.sqrt(self.variance)
 
-    @property
+    @cached_property
     def explained(self) -> float:
         """The model's sum of squares: about the mean, or about zero if there is no intercept."""
         effects = self.solution.effects[int(self.design.formula.intercept) :]

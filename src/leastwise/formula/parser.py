@@ -1,5 +1,7 @@
 """A precedence-climbing parser for R's expressions."""
 
+import functools
+
 from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import (
@@ -35,6 +37,11 @@ def parse_sides(source: str) -> tuple[Expression | None, Expression]:
         raise LeastwiseError(
             f'The formula must be text, such as "y ~ x", not a {type(source).__name__}.'
         )
+    return _sides(source)
+
+
+@functools.lru_cache(maxsize=16)  # a simulation fits the same formula again and again
+def _sides(source: str) -> tuple[Expression | None, Expression]:
     parser = _Parser(source)
     left = None if parser.at("~") or parser.token.kind == "end" else parser.expression()
     if parser.token.kind == "end" or parser.at("="):

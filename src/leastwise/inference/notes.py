@@ -1,5 +1,6 @@
 """What a summary says beyond R's text."""
 
+import math
 import unicodedata
 
 import numpy as np
@@ -24,7 +25,7 @@ def summary_notes(estimate: Estimate) -> list[str]:
             for variable in design.formula.predictors
             if len(design.variables[variable].levels) == estimate.nobs
         ]
-    elif np.isnan(estimate.r_squared):
+    elif math.isnan(estimate.r_squared):
         notes.append("The response is constant, so R-squared is undefined.")
     elif not estimate.rss:
         notes.append(
@@ -33,9 +34,9 @@ def summary_notes(estimate: Estimate) -> list[str]:
         )
     if not design.formula.intercept and estimate.rank and not np.isnan(estimate.centred_r_squared):
         notes.append(
-            "With no intercept, R-squared is measured about zero and cannot be compared with that "
-            "of "
-            f"a model that has one. Centred about the mean, it is {estimate.centred_r_squared:.4g}."
+            "With no intercept, R-squared is measured about zero and cannot be compared with "
+            "that of a model that has one. "
+            f"Centred about the mean, it is {estimate.centred_r_squared:.4g}."
         )
     if design.recipe.also_complete and estimate.tally.incomplete:
         notes.append(
@@ -68,17 +69,14 @@ def alias_notes(estimate: Estimate) -> list[str]:
     solution, names = estimate.solution, estimate.design.column_names
     if not len(solution.aliased):
         return []
-    # The dependencies hold among the shifted columns; undoing the shift changes the constant's
-    # part.
+    # The dependencies are of the shifted columns. Undoing the shift changes the constant's part.
     slopes = solution.dependencies.copy()
     slopes[:1] += solution.shift[solution.aliased] - solution.shift[solution.kept] @ slopes
     shares = np.abs(slopes) * column_norms(solution.r)[:, None]
     floors = 1e3 * (solution.noise[:-1] @ np.abs(solution.null_vectors))
     notes = []
-    for column, share, floor in list(zip(solution.aliased, shares.T, floors, strict=True))[
-        :_MOST_ALIASES
-    ]:
-        involved = [names[k] for k in solution.kept[share > floor]]
+    for j, column in enumerate(solution.aliased[:_MOST_ALIASES]):
+        involved = [names[k] for k in solution.kept[shares[:, j] > floors[j]]]
         cause = f"a linear combination of {listing(involved)}" if involved else "zero in every row"
         notes.append(f"{names[column]} has no estimate, because it is {cause}.")
     if rest := [names[column] for column in solution.aliased[_MOST_ALIASES:]]:

@@ -46,7 +46,8 @@ class ExactProducts:
         return ExactProducts(*_two_sum(high, low + self.low + other.low))
 
     def select(self, columns: Indices) -> "ExactProducts":
-        return ExactProducts(self.high[columns][:, columns], self.low[columns][:, columns])
+        high, low = (part.take(columns, 0).take(columns, 1) for part in (self.high, self.low))
+        return ExactProducts(high, low)
 
     def times(self, vector: Vector) -> Vector:
         """AᵀA v, rounded once."""

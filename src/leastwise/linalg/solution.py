@@ -26,17 +26,13 @@ class Solution:
     aliased: Indices
     shift: Vector  # of the constant, the features and the response; zeros without an intercept
     r: Matrix  # of the kept columns
+    inverse: Matrix  # R⁻¹, which turns the shifted kept columns into orthonormal ones
     effects: Vector  # Qᵀy: the square of each is what its column takes from the residual
     dependencies: Matrix  # each aliased column, as a combination of the kept ones
     noise: Vector
     coefficients: Vector  # of the kept columns as they are
     shifted_coefficients: Vector  # the same, but for the intercept
     rss: float
-
-    @cached_property
-    def inverse(self) -> Matrix:
-        """R⁻¹, which turns the shifted kept columns into orthonormal ones."""
-        return invert_upper(self.r)
 
     @cached_property
     def root(self) -> Matrix:
@@ -93,11 +89,12 @@ def solve(triangle: Triangle, intercept: bool) -> Solution:
     if intercept:
         coefficients[0] += shift[-1] - shift[kept] @ shifted
     rss = float(left_over @ left_over)
+    inverse, dependencies = invert_upper(r), solved[:, :-1]
     solution = Solution(
-        kept, aliased, shift, r, effects, solved[:, :-1], noise, coefficients, shifted, rss
+        kept, aliased, shift, r, inverse, effects, dependencies, noise, coefficients, shifted, rss
     )
     if triangle.exact and rank:
-        solution = _refined(solution, triangle.exact.select(np.append(kept, -1)))
+        solution = _refined(solution, triangle.exact.select(np.array([*kept, -1])))
     # Residuals no longer than rounding are no residuals. The cap keeps nearly aliased columns,
     # whose huge coefficients multiply the noise, from passing a poor fit off as a perfect one.
     rounding = min(solution.rounding, 100 * noise[-1])
