@@ -29,21 +29,19 @@ def kinds_found(formula, rows, errors, seed):
     return {finding.kind for finding in lw.lm(formula, table).check().findings}.intersection(KINDS)
 
 
+def heading(title):
+    return f"| {title} | {' | '.join(f'`{f}`' for f in FORMULAS)} |\n| --- | --: | --: |"
+
+
 def main(runs=1000):
-    print(
-        f"| Correct model, any of the five kinds | {' | '.join(f'`{f}`' for f in FORMULAS)} |\n| "
-        "--- | --: | --: |"
-    )
+    print(heading("Correct model, any of the five kinds"))
     for rows in (20, 100, 2000):
         shares = [
             np.mean([bool(kinds_found(f, rows, lambda x, e, rng: e, seed)) for seed in range(runs)])
             for f in FORMULAS
         ]
         print(f"| n = {rows:,} |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)
-    print(
-        "\n| Fault at n = 100: named (and nothing else) | "
-        f"{' | '.join(f'`{f}`' for f in FORMULAS)} |\n| --- | --: | --: |"
-    )
+    print("\n" + heading("Fault at n = 100: named (and nothing else)"))
     for name, (kind, errors) in FAULTS.items():
         results = [[kinds_found(f, 100, errors, seed) for seed in range(runs)] for f in FORMULAS]
         cells = [

@@ -129,14 +129,11 @@ def _with_contrasts(
         require_choice(f"The contrast for {name}", kind, contrast_kinds.KINDS)
         variable = find_factor(list(variables.values()), name)
         variables[variable.expression] = replace(variable, contrast=kind)
+    most = contrast_kinds.MOST_POLYNOMIAL_LEVELS
     for variable in variables.values():
-        if (
-            variable.contrast == "poly"
-            and len(variable.levels) > contrast_kinds.MOST_POLYNOMIAL_LEVELS
-        ):
+        if variable.contrast == "poly" and len(variable.levels) > most:
             raise LeastwiseError(
-                f"Polynomial contrasts are limited to {contrast_kinds.MOST_POLYNOMIAL_LEVELS} "
-                "levels, "
+                f"Polynomial contrasts are limited to {most} levels, "
                 f"and {variable.expression} has {len(variable.levels):,}."
             )
     return variables

@@ -125,9 +125,8 @@ def _is_among(x: Operand, options: Operand) -> Logical:
     wanted = options.labels()
     if isinstance(x.value, Factor | Times | Logical):
         values = x.factor()
-        found = np.append(np.isin(np.array(values.levels, object), wanted), "NA" in wanted)[
-            values.codes
-        ]
+        by_code = np.append(np.isin(np.array(values.levels, object), wanted), "NA" in wanted)
+        found = by_code[values.codes]
     else:
         numbers = [
             float(item)

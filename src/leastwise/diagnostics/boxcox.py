@@ -85,9 +85,8 @@ def profile(rows: FittedRows, level: float = 0.95) -> Profile:
 def _scaled_rss(rows: FittedRows, powers: Vector) -> Vector:
     """The RSS of (y^λ − 1)/λ, divided by the Jacobian so that all powers are comparable."""
     estimate = rows.estimate
-    unit = (
-        abs(estimate.triangle.means[-1]) or 1.0
-    )  # powers of y / unit neither overflow nor flatten
+    # Powers of y / unit neither overflow nor flatten.
+    unit = abs(estimate.triangle.means[-1]) or 1.0
     constant = (
         np.zeros(len(powers))
         if estimate.design.formula.intercept

@@ -94,8 +94,7 @@ def _k_fold(rows: FittedRows, folds: int, seed: int) -> float:
         if lost := set(solution.aliased) - set(estimate.solution.aliased):
             raise LeastwiseError(
                 f"Without one of the folds, {estimate.design.column_names[min(lost)]} cannot be "
-                "estimated. "
-                "Use more folds or another seed, or merge rare levels."
+                "estimated. Use more folds or another seed, or merge rare levels."
             )
         errors = fold.shifted_by(solution.shift) @ np.append(
             solution.spread(solution.shifted_coefficients), -1

@@ -25,9 +25,8 @@ class FittedChunk:
     def __init__(self, estimate: Estimate, rows: ModelRows) -> None:
         self.estimate, self.rows = estimate, rows
         solution = estimate.solution
-        shifted = rows.times(
-            solution.spread(solution.shifted_coefficients[:, None]), solution.shift[:-1]
-        )[0]
+        coefficients = solution.spread(solution.shifted_coefficients[:, None])
+        shifted = rows.times(coefficients, solution.shift[:-1])[0]
         self.residuals: Vector = (rows.target - solution.shift[-1]) - shifted
         self._shifted_fit = shifted
         self.rss = float(np.square(self.weighted(self.residuals)).sum())

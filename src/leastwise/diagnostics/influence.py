@@ -43,9 +43,8 @@ def dffits(rows: FittedChunk) -> Vector:
 
 
 def covratio(rows: FittedChunk) -> Vector:
-    return (variance_without(rows) / rows.estimate.variance) ** rows.estimate.rank / _unexplained(
-        rows
-    )
+    variance_ratio = variance_without(rows) / rows.estimate.variance
+    return variance_ratio**rows.estimate.rank / _unexplained(rows)
 
 
 def dfbetas(rows: FittedChunk) -> Matrix:

@@ -8,7 +8,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.refit import from_triangle, on_same_rows
 from leastwise.formula.formula import Formula, Term
-from leastwise.formula.syntax import Chain, Expression, Literal, call
+from leastwise.formula.syntax import Chain, Literal, call
 from leastwise.inference.anova import share_rows
 
 
@@ -53,9 +53,7 @@ def _offset_gap(inner: Formula, outer: Formula) -> list[Term]:
     """The difference between the offsets, which the larger model must be able to absorb."""
     if inner.offsets == outer.offsets:
         return []
-    signed: list[tuple[str, Expression]] = [("+", x) for x in inner.offsets] + [
-        ("-", x) for x in outer.offsets
-    ]
+    signed = [("+", x) for x in inner.offsets] + [("-", x) for x in outer.offsets]
     return [
         Term(
             [

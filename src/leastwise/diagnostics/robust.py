@@ -179,9 +179,8 @@ def _groups(x: Operand, chunk: FittedChunk) -> tuple[NDArray[Any], NDArray[np.in
 
 
 def _sum_by(groups: NDArray[np.intp], scores: Matrix, count: int) -> Matrix:
-    return np.array([np.bincount(groups, row, count) for row in scores], float).reshape(
-        len(scores), count
-    )
+    sums = np.array([np.bincount(groups, row, count) for row in scores], float)
+    return sums.reshape(len(scores), count)
 
 
 @dataclass(frozen=True)

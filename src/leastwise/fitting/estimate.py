@@ -164,9 +164,8 @@ class Estimate:
     def log_likelihood(self) -> float:
         if not self.rss:
             return math.inf
-        return (
-            self.tally.log_weights - self.nobs * (math.log(2 * math.pi * self.rss / self.nobs) + 1)
-        ) / 2
+        per_row = math.log(2 * math.pi * self.rss / self.nobs) + 1
+        return (self.tally.log_weights - self.nobs * per_row) / 2
 
     def information_criterion(self, penalty: float) -> float:
         """The error variance counts as a parameter, as in R."""

@@ -72,9 +72,7 @@ class Literal(Expression):
             self.text = _quoted(value, '"')
         elif isinstance(value, float):
             self.text = format_number(value, 15)
-            if (
-                math.isfinite(value) and float(self.text) != value
-            ):  # the text must parse back exactly
+            if math.isfinite(value) and float(self.text) != value:  # it must parse back exactly
                 self.text = repr(value).removesuffix(".0")
         else:
             self.text = {True: "TRUE", False: "FALSE", None: "NULL"}[value]

@@ -68,6 +68,5 @@ def covariance_matrix(covariance: Covariance) -> Table:
 
 def _estimates(covariance: Covariance) -> tuple[Vector, Vector]:
     estimate = covariance.estimate
-    return estimate.coefficients, estimate.by_coefficient(
-        covariance.standard_errors(estimate.solution.root)
-    )
+    errors = covariance.standard_errors(estimate.solution.root)
+    return estimate.coefficients, estimate.by_coefficient(errors)

@@ -33,8 +33,7 @@ class History:
             return []
         return [
             f"These terms were chosen by {self.chosen_by} on the same data. "
-            "The p-values and intervals "
-            "ignore that search, so they overstate the evidence."
+            "The p-values and intervals ignore that search, so they overstate the evidence."
         ]
 
 

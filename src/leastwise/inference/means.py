@@ -141,18 +141,20 @@ class _Grid:
             if self.factor.expression in t.variables
             and set(t.variables) - {v.expression for v in shown if v}
         ]
-        notes = {
-            f"Results are averaged over the levels of: {listing(averaged)}.": averaged,
-            f"Held at the mean: {listing(held)}.": held,
-            (
+        notes = []
+        if averaged:
+            notes.append(f"Results are averaged over the levels of: {listing(averaged)}.")
+        if held:
+            notes.append(f"Held at the mean: {listing(held)}.")
+        if interacting:
+            notes.append(
                 f"Because of {listing(interacting)}, the differences depend on the other variables."
-            ): interacting,
-            f"Results are on the scale of {formula.response}.": not isinstance(
-                formula.response, Name
-            ),
-            "NA: the data cannot estimate this, as when a cell is empty.": np.isnan(values).any(),
-        }
-        return [note for note, applies in notes.items() if applies]
+            )
+        if not isinstance(formula.response, Name):
+            notes.append(f"Results are on the scale of {formula.response}.")
+        if np.isnan(values).any():
+            notes.append("NA: the data cannot estimate this, as when a cell is empty.")
+        return notes
 
     def _typical(self, variables: Sequence[Expression]) -> Vector:
         """The products of numeric variables, averaged over the typical values of their columns."""

@@ -68,11 +68,8 @@ class Summary(Printable):
         self.residuals = residuals
         self.coefficients: Table = coefficient_table(covariance)
         self.f_test = overall_f_test(covariance)
-        self.sigma, self.r_squared, self.adj_r_squared = (
-            estimate.sigma,
-            estimate.r_squared,
-            estimate.adj_r_squared,
-        )
+        self.sigma = estimate.sigma
+        self.r_squared, self.adj_r_squared = estimate.r_squared, estimate.adj_r_squared
         self.notes = [*_robust_notes(covariance, self.f_test), *summary_notes(estimate), *notes]
 
     def __str__(self) -> str:
@@ -138,10 +135,9 @@ class Summary(Printable):
         ]
 
     def _coefficients_heading(self) -> str:
-        aliased = len(self._estimate.solution.aliased)
-        return "Coefficients:" + f" ({aliased} not defined because of singularities)" * bool(
-            aliased
-        )
+        if aliased := len(self._estimate.solution.aliased):
+            return f"Coefficients: ({aliased} not defined because of singularities)"
+        return "Coefficients:"
 
     def _fit_lines(self) -> list[str]:
         estimate, test = self._estimate, self.f_test
@@ -155,8 +151,8 @@ class Summary(Printable):
             lines += [
                 f"Multiple R-squared:  {format_general(self.r_squared)},"
                 f"\tAdjusted R-squared:  {format_general(self.adj_r_squared)} ",
-                f"F-statistic: {format_general(test.statistic)} on {test.df} and "
-                f"{test.df_residual} DF,"
+                f"F-statistic: {format_general(test.statistic)} "
+                f"on {test.df} and {test.df_residual} DF,"
                 f"  p-value: {format_p_values([test.p_value], DIGITS)[0]}",
             ]
         return lines

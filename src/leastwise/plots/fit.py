@@ -109,9 +109,8 @@ class _Picture:
         response = cases.rows.rows.response
         assert response is not None
         self.y = numbers_in(cases.chunk.columns[self.inverse.column]) if self.inverse else response
-        if self.inverse and not np.allclose(
-            self.inverse(response), self.y
-        ):  # as for y^2 with y < 0
+        # Not every transformation can be undone: y^2 loses the sign of y.
+        if self.inverse and not np.allclose(self.inverse(response), self.y):
             self.inverse, self.y = None, response
 
     def draw_data(self, ax: Axes, pen: Pen) -> None:
@@ -201,12 +200,11 @@ class _Picture:
             for p in self.predictors
             if p is not self.x and p is not self.by
         ]
-        is_transformed = self.inverse and str(
-            self.cases.estimate.design.formula.response
-        ) != quoted_name(self.inverse.column)
-        return [f"Held fixed: {listing(fixed, most=6)}."] * bool(fixed) + [
-            "Transformed back, the fit is a median."
-        ] * bool(is_transformed)
+        notes = [f"Held fixed: {listing(fixed, most=6)}."] if fixed else []
+        response = self.cases.estimate.design.formula.response
+        if self.inverse and str(response) != quoted_name(self.inverse.column):
+            notes.append("Transformed back, the fit is a median.")
+        return notes
 
     def _groups(self, at: Sequence[Any] | None) -> list[float]:
         by = self.by

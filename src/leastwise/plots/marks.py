@@ -96,9 +96,9 @@ class Pen:
                 f"Drawn from a random sample of {self.is_sampled.sum():,} of {self.total:,} rows, "
                 "plus the most extreme of all."
             )
-        return text + f" Smooth curves use a sample of {SMOOTHED_ROWS:,}." * (
-            smooths and self.is_dense
-        )
+        if smooths and self.is_dense:
+            text += f" Smooth curves use a sample of {SMOOTHED_ROWS:,}."
+        return text
 
 
 def jitter(codes: Vector, width: float = 0.18) -> Vector:
@@ -123,6 +123,5 @@ def _binned(values: Vector) -> tuple[Indices, Vector]:
         if np.ptp(values) > 1e-9 * np.abs(values).max()
         else values[0] + np.linspace(-0.5, 0.5, _BINS + 1) * (abs(values[0]) or 1)
     )
-    return np.minimum(
-        ((values - edges[0]) / (edges[1] - edges[0])).astype(np.intp), _BINS - 1
-    ), edges
+    bins = ((values - edges[0]) / (edges[1] - edges[0])).astype(np.intp)
+    return np.minimum(bins, _BINS - 1), edges

@@ -144,9 +144,8 @@ def _cooks_against_leverage(ax: Axes, cases: Cases, pen: Pen) -> None:
     _smoothed_cloud(ax, cases, pen, x, y, y)
     right, top = 1.06 * np.nanmax(x) or 1, 1.1 * np.nanmax(np.nan_to_num(y)) or 1
     ax.set(xlim=(0, right), ylim=(0, top))
-    sizes = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(
-        0, np.nanmax(np.abs(cases.measure("rstandard")))
-    )[1:4]
+    largest = np.nanmax(np.abs(cases.measure("rstandard")))
+    sizes = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, largest)[1:4]
     for size in sizes:
         ax.axline((0, 0), slope=size**2 / max(cases.estimate.rank, 1), linestyle="--", **GUIDE)
     ticks = [
@@ -256,11 +255,9 @@ def _stems(ax: Axes, cases: Cases, pen: Pen, heights: Vector) -> None:
     """With many rows, only the tallest stem at each place could be seen, so only it is drawn."""
     x = cases.positions + 1.0
     tallest_first = np.argsort(-heights)
-    rows = tallest_first[
-        np.unique((x * min(1, _MOST_STEMS / x[-1])).astype(int)[tallest_first], return_index=True)[
-            1
-        ]
-    ]
+    places = (x * min(1, _MOST_STEMS / x[-1])).astype(int)
+    _, first_at_each = np.unique(places[tallest_first], return_index=True)
+    rows = tallest_first[first_at_each]
     ax.vlines(
         x[rows],
         0,

@@ -163,7 +163,7 @@ class Interpreter:
             )
         if variable.contrast == "helmert":
             earlier = listing(variable.levels[: piece.index + 1], most=4)
-            average = "the average of " * bool(piece.index)
+            average = "the average of " if piece.index else ""
             return (
                 f"compared with {average}{earlier}, {name} = {variable.levels[piece.index + 1]} "
                 f"goes with {self._change(b * (piece.index + 2))}"

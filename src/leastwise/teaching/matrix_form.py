@@ -294,9 +294,8 @@ class Explanation(Printable):
         if digits < TRUSTED_DIGITS:
             words += (
                 " The normal equations lose digits here, because squaring the data squares its "
-                "condition number."
-                " Trust lm's figures. Centring the predictors, or poly() for powers, "
-                "would help the hand method."
+                "condition number. Trust lm's figures. Centring the predictors, or poly() for "
+                "powers, would help the hand method."
             )
         return [Prose(words)]
 

@@ -51,10 +51,8 @@ def parse_dates(cells: pl.Series, form: str) -> pl.Series:
     dates = cells.str.to_date(day, strict=False)
     parsed = dates.cast(pl.Datetime("us")) if clock else dates
     if clock:
-        moments = cells.str.to_datetime(form, time_unit="us", strict=False).dt.replace_time_zone(
-            None
-        )
-        parsed = moments.fill_null(parsed)
+        moments = cells.str.to_datetime(form, time_unit="us", strict=False)
+        parsed = moments.dt.replace_time_zone(None).fill_null(parsed)
     return parsed.set((parsed.dt.year() < 100).fill_null(False), None)  # 24 is not the year 24
 
 

@@ -39,9 +39,7 @@ class TotalsWatch:
         first = slice(0 if self._numbers else HEAD_ROWS)
         for rows in (first, slice(-LAST_ROWS, None)):
             lines = cells.lines[rows].tolist()
-            values = np.array([c[rows].to_numpy() for c in numeric]).reshape(
-                len(numeric), len(lines)
-            )
+            values = np.reshape([c[rows].to_numpy() for c in numeric], (len(numeric), len(lines)))
             self._numbers.update(zip(lines, values.T, strict=True))
         self._texts.update(cells.last_rows)
         self._levels = frame.tail(HEAD_ROWS)

@@ -85,7 +85,8 @@ class WorkbookSheet(Sheet):
                 return ""
             case float():
                 text = repr(cell).replace(".", self.options.decimal or ".")
-                return text + "0" * bool(re.match(AMBIGUOUS, text))  # 1.0370 cannot be thousands
+                # 1.037 could be taken for thousands, but 1.0370 cannot.
+                return text + "0" if re.match(AMBIGUOUS, text) else text
             case dt.datetime() if cell.time() == dt.time():
                 return str(cell.date())
             case dt.timedelta():
