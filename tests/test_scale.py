@@ -17,6 +17,7 @@ from helpers import Pieces, close, refused
 
 import leastwise as lw
 from leastwise.data import quantiles
+from leastwise.data.frames import PolarsFrame
 from leastwise.design.rows import ModelRows
 from leastwise.display import progress
 
@@ -277,3 +278,10 @@ def test_a_frame_in_long_pieces_gives_the_answer_of_a_whole_one():
     fit, expected = lw.lm("y ~ x", pieces), lw.lm("y ~ x", whole)
     close(fit.tidy(), expected.tidy())
     close(fit.residuals(), expected.residuals(), 1e-9, 1e-12)
+
+
+def test_a_wide_model_is_not_factored_once_for_each_piece():
+    piece = pl.DataFrame({"x": np.arange(70_000.0)})
+    frame = PolarsFrame(pl.concat([piece] * 3, rechunk=False))
+    assert len(frame.runs(["x"], 2**20)) == 3
+    assert frame.runs(["x"], 16 * 5_000**2) == [slice(0, 210_000)]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # Larger frames are shared, not copied. Their libraries copy on write, and an edit that goes
 # behind a library's back, through a NumPy array, is caught when the rows are next read.
 COPIED_CELLS = 2**20
-_LONG_PIECE = 2**16  # rows enough to outweigh the cost of one more chunk
+_LONG_PIECE = 2**16
 
 PolarsTable = TypeVar("PolarsTable", "pl.DataFrame", "pl.LazyFrame")
 
@@ -104,9 +104,12 @@ class PolarsFrame(Frame):
 
     def runs(self, columns: Sequence[str], most_rows: int) -> list[slice]:
         """A frame read from a file lies in pieces, and a run that straddles two must be copied."""
-        is_long = columns and self.height > _LONG_PIECE
-        lengths = self.frame.get_column(columns[0]).chunk_lengths() if is_long else []
-        if not lengths or self.height < _LONG_PIECE * len(lengths):
+        # Each chunk costs a factorization, which is why wide models ask for more rows.
+        long = max(_LONG_PIECE, most_rows // 16)
+        series = [self.frame.get_column(name) for name in columns] if self.height > long else []
+        lengths = series[0].chunk_lengths() if series else []
+        is_numeric = all(each.dtype.is_numeric() for each in series)
+        if not (lengths and is_numeric and self.height >= long * len(lengths)):
             return super().runs(columns, most_rows)
         return [
             slice(start + run.start, start + run.stop)
@@ -150,7 +153,8 @@ class PandasFrame(Frame):
     def __init__(self, frame: Any) -> None:
         super().__init__()
         self.frame, self.height, self.index = frame, len(frame), frame.index
-        keys = frame.columns.tolist()
+        self._headers = frame.columns
+        keys = self._headers.tolist()
         self.names = [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
         self.has_labels = not self._has_default_index()
@@ -162,10 +166,13 @@ class PandasFrame(Frame):
         is_small = self.height * len(self.names) <= COPIED_CELLS
         twin = copy.copy(self)
         twin.frame = self.frame.copy(deep=is_small or not copies_on_write)
+        # pandas fetches a column far faster by number than by name.
+        twin.frame.columns = pd.RangeIndex(len(self.names))
+        twin._keys = {name: number for number, name in enumerate(self.names)}
         return twin
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
-        return self.frame.assign(**added)
+        return self.frame.set_axis(self._headers, axis=1).assign(**added)
 
     def labels(self, rows: slice) -> Labels:
         index = self.frame.index[rows].to_flat_index()
