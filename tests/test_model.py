@@ -321,3 +321,9 @@ def test_records_as_new_data_and_one_weight_for_all(mtcars):
         fit.predict([{"wt": 2}, {"wt": 3}], "prediction", weights=2),
         fit.predict({"wt": [2, 3]}, "prediction", weights=[2, 2]),
     )
+
+
+def test_a_bare_pandas_array_of_dates_is_a_column():
+    days, y = pd.date_range("2024-01-01", periods=5), [1, 3, 2, 5, 4]
+    for x in (days.array, (days - days[0]).array):
+        close(lw.lm("y ~ x", {"x": x, "y": y}).coef["x"], 0.8 / 86_400)

@@ -94,7 +94,7 @@ def _from_pandas(series: Any, name: str) -> Column:
         raise LeastwiseError(f"'{name}' must be one column, not a table.")
     kind = series.dtype
     if isinstance(kind, np.dtype) and kind.kind != "O":
-        return _from_numpy(series.values, name)
+        return _from_numpy(series.to_numpy(), name)
     if isinstance(kind, pd.CategoricalDtype):
         codes = pd.Categorical(series).codes.astype(np.intp)
         return Factor.declared(codes, [_label(level) for level in kind.categories])
