@@ -13,7 +13,7 @@ from leastwise.data.chunk import Chunk
 from leastwise.data.columns import Column, Factor, is_missing
 from leastwise.data.frames import PandasFrame
 from leastwise.data.scheduled import Reader, ScheduledSource
-from leastwise.data.source import CHUNK_ROWS, ChunkTask, slices
+from leastwise.data.source import CHUNK_ROWS, ChunkTask
 
 
 class DaskSource(ScheduledSource):
@@ -55,7 +55,7 @@ class DaskSource(ScheduledSource):
         def chunks(partition: Any, start: int | None) -> Iterator[Chunk]:
             frame = PandasFrame(partition)
             frame.has_labels = has_labels
-            for run in slices(frame.height, rows, len(columns)):
+            for run in frame.runs(columns, rows):
                 chunk = frame.chunk(columns, run, start)
                 resorted = {
                     name: _sorted_by_value(column)

@@ -36,6 +36,11 @@ class Frame(ABC):
     def __init__(self) -> None:
         self._converted: dict[str, Column] = {}
 
+    @property
+    def is_small(self) -> bool:
+        """Whether a snapshot is a true copy."""
+        return self.height * len(self.names) <= COPIED_CELLS
+
     @abstractmethod
     def snapshot(self) -> "Frame":
         """A frame that later edits to this one do not reach."""
@@ -90,8 +95,7 @@ class PolarsFrame(Frame):
 
     def snapshot(self) -> Frame:
         twin = copy.copy(self)
-        is_small = self.height * len(self.names) <= COPIED_CELLS
-        twin.frame = _gathered(self.frame) if is_small else self.frame.clone()
+        twin.frame = _gathered(self.frame) if self.is_small else self.frame.clone()
         return twin
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
@@ -163,9 +167,8 @@ class PandasFrame(Frame):
         import pandas as pd
 
         copies_on_write = int(pd.__version__.partition(".")[0]) >= 3
-        is_small = self.height * len(self.names) <= COPIED_CELLS
         twin = copy.copy(self)
-        twin.frame = self.frame.copy(deep=is_small or not copies_on_write)
+        twin.frame = self.frame.copy(deep=self.is_small or not copies_on_write)
         # pandas fetches a column far faster by number than by name.
         twin.frame.columns = pd.RangeIndex(len(self.names))
         twin._keys = {name: number for number, name in enumerate(self.names)}

@@ -5,7 +5,7 @@ from typing import Any
 
 from leastwise.arrays import Matrix
 from leastwise.data.chunk import Chunk
-from leastwise.data.frames import COPIED_CELLS, Frame
+from leastwise.data.frames import Frame
 from leastwise.data.source import CHUNK_ROWS, ChunkTask, Source, T
 from leastwise.display.progress import tracked
 
@@ -15,7 +15,7 @@ class MemorySource(Source):
 
     def __init__(self, frame: Frame) -> None:
         self.frame, self.names, self.index = frame, frame.names, frame.index
-        self.is_guarded = frame.height * len(frame.names) <= COPIED_CELLS
+        self.is_guarded = frame.is_small
 
     def schema(self, columns: Sequence[str]) -> Chunk:
         return self.frame.chunk(columns, slice(0, 0))

@@ -21,7 +21,6 @@ from leastwise.data.source import (
     ChunkTask,
     Source,
     T,
-    slices,
 )
 from leastwise.display.progress import Progress
 from leastwise.errors import LeastwiseError
@@ -61,7 +60,7 @@ def chunks_of(
     wanted = rows if rows > CHUNK_ROWS else CHUNK_ROWS // 8
     for batch in _joined(batches, min(wanted, CHUNK_CELLS // 8 // max(len(columns), 1))):
         frame = PolarsFrame(batch.frame)
-        for run in slices(frame.height, rows, len(columns)):
+        for run in frame.runs(columns, rows):
             yield frame.chunk(columns, run, start, batch.place), batch.done
         start = None if start is None else start + frame.height
 
