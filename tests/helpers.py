@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import leastwise as lw
-from leastwise.data.frames import PolarsFrame
-from leastwise.data.stream import Batch, StreamSource
+from leastwise.sources.frames import PolarsFrame
+from leastwise.sources.stream import Batch, StreamSource
 
 
 def close(got, want, rtol=1e-9, atol=0.0):

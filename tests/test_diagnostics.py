@@ -9,7 +9,7 @@ from helpers import Pieces, close
 
 import leastwise as lw
 from leastwise.diagnostics import cases
-from leastwise.diagnostics.lowess import lowess
+from leastwise.plots.lowess import lowess
 
 
 def findings(fit):

@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import leastwise as lw
-from leastwise.data.files import source, text
-from leastwise.data.files.regularity import regular_lines
+from leastwise.files import source, text
+from leastwise.files.regularity import regular_lines
 
 _rng = np.random.default_rng(0)
 TABLE = pl.DataFrame(

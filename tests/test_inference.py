@@ -5,7 +5,7 @@ from helpers import Pieces, close, refused
 from scipy import stats
 
 import leastwise as lw
-from leastwise.inference.tukey import range_p_value
+from leastwise.effects.tukey import range_p_value
 
 
 def test_the_triangle_is_enough(mixed):

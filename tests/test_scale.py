@@ -16,10 +16,10 @@ from distributed import Client, LocalCluster
 from helpers import Pieces, close, refused
 
 import leastwise as lw
-from leastwise.data import quantiles
-from leastwise.data.frames import PolarsFrame
 from leastwise.design.rows import ModelRows
 from leastwise.display import progress
+from leastwise.sources import quantiles
+from leastwise.sources.frames import PolarsFrame
 
 FORMULA = "y ~ poly(x, 2) + scale(w) + ns(z, 3) + h + g"
 

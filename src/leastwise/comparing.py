@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from leastwise.diagnostics.nesting import require_nested
-from leastwise.diagnostics.robust import Kind
+from leastwise.covariance.robust import Kind
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, require_count
 from leastwise.inference.anova import nested_table
 from leastwise.inference.comparison import comparison_table
+from leastwise.inference.nesting import require_nested
 from leastwise.model import LinearModel
 
 

@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leastwise.arrays import Labels, Matrix
-from leastwise.data.chunk import Chunk
-from leastwise.data.columns import Factor, numbers_in
-from leastwise.data.excerpts import Selection
-from leastwise.data.opening import Data, open_source
-from leastwise.data.source import Source
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.design.rows import dense_rows
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.diagnostics.cases import MOST_ROWS
 from leastwise.display.table import Table
+from leastwise.distributions import ratio
 from leastwise.errors import LeastwiseError, listing, plural
 from leastwise.fitting.arguments import make_recipe
 from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.fit import fit_formula
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.syntax import Name, Unary
-from leastwise.inference.distributions import ratio
 from leastwise.linalg.basics import column_norms
+from leastwise.opening import Data, open_source
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Factor, numbers_in
+from leastwise.sources.excerpts import Selection
+from leastwise.sources.source import Source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,41 +10,41 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from leastwise.arrays import Vector
-from leastwise.data.files.writing import replacing
-from leastwise.data.opening import Data, open_source
-from leastwise.data.source import Source
+from leastwise.covariance.covariance import Covariance
+from leastwise.covariance.robust import Kind, is_classical, robust_covariance
 from leastwise.design.contrasts import contrast_matrix, contrast_names
 from leastwise.diagnostics import boxcox, influence
 from leastwise.diagnostics.cases import gather_cases
 from leastwise.diagnostics.cross_validation import CrossValidation, cross_validate
-from leastwise.diagnostics.fitted_rows import FittedRows
-from leastwise.diagnostics.forecast import Forecast
-from leastwise.diagnostics.residuals import summarise_residuals
-from leastwise.diagnostics.robust import Kind, is_classical, robust_covariance
+from leastwise.diagnostics.vif import vif_table
 from leastwise.display.named import NamedValues
 from leastwise.display.prose import Printable
 from leastwise.display.table import Table
+from leastwise.effects.forecast import Forecast
+from leastwise.effects.means import means_table, pairwise_table
+from leastwise.effects.prediction import Predictions
 from leastwise.errors import LeastwiseError, warn
+from leastwise.files.writing import replacing
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.fit import fit_formula
+from leastwise.fitting.fitted_rows import FittedRows
 from leastwise.fitting.refit import carried_arguments, without_new_rows
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.inference import coefficients
 from leastwise.inference.anova import anova_table
-from leastwise.inference.covariance import Covariance
-from leastwise.inference.history import History
 from leastwise.inference.hypothesis import Hypothesis
-from leastwise.inference.means import means_table, pairwise_table
 from leastwise.inference.notes import lookalike_levels
-from leastwise.inference.prediction import Predictions
+from leastwise.inference.residuals import summarise_residuals
 from leastwise.inference.summary import ResidualSummary, Summary, brief_text
-from leastwise.inference.vif import vif_table
+from leastwise.opening import Data, open_source
 from leastwise.results import BoxCox, Subsets
+from leastwise.selection.history import History
 from leastwise.selection.single_terms import add1_table, drop1_table
 from leastwise.selection.space import Space, scope_terms
 from leastwise.selection.stepwise import Rules, Search
 from leastwise.selection.subsets import best_of_each_size, require_searchable
+from leastwise.sources.source import Source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from leastwise.data.columns import LARGEST_EXACT_INTEGER
-from leastwise.data.files.options import ReadOptions
 from leastwise.errors import LeastwiseError, suggestion
+from leastwise.files.options import ReadOptions
+from leastwise.sources.columns import LARGEST_EXACT_INTEGER
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from leastwise.data.files.source import FileSource
+    from leastwise.files.source import FileSource
 
 
 class Options(TypedDict, total=False):
@@ -49,7 +49,7 @@ def read(path: str | PathLike[str], **options: Unpack[Options]) -> "pl.DataFrame
 
 def scan(path: str | PathLike[str], **options: Unpack[Options]) -> "FileSource":
     """A path with the options of `read`, to pass as data. Its rows are streamed, not loaded."""
-    from leastwise.data.files.source import FileSource
+    from leastwise.files.source import FileSource
 
     for name in options:
         if name not in Options.__annotations__:

@@ -12,7 +12,7 @@ from leastwise.display.table import Table
 from leastwise.errors import require_choice, visible
 from leastwise.fitting.estimate import Estimate
 from leastwise.formula.formula import Formula, Term
-from leastwise.inference.history import History
+from leastwise.selection.history import History
 from leastwise.selection.space import Space
 from leastwise.selection.subsets import criteria
 

@@ -12,8 +12,8 @@ from leastwise.advice.patterns import Order, order_of
 from leastwise.advice.remedies import Remedies
 from leastwise.diagnostics.assumptions import ResidualSums, sum_residuals, tests_table
 from leastwise.diagnostics.cases import Cases
-from leastwise.diagnostics.fitted_rows import FittedChunk, FittedRows
 from leastwise.errors import listing
+from leastwise.fitting.fitted_rows import FittedChunk, FittedRows
 
 _FEW_ROWS = 30
 _BEYOND_RESIDUALS = (

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.advice.findings import Finding
+from leastwise.diagnostics.vif import vif_table
 from leastwise.display.numbers import in_prose
 from leastwise.errors import listing
 from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.refit import from_triangle
 from leastwise.formula.formula import Term
 from leastwise.inference.notes import alias_notes
-from leastwise.inference.vif import vif_table
 
 MOST_INFLATION = 10.0
 

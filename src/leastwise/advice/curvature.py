@@ -10,10 +10,10 @@ from leastwise.advice.residual_space import Residuals
 from leastwise.arrays import Matrix, Vector
 from leastwise.design.coding import CodedTerm
 from leastwise.design.evaluate import evaluate
-from leastwise.diagnostics.fitted_rows import FittedChunk
+from leastwise.distributions import f_p_value, ratio
+from leastwise.fitting.fitted_rows import FittedChunk
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, call
-from leastwise.inference.distributions import f_p_value, ratio
 
 # The chance of a false alarm, shared out among the probes of each family.
 RISKS = {"power": 0.007, "interaction": 0.004, "fitted": 0.002}

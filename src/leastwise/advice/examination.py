@@ -12,16 +12,16 @@ import numpy as np
 from leastwise.advice import patterns
 from leastwise.advice.curvature import LEAST_SHARE, Curve, straightened
 from leastwise.advice.residual_space import Residuals
-from leastwise.data.chunk import Chunk
-from leastwise.data.memory import ChunkSource
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.diagnostics import influence
 from leastwise.diagnostics.assumptions import bonferroni
-from leastwise.diagnostics.fitted_rows import FittedChunk
 from leastwise.fitting.fit import fit_design
+from leastwise.fitting.fitted_rows import FittedChunk
 from leastwise.fitting.refit import contrasts_for
 from leastwise.formula.formula import Formula
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.memory import ChunkSource
 
 OUTLIER_RISK = 0.025  # with the other risks, about 6% of sound models get a finding
 LARGE_COOKS_DISTANCE = 0.5

@@ -7,12 +7,12 @@ import numpy as np
 from leastwise.advice.curvature import Curve
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.patterns import LEAST_SKEWNESS, Order, Shape, Spread
-from leastwise.diagnostics.fitted_rows import FittedRows
-from leastwise.diagnostics.robust import Kind, NeweyWest, robust_covariance
+from leastwise.covariance.covariance import Covariance
+from leastwise.covariance.robust import Kind, NeweyWest, robust_covariance
 from leastwise.display.numbers import in_prose, p_in_prose
 from leastwise.display.prose import capitalized
 from leastwise.errors import listing
-from leastwise.inference.covariance import Covariance
+from leastwise.fitting.fitted_rows import FittedRows
 
 _MANY_ROWS = 100
 _NOTABLE_RATIO = 1.15  # between a robust standard error and the usual one

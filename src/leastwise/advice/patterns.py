@@ -14,8 +14,8 @@ from leastwise.advice.curvature import main_effects
 from leastwise.advice.residual_space import Residuals
 from leastwise.arrays import Indices, Vector
 from leastwise.diagnostics.assumptions import durbin_watson_p_value, shapiro_wilk
-from leastwise.diagnostics.fitted_rows import FittedChunk
-from leastwise.inference.distributions import f_p_value, ratio
+from leastwise.distributions import f_p_value, ratio
+from leastwise.fitting.fitted_rows import FittedChunk
 
 SPREAD_RISKS = {"fitted": 0.009, "predictors": 0.009, "middle": 0.001}
 SHAPE_RISK, ORDER_RISK = 0.005, 0.002

@@ -8,13 +8,13 @@ import numpy as np
 
 from leastwise.advice.examination import Examination, examine, refitted
 from leastwise.advice.findings import Offer
-from leastwise.data.memory import ChunkSource
 from leastwise.diagnostics.boxcox import WIDEST, powered, profile
-from leastwise.diagnostics.fitted_rows import FittedRows
 from leastwise.display.numbers import in_prose
 from leastwise.errors import LeastwiseError, listing
+from leastwise.fitting.fitted_rows import FittedRows
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name, call
+from leastwise.sources.memory import ChunkSource
 
 _SHRUNK = 0.6  # a problem must fall to this share of its size
 _CURED = {

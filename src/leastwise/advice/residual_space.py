@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Matrix, Vector
-from leastwise.diagnostics.fitted_rows import FittedChunk
+from leastwise.fitting.fitted_rows import FittedChunk
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER, bonferroni
 from leastwise.diagnostics.cases import Cases
 from leastwise.display.numbers import in_prose, p_in_prose
 from leastwise.display.prose import capitalized
+from leastwise.distributions import t_p_value
 from leastwise.errors import listing, plural
-from leastwise.inference.distributions import t_p_value
 
 _APART = 2.5  # in long tails, an outlier is this many times further out than the next row
 

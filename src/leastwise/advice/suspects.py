@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Indices, Mask, Vector
+from leastwise.covariance.covariance import Covariance
 from leastwise.diagnostics.cases import Cases
 from leastwise.display.numbers import in_prose
 from leastwise.errors import listing
-from leastwise.inference.covariance import Covariance
 
 MOST_NAMED = 5
 

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 from leastwise import comparing
 from leastwise.cli.inputs import Inputs
-from leastwise.data.files.writing import require_not_input
 from leastwise.errors import LeastwiseError, require_choice, visible
+from leastwise.files.writing import require_not_input
 from leastwise.model import load
 
 Command: TypeAlias = Callable[[Inputs, Namespace], None]

@@ -8,12 +8,12 @@ from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
 
-from leastwise.data.files.options import ReadOptions
-from leastwise.data.files.writing import require_not_input
-from leastwise.data.source import Source
-from leastwise.diagnostics.robust import Cluster, Kind, NeweyWest
+from leastwise.covariance.robust import Cluster, Kind, NeweyWest
 from leastwise.errors import LeastwiseError
+from leastwise.files.options import ReadOptions
+from leastwise.files.writing import require_not_input
 from leastwise.model import LinearModel, lm
+from leastwise.sources.source import Source
 
 CONNECTION_SECONDS = 10
 
@@ -41,7 +41,7 @@ class Inputs(ExitStack):
         )
 
     def open(self, files: list[str]) -> Source:
-        from leastwise.data.files.source import FileSource
+        from leastwise.files.source import FileSource
 
         given = {option.name: getattr(self.options, option.name) for option in fields(ReadOptions)}
         if given["separator"] in ("tab", r"\t"):
@@ -53,7 +53,7 @@ class Inputs(ExitStack):
         if self.options.scheduler is None:
             return source
         self._connect(self.options.scheduler)
-        from leastwise.data.files.cluster import ClusterFiles
+        from leastwise.files.cluster import ClusterFiles
 
         return ClusterFiles(source)
 

@@ -9,8 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.arrays import Vector
-from leastwise.data.chunk import Chunk
-from leastwise.data.columns import ColumnKind, Factor, Times, is_missing, kind_of
 from leastwise.design.coding import CodedTerm, Variable, code_terms
 from leastwise.design.factors import unseen_level
 from leastwise.design.operand import Operand
@@ -20,6 +18,8 @@ from leastwise.design.statistics import UnlearnedError
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import ColumnKind, Factor, Times, is_missing, kind_of
 
 INTERCEPT = "(Intercept)"
 

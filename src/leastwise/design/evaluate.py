@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Mask
-from leastwise.data.chunk import Chunk
-from leastwise.data.columns import Logical
 from leastwise.design import operators
 from leastwise.design.functions import FUNCTIONS
 from leastwise.design.operand import Basis, Learned, Operand, Value
 from leastwise.design.statistics import Statistic, UnlearnedError
 from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, Unary
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Logical
 
 # A column of the same name comes first.
 NAMED_CONSTANTS = {"pi": math.pi, "T": True, "F": False, "True": True, "False": False}

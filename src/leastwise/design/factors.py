@@ -8,12 +8,12 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Vector
-from leastwise.data.columns import Factor, SortKey
 from leastwise.design.collation import collation_key
 from leastwise.design.operand import Operand, Value, is_true, too_many_levels
 from leastwise.design.statistics import Levels, Moments, learned
 from leastwise.design.stray_cells import is_number
 from leastwise.errors import LeastwiseError, suggestion
+from leastwise.sources.columns import Factor, SortKey
 
 _REFERENCE, _OTHER = "relevel: first", "relevel: later"  # heads of sort keys
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Vector
-from leastwise.data.columns import Factor, Logical, Times
 from leastwise.design import factors, polynomials, splines
 from leastwise.design.operand import Operand, Value, elementwise, is_true
 from leastwise.design.statistics import Moments, Quantiles, learned
 from leastwise.errors import LeastwiseError
+from leastwise.sources.columns import Factor, Logical, Times
 
 
 def log(x: Operand, base: Operand | None = None) -> Value:

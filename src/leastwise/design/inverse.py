@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Matrix
-from leastwise.data.chunk import Chunk
 from leastwise.design.evaluate import evaluate
 from leastwise.design.recipe import Recipe
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Name, Unary
+from leastwise.sources.chunk import Chunk
 
 _Step = Callable[[Any], Any]
 

@@ -6,9 +6,6 @@ from typing import Any
 
 from leastwise import limits
 from leastwise.arrays import Vector
-from leastwise.data.chunk import Chunk
-from leastwise.data.columns import Factor, Logical, kind_of
-from leastwise.data.source import Source
 from leastwise.design import contrasts as contrast_kinds
 from leastwise.design.coding import Variable
 from leastwise.design.design import Design, find_factor
@@ -19,6 +16,9 @@ from leastwise.design.statistics import Statistic, UnlearnedError
 from leastwise.design.survey import Survey, checked_levels
 from leastwise.errors import LeastwiseError, require_choice
 from leastwise.formula.syntax import Expression
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Factor, Logical, kind_of
+from leastwise.sources.source import Source
 
 
 def learn_design(

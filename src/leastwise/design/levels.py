@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise import limits
-from leastwise.data.columns import Factor, SortKey
 from leastwise.design.collation import collation_key
 from leastwise.formula.syntax import Expression
+from leastwise.sources.columns import Factor, SortKey
 
 
 @dataclass(frozen=True)

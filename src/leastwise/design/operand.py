@@ -9,8 +9,11 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Indices, Mask, Matrix, Selector, Vector
-from leastwise.data.chunk import Chunk
-from leastwise.data.columns import (
+from leastwise.design.stray_cells import TextColumnError, first_stray_cell
+from leastwise.errors import LeastwiseError
+from leastwise.formula.syntax import Expression
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import (
     LARGEST_EXACT_INTEGER,
     Column,
     Factor,
@@ -19,9 +22,6 @@ from leastwise.data.columns import (
     is_missing,
     number_label,
 )
-from leastwise.design.stray_cells import TextColumnError, first_stray_cell
-from leastwise.errors import LeastwiseError
-from leastwise.formula.syntax import Expression
 
 _SINGLE = "a single value here. To test for any of several, use %in%"
 

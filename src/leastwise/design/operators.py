@@ -8,12 +8,12 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Vector
-from leastwise.data.columns import Factor, Logical, Times
 from leastwise.design.collation import collation_key
 from leastwise.design.factors import crossed, level_order
 from leastwise.design.operand import Operand, Value, elementwise
 from leastwise.design.stray_cells import is_number
 from leastwise.errors import LeastwiseError, suggestion
+from leastwise.sources.columns import Factor, Logical, Times
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": np.add,

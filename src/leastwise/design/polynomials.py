@@ -13,10 +13,10 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Matrix, Vector
-from leastwise.data.quantiles import ValuePass
 from leastwise.design.operand import Basis, Operand, is_true
 from leastwise.design.statistics import Statistic, learned
 from leastwise.errors import LeastwiseError
+from leastwise.sources.quantiles import ValuePass
 
 
 def poly(

@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Mask
-from leastwise.data.chunk import Chunk
-from leastwise.data.columns import Factor, Logical
 from leastwise.design.evaluate import evaluate
 from leastwise.design.operand import Learned, Operand
 from leastwise.errors import LeastwiseError
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Factor, Logical
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.arrays import Indices, Matrix, Selector, Vector
-from leastwise.data.chunk import Chunk
-from leastwise.data.source import slices
 from leastwise.design.coding import CodedTerm, Part
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.source import slices
 
 _BLOCK_CELLS = 360_000  # about what stays in a processor's cache
 _FEWEST_BLOCK_ROWS = 12_500  # with fewer, Python and BLAS start-up costs show

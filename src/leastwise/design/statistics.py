@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Vector
-from leastwise.data.quantiles import Sketch, ValuePass, quantiles
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand, too_many_levels
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
+from leastwise.sources.quantiles import Sketch, ValuePass, quantiles
 
 
 @dataclass(frozen=True)

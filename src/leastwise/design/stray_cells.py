@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from leastwise.arrays import Indices
-from leastwise.data.chunk import Chunk
-from leastwise.data.columns import Factor
-from leastwise.data.source import Source, StrayCellError, T
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Factor
+from leastwise.sources.source import Source, StrayCellError, T
 
 _NUMBER = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf)\s*", re.ASCII)
 _DECORATED_NUMBER = re.compile(

@@ -4,9 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from leastwise import limits
-from leastwise.data.chunk import Chunk
-from leastwise.data.columns import Factor
-from leastwise.data.source import Source
 from leastwise.design.evaluate import evaluate
 from leastwise.design.factors import require_reference
 from leastwise.design.levels import LevelCounts
@@ -16,6 +13,9 @@ from leastwise.design.statistics import UnlearnedError
 from leastwise.design.stray_cells import first_stray_cell, is_misread, require_codes, stray_rows
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Call, Expression
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Factor
+from leastwise.sources.source import Source
 
 _BASES = ("poly", "ns", "bs", "scale")
 

@@ -1,1 +1,1 @@
-"""Everything that goes back to the rows: residuals, influence, robust errors, checks."""
+"""How well a fit meets its assumptions: influence, tests, inflation and Box-Cox."""

@@ -9,18 +9,18 @@ import numpy as np
 from leastwise.arrays import Matrix, Vector
 from leastwise.diagnostics import influence
 from leastwise.diagnostics.cases import Cases
-from leastwise.diagnostics.fitted_rows import FittedChunk, FittedRows
 from leastwise.display.layouts import estimates_layout
 from leastwise.display.table import Table
-from leastwise.fitting.estimate import Estimate
-from leastwise.fitting.reduce import triangle_of
-from leastwise.inference.distributions import (
+from leastwise.distributions import (
     chi_squared_p_value,
     f_p_value,
     normal_cdf,
     ratio,
     t_p_value,
 )
+from leastwise.fitting.estimate import Estimate
+from leastwise.fitting.fitted_rows import FittedChunk, FittedRows
+from leastwise.fitting.reduce import triangle_of
 from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.polynomial.chebyshev import Chebyshev, chebpts2
 
 from leastwise.arrays import Matrix, Vector
-from leastwise.diagnostics.fitted_rows import FittedChunk, FittedRows
+from leastwise.distributions import chi_squared_quantile
 from leastwise.errors import LeastwiseError, require_probability
+from leastwise.fitting.fitted_rows import FittedChunk, FittedRows
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Expression, Name
-from leastwise.inference.distributions import chi_squared_quantile
 
 WIDEST = 3.0
 _FAMILIAR = {

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Indices, Labels, Mask, Vector
-from leastwise.data.chunk import Chunk
-from leastwise.data.excerpts import Selection
 from leastwise.diagnostics import influence
-from leastwise.diagnostics.fitted_rows import FittedChunk, FittedRows
 from leastwise.fitting.estimate import Estimate
+from leastwise.fitting.fitted_rows import FittedChunk, FittedRows
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.excerpts import Selection
 
 MOST_ROWS = 100_000
 _MOST_CELLS = 4_000_000

@@ -8,10 +8,10 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Indices
-from leastwise.diagnostics.fitted_rows import FittedChunk, FittedRows
 from leastwise.display.numbers import format_number
 from leastwise.display.prose import Printable
 from leastwise.errors import LeastwiseError, require_count
+from leastwise.fitting.fitted_rows import FittedChunk, FittedRows
 from leastwise.fitting.reduce import triangle_of
 from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Matrix, Vector
-from leastwise.data.chunk import Chunk
 from leastwise.design.rows import dense_rows
-from leastwise.diagnostics.fitted_rows import FittedChunk, FittedRows
 from leastwise.display.table import Table
+from leastwise.fitting.fitted_rows import FittedChunk, FittedRows
 from leastwise.linalg.basics import column_norms
+from leastwise.sources.chunk import Chunk
 
 
 def _unexplained(rows: FittedChunk) -> Vector:

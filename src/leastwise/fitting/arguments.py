@@ -7,18 +7,18 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from leastwise.arrays import Vector
-from leastwise.data.attached import WithColumns
-from leastwise.data.chunk import Chunk
-from leastwise.data.columns import Logical
-from leastwise.data.convert import as_column
-from leastwise.data.frames import require_same_index
-from leastwise.data.source import Source
 from leastwise.design.evaluate import NAMED_CONSTANTS, evaluate_frozen, require_known_functions
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError
 from leastwise.formula.formula import Formula, unknown_column
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name
+from leastwise.sources.attached import WithColumns
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Logical
+from leastwise.sources.convert import as_column
+from leastwise.sources.frames import require_same_index
+from leastwise.sources.source import Source
 
 PerRow: TypeAlias = Any  # an expression in the formula language, or an array
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.data.columns import Column, numbers_in
 from leastwise.design.design import Design
+from leastwise.sources.columns import Column, numbers_in
 
 
 def covariate_names(design: Design) -> list[str]:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Indices, Matrix, Vector
-from leastwise.data.threads import in_threads
 from leastwise.design.coding import CodedTerm
 from leastwise.design.rows import ModelRows
 from leastwise.linalg.basics import NARROW, cross_products
+from leastwise.sources.threads import in_threads
 
 _SAMPLE_ROWS = 128
 _SHARES = 4  # fixed, so that the rounding does not depend on the number of processors

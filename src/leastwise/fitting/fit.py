@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.data.chunk import Chunk
-from leastwise.data.source import CHUNK_ROWS, Source
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.design.recipe import Recipe
@@ -20,6 +18,8 @@ from leastwise.fitting.reduce import reduce_chunk
 from leastwise.formula.formula import Formula
 from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.source import CHUNK_ROWS, Source
 
 _LARGEST_VALUE = 1e150  # whose square is still a float64
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from leastwise.data.chunk import Chunk
 from leastwise.design.design import Design
 from leastwise.design.rows import ModelRows
 from leastwise.fitting.cross_products import GroupedColumns, WrittenColumns
@@ -11,6 +10,7 @@ from leastwise.linalg.cholesky import as_triangle, is_plainly_unsafe, safe_facto
 from leastwise.linalg.exact import ExactProducts
 from leastwise.linalg.householder import by_householder
 from leastwise.linalg.triangle import Triangle
+from leastwise.sources.chunk import Chunk
 
 # Up to this many rows × columns², the most careful route costs about a millisecond.
 SMALL_WORK = 1_000_000

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from leastwise.data.source import Source
 from leastwise.design.design import Design
 from leastwise.design.learn import within_limits
 from leastwise.errors import LeastwiseError, require_choice
@@ -13,6 +12,7 @@ from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.fit import fit_recipe
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Name
+from leastwise.sources.source import Source
 
 
 def from_triangle(estimate: Estimate, formula: Formula) -> Estimate | None:

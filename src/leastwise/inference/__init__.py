@@ -1,1 +1,1 @@
-"""Tests and intervals that need only the triangle."""
+"""Summaries, tests and comparisons of fits."""

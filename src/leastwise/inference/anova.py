@@ -10,9 +10,9 @@ import numpy as np
 from leastwise.arrays import Vector
 from leastwise.display.layouts import anova_layout
 from leastwise.display.table import Table
+from leastwise.distributions import f_p_value, ratio
 from leastwise.errors import LeastwiseError, require_choice
 from leastwise.fitting.estimate import Estimate
-from leastwise.inference.distributions import f_p_value, ratio
 from leastwise.linalg.submodels import Submodel
 
 HEADINGS = {

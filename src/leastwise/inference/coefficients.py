@@ -1,11 +1,11 @@
 """Tables with a row for each coefficient."""
 
 from leastwise.arrays import Vector
+from leastwise.covariance.covariance import Covariance
 from leastwise.display.layouts import coefficient_layout, estimates_layout
 from leastwise.display.numbers import percent_heading
 from leastwise.display.table import Table
-from leastwise.inference.covariance import Covariance
-from leastwise.inference.distributions import ratio, t_multiplier, t_p_value
+from leastwise.distributions import ratio, t_multiplier, t_p_value
 
 _R_HEADINGS = {
     "estimate": "Estimate",

@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.covariance.covariance import Covariance
 from leastwise.display.grid import Grid
 from leastwise.display.numbers import stars
 from leastwise.display.table import Table, plain_layout
 from leastwise.fitting.estimate import Estimate
 from leastwise.inference.anova import share_rows
 from leastwise.inference.coefficients import coefficient_table
-from leastwise.inference.covariance import Covariance
 
 _CRITERIA: dict[str, Callable[[Estimate], float]] = {
     "AIC": lambda estimate: estimate.information_criterion(2),

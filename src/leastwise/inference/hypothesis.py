@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Vector
+from leastwise.covariance.covariance import Combinations, Covariance
 from leastwise.design.design import Design
 from leastwise.display.layouts import anova_layout
 from leastwise.display.table import Table
+from leastwise.distributions import f_p_value
 from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Chain, Expression, Group, Literal, Name, Unary
 from leastwise.inference.anova import HEADINGS
-from leastwise.inference.covariance import Combinations, Covariance
-from leastwise.inference.distributions import f_p_value
 
 
 class Hypothesis(Table):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.covariance.covariance import Covariance
 from leastwise.design.recipe import Recipe
 from leastwise.display.escape import as_html
 from leastwise.display.grid import named_vector
@@ -18,11 +19,10 @@ from leastwise.display.numbers import (
 )
 from leastwise.display.prose import Printable, html_lines, wrapped
 from leastwise.display.table import Table
+from leastwise.distributions import f_p_value
 from leastwise.errors import visible
 from leastwise.fitting.estimate import Estimate
 from leastwise.inference.coefficients import coefficient_table
-from leastwise.inference.covariance import Covariance
-from leastwise.inference.distributions import f_p_value
 from leastwise.inference.notes import summary_notes
 
 DIGITS = 4

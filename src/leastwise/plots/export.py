@@ -9,8 +9,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from leastwise.data.files.writing import replacing
 from leastwise.errors import require_choice
+from leastwise.files.writing import replacing
 
 
 def use_no_window() -> None:

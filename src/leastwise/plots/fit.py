@@ -9,14 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.arrays import Mask, Matrix, Vector
-from leastwise.data.columns import Times, numbers_in
+from leastwise.covariance.covariance import Covariance
 from leastwise.design.inverse import inverse_of
 from leastwise.diagnostics.cases import Cases
-from leastwise.diagnostics.predictors import named_predictor, predict_at, predictors_of
+from leastwise.effects.prediction import Predictions
+from leastwise.effects.predictors import named_predictor, predict_at, predictors_of
 from leastwise.errors import LeastwiseError, listing, require_choice
 from leastwise.formula.syntax import quoted_name
-from leastwise.inference.covariance import Covariance
-from leastwise.inference.prediction import Predictions
 from leastwise.plots.canvas import (
     BLUE,
     GREY,
@@ -31,6 +30,7 @@ from leastwise.plots.canvas import (
     short,
 )
 from leastwise.plots.marks import Pen, jitter
+from leastwise.sources.columns import Times, numbers_in
 
 MOST_LINES = len(PALETTE)
 _GRID_POINTS = 200

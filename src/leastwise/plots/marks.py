@@ -12,9 +12,9 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
 from leastwise.arrays import Indices, Mask, Vector
 from leastwise.diagnostics.cases import Cases
-from leastwise.diagnostics.lowess import lowess
 from leastwise.errors import LeastwiseError
 from leastwise.plots.canvas import BLUE, VERMILION
+from leastwise.plots.lowess import lowess
 
 DENSE = 20_000  # more points than this are drawn as a density
 SMOOTHED_ROWS = 5_000

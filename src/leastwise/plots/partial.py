@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from leastwise.design.coding import CodedTerm
 from leastwise.diagnostics.cases import Cases
-from leastwise.diagnostics.predictors import Predictor, named_predictor, predictors_of
+from leastwise.effects.predictors import Predictor, named_predictor, predictors_of
 from leastwise.errors import LeastwiseError, require_choice, suggestion
 from leastwise.plots.canvas import VERMILION, AxesArgument, caption, name_axes, name_levels, panels
 from leastwise.plots.labels import label_points, most_extreme

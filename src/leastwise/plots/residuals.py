@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator
 from leastwise.arrays import Vector
 from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER
 from leastwise.diagnostics.cases import Cases
-from leastwise.diagnostics.predictors import Predictor, predictors_of
+from leastwise.distributions import normal_quantile
+from leastwise.effects.predictors import Predictor, predictors_of
 from leastwise.errors import LeastwiseError, require_choice
-from leastwise.inference.distributions import normal_quantile
 from leastwise.plots.canvas import (
     BLUE,
     GUIDE,

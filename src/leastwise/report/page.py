@@ -8,15 +8,15 @@ import jinja2
 
 from leastwise.advice.check import check
 from leastwise.arrays import Vector
+from leastwise.covariance.covariance import Covariance
 from leastwise.design.design import INTERCEPT, Design
 from leastwise.diagnostics.cases import Cases, gather_cases
-from leastwise.diagnostics.fitted_rows import FittedRows
-from leastwise.diagnostics.predictors import predictors_of
-from leastwise.diagnostics.residuals import summarise_residuals
 from leastwise.display.numbers import format_p_values, in_prose
+from leastwise.effects.predictors import predictors_of
 from leastwise.errors import visible
+from leastwise.fitting.fitted_rows import FittedRows
 from leastwise.inference.coefficients import tidy
-from leastwise.inference.covariance import Covariance
+from leastwise.inference.residuals import summarise_residuals
 from leastwise.inference.summary import Summary
 from leastwise.plots.export import as_data_uri
 from leastwise.plots.fit import MOST_LINES, plot_fit

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Vector
+from leastwise.covariance.covariance import Combinations
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.inverse import log_base
 from leastwise.display.numbers import in_prose
@@ -16,7 +17,6 @@ from leastwise.display.prose import capitalized
 from leastwise.errors import listing
 from leastwise.fitting.estimate import Estimate
 from leastwise.formula.syntax import Call, Expression
-from leastwise.inference.covariance import Combinations
 from leastwise.linalg.basics import column_norms
 
 

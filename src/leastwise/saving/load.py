@@ -10,7 +10,6 @@ import pydantic
 
 from leastwise import limits
 from leastwise.arrays import Matrix
-from leastwise.data.chunk import Chunk
 from leastwise.design.coding import Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import NAMED_CONSTANTS, require_known_functions
@@ -21,7 +20,6 @@ from leastwise.fitting.covariates import covariate_names
 from leastwise.fitting.estimate import Estimate, Tally
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.parser import parse_expression
-from leastwise.inference.history import History, steps_table
 from leastwise.inference.summary import FEW_DF, QUARTILE_NAMES, ResidualSummary
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.exact import ExactProducts
@@ -35,6 +33,8 @@ from leastwise.saving.schema import (
     SavedSolution,
     SavedTriangle,
 )
+from leastwise.selection.history import History, steps_table
+from leastwise.sources.chunk import Chunk
 
 
 class _Label(pydantic.BaseModel):

@@ -7,11 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from leastwise.arrays import Matrix
-from leastwise.data.files.writing import replacing
 from leastwise.design.design import Design
+from leastwise.files.writing import replacing
 from leastwise.fitting.estimate import Estimate
-from leastwise.inference.history import History
 from leastwise.saving.schema import FORMAT, VERSION, SavedModel
+from leastwise.selection.history import History
 
 
 def save(

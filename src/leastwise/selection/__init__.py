@@ -1,1 +1,1 @@
-"""Choosing terms, from the triangle alone."""
+"""Choosing terms, and judging the choice."""

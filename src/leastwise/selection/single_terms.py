@@ -6,10 +6,10 @@ import numpy as np
 
 from leastwise.display.layouts import anova_layout
 from leastwise.display.table import Table
+from leastwise.distributions import ratio
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.estimate import Estimate
 from leastwise.inference.anova import HEADINGS, f_tests, model_columns
-from leastwise.inference.distributions import ratio
 from leastwise.linalg.submodels import Change, Submodel
 from leastwise.selection.space import Space, aic
 

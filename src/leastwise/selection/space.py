@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from leastwise.data.source import Source
 from leastwise.design.coding import code_terms
 from leastwise.design.recode import pure_terms, subsets
 from leastwise.errors import LeastwiseError, plural, suggestion, warn
@@ -16,6 +15,7 @@ from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.refit import from_triangle, on_same_rows
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.linalg.submodels import Submodel
+from leastwise.sources.source import Source
 
 
 class Space:

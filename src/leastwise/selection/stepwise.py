@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leastwise.display.table import Table
+from leastwise.distributions import f_p_value
 from leastwise.errors import LeastwiseError, require_choice, require_probability
 from leastwise.formula.formula import Term
-from leastwise.inference.distributions import f_p_value
-from leastwise.inference.history import steps_table
+from leastwise.selection.history import steps_table
 from leastwise.selection.space import Space, aic
 
 CRITERIA = {"aic": "AIC", "bic": "BIC", "adj_r_squared": "adjusted R-squared", "p": "p-value"}

@@ -6,9 +6,9 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Vector
+from leastwise.distributions import ratio
 from leastwise.errors import LeastwiseError, require_count
 from leastwise.formula.formula import Term
-from leastwise.inference.distributions import ratio
 from leastwise.linalg.basics import r_factor
 from leastwise.linalg.submodels import Submodel
 from leastwise.selection.branch_and_bound import BranchAndBound

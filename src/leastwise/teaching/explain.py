@@ -8,12 +8,12 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Matrix, Vector
-from leastwise.data.frames import DictFrame
-from leastwise.diagnostics.fitted_rows import FittedChunk, FittedRows
+from leastwise.covariance.covariance import Combinations
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.estimate import Estimate
+from leastwise.fitting.fitted_rows import FittedChunk, FittedRows
 from leastwise.formula.formula import unknown_column
-from leastwise.inference.covariance import Combinations
+from leastwise.sources.frames import DictFrame
 from leastwise.teaching.matrix_form import Explanation, Problem
 from leastwise.teaching.simple_form import SimpleExplanation
 

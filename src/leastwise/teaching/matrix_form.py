@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Matrix, Vector
+from leastwise.covariance.covariance import Covariance
 from leastwise.display.escape import as_markdown
 from leastwise.display.numbers import format_p_values
 from leastwise.display.prose import Printable
+from leastwise.distributions import f_p_value, t_multiplier, t_p_value
 from leastwise.errors import LeastwiseError, listing, visible
 from leastwise.fitting.estimate import Estimate
-from leastwise.inference.covariance import Covariance
-from leastwise.inference.distributions import f_p_value, t_multiplier, t_p_value
 from leastwise.teaching.notation import (
     Array,
     Equation,

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from leastwise.arrays import Vector
+from leastwise.distributions import normal_quantile
 from leastwise.errors import LeastwiseError, require_count
-from leastwise.inference.distributions import normal_quantile
 
 _STATE_WORDS = 624
 _FINE = 2**27  # a normal takes two uniforms, since one has too few bits for the far tails

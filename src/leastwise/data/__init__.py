@@ -1,1 +1,0 @@
-"""Where rows come from. Frames, files and Dask differ only here."""

@@ -1,0 +1,149 @@
+"""Predictions as the user asked for them: for which rows, in which units, and in what form."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leastwise.arrays import Matrix, Vector
+from leastwise.design.inverse import inverse_of, log_base
+from leastwise.display.table import Table
+from leastwise.effects.prediction import Predicted, Predictions
+from leastwise.errors import LeastwiseError, require_choice, warn
+from leastwise.files.writing import write_table
+from leastwise.fitting.arguments import PerRow, per_row
+from leastwise.fitting.fitted_rows import FittedRows
+from leastwise.formula.syntax import Name
+from leastwise.opening import open_source
+from leastwise.sources.source import Source
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True)
+class Forecast:
+    predictions: Predictions
+    rows: Callable[[], FittedRows]  # called only if the fitted rows are needed
+    new: Source | None  # None for the fitted rows
+    weights: PerRow = None
+    back_transform: str | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("back_transform", self.back_transform, [None, "median", "mean"])
+        if self.predictions.interval == "prediction" and self.predictions.covariance.kind:
+            raise LeastwiseError(
+                "A prediction interval needs the variance of one new error, "
+                "which robust standard errors "
+                'do not give. Use interval="confidence", or leave out vcov.'
+            )
+
+    def result(self) -> Vector | Table:
+        """An array, unless there is more to say."""
+        parts = list(self._parts())
+        values = np.hstack([part.values for part in parts])
+        return self._table(parts, values) if len(values) > 1 or self.back_transform else values[0]
+
+    def table(self) -> Table:
+        parts = list(self._parts())
+        return self._table(parts, np.hstack([part.values for part in parts]))
+
+    def write(self, path: str | os.PathLike[str], fitted: Source | None) -> None:
+        sources = [source for source in (fitted, self.new) if source]
+        if any(source.is_query for source in sources):
+            _require_no_other_table(path)
+        frames = (self._frame(part) for part in self._parts())
+        write_table(frames, path, [file for source in sources for file in source.paths])
+
+    @property
+    def notes(self) -> list[str]:
+        notes = self.predictions.covariance.notes if len(self.predictions.columns) > 1 else []
+        if inverse := self.back_transform and inverse_of(
+            self.predictions.covariance.estimate.design.recipe
+        ):
+            what = "median" if self.back_transform == "median" else "smeared mean (Duan, 1983)"
+            notes.append(f"fit is the {what} of {inverse.column}, in its own units.")
+        return notes
+
+    def _frame(self, part: Predicted) -> "pl.DataFrame":
+        import polars as pl
+
+        is_text = part.labels.dtype == object
+        labels = pl.Series(part.labels.tolist(), dtype=pl.String) if is_text else part.labels
+        columns = dict(zip(self.predictions.columns, part.values, strict=True))
+        return pl.DataFrame({"row": labels} | columns).fill_nan(None)
+
+    def _table(self, parts: list[Predicted], values: Matrix) -> Table:
+        labels = np.concatenate([part.labels for part in parts])
+        return Table.of_matrix(labels, self.predictions.columns, values.T, notes=self.notes)
+
+    def _parts(self) -> Iterator[Predicted]:
+        convert, predictions = self._converter(), self.predictions
+        if self.new is None:
+            if self.weights is not None:
+                raise LeastwiseError(
+                    "weights are for new rows. Without new data, the fit's own are used."
+                )
+            parts = self.rows().map(
+                lambda c: Predicted(c.labels(), predictions.at(c.rows, c.rows.weights))
+            )
+        else:
+            kinds = predictions.covariance.estimate.design.kinds
+            text = [name for name, kind in kinds.items() if kind in ("text", "categories")]
+            weights, source = per_row("weights", self.weights, self.new.for_prediction(text))
+            if (
+                predictions.interval == "prediction"
+                and predictions.covariance.estimate.is_weighted
+                and not weights
+            ):
+                warn(
+                    "The fit is weighted, and these intervals assume that new rows have a weight "
+                    "of 1. Give weights= for others."
+                )
+            parts = predictions.over(source, weights)
+        return (replace(part, values=convert(part.values)) for part in parts)
+
+    def _converter(self) -> Callable[[Matrix], Matrix]:
+        if self.back_transform is None:
+            return lambda values: values
+        estimate = self.predictions.covariance.estimate
+        response, inverse = estimate.design.formula.response, inverse_of(estimate.design.recipe)
+        if inverse is None or isinstance(response, Name):
+            raise LeastwiseError(
+                "back_transform needs a transformed response that can be undone, such as log(y), "
+                f"not {response}."
+            )
+        lift = np.zeros((len(self.predictions.columns), 1))
+        if self.back_transform == "mean":
+            # A prediction interval is for one response, not for a mean, so its ends stay.
+            lift[: 1 if self.predictions.interval == "prediction" else None] = self._smearing()
+
+        def convert(values: Matrix) -> Matrix:
+            original = inverse(values + lift)
+            original[1:].sort(axis=0)  # a reciprocal swaps the ends
+            return original
+
+        return convert
+
+    def _smearing(self) -> float:
+        """The logarithm of the mean of the exponentiated residuals."""
+        estimate = self.predictions.covariance.estimate
+        base = log_base(estimate.design.formula.response)
+        if base is None or estimate.is_weighted:
+            raise LeastwiseError(
+                "The smeared mean is for an unweighted fit to a logged response. "
+                'Use back_transform="median".'
+            )
+        total = self.rows().reduce(
+            lambda chunk: float((base**chunk.residuals).sum()), float.__add__, needs_q=False
+        )
+        return float(np.log(total / estimate.nobs) / np.log(base))
+
+
+def _require_no_other_table(path: str | os.PathLike[str]) -> None:
+    """A query does not say which files it reads, so only earlier predictions may be replaced."""
+    if Path(os.path.expanduser(path)).is_file() and open_source(path).names[:2] != ["row", "fit"]:
+        raise LeastwiseError(f"{path} holds other data, and may be an input. Choose another name.")

@@ -1,0 +1,63 @@
+"""From whatever the user passes as data to a source."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from leastwise.display.table import Table
+from leastwise.errors import LeastwiseError
+from leastwise.files.options import ReadOptions
+from leastwise.sources.convert import library_of
+from leastwise.sources.frames import ArrowFrame, DictFrame, Frame, PandasFrame, PolarsFrame
+from leastwise.sources.memory import MemorySource
+from leastwise.sources.source import Source
+
+Data: TypeAlias = Any  # no static type spans pandas, Polars, Arrow and Dask without importing them
+
+
+def open_source(data: Data, *, keep: bool = False) -> Source:
+    """With `keep`, the source must outlive any edit that the caller makes to the data."""
+    if isinstance(data, Source):
+        return data
+    if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
+        from leastwise.files.source import FileSource
+
+        return FileSource(data, ReadOptions())
+    library = library_of(data)
+    if library == "polars" and hasattr(data, "collect_schema") and hasattr(data, "sink_csv"):
+        from leastwise.sources.stream import LazySource
+
+        return LazySource(data)
+    if library == "dask" and hasattr(data, "merge"):
+        from leastwise.sources.dask_frame import DaskSource
+
+        return DaskSource(data)
+    frame = _as_frame(data, library)
+    return MemorySource(frame.snapshot() if keep else frame)
+
+
+def _as_frame(data: Data, library: str) -> Frame:
+    if isinstance(data, Mapping | Table):
+        return DictFrame(dict(data.items()))
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return DictFrame({name: [row.get(name) for row in data] for name in names})
+    if library == "pandas" and data.ndim == 1:
+        raise LeastwiseError(
+            "The data must be a frame, not a Series. Use data[['x']] for one column, "
+            "or data.iloc[[0]] for one row."
+        )
+    if library == "pandas":
+        return PandasFrame(data)
+    if library == "polars" and hasattr(data, "height"):
+        return PolarsFrame(data)
+    if library == "pyarrow" and hasattr(data, "column_names"):
+        return ArrowFrame(data)
+    raise LeastwiseError(
+        "The data must be a pandas, Polars or Dask frame, an Arrow table, a dict of columns "
+        f"or a path, not a {type(data).__name__}."
+    )
+
+
+def _is_path(data: Data) -> bool:
+    return isinstance(data, str | os.PathLike)

@@ -1,0 +1,1 @@
+"""Where rows come from: the protocol, and frames, queries and Dask behind it."""

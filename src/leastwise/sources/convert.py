@@ -1,0 +1,185 @@
+"""From the columns of pandas, Polars, NumPy and plain Python to our own."""
+
+import datetime as dt
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.arrays import Indices
+from leastwise.errors import LeastwiseError
+from leastwise.sources.columns import EPOCH, Column, Factor, Logical, Times, number_label
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_SECOND = np.timedelta64(1, "s")
+
+
+def library_of(value: object) -> str:
+    """Which library an object belongs to, found without importing any."""
+    libraries = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    known = ("pandas", "polars", "pyarrow", "dask", "numpy")
+    return next((library for library in libraries if library in known), "python")
+
+
+def as_column(values: Any, name: str) -> Column:
+    match library_of(values):
+        case "polars":
+            return _from_polars(values, name)
+        case "pandas":
+            return _from_pandas(values, name)
+        case "numpy":
+            return _from_numpy(values, name)
+        case "pyarrow":
+            return _from_objects(values.to_pylist(), name)
+    return _from_objects(values, name)
+
+
+def _from_polars(series: "pl.Series", name: str) -> Column:
+    import polars as pl
+
+    kind = series.dtype
+    if kind == pl.Float64:
+        return series.to_numpy()
+    if kind.is_numeric() or kind == pl.Null:
+        return series.cast(pl.Float64).to_numpy()
+    if kind == pl.Boolean:
+        return Logical(series.cast(pl.Float64).to_numpy())
+    if kind == pl.Time:
+        return (series.to_physical() / 1e9).to_numpy()
+    if kind.is_temporal():
+        return _from_numpy(series.to_numpy(), name)
+    if isinstance(kind, pl.Enum):
+        return Factor.declared(_polars_codes(series), kind.categories.to_list())
+    if isinstance(kind, pl.String | pl.Categorical):
+        coded = series.cast(private_categories()) if kind == pl.String else series
+        return Factor(_polars_codes(coded), categories_of(coded), is_text=True)
+    return _from_objects(series.to_list(), name)
+
+
+def private_categories() -> "pl.Categorical":
+    """The shared categories would keep every string that the process has seen."""
+    import polars as pl
+
+    return pl.Categorical(pl.Categories.random())
+
+
+def categories_of(coded: "pl.Series") -> list[str]:
+    """By code. Some may belong to other columns that share the categories."""
+    import polars as pl
+
+    assert isinstance(coded.dtype, pl.Categorical)
+    return [level or "" for level in coded.dtype.categories.to_series().to_list()]
+
+
+def _polars_codes(series: "pl.Series") -> Indices:
+    import polars as pl
+
+    codes = series.to_physical()
+    return (
+        (codes.cast(pl.Int64).fill_null(-1) if codes.has_nulls() else codes)
+        .to_numpy()
+        .astype(np.intp)
+    )
+
+
+def _from_pandas(series: Any, name: str) -> Column:
+    import pandas as pd
+
+    if isinstance(series, pd.DataFrame):
+        raise LeastwiseError(f"'{name}' must be one column, not a table.")
+    kind = series.dtype
+    if isinstance(kind, np.dtype) and kind.kind != "O":
+        return _from_numpy(series.to_numpy(), name)
+    if isinstance(kind, pd.CategoricalDtype):
+        codes = pd.Categorical(series).codes.astype(np.intp)
+        return Factor.declared(codes, [_label(level) for level in kind.categories])
+    if isinstance(kind, pd.DatetimeTZDtype):
+        return _from_numpy(pd.DatetimeIndex(series).tz_convert(None).to_numpy(), name)
+    if kind.kind in "fiub":
+        numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
+        return Logical(numbers) if kind.kind == "b" else numbers
+    try:
+        codes, distinct = pd.factorize(series)
+    except (TypeError, NotImplementedError):
+        raise _unusable(name, "lists or other collections") from None
+    if kind.type is str:
+        return Factor(codes, distinct.tolist(), is_text=True)
+    return _from_distinct(codes, distinct.tolist(), name)
+
+
+def _from_numpy(array: NDArray[Any], name: str) -> Column:
+    if array.ndim != 1:
+        raise LeastwiseError(f"Column '{name}' must have one dimension, not shape {array.shape}.")
+    if hasattr(array, "mask"):
+        return _from_objects(array.tolist(), name)
+    match array.dtype.kind:
+        case "f" | "i" | "u":
+            return array.astype(np.float64, copy=False)
+        case "b":
+            return Logical(array.astype(np.float64))
+        case "m":
+            return np.asarray(array / _SECOND)
+        case "M" if np.datetime_data(array.dtype)[0] in "YMWD":
+            return Times((array - np.datetime64(0, "D")) / np.timedelta64(1, "D"), "days")
+        case "M":
+            return Times((array - np.datetime64(0, "s")) / _SECOND, "seconds")
+    return _from_objects(array.tolist(), name)
+
+
+def _from_objects(values: Iterable[Any], name: str) -> Column:
+    seen: dict[Any, int] = {}
+    try:
+        codes = [-1 if _is_absent(x) else seen.setdefault(x, len(seen)) for x in values]
+    except (TypeError, ValueError):
+        raise _unusable(name, "lists or other collections") from None
+    return _from_distinct(np.array(codes, np.intp), list(seen), name)
+
+
+def _from_distinct(codes: Indices, distinct: Sequence[Any], name: str) -> Column:
+    kinds = set(map(type, distinct))
+
+    def all_are(*wanted: type) -> bool:
+        return all(issubclass(kind, wanted) for kind in kinds)
+
+    def spread(numbers: Iterable[Any]) -> NDArray[np.float64]:
+        return np.array([*map(float, numbers), np.nan])[codes]
+
+    if kinds and all_are(bool, np.bool_):
+        return Logical(spread(distinct))
+    if all_are(Real, Decimal):
+        return spread(distinct)
+    if all_are(dt.datetime):
+        seconds = (x.replace(tzinfo=x.tzinfo or dt.UTC).timestamp() for x in distinct)
+        return Times(spread(seconds), "seconds")
+    if kinds == {dt.date}:
+        return Times(spread((x - EPOCH.date()).days for x in distinct), "days")
+    if all_are(dt.timedelta):
+        return spread(x.total_seconds() for x in distinct)
+    if all_are(np.datetime64):
+        return _from_numpy(np.array([*distinct, np.datetime64("NaT")])[codes], name)
+    if all_are(str, Real, Decimal, np.bool_):
+        labels = Factor(codes, [_label(x) for x in distinct])
+        levels = list(dict.fromkeys(labels.levels))  # 1 and "1" are one level
+        return Factor(labels.codes_among(levels), levels, is_text=True)
+    raise _unusable(name, " and ".join(sorted(kind.__name__ for kind in kinds)))
+
+
+def _is_absent(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or value != value
+
+
+def _label(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper()
+    return number_label(value) if isinstance(value, float) else str(value)
+
+
+def _unusable(name: str, contents: str) -> LeastwiseError:
+    return LeastwiseError(
+        f"Column '{name}' holds {contents}. A model needs numbers, text, truth values or dates."
+    )

@@ -1,0 +1,269 @@
+"""Tables held in memory, each library behind the same few methods."""
+
+import copy
+import itertools
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence, Set, Sized
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from leastwise.arrays import Labels, Vector
+from leastwise.errors import LeastwiseError
+from leastwise.sources.chunk import Chunk, Origin
+from leastwise.sources.columns import Column
+from leastwise.sources.convert import as_column, library_of
+from leastwise.sources.source import LABEL_COLUMN, require_distinct, slices
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# Larger frames are shared, not copied. Their libraries copy on write, and an edit that goes
+# behind a library's back, through a NumPy array, is caught when the rows are next read.
+COPIED_CELLS = 2**20
+_LONG_PIECE = 2**16
+
+PolarsTable = TypeVar("PolarsTable", "pl.DataFrame", "pl.LazyFrame")
+
+
+class Frame(ABC):
+    names: list[str]
+    height: int
+    has_labels = False
+    index: Any = None  # from pandas
+
+    def __init__(self) -> None:
+        self._converted: dict[str, Column] = {}
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a snapshot is a true copy."""
+        return self.height * len(self.names) <= COPIED_CELLS
+
+    @abstractmethod
+    def snapshot(self) -> "Frame":
+        """A frame that later edits to this one do not reach."""
+
+    @abstractmethod
+    def with_columns(self, added: Mapping[str, Vector]) -> Any:
+        """A frame of the caller's own library."""
+
+    @abstractmethod
+    def _convert(self, name: str) -> Column: ...
+
+    def labels(self, rows: slice) -> Labels:
+        raise NotImplementedError
+
+    def runs(self, columns: Sequence[str], most_rows: int) -> list[slice]:
+        """The rows of each chunk of a pass."""
+        return slices(self.height, most_rows, len(columns))
+
+    def column(self, name: str, rows: slice) -> Column:
+        if name not in self._converted:
+            self._converted[name] = self._convert(name)
+        return self._converted[name][rows]
+
+    def chunk(
+        self,
+        columns: Sequence[str],
+        rows: slice,
+        start: int | None = 0,
+        place: Callable[[int], str] | None = None,
+    ) -> Chunk:
+        """Some rows of this frame, which itself begins at row `start` of the data."""
+        require_distinct(self.names, columns)
+        origin = Origin(
+            None if start is None else start + rows.start,
+            (lambda: self.labels(rows)) if self.has_labels else None,
+            (lambda row: place(rows.start + row)) if place else None,
+        )
+        return Chunk(
+            {name: self.column(name, rows) for name in columns}, rows.stop - rows.start, origin
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_converted": {}}
+
+
+class PolarsFrame(Frame):
+    def __init__(self, frame: "pl.DataFrame") -> None:
+        super().__init__()
+        self.frame, self.height = frame, frame.height
+        self.has_labels = frame.columns[:1] == [LABEL_COLUMN]
+        self.names = frame.columns[self.has_labels :]
+
+    def snapshot(self) -> Frame:
+        twin = copy.copy(self)
+        twin.frame = _gathered(self.frame) if self.is_small else self.frame.clone()
+        return twin
+
+    def with_columns(self, added: Mapping[str, Vector]) -> Any:
+        import polars as pl
+
+        return self.frame.with_columns(pl.Series(k, v, nan_to_null=True) for k, v in added.items())
+
+    def labels(self, rows: slice) -> Labels:
+        return np.array(self.frame.to_series(0)[rows].cast(str).fill_null("NA").to_list(), object)
+
+    def runs(self, columns: Sequence[str], most_rows: int) -> list[slice]:
+        """A frame read from a file lies in pieces, and a run that straddles two must be copied."""
+        # Each chunk costs a factorization, which is why wide models ask for more rows.
+        long = max(_LONG_PIECE, most_rows // 16)
+        series = [self.frame.get_column(name) for name in columns] if self.height > long else []
+        lengths = series[0].chunk_lengths() if series else []
+        is_numeric = all(each.dtype.is_numeric() for each in series)
+        if not (lengths and is_numeric and self.height >= long * len(lengths)):
+            return super().runs(columns, most_rows)
+        return [
+            slice(start + run.start, start + run.stop)
+            for start, length in zip(itertools.accumulate([0, *lengths]), lengths, strict=False)
+            for run in slices(length, most_rows, len(columns))
+        ]
+
+    def column(self, name: str, rows: slice) -> Column:
+        if name not in self._converted and rows.stop - rows.start < self.height > COPIED_CELLS // 8:
+            series = self.frame.get_column(name)
+            if series.dtype.is_numeric():  # a run at a time, so that no whole column is copied
+                return as_column(series[rows], name)
+        return super().column(name, rows)
+
+    def _convert(self, name: str) -> Column:
+        return as_column(self.frame.get_column(name), name)
+
+
+class ArrowFrame(PolarsFrame):
+    def __init__(self, table: Any) -> None:
+        import polars as pl
+        import pyarrow as pa
+
+        require_distinct(table.column_names, table.column_names)
+        frame = pl.DataFrame({name: pl.Series(table[name]) for name in table.column_names})
+        for field in table.schema:
+            if pa.types.is_dictionary(field.type) and field.type.ordered:
+                levels = (
+                    pa.chunked_array(table[field.name]).combine_chunks().dictionary.cast("string")
+                )
+                frame = frame.with_columns(
+                    frame[field.name].cast(str).cast(pl.Enum(levels.to_pylist()))
+                )
+        super().__init__(with_index_as_labels(frame, frame.columns))
+
+    def with_columns(self, added: Mapping[str, Vector]) -> Any:
+        return super().with_columns(added).to_arrow()
+
+
+class PandasFrame(Frame):
+    def __init__(self, frame: Any) -> None:
+        super().__init__()
+        self.frame, self.height, self.index = frame, len(frame), frame.index
+        self._headers = frame.columns
+        keys = self._headers.tolist()
+        self.names = [str(key) for key in keys]
+        self._keys = dict(zip(self.names, keys, strict=True))
+        self.has_labels = not self._has_default_index()
+
+    def snapshot(self) -> Frame:
+        import pandas as pd
+
+        copies_on_write = int(pd.__version__.partition(".")[0]) >= 3
+        twin = copy.copy(self)
+        twin.frame = self.frame.copy(deep=self.is_small or not copies_on_write)
+        # pandas fetches a column far faster by number than by name.
+        twin.frame.columns = pd.RangeIndex(len(self.names))
+        twin._keys = {name: number for number, name in enumerate(self.names)}
+        return twin
+
+    def with_columns(self, added: Mapping[str, Vector]) -> Any:
+        return self.frame.set_axis(self._headers, axis=1).assign(**added)
+
+    def labels(self, rows: slice) -> Labels:
+        index = self.frame.index[rows].to_flat_index()
+        if index.dtype.kind in "iu":
+            return np.asarray(index)
+        return np.array(index.astype(str).fillna("NA").tolist(), object)
+
+    def _convert(self, name: str) -> Column:
+        return as_column(self.frame[self._keys[name]], name)
+
+    def _has_default_index(self) -> bool:
+        import pandas as pd
+
+        return bool(self.frame.index.equals(pd.RangeIndex(self.height)))
+
+
+class DictFrame(Frame):
+    """A dict of sequences, where a single value stands for a whole column of it."""
+
+    def __init__(self, columns: Mapping[Any, Any]) -> None:
+        super().__init__()
+        lengths = {str(key): len(x) for key, x in columns.items() if _is_sequence(str(key), x)}
+        self.height = max(lengths.values(), default=1)
+        for name, length in lengths.items():
+            if length != self.height:
+                longest = max(lengths, key=lengths.__getitem__)
+                raise LeastwiseError(
+                    f"Columns differ in length: '{name}' has {length} values and '{longest}' has "
+                    f"{self.height}."
+                )
+        self.columns = {
+            str(k): x if str(k) in lengths else [x] * self.height for k, x in columns.items()
+        }
+        self.names = list(self.columns)
+        for name, values in self.columns.items():
+            require_same_index(f"Column '{name}'", values, self.index)
+            self.index = _index_of(values) if self.index is None else self.index
+
+    def snapshot(self) -> Frame:
+        return DictFrame({name: _copied(values) for name, values in self.columns.items()})
+
+    def with_columns(self, added: Mapping[str, Vector]) -> Any:
+        return {name: _copied(values) for name, values in self.columns.items()} | dict(added)
+
+    def _convert(self, name: str) -> Column:
+        return as_column(self.columns[name], name)
+
+
+def with_index_as_labels(table: PolarsTable, names: list[str]) -> PolarsTable:
+    """In Arrow and Parquet, pandas and Dask store an unnamed index as a column."""
+    import polars as pl
+
+    index = [name for name in names if re.fullmatch(r"__index_level_\d+__", name)]
+    if index and LABEL_COLUMN not in names:
+        table = table.select(pl.col(index[0]).alias(LABEL_COLUMN), pl.all())
+    return table.drop(*index, "__null_dask_index__", strict=False)
+
+
+def require_same_index(what: str, values: Any, index: Any) -> None:
+    """pandas would match the rows by label, and we would by position. Both must agree."""
+    own = _index_of(values)
+    if own is None or index is None or own.equals(index):
+        return
+    if own.isin(index).any():
+        raise LeastwiseError(
+            f"{what} has a pandas index in another order than the data's. To match its rows by "
+            "label use .reindex(data.index), and by position .to_numpy()."
+        )
+
+
+def _index_of(values: Any) -> Any:
+    return getattr(values, "index", None) if library_of(values) == "pandas" else None
+
+
+def _is_sequence(name: str, values: object) -> bool:
+    if isinstance(values, Mapping | Set):
+        raise LeastwiseError(f"Column '{name}' must be a sequence, not a {type(values).__name__}.")
+    return (
+        isinstance(values, Sized) and not isinstance(values, str) and getattr(values, "ndim", 1) > 0
+    )
+
+
+def _copied(values: Any) -> Any:
+    if library_of(values) == "polars":
+        return _gathered(values)
+    return copy.copy(values) if isinstance(values, Sequence) else copy.deepcopy(values)
+
+
+def _gathered(polars_rows: Any) -> Any:
+    """A true copy. A clone would still share a NumPy array's memory."""
+    return polars_rows[np.arange(len(polars_rows))]

@@ -1,0 +1,156 @@
+"""Passes as Dask graphs: a result for each partition, merged in a tree by the user's scheduler."""
+
+import functools
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import dask
+
+from leastwise.display.progress import Progress
+from leastwise.errors import LeastwiseError
+from leastwise.sources.chunk import Chunk, PositionUnknownError
+from leastwise.sources.source import CHUNK_ROWS, ChunkTask, Source, T
+
+# From a partition and the row at which it starts, if that is known, to its chunks.
+Reader: TypeAlias = Callable[[Any, int | None], Iterator[Chunk]]
+
+FAN_IN = 8
+PARTITIONS_AT_ONCE = 8  # when results for every row do come back to the client
+
+
+class ScheduledSource(Source):
+    def __init__(self) -> None:
+        # Learnt in passing. Dask may fuse partitions differently for other columns.
+        self._lengths: dict[int, list[int]] = {}
+
+    @abstractmethod
+    def partitions(self, columns: Sequence[str]) -> list[Any]:
+        """Delayed objects, in order."""
+
+    @abstractmethod
+    def reader(self, columns: Sequence[str], rows: int) -> Reader:
+        """It travels to the workers, so it must not hold the source."""
+
+    def reduce(
+        self,
+        task: ChunkTask[T],
+        merge: Callable[[T, T], T],
+        columns: Sequence[str],
+        rows: int = CHUNK_ROWS,
+    ) -> T:
+        level = self._tasks(
+            functools.partial(_reduce_partition, self.reader(columns, rows), task, merge), columns
+        )
+        while len(level) > 1:
+            groups = (level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN))
+            level = [dask.delayed(_merge)(graph_node(merge), *group) for group in groups]
+        (outcome,) = _compute(level)
+        if isinstance(outcome.value, LeastwiseError):
+            raise outcome.value
+        if self._lengths.setdefault(len(outcome.lengths), outcome.lengths) != outcome.lengths:
+            raise LeastwiseError("The data has changed since the model was fitted. Fit it again.")
+        if isinstance(outcome.value, PositionUnknownError):
+            return self.reduce(task, merge, columns, rows)
+        result: T = outcome.value
+        return result
+
+    def map(
+        self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
+    ) -> Iterator[T]:
+        work = functools.partial(
+            _reduce_partition, self.reader(columns, rows), lambda chunk: [task(chunk)], list.__add__
+        )
+        tasks = self.positioned_tasks(work, columns)
+        for first in range(0, len(tasks), PARTITIONS_AT_ONCE):
+            for outcome in _compute(tasks[first : first + PARTITIONS_AT_ONCE]):
+                yield from _unless_error(outcome.value)
+
+    def count(self) -> int:
+        return sum(next(iter(self._lengths.values()))) if self._lengths else super().count()
+
+    def positioned_tasks(
+        self, work: Callable[[Any, int | None], Any], columns: Sequence[str]
+    ) -> list[Any]:
+        """A task for each partition, told where it starts. The first time, that takes a pass."""
+        if len(self.partitions(columns)) not in self._lengths:
+            self.reduce(lambda chunk: None, lambda *_: None, columns)
+        return self._tasks(work, columns)
+
+    def _tasks(self, work: Callable[[Any, int | None], Any], columns: Sequence[str]) -> list[Any]:
+        parts, shared = self.partitions(columns), graph_node(work)
+        lengths = self._lengths.get(len(parts))
+        starts = (
+            itertools.repeat(None) if lengths is None else itertools.accumulate(lengths, initial=0)
+        )
+        return [
+            dask.delayed(_call)(shared, part, start)
+            for part, start in zip(parts, starts, strict=False)
+        ]
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """A result or an error. Errors travel as values, so that the earliest one is reported."""
+
+    value: Any
+    lengths: list[int]
+
+
+def _reduce_partition(
+    reader: Reader,
+    task: ChunkTask[T],
+    merge: Callable[[T, T], T],
+    partition: Any,
+    start: int | None,
+) -> _Outcome:
+    sizes = []
+
+    def counted() -> Iterator[Chunk]:
+        for chunk in reader(partition, start):
+            sizes.append(chunk.size)
+            yield chunk
+
+    chunks = counted()
+    value = _folded(merge, map(task, chunks))
+    if isinstance(value, PositionUnknownError):  # the length is needed for the second try
+        value = _folded(lambda first, _: first, itertools.chain([value], chunks))
+    return _Outcome(value, [sum(sizes)])
+
+
+def _merge(merge: Callable[[T, T], T], *outcomes: _Outcome) -> _Outcome:
+    results = (_unless_error(outcome.value) for outcome in outcomes)
+    return _Outcome(_folded(merge, results), [n for outcome in outcomes for n in outcome.lengths])
+
+
+def _folded(merge: Callable[[T, T], T], results: Iterator[T]) -> Any:
+    try:
+        return functools.reduce(merge, results)
+    except (LeastwiseError, PositionUnknownError) as error:
+        return error
+
+
+def _unless_error(value: Any) -> Any:
+    if isinstance(value, Exception):
+        raise value
+    return value
+
+
+def graph_node(value: Any) -> Any:
+    """One node of the graph that holds the value as it is, however many tasks use it."""
+    return dask.delayed(lambda: value, pure=False)()
+
+
+def _call(function: Callable[..., T], *arguments: Any) -> T:
+    return function(*arguments)
+
+
+def _compute(tasks: Sequence[Any]) -> Sequence[_Outcome]:
+    with Progress():
+        try:
+            outcomes: Sequence[_Outcome] = dask.compute(*tasks)
+        except OSError as error:
+            raise LeastwiseError(f"Cannot read the data: {error}") from error
+    return outcomes
