@@ -197,9 +197,9 @@ def test_an_interruption_leaves_no_file(mixed, in_memory, tmp_path):
 def test_progress_shows_only_on_a_terminal(capsys, monkeypatch, is_terminal):
     monkeypatch.setattr(progress, "PATIENCE", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
-    with progress.Progress() as bar:
-        bar.done = 0.5
-        time.sleep(0.4)
+    with progress.progress() as report:
+        time.sleep(0.2)
+        report(0.5)
     assert ("50%" in capsys.readouterr().err) == is_terminal
 
 

@@ -203,10 +203,8 @@ def test_a_constant_response_explains_nothing():
     assert "constant" in fit.summary().notes[0]
 
 
-@pytest.mark.parametrize("has_small_kernel", [False, True])
-@pytest.mark.parametrize("width", [1, 5, 30, 60])
-def test_cross_products_by_either_kernel(monkeypatch, has_small_kernel, width):
-    monkeypatch.setattr(basics, "_has_small_kernel", lambda: has_small_kernel)
+@pytest.mark.parametrize("width", [0, 1, 5, 30, 60])
+def test_cross_products_in_strips(width):
     block = np.random.default_rng(0).normal(size=(width, 1300))
     close(basics.cross_products(block), block @ block.T, atol=1e-10)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Indices, Matrix, Selector, Vector
 from leastwise.design.coding import CodedTerm, Part
+from leastwise.linalg.basics import row_products
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.source import slices
 
@@ -53,7 +54,7 @@ class ModelRows:
             factors.append(
                 part.coding().T.take(values[rows], axis=1) if is_factor else values[:, rows]
             )
-        return reduce(_row_products, factors)
+        return reduce(row_products, factors)
 
     def cells(self, term: CodedTerm) -> Indices:
         """Each row's combination of the term's factors, as a row of `term.cell_coding()`."""
@@ -126,7 +127,3 @@ class ModelRows:
 def dense_rows(width: int) -> int:
     """Rows in a chunk, for a pass that holds a number for each row and model column."""
     return max(2**20 // (width + 8), 1_024)
-
-
-def _row_products(fast: Matrix, slow: Matrix) -> Matrix:
-    return (slow[:, None] * fast).reshape(len(slow) * len(fast), -1 if fast.size else 0)

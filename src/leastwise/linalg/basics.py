@@ -1,71 +1,52 @@
 """Small matrix operations."""
 
-import functools
+from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Matrix, Vector
 
-SCIPY_WIDTH = 400  # SciPy has its own pool of threads, and waking it pays only past this
 NARROW = 48  # up to so many columns, products are made in strips that BLAS gives to one thread
 _STRIP_WORK = 2**18
 
 
+def lapack() -> Any:
+    from scipy.linalg import lapack
+
+    return lapack
+
+
 def r_factor(matrix: Matrix) -> Matrix:
     """The square R of a Householder QR, with rows of zeros if the matrix is short."""
-    rows, width = matrix.shape
+    height, width = matrix.shape
     r = np.asarray(np.linalg.qr(matrix, mode="r")) if matrix.size else np.empty((0, width))
-    return r if rows >= width else np.vstack([r, np.zeros((width - len(r), width))])
+    return r if height >= width else np.vstack([r, np.zeros((width - len(r), width))])
 
 
 def invert_upper(r: Matrix) -> Matrix:
-    """The inverse of an upper triangle, by halves, so that the work is in matrix products."""
-    if len(r) <= 48:
-        return np.asarray(np.linalg.inv(r))
-    half = len(r) // 2
-    inverse = np.zeros(r.shape)
-    top = inverse[:half, :half] = invert_upper(r[:half, :half])
-    bottom = inverse[half:, half:] = invert_upper(r[half:, half:])
-    inverse[:half, half:] = -(top @ r[:half, half:]) @ bottom
-    return inverse
+    return np.triu(lapack().dtrtri(r)[0]) if len(r) else r
 
 
 def solve_upper(r: Matrix, right: Matrix) -> Matrix:
-    """Back substitution, by halves. NumPy alone does it, which spares importing SciPy."""
-    if len(r) <= 48:
-        return np.asarray(np.linalg.solve(r, right))
-    half = len(r) // 2
-    lower = solve_upper(r[half:, half:], right[half:])
-    upper = solve_upper(r[:half, :half], right[:half] - r[:half, half:] @ lower)
-    return np.concatenate([upper, lower])
+    return np.asarray(lapack().dtrtrs(r, right)[0]) if len(r) else right
 
 
 def cross_products(block: Matrix) -> Matrix:
     """AᵀA, from Aᵀ."""
     width, count = block.shape
-    strip = min(max(_STRIP_WORK // width**2 // 32, 1) * 32, 512)
+    strip = min(max(_STRIP_WORK // max(width, 1) ** 2 // 32, 1) * 32, 512)
     whole = count - count % strip
-    if width > NARROW or not whole:
+    if not (0 < width <= NARROW and whole):
         return block @ block.T
     strips = block[:, :whole].reshape(width, -1, strip).swapaxes(0, 1)
-    if _has_small_kernel():
-        # Leaving out a row is what stops NumPy from choosing the symmetric kernel.
-        products = np.empty((width, width))
-        products[1:] = (strips[:, 1:] @ strips.swapaxes(1, 2)).sum(axis=0)
-        products[0, 1:] = products[1:, 0]
-        products[0, 0] = np.einsum("i,i", block[0, :whole], block[0, :whole])
-    else:
-        products = (strips @ strips.swapaxes(1, 2)).sum(axis=0)
+    products: Matrix = (strips @ strips.swapaxes(1, 2)).sum(axis=0)
     return products + cross_products(block[:, whole:])
 
 
-@functools.cache
-def _has_small_kernel() -> bool:
-    """With AVX-512, OpenBLAS's small general product is twice as fast as its symmetric one."""
-    from threadpoolctl import threadpool_info
-
-    kernels = {library.get("architecture") for library in threadpool_info()}
-    return not kernels.isdisjoint({"SkylakeX", "Cooperlake", "SapphireRapids"})
+def row_products(fast: Matrix, slow: Matrix) -> Matrix:
+    """Each row of `fast` times each row of `slow`, as in an interaction: the Khatri-Rao product."""
+    products = slow[:, None] * fast
+    return products.reshape(len(slow) * len(fast), products.shape[2])
 
 
 def column_norms(matrix: Matrix) -> Vector:
@@ -75,3 +56,9 @@ def column_norms(matrix: Matrix) -> Vector:
         if ((squares > 1e-280) & (squares < np.inf)).all():
             return np.asarray(np.sqrt(squares))
     return np.asarray(np.hypot.reduce(matrix, axis=0, initial=0.0))
+
+
+def unit_rows(matrix: Matrix) -> Matrix:
+    """Each row over its length, so that products of rows cannot overflow. Zeros stay zeros."""
+    lengths = column_norms(matrix.T)
+    return np.asarray(matrix / np.where(lengths, lengths, 1)[:, None])

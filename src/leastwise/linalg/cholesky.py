@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from leastwise.arrays import Indices, Matrix, Vector
-from leastwise.linalg.basics import SCIPY_WIDTH, column_norms, invert_upper, r_factor
+from leastwise.linalg.basics import invert_upper, lapack, r_factor, unit_rows
 
 NULL_TOLERANCE = 1e-11
 _SMALLEST_SQUARE = 1e-280  # below this, products have lost digits to underflow
@@ -51,8 +51,7 @@ def is_plainly_unsafe(sample: Matrix, most_inflation: float) -> bool:
         return True
     if 4 * len(sample) > sample.shape[1]:
         return False
-    lengths = column_norms(sample.T)
-    singular = np.linalg.svd(sample / np.where(lengths, lengths, 1)[:, None], compute_uv=False)
+    singular = np.linalg.svd(unit_rows(sample), compute_uv=False)
     return bool(np.sum(singular[singular > NULL_TOLERANCE] ** -2.0) > 10 * most_inflation)
 
 
@@ -69,23 +68,5 @@ def _pivoted_cholesky(unit: Matrix, tolerance: float) -> tuple[Matrix, Indices]:
             return factor, np.arange(len(unit))
     except np.linalg.LinAlgError:
         pass
-    if len(unit) <= SCIPY_WIDTH:
-        return _pivoted_by_rows(unit, tolerance)
-    from scipy.linalg import lapack
-
-    factor, pivots, rank, _ = lapack.dpstrf(unit, tol=tolerance)
+    factor, pivots, rank, _ = lapack().dpstrf(unit, tol=tolerance)
     return np.triu(factor[:rank]), pivots - 1
-
-
-def _pivoted_by_rows(unit: Matrix, tolerance: float) -> tuple[Matrix, Indices]:
-    """Each row is that of the column with the most left of it."""
-    factor, left, chosen = np.zeros_like(unit), unit.diagonal().copy(), list[int]()
-    while left[pivot := int(left.argmax())] > tolerance:
-        rank = len(chosen)
-        row = unit[pivot] - factor[:rank, pivot] @ factor[:rank]
-        factor[rank] = row / np.sqrt(left[pivot])
-        left -= factor[rank] ** 2
-        left[pivot] = -np.inf
-        chosen.append(pivot)
-    order = np.array([*chosen, *np.flatnonzero(left > -np.inf)], np.intp)
-    return np.triu(factor[: len(chosen), order]), order

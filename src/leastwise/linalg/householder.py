@@ -5,27 +5,21 @@ from collections.abc import Iterable
 import numpy as np
 
 from leastwise.arrays import Matrix
-from leastwise.linalg.basics import SCIPY_WIDTH
+from leastwise.linalg.basics import lapack
 
 
 def by_householder(blocks: Iterable[Matrix], width: int) -> Matrix:
     """The R factor of A, from blocks of Aᵀ, which are overwritten."""
-    from scipy.linalg import lapack
-
     r: Matrix = np.zeros((width, width), order="F")
     for block in blocks:
         if width <= 64:
-            r = lapack.dtpqrt(0, min(width, 4), r, block.T, overwrite_a=True, overwrite_b=True)[0]
+            r = lapack().dtpqrt(0, min(width, 4), r, block.T, overwrite_a=True, overwrite_b=True)[0]
         else:  # the recursive QR keeps wide blocks in matrix products
-            factored = lapack.dgeqrt(min(32, *block.shape), block.T, overwrite_a=True)[0]
+            factored = lapack().dgeqrt(min(32, *block.shape), block.T, overwrite_a=True)[0]
             r = absorb_triangle(r, np.triu(factored[:width]))
     return r
 
 
 def absorb_triangle(r: Matrix, other: Matrix) -> Matrix:
     """The R factor of one upper triangle stacked on another."""
-    if len(r) <= SCIPY_WIDTH:
-        return np.asarray(np.linalg.qr(np.vstack([r, other]), mode="r"))
-    from scipy.linalg import lapack
-
-    return np.asarray(lapack.dtpqrt(len(other), 32, r, other)[0])
+    return np.asarray(lapack().dtpqrt(len(other), min(32, len(r)), r, other)[0])

@@ -157,8 +157,7 @@ class PandasFrame(Frame):
     def __init__(self, frame: Any) -> None:
         super().__init__()
         self.frame, self.height, self.index = frame, len(frame), frame.index
-        self._headers = frame.columns
-        keys = self._headers.tolist()
+        keys = frame.columns.tolist()
         self.names = [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
         self.has_labels = not self._has_default_index()
@@ -169,13 +168,10 @@ class PandasFrame(Frame):
         copies_on_write = int(pd.__version__.partition(".")[0]) >= 3
         twin = copy.copy(self)
         twin.frame = self.frame.copy(deep=self.is_small or not copies_on_write)
-        # pandas fetches a column far faster by number than by name.
-        twin.frame.columns = pd.RangeIndex(len(self.names))
-        twin._keys = {name: number for number, name in enumerate(self.names)}
         return twin
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
-        return self.frame.set_axis(self._headers, axis=1).assign(**added)
+        return self.frame.assign(**added)
 
     def labels(self, rows: slice) -> Labels:
         index = self.frame.index[rows].to_flat_index()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from leastwise.arrays import Matrix
-from leastwise.display.progress import tracked
+from leastwise.display.progress import progress
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.frames import Frame
 from leastwise.sources.source import CHUNK_ROWS, ChunkTask, Source, T
@@ -23,8 +23,10 @@ class MemorySource(Source):
     def map(
         self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
     ) -> Iterator[T]:
-        for run in tracked(self.frame.runs(columns, rows)):
-            yield task(self.frame.chunk(columns, run))
+        with progress() as report:
+            for run in self.frame.runs(columns, rows):
+                yield task(self.frame.chunk(columns, run))
+                report(run.stop / max(self.frame.height, 1))
 
     def count(self) -> int:
         return self.frame.height

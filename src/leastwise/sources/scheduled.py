@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any, TypeAlias
 
 import dask
 
-from leastwise.display.progress import Progress
+from leastwise.display.progress import progress
 from leastwise.errors import LeastwiseError
 from leastwise.sources.chunk import Chunk, PositionUnknownError
 from leastwise.sources.source import CHUNK_ROWS, ChunkTask, Source, T
@@ -148,9 +149,19 @@ def _call(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def _compute(tasks: Sequence[Any]) -> Sequence[_Outcome]:
-    with Progress():
-        try:
-            outcomes: Sequence[_Outcome] = dask.compute(*tasks)
-        except OSError as error:
-            raise LeastwiseError(f"Cannot read the data: {error}") from error
+    """No two schedulers report progress alike, so the bar shows only the time passing."""
+    finished = threading.Event()
+
+    def tick() -> None:
+        with progress() as report:
+            while not finished.wait(0.25):
+                report(0)
+
+    threading.Thread(target=tick, daemon=True).start()
+    try:
+        outcomes: Sequence[_Outcome] = dask.compute(*tasks)
+    except OSError as error:
+        raise LeastwiseError(f"Cannot read the data: {error}") from error
+    finally:
+        finished.set()
     return outcomes

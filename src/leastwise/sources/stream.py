@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from leastwise.arrays import Matrix
-from leastwise.display.progress import Progress
+from leastwise.display.progress import progress
 from leastwise.errors import LeastwiseError
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.frames import PolarsFrame
@@ -41,10 +41,10 @@ class StreamSource(Source):
     def map(
         self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
     ) -> Iterator[T]:
-        with Progress() as progress:
+        with progress() as report:
             for chunk, done in self.chunks(columns, rows, start=0):
                 yield task(chunk)
-                progress.done = done
+                report(done or 0)
 
     def chunks(
         self, columns: Sequence[str], rows: int, start: int | None
