@@ -8,7 +8,7 @@ import pytest
 from helpers import Pieces, close
 
 import leastwise as lw
-from leastwise.diagnostics import cases
+from leastwise.fitting import sample
 from leastwise.plots.lowess import lowess
 
 
@@ -157,7 +157,7 @@ def test_high_leverage():
 
 
 def test_a_sample_keeps_the_extremes_and_says_so(monkeypatch):
-    monkeypatch.setattr(cases, "MOST_ROWS", 2_000)
+    monkeypatch.setattr(sample, "MOST_ROWS", 2_000)
     rng = np.random.default_rng(0)
     table = pl.DataFrame(
         {

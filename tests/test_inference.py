@@ -117,8 +117,9 @@ def test_robust_errors_ignore_chunks_and_zero_weights(mixed, kind):
 
 
 def test_what_robust_errors_cannot_do(mtcars, mixed, plain):
-    with pytest.warns(lw.LeastwiseWarning, match="Ferrari Dino"):
-        assert np.isnan(lw.lm("mpg ~ factor(carb)", mtcars).tidy(vcov="HC3")["std_error"]).all()
+    table = lw.lm("mpg ~ factor(carb)", mtcars).tidy(vcov="HC3")
+    assert np.isnan(table["std_error"]).tolist() == [False] * 4 + [True] * 2
+    assert "Ferrari Dino" in table.notes[-1]
     assert np.isnan(plain.summary(lw.Cluster("am")).f_test.statistic)
     refused(lambda: lw.lm("y ~ z", mixed).vcov(lw.Cluster("x")), "missing in row 8")
     refused(lambda: plain.vcov("HC9"), "HC4")

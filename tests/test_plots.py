@@ -173,9 +173,7 @@ def test_odd_models_have_a_report(mtcars, tmp_path, formula):
 )
 def test_coefficients_in_words(mtcars, formula, name, sentence):
     fit = lw.lm(formula, mtcars)
-    assert (
-        dict(zip(fit.coef, Interpreter(fit._estimate).sentences(), strict=True))[name] == sentence
-    )
+    assert dict(zip(fit.coef, Interpreter(fit._fit).sentences(), strict=True))[name] == sentence
 
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{$ 50% a_b|c", "\x1b[31m=cmd()"]
@@ -256,4 +254,4 @@ def test_the_report_fits_a_phone_in_a_real_browser(hostile, tmp_path):
 
 def test_coefficients_that_aliasing_makes_arbitrary_get_no_reading(data):
     fit = lw.lm("breaks ~ wool:tension", data / "warpbreaks.csv")
-    assert not any(map(str.isdigit, "".join(Interpreter(fit._estimate).sentences())))
+    assert not any(map(str.isdigit, "".join(Interpreter(fit._fit).sentences())))

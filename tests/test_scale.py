@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 from helpers import Pieces, close, refused
 
 import leastwise as lw
-from leastwise.design.rows import ModelRows
+from leastwise.design.matrix import ModelMatrix
 from leastwise.display import progress
 from leastwise.sources import quantiles
 from leastwise.sources.frames import PolarsFrame
@@ -110,7 +110,7 @@ def test_quantiles_stay_exact_past_the_sketch(mixed, monkeypatch):
     formula = "y ~ bs(x, 6) + I(z > median(round(z)))"
     source = Pieces(*mixed.iter_slices(37))
     streamed, expected = lw.lm(formula, source), lw.lm(formula, mixed)
-    assert streamed._estimate.design.recipe.learned == expected._estimate.design.recipe.learned
+    assert streamed._fit.design.recipe.learned == expected._fit.design.recipe.learned
     close(
         streamed.summary().residuals.values,
         np.quantile(expected.residuals(), [0, 0.25, 0.5, 0.75, 1]),
@@ -118,9 +118,9 @@ def test_quantiles_stay_exact_past_the_sketch(mixed, monkeypatch):
 
 
 def test_large_factors_build_no_dummies(monkeypatch):
-    rng, widths, write = np.random.default_rng(0), [], ModelRows.write
+    rng, widths, write = np.random.default_rng(0), [], ModelMatrix.write
     monkeypatch.setattr(
-        ModelRows,
+        ModelMatrix,
         "write",
         lambda self, out, *rest: widths.append(len(out)) or write(self, out, *rest),
     )

@@ -1,7 +1,8 @@
 """Linear regression with R's formulas and R's answers, at any size, with advice in plain words."""
 
 from leastwise.comparing import anova, compare
-from leastwise.covariance.robust import Cluster, NeweyWest
+from leastwise.covariance.cluster import Cluster
+from leastwise.covariance.hac import NeweyWest
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 from leastwise.matrices import cor, model_matrix, pairs

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from leastwise.covariance.robust import Kind
+from leastwise.covariance.kinds import Vcov
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, require_count
 from leastwise.inference.anova import nested_table
@@ -19,19 +19,17 @@ def anova(*models: LinearModel) -> Table:
     if len(models) == 1:
         return models[0].anova()
     largest = max(models, key=lambda model: model.rank)
-    for pair in [
-        *itertools.pairwise(models),
-        *((model, largest) for model in models if len(models) > 2),
-    ]:
+    with_largest = [(model, largest) for model in models] if len(models) > 2 else []
+    for pair in [*itertools.pairwise(models), *with_largest]:
         small, large = sorted(pair, key=lambda model: model.rank)
-        require_nested(small._estimate, large._estimate, large._verified_source)
-    return nested_table([model._estimate for model in models])
+        require_nested(small._fit, large._data)
+    return nested_table([model._fit for model in models])
 
 
 def compare(
     *models: LinearModel,
     names: Sequence[str] | None = None,
-    vcov: Kind | Sequence[Kind] = None,
+    vcov: Vcov | Sequence[Vcov] = None,
     digits: int = 3,
 ) -> Table:
     """Models side by side. Print it, or use `to_markdown`, `to_html` or `to_latex`.
@@ -45,25 +43,15 @@ def compare(
     _require_models(models)
     require_count("digits", digits)
     kinds: Sequence[Any] = vcov if isinstance(vcov, list | tuple) else [vcov] * len(models)
-    headings = (
-        [f"({number + 1})" for number in range(len(models))]
-        if names is None
-        else list(map(str, names))
-    )
+    numbers = [f"({number + 1})" for number in range(len(models))]
+    headings = numbers if names is None else list(map(str, names))
     if not len(kinds) == len(headings) == len(models):
         raise LeastwiseError(
             f"names, and a list for vcov, need one entry for each of the {len(models)} models."
         )
-    table = comparison_table(
-        [model._covariance(kind) for model, kind in zip(models, kinds, strict=True)],
-        headings,
-        digits,
-    )
-    table.notes += [
-        f"{name}: {note}"
-        for name, model in zip(headings, models, strict=True)
-        for note in model._history.notes
-    ]
+    table = comparison_table(list(map(LinearModel._covariance, models, kinds)), headings, digits)
+    for name, model in zip(headings, models, strict=True):
+        table.notes += [f"{name}: {note}" for note in model._history.notes]
     return table
 
 

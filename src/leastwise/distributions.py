@@ -15,15 +15,15 @@ def _special() -> Any:
     return scipy.special
 
 
-def t_p_value(statistic: ArrayLike, df: float) -> Vector:
+def t_p_value(statistic: ArrayLike, df: ArrayLike) -> Vector:
     """Two-sided."""
-    return np.asarray(2 * _special().stdtr(df or np.nan, -np.abs(statistic)))
+    return np.asarray(2 * _special().stdtr(df, -np.abs(statistic)))
 
 
-def t_multiplier(level: float, df: float) -> float:
+def t_multiplier(level: float, df: ArrayLike) -> Vector:
     """Half the width of an interval, in standard errors."""
     require_probability("level", level)
-    return float(-_special().stdtrit(df or np.nan, (1 - level) / 2))
+    return np.asarray(-_special().stdtrit(df, (1 - level) / 2))
 
 
 def f_p_value(statistic: ArrayLike, df_numerator: ArrayLike, df_denominator: ArrayLike) -> Vector:

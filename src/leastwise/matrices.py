@@ -8,22 +8,21 @@ import numpy as np
 from leastwise.arrays import Labels, Matrix
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
-from leastwise.design.rows import dense_rows
+from leastwise.design.matrix import dense_rows
 from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.diagnostics.cases import MOST_ROWS
 from leastwise.display.table import Table
 from leastwise.distributions import ratio
 from leastwise.errors import LeastwiseError, listing, plural
-from leastwise.fitting.arguments import make_recipe
-from leastwise.fitting.estimate import Estimate
-from leastwise.fitting.fit import fit_formula
+from leastwise.estimators.ols import LeastSquares, least_squares
+from leastwise.fitting.arguments import recipe_for
+from leastwise.fitting.sample import MOST_ROWS
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.syntax import Name, Unary
 from leastwise.linalg.basics import column_norms
 from leastwise.opening import Data, open_source
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor, numbers_in
-from leastwise.sources.excerpts import Selection
+from leastwise.sources.excerpts import Sampling
 from leastwise.sources.source import Source
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def model_matrix(
 ) -> Table:
     """The matrix X of a formula, for the complete rows. The formula needs no response."""
     source = open_source(data)
-    recipe, source = make_recipe(parse_formula(formula, source.names), source)
+    recipe = recipe_for(parse_formula(formula, source.names), source)
     return despite_stray_cells(
         source, lambda: _written_out(learn_design(recipe, source, contrasts), source)
     )
@@ -59,24 +58,24 @@ def pairs(
     from leastwise.plots.pairs import plot_pairs
 
     source = open_source(data)
-    estimate = _as_one_model(source, columns)
-    table = _correlations(source, estimate, columns)
+    fit = _as_one_model(source, columns)
+    table = _correlations(source, fit, columns)
     if not 2 <= len(table) <= MOST_PAIRED:
         raise LeastwiseError(
             f"pairs shows from 2 to {MOST_PAIRED} columns, not {len(table)}. "
             "Choose some with columns=."
         )
-    share = MOST_ROWS / estimate.nobs
+    share = MOST_ROWS / fit.nobs
 
     def values(chunk: Chunk) -> Matrix:
         return np.array([numbers_in(chunk.columns[name]) for name in table.columns])
 
-    def select(chunk: Chunk) -> Selection:
-        complete = estimate.design.recipe.frame(chunk).chunk
-        return Selection.of(complete, share, np.vstack([values(complete), -values(complete)]))
+    def select(chunk: Chunk) -> Sampling:
+        complete = fit.design.recipe.frame(chunk).chunk
+        return Sampling.of(complete, share, np.vstack([values(complete), -values(complete)]))
 
-    excerpt, is_sampled, is_extreme = source.reduce(select, Selection.merge, table.columns).rows()
-    pen = Pen(style, is_sampled, is_extreme, estimate.nobs)
+    excerpt, is_sampled, is_extreme = source.reduce(select, Sampling.merge, table.columns).rows()
+    pen = Pen(style, is_sampled, is_extreme, fit.nobs)
     return plot_pairs(
         table.columns, values(excerpt.chunk()), np.asarray(table), pen, ax, table.notes
     )
@@ -84,15 +83,15 @@ def pairs(
 
 def _written_out(design: Design, source: Source) -> Table:
     def encode(chunk: Chunk) -> tuple[Labels, Matrix]:
-        rows = design.rows_of(design.recipe.frame(chunk))
-        return rows.chunk.labels(), rows.matrix()[design.in_model]
+        matrix = design.matrix_of(design.recipe.frame(chunk))
+        return matrix.chunk.labels(), matrix.dense()[design.in_model]
 
     encoded = source.map(encode, design.recipe.columns, dense_rows(design.width))
     labels, parts = zip(*encoded, strict=True)
     return Table.of_matrix(np.concatenate(labels), design.names, np.hstack(parts).T)
 
 
-def _as_one_model(source: Source, columns: Sequence[str] | None) -> Estimate:
+def _as_one_model(source: Source, columns: Sequence[str] | None) -> LeastSquares:
     """The last column regressed on the others, whose triangle holds all their covariances."""
     if columns is None:
         kinds = source.schema(source.names).columns
@@ -104,19 +103,20 @@ def _as_one_model(source: Source, columns: Sequence[str] | None) -> Estimate:
         Unary("+", Name(name))
         for name in dict.fromkeys([columns] if isinstance(columns, str) else columns)
     )
-    return fit_formula(Formula(last, tuple(Term([x]) for x in others)), source, None, None, None)[0]
+    formula = Formula(last, tuple(Term([x]) for x in others))
+    return least_squares(recipe_for(formula, source), source).fit
 
 
-def _correlations(source: Source, estimate: Estimate, columns: Sequence[str] | None) -> Table:
-    design, centred = estimate.design, estimate.triangle.centred
+def _correlations(source: Source, fit: LeastSquares, columns: Sequence[str] | None) -> Table:
+    design, centred = fit.design, fit.triangle.centred
     names = design.recipe.columns_of([*design.formula.predictors, *design.recipe.variables])
     lengths = column_norms(centred)
-    unit = ratio(centred, np.where(lengths > estimate.solution.noise[1:], lengths, np.nan))
+    unit = ratio(centred, np.where(lengths > fit.solution.noise[1:], lengths, np.nan))
     matrix = np.clip(unit.T @ unit, -1, 1)
     np.fill_diagonal(matrix, np.rint(matrix.diagonal()))
     notes = []
     if columns is None and (skipped := [name for name in source.names if name not in names]):
         notes.append(f"Not numeric, so left out: {listing(skipped)}.")
-    if dropped := estimate.tally.incomplete:
+    if dropped := fit.observations.incomplete:
         notes.append(f"{plural(dropped, 'row')} with a missing value left out.")
     return Table.of_matrix(names, names, matrix, notes=notes)

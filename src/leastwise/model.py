@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance
-from leastwise.covariance.robust import Kind, is_classical, robust_covariance
+from leastwise.covariance.kinds import Vcov, covariance_of
 from leastwise.design.contrasts import contrast_matrix, contrast_names
 from leastwise.diagnostics import boxcox, influence
-from leastwise.diagnostics.cases import gather_cases
-from leastwise.diagnostics.cross_validation import CrossValidation, cross_validate
+from leastwise.diagnostics.cross_validation import CrossValidation
 from leastwise.diagnostics.vif import vif_table
 from leastwise.display.named import NamedValues
 from leastwise.display.prose import Printable
@@ -23,28 +22,28 @@ from leastwise.display.table import Table
 from leastwise.effects.forecast import Forecast
 from leastwise.effects.means import means_table, pairwise_table
 from leastwise.effects.prediction import Predictions
-from leastwise.errors import LeastwiseError, warn
+from leastwise.errors import warn
+from leastwise.estimators.ols import LeastSquares, least_squares
+from leastwise.estimators.refit import updated
 from leastwise.files.writing import replacing
-from leastwise.fitting.arguments import PerRow
-from leastwise.fitting.estimate import Estimate
-from leastwise.fitting.fit import fit_formula
-from leastwise.fitting.fitted_rows import FittedRows
-from leastwise.fitting.refit import carried_arguments, without_new_rows
+from leastwise.fitting.arguments import PerRow, make_recipe
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.sample import Sample
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.inference import coefficients
 from leastwise.inference.anova import anova_table
 from leastwise.inference.hypothesis import Hypothesis
 from leastwise.inference.notes import lookalike_levels
-from leastwise.inference.residuals import summarise_residuals
-from leastwise.inference.summary import ResidualSummary, Summary, brief_text
+from leastwise.inference.residuals import ResidualSummary, summarise_residuals
+from leastwise.inference.summary import Summary, brief_text
 from leastwise.opening import Data, open_source
 from leastwise.results import BoxCox, Subsets
+from leastwise.selection.folds import cross_validate
 from leastwise.selection.history import History
+from leastwise.selection.scope import Scope, scope_terms
 from leastwise.selection.single_terms import add1_table, drop1_table
-from leastwise.selection.space import Space, scope_terms
 from leastwise.selection.stepwise import Rules, Search
 from leastwise.selection.subsets import best_of_each_size, require_searchable
-from leastwise.sources.source import Source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,20 +75,19 @@ def lm(
         contrasts: For any factor, `"treatment"`, `"sum"`, `"helmert"` or `"poly"`.
     """
     source = open_source(data, keep=True)
-    estimate, source = fit_formula(
-        parse_formula(formula, source.names), source, weights, subset, contrasts
-    )
-    for note in lookalike_levels(estimate.design):
+    recipe, source = make_recipe(parse_formula(formula, source.names), source, weights, subset)
+    fitted = least_squares(recipe, source, contrasts)
+    for note in lookalike_levels(fitted.fit.design):
         warn(note)
-    return LinearModel(estimate, source)
+    return LinearModel(fitted)
 
 
 def load(path: str | PathLike[str]) -> LinearModel:
     """Open a model written by `save`. Nothing in the file is ever executed."""
     from leastwise.saving.load import load
 
-    estimate, history = load(path)
-    return LinearModel(estimate, None, history)
+    fit, history = load(path)
+    return LinearModel(FittedData(fit, None), history)
 
 
 class LinearModel(Printable):
@@ -98,27 +96,23 @@ class LinearModel(Printable):
     Wherever a method takes `vcov`, it may be `"HC0"` to `"HC4"`, a `Cluster` or a `NeweyWest`.
     """
 
-    def __init__(
-        self, estimate: Estimate, source: Source | None, history: History | None = None
-    ) -> None:
-        self._estimate = estimate
-        self._source = source
-        self._history = history or History()
+    def __init__(self, data: FittedData[LeastSquares], history: History | None = None) -> None:
+        self._data, self._fit, self._history = data, data.fit, history or History()
 
     def __str__(self) -> str:
-        return brief_text(self._estimate)
+        return brief_text(self._fit)
 
     # What the fit found
 
     @property
     def coef(self) -> NamedValues:
         """The coefficients, read by name. Aliased ones are NaN."""
-        return NamedValues(self._estimate.design.names, self._estimate.coefficients)
+        return NamedValues(self._fit.design.names, self._fit.coefficients)
 
     @property
     def formula(self) -> Formula:
         """The formula, with any `.` written out. `str` of it parses back."""
-        return self._estimate.design.formula
+        return self._fit.design.formula
 
     @property
     def terms(self) -> list[str]:
@@ -128,89 +122,88 @@ class LinearModel(Printable):
     @property
     def nobs(self) -> int:
         """The number of rows used, less any of zero weight."""
-        return self._estimate.nobs
+        return self._fit.nobs
 
     @property
     def rank(self) -> int:
         """The number of coefficients that are not aliased."""
-        return self._estimate.rank
+        return self._fit.rank
 
     @property
     def df_residual(self) -> int:
         """The residual degrees of freedom."""
-        return self._estimate.df_residual
+        return self._fit.df_residual
 
     @property
     def sigma(self) -> float:
         """The residual standard error."""
-        return self._estimate.sigma
+        return self._fit.sigma
 
     @property
     def rss(self) -> float:
         """The (weighted) residual sum of squares."""
-        return self._estimate.rss
+        return self._fit.rss
 
     @property
     def r_squared(self) -> float:
         """R², which as in R is measured about zero if there is no intercept."""
-        return self._estimate.r_squared
+        return self._fit.r_squared
 
     @property
     def adj_r_squared(self) -> float:
         """Adjusted R²."""
-        return self._estimate.adj_r_squared
+        return self._fit.adj_r_squared
 
     @property
     def log_likelihood(self) -> float:
         """The normal log likelihood."""
-        return self._estimate.log_likelihood
+        return self._fit.log_likelihood
 
     @property
     def aic(self) -> float:
         """As R's `AIC`, which counts the error variance as a parameter."""
-        return self._estimate.information_criterion(2)
+        return self._fit.information_criterion(2)
 
     @property
     def bic(self) -> float:
         """As R's `BIC`."""
-        return self._estimate.information_criterion(math.log(self.nobs))
+        return self._fit.information_criterion(math.log(self.nobs))
 
     @property
     def steps(self) -> Table | None:
         """The path by which `step` chose this model, if it did."""
         return self._history.steps
 
-    def summary(self, vcov: Kind = None) -> Summary:
+    def summary(self, vcov: Vcov = None) -> Summary:
         """R's summary. The residual quartiles need a pass over the rows."""
         return Summary(self._covariance(vcov), self._residual_summary(), self._history.notes)
 
-    def tidy(self, level: float = 0.95, vcov: Kind = None) -> Table:
+    def tidy(self, level: float = 0.95, vcov: Vcov = None) -> Table:
         """A row for each coefficient: `estimate std_error statistic p_value conf_low conf_high`."""
         return coefficients.tidy(self._covariance(vcov), level)
 
-    def confint(self, level: float = 0.95, vcov: Kind = None) -> Table:
+    def confint(self, level: float = 0.95, vcov: Vcov = None) -> Table:
         """Confidence intervals for the coefficients: `conf_low conf_high`."""
         return coefficients.confint(self._covariance(vcov), level)
 
-    def vcov(self, kind: Kind = None) -> Table:
+    def vcov(self, kind: Vcov = None) -> Table:
         """The covariance matrix of the coefficients."""
         return coefficients.covariance_matrix(self._covariance(kind))
 
     def contrasts(self, name: str) -> Table:
         """How a factor is coded: a row for each level."""
-        factor = self._estimate.design.factor(name)
+        factor = self._fit.design.factor(name)
         kind, levels = factor.contrast, factor.levels
-        return Table.of_matrix(
-            levels, contrast_names(kind, levels), contrast_matrix(kind, len(levels))
-        )
+        matrix = contrast_matrix(kind, len(levels))
+        return Table.of_matrix(levels, contrast_names(kind, levels), matrix)
 
     def fitted(self) -> Vector:
         """The fitted values of the rows used."""
-        return self._rows().gather(lambda chunk: chunk.fitted, needs_q=False)
+        return self._data.gather(lambda fitted: fitted.values, is_dense=False)
 
     def residuals(self) -> Vector:
         """The response less the fitted values, for the rows used."""
-        return self._rows().gather(lambda chunk: chunk.residuals, needs_q=False)
+        return self._data.gather(lambda fitted: fitted.residuals, is_dense=False)
 
     def explain(
         self,
@@ -229,7 +222,7 @@ class LinearModel(Printable):
         """
         from leastwise.teaching.explain import explain
 
-        return explain(self._rows(), at, level, matrix)
+        return explain(self._data, at, level, matrix)
 
     # Prediction
 
@@ -239,7 +232,7 @@ class LinearModel(Printable):
         interval: str | None = None,
         level: float = 0.95,
         *,
-        vcov: Kind = None,
+        vcov: Vcov = None,
         weights: PerRow = None,
         back_transform: str | None = None,
     ) -> Any:
@@ -261,7 +254,7 @@ class LinearModel(Printable):
 
     def write_predictions(self, new: Data, path: str | PathLike[str], **options: Any) -> None:
         """Stream `predict(new, **options)` to a `.csv` or `.parquet` file, with the row labels."""
-        self._forecast(new, **options).write(path, self._source)
+        self._forecast(new, **options).write(path)
 
     # Diagnostics
 
@@ -269,15 +262,15 @@ class LinearModel(Printable):
         """What is wrong with this model, what that does to its conclusions, and what to try."""
         from leastwise.advice.check import check
 
-        return check(self._rows(), gather_cases(self._rows()))
+        return check(self._data, Sample(self._data))
 
     def influence(self) -> Table:
         """For each row: `hat rstandard rstudent cooks_distance dffits covratio`."""
-        return influence.influence_table(self._rows())
+        return influence.influence_table(self._data)
 
     def dfbetas(self) -> Table:
         """How far each row moves each coefficient, in standard errors."""
-        return influence.dfbetas_table(self._rows())
+        return influence.dfbetas_table(self._data)
 
     def augment(self) -> Any:
         """The data with all its rows, plus `fitted`, `residual` and the columns of `influence`.
@@ -285,15 +278,15 @@ class LinearModel(Printable):
         It is the kind of frame that was fitted, or a Polars frame for a path. If the data already
         has one of these names, the new columns all start with a dot.
         """
-        return influence.augmented(self._rows())
+        return influence.augmented(self._data)
 
     def vif(self) -> Table:
         """Variance inflation for each term: `gvif df gvif_adjusted`."""
-        return vif_table(self._estimate)
+        return vif_table(self._fit)
 
     def boxcox(self, level: float = 0.95) -> BoxCox:
         """The power of the response that suits the model best, with its interval."""
-        return BoxCox(boxcox.profile(self._rows(), level), self.formula)
+        return BoxCox(boxcox.profile(self._data, level), self.formula)
 
     def plot(self, which: Which = (1, 2, 3, 5), *, ax: AxesArgument = None, **style: Any) -> Figure:
         """Diagnostic plots.
@@ -306,7 +299,7 @@ class LinearModel(Printable):
         """
         from leastwise.plots.residuals import plot_residuals
 
-        return plot_residuals(gather_cases(self._rows()), which, ax, style)
+        return plot_residuals(Sample(self._data), which, ax, style)
 
     def plot_fit(
         self,
@@ -333,7 +326,7 @@ class LinearModel(Printable):
         """
         from leastwise.plots.fit import plot_fit
 
-        return plot_fit(gather_cases(self._rows()), x, by, at, interval, level, ax, style)
+        return plot_fit(Sample(self._data), x, by, at, interval, level, ax, style)
 
     def plot_partial(
         self,
@@ -346,34 +339,34 @@ class LinearModel(Printable):
         """An `"added_variable"` or a `"partial_residual"` plot for each of `terms`, or for all."""
         from leastwise.plots.partial import plot_partial
 
-        return plot_partial(gather_cases(self._rows()), terms, kind, ax, style)
+        return plot_partial(Sample(self._data), terms, kind, ax, style)
 
-    def report(self, path: str | PathLike[str], vcov: Kind = None) -> None:
+    def report(self, path: str | PathLike[str], vcov: Vcov = None) -> None:
         """Write one self-contained HTML page: equation, findings, coefficients and plots."""
         from leastwise.report.page import render_report
 
         with replacing(path, self._inputs()) as scratch:
-            page = render_report(self._rows(), self._covariance(vcov), self._history.notes)
+            page = render_report(self._data, self._covariance(vcov), self._history.notes)
             scratch.write_text(page, encoding="utf-8")
 
     # Tests
 
     def anova(self, type: int | str = 1) -> Table:
         """Test each term: in order (1), after those not containing it (2), or after all (3)."""
-        return anova_table(self._estimate, type)
+        return anova_table(self._fit, type)
 
-    def hypothesis(self, *equations: str | Sequence[str], vcov: Kind = None) -> Hypothesis:
+    def hypothesis(self, *equations: str | Sequence[str], vcov: Vcov = None) -> Hypothesis:
         """The joint F test of equations over coefficient names, such as `"TV = 2*Radio"`."""
         return Hypothesis(self._covariance(vcov), equations)
 
     def means(
-        self, name: str, by: str | None = None, *, level: float = 0.95, vcov: Kind = None
+        self, name: str, by: str | None = None, *, level: float = 0.95, vcov: Vcov = None
     ) -> Table:
         """The adjusted mean of each level of a factor, within each level of `by` if given."""
         return means_table(self._covariance(vcov), name, by, level)
 
     def pairwise(
-        self, name: str, by: str | None = None, *, level: float = 0.95, vcov: Kind = None
+        self, name: str, by: str | None = None, *, level: float = 0.95, vcov: Vcov = None
     ) -> Table:
         """The differences between those means, with Tukey's p-values and intervals."""
         return pairwise_table(self._covariance(vcov), name, by, level)
@@ -386,26 +379,16 @@ class LinearModel(Printable):
         `data`, `weights`, `subset` and `contrasts` stay as they were unless they are given.
         """
         formula = self.formula if change == "~ ." else self.formula.updated(change)
-        if (
-            data is None
-            and not arguments
-            and (estimate := without_new_rows(self._estimate, formula))
-        ):
-            return LinearModel(estimate, self._source)
-        source = self._verified_source() if data is None else open_source(data, keep=True)
-        return LinearModel(
-            *fit_formula(
-                formula, source, **carried_arguments(self._estimate, formula, source, arguments)
-            )
-        )
+        source = None if data is None else open_source(data, keep=True)
+        return LinearModel(updated(self._data, formula, source, arguments))
 
     def drop1(self) -> Table:
         """The test and the AIC for dropping each term that no other contains."""
-        return drop1_table(self._estimate)
+        return drop1_table(self._fit)
 
     def add1(self, scope: str | Sequence[str]) -> Table:
         """The same for adding each term of `scope`, such as `"~ . + age"` or `"~ .^2"`."""
-        return add1_table(self._estimate, self._space(scope))
+        return add1_table(self._fit, self._scope(scope))
 
     def step(
         self,
@@ -427,73 +410,49 @@ class LinearModel(Printable):
             leave: With `"p"`, a term is dropped while its p-value is above this.
             keep: Terms that stay in every model.
         """
-        rules, space = Rules(direction, criterion, enter, leave), self._space(scope)
+        rules, searched = Rules(direction, criterion, enter, leave), self._scope(scope)
         start = () if direction == "forward" and scope is None else self.formula.terms
-        search = Search(space, start, space.named(keep), rules)
-        return self._chosen(space.fit(search.terms), History(str(rules), search.path()))
+        search = Search(searched, start, searched.named(keep), rules)
+        return LinearModel(searched.fit_of(search.terms), History(str(rules), search.path()))
 
     def best_subsets(self, max_size: int | None = None) -> Subsets[LinearModel]:
         """The best model for each number of terms. Factors stay whole, and margins stay in."""
         require_searchable(self.formula.terms)
-        space = self._space(None)
-        return Subsets(space, best_of_each_size(space, max_size), self._chosen)
+        scope = Scope(self._data)
+        return Subsets(scope, best_of_each_size(scope, max_size), LinearModel)
 
     def cross_validate(self, folds: int | None = None, seed: int = 0) -> CrossValidation:
         """The error of predicting rows left out: one at a time, or in `folds` random groups."""
-        return cross_validate(self._rows(), folds, seed)
+        return cross_validate(self._data, folds, seed)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its rows."""
         from leastwise.saving.save import save
 
         history = replace(self._history, residuals=self._residual_summary())
-        save(self._estimate, history, path, self._inputs())
+        save(self._fit, history, path, self._inputs())
 
-    def _rows(self) -> FittedRows:
-        if self._source is None:
-            raise LeastwiseError(
-                "This needs the rows of the data, and a saved model has none. "
-                "Fit it again with update(data=...)."
-            )
-        return FittedRows(self._estimate, self._source)
-
-    def _verified_source(self) -> Source:
-        return self._rows().verified_source()
-
-    def _covariance(self, kind: Kind) -> Covariance:
-        return (
-            Covariance.classical(self._estimate)
-            if is_classical(kind)
-            else robust_covariance(self._rows(), kind)
-        )
+    def _covariance(self, vcov: Vcov) -> Covariance:
+        return covariance_of(self._data, vcov)
 
     def _residual_summary(self) -> ResidualSummary:
-        return self._history.residuals or summarise_residuals(self._rows())
+        return self._history.residuals or summarise_residuals(self._data)
 
     def _forecast(
         self,
         new: Data,
         interval: str | None = None,
         level: float = 0.95,
-        vcov: Kind = None,
+        vcov: Vcov = None,
         weights: PerRow = None,
         back_transform: str | None = None,
     ) -> Forecast:
         predictions = Predictions(self._covariance(vcov), interval, level)
-        return Forecast(
-            predictions,
-            self._rows,
-            None if new is None else open_source(new),
-            weights,
-            back_transform,
-        )
+        source = None if new is None else open_source(new)
+        return Forecast(predictions, self._data, source, weights, back_transform)
 
-    def _space(self, scope: str | Sequence[str] | None) -> Space:
-        terms = () if scope is None else scope_terms(self.formula, scope)
-        return Space(self._estimate, terms, self._verified_source)
-
-    def _chosen(self, estimate: Estimate, history: History) -> LinearModel:
-        return LinearModel(estimate, self._source, history)
+    def _scope(self, scope: str | Sequence[str] | None) -> Scope:
+        return Scope(self._data, () if scope is None else scope_terms(self.formula, scope))
 
     def _inputs(self) -> Sequence[Path]:
-        return self._source.paths if self._source else ()
+        return self._data.source.paths if self._data.source else ()

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from leastwise.diagnostics.boxcox import WIDEST, Profile, powered
+from leastwise.display.numbers import percent
 from leastwise.display.prose import Printable, wrapped
 from leastwise.display.table import Table
 from leastwise.errors import require_choice, visible
-from leastwise.fitting.estimate import Estimate
+from leastwise.estimators.ols import LeastSquares
+from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
 from leastwise.selection.history import History
-from leastwise.selection.space import Space
+from leastwise.selection.scope import Scope
 from leastwise.selection.subsets import criteria
 
 if TYPE_CHECKING:
@@ -29,13 +31,13 @@ class Subsets(Table, Generic[Model]):
 
     def __init__(
         self,
-        space: Space,
+        scope: Scope,
         models: Sequence[Sequence[Term]],
-        as_model: Callable[[Estimate, History], Model],
+        as_model: Callable[[FittedData[LeastSquares], History], Model],
     ) -> None:
-        self._space, self._models, self._as_model = space, models, as_model
+        self._scope, self._models, self._as_model = scope, models, as_model
         labels = np.array([" + ".join(term.label for term in terms) for terms in models], object)
-        super().__init__(np.arange(1, len(models) + 1), {"terms": labels} | criteria(space, models))
+        super().__init__(np.arange(1, len(models) + 1), {"terms": labels} | criteria(scope, models))
 
     def model(self, size: int | str) -> Model:
         """The model with this many terms, or the best by `"cp"`, `"bic"` or `"adj_r_squared"`."""
@@ -43,9 +45,8 @@ class Subsets(Table, Generic[Model]):
         if isinstance(size, str):
             losses = -self[size] if size == "adj_r_squared" else self[size]
             size = int(np.nan_to_num(losses, nan=np.inf).argmin()) + 1
-        return self._as_model(
-            self._space.fit(self._models[size - 1]), History("a search of all subsets")
-        )
+        chosen = self._scope.fit_of(self._models[size - 1])
+        return self._as_model(chosen, History("a search of all subsets"))
 
     def plot(self, *, ax: "AxesArgument" = None, **style: Any) -> "Figure":
         """Cp, BIC and adjusted R² by size."""
@@ -78,21 +79,12 @@ class BoxCox(Printable):
 
     def __str__(self) -> str:
         low, high = self.interval
-        lines = [
-            (
-                f"Box-Cox power: {self.power:.4f}, {100 * self._profile.level:g}% interval "
-                f"{low:.3f} to {high:.3f}"
-            )
-        ]
+        interval = f"{percent(self._profile.level)} interval {low:.3f} to {high:.3f}"
         if max(-low, high) >= WIDEST:
-            lines.append(
-                wrapped(
-                    f"The search ends at ±{WIDEST:g}, and the interval reaches that end. "
-                    "A power is unlikely to help."
-                )
-            )
+            reason = f"The search ends at ±{WIDEST:g}, and the interval reaches that end."
+            advice = wrapped(f"{reason} A power is unlikely to help.")
         elif self.rounded == 1:
-            lines.append("No transformation is needed.")
+            advice = "No transformation is needed."
         else:
-            lines.append(f"Try:  {visible(self.formula)}")
-        return "\n".join(lines)
+            advice = f"Try:  {visible(self.formula)}"
+        return f"Box-Cox power: {self.power:.4f}, {interval}\n{advice}"

@@ -8,12 +8,14 @@ from leastwise.advice import pattern_findings, row_findings
 from leastwise.advice.collinearity import collinearity
 from leastwise.advice.examination import LEAST_DF, Examination, examine, fitted_to
 from leastwise.advice.findings import Check, Finding
-from leastwise.advice.patterns import Order, order_of
+from leastwise.advice.patterns import is_serial
 from leastwise.advice.remedies import Remedies
 from leastwise.diagnostics.assumptions import ResidualSums, sum_residuals, tests_table
-from leastwise.diagnostics.cases import Cases
+from leastwise.diagnostics.durbin_watson import DurbinWatson
 from leastwise.errors import listing
-from leastwise.fitting.fitted_rows import FittedChunk, FittedRows
+from leastwise.estimators.ols import LeastSquares
+from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.sample import Sample
 
 _FEW_ROWS = 30
 _BEYOND_RESIDUALS = (
@@ -22,43 +24,43 @@ _BEYOND_RESIDUALS = (
 )
 
 
-def check(rows: FittedRows, cases: Cases) -> Check:
-    estimate, formula = rows.estimate, str(rows.estimate.design.formula)
-    if not estimate.rss or estimate.df_residual < 2:
-        is_exact = estimate.df_residual > 1
+def check(data: FittedData[LeastSquares], sample: Sample) -> Check:
+    fit, formula = data.fit, str(data.fit.design.formula)
+    if not fit.rss or fit.df_residual < 2:
+        is_exact = fit.df_residual > 1
         reason = "the fit is exact" if is_exact else "there are almost as many coefficients as rows"
         notes = [f"Not checked: anything that needs residuals, because {reason}."]
-        tests = tests_table(cases, None)
-        return Check(formula, collinearity(estimate), tests, [], notes, was_checked=False)
+        tests = tests_table(sample, None)
+        return Check(formula, collinearity(fit), tests, [], notes, was_checked=False)
 
-    sums = sum_residuals(rows)
+    sums = sum_residuals(data)
     with np.errstate(all="ignore"):
-        examination = examine(_sample(cases))
+        examination = examine(_random_part(sample))
         remedies = Remedies(examination)
         findings = [
-            *_patterns(rows, cases, examination, remedies),
-            *_serial(rows, cases, examination, sums),
-            *_single_rows(cases, examination, remedies),
-            *collinearity(estimate),
+            *_patterns(data, sample, examination, remedies),
+            *_serial(data, sample, examination, sums),
+            *_single_rows(sample, examination, remedies),
+            *collinearity(fit),
         ]
-        tests = tests_table(cases, sums)
+        tests = tests_table(sample, sums)
 
-    notes = _limits(cases, examination, findings)
-    possible = row_findings.possible_outliers(cases)
+    notes = _limits(sample, examination, findings)
+    possible = row_findings.possible_outliers(sample)
     confirmed = [row for finding in findings if finding.kind == "outlier" for row in finding.rows]
     if set(possible.labels).difference(confirmed):
         notes.insert(0, row_findings.possible_outliers_note(possible, sums.possible_outliers))
     return Check(formula, findings, tests, possible.labels, notes)
 
 
-def _sample(cases: Cases) -> FittedChunk:
-    if cases.is_whole:
-        return cases.rows
-    return fitted_to(cases.estimate.design, cases.chunk[cases.is_sampled])
+def _random_part(sample: Sample) -> FittedChunk:
+    if sample.is_whole:
+        return sample
+    return fitted_to(sample.fit.design, sample.chunk[sample.is_sampled])
 
 
 def _patterns(
-    rows: FittedRows, cases: Cases, examination: Examination, remedies: Remedies
+    data: FittedData[LeastSquares], sample: Sample, examination: Examination, remedies: Remedies
 ) -> Iterator[Finding]:
     problems, proviso = examination.sizes(), examination.proviso
     if "nonlinearity" in problems:
@@ -66,53 +68,51 @@ def _patterns(
         yield pattern_findings.nonlinearity(examination.curves, offers)
     if "heteroscedasticity" in problems and examination.spread:
         offers = remedies.for_problem("heteroscedasticity")
-        kind = "HC1" if (cases.rows.hat == 1).any() else "HC3"
-        yield pattern_findings.heteroscedasticity(examination.spread, proviso, rows, kind, offers)
+        yield pattern_findings.heteroscedasticity(examination.spread, proviso, data, offers)
     if "non_normality" in problems and examination.shape:
         offers = remedies.for_problem("non_normality")
-        yield pattern_findings.non_normality(examination.shape, proviso, rows.estimate.nobs, offers)
+        yield pattern_findings.non_normality(examination.shape, proviso, data.fit.nobs, offers)
 
 
 def _serial(
-    rows: FittedRows, cases: Cases, examination: Examination, sums: ResidualSums
+    data: FittedData[LeastSquares], sample: Sample, examination: Examination, sums: ResidualSums
 ) -> Iterator[Finding]:
-    if examination.residuals is None or _order_obstacle(cases, examination):
+    if examination.projection is None or _order_obstacle(sample, examination):
         return
-    if cases.is_whole:
-        order, proviso = order_of(examination.residuals), examination.proviso
+    if sample.is_whole:
+        test, proviso = DurbinWatson.of(examination.projection), examination.proviso
     else:  # a sample has no neighbours
-        order = Order.of(sums.squared_steps / rows.estimate.rss, None, rows.estimate.nobs)
-        proviso = ""
-    if order.is_problem:
-        yield pattern_findings.autocorrelation(order, proviso, rows)
+        test, proviso = DurbinWatson.of(sample.projection, sums.steps), ""
+    if is_serial(test):
+        yield pattern_findings.autocorrelation(test, proviso, data)
 
 
-def _order_obstacle(cases: Cases, examination: Examination) -> str | None:
-    response = cases.rows.rows.target
+def _order_obstacle(sample: Sample, examination: Examination) -> str | None:
+    response = sample.matrix.target
     steps = np.diff(response)
     # A trend makes a series nearly sorted too, but then the residuals are small beside its steps.
-    if ((steps >= 0).all() or (steps <= 0).all()) and cases.estimate.r_squared < 0.95:
+    if ((steps >= 0).all() or (steps <= 0).all()) and sample.fit.r_squared < 0.95:
         return "the rows are sorted by the response"
-    if examination.curves and not cases.is_whole:
+    if examination.curves and not sample.is_whole:
         return "the curve must be dealt with first"
     return None
 
 
-def _single_rows(cases: Cases, examination: Examination, remedies: Remedies) -> Iterator[Finding]:
-    outlying = row_findings.outlying_rows(cases, examination)
-    influential = row_findings.influential_rows(cases)
+def _single_rows(sample: Sample, examination: Examination, remedies: Remedies) -> Iterator[Finding]:
+    outlying = row_findings.outlying_rows(sample, examination)
+    influential = row_findings.influential_rows(sample)
     if outlying and not remedies.explain_outliers():
         yield row_findings.outlier(outlying, influential)
     if influential:
         yield row_findings.influence(influential, remedies.for_problem("influence"))
-    if remote := row_findings.remote_rows(cases, influential):
+    if remote := row_findings.remote_rows(sample, influential):
         yield row_findings.high_leverage(remote)
 
 
-def _limits(cases: Cases, examination: Examination, findings: list[Finding]) -> list[str]:
+def _limits(sample: Sample, examination: Examination, findings: list[Finding]) -> list[str]:
     notes = []
-    if examination.residuals is None:
-        is_short = cases.estimate.df_residual < LEAST_DF + 3
+    if examination.projection is None:
+        is_short = sample.fit.df_residual < LEAST_DF + 3
         reason = "there are too few rows" if is_short else "too little is left in the residuals"
         skipped = ["spread", "normality", "autocorrelation"]
         if not examination.curves:
@@ -126,15 +126,15 @@ def _limits(cases: Cases, examination: Examination, findings: list[Finding]) -> 
             )
         if "heteroscedasticity" in examination.sizes():
             notes.append("Not checked: normality, which cannot be judged until the spread is even.")
-        if obstacle := _order_obstacle(cases, examination):
+        if obstacle := _order_obstacle(sample, examination):
             notes.append(f"Not checked: autocorrelation, because {obstacle}.")
-        if cases.estimate.nobs < _FEW_ROWS:
+        if sample.fit.nobs < _FEW_ROWS:
             notes.append(
-                f"With only {cases.estimate.nobs} rows, only large departures can be detected."
+                f"With only {sample.fit.nobs} data, only large departures can be detected."
             )
-    if not cases.is_whole:
+    if not sample.is_whole:
         notes.append(
-            f"Curvature, spread, shape and remedies were judged on {cases.sample_note()}. "
+            f"Curvature, spread, shape and remedies were judged on {sample}. "
             "The most extreme rows were found among all of them."
         )
     return [*notes, _BEYOND_RESIDUALS]

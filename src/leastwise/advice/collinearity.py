@@ -8,31 +8,25 @@ from leastwise.advice.findings import Finding
 from leastwise.diagnostics.vif import vif_table
 from leastwise.display.numbers import in_prose
 from leastwise.errors import listing
-from leastwise.fitting.estimate import Estimate
-from leastwise.fitting.refit import from_triangle
+from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.refit import from_triangle
 from leastwise.formula.formula import Term
 from leastwise.inference.notes import alias_notes
 
 MOST_INFLATION = 10.0
 
 
-def collinearity(estimate: Estimate) -> list[Finding]:
-    return [finding for finding in (_aliased(estimate), _inflated(estimate)) if finding]
+def collinearity(fit: LeastSquares) -> list[Finding]:
+    return [finding for finding in (_aliased(fit), _inflated(fit)) if finding]
 
 
-def _aliased(estimate: Estimate) -> Finding | None:
-    aliased = set(estimate.solution.aliased.tolist())
-    terms = [
-        term.term.label for term in estimate.design.terms if aliased.intersection(term.columns)
-    ]
+def _aliased(fit: LeastSquares) -> Finding | None:
+    aliased = set(fit.aliased.tolist())
+    terms = [t.term.label for t in fit.design.terms if aliased.intersection(t.columns)]
     if not terms:
         return None
-    message = " ".join(
-        [
-            *alias_notes(estimate),
-            "The coefficients of the columns involved cannot be read as separate relations.",
-        ]
-    )
+    consequence = "The coefficients of the columns involved cannot be read as separate relations."
+    message = " ".join([*alias_notes(fit), consequence])
     advice = (
         f"Remove the redundancy from {listing(terms)}: drop a term, "
         "or merge levels whose combinations never occur."
@@ -40,18 +34,15 @@ def _aliased(estimate: Estimate) -> Finding | None:
     return Finding("collinearity", message, advice, terms=terms)
 
 
-def _inflated(estimate: Estimate) -> Finding | None:
+def _inflated(fit: LeastSquares) -> Finding | None:
     """Among plain predictors only: x overlaps with x² and x:z by construction, harmlessly."""
-    formula, seen, plain = estimate.design.formula, set[str](), list[Term]()
+    formula, seen, plain = fit.design.formula, set[str](), list[Term]()
     for term in formula.terms:
         if len(term) == 1 and seen.isdisjoint(term.variables[0].names()):
             seen.update(term.variables[0].names())
             plain.append(term)
-    reduced = (
-        from_triangle(estimate, replace(formula.with_terms(plain), intercept=True))
-        if len(plain) > 1
-        else None
-    )
+    main_effects = replace(formula.with_terms(plain), intercept=True)
+    reduced = from_triangle(fit, main_effects) if len(plain) > 1 else None
     if reduced is None:
         return None
     table = vif_table(reduced)

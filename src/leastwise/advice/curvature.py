@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.advice.residual_space import Residuals
 from leastwise.arrays import Matrix, Vector
 from leastwise.design.coding import CodedTerm
 from leastwise.design.evaluate import evaluate
 from leastwise.distributions import f_p_value, ratio
-from leastwise.fitting.fitted_rows import FittedChunk
+from leastwise.fitting.fitted import FittedChunk
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, call
+from leastwise.linalg.basics import column_norms, row_products
+from leastwise.linalg.projection import Projection
 
 # The chance of a false alarm, shared out among the probes of each family.
 RISKS = {"power": 0.007, "interaction": 0.004, "fitted": 0.002}
@@ -41,19 +42,18 @@ class Curve:
     p_value: float
 
 
-def straightened(rows: FittedChunk) -> tuple[list[Curve], Residuals]:
+def straightened(fitted: FittedChunk) -> tuple[list[Curve], Projection]:
     """The curves found, clearest first, and the residuals without them."""
-    residuals, curves = Residuals.of(rows), list[Curve]()
-    while len(curves) < _ROUNDS and (curve := _clearest(rows, residuals)):
+    projection, curves = fitted.projection, list[Curve]()
+    while len(curves) < _ROUNDS and (curve := _clearest(fitted, projection)):
         curves.append(curve)
-        residuals = residuals.without(curve.directions)
-    return curves, residuals
+        projection = projection.extended(curve.directions)
+    return curves, projection
 
 
-def _clearest(rows: FittedChunk, residuals: Residuals) -> Curve | None:
-    tried = [
-        curve for probe in _probes(rows, residuals) if (curve := _tried(probe, rows, residuals))
-    ]
+def _clearest(fitted: FittedChunk, projection: Projection) -> Curve | None:
+    probes = _probes(fitted, projection)
+    tried = [curve for probe in probes if (curve := _tried(probe, fitted, projection))]
     families = [curve.family for curve in tried]
     total = sum(RISKS.values()) / sum(RISKS[family] for family in set(families)) if tried else 1
     found = [
@@ -61,12 +61,9 @@ def _clearest(rows: FittedChunk, residuals: Residuals) -> Curve | None:
         for curve in tried
         if curve.share >= LEAST_SHARE
         and curve.p_value < total * RISKS[curve.family] / families.count(curve.family)
-        and _survives_uneven_spread(curve, residuals)
+        and _survives_uneven_spread(curve, projection)
     ]
-
-    return max(
-        (curve for curve in found if not _has_simpler(curve, found)), key=_merit, default=None
-    )
+    return max((c for c in found if not _has_simpler(c, found)), key=_merit, default=None)
 
 
 def _has_simpler(curve: Curve, found: list[Curve]) -> bool:
@@ -86,100 +83,84 @@ def _merit(curve: Curve) -> tuple[bool, float]:
     return curve.formula is not None, gain
 
 
-def _tried(probe: Probe, rows: FittedChunk, residuals: Residuals) -> Curve | None:
-    directions = residuals.new_directions(rows.weighted(probe.columns))
-    df = residuals.df - len(directions)
-    if not len(directions) or df < 2 or residuals.rss < 1e-18 * rows.rss:
+def _tried(probe: Probe, fitted: FittedChunk, projection: Projection) -> Curve | None:
+    directions = projection.new_directions(fitted.matrix.weighted(probe.columns))
+    df = projection.df - len(directions)
+    if not len(directions) or df < 2 or projection.rss < 1e-18 * fitted.rss:
         return None
-    squares = float(np.square(directions @ residuals.errors).sum())
-    statistic = ratio(squares / len(directions), max(residuals.rss - squares, 0) / df)
+    squares = float(np.square(directions @ projection.residuals).sum())
+    statistic = ratio(squares / len(directions), max(projection.rss - squares, 0) / df)
     p_value = float(f_p_value(statistic, len(directions), df))
-    share = squares / residuals.rss
+    share = squares / projection.rss
     if share < LEAST_SHARE:  # it will not be chosen, so its directions need no memory
         directions = directions[:, :0]
     return Curve(probe.family, probe.variables, probe.formula, directions, squares, share, p_value)
 
 
-def _survives_uneven_spread(curve: Curve, residuals: Residuals) -> bool:
+def _survives_uneven_spread(curve: Curve, projection: Projection) -> bool:
     """A few wild rows at one end can pass for a curve. A robust (HC2) test is not fooled."""
-    effects = curve.directions @ residuals.errors
-    errors = residuals.errors - effects @ curve.directions
-    unexplained = 1 - residuals.hat - np.square(curve.directions).sum(axis=0)
-    scores = curve.directions * errors / np.sqrt(np.maximum(unexplained, 1e-8))
+    effects = curve.directions @ projection.residuals
+    straight = projection.extended(curve.directions)
+    scores = curve.directions * np.nan_to_num(straight.residuals / np.sqrt(straight.visible))
     statistic = effects @ np.linalg.pinv(scores @ scores.T) @ effects / len(effects)
-    return curve.share > 0.999 or bool(
-        f_p_value(statistic, len(effects), residuals.df - len(effects)) < 0.02
-    )
+    return curve.share > 0.999 or bool(f_p_value(statistic, len(effects), straight.df) < 0.02)
 
 
-def main_effects(rows: FittedChunk) -> list[CodedTerm]:
+def main_effects(fitted: FittedChunk) -> list[CodedTerm]:
     """The first term of one variable for each of the data's columns, strongest first."""
-    solution, firsts = rows.estimate.solution, dict[frozenset[str], CodedTerm]()
-    for term in rows.estimate.design.terms:
+    fit, firsts = fitted.fit, dict[frozenset[str], CodedTerm]()
+    for term in fitted.fit.design.terms:
         if len(term.term) == 1:
             firsts.setdefault(frozenset(term.term.variables[0].names()), term)
-    strengths = np.abs(
-        solution.spread(solution.shifted_coefficients / np.linalg.norm(solution.inverse, axis=1))
-    )
+    strengths = np.zeros(fit.design.width + 1)
+    strengths[fit.kept] = np.abs(fit.estimated.values) / column_norms(fit.estimated.coordinates.T)
     return sorted(firsts.values(), key=lambda term: -strengths[term.columns].max())
 
 
-def _probes(rows: FittedChunk, residuals: Residuals) -> Iterator[Probe]:
-    formula, mains = rows.estimate.design.formula, main_effects(rows)
+def _probes(fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
+    formula, mains = fitted.fit.design.formula, main_effects(fitted)
     for term in [term for term in mains if term.numerics][:_MOST_POWERED]:
-        yield from _powers(term, rows, residuals)
-    for a, b in itertools.combinations(
-        sorted(mains[:_MOST_CROSSED], key=lambda term: term.start), 2
-    ):
+        yield from _powers(term, fitted, projection)
+    strongest = sorted(mains[:_MOST_CROSSED], key=lambda term: term.start)
+    for a, b in itertools.combinations(strongest, 2):
         crossed = Term([*a.term.variables, *b.term.variables])
         if a.width * b.width <= _WIDEST_INTERACTION and crossed not in formula.terms:
-            first, second = (rows.rows.product(term.parts) for term in (a, b))
+            first, second = (fitted.matrix.product(term.parts) for term in (a, b))
             if formula.intercept:  # centring changes nothing then, but keeps the digits
                 first, second = (x - x.mean(axis=1, keepdims=True) for x in (first, second))
-            columns = (first[:, None] * second).reshape(-1, rows.rows.size)
-            yield Probe(
-                "interaction",
-                crossed.variables,
-                columns,
-                formula.with_terms([*formula.terms, crossed]),
-            )
+            extended = formula.with_terms([*formula.terms, crossed])
+            yield Probe("interaction", crossed.variables, row_products(first, second), extended)
     if len(mains) != 1 or mains[0].width > 1:
-        z = _standardized(rows.fitted)
+        z = _standardized(fitted.values)
         yield Probe("fitted", (), np.array([z * z, z * z * z]))
 
 
-def _powers(term: CodedTerm, rows: FittedChunk, residuals: Residuals) -> Iterator[Probe]:
+def _powers(term: CodedTerm, fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
     """The next power of a variable, and the next two."""
-    design, (variable,) = rows.estimate.design, term.term.variables
-    is_poly = (
-        isinstance(variable, Call) and variable.function == "poly" and len(variable.names()) == 1
-    )
+    design, (variable,) = fitted.fit.design, term.term.variables
+    is_poly = isinstance(variable, Call) and variable.function == "poly"
+    is_poly = is_poly and len(variable.names()) == 1
     if term.width > 1 and not is_poly:
         return
     base = variable.children[0] if is_poly else variable
-    values = evaluate([base], rows.rows.chunk, design.recipe.learned)[0].vector()
+    values = evaluate([base], fitted.chunk, design.recipe.learned)[0].vector()
     z = _standardized(values) if design.formula.intercept else values / (np.abs(values).max() or 1)
     distinct = len(np.unique(values[:2000]))
     if distinct < term.width + 5:
         distinct = len(np.unique(values))
     # Through k distinct values, a polynomial of degree k − 1 already passes exactly.
     candidates = range(term.width + 1, min(term.width + 5, distinct))
-    new = (
-        k for k in candidates if len(residuals.new_directions(rows.weighted(_power(z, k)[None])))
-    )
+    weighted = ((k, fitted.matrix.weighted(_power(z, k)[None])) for k in candidates)
+    new = (degree for degree, column in weighted if len(projection.new_directions(column)))
     degrees: list[int] = []
     for degree in itertools.islice(new, 2):
         degrees.append(degree)
         if is_poly:
-            formula = design.formula.with_variables(
-                {variable: call("poly", base, Literal(float(degree)))}
-            )
+            higher = call("poly", base, Literal(float(degree)))
+            formula = design.formula.with_variables({variable: higher})
         else:
-            formula = design.formula.with_terms(
-                dict.fromkeys(
-                    [*design.formula.terms, *(_power_term(base, k) for k in range(2, degree + 1))]
-                )
-            )
+            powers = (_power_term(base, k) for k in range(2, degree + 1))
+            formula = design.formula.with_terms(dict.fromkeys([*design.formula.terms, *powers]))
         yield Probe("power", (base,), np.array([_power(z, k) for k in degrees]), formula)
 
 
@@ -195,4 +176,5 @@ def _power(z: Vector, degree: int) -> Vector:
 
 
 def _standardized(values: Vector) -> Vector:
-    return np.asarray((values - values.mean()) / (values.std() or 1))
+    centred = values - values.mean()
+    return np.asarray(centred / (column_norms(centred[:, None]) / len(values) ** 0.5 or 1))

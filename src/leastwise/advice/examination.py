@@ -11,15 +11,14 @@ import numpy as np
 
 from leastwise.advice import patterns
 from leastwise.advice.curvature import LEAST_SHARE, Curve, straightened
-from leastwise.advice.residual_space import Residuals
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
-from leastwise.diagnostics import influence
 from leastwise.diagnostics.assumptions import bonferroni
-from leastwise.fitting.fit import fit_design
-from leastwise.fitting.fitted_rows import FittedChunk
-from leastwise.fitting.refit import contrasts_for
+from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.refit import contrasts_for
+from leastwise.fitting.fitted import FittedChunk
 from leastwise.formula.formula import Formula
+from leastwise.linalg.projection import Projection
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.memory import ChunkSource
 
@@ -31,11 +30,11 @@ _LEAST_REMAINDER = 1e-3  # a curve that leaves less of the RSS may have left onl
 
 @dataclass(frozen=True)
 class Examination:
-    rows: FittedChunk  # before any outlier was set aside
+    fitted: FittedChunk  # before any outlier was set aside
     largest_cooks: float
     has_outliers: bool
     curves: list[Curve]
-    residuals: Residuals | None = None  # what remains, if that is more than rounding
+    projection: Projection | None = None  # what remains, if that is more than rounding
     spread: patterns.Spread | None = None
     shape: patterns.Shape | None = None
 
@@ -62,7 +61,7 @@ class Examination:
 
     @property
     def proviso(self) -> str:
-        """The start of a sentence about `residuals`, if they are not simply the model's own."""
+        """The start of a sentence about the residuals, if they are not simply the model's own."""
         removed = {"outliers set aside": self.has_outliers, "the curve allowed for": self.curves}
         phrases = [phrase for phrase, applies in removed.items() if applies]
         return f"with {' and '.join(phrases)}, " if phrases else ""
@@ -71,35 +70,27 @@ class Examination:
         return sum(1 + math.log(min(size, 1e6)) for size in self.sizes().values())
 
 
-def examine(rows: FittedChunk) -> Examination:
-    estimate, clean = rows.estimate, rows
-    largest_cooks = float(np.nan_to_num(influence.cooks_distance(rows)).max())
-    outlying = bonferroni(influence.rstudent(rows), estimate) < OUTLIER_RISK
+def examine(fitted: FittedChunk) -> Examination:
+    fit, clean = fitted.fit, fitted
+    largest_cooks = float(np.nan_to_num(fitted.projection.cooks_distance).max())
+    outlying = bonferroni(fitted.projection.studentized, fit) < OUTLIER_RISK
     if has_outliers := bool(outlying.any()):
-        clean = fitted_to(estimate.design, rows.rows.chunk[~outlying])
-    if not clean.estimate.rss or clean.estimate.df_residual < LEAST_DF:
-        return Examination(rows, largest_cooks, has_outliers, [])
-    curves, residuals = straightened(clean)
-    if residuals.rss < _LEAST_REMAINDER * clean.rss or residuals.df < LEAST_DF:
-        return Examination(rows, largest_cooks, has_outliers, curves)
-    return Examination(
-        rows,
-        largest_cooks,
-        has_outliers,
-        curves,
-        residuals,
-        patterns.spread_of(clean, residuals),
-        patterns.shape_of(residuals),
-    )
+        clean = fitted_to(fit.design, fitted.chunk[~outlying])
+    if not clean.fit.rss or clean.fit.df_residual < LEAST_DF:
+        return Examination(fitted, largest_cooks, has_outliers, [])
+    curves, projection = straightened(clean)
+    if projection.rss < _LEAST_REMAINDER * clean.rss or projection.df < LEAST_DF:
+        return Examination(fitted, largest_cooks, has_outliers, curves)
+    spread, shape = patterns.spread_of(clean, projection), patterns.shape_of(projection)
+    return Examination(fitted, largest_cooks, has_outliers, curves, projection, spread, shape)
 
 
 def fitted_to(design: Design, chunk: Chunk) -> FittedChunk:
-    return FittedChunk(fit_design(design, ChunkSource(chunk)), design.encode(chunk))
+    return FittedChunk(LeastSquares.of(design, ChunkSource(chunk)), design.encode(chunk))
 
 
-def refitted(rows: FittedChunk, formula: Formula) -> FittedChunk:
-    design, chunk = rows.estimate.design, rows.rows.chunk
+def refitted(fitted: FittedChunk, formula: Formula) -> FittedChunk:
+    design, chunk = fitted.fit.design, fitted.chunk
     recipe = replace(design.recipe, formula=formula, also_complete=())
-    return fitted_to(
-        learn_design(recipe, ChunkSource(chunk), contrasts_for(design, formula)), chunk
-    )
+    contrasts = contrasts_for(design, formula)
+    return fitted_to(learn_design(recipe, ChunkSource(chunk), contrasts), chunk)

@@ -59,9 +59,7 @@ class Finding(Printable):
     @property
     def remedy(self) -> str:
         """What to try, with any formulas."""
-        return " ".join(
-            [*(f"Try {offer.formula} ({offer.outcome})." for offer in self.offers), self.advice]
-        )
+        return " ".join([*(f"Try {x.formula} ({x.outcome})." for x in self.offers), self.advice])
 
     def __str__(self) -> str:
         lines = [f"{self.title} [{self.kind}]", wrapped(self.message, "   ", "   ")]
@@ -110,13 +108,8 @@ class Check(Printable):
 
     def __str__(self) -> str:
         numbered = [f"{number}. {finding}" for number, finding in enumerate(self.findings, 1)]
-        return "\n\n".join(
-            [
-                f"Check of {visible(self.formula)}\n{self.verdict}",
-                *numbered,
-                *map(wrapped, self.notes),
-            ]
-        )
+        heading = f"Check of {visible(self.formula)}\n{self.verdict}"
+        return "\n\n".join([heading, *numbered, *map(wrapped, self.notes)])
 
     def _repr_html_(self) -> str:
         items = "".join(f"<li>{finding._repr_html_()}</li>\n" for finding in self.findings)

@@ -6,13 +6,16 @@ import numpy as np
 
 from leastwise.advice.curvature import Curve
 from leastwise.advice.findings import Finding, Offer
-from leastwise.advice.patterns import LEAST_SKEWNESS, Order, Shape, Spread
-from leastwise.covariance.covariance import Covariance
-from leastwise.covariance.robust import Kind, NeweyWest, robust_covariance
+from leastwise.advice.patterns import LEAST_SKEWNESS, Shape, Spread
+from leastwise.covariance.covariance import Covariance, CovarianceKind
+from leastwise.covariance.hac import NeweyWest
+from leastwise.covariance.hc import Heteroscedastic
+from leastwise.diagnostics.durbin_watson import DurbinWatson
 from leastwise.display.numbers import in_prose, p_in_prose
 from leastwise.display.prose import capitalized
 from leastwise.errors import listing
-from leastwise.fitting.fitted_rows import FittedRows
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
 
 _MANY_ROWS = 100
 _NOTABLE_RATIO = 1.15  # between a robust standard error and the usual one
@@ -42,17 +45,17 @@ def nonlinearity(curves: Sequence[Curve], offers: Sequence[Offer]) -> Finding:
 
 
 def heteroscedasticity(
-    spread: Spread, proviso: str, rows: FittedRows, kind: str, offers: Sequence[Offer]
+    spread: Spread, proviso: str, data: FittedData[Fit], offers: Sequence[Offer]
 ) -> Finding:
     message = capitalized(
         f"{proviso}the residuals are {spread.ratio:.1f} times as wide {spread.wide} as "
         f"{spread.narrow} ({p_in_prose(spread.p_value)}). That does not bias the coefficients, but "
         "prediction intervals are too narrow in one place and too wide in the other. "
-        f"{_effect_on_errors(rows, kind)}"
+        f"{_effect_on_errors(data, Heteroscedastic('HC3'))}"
     )
     advice = (
         f"{'Or keep' if offers else 'Keep'} the formula and use robust standard errors: "
-        f'summary(vcov="{kind}"). '
+        'summary(vcov="HC3"). '
         "If you know how the variance changes, give weights= in proportion to its inverse."
     )
     terms = [spread.driver] if spread.driver else []
@@ -84,12 +87,12 @@ def non_normality(shape: Shape, proviso: str, count: int, offers: Sequence[Offer
     return Finding("non_normality", message, advice, offers)
 
 
-def autocorrelation(order: Order, proviso: str, rows: FittedRows) -> Finding:
+def autocorrelation(test: DurbinWatson, proviso: str, data: FittedData[Fit]) -> Finding:
     message = capitalized(
-        f"{proviso}each residual has a correlation of {order.correlation:.2f} with the one before "
-        f"it (Durbin-Watson {order.durbin_watson:.2f}, {p_in_prose(order.p_value)}). "
+        f"{proviso}each residual has a correlation of {test.correlation:.2f} with the one before "
+        f"it (Durbin-Watson {test.statistic:.2f}, {p_in_prose(test.two_sided)}). "
         "If the rows are in order of time or place, they are not independent. "
-        f"{_effect_on_errors(rows, NeweyWest())}"
+        f"{_effect_on_errors(data, NeweyWest())}"
     )
     advice = (
         "For a series, use summary(vcov=lw.NeweyWest()). For rows in groups, add the group to the "
@@ -106,20 +109,20 @@ def _described(curve: Curve) -> str:
     return "the residuals curve when plotted against the fitted values"
 
 
-def _effect_on_errors(rows: FittedRows, kind: Kind) -> str:
-    """Told by the standard error that a robust covariance changes most."""
-    estimate, root = rows.estimate, rows.estimate.solution.root
-    usual = Covariance.classical(estimate).standard_errors(root)
-    robust = robust_covariance(rows, kind).standard_errors(root)
+def _effect_on_errors(data: FittedData[Fit], kind: CovarianceKind) -> str:
+    """Told by the standard error that a robust covariance changes most, of those that it gives."""
+    fit, coordinates = data.fit, data.fit.estimated.coordinates
+    usual = Covariance.classical(fit).std_errors(coordinates)
+    robust = kind.covariance(data).std_errors(coordinates)
     changes = np.abs(np.log(robust / usual))
-    if estimate.design.formula.intercept and estimate.rank > 1:
-        changes[0] = 0
-    if not len(changes) or not np.isfinite(changes).all():
+    if fit.design.formula.intercept and fit.rank > 1:
+        changes[0] = np.nan
+    if np.isnan(changes).all():
         return "Standard errors may be wrong."
-    most = int(changes.argmax())
+    most = int(np.nanargmax(changes))
     if changes[most] < np.log(_NOTABLE_RATIO):
         return "Standard errors could be wrong, though here the robust ones differ little."
-    name = estimate.design.column_names[estimate.solution.kept[most]]
+    name = fit.design.column_names[fit.kept[most]]
     return (
         f"Standard errors are unreliable: that of {name} is {in_prose(usual[most])}, "
         f"and its robust one {in_prose(robust[most])}."

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.advice.curvature import main_effects
-from leastwise.advice.residual_space import Residuals
 from leastwise.arrays import Indices, Vector
-from leastwise.diagnostics.assumptions import durbin_watson_p_value, shapiro_wilk
+from leastwise.diagnostics.assumptions import shapiro_wilk
+from leastwise.diagnostics.durbin_watson import DurbinWatson
 from leastwise.distributions import f_p_value, ratio
-from leastwise.fitting.fitted_rows import FittedChunk
+from leastwise.fitting.fitted import FittedChunk
+from leastwise.linalg.projection import Projection
 
 SPREAD_RISKS = {"fitted": 0.009, "predictors": 0.009, "middle": 0.001}
 SHAPE_RISK, ORDER_RISK = 0.005, 0.002
@@ -58,28 +59,13 @@ class Shape:
         return self.p_value < SHAPE_RISK and self.size >= 1
 
 
-@dataclass(frozen=True)
-class Order:
-    durbin_watson: float
-    p_value: float  # two-sided
-
-    @classmethod
-    def of(cls, statistic: float, q: Vector | None, count: int) -> "Order":
-        below = durbin_watson_p_value(statistic, q, count)
-        return cls(statistic, 2 * min(below, 1 - below))
-
-    @property
-    def correlation(self) -> float:
-        return 1 - self.durbin_watson / 2
-
-    @property
-    def is_problem(self) -> bool:
-        return self.p_value < ORDER_RISK and abs(self.correlation) >= LEAST_CORRELATION
+def is_serial(test: DurbinWatson) -> bool:
+    return test.two_sided < ORDER_RISK and abs(test.correlation) >= LEAST_CORRELATION
 
 
-def spread_of(rows: FittedChunk, residuals: Residuals) -> Spread | None:
+def spread_of(fitted: FittedChunk, projection: Projection) -> Spread | None:
     """The clearest change in spread, preferring one with the fitted values."""
-    spreads = list(_spreads(rows, residuals))
+    spreads = list(_spreads(fitted, projection))
     problems = [spread for spread in spreads if spread.is_problem]
     if problems:
         widest = max(problems, key=lambda spread: spread.ratio)
@@ -87,53 +73,39 @@ def spread_of(rows: FittedChunk, residuals: Residuals) -> Spread | None:
     return spreads[0] if spreads else None
 
 
-def shape_of(residuals: Residuals) -> Shape:
-    r = residuals.standardized[~np.isnan(residuals.standardized)]
+def shape_of(projection: Projection) -> Shape:
+    r = projection.standardized[~np.isnan(projection.standardized)]
     z = (r - r.mean()) / r.std()
     squares = z * z
     moments = float((squares * z).mean()), float((squares * squares).mean() - 3)
     return Shape(*moments, shapiro_wilk(r)[1], float((z < -1.96).mean()), float((z > 1.96).mean()))
 
 
-def order_of(residuals: Residuals) -> Order:
-    statistic = float(np.square(np.diff(residuals.errors)).sum() / residuals.rss)
-    return Order.of(statistic, residuals.q, len(residuals.errors))
-
-
-def _spreads(rows: FittedChunk, residuals: Residuals) -> Iterator[Spread]:
+def _spreads(fitted: FittedChunk, projection: Projection) -> Iterator[Spread]:
     """Absolute residuals against ranks: robust to odd predictor values and to heavy tails."""
-    known = ~np.isnan(residuals.standardized)
-    r = residuals.standardized[known]
+    known = ~np.isnan(projection.standardized)
+    r = projection.standardized[known]
     sizes = np.abs(r - np.median(r))
-    terms = [term for term in main_effects(rows) if term.factors or term.width == 1][:_MOST_DRIVERS]
-    alone = len(terms) == 1 and len(rows.estimate.design.terms) == 1
-    if rows.estimate.df_model and not (alone and terms[0].factors):
-        ranks = _ranks(rows.fitted[known])
+    terms = [term for term in main_effects(fitted) if term.factors or term.width == 1][
+        :_MOST_DRIVERS
+    ]
+    alone = len(terms) == 1 and len(fitted.fit.design.terms) == 1
+    if fitted.fit.df_model and not (alone and terms[0].factors):
+        ranks = _ranks(fitted.values[known])
         risk = SPREAD_RISKS["fitted"] + SPREAD_RISKS["predictors"] * alone
-        yield from _trend(
-            sizes, ranks, None, ("the highest fitted values", "the lowest fitted values"), risk
-        )
-        yield from _trend(
-            sizes,
-            _ranks(np.abs(ranks - 0.5)),
-            None,
-            ("both ends of the fitted values", "middling fitted values"),
-            SPREAD_RISKS["middle"],
-        )
+        ends = "the highest fitted values", "the lowest fitted values"
+        yield from _trend(sizes, ranks, None, ends, risk)
+        ends = "both ends of the fitted values", "middling fitted values"
+        yield from _trend(sizes, _ranks(np.abs(ranks - 0.5)), None, ends, SPREAD_RISKS["middle"])
     for term in terms:
         label, (part,) = term.term.label, term.parts
-        values, risk = rows.rows.values[label], SPREAD_RISKS["predictors"] / len(terms)
+        values, risk = fitted.matrix.variables[label], SPREAD_RISKS["predictors"] / len(terms)
         if part.variable.is_factor and len(part.variable.levels) <= _MOST_GROUPS:
             risk += SPREAD_RISKS["fitted"] * alone
             yield from _by_level(r, values[known], label, part.variable.levels, risk)
         elif not part.variable.is_factor and not alone:
-            yield from _trend(
-                sizes,
-                _ranks(values[0, known]),
-                label,
-                (f"the highest {label}", f"the lowest {label}"),
-                risk,
-            )
+            ends = f"the highest {label}", f"the lowest {label}"
+            yield from _trend(sizes, _ranks(values[0, known]), label, ends, risk)
 
 
 def _trend(
@@ -141,17 +113,14 @@ def _trend(
 ) -> Iterator[Spread]:
     if not np.ptp(ranks) or not np.ptp(sizes):
         return
-    explained = np.corrcoef(sizes, ranks)[0, 1] ** 2
-    p_value = float(
-        f_p_value(ratio(explained * (len(sizes) - 2), 1 - explained), 1, len(sizes) - 2)
-    )
+    explained, df = np.corrcoef(sizes, ranks)[0, 1] ** 2, len(sizes) - 2
+    p_value = float(f_p_value(ratio(explained * df, 1 - explained), 1, df))
     tail = 1 / 3 if len(sizes) < 100 else 1 / 5
     low, high = np.quantile(ranks, [tail, 1 - tail])
     growth = float(ratio(sizes[ranks >= high].mean(), sizes[ranks <= low].mean()))
     wide, narrow = ends if growth >= 1 else ends[::-1]
-    yield Spread(
-        driver, f"at {wide}", f"at {narrow}", max(growth, float(ratio(1, growth))), p_value, risk
-    )
+    times = max(growth, float(ratio(1, growth)))
+    yield Spread(driver, f"at {wide}", f"at {narrow}", times, p_value, risk)
 
 
 def _by_level(
@@ -159,31 +128,18 @@ def _by_level(
 ) -> Iterator[Spread]:
     """Brown and Forsythe's (1974) test."""
     groups = {level: r[codes == code] for code, level in enumerate(levels)}
-    sizes = {
-        level: np.abs(x - np.median(x)) for level, x in groups.items() if len(x) >= _LEAST_GROUP
-    }
+    sizes = {key: np.abs(x - np.median(x)) for key, x in groups.items() if len(x) >= _LEAST_GROUP}
     if len(sizes) < 2:
         return
     every = np.concatenate(list(sizes.values()))
     means = {level: float(x.mean()) for level, x in sizes.items()}
-    between = math.fsum(
-        len(sizes[level]) * (mean - every.mean()) ** 2 for level, mean in means.items()
-    )
+    between = math.fsum(len(sizes[level]) * (means[level] - every.mean()) ** 2 for level in sizes)
+    within = len(every) * every.var() - between
     df, df_within = len(sizes) - 1, len(every) - len(sizes)
-    p_value = float(
-        f_p_value(
-            ratio(between / df, (len(every) * every.var() - between) / df_within), df, df_within
-        )
-    )
+    p_value = float(f_p_value(ratio(between / df, within / df_within), df, df_within))
     narrow, *_, wide = sorted(means, key=means.__getitem__)
-    yield Spread(
-        label,
-        f"where {label} is {wide}",
-        f"where it is {narrow}",
-        float(ratio(means[wide], means[narrow])),
-        p_value,
-        risk,
-    )
+    times = float(ratio(means[wide], means[narrow]))
+    yield Spread(label, f"where {label} is {wide}", f"where it is {narrow}", times, p_value, risk)
 
 
 def _ranks(values: Vector) -> Vector:

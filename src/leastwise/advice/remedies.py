@@ -11,7 +11,8 @@ from leastwise.advice.findings import Offer
 from leastwise.diagnostics.boxcox import WIDEST, powered, profile
 from leastwise.display.numbers import in_prose
 from leastwise.errors import LeastwiseError, listing
-from leastwise.fitting.fitted_rows import FittedRows
+from leastwise.estimators.ols import LeastSquares
+from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name, call
 from leastwise.sources.memory import ChunkSource
@@ -47,13 +48,13 @@ class _Trial:
 
     @property
     def sigma(self) -> float:
-        return self.result.rows.estimate.sigma
+        return self.result.fitted.fit.sigma
 
 
 class Remedies:
     def __init__(self, examination: Examination) -> None:
         self.before = examination
-        self.rows, self.formula = examination.rows, examination.rows.estimate.design.formula
+        self.fitted, self.formula = examination.fitted, examination.fitted.fit.design.formula
 
     def for_problem(self, kind: str) -> list[Offer]:
         """At most one added term and one transformation, the more successful first."""
@@ -83,7 +84,7 @@ class Remedies:
         if trial.candidate.power != 1:
             return True
         # With the same response, the fit itself shows whether a curve has only been hidden.
-        gain = self.rows.rss - after.rows.rss
+        gain = self.fitted.rss - after.fitted.rss
         is_hidden = kind == "nonlinearity" and gain < (1 - _SHRUNK) * before.curves[0].squares
         is_outdone = self._addition and self._addition.sigma < 0.85 * trial.sigma
         return not (is_hidden or is_outdone)
@@ -106,21 +107,19 @@ class Remedies:
     def _candidates(self) -> Iterator[_Candidate]:
         loggable = [v for v in self.formula.predictors if self._can_be_logged(v)]
         curved = [v for curve in self.before.curves for v in curve.variables if v in loggable]
-        right_sides = [
-            _Candidate(
-                self.formula.with_variables({v: call("log", v) for v in chosen}),
-                0.1 + 0.03 * len(chosen),
-            )
-            for chosen in dict.fromkeys([(), tuple(curved[:1]), tuple(loggable)])
-        ]
+        right_sides = []
+        for chosen in dict.fromkeys([(), tuple(curved[:1]), tuple(loggable)]):
+            formula = self.formula.with_variables({v: call("log", v) for v in chosen})
+            right_sides.append(_Candidate(formula, 0.1 + 0.03 * len(chosen)))
         yield from right_sides[1:]
-        response, least = self.formula.response, self.rows.rows.target.min()
+        response, least = self.formula.response, self.fitted.matrix.target.min()
         if not isinstance(response, Name) or self.formula.offsets or least < 0:
             return
         power, origin = 0.5, ""  # a root is the one familiar power that takes zeros
         if least > 0:
-            rows = FittedRows(self.rows.estimate, ChunkSource(self.rows.rows.chunk))
-            power = profile(rows).rounded
+            source = ChunkSource(self.fitted.chunk)
+            data = FittedData(LeastSquares.of(self.fitted.fit.design, source), source)
+            power = profile(data).rounded
             origin = f"the Box-Cox power is about {power:.2g}"
             for each in right_sides:
                 logged = replace(each.formula, response=call("log", response))
@@ -134,7 +133,7 @@ class Remedies:
         """A positive column of some range, which appears in the formula only as itself."""
         if not isinstance(variable, Name):
             return False
-        values = self.rows.rows.chunk.columns.get(variable.name)
+        values = self.fitted.chunk.columns.get(variable.name)
         others = (other for other in self.formula.predictors if other != variable)
         return (
             isinstance(values, np.ndarray)
@@ -145,17 +144,17 @@ class Remedies:
 
     def _tried(self, candidate: _Candidate) -> _Trial | None:
         try:
-            result = examine(refitted(self.rows, candidate.formula))
+            result = examine(refitted(self.fitted, candidate.formula))
         except LeastwiseError:  # this formula cannot be fitted, so it is no remedy
             return None
         # Between equally clean formulas, the residual standard error in the data's units decides.
-        misfit = np.log(result.rows.estimate.sigma) - self._log_jacobian(candidate.power)
+        misfit = np.log(result.fitted.fit.sigma) - self._log_jacobian(candidate.power)
         return _Trial(candidate, result, result.burden() + candidate.awkwardness + misfit)
 
     def _log_jacobian(self, power: float) -> float:
         if power == 1:
             return 0.0
-        response = self.rows.rows.target
+        response = self.fitted.matrix.target
         return float(np.log(abs(power) or 1) + (power - 1) * np.log(response[response > 0]).mean())
 
     def _outcome(self, trial: _Trial, kind: str) -> str:
@@ -172,7 +171,7 @@ class Remedies:
     def _gain(self, trial: _Trial, kind: str) -> str | None:
         before, after = self.before, trial.result
         if kind == "nonlinearity" and trial.candidate.power == 1:
-            sigmas = in_prose(self.rows.estimate.sigma), in_prose(trial.sigma)
+            sigmas = in_prose(self.fitted.fit.sigma), in_prose(trial.sigma)
             return "the residual standard error goes from {} to {}".format(*sigmas)
         if kind == "nonlinearity" and after.curves:
             shares = before.curves[0].share, after.curves[0].share

@@ -9,53 +9,53 @@ from leastwise.advice.examination import LARGE_COOKS_DISTANCE, OUTLIER_RISK, Exa
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.suspects import MOST_NAMED, Suspects
 from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER, bonferroni
-from leastwise.diagnostics.cases import Cases
 from leastwise.display.numbers import in_prose, p_in_prose
 from leastwise.display.prose import capitalized
 from leastwise.distributions import t_p_value
 from leastwise.errors import listing, plural
+from leastwise.fitting.sample import Sample
 
 _APART = 2.5  # in long tails, an outlier is this many times further out than the next row
 
 
-def outlying_rows(cases: Cases, examination: Examination) -> Suspects:
+def outlying_rows(sample: Sample, examination: Examination) -> Suspects:
     """Those that fail the Bonferroni test, unless another problem explains them."""
-    sizes = np.abs(np.nan_to_num(cases.measure("rstudent")))
-    suspects = Suspects.ranked(cases, bonferroni(sizes, cases.estimate) < OUTLIER_RISK, sizes)
+    sizes = np.abs(np.nan_to_num(sample.projection.studentized))
+    suspects = Suspects.ranked(sample, bonferroni(sizes, sample.fit) < OUTLIER_RISK, sizes)
     explanations = examination.sizes().keys() - {"influence"}
     if not (suspects and explanations):
         return suspects
-    if explanations == {"nonlinearity"} and cases.is_whole:
-        _, straight = straightened(cases.rows)
+    if explanations == {"nonlinearity"} and sample.is_whole:
+        _, straight = straightened(sample)
         p_values = t_p_value(straight.studentized[suspects.rows], straight.df - 1)
-        return suspects[cases.estimate.nobs * p_values < OUTLIER_RISK]
+        return suspects[sample.fit.nobs * p_values < OUTLIER_RISK]
     largest = np.append(np.sort(sizes)[::-1], 0)[: len(suspects) + 1]
     gaps = np.flatnonzero(largest[:-1] > _APART * largest[1:])
     return suspects[: max(gaps + 1, default=0)]
 
 
-def influential_rows(cases: Cases) -> Suspects:
-    distances = cases.measure("cooks_distance")
-    return Suspects.ranked(cases, distances > LARGE_COOKS_DISTANCE, distances)
+def influential_rows(sample: Sample) -> Suspects:
+    distances = sample.projection.cooks_distance
+    return Suspects.ranked(sample, distances > LARGE_COOKS_DISTANCE, distances)
 
 
-def remote_rows(cases: Cases, already_named: Suspects) -> Suspects:
-    hat, average = cases.rows.hat, cases.estimate.rank / cases.estimate.nobs
-    is_high = (hat > max(3 * average, 0.2)) | (hat > max(20 * average, 0.05)) | (hat == 1)
+def remote_rows(sample: Sample, already_named: Suspects) -> Suspects:
+    leverage, average = sample.projection.leverage, sample.fit.rank / sample.fit.nobs
+    is_high = (leverage > min(max(3 * average, 0.2), max(20 * average, 0.05))) | (leverage == 1)
     is_high[already_named.rows] = False
-    return Suspects.ranked(cases, is_high, hat)
+    return Suspects.ranked(sample, is_high, leverage)
 
 
 def outlier(suspects: Suspects, influential: Suspects) -> Finding:
-    cases, worst = suspects.cases, suspects.rows[0]
-    fitted, rstudent = cases.rows.fitted[worst], cases.measure("rstudent")[worst]
-    observed = fitted + cases.rows.residuals[worst]
-    p_value = float(bonferroni(rstudent, cases.estimate))
+    sample, worst = suspects.sample, suspects.rows[0]
+    fitted, studentized = sample.values[worst], sample.projection.studentized[worst]
+    observed = fitted + sample.residuals[worst]
+    p_value = float(bonferroni(studentized, sample.fit))
     message = (
         f"{capitalized(suspects)} {suspects.either('is', 'are')} further from the fit than chance "
         f"explains: {suspects.either('its', f'for {suspects[:1]} the')} response is "
         f"{in_prose(observed, 4)} where the model gives {in_prose(fitted, 4)} "
-        f"(studentized residual {rstudent:.1f}, Bonferroni {p_in_prose(p_value)})."
+        f"(studentized residual {studentized:.1f}, Bonferroni {p_in_prose(p_value)})."
     )
     if deletion := suspects.deletion():
         changes = [deletion.sigma_change()]
@@ -67,7 +67,7 @@ def outlier(suspects: Suspects, influential: Suspects) -> Finding:
 
 
 def influence(suspects: Suspects, offers: Sequence[Offer]) -> Finding:
-    distances = suspects.cases.measure("cooks_distance")[suspects.rows[:MOST_NAMED]]
+    distances = suspects.sample.projection.cooks_distance[suspects.rows[:MOST_NAMED]]
     together = suspects.deletion()
     they_cancel = together and together.in_standard_errors.max() < 0.5
     message = (
@@ -84,13 +84,13 @@ def influence(suspects: Suspects, offers: Sequence[Offer]) -> Finding:
 
 
 def high_leverage(suspects: Suspects) -> Finding:
-    estimate, hat = suspects.cases.estimate, suspects.cases.rows.hat[suspects.rows]
-    if (hat == 1).any():
-        return _unit_leverage(suspects[hat == 1])
+    fit, leverage = suspects.sample.fit, suspects.sample.projection.leverage[suspects.rows]
+    if (leverage == 1).any():
+        return _unit_leverage(suspects[leverage == 1])
     message = (
         f"{capitalized(suspects)} {suspects.either('lies', 'lie')} far from the others in the "
-        f"predictors ({suspects.either('leverage', 'leverage up to')} {hat[0]:.2f}, against an "
-        f"average of {in_prose(estimate.rank / estimate.nobs, 2)}), so the fit there rests on few "
+        f"predictors ({suspects.either('leverage', 'leverage up to')} {leverage[0]:.2f}, against "
+        f"an average of {in_prose(fit.rank / fit.nobs, 2)}), so the fit there rests on few "
         f"rows. {_effect_of_deleting(suspects)}"
     )
     advice = (
@@ -100,24 +100,24 @@ def high_leverage(suspects: Suspects) -> Finding:
     return Finding("high_leverage", message, advice, rows=suspects.labels)
 
 
-def possible_outliers(cases: Cases) -> Suspects:
-    sizes = np.abs(cases.measure("rstudent"))
-    is_beyond = (sizes > POSSIBLE_OUTLIER) & (cases.is_whole | cases.is_extreme)
-    return Suspects.ranked(cases, is_beyond, sizes)
+def possible_outliers(sample: Sample) -> Suspects:
+    sizes = np.abs(sample.projection.studentized)
+    is_beyond = (sizes > POSSIBLE_OUTLIER) & (sample.is_whole | sample.is_extreme)
+    return Suspects.ranked(sample, is_beyond, sizes)
 
 
 def possible_outliers_note(suspects: Suspects, count: int) -> str:
     """`count` is over all the data."""
-    estimate, first = suspects.cases.estimate, suspects[:8]
-    sizes = suspects.cases.measure("rstudent")[first.rows]
+    fit, first = suspects.sample.fit, suspects[:8]
+    sizes = suspects.sample.projection.studentized[first.rows]
     shown = [f"{row} ({size:.1f})" for row, size in zip(first.quoted_labels, sizes, strict=True)]
     if count > len(shown):
         shown.append(f"{count - len(shown):,} more")
-    expected = estimate.nobs * float(t_p_value(POSSIBLE_OUTLIER, estimate.df_residual - 1))
+    expected = fit.nobs * float(t_p_value(POSSIBLE_OUTLIER, fit.df_residual - 1))
     return (
         "Possible outliers, with a studentized residual beyond ±3: "
         f"{suspects.either('row', 'rows')} {listing(shown, most=9)}. Chance alone gives about "
-        f"{in_prose(expected, 1 if expected < 1 else 2)} in {plural(estimate.nobs, 'row')}."
+        f"{in_prose(expected, 1 if expected < 1 else 2)} in {plural(fit.nobs, 'row')}."
     )
 
 

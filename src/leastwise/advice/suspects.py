@@ -6,32 +6,32 @@ import numpy as np
 
 from leastwise.arrays import Indices, Mask, Vector
 from leastwise.covariance.covariance import Covariance
-from leastwise.diagnostics.cases import Cases
 from leastwise.display.numbers import in_prose
 from leastwise.errors import listing
+from leastwise.fitting.sample import Sample
 
 MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Suspects:
-    cases: Cases
+    sample: Sample
     rows: Indices  # the worst first
 
     @classmethod
-    def ranked(cls, cases: Cases, chosen: Mask, sizes: Vector) -> "Suspects":
+    def ranked(cls, sample: Sample, chosen: Mask, sizes: Vector) -> "Suspects":
         rows = np.flatnonzero(chosen)
-        return cls(cases, rows[np.argsort(-sizes[rows], kind="stable")])
+        return cls(sample, rows[np.argsort(-sizes[rows], kind="stable")])
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, chosen: slice | Mask) -> "Suspects":
-        return Suspects(self.cases, self.rows[chosen])
+        return Suspects(self.sample, self.rows[chosen])
 
     @property
     def labels(self) -> list[str]:
-        return [str(label) for label in self.cases.labels[self.rows]]
+        return [str(label) for label in self.sample.labels[self.rows]]
 
     @property
     def quoted_labels(self) -> list[str]:
@@ -46,9 +46,9 @@ class Suspects:
     def with_and_without(self) -> str:
         """The advice to fit both ways, with the subset that does it."""
         advice = f"report the fit with and without {self.either('it', 'them')}"
-        if self.cases.estimate.design.recipe.subset or len(self) > 10:
+        if self.sample.fit.design.recipe.subset or len(self) > 10:
             return advice
-        numbers = ",".join(map(str, np.sort(self.cases.positions[self.rows]) + 1))
+        numbers = ",".join(map(str, np.sort(self.sample.positions[self.rows]) + 1))
         return f'{advice}: subset="-c({numbers})"'
 
     def without(self) -> str:
@@ -56,14 +56,14 @@ class Suspects:
 
     def deletion(self) -> "Deletion | None":
         """In closed form. None if the other rows cannot determine the fit."""
-        estimate = self.cases.estimate
-        q, errors = self.cases.rows.q[:, self.rows], self.cases.rows.errors[self.rows]
-        remaining, df = np.eye(len(q)) - q @ q.T, estimate.df_residual - len(self)
+        fit = self.sample.fit
+        q, residuals = self.sample.q[:, self.rows], self.sample.weighted_residuals[self.rows]
+        remaining, df = np.eye(len(q)) - q @ q.T, fit.df_residual - len(self)
         if df < 1 or not len(q) or np.linalg.eigvalsh(remaining)[0] < 1e-10:
             return None
-        pull = np.linalg.solve(remaining, q @ errors)
-        rss = max(float(estimate.rss - errors @ errors - (q @ errors) @ pull), 0)
-        return Deletion(self, -estimate.solution.root @ pull, (rss / df) ** 0.5)
+        pull = np.linalg.solve(remaining, q @ residuals)
+        rss = max(float(fit.rss - residuals @ residuals - (q @ residuals) @ pull), 0)
+        return Deletion(self, -fit.estimated.coordinates @ pull, (rss / df) ** 0.5)
 
 
 @dataclass(frozen=True)
@@ -75,28 +75,28 @@ class Deletion:
     @property
     def in_standard_errors(self) -> Vector:
         """The intercept counts only if it is alone."""
-        estimate = self.suspects.cases.estimate
-        errors = Covariance.classical(estimate).standard_errors(estimate.solution.root)
-        sizes: Vector = np.abs(self.moves) / errors
-        if estimate.design.formula.intercept and estimate.rank > 1:
+        fit = self.suspects.sample.fit
+        std_errors = Covariance.classical(fit).std_errors(fit.estimated.coordinates)
+        sizes: Vector = np.abs(self.moves) / std_errors
+        if fit.design.formula.intercept and fit.rank > 1:
             sizes[0] = -1
         return sizes
 
     def coefficient_change(self) -> str:
         """Of the coefficient that moves most."""
-        estimate, most = self.suspects.cases.estimate, int(self.in_standard_errors.argmax())
-        column, before = estimate.solution.kept[most], estimate.solution.coefficients[most]
+        fit, most = self.suspects.sample.fit, int(self.in_standard_errors.argmax())
+        column, before = fit.kept[most], fit.estimated.values[most]
         is_slope = any(
             column in term.columns and term.width == 1 and not term.factors
-            for term in estimate.design.terms
+            for term in fit.design.terms
         )
-        name = estimate.design.column_names[column]
+        name = fit.design.column_names[column]
         what = f"{'slope' if is_slope else 'coefficient'} of {name}" if column else "intercept"
         movement = _movement(before, before + self.moves[most])
         return f"the {what} {movement} ({self.in_standard_errors[most]:.1f} standard errors)"
 
     def sigma_change(self) -> str:
-        movement = _movement(self.suspects.cases.estimate.sigma, self.sigma)
+        movement = _movement(self.suspects.sample.fit.sigma, self.sigma)
         return f"the residual standard error {movement}"
 
 

@@ -49,7 +49,7 @@ def predict(inputs: Inputs, options: Namespace) -> None:
         options.back_transform,
     )
     if options.output:
-        forecast.write(options.output, model._source)
+        forecast.write(options.output)
     else:
         print(forecast.table().to_text())
 

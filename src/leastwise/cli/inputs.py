@@ -8,7 +8,9 @@ from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
 
-from leastwise.covariance.robust import Cluster, Kind, NeweyWest
+from leastwise.covariance.cluster import Cluster
+from leastwise.covariance.hac import NeweyWest
+from leastwise.covariance.kinds import Vcov
 from leastwise.errors import LeastwiseError
 from leastwise.files.options import ReadOptions
 from leastwise.files.writing import require_not_input
@@ -58,7 +60,7 @@ class Inputs(ExitStack):
         return ClusterFiles(source)
 
     @property
-    def vcov(self) -> Kind:
+    def vcov(self) -> Vcov:
         if self.options.cluster is not None:
             return Cluster(self.options.cluster)
         kind: str | None = self.options.vcov

@@ -1,74 +1,80 @@
 """The covariance of the coefficients, classical or robust, in one form.
 
-With X = QR, every covariance is R⁻¹ M R⁻ᵀ, where M is the covariance of Qᵀy. So a linear
-combination of coefficients is first restated in those orthonormal coordinates, where M applies.
+With the bread L Lᵀ, every covariance is L M Lᵀ. A combination c of the coefficients has the
+coordinates c L, and the meat M applies to those.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-import numpy as np
-
 from leastwise.arrays import Matrix, Vector
-from leastwise.distributions import ratio
-from leastwise.fitting.estimate import Estimate
+from leastwise.distributions import ratio, t_multiplier, t_p_value
+from leastwise.fitting.fit import Combinations, Fit
+from leastwise.fitting.fitted import FittedData
 from leastwise.linalg.basics import column_norms
 
 
 @dataclass(frozen=True)
-class Covariance:
-    estimate: Estimate
-    df: int
-    meat: Matrix | None = None  # M; None for the classical σ²I
-    kind: str | None = None  # how the output names a robust one
+class Estimates:
+    """Combinations of the coefficients, with what a t test needs."""
 
-    @classmethod
-    def classical(cls, estimate: Estimate) -> "Covariance":
-        return cls(estimate, estimate.df_residual)
+    values: Vector
+    std_errors: Vector
+    df: Vector | float
+    caveats: list[str]  # why some have no standard error
 
-    @property
-    def notes(self) -> list[str]:
-        return [f"Standard errors: {self.kind}."] if self.kind else []
+    def tests(self) -> dict[str, Vector]:
+        t = ratio(self.values, self.std_errors)
+        tests = {"statistic": t, "p_value": t_p_value(t, self.df)}
+        return {"estimate": self.values, "std_error": self.std_errors} | tests
 
-    def standard_errors(self, coordinates: Matrix) -> Vector:
-        """Of the combinations whose orthonormal coordinates are the rows."""
-        if self.meat is None:
-            return self.estimate.sigma * column_norms(coordinates.T)
-        variances: Vector = np.einsum("ij,ij->i", coordinates @ self.meat, coordinates)
-        return np.sqrt(np.maximum(variances, 0))
-
-    def between(self, coordinates: Matrix) -> Matrix:
-        if self.meat is None:
-            return self.estimate.variance * (coordinates @ coordinates.T)
-        return coordinates @ self.meat @ coordinates.T
-
-    def wald_f(self, basis: Matrix, departures: Vector) -> float:
-        """The F statistic for departures along orthonormal rows. NaN if M is singular there."""
-        if self.meat is None:
-            return float(ratio(departures @ departures / len(departures), self.estimate.variance))
-        covariance = self.between(basis)
-        if not np.isfinite(covariance).all():
-            return np.nan
-        variances, axes = np.linalg.eigh(covariance)
-        if variances[0] <= 1e-12 * variances[-1]:
-            return np.nan
-        return float(np.mean((departures @ axes) ** 2 / variances))
+    def limits(self, level: float) -> dict[str, Vector]:
+        margin = t_multiplier(level, self.df) * self.std_errors
+        return {"conf_low": self.values - margin, "conf_high": self.values + margin}
 
 
 @dataclass(frozen=True)
-class Combinations:
-    """Linear combinations of the coefficients. Those that the data cannot determine are NaN."""
+class Covariance:
+    """The classical one, whose meat is σ²I."""
 
-    values: Vector
-    coordinates: Matrix
+    fit: Fit
+    df: int
+    description: str | None = None  # of any other kind
 
     @classmethod
-    def of(cls, estimate: Estimate, multipliers: Matrix) -> "Combinations":
-        """From a row of multipliers for each, over the constant and the terms' columns."""
-        solution = estimate.solution
-        shifted = solution.shifted(multipliers)
-        kept = shifted[:, solution.kept]
-        values = kept @ solution.shifted_coefficients + multipliers[:, 0] * solution.shift[-1]
-        coordinates = kept @ solution.inverse
-        unknown = ~solution.keeps_dependencies(shifted @ solution.null_vectors, coordinates)
-        values[unknown] = coordinates[unknown] = np.nan
-        return cls(values, coordinates)
+    def classical(cls, fit: Fit) -> "Covariance":
+        return cls(fit, fit.df_residual)
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Standard errors: {self.description}."] if self.description else []
+
+    def estimates(self, combinations: Combinations) -> Estimates:
+        coordinates = combinations.coordinates
+        std_errors, df = self.std_errors(coordinates), self.df_of(coordinates)
+        return Estimates(combinations.values, std_errors, df, self.why_no_error(coordinates))
+
+    def df_of(self, coordinates: Matrix) -> Vector | float:
+        """The degrees of freedom of each combination."""
+        return self.df
+
+    def std_errors(self, coordinates: Matrix) -> Vector:
+        return self.fit.sigma * column_norms(coordinates.T)
+
+    def why_no_error(self, coordinates: Matrix) -> list[str]:
+        return []
+
+    def between(self, coordinates: Matrix) -> Matrix:
+        scaled = self.fit.sigma * coordinates
+        return scaled @ scaled.T
+
+    def wald_f(self, basis: Matrix, departures: Vector) -> float:
+        """The F statistic for departures along orthonormal rows."""
+        return float(ratio(departures @ departures / len(departures), self.fit.sigma**2))
+
+
+class CovarianceKind(ABC):
+    """A way to estimate the covariance, from a fit and at most a few passes over its rows."""
+
+    @abstractmethod
+    def covariance(self, data: FittedData[Fit]) -> Covariance: ...

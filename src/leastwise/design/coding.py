@@ -36,6 +36,10 @@ class Part:
     all_levels: bool = False  # a column for every level, in place of contrasts
 
     @property
+    def label(self) -> str:
+        return self.variable.expression.text
+
+    @property
     def width(self) -> int:
         levels = self.variable.levels
         return len(levels) - (not self.all_levels) if levels else len(self.variable.suffixes)
@@ -45,7 +49,7 @@ class Part:
         suffixes: Sequence[str] = variable.levels or variable.suffixes
         if variable.is_factor and not self.all_levels:
             suffixes = contrast_names(variable.contrast, variable.levels)
-        return [variable.expression.text + suffix for suffix in suffixes]
+        return [self.label + suffix for suffix in suffixes]
 
     def coding(self) -> Matrix:
         """A factor's columns, with a row for each level."""
@@ -90,8 +94,7 @@ class CodedTerm:
 
     def cell_coding(self) -> Matrix:
         """The factors' columns, with a row for each combination of levels."""
-        codings = [part.coding() for part in self.factors]
-        return reduce(lambda fast, slow: np.kron(slow, fast), codings)
+        return kronecker([part.coding() for part in self.factors])
 
     def positions(self) -> Indices:
         """The triangle's column for each numeric product (row) and column of `cell_coding`."""
@@ -99,6 +102,11 @@ class CodedTerm:
         columns = np.array(self.columns).reshape([part.width for part in slowest_first])
         axes = np.argsort([part.variable.is_factor for part in slowest_first], kind="stable")
         return columns.transpose(axes).reshape(math.prod(part.width for part in self.numerics), -1)
+
+
+def kronecker(matrices: Sequence[Matrix]) -> Matrix:
+    """What a matrix for each part of a term does to the term. The first varies fastest."""
+    return reduce(lambda fast, slow: np.kron(slow, fast), matrices) if matrices else np.ones((1, 1))
 
 
 def code_terms(formula: Formula, variables: Mapping[Expression, Variable]) -> list[CodedTerm]:
@@ -115,9 +123,8 @@ def code_terms(formula: Formula, variables: Mapping[Expression, Variable]) -> li
             variable, all_levels = variables[expression], False
             if variable.is_factor:
                 rest = term.members - {expression.text}
-                all_levels = needs_constant or not (
-                    rest in earlier or any(rest <= t for t in earlier)
-                )
+                has_margin = rest in earlier or any(rest <= other for other in earlier)
+                all_levels = needs_constant or not has_margin
                 needs_constant = False
             parts.append(Part(variable, all_levels))
         width = math.prod(part.width for part in parts)

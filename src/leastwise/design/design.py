@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from leastwise.arrays import Vector
 from leastwise.design.coding import CodedTerm, Variable, code_terms
 from leastwise.design.factors import unseen_level
+from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Operand
 from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
-from leastwise.design.rows import ModelRows
 from leastwise.design.statistics import UnlearnedError
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.formula import Formula
@@ -72,11 +72,11 @@ class Design:
         others = tuple(variable for variable in self.recipe.variables if variable not in own)
         return replace(self, recipe=replace(self.recipe, formula=formula, also_complete=others))
 
-    def encode(self, chunk: Chunk, assume_finite: bool = False) -> ModelRows:
+    def encode(self, chunk: Chunk, assume_finite: bool = False) -> ModelMatrix:
         """The rows of a chunk that the fit uses."""
         frame = self.recipe.frame(self.in_fitted_units(chunk), assume_finite)
         response, weights = self.formula.response, self.recipe.weights
-        return self.rows_of(
+        return self.matrix_of(
             frame,
             frame.variables[response].vector() if response else None,
             checked_weights(frame.variables[weights]) if weights else None,
@@ -100,15 +100,15 @@ class Design:
                 then = "numbers" if isinstance(column, Times) else "dates"
                 raise LeastwiseError(f"{name} held {then} in the fit, and must in new data too.")
 
-    def rows_of(
+    def matrix_of(
         self, frame: ModelFrame, response: Vector | None = None, weights: Vector | None = None
-    ) -> ModelRows:
+    ) -> ModelMatrix:
         values = {
             v.text: encoded(self.variables[v], frame.variables[v]) for v in self.formula.predictors
         }
         offsets = [frame.variables[offset].vector() for offset in self.formula.offsets]
         offset = np.sum(offsets, axis=0) if offsets else None
-        return ModelRows(
+        return ModelMatrix(
             self.terms, frame.chunk, values, offset, response, weights, frame.incomplete
         )
 

@@ -10,15 +10,15 @@ from leastwise.design import contrasts as contrast_kinds
 from leastwise.design.coding import Variable
 from leastwise.design.design import Design, find_factor
 from leastwise.design.evaluate import evaluate
+from leastwise.design.level_pass import LevelPass, checked_levels
 from leastwise.design.operand import Basis, Learned, Operand
 from leastwise.design.recipe import Recipe
 from leastwise.design.statistics import Statistic, UnlearnedError
-from leastwise.design.survey import Survey, checked_levels
 from leastwise.errors import LeastwiseError, require_choice
 from leastwise.formula.syntax import Expression
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor, Logical, kind_of
-from leastwise.sources.source import Source
+from leastwise.sources.source import Source, merge_each
 
 
 def learn_design(
@@ -33,14 +33,14 @@ def learn_design(
 
     counts = None
     while wanted := _unlearned(recipe.variables, schema, recipe.learned):
-        survey = Survey.before_bases(recipe, schema) if counts is None else None
-        recipe, found = _learn(wanted, recipe, source, recipe.columns, survey)
+        level_pass = LevelPass.before_bases(recipe, schema) if counts is None else None
+        recipe, found = _learn(wanted, recipe, source, recipe.columns, level_pass)
         counts = counts or found
 
     predictors = recipe.formula.predictors
     kinds = dict(zip(predictors, evaluate(predictors, schema, recipe.learned), strict=True))
-    if counts is None and (survey := Survey.of(recipe, kinds)):
-        counts = source.reduce(survey.count, _merge_each, recipe.columns)
+    if counts is None and (level_pass := LevelPass.of(recipe, kinds)):
+        counts = source.reduce(level_pass.count, merge_each, recipe.columns)
     levels = {
         c.variable: checked_levels(c, kinds[c.variable], recipe, source) for c in counts or []
     }
@@ -75,9 +75,9 @@ def _learn(
     recipe: Recipe,
     source: Source,
     columns: Sequence[str],
-    survey: Survey | None = None,
+    level_pass: LevelPass | None = None,
 ) -> tuple[Recipe, list[Any] | None]:
-    """One pass for the statistics, which a survey of levels can share."""
+    """One pass for the statistics, which the counting of levels can share."""
     in_memory = source.in_memory
 
     def operands(chunk: Chunk, statistics: Sequence[Statistic]) -> list[Operand]:
@@ -86,7 +86,7 @@ def _learn(
     def summarise(chunk: Chunk) -> list[Any]:
         pairs = zip(wanted, operands(chunk, wanted), strict=True)
         return [s.summarise(x, in_memory) for s, x in pairs] + (
-            survey.count(chunk) if survey else []
+            level_pass.count(chunk) if level_pass else []
         )
 
     def finish(statistic: Statistic, summary: Any) -> Sequence[Any]:
@@ -97,13 +97,9 @@ def _learn(
             summary, lambda task, merge: source.reduce(lambda c: task(sample(c)), merge, columns)
         )
 
-    summaries = source.reduce(summarise, _merge_each, columns)
+    summaries = source.reduce(summarise, merge_each, columns)
     found = {s.key: finish(s, summary) for s, summary in zip(wanted, summaries, strict=False)}
     return replace(recipe, learned={**recipe.learned, **found}), summaries[len(wanted) :] or None
-
-
-def _merge_each(first: list[Any], second: list[Any]) -> list[Any]:
-    return [a.merge(b) for a, b in zip(first, second, strict=True)]
 
 
 def _variable(expression: Expression, kind: Operand, levels: Sequence[str]) -> Variable:

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Indices, Mask, Matrix, Selector, Vector
-from leastwise.design.stray_cells import TextColumnError, first_stray_cell
+from leastwise.design.stray_cells import NotNumericError, first_stray_cell
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
 from leastwise.sources.chunk import Chunk
@@ -221,7 +221,7 @@ def elementwise(function: Callable[..., Any], *operands: Operand) -> Value:
 
 
 def too_many_levels(variable: Expression, count: int) -> LeastwiseError:
-    return TextColumnError(
+    return NotNumericError(
         f"{variable} has at least {count:,} levels, and a model is limited to "
         f"{limits.MODEL_COLUMNS:,} columns. If it is an ID, leave it out of the formula.",
         variable.names(),

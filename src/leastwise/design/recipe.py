@@ -47,14 +47,8 @@ class Recipe:
     def variables(self) -> list[Expression]:
         """Everything that must be present for a row to be used."""
         formula = self.formula
-        every = (
-            formula.response,
-            *formula.predictors,
-            *formula.offsets,
-            self.weights,
-            *self.also_complete,
-        )
-        return list(dict.fromkeys(filter(None, every)))
+        every = (formula.response, *formula.predictors, *formula.offsets, self.weights)
+        return list(dict.fromkeys(filter(None, every + self.also_complete)))
 
     @cached_property
     def columns(self) -> list[str]:

@@ -1,20 +1,22 @@
 """One design's columns as combinations of another's, found without any rows.
 
 A submodel is not always a slice of columns: dropping `x` from `x + x:f` recodes `x:f`. But any
-coding of a factor is a mixture of the constant and its contrasts. Expanding each factor of a term
-that way splits the term into *pure* terms, in which every factor has its contrasts, and the larger
-design either spans a pure term or does not.
+coding of a factor is a mixture of the constant and the factor's contrasts. So a term is a sum of
+*pure* terms, in which every factor has its contrasts: `x:f` with a column for every level is made
+of the pure terms `x` and `x:f`. To recode a term, find each of its pure terms in the other design.
 """
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from leastwise.arrays import Matrix
-from leastwise.design.coding import CodedTerm, Part
+from leastwise.arrays import Indices, Matrix
+from leastwise.design.coding import CodedTerm, Part, kronecker
 from leastwise.design.design import Design
+
+PureTerm: TypeAlias = frozenset[str]  # the labels of its variables; empty for the constant
 
 
 def shared_columns(design: Design, other: Design) -> list[int] | None:
@@ -31,67 +33,56 @@ def shared_columns(design: Design, other: Design) -> list[int] | None:
 
 def express(design: Design, other: Design) -> Matrix | None:
     """M with `[1, X_other, y] = [1, X, y] @ M`, or None if the terms alone do not show one."""
-    spanned = {pure: term for term in reversed(design.terms) for pure in pure_terms(term)}
-    own = {v.text: Part(variable) for v, variable in design.variables.items()}
+    holders = {pure: (t.columns, t.parts) for t in reversed(design.terms) for pure in pure_terms(t)}
+    holders[PureTerm()] = range(1), ()
+    contrasted = {v.text: Part(variable) for v, variable in design.variables.items()}
     matrix = np.zeros((design.width + 2, other.width + 2))
     matrix[0, 0] = matrix[-1, -1] = 1
     for term in other.terms:
-        mixtures = {_key(part): _mixture(own[_key(part)], part) for part in term.parts}
-        droppable = [key for key, (constant, _) in mixtures.items() if constant.any()]
-        for dropped in subsets(droppable):
-            pure = term.term.members - dropped
-            if pure and pure not in spanned:
+        mixtures = {part.label: _mixture(part, contrasted[part.label]) for part in term.parts}
+        for dropped in subsets([label for label, m in mixtures.items() if m[0].any()]):
+            if (pure := term.term.members - dropped) not in holders:
                 return None
-            supplier = spanned[pure] if pure else None
-            rows = supplier.columns if supplier else range(1)
-            block = _block(supplier.parts if supplier else (), term.parts, pure, mixtures, own)
-            matrix[rows.start : rows.stop, term.start : term.start + term.width] += block
+            columns, parts = holders[pure]
+            holder_to_pure = kronecker([_toward(pure, part, contrasted) for part in parts])
+            pure_to_term = kronecker([m[1:] if x in pure else m[:1] for x, m in mixtures.items()])
+            order = _reordering(pure, parts, term.parts, contrasted)
+            matrix[np.ix_(columns, term.columns)] += holder_to_pure[:, order] @ pure_to_term
     return matrix
 
 
-def _key(part: Part) -> str:
-    return part.variable.expression.text
+def subsets(labels: list[str]) -> Iterator[frozenset[str]]:
+    for size in range(len(labels) + 1):
+        yield from map(frozenset, itertools.combinations(labels, size))
 
 
-def subsets(keys: list[str]) -> Iterator[frozenset[str]]:
-    for size in range(len(keys) + 1):
-        yield from map(frozenset, itertools.combinations(keys, size))
-
-
-def pure_terms(term: CodedTerm) -> Iterator[frozenset[str]]:
-    for dropped in subsets([_key(part) for part in term.parts if part.all_levels]):
+def pure_terms(term: CodedTerm) -> Iterator[PureTerm]:
+    """Those that a term spans. A factor with a column for every level spans the constant too."""
+    for dropped in subsets([part.label for part in term.parts if part.all_levels]):
         yield term.term.members - dropped
 
 
-def _mixture(pure: Part, part: Part) -> tuple[Matrix, Matrix]:
-    """How much of the constant, and of each of the pure part's columns, the part's columns hold."""
-    if part == pure:
-        return np.zeros(part.width), np.eye(part.width)
-    contrasts = pure.coding()
-    weights = np.linalg.solve(np.column_stack([np.ones(len(contrasts)), contrasts]), part.coding())
-    weights[np.abs(weights) < 1e-14] = 0
-    return weights[0], weights[1:]
+def _mixture(part: Part, contrasted: Part) -> Matrix:
+    """The part's columns as mixtures of the constant (first row) and the contrasts (the rest)."""
+    if part == contrasted:
+        return np.eye(part.width + 1, part.width, -1)
+    basis = np.column_stack([np.ones(len(part.variable.levels)), contrasted.coding()])
+    shares = np.linalg.solve(basis, part.coding())
+    return np.where(np.abs(shares) < 1e-14, 0.0, shares)
 
 
-def _block(
-    supplied: tuple[Part, ...],
-    wanted: tuple[Part, ...],
-    pure: frozenset[str],
-    mixtures: dict[str, tuple[Matrix, Matrix]],
-    own: dict[str, Part],
-) -> Matrix:
-    """From the supplying term's columns, through one pure term, to the wanted term's columns."""
-    count = len(supplied)
-    axis_out = {_key(part): count + i for i, part in enumerate(wanted)}
-    factors: list[Any] = [np.ones(()), []]
-    for axis, part in enumerate(supplied):
-        if (key := _key(part)) in pure:
-            through = own[key].coding() @ mixtures[key][1] if part.all_levels else mixtures[key][1]
-            factors += [through, [axis, axis_out[key]]]
-        else:  # the columns for all levels add up to the constant
-            factors += [np.ones(part.width), [axis]]
-    for key in axis_out.keys() - pure:
-        factors += [mixtures[key][0], [axis_out[key]]]
-    slowest_first = [*reversed(range(count)), *reversed(axis_out.values())]
-    block: Matrix = np.einsum(*factors, slowest_first)
-    return block.reshape(int(np.prod(block.shape[:count])), -1)
+def _toward(pure: PureTerm, part: Part, contrasted: Mapping[str, Part]) -> Matrix:
+    """From a part's columns to its contrasts or, if the pure term lacks it, to the constant."""
+    if part.label not in pure:
+        return np.ones((part.width, 1))  # the columns for all levels add up to the constant
+    return contrasted[part.label].coding() if part.all_levels else np.eye(part.width)
+
+
+def _reordering(
+    pure: PureTerm, held: Sequence[Part], wanted: Sequence[Part], contrasted: Mapping[str, Part]
+) -> Indices:
+    """`a:b` and `b:a` have the same columns in another order, as the first part varies fastest."""
+    before, after = ([p.label for p in parts[::-1] if p.label in pure] for parts in (held, wanted))
+    widths = [contrasted[label].width for label in before]
+    columns = np.arange(np.prod(widths, dtype=int)).reshape(widths)
+    return columns.transpose([before.index(label) for label in after]).ravel()

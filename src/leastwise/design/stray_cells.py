@@ -25,7 +25,7 @@ _FEW_LEVELS = 20  # so few doses or days are plausible levels
 _LEVELS_EXAMINED = 2_000
 
 
-class TextColumnError(LeastwiseError):
+class NotNumericError(LeastwiseError):
     """Text is not what the formula needs. A stray cell, further on in a file, may be the cause."""
 
     def __init__(self, message: str, columns: Sequence[str] = ()) -> None:
@@ -42,7 +42,7 @@ def despite_stray_cells(source: Source, work: Callable[[], T]) -> T:
             if stray.is_unclear:
                 raise
             source.reread_as_text(stray)
-        except TextColumnError as error:
+        except NotNumericError as error:
             strays = (source.strays[name] for name in error.columns if name in source.strays)
             raise next(strays, error) from None
 
@@ -69,7 +69,7 @@ def is_misread(counts: Mapping[str, int]) -> bool:
 def require_codes(variable: Expression, levels: Collection[str]) -> None:
     """Text that is all numbers is a factor, as in R, unless it has many decimal values."""
     if len(levels) > _FEW_LEVELS and all(map(is_number, levels)) and any("." in x for x in levels):
-        raise TextColumnError(
+        raise NotNumericError(
             f"{variable} holds numbers stored as text. Write as.numeric({variable}), or "
             f"factor({variable}) if they really are categories.",
             variable.names(),
@@ -89,7 +89,7 @@ def first_stray_cell(
         unused = [level for level in text.levels if not is_number(level)]
         cause = f" (it holds '{unused[0][:60]}')" if unused else ""
         message = f"{variable} must be numeric, but is text{cause}. Write as.numeric({variable})."
-        return TextColumnError(message, variable.names())
+        return NotNumericError(message, variable.names())
     cell = text.levels[text.codes[strays[0]]]
     found = f"{chunk.name_row(strays[0])} holds '{cell[:60]}'"
     if _DATE.fullmatch(cell):

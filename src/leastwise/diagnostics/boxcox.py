@@ -8,9 +8,11 @@ from numpy.polynomial.chebyshev import Chebyshev, chebpts2
 from leastwise.arrays import Matrix, Vector
 from leastwise.distributions import chi_squared_quantile
 from leastwise.errors import LeastwiseError, require_probability
-from leastwise.fitting.fitted_rows import FittedChunk, FittedRows
+from leastwise.estimators.ols import LeastSquares
+from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Expression, Name
+from leastwise.sources.source import add_each
 
 WIDEST = 3.0
 _FAMILIAR = {
@@ -46,19 +48,19 @@ def powered(response: Expression, power: float) -> Expression:
     return parse_expression(_FAMILIAR.get(power, f"I({{}}^{power:g})").replace("{}", text))
 
 
-def profile(rows: FittedRows, level: float = 0.95) -> Profile:
+def profile(data: FittedData[LeastSquares], level: float = 0.95) -> Profile:
     """Two passes: a coarse grid of powers, then a fine one about the best."""
     from scipy.interpolate import CubicSpline
 
     require_probability("level", level)
-    estimate = rows.estimate
-    if estimate.design.formula.offsets or not estimate.rss:
+    fit = data.fit
+    if fit.design.formula.offsets or not fit.rss:
         raise LeastwiseError("Box-Cox needs a model that has no offset and does not fit exactly.")
     coarse = np.linspace(-WIDEST, WIDEST, 31)
-    coarse_rss = _scaled_rss(rows, coarse)
+    coarse_rss = _scaled_rss(data, coarse)
     low, high = np.clip(coarse[coarse_rss.argmin()] + np.array([-0.2, 0.2]), -WIDEST, WIDEST)
     fine = low + (high - low) * (1 + chebpts2(25)) / 2
-    fine_rss = _scaled_rss(rows, fine)
+    fine_rss = _scaled_rss(data, fine)
 
     # Near its minimum the RSS is almost a parabola; far from it, its logarithm is almost a line.
     near = Chebyshev.fit(fine, fine_rss, len(fine) - 1)
@@ -69,50 +71,36 @@ def profile(rows: FittedRows, level: float = 0.95) -> Profile:
     log_rss = far(powers)
     log_rss[is_near] = np.log(np.maximum(near(powers[is_near]), 1e-14 * fine_rss.max()))
 
-    likelihood = estimate.log_likelihood - estimate.nobs / 2 * (log_rss - np.log(estimate.rss))
+    likelihood = fit.log_likelihood - fit.nobs / 2 * (log_rss - np.log(fit.rss))
     cutoff = likelihood.max() - chi_squared_quantile(level, 1) / 2
     inside = powers[likelihood >= cutoff]
-    return Profile(
-        powers,
-        likelihood,
-        float(powers[likelihood.argmax()]),
-        (float(inside[0]), float(inside[-1])),
-        level,
-        float(cutoff),
-    )
+    interval, best = (float(inside[0]), float(inside[-1])), float(powers[likelihood.argmax()])
+    return Profile(powers, likelihood, best, interval, level, float(cutoff))
 
 
-def _scaled_rss(rows: FittedRows, powers: Vector) -> Vector:
+def _scaled_rss(data: FittedData[LeastSquares], powers: Vector) -> Vector:
     """The RSS of (y^λ − 1)/λ, divided by the Jacobian so that all powers are comparable."""
-    estimate = rows.estimate
+    fit = data.fit
     # Powers of y / unit neither overflow nor flatten.
-    unit = abs(estimate.triangle.means[-1]) or 1.0
-    constant = (
-        np.zeros(len(powers))
-        if estimate.design.formula.intercept
-        else -_box_cox(-np.log([unit]), powers)[:, 0]
-    )
+    unit = abs(fit.triangle.means[-1]) or 1.0
+    constant = 0 if fit.design.formula.intercept else -_box_cox(-np.log([unit]), powers)
 
-    def sums(chunk: FittedChunk) -> tuple[Matrix, Vector, float]:
-        response = chunk.rows.target
+    def sums(fitted: FittedChunk) -> tuple[Matrix, Vector, float]:
+        response = fitted.matrix.target
         if (response <= 0).any():
             row = int((response <= 0).argmax())
             raise LeastwiseError(
-                f"Box-Cox needs a positive response, but {estimate.design.formula.response} is "
-                f"{response[row]:g} in {chunk.rows.chunk.name_row(row)}."
+                f"Box-Cox needs a positive response, but {fit.design.formula.response} is "
+                f"{response[row]:g} in {fitted.chunk.name_row(row)}."
             )
         logs = np.log(response / unit)
-        z = chunk.weighted(_box_cox(logs, powers) + constant[:, None])
-        return z @ chunk.q.T, np.einsum("ij,ij->i", z, z), float(logs[chunk.counted].sum())
+        z = fitted.matrix.weighted(_box_cox(logs, powers) + constant)
+        return z @ fitted.q.T, np.einsum("ij,ij->i", z, z), float(logs[fitted.counted].sum())
 
-    effects, squares, log_sum = rows.reduce(
-        sums, lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2])
-    )
+    effects, squares, log_sum = data.reduce(sums, add_each)
     rss = np.maximum(squares - np.square(effects).sum(axis=1), 1e-15 * squares)
-    return np.asarray(unit**2 * rss * np.exp(-2 * (powers - 1) * log_sum / estimate.nobs))
+    return np.asarray(unit**2 * rss * np.exp(-2 * (powers - 1) * log_sum / fit.nobs))
 
 
 def _box_cox(logs: Vector, powers: Vector) -> Matrix:
-    return np.array(
-        [np.expm1(power * logs) / power if abs(power) > 1e-9 else logs for power in powers]
-    )
+    return np.array([np.expm1(p * logs) / p if abs(p) > 1e-9 else logs for p in powers])

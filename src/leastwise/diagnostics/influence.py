@@ -1,105 +1,58 @@
 """What deleting each row would do, in closed form (Belsley, Kuh and Welsch, 1980)."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
-from leastwise.design.rows import dense_rows
+from leastwise.arrays import Matrix
+from leastwise.design.matrix import dense_rows
 from leastwise.display.table import Table
-from leastwise.fitting.fitted_rows import FittedChunk, FittedRows
-from leastwise.linalg.basics import column_norms
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.linalg.basics import unit_rows
 from leastwise.sources.chunk import Chunk
 
-
-def _unexplained(rows: FittedChunk) -> Vector:
-    """1 − h, the share of its error that a residual shows. A leverage of 1 shows nothing."""
-    return np.where(rows.hat < 1, 1 - rows.hat, np.nan)
+MEASURES = ["hat", "rstandard", "rstudent", "cooks_distance", "dffits", "covratio"]
 
 
-def rstandard(rows: FittedChunk) -> Vector:
-    return rows.errors / (rows.estimate.sigma * np.sqrt(_unexplained(rows)))
+def measures(fitted: FittedChunk) -> Matrix:
+    p = fitted.projection
+    dffits = p.studentized * np.sqrt(p.leverage / p.visible)
+    covratio = (p.variance_without / p.variance) ** fitted.fit.rank / p.visible
+    return np.array([p.leverage, p.standardized, p.studentized, p.cooks_distance, dffits, covratio])
 
 
-def variance_without(rows: FittedChunk) -> Vector:
-    """The estimate of σ² with each row left out."""
-    estimate = rows.estimate
-    rest = estimate.rss - np.nan_to_num(rows.errors**2 / _unexplained(rows))
-    rest[rest < 1e-13 * estimate.rss] = 0  # the other rows fit exactly
-    return rest / (estimate.df_residual - 1) if estimate.df_residual > 1 else rest * np.nan
-
-
-def rstudent(rows: FittedChunk) -> Vector:
-    return rows.errors / np.sqrt(variance_without(rows) * _unexplained(rows))
-
-
-def cooks_distance(rows: FittedChunk) -> Vector:
-    return rstandard(rows) ** 2 * rows.hat / (_unexplained(rows) * rows.estimate.rank)
-
-
-def dffits(rows: FittedChunk) -> Vector:
-    return rstudent(rows) * np.sqrt(rows.hat / _unexplained(rows))
-
-
-def covratio(rows: FittedChunk) -> Vector:
-    variance_ratio = variance_without(rows) / rows.estimate.variance
-    return variance_ratio**rows.estimate.rank / _unexplained(rows)
-
-
-def dfbetas(rows: FittedChunk) -> Matrix:
+def dfbetas(fitted: FittedChunk) -> Matrix:
     """As in R, 0 for a row of leverage 1, whose residual is 0."""
-    root = rows.estimate.solution.root
-    moves = root @ rows.q * np.nan_to_num(rows.errors / _unexplained(rows))
-    return moves / np.sqrt(variance_without(rows)) / column_norms(root.T)[:, None]
+    p, directions = fitted.projection, unit_rows(fitted.fit.estimated.coordinates)
+    return directions @ p.q * np.nan_to_num(p.residuals / p.visible) / np.sqrt(p.variance_without)
 
 
-MEASURES: dict[str, Callable[[FittedChunk], Vector]] = {
-    "hat": lambda rows: rows.hat,
-    "rstandard": rstandard,
-    "rstudent": rstudent,
-    "cooks_distance": cooks_distance,
-    "dffits": dffits,
-    "covratio": covratio,
-}
+def influence_table(data: FittedData[Fit]) -> Table:
+    names, values = data.named(measures)
+    note = "A row of leverage 1 is always fitted exactly, so its other measures are undefined."
+    return Table.of_matrix(names, MEASURES, values.T, notes=[note] if 1 in values[0] else [])
 
 
-def _all_measures(rows: FittedChunk) -> Matrix:
-    return np.array([measure(rows) for measure in MEASURES.values()])
+def dfbetas_table(data: FittedData[Fit]) -> Table:
+    names, values = data.named(dfbetas)
+    columns = [data.fit.design.column_names[j] for j in data.fit.kept]
+    return Table.of_matrix(names, columns, values.T)
 
 
-def influence_table(rows: FittedRows) -> Table:
-    labels, values = rows.labelled(_all_measures)
-    notes = [
-        "A row with a leverage of 1 is always fitted exactly, so its other measures are undefined."
-    ]
-    return Table.of_matrix(
-        labels, list(MEASURES), values.T, notes=notes if (values[0] == 1).any() else []
-    )
-
-
-def dfbetas_table(rows: FittedRows) -> Table:
-    labels, values = rows.labelled(dfbetas)
-    names = [rows.estimate.design.column_names[j] for j in rows.estimate.solution.kept]
-    return Table.of_matrix(labels, names, values.T)
-
-
-def augmented(rows: FittedRows) -> Any:
-    estimate = rows.estimate
+def augmented(data: FittedData[Fit]) -> Any:
+    fit, encode, source = data.fit, data.problem.encoder, data.verified_source()
 
     def added(chunk: Chunk) -> Matrix:
-        with np.errstate(all="ignore"):
-            used = FittedChunk(estimate, estimate.design.encode(chunk))
-            measures = _all_measures(used)
         values = np.full((2 + len(MEASURES), chunk.size), np.nan)
-        offsets = used.rows.chunk.offsets()
-        values[:2, offsets] = used.fitted, used.residuals
-        values[2:, offsets[used.counted]] = measures[:, used.counted]
+        with np.errstate(all="ignore"):
+            fitted = FittedChunk(fit, encode(chunk))
+            used = fitted.chunk.offsets()
+            values[:2, used] = fitted.values, fitted.residuals
+            values[2:, used[fitted.counted]] = measures(fitted)[:, fitted.counted]
         return values
 
     names = ["fitted", "residual", *MEASURES]
-    while any(map(rows.source.has, names)):  # never overwrite a column of the user's
+    while any(map(source.has, names)):  # never overwrite a column of the user's
         names = [f".{name}" for name in names]
-    return rows.verified_source().extended(
-        names, added, estimate.design.recipe.columns, dense_rows(estimate.design.width)
-    )
+    return source.extended(names, added, fit.design.recipe.columns, dense_rows(fit.design.width))

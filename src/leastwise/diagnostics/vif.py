@@ -5,22 +5,20 @@ import numpy as np
 from leastwise.arrays import Matrix
 from leastwise.display.table import Table
 from leastwise.errors import listing
-from leastwise.fitting.estimate import Estimate
+from leastwise.estimators.ols import LeastSquares
 from leastwise.linalg.basics import r_factor
 
 
-def vif_table(estimate: Estimate) -> Table:
+def vif_table(fit: LeastSquares) -> Table:
     """GVIF is det(XᵀX) det((XᵀX)⁻¹) over the term's own block, with X centred."""
-    solution, design = estimate.solution, estimate.design
+    solution, design = fit.solution, fit.design
     first = int(design.formula.intercept)
     found = np.full((len(design.terms), 2), [np.nan, 0.0])
     for row, term in enumerate(design.terms):
         own = slice(*solution.kept.searchsorted([term.columns.start, term.columns.stop]))
         if df := own.stop - own.start:
-            found[row] = (
-                np.exp(_log_volume(solution.r[first:, own]) + _log_volume(solution.inverse[own].T)),
-                df,
-            )
+            volumes = _log_volume(solution.r[first:, own]) + _log_volume(solution.inverse[own].T)
+            found[row] = np.exp(volumes), df
     gvif, df = found.T
     notes = []
     if len(solution.aliased):

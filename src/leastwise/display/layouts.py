@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from leastwise.display.grid import Grid, GridColumn
 from leastwise.display.numbers import (
     SIGNIFICANCE_LEGEND,
     format_numbers,
@@ -13,28 +12,38 @@ from leastwise.display.numbers import (
     zap_small,
 )
 from leastwise.display.table import Table, plain_layout
+from leastwise.display.text_table import TextColumn, TextTable
+
+TEST_HEADINGS = {
+    "df": "Df",
+    "sum_sq": "Sum of Sq",
+    "mean_sq": "Mean Sq",
+    "rss": "RSS",
+    "aic": "AIC",
+    "df_residual": "Res.Df",
+    "statistic": "F value",
+    "p_value": "Pr(>F)",
+}
 
 
-def path_layout(table: Table) -> Grid:
+def path_layout(table: Table) -> TextTable:
     """The steps of a search, of which the first has no change to show."""
-    grid = plain_layout(table)
-    columns = [
-        replace(c, cells=["" if cell == "NA" else cell for cell in c.cells]) for c in grid.columns
-    ]
-    return replace(grid, columns=columns)
+    text = plain_layout(table)
+    columns = [replace(c, cells=["" if x == "NA" else x for x in c.cells]) for c in text.columns]
+    return replace(text, columns=columns)
 
 
-def estimates_layout(table: Table) -> Grid:
+def estimates_layout(table: Table) -> TextTable:
     """Four digits, with p-values as in a summary."""
-    grid = plain_layout(table, digits=4)
+    text = plain_layout(table, digits=4)
     columns = [
         replace(column, cells=format_p_values(table[name], 3)) if name == "p_value" else column
-        for name, column in zip(table.columns, grid.columns, strict=True)
+        for name, column in zip(table.columns, text.columns, strict=True)
     ]
-    return replace(grid, columns=columns)
+    return replace(text, columns=columns)
 
 
-def coefficient_layout(table: Table, digits: int = 4) -> Grid:
+def coefficient_layout(table: Table, digits: int = 4) -> TextTable:
     """Estimates and standard errors share a format, chosen so that the smallest shows."""
     estimate, error, statistic, p_value = (values.tolist() for _, values in list(table.items())[:4])
     sizes = [abs(x) for x in estimate + error if x and math.isfinite(x)]
@@ -48,7 +57,7 @@ def coefficient_layout(table: Table, digits: int = 4) -> Grid:
     ]
     aliased = [math.isnan(x) for x in estimate]
     columns = [
-        GridColumn(
+        TextColumn(
             table.heading(name),
             ["NA" if gone else cell for gone, cell in zip(aliased, cells, strict=True)],
         )
@@ -57,7 +66,7 @@ def coefficient_layout(table: Table, digits: int = 4) -> Grid:
     return _starred(table, columns, p_value)
 
 
-def anova_layout(table: Table, shown: Sequence[str] = (), digits: int = 5) -> Grid:
+def anova_layout(table: Table, shown: Sequence[str] = (), digits: int = 5) -> TextTable:
     """Missing cells are blank, and other columns are rounded beside their largest value."""
     columns = []
     for name in shown or table.columns:
@@ -69,12 +78,12 @@ def anova_layout(table: Table, shown: Sequence[str] = (), digits: int = 5) -> Gr
         else:
             texts = format_numbers(zap_small(values, digits), digits)
         cells = ["" if math.isnan(x) else text for x, text in zip(values, texts, strict=True)]
-        columns.append(GridColumn(table.heading(name), cells))
+        columns.append(TextColumn(table.heading(name), cells))
     return _starred(table, columns, table["p_value"].tolist())
 
 
-def _starred(table: Table, columns: list[GridColumn], p_values: Sequence[float]) -> Grid:
+def _starred(table: Table, columns: list[TextColumn], p_values: Sequence[float]) -> TextTable:
     if not any(p < 0.1 for p in p_values):
-        return Grid(table.rows, columns)
-    marks = GridColumn("", [stars(p) for p in p_values], flush_left=True)
-    return Grid(table.rows, [*columns, marks], legend=[SIGNIFICANCE_LEGEND])
+        return TextTable(table.rows, columns)
+    marks = TextColumn("", [stars(p) for p in p_values], flush_left=True)
+    return TextTable(table.rows, [*columns, marks], legend=[SIGNIFICANCE_LEGEND])

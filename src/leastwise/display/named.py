@@ -9,10 +9,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 from leastwise.arrays import Vector
-from leastwise.display.grid import named_vector
 from leastwise.display.numbers import format_numbers
 from leastwise.display.prose import Printable
 from leastwise.display.table import UnknownNameError
+from leastwise.display.text_table import named_vector
 from leastwise.errors import suggestion
 
 

@@ -87,8 +87,9 @@ def zap_small(values: Sequence[float], digits: int) -> list[float]:
     return [round(float(value), decimals) for value in values]
 
 
-def percent_heading(probability: float) -> str:
-    return f"{100 * probability:.10g} %"
+def percent(probability: float, gap: str = "") -> str:
+    """With every digit, so that a level of 0.995 is never 100%."""
+    return f"{100 * probability:.12g}{gap}%"
 
 
 def _not_finite(value: float, missing: str) -> str:

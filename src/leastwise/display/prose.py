@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 
 from leastwise.display.escape import as_html
-from leastwise.display.grid import LINE_WIDTH
+from leastwise.display.text_table import LINE_WIDTH
 from leastwise.errors import visible
 
 

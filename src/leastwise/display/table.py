@@ -10,16 +10,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from leastwise.arrays import Labels, Matrix
 from leastwise.display.escape import as_latex, as_markdown
-from leastwise.display.grid import Grid, GridColumn
 from leastwise.display.numbers import format_numbers
 from leastwise.display.prose import Printable, html_lines, wrapped
+from leastwise.display.text_table import TextColumn, TextTable
 from leastwise.errors import LeastwiseError, suggestion, visible
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-Layout: TypeAlias = Callable[["Table"], Grid]
+Layout: TypeAlias = Callable[["Table"], TextTable]
 
 PRINTED_IN_FULL = 1_000
 PRINTED_AT_EACH_END = 10
@@ -31,15 +31,15 @@ class UnknownNameError(LeastwiseError, KeyError):
     __str__ = ValueError.__str__
 
 
-def plain_layout(table: "Table", digits: int = 7) -> Grid:
+def plain_layout(table: "Table", digits: int = 7) -> TextTable:
     """As R prints a data frame or a matrix: each column has its own number format."""
     columns = [
-        GridColumn(table.heading(name), format_numbers(values.tolist(), digits))
+        TextColumn(table.heading(name), format_numbers(values.tolist(), digits))
         if values.dtype.kind == "f"
-        else GridColumn(table.heading(name), [str(x) for x in values], values.dtype.kind == "O")
+        else TextColumn(table.heading(name), [str(x) for x in values], values.dtype.kind == "O")
         for name, values in table.items()
     ]
-    return Grid(table.rows, columns)
+    return TextTable(table.rows, columns)
 
 
 class Table(Printable):
@@ -133,14 +133,14 @@ class Table(Printable):
 
     def to_markdown(self) -> str:
         """A Markdown pipe table, followed by any notes."""
-        grid = self._layout(self)
-        return "\n\n".join([grid.markdown(), *map(as_markdown, [*grid.legend, *self.notes])])
+        text = self._layout(self)
+        return "\n\n".join([text.markdown(), *map(as_markdown, [*text.legend, *self.notes])])
 
     def to_latex(self) -> str:
         """A LaTeX `tabular` that needs no package, followed by any notes."""
-        grid = self._layout(self)
-        notes = (rf"{{\footnotesize {as_latex(note)}}}" for note in [*grid.legend, *self.notes])
-        return "\n\n".join([grid.latex(), *notes])
+        text = self._layout(self)
+        notes = (rf"{{\footnotesize {as_latex(note)}}}" for note in [*text.legend, *self.notes])
+        return "\n\n".join([text.latex(), *notes])
 
     def to_html(self) -> str:
         """An HTML table, with its title and notes."""
@@ -153,18 +153,18 @@ class Table(Printable):
     def __str__(self) -> str:
         return self._text(*self._shown())
 
-    def _text(self, grid: Grid, omission: Sequence[str] = ()) -> str:
+    def _text(self, text: TextTable, omission: Sequence[str] = ()) -> str:
         notes = map(wrapped, [*omission, *self.notes])
-        return "\n".join([*map(visible, self.title), grid.text(), *notes])
+        return "\n".join([*map(visible, self.title), text.plain(), *notes])
 
     def _repr_html_(self) -> str:
         return self._html(*self._shown())
 
-    def _html(self, grid: Grid, omission: Sequence[str] = ()) -> str:
-        footer = html_lines([*grid.legend, *omission, *self.notes], small=True)
-        return f"<div>\n{html_lines(self.title)}{grid.html()}\n{footer}</div>"
+    def _html(self, text: TextTable, omission: Sequence[str] = ()) -> str:
+        footer = html_lines([*text.legend, *omission, *self.notes], small=True)
+        return f"<div>\n{html_lines(self.title)}{text.html()}\n{footer}</div>"
 
-    def _shown(self) -> tuple[Grid, list[str]]:
+    def _shown(self) -> tuple[TextTable, list[str]]:
         if len(self) <= PRINTED_IN_FULL:
             return self._layout(self), []
         ends = [*range(PRINTED_AT_EACH_END), *range(len(self) - PRINTED_AT_EACH_END, len(self))]

@@ -15,7 +15,8 @@ from leastwise.effects.prediction import Predicted, Predictions
 from leastwise.errors import LeastwiseError, require_choice, warn
 from leastwise.files.writing import write_table
 from leastwise.fitting.arguments import PerRow, per_row
-from leastwise.fitting.fitted_rows import FittedRows
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
 from leastwise.formula.syntax import Name
 from leastwise.opening import open_source
 from leastwise.sources.source import Source
@@ -27,32 +28,33 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Forecast:
     predictions: Predictions
-    rows: Callable[[], FittedRows]  # called only if the fitted rows are needed
+    data: FittedData[Fit]
     new: Source | None  # None for the fitted rows
     weights: PerRow = None
     back_transform: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("back_transform", self.back_transform, [None, "median", "mean"])
-        if self.predictions.interval == "prediction" and self.predictions.covariance.kind:
+        if self.predictions.interval == "prediction" and self.predictions.covariance.description:
             raise LeastwiseError(
-                "A prediction interval needs the variance of one new error, "
-                "which robust standard errors "
-                'do not give. Use interval="confidence", or leave out vcov.'
+                "A prediction interval needs the variance of one new error, which robust standard "
+                'errors do not give. Use interval="confidence", or leave out vcov.'
             )
 
     def result(self) -> Vector | Table:
         """An array, unless there is more to say."""
-        parts = list(self._parts())
-        values = np.hstack([part.values for part in parts])
-        return self._table(parts, values) if len(values) > 1 or self.back_transform else values[0]
+        if len(self.predictions.columns) > 1 or self.back_transform:
+            return self.table()
+        return np.concatenate([part.values[0] for part in self._parts()])
 
     def table(self) -> Table:
         parts = list(self._parts())
-        return self._table(parts, np.hstack([part.values for part in parts]))
+        labels = np.concatenate([part.labels for part in parts])
+        values = np.hstack([part.values for part in parts])
+        return Table.of_matrix(labels, self.predictions.columns, values.T, notes=self.notes)
 
-    def write(self, path: str | os.PathLike[str], fitted: Source | None) -> None:
-        sources = [source for source in (fitted, self.new) if source]
+    def write(self, path: str | os.PathLike[str]) -> None:
+        sources = [source for source in (self.data.source, self.new) if source]
         if any(source.is_query for source in sources):
             _require_no_other_table(path)
         frames = (self._frame(part) for part in self._parts())
@@ -61,9 +63,7 @@ class Forecast:
     @property
     def notes(self) -> list[str]:
         notes = self.predictions.covariance.notes if len(self.predictions.columns) > 1 else []
-        if inverse := self.back_transform and inverse_of(
-            self.predictions.covariance.estimate.design.recipe
-        ):
+        if inverse := self.back_transform and inverse_of(self.data.fit.design.recipe):
             what = "median" if self.back_transform == "median" else "smeared mean (Duan, 1983)"
             notes.append(f"fit is the {what} of {inverse.column}, in its own units.")
         return notes
@@ -76,10 +76,6 @@ class Forecast:
         columns = dict(zip(self.predictions.columns, part.values, strict=True))
         return pl.DataFrame({"row": labels} | columns).fill_nan(None)
 
-    def _table(self, parts: list[Predicted], values: Matrix) -> Table:
-        labels = np.concatenate([part.labels for part in parts])
-        return Table.of_matrix(labels, self.predictions.columns, values.T, notes=self.notes)
-
     def _parts(self) -> Iterator[Predicted]:
         convert, predictions = self._converter(), self.predictions
         if self.new is None:
@@ -87,18 +83,16 @@ class Forecast:
                 raise LeastwiseError(
                     "weights are for new rows. Without new data, the fit's own are used."
                 )
-            parts = self.rows().map(
-                lambda c: Predicted(c.labels(), predictions.at(c.rows, c.rows.weights))
+            parts = self.data.map(
+                lambda f: Predicted(
+                    f.chunk.labels(), predictions.of_rows(f.matrix, f.matrix.weights)
+                )
             )
         else:
-            kinds = predictions.covariance.estimate.design.kinds
+            kinds = self.data.fit.design.kinds
             text = [name for name, kind in kinds.items() if kind in ("text", "categories")]
             weights, source = per_row("weights", self.weights, self.new.for_prediction(text))
-            if (
-                predictions.interval == "prediction"
-                and predictions.covariance.estimate.is_weighted
-                and not weights
-            ):
+            if predictions.interval == "prediction" and self.data.fit.is_weighted and not weights:
                 warn(
                     "The fit is weighted, and these intervals assume that new rows have a weight "
                     "of 1. Give weights= for others."
@@ -109,8 +103,8 @@ class Forecast:
     def _converter(self) -> Callable[[Matrix], Matrix]:
         if self.back_transform is None:
             return lambda values: values
-        estimate = self.predictions.covariance.estimate
-        response, inverse = estimate.design.formula.response, inverse_of(estimate.design.recipe)
+        fit = self.data.fit
+        response, inverse = fit.design.formula.response, inverse_of(fit.design.recipe)
         if inverse is None or isinstance(response, Name):
             raise LeastwiseError(
                 "back_transform needs a transformed response that can be undone, such as log(y), "
@@ -130,17 +124,17 @@ class Forecast:
 
     def _smearing(self) -> float:
         """The logarithm of the mean of the exponentiated residuals."""
-        estimate = self.predictions.covariance.estimate
-        base = log_base(estimate.design.formula.response)
-        if base is None or estimate.is_weighted:
+        fit = self.data.fit
+        base = log_base(fit.design.formula.response)
+        if base is None or fit.is_weighted:
             raise LeastwiseError(
                 "The smeared mean is for an unweighted fit to a logged response. "
                 'Use back_transform="median".'
             )
-        total = self.rows().reduce(
-            lambda chunk: float((base**chunk.residuals).sum()), float.__add__, needs_q=False
+        total = self.data.reduce(
+            lambda f: float((base**f.residuals).sum()), float.__add__, is_dense=False
         )
-        return float(np.log(total / estimate.nobs) / np.log(base))
+        return float(np.log(total / fit.nobs) / np.log(base))
 
 
 def _require_no_other_table(path: str | os.PathLike[str]) -> None:

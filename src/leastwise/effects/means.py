@@ -4,25 +4,23 @@ Each is the prediction averaged equally over the levels of the other factors, wi
 at their means (Searle, Speed and Milliken, 1980).
 """
 
-import itertools
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix, Vector
-from leastwise.covariance.covariance import Combinations, Covariance
-from leastwise.design.coding import Part, Variable
-from leastwise.design.evaluate import evaluate
+from leastwise.arrays import Vector
+from leastwise.covariance.covariance import Covariance, Estimates
+from leastwise.design.coding import Variable
+from leastwise.design.design import Design
 from leastwise.display.layouts import estimates_layout
-from leastwise.display.numbers import in_prose
+from leastwise.display.numbers import in_prose, percent
 from leastwise.display.table import Table
+from leastwise.effects.grid import ReferenceGrid
 from leastwise.effects.tukey import range_p_value, range_quantile
 from leastwise.errors import LeastwiseError, listing, require_probability
-from leastwise.fitting.estimate import Estimate
-from leastwise.formula.syntax import Expression, Name
-from leastwise.inference.coefficients import limits, t_tests
-from leastwise.sources.chunk import Chunk
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.observations import covariate_names
+from leastwise.formula.syntax import Name
 
 MOST_ROWS = 50_000
 _HEADINGS = {
@@ -35,176 +33,100 @@ _HEADINGS = {
 
 
 def means_table(covariance: Covariance, name: str, by: str | None, level: float) -> Table:
-    grid = _Grid(covariance.estimate, name, by)
-    means = Combinations.of(covariance.estimate, grid.multipliers())
-    values, errors = means.values + grid.offset(), covariance.standard_errors(means.coordinates)
-    return Table(
-        grid.labels(grid.factor.levels),
-        {"estimate": values, "std_error": errors, "df": np.full(len(values), covariance.df)}
-        | limits(values, errors, covariance.df, level),
-        headings=_HEADINGS | {"estimate": "emmean"},
-        layout=estimates_layout,
-        notes=[*grid.notes(values), f"Confidence level used: {level:g}", *covariance.notes],
-    )
+    cells = _Cells(covariance.fit, name, by)
+    means = covariance.estimates(cells.grid.predictions(covariance.fit))
+    df = np.full(cells.grid.size, means.df)
+    columns = {"estimate": means.values, "std_error": means.std_errors, "df": df}
+    columns |= means.limits(level)
+    notes = [*cells.notes(means), f"Confidence level used: {level:.12g}", *covariance.notes]
+    return cells.table(cells.factor.levels, columns, "emmean", notes)
 
 
 def pairwise_table(covariance: Covariance, name: str, by: str | None, level: float) -> Table:
     require_probability("level", level)
-    grid = _Grid(covariance.estimate, name, by)
-    levels = grid.factor.levels
-    first, second = np.triu_indices(len(levels), 1)
-    if len(first) * len(grid.by.levels if grid.by else "1") > MOST_ROWS:
+    cells = _Cells(covariance.fit, name, by)
+    levels, count = cells.factor.levels, len(cells.factor.levels)
+    if cells.grid.size * (count - 1) // 2 > MOST_ROWS:
         raise LeastwiseError(
-            f"The {len(levels):,} levels of {name} make more than the limit of {MOST_ROWS:,} pairs."
+            f"The {count:,} levels of {name} make more than the limit of {MOST_ROWS:,} pairs."
         )
-    cells = grid.multipliers().reshape(-1, len(levels), covariance.estimate.design.width + 1)
-    differences = Combinations.of(
-        covariance.estimate, np.concatenate(cells[:, first] - cells[:, second])
-    )
-    columns = t_tests(
-        differences.values, covariance.standard_errors(differences.coordinates), covariance.df
-    )
-    if len(levels) > 2:
-        columns["p_value"] = range_p_value(
-            np.abs(columns["statistic"]) * 2**0.5, len(levels), covariance.df
-        )
-    margin = range_quantile(level, len(levels), covariance.df) / 2**0.5 * columns["std_error"]
+    first, second = np.triu_indices(count, 1)
+    by_group = np.split(cells.grid.multipliers(), cells.grid.size // count)
+    contrasts = np.vstack([means[first] - means[second] for means in by_group])
+    differences = covariance.estimates(covariance.fit.combine(contrasts))
+    columns = differences.tests()
+    # The studentized range of two means is √2 times their t statistic.
+    if count > 2:
+        ranges = np.abs(columns["statistic"]) * 2**0.5
+        columns["p_value"] = range_p_value(ranges, count, covariance.df)
+    margin = range_quantile(level, count, covariance.df) / 2**0.5 * differences.std_errors
     columns |= {"conf_low": differences.values - margin, "conf_high": differences.values + margin}
-    method = (
-        f"P values and {level:.0%} intervals: Tukey's method for a family of {len(levels)} "
-        "estimates."
-    )
-    return Table(
-        grid.labels([f"{levels[i]} - {levels[j]}" for i, j in zip(first, second, strict=True)]),
-        columns,
-        headings=_HEADINGS,
-        layout=estimates_layout,
-        notes=[*grid.notes(differences.values), method, *covariance.notes],
-    )
+    method = f"Tukey's method for a family of {count} estimates"
+    notes = [*cells.notes(differences), f"P values and {percent(level)} intervals: {method}."]
+    pairs = [f"{levels[i]} - {levels[j]}" for i, j in zip(first, second, strict=True)]
+    return cells.table(pairs, columns, "estimate", notes + covariance.notes)
 
 
-class _Grid:
-    """The cells of one factor, within those of another if there is one."""
+class _Cells:
+    """The levels of one factor, within each level of another if there is one."""
 
-    def __init__(self, estimate: Estimate, name: str, by: str | None) -> None:
-        self.estimate, self.design = estimate, estimate.design
-        self.factor = self.design.factor(name)
-        self.by = None if by is None else self.design.factor(by)
+    def __init__(self, fit: Fit, name: str, by: str | None) -> None:
+        design = fit.design
+        self.factor, self.by = design.factor(name), None if by is None else design.factor(by)
         if self.by == self.factor:
             raise LeastwiseError("by must name a second factor.")
-        if len(self.factor.levels) * len(self.by.levels if self.by else "1") > MOST_ROWS:
+        slowest_first = [self.by, self.factor] if self.by else [self.factor]
+        shape = [len(factor.levels) for factor in slowest_first]
+        if (size := int(np.prod(shape))) > MOST_ROWS:
             raise LeastwiseError(
                 f"{name} and {by} have more than the limit of {MOST_ROWS:,} cells."
             )
-        self._require_separate_columns()
-
-    def labels(self, within: Sequence[str]) -> list[str]:
-        if self.by is None:
-            return list(within)
-        return [
-            f"{label} | {self.by.expression} = {group}"
-            for group in self.by.levels
-            for label in within
-        ]
-
-    def multipliers(self) -> Matrix:
-        """A row for each cell, over the constant and the terms' columns."""
-        count, groups = len(self.factor.levels), len(self.by.levels) if self.by else 1
-        codes = {self.factor: np.tile(np.arange(count), groups)}
-        if self.by:
-            codes[self.by] = np.repeat(np.arange(groups), count)
-        rows = np.ones((count * groups, self.design.width + 1))
-        for term in self.design.terms:
-            by_cell = reduce(
-                _row_kron, [rows[:, :1], *(_averaged(part, codes) for part in term.factors)]
+        typical = {x: fit.observations.covariates[x].typical for x in covariate_names(design)}
+        if gaps := [name for name, values in typical.items() if not values]:
+            raise LeastwiseError(
+                f"Means hold each numeric column at its mean, and {gaps[0]} has none."
             )
-            numbers = self._typical([part.variable.expression for part in term.numerics])
-            rows[:, term.positions()] = numbers[:, None] * by_cell[:, None, :]
-        return rows
+        for factor in slowest_first:
+            _require_own_columns(factor, design)
+        levels = dict(zip(slowest_first, np.unravel_index(np.arange(size), shape), strict=True))
+        self.grid = ReferenceGrid(design, size, levels=levels, averaged=typical)
 
-    def offset(self) -> float:
-        return float(sum(self._typical([offset])[0] for offset in self.design.formula.offsets))
+    def table(
+        self, labels: Sequence[str], columns: dict[str, Vector], heading: str, notes: list[str]
+    ) -> Table:
+        """`labels` name the rows within one level of `by`."""
+        if by := self.by:
+            labels = [f"{x} | {by.expression} = {group}" for group in by.levels for x in labels]
+        headings = _HEADINGS | {"estimate": heading}
+        return Table(labels, columns, headings=headings, layout=estimates_layout, notes=notes)
 
-    def notes(self, values: Vector) -> list[str]:
-        formula, shown = self.design.formula, (self.factor, self.by)
-        others = [
-            v
-            for v in formula.predictors
-            if self.design.variables[v].is_factor and self.design.variables[v] not in shown
-        ]
-        covariates = {name: self.estimate.covariates[name] for name in self._numeric_columns()}
-        averaged = [*others, *(name for name, at in covariates.items() if len(at) == 2)]
-        held = [f"{name} = {in_prose(at[0], 5)}" for name, at in covariates.items() if len(at) == 1]
-        interacting = [
-            t
-            for t in formula.terms
-            if self.factor.expression in t.variables
-            and set(t.variables) - {v.expression for v in shown if v}
-        ]
-        notes = []
-        if averaged:
-            notes.append(f"Results are averaged over the levels of: {listing(averaged)}.")
-        if held:
-            notes.append(f"Held at the mean: {listing(held)}.")
-        if interacting:
-            notes.append(
-                f"Because of {listing(interacting)}, the differences depend on the other variables."
+    def notes(self, estimates: Estimates) -> list[str]:
+        design, typical = self.grid.design, self.grid.averaged
+        formula, shown = design.formula, {factor.expression for factor in self.grid.levels}
+        averaged = listing(
+            [v for v in formula.predictors if design.variables[v].is_factor and v not in shown]
+            + [Name(name) for name, values in typical.items() if len(values) == 2]
+        )
+        held = listing(f"{x} = {in_prose(at[0], 5)}" for x, at in typical.items() if len(at) == 1)
+        own = (term for term in formula.terms if self.factor.expression in term.variables)
+        crossed = listing(term for term in own if not shown.issuperset(term.variables))
+        is_transformed = not isinstance(formula.response, Name)
+        has_gaps = np.isnan(estimates.values).any()
+        applies = {
+            f"Results are averaged over the levels of: {averaged}.": averaged,
+            f"Held at the mean: {held}.": held,
+            f"Because of {crossed}, the differences depend on the other variables.": crossed,
+            f"Results are on the scale of {formula.response}.": is_transformed,
+            "NA: the data cannot estimate this, as when a cell is empty.": has_gaps,
+        }
+        return [note for note, is_true in applies.items() if is_true] + estimates.caveats
+
+
+def _require_own_columns(factor: Variable, design: Design) -> None:
+    own = set(design.recipe.columns_of([factor.expression]))
+    for other in design.inputs:
+        if other != factor.expression and (shared := own.intersection(other.names())):
+            raise LeastwiseError(
+                f"{factor.expression} cannot vary while {other} stays fixed, "
+                f"since both use {min(shared)}. Use predict()."
             )
-        if not isinstance(formula.response, Name):
-            notes.append(f"Results are on the scale of {formula.response}.")
-        if np.isnan(values).any():
-            notes.append("NA: the data cannot estimate this, as when a cell is empty.")
-        return notes
-
-    def _typical(self, variables: Sequence[Expression]) -> Vector:
-        """The products of numeric variables, averaged over the typical values of their columns."""
-        if not variables:
-            return np.ones(1)
-        names = self.design.recipe.columns_of(variables)
-        points = np.array(
-            list(itertools.product(*(self.estimate.covariates[name] for name in names)))
-        )
-        chunk = self.design.in_fitted_units(
-            Chunk(dict(zip(names, points.T, strict=True)), len(points))
-        )
-        columns = [
-            np.atleast_2d(x.numbers()).T
-            for x in evaluate(variables, chunk, self.design.recipe.learned)
-        ]
-        return np.asarray(reduce(_row_kron, columns).mean(axis=0))
-
-    def _numeric_columns(self) -> list[str]:
-        variables = self.design.variables
-        return self.design.recipe.columns_of(
-            v for v in self.design.inputs if v not in variables or not variables[v].is_factor
-        )
-
-    def _require_separate_columns(self) -> None:
-        numeric = self._numeric_columns()
-        for name in numeric:
-            if not self.estimate.covariates.get(name):
-                raise LeastwiseError(
-                    f"Means hold each numeric column at its mean, and {name} has none."
-                )
-        for factor in filter(None, (self.factor, self.by)):
-            own = set(self.design.recipe.columns_of([factor.expression]))
-            for other in self.design.inputs:
-                if other != factor.expression and (shared := own.intersection(other.names())):
-                    raise LeastwiseError(
-                        f"{factor.expression} cannot vary while {other} stays fixed, "
-                        f"since both use {min(shared)}. Use predict()."
-                    )
-
-
-def _averaged(part: Part, codes: Mapping[Variable, Indices]) -> Matrix:
-    coding = part.coding()
-    return (
-        coding[codes[part.variable]]
-        if part.variable in codes
-        else coding.mean(axis=0, keepdims=True)
-    )
-
-
-def _row_kron(fast: Matrix, slow: Matrix) -> Matrix:
-    product = slow[:, :, None] * fast[:, None, :]
-    return product.reshape(len(product), -1)

@@ -1,20 +1,20 @@
-"""The data's own columns behind a model's variables, and predictions along one of them."""
+"""The data's own columns behind a model's variables, as a sample shows them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
+from leastwise.arrays import Vector
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand
-from leastwise.diagnostics.cases import Cases
 from leastwise.display.numbers import in_prose
-from leastwise.effects.prediction import Predictions
+from leastwise.distributions import ratio
+from leastwise.effects.grid import ReferenceGrid
 from leastwise.errors import LeastwiseError, suggestion
+from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import Call, Name
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Column, Factor, Times, numbers_in
+from leastwise.sources.columns import Column, Times, numbers_in
 
 _DECLARES_FACTOR = ("factor", "as.factor", "ordered", "interaction", "as.character", "relevel")
 
@@ -24,24 +24,16 @@ class Predictor:
     name: str
     column: Column
     values: Vector  # for categories, positions among the levels
-    levels: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, name: str, chunk: Chunk, is_categorical: bool = False) -> "Predictor":
-        column = chunk.columns[name]
-        if not is_categorical and isinstance(column, np.ndarray | Times):
-            return cls(name, column, numbers_in(column))
-        factor = Operand(Name(name), column, chunk, {}).factor()
-        levels = LevelCounts.of(Name(name), factor).in_order()
-        codes = factor.codes_among(levels)
-        return cls(name, column, np.where(codes < 0, np.nan, codes), levels)
+    levels: Sequence[str]
+    stands_for: Vector  # how many rows of the data each value represents
 
     def typical(self) -> float:
         """The mean, or the commonest level."""
-        known = self.values[~np.isnan(self.values)]
-        if not len(known):
-            return np.nan
-        return float(np.bincount(known.astype(int)).argmax() if self.levels else known.mean())
+        known = ~np.isnan(self.values)
+        values, weights = self.values[known], self.stands_for[known]
+        if self.levels and known.any():
+            return float(np.bincount(values.astype(int), weights).argmax())
+        return float(ratio(weights @ values, weights.sum()))
 
     def at(self, values: Vector) -> Column:
         """A column of this kind that holds these values."""
@@ -52,15 +44,13 @@ class Predictor:
     def describe(self, value: float) -> str:
         if self.levels:
             return self.levels[int(value)]
-        return (
-            self.column.label(round(value))
-            if isinstance(self.column, Times)
-            else in_prose(value, 4)
-        )
+        if isinstance(self.column, Times):
+            return self.column.label(round(value))
+        return in_prose(value, 4)
 
 
-def predictors_of(cases: Cases, with_offsets: bool = False) -> list[Predictor]:
-    design = cases.estimate.design
+def predictors_of(sample: Sample, with_offsets: bool = False) -> list[Predictor]:
+    design = sample.fit.design
     variables = design.inputs if with_offsets else design.formula.predictors
     categorical = {
         child.name
@@ -70,32 +60,26 @@ def predictors_of(cases: Cases, with_offsets: bool = False) -> list[Predictor]:
         for child in node.children
         if isinstance(child, Name)
     }
-    return [
-        _in_model_order(Predictor.of(name, cases.chunk, name in categorical), cases)
-        for name in design.recipe.columns_of(variables)
-    ]
+    return [_predictor(sample, x, x in categorical) for x in design.recipe.columns_of(variables)]
 
 
-def _in_model_order(predictor: Predictor, cases: Cases) -> Predictor:
-    """With the levels ordered as the model orders them, if it has the same ones."""
-    for variable in cases.estimate.design.variables.values():
-        if (
-            predictor.levels
-            and variable.expression.names() == [predictor.name]
-            and set(variable.levels) == set(predictor.levels)
-        ):
-            codes = np.nan_to_num(predictor.values, nan=-1).astype(np.intp)
-            order = Factor(codes, predictor.levels).mapped(
-                [variable.levels.index(level) for level in predictor.levels]
-            )
-            return replace(predictor, values=order, levels=variable.levels)
-    return predictor
+def _predictor(sample: Sample, name: str, is_categorical: bool) -> Predictor:
+    column = sample.chunk.columns[name]
+    if not is_categorical and isinstance(column, np.ndarray | Times):
+        return Predictor(name, column, numbers_in(column), (), sample.stands_for)
+    factor = Operand(Name(name), column, sample.chunk, {}).factor()
+    levels = LevelCounts.of(Name(name), factor).in_order()
+    for variable in sample.fit.design.variables.values():  # the model's order, if it has one
+        if variable.expression.names() == [name] and set(variable.levels) >= set(levels):
+            levels = sorted(levels, key=variable.levels.index)
+    codes = factor.codes_among(levels)
+    return Predictor(name, column, np.where(codes < 0, np.nan, codes), levels, sample.stands_for)
 
 
-def named_predictor(predictors: Sequence[Predictor], name: str, cases: Cases) -> Predictor:
+def named_predictor(predictors: Sequence[Predictor], name: str, sample: Sample) -> Predictor:
     """By its column, or by a variable such as `log(x)` that is made from one column."""
     by_name = {predictor.name: predictor for predictor in predictors}
-    made_from = {v.text: v.names()[0] for v in cases.estimate.design.inputs if len(v.names()) == 1}
+    made_from = {v.text: v.names()[0] for v in sample.fit.design.inputs if len(v.names()) == 1}
     if (found := by_name.get(name) or by_name.get(made_from.get(name, ""))) is None:
         raise LeastwiseError(
             f"The model has no predictor '{name}'. {suggestion(str(name), by_name)}"
@@ -103,21 +87,10 @@ def named_predictor(predictors: Sequence[Predictor], name: str, cases: Cases) ->
     return found
 
 
-def predict_at(
-    predictions: Predictions,
-    predictors: Sequence[Predictor],
-    settings: Mapping[str, Vector],
-    size: int,
-) -> Matrix:
-    """Predictors without a setting are held at typical values. NaN where there is no answer."""
-    design = predictions.covariance.estimate.design
-    columns = {
-        p.name: p.at(settings[p.name])
-        if p.name in settings
-        else p.at(np.array([p.typical()]))[np.zeros(size, np.intp)]
-        for p in predictors
-    }
-    frame = design.new_frame(Chunk(columns, size))
-    values = np.full((len(predictions.columns), size), np.nan)
-    values[:, frame.chunk.offsets()] = predictions.at(design.rows_of(frame))
-    return values
+def grid_at(
+    sample: Sample, predictors: Sequence[Predictor], settings: Mapping[str, Vector], size: int
+) -> ReferenceGrid:
+    """Predictors without a setting are held at typical values."""
+    held = {p.name: p.at(np.array([p.typical()]))[np.zeros(size, np.intp)] for p in predictors}
+    chosen = {p.name: p.at(settings[p.name]) for p in predictors if p.name in settings}
+    return ReferenceGrid(sample.fit.design, size, held | chosen)

@@ -1,1 +1,1 @@
-"""The one path: learn the design, reduce each chunk to a triangle, merge, solve once."""
+"""What every estimator shares: a problem, a fit, and the passes over the rows."""

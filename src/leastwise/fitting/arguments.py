@@ -26,6 +26,8 @@ PerRow: TypeAlias = Any  # an expression in the formula language, or an array
 def make_recipe(
     formula: Formula, source: Source, weights: PerRow = None, subset: PerRow = None
 ) -> tuple[Recipe, Source]:
+    if formula.response is None:
+        raise LeastwiseError(f"The formula {formula} has no response. Put one before the ~.")
     weights, source = per_row("weights", weights, source)
     subset, source = per_row("subset", _row_numbers_if_constant(subset, source), source)
     return recipe_for(formula, source, weights, subset), source
@@ -34,21 +36,13 @@ def make_recipe(
 def recipe_for(
     formula: Formula,
     source: Source,
-    weights: Expression | None,
-    subset: Expression | None,
+    weights: Expression | None = None,
+    subset: Expression | None = None,
     also_complete: tuple[Expression, ...] = (),
 ) -> Recipe:
-    used = (
-        formula.response,
-        *formula.predictors,
-        *formula.offsets,
-        weights,
-        subset,
-        *also_complete,
-    )
-    return Recipe(
-        formula, frozenset(columns_used(filter(None, used), source)), weights, subset, also_complete
-    )
+    recipe = Recipe(formula, frozenset(), weights, subset, also_complete)
+    used = columns_used(filter(None, [*recipe.variables, subset]), source)
+    return Recipe(formula, frozenset(used), weights, subset, also_complete)
 
 
 def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]:

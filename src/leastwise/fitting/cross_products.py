@@ -2,14 +2,15 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Indices, Matrix, Vector
 from leastwise.design.coding import CodedTerm
-from leastwise.design.rows import ModelRows
+from leastwise.design.matrix import ModelMatrix
 from leastwise.linalg.basics import NARROW, cross_products
 from leastwise.sources.threads import in_threads
 
@@ -20,12 +21,12 @@ _SHARES = 4  # fixed, so that the rounding does not depend on the number of proc
 class WrittenColumns:
     """The constant, some terms and the response, shifted and weighted a block at a time."""
 
-    def __init__(self, rows: ModelRows, terms: Sequence[CodedTerm]) -> None:
-        self.rows, self.terms = rows, terms
-        self.roots = None if rows.weights is None else np.sqrt(rows.weights)
+    def __init__(self, matrix: ModelMatrix, terms: Sequence[CodedTerm]) -> None:
+        self.matrix, self.terms = matrix, terms
+        self.roots = None if matrix.weights is None else np.sqrt(matrix.weights)
         width = 2 + sum(term.width for term in terms)
-        spaced = _representative(rows)
-        sample = rows.write(np.empty((width, len(spaced))), terms, spaced, np.zeros(width))
+        spaced = _representative(matrix)
+        sample = matrix.write(np.empty((width, len(spaced))), terms, spaced, np.zeros(width))
         self.shift = self.centre(sample, None)
         self.sample = sample - self.shift[:, None]
 
@@ -42,14 +43,14 @@ class WrittenColumns:
         return np.asarray(shift)
 
     def blocks(self, runs: Sequence[slice] | None = None) -> Iterator[tuple[slice, Matrix]]:
-        for rows, block in self.rows.blocks(self.terms, self.shift, runs):
+        for rows, block in self.matrix.blocks(self.terms, self.shift, runs):
             if self.roots is not None:
                 block *= self.roots[rows]
             yield rows, block
 
     def products(self) -> Matrix:
         width = len(self.shift)
-        runs = self.rows.runs(width)
+        runs = self.matrix.runs(width)
         # BLAS shares a wide product among the processors, but not a narrow one.
         ways = min(_SHARES if width <= NARROW else 1, len(runs))
         shares = [runs[first::ways] for first in range(ways)]
@@ -74,6 +75,10 @@ class _Group:
     values: Vector | None  # shifted and weighted; None for all ones
     columns: slice
 
+    @property
+    def size(self) -> int:
+        return int(self.columns.stop - self.columns.start)
+
 
 class GroupedColumns:
     """The written columns, then an indicator for every cell of each large factor term.
@@ -82,30 +87,28 @@ class GroupedColumns:
     contrasts are applied afterwards, to the triangular factor.
     """
 
-    def __init__(self, rows: ModelRows) -> None:
-        self.rows = rows
-        self.written = WrittenColumns(rows, [term for term in rows.terms if not term.is_grouped])
+    def __init__(self, matrix: ModelMatrix) -> None:
+        self.matrix = matrix
+        self.written = WrittenColumns(matrix, [t for t in matrix.terms if not t.is_grouped])
         self.width = len(self.written.shift)
         self.groups: list[_Group] = []
         # Each model column block is `(slopes + shift × indicators) @ coding`.
-        self._recipes: list[tuple[CodedTerm, Indices, _Group, _Group, float]] = []
+        self._parts: list[tuple[CodedTerm, Indices, _Group, _Group, float]] = []
         indicators: dict[tuple[str, ...], _Group] = {}
-        for term in (term for term in rows.terms if term.is_grouped):
-            key = tuple(part.variable.expression.text for part in term.factors)
+        for term in (term for term in matrix.terms if term.is_grouped):
+            key = tuple(part.label for part in term.factors)
             if key not in indicators:
-                indicators[key] = self._add(rows.cells(term), self.written.roots, term.cell_count)
+                indicators[key] = self._add(matrix.cells(term), self.written.roots, term.cell_count)
             ones = indicators[key]
             if not term.numerics:
-                self._recipes.append((term, term.positions()[0], ones, ones, 0.0))
+                self._parts.append((term, term.positions()[0], ones, ones, 0.0))
                 continue
-            for values, positions in zip(
-                rows.product(term.numerics), term.positions(), strict=True
-            ):
-                shift = float(np.median(values[_representative(rows)]))
-                slopes = self._add(
-                    ones.cells, _times(values - shift, self.written.roots), term.cell_count
-                )
-                self._recipes.append((term, positions, slopes, ones, shift))
+            numbers = matrix.product(term.numerics)
+            for values, positions in zip(numbers, term.positions(), strict=True):
+                shift = float(np.median(values[_representative(matrix)]))
+                weighted = matrix.weighted(values - shift)
+                slopes = self._add(ones.cells, weighted, term.cell_count)
+                self._parts.append((term, positions, slopes, ones, shift))
 
     def products(self) -> Matrix:
         total = np.zeros((self.width, self.width))
@@ -114,43 +117,36 @@ class GroupedColumns:
             total[written, written] += cross_products(block)
             for group in self.groups:
                 scaled = block if group.values is None else block * group.values[rows]
-                total[written, group.columns] += [
-                    np.bincount(group.cells[rows], c, _size(group)) for c in scaled
-                ]
+                cells = group.cells[rows]
+                total[written, group.columns] += [np.bincount(cells, c, group.size) for c in scaled]
         for a, b in itertools.combinations_with_replacement(self.groups, 2):
             weights = _times(a.values, b.values)
             if a.cells is b.cells:
-                np.fill_diagonal(
-                    total[a.columns, b.columns], np.bincount(a.cells, weights, _size(a))
-                )
+                np.fill_diagonal(total[a.columns, b.columns], np.bincount(a.cells, weights, a.size))
             else:
-                table = np.bincount(a.cells * _size(b) + b.cells, weights, _size(a) * _size(b))
-                total[a.columns, b.columns] = table.reshape(_size(a), _size(b))
+                table = np.bincount(a.cells * b.size + b.cells, weights, a.size * b.size)
+                total[a.columns, b.columns] = table.reshape(a.size, b.size)
         return np.triu(total) + np.triu(total, 1).T
 
     def length_of(self, vector: Vector) -> float:
         total = self.written.times(vector[: len(self.written.shift)])
         for group in self.groups:
-            total += vector[group.columns][group.cells] * (
-                1 if group.values is None else group.values
-            )
+            by_row = vector[group.columns][group.cells]
+            total += by_row if group.values is None else by_row * group.values
         return float(np.linalg.norm(total))
 
-    def in_model(self, matrix: Matrix, errors: bool = False) -> Matrix:
-        """From these columns to the model's. With `errors`, nothing is allowed to cancel."""
-        result = np.empty((len(matrix), 2 + sum(term.width for term in self.rows.terms)))
-        result[:, self._written_columns()] = matrix[:, : len(self.written.shift)]
-        for term, positions, slopes, ones, shift in self._recipes:
-            coding = np.abs(term.cell_coding()) if errors else term.cell_coding()
-            by_cell = (
-                matrix[:, slopes.columns]
-                + (abs(shift) if errors else shift) * matrix[:, ones.columns]
-            )
-            result[:, positions] = by_cell @ coding
+    def in_model(self, values: Matrix, are_bounds: bool = False) -> Matrix:
+        """From these columns to the model's. In bounds on errors, nothing may cancel."""
+        result = np.empty((len(values), self.matrix.width))
+        result[:, self._written_columns()] = values[:, : len(self.written.shift)]
+        size: Callable[[Any], Any] = np.abs if are_bounds else np.positive
+        for term, positions, slopes, ones, shift in self._parts:
+            by_cell = values[:, slopes.columns] + size(shift) * values[:, ones.columns]
+            result[:, positions] = by_cell @ size(term.cell_coding())
         return result
 
     def model_shift(self) -> Vector:
-        shift = np.zeros(2 + sum(term.width for term in self.rows.terms))
+        shift = np.zeros(self.matrix.width)
         shift[self._written_columns()] = self.written.shift
         return shift
 
@@ -163,17 +159,13 @@ class GroupedColumns:
         return self.groups[-1]
 
 
-def _representative(rows: ModelRows) -> Indices:
+def _representative(matrix: ModelMatrix) -> Indices:
     """A few rows spread evenly through the chunk, or through its weight."""
     shares = (np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS
-    if rows.weights is None:
-        return (shares * rows.size).astype(np.intp)
-    running = rows.weights.cumsum()
+    if matrix.weights is None:
+        return (shares * matrix.size).astype(np.intp)
+    running = matrix.weights.cumsum()
     return np.asarray(running.searchsorted(shares * running[-1]))
-
-
-def _size(group: _Group) -> int:
-    return int(group.columns.stop - group.columns.start)
 
 
 def _times(a: Vector | None, b: Vector | None) -> Vector | None:

@@ -1,95 +1,159 @@
-"""The fitting pass."""
+"""A fitted model without its rows: all that summaries, effects, plots and covariances may know."""
 
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from leastwise.arrays import Matrix, Vector
 from leastwise.design.design import Design
-from leastwise.design.learn import learn_design
-from leastwise.design.recipe import Recipe
-from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.design.survey import no_rows_error
-from leastwise.errors import LeastwiseError
-from leastwise.fitting.arguments import PerRow, make_recipe
-from leastwise.fitting.covariates import Covariate, covariate_names
-from leastwise.fitting.estimate import Estimate, RowOrder, Tally
-from leastwise.fitting.reduce import reduce_chunk
-from leastwise.formula.formula import Formula
-from leastwise.linalg.solution import solve
-from leastwise.linalg.triangle import Triangle
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.source import CHUNK_ROWS, Source
+from leastwise.design.matrix import ModelMatrix
+from leastwise.fitting.observations import Observations
+from leastwise.fitting.problem import RowTransform
+from leastwise.linalg.basics import column_norms
+from leastwise.linalg.solution import Solution
 
-_LARGEST_VALUE = 1e150  # whose square is still a float64
-
-
-def fit_formula(
-    formula: Formula,
-    source: Source,
-    weights: PerRow,
-    subset: PerRow,
-    contrasts: Mapping[str, str] | None,
-) -> tuple[Estimate, Source]:
-    """The estimate, and the source with any arrays among the arguments attached."""
-    if formula.response is None:
-        raise LeastwiseError(f"The formula {formula} has no response. Put one before the ~.")
-    recipe, source = make_recipe(formula, source, weights, subset)
-    return fit_recipe(recipe, source, contrasts), source
-
-
-def fit_recipe(recipe: Recipe, source: Source, contrasts: Mapping[str, str] | None) -> Estimate:
-    return despite_stray_cells(
-        source, lambda: fit_design(learn_design(recipe, source, contrasts), source)
-    )
-
-
-def fit_design(design: Design, source: Source) -> Estimate:
-    covariates, is_query = covariate_names(design), source.is_query
-
-    def totals_of(chunk: Chunk) -> _Totals:
-        rows, triangle = reduce_chunk(design, chunk)
-        return _Totals(
-            triangle,
-            Tally.of(rows),
-            [Covariate.of(rows.chunk.columns[name]) for name in covariates],
-            RowOrder.of(rows) if is_query else None,
-        )
-
-    # Enough rows that factoring a triangle is a small part of the work. In memory they are free.
-    most_rows = max(CHUNK_ROWS * (4 if source.in_memory else 1), 16 * design.width**2)
-    totals = source.reduce(totals_of, _Totals.merge, design.recipe.columns, most_rows)
-    triangle, tally = totals.triangle, totals.tally
-    if not triangle.count:
-        if tally.used:
-            raise LeastwiseError("All the weights are zero.")
-        raise no_rows_error(design.recipe, source)
-    _require_moderate(triangle, design)
-    typical = {
-        name: c.typical(tally.used) for name, c in zip(covariates, totals.covariates, strict=True)
-    }
-    solution = solve(triangle, design.formula.intercept)
-    return Estimate(design, triangle, solution, tally, typical, totals.order)
+if TYPE_CHECKING:
+    from leastwise.fitting.fitted import FittedChunk
 
 
 @dataclass(frozen=True)
-class _Totals:
-    triangle: Triangle
-    tally: Tally
-    covariates: list[Covariate]
-    order: RowOrder | None
+class Combinations:
+    """Linear combinations of the coefficients. Those that the data cannot determine are NaN."""
 
-    def merge(self, other: "_Totals") -> "_Totals":
-        return _Totals(
-            self.triangle.merge(other.triangle),
-            self.tally.merge(other.tally),
-            list(map(Covariate.merge, self.covariates, other.covariates)),
-            self.order and other.order and self.order.merge(other.order),
+    values: Vector
+    coordinates: Matrix  # a row for each, on axes in which the bread is the identity
+
+
+class Fit:
+    """An estimator ends in a weighted solve, and passes its own scale and degrees of freedom."""
+
+    def __init__(
+        self,
+        design: Design,
+        observations: Observations,
+        solution: Solution,
+        sigma: float,
+        df_residual: int,
+        transform: RowTransform | None = None,
+    ) -> None:
+        self.design, self.observations, self.transform = design, observations, transform
+        self.sigma, self.df_residual, self.nobs = sigma, df_residual, solution.count
+        self.kept, self.aliased, self.rss = solution.kept, solution.aliased, solution.rss
+        self.rank = len(self.kept)
+        self.df_model = self.rank - design.formula.intercept
+        self._solution = solution
+
+    def scores(self, fitted: "FittedChunk") -> Matrix:
+        """Each row's term in the estimating equations, in coordinates: a column for each row."""
+        return fitted.q * fitted.weighted_residuals
+
+    @property
+    def estimated(self) -> Combinations:
+        """The coefficients of the kept columns. Their coordinates L make the bread, L Lᵀ."""
+        return Combinations(self._solution.coefficients, self._solution.root)
+
+    def by_coefficient(self, values: Matrix) -> Matrix:
+        """Rows for the kept columns, among rows of NaN for the aliased ones."""
+        full = self._solution.padded(values)
+        full[self.aliased] = np.nan
+        return full[self.design.in_model]
+
+    @property
+    def coefficients(self) -> Vector:
+        return self.by_coefficient(self._solution.coefficients)
+
+    @property
+    def coefficient_noise(self) -> Vector:
+        """How large each kept coefficient could be from rounding alone."""
+        return self._solution.rounding * column_norms(self._solution.root.T)
+
+    @cached_property
+    def dependencies(self) -> dict[int, list[int]]:
+        """For each aliased column, the kept ones of which it is a combination."""
+        involved = (
+            self._solution.involved_in_dependencies().T if len(self.aliased) else self.aliased
         )
+        return {int(j): self.kept[k].tolist() for j, k in zip(self.aliased, involved, strict=True)}
 
+    def combine(self, multipliers: Matrix) -> Combinations:
+        """From a row of multipliers for each, over the constant and the terms' columns."""
+        solution = self._solution
+        shifted = multipliers - np.outer(multipliers[:, 0], solution.shift[:-1])
+        kept = shifted[:, self.kept]
+        values = kept @ solution.shifted_coefficients + multipliers[:, 0] * solution.shift[-1]
+        return self._if_estimable(values, kept @ solution.inverse, shifted @ solution.null_vectors)
 
-def _require_moderate(triangle: Triangle, design: Design) -> None:
-    moderate = np.abs(triangle.r).max(axis=0) + np.abs(triangle.shift) < _LARGEST_VALUE
-    if not moderate.all():
-        name = ["the weights", *design.column_names[1:], design.formula.response][moderate.argmin()]
-        raise LeastwiseError(f"The values of {name} are too large to square. Use larger units.")
+    def predict(self, matrix: ModelMatrix, with_coordinates: bool) -> Combinations:
+        """`combine` for the rows of a model matrix, which it does not write out."""
+        values = self.linear_predictor(matrix)[0]
+        if not (with_coordinates or len(self.aliased)):
+            return Combinations(values, np.empty((matrix.size, 0)))
+        violations = matrix.times(self._solution.null_vectors, self._solution.shift[:-1])
+        return self._if_estimable(values, self.coordinates(matrix).T, violations.T)
+
+    def linear_predictor(self, matrix: ModelMatrix) -> tuple[Vector, Vector]:
+        """Xb plus any offset, and the residuals. A large mean costs these no digits."""
+        shift, coefficients = self._solution.shift, self._solution.shifted_coefficients
+        shifted = matrix.times(self._solution.padded(coefficients[:, None]), shift[:-1])[0]
+        values = shifted + shift[-1]
+        residuals = values[:0] if matrix.response is None else (matrix.target - shift[-1]) - shifted
+        return values if matrix.offset is None else values + matrix.offset, residuals
+
+    def coordinates(self, matrix: ModelMatrix) -> Matrix:
+        """Of each row of a model matrix, as a column."""
+        solution = self._solution
+        return matrix.times(solution.padded(solution.inverse), solution.shift[:-1])
+
+    def has_rss(self, rss: float) -> bool:
+        """Whether a sum of squares found another way is this fit's, but for rounding."""
+        return bool(abs(rss**0.5 - self.rss**0.5) <= self._solution.rss_tolerance)
+
+    @cached_property
+    def effects(self) -> Vector:
+        """The slopes on the last axes of the coordinates. Their squares sum to the model's."""
+        effects = self._solution.effects[int(self.design.formula.intercept) :]
+        is_noise = not self.rss and effects @ effects <= self._solution.noise[-1] ** 2
+        return effects * 0 if is_noise else effects
+
+    @cached_property
+    def r_squared(self) -> float:
+        """About the mean, or about zero if there is no intercept."""
+        explained = float(self.effects @ self.effects)
+        return explained / (explained + self.rss) if explained + self.rss else math.nan
+
+    @property
+    def adj_r_squared(self) -> float:
+        if not self.df_residual:
+            return math.nan
+        return 1 - (1 - self.r_squared) * (self.df_model + self.df_residual) / self.df_residual
+
+    @property
+    def centred_r_squared(self) -> float:
+        """R² about the mean even without an intercept, if the estimator knows it."""
+        return math.nan
+
+    @property
+    def log_likelihood(self) -> float:
+        """NaN for an estimator that has none."""
+        return math.nan
+
+    def information_criterion(self, penalty: float) -> float:
+        """The error variance counts as a parameter, as in R."""
+        return penalty * (self.rank + 1) - 2 * self.log_likelihood
+
+    def shares_rows(self, other: "Fit") -> bool:
+        """Whether both are known to be of the same responses and weights."""
+        return self is other
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.design.recipe.weights is not None
+
+    def _if_estimable(self, values: Vector, coordinates: Matrix, breaches: Matrix) -> Combinations:
+        if len(self.aliased):
+            unknown = ~self._solution.keeps_dependencies(breaches, coordinates)
+            values[unknown] = coordinates[unknown] = np.nan
+        return Combinations(values, coordinates)

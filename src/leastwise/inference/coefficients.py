@@ -1,11 +1,13 @@
 """Tables with a row for each coefficient."""
 
-from leastwise.arrays import Vector
-from leastwise.covariance.covariance import Covariance
+from typing import Any
+
+import numpy as np
+
+from leastwise.covariance.covariance import Covariance, Estimates
 from leastwise.display.layouts import coefficient_layout, estimates_layout
-from leastwise.display.numbers import percent_heading
+from leastwise.display.numbers import percent
 from leastwise.display.table import Table
-from leastwise.distributions import ratio, t_multiplier, t_p_value
 
 _R_HEADINGS = {
     "estimate": "Estimate",
@@ -15,58 +17,37 @@ _R_HEADINGS = {
 }
 
 
-def t_tests(estimates: Vector, errors: Vector, df: int) -> dict[str, Vector]:
-    statistic = ratio(estimates, errors)
-    return {
-        "estimate": estimates,
-        "std_error": errors,
-        "statistic": statistic,
-        "p_value": t_p_value(statistic, df),
-    }
+def coefficient_estimates(covariance: Covariance) -> Estimates:
+    """NaN for the aliased ones."""
+    fit = covariance.fit
+    kept = covariance.estimates(fit.estimated)
+    df = fit.by_coefficient(kept.df) if isinstance(kept.df, np.ndarray) else kept.df
+    return Estimates(fit.coefficients, fit.by_coefficient(kept.std_errors), df, kept.caveats)
 
 
-def limits(estimates: Vector, errors: Vector, df: int, level: float) -> dict[str, Vector]:
-    margin = t_multiplier(level, df) * errors
-    return {"conf_low": estimates - margin, "conf_high": estimates + margin}
-
-
-def coefficient_table(covariance: Covariance) -> Table:
-    tests = t_tests(*_estimates(covariance), covariance.df)
-    return Table(
-        covariance.estimate.design.names, tests, headings=_R_HEADINGS, layout=coefficient_layout
-    )
+def coefficient_table(names: list[str], estimates: Estimates) -> Table:
+    return Table(names, estimates.tests(), headings=_R_HEADINGS, layout=coefficient_layout)
 
 
 def tidy(covariance: Covariance, level: float) -> Table:
-    arguments = (*_estimates(covariance), covariance.df)
-    columns = t_tests(*arguments) | limits(*arguments, level)
-    return Table(
-        covariance.estimate.design.names, columns, layout=estimates_layout, notes=covariance.notes
-    )
+    estimates = coefficient_estimates(covariance)
+    columns = estimates.tests() | estimates.limits(level)
+    return _table(covariance, estimates, columns, layout=estimates_layout)
 
 
 def confint(covariance: Covariance, level: float) -> Table:
-    columns = limits(*_estimates(covariance), covariance.df, level)
-    headings = {
-        "conf_low": percent_heading((1 - level) / 2),
-        "conf_high": percent_heading((1 + level) / 2),
-    }
-    return Table(
-        covariance.estimate.design.names, columns, headings=headings, notes=covariance.notes
-    )
+    estimates = coefficient_estimates(covariance)
+    columns, tails = estimates.limits(level), ((1 - level) / 2, (1 + level) / 2)
+    headings = {name: percent(tail, " ") for name, tail in zip(columns, tails, strict=True)}
+    return _table(covariance, estimates, columns, headings=headings)
 
 
 def covariance_matrix(covariance: Covariance) -> Table:
-    estimate = covariance.estimate
-    matrix = estimate.by_coefficient(
-        estimate.by_coefficient(covariance.between(estimate.solution.root)).T
-    )
-    return Table.of_matrix(
-        estimate.design.names, estimate.design.names, matrix, notes=covariance.notes
-    )
+    fit, names = covariance.fit, covariance.fit.design.names
+    matrix = fit.by_coefficient(fit.by_coefficient(covariance.between(fit.estimated.coordinates)).T)
+    return _table(covariance, coefficient_estimates(covariance), zip(names, matrix, strict=True))
 
 
-def _estimates(covariance: Covariance) -> tuple[Vector, Vector]:
-    estimate = covariance.estimate
-    errors = covariance.standard_errors(estimate.solution.root)
-    return estimate.coefficients, estimate.by_coefficient(errors)
+def _table(covariance: Covariance, estimates: Estimates, columns: Any, **options: Any) -> Table:
+    notes = covariance.notes + estimates.caveats
+    return Table(covariance.fit.design.names, columns, notes=notes, **options)

@@ -2,21 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Vector
-from leastwise.covariance.covariance import Combinations, Covariance
+from leastwise.covariance.covariance import Covariance
 from leastwise.design.design import Design
-from leastwise.display.layouts import anova_layout
+from leastwise.display.layouts import TEST_HEADINGS, anova_layout
 from leastwise.display.table import Table
 from leastwise.distributions import f_p_value
 from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Chain, Expression, Group, Literal, Name, Unary
-from leastwise.inference.anova import HEADINGS
+from leastwise.linalg.basics import column_norms
 
 
 class Hypothesis(Table):
@@ -29,7 +28,7 @@ class Hypothesis(Table):
     """
 
     def __init__(self, covariance: Covariance, given: Sequence[str | Sequence[str]]) -> None:
-        estimate = covariance.estimate
+        fit = covariance.fit
         groups = (each if isinstance(each, list | tuple) else [each] for each in given)
         equations: list[Any] = [equation for group in groups for equation in group]
         basis, departures = _orthonormal_departures(covariance, equations)
@@ -39,21 +38,22 @@ class Hypothesis(Table):
         sum_sq = float(departures @ departures)
         columns = {
             "df_residual": [covariance.df + self.df, covariance.df],
-            "rss": [estimate.rss + sum_sq, estimate.rss],
+            "rss": [fit.rss + sum_sq, fit.rss],
             "df": [np.nan, self.df],
             "sum_sq": [np.nan, sum_sq],
             "statistic": [np.nan, self.statistic],
             "p_value": [np.nan, self.p_value],
         }
-        shown = [name for name in columns if not (covariance.kind and name in ("rss", "sum_sq"))]
-        models = ["Model 1: restricted model", f"Model 2: {estimate.design.formula}"]
+        if covariance.description:  # sums of squares say nothing of a robust test
+            del columns["rss"], columns["sum_sq"]
+        models = ["Model 1: restricted model", f"Model 2: {fit.design.formula}"]
         super().__init__(
             ["1", "2"],
-            {name: np.array(columns[name], float) for name in shown},
-            headings=HEADINGS | {"statistic": "F"},
-            layout=partial(anova_layout, shown=shown),
+            {name: np.array(values, float) for name, values in columns.items()},
+            headings=TEST_HEADINGS | {"statistic": "F"},
+            layout=anova_layout,
             title=["Linear hypothesis test:", *equations, "", *models, ""],
-            notes=covariance.notes,
+            notes=covariance.notes + covariance.why_no_error(basis),
         )
 
 
@@ -61,13 +61,13 @@ def _orthonormal_departures(
     covariance: Covariance, equations: Sequence[str]
 ) -> tuple[Vector, Vector]:
     """The equations restated as orthonormal rows, and how far the fit is from each."""
-    estimate = covariance.estimate
+    fit = covariance.fit
     if not equations or not all(isinstance(equation, str) for equation in equations):
         raise LeastwiseError(
             'Give one or more equations over coefficient names, such as "TV = Radio".'
         )
-    sides = np.array([_Equation(equation, estimate.design).multipliers() for equation in equations])
-    combinations = Combinations.of(estimate, sides[:, :-1])
+    sides = np.array([_Equation(equation, fit.design).multipliers() for equation in equations])
+    combinations = fit.combine(sides[:, :-1])
     for equation, value, row in zip(equations, combinations.values, sides, strict=True):
         if not row[:-1].any():
             raise LeastwiseError(f"'{equation}' says nothing about any coefficient.")
@@ -75,15 +75,12 @@ def _orthonormal_departures(
             raise LeastwiseError(
                 f"'{equation}' cannot be tested, because some of its coefficients are aliased."
             )
-    lengths = np.linalg.norm(combinations.coordinates, axis=1)
+    lengths = column_norms(combinations.coordinates.T)
     gaps = (combinations.values + sides[:, -1]) / lengths
     scaled = sides[:, :-1] / np.abs(sides[:, :-1]).max(axis=1, keepdims=True)
     basis, r = np.linalg.qr((combinations.coordinates / lengths[:, None]).T)
-    if (
-        len(r) < len(gaps)
-        or np.linalg.matrix_rank(scaled) < len(gaps)
-        or np.abs(r.diagonal()).min() < 1e-13
-    ):
+    is_repeated = len(r) < len(gaps) or np.linalg.matrix_rank(scaled) < len(gaps)
+    if is_repeated or np.abs(r.diagonal()).min() < 1e-13:
         raise LeastwiseError("The equations repeat or contradict one another. Leave one out.")
     return basis.T, np.linalg.solve(r.T, gaps)
 
@@ -93,9 +90,7 @@ class _Equation:
 
     def __init__(self, text: str, design: Design) -> None:
         self.text, self.design = text, design
-        self.columns = {
-            name: j for j, name in list(enumerate(design.column_names))[design.in_model]
-        }
+        self.columns = {name: j for j, name in enumerate(design.names, design.in_model.start)}
 
     def multipliers(self) -> Vector:
         left, *right = re.split("==?", self._with_names_replaced())

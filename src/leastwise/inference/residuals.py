@@ -1,25 +1,39 @@
 """The residuals, as a summary shows them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from leastwise.arrays import Vector
-from leastwise.fitting.fitted_rows import FittedRows
-from leastwise.inference.summary import FEW_DF, QUARTILE_NAMES, ResidualSummary
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
 from leastwise.sources.quantiles import Sketch, quantiles
 from leastwise.sources.source import T
 
+QUARTILE_NAMES = ("Min", "1Q", "Median", "3Q", "Max")
+FEW_DF = 5  # up to here R lists every residual
 
-def summarise_residuals(rows: FittedRows) -> ResidualSummary:
-    estimate, in_memory = rows.estimate, rows.source.in_memory
-    if not estimate.df_residual:
+
+@dataclass(frozen=True)
+class ResidualSummary:
+    """The quartiles of the weighted residuals, or all of them if there are few."""
+
+    names: Sequence[str]
+    values: Sequence[float]
+
+
+def summarise_residuals(data: FittedData[Fit]) -> ResidualSummary:
+    in_memory = data.problem.source.in_memory
+    if not data.fit.df_residual:
         return ResidualSummary([], [])
-    if estimate.df_residual <= FEW_DF:
-        labels, errors = rows.labelled(lambda chunk: chunk.errors, counted_only=False)
-        return ResidualSummary([str(label) for label in labels], errors.tolist())
+    if data.fit.df_residual <= FEW_DF:
+        labels, values = data.named(lambda fitted: fitted.weighted_residuals, counted_only=False)
+        return ResidualSummary([str(label) for label in labels], values.tolist())
 
-    def over_errors(task: Callable[[Vector], T], merge: Callable[[T, T], T]) -> T:
-        return rows.reduce(lambda chunk: task(chunk.errors), merge, needs_q=False, any_order=True)
+    def one_pass(task: Callable[[Vector], T], merge: Callable[[T, T], T]) -> T:
+        return data.reduce(
+            lambda f: task(f.weighted_residuals), merge, is_dense=False, any_order=True
+        )
 
-    sketch = over_errors(lambda errors: Sketch.of(errors, in_memory), Sketch.merge)
-    quartiles = quantiles(sketch, [0, 0.25, 0.5, 0.75, 1], over_errors)
+    sketch = one_pass(lambda residuals: Sketch.of(residuals, in_memory), Sketch.merge)
+    quartiles = quantiles(sketch, [0, 0.25, 0.5, 0.75, 1], one_pass)
     return ResidualSummary(QUARTILE_NAMES, quartiles.tolist())

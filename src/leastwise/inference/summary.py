@@ -9,7 +9,6 @@ import numpy as np
 from leastwise.covariance.covariance import Covariance
 from leastwise.design.recipe import Recipe
 from leastwise.display.escape import as_html
-from leastwise.display.grid import named_vector
 from leastwise.display.numbers import (
     format_general,
     format_number,
@@ -19,23 +18,15 @@ from leastwise.display.numbers import (
 )
 from leastwise.display.prose import Printable, html_lines, wrapped
 from leastwise.display.table import Table
+from leastwise.display.text_table import named_vector
 from leastwise.distributions import f_p_value
 from leastwise.errors import visible
-from leastwise.fitting.estimate import Estimate
-from leastwise.inference.coefficients import coefficient_table
+from leastwise.fitting.fit import Fit
+from leastwise.inference.coefficients import coefficient_estimates, coefficient_table
 from leastwise.inference.notes import summary_notes
+from leastwise.inference.residuals import FEW_DF, ResidualSummary
 
 DIGITS = 4
-QUARTILE_NAMES = ("Min", "1Q", "Median", "3Q", "Max")
-FEW_DF = 5  # up to here R lists every residual
-
-
-@dataclass(frozen=True)
-class ResidualSummary:
-    """The quartiles of the weighted residuals, or all of them if there are few."""
-
-    names: Sequence[str]
-    values: Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -64,23 +55,18 @@ class Summary(Printable):
     def __init__(
         self, covariance: Covariance, residuals: ResidualSummary, notes: Sequence[str] = ()
     ) -> None:
-        estimate = self._estimate = covariance.estimate
+        fit = self._fit = covariance.fit
         self.residuals = residuals
-        self.coefficients: Table = coefficient_table(covariance)
+        estimates = coefficient_estimates(covariance)
+        self.coefficients: Table = coefficient_table(fit.design.names, estimates)
         self.f_test = overall_f_test(covariance)
-        self.sigma = estimate.sigma
-        self.r_squared, self.adj_r_squared = estimate.r_squared, estimate.adj_r_squared
-        self.notes = [*_robust_notes(covariance, self.f_test), *summary_notes(estimate), *notes]
+        self.sigma = fit.sigma
+        self.r_squared, self.adj_r_squared = fit.r_squared, fit.adj_r_squared
+        robust = _robust_notes(covariance, self.f_test)
+        self.notes = [*robust, *estimates.caveats, *summary_notes(fit), *notes]
 
     def __str__(self) -> str:
-        lines = [
-            "",
-            "Call:",
-            call_text(self._estimate.design.recipe),
-            "",
-            *self._residual_lines(),
-            "",
-        ]
+        lines = ["", "Call:", call_text(self._fit.design.recipe), "", *self._residual_lines(), ""]
         if len(self.coefficients):
             lines += [self._coefficients_heading(), self.coefficients.to_text()]
         else:
@@ -91,7 +77,7 @@ class Summary(Printable):
     def _repr_html_(self) -> str:
         heading, *residuals = self._residual_lines()
         return (
-            f"<div>\n<p><code>{as_html(call_text(self._estimate.design.recipe))}</code></p>\n"
+            f"<div>\n<p><code>{as_html(call_text(self._fit.design.recipe))}</code></p>\n"
             f"<p><b>{heading}</b></p>\n<pre>{'<br>'.join(map(as_html, residuals))}</pre>\n"
             f"<p><b>{self._coefficients_heading()}</b></p>\n{self.coefficients.to_html()}\n"
             + html_lines(line.replace("\t", " ") for line in self._fit_lines())
@@ -101,17 +87,17 @@ class Summary(Printable):
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain Python values."""
-        estimate, table = self._estimate, self.coefficients
+        fit, table = self._fit, self.coefficients
         columns = [(name, values.tolist()) for name, values in table.items()]
         return {
-            "formula": str(estimate.design.formula),
+            "formula": str(fit.design.formula),
             "coefficients": [
                 {"term": term} | {name: values[row] for name, values in columns}
                 for row, term in enumerate(table.rows)
             ],
-            "nobs": estimate.nobs,
-            "missing": estimate.tally.incomplete,
-            "df_residual": estimate.df_residual,
+            "nobs": fit.nobs,
+            "missing": fit.observations.incomplete,
+            "df_residual": fit.df_residual,
             "sigma": self.sigma,
             "r_squared": self.r_squared,
             "adj_r_squared": self.adj_r_squared,
@@ -120,30 +106,25 @@ class Summary(Printable):
         }
 
     def _residual_lines(self) -> list[str]:
-        estimate, values = self._estimate, self.residuals.values
-        is_weighted = estimate.tally.least_weight != estimate.tally.greatest_weight
+        fit, values = self._fit, self.residuals.values
+        is_weighted = fit.observations.least_weight != fit.observations.greatest_weight
         heading = "Weighted Residuals:" if is_weighted else "Residuals:"
-        if not estimate.df_residual:
-            return [
-                heading,
-                f"ALL {estimate.rank} residuals are 0: no residual degrees of freedom!",
-            ]
-        shown = zap_small(values, DIGITS + 1) if estimate.df_residual > FEW_DF else values
-        return [
-            heading,
-            *named_vector(self.residuals.names, format_numbers(shown, DIGITS)).split("\n"),
-        ]
+        if not fit.df_residual:
+            return [heading, f"ALL {fit.rank} residuals are 0: no residual degrees of freedom!"]
+        shown = zap_small(values, DIGITS + 1) if fit.df_residual > FEW_DF else values
+        text = named_vector(self.residuals.names, format_numbers(shown, DIGITS))
+        return [heading, *text.split("\n")]
 
     def _coefficients_heading(self) -> str:
-        if aliased := len(self._estimate.solution.aliased):
+        if aliased := len(self._fit.aliased):
             return f"Coefficients: ({aliased} not defined because of singularities)"
         return "Coefficients:"
 
     def _fit_lines(self) -> list[str]:
-        estimate, test = self._estimate, self.f_test
+        fit, test = self._fit, self.f_test
         sigma = format_number(float(f"{self.sigma:.{DIGITS}g}"), missing="NaN")
-        lines = [f"Residual standard error: {sigma} on {estimate.df_residual} degrees of freedom"]
-        if dropped := estimate.tally.incomplete:
+        lines = [f"Residual standard error: {sigma} on {fit.df_residual} degrees of freedom"]
+        if dropped := fit.observations.incomplete:
             lines.append(
                 f"  ({dropped} observation{'s' * (dropped > 1)} deleted due to missingness)"
             )
@@ -159,13 +140,11 @@ class Summary(Printable):
 
 
 def overall_f_test(covariance: Covariance) -> FTest | None:
-    estimate = covariance.estimate
-    if not estimate.df_model:
+    fit = covariance.fit
+    if not fit.df_model:
         return None
-    slopes = slice(estimate.rank - estimate.df_model, None)
-    effects = estimate.solution.effects[slopes] * bool(estimate.explained)
-    basis = np.eye(estimate.df_model, estimate.rank, slopes.start)
-    return FTest(covariance.wald_f(basis, effects), estimate.df_model, covariance.df)
+    basis = np.eye(fit.df_model, fit.rank, fit.rank - fit.df_model)
+    return FTest(covariance.wald_f(basis, fit.effects), fit.df_model, covariance.df)
 
 
 def call_text(recipe: Recipe) -> str:
@@ -174,19 +153,17 @@ def call_text(recipe: Recipe) -> str:
     return visible(f"lm({text})".replace("`(subset)`", "<array>").replace("`(weights)`", "<array>"))
 
 
-def brief_text(estimate: Estimate) -> str:
+def brief_text(fit: Fit) -> str:
     """R's `print` of a model."""
-    names, values = estimate.design.names, format_numbers(estimate.coefficients, DIGITS)
+    names, values = fit.design.names, format_numbers(fit.coefficients, DIGITS)
     body = f"Coefficients:\n{named_vector(names, values, gap=2)}" if names else "No coefficients"
-    return f"\nCall:\n{call_text(estimate.design.recipe)}\n\n{body}\n"
+    return f"\nCall:\n{call_text(fit.design.recipe)}\n\n{body}\n"
 
 
 def _robust_notes(covariance: Covariance, test: FTest | None) -> list[str]:
-    if not covariance.kind:
+    if not covariance.description:
         return []
-    notes = [f"Standard errors, t tests and the F test are {covariance.kind}."]
+    notes = [f"Standard errors, t tests and the F test are {covariance.description}."]
     if test and np.isnan(test.statistic):
-        notes.append(
-            "The F test is undefined: this covariance has a lower rank than the number of slopes."
-        )
+        notes.append("The F test is undefined: the residuals show no error for some of the slopes.")
     return notes

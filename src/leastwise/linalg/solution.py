@@ -33,6 +33,7 @@ class Solution:
     coefficients: Vector  # of the kept columns as they are
     shifted_coefficients: Vector  # the same, but for the intercept
     rss: float
+    count: int  # rows of positive weight
 
     @cached_property
     def root(self) -> Matrix:
@@ -46,11 +47,24 @@ class Solution:
         """How long the residual vector could be from rounding alone."""
         return float(self.noise[-1] + np.abs(self.shifted_coefficients) @ self.noise[self.kept])
 
-    def shifted(self, combinations: Matrix) -> Matrix:
-        """Rows c over the constant and the features, restated for the shifted columns."""
-        return combinations - np.outer(combinations[:, 0], self.shift[:-1])
+    @property
+    def rss_tolerance(self) -> float:
+        """How far the length of the residuals may be from `sqrt(rss)`, if found row by row."""
+        length: float = self.rss**0.5
+        # Cross products err in proportion to the squares of the parts that cancel in a residual.
+        parts = float(np.abs(self.shifted_coefficients) @ column_norms(self.r))
+        share = min(1e-10 + 1e-13 * min(parts / (length or 1), 1e9) ** 2, 1e-6)
+        return float(share * length + 10 * self.rounding)
 
-    def spread(self, values: Matrix) -> Matrix:
+    def involved_in_dependencies(self) -> Mask:
+        """For each kept column (row), whether each aliased one (column) depends on it."""
+        # They are of the shifted columns, and undoing the shift changes the constant's part.
+        slopes = self.dependencies.copy()
+        slopes[:1] += self.shift[self.aliased] - self.shift[self.kept] @ slopes
+        floors = 1e3 * (self.noise[:-1] @ np.abs(self.null_vectors))
+        return np.asarray(np.abs(slopes) * column_norms(self.r)[:, None] > floors)
+
+    def padded(self, values: Matrix) -> Matrix:
         """Values for the kept columns, with zeros for the constant and features that are not."""
         full = np.zeros((len(self.shift) - 1, *values.shape[1:]))
         full[self.kept] = values
@@ -59,7 +73,7 @@ class Solution:
     @cached_property
     def null_vectors(self) -> Matrix:
         """A column for each combination of the shifted columns that is zero in every row."""
-        vectors = -self.spread(self.dependencies)
+        vectors = -self.padded(self.dependencies)
         vectors[self.aliased, np.arange(len(self.aliased))] = 1
         return vectors
 
@@ -90,17 +104,15 @@ def solve(triangle: Triangle, intercept: bool) -> Solution:
         coefficients[0] += shift[-1] - shift[kept] @ shifted
     rss = float(left_over @ left_over)
     inverse, dependencies = invert_upper(r), solved[:, :-1]
-    solution = Solution(
-        kept, aliased, shift, r, inverse, effects, dependencies, noise, coefficients, shifted, rss
-    )
+    factors = r, inverse, effects, dependencies, noise
+    solution = Solution(kept, aliased, shift, *factors, coefficients, shifted, rss, triangle.count)
     if triangle.exact and rank:
         solution = _refined(solution, triangle.exact.select(np.array([*kept, -1])))
     # Residuals no longer than rounding are no residuals. The cap keeps nearly aliased columns,
     # whose huge coefficients multiply the noise, from passing a poor fit off as a perfect one.
     rounding = min(solution.rounding, 100 * noise[-1])
-    return (
-        replace(solution, rss=0.0) if rss**0.5 <= rounding or rank == triangle.count else solution
-    )
+    is_exact = rss**0.5 <= rounding or rank == triangle.count
+    return replace(solution, rss=0.0) if is_exact else solution
 
 
 def _refined(solution: Solution, products: exact.ExactProducts) -> Solution:

@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 from leastwise.arrays import Mask, Matrix, Vector
 from leastwise.covariance.covariance import Covariance
 from leastwise.design.inverse import inverse_of
-from leastwise.diagnostics.cases import Cases
+from leastwise.display.numbers import percent
 from leastwise.effects.prediction import Predictions
-from leastwise.effects.predictors import named_predictor, predict_at, predictors_of
+from leastwise.effects.predictors import grid_at, named_predictor, predictors_of
 from leastwise.errors import LeastwiseError, listing, require_choice
+from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import quoted_name
 from leastwise.plots.canvas import (
     BLUE,
@@ -44,7 +45,7 @@ _BANDS = {
 
 
 def plot_fit(
-    cases: Cases,
+    sample: Sample,
     x: str | None,
     by: str | None,
     at: Sequence[Any] | None,
@@ -54,61 +55,49 @@ def plot_fit(
     style: Mapping[str, Any],
 ) -> Figure:
     require_choice("interval", interval, ["auto", *_BANDS])
-    picture = _Picture(cases, x, by, at, level)
+    picture = _Picture(sample, x, by, at, level)
     if interval == "auto":  # with weights, a prediction band depends on the new row's weight
-        interval = "confidence" if picture.by or cases.estimate.is_weighted else "both"
+        interval = "confidence" if picture.by or sample.fit.is_weighted else "both"
     figure, (axes,) = panels(1, ax, size=(5.2, 3.6))
-    pen = Pen.of(cases, style)
+    pen = Pen.of(sample, style)
     picture.draw_data(axes, pen)
     for number in range(len(picture.groups)):
         picture.draw_fit(axes, number, _BANDS[interval])
     # A band that runs off to infinity must not flatten the data.
     span = np.ptp(picture.y) or 1
-    low, high = (
-        max(axes.dataLim.y0, picture.y.min() - span / 2),
-        min(axes.dataLim.y1, picture.y.max() + span / 2),
-    )
+    low = max(axes.dataLim.y0, picture.y.min() - span / 2)
+    high = min(axes.dataLim.y1, picture.y.max() + span / 2)
     axes.set_ylim(low - span / 20, high + span / 20)
     picture.finish(axes, outside=ax is None)
-    bands = (
-        f"Bands: {100 * level:g}% {listing(_BANDS[interval])}."
-        if picture.by and _BANDS[interval]
-        else ""
-    )
-    caption(
-        figure,
-        ax,
-        [f"{cases.estimate.design.formula}"[:150] + ".", bands, *picture.held()],
-        pen.approximations(smooths=False),
-    )
+    sentences = [f"{sample.fit.design.formula}"[:150] + "."]
+    if picture.by and _BANDS[interval]:
+        sentences.append(f"Bands: {percent(level)} {listing(_BANDS[interval])}.")
+    caption(figure, ax, sentences + picture.held(), pen.approximations(smooths=False))
     return figure
 
 
 class _Picture:
     def __init__(
-        self, cases: Cases, x: str | None, by: str | None, at: Sequence[Any] | None, level: float
+        self, sample: Sample, x: str | None, by: str | None, at: Sequence[Any] | None, level: float
     ) -> None:
-        self.cases, self.level = cases, level
-        self.predictors = predictors_of(cases, with_offsets=True)
+        self.sample, self.level = sample, level
+        self.predictors = predictors_of(sample, with_offsets=True)
         if not self.predictors:
             raise LeastwiseError("The model has no predictor to plot against.")
-        self.by = None if by is None else named_predictor(self.predictors, by, cases)
+        self.by = None if by is None else named_predictor(self.predictors, by, sample)
         free = [p for p in self.predictors if p is not self.by] or self.predictors
-        self.x = (
-            min(free, key=lambda p: bool(p.levels))
-            if x is None
-            else named_predictor(self.predictors, x, cases)
-        )
+        first_numeric = min(free, key=lambda p: bool(p.levels))
+        self.x = first_numeric if x is None else named_predictor(self.predictors, x, sample)
         if self.x is self.by:
             raise LeastwiseError("x and by must be different predictors.")
         others = [p for p in self.predictors if p is not self.x]
         if by is None and len(others) == 1 and 0 < len(others[0].levels) <= MOST_LINES:
             self.by = others[0]
         self.groups = self._groups(at)
-        self.inverse = inverse_of(cases.estimate.design.recipe)
-        response = cases.rows.rows.response
+        self.inverse = inverse_of(sample.fit.design.recipe)
+        response = sample.matrix.response
         assert response is not None
-        self.y = numbers_in(cases.chunk.columns[self.inverse.column]) if self.inverse else response
+        self.y = numbers_in(sample.chunk.columns[self.inverse.column]) if self.inverse else response
         # Not every transformation can be undone: y^2 loses the sign of y.
         if self.inverse and not np.allclose(self.inverse(response), self.y):
             self.inverse, self.y = None, response
@@ -120,88 +109,49 @@ class _Picture:
             return
         for number in range(len(self.groups)):
             rows = self._rows_of(number)
-            pen.scatter(
-                ax,
-                x[rows] + self._dodge(number),
-                self.y[rows],
-                color=PALETTE[number],
-                marker=MARKERS[number],
-            )
+            look = {"color": PALETTE[number], "marker": MARKERS[number]}
+            pen.scatter(ax, x[rows] + self._dodge(number), self.y[rows], **look)
 
     def draw_fit(self, ax: Axes, number: int, bands: Sequence[str]) -> None:
-        grid, colour = self._grid(number), PALETTE[number] if self.by else VERMILION
+        places, colour = self._places(number), PALETTE[number] if self.by else VERMILION
         label = short(self.by.describe(self.groups[number]), 24) if self.by else "Fit"
-        fit = self._predicted(grid, number, None)[0]
-        x = grid + self._dodge(number)
-        marker = MARKERS[number] if self.x.levels else ""
-        line = "" if self.x.levels and not self.by else "-"
+        x = places + self._dodge(number)
+        look: dict[str, Any] = {"linewidth": 2, "markeredgecolor": "white", "markersize": 8}
+        if self.x.levels:
+            look |= {"marker": MARKERS[number], "linestyle": "-" if self.by else ""}
         # A leading underscore would hide a level from the legend; the zero-width space prevents it.
-        ax.plot(
-            x,
-            fit,
-            color=colour,
-            linewidth=2,
-            marker=marker,
-            linestyle=line,
-            markeredgecolor="white",
-            markersize=8,
-            zorder=4,
-            label="\u200b" * label.startswith("_") + label,
-        )
+        label = "\u200b" * label.startswith("_") + label
+        fit = self._predicted(places, number, None)[0]
+        ax.plot(x, fit, color=colour, zorder=4, label=label, **look)
         for band in bands:
-            _, low, high = self._predicted(grid, number, band)
-            name = "" if self.by else f"{100 * self.level:g}% {band}"
+            _, low, high = self._predicted(places, number, band)
+            look = {"color": colour, "label": "" if self.by else f"{percent(self.level)} {band}"}
             if self.x.levels:
-                ax.vlines(
-                    x,
-                    low,
-                    high,
-                    color=colour,
-                    linewidth=3.5 if band == "confidence" else 1,
-                    label=name,
-                    zorder=3,
-                )
+                width = 3.5 if band == "confidence" else 1
+                ax.vlines(x, low, high, linewidth=width, zorder=3, **look)
             elif band == "confidence":
-                ax.fill_between(
-                    x, low, high, color=colour, alpha=0.22, linewidth=0, label=name, zorder=2.5
-                )
+                ax.fill_between(x, low, high, alpha=0.22, linewidth=0, zorder=2.5, **look)
             else:
-                ax.plot(
-                    [*x, np.nan, *x],
-                    [*low, np.nan, *high],
-                    color=colour,
-                    linestyle="--",
-                    linewidth=1,
-                    label=name,
-                    zorder=3,
-                )
+                both = [*x, np.nan, *x], [*low, np.nan, *high]
+                ax.plot(*both, linestyle="--", linewidth=1, zorder=3, **look)
 
     def finish(self, ax: Axes, outside: bool) -> None:
-        name_axes(
-            ax,
-            self.x.name,
-            self.inverse.column if self.inverse else self.cases.estimate.design.formula.response,
-        )
+        response = self.inverse.column if self.inverse else self.sample.fit.design.formula.response
+        name_axes(ax, self.x.name, response)
         if self.x.levels:
             name_levels(ax, self.x.levels)
         elif isinstance(self.x.column, Times):
             ticks = np.linspace(np.nanmin(self.x.values), np.nanmax(self.x.values), 4)
             ax.set_xticks(ticks, [self.x.describe(tick).replace(" ", "\n") for tick in ticks])
-        place: dict[str, Any] = (
-            {"loc": "upper left", "bbox_to_anchor": (1, 1)} if outside and self.by else {}
-        )
-        ax.legend(
-            title=self.by and short(self.by.name, 24), fontsize="small", edgecolor="none", **place
-        )
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+        title, place = self.by and short(self.by.name, 24), place if outside and self.by else {}
+        ax.legend(title=title, fontsize="small", edgecolor="none", **place)
 
     def held(self) -> list[str]:
-        fixed = [
-            f"{p.name} = {p.describe(p.typical())}"
-            for p in self.predictors
-            if p is not self.x and p is not self.by
-        ]
+        others = (p for p in self.predictors if p is not self.x and p is not self.by)
+        fixed = [f"{p.name} = {p.describe(p.typical())}" for p in others]
         notes = [f"Held fixed: {listing(fixed, most=6)}."] if fixed else []
-        response = self.cases.estimate.design.formula.response
+        response = self.sample.fit.design.formula.response
         if self.inverse and str(response) != quoted_name(self.inverse.column):
             notes.append("Transformed back, the fit is a median.")
         return notes
@@ -214,11 +164,8 @@ class _Picture:
             return [np.nan]
         wanted = None if at is None else np.ravel(np.array(at, object)).tolist()
         if by.levels:
-            labels = (
-                by.levels
-                if wanted is None
-                else [x if isinstance(x, str) else f"{x:g}" for x in wanted]
-            )
+            given = by.levels if wanted is None else wanted
+            labels = [x if isinstance(x, str) else f"{x:g}" for x in given]
             for label in labels:
                 require_choice(f"A level of {by.name}", label, by.levels)
             groups = [float(by.levels.index(label)) for label in labels]
@@ -238,13 +185,11 @@ class _Picture:
         return groups
 
     def _rows_of(self, number: int) -> Mask:
-        return (
-            self.by.values == self.groups[number]
-            if self.by and self.by.levels
-            else np.ones(len(self.y), bool)
-        )
+        if self.by and self.by.levels:
+            return np.asarray(self.by.values == self.groups[number])
+        return np.ones(len(self.y), bool)
 
-    def _grid(self, number: int) -> Vector:
+    def _places(self, number: int) -> Vector:
         """Each level's line spans that level's own data."""
         if self.x.levels:
             return np.arange(len(self.x.levels), dtype=float)
@@ -256,10 +201,11 @@ class _Picture:
     def _dodge(self, number: int) -> float:
         return 0.5 * ((number + 0.5) / len(self.groups) - 0.5) if self.x.levels else 0.0
 
-    def _predicted(self, grid: Vector, number: int, band: str | None) -> Matrix:
-        settings = {self.x.name: grid} | (
-            {self.by.name: np.full(len(grid), self.groups[number])} if self.by else {}
-        )
-        predictions = Predictions(Covariance.classical(self.cases.estimate), band, self.level)
-        values = predict_at(predictions, self.predictors, settings, len(grid))
+    def _predicted(self, places: Vector, number: int, band: str | None) -> Matrix:
+        settings = {self.x.name: places}
+        if self.by:
+            settings[self.by.name] = np.full(len(places), self.groups[number])
+        predictions = Predictions(Covariance.classical(self.sample.fit), band, self.level)
+        cells = grid_at(self.sample, self.predictors, settings, len(places))
+        values = predictions.at(cells.predictions(self.sample.fit))
         return self.inverse(values) if self.inverse else values

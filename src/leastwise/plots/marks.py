@@ -11,8 +11,8 @@ from matplotlib.collections import PathCollection
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
 from leastwise.arrays import Indices, Mask, Vector
-from leastwise.diagnostics.cases import Cases
 from leastwise.errors import LeastwiseError
+from leastwise.fitting.sample import Sample
 from leastwise.plots.canvas import BLUE, VERMILION
 from leastwise.plots.lowess import lowess
 
@@ -39,8 +39,8 @@ class Pen:
     total: int
 
     @classmethod
-    def of(cls, cases: Cases, style: Mapping[str, Any]) -> "Pen":
-        return cls(style, cases.is_sampled, cases.is_extreme, cases.estimate.nobs)
+    def of(cls, sample: Sample, style: Mapping[str, Any]) -> "Pen":
+        return cls(style, sample.is_sampled, sample.is_extreme, sample.fit.nobs)
 
     @property
     def is_dense(self) -> bool:

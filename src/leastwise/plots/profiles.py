@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from leastwise.diagnostics.boxcox import Profile
+from leastwise.display.numbers import percent
 from leastwise.display.table import Table
 from leastwise.plots.canvas import BLUE, GUIDE, VERMILION, AxesArgument, caption, name_axes, panels
 
@@ -27,7 +28,7 @@ def plot_boxcox(profile: Profile, ax: AxesArgument, style: Mapping[str, Any]) ->
         color=VERMILION,
         alpha=0.15,
         linewidth=0,
-        label=f"{100 * profile.level:g}% interval: {low:.2f} to {high:.2f}",
+        label=f"{percent(profile.level)} interval: {low:.2f} to {high:.2f}",
     )
     axes.axvline(
         profile.power, color=VERMILION, linewidth=1.2, label=f"Best power: {profile.power:.2f}"

@@ -11,10 +11,10 @@ from matplotlib.ticker import MaxNLocator
 
 from leastwise.arrays import Vector
 from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER
-from leastwise.diagnostics.cases import Cases
 from leastwise.distributions import normal_quantile
 from leastwise.effects.predictors import Predictor, predictors_of
 from leastwise.errors import LeastwiseError, require_choice
+from leastwise.fitting.sample import Sample
 from leastwise.plots.canvas import (
     BLUE,
     GUIDE,
@@ -28,7 +28,7 @@ from leastwise.plots.canvas import (
 from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.marks import Pen, jitter
 
-Panel: TypeAlias = Callable[[Axes, Cases, Pen], None]
+Panel: TypeAlias = Callable[[Axes, Sample, Pen], None]
 Which: TypeAlias = int | str | Sequence[int | str]
 
 _MOST_STEMS = 2_000
@@ -36,51 +36,53 @@ _STANDARDIZED = "Standardized residuals"
 
 
 def plot_residuals(
-    cases: Cases, which: Which, ax: AxesArgument, style: Mapping[str, Any]
+    sample: Sample, which: Which, ax: AxesArgument, style: Mapping[str, Any]
 ) -> Figure:
-    if not cases.estimate.rss:
+    if not sample.fit.rss:
         raise LeastwiseError("The model fits exactly, so there are no residuals to plot.")
-    chosen = chosen_panels(cases, which)
+    chosen = chosen_panels(sample, which)
     figure, axes = panels(len(chosen), ax)
-    pen = Pen.of(cases, style)
+    pen = Pen.of(sample, style)
     for panel, each in zip(chosen, axes, strict=True):
         each.margins(0.06, 0.12)
         with np.errstate(all="ignore"):
-            panel(each, cases, pen)
-    sentences = [f"{cases.estimate.design.formula}"[:150] + "."]
+            panel(each, sample, pen)
+    sentences = [f"{sample.fit.design.formula}"[:150] + "."]
     if set(chosen) & set(NUMBERED):
         sentences.append(
             "The three most extreme rows are always labelled, and need not be outliers."
         )
-    if exact := int((cases.rows.hat == 1).sum()):
+    if exact := int((sample.projection.leverage == 1).sum()):
         sentences.append(f"Rows of leverage 1 ({exact}) have no standardized residual.")
     caption(figure, ax, sentences, pen.approximations())
     return figure
 
 
-def chosen_panels(cases: Cases, which: Which) -> list[Panel]:
+def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
     chosen: list[Panel] = []
     names: Any = which if isinstance(which, list | tuple | range | np.ndarray) else [which]
     for name in names:
         require_choice("which", name, [*range(1, 7), *NAMED, "predictors"])
         if name == "predictors":
-            chosen += [partial(_against_predictor, predictor=each) for each in predictors_of(cases)]
+            chosen += [
+                partial(_against_predictor, predictor=each) for each in predictors_of(sample)
+            ]
         else:
             chosen.append(NAMED[name] if isinstance(name, str) else NUMBERED[name - 1])
     return chosen
 
 
-def _against_fitted(ax: Axes, cases: Cases, pen: Pen) -> None:
-    x, y = cases.rows.fitted, cases.rows.errors
-    _smoothed_cloud(ax, cases, pen, x, y, np.abs(y))
+def _against_fitted(ax: Axes, sample: Sample, pen: Pen) -> None:
+    x, y = sample.values, sample.weighted_residuals
+    _smoothed_cloud(ax, sample, pen, x, y, np.abs(y))
     ax.axhline(0, linestyle=":", **GUIDE)
-    name_axes(ax, "Fitted values", _residuals_name(cases), "Residuals vs Fitted")
+    name_axes(ax, "Fitted values", _residuals_name(sample), "Residuals vs Fitted")
 
 
-def _quantile_quantile(ax: Axes, cases: Cases, pen: Pen) -> None:
-    y = cases.measure("rstandard")
+def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
+    y = sample.projection.standardized
     order = np.argsort(y)[: np.isfinite(y).sum()]
-    weights = cases.stands_for[order]
+    weights = sample.stands_for[order]
     n, ranks = weights.sum(), weights.cumsum() - (weights - 1) / 2
     margin = 3 / 8 if n <= 10 else 1 / 2
     x = np.full(len(y), np.nan)
@@ -94,42 +96,46 @@ def _quantile_quantile(ax: Axes, cases: Cases, pen: Pen) -> None:
     pen.scatter(ax, x[shown], y[shown])
     lower, upper = zip(
         normal_quantile([0.25, 0.75]),
-        np.nanquantile(y[cases.is_sampled], [0.25, 0.75]),
+        np.nanquantile(y[sample.is_sampled], [0.25, 0.75]),
         strict=True,
     )
     ax.axline(lower, upper, linestyle="--", **GUIDE)
-    label_points(ax, x, y, cases.labels, most_extreme(np.abs(y)))
+    label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
     name_axes(ax, "Theoretical Quantiles", _STANDARDIZED, "Q-Q Residuals")
 
 
-def _scale_location(ax: Axes, cases: Cases, pen: Pen) -> None:
-    y = np.sqrt(np.abs(cases.measure("rstandard")))
-    _smoothed_cloud(ax, cases, pen, cases.rows.fitted, y, y)
+def _scale_location(ax: Axes, sample: Sample, pen: Pen) -> None:
+    y = np.sqrt(np.abs(sample.projection.standardized))
+    _smoothed_cloud(ax, sample, pen, sample.values, y, y)
     ax.set_ylim(bottom=0)
     name_axes(ax, "Fitted values", "√|Standardized residuals|", "Scale-Location")
 
 
-def _cooks_by_row(ax: Axes, cases: Cases, pen: Pen) -> None:
-    y = cases.measure("cooks_distance")
-    _stems(ax, cases, pen, y)
-    label_points(ax, cases.positions + 1.0, y, cases.labels, most_extreme(y))
+def _cooks_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
+    y = sample.projection.cooks_distance
+    _stems(ax, sample, pen, y)
+    label_points(ax, sample.positions + 1.0, y, sample.labels, most_extreme(y))
     name_axes(ax, "Obs. number", "Cook's distance", "Cook's distance")
 
 
-def _against_leverage(ax: Axes, cases: Cases, pen: Pen) -> None:
-    x, y, cooks = cases.rows.hat, cases.measure("rstandard"), cases.measure("cooks_distance")
+def _against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
+    x, y, cooks = (
+        sample.projection.leverage,
+        sample.projection.standardized,
+        sample.projection.cooks_distance,
+    )
     ax.axhline(0, linestyle=":", **GUIDE)
-    if np.ptp(x) < 1e-10 * x.mean() and (factors := [p for p in predictors_of(cases) if p.levels]):
-        _by_level(ax, cases, pen, factors[0], y)  # a balanced design: leverage would show nothing
+    if np.ptp(x) < 1e-10 * x.mean() and (factors := [p for p in predictors_of(sample) if p.levels]):
+        _by_level(ax, sample, pen, factors[0], y)  # a balanced design: leverage would show nothing
         name_axes(ax, factors[0].name, _STANDARDIZED, "Constant Leverage: Residuals vs Levels")
         return
-    _smoothed_cloud(ax, cases, pen, x, y, cooks)
+    _smoothed_cloud(ax, sample, pen, x, y, cooks)
     right = 1.06 * np.max(x[x < 1], initial=0) or 1
     ax.set(xlim=(0, right), ylim=ax.get_ylim())
     h = np.linspace(right / 500, min(right, 1), 200)
     shown = []
     for level in (0.5, 1.0):
-        contour = np.sqrt(level * cases.estimate.rank * (1 - h) / h)
+        contour = np.sqrt(level * sample.fit.rank * (1 - h) / h)
         if contour[-1] < np.abs(ax.get_ylim()).max():
             ax.plot([*h, np.nan, *h], [*contour, np.nan, *-contour], linestyle="--", **GUIDE)
             shown.append(f"{level:g}")
@@ -137,17 +143,17 @@ def _against_leverage(ax: Axes, cases: Cases, pen: Pen) -> None:
     name_axes(ax, "Leverage" + key, _STANDARDIZED, "Residuals vs Leverage")
 
 
-def _cooks_against_leverage(ax: Axes, cases: Cases, pen: Pen) -> None:
+def _cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     """On the scale h / (1 − h), rows with equal standardized residuals lie on a line through 0."""
-    hat, y = cases.rows.hat, cases.measure("cooks_distance")
-    x = np.where(hat < 1, hat / (1 - hat), np.nan)
-    _smoothed_cloud(ax, cases, pen, x, y, y)
+    leverage, y = sample.projection.leverage, sample.projection.cooks_distance
+    x = np.where(leverage < 1, leverage / (1 - leverage), np.nan)
+    _smoothed_cloud(ax, sample, pen, x, y, y)
     right, top = 1.06 * np.nanmax(x) or 1, 1.1 * np.nanmax(np.nan_to_num(y)) or 1
     ax.set(xlim=(0, right), ylim=(0, top))
-    largest = np.nanmax(np.abs(cases.measure("rstandard")))
+    largest = np.nanmax(np.abs(sample.projection.standardized))
     sizes = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, largest)[1:4]
     for size in sizes:
-        ax.axline((0, 0), slope=size**2 / max(cases.estimate.rank, 1), linestyle="--", **GUIDE)
+        ax.axline((0, 0), slope=size**2 / max(sample.fit.rank, 1), linestyle="--", **GUIDE)
     ticks = [
         h
         for h in MaxNLocator(4).tick_values(0, right / (1 + right))
@@ -163,8 +169,8 @@ def _cooks_against_leverage(ax: Axes, cases: Cases, pen: Pen) -> None:
     )
 
 
-def _studentized(ax: Axes, cases: Cases, pen: Pen) -> None:
-    x, y = cases.rows.fitted, cases.measure("rstudent")
+def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
+    x, y = sample.values, sample.projection.studentized
     pen.points(ax, x, y)
     ax.axhline(0, linestyle=":", **GUIDE)
     for bound in (-POSSIBLE_OUTLIER, POSSIBLE_OUTLIER):
@@ -173,15 +179,15 @@ def _studentized(ax: Axes, cases: Cases, pen: Pen) -> None:
         ax,
         x,
         y,
-        cases.labels,
+        sample.labels,
         most_extreme(np.where(np.abs(y) > POSSIBLE_OUTLIER, np.abs(y), np.nan), 6),
     )
     name_axes(ax, "Fitted values", "Studentized residuals", "Studentized Residuals")
 
 
-def _leverage_by_row(ax: Axes, cases: Cases, pen: Pen) -> None:
-    hat, average = cases.rows.hat, cases.estimate.rank / cases.estimate.nobs
-    _stems(ax, cases, pen, hat)
+def _leverage_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
+    leverage, average = sample.projection.leverage, sample.fit.rank / sample.fit.nobs
+    _stems(ax, sample, pen, leverage)
     for times, dashes in ((2, "--"), (3, ":")):
         ax.axhline(
             times * average,
@@ -190,70 +196,70 @@ def _leverage_by_row(ax: Axes, cases: Cases, pen: Pen) -> None:
             linewidth=1,
             label=f"{times} × average",
         )
-    ax.set_ylim(0, 1.25 * max(hat.max(), 3 * average) or 1)
+    ax.set_ylim(0, 1.25 * max(leverage.max(), 3 * average) or 1)
     ax.legend(fontsize="x-small", ncols=2, loc="upper center", frameon=False)
     label_points(
         ax,
-        cases.positions + 1.0,
-        hat,
-        cases.labels,
-        most_extreme(np.where(hat > 2 * average, hat, np.nan)),
+        sample.positions + 1.0,
+        leverage,
+        sample.labels,
+        most_extreme(np.where(leverage > 2 * average, leverage, np.nan)),
     )
     name_axes(ax, "Obs. number", "Leverage", "Leverage by Row")
 
 
-def _histogram(ax: Axes, cases: Cases, pen: Pen) -> None:
-    errors, sigma = cases.rows.errors, cases.estimate.sigma
-    bins = int(np.clip(2 * len(errors) ** (1 / 3), 5, 80))
+def _histogram(ax: Axes, sample: Sample, pen: Pen) -> None:
+    residuals, sigma = sample.weighted_residuals, sample.fit.sigma
+    bins = int(np.clip(2 * len(residuals) ** (1 / 3), 5, 80))
     ax.hist(
-        errors,
+        residuals,
         bins,
-        weights=cases.stands_for,
+        weights=sample.stands_for,
         density=True,
         color=pen.style.get("color", BLUE),
         alpha=0.6,
         edgecolor="white",
         linewidth=0.5,
     )
-    grid = np.linspace(min(errors.min(), -3 * sigma), max(errors.max(), 3 * sigma), 400)
+    places = np.linspace(min(residuals.min(), -3 * sigma), max(residuals.max(), 3 * sigma), 400)
     ax.plot(
-        grid,
-        np.exp(-((grid / sigma) ** 2) / 2) / (sigma * np.sqrt(2 * np.pi)),
+        places,
+        np.exp(-((places / sigma) ** 2) / 2) / (sigma * np.sqrt(2 * np.pi)),
         color=VERMILION,
         label="Normal",
     )
     ax.legend(fontsize="small", frameon=False)
-    name_axes(ax, _residuals_name(cases), "Density", "Histogram of Residuals")
+    name_axes(ax, _residuals_name(sample), "Density", "Histogram of Residuals")
 
 
-def _against_predictor(ax: Axes, cases: Cases, pen: Pen, predictor: Predictor) -> None:
-    y = cases.rows.errors
+def _against_predictor(ax: Axes, sample: Sample, pen: Pen, predictor: Predictor) -> None:
+    y = sample.weighted_residuals
     if predictor.levels:
-        _by_level(ax, cases, pen, predictor, y)
+        _by_level(ax, sample, pen, predictor, y)
     else:
-        _smoothed_cloud(ax, cases, pen, predictor.values, y, np.abs(y))
+        _smoothed_cloud(ax, sample, pen, predictor.values, y, np.abs(y))
     ax.axhline(0, linestyle=":", **GUIDE)
-    name_axes(ax, predictor.name, _residuals_name(cases), f"Residuals vs {predictor.name}")
+    name_axes(ax, predictor.name, _residuals_name(sample), f"Residuals vs {predictor.name}")
 
 
 def _smoothed_cloud(
-    ax: Axes, cases: Cases, pen: Pen, x: Vector, y: Vector, extremity: Vector
+    ax: Axes, sample: Sample, pen: Pen, x: Vector, y: Vector, extremity: Vector
 ) -> None:
     pen.points(ax, x, y)
     pen.smooth(ax, x, y)
-    label_points(ax, x, y, cases.labels, most_extreme(extremity))
+    label_points(ax, x, y, sample.labels, most_extreme(extremity))
 
 
-def _by_level(ax: Axes, cases: Cases, pen: Pen, factor: Predictor, y: Vector) -> None:
+def _by_level(ax: Axes, sample: Sample, pen: Pen, factor: Predictor, y: Vector) -> None:
     x = jitter(factor.values)
     pen.points(ax, x, y)
     name_levels(ax, factor.levels)
-    label_points(ax, x, y, cases.labels, most_extreme(np.abs(y)))
+    label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
 
 
-def _stems(ax: Axes, cases: Cases, pen: Pen, heights: Vector) -> None:
+def _stems(ax: Axes, sample: Sample, pen: Pen, heights: Vector) -> None:
     """With many rows, only the tallest stem at each place could be seen, so only it is drawn."""
-    x = cases.positions + 1.0
+    x = sample.positions + 1.0
     tallest_first = np.argsort(-heights)
     places = (x * min(1, _MOST_STEMS / x[-1])).astype(int)
     _, first_at_each = np.unique(places[tallest_first], return_index=True)
@@ -269,8 +275,8 @@ def _stems(ax: Axes, cases: Cases, pen: Pen, heights: Vector) -> None:
     ax.set_ylim(bottom=0)
 
 
-def _residuals_name(cases: Cases) -> str:
-    return "Weighted residuals" if cases.estimate.is_weighted else "Residuals"
+def _residuals_name(sample: Sample) -> str:
+    return "Weighted residuals" if sample.fit.is_weighted else "Residuals"
 
 
 NUMBERED: list[Panel] = [

@@ -10,11 +10,12 @@ from leastwise.advice.check import check
 from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance
 from leastwise.design.design import INTERCEPT, Design
-from leastwise.diagnostics.cases import Cases, gather_cases
 from leastwise.display.numbers import format_p_values, in_prose
 from leastwise.effects.predictors import predictors_of
 from leastwise.errors import visible
-from leastwise.fitting.fitted_rows import FittedRows
+from leastwise.estimators.ols import LeastSquares
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.sample import Sample
 from leastwise.inference.coefficients import tidy
 from leastwise.inference.residuals import summarise_residuals
 from leastwise.inference.summary import Summary
@@ -39,8 +40,10 @@ _READING_GUIDES = {
 }
 
 
-def render_report(rows: FittedRows, covariance: Covariance, notes: Sequence[str]) -> str:
-    estimate, cases = rows.estimate, gather_cases(rows)
+def render_report(
+    data: FittedData[LeastSquares], covariance: Covariance, notes: Sequence[str]
+) -> str:
+    fit, sample = data.fit, Sample(data)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("leastwise.report", "."),
         autoescape=True,
@@ -53,7 +56,7 @@ def render_report(rows: FittedRows, covariance: Covariance, notes: Sequence[str]
         "visible": visible,
         "p": lambda p: format_p_values([p], 2)[0],
     }
-    words, table = Interpreter(estimate), tidy(covariance, 0.95)
+    words, table = Interpreter(fit), tidy(covariance, 0.95)
     columns = dict(table.items()) | {"estimate": words.coefficients}
     coefficients = [
         {"name": table.rows[row], "sentence": sentence}
@@ -61,19 +64,19 @@ def render_report(rows: FittedRows, covariance: Covariance, notes: Sequence[str]
         for row, sentence in enumerate(words.sentences())
     ]
     residual_plots = [
-        (as_data_uri(partial(plot_residuals, cases, which, style={})), guide)
+        (as_data_uri(partial(plot_residuals, sample, which, style={})), guide)
         for which, guide in _READING_GUIDES.items()
-        if estimate.rss
+        if fit.rss
     ]
     return environment.get_template("page.html").render(
-        formula=str(estimate.design.formula),
-        estimate=estimate,
-        equation=_equation(estimate.design, words.coefficients),
+        formula=str(fit.design.formula),
+        fit=fit,
+        equation=_equation(fit.design, words.coefficients),
         coefficients=coefficients,
-        error_notes=[*covariance.notes, *notes],
-        summary=Summary(covariance, summarise_residuals(rows), notes),
-        check=check(rows, cases),
-        fit_plots=_fit_plots(cases),
+        error_notes=[*table.notes, *notes],
+        summary=Summary(covariance, summarise_residuals(data), notes),
+        check=check(data, sample),
+        fit_plots=_fit_plots(sample),
         residual_plots=residual_plots,
     )
 
@@ -94,9 +97,9 @@ def _equation(design: Design, coefficients: Vector) -> list[str]:
     return [f"{design.formula.response} ≈", *(pieces or ["0"])]
 
 
-def _fit_plots(cases: Cases) -> list[tuple[str, str]]:
+def _fit_plots(sample: Sample) -> list[tuple[str, str]]:
     """A plot for each of the first predictors, with a line for each value of a partner."""
-    design, predictors = cases.estimate.design, predictors_of(cases)
+    design, predictors = sample.fit.design, predictors_of(sample)
     crossed = [set(design.recipe.columns_of(term.variables)) for term in design.formula.terms]
     plots: list[tuple[str, str]] = []
     for x in predictors[:_MOST_FIT_PLOTS]:
@@ -108,7 +111,7 @@ def _fit_plots(cases: Cases) -> list[tuple[str, str]]:
             and any({x.name, p.name} <= used for used in crossed)
         ]
         by = next((p.name for p in partners if p.levels or not x.levels), None)
-        draw = partial(plot_fit, cases, x.name, by, None, "auto", 0.95, style={})
+        draw = partial(plot_fit, sample, x.name, by, None, "auto", 0.95, style={})
         text = f"The data and the fit against {x.name}, with 95% bands."
         if len(predictors) > 1 + bool(by):
             text += " Other predictors are held at their means or commonest levels."

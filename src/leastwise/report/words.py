@@ -9,15 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.arrays import Vector
-from leastwise.covariance.covariance import Combinations
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.inverse import log_base
 from leastwise.display.numbers import in_prose
 from leastwise.display.prose import capitalized
 from leastwise.errors import listing
-from leastwise.fitting.estimate import Estimate
+from leastwise.fitting.fit import Fit
 from leastwise.formula.syntax import Call, Expression
-from leastwise.linalg.basics import column_norms
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,9 @@ class _Piece:
 
 
 class Interpreter:
-    def __init__(self, estimate: Estimate) -> None:
-        self.estimate, self.design = estimate, estimate.design
-        self.formula = estimate.design.formula
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.design = fit, fit.design
+        self.formula = fit.design.formula
         response = self.formula.response
         assert response is not None
         self.base = _pure_log_base(response)
@@ -54,10 +52,9 @@ class Interpreter:
     @cached_property
     def coefficients(self) -> Vector:
         """Those that are only rounding noise are 0."""
-        solution = self.estimate.solution
-        noise = solution.rounding * column_norms(solution.root.T)
-        is_noise = np.abs(solution.coefficients) < noise
-        return self.estimate.by_coefficient(np.where(is_noise, 0.0, solution.coefficients))
+        values = self.fit.estimated.values
+        is_noise = np.abs(values) < self.fit.coefficient_noise
+        return self.fit.by_coefficient(np.where(is_noise, 0.0, values))
 
     def sentences(self) -> Iterator[str]:
         """One for each coefficient, in order."""
@@ -82,7 +79,7 @@ class Interpreter:
     def _readable_coefficients(self) -> Vector:
         """NaN for those that the data alone do not determine."""
         each_alone = np.eye(self.design.width + 1)[self.design.in_model]
-        return Combinations.of(self.estimate, each_alone).values
+        return self.fit.combine(each_alone).values
 
     def _intercept(self, b: float) -> str:
         conditions = [self._at_zero(v) for v in self.formula.predictors]

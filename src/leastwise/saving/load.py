@@ -16,11 +16,11 @@ from leastwise.design.evaluate import NAMED_CONSTANTS, require_known_functions
 from leastwise.design.learn import within_limits
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.covariates import covariate_names
-from leastwise.fitting.estimate import Estimate, Tally
+from leastwise.estimators.ols import LeastSquares
+from leastwise.fitting.observations import Covariate, Observations, covariate_names
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.parser import parse_expression
-from leastwise.inference.summary import FEW_DF, QUARTILE_NAMES, ResidualSummary
+from leastwise.inference.residuals import FEW_DF, QUARTILE_NAMES, ResidualSummary
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.exact import ExactProducts
 from leastwise.linalg.solution import Solution, solve
@@ -42,7 +42,7 @@ class _Label(pydantic.BaseModel):
     version: int
 
 
-def load(path: str | os.PathLike[str]) -> tuple[Estimate, History]:
+def load(path: str | os.PathLike[str]) -> tuple[LeastSquares, History]:
     try:
         content = Path(os.path.expanduser(path)).read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
@@ -51,7 +51,7 @@ def load(path: str | os.PathLike[str]) -> tuple[Estimate, History]:
     try:
         with np.errstate(all="ignore"):
             saved = SavedModel.model_validate_json(content)
-            return _estimate(saved), _history(saved)
+            return _fit(saved), _history(saved)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         reason = f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}"
@@ -74,20 +74,22 @@ def _require_known_format(content: bytes, path: object) -> None:
         )
 
 
-def _estimate(saved: SavedModel) -> Estimate:
+def _fit(saved: SavedModel) -> LeastSquares:
     design = _design(saved.design)
     triangle = _triangle(saved.triangle, design.width + 2)
     _require(triangle.count <= saved.tally.used and triangle.total_weight > 0, "counts of rows")
     _require(set(covariate_names(design)) <= saved.covariates.keys(), "covariates")
     solved = solve(triangle, design.formula.intercept)
     solution = _stored_solution(saved.solution, solved)
-    estimate = Estimate(design, triangle, solution, Tally(**dict(saved.tally)), saved.covariates)
-    shown = len(QUARTILE_NAMES) if estimate.df_residual > FEW_DF else saved.tally.used
+    covariates = {name: Covariate.from_typical(at) for name, at in saved.covariates.items()}
+    observations = Observations(**dict(saved.tally), covariates=covariates)
+    fit = LeastSquares(design, observations, triangle, solution)
+    shown = len(QUARTILE_NAMES) if fit.df_residual > FEW_DF else saved.tally.used
     _require(
-        len(saved.residuals) == len(saved.residual_names) == (shown if estimate.df_residual else 0),
+        len(saved.residuals) == len(saved.residual_names) == (shown if fit.df_residual else 0),
         "residuals",
     )
-    return estimate
+    return fit
 
 
 def _stored_solution(saved: SavedSolution, solved: Solution) -> Solution:

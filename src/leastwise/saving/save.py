@@ -3,26 +3,25 @@
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 
 from leastwise.arrays import Matrix
 from leastwise.design.design import Design
+from leastwise.estimators.ols import LeastSquares
 from leastwise.files.writing import replacing
-from leastwise.fitting.estimate import Estimate
-from leastwise.saving.schema import FORMAT, VERSION, SavedModel
+from leastwise.saving.schema import FORMAT, VERSION, SavedModel, SavedTally
 from leastwise.selection.history import History
 
 
 def save(
-    estimate: Estimate, history: History, path: str | os.PathLike[str], inputs: Iterable[Path]
+    fit: LeastSquares, history: History, path: str | os.PathLike[str], inputs: Iterable[Path]
 ) -> None:
-    triangle, solution, steps = estimate.triangle, estimate.solution, history.steps
+    triangle, solution, steps = fit.triangle, fit.solution, history.steps
     assert history.residuals is not None
     record = {
         "format": FORMAT,
         "version": VERSION,
-        "design": _design(estimate.design),
+        "design": _design(fit.design),
         "triangle": {
             "r": _upper(triangle.r),
             "shift": triangle.shift.tolist(),
@@ -31,13 +30,13 @@ def save(
             "products_high": triangle.exact and _upper(triangle.exact.high),
             "products_low": triangle.exact and _upper(triangle.exact.low),
         },
-        "tally": asdict(estimate.tally),
+        "tally": {name: getattr(fit.observations, name) for name in SavedTally.model_fields},
         "solution": {
             "coefficients": solution.coefficients.tolist(),
             "shifted_coefficients": solution.shifted_coefficients.tolist(),
             "rss": solution.rss,
         },
-        "covariates": estimate.covariates,
+        "covariates": {name: x.typical for name, x in fit.observations.covariates.items()},
         "residual_names": list(history.residuals.names),
         "residuals": list(history.residuals.values),
         "chosen_by": history.chosen_by,

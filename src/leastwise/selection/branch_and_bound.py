@@ -21,23 +21,20 @@ _BATCH_CELLS = 2**18
 @dataclass(frozen=True)
 class _Nodes:
     depth: int
-    rows: Matrix  # node × undecided column × coordinate
+    inverse: Matrix  # node × undecided column × coordinate
     rss: Vector
     dropped: NDArray[np.uint64]  # a bit for each term
 
     def __getitem__(self, chosen: Mask | slice) -> "_Nodes":
-        return _Nodes(self.depth, self.rows[chosen], self.rss[chosen], self.dropped[chosen])
+        return _Nodes(self.depth, self.inverse[chosen], self.rss[chosen], self.dropped[chosen])
 
 
 class BranchAndBound:
     """Terms are numbered as they are decided: important first, margins before interactions."""
 
     def __init__(self, widths: Sequence[int], margins: Sequence[int], most_terms: int) -> None:
-        self.widths, self.margins, self.count = (
-            widths,
-            [np.uint64(bits) for bits in margins],
-            len(widths),
-        )
+        self.widths, self.count = widths, len(widths)
+        self.margins = [np.uint64(bits) for bits in margins]
         # Indexed by the number of terms dropped. Unwanted sizes can never be improved on.
         self.least_rss = np.full(2 * self.count + 1, -np.inf)
         self.least_rss[self.count - most_terms : self.count] = np.inf
@@ -55,12 +52,13 @@ class BranchAndBound:
             nodes = self._promising(stack.pop())
             if len(nodes.rss):
                 children = self._children(nodes)
-                step = max(1, _BATCH_CELLS // max(children.rows[0].size, 1))
+                step = max(1, _BATCH_CELLS // max(children.inverse[0].size, 1))
                 if children.depth < self.count:
                     stack += [children[i : i + step] for i in range(0, len(children.rss), step)]
 
     def _promising(self, nodes: _Nodes) -> _Nodes:
-        costs = (nodes.rows @ self.effects) ** 2 / np.einsum("nij,nij->ni", nodes.rows, nodes.rows)
+        squared_lengths = np.einsum("nij,nij->ni", nodes.inverse, nodes.inverse)
+        costs = (nodes.inverse @ self.effects) ** 2 / squared_lengths
         widths = self.widths[nodes.depth :]
         if max(widths) > 1:  # a term costs at least as much as any one of its columns
             costs = np.maximum.reduceat(costs, np.cumsum([0, *widths[:-1]]), axis=1)
@@ -69,21 +67,18 @@ class BranchAndBound:
         return nodes[(nodes.rss[:, None] + costs < self.least_rss[sizes]).any(axis=1)]
 
     def _children(self, nodes: _Nodes) -> _Nodes:
-        rows, rss = nodes.rows, nodes.rss
+        inverse, rss = nodes.inverse, nodes.rss
         for _ in range(self.widths[nodes.depth]):
-            unit = rows[:, 0] / np.linalg.norm(rows[:, 0], axis=1, keepdims=True)
+            unit = inverse[:, 0] / np.linalg.norm(inverse[:, 0], axis=1, keepdims=True)
             rss = rss + (unit @ self.effects) ** 2
-            rows = rows[:, 1:] - (rows[:, 1:] @ unit[:, :, None]) * unit[:, None, :]
-        without = _Nodes(nodes.depth + 1, rows, rss, nodes.dropped | np.uint64(1 << nodes.depth))
+            inverse = inverse[:, 1:] - (inverse[:, 1:] @ unit[:, :, None]) * unit[:, None, :]
+        without = _Nodes(nodes.depth + 1, inverse, rss, nodes.dropped | np.uint64(1 << nodes.depth))
         self._record(without)
-        keeping = (
-            nodes[nodes.dropped & self.margins[nodes.depth] == 0]
-            if self.margins[nodes.depth]
-            else nodes
-        )
+        margins = self.margins[nodes.depth]
+        keeping = nodes[nodes.dropped & margins == 0] if margins else nodes
         return _Nodes(
             without.depth,
-            np.concatenate([without.rows, keeping.rows[:, self.widths[nodes.depth] :]]),
+            np.concatenate([without.inverse, keeping.inverse[:, self.widths[nodes.depth] :]]),
             np.concatenate([without.rss, keeping.rss]),
             np.concatenate([without.dropped, keeping.dropped]),
         )
@@ -92,7 +87,5 @@ class BranchAndBound:
         better = nodes.rss < self.least_rss[np.bitwise_count(nodes.dropped)]
         for margins in filter(None, self.margins[nodes.depth :]):  # undecided terms are still in
             better &= nodes.dropped & margins == 0
-        for rss, dropped in zip(
-            nodes.rss[better].tolist(), nodes.dropped[better].tolist(), strict=True
-        ):
-            self.offer(rss, dropped)
+        for node in np.flatnonzero(better):
+            self.offer(float(nodes.rss[node]), int(nodes.dropped[node]))

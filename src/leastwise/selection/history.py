@@ -1,4 +1,4 @@
-"""What a model remembers besides its estimate."""
+"""What a model remembers besides its fit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,19 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leastwise.display.layouts import path_layout
+from leastwise.display.layouts import TEST_HEADINGS, path_layout
 from leastwise.display.table import Table
-from leastwise.inference.summary import ResidualSummary
+from leastwise.inference.residuals import ResidualSummary
 
-_HEADINGS = {
-    "df": "Df",
-    "df_residual": "Resid. Df",
-    "rss": "RSS",
-    "p_value": "Pr(>F)",
-    "aic": "AIC",
-    "bic": "BIC",
-    "adj_r_squared": "Adj. R2",
-}
+_HEADINGS = TEST_HEADINGS | {"df_residual": "Resid. Df", "bic": "BIC", "adj_r_squared": "Adj. R2"}
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from leastwise.distributions import f_p_value
 from leastwise.errors import LeastwiseError, require_choice, require_probability
 from leastwise.formula.formula import Term
 from leastwise.selection.history import steps_table
-from leastwise.selection.space import Space, aic
+from leastwise.selection.scope import Scope, aic
 
 CRITERIA = {"aic": "AIC", "bic": "BIC", "adj_r_squared": "adjusted R-squared", "p": "p-value"}
 _TIE = 1e-9  # smaller gains than this are rounding
@@ -32,10 +32,8 @@ class Rules:
         require_probability("leave", self.leave)
 
     def __str__(self) -> str:
-        return (
-            f"a {'stepwise' if self.direction == 'both' else self.direction} search on "
-            f"{CRITERIA[self.criterion]}"
-        )
+        kind = "stepwise" if self.direction == "both" else self.direction
+        return f"a {kind} search on {CRITERIA[self.criterion]}"
 
 
 @dataclass(frozen=True)
@@ -61,12 +59,12 @@ class Search:
     """After construction, `terms` is the chosen model and `path()` the way there."""
 
     def __init__(
-        self, space: Space, start: Sequence[Term], keep: Sequence[Term], rules: Rules
+        self, scope: Scope, start: Sequence[Term], keep: Sequence[Term], rules: Rules
     ) -> None:
-        self.space, self.keep, self.rules = space, set(keep), rules
-        self.count = space.estimate.nobs
+        self.scope, self.keep, self.rules = scope, set(keep), rules
+        self.count = scope.fit.nobs
         self.terms = list(dict.fromkeys([*start, *keep]))
-        self.current = space.submodel(self.terms)
+        self.current = scope.submodel(self.terms)
         self.moves = [_Move("<start>", self.terms, self.current.rss, self.current.rank)]
         if not self.current.rss:
             raise LeastwiseError(
@@ -89,10 +87,9 @@ class Search:
         if criterion == "p":
             columns["p_value"] = [move.p_value for move in self.moves]
         elif criterion == "adj_r_squared":
-            null = self.current.of([0] * self.space.formula.intercept)
-            columns[criterion] = 1 - rss / (self.count - rank) / (
-                null.rss / (self.count - null.rank)
-            )
+            null = self.current.of([0] * self.scope.formula.intercept)
+            total_variance = null.rss / (self.count - null.rank)
+            columns[criterion] = 1 - rss / (self.count - rank) / total_variance
         else:
             columns[criterion] = [self._score(move) for move in self.moves]
         return steps_table([move.label for move in self.moves], columns)
@@ -130,32 +127,24 @@ class Search:
     def _score(self, move: _Move) -> float:
         if self.rules.criterion == "adj_r_squared":  # which rises exactly when the variance falls
             return aic(move.rss / (self.count - move.rank), 0, self.count)
-        return aic(
-            move.rss,
-            move.rank,
-            self.count,
-            2 if self.rules.criterion == "aic" else math.log(self.count),
-        )
+        penalty = 2 if self.rules.criterion == "aic" else math.log(self.count)
+        return aic(move.rss, move.rank, self.count, penalty)
 
     def _drops(self) -> list[_Move]:
         if self.rules.direction == "forward":
             return []
-        candidates = (term for term in self.space.droppable(self.terms) if term not in self.keep)
-        return [
-            self._move(f"- {term}", [t for t in self.terms if t is not term]) for term in candidates
-        ]
+        candidates = (term for term in self.scope.droppable(self.terms) if term not in self.keep)
+        return [self._move(f"- {x}", [t for t in self.terms if t is not x]) for x in candidates]
 
     def _additions(self) -> list[_Move]:
         if self.rules.direction == "backward" or not self.current.rss:
             return []
-        moves = (
-            self._move(f"+ {term}", [*self.terms, term]) for term in self.space.addable(self.terms)
-        )
+        moves = (self._move(f"+ {t}", [*self.terms, t]) for t in self.scope.addable(self.terms))
         return [move for move in moves if move.df and move.df_residual]
 
     def _move(self, label: str, terms: list[Term]) -> _Move:
         current = self.current
-        change = current.change_to(self.space.columns(terms))
+        change = current.change_to(self.scope.columns(terms))
         rss, rank, df = current.rss + change.rss, current.rank + change.rank, abs(change.rank)
         df_residual = self.count - max(rank, current.rank)
         least = min(rss, current.rss)
@@ -164,5 +153,5 @@ class Search:
 
     def _take(self, move: _Move) -> None:
         self.terms = move.terms
-        self.current = self.current.of(self.space.columns(move.terms))
+        self.current = self.current.of(self.scope.columns(move.terms))
         self.moves.append(replace(move, rss=self.current.rss))

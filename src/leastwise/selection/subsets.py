@@ -9,10 +9,10 @@ from leastwise.arrays import Vector
 from leastwise.distributions import ratio
 from leastwise.errors import LeastwiseError, require_count
 from leastwise.formula.formula import Term
-from leastwise.linalg.basics import r_factor
+from leastwise.linalg.basics import r_factor, unit_rows
 from leastwise.linalg.submodels import Submodel
 from leastwise.selection.branch_and_bound import BranchAndBound
-from leastwise.selection.space import Space
+from leastwise.selection.scope import Scope
 
 
 def require_searchable(terms: Sequence[Term]) -> None:
@@ -23,39 +23,35 @@ def require_searchable(terms: Sequence[Term]) -> None:
         )
 
 
-def best_of_each_size(space: Space, max_size: int | None) -> list[list[Term]]:
+def best_of_each_size(scope: Scope, max_size: int | None) -> list[list[Term]]:
     if max_size is not None:
         require_count("max_size", max_size, least=1)
-    most = min(max_size or len(space.terms), len(space.terms))
-    whole = space.submodel(space.terms)
-    own = _own_columns(space, whole)
+    most = min(max_size or len(scope.terms), len(scope.terms))
+    whole = scope.submodel(scope.terms)
+    own = _own_columns(scope, whole)
     if own is None:
-        return _by_refitting(space, whole, most)
-    order = _backward_order(space, whole, own)
+        return _by_refitting(scope, whole, most)
+    order = _backward_order(scope, whole, own)
     bits = {term: 1 << i for i, term in enumerate(order)}
-    search = BranchAndBound(
-        [len(own[t]) for t in order],
-        [sum(map(bits.__getitem__, space.margins(t))) for t in order],
-        most,
-    )
-    for terms, rss in _good_models(space, whole, order, own):
+    margins = [sum(bits[margin] for margin in scope.margins(term)) for term in order]
+    search = BranchAndBound([len(own[term]) for term in order], margins, most)
+    for terms, rss in _good_models(scope, whole, order, own):
         search.offer(rss, sum(bits.values()) - sum(bits[term] for term in terms))
     place = {column: i for i, column in enumerate(sorted(whole.columns))}
-    search.run(
-        whole.inverse[[place[j] for term in order for j in own[term]]], whole.effects, whole.rss
-    )
+    directions = unit_rows(whole.inverse[[place[j] for term in order for j in own[term]]])
+    search.run(directions, whole.effects, whole.rss)
     return [
-        [t for t in space.terms if not search.dropped[len(order) - size] & bits[t]]
+        [t for t in scope.terms if not search.dropped[len(order) - size] & bits[t]]
         for size in range(1, most + 1)
     ]
 
 
-def criteria(space: Space, models: Sequence[Sequence[Term]]) -> dict[str, Vector]:
+def criteria(scope: Scope, chosen: Sequence[Sequence[Term]]) -> dict[str, Vector]:
     """Cp and BIC as leaps reports them: BIC leaves out what is the same for every model."""
-    whole = space.submodel(space.terms)
-    null, count = whole.of(space.columns([])), space.estimate.nobs
-    fits = [whole.of(space.columns(terms)) for terms in models]
-    rss, rank = np.array([(fit.rss, fit.rank) for fit in fits]).T
+    whole = scope.submodel(scope.terms)
+    null, count = whole.of(scope.columns([])), scope.fit.nobs
+    models = [whole.of(scope.columns(terms)) for terms in chosen]
+    rss, rank = np.array([(model.rss, model.rank) for model in models]).T
     unexplained = ratio(rss, null.rss)
     with np.errstate(divide="ignore"):
         bic = count * np.log(unexplained) + rank * np.log(count)
@@ -68,23 +64,23 @@ def criteria(space: Space, models: Sequence[Sequence[Term]]) -> dict[str, Vector
     }
 
 
-def _own_columns(space: Space, whole: Submodel) -> dict[Term, list[int]] | None:
+def _own_columns(scope: Scope, whole: Submodel) -> dict[Term, list[int]] | None:
     """Each term's columns, if they are independent and the same in every model."""
     own = {}
-    for term in space.terms:
-        margins = [t for t in space.terms if t in space.margins(term)]
-        own[term] = sorted(space.columns([*margins, term]) - space.columns(margins))
-    every = sorted(j for columns in [space.columns([]), *own.values()] for j in columns)
+    for term in scope.terms:
+        margins = [t for t in scope.terms if t in scope.margins(term)]
+        own[term] = sorted(scope.columns([*margins, term]) - scope.columns(margins))
+    every = sorted(j for columns in [scope.columns([]), *own.values()] for j in columns)
     is_simple = every == sorted(whole.columns) and whole.rank == len(every) and all(own.values())
-    return own if is_simple and (space.formula.intercept or 0 not in every) else None
+    return own if is_simple and (scope.formula.intercept or 0 not in every) else None
 
 
-def _backward_order(space: Space, whole: Submodel, own: dict[Term, list[int]]) -> list[Term]:
+def _backward_order(scope: Scope, whole: Submodel, own: dict[Term, list[int]]) -> list[Term]:
     """The reverse of the order in which backward elimination drops the terms."""
-    terms, dropped, current = list(space.terms), [], whole
+    terms, dropped, current = list(scope.terms), [], whole
     while terms:
         weakest = min(
-            space.droppable(terms),
+            scope.droppable(terms),
             key=lambda t: current.change_to(current.columns.difference(own[t])).rss,
         )
         terms.remove(weakest)
@@ -94,19 +90,19 @@ def _backward_order(space: Space, whole: Submodel, own: dict[Term, list[int]]) -
 
 
 def _good_models(
-    space: Space, whole: Submodel, order: list[Term], own: dict[Term, list[int]]
+    scope: Scope, whole: Submodel, order: list[Term], own: dict[Term, list[int]]
 ) -> list[tuple[list[Term], float]]:
     """The models on the backward path, which give the search its first bounds."""
-    columns = [*space.columns([]), *(j for term in order for j in own[term])]
+    columns = [*scope.columns([]), *(j for term in order for j in own[term])]
     r = whole.triangle.r if 0 in columns else whole.triangle.shifted_by(0.0)
     left = np.cumsum(r_factor(r[:, [*columns, -1]])[::-1, -1] ** 2)[::-1]
-    ends = len(space.columns([])) + np.cumsum([len(own[term]) for term in order])
+    ends = len(scope.columns([])) + np.cumsum([len(own[term]) for term in order])
     return [(order[: size + 1], float(left[end])) for size, end in enumerate(ends)]
 
 
-def _by_refitting(space: Space, whole: Submodel, most: int) -> list[list[Term]]:
+def _by_refitting(scope: Scope, whole: Submodel, most: int) -> list[list[Term]]:
     """The same search a model at a time, for terms that are aliased or that recode one another."""
-    if len(space.terms) > limits.ENTANGLED_SUBSET_TERMS:
+    if len(scope.terms) > limits.ENTANGLED_SUBSET_TERMS:
         raise LeastwiseError(
             f"With aliased columns, or terms that recode one another, best_subsets is limited to "
             f"{limits.ENTANGLED_SUBSET_TERMS} terms. Remove the aliased ones, or use step()."
@@ -114,21 +110,21 @@ def _by_refitting(space: Space, whole: Submodel, most: int) -> list[list[Term]]:
     best: dict[int, tuple[float, list[Term]]] = dict.fromkeys(range(1, most + 1), (np.inf, []))
 
     def visit(terms: list[Term], free: list[Term], bound: Submodel) -> None:
-        if len(terms) in best and all(space.margins(term) <= set(terms) for term in terms):
-            columns = space.columns(terms)
+        if len(terms) in best and all(scope.margins(term) <= set(terms) for term in terms):
+            columns = scope.columns(terms)
             rss = (bound if columns == bound.columns else bound.of(columns)).rss
             if rss < best[len(terms)][0]:
                 best[len(terms)] = rss, terms
         rests = {term: [t for t in terms if t != term] for term in free}
         costs = {
-            term: bound.rss + bound.change_to(space.reach(rest)).rss for term, rest in rests.items()
+            term: bound.rss + bound.change_to(scope.reach(rest)).rss for term, rest in rests.items()
         }
         ranked = sorted(free, key=costs.__getitem__, reverse=True)
         for i in reversed(range(len(ranked))):
             term, later = ranked[i], ranked[i + 1 :]
             sizes = range(len(terms) - 1 - len(later), len(terms))
             if any(costs[term] < best[size][0] for size in sizes if size in best):
-                visit(rests[term], later, bound.of(space.reach(rests[term])))
+                visit(rests[term], later, bound.of(scope.reach(rests[term])))
 
-    visit(space.terms, space.terms, whole.of(space.reach(space.terms)))
+    visit(scope.terms, scope.terms, whole.of(scope.reach(scope.terms)))
     return [terms for _, terms in best.values()]

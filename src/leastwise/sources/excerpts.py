@@ -50,7 +50,7 @@ class Excerpt:
 
 
 @dataclass(frozen=True)
-class Selection:
+class Sampling:
     """A random sample, and the rows with the highest scores. Selections of chunks merge."""
 
     samples: list[Excerpt]
@@ -58,16 +58,16 @@ class Selection:
     scores: Matrix  # of the extremes, a row for each kind
 
     @classmethod
-    def of(cls, chunk: Chunk, share: float, scores: Matrix) -> "Selection":
+    def of(cls, chunk: Chunk, share: float, scores: Matrix) -> "Sampling":
         sampled = np.flatnonzero(_lottery(chunk.positions()) < share)
         highest = _highest(scores if share < 1 else scores[:0])
         return cls([Excerpt.of(chunk, sampled)], Excerpt.of(chunk, highest), scores[:, highest])
 
-    def merge(self, other: "Selection") -> "Selection":
+    def merge(self, other: "Sampling") -> "Sampling":
         scores = np.hstack([self.scores, other.scores])
         highest = _highest(scores)
         extremes = Excerpt.joined([self.extremes, other.extremes])[highest]
-        return Selection(self.samples + other.samples, extremes, scores[:, highest])
+        return Sampling(self.samples + other.samples, extremes, scores[:, highest])
 
     def rows(self) -> tuple[Excerpt, Mask, Mask]:
         """All of them in the data's order, with which are sampled and which extreme."""

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.sources.chunk import Chunk
 
 T = TypeVar("T")
+Several = TypeVar("Several", bound=Sequence[Any])
 ChunkTask: TypeAlias = Callable[[Chunk], T]
 
 CHUNK_ROWS = 2**18
@@ -91,6 +92,15 @@ class Source(ABC):
         self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int
     ) -> dict[str, Any]:
         return dict(zip(added, np.hstack(list(self.map(task, columns, rows))), strict=True))
+
+
+def merge_each(first: Several, second: Several) -> Several:
+    """The merge for a task that gives several results, each with a `merge` of its own."""
+    return cast(Several, [a.merge(b) for a, b in zip(first, second, strict=True)])
+
+
+def add_each(first: Several, second: Several) -> Several:
+    return cast(Several, [a + b for a, b in zip(first, second, strict=True)])
 
 
 def slices(count: int, rows: int, width: int) -> list[slice]:

@@ -8,11 +8,11 @@ import numpy as np
 from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.covariance import Covariance
 from leastwise.display.escape import as_markdown
-from leastwise.display.numbers import format_p_values
+from leastwise.display.numbers import format_p_values, percent
 from leastwise.display.prose import Printable
 from leastwise.distributions import f_p_value, t_multiplier, t_p_value
 from leastwise.errors import LeastwiseError, listing, visible
-from leastwise.fitting.estimate import Estimate
+from leastwise.estimators.ols import LeastSquares
 from leastwise.teaching.notation import (
     Array,
     Equation,
@@ -29,10 +29,10 @@ Section = tuple[str, list[Line]]
 
 
 @dataclass(frozen=True)
-class Problem:
+class Exercise:
     """The numbers that a student would start from."""
 
-    estimate: Estimate
+    fit: LeastSquares
     x: Matrix  # without aliased columns
     y: Vector
     weights: Vector | None
@@ -71,12 +71,12 @@ class Explanation(Printable):
         digits: How many leading digits the two share, at worst.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-        self._has_intercept = problem.estimate.design.formula.intercept
-        self.X, self.Y = problem.x, problem.y
+    def __init__(self, exercise: Exercise) -> None:
+        self._exercise = exercise
+        self._has_intercept = exercise.fit.design.formula.intercept
+        self.X, self.Y = exercise.x, exercise.y
         self.n, self.p = self.X.shape
-        self._w = np.ones(self.n) if problem.weights is None else problem.weights
+        self._w = np.ones(self.n) if exercise.weights is None else exercise.weights
         self.xtx, self.xty = (self.X.T * self._w) @ self.X, (self.X.T * self._w) @ self.Y
         self._solve()
         self.fitted = self.X @ self.coefficients
@@ -97,17 +97,17 @@ class Explanation(Printable):
         self.std_errors = self.sigma * np.sqrt([self._leverage(row) for row in np.eye(self.p)])
         self.t_values = self.coefficients / self.std_errors
         self.p_values = t_p_value(self.t_values, self.df_residual)
-        self.t_critical = t_multiplier(problem.level, self.df_residual)
+        self.t_critical = float(t_multiplier(exercise.level, self.df_residual))
         self.fit_at = self.leverage_at = np.nan
-        if problem.at is not None:
+        if exercise.at is not None:
             self.fit_at, self.leverage_at = (
-                float(problem.at @ self.coefficients),
-                self._leverage(problem.at),
+                float(exercise.at @ self.coefficients),
+                self._leverage(exercise.at),
             )
         self.confidence_interval, self.prediction_interval = (
             self._interval(self.leverage_at + extra) for extra in (0, 1)
         )
-        self.difference = self.coefficients - problem.estimate.solution.coefficients
+        self.difference = self.coefficients - exercise.fit.estimated.values
         self.digits = self._digits_of(self.coefficients)
 
     def __str__(self) -> str:
@@ -142,18 +142,17 @@ class Explanation(Printable):
         return float(self.fit_at - margin), float(self.fit_at + margin)
 
     def _digits_of(self, coefficients: Vector) -> float:
-        estimate = self._problem.estimate
-        errors = Covariance.classical(estimate).standard_errors(estimate.solution.root)
-        # A coefficient that is truly 0 has no digits to share, so it is judged by its standard
-        # error.
-        floor = np.fmax(errors, 1e-6 * np.linalg.norm(self.Y) / np.linalg.norm(self.X, axis=0))
-        return shared_digits(coefficients, estimate.solution.coefficients, floor)
+        fit = self._exercise.fit
+        std_errors = Covariance.classical(fit).std_errors(fit.estimated.coordinates)
+        # A coefficient that is truly 0 has no digits to share, so its standard error judges it.
+        floor = np.fmax(std_errors, 1e-6 * np.linalg.norm(self.Y) / np.linalg.norm(self.X, axis=0))
+        return shared_digits(coefficients, fit.estimated.values, floor)
 
     def _title(self) -> str:
-        return f"{self._problem.estimate.design.formula}, worked by the textbook formulas"
+        return f"{self._exercise.fit.design.formula}, worked by the textbook formulas"
 
     def _sections(self) -> Iterator[Section]:
-        w = "" if self._problem.weights is None else "W"
+        w = "" if self._exercise.weights is None else "W"
         xtx, n, p = rf"X^\top {w}X", self.n, self.p
         yield (
             "The data",
@@ -214,11 +213,11 @@ class Explanation(Printable):
                 ),
             ]
         yield "Standard errors and tests", tests
-        if self._problem.at is not None:
+        if self._exercise.at is not None:
             yield (
                 "Intervals at the chosen point",
                 [
-                    Equation(rf"x_0 = {as_row(self._problem.at)}"),
+                    Equation(rf"x_0 = {as_row(self._exercise.at)}"),
                     Equation(rf"\hat y_0 = x_0^\top b = {number(self.fit_at)}"),
                     Equation(rf"h = x_0^\top ({xtx})^{{-1}}x_0 = {number(self.leverage_at)}"),
                     *self._intervals(),
@@ -227,17 +226,14 @@ class Explanation(Printable):
         yield "Against the solver", self._comparison("The normal equations", self.coefficients)
 
     def _legend(self) -> list[Line]:
-        design, solution = self._problem.estimate.design, self._problem.estimate.solution
-        kept, aliased = (
-            [design.column_names[j] for j in columns]
-            for columns in (solution.kept, solution.aliased)
-        )
+        fit, design = self._exercise.fit, self._exercise.fit.design
+        kept, aliased = ([design.column_names[j] for j in x] for x in (fit.kept, fit.aliased))
         response = " - ".join(map(str, [design.formula.response, *design.formula.offsets]))
         columns = f"The p = {self.p} columns of X are" if self.p > 1 else "X has p = 1 column,"
         words = f"Y is {response}, in n = {self.n} rows. {columns} {listing(kept, most=12)}."
         if aliased:
             words += f" Aliased, and so left out: {listing(aliased)}."
-        if self._problem.weights is not None:
+        if self._exercise.weights is not None:
             words += " W is diagonal, and holds the weights w."
         return [Prose(words)]
 
@@ -267,10 +263,10 @@ class Explanation(Printable):
             rf"{number(self.fit_at)} \pm {number(self.t_critical)} \times {factor(self.sigma)} "
             r"\times"
         )
-        h, percent = number(self.leverage_at), f"{100 * self._problem.level:g}%"
+        h, level = number(self.leverage_at), percent(self._exercise.level)
         return [
             Prose(
-                f"For {percent} on {self.df_residual} degrees of freedom, "
+                f"For {level} on {self.df_residual} degrees of freedom, "
                 f"t* = {number(self.t_critical)}. The confidence interval for the mean:"
             ),
             Equation(
@@ -286,7 +282,7 @@ class Explanation(Printable):
 
     def _comparison(self, method: str, coefficients: Vector) -> list[Line]:
         digits = self._digits_of(coefficients)
-        gap = np.abs(coefficients - self._problem.estimate.solution.coefficients).max()
+        gap = np.abs(coefficients - self._exercise.fit.estimated.values).max()
         words = (
             f"{method} and lm's solver agree to {int(digits)} digits; "
             f"the largest difference is {gap:.1g}."

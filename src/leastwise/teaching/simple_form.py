@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from leastwise.arrays import Vector
-from leastwise.teaching.matrix_form import Explanation, Problem, Section, p_text
+from leastwise.teaching.matrix_form import Exercise, Explanation, Section, p_text
 from leastwise.teaching.notation import Equation, Prose, as_row, factor, number
 
 
@@ -38,10 +38,10 @@ class SimpleExplanation(Explanation):
         at: The x at which the intervals are given.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        assert problem.at is not None
-        self.at = float(problem.at[1])
+    def __init__(self, exercise: Exercise) -> None:
+        super().__init__(exercise)
+        assert exercise.at is not None
+        self.at = float(exercise.at[1])
         self.correlation = self.sxy / np.sqrt(self.sxx * self.syy)
         self.correlation_squared = self.correlation**2
         self.se_intercept, self.se_slope = self.std_errors
@@ -69,7 +69,7 @@ class SimpleExplanation(Explanation):
         return float(one**2 / self.n + (x - one * self.mean_x) ** 2 / self.sxx)
 
     def _sections(self) -> Iterator[Section]:
-        design, n = self._problem.estimate.design, self.n
+        design, n = self._exercise.fit.design, self.n
         sum_x, sum_y, mean_x = factor(self.sum_x), factor(self.sum_y), factor(self.mean_x)
         sxx, s, b0, b1 = (
             number(self.sxx),

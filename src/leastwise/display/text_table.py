@@ -11,7 +11,7 @@ LINE_WIDTH = 80
 
 
 @dataclass(frozen=True)
-class GridColumn:
+class TextColumn:
     heading: str
     cells: Sequence[str]
     flush_left: bool = False
@@ -19,15 +19,15 @@ class GridColumn:
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     row_labels: Sequence[str]
-    columns: Sequence[GridColumn]
+    columns: Sequence[TextColumn]
     legend: Sequence[str] = ()
     rules: Sequence[int] = ()  # rows with a line above them, in formats that draw lines
 
-    def text(self, line_width: int = LINE_WIDTH) -> str:
+    def plain(self, line_width: int = LINE_WIDTH) -> str:
         """As R prints a matrix: columns that do not fit continue underneath."""
-        labels = _aligned(GridColumn("", self.row_labels, flush_left=True))
+        labels = _aligned(TextColumn("", self.row_labels, flush_left=True))
         panels: list[list[list[str]]] = [[labels]]
         used = width_of(labels[0])
         for cells in map(_aligned, self.columns):
@@ -100,7 +100,7 @@ def _pad(text: str, width: int, flush_left: bool = False) -> str:
     return text + padding if flush_left else padding + text
 
 
-def _aligned(column: GridColumn) -> list[str]:
+def _aligned(column: TextColumn) -> list[str]:
     texts = [
         text if text.isprintable() else visible(text) for text in (column.heading, *column.cells)
     ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,12 @@ _ALL = slice(None)
 
 
 @dataclass(frozen=True)
-class ModelRows:
+class ModelMatrix:
     """Matrices here are transposed, so that each model column is contiguous."""
 
     terms: Sequence[CodedTerm]
     chunk: Chunk
-    values: Mapping[str, NDArray[Any]]  # by variable: a factor's codes, or a matrix of columns
+    variables: Mapping[str, NDArray[Any]]  # a factor's codes, or a matrix of columns
     offset: Vector | None = None
     response: Vector | None = None
     weights: Vector | None = None
@@ -37,31 +37,36 @@ class ModelRows:
     def size(self) -> int:
         return self.chunk.size
 
-    @property
+    @cached_property
     def target(self) -> Vector:
         """What the terms have to explain: the response less any offset."""
         assert self.response is not None
         return self.response if self.offset is None else self.response - self.offset
 
+    @property
+    def counted(self) -> Selector:
+        """The rows of positive weight."""
+        return _ALL if self.weights is None else self.weights > 0
+
+    def weighted(self, values: Matrix) -> Matrix:
+        return values if self.weights is None else values * np.sqrt(self.weights)
+
     def product(self, parts: Sequence[Part], rows: Selector = _ALL) -> Matrix:
         """Every product of the parts' columns, the first part varying fastest."""
-        if len(parts) == 1 and not parts[0].variable.levels:
-            return self.values[parts[0].variable.expression.text][:, rows]
-        factors = []
-        for part in parts:
-            values = self.values[part.variable.expression.text]
-            is_factor = values.ndim == 1
-            factors.append(
-                part.coding().T.take(values[rows], axis=1) if is_factor else values[:, rows]
-            )
-        return reduce(row_products, factors)
+        columns = [
+            part.coding().T.take(self.variables[part.label][rows], axis=1)
+            if part.variable.levels
+            else self.variables[part.label][:, rows]
+            for part in parts
+        ]
+        return reduce(row_products, columns)
 
     def cells(self, term: CodedTerm) -> Indices:
         """Each row's combination of the term's factors, as a row of `term.cell_coding()`."""
         slowest, *others = reversed(term.factors)
-        cells = self.values[slowest.variable.expression.text]
+        cells = self.variables[slowest.label]
         for part in others:
-            cells = cells * len(part.variable.levels) + self.values[part.variable.expression.text]
+            cells = cells * len(part.variable.levels) + self.variables[part.label]
         return cells
 
     def write(
@@ -71,18 +76,10 @@ class ModelRows:
         out[0], start = 1, 1
         for term in terms:
             stop = start + term.width
-            np.subtract(
-                self.product(term.parts, rows), shift[start:stop, None], out=out[start:stop]
-            )
+            np.subtract(self.product(term.parts, rows), shift[start:stop, None], out[start:stop])
             start = stop
         if start < len(out):
-            assert self.response is not None
-            target = (
-                self.response[rows]
-                if self.offset is None
-                else self.response[rows] - self.offset[rows]
-            )
-            np.subtract(target, shift[start], out=out[start])
+            np.subtract(self.target[rows], shift[start], out=out[start])
         return out
 
     def runs(self, width: int, most_rows: int | None = None) -> list[slice]:
@@ -102,9 +99,14 @@ class ModelRows:
             out = buffer[: width * (run.stop - run.start)].reshape(width, -1)
             yield run, self.write(out, terms, run, shift)
 
-    def matrix(self) -> Matrix:
+    @property
+    def width(self) -> int:
+        """With the constant and the response, as in the triangle."""
+        return 2 + sum(term.width for term in self.terms)
+
+    def dense(self) -> Matrix:
         """The constant and every term's columns, written out."""
-        width = 1 + sum(term.width for term in self.terms)
+        width = self.width - 1
         return self.write(np.empty((width, self.size)), self.terms, _ALL, np.zeros(width))
 
     def times(self, multipliers: Matrix, shift: Vector) -> Matrix:

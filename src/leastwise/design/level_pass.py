@@ -15,13 +15,13 @@ from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Call, Expression
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor
-from leastwise.sources.source import Source
+from leastwise.sources.source import Source, add_each
 
 _BASES = ("poly", "ns", "bs", "scale")
 
 
 @dataclass(frozen=True)
-class Survey:
+class LevelPass:
     recipe: Recipe
     variables: Sequence[Expression]  # those that decide which rows are complete
     factors: Sequence[Expression]
@@ -32,17 +32,14 @@ class Survey:
         recipe: Recipe,
         kinds: Mapping[Expression, Operand],
         variables: Sequence[Expression] = (),
-    ) -> "Survey | None":
-        factors = [
-            v
-            for v in recipe.formula.predictors
-            if v in kinds and isinstance(kinds[v].value, Factor)
-        ]
+    ) -> "LevelPass | None":
+        values = {v: kinds[v].value for v in recipe.formula.predictors if v in kinds}
+        factors = [v for v, value in values.items() if isinstance(value, Factor)]
         return cls(recipe, variables or recipe.variables, factors) if factors else None
 
     @classmethod
-    def before_bases(cls, recipe: Recipe, schema: Chunk) -> "Survey | None":
-        """A survey that need not wait for `poly(x, 2)`, which is missing just where x is."""
+    def before_bases(cls, recipe: Recipe, schema: Chunk) -> "LevelPass | None":
+        """A pass that need not wait for `poly(x, 2)`, which is missing just where x is."""
         stand_ins = [_basis_argument(v) or v for v in recipe.variables]
         variables = list(dict.fromkeys(stand_ins))
         try:
@@ -101,19 +98,12 @@ def no_rows_error(recipe: Recipe, source: Source) -> LeastwiseError:
         operands = evaluate(recipe.variables, chosen, recipe.learned)
         return [chunk.size, chosen.size, *(int((~x.missing()).sum()) for x in operands)]
 
-    every, chosen, *counts = source.reduce(
-        present, lambda a, b: list(map(int.__add__, a, b)), recipe.columns
-    )
+    every, chosen, *counts = source.reduce(present, add_each, recipe.columns)
     empty = [v for v, count in zip(recipe.variables, counts, strict=True) if not count]
     if not chosen:
-        return LeastwiseError(
-            f"No rows meet the subset {recipe.subset}." if every else "The data has no rows."
-        )
-    cause = (
-        f"{empty[0]} is missing in every row"
-        if empty
-        else "each has a missing value in some variable"
-    )
+        cause = f"No rows meet the subset {recipe.subset}." if every else "The data has no rows."
+        return LeastwiseError(cause)
+    cause = f"{empty[0]} is missing in every row" if empty else "each has a missing value"
     return LeastwiseError(f"No rows are left to fit: {cause}.")
 
 

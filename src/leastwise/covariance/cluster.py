@@ -1,0 +1,97 @@
+"""The covariance for errors that are correlated within groups: Liang and Zeger (1986)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.arrays import Indices, Matrix, Selector
+from leastwise.covariance.covariance import CovarianceKind
+from leastwise.covariance.sandwich import Sandwich, sum_scores
+from leastwise.design.evaluate import evaluate_frozen
+from leastwise.design.operand import Operand
+from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.arguments import PerRow, columns_used, per_row
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.formula.syntax import Chain
+from leastwise.sources.columns import LARGEST_EXACT_INTEGER, Factor
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster(CovarianceKind):
+    """Standard errors that allow any correlation within groups of rows.
+
+    They carry the HC1 correction, G/(G − 1) × (n − 1)/(n − p). Tests have G − 1 df.
+
+    Attributes:
+        by: A column, an expression such as `"interaction(firm, year)"`, or an array.
+    """
+
+    by: PerRow
+
+    def covariance(self, data: FittedData[Fit]) -> Sandwich:
+        fit, given = data.fit, self.by.lstrip("~ ") if isinstance(self.by, str) else self.by
+        by, source = per_row("cluster", given, data.problem.source)
+        if by is None or (isinstance(by, Chain) and "+" in by.operators):
+            raise LeastwiseError(
+                "Cluster takes one column, expression or array. Two-way clustering is not offered."
+            )
+
+        def by_cluster(fitted: FittedChunk, scores: Matrix) -> _ClusterSums:
+            ids = evaluate_frozen(by, fitted.chunk, fitted.fit.design.recipe.learned)
+            return _ClusterSums.of(*_clusters(ids, fitted.counted), scores)
+
+        columns = columns_used([by], source)
+        found, lone_rows = despite_stray_cells(
+            source,
+            lambda: sum_scores(FittedData(fit, source), by_cluster, _ClusterSums.merge, columns),
+        )
+        (sums,) = found.pooled().sums
+        count, name = sums.shape[1], by.text.replace("`(cluster)`", "the given groups")
+        if count < 2:
+            raise LeastwiseError(f"Clustered errors need at least two clusters, and {by} has one.")
+        meat = count / (count - 1) * (fit.nobs - 1) / max(fit.df_residual, 1) * sums @ sums.T
+        text = f"clustered by {name} ({count:,} clusters)"
+        return Sandwich(fit, count - 1, text, meat=meat, lone_rows=lone_rows)
+
+
+@dataclass(frozen=True)
+class _ClusterSums:
+    """Sums of scores by cluster. They are pooled only now and then, so that merging is linear."""
+
+    ids: list[NDArray[Any]]
+    sums: list[Matrix]
+
+    @classmethod
+    def of(cls, ids: NDArray[Any], clusters: Indices, scores: Matrix) -> "_ClusterSums":
+        sums = np.array([np.bincount(clusters, each, len(ids)) for each in scores], float)
+        return cls([ids], [sums.reshape(len(scores), len(ids))])
+
+    def merge(self, other: "_ClusterSums") -> "_ClusterSums":
+        both = _ClusterSums(self.ids + other.ids, self.sums + other.sums)
+        return both.pooled() if sum(map(len, both.ids[1:])) > len(both.ids[0]) else both
+
+    def pooled(self) -> "_ClusterSums":
+        parts = [ids for ids in self.ids if len(ids)] or self.ids
+        if len({ids.dtype for ids in parts}) > 1:
+            raise LeastwiseError("The clusters are numbers in some rows and text in others.")
+        ids, clusters = np.unique(np.concatenate(parts), return_inverse=True)
+        return _ClusterSums.of(ids, clusters, np.hstack(self.sums))
+
+
+def _clusters(x: Operand, rows: Selector) -> tuple[NDArray[Any], Indices]:
+    """The distinct ids in these rows, and each row's place among them."""
+    if x.is_constant:
+        raise x.must_be("a column, to define clusters")
+    if (absent := x.missing()).any():
+        row = x.chunk.name_row(int(absent.argmax()))
+        raise LeastwiseError(f"The cluster {x.expression} is missing in {row}.")
+    if isinstance(x.value, Factor):
+        codes, clusters = np.unique(x.value.codes[rows], return_inverse=True)
+        return np.array(x.value.levels, object)[codes], clusters
+    if np.abs(x.vector()).max(initial=0) > LARGEST_EXACT_INTEGER:
+        raise x.must_be("text to define clusters: its numbers are too long to tell apart")
+    return np.unique(x.vector()[rows], return_inverse=True)

@@ -1,0 +1,48 @@
+"""The covariance for errors that are correlated from row to row: Newey and West (1987)."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Matrix
+from leastwise.covariance.covariance import CovarianceKind
+from leastwise.covariance.sandwich import Sandwich, sum_scores
+from leastwise.errors import LeastwiseError, plural, require_count
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.serial import SerialSum
+
+
+@dataclass(frozen=True)
+class NeweyWest(CovarianceKind):
+    """Standard errors that allow correlation between nearby rows, taken in the data's order.
+
+    Bartlett weights, with no prewhitening and no small-sample correction.
+
+    Attributes:
+        lags: How many rows apart the correlation may reach. By default, ⌊4 (n/100)^(2/9)⌋.
+    """
+
+    lags: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.lags is not None:
+            require_count("lags", self.lags)
+
+    def covariance(self, data: FittedData[Fit]) -> Sandwich:
+        n = data.fit.nobs
+        lags = min(int(4 * (n / 100) ** (2 / 9)), n - 1) if self.lags is None else int(self.lags)
+        if lags >= n:
+            raise LeastwiseError(f"lags must be less than the number of rows, {n:,}.")
+        of_run = partial(SerialSum.of, partial(_bartlett, lags), lags)
+        meat, lone_rows = sum_scores(data, lambda _, s: of_run(s), SerialSum.merge, any_order=False)
+        text = f"Newey-West ({plural(lags, 'lag')})"
+        return Sandwich(data.fit, data.fit.df_residual, text, meat=meat.total, lone_rows=lone_rows)
+
+
+def _bartlett(lags: int, scores: Matrix) -> Matrix:
+    """Σ (1 − |i − j| / (lags + 1)) sᵢ sⱼᵀ, which is the mean square of the moving sums."""
+    running = np.pad(scores, [(0, 0), (lags + 1, lags)]).cumsum(axis=1)
+    windows: Matrix = running[:, lags + 1 :] - running[:, : -(lags + 1)]
+    return windows @ windows.T / (lags + 1)

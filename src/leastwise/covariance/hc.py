@@ -1,0 +1,40 @@
+"""Covariances for errors of uneven spread: White (1980), MacKinnon and White (1985), and
+Cribari-Neto (2004)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Matrix, Vector
+from leastwise.covariance.covariance import CovarianceKind
+from leastwise.covariance.sandwich import Sandwich, sum_scores
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.linalg.basics import cross_products
+
+# What each squared score is multiplied by, given its row's leverage h.
+INFLATIONS: dict[str, Callable[[Vector, Fit], Any]] = {
+    "HC0": lambda h, fit: 1.0,
+    "HC1": lambda h, fit: fit.nobs / max(fit.df_residual, 1),
+    "HC2": lambda h, fit: 1 / (1 - h),
+    "HC3": lambda h, fit: 1 / (1 - h) ** 2,
+    "HC4": lambda h, fit: 1 / (1 - h) ** np.minimum(4, fit.nobs * h / fit.rank),
+}
+
+
+@dataclass(frozen=True)
+class Heteroscedastic(CovarianceKind):
+    name: str
+
+    def covariance(self, data: FittedData[Fit]) -> Sandwich:
+        meat, lone_rows = sum_scores(data, self._meat, lambda a, b: a + b)
+        text = f"heteroscedasticity-consistent ({self.name})"
+        return Sandwich(data.fit, data.fit.df_residual, text, meat=meat, lone_rows=lone_rows)
+
+    def _meat(self, fitted: FittedChunk, scores: Matrix) -> Matrix:
+        leverage = fitted.projection.leverage[fitted.counted]
+        # A lone row's score is 0, and no inflation may turn its rounding into more.
+        scores *= np.sqrt(INFLATIONS[self.name](leverage * (leverage < 1), fitted.fit))
+        return cross_products(scores)

@@ -1,0 +1,97 @@
+"""What the robust kinds share: a pass over the scores, and knowing where they show nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Mask, Matrix, Vector
+from leastwise.covariance.covariance import Covariance
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.linalg.basics import column_norms, unit_rows
+from leastwise.sources.source import T
+
+_NOISE = 1e-12  # a variance below this share of the usual ones is rounding
+_MOST_UNSEEN = 0.01  # of an estimate's variance, which understates its error by half a per cent
+
+
+@dataclass(frozen=True)
+class LoneRows:
+    """Rows of leverage 1. Their residuals are 0 whatever their errors, so no score shows those."""
+
+    q: Matrix
+    first: str | None
+
+    @classmethod
+    def of(cls, fitted: FittedChunk) -> "LoneRows":
+        rows = np.flatnonzero(fitted.projection.leverage == 1)
+        return cls(fitted.q[:, rows], fitted.chunk.name_row(rows[0]) if len(rows) else None)
+
+    def merge(self, other: "LoneRows") -> "LoneRows":
+        return LoneRows(np.hstack([self.q, other.q]), self.first or other.first)
+
+    def carry(self, directions: Matrix) -> Mask:
+        """Whether the estimate along each unit direction rests on these rows."""
+        return np.asarray(np.square(directions @ self.q).sum(axis=1) > _MOST_UNSEEN)
+
+
+def sum_scores(
+    data: FittedData[Fit],
+    summed: Callable[[FittedChunk, Matrix], T],
+    merge: Callable[[T, T], T],
+    columns: Sequence[str] = (),
+    any_order: bool = True,
+) -> tuple[T, LoneRows]:
+    """One pass, in which `summed` gets the scores of each chunk's rows of positive weight."""
+    return data.reduce(
+        lambda f: (summed(f, f.fit.scores(f)[:, f.counted]), LoneRows.of(f)),
+        lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
+        columns,
+        any_order=any_order,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sandwich(Covariance):
+    """An error that the scores cannot show is NaN, and never a tiny number."""
+
+    meat: Matrix
+    lone_rows: LoneRows
+
+    def std_errors(self, coordinates: Matrix) -> Vector:
+        directions = unit_rows(coordinates)
+        variances = self._variances(directions)
+        is_unknown = self.lone_rows.carry(directions) | ~(variances > self._noise)
+        return column_norms(coordinates.T) * np.sqrt(np.where(is_unknown, np.nan, variances))
+
+    def why_no_error(self, coordinates: Matrix) -> list[str]:
+        directions = unit_rows(coordinates[column_norms(coordinates.T) > 0])
+        is_lone = self.lone_rows.carry(directions)
+        reasons = {
+            f"it rests on a row of leverage 1, such as {self.lone_rows.first}, whose residual is 0 "
+            "whatever its error": is_lone,
+            "its robust variance is 0 but for rounding, as when it compares single clusters or "
+            "rows that are all fitted exactly": ~is_lone
+            & (self._variances(directions) <= self._noise),
+        }
+        return [f"An estimate has no test if {why}." for why, rows in reasons.items() if rows.any()]
+
+    def between(self, coordinates: Matrix) -> Matrix:
+        known = np.where(np.isnan(self.std_errors(coordinates))[:, None], np.nan, coordinates)
+        return np.asarray(known @ self.meat @ known.T)
+
+    def wald_f(self, basis: Matrix, departures: Vector) -> float:
+        """NaN if the scores show nothing of some direction among the rows."""
+        variances, axes = np.linalg.eigh(basis @ self.meat @ basis.T)
+        unseen = np.linalg.svd(basis @ self.lone_rows.q, compute_uv=False).max(initial=0) ** 2
+        if unseen > _MOST_UNSEEN or not variances[0] > self._noise:
+            return np.nan
+        return float(np.mean((departures @ axes) ** 2 / variances))
+
+    def _variances(self, directions: Matrix) -> Vector:
+        return np.asarray(np.einsum("ij,ij->i", directions @ self.meat, directions))
+
+    @property
+    def _noise(self) -> float:
+        return _NOISE * float(self.meat.diagonal().max(initial=self.fit.sigma**2))

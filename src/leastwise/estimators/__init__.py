@@ -1,0 +1,1 @@
+"""Ways to estimate the coefficients: a file for each."""

@@ -1,0 +1,87 @@
+"""Ordinary and weighted least squares."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.design.learn import learn_design
+from leastwise.design.recipe import Recipe
+from leastwise.design.recode import express, shared_columns
+from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.observations import Observations
+from leastwise.fitting.problem import Problem
+from leastwise.fitting.solve import weighted_solve
+from leastwise.linalg.basics import column_norms
+from leastwise.linalg.solution import Solution, solve
+from leastwise.linalg.triangle import Triangle
+from leastwise.sources.source import Source
+
+
+class LeastSquares(Fit):
+    """It keeps its triangle, from which every smaller model follows without a pass."""
+
+    def __init__(
+        self, design: Design, observations: Observations, triangle: Triangle, solution: Solution
+    ) -> None:
+        df = triangle.count - len(solution.kept)
+        self.triangle, self.solution = triangle, solution
+        self.variance = solution.rss / df if df else math.nan
+        super().__init__(design, observations, solution, math.sqrt(self.variance), df)
+
+    @classmethod
+    def of(cls, design: Design, source: Source) -> "LeastSquares":
+        return cls(design, *weighted_solve(Problem(design, source)))
+
+    def recoded(self, design: Design) -> "LeastSquares | None":
+        """The fit of another design to the same rows, if this one's columns span it."""
+        if (columns := shared_columns(self.design, design)) is not None:
+            triangle = self.triangle.select(columns)
+        elif (combinations := express(self.design, design)) is not None:
+            triangle = self.triangle.combine(combinations)
+        else:
+            return None
+        solution = solve(triangle, design.formula.intercept)
+        return LeastSquares(design, self.observations, triangle, solution)
+
+    @property
+    def centred_r_squared(self) -> float:
+        total = float(np.square(self.triangle.centred[:, -1]).sum())
+        return 1 - self.rss / total if total > self.solution.noise[-1] ** 2 else math.nan
+
+    @property
+    def log_likelihood(self) -> float:
+        if not self.rss:
+            return math.inf
+        per_row = math.log(2 * math.pi * self.rss / self.nobs) + 1
+        return (self.observations.log_weights - self.nobs * per_row) / 2
+
+    def shares_rows(self, other: Fit) -> bool:
+        """By the sums of the weights, and by the mean and spread of what the terms explain."""
+        if not isinstance(other, LeastSquares) or self.nobs != other.nobs:
+            return False
+        ours, theirs, both = self.design.formula, other.design.formula, (self, other)
+        weights = [(fit.triangle.total_weight, fit.observations.log_weights) for fit in both]
+        means = [fit.triangle.means[-1] for fit in both]
+        spreads = [column_norms(fit.triangle.centred)[-1] / weights[0][0] ** 0.5 for fit in both]
+        moments = list(zip(means, spreads, strict=True))
+        return (
+            ours.response == theirs.response
+            and np.allclose(weights[0], weights[1], rtol=1e-9, atol=1e-12 * self.nobs)
+            and (
+                ours.offsets != theirs.offsets
+                or np.allclose(moments[0], moments[1], rtol=1e-12, atol=1e-9 * spreads[0])
+            )
+        )
+
+
+def least_squares(
+    recipe: Recipe, source: Source, contrasts: Mapping[str, str] | None = None
+) -> FittedData[LeastSquares]:
+    def fitted() -> FittedData[LeastSquares]:
+        return FittedData(LeastSquares.of(learn_design(recipe, source, contrasts), source), source)
+
+    return despite_stray_cells(source, fitted)

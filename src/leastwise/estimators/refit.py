@@ -1,0 +1,72 @@
+"""Other models on the same data: from the triangle where it suffices, and else from the rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from leastwise.design.design import Design
+from leastwise.design.learn import within_limits
+from leastwise.design.operand import Learned
+from leastwise.errors import LeastwiseError, require_choice
+from leastwise.estimators.ols import LeastSquares, least_squares
+from leastwise.fitting.arguments import make_recipe, recipe_for
+from leastwise.fitting.fitted import FittedData
+from leastwise.formula.formula import Formula
+from leastwise.formula.syntax import Name
+from leastwise.sources.source import Source
+
+
+def from_triangle(fit: LeastSquares, formula: Formula) -> LeastSquares | None:
+    """The fit of `formula` to the same rows, if that needs no pass over them."""
+    own = fit.design.formula
+    is_within = set(formula.predictors) <= set(own.predictors)
+    if not is_within or (formula.response, formula.offsets) != (own.response, own.offsets):
+        return None
+    return fit.recoded(within_limits(fit.design.for_formula(formula)))
+
+
+def updated(
+    data: FittedData[LeastSquares], formula: Formula, new: Source | None, given: Mapping[str, Any]
+) -> FittedData[LeastSquares]:
+    """A fresh fit, with the arguments of `lm` that are given, and else the ones from before."""
+    fit, recipe = data.fit, data.fit.design.recipe
+    has_same_rows = not (new or given or fit.observations.incomplete)
+    if has_same_rows and (found := from_triangle(fit, formula)):
+        design = replace(found.design, recipe=replace(found.design.recipe, also_complete=()))
+        fit = LeastSquares(design, found.observations, found.triangle, found.solution)
+        return FittedData(fit, data.source)
+    source = new or data.verified_source()
+    per_row = {"weights": recipe.weights, "subset": recipe.subset}
+    for name in given:
+        require_choice("An argument of update", name, ["data", *per_row, "contrasts"])
+    for name, before in per_row.items():
+        if name not in given and before == Name(f"({name})") and not source.has(f"({name})"):
+            raise LeastwiseError(
+                f"The fit's {name} came as an array, for its own rows. Give {name}= again."
+            )
+    arguments = per_row | dict(given)
+    contrasts: Any = arguments.pop("contrasts", contrasts_for(fit.design, formula))
+    return least_squares(*make_recipe(formula, source, **arguments), contrasts)
+
+
+def on_same_rows(
+    data: FittedData[LeastSquares], formula: Formula, learned: Learned | None = None
+) -> FittedData[LeastSquares]:
+    """The fit of `formula` to this fit's rows, less any in which a new variable is missing.
+
+    Its statistics, such as knots, are this fit's or else those `learned`.
+    """
+    if found := from_triangle(data.fit, formula):
+        return FittedData(found, data.source)
+    design, source = data.fit.design, data.verified_source()
+    old = design.recipe
+    recipe = recipe_for(formula, source, old.weights, old.subset, tuple(old.variables))
+    learned = {**(learned or {}), **old.learned}
+    recipe = replace(recipe, learned=learned, learned_for_subset=old.learned_for_subset)
+    return least_squares(recipe, source, contrasts_for(design, formula))
+
+
+def contrasts_for(design: Design, formula: Formula) -> Mapping[str, str]:
+    """The contrasts of those of the design's factors that the formula has too."""
+    shared = (design.variables[v] for v in formula.predictors if v in design.variables)
+    return {v.expression.text: v.contrast for v in shared if v.is_factor}

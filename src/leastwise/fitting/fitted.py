@@ -1,0 +1,160 @@
+"""Passes over the rows of a fit. Each also proves that they are still the rows that were fitted."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from leastwise.arrays import Labels, Matrix, Vector
+from leastwise.design.matrix import ModelMatrix, dense_rows
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.observations import RowOrder
+from leastwise.fitting.problem import Problem
+from leastwise.linalg.projection import Projection
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.source import CHUNK_ROWS, Source, T
+
+AnyFit = TypeVar("AnyFit", bound=Fit, covariant=True)
+
+
+class FittedChunk:
+    """Some of the rows used, and what the fit says of each. Rows of zero weight are among them."""
+
+    def __init__(self, fit: Fit, matrix: ModelMatrix) -> None:
+        self.fit, self.matrix, self.chunk, self.counted = fit, matrix, matrix.chunk, matrix.counted
+        self.values, self.residuals = fit.linear_predictor(matrix)
+        self.weighted_residuals: Vector = matrix.weighted(self.residuals)
+        self.rss = float(np.square(self.weighted_residuals).sum())
+        if not fit.rss:  # what is left in the rows that count is rounding noise
+            self.residuals[self.counted] = self.weighted_residuals[self.counted] = 0
+
+    @cached_property
+    def q(self) -> Matrix:
+        """These rows of Q in √W X = QR, transposed."""
+        return self.matrix.weighted(self.fit.coordinates(self.matrix))
+
+    @cached_property
+    def projection(self) -> Projection:
+        return Projection(self.weighted_residuals, self.q, self.fit.rss, self.fit.df_residual)
+
+
+@dataclass(frozen=True)
+class _Audit:
+    """What a pass saw, to compare with what the fit saw."""
+
+    used: int
+    rss: float
+    order: RowOrder | None
+    magnitude: float
+
+    @classmethod
+    def of(cls, fitted: FittedChunk, with_order: bool) -> "_Audit":
+        y = fitted.matrix.target
+        order, magnitude = (RowOrder.of(y), float(np.abs(y).sum())) if with_order else (None, 0)
+        return cls(len(y), fitted.rss, order, magnitude)
+
+    def merge(self, other: "_Audit") -> "_Audit":
+        order = self.order and other.order and self.order.merge(other.order)
+        magnitude = self.magnitude + other.magnitude
+        return _Audit(self.used + other.used, self.rss + other.rss, order, magnitude)
+
+
+@dataclass(frozen=True)
+class FittedData(Generic[AnyFit]):
+    """A fit and its data.
+
+    A pass that holds a number for each row and column `is_dense`, and gets smaller chunks.
+    """
+
+    fit: AnyFit
+    source: Source | None  # None for a model that was loaded
+
+    @property
+    def problem(self) -> Problem:
+        if self.source is None:
+            raise LeastwiseError(
+                "This needs the rows of the data, and a saved model has none. "
+                "Fit it again with update(data=...)."
+            )
+        return Problem(self.fit.design, self.source, self.fit.transform)
+
+    def reduce(
+        self,
+        task: Callable[[FittedChunk], T],
+        merge: Callable[[T, T], T],
+        columns: Sequence[str] = (),
+        *,
+        is_dense: bool = True,
+        any_order: bool = False,
+    ) -> T:
+        """`columns` are read as well as the model's own."""
+        result, audit = self.problem.source.reduce(
+            self._audited(task, any_order),
+            lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
+            *self._reading(columns, is_dense),
+        )
+        self._require_unchanged(audit)
+        return result
+
+    def map(self, task: Callable[[FittedChunk], T], *, is_dense: bool = True) -> Iterator[T]:
+        audits, source = [], self.problem.source
+        for result, audit in source.map(self._audited(task), *self._reading((), is_dense)):
+            audits.append(audit)
+            yield result
+        self._require_unchanged(functools.reduce(_Audit.merge, audits))
+
+    def gather(self, task: Callable[[FittedChunk], Matrix], *, is_dense: bool = True) -> Matrix:
+        """A number, or a column of numbers, for each row."""
+        return np.concatenate(list(self.map(task, is_dense=is_dense)), axis=-1)
+
+    def named(
+        self, task: Callable[[FittedChunk], Matrix], *, counted_only: bool = True
+    ) -> tuple[Labels, Matrix]:
+        def with_names(fitted: FittedChunk) -> tuple[Labels, Matrix]:
+            rows = fitted.counted if counted_only else slice(None)
+            return fitted.chunk.labels()[rows], task(fitted)[..., rows]
+
+        names, values = zip(*self.map(with_names), strict=True)
+        return np.concatenate(names), np.concatenate(values, axis=-1)
+
+    def verified_source(self) -> Source:
+        """For work that reads the source by itself. An unguarded source costs a pass."""
+        if not self.problem.source.is_guarded:
+            self.reduce(lambda fitted: None, lambda *_: None, is_dense=False, any_order=True)
+        return self.problem.source
+
+    def _reading(self, columns: Sequence[str], is_dense: bool) -> tuple[list[str], int]:
+        design = self.fit.design
+        every = list(dict.fromkeys([*design.recipe.columns, *columns]))
+        return every, dense_rows(design.width) if is_dense else CHUNK_ROWS
+
+    def _audited(
+        self, task: Callable[[FittedChunk], T], any_order: bool = False
+    ) -> Callable[[Chunk], tuple[T, _Audit]]:
+        fit, encode = self.fit, self.problem.encoder
+        with_order = fit.observations.order is not None and not any_order
+
+        def run(chunk: Chunk) -> tuple[T, _Audit]:
+            with np.errstate(all="ignore"):
+                fitted = FittedChunk(fit, encode(chunk))
+                return task(fitted), _Audit.of(fitted, with_order)
+
+        return run
+
+    def _require_unchanged(self, audit: _Audit) -> None:
+        fitted = self.fit.observations
+        if audit.used != fitted.used or not self.fit.has_rss(audit.rss):
+            raise LeastwiseError("The data has changed since the model was fitted. Fit it again.")
+        if (
+            audit.order
+            and fitted.order
+            and not audit.order.agrees_with(fitted.order, audit.magnitude)
+        ):
+            raise LeastwiseError(
+                "The rows have changed their order since the model was fitted. If they come from "
+                "a join or a grouping, which keep no order, sort them or collect them first."
+            )

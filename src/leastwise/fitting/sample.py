@@ -1,0 +1,47 @@
+"""The rows that plots and checks look at: all of them, or else a sample and the exact extremes."""
+
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Vector
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.sources.excerpts import Sampling
+
+MOST_ROWS = 100_000
+_MOST_CELLS = 4_000_000
+
+
+class Sample(FittedChunk):
+    """Rows of positive weight, in the data's order. Drawing them takes one pass."""
+
+    def __init__(self, data: FittedData[Fit]) -> None:
+        width = data.fit.design.width + 2
+        share = min(MOST_ROWS, max(_MOST_CELLS // width, 4 * width)) / data.fit.nobs
+        sampling = data.reduce(lambda fitted: _sampled(fitted, share), Sampling.merge)
+        excerpt, self.is_sampled, self.is_extreme = sampling.rows()
+        super().__init__(data.fit, data.problem.encoder(excerpt.chunk()))
+        self.positions, self.labels = excerpt.positions, excerpt.labels
+        self.is_whole = len(self.positions) == data.fit.nobs
+
+    @cached_property
+    def stands_for(self) -> Vector:
+        """How many rows of the data each one represents."""
+        extremes = int(self.is_extreme.sum())
+        others = (self.fit.nobs - extremes) / max(len(self.positions) - extremes, 1)
+        return np.where(self.is_extreme, 1, others)
+
+    def __str__(self) -> str:
+        return f"a random sample of {self.is_sampled.sum():,} of the {self.fit.nobs:,} rows"
+
+
+def _sampled(fitted: FittedChunk, share: float) -> Sampling:
+    extremity = np.empty((0, fitted.chunk.size))
+    if share < 1:
+        projection = fitted.projection
+        both_ways = np.array([projection.residuals, projection.standardized, fitted.values])
+        one_way = [projection.leverage, projection.cooks_distance]
+        extremity = np.vstack([both_ways, -both_ways, *one_way])
+    counted = fitted.chunk if fitted.matrix.weights is None else fitted.chunk[fitted.counted]
+    return Sampling.of(counted, share, extremity[:, fitted.counted])

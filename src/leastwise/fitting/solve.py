@@ -1,0 +1,42 @@
+"""The weighted solve behind every estimator: reduce each chunk to a triangle, merge, solve once."""
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.design.level_pass import no_rows_error
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.observations import Observations, covariate_names
+from leastwise.fitting.problem import Problem
+from leastwise.fitting.reduce import reduce_chunk
+from leastwise.linalg.solution import Solution, solve
+from leastwise.linalg.triangle import Triangle
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.source import CHUNK_ROWS, merge_each
+
+_LARGEST_VALUE = 1e150  # whose square is still a float64
+
+
+def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
+    design, source, encode = problem.design, problem.source, problem.encoder
+    covariates, with_order = covariate_names(design), not source.is_guarded
+
+    def reduced(chunk: Chunk) -> tuple[Observations, Triangle]:
+        matrix, triangle = reduce_chunk(design, encode, chunk)
+        return Observations.of(matrix, covariates, with_order), triangle
+
+    # Enough rows that factoring a triangle is a small part of the work. In memory they are free.
+    most_rows = max(CHUNK_ROWS * (4 if source.in_memory else 1), 16 * design.width**2)
+    observations, triangle = source.reduce(reduced, merge_each, design.recipe.columns, most_rows)
+    if not triangle.count:
+        if observations.used:
+            raise LeastwiseError("All the weights are zero.")
+        raise no_rows_error(design.recipe, source)
+    _require_moderate(triangle, design)
+    return observations, triangle, solve(triangle, design.formula.intercept)
+
+
+def _require_moderate(triangle: Triangle, design: Design) -> None:
+    moderate = np.abs(triangle.r).max(axis=0) + np.abs(triangle.shift) < _LARGEST_VALUE
+    if not moderate.all():
+        name = ["the weights", *design.column_names[1:], design.formula.response][moderate.argmin()]
+        raise LeastwiseError(f"The values of {name} are too large to square. Use larger units.")

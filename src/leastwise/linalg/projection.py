@@ -1,0 +1,71 @@
+"""Leverage and studentizing: what a projection says of each row (Belsley, Kuh and Welsch, 1980)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Matrix, Vector
+from leastwise.linalg.basics import unit_rows
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Some rows of a weighted regression. A row of leverage 1 has no measure but that, as in R."""
+
+    residuals: Vector  # weighted
+    q: Matrix  # these rows of Q in √W X = QR, transposed
+    rss: float  # of all the rows
+    df: int
+
+    @cached_property
+    def leverage(self) -> Vector:
+        """One within rounding of 1 is exactly 1."""
+        leverage: Vector = np.einsum("ij,ij->j", self.q, self.q)
+        leverage[leverage > 1 - 1e-10] = 1
+        return leverage
+
+    @cached_property
+    def visible(self) -> Vector:
+        """1 − h, the share of its error's variance that a residual shows."""
+        return np.where(self.leverage < 1, 1 - self.leverage, np.nan)
+
+    @property
+    def variance(self) -> float:
+        return self.rss / self.df if self.df else np.nan
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def standardized(self) -> Vector:
+        return np.asarray(self.residuals / np.sqrt(self.variance * self.visible))
+
+    @cached_property
+    def variance_without(self) -> Vector:
+        """The estimate of σ² with each row left out."""
+        rest = self.rss - np.nan_to_num(self.residuals**2 / self.visible)
+        rest[rest < 1e-13 * self.rss] = 0  # the other rows fit exactly
+        return rest / (self.df - 1) if self.df > 1 else rest * np.nan
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def studentized(self) -> Vector:
+        return self.residuals / np.sqrt(self.variance_without * self.visible)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def cooks_distance(self) -> Vector:
+        return np.square(self.standardized) * self.leverage / (self.visible * len(self.q))
+
+    def new_directions(self, columns: Matrix) -> Matrix:
+        """An orthonormal basis for what (weighted) columns add. This needs all the rows."""
+        columns = unit_rows(columns)
+        left_over = columns - (columns @ self.q.T) @ self.q
+        squares, axes = np.linalg.eigh(left_over @ left_over.T)
+        new = squares > 1e-10
+        return np.asarray((axes[:, new] / np.sqrt(squares[new])).T @ left_over)
+
+    def extended(self, directions: Matrix) -> "Projection":
+        """With those directions in the model too, found without refitting."""
+        residuals = self.residuals - (directions @ self.residuals) @ directions
+        q, rss = np.vstack([self.q, directions]), float(residuals @ residuals)
+        return Projection(residuals, q, rss, self.df - len(directions))
