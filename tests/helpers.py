@@ -28,16 +28,17 @@ class Pieces(StreamSource):
         self.frames, self.names = frames, frames[0].columns
         self.passes, self.locked, self.columns_read = 0, False, set()
 
-    def schema(self, columns):
+    def _schema(self, columns):
         return PolarsFrame(self.frames[0]).chunk(columns, slice(0, 0))
 
     def batches(self, columns):
         return map(Batch, self.frames)
 
-    def chunks(self, columns, rows, start):
+    def chunks(self, columns, most):
         assert not self.locked, "the rows were read"
         self.passes += 1
         self.columns_read.update(columns)
+        start = 0
         for frame in self.frames:
             yield PolarsFrame(frame).chunk(columns, slice(0, frame.height), start), None
             start += frame.height

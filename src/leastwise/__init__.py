@@ -1,24 +1,44 @@
 """Linear regression with R's formulas and R's answers, at any size, with advice in plain words."""
 
+from leastwise.advice.findings import Check, Finding
 from leastwise.comparing import anova, compare
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.hac import NeweyWest
+from leastwise.diagnostics.cross_validation import CrossValidation
+from leastwise.display.named import NamedValues
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, LeastwiseWarning
+from leastwise.formula.formula import Formula
+from leastwise.inference.hypothesis import Hypothesis
+from leastwise.inference.summary import Summary
 from leastwise.matrices import cor, model_matrix, pairs
 from leastwise.model import LinearModel, lm, load
 from leastwise.reading import read, scan
+from leastwise.results import BoxCox, Subsets
+from leastwise.teaching.matrix_form import Explanation
 from leastwise.teaching.rrandom import RRandom
+from leastwise.teaching.simple_form import SimpleExplanation
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BoxCox",
+    "Check",
     "Cluster",
+    "CrossValidation",
+    "Explanation",
+    "Finding",
+    "Formula",
+    "Hypothesis",
     "LeastwiseError",
     "LeastwiseWarning",
     "LinearModel",
+    "NamedValues",
     "NeweyWest",
     "RRandom",
+    "SimpleExplanation",
+    "Subsets",
+    "Summary",
     "Table",
     "anova",
     "compare",

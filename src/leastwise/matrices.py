@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.arrays import Labels, Matrix
+from leastwise.arrays import Matrix
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.design.matrix import dense_rows
 from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
 from leastwise.distributions import ratio
 from leastwise.errors import LeastwiseError, listing, plural
@@ -40,7 +41,7 @@ def model_matrix(
     source = open_source(data)
     recipe = recipe_for(parse_formula(formula, source.names), source)
     return despite_stray_cells(
-        source, lambda: _written_out(learn_design(recipe, source, contrasts), source)
+        source, lambda s: _written_out(learn_design(recipe, s, contrasts), s)
     )
 
 
@@ -74,21 +75,19 @@ def pairs(
         complete = fit.design.recipe.frame(chunk).chunk
         return Sampling.of(complete, share, np.vstack([values(complete), -values(complete)]))
 
-    excerpt, is_sampled, is_extreme = source.reduce(select, Sampling.merge, table.columns).rows()
+    excerpt, is_sampled, is_extreme = source.reduce(select, Sampling.merge, table.columns).excerpt()
     pen = Pen(style, is_sampled, is_extreme, fit.nobs)
-    return plot_pairs(
-        table.columns, values(excerpt.chunk()), np.asarray(table), pen, ax, table.notes
-    )
+    return plot_pairs(table.columns, values(excerpt), np.asarray(table), pen, ax, table.notes)
 
 
 def _written_out(design: Design, source: Source) -> Table:
-    def encode(chunk: Chunk) -> tuple[Labels, Matrix]:
+    def encode(chunk: Chunk) -> tuple[RowNames, Matrix]:
         matrix = design.matrix_of(design.recipe.frame(chunk))
-        return matrix.chunk.labels(), matrix.dense()[design.in_model]
+        return matrix.chunk.names(), matrix.dense()[design.in_model]
 
     encoded = source.map(encode, design.recipe.columns, dense_rows(design.width))
-    labels, parts = zip(*encoded, strict=True)
-    return Table.of_matrix(np.concatenate(labels), design.names, np.hstack(parts).T)
+    names, parts = zip(*encoded, strict=True)
+    return Table.of_matrix(RowNames.joined(names), design.names, np.hstack(parts).T)
 
 
 def _as_one_model(source: Source, columns: Sequence[str] | None) -> LeastSquares:

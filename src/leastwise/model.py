@@ -97,7 +97,7 @@ class LinearModel(Printable):
     """
 
     def __init__(self, data: FittedData[LeastSquares], history: History | None = None) -> None:
-        self._data, self._fit, self._history = data, data.fit, history or History()
+        self._data, self._history = data, history or History()
 
     def __str__(self) -> str:
         return brief_text(self._fit)
@@ -380,7 +380,11 @@ class LinearModel(Printable):
         """
         formula = self.formula if change == "~ ." else self.formula.updated(change)
         source = None if data is None else open_source(data, keep=True)
-        return LinearModel(updated(self._data, formula, source, arguments))
+        refitted = updated(self._data, formula, source, arguments)
+        # The search still stands behind terms that it chose, unless the rows are new.
+        keeps_terms = not set(formula.terms).isdisjoint(self.formula.terms)
+        was_searched = keeps_terms and (data is None or refitted.fit.shares_rows(self._fit))
+        return LinearModel(refitted, History(self._history.chosen_by if was_searched else None))
 
     def drop1(self) -> Table:
         """The test and the AIC for dropping each term that no other contains."""
@@ -427,10 +431,30 @@ class LinearModel(Printable):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its rows."""
-        from leastwise.saving.save import save
+        from leastwise.saving.save import as_json
 
-        history = replace(self._history, residuals=self._residual_summary())
-        save(self._fit, history, path, self._inputs())
+        text = as_json(self._fit, replace(self._history, residuals=self._residual_summary()))
+        with replacing(path, self._inputs()) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+
+    def __getstate__(self) -> Any:
+        from leastwise.saving.pickling import packed
+
+        return packed(self._data, self._history)
+
+    def __setstate__(self, state: Any) -> None:
+        from leastwise.saving.pickling import unpacked
+
+        self._data, self._history = unpacked(state)
+
+    def __copy__(self, *memo: object) -> LinearModel:
+        return self  # nothing changes a model, and a copy must keep all the columns
+
+    __deepcopy__ = __copy__
+
+    @property
+    def _fit(self) -> LeastSquares:
+        return self._data.fit
 
     def _covariance(self, vcov: Vcov) -> Covariance:
         return covariance_of(self._data, vcov)
@@ -455,4 +479,4 @@ class LinearModel(Printable):
         return Scope(self._data, () if scope is None else scope_terms(self.formula, scope))
 
     def _inputs(self) -> Sequence[Path]:
-        return self._data.source.paths if self._data.source else ()
+        return self._data.source.stamps.paths if self._data.source else ()

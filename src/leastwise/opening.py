@@ -25,15 +25,15 @@ def open_source(data: Data, *, keep: bool = False) -> Source:
         return FileSource(data, ReadOptions())
     library = library_of(data)
     if library == "polars" and hasattr(data, "collect_schema") and hasattr(data, "sink_csv"):
-        from leastwise.sources.stream import LazySource
+        from leastwise.sources.lazy import LazySource
 
-        return LazySource(data)
+        return LazySource.watching_files(data)
     if library == "dask" and hasattr(data, "merge"):
         from leastwise.sources.dask_frame import DaskSource
 
         return DaskSource(data)
     frame = _as_frame(data, library)
-    return MemorySource(frame.snapshot() if keep else frame)
+    return MemorySource(frame.snapshot(), frame.is_shared) if keep else MemorySource(frame)
 
 
 def _as_frame(data: Data, library: str) -> Frame:
@@ -52,7 +52,7 @@ def _as_frame(data: Data, library: str) -> Frame:
     if library == "polars" and hasattr(data, "height"):
         return PolarsFrame(data)
     if library == "pyarrow" and hasattr(data, "column_names"):
-        return ArrowFrame(data)
+        return ArrowFrame.of(data)
     raise LeastwiseError(
         "The data must be a pandas, Polars or Dask frame, an Arrow table, a dict of columns "
         f"or a path, not a {type(data).__name__}."

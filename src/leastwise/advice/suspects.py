@@ -35,7 +35,7 @@ class Suspects:
 
     @property
     def quoted_labels(self) -> list[str]:
-        return [label if label.isdecimal() else f"'{label}'" for label in self.labels]
+        return self.sample.names[self.rows].in_prose()
 
     def __str__(self) -> str:
         return f"{self.either('row', 'rows')} {listing(self.quoted_labels, most=MOST_NAMED)}"

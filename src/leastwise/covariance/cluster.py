@@ -1,23 +1,25 @@
 """The covariance for errors that are correlated within groups: Liang and Zeger (1986)."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.arrays import Indices, Matrix, Selector
-from leastwise.covariance.covariance import CovarianceKind
+from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.covariance.sandwich import Sandwich, sum_scores
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.operand import Operand
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.arguments import PerRow, columns_used, per_row
+from leastwise.fitting.arguments import PerRow, as_given, columns_used, per_row
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
-from leastwise.formula.syntax import Chain
+from leastwise.formula.syntax import Chain, Expression, without_parentheses
 from leastwise.sources.columns import LARGEST_EXACT_INTEGER, Factor
+
+_TERM_OPERATORS = frozenset("+ - * / ^ %in% | &".split())
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +34,16 @@ class Cluster(CovarianceKind):
 
     by: PerRow
 
-    def covariance(self, data: FittedData[Fit]) -> Sandwich:
+    def covariance(self, data: FittedData[Fit]) -> Covariance:
         fit, given = data.fit, self.by.lstrip("~ ") if isinstance(self.by, str) else self.by
-        by, source = per_row("cluster", given, data.problem.source)
-        if by is None or (isinstance(by, Chain) and "+" in by.operators):
+        by, source = per_row("cluster", given, data.problem.source, fit.design.recipe.variables)
+        if by is None or _does_arithmetic(by):
             raise LeastwiseError(
-                "Cluster takes one column, expression or array. Two-way clustering is not offered."
+                "Cluster takes one column, expression or array, and never adds or multiplies ids. "
+                "For a cluster per pair, write interaction(a, b). There is no two-way clustering."
             )
+        if by in data.remembered:  # a query could give other ids the next time
+            return cast(Covariance, data.remembered[by])
 
         def by_cluster(fitted: FittedChunk, scores: Matrix) -> _ClusterSums:
             ids = evaluate_frozen(by, fitted.chunk, fitted.fit.design.recipe.learned)
@@ -47,15 +52,25 @@ class Cluster(CovarianceKind):
         columns = columns_used([by], source)
         found, lone_rows = despite_stray_cells(
             source,
-            lambda: sum_scores(FittedData(fit, source), by_cluster, _ClusterSums.merge, columns),
+            lambda s: sum_scores(FittedData(fit, s), by_cluster, _ClusterSums.merge, columns),
         )
         (sums,) = found.pooled().sums
-        count, name = sums.shape[1], by.text.replace("`(cluster)`", "the given groups")
+        count, name = sums.shape[1], as_given("cluster", by) or "the given groups"
         if count < 2:
             raise LeastwiseError(f"Clustered errors need at least two clusters, and {by} has one.")
         meat = count / (count - 1) * (fit.nobs - 1) / max(fit.df_residual, 1) * sums @ sums.T
         text = f"clustered by {name} ({count:,} clusters)"
-        return Sandwich(fit, count - 1, text, meat=meat, lone_rows=lone_rows)
+        covariance = Sandwich(fit, count - 1, text, meat=meat, lone_rows=lone_rows)
+        if source.is_query and isinstance(given, str):
+            data.remembered[by] = covariance
+        return covariance
+
+
+def _does_arithmetic(by: Expression) -> bool:
+    """In a formula these operators cross and nest, which is not what they would do here."""
+    node = without_parentheses(by)
+    is_joined = isinstance(node, Chain) and not _TERM_OPERATORS.isdisjoint(node.operators)
+    return is_joined and len(node.names()) > 1
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ class NeweyWest(CovarianceKind):
         lags = min(int(4 * (n / 100) ** (2 / 9)), n - 1) if self.lags is None else int(self.lags)
         if lags >= n:
             raise LeastwiseError(f"lags must be less than the number of rows, {n:,}.")
+        data.problem.source.require_order("Newey-West errors", "")
         of_run = partial(SerialSum.of, partial(_bartlett, lags), lags)
         meat, lone_rows = sum_scores(data, lambda _, s: of_run(s), SerialSum.merge, any_order=False)
         text = f"Newey-West ({plural(lags, 'lag')})"

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from leastwise.arrays import Vector
 from leastwise.design.coding import CodedTerm, Variable, code_terms
 from leastwise.design.factors import unseen_level
+from leastwise.design.functions import traits
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Operand
 from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
@@ -19,7 +20,8 @@ from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name
 from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import ColumnKind, Factor, Times, is_missing, kind_of
+from leastwise.sources.columns import Column, ColumnKind, Factor, is_missing, kind_of, numbers_in
+from leastwise.sources.times import Times
 
 INTERCEPT = "(Intercept)"
 
@@ -29,6 +31,7 @@ class Design:
     recipe: Recipe
     variables: Mapping[Expression, Variable]
     kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # of the data's columns
+    zones: Mapping[str, str] = field(default_factory=dict)  # of those that have one
 
     @property
     def formula(self) -> Formula:
@@ -62,6 +65,21 @@ class Design:
         """What a prediction needs."""
         return [*self.formula.predictors, *self.formula.offsets]
 
+    @cached_property
+    def time_units(self) -> dict[Expression, str]:
+        """The times that numeric variables count in, as in `{as.Date(t): "days"}`."""
+        units: dict[Expression, str] = {}
+        waiting = [v for v in self.formula.predictors if not self.variables[v].is_factor]
+        for node in waiting:  # the list grows
+            kind = self.kinds.get(node.name) if isinstance(node, Name) else None
+            if traits(node).counts_days and node.names():
+                units[node] = "days"
+            elif kind in ("days", "seconds", "span"):
+                units[node] = "days" if kind == "days" else "seconds"
+            else:
+                waiting += node.children
+        return units
+
     def factor(self, name: str) -> Variable:
         """A factor by its label, or by the one column that it is made from."""
         return find_factor([self.variables[v] for v in self.formula.predictors], name)
@@ -76,10 +94,9 @@ class Design:
         """The rows of a chunk that the fit uses."""
         frame = self.recipe.frame(self.in_fitted_units(chunk), assume_finite)
         response, weights = self.formula.response, self.recipe.weights
+        y = frame.variables[response].vector() if response else None
         return self.matrix_of(
-            frame,
-            frame.variables[response].vector() if response else None,
-            checked_weights(frame.variables[weights]) if weights else None,
+            frame, y, checked_weights(frame.variables[weights]) if weights else None
         )
 
     def new_frame(self, chunk: Chunk) -> ModelFrame:
@@ -96,16 +113,21 @@ class Design:
         """Dates and numbers could pass for each other, and give a wrong prediction."""
         for name, column in chunk.columns.items():
             kinds = {self.kinds.get(name), kind_of(column)}
-            if "numbers" in kinds and kinds & {"days", "seconds"} and not is_missing(column).all():
-                then = "numbers" if isinstance(column, Times) else "dates"
+            is_mixed = kinds & {"numbers", "float64", "span"} and kinds & {"days", "seconds"}
+            if is_mixed and not is_missing(column).all():
+                then = "numbers" if kind_of(column) in ("days", "seconds") else "dates"
                 raise LeastwiseError(f"{name} held {then} in the fit, and must in new data too.")
+            had_no_zone = self.kinds.get(name) == "seconds" and name not in self.zones
+            if had_no_zone and getattr(column, "zone", None) not in (None, "UTC"):
+                raise LeastwiseError(
+                    f"{name} had no time zone in the fit. Drop it in new data too."
+                )
 
     def matrix_of(
         self, frame: ModelFrame, response: Vector | None = None, weights: Vector | None = None
     ) -> ModelMatrix:
-        values = {
-            v.text: encoded(self.variables[v], frame.variables[v]) for v in self.formula.predictors
-        }
+        predictors = self.formula.predictors
+        values = {v.text: encoded(self.variables[v], frame.variables[v]) for v in predictors}
         offsets = [frame.variables[offset].vector() for offset in self.formula.offsets]
         offset = np.sum(offsets, axis=0) if offsets else None
         return ModelMatrix(
@@ -113,12 +135,14 @@ class Design:
         )
 
     def in_fitted_units(self, chunk: Chunk) -> Chunk:
-        """A column of dates must not be read as seconds because the fit's were, or the reverse."""
-        converted = {
-            name: Operand(Name(name), chunk.columns[name], chunk, {}).times(unit)
-            for name, unit in self.kinds.items()
-            if name in chunk.columns and unit in ("days", "seconds")
-        }
+        """Times go on the fit's clock, so that days are never read as seconds."""
+        converted: dict[str, Column] = {}
+        for name, column in chunk.columns.items():
+            if (kind := self.kinds.get(name)) == "days" or kind == "seconds":
+                clock = Times(np.empty(0), kind, self.zones.get(name))
+                converted[name] = Operand(Name(name), column, chunk, {}).times(clock)
+            elif kind == "float64" and kind_of(column) in ("numbers", "span"):
+                converted[name] = numbers_in(column)
         return replace(chunk, columns={**chunk.columns, **converted}) if converted else chunk
 
 

@@ -4,32 +4,23 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Mask
 from leastwise.design import operators
-from leastwise.design.functions import FUNCTIONS
-from leastwise.design.operand import Basis, Learned, Operand, Value
+from leastwise.design.functions import FUNCTIONS, INSTEAD
+from leastwise.design.operand import Basis, Learned, Operand, Value, on_one_clock
 from leastwise.design.statistics import Statistic, UnlearnedError
 from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, Unary
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Logical
+from leastwise.sources.times import Times
 
 # A column of the same name comes first.
 NAMED_CONSTANTS = {"pi": math.pi, "T": True, "F": False, "True": True, "False": False}
-_INSTEAD = {
-    "ln": "Use log().",
-    "center": "Use scale(x, scale = FALSE).",
-    "standardize": "Use scale().",
-    "Q": "Put the name in backticks.",
-    "cr": "Use ns().",
-    "s": "For a smooth curve, use ns(x, df = 4).",
-    "cbind": "Fit one response at a time.",
-    "Error": "There are no error strata. Add the blocks as a factor.",
-}
 
 
 def evaluate(expressions: Sequence[Expression], chunk: Chunk, learned: Learned) -> list[Operand]:
@@ -51,8 +42,7 @@ def evaluate_frozen(expression: Expression, chunk: Chunk, learned: Learned) -> O
 def require_known_functions(expression: Expression) -> None:
     for node in expression.walk():
         if isinstance(node, Call) and node.function not in FUNCTIONS:
-            known = FUNCTIONS.keys() - {"lag"}
-            hint = _INSTEAD.get(node.function) or suggestion(node.function, known)
+            hint = INSTEAD.get(node.function) or suggestion(node.function, FUNCTIONS)
             raise LeastwiseError(f"Formulas have no function {node.spelling}(). {hint}")
 
 
@@ -94,31 +84,26 @@ class _Evaluator:
         raise LeastwiseError("A . stands for all other columns, and cannot be used inside a call.")
 
     def call(self, node: Call) -> Operand:
-        function = FUNCTIONS[node.function]
-        arguments = self.each(node.children)
-        positional, named = _matched(node, function, arguments)
-        result = self.result(node, function(*positional, **named), arguments)
-        if node.function == "as.numeric":  # as in R, text that is no number is missing
-            result.undefined = arguments[0].undefined
-        elif node.function == "cut":  # and so is a value outside the breaks
-            result.undefined = named["x"].undefined
-        elif node.function == "ifelse":  # the branch not taken may be undefined
-            test, yes, no = (_undefined(named[part]) for part in ("test", "yes", "no"))
-            undefined = test | np.where(named["test"].numbers(), yes, no) & ~named["test"].missing()
-            result.undefined = undefined if undefined.any() and undefined.ndim < 2 else None
+        function, clock = FUNCTIONS[node.function], None
+        arguments: Sequence[Operand] = self.each(node.children)
+        if function.keeps_time:
+            clock, arguments = on_one_clock(arguments)
+        positional, named = _matched(node, function.apply, arguments)
+        value = function.apply(*positional, **named)
+        if clock and isinstance(value, np.ndarray):
+            value = replace(clock, values=value)
+        result = self.result(node, value, arguments)
+        if function.undefined:
+            result.undefined = function.undefined(named)
         return result
 
     def result(self, node: Expression, value: Value, inputs: Sequence[Operand]) -> Operand:
         result = Operand(node, value, self.chunk, self.learned)
         masks = [x.undefined for x in inputs if x.undefined is not None]
-        if isinstance(value, np.ndarray | Basis) and (absent := result.missing()).any():
+        if isinstance(value, np.ndarray | Basis | Times) and (absent := result.missing()).any():
             masks.append(absent & ~functools.reduce(np.logical_or, [x.missing() for x in inputs]))
         result.undefined = functools.reduce(np.logical_or, masks) if masks else None
         return result
-
-
-def _undefined(operand: Operand) -> Mask:
-    return np.array(False) if operand.undefined is None else operand.undefined
 
 
 def _constant(value: float | str | bool | None) -> Value:
@@ -139,13 +124,13 @@ def _matched(
     named: dict[str, Operand] = {}
     unnamed = []
     for keyword, argument in zip(node.keywords, arguments, strict=True):
-        if keyword is None or node.function == "c":
+        if keyword is None or not names:  # as in c(low = 1, high = 2)
             unnamed.append(argument)
             continue
         key = keyword.lower().replace(".", "_")
         matches = [key] if key in names else [name for name in names if name.startswith(key)]
         if len(matches) != 1 or matches[0] in named:
-            known = listing(name.replace("_", ".") for name in names) or "none by name"
+            known = listing(name.replace("_", ".") for name in names)
             raise LeastwiseError(
                 f"In {node}, '{keyword}' is unknown or repeated. The arguments are {known}."
             )

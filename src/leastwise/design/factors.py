@@ -11,9 +11,10 @@ from leastwise.arrays import Vector
 from leastwise.design.collation import collation_key
 from leastwise.design.operand import Operand, Value, is_true, too_many_levels
 from leastwise.design.statistics import Levels, Moments, learned
-from leastwise.design.stray_cells import is_number
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.sources.columns import Factor, SortKey
+from leastwise.sources.spelling import is_number
+from leastwise.sources.times import Times
 
 _REFERENCE, _OTHER = "relevel: first", "relevel: later"  # heads of sort keys
 
@@ -28,6 +29,10 @@ def factor(
     result = x.factor()
     is_ordered = is_true(ordered, result.ordered)
     if levels or labels:
+        if levels and isinstance(x.value, Times) and not x.value.is_span:
+            levels = replace(
+                levels, value=tuple(map(x.value.label, np.ravel(x.comparable(levels)).tolist()))
+            )
         order = levels.labels() if levels else list(learned(Levels(x.expression), x))
         if levels and len(set(order)) < len(order):
             raise levels.must_be("free of repeated levels")
@@ -81,26 +86,20 @@ def crossed(operands: Sequence[Operand], separator: str, first_slowest: bool = F
     complete = (codes >= 0).all(axis=0)
     joint = np.zeros(complete.sum(), np.intp)
     for part, row in zip(parts, codes[:, complete], strict=True):
-        _, firsts, joint = np.unique(
-            joint * len(part.levels) + row, return_index=True, return_inverse=True
-        )
+        cells = joint * len(part.levels) + row
+        _, firsts, joint = np.unique(cells, return_index=True, return_inverse=True)
     if len(firsts) > limits.MODEL_COLUMNS:
         raise too_many_levels(operands[0].expression, len(firsts))
     combinations = codes[:, complete][:, firsts].T.tolist()
     keys = [_keys(part) for part in parts]
     result = np.full(codes.shape[1], -1)
     result[complete] = joint
-    return Factor(
-        result,
-        [
-            separator.join(part.levels[i] for part, i in zip(parts, cell, strict=True))
-            for cell in combinations
-        ],
-        [
-            tuple(key[i] for key, i in zip(keys, cell, strict=True))[:: 1 if first_slowest else -1]
-            for cell in combinations
-        ],
-    )
+    levels, order = [], []
+    for cell in combinations:
+        levels.append(separator.join(p.levels[i] for p, i in zip(parts, cell, strict=True)))
+        key = tuple(each[i] for each, i in zip(keys, cell, strict=True))
+        order.append(key if first_slowest else key[::-1])
+    return Factor(result, levels, order)
 
 
 def cut(
@@ -112,19 +111,21 @@ def cut(
     dig_lab: Operand | None = None,
     ordered_result: Operand | None = None,
 ) -> Value:
+    if isinstance(x.value, Times) and len(breaks.constants()) > 1:
+        breaks = replace(breaks, value=tuple(x.comparable(breaks).tolist()))
     edges, values = _edges(x, breaks), x.vector()
+    bounds = x.comparable(replace(breaks, value=tuple(edges)))
     on_right, closed_end = is_true(right, True), is_true(include_lowest)
-    codes = edges.searchsorted(values, "left" if on_right else "right") - 1
+    codes = bounds.searchsorted(values, "left" if on_right else "right") - 1
     if closed_end:
-        codes[values == edges[0 if on_right else -1]] = 0 if on_right else len(edges) - 2
+        codes[values == bounds[0 if on_right else -1]] = 0 if on_right else len(edges) - 2
     codes[codes >= len(edges) - 1] = -1
     if labels and labels.constants() == (False,):
         return np.where(codes < 0, np.nan, codes + 1.0)
     digits = dig_lab.whole_number("number of digits", 1, 17) if dig_lab else 3
     result = Factor.declared(codes, _interval_labels(edges, digits, on_right, closed_end))
-    return replace(
-        _relabelled(result, labels) if labels else result, ordered=is_true(ordered_result)
-    )
+    result = _relabelled(result, labels) if labels else result
+    return replace(result, ordered=is_true(ordered_result))
 
 
 def level_order(x: Operand) -> list[str] | None:
@@ -142,10 +143,12 @@ def as_numeric(x: Operand) -> Value:
             raise unseen_level(x, int(unseen.argmax()), order)
         return np.where(codes < 0, np.nan, codes + 1.0)
     if isinstance(x.value, Factor):
-        return x.value.mapped(
-            [float(level) if is_number(level) else np.nan for level in x.value.levels]
-        )
+        return x.value.mapped([float(y) if is_number(y) else np.nan for y in x.value.levels])
     return x.value if isinstance(x.value, tuple) else x.numbers() if x.is_constant else x.vector()
+
+
+def as_factor(x: Operand) -> Factor:
+    return x.value if isinstance(x.value, Factor) and not x.value.is_text else factor(x)
 
 
 def as_character(x: Operand) -> Factor:

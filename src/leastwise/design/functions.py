@@ -1,17 +1,36 @@
 """Every function that a formula can call, under its R name and with R's argument names."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.arrays import Mask, Vector
 from leastwise.design import factors, polynomials, splines
 from leastwise.design.operand import Operand, Value, elementwise, is_true
 from leastwise.design.statistics import Moments, Quantiles, learned
-from leastwise.errors import LeastwiseError
-from leastwise.sources.columns import Factor, Logical, Times
+from leastwise.formula.syntax import Call, Expression
+from leastwise.sources.columns import Factor, Logical
+from leastwise.sources.times import DAYS
+
+
+@dataclass(frozen=True)
+class Function:
+    """How to evaluate a function, and what the rest of the package may need to know of it."""
+
+    apply: Callable[..., Value]
+    inverse: Callable[[Any], Any] | None = None
+    log_base: float | None = None  # by default, if it is a logarithm
+    is_basis: bool = False  # it learns from its first argument, and is missing just where that is
+    is_curve: bool = False  # no one of its columns has a reading
+    makes_levels: bool = False  # it takes its arguments for categories
+    keeps_name: bool = False  # a sentence can call it by its first argument
+    keeps_time: bool = False  # dates go in on one clock, and come out on it
+    counts_days: bool = False
+    # Where its NaN is a fault and not a missing value, if that is not wherever it made one.
+    undefined: Callable[[Mapping[str, Operand]], Mask | None] | None = None
 
 
 def log(x: Operand, base: Operand | None = None) -> Value:
@@ -37,17 +56,30 @@ def rounded(x: Operand, digits: Operand | None = None) -> Value:
 
 def ifelse(test: Operand, yes: Operand, no: Operand) -> Value:
     if not any(isinstance(branch.value, Factor | str) for branch in (yes, no)):
-        chosen = elementwise(
-            lambda t, a, b: np.where(np.isnan(t), np.nan, np.where(t, a, b)), test, yes, no
-        )
-        is_logical = all(
-            isinstance(b.value, Logical) or (b.is_constant and b.missing()) for b in (yes, no)
-        )
+        chosen = elementwise(_choose, test, yes, no)
+        branches = (x for x in (yes, no) if not (x.is_constant and x.missing()))
+        is_logical = all(isinstance(x.value, Logical) for x in branches)
         return Logical(chosen) if is_logical and isinstance(chosen, np.ndarray) else chosen
     a, b = yes.text(), no.text()
     levels = list(dict.fromkeys([*a.levels, *b.levels]))
     codes = np.where(test.vector(), a.codes_among(levels), b.codes_among(levels))
     return Factor(np.where(test.missing(), -1, codes), levels)
+
+
+def _choose(test: Vector, yes: Any, no: Any) -> Vector:
+    return np.where(np.isnan(test), np.nan, np.where(test, yes, no))
+
+
+def _in_the_branch_taken(arguments: Mapping[str, Operand]) -> Mask | None:
+    masks = (arguments[name].undefined for name in ("test", "yes", "no"))
+    test, yes, no = (np.array(False) if mask is None else mask for mask in masks)
+    undefined = test | (_choose(arguments["test"].numbers(), yes, no) == 1)
+    return undefined if undefined.any() and undefined.ndim < 2 else None
+
+
+def _as_in_x(arguments: Mapping[str, Operand]) -> Mask | None:
+    """As in R, text that is no number is missing, and so is a value outside the breaks."""
+    return arguments["x"].undefined
 
 
 def scale(x: Operand, center: Operand | None = None, scale: Operand | None = None) -> Vector:
@@ -76,7 +108,7 @@ def quantile(x: Operand, probs: Operand | None = None, na_rm: Operand | None = N
 
 
 def median(x: Operand, *, na_rm: Operand | None = None) -> Value:
-    return _in_units_of(x, learned(Quantiles(x.expression, (0.5,)), x)[0])
+    return np.array(learned(Quantiles(x.expression, (0.5,)), x)[0])
 
 
 def sd(x: Operand, *, na_rm: Operand | None = None) -> Value:
@@ -84,76 +116,89 @@ def sd(x: Operand, *, na_rm: Operand | None = None) -> Value:
     return np.asarray(np.sqrt(np.divide(squares, count - 1)))
 
 
-def _moment(position: int) -> Callable[..., Value]:
+def _moment(position: int) -> Function:
     def moment(x: Operand, *, na_rm: Operand | None = None) -> Value:
-        return _in_units_of(x, learned(Moments(x.expression), x)[position])
+        return np.array(learned(Moments(x.expression), x)[position])
 
-    return moment
-
-
-def _in_units_of(x: Operand, value: float) -> Value:
-    return Times(np.array(value), x.value.unit) if isinstance(x.value, Times) else np.array(value)
+    return Function(moment, keeps_time=True)
 
 
-def _parallel(
-    with_missing: Callable[..., Any], without: Callable[..., Any]
-) -> Callable[..., Value]:
+def _parallel(with_missing: Callable[..., Any], without: Callable[..., Any]) -> Function:
     def extreme(x: Operand, *others: Operand, na_rm: Operand | None = None) -> Value:
         pick = without if is_true(na_rm) else with_missing
         return elementwise(lambda *arrays: functools.reduce(pick, arrays), x, *others)
 
-    return extreme
+    return Function(extreme, keeps_time=True)
 
 
-def _of_numbers(function: Callable[..., Any]) -> Callable[[Operand], Value]:
-    return lambda x: elementwise(function, x)
+def _of_numbers(function: Callable[..., Any], **traits: Any) -> Function:
+    return Function(lambda x: elementwise(function, x), **traits)
 
 
 def _as_date(x: Operand) -> Value:
-    return Times(np.floor(x.times("days").values), "days")
+    days = replace(DAYS, values=np.floor(x.times(DAYS).values))
+    if isinstance(x.value, tuple):
+        return tuple(replace(days, values=day).iso() for day in days.values)
+    return days
 
 
-def _lag(x: Operand, *rest: Operand, k: Operand | None = None) -> Value:
-    raise LeastwiseError(
-        f"lag() cannot shift rows inside a formula (in R it silently does nothing). Add the lagged "
-        f"{x.expression} to the data as a column, for example with the frame's shift(1)."
-    )
+_PLAIN = "abs sign sin cos tan tanh expm1".split()
 
-
-_UFUNCS = "log2 log10 log1p exp expm1 sqrt abs sign sin cos tan tanh floor trunc".split()
-
-FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{name: _of_numbers(getattr(np, name)) for name in _UFUNCS},
-    "ceiling": _of_numbers(np.ceil),
-    "log": log,
-    "round": rounded,
+FUNCTIONS: dict[str, Function] = {
+    **{name: _of_numbers(getattr(np, name)) for name in _PLAIN},
+    "I": Function(lambda x: x.value, inverse=np.positive, keeps_name=True),
+    "log": Function(log, inverse=np.exp, log_base=np.e),
+    "log2": _of_numbers(np.log2, inverse=np.exp2, log_base=2.0),
+    "log10": _of_numbers(np.log10, inverse=lambda z: 10**z, log_base=10.0),
+    "log1p": _of_numbers(np.log1p, inverse=np.expm1, log_base=np.e),
+    "exp": _of_numbers(np.exp, inverse=np.log),
+    "sqrt": _of_numbers(np.sqrt, inverse=lambda z: np.maximum(z, 0) ** 2),
+    "floor": _of_numbers(np.floor, keeps_time=True),
+    "ceiling": _of_numbers(np.ceil, keeps_time=True),
+    "trunc": _of_numbers(np.trunc, keeps_time=True),
+    "round": Function(rounded, keeps_time=True),
     "pmin": _parallel(np.minimum, np.fmin),
     "pmax": _parallel(np.maximum, np.fmax),
-    "I": lambda x: x.value,
-    "offset": lambda x: x.vector(),
-    "c": lambda *items: tuple(value for item in items for value in item.constants()),
-    "ifelse": ifelse,
-    "is.na": lambda x: Logical(x.missing().astype(float)),
-    "factor": factors.factor,
-    "as.factor": lambda x: (
-        x.value if isinstance(x.value, Factor) and not x.value.is_text else factors.factor(x)
-    ),
-    "as.numeric": factors.as_numeric,
-    "as.character": factors.as_character,
-    "as.Date": _as_date,
-    "ordered": factors.ordered,
-    "relevel": factors.relevel,
-    "cut": factors.cut,
-    "interaction": factors.interaction,
-    "scale": scale,
-    "poly": polynomials.poly,
-    "ns": splines.ns,
-    "bs": splines.bs,
+    "offset": Function(lambda x: x.vector()),
+    "c": Function(lambda *items: tuple(value for item in items for value in item.constants())),
+    "ifelse": Function(ifelse, keeps_time=True, undefined=_in_the_branch_taken),
+    "is.na": Function(lambda x: Logical(x.missing().astype(float))),
+    "factor": Function(factors.factor, makes_levels=True, keeps_name=True),
+    "as.factor": Function(factors.as_factor, makes_levels=True, keeps_name=True),
+    "ordered": Function(factors.ordered, makes_levels=True, keeps_name=True),
+    "relevel": Function(factors.relevel, makes_levels=True, keeps_name=True),
+    "interaction": Function(factors.interaction, makes_levels=True),
+    "cut": Function(factors.cut, undefined=_as_in_x),
+    "as.character": Function(factors.as_character, makes_levels=True),
+    "as.numeric": Function(factors.as_numeric, undefined=_as_in_x),
+    "as.Date": Function(_as_date, counts_days=True),
+    "scale": Function(scale, is_basis=True),
+    "poly": Function(polynomials.poly, is_basis=True, is_curve=True),
+    "ns": Function(splines.ns, is_basis=True, is_curve=True),
+    "bs": Function(splines.bs, is_basis=True, is_curve=True),
     "mean": _moment(1),
     "min": _moment(3),
     "max": _moment(4),
-    "sd": sd,
-    "median": median,
-    "quantile": quantile,
-    "lag": _lag,
+    "sd": Function(sd),
+    "median": Function(median, keeps_time=True),
+    "quantile": Function(quantile, keeps_time=True),
 }
+
+# What to write in place of functions that formulas do not have.
+INSTEAD = {
+    "ln": "Use log().",
+    "center": "Use scale(x, scale = FALSE).",
+    "standardize": "Use scale().",
+    "Q": "Put the name in backticks.",
+    "cr": "Use ns().",
+    "s": "For a smooth curve, use ns(x, df = 4).",
+    "cbind": "Fit one response at a time.",
+    "Error": "There are no error strata. Add the blocks as a factor.",
+    "lag": "In R it silently does nothing. Add a lagged column, as with the frame's shift(1).",
+}
+_NO_TRAITS = Function(lambda x: x.value)
+
+
+def traits(expression: Expression | None) -> Function:
+    """Of the outermost function. Anything else has none."""
+    return FUNCTIONS[expression.function] if isinstance(expression, Call) else _NO_TRAITS

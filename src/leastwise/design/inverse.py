@@ -8,22 +8,12 @@ import numpy as np
 
 from leastwise.arrays import Matrix
 from leastwise.design.evaluate import evaluate
+from leastwise.design.functions import traits
 from leastwise.design.recipe import Recipe
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Name, Unary
 from leastwise.sources.chunk import Chunk
 
 _Step = Callable[[Any], Any]
-
-LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0, "log1p": np.e}
-_INVERSES: dict[str, _Step] = {
-    "I": np.positive,
-    "log": np.exp,
-    "log2": np.exp2,
-    "log10": lambda z: 10**z,
-    "log1p": np.expm1,
-    "exp": np.log,
-    "sqrt": lambda z: np.maximum(z, 0) ** 2,
-}
 
 
 @dataclass(frozen=True)
@@ -52,12 +42,14 @@ def inverse_of(recipe: Recipe) -> Inverse | None:
 
 def log_base(expression: Expression | None) -> float | None:
     """The base, if this is the logarithm of something."""
-    if not (isinstance(expression, Call) and expression.function in LOG_BASES):
-        return None
-    if len(expression.children) == 1:
-        return LOG_BASES[expression.function]
+    if not (expression and traits(expression).log_base) or len(expression.children) == 1:
+        return traits(expression).log_base
     base = expression.children[1]
-    return None if base.names() else evaluate([base], Chunk({}, 0), {})[0].number()
+    return None if base.names() else _number(base)
+
+
+def _number(constant: Expression) -> float:
+    return evaluate([constant], Chunk({}, 0), {})[0].number()
 
 
 def _peel(node: Expression, recipe: Recipe) -> tuple[Expression, _Step] | None:
@@ -67,8 +59,8 @@ def _peel(node: Expression, recipe: Recipe) -> tuple[Expression, _Step] | None:
             return node.children[0], np.positive
         case Unary(operator="-"):
             return node.operand, np.negative
-        case Call(children=(inner,)) if node.function in _INVERSES:
-            return inner, _INVERSES[node.function]
+        case Call(children=(inner,)) if inverse := traits(node).inverse:
+            return inner, inverse
         case Call() if base := log_base(node):
             return node.children[0], lambda z: base**z
         case Chain():
@@ -77,11 +69,7 @@ def _peel(node: Expression, recipe: Recipe) -> tuple[Expression, _Step] | None:
             is_column = [bool(recipe.columns_of([side])) for side in (left, right)]
             if sum(is_column) == 1:
                 inner, constant = (left, right) if is_column[0] else (right, left)
-                step = _undo(
-                    node.operators[-1],
-                    evaluate([constant], Chunk({}, 0), {})[0].number(),
-                    is_column[0],
-                )
+                step = _undo(node.operators[-1], _number(constant), is_column[0])
                 return (inner, step) if step else None
     return None
 

@@ -1,6 +1,6 @@
 """Learning a design from the data, in as few passes as the formula allows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,16 +15,18 @@ from leastwise.design.operand import Basis, Learned, Operand
 from leastwise.design.recipe import Recipe
 from leastwise.design.statistics import Statistic, UnlearnedError
 from leastwise.errors import LeastwiseError, require_choice
-from leastwise.formula.syntax import Expression
+from leastwise.formula.syntax import Chain, Expression
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor, Logical, kind_of
 from leastwise.sources.source import Source, merge_each
+from leastwise.sources.times import Times
 
 
 def learn_design(
     recipe: Recipe, source: Source, contrasts: Mapping[str, str] | None = None
 ) -> Design:
     schema = source.schema(recipe.columns)
+    clocks = {name: x for name, x in schema.columns.items() if isinstance(x, Times)}
     if recipe.subset:
         everything = replace(recipe, subset=None, learned={})
         while wanted := _unlearned([recipe.subset], schema, everything.learned):
@@ -39,14 +41,19 @@ def learn_design(
 
     predictors = recipe.formula.predictors
     kinds = dict(zip(predictors, evaluate(predictors, schema, recipe.learned), strict=True))
-    if counts is None and (level_pass := LevelPass.of(recipe, kinds)):
+    if counts is None and (level_pass := LevelPass.of(recipe, kinds, recipe.variables)):
         counts = source.reduce(level_pass.count, merge_each, recipe.columns)
     levels = {
         c.variable: checked_levels(c, kinds[c.variable], recipe, source) for c in counts or []
     }
     variables = {v: _variable(v, kind, levels.get(v, ())) for v, kind in kinds.items()}
     columns = {name: kind_of(column) for name, column in schema.columns.items()}
-    return within_limits(Design(recipe, _with_contrasts(variables, contrasts or {}), columns))
+    zones = {name: x.zone for name, x in clocks.items() if x.zone}
+    if clocks:
+        _require_clear_gaps(recipe.variables, schema, recipe.learned)
+        _require_clear_gaps(filter(None, [recipe.subset]), schema, recipe.learned_for_subset)
+    design = Design(recipe, _with_contrasts(variables, contrasts or {}), columns, zones)
+    return within_limits(design)
 
 
 def within_limits(design: Design) -> Design:
@@ -58,6 +65,18 @@ def within_limits(design: Design) -> Design:
             f"The widest term is {widest.term}, with {widest.width:,}."
         )
     return design
+
+
+def _require_clear_gaps(expressions: Iterable[Expression], schema: Chunk, learned: Learned) -> None:
+    """A datetime less a date could be meant in days or in seconds."""
+    for node in (node for expression in expressions for node in expression.walk()):
+        if isinstance(node, Chain) and "-" in node.operators:
+            values = [x.value for x in evaluate(node.children, schema, learned)]
+            if len({x.unit for x in values if isinstance(x, Times) and not x.is_span}) > 1:
+                raise LeastwiseError(
+                    f"{node} mixes a date with a datetime, so its unit is unclear. For days, put "
+                    'as.Date() around both. For seconds, write the date as text: t - "2024-01-31".'
+                )
 
 
 def _unlearned(
@@ -85,9 +104,8 @@ def _learn(
 
     def summarise(chunk: Chunk) -> list[Any]:
         pairs = zip(wanted, operands(chunk, wanted), strict=True)
-        return [s.summarise(x, in_memory) for s, x in pairs] + (
-            level_pass.count(chunk) if level_pass else []
-        )
+        summaries = [statistic.summarise(x, in_memory) for statistic, x in pairs]
+        return summaries + (level_pass.count(chunk) if level_pass else [])
 
     def finish(statistic: Statistic, summary: Any) -> Sequence[Any]:
         def sample(chunk: Chunk) -> Vector:
@@ -105,9 +123,8 @@ def _learn(
 def _variable(expression: Expression, kind: Operand, levels: Sequence[str]) -> Variable:
     match kind.value:
         case Factor(ordered=ordered):
-            return Variable(
-                expression, levels=tuple(levels), contrast="poly" if ordered else "treatment"
-            )
+            contrast = "poly" if ordered else "treatment"
+            return Variable(expression, levels=tuple(levels), contrast=contrast)
         case Logical():  # as in R, both levels stay even if only one occurs
             return Variable(expression, levels=("FALSE", "TRUE"))
         case Basis(suffixes=suffixes) if len(suffixes) > 1:

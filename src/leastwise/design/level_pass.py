@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from leastwise import limits
 from leastwise.design.evaluate import evaluate
 from leastwise.design.factors import require_reference
+from leastwise.design.functions import traits
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand, too_many_levels
 from leastwise.design.recipe import Recipe, complete_rows
@@ -17,8 +18,6 @@ from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor
 from leastwise.sources.source import Source, add_each
 
-_BASES = ("poly", "ns", "bs", "scale")
-
 
 @dataclass(frozen=True)
 class LevelPass:
@@ -28,14 +27,11 @@ class LevelPass:
 
     @classmethod
     def of(
-        cls,
-        recipe: Recipe,
-        kinds: Mapping[Expression, Operand],
-        variables: Sequence[Expression] = (),
+        cls, recipe: Recipe, kinds: Mapping[Expression, Operand], variables: Sequence[Expression]
     ) -> "LevelPass | None":
         values = {v: kinds[v].value for v in recipe.formula.predictors if v in kinds}
         factors = [v for v, value in values.items() if isinstance(value, Factor)]
-        return cls(recipe, variables or recipe.variables, factors) if factors else None
+        return cls(recipe, variables, factors) if factors else None
 
     @classmethod
     def before_bases(cls, recipe: Recipe, schema: Chunk) -> "LevelPass | None":
@@ -115,7 +111,7 @@ def _refuse_stray_cell(x: Operand) -> None:
 def _basis_argument(variable: Expression) -> Expression | None:
     if (
         isinstance(variable, Call)
-        and variable.function in _BASES
+        and traits(variable).is_basis
         and variable.keywords[:1] == (None,)
     ):
         first, *rest = variable.children

@@ -1,8 +1,7 @@
 """An evaluated piece of a formula, and the forms in which a function can ask for it."""
 
-import datetime as dt
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,10 +17,10 @@ from leastwise.sources.columns import (
     Column,
     Factor,
     Logical,
-    Times,
     is_missing,
     number_label,
 )
+from leastwise.sources.times import Times
 
 _SINGLE = "a single value here. To test for any of several, use %in%"
 
@@ -59,7 +58,7 @@ class Operand:
         """As numbers of any shape."""
         match self.value:
             case np.ndarray():
-                return self.value
+                return self.value.astype(float, copy=False)
             case Logical() | Times():
                 return self.value.values
             case Basis():
@@ -94,9 +93,10 @@ class Operand:
         if not self.is_constant:
             raise self.must_be("a constant here, not a column")
         number = float(self.numbers())
-        return (
-            bool(number) if isinstance(self.value, Logical) and not np.isnan(number) else number,
-        )
+        if isinstance(self.value, Times) and not (self.value.is_span or np.isnan(number)):
+            return (self.value.iso(),)  # as text it keeps its meaning beside any column
+        is_truth = isinstance(self.value, Logical) and not np.isnan(number)
+        return (bool(number) if is_truth else number,)
 
     def constant_numbers(self) -> Vector:
         items = self.constants()
@@ -138,9 +138,9 @@ class Operand:
             raise too_many_levels(self.expression, len(distinct))
         if ((np.abs(distinct) > LARGEST_EXACT_INTEGER) & np.isfinite(distinct)).any():
             raise self.must_be("text to serve as a factor: its numbers are too long to tell apart")
-        return Factor.of_numbers(
-            values, self.value.label if isinstance(self.value, Times) else None
-        )
+        if isinstance(self.value, Times) and not self.value.is_span:
+            return Factor.of_numbers(values, self.value.label)
+        return Factor.of_numbers(self.value if isinstance(self.value, np.ndarray) else values)
 
     def text(self) -> Factor:
         """As categories, where a constant is one level with one code for all rows."""
@@ -150,24 +150,31 @@ class Operand:
             raise self.must_be(_SINGLE)
         return Factor(np.where(self.missing(), -1, 0), self.labels())
 
-    def times(self, unit: Any) -> Times:
-        """As dates or instants in the given unit. Text must be in ISO form."""
+    def times(self, clock: Times) -> Times:
+        """As times on the given clock, from times, from numbers in its unit, or from ISO text."""
         if isinstance(self.value, Times):
-            if self.value.unit == unit:
-                return self.value
-            return Times(
-                self.value.values * 86400 if unit == "seconds" else self.value.values / 86400, unit
-            )
-        if not isinstance(self.value, Factor | str):
-            return Times(self.numbers(), unit)
-        texts = [self.value] if isinstance(self.value, str) else self.value.levels
+            return self.value.on_clock_of(clock)
+        is_text = isinstance(self.value, tuple) and any(isinstance(x, str) for x in self.value)
+        if not (is_text or isinstance(self.value, Factor | str)):
+            return replace(clock, values=self.numbers())
+        texts = self.value.levels if isinstance(self.value, Factor) else self.labels()
         try:
-            moments = [dt.datetime.fromisoformat(text) for text in texts]
+            values = clock.parsed(texts)
+        except LeastwiseError:
+            raise
         except ValueError as error:
             raise self.must_be(f"dates written like 2024-01-31 ({error})") from None
-        seconds = np.array([x.replace(tzinfo=x.tzinfo or dt.UTC).timestamp() for x in moments])
-        values = seconds.reshape(()) if isinstance(self.value, str) else self.value.mapped(seconds)
-        return Times(values if unit == "seconds" else values / 86400, unit)
+        if isinstance(self.value, Factor):
+            return replace(clock, values=self.value.mapped(values))
+        return replace(clock, values=values if is_text else values.reshape(()))
+
+    def comparable(self, constant: "Operand") -> Vector:
+        """A constant in this column's own terms: on its clock, or rounded as its float32 is."""
+        if isinstance(self.value, Times):
+            return constant.times(self.value).values
+        if isinstance(self.value, np.ndarray) and constant.is_constant:
+            return constant.numbers().astype(self.value.dtype).astype(float)
+        return constant.numbers()
 
     @property
     def is_constant(self) -> bool:
@@ -212,12 +219,21 @@ def elementwise(function: Callable[..., Any], *operands: Operand) -> Value:
         ) from None
     if vectors:
         return tuple(result.tolist())
-    bases = [
-        x.value
+    bases = (x.value for x in operands if isinstance(x.value, Basis))
+    suffixes = next((x.suffixes for x in bases if len(x.suffixes) == len(result)), None)
+    return Basis(result, suffixes) if suffixes else result
+
+
+def on_one_clock(operands: Sequence[Operand]) -> tuple[Times | None, Sequence[Operand]]:
+    """The clock of the first date or else length of time among them, and all on that clock."""
+    times = [x.value for x in operands if isinstance(x.value, Times)]
+    if not times:
+        return None, operands
+    clock = min(times, key=lambda each: each.is_span)
+    return clock, [
+        replace(x, value=x.times(clock)) if isinstance(x.value, Times | str) else x
         for x in operands
-        if isinstance(x.value, Basis) and len(x.value.suffixes) == len(result)
     ]
-    return Basis(result, bases[0].suffixes) if bases else result
 
 
 def too_many_levels(variable: Expression, count: int) -> LeastwiseError:

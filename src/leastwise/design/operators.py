@@ -10,10 +10,11 @@ from leastwise import limits
 from leastwise.arrays import Vector
 from leastwise.design.collation import collation_key
 from leastwise.design.factors import crossed, level_order
-from leastwise.design.operand import Operand, Value, elementwise
-from leastwise.design.stray_cells import is_number
+from leastwise.design.operand import Operand, Value, elementwise, on_one_clock
 from leastwise.errors import LeastwiseError, suggestion
-from leastwise.sources.columns import Factor, Logical, Times
+from leastwise.sources.columns import Factor, Logical
+from leastwise.sources.spelling import is_number
+from leastwise.sources.times import Times
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": np.add,
@@ -41,22 +42,19 @@ def unary(symbol: str, x: Operand) -> Value:
 
 
 def binary(symbol: str, left: Operand, right: Operand) -> Value:
-    if isinstance(left.value, Times) and isinstance(right.value, Times | str):
-        right.value = right.times(left.value.unit)
-    elif isinstance(right.value, Times) and isinstance(left.value, str):
-        left.value = left.times(right.value.unit)
-    if symbol in _ARITHMETIC:
-        return elementwise(_ARITHMETIC[symbol], left, right)
-    if symbol in _COMPARISONS:
-        return _compare(symbol, left, right)
     if symbol == "%in%":
         return _is_among(left, right)
+    if symbol in _ARITHMETIC or symbol in _COMPARISONS:
+        _, (left, right) = on_one_clock([left, right])
+    if symbol in _ARITHMETIC:
+        result = elementwise(_ARITHMETIC[symbol], left, right)
+        return _as_time(symbol, left.value, right.value, result)
+    if symbol in _COMPARISONS:
+        return _compare(symbol, left, right)
+    if symbol == ":" and left.is_constant:
+        return _sequence(left, right)
     if symbol == ":":
-        return (
-            _sequence(left, right)
-            if left.is_constant
-            else crossed([left, right], ":", first_slowest=True)
-        )
+        return crossed([left, right], ":", first_slowest=True)
     # As in R, one side can settle the answer although the other is missing.
     settled = 0.0 if symbol == "&" else 1.0
 
@@ -65,6 +63,19 @@ def binary(symbol: str, left: Operand, right: Operand) -> Value:
         return np.where((a == settled) | (b == settled), settled, np.minimum(a, b))
 
     return _logical(connect, left, right)
+
+
+def _as_time(symbol: str, left: Value, right: Value, result: Value) -> Value:
+    """A date moved is a date. The gap between two, or a length scaled, is a length of time."""
+    times = [x for x in (left, right) if isinstance(x, Times)]
+    dates = [x for x in times if not x.is_span]
+    if not (times and isinstance(result, np.ndarray)):
+        return result
+    if len(dates) == 1 and (symbol == "+" or (symbol == "-" and left is dates[0])):
+        return replace(dates[0], values=result)
+    is_gap = (symbol, len(dates)) in {("-", 2), ("-", 0), ("+", 0)}
+    is_scaled = not dates and (symbol, len(times)) in {("*", 1), ("/", 1)}
+    return Times(result, times[0].unit, is_span=True) if is_gap or is_scaled else result
 
 
 def _truth(values: Vector) -> Vector:
@@ -82,20 +93,24 @@ def _compare(symbol: str, left: Operand, right: Operand) -> Logical:
     def compare(a: Vector, b: Vector) -> Vector:
         return np.where(np.isnan(a) | np.isnan(b), np.nan, _COMPARISONS[symbol](a, b))
 
-    has_text = any(isinstance(side.value, Factor | str) for side in (left, right))
+    both = left, right
+    has_text = any(isinstance(x.value, Factor | str) for x in both)
     is_order = symbol not in ("==", "!=")
-    has_numbers = any(
-        not (isinstance(x.value, Factor | str) or x.missing().all()) for x in (left, right)
-    )
+    has_numbers = any(not isinstance(x.value, Factor | str) and not x.missing().all() for x in both)
     if not has_text or (is_order and has_numbers):
+        left, right = _rounded_like(left, right), _rounded_like(right, left)
         return _logical(compare, left, right)
     sides = [_as_text_beside(left, right), _as_text_beside(right, left)]
     order = sorted({label for side in sides for label in side.levels}, key=collation_key)
     if is_order:
         order = _declared_order(left, right) or _declared_order(right, left) or order
-    return Logical(
-        compare(*(np.where(side.codes < 0, np.nan, side.codes_among(order)) for side in sides))
-    )
+    ranks = (np.where(side.codes < 0, np.nan, side.codes_among(order)) for side in sides)
+    return Logical(compare(*ranks))
+
+
+def _rounded_like(x: Operand, other: Operand) -> Operand:
+    is_plain = isinstance(x.value, np.ndarray) and x.is_constant
+    return replace(x, value=other.comparable(x)) if is_plain else x
 
 
 def _as_text_beside(x: Operand, other: Operand) -> Factor:
@@ -123,16 +138,15 @@ def _declared_order(x: Operand, other: Operand) -> list[str] | None:
 def _is_among(x: Operand, options: Operand) -> Logical:
     """As in R, a missing value is among the options only if NA is."""
     wanted = options.labels()
-    if isinstance(x.value, Factor | Times | Logical):
+    if isinstance(x.value, Factor | Logical):
         values = x.factor()
         by_code = np.append(np.isin(np.array(values.levels, object), wanted), "NA" in wanted)
         found = by_code[values.codes]
     else:
-        numbers = [
-            float(item)
-            for item in options.constants()
-            if not isinstance(item, str) or is_number(item)
-        ]
+        items = [item for item in options.constants() if item == item]  # all but NA
+        if not isinstance(x.value, Times):
+            items = [float(item) for item in items if not isinstance(item, str) or is_number(item)]
+        numbers = x.comparable(replace(options, value=tuple(items)))
         found = np.isin(x.vector(), numbers) | (x.missing() & ("NA" in wanted))
     return Logical(found.astype(float))
 

@@ -1,7 +1,6 @@
 """Telling a column of numbers gone wrong from a true factor."""
 
 import itertools
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
@@ -9,18 +8,12 @@ import numpy as np
 from leastwise.arrays import Indices
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
+from leastwise.sources import spelling
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor
 from leastwise.sources.source import Source, StrayCellError, T
+from leastwise.sources.spelling import is_number, looks_numeric
 
-_NUMBER = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf)\s*", re.ASCII)
-_DECORATED_NUMBER = re.compile(
-    r"[-+−–($€£¥'\s]*\d+([.,'\s]\d{3})*([.,]\d+)?([eEdD][-+]?\d+)?[-)%$€£¥\s]*"
-)
-_MEASUREMENT = re.compile(r"([A-Z]{3} |[A-Z]{1,2}\$ ?)?[-+−–]?\d[\d.,]*\s?[^\d\s]{0,6}")
-_CENSORED = re.compile(r"[<>≤≥]=? ?\d[\d.,]*")
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
-_TIME = re.compile(r"\d{1,3}:\d\d(:\d\d)?([.,]\d+)?")
 _FEW_LEVELS = 20  # so few doses or days are plausible levels
 _LEVELS_EXAMINED = 2_000
 
@@ -33,35 +26,28 @@ class NotNumericError(LeastwiseError):
         self.columns = columns
 
 
-def despite_stray_cells(source: Source, work: Callable[[], T]) -> T:
-    """Start again whenever a column turns out to be text, which `factor(x)` would accept."""
+def despite_stray_cells(source: Source, work: Callable[[Source], T]) -> T:
+    """Start again on a corrected source whenever a column is not what its first cells showed."""
     while True:
         try:
-            return work()
+            return work(source)
         except StrayCellError as stray:
-            if stray.is_unclear:
-                raise
-            source.reread_as_text(stray)
+            source = source.corrected(stray)
         except NotNumericError as error:
-            strays = (source.strays[name] for name in error.columns if name in source.strays)
-            raise next(strays, error) from None
-
-
-def is_number(text: str) -> bool:
-    return _NUMBER.fullmatch(text) is not None
+            raise next(filter(None, map(source.why_text, error.columns)), error) from None
 
 
 def is_misread(counts: Mapping[str, int]) -> bool:
     """Whether text with these counts of each value is mostly numbers or dates."""
     examined = list(itertools.islice(counts, _LEVELS_EXAMINED))
-    patterns = [_NUMBER, _DECORATED_NUMBER]
+    patterns: list[Callable[[str], object]] = [looks_numeric]
     if sum(map(is_number, examined)) >= 3:
-        patterns.append(_CENSORED)
+        patterns.append(spelling.looks_like_bound)
     if len(counts) > _FEW_LEVELS or sum("." in x for x in examined) > 5:
-        patterns.append(_MEASUREMENT)
+        patterns.append(spelling.looks_like_measurement)
     if len(counts) > _FEW_LEVELS:
-        patterns += [_DATE, _TIME]
-    numeric = [x for x in examined if len(x) < 50 and any(p.fullmatch(x) for p in patterns)]
+        patterns += [spelling.looks_like_date, spelling.looks_like_time]
+    numeric = [x for x in examined if len(x) < 50 and any(fits(x) for fits in patterns)]
     most_rows = 2 * sum(counts[x] for x in numeric) > sum(counts[x] for x in examined)
     return most_rows or (len(numeric) >= 5 and 2 * len(numeric) > len(examined))
 
@@ -92,9 +78,9 @@ def first_stray_cell(
         return NotNumericError(message, variable.names())
     cell = text.levels[text.codes[strays[0]]]
     found = f"{chunk.name_row(strays[0])} holds '{cell[:60]}'"
-    if _DATE.fullmatch(cell):
+    if spelling.looks_like_date(cell):
         remedy = f"To count days, store it as dates, or write as.Date({variable}) for ISO dates."
-    elif _DECORATED_NUMBER.fullmatch(cell) or _MEASUREMENT.fullmatch(cell):
+    elif looks_numeric(cell) or spelling.looks_like_measurement(cell):
         remedy = "Store plain numbers, with one decimal mark throughout."
     else:
         remedy = "Correct the cell, or if it marks a missing value, empty it."

@@ -16,16 +16,17 @@ from leastwise.display.text_table import named_vector
 from leastwise.errors import suggestion
 
 
-class NamedValues(Printable, NDArrayOperatorsMixin):
-    """Reads by name or position, iterates over names, and converts with `numpy.asarray`.
+class NamedValues(Printable, NDArrayOperatorsMixin, dict[str, float]):
+    """A dict that also reads by position, and converts with `numpy.asarray`.
 
     Arithmetic keeps the names, so `numpy.exp(fit.coef)` prints as R's `exp(coef(fit))` does.
     """
 
-    # Not a Mapping: NumPy would then refuse to treat it as a vector.
+    # pandas keeps the names of nothing less than a dict. Two columns can share a name, so the
+    # lists are what counts.
     def __init__(self, names: Sequence[str], values: Vector) -> None:
-        self._names = list(names)
-        self._values = values
+        super().__init__(zip(names, values.tolist(), strict=True))
+        self._names, self._values = list(names), values
 
     def __getitem__(self, name: str | int) -> float:
         if isinstance(name, Integral):
@@ -56,16 +57,14 @@ class NamedValues(Printable, NDArrayOperatorsMixin):
     def round(self, decimals: int = 0) -> "NamedValues":
         return NamedValues(self._names, self._values.round(decimals))
 
-    def keys(self) -> list[str]:
+    def keys(self) -> Any:
         return list(self._names)
 
-    def values(self) -> list[float]:
-        return [float(value) for value in self._values]
+    def values(self) -> Any:
+        return self._values.tolist()
 
-    def items(self) -> list[tuple[str, float]]:
+    def items(self) -> Any:
         return list(zip(self._names, self.values(), strict=True))
 
     def __str__(self) -> str:
-        return (
-            named_vector(self._names, format_numbers(self._values)) if self._names else "numeric(0)"
-        )
+        return named_vector(self._names, format_numbers(self._values)) if self else "numeric(0)"

@@ -8,13 +8,17 @@ PATIENCE = 1.5  # seconds before the bar appears
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[float], object]]:
-    """Gives a function to call with the share of the rows read so far."""
+def progress() -> Iterator[Callable[[float | None], None]]:
+    """Gives a function to call with the share of the rows read so far, if that is known."""
     if not ("ipykernel" in type(sys.stderr).__module__ or (sys.stderr and sys.stderr.isatty())):
         yield lambda done: None
         return
     from tqdm import tqdm
 
-    layout = "Reading rows {percentage:3.0f}%|{bar:30}| {elapsed}"
-    with tqdm(total=1, delay=PATIENCE, leave=False, miniters=0, bar_format=layout) as bar:
-        yield lambda done: bar.update(done - bar.n)
+    def report(done: float | None) -> None:
+        share = "" if done is None else "{percentage:3.0f}%|{bar:30}| "
+        bar.bar_format = "Reading rows " + share + "{elapsed}"
+        bar.update((done or 0) - bar.n)
+
+    with tqdm(total=1, delay=PATIENCE, leave=False, miniters=0) as bar:
+        yield report

@@ -1,7 +1,7 @@
 """The one type of every tabular result."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -12,6 +12,7 @@ from leastwise.arrays import Labels, Matrix
 from leastwise.display.escape import as_latex, as_markdown
 from leastwise.display.numbers import format_numbers
 from leastwise.display.prose import Printable, html_lines, wrapped
+from leastwise.display.row_names import RowNames
 from leastwise.display.text_table import TextColumn, TextTable
 from leastwise.errors import LeastwiseError, suggestion, visible
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
+Rows: TypeAlias = Sequence[str] | Labels | RowNames
 Layout: TypeAlias = Callable[["Table"], TextTable]
 
 PRINTED_IN_FULL = 1_000
@@ -51,32 +53,33 @@ class Table(Printable):
 
     def __init__(
         self,
-        rows: Sequence[str] | Labels,
+        rows: Rows,
         columns: Mapping[str, ArrayLike] | Iterable[tuple[str, ArrayLike]],
         *,
         headings: Mapping[str, str] | None = None,
         layout: Layout = plain_layout,
         title: Sequence[str] = (),
         notes: Sequence[str] = (),
+        remarks: Sequence[str] = (),
     ) -> None:
         pairs = columns.items() if isinstance(columns, Mapping) else columns
-        self._labels = rows
+        self._rows, self._remarks = rows, remarks  # a row with a remark prints with a dagger
         self._columns = [(name, _as_array(values)) for name, values in pairs]
         self._headings = headings or {}
         self._layout = layout
         self.title = list(title)
         self.notes = list(notes)
+        if isinstance(rows, RowNames) and rows.caution:
+            self.notes.append(rows.caution)
 
     @classmethod
-    def of_matrix(
-        cls, rows: Sequence[str] | Labels, names: Sequence[str], matrix: Matrix, **options: Any
-    ) -> Self:
+    def of_matrix(cls, rows: Rows, names: Sequence[str], matrix: Matrix, **options: Any) -> Self:
         return cls(rows, zip(names, matrix.T, strict=True), **options)
 
     @cached_property
     def rows(self) -> list[str]:
         """The row labels."""
-        return [str(label) for label in self._labels]
+        return list(map(str, self._rows.labels if isinstance(self._rows, RowNames) else self._rows))
 
     @property
     def columns(self) -> list[str]:
@@ -95,7 +98,7 @@ class Table(Printable):
         return iter(self._columns)
 
     def __len__(self) -> int:
-        return len(self._labels)
+        return len(self._rows)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.columns)
@@ -112,20 +115,19 @@ class Table(Printable):
         return np.asarray(np.column_stack([values for _, values in self._columns]), dtype)
 
     def to_pandas(self) -> "pd.DataFrame":
-        """A pandas frame, with the row labels as its index."""
+        """A pandas frame indexed by the row labels or, for rows of the data, as the data is."""
         import pandas as pd
 
-        frame = pd.DataFrame(
-            dict(enumerate(values for _, values in self._columns)), index=self.rows
-        )
-        return frame.set_axis(self.columns, axis="columns")
+        names, columns = zip(*self._exported(), strict=True) if self._columns else ((), ())
+        index = self._rows.for_pandas() if isinstance(self._rows, RowNames) else self.rows
+        return pd.DataFrame(dict(enumerate(columns)), index).set_axis(list(names), axis="columns")
 
     def to_polars(self) -> "pl.DataFrame":
         """A Polars frame, with the row labels in a first column, `row`."""
         import polars as pl
 
         series = {"row": pl.Series(self.rows, dtype=pl.String)}
-        for name, values in self._columns:
+        for name, values in self._exported():
             while name in series:
                 name += "_"
             series[name] = pl.Series(values.tolist() if values.dtype.kind == "O" else values.copy())
@@ -133,22 +135,22 @@ class Table(Printable):
 
     def to_markdown(self) -> str:
         """A Markdown pipe table, followed by any notes."""
-        text = self._layout(self)
+        text = self._laid_out()
         return "\n\n".join([text.markdown(), *map(as_markdown, [*text.legend, *self.notes])])
 
     def to_latex(self) -> str:
         """A LaTeX `tabular` that needs no package, followed by any notes."""
-        text = self._layout(self)
+        text = self._laid_out()
         notes = (rf"{{\footnotesize {as_latex(note)}}}" for note in [*text.legend, *self.notes])
         return "\n\n".join([text.latex(), *notes])
 
     def to_html(self) -> str:
         """An HTML table, with its title and notes."""
-        return self._html(self._layout(self))
+        return self._html(self._laid_out())
 
     def to_text(self) -> str:
         """The printed table with every row, however many there are."""
-        return self._text(self._layout(self))
+        return self._text(self._laid_out())
 
     def __str__(self) -> str:
         return self._text(*self._shown())
@@ -166,14 +168,28 @@ class Table(Printable):
 
     def _shown(self) -> tuple[TextTable, list[str]]:
         if len(self) <= PRINTED_IN_FULL:
-            return self._layout(self), []
-        ends = [*range(PRINTED_AT_EACH_END), *range(len(self) - PRINTED_AT_EACH_END, len(self))]
-        short = copy(self)
-        short._labels = short.rows = [str(self._labels[row]) for row in ends]
-        short._columns = [(name, values[ends]) for name, values in self._columns]
-        return self._layout(short), [
+            return self._laid_out(), []
+        ends = np.r_[:PRINTED_AT_EACH_END, len(self) - PRINTED_AT_EACH_END : len(self)]
+        rows = (
+            self._rows[ends] if isinstance(self._rows, RowNames) else [self.rows[i] for i in ends]
+        )
+        columns = [(name, values[ends]) for name, values in self._columns]
+        remarks = [self._remarks[i] for i in ends if self._remarks]
+        short = Table(rows, columns, headings=self._headings, layout=self._layout, remarks=remarks)
+        return short._laid_out(), [
             f"(the first and last {PRINTED_AT_EACH_END} of {len(self):,} rows)"
         ]
+
+    def _laid_out(self) -> TextTable:
+        text = self._layout(self)
+        marked = [
+            x + " †" * bool(remark) for x, remark in zip(self.rows, self._remarks, strict=False)
+        ]
+        return replace(text, row_labels=marked) if any(self._remarks) else text
+
+    def _exported(self) -> list[tuple[str, NDArray[Any]]]:
+        """A frame has no notes, so any remarks go in a last column."""
+        return self._columns + [("note", np.array(self._remarks, object))] * any(self._remarks)
 
     def _column(self, key: object) -> NDArray[Any]:
         for name, values in self._columns:

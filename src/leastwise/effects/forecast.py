@@ -10,15 +10,16 @@ import numpy as np
 
 from leastwise.arrays import Matrix, Vector
 from leastwise.design.inverse import inverse_of, log_base
+from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
 from leastwise.effects.prediction import Predicted, Predictions
 from leastwise.errors import LeastwiseError, require_choice, warn
+from leastwise.files.options import ReadOptions
 from leastwise.files.writing import write_table
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.syntax import Name
-from leastwise.opening import open_source
 from leastwise.sources.source import Source
 
 if TYPE_CHECKING:
@@ -49,16 +50,16 @@ class Forecast:
 
     def table(self) -> Table:
         parts = list(self._parts())
-        labels = np.concatenate([part.labels for part in parts])
+        names = RowNames.joined([part.names for part in parts])
         values = np.hstack([part.values for part in parts])
-        return Table.of_matrix(labels, self.predictions.columns, values.T, notes=self.notes)
+        return Table.of_matrix(names, self.predictions.columns, values.T, notes=self.notes)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         sources = [source for source in (self.data.source, self.new) if source]
         if any(source.is_query for source in sources):
             _require_no_other_table(path)
         frames = (self._frame(part) for part in self._parts())
-        write_table(frames, path, [file for source in sources for file in source.paths])
+        write_table(frames, path, [file for source in sources for file in source.stamps.paths])
 
     @property
     def notes(self) -> list[str]:
@@ -71,10 +72,10 @@ class Forecast:
     def _frame(self, part: Predicted) -> "pl.DataFrame":
         import polars as pl
 
-        is_text = part.labels.dtype == object
-        labels = pl.Series(part.labels.tolist(), dtype=pl.String) if is_text else part.labels
+        labels = part.names.labels
+        rows = pl.Series(labels.tolist(), dtype=pl.String) if labels.dtype == object else labels
         columns = dict(zip(self.predictions.columns, part.values, strict=True))
-        return pl.DataFrame({"row": labels} | columns).fill_nan(None)
+        return pl.DataFrame({"row": rows} | columns).fill_nan(None)
 
     def _parts(self) -> Iterator[Predicted]:
         convert, predictions = self._converter(), self.predictions
@@ -83,15 +84,12 @@ class Forecast:
                 raise LeastwiseError(
                     "weights are for new rows. Without new data, the fit's own are used."
                 )
-            parts = self.data.map(
-                lambda f: Predicted(
-                    f.chunk.labels(), predictions.of_rows(f.matrix, f.matrix.weights)
-                )
-            )
+            parts = self.data.map(predictions.of_fitted)
         else:
-            kinds = self.data.fit.design.kinds
-            text = [name for name, kind in kinds.items() if kind in ("text", "categories")]
-            weights, source = per_row("weights", self.weights, self.new.for_prediction(text))
+            design = self.data.fit.design
+            text = [name for name, kind in design.kinds.items() if kind in ("text", "categories")]
+            source = self.new.for_prediction(text)
+            weights, source = per_row("weights", self.weights, source, ())
             if predictions.interval == "prediction" and self.data.fit.is_weighted and not weights:
                 warn(
                     "The fit is weighted, and these intervals assume that new rows have a weight "
@@ -139,5 +137,8 @@ class Forecast:
 
 def _require_no_other_table(path: str | os.PathLike[str]) -> None:
     """A query does not say which files it reads, so only earlier predictions may be replaced."""
-    if Path(os.path.expanduser(path)).is_file() and open_source(path).names[:2] != ["row", "fit"]:
+    from leastwise.files.source import FileSource
+
+    exists = Path(os.path.expanduser(path)).is_file()
+    if exists and FileSource(path, ReadOptions()).names[:2] != ["row", "fit"]:
         raise LeastwiseError(f"{path} holds other data, and may be an input. Choose another name.")

@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Labels, Matrix, Vector
+from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.covariance import Covariance
 from leastwise.design.design import checked_weights
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.matrix import ModelMatrix, dense_rows
+from leastwise.display.row_names import RowNames
 from leastwise.distributions import ratio
 from leastwise.errors import plural, require_choice, require_probability, warn
 from leastwise.fitting.arguments import columns_used
 from leastwise.fitting.fit import Combinations
+from leastwise.fitting.fitted import FittedChunk
 from leastwise.formula.formula import unknown_column
 from leastwise.formula.syntax import Expression
 from leastwise.sources.chunk import Chunk
@@ -24,7 +26,7 @@ INTERVALS = (None, "none", "confidence", "prediction")
 
 @dataclass(frozen=True)
 class Predicted:
-    labels: Labels
+    names: RowNames
     values: Matrix  # a row for each of `Predictions.columns`
     fault: str | None = None
     inestimable: int = 0
@@ -57,6 +59,9 @@ class Predictions:
     def of_rows(self, matrix: ModelMatrix, weights: Vector | None) -> Matrix:
         return self.at(self.covariance.fit.predict(matrix, len(self.columns) > 1), weights)
 
+    def of_fitted(self, fitted: FittedChunk) -> Predicted:
+        return Predicted(fitted.chunk.names(), self.of_rows(fitted.matrix, fitted.matrix.weights))
+
     def over(self, source: Source, weights: Expression | None = None) -> Iterator[Predicted]:
         """One prediction for each row of new data, a chunk at a time. Warns at the end."""
         design = self.covariance.fit.design
@@ -64,6 +69,7 @@ class Predictions:
         if absent := [name for name in columns if not source.has(name)]:
             raise unknown_column(absent[0], source.names, "the new data")
         columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
+        source.require_order("a prediction for each row", "", columns)
 
         def predict(chunk: Chunk) -> Predicted:
             design.require_same_kinds(chunk)
@@ -72,7 +78,7 @@ class Predictions:
             known = self.of_rows(design.matrix_of(frame), checked_weights(w) if w else None)
             values = np.full((len(known), chunk.size), np.nan)
             values[:, frame.chunk.offsets()] = known
-            return Predicted(chunk.labels(), values, frame.fault, int(np.isnan(known[0]).sum()))
+            return Predicted(chunk.names(), values, frame.fault, int(np.isnan(known[0]).sum()))
 
         fault, inestimable = None, 0
         for predicted in source.map(predict, columns, dense_rows(design.width)):

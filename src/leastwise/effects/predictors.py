@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Vector
+from leastwise.design.functions import traits
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand
 from leastwise.display.numbers import in_prose
@@ -13,10 +14,9 @@ from leastwise.distributions import ratio
 from leastwise.effects.grid import ReferenceGrid
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.fitting.sample import Sample
-from leastwise.formula.syntax import Call, Name
-from leastwise.sources.columns import Column, Times, numbers_in
-
-_DECLARES_FACTOR = ("factor", "as.factor", "ordered", "interaction", "as.character", "relevel")
+from leastwise.formula.syntax import Name
+from leastwise.sources.columns import Column, numbers_in
+from leastwise.sources.times import Times
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Predictor:
     def describe(self, value: float) -> str:
         if self.levels:
             return self.levels[int(value)]
-        if isinstance(self.column, Times):
+        if isinstance(self.column, Times) and not self.column.is_span:
             return self.column.label(round(value))
         return in_prose(value, 4)
 
@@ -56,7 +56,7 @@ def predictors_of(sample: Sample, with_offsets: bool = False) -> list[Predictor]
         child.name
         for variable in variables
         for node in variable.walk()
-        if isinstance(node, Call) and node.function in _DECLARES_FACTOR
+        if traits(node).makes_levels
         for child in node.children
         if isinstance(child, Name)
     }

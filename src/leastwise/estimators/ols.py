@@ -81,7 +81,7 @@ class LeastSquares(Fit):
 def least_squares(
     recipe: Recipe, source: Source, contrasts: Mapping[str, str] | None = None
 ) -> FittedData[LeastSquares]:
-    def fitted() -> FittedData[LeastSquares]:
+    def fitted(source: Source) -> FittedData[LeastSquares]:
         return FittedData(LeastSquares.of(learn_design(recipe, source, contrasts), source), source)
 
     return despite_stray_cells(source, fitted)

@@ -12,7 +12,6 @@ from leastwise.estimators.ols import LeastSquares, least_squares
 from leastwise.fitting.arguments import make_recipe, recipe_for
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula
-from leastwise.formula.syntax import Name
 from leastwise.sources.source import Source
 
 
@@ -40,9 +39,10 @@ def updated(
     for name in given:
         require_choice("An argument of update", name, ["data", *per_row, "contrasts"])
     for name, before in per_row.items():
-        if name not in given and before == Name(f"({name})") and not source.has(f"({name})"):
+        lost = [x for x in (before.names() if before else []) if not source.has(x)]
+        if name not in given and lost and lost[0].startswith(f"({name})"):
             raise LeastwiseError(
-                f"The fit's {name} came as an array, for its own rows. Give {name}= again."
+                f"The fit's {name} went by the positions of its own rows. Give {name}= again."
             )
     arguments = per_row | dict(given)
     contrasts: Any = arguments.pop("contrasts", contrasts_for(fit.design, formula))

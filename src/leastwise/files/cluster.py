@@ -1,12 +1,12 @@
 """Files read by the workers of a Dask cluster, by the same rules as at home."""
 
-from collections.abc import Sequence
 from typing import Any
 
+from leastwise.errors import LeastwiseError
 from leastwise.files.source import FileSource
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.scheduled import Reader, ScheduledSource, graph_node
-from leastwise.sources.source import StrayCellError
+from leastwise.sources.source import Names, Source, StrayCellError
 from leastwise.sources.stream import chunks_of
 
 PARTITION_ROWS = 2**21
@@ -19,21 +19,23 @@ class ClusterFiles(ScheduledSource):
 
     def __init__(self, files: FileSource) -> None:
         super().__init__()
-        self.files, self.names, self.paths = files, files.names, files.paths
-        self.strays = files.strays
+        self.files, self.names, self.stamps = files, files.names, files.stamps
 
-    def schema(self, columns: Sequence[str]) -> Chunk:
+    def _schema(self, columns: Names) -> Chunk:
         return self.files.schema(columns)
 
-    def reread_as_text(self, stray: StrayCellError) -> None:
-        self.files.reread_as_text(stray)
+    def corrected(self, stray: StrayCellError) -> Source:
+        return self.replaced(files=self.files.corrected(stray))
 
-    def for_prediction(self, text_columns: Sequence[str]) -> "ClusterFiles":
-        return ClusterFiles(self.files.for_prediction(text_columns))
+    def why_text(self, name: str) -> LeastwiseError | None:
+        return self.files.why_text(name)
 
-    def partitions(self, columns: Sequence[str]) -> list[Any]:
+    def for_prediction(self, text_columns: Names) -> Source:
+        return self.replaced(files=self.files.for_prediction(text_columns))
+
+    def partitions(self, columns: Names) -> list[Any]:
         pieces = self.files.pieces(columns or self.names[:1], PARTITION_ROWS)
         return [graph_node(piece) for piece in pieces]
 
-    def reader(self, columns: Sequence[str], rows: int) -> Reader:
-        return lambda piece, start: (c for c, _ in chunks_of(piece(), columns, rows, start))
+    def reader(self, columns: Names, most: int) -> Reader:
+        return lambda piece, start: (c for c, _ in chunks_of(piece(), columns, most, start))

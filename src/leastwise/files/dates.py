@@ -6,17 +6,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
-_DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}|\d\d?[- ]{_MONTH}[- "
-    rf"](?:\d\d){{1,2}}|{_MONTH} \d\d?, \d{{4}}"
-)
-_DATE = re.compile(rf"(?P<day>{_DAY})(?P<time>[ T]\d\d?:\d\d.*)?", re.IGNORECASE)
+from leastwise.sources.spelling import looks_like_date
+from leastwise.sources.times import NO_ONE_ZONE
+
 _TIMES = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f%#z"]
-
-
-def looks_like_date(cell: str) -> bool:
-    return _DATE.fullmatch(cell) is not None
 
 
 def look_like_serials(name: str, cells: Sequence[str]) -> bool:
@@ -27,7 +20,7 @@ def look_like_serials(name: str, cells: Sequence[str]) -> bool:
 
 def formats_for(cell: str) -> list[str]:
     """The formats in which this cell might be written."""
-    match = _DATE.fullmatch(cell)
+    match = looks_like_date(cell)
     assert match
     day, time = match["day"], match["time"]
     mark = next(character for character in day if not character.isalnum())
@@ -56,10 +49,22 @@ def parse_dates(cells: pl.Series, form: str) -> pl.Series:
     return parsed.set((parsed.dt.year() < 100).fill_null(False), None)  # 24 is not the year 24
 
 
-def best_formats(cells: pl.Series, forms: Sequence[str]) -> list[str]:
+def zone_of(cells: pl.Series) -> str | None:
+    """From offsets such as +09:00. Polars has names only for whole hours, with east as minus."""
+    ends = cells.str.extract(r":\d\d(?:\.\d+)? ?(Z|[-+][\d:]+)$").drop_nulls().unique()
+    offsets = {int(end.replace("Z", "+").replace(":", "").ljust(5, "0")) for end in ends}
+    if not offsets:
+        return None
+    hours, minutes = divmod(min(offsets), 100)
+    if len(offsets) > 1 or minutes or abs(hours) > 12:
+        return NO_ONE_ZONE
+    return f"Etc/GMT{-hours:+}" if hours else "UTC"
+
+
+def best_formats(cells: pl.Series, forms: Sequence[str]) -> tuple[str, ...]:
     """The formats that read the most cells."""
     counts = {form: parse_dates(cells, form).count() for form in forms}
-    return [form for form, count in counts.items() if count == max(counts.values())]
+    return tuple(form for form, count in counts.items() if count == max(counts.values()))
 
 
 def example(form: str) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from leastwise.errors import LeastwiseError
-from leastwise.files.numbers import looks_numeric
 from leastwise.files.options import ReadOptions
 from leastwise.files.sheet import Row, Sheet
 from leastwise.sources.source import LABEL_COLUMN
+from leastwise.sources.spelling import looks_numeric
 
 _MOST_TITLE_ROWS = 50
 

@@ -9,22 +9,14 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.sources.source import StrayCellError
+from leastwise.sources.spelling import CURRENCY, GAPS
 
-_CURRENCY = "[$€£¥₹]"
-_GAPS = "'’ \u00a0\u202f\u2009"
-_ANY_NUMBER = re.compile(
-    rf"[-+−]?{_CURRENCY}? ?[-+−]?(\d[\d.,{_GAPS}]*|[.,]\d+|[Ii]nf)([eE][-+−]?\d+)?\s?{_CURRENCY}?"
-)
 # Either mark could be grouping thousands here. A leading zero or another length would settle it.
 AMBIGUOUS = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9eE.,]*$"
 
 
-def looks_numeric(cell: str) -> bool:
-    return _ANY_NUMBER.fullmatch(cell) is not None
-
-
 def _groupers(mark: str) -> str:
-    return _GAPS + ("," if mark == "." else ".")
+    return GAPS + ("," if mark == "." else ".")
 
 
 def _pattern(mark: str) -> str:
@@ -38,7 +30,7 @@ def decimal_mark(cells: Sequence[str]) -> str | None:
     patterns = {mark: re.compile(_pattern(mark)) for mark in ".,"}
     votes = Counter[str]()
     for cell in cells:
-        bare = re.sub(_CURRENCY, "", cell).strip().replace("−", "-")
+        bare = re.sub(CURRENCY, "", cell).strip().replace("−", "-")
         fitting = [mark for mark, pattern in patterns.items() if pattern.match(bare)]
         votes.update(fitting if len(fitting) == 1 else [])
     if not votes:
@@ -50,13 +42,13 @@ def decimal_mark(cells: Sequence[str]) -> str | None:
 
 
 def currency_of(cells: Iterable[str]) -> str:
-    signs = Counter(re.findall(_CURRENCY, "".join(cells)))
+    signs = Counter(re.findall(CURRENCY, "".join(cells)))
     return signs.most_common(1)[0][0] if signs else ""
 
 
 @dataclass
 class Notation:
-    """How one file writes its numbers."""
+    """How one file writes its numbers, as far as one reading of it has found."""
 
     separator: str | None
     mark: str | None  # the decimal mark, once some cells have proved it
@@ -125,4 +117,4 @@ def _clash(
 ) -> StrayCellError:
     row = has_point.arg_true()[0]
     message = f"In column '{name}', {place(row)} holds '{cells[row]}'"
-    return StrayCellError(f"{message}, but the file's decimal mark is a comma.", name, True)
+    return StrayCellError(f"{message}, but the file's decimal mark is a comma.", name)

@@ -2,18 +2,19 @@
 
 import importlib.util
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from leastwise.errors import warn
-from leastwise.files.kinds import Readers
+from leastwise.files.column_format import Schema
 from leastwise.files.tables import TableFile
 from leastwise.sources.frames import with_index_as_labels
+from leastwise.sources.lazy import LazySource
 from leastwise.sources.source import LABEL_COLUMN
-from leastwise.sources.stream import Batch, LazySource
+from leastwise.sources.stream import Batch
 
 
 class ParquetFile(TableFile):
@@ -21,17 +22,16 @@ class ParquetFile(TableFile):
         self._source, self._start = LazySource(query, name), start
         self.name, self.names = name, self._source.names
 
-    def settle(self, columns: Sequence[str], readers: Readers) -> None:
+    def settled(self, schema: Schema) -> Schema:
         types = self._source.empty.frame.schema
-        for name in columns:
-            readers[name].see_type(types[name])
+        return {name: form.after_type(types[name]) for name, form in schema.items()}
 
-    def batches(self, columns: Sequence[str], readers: Readers) -> Iterator[Batch]:
+    def batches(self, schema: Schema, keep_totals: bool) -> Iterator[Batch]:
         total, read = self._source.count(), 0
-        for batch in self._source.batches(columns):
+        for batch in self._source.batches(list(schema)):
             place = partial(self._place, self._start + read + 1)
             conformed = {
-                c.name: c if c.name == LABEL_COLUMN else readers[c.name].conform(c, place)
+                c.name: c if c.name == LABEL_COLUMN else schema[c.name].conform(c, place)
                 for c in batch.frame
             }
             read += batch.frame.height

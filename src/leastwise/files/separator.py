@@ -1,6 +1,6 @@
 """Which character stands between the cells of a text file."""
 
-from leastwise.files.numbers import looks_numeric
+from leastwise.sources.spelling import looks_numeric
 
 _SEPARATORS = [",", ";", "\t", " "]
 

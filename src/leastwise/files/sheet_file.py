@@ -6,13 +6,15 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.files import numbers
+from leastwise.files.column_format import Place, Schema
 from leastwise.files.header import find_header
-from leastwise.files.kinds import Readers
 from leastwise.files.options import ReadOptions
 from leastwise.files.sheet import Cells, Request, Sheet
 from leastwise.files.tables import TableFile
 from leastwise.files.totals import TotalsWatch
+from leastwise.sources.convert import private_categories
 from leastwise.sources.source import LABEL_COLUMN, require_distinct
+from leastwise.sources.spelling import looks_numeric
 from leastwise.sources.stream import Batch, reading
 
 
@@ -22,58 +24,63 @@ class SheetFile(TableFile):
         self.sheet, self.header = sheet, find_header(sheet, options)
         self._positions = dict(self.header.columns)
         self.names = [name for name, _ in self.header.columns if name != LABEL_COLUMN]
-        mark = options.decimal or numbers.decimal_mark(list(self._marked_cells()))
-        self._notation = numbers.Notation(sheet.separator, mark)
+        self._mark = options.decimal or numbers.decimal_mark(list(self._marked_cells()))
 
-    def settle(self, columns: Sequence[str], readers: Readers) -> None:
-        require_distinct(self.names, columns, self.name)
-        for name in columns:
-            readers[name].see_cells(pl.Series(self._head_of(name), dtype=pl.String))
-        if unsettled := readers.unsettled(columns):
+    def settled(self, schema: Schema) -> Schema:
+        require_distinct(self.names, list(schema), self.name)
+        heads = {name: pl.Series(self._head_of(name), dtype=pl.String) for name in schema}
+        found = {name: schema[name].after_cells(head) for name, head in heads.items()}
+        if unsettled := [name for name in found if not found[name].is_settled]:
             with reading(self.name):
                 for cells in self.sheet.cells(self._request(unsettled)):
-                    for name in readers.unsettled(unsettled):
-                        readers[name].see_cells(self._column(cells, name))
-                    if not readers.unsettled(unsettled):
+                    found |= {x: found[x].after_cells(self._column(cells, x)) for x in unsettled}
+                    if all(found[name].is_settled for name in unsettled):
                         break
+        return found
 
-    def batches(self, columns: Sequence[str], readers: Readers) -> Iterator[Batch]:
-        require_distinct(self.names, columns, self.name)
-        wanted = [LABEL_COLUMN, *columns] if LABEL_COLUMN in self._positions else columns
-        numeric = [name for name in columns if readers[name].may_parse_as_floats(self._notation)]
-        request, watch, is_empty = self._request(wanted, numeric), TotalsWatch(self.header), True
+    def batches(self, schema: Schema, keep_totals: bool) -> Iterator[Batch]:
+        require_distinct(self.names, list(schema), self.name)
+        wanted = [LABEL_COLUMN] * (LABEL_COLUMN in self._positions) + list(schema)
+        notation = numbers.Notation(self.sheet.separator, self._mark)
+        numeric = [name for name in schema if schema[name].may_parse_as_floats(notation)]
+        categories = {x: private_categories() for x in schema if schema[x].contents == "text"}
+
+        def typed(name: str, cells: pl.Series, place: Place) -> pl.Series:
+            if name == LABEL_COLUMN:
+                return cells.str.strip_chars()
+            if name in categories:
+                if (coded := schema[name].coded(cells, categories[name])) is not None:
+                    return coded
+                del categories[name]
+            return schema[name].read(cells, notation, place)
+
+        def batch_of(cells: Cells) -> Batch:
+            place = _locator(self.sheet, cells)
+            columns = {name: typed(name, self._column(cells, name), place) for name in wanted}
+            return Batch(pl.DataFrame(columns), place, cells.done)
+
+        request, watch, cells = self._request(wanted, numeric), TotalsWatch(self.header), None
         with reading(self.name):
             for cells in self.sheet.cells(request):
-                batch, is_empty = self._typed(cells, wanted, readers), False
+                batch = batch_of(cells)
                 watch.see(batch.frame, cells)
-                if cells.done == 1:  # before the model meets the word Total among numbers
-                    self._refuse_totals(watch, readers.options)
+                if cells.done == 1 and not keep_totals:  # before the model meets the word Total
+                    self._refuse_totals(watch)
                 yield batch
-        if not is_empty and cells.done < 1:
-            self._refuse_totals(watch, readers.options)
-        if is_empty:
-            yield self._typed(self.sheet.gathered([], request, 1.0), wanted, readers)
+        if cells is None:
+            yield batch_of(self.sheet.gathered([], request, 1.0))
+        elif cells.done < 1 and not keep_totals:
+            self._refuse_totals(watch)
 
     def _request(self, names: Sequence[str], numeric: Sequence[str] = ()) -> Request:
         columns, floats = ([self._positions[name] for name in each] for each in (names, numeric))
         return Request(self.header.line, self.header.width, columns, floats)
 
-    def _typed(self, cells: Cells, wanted: Sequence[str], readers: Readers) -> Batch:
-        place = _locator(self.sheet, cells)
-        typed = {}
-        for name in wanted:
-            column = self._column(cells, name)
-            if name == LABEL_COLUMN:
-                typed[name] = column.str.strip_chars()
-            else:
-                typed[name] = readers[name].read(column, self._notation, place)
-        return Batch(pl.DataFrame(typed), place, cells.done)
-
     def _column(self, cells: Cells, name: str) -> pl.Series:
         return cells.frame[str(self._positions[name])]
 
-    def _refuse_totals(self, watch: TotalsWatch, options: ReadOptions) -> None:
-        if not options.keep_totals and (line := watch.found()):
+    def _refuse_totals(self, watch: TotalsWatch) -> None:
+        if line := watch.found():
             raise LeastwiseError(
                 f"The values on {self.sheet.place(line)} look like totals or averages of others. "
                 "Delete them or, if they are data, give the reading option keep_totals."
@@ -88,7 +95,7 @@ class SheetFile(TableFile):
         for name in self.names[:200]:
             cells = [cell for cell in map(str.strip, self._head_of(name)) if cell]
             marked = [cell for cell in cells if "." in cell or "," in cell][:20]
-            if marked and 2 * sum(map(numbers.looks_numeric, cells[:20])) > len(cells[:20]):
+            if marked and 2 * sum(map(looks_numeric, cells[:20])) > len(cells[:20]):
                 yield from marked
 
 

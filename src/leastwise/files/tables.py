@@ -1,24 +1,24 @@
 """One file, as named and typed columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from leastwise.files.kinds import Readers
+from leastwise.files.column_format import Schema
 from leastwise.sources.stream import Batch
 
 
 class TableFile(ABC):
-    """All files of a source share their `readers`, so that a column means the same in each."""
+    """All files of a source are read by one schema, so that a column means the same in each."""
 
     name: str
     names: list[str]
 
     @abstractmethod
-    def settle(self, columns: Sequence[str], readers: Readers) -> None:
-        """Show the readers as much of the file as they need to tell what the columns hold."""
+    def settled(self, schema: Schema) -> Schema:
+        """The schema, after as much of this file as it takes to tell what its columns hold."""
 
     @abstractmethod
-    def batches(self, columns: Sequence[str], readers: Readers) -> Iterator[Batch]: ...
+    def batches(self, schema: Schema, keep_totals: bool) -> Iterator[Batch]: ...
 
     def split(self, most_rows: int) -> list["TableFile"]:
         return [self]

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from leastwise.errors import LeastwiseError, listing, suggestion, warn
-from leastwise.files.numbers import AMBIGUOUS, looks_numeric
+from leastwise.files.numbers import AMBIGUOUS
 from leastwise.files.options import ReadOptions
 from leastwise.files.sheet import HEAD_ROWS, Cells, Request, Row, Sheet
+from leastwise.sources.spelling import looks_numeric
 
 
 class WorkbookSheet(Sheet):

@@ -13,7 +13,6 @@ from leastwise.errors import LeastwiseError
 from leastwise.formula.formula import Formula, unknown_column
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name
-from leastwise.sources.attached import WithColumns
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Logical
 from leastwise.sources.convert import as_column
@@ -28,8 +27,9 @@ def make_recipe(
 ) -> tuple[Recipe, Source]:
     if formula.response is None:
         raise LeastwiseError(f"The formula {formula} has no response. Put one before the ~.")
-    weights, source = per_row("weights", weights, source)
-    subset, source = per_row("subset", _row_numbers_if_constant(subset, source), source)
+    variables = [formula.response, *formula.predictors]
+    weights, source = per_row("weights", weights, source, variables)
+    subset, source = per_row("subset", subset, source, variables)
     return recipe_for(formula, source, weights, subset), source
 
 
@@ -58,16 +58,24 @@ def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]
     return list(names)
 
 
-def per_row(role: str, given: PerRow, source: Source) -> tuple[Expression | None, Source]:
-    """An expression for the argument. An array becomes a column, named after its role."""
+def per_row(
+    role: str, given: PerRow, source: Source, variables: Iterable[Expression]
+) -> tuple[Expression | None, Source]:
+    """An expression for an argument that goes with `variables`. An array becomes a column."""
+    name = f"({role})"
+    if isinstance(given, str):
+        given = Name(given) if source.has(given) else parse_expression(given)
+        if role == "subset" and (numbers := _row_numbers(given)) is not None:
+            name, given = f"{name} {given}", numbers
     if given is None or isinstance(given, Expression):
         return given, source
-    if isinstance(given, str):
-        return Name(given) if source.has(given) else parse_expression(given), source
     if isinstance(given, Real) and role == "weights":
         given = np.full(source.count(), given)
-    if not isinstance(given, Sized) or getattr(given, "ndim", 1) != 1:
+    elif not isinstance(given, Sized) or getattr(given, "ndim", 1) != 1:
         raise LeastwiseError(f"{role} must be an expression in quotes or a one-dimensional array.")
+    else:
+        remedy = f", or make {role} a column of it"
+        source.require_order(f"{role} by position", remedy, columns_used(variables, source))
     column, count = as_column(given, role), source.count()
     if role == "subset" and isinstance(column, np.ndarray):
         column = _chosen_by_number(column, count)
@@ -78,34 +86,34 @@ def per_row(role: str, given: PerRow, source: Source) -> tuple[Expression | None
         )
     else:
         require_same_index(role, given, source.index)
-    name = f"({role})"
-    return Name(name), WithColumns(source, {name: column[np.arange(count)]})  # indexing copies
+    attached = {**source.attached, name: column[np.arange(count)]}  # indexing copies
+    return Name(name), source.replaced(attached=attached)
 
 
-def _row_numbers_if_constant(subset: PerRow, source: Source) -> PerRow:
+def as_given(role: str, argument: Expression | None) -> str | None:
+    """The text of an argument that `per_row` made, or None if it came as an array."""
+    if isinstance(argument, Name) and argument.name.startswith(f"({role})"):
+        return argument.name.removeprefix(f"({role})").strip() or None
+    return str(argument)
+
+
+def _row_numbers(subset: Expression) -> Vector | None:
     """R's `subset = -c(3, 9)` and `subset = 1:100`."""
-    if (
-        not isinstance(subset, str)
-        or source.has(subset)
-        or (expression := parse_expression(subset)).names()
-    ):
-        return subset
-    require_known_functions(expression)
-    constant = evaluate_frozen(expression, Chunk({}, 0), {})
-    return subset if isinstance(constant.value, Logical) else constant.constant_numbers()
+    if subset.names():
+        return None
+    require_known_functions(subset)
+    constant = evaluate_frozen(subset, Chunk({}, 0), {})
+    return None if isinstance(constant.value, Logical) else constant.constant_numbers()
 
 
 def _chosen_by_number(numbers: Vector, count: int) -> Logical:
     """Rows count from 1, and negative numbers leave rows out, as in R."""
     rows = np.abs(numbers)
-    is_valid = (
-        np.isin(rows, np.arange(1, count + 1)).all() and len(np.unique(np.sign(numbers))) <= 1
-    )
-    if not is_valid or len(np.unique(rows)) < len(rows):
+    are_rows = np.isin(rows, np.arange(1, count + 1)).all() and len(np.unique(rows)) == len(rows)
+    if not are_rows or len(np.unique(np.sign(numbers))) > 1:
         raise LeastwiseError(
-            "subset must be true or false for each row, "
-            f"or distinct row numbers from 1 to {count:,} "
-            "as in R (negative to leave rows out)."
+            "subset must be true or false for each row, or distinct row numbers from 1 to "
+            f"{count:,} as in R (negative to leave rows out)."
         )
     listed = np.isin(np.arange(1, count + 1), rows)
     return Logical((listed != (numbers < 0).any()).astype(float))

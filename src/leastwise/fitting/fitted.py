@@ -2,20 +2,21 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from leastwise.arrays import Labels, Matrix, Vector
+from leastwise.arrays import Matrix, Vector
 from leastwise.design.matrix import ModelMatrix, dense_rows
+from leastwise.display.row_names import RowNames
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.observations import RowOrder
 from leastwise.fitting.problem import Problem
 from leastwise.linalg.projection import Projection
 from leastwise.sources.chunk import Chunk
+from leastwise.sources.row_order import RowOrder
 from leastwise.sources.source import CHUNK_ROWS, Source, T
 
 AnyFit = TypeVar("AnyFit", bound=Fit, covariant=True)
@@ -72,6 +73,7 @@ class FittedData(Generic[AnyFit]):
 
     fit: AnyFit
     source: Source | None  # None for a model that was loaded
+    remembered: dict[object, Any] = field(default_factory=dict)  # answers that must not change
 
     @property
     def problem(self) -> Problem:
@@ -92,6 +94,8 @@ class FittedData(Generic[AnyFit]):
         any_order: bool = False,
     ) -> T:
         """`columns` are read as well as the model's own."""
+        if columns:
+            self.problem.source.require_unchanged()
         result, audit = self.problem.source.reduce(
             self._audited(task, any_order),
             lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
@@ -100,29 +104,37 @@ class FittedData(Generic[AnyFit]):
         self._require_unchanged(audit)
         return result
 
-    def map(self, task: Callable[[FittedChunk], T], *, is_dense: bool = True) -> Iterator[T]:
+    def map(
+        self, task: Callable[[FittedChunk], T], *, is_dense: bool = True, any_order: bool = False
+    ) -> Iterator[T]:
+        """Unless `any_order` will do, the caller matches the results to the rows by position."""
         audits, source = [], self.problem.source
-        for result, audit in source.map(self._audited(task), *self._reading((), is_dense)):
+        if not any_order:
+            source.require_order("a result for each row", ", or use augment()")
+        for result, audit in source.map(
+            self._audited(task, any_order), *self._reading((), is_dense)
+        ):
             audits.append(audit)
             yield result
         self._require_unchanged(functools.reduce(_Audit.merge, audits))
 
-    def gather(self, task: Callable[[FittedChunk], Matrix], *, is_dense: bool = True) -> Matrix:
+    def gather(self, task: Callable[[FittedChunk], Matrix], **options: bool) -> Matrix:
         """A number, or a column of numbers, for each row."""
-        return np.concatenate(list(self.map(task, is_dense=is_dense)), axis=-1)
+        return np.concatenate(list(self.map(task, **options)), axis=-1)
 
     def named(
-        self, task: Callable[[FittedChunk], Matrix], *, counted_only: bool = True
-    ) -> tuple[Labels, Matrix]:
-        def with_names(fitted: FittedChunk) -> tuple[Labels, Matrix]:
+        self, task: Callable[[FittedChunk], Matrix], counted_only: bool = True, **options: bool
+    ) -> tuple[RowNames, Matrix]:
+        def with_names(fitted: FittedChunk) -> tuple[RowNames, Matrix]:
             rows = fitted.counted if counted_only else slice(None)
-            return fitted.chunk.labels()[rows], task(fitted)[..., rows]
+            return fitted.chunk.names()[rows], task(fitted)[..., rows]
 
-        names, values = zip(*self.map(with_names), strict=True)
-        return np.concatenate(names), np.concatenate(values, axis=-1)
+        names, values = zip(*self.map(with_names, **options), strict=True)
+        return RowNames.joined(names), np.concatenate(values, axis=-1)
 
     def verified_source(self) -> Source:
         """For work that reads the source by itself. An unguarded source costs a pass."""
+        self.problem.source.require_unchanged()
         if not self.problem.source.is_guarded:
             self.reduce(lambda fitted: None, lambda *_: None, is_dense=False, any_order=True)
         return self.problem.source
@@ -133,7 +145,7 @@ class FittedData(Generic[AnyFit]):
         return every, dense_rows(design.width) if is_dense else CHUNK_ROWS
 
     def _audited(
-        self, task: Callable[[FittedChunk], T], any_order: bool = False
+        self, task: Callable[[FittedChunk], T], any_order: bool
     ) -> Callable[[Chunk], tuple[T, _Audit]]:
         fit, encode = self.fit, self.problem.encoder
         with_order = fit.observations.order is not None and not any_order

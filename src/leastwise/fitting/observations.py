@@ -9,6 +9,7 @@ from leastwise.arrays import Vector
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.sources.columns import numbers_in
+from leastwise.sources.row_order import RowOrder
 
 
 @dataclass(frozen=True)
@@ -46,32 +47,6 @@ def covariate_names(design: Design) -> list[str]:
     """The columns behind the numeric variables. Without a factor there are no means to adjust."""
     factors = {v for v in design.formula.predictors if design.variables[v].is_factor}
     return design.recipe.columns_of(v for v in design.inputs if v not in factors) if factors else []
-
-
-@dataclass(frozen=True)
-class RowOrder:
-    """A checksum that shuffling the rows changes: the sum of each value times its position."""
-
-    count: int
-    total: float
-    moment: float
-
-    @classmethod
-    def of(cls, values: Vector) -> "RowOrder":
-        # Laid out as a square, a position is that of a row plus that of a column: two plain sums.
-        side = int(len(values) ** 0.5)
-        square, rest = values[: side**2].reshape(side, side), values[side**2 :]
-        margins = side * np.einsum("ij->i", square) + np.einsum("ij->j", square)
-        moment = np.arange(side) @ margins + np.arange(side**2, len(values)) @ rest
-        return cls(len(values), float(margins.sum() / (side + 1) + rest.sum()), float(moment))
-
-    def merge(self, other: "RowOrder") -> "RowOrder":
-        moment = self.moment + other.moment + self.count * other.total
-        return RowOrder(self.count + other.count, self.total + other.total, moment)
-
-    def agrees_with(self, other: "RowOrder", magnitude: float) -> bool:
-        """`magnitude` is the sum of the values' sizes, which sets the scale of rounding."""
-        return abs(self.moment - other.moment) <= 1e-13 * self.count * magnitude
 
 
 @dataclass(frozen=True)

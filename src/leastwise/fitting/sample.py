@@ -20,9 +20,10 @@ class Sample(FittedChunk):
         width = data.fit.design.width + 2
         share = min(MOST_ROWS, max(_MOST_CELLS // width, 4 * width)) / data.fit.nobs
         sampling = data.reduce(lambda fitted: _sampled(fitted, share), Sampling.merge)
-        excerpt, self.is_sampled, self.is_extreme = sampling.rows()
-        super().__init__(data.fit, data.problem.encoder(excerpt.chunk()))
-        self.positions, self.labels = excerpt.positions, excerpt.labels
+        excerpt, self.is_sampled, self.is_extreme = sampling.excerpt()
+        super().__init__(data.fit, data.problem.encoder(excerpt))
+        self.names = excerpt.names()
+        self.positions, self.labels = self.names.positions, self.names.labels
         self.is_whole = len(self.positions) == data.fit.nobs
 
     @cached_property

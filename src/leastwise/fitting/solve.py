@@ -6,6 +6,7 @@ from leastwise.design.design import Design
 from leastwise.design.level_pass import no_rows_error
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.observations import Observations, covariate_names
+from leastwise.fitting.precision import with_stored_precision
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import reduce_chunk
 from leastwise.linalg.solution import Solution, solve
@@ -13,7 +14,8 @@ from leastwise.linalg.triangle import Triangle
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.source import CHUNK_ROWS, merge_each
 
-_LARGEST_VALUE = 1e150  # whose square is still a float64
+# Squares must be float64s: those of any large values, and of a small response's residuals.
+_LARGEST, _SMALLEST, _SMALLEST_RESPONSE = 1e150, 1e-290, 1e-130
 
 
 def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
@@ -32,11 +34,20 @@ def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
             raise LeastwiseError("All the weights are zero.")
         raise no_rows_error(design.recipe, source)
     _require_moderate(triangle, design)
-    return observations, triangle, solve(triangle, design.formula.intercept)
+    solution = solve(triangle, design.formula.intercept)
+    return observations, *with_stored_precision(problem, triangle, solution)
 
 
 def _require_moderate(triangle: Triangle, design: Design) -> None:
-    moderate = np.abs(triangle.r).max(axis=0) + np.abs(triangle.shift) < _LARGEST_VALUE
-    if not moderate.all():
-        name = ["the weights", *design.column_names[1:], design.formula.response][moderate.argmin()]
-        raise LeastwiseError(f"The values of {name} are too large to square. Use larger units.")
+    sizes = np.abs(triangle.r).max(axis=0) + np.abs(triangle.shift * triangle.r[0, 0])
+    if sizes.min() > _SMALLEST_RESPONSE and sizes.max() < _LARGEST:
+        return
+    names = ["the weights", *design.column_names[1:], design.formula.response]
+    floors = [_SMALLEST_RESPONSE, *[_SMALLEST] * design.width, _SMALLEST_RESPONSE]
+    for name, size, floor in zip(names, sizes, floors, strict=True):
+        if not size < _LARGEST:
+            raise LeastwiseError(f"The values of {name} are too large to square. Use larger units.")
+        if 0 < size < floor:
+            raise LeastwiseError(
+                f"The values of {name} are too small to square. Use smaller units."
+            )

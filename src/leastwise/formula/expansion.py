@@ -19,10 +19,13 @@ _MOST_PRODUCTS = 3_000_000
 class Expansion:
     """Expands one right side, keeping its variables in order of first appearance, as R does."""
 
-    def __init__(self, right: Expression, dot: Sequence[str] | None) -> None:
+    def __init__(
+        self, right: Expression, dot: Sequence[str] | None, known: Sequence[Expression] = ()
+    ) -> None:
+        """`known` are the variables of an existing model, which stand whatever they hold."""
         self.variables: dict[Expression, int] = {}
         self.intercept = True
-        self._dot = dot
+        self._dot, self._known = dot, known
         self._removing = False
         self._products = 0
         self._vain: list[int] = []
@@ -50,10 +53,11 @@ class Expansion:
                 for symbol, operand in zip(node.operators, node.children[1:], strict=True):
                     terms = _within_limit(self._combine(terms, symbol, operand, node))
                 return terms
-            case Chain(operators=("|",), children=(Literal() | Chain(operators=("+", *_)), Name())):
+            case Chain(operators=("|", *_)) if node not in self._known:
                 raise LeastwiseError(
-                    f"{node} looks like a random or an absorbed effect, which lm does not have. "
-                    f"For a coefficient per group, add factor({node.children[1]})."
+                    f"In {node}, the | would mark a random or an absorbed effect, which lm does "
+                    f"not have. For a coefficient per group, add factor({node.children[-1]}). "
+                    "For a logical or, put the condition in I()."
                 )
         return self._variable(node)
 

@@ -74,7 +74,7 @@ class Formula:
     def updated(self, change: str) -> "Formula":
         """R's `update`: a dot on either side of `change` stands for that side of this formula."""
         left, right = parse_sides(change)
-        expansion = Expansion(self._in_place_of_dot(right), dot=None)
+        expansion = Expansion(self._in_place_of_dot(right), None, self.predictors)
         if expansion.removed_in_vain:
             label = Term(expansion.removed_in_vain[0]).label
             known = [term.label for term in self.terms]
@@ -94,11 +94,8 @@ class Formula:
         parts = [*(term.expression() for term in self.terms), *self.offsets]
         if self.intercept:
             return _joined(parts or [Literal(1.0)], "+")
-        return (
-            Chain([*parts, Literal(1.0)], ["+"] * (len(parts) - 1) + ["-"])
-            if parts
-            else Literal(0.0)
-        )
+        signs = ["+"] * (len(parts) - 1) + ["-"]
+        return Chain([*parts, Literal(1.0)], signs) if parts else Literal(0.0)
 
     def _in_place_of_dot(self, right: Expression) -> Expression:
         old = Group(self.right_side())
@@ -108,11 +105,8 @@ class Formula:
         old = self.response
         if left is None or old is None:
             return left or old
-        enclosed = (
-            Group(old)
-            if isinstance(old, Chain | Unary) and isinstance(left, Chain | Unary)
-            else old
-        )
+        needs_parentheses = isinstance(old, Chain | Unary) and isinstance(left, Chain | Unary)
+        enclosed = Group(old) if needs_parentheses else old
         return left.substituted(lambda node: enclosed if isinstance(node, Dot) else None)
 
     def __str__(self) -> str:
@@ -122,14 +116,16 @@ class Formula:
     __repr__ = __str__
 
 
-def parse_formula(text: str | Formula, columns: Sequence[str] | None = None) -> Formula:
+def parse_formula(
+    text: str | Formula, columns: Sequence[str] | None = None, known: Sequence[Expression] = ()
+) -> Formula:
     """Parse and expand a formula. A dot stands for the `columns` that the response does not use."""
     if isinstance(text, Formula):
         return text
     response, right = parse_sides(text)
     in_response = response.names() if response else []
     dot = None if columns is None else [name for name in columns if name not in in_response]
-    expansion = Expansion(right, dot)
+    expansion = Expansion(right, dot, known)
     if columns is not None:
         _check_removed_names(expansion, columns)
     formula = _assemble(response, expansion)

@@ -8,6 +8,7 @@ from leastwise.covariance.covariance import Covariance, Estimates
 from leastwise.display.layouts import coefficient_layout, estimates_layout
 from leastwise.display.numbers import percent
 from leastwise.display.table import Table
+from leastwise.inference.notes import inseparable, inseparable_notes
 
 _R_HEADINGS = {
     "estimate": "Estimate",
@@ -49,5 +50,9 @@ def covariance_matrix(covariance: Covariance) -> Table:
 
 
 def _table(covariance: Covariance, estimates: Estimates, columns: Any, **options: Any) -> Table:
-    notes = covariance.notes + estimates.caveats
-    return Table(covariance.fit.design.names, columns, notes=notes, **options)
+    fit, design = covariance.fit, covariance.fit.design
+    notes = [*covariance.notes, *estimates.caveats, *inseparable_notes(fit, "† ")]
+    remarks = [""] * (design.width + 1)
+    for column, others in inseparable(fit).items():
+        remarks[column] = f"cannot be separated from {others}"
+    return Table(design.names, columns, notes=notes, remarks=remarks[design.in_model], **options)

@@ -12,6 +12,7 @@ from leastwise.display.table import Table, plain_layout
 from leastwise.display.text_table import TextColumn, TextTable
 from leastwise.fitting.fit import Fit
 from leastwise.inference.coefficients import coefficient_estimates
+from leastwise.inference.notes import inseparable, inseparable_notes
 
 
 def comparison_table(covariances: Sequence[Covariance], names: Sequence[str], digits: int) -> Table:
@@ -48,19 +49,22 @@ def comparison_table(covariances: Sequence[Covariance], names: Sequence[str], di
     else:
         notes += covariances[0].notes
     notes += dict.fromkeys(caveat for each in estimates for caveat in each.caveats)
+    for name, fit in zip(names, fits, strict=True):
+        notes += inseparable_notes(fit, f"† In {name}, ")
     labels, body = zip(*lines, strict=True)
     columns = zip(names, np.array(body, object).T, strict=True)
     return Table(labels, columns, layout=partial(_layout, rule=2 * len(terms)), notes=notes)
 
 
 def _coefficient_cells(fit: Fit, estimates: Estimates, digits: int) -> dict[str, tuple[str, str]]:
-    p_values = estimates.tests()["p_value"]
-    figures = zip(fit.design.names, estimates.values, estimates.std_errors, p_values, strict=True)
+    """A coefficient that cannot be separated from others gets a dagger, and no stars."""
+    marks = [stars(p_value).strip(".") for p_value in estimates.tests()["p_value"]]
+    for column in inseparable(fit):
+        marks[column - fit.design.in_model.start] = "†"
+    figures = zip(fit.design.names, estimates.values, estimates.std_errors, marks, strict=True)
     return {
-        term: ("NA", "")
-        if math.isnan(b)
-        else (_decimal(b, digits) + stars(p).strip("."), f"({_decimal(se, digits)})")
-        for term, b, se, p in figures
+        name: (_decimal(b, digits) + mark, "" if math.isnan(b) else f"({_decimal(se, digits)})")
+        for name, b, se, mark in figures
     }
 
 
@@ -75,7 +79,7 @@ def _layout(table: Table, rule: int) -> TextTable:
     """Stars and closing parentheses hang to the right, so that the digits line up."""
 
     def hung(cell: str) -> str:
-        return cell + " " * (3 - len(cell) + len(cell.rstrip("*)")))
+        return cell + " " * (3 - len(cell) + len(cell.rstrip("*)†")))
 
     def aligned(column: TextColumn) -> TextColumn:
         cells = [*map(hung, column.cells[:rule]), *(x + "   " for x in column.cells[rule:])]

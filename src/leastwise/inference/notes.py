@@ -3,7 +3,7 @@
 import math
 import unicodedata
 
-from leastwise.design.design import Design
+from leastwise.design.design import INTERCEPT, Design
 from leastwise.errors import listing
 from leastwise.fitting.fit import Fit
 
@@ -12,7 +12,7 @@ _MOST_ALIASES = 6
 
 def summary_notes(fit: Fit) -> list[str]:
     design = fit.design
-    notes = alias_notes(fit)
+    notes = alias_notes(fit) + inseparable_notes(fit) + _time_notes(design)
     if not fit.df_residual:
         notes.append(
             "There are as many coefficients as rows, so the fit is exact and nothing can be tested."
@@ -60,6 +60,44 @@ def lookalike_levels(design: Design) -> list[str]:
 
 def _essence(level: str) -> str:
     return "".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
+
+
+def _time_notes(design: Design) -> list[str]:
+    notes = []
+    for time, unit in design.time_units.items():
+        is_span = design.kinds.get(time.names()[0]) == "span"
+        notes.append(
+            f"{time} is counted in {unit}{'' if is_span else ' since 1970'}, so a slope on it is "
+            f"per {unit[:-1]}."
+        )
+        if unit == "seconds" and not is_span:
+            notes[-1] += f" For a slope per day, write as.Date({time})."
+    return notes
+
+
+def inseparable(fit: Fit) -> dict[int, str]:
+    """The kept columns that share in a dependency, each with the other terms that do."""
+    labels = [INTERCEPT, *(term.term.label for term in fit.design.terms for _ in term.columns)]
+    partners: dict[int, dict[str, None]] = {}
+    for aliased, involved in fit.dependencies.items():
+        terms = dict.fromkeys(labels[column] for column in [aliased, *involved] if column)
+        for column in involved:
+            partners.setdefault(column, {}).update(terms)
+    return {
+        column: listing([label for label in terms if label != labels[column]] or terms)
+        for column, terms in sorted(partners.items())
+    }
+
+
+def inseparable_notes(fit: Fit, mark: str = "") -> list[str]:
+    by_partner: dict[str, list[str]] = {}
+    for column, others in inseparable(fit).items():
+        by_partner.setdefault(others, []).append(fit.design.column_names[column])
+    return [
+        f"{mark}{listing(names, most=4)} cannot be separated from {others}. Such an estimate and "
+        "its test depend on which column was left out, and mean nothing alone."
+        for others, names in list(by_partner.items())[:_MOST_ALIASES]
+    ]
 
 
 def alias_notes(fit: Fit) -> list[str]:

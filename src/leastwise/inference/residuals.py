@@ -26,8 +26,8 @@ def summarise_residuals(data: FittedData[Fit]) -> ResidualSummary:
     if not data.fit.df_residual:
         return ResidualSummary([], [])
     if data.fit.df_residual <= FEW_DF:
-        labels, values = data.named(lambda fitted: fitted.weighted_residuals, counted_only=False)
-        return ResidualSummary([str(label) for label in labels], values.tolist())
+        names, values = data.named(lambda f: f.weighted_residuals, False, any_order=True)
+        return ResidualSummary([str(label) for label in names.labels], values.tolist())
 
     def one_pass(task: Callable[[Vector], T], merge: Callable[[T, T], T]) -> T:
         return data.reduce(

@@ -21,9 +21,10 @@ from leastwise.display.table import Table
 from leastwise.display.text_table import named_vector
 from leastwise.distributions import f_p_value
 from leastwise.errors import visible
+from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
 from leastwise.inference.coefficients import coefficient_estimates, coefficient_table
-from leastwise.inference.notes import summary_notes
+from leastwise.inference.notes import inseparable_notes, summary_notes
 from leastwise.inference.residuals import FEW_DF, ResidualSummary
 
 DIGITS = 4
@@ -148,16 +149,17 @@ def overall_f_test(covariance: Covariance) -> FTest | None:
 
 
 def call_text(recipe: Recipe) -> str:
-    arguments = {"formula": recipe.formula, "subset": recipe.subset, "weights": recipe.weights}
-    text = ", ".join(f"{name} = {value}" for name, value in arguments.items() if value)
-    return visible(f"lm({text})".replace("`(subset)`", "<array>").replace("`(weights)`", "<array>"))
+    given = {"subset": recipe.subset, "weights": recipe.weights}
+    texts = [f"{role} = {as_given(role, x) or '<array>'}" for role, x in given.items() if x]
+    return visible(f"lm({', '.join([f'formula = {recipe.formula}', *texts])})")
 
 
 def brief_text(fit: Fit) -> str:
     """R's `print` of a model."""
     names, values = fit.design.names, format_numbers(fit.coefficients, DIGITS)
     body = f"Coefficients:\n{named_vector(names, values, gap=2)}" if names else "No coefficients"
-    return f"\nCall:\n{call_text(fit.design.recipe)}\n\n{body}\n"
+    notes = "".join(f"\n{wrapped(note, 'Note: ', '  ')}" for note in inseparable_notes(fit))
+    return f"\nCall:\n{call_text(fit.design.recipe)}\n\n{body}\n{notes}"
 
 
 def _robust_notes(covariance: Covariance, test: FTest | None) -> list[str]:

@@ -1,5 +1,6 @@
 """What adding or dropping columns does to the residual sum of squares, from the triangle alone."""
 
+import math
 from collections.abc import Iterable, Set
 from functools import cached_property
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.arrays import Matrix, Vector
-from leastwise.linalg.basics import invert_upper, r_factor
+from leastwise.linalg.basics import column_norms, invert_upper, r_factor
 from leastwise.linalg.rank import echelon
 from leastwise.linalg.triangle import Triangle
 
@@ -48,18 +49,14 @@ class Submodel:
         dropped, added = self.columns - columns, columns - self.columns
         change = None
         if dropped and not added and self.rank == len(self.columns) and 0 not in dropped:
-            change = Change(
-                self._squares_along(self.inverse[self._places(dropped)], self.effects),
-                -len(dropped),
-            )
+            lost = self._squares_along(self.inverse[self._places(dropped)], self.effects)
+            change = Change(lost, -len(dropped))
         elif added and not dropped and 0 not in added:
             change = self._adding(sorted(added))
         if change is None:
             other = self.of(columns)
-            change = Change(
-                other.rss - self.rss if other.rank != self.rank or (added and dropped) else 0.0,
-                other.rank - self.rank,
-            )
+            has_same_span = other.rank == self.rank and not (added and dropped)
+            change = Change(0.0 if has_same_span else other.rss - self.rss, other.rank - self.rank)
         return change
 
     @cached_property
@@ -75,14 +72,11 @@ class Submodel:
         block = self._left_over[:, self._places(added)]
         if self.rank + len(added) >= self.triangle.count or len(block) < len(added):
             return None
-        remainders = (
-            np.linalg.norm(block) if len(added) == 1 else np.abs(r_factor(block).diagonal())
-        )
+        remainders = column_norms(block) if len(added) == 1 else np.abs(r_factor(block).diagonal())
         if not (remainders > _CLEARLY_INDEPENDENT * self._noise[added]).all():
             return None
-        return Change(
-            -min(self._squares_along(block.T, self._left_over[:, -1]), self.rss), len(added)
-        )
+        gained = self._squares_along(block.T, self._left_over[:, -1])
+        return Change(-min(gained, self.rss), len(added))
 
     def _places(self, columns: Iterable[int]) -> list[int]:
         return [self._place[column] for column in columns]
@@ -91,7 +85,6 @@ class Submodel:
     def _squares_along(directions: Matrix, vector: Vector) -> float:
         """The squared length of the vector's projection on the span of the rows."""
         if len(directions) == 1:
-            (direction,) = directions
-            return float((direction @ vector) ** 2 / (direction @ direction))
+            return float(directions[0] / math.hypot(*directions[0].tolist()) @ vector) ** 2
         projection = vector @ np.linalg.qr(directions.T).Q
         return float(projection @ projection)

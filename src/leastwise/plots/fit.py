@@ -31,7 +31,8 @@ from leastwise.plots.canvas import (
     short,
 )
 from leastwise.plots.marks import Pen, jitter
-from leastwise.sources.columns import Times, numbers_in
+from leastwise.sources.columns import numbers_in
+from leastwise.sources.times import Times
 
 MOST_LINES = len(PALETTE)
 _GRID_POINTS = 200

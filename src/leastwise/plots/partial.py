@@ -12,6 +12,7 @@ from leastwise.design.coding import CodedTerm
 from leastwise.effects.predictors import Predictor, named_predictor, predictors_of
 from leastwise.errors import LeastwiseError, require_choice, suggestion
 from leastwise.fitting.sample import Sample
+from leastwise.inference.notes import inseparable
 from leastwise.plots.canvas import VERMILION, AxesArgument, caption, name_axes, name_levels, panels
 from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.marks import Pen, jitter
@@ -47,7 +48,9 @@ def plot_partial(
             "Partial residuals: where the solid smooth leaves the dashed fit, "
             "the predictor needs another shape."
         )
-    caption(figure, ax, [sentence], pen.approximations(smooths=kind == "partial_residual"))
+    is_labelled = kind == "added_variable"
+    sentences = [sentence, (sample.names.caution or "") * is_labelled]
+    caption(figure, ax, sentences, pen.approximations(smooths=not is_labelled))
     return figure
 
 
@@ -75,8 +78,9 @@ def _added_variable(ax: Axes, sample: Sample, pen: Pen, place: int) -> None:
     ax.axline((0, 0), slope=slope, color=VERMILION, linewidth=1.6, zorder=3)
     extremes = [most_extreme(np.abs(each), 2) for each in (sample.weighted_residuals, x)]
     label_points(ax, x, y, sample.labels, np.union1d(*extremes))
-    name = design.column_names[fit.kept[place]]
-    name_axes(ax, f"{name} | others", f"{design.formula.response} | others")
+    name, partners = design.column_names[fit.kept[place]], inseparable(fit).get(fit.kept[place])
+    title = f"Cannot be separated from {partners}" if partners else ""
+    name_axes(ax, f"{name} | others", f"{design.formula.response} | others", title)
 
 
 def _components(

@@ -54,7 +54,7 @@ def plot_residuals(
         )
     if exact := int((sample.projection.leverage == 1).sum()):
         sentences.append(f"Rows of leverage 1 ({exact}) have no standardized residual.")
-    caption(figure, ax, sentences, pen.approximations())
+    caption(figure, ax, [*sentences, sample.names.caution or ""], pen.approximations())
     return figure
 
 

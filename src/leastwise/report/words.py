@@ -10,12 +10,14 @@ import numpy as np
 
 from leastwise.arrays import Vector
 from leastwise.design.coding import CodedTerm, Part
+from leastwise.design.functions import traits
 from leastwise.design.inverse import log_base
 from leastwise.display.numbers import in_prose
 from leastwise.display.prose import capitalized
 from leastwise.errors import listing
 from leastwise.fitting.fit import Fit
 from leastwise.formula.syntax import Call, Expression
+from leastwise.inference.notes import inseparable
 
 
 @dataclass(frozen=True)
@@ -58,14 +60,13 @@ class Interpreter:
 
     def sentences(self) -> Iterator[str]:
         """One for each coefficient, in order."""
-        columns = zip(
-            self._columns(), self.coefficients, self._readable_coefficients(), strict=True
-        )
-        for (term, pieces), b, reading in columns:
+        partners = inseparable(self.fit)
+        columns = zip(self._columns(), self.coefficients, strict=True)
+        for column, ((term, pieces), b) in enumerate(columns, self.design.in_model.start):
             if math.isnan(b):
                 yield "Cannot be estimated: other columns determine this one."
-            elif math.isnan(reading):
-                yield "It has no reading, since it depends on which aliased column was left out."
+            elif column in partners:
+                yield f"It cannot be separated from {partners[column]}, and means nothing alone."
             else:
                 yield self._sentence(term, pieces, b) if term else self._intercept(b)
 
@@ -75,11 +76,6 @@ class Interpreter:
         for term in self.design.terms:
             for index in itertools.product(*(range(part.width) for part in reversed(term.parts))):
                 yield term, list(map(_Piece, term.parts, reversed(index)))
-
-    def _readable_coefficients(self) -> Vector:
-        """NaN for those that the data alone do not determine."""
-        each_alone = np.eye(self.design.width + 1)[self.design.in_model]
-        return self.fit.combine(each_alone).values
 
     def _intercept(self, b: float) -> str:
         conditions = [self._at_zero(v) for v in self.formula.predictors]
@@ -109,7 +105,7 @@ class Interpreter:
         if len(contrasts) == 1 == len(pieces) - len(within):
             text = f"{where}{self._contrast(contrasts[0], b)}"
         elif len(numbers) == 1 and not contrasts:
-            step, size = _step(numbers[0].variable)
+            step, size = self._step(numbers[0].variable)
             text = f"{where}{step} goes with {self._change(b * size)}"
         elif len(numbers) + len(contrasts) == 2 and all(
             piece.is_against_baseline for piece in contrasts
@@ -187,7 +183,7 @@ class Interpreter:
                 f"{subject} is {_signed(b)} when {_name(second.variable)} is {second.level} than "
                 f"when it is {second.part.variable.levels[0]}"
             )
-        return f"{subject} is {_signed(b)} for each additional unit of {second.variable}"
+        return f"{subject} is {_signed(b)} for each additional {self._unit(second.variable)}"
 
     def _change(self, b: float) -> str:
         if not self.base:
@@ -236,21 +232,23 @@ class Interpreter:
         """Whether the variable cannot move while the model's other variables stay fixed."""
         own = set(self.design.recipe.columns_of([piece.variable]))
         others = (v for v in self.formula.predictors if v != piece.variable)
-        is_basis = _calls(piece.variable, "poly", "ns", "bs")
+        is_basis = traits(piece.variable).is_curve
         return is_basis or any(own.intersection(v.names()) for v in others)
 
+    def _step(self, variable: Expression) -> tuple[str, float]:
+        """A natural step in a predictor, and its size in the variable's own units."""
+        if base := _pure_log_base(variable):
+            return f"a 10% higher {variable.children[0]}", math.log(1.1, base)
+        if _is_standardized(variable):
+            return f"each additional standard deviation of {variable.children[0]}", 1.0
+        return f"each additional {self._unit(variable)}", 1.0
 
-def _step(variable: Expression) -> tuple[str, float]:
-    """A natural step in a predictor, and its size in the variable's own units."""
-    if base := _pure_log_base(variable):
-        return f"a 10% higher {variable.children[0]}", math.log(1.1, base)
-    if _is_standardized(variable):
-        return f"each additional standard deviation of {variable.children[0]}", 1.0
-    return f"each additional unit of {variable}", 1.0
+    def _unit(self, variable: Expression) -> str:
+        return f"{self.design.time_units.get(variable, 'unit').removesuffix('s')} of {variable}"
 
 
-def _calls(expression: Expression, *functions: str) -> bool:
-    return isinstance(expression, Call) and expression.function in functions
+def _calls(expression: Expression, function: str) -> bool:
+    return isinstance(expression, Call) and expression.function == function
 
 
 def _pure_log_base(expression: Expression) -> float | None:
@@ -262,7 +260,7 @@ def _is_standardized(variable: Expression) -> bool:
 
 
 def _name(variable: Expression) -> Expression:
-    while _calls(variable, "factor", "as.factor", "ordered", "relevel", "I"):
+    while traits(variable).keeps_name:
         variable = variable.children[0]
     return variable
 

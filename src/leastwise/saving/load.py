@@ -25,14 +25,7 @@ from leastwise.linalg.basics import column_norms
 from leastwise.linalg.exact import ExactProducts
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
-from leastwise.saving.schema import (
-    FORMAT,
-    VERSION,
-    SavedDesign,
-    SavedModel,
-    SavedSolution,
-    SavedTriangle,
-)
+from leastwise.saving import schema
 from leastwise.selection.history import History, steps_table
 from leastwise.sources.chunk import Chunk
 
@@ -49,9 +42,9 @@ def load(path: str | os.PathLike[str]) -> tuple[LeastSquares, History]:
         raise LeastwiseError(f"Cannot read {path}: {error.strerror}") from error
     _require_known_format(content, path)
     try:
-        with np.errstate(all="ignore"):
-            saved = SavedModel.model_validate_json(content)
-            return _fit(saved), _history(saved)
+        fit, history = from_json(content)
+        _require(history.residuals is not None, "residuals")
+        return fit, history
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         reason = f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}"
@@ -60,21 +53,32 @@ def load(path: str | os.PathLike[str]) -> tuple[LeastSquares, History]:
     raise LeastwiseError(f"The saved model {path} is damaged. {reason}")
 
 
+@np.errstate(all="ignore")
+def from_json(content: str | bytes) -> tuple[LeastSquares, History]:
+    saved = schema.SavedModel.model_validate_json(content)
+    if saved.version == 1:  # which read every time in UTC, and widened every number to float64
+        kinds = saved.design.kinds
+        saved.design.zones = {name: "UTC" for name in kinds if kinds[name] == "seconds"}
+        kinds |= {name: "float64" for name in kinds if kinds[name] == "numbers"}
+    fit = _fit(saved)
+    return fit, _history(saved, fit)
+
+
 def _require_known_format(content: bytes, path: object) -> None:
     try:
         label = _Label.model_validate_json(content)
     except pydantic.ValidationError:
         label = None
-    if label is None or label.format != FORMAT:
+    if label is None or label.format != schema.FORMAT:
         raise LeastwiseError(f"{path} is not a whole model saved by leastwise.")
-    if label.version > VERSION:
+    if label.version > schema.VERSION:
         raise LeastwiseError(
             f"{path} has format version {label.version}, "
-            f"and this leastwise reads up to {VERSION}. Upgrade leastwise."
+            f"and this leastwise reads up to {schema.VERSION}. Upgrade leastwise."
         )
 
 
-def _fit(saved: SavedModel) -> LeastSquares:
+def _fit(saved: schema.SavedModel) -> LeastSquares:
     design = _design(saved.design)
     triangle = _triangle(saved.triangle, design.width + 2)
     _require(triangle.count <= saved.tally.used and triangle.total_weight > 0, "counts of rows")
@@ -83,16 +87,10 @@ def _fit(saved: SavedModel) -> LeastSquares:
     solution = _stored_solution(saved.solution, solved)
     covariates = {name: Covariate.from_typical(at) for name, at in saved.covariates.items()}
     observations = Observations(**dict(saved.tally), covariates=covariates)
-    fit = LeastSquares(design, observations, triangle, solution)
-    shown = len(QUARTILE_NAMES) if fit.df_residual > FEW_DF else saved.tally.used
-    _require(
-        len(saved.residuals) == len(saved.residual_names) == (shown if fit.df_residual else 0),
-        "residuals",
-    )
-    return fit
+    return LeastSquares(design, observations, triangle, solution)
 
 
-def _stored_solution(saved: SavedSolution, solved: Solution) -> Solution:
+def _stored_solution(saved: schema.SavedSolution, solved: Solution) -> Solution:
     """The stored figures, provided that they are the triangle's up to rounding."""
     coefficients, shifted = np.array(saved.coefficients), np.array(saved.shifted_coefficients)
     _require(len(coefficients) == len(shifted) == len(solved.kept), "coefficients")
@@ -107,56 +105,43 @@ def _stored_solution(saved: SavedSolution, solved: Solution) -> Solution:
     return replace(solved, coefficients=coefficients, shifted_coefficients=shifted, rss=saved.rss)
 
 
-def _design(saved: SavedDesign) -> Design:
+def _design(saved: schema.SavedDesign) -> Design:
     f = saved.formula
     _require(len(f.terms) <= limits.TERMS, "terms")
     terms = tuple(Term(map(parse_expression, term)) for term in f.terms)
-    formula = Formula(
-        parse_expression(f.response),
-        terms,
-        f.intercept,
-        tuple(map(parse_expression, f.offsets)),
-        f.typed,
-    )
-    reparsed = parse_formula(str(formula))
+    offsets = tuple(map(parse_expression, f.offsets))
+    formula = Formula(parse_expression(f.response), terms, f.intercept, offsets, f.typed)
+    reparsed = parse_formula(str(formula), known=formula.predictors)
     _require(reparsed == formula and all(len(term.members) == len(term) for term in terms), "terms")
-    weights, subset = (
-        None if text is None else parse_expression(text) for text in (saved.weights, saved.subset)
-    )
-    also_complete = tuple(map(parse_expression, saved.also_complete))
     recipe = Recipe(
         formula,
         frozenset(saved.columns),
-        weights,
-        subset,
-        also_complete,
+        parse_expression(saved.weights) if saved.weights else None,
+        parse_expression(saved.subset) if saved.subset else None,
+        tuple(map(parse_expression, saved.also_complete)),
         saved.statistics,
         saved.subset_statistics,
     )
     for expression in recipe.variables:
         require_known_functions(expression)
-        _require(
-            recipe.data_columns.union(NAMED_CONSTANTS).issuperset(expression.names()), "columns"
-        )
+        _require({*recipe.data_columns, *NAMED_CONSTANTS} >= set(expression.names()), "columns")
     _require(saved.variables.keys() == {v.text for v in formula.predictors}, "variables")
     variables = {}
     for expression in formula.predictors:
         v = saved.variables[expression.text]
         _require(len(set(v.levels)) == len(v.levels) != 1, "levels")
         variables[expression] = Variable(expression, tuple(v.suffixes), tuple(v.levels), v.contrast)
-    design = within_limits(Design(recipe, variables, saved.kinds))
+    design = within_limits(Design(recipe, variables, saved.kinds, saved.zones))
     # Evaluating on no rows tries every frozen statistic.
     frame = design.new_frame(Chunk(dict.fromkeys(recipe.columns, np.empty(0)), 0))
     for expression, variable in variables.items():
         if not variable.is_factor:
-            _require(
-                len(np.atleast_2d(frame.variables[expression].numbers())) == len(variable.suffixes),
-                "variables",
-            )
+            columns = np.atleast_2d(frame.variables[expression].numbers())
+            _require(len(columns) == len(variable.suffixes), "variables")
     return design
 
 
-def _triangle(saved: SavedTriangle, width: int) -> Triangle:
+def _triangle(saved: schema.SavedTriangle, width: int) -> Triangle:
     _require(len(saved.shift) == len(saved.slack) == width and saved.shift[0] == 0, "triangle")
     exact = None
     if saved.products_high is not None and saved.products_low is not None:
@@ -175,12 +160,17 @@ def _square(rows: list[list[float]], width: int) -> Matrix:
     return matrix
 
 
-def _history(saved: SavedModel) -> History:
-    table = None
+def _history(saved: schema.SavedModel, fit: LeastSquares) -> History:
+    table = residuals = None
     if steps := saved.steps:
         _require(all(len(values) == len(steps.moves) for values in steps.columns.values()), "steps")
         table = steps_table(steps.moves, {k: np.array(v, float) for k, v in steps.columns.items()})
-    return History(saved.chosen_by, table, ResidualSummary(saved.residual_names, saved.residuals))
+    if saved.residuals is not None:
+        shown = len(QUARTILE_NAMES) if fit.df_residual > FEW_DF else fit.observations.used
+        counts = {len(saved.residuals), len(saved.residual_names), shown if fit.df_residual else 0}
+        _require(len(counts) == 1, "residuals")
+        residuals = ResidualSummary(saved.residual_names, saved.residuals)
+    return History(saved.chosen_by, table, residuals)
 
 
 def _require(condition: bool, part: str) -> None:

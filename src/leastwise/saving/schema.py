@@ -1,11 +1,13 @@
 """The saved format. It is data only: expressions are text for our own parser."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-FORMAT = "leastwise model"
-VERSION = 1
+from leastwise.sources.columns import ColumnKind
+
+FORMAT: Final = "leastwise model"
+VERSION: Final = 2
 
 Number = Annotated[float, Field(gt=-1e300, lt=1e300)]
 Size = Annotated[float, Field(ge=0, lt=1e300)]
@@ -40,7 +42,8 @@ class SavedDesign(_Record):
     statistics: Statistics
     subset_statistics: Statistics
     variables: dict[str, SavedVariable]
-    kinds: dict[str, Literal["numbers", "truth", "days", "seconds", "text", "categories"]]
+    kinds: dict[str, ColumnKind]
+    zones: dict[str, Annotated[str, Field(min_length=1)]] = {}
 
 
 class SavedTriangle(_Record):
@@ -54,7 +57,7 @@ class SavedTriangle(_Record):
     products_low: list[list[Number]] | None
 
 
-class SavedTally(_Record):
+class SavedObservations(_Record):
     used: Count
     incomplete: Count
     log_weights: Number
@@ -77,13 +80,13 @@ class SavedSteps(_Record):
 
 class SavedModel(_Record):
     format: Literal["leastwise model"]
-    version: Literal[1]
+    version: Literal[1, 2]
     design: SavedDesign
     triangle: SavedTriangle
-    tally: SavedTally
+    tally: SavedObservations
     solution: SavedSolution
     covariates: dict[str, Annotated[list[Number], Field(max_length=2)]]
     residual_names: list[str]
-    residuals: list[Number]
+    residuals: list[Number] | None  # a pickle keeps the rows instead
     chosen_by: str | None
     steps: SavedSteps | None

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices, Labels, Selector
+from leastwise.arrays import Indices, Selector
+from leastwise.display.row_names import RowNames
 from leastwise.sources.columns import Column
+from leastwise.sources.convert import library_of
 
 
 class PositionUnknownError(Exception):
@@ -17,8 +20,9 @@ class PositionUnknownError(Exception):
 class Origin:
     """Where a chunk's rows stand in the data."""
 
-    start: int | None = 0
-    labels: Callable[[], Labels] | None = None
+    start: int | Indices | None = 0  # the position of the first, or of each
+    index: Any = None  # a pandas index, or a column of labels
+    is_labelled: bool = False
     place: Callable[[int], str] | None = None  # in a file: "line 12 of sales.csv"
 
 
@@ -28,6 +32,10 @@ class Chunk:
     size: int
     origin: Origin = field(default_factory=Origin)
     kept: Indices | None = None  # which of the origin's rows are left, if not all
+
+    @classmethod
+    def named(cls, columns: Mapping[str, Column], names: RowNames) -> "Chunk":
+        return cls(columns, len(names), Origin(names.positions, names.index, names.is_labelled))
 
     def __getitem__(self, rows: Selector) -> "Chunk":
         kept = self.offsets()[rows]
@@ -40,18 +48,23 @@ class Chunk:
 
     def positions(self) -> Indices:
         """Each row's position in the whole data, from 0."""
-        if self.origin.start is None:
+        if (start := self.origin.start) is None:
             raise PositionUnknownError
-        return self.origin.start + self.offsets()
+        return start[self.offsets()] if isinstance(start, np.ndarray) else start + self.offsets()
 
-    def labels(self) -> Labels:
-        """The data's own row labels, or else row numbers from 1."""
-        return self.origin.labels()[self.offsets()] if self.origin.labels else self.positions() + 1
+    def names(self) -> RowNames:
+        index = self.origin.index
+        if index is not None and self.kept is not None:
+            index = index[self.kept]
+        if library_of(index) == "polars":
+            is_whole = index.dtype.is_integer() and not index.has_nulls()
+            index = (index if is_whole else index.cast(str).fill_null("NA")).to_numpy()
+        return RowNames(self.positions(), index, self.origin.is_labelled)
 
     def name_row(self, row: int) -> str:
         """How a message points to a row."""
-        label = self.labels()[row]
+        (name,) = self[row : row + 1].names().in_prose()
         place = self.origin.place and self.origin.place(self.offsets()[row])
-        if isinstance(label, str):
-            return f"row '{label}' ({place})" if place else f"row '{label}'"
-        return place or f"row {label}"
+        return (
+            f"row {name} ({place})" if place and self.origin.is_labelled else place or f"row {name}"
+        )

@@ -1,6 +1,5 @@
-"""The kinds of column that a formula can use. Plain numbers are float64 arrays, NaN if missing."""
+"""The kinds of column that a formula can use. Plain numbers are float arrays, NaN if missing."""
 
-import datetime as dt
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
@@ -9,10 +8,10 @@ import numpy as np
 
 from leastwise.arrays import Indices, Mask, Selector, Vector
 from leastwise.display.numbers import format_number
+from leastwise.sources.times import Times
 
 SortKey: TypeAlias = tuple[Any, ...]
 
-EPOCH = dt.datetime(1970, 1, 1)
 LARGEST_EXACT_INTEGER = 2.0**53
 
 
@@ -22,21 +21,6 @@ class Logical:
 
     def __getitem__(self, rows: Selector) -> "Logical":
         return Logical(self.values[rows])
-
-
-@dataclass(frozen=True, eq=False)
-class Times:
-    """Dates or instants, counted from 1970 as in R."""
-
-    values: Vector
-    unit: Literal["days", "seconds"]
-
-    def __getitem__(self, rows: Selector) -> "Times":
-        return Times(self.values[rows], self.unit)
-
-    def label(self, value: float) -> str:
-        moment = EPOCH + dt.timedelta(**{self.unit: value})
-        return str(moment.date() if self.unit == "days" else moment)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +40,15 @@ class Factor:
 
     @classmethod
     def declared(cls, codes: Indices, levels: Sequence[str]) -> "Factor":
-        return cls(
-            codes, levels, [(position,) for position in range(len(levels))], keeps_unused=True
-        )
+        return cls(codes, levels, [(place,) for place in range(len(levels))], keeps_unused=True)
 
     @classmethod
     def of_numbers(cls, values: Vector, label: Callable[[float], str] | None = None) -> "Factor":
         distinct = np.unique(values[~np.isnan(values)])
         codes = np.where(np.isnan(values), -1, distinct.searchsorted(values))
         numbers = distinct.tolist()
+        if distinct.itemsize < 8:  # a float32 reads as it was typed: 0.2, not 0.200000002980232
+            numbers = np.where(distinct % 1, distinct.astype(str).astype(float), numbers).tolist()
         return cls(codes, list(map(label or number_label, numbers)), [(x,) for x in numbers])
 
     def __getitem__(self, rows: Selector) -> "Factor":
@@ -83,7 +67,10 @@ class Factor:
 Column: TypeAlias = Vector | Logical | Times | Factor
 
 
-ColumnKind: TypeAlias = Literal["numbers", "truth", "days", "seconds", "text", "categories"]
+# "float64" is what format 1 knew of numbers, when it widened every other kind of them.
+ColumnKind: TypeAlias = Literal[
+    "numbers", "float64", "truth", "days", "seconds", "span", "text", "categories"
+]
 
 
 def kind_of(column: Column) -> ColumnKind:
@@ -91,7 +78,7 @@ def kind_of(column: Column) -> ColumnKind:
         case Factor():
             return "text" if column.is_text else "categories"
         case Times():
-            return column.unit
+            return "span" if column.is_span else column.unit
     return "truth" if isinstance(column, Logical) else "numbers"
 
 
@@ -105,7 +92,7 @@ def numbers_in(column: Column) -> Vector:
     """A factor holds none, and gives NaN."""
     if isinstance(column, Factor):
         return np.full(len(column.codes), np.nan)
-    return column if isinstance(column, np.ndarray) else column.values
+    return np.asarray(column, float) if isinstance(column, np.ndarray) else column.values
 
 
 def number_label(value: float) -> str:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Indices
 from leastwise.errors import LeastwiseError
-from leastwise.sources.columns import EPOCH, Column, Factor, Logical, Times, number_label
+from leastwise.sources.columns import Column, Factor, Logical, number_label
+from leastwise.sources.times import EPOCH, NO_ONE_ZONE, Times, zone_name
 
 if TYPE_CHECKING:
     import polars as pl
@@ -35,7 +36,9 @@ def as_column(values: Any, name: str) -> Column:
         case "numpy":
             return _from_numpy(values, name)
         case "pyarrow":
-            return _from_objects(values.to_pylist(), name)
+            import polars as pl
+
+            return _from_polars(pl.Series(values), name)
     return _from_objects(values, name)
 
 
@@ -43,7 +46,7 @@ def _from_polars(series: "pl.Series", name: str) -> Column:
     import polars as pl
 
     kind = series.dtype
-    if kind == pl.Float64:
+    if kind in (pl.Float64, pl.Float32):
         return series.to_numpy()
     if kind.is_numeric() or kind == pl.Null:
         return series.cast(pl.Float64).to_numpy()
@@ -52,7 +55,7 @@ def _from_polars(series: "pl.Series", name: str) -> Column:
     if kind == pl.Time:
         return (series.to_physical() / 1e9).to_numpy()
     if kind.is_temporal():
-        return _from_numpy(series.to_numpy(), name)
+        return _from_numpy(series.to_numpy(), name, getattr(kind, "time_zone", None))
     if isinstance(kind, pl.Enum):
         return Factor.declared(_polars_codes(series), kind.categories.to_list())
     if isinstance(kind, pl.String | pl.Categorical):
@@ -80,11 +83,8 @@ def _polars_codes(series: "pl.Series") -> Indices:
     import polars as pl
 
     codes = series.to_physical()
-    return (
-        (codes.cast(pl.Int64).fill_null(-1) if codes.has_nulls() else codes)
-        .to_numpy()
-        .astype(np.intp)
-    )
+    codes = codes.cast(pl.Int64).fill_null(-1) if codes.has_nulls() else codes
+    return codes.to_numpy().astype(np.intp)
 
 
 def _from_pandas(series: Any, name: str) -> Column:
@@ -99,9 +99,11 @@ def _from_pandas(series: Any, name: str) -> Column:
         codes = pd.Categorical(series).codes.astype(np.intp)
         return Factor.declared(codes, [_label(level) for level in kind.categories])
     if isinstance(kind, pd.DatetimeTZDtype):
-        return _from_numpy(pd.DatetimeIndex(series).tz_convert(None).to_numpy(), name)
+        in_utc = pd.DatetimeIndex(series).tz_convert(None).to_numpy()
+        return _from_numpy(in_utc, name, zone_name(kind.tz))
     if kind.kind in "fiub":
-        numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
+        is_single = kind.kind == "f" and getattr(kind, "itemsize", 8) == 4
+        numbers = series.to_numpy(dtype=np.float32 if is_single else np.float64, na_value=np.nan)
         return Logical(numbers) if kind.kind == "b" else numbers
     try:
         codes, distinct = pd.factorize(series)
@@ -112,22 +114,26 @@ def _from_pandas(series: Any, name: str) -> Column:
     return _from_distinct(codes, distinct.tolist(), name)
 
 
-def _from_numpy(array: NDArray[Any], name: str) -> Column:
+def _from_numpy(array: NDArray[Any], name: str, zone: str | None = None) -> Column:
     if array.ndim != 1:
         raise LeastwiseError(f"Column '{name}' must have one dimension, not shape {array.shape}.")
     if hasattr(array, "mask"):
-        return _from_objects(array.tolist(), name)
+        return _from_objects((None if x is np.ma.masked else x for x in array), name)
     match array.dtype.kind:
+        case "f" if array.itemsize <= 8:  # float32 stays so, to compare as it does elsewhere
+            return array
         case "f" | "i" | "u":
-            return array.astype(np.float64, copy=False)
+            return array.astype(np.float64)
         case "b":
             return Logical(array.astype(np.float64))
+        case "m" if np.datetime_data(array.dtype)[0] in "YM":
+            raise _unusable(name, "months or years, which have no one length")
         case "m":
-            return np.asarray(array / _SECOND)
+            return Times(array / _SECOND, "seconds", is_span=True)
         case "M" if np.datetime_data(array.dtype)[0] in "YMWD":
             return Times((array - np.datetime64(0, "D")) / np.timedelta64(1, "D"), "days")
         case "M":
-            return Times((array - np.datetime64(0, "s")) / _SECOND, "seconds")
+            return Times((array - np.datetime64(0, "s")) / _SECOND, "seconds", zone)
     return _from_objects(array.tolist(), name)
 
 
@@ -146,23 +152,25 @@ def _from_distinct(codes: Indices, distinct: Sequence[Any], name: str) -> Column
     def all_are(*wanted: type) -> bool:
         return all(issubclass(kind, wanted) for kind in kinds)
 
-    def spread(numbers: Iterable[Any]) -> NDArray[np.float64]:
+    def by_row(numbers: Iterable[Any]) -> NDArray[np.float64]:
         return np.array([*map(float, numbers), np.nan])[codes]
 
     if kinds and all_are(bool, np.bool_):
-        return Logical(spread(distinct))
-    if all_are(Real, Decimal):
-        return spread(distinct)
+        return Logical(by_row(distinct))
+    if kinds in ({np.datetime64}, {np.timedelta64}, {np.float32}):  # NumPy knows their units
+        gap = np.float32("nan") if kinds == {np.float32} else type(distinct[0])("NaT")
+        return _from_numpy(np.array([*distinct, gap])[codes], name)
+    if all_are(Real, Decimal) and np.timedelta64 not in kinds:
+        return by_row(distinct)
     if all_are(dt.datetime):
         seconds = (x.replace(tzinfo=x.tzinfo or dt.UTC).timestamp() for x in distinct)
-        return Times(spread(seconds), "seconds")
+        zones = set(map(zone_name, {id(x.tzinfo): x.tzinfo for x in distinct}.values()))
+        return Times(by_row(seconds), "seconds", zones.pop() if len(zones) == 1 else NO_ONE_ZONE)
     if kinds == {dt.date}:
-        return Times(spread((x - EPOCH.date()).days for x in distinct), "days")
+        return Times(by_row((x - EPOCH.date()).days for x in distinct), "days")
     if all_are(dt.timedelta):
-        return spread(x.total_seconds() for x in distinct)
-    if all_are(np.datetime64):
-        return _from_numpy(np.array([*distinct, np.datetime64("NaT")])[codes], name)
-    if all_are(str, Real, Decimal, np.bool_):
+        return Times(by_row(x.total_seconds() for x in distinct), "seconds", is_span=True)
+    if all_are(str, Real, Decimal, np.bool_) and np.timedelta64 not in kinds:
         labels = Factor(codes, [_label(x) for x in distinct])
         levels = list(dict.fromkeys(labels.levels))  # 1 and "1" are one level
         return Factor(labels.codes_among(levels), levels, is_text=True)

@@ -1,19 +1,24 @@
 """A Dask frame, as a source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from glob import glob
+from pathlib import Path
 from typing import Any
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.core import flatten
 
 from leastwise.arrays import Matrix
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column, Factor, is_missing
 from leastwise.sources.frames import PandasFrame
 from leastwise.sources.scheduled import Reader, ScheduledSource
-from leastwise.sources.source import CHUNK_ROWS, ChunkTask
+from leastwise.sources.source import CHUNK_ROWS, Names, Order, Source, Task
+from leastwise.sources.stamps import Stamps
 
 
 class DaskSource(ScheduledSource):
@@ -23,24 +28,23 @@ class DaskSource(ScheduledSource):
         super().__init__()
         self.frame = frame.copy()
         self.names = [str(name) for name in frame.columns]
+        scans = [step.path for step in frame.expr.walk() if _is_a(step, "ReadParquet")]
+        patterns = [f"{x}{below}" for x in flatten(scans) for below in ("", "/**")]
+        files = (Path(x) for each in patterns for x in glob(each, recursive=True))  # noqa: PTH207
+        self.stamps = Stamps(filter(Path.is_file, files))
 
-    def schema(self, columns: Sequence[str]) -> Chunk:
+    def _schema(self, columns: Names) -> Chunk:
         meta = self.frame._meta
         declared = next(self.reader(columns, CHUNK_ROWS)(meta, 0))
-        objects = [
-            str(k) for k, kind in meta.dtypes.items() if str(kind) == "object" and str(k) in columns
-        ]
+        objects = [str(k) for k in meta.columns[meta.dtypes == "object"] if str(k) in columns]
         # Only its values say what an `object` column holds.
         found = self.reduce(_kinds, lambda a, b: a | b, objects) if objects else {}
         return replace(declared, columns={**declared.columns, **found})
 
-    def partitions(self, columns: Sequence[str]) -> list[Any]:
-        wanted = set(columns or self.names[:1])
-        return list(
-            self.frame[[key for key in self.frame.columns if str(key) in wanted]].to_delayed()
-        )
+    def partitions(self, columns: Names) -> list[Any]:
+        return list(self._selected(columns or self.names[:1]).to_delayed())
 
-    def reader(self, columns: Sequence[str], rows: int) -> Reader:
+    def reader(self, columns: Names, most: int) -> Reader:
         meta = self.frame._meta
         # Unknown categories differ from partition to partition, and so declare no order.
         undeclared = [
@@ -50,12 +54,12 @@ class DaskSource(ScheduledSource):
             and not (kind.ordered or self.frame[key].cat.known)
         ]
         # An unnamed integer index often restarts in each partition, and so labels nothing.
-        has_labels = meta.index.name is not None or meta.index.dtype.kind not in "iu"
+        is_labelled = meta.index.name is not None or meta.index.dtype.kind not in "iu"
 
         def chunks(partition: Any, start: int | None) -> Iterator[Chunk]:
             frame = PandasFrame(partition)
-            frame.has_labels = has_labels
-            for run in frame.runs(columns, rows):
+            frame.is_labelled = is_labelled
+            for run in frame.runs(columns, most):
                 chunk = frame.chunk(columns, run, start)
                 resorted = {
                     name: _sorted_by_value(column)
@@ -66,19 +70,43 @@ class DaskSource(ScheduledSource):
 
         return chunks
 
-    def extended(
-        self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int
-    ) -> Any:
-        reader = self.reader(columns, rows)
+    def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
+        reader = self.reader(columns, most)
 
         def extend(partition: Any, start: int | None) -> Any:
             values = np.hstack([task(chunk) for chunk in reader(partition, start)])
             return partition.assign(**dict(zip(added, values, strict=True)))
 
         meta = self.frame._meta.assign(**dict.fromkeys(added, np.nan))
-        return dd.from_delayed(
-            self.positioned_tasks(extend, self.names), meta=meta, verify_meta=False
-        )
+        parts = self.positioned_tasks(extend, self.names)
+        return dd.from_delayed(parts, meta=meta, verify_meta=False)
+
+    def only(self, columns: Names) -> Source:
+        """Unless it starts from Parquet, a graph holds cells of every column, and so is run."""
+        frame = self._selected(columns)
+        leaves = (step for step in frame.expr.walk() if not step.dependencies())
+        if not all(_is_a(step, "ReadParquet") for step in leaves):
+            parts = [dask.delayed(part) for part in dask.compute(*frame.to_delayed())]
+            frame = dd.from_delayed(parts, meta=frame._meta, verify_meta=False)
+        return DaskSource(frame).replaced(attached=self.attached, stamps=self.stamps)
+
+    def order(self) -> Order:
+        """Only a shuffle loses the order. A sort after it may leave ties."""
+        steps = self.frame.expr.lower_completely().walk()
+        if not any(_is_a(step, "ShuffleBase", "BroadcastJoin") for step in steps):
+            return "kept"
+        last = self.frame.expr
+        while _is_a(last, "Blockwise") and last.dependencies():
+            last = last.dependencies()[0]
+        return "doubtful" if _is_a(last, "SortValues", "SetIndex") else "lost"
+
+    def _selected(self, columns: Names) -> Any:
+        return self.frame[[key for key in self.frame.columns if str(key) in columns]]
+
+
+def _is_a(step: object, *kinds: str) -> bool:
+    """By name, since Dask keeps the classes of its plans in private modules."""
+    return any(kind.__name__ in kinds for kind in type(step).__mro__)
 
 
 def _sorted_by_value(factor: Factor) -> Factor:
@@ -89,6 +117,4 @@ def _sorted_by_value(factor: Factor) -> Factor:
 
 
 def _kinds(chunk: Chunk) -> dict[str, Column]:
-    return {
-        name: column[:0] for name, column in chunk.columns.items() if not is_missing(column).all()
-    }
+    return {name: x[:0] for name, x in chunk.columns.items() if not is_missing(x).all()}

@@ -6,79 +6,51 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices, Labels, Mask, Matrix
-from leastwise.sources.chunk import Chunk, Origin
-from leastwise.sources.columns import Column, Factor, Logical, Times, is_missing, numbers_in
+from leastwise.arrays import Indices, Mask, Matrix
+from leastwise.display.row_names import RowNames
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Column, Factor, Logical, is_missing, numbers_in
+from leastwise.sources.times import Times
 
 EXTREMES = 100  # of each kind
 
 
 @dataclass(frozen=True)
-class Excerpt:
-    """Rows that no longer hold on to the chunk that they came from."""
-
-    columns: dict[str, Column]
-    labels: Labels
-    positions: Indices
-
-    @classmethod
-    def of(cls, chunk: Chunk, rows: Indices) -> "Excerpt":
-        part = chunk[rows]
-        return cls(dict(part.columns), part.labels(), part.positions())
-
-    @classmethod
-    def joined(cls, parts: Sequence["Excerpt"]) -> "Excerpt":
-        parts = [part for part in parts if len(part.positions)] or parts[:1]
-        columns = {
-            name: _concatenate([part.columns[name] for part in parts]) for name in parts[0].columns
-        }
-        return cls(
-            columns,
-            np.concatenate([p.labels for p in parts]),
-            np.concatenate([p.positions for p in parts]),
-        )
-
-    def __getitem__(self, rows: Indices) -> "Excerpt":
-        return Excerpt(
-            {name: c[rows] for name, c in self.columns.items()},
-            self.labels[rows],
-            self.positions[rows],
-        )
-
-    def chunk(self) -> Chunk:
-        return Chunk(self.columns, len(self.labels), Origin(0, self.labels.view))
-
-
-@dataclass(frozen=True)
 class Sampling:
-    """A random sample, and the rows with the highest scores. Selections of chunks merge."""
+    """A random sample, and the rows that are most extreme. Samplings of chunks merge."""
 
-    samples: list[Excerpt]
-    extremes: Excerpt
-    scores: Matrix  # of the extremes, a row for each kind
+    samples: list[Chunk]
+    extremes: Chunk
+    extremity: Matrix  # of the extremes, a row for each way to be so
 
     @classmethod
-    def of(cls, chunk: Chunk, share: float, scores: Matrix) -> "Sampling":
+    def of(cls, chunk: Chunk, share: float, extremity: Matrix) -> "Sampling":
         sampled = np.flatnonzero(_lottery(chunk.positions()) < share)
-        highest = _highest(scores if share < 1 else scores[:0])
-        return cls([Excerpt.of(chunk, sampled)], Excerpt.of(chunk, highest), scores[:, highest])
+        highest = _highest(extremity if share < 1 else extremity[:0])
+        return cls([_joined([chunk[sampled]])], _joined([chunk[highest]]), extremity[:, highest])
 
     def merge(self, other: "Sampling") -> "Sampling":
-        scores = np.hstack([self.scores, other.scores])
-        highest = _highest(scores)
-        extremes = Excerpt.joined([self.extremes, other.extremes])[highest]
-        return Sampling(self.samples + other.samples, extremes, scores[:, highest])
+        extremity = np.hstack([self.extremity, other.extremity])
+        highest = _highest(extremity)
+        extremes = _joined([self.extremes, other.extremes])[highest]
+        return Sampling(self.samples + other.samples, extremes, extremity[:, highest])
 
-    def rows(self) -> tuple[Excerpt, Mask, Mask]:
+    def excerpt(self) -> tuple[Chunk, Mask, Mask]:
         """All of them in the data's order, with which are sampled and which extreme."""
-        sample = Excerpt.joined(self.samples)
-        both = Excerpt.joined([sample, self.extremes])
-        positions, firsts = np.unique(both.positions, return_index=True)
-        return (
-            both[firsts],
-            np.isin(positions, sample.positions),
-            np.isin(positions, self.extremes.positions),
+        sample = _joined(self.samples)
+        both = _joined([sample, self.extremes])
+        positions, firsts = np.unique(both.positions(), return_index=True)
+        is_sampled, is_extreme = (
+            np.isin(positions, x.positions()) for x in (sample, self.extremes)
         )
+        return _joined([both[firsts]]), is_sampled, is_extreme
+
+
+def _joined(parts: Sequence[Chunk]) -> Chunk:
+    """One chunk, which does not hold on to those that the rows came from."""
+    parts = [part for part in parts if part.size] or parts[:1]
+    columns = {name: _concatenate([p.columns[name] for p in parts]) for name in parts[0].columns}
+    return Chunk.named(columns, RowNames.joined([part.names() for part in parts]))
 
 
 def _lottery(positions: Indices) -> Matrix:
@@ -89,36 +61,30 @@ def _lottery(positions: Indices) -> Matrix:
     return (state >> np.uint64(11)) / 2.0**53
 
 
-def _highest(scores: Matrix) -> Indices:
-    if scores.shape[1] <= EXTREMES and len(scores):
-        return np.arange(scores.shape[1])
-    return np.unique(
-        np.array([np.argpartition(-row, EXTREMES)[:EXTREMES] for row in scores], np.intp)
-    )
+def _highest(extremity: Matrix) -> Indices:
+    if extremity.shape[1] <= EXTREMES and len(extremity):
+        return np.arange(extremity.shape[1])
+    tops = [np.argpartition(-each, EXTREMES)[:EXTREMES] for each in extremity]
+    return np.unique(np.array(tops, np.intp))
 
 
 def _concatenate(parts: Sequence[Column]) -> Column:
     # A part in which a column is wholly missing does not know its kind.
-    model = next((part for part in parts if not is_missing(part).all()), parts[0])
-    if not isinstance(model, Factor) and not any(
-        isinstance(p, Factor) and (p.codes >= 0).any() for p in parts
-    ):
-        values = np.concatenate([numbers_in(part) for part in parts])
-        return replace(model, values=values) if isinstance(model, Logical | Times) else values
-    factors = [
-        part if isinstance(part, Factor) else Factor.of_numbers(numbers_in(part)) for part in parts
-    ]
+    known = [part for part in parts if not is_missing(part).all()] or parts[:1]
+    if not any(isinstance(part, Factor) for part in known):
+        first = known[0]
+        values = np.concatenate(list(map(numbers_in, parts)))
+        if isinstance(first, Logical | Times):
+            return replace(first, values=values)
+        return values.astype(np.result_type(*(x for x in known if isinstance(x, np.ndarray))))
+    factors = [x if isinstance(x, Factor) else Factor.of_numbers(numbers_in(x)) for x in parts]
     keys: dict[str, Any] = {}
     for factor in factors:
-        used = (
-            range(len(factor.levels))
-            if factor.keeps_unused
-            else np.unique(factor.codes[factor.codes >= 0])
-        )
+        every, codes = range(len(factor.levels)), factor.codes
+        used = every if factor.keeps_unused else np.unique(codes[codes >= 0])
         keys |= {factor.levels[code]: factor.keys and factor.keys[code] for code in used}
     levels = list(keys)
     codes = np.concatenate([factor.codes_among(levels) for factor in factors])
-    first = next(part for part in (model, *parts) if isinstance(part, Factor))
-    return replace(
-        first, codes=codes, levels=levels, keys=list(keys.values()) if all(keys.values()) else None
-    )
+    model = next(part for part in known if isinstance(part, Factor))
+    ordering = list(keys.values()) if all(keys.values()) else None
+    return replace(model, codes=codes, levels=levels, keys=ordering)

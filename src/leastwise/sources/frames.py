@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from leastwise.arrays import Labels, Vector
+from leastwise.arrays import Vector
 from leastwise.errors import LeastwiseError
 from leastwise.sources.chunk import Chunk, Origin
 from leastwise.sources.columns import Column
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # behind a library's back, through a NumPy array, is caught when the rows are next read.
 COPIED_CELLS = 2**20
 _LONG_PIECE = 2**16
+_WITNESS_ROWS = 256
 
 PolarsTable = TypeVar("PolarsTable", "pl.DataFrame", "pl.LazyFrame")
 
@@ -30,20 +31,24 @@ PolarsTable = TypeVar("PolarsTable", "pl.DataFrame", "pl.LazyFrame")
 class Frame(ABC):
     names: list[str]
     height: int
-    has_labels = False
+    is_labelled = False  # whether rows go by their labels
+    labels: Any = None
     index: Any = None  # from pandas
 
     def __init__(self) -> None:
         self._converted: dict[str, Column] = {}
 
     @property
-    def is_small(self) -> bool:
-        """Whether a snapshot is a true copy."""
-        return self.height * len(self.names) <= COPIED_CELLS
+    def is_shared(self) -> bool:
+        """Whether a snapshot is no true copy."""
+        return self.height * len(self.names) > COPIED_CELLS
 
     @abstractmethod
     def snapshot(self) -> "Frame":
         """A frame that later edits to this one do not reach."""
+
+    @abstractmethod
+    def select(self, columns: Sequence[str]) -> "Frame": ...
 
     @abstractmethod
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
@@ -52,8 +57,9 @@ class Frame(ABC):
     @abstractmethod
     def _convert(self, name: str) -> Column: ...
 
-    def labels(self, rows: slice) -> Labels:
-        raise NotImplementedError
+    def witness(self) -> Any:
+        """A copy of a few evenly spaced rows, in the columns that NumPy could overwrite."""
+        return None
 
     def runs(self, columns: Sequence[str], most_rows: int) -> list[slice]:
         """The rows of each chunk of a pass."""
@@ -75,36 +81,41 @@ class Frame(ABC):
         require_distinct(self.names, columns)
         origin = Origin(
             None if start is None else start + rows.start,
-            (lambda: self.labels(rows)) if self.has_labels else None,
+            None if self.labels is None else self.labels[rows],
+            self.is_labelled,
             (lambda row: place(rows.start + row)) if place else None,
         )
-        return Chunk(
-            {name: self.column(name, rows) for name in columns}, rows.stop - rows.start, origin
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_converted": {}}
+        values = {name: self.column(name, rows) for name in columns}
+        return Chunk(values, rows.stop - rows.start, origin)
 
 
 class PolarsFrame(Frame):
     def __init__(self, frame: "pl.DataFrame") -> None:
         super().__init__()
         self.frame, self.height = frame, frame.height
-        self.has_labels = frame.columns[:1] == [LABEL_COLUMN]
-        self.names = frame.columns[self.has_labels :]
+        self.is_labelled = frame.columns[:1] == [LABEL_COLUMN]
+        self.labels = frame.to_series(0) if self.is_labelled else None
+        self.names = frame.columns[self.is_labelled :]
 
     def snapshot(self) -> Frame:
-        twin = copy.copy(self)
-        twin.frame = _gathered(self.frame) if self.is_small else self.frame.clone()
-        return twin
+        return type(self)(self.frame.clone() if self.is_shared else _gathered(self.frame))
+
+    def select(self, columns: Sequence[str]) -> Frame:
+        import polars as pl
+
+        names = [LABEL_COLUMN] * self.is_labelled + list(columns)
+        return type(self)(pl.DataFrame({name: self.frame.get_column(name) for name in names}))
+
+    def witness(self) -> Any:
+        import polars.selectors as cs
+
+        numbers = self.frame.select(cs.numeric() | cs.temporal())
+        return numbers.gather_every(self.height // _WITNESS_ROWS + 2)
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
         import polars as pl
 
         return self.frame.with_columns(pl.Series(k, v, nan_to_null=True) for k, v in added.items())
-
-    def labels(self, rows: slice) -> Labels:
-        return np.array(self.frame.to_series(0)[rows].cast(str).fill_null("NA").to_list(), object)
 
     def runs(self, columns: Sequence[str], most_rows: int) -> list[slice]:
         """A frame read from a file lies in pieces, and a run that straddles two must be copied."""
@@ -133,7 +144,8 @@ class PolarsFrame(Frame):
 
 
 class ArrowFrame(PolarsFrame):
-    def __init__(self, table: Any) -> None:
+    @classmethod
+    def of(cls, table: Any) -> "ArrowFrame":
         import polars as pl
         import pyarrow as pa
 
@@ -141,13 +153,10 @@ class ArrowFrame(PolarsFrame):
         frame = pl.DataFrame({name: pl.Series(table[name]) for name in table.column_names})
         for field in table.schema:
             if pa.types.is_dictionary(field.type) and field.type.ordered:
-                levels = (
-                    pa.chunked_array(table[field.name]).combine_chunks().dictionary.cast("string")
-                )
-                frame = frame.with_columns(
-                    frame[field.name].cast(str).cast(pl.Enum(levels.to_pylist()))
-                )
-        super().__init__(with_index_as_labels(frame, frame.columns))
+                levels = pa.chunked_array(table[field.name]).combine_chunks().dictionary
+                declared = pl.Enum(levels.cast("string").to_pylist())
+                frame = frame.with_columns(frame[field.name].cast(str).cast(declared))
+        return cls(with_index_as_labels(frame, frame.columns))
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
         return super().with_columns(added).to_arrow()
@@ -155,41 +164,46 @@ class ArrowFrame(PolarsFrame):
 
 class PandasFrame(Frame):
     def __init__(self, frame: Any) -> None:
+        import pandas as pd
+
         super().__init__()
-        self.frame, self.height, self.index = frame, len(frame), frame.index
+        self.frame, self.height, self.index, self.labels = (
+            frame,
+            len(frame),
+            frame.index,
+            frame.index,
+        )
+        self.is_labelled = not frame.index.equals(pd.RangeIndex(self.height))
         keys = frame.columns.tolist()
         self.names = [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
-        self.has_labels = not self._has_default_index()
 
     def snapshot(self) -> Frame:
         import pandas as pd
 
         copies_on_write = int(pd.__version__.partition(".")[0]) >= 3
         twin = copy.copy(self)
-        twin.frame = self.frame.copy(deep=self.is_small or not copies_on_write)
+        twin.frame = self.frame.copy(deep=not (self.is_shared and copies_on_write))
         return twin
+
+    def select(self, columns: Sequence[str]) -> Frame:
+        return PandasFrame(self.frame[[self._keys[name] for name in columns]].copy())
+
+    def witness(self) -> Any:
+        spaced = self.frame.iloc[:: self.height // _WITNESS_ROWS + 1]
+        return spaced.select_dtypes(["number", "bool", "datetime"]).copy()
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
         return self.frame.assign(**added)
 
-    def labels(self, rows: slice) -> Labels:
-        index = self.frame.index[rows].to_flat_index()
-        if index.dtype.kind in "iu":
-            return np.asarray(index)
-        return np.array(index.astype(str).fillna("NA").tolist(), object)
-
     def _convert(self, name: str) -> Column:
         return as_column(self.frame[self._keys[name]], name)
-
-    def _has_default_index(self) -> bool:
-        import pandas as pd
-
-        return bool(self.frame.index.equals(pd.RangeIndex(self.height)))
 
 
 class DictFrame(Frame):
     """A dict of sequences, where a single value stands for a whole column of it."""
+
+    is_shared = False
 
     def __init__(self, columns: Mapping[Any, Any]) -> None:
         super().__init__()
@@ -203,15 +217,20 @@ class DictFrame(Frame):
                     f"{self.height}."
                 )
         self.columns = {
-            str(k): x if str(k) in lengths else [x] * self.height for k, x in columns.items()
+            str(k): x if str(k) in lengths else [_scalar(x)] * self.height
+            for k, x in columns.items()
         }
         self.names = list(self.columns)
         for name, values in self.columns.items():
             require_same_index(f"Column '{name}'", values, self.index)
             self.index = _index_of(values) if self.index is None else self.index
+        self.labels = self.index
 
     def snapshot(self) -> Frame:
         return DictFrame({name: _copied(values) for name, values in self.columns.items()})
+
+    def select(self, columns: Sequence[str]) -> Frame:
+        return DictFrame({name: self.columns[name] for name in columns})
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
         return {name: _copied(values) for name, values in self.columns.items()} | dict(added)
@@ -249,9 +268,12 @@ def _index_of(values: Any) -> Any:
 def _is_sequence(name: str, values: object) -> bool:
     if isinstance(values, Mapping | Set):
         raise LeastwiseError(f"Column '{name}' must be a sequence, not a {type(values).__name__}.")
-    return (
-        isinstance(values, Sized) and not isinstance(values, str) and getattr(values, "ndim", 1) > 0
-    )
+    is_sized = isinstance(values, Sized) and not isinstance(values, str)
+    return is_sized and getattr(values, "ndim", 1) > 0
+
+
+def _scalar(value: Any) -> Any:
+    return value[()] if isinstance(value, np.ndarray) else value
 
 
 def _copied(values: Any) -> Any:

@@ -13,7 +13,7 @@ import dask
 from leastwise.display.progress import progress
 from leastwise.errors import LeastwiseError
 from leastwise.sources.chunk import Chunk, PositionUnknownError
-from leastwise.sources.source import CHUNK_ROWS, ChunkTask, Source, T
+from leastwise.sources.source import Merge, Names, Source, T, Task
 
 # From a partition and the row at which it starts, if that is known, to its chunks.
 Reader: TypeAlias = Callable[[Any, int | None], Iterator[Chunk]]
@@ -24,27 +24,20 @@ PARTITIONS_AT_ONCE = 8  # when results for every row do come back to the client
 
 class ScheduledSource(Source):
     def __init__(self) -> None:
-        # Learnt in passing. Dask may fuse partitions differently for other columns.
+        # Remembered to spare a pass. Dask may fuse partitions differently for other columns.
         self._lengths: dict[int, list[int]] = {}
 
     @abstractmethod
-    def partitions(self, columns: Sequence[str]) -> list[Any]:
+    def partitions(self, columns: Names) -> list[Any]:
         """Delayed objects, in order."""
 
     @abstractmethod
-    def reader(self, columns: Sequence[str], rows: int) -> Reader:
+    def reader(self, columns: Names, most: int) -> Reader:
         """It travels to the workers, so it must not hold the source."""
 
-    def reduce(
-        self,
-        task: ChunkTask[T],
-        merge: Callable[[T, T], T],
-        columns: Sequence[str],
-        rows: int = CHUNK_ROWS,
-    ) -> T:
-        level = self._tasks(
-            functools.partial(_reduce_partition, self.reader(columns, rows), task, merge), columns
-        )
+    def _reduce(self, task: Task[T], columns: Names, most: int, merge: Merge[T]) -> T:
+        work = functools.partial(_reduce_partition, self.reader(columns, most), task, merge)
+        level = self._tasks(work, columns)
         while len(level) > 1:
             groups = (level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN))
             level = [dask.delayed(_merge)(graph_node(merge), *group) for group in groups]
@@ -54,16 +47,13 @@ class ScheduledSource(Source):
         if self._lengths.setdefault(len(outcome.lengths), outcome.lengths) != outcome.lengths:
             raise LeastwiseError("The data has changed since the model was fitted. Fit it again.")
         if isinstance(outcome.value, PositionUnknownError):
-            return self.reduce(task, merge, columns, rows)
+            return self._reduce(task, columns, most, merge)
         result: T = outcome.value
         return result
 
-    def map(
-        self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
-    ) -> Iterator[T]:
-        work = functools.partial(
-            _reduce_partition, self.reader(columns, rows), lambda chunk: [task(chunk)], list.__add__
-        )
+    def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
+        reader = self.reader(columns, most)
+        work = functools.partial(_reduce_partition, reader, lambda c: [task(c)], list.__add__)
         tasks = self.positioned_tasks(work, columns)
         for first in range(0, len(tasks), PARTITIONS_AT_ONCE):
             for outcome in _compute(tasks[first : first + PARTITIONS_AT_ONCE]):
@@ -72,24 +62,17 @@ class ScheduledSource(Source):
     def count(self) -> int:
         return sum(next(iter(self._lengths.values()))) if self._lengths else super().count()
 
-    def positioned_tasks(
-        self, work: Callable[[Any, int | None], Any], columns: Sequence[str]
-    ) -> list[Any]:
+    def positioned_tasks(self, work: Callable[[Any, int | None], Any], columns: Names) -> list[Any]:
         """A task for each partition, told where it starts. The first time, that takes a pass."""
         if len(self.partitions(columns)) not in self._lengths:
             self.reduce(lambda chunk: None, lambda *_: None, columns)
         return self._tasks(work, columns)
 
-    def _tasks(self, work: Callable[[Any, int | None], Any], columns: Sequence[str]) -> list[Any]:
+    def _tasks(self, work: Callable[[Any, int | None], Any], columns: Names) -> list[Any]:
         parts, shared = self.partitions(columns), graph_node(work)
         lengths = self._lengths.get(len(parts))
-        starts = (
-            itertools.repeat(None) if lengths is None else itertools.accumulate(lengths, initial=0)
-        )
-        return [
-            dask.delayed(_call)(shared, part, start)
-            for part, start in zip(parts, starts, strict=False)
-        ]
+        starts = [None] * len(parts) if lengths is None else itertools.accumulate([0, *lengths])
+        return [dask.delayed(_call)(shared, *pair) for pair in zip(parts, starts, strict=False)]
 
 
 @dataclass(frozen=True)
@@ -101,11 +84,7 @@ class _Outcome:
 
 
 def _reduce_partition(
-    reader: Reader,
-    task: ChunkTask[T],
-    merge: Callable[[T, T], T],
-    partition: Any,
-    start: int | None,
+    reader: Reader, task: Task[T], merge: Merge[T], partition: Any, start: int | None
 ) -> _Outcome:
     sizes = []
 
@@ -121,12 +100,12 @@ def _reduce_partition(
     return _Outcome(value, [sum(sizes)])
 
 
-def _merge(merge: Callable[[T, T], T], *outcomes: _Outcome) -> _Outcome:
+def _merge(merge: Merge[T], *outcomes: _Outcome) -> _Outcome:
     results = (_unless_error(outcome.value) for outcome in outcomes)
     return _Outcome(_folded(merge, results), [n for outcome in outcomes for n in outcome.lengths])
 
 
-def _folded(merge: Callable[[T, T], T], results: Iterator[T]) -> Any:
+def _folded(merge: Merge[T], results: Iterator[T]) -> Any:
     try:
         return functools.reduce(merge, results)
     except (LeastwiseError, PositionUnknownError) as error:
@@ -155,7 +134,7 @@ def _compute(tasks: Sequence[Any]) -> Sequence[_Outcome]:
     def tick() -> None:
         with progress() as report:
             while not finished.wait(0.25):
-                report(0)
+                report(None)
 
     threading.Thread(target=tick, daemon=True).start()
     try:

@@ -1,21 +1,28 @@
 """Replayable chunks of rows: all that the rest of the package knows about data."""
 
+import copy
 import functools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from dataclasses import replace
+from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from leastwise.arrays import Matrix
 from leastwise.errors import LeastwiseError
 from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Column
+from leastwise.sources.row_order import RowOrder
+from leastwise.sources.stamps import Stamps
 
 T = TypeVar("T")
 Several = TypeVar("Several", bound=Sequence[Any])
-ChunkTask: TypeAlias = Callable[[Chunk], T]
+Task: TypeAlias = Callable[[Chunk], T]
+Merge: TypeAlias = Callable[[T, T], T]  # of an earlier result and a later; it must be associative
+Names: TypeAlias = Sequence[str]
+Order: TypeAlias = Literal["kept", "doubtful", "lost"]
 
 CHUNK_ROWS = 2**18
 CHUNK_CELLS = 2**25
@@ -23,75 +30,116 @@ LABEL_COLUMN = ""  # a first column without a name holds row labels
 
 
 class StrayCellError(LeastwiseError):
-    """A cell of a file is not of the kind that the cells before it were."""
+    """A cell of a file does not fit the schema that the cells before it gave."""
 
-    def __init__(self, message: str, column: str = "", is_unclear: bool = False) -> None:
+    def __init__(self, message: str, column: str = "", better: Any = None) -> None:
         super().__init__(message)
         self.column = column
-        self.is_unclear = is_unclear  # whether the column is of no use even as categories
+        self.better = better  # another way to read the column, for `Source.corrected`
 
 
 class Source(ABC):
-    """Rows that can be read any number of times, always in the same order.
+    """Rows that can be read any number of times. Nothing done with a source changes it.
 
-    A pass reads only `columns`, in chunks of at most `rows` rows, and sees at least one chunk.
+    A pass reads only `columns`, in chunks of at most `most` rows, and sees at least one chunk.
     """
 
     names: list[str]
-    paths: Sequence[Path] = ()  # the files behind it, which no output may overwrite
+    attached: Mapping[str, Column] = {}  # the caller's own arrays; `names` and `.` leave them out
+    stamps = Stamps()  # of the files behind it, which no output may overwrite
     index: Any = None  # that of a pandas frame
-    strays: Mapping[str, StrayCellError] = {}  # why columns were read as text
     in_memory = False
-    is_query = False  # whether each pass computes the rows anew, from files that are unknown to us
+    is_query = False  # whether each pass computes the rows anew
     is_guarded = False  # whether its rows cannot change without its noticing
 
     @abstractmethod
-    def schema(self, columns: Sequence[str]) -> Chunk:
-        """A chunk of no rows that shows what kind each column is. It costs no pass."""
+    def _schema(self, columns: Names) -> Chunk: ...
 
     @abstractmethod
-    def map(
-        self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
-    ) -> Iterator[T]:
+    def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]: ...
+
+    def _reduce(self, task: Task[T], columns: Names, most: int, merge: Merge[T]) -> T:
+        return functools.reduce(merge, self._map(task, columns, most))
+
+    def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
+        return dict(zip(added, np.hstack(list(self._map(task, columns, most))), strict=True))
+
+    def schema(self, columns: Names) -> Chunk:
+        """A chunk of no rows that shows what kind each column is. It costs no pass."""
+        attach, own = self._attaching(lambda chunk: chunk, columns)
+        return attach(self._schema(own))
+
+    def map(self, task: Task[T], columns: Names, most: int = CHUNK_ROWS) -> Iterator[T]:
         """The task's result for each chunk, in order."""
+        return self._map(*self._attaching(task, columns), most)
 
-    def reduce(
-        self,
-        task: ChunkTask[T],
-        merge: Callable[[T, T], T],
-        columns: Sequence[str],
-        rows: int = CHUNK_ROWS,
-    ) -> T:
-        """The task's results merged into one. `merge(earlier, later)` must be associative."""
-        return functools.reduce(merge, self.map(task, columns, rows))
+    def reduce(self, task: Task[T], merge: Merge[T], columns: Names, most: int = CHUNK_ROWS) -> T:
+        """The task's results merged into one."""
+        return self._reduce(*self._attaching(task, columns), most, merge)
 
-    def reread_as_text(self, stray: StrayCellError) -> None:
+    def extended(self, added: Names, task: Task[Matrix], columns: Names, most: int) -> Any:
+        """The caller's kind of frame, with a new column for each row of the task's result."""
+        return self._extended(*self._attaching(task, columns), most, added)
+
+    def count(self) -> int:
+        return self.reduce(lambda chunk: chunk.size, int.__add__, self.names[:1])
+
+    def has(self, name: str) -> bool:
+        return name in self._name_set or name in self.attached
+
+    def replaced(self, **attributes: Any) -> Self:
+        twin = copy.copy(self)
+        vars(twin).update(attributes)
+        return twin
+
+    def corrected(self, stray: StrayCellError) -> "Source":
+        """A source whose schema allows for the cell."""
         raise stray
 
-    def for_prediction(self, text_columns: Sequence[str]) -> "Source":
+    def why_text(self, name: str) -> LeastwiseError | None:
+        """The stray cell for which a column is read as text."""
+        return None
+
+    def for_prediction(self, text_columns: Names) -> "Source":
         """Where the kinds of column are guessed, a source that takes these for text."""
         return self
 
-    def has(self, name: str) -> bool:
-        return name in self._name_set
+    def only(self, columns: Names) -> "Source":
+        """A source for a pickle, which holds no cell of any other column."""
+        return self
+
+    def require_unchanged(self) -> None:
+        """A quick look at all the columns. A fit checks its own exactly, at every pass."""
+        self.stamps.require_unchanged()
+
+    def order(self) -> Order:
+        """Whether the rows come in the same order for us and for the user, each time."""
+        return "kept"
+
+    def require_order(self, needed_for: str, remedy: str, columns: Names = ()) -> None:
+        """If the order is in doubt, as after a sort with ties, two readings of `columns` decide."""
+        order = self.order()
+        if order == "doubtful" and columns:
+            one, other = (self.reduce(RowOrder.of_chunk, RowOrder.merge, columns) for _ in range(2))
+            order = "kept" if one.agrees_with(other, one.total) else "lost"
+        if order == "lost":
+            raise LeastwiseError(
+                f"This query keeps its rows in no fixed order, which {needed_for} would need. "
+                f"Sort it by a unique key, or collect it first{remedy}."
+            )
 
     @functools.cached_property
     def _name_set(self) -> frozenset[str]:
         return frozenset(self.names)
 
-    def count(self) -> int:
-        return self.reduce(lambda chunk: chunk.size, int.__add__, self.names[:1])
+    def _attaching(self, task: Task[T], columns: Names) -> tuple[Task[T], Names]:
+        extra = {name: column for name, column in self.attached.items() if name in columns}
 
-    def extended(
-        self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int
-    ) -> Any:
-        """The caller's kind of frame, with a new column for each row of the task's result."""
-        raise NotImplementedError
+        def attached(chunk: Chunk) -> T:
+            aligned = {name: column[chunk.positions()] for name, column in extra.items()}
+            return task(replace(chunk, columns={**chunk.columns, **aligned}))
 
-    def _collected(
-        self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int
-    ) -> dict[str, Any]:
-        return dict(zip(added, np.hstack(list(self.map(task, columns, rows))), strict=True))
+        return (attached, [x for x in columns if x not in extra]) if extra else (task, columns)
 
 
 def merge_each(first: Several, second: Several) -> Several:
@@ -103,9 +151,9 @@ def add_each(first: Several, second: Several) -> Several:
     return cast(Several, [a + b for a, b in zip(first, second, strict=True)])
 
 
-def slices(count: int, rows: int, width: int) -> list[slice]:
-    """Equal runs of at most `rows` rows, and fewer if there are very many columns."""
-    most = max(1, min(rows, CHUNK_CELLS // max(width, 1)))
+def slices(count: int, most: int, width: int) -> list[slice]:
+    """Equal runs of at most `most` rows, and fewer if there are very many columns."""
+    most = max(1, min(most, CHUNK_CELLS // max(width, 1)))
     pieces = max(1, -(-count // most))
     return [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
 

@@ -3,27 +3,17 @@
 import bisect
 import itertools
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
-from leastwise.arrays import Matrix
 from leastwise.display.progress import progress
 from leastwise.errors import LeastwiseError
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.frames import PolarsFrame
-from leastwise.sources.memory import MemorySource
-from leastwise.sources.source import (
-    CHUNK_CELLS,
-    CHUNK_ROWS,
-    LABEL_COLUMN,
-    ChunkTask,
-    Source,
-    T,
-)
+from leastwise.sources.source import CHUNK_CELLS, CHUNK_ROWS, Names, Source, T, Task
 
 
 @dataclass(frozen=True)
@@ -35,32 +25,28 @@ class Batch:
 
 class StreamSource(Source):
     @abstractmethod
-    def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
+    def batches(self, columns: Names) -> Iterator[Batch]:
         """At least one batch, with any row labels as its first column."""
 
-    def map(
-        self, task: ChunkTask[T], columns: Sequence[str], rows: int = CHUNK_ROWS
-    ) -> Iterator[T]:
+    def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
         with progress() as report:
-            for chunk, done in self.chunks(columns, rows, start=0):
+            for chunk, done in self.chunks(columns, most):
                 yield task(chunk)
-                report(done or 0)
+                report(done)
 
-    def chunks(
-        self, columns: Sequence[str], rows: int, start: int | None
-    ) -> Iterator[tuple[Chunk, float | None]]:
-        return chunks_of(self.batches(columns or self.names[:1]), columns, rows, start)
+    def chunks(self, columns: Names, most: int) -> Iterator[tuple[Chunk, float | None]]:
+        return chunks_of(self.batches(columns or self.names[:1]), columns, most, start=0)
 
 
 def chunks_of(
-    batches: Iterator[Batch], columns: Sequence[str], rows: int, start: int | None
+    batches: Iterator[Batch], columns: Names, most: int, start: int | None
 ) -> Iterator[tuple[Chunk, float | None]]:
     """Each chunk, and the share of the data read so far."""
     # Small batches are joined, since each chunk costs a factorization. Wide models ask for more.
-    wanted = rows if rows > CHUNK_ROWS else CHUNK_ROWS // 8
+    wanted = most if most > CHUNK_ROWS else CHUNK_ROWS // 8
     for batch in _joined(batches, min(wanted, CHUNK_CELLS // 8 // max(len(columns), 1))):
         frame = PolarsFrame(batch.frame)
-        for run in frame.runs(columns, rows):
+        for run in frame.runs(columns, most):
             yield frame.chunk(columns, run, start, batch.place), batch.done
         start = None if start is None else start + frame.height
 
@@ -91,41 +77,6 @@ def _join(batches: list[Batch]) -> Batch:
         return within(row - starts[number]) if within else ""
 
     return Batch(pl.concat([batch.frame for batch in batches]), place, batches[-1].done)
-
-
-class LazySource(StreamSource):
-    is_query = True
-
-    def __init__(self, query: pl.LazyFrame, description: str = "the LazyFrame") -> None:
-        self.query, self.description = query, description
-        with reading(description):
-            self.empty = PolarsFrame(pl.DataFrame(schema=query.collect_schema()))
-        self.names = self.empty.names
-
-    def schema(self, columns: Sequence[str]) -> Chunk:
-        return self.empty.chunk(columns, slice(0, 0))
-
-    def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
-        wanted = [LABEL_COLUMN] * self.empty.has_labels + list(columns)
-        every = self.empty.frame.columns
-        # By position, because Polars reads names such as `^x$` and `*` as patterns.
-        selection = pl.nth([every.index(name) for name in wanted])
-        with reading(self.description):
-            frames = iter(self.query.select(selection).collect_batches())
-            yield Batch(next(frames, self.empty.frame.select(selection)))
-            yield from map(Batch, frames)
-
-    def count(self) -> int:
-        with reading(self.description):
-            return int(self.query.select(pl.len()).collect().item())
-
-    def extended(
-        self, added: Sequence[str], task: ChunkTask[Matrix], columns: Sequence[str], rows: int
-    ) -> Any:
-        # Collected, because a second run of the query might give its rows in another order.
-        with reading(self.description):
-            source = MemorySource(PolarsFrame(self.query.collect()))
-        return source.extended(added, task, columns, rows).lazy()
 
 
 @contextmanager

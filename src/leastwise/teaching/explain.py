@@ -37,7 +37,7 @@ def explain(
         weights = np.ones(matrix.size) if matrix.weights is None else matrix.weights
         return np.vstack([matrix.dense()[kept], matrix.target, weights])[:, fitted.counted]
 
-    *columns, y, weights = data.gather(numbers)
+    *columns, y, weights = data.gather(numbers, any_order=True)
     x = np.column_stack(columns)
     is_line = kept.tolist() == [0, 1] and design.width == 1
     is_simple = is_line and not (matrix or fit.is_weighted or design.formula.offsets)

@@ -1,0 +1,88 @@
+"""A Polars query, as a source."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from leastwise.arrays import Matrix
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.frames import PolarsFrame
+from leastwise.sources.memory import MemorySource
+from leastwise.sources.source import LABEL_COLUMN, Names, Order, Source, Task
+from leastwise.sources.stamps import Stamps
+from leastwise.sources.stream import Batch, StreamSource, reading
+
+_MAY_REORDER = re.compile(r"maintain_order: false|JOIN|\.(unique|shuffle|sample\w*)\(")
+
+
+class LazySource(StreamSource):
+    is_query = True
+
+    def __init__(self, query: pl.LazyFrame, description: str = "the LazyFrame") -> None:
+        self.query, self.description = query, description
+        with reading(description):
+            self.empty = PolarsFrame(pl.DataFrame(schema=query.collect_schema()))
+        self.names = self.empty.names
+
+    @classmethod
+    def watching_files(cls, query: pl.LazyFrame) -> "LazySource":
+        return cls(query).replaced(stamps=Stamps(path for path in _inputs(query) if path))
+
+    def _schema(self, columns: Names) -> Chunk:
+        return self.empty.chunk(columns, slice(0, 0))
+
+    def batches(self, columns: Names) -> Iterator[Batch]:
+        with reading(self.description):
+            frames = iter(self.query.select(self._selector(columns)).collect_batches())
+            yield Batch(next(frames, self.empty.frame.select(self._selector(columns))))
+            yield from map(Batch, frames)
+
+    def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
+        # Collected, because a second run of the query might give its rows in another order.
+        with reading(self.description):
+            source = MemorySource(PolarsFrame(self.query.collect()))
+        return source.extended(added, task, columns, most).lazy()
+
+    def count(self) -> int:
+        with reading(self.description):
+            return int(self.query.select(pl.len()).collect().item())
+
+    def only(self, columns: Names) -> Source:
+        """A query that starts from a frame holds all of it, and so is run."""
+        query = self.query.select(self._selector([x for x in columns if x not in self.attached]))
+        if not all(_inputs(query)):
+            query = query.collect().lazy()
+        return LazySource(query).replaced(attached=self.attached, stamps=self.stamps)
+
+    def order(self) -> Order:
+        """Polars drops a request to keep an order that it knows its input does not have."""
+        with reading(self.description):
+            request, _, plan = self.query.unique(maintain_order=True).explain().partition("\n")
+        if "maintain_order: false" in request:
+            return "lost"
+        return "doubtful" if _MAY_REORDER.search(plan) else "kept"
+
+    def _selector(self, columns: Names) -> pl.Expr:
+        """By position, because Polars reads names such as `^x$` and `*` as patterns."""
+        every = self.empty.frame.columns
+        return pl.nth(
+            [every.index(x) for x in [LABEL_COLUMN] * self.empty.is_labelled + [*columns]]
+        )
+
+
+def _inputs(query: pl.LazyFrame) -> Iterator[Path | None]:
+    """Each file that a query scans, and None for each other input, from the plan for engines."""
+    with reading("the LazyFrame"):
+        plan = query._ldf.visit()
+    nodes = [plan.get_node()]
+    while nodes:
+        plan.set_node(nodes.pop())
+        nodes += (inputs := plan.get_inputs())
+        paths: list[str] = []
+        with contextlib.suppress(NotImplementedError):  # as for a Python function
+            paths = [] if inputs else getattr(plan.view_current_node(), "paths", [])
+        yield from map(Path, paths) if inputs or paths else [None]
