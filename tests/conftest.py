@@ -6,6 +6,7 @@ import matplotlib
 import numpy as np
 import polars as pl
 import pytest
+from helpers import FORMULA
 from hypothesis import HealthCheck, settings
 
 import leastwise as lw
@@ -67,6 +68,22 @@ def mixed():
     }
     table |= {"g": np.array(["b", "A", "c"])[g], "h": [f"h{i}" for i in h]}
     return pl.DataFrame(table).with_columns(pl.when(pl.int_range(n) % 50 != 7).then(pl.col("x")))
+
+
+@pytest.fixture(scope="session")
+def folder(mixed, tmp_path_factory):
+    """Eleven files. A level first appears in the last, and every other has its columns reversed."""
+    folder = tmp_path_factory.mktemp("parts")
+    for number, part in enumerate(mixed.sort("h", maintain_order=True).iter_slices(59)):
+        reordered = part.select(part.columns[:: (-1) ** number])
+        reordered.write_parquet(folder / f"part-{number}.parquet")
+        reordered.write_csv(folder / f"part-{number}.text")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def in_memory(mixed):
+    return lw.lm(FORMULA, mixed.sort("h", maintain_order=True))
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,8 @@ import leastwise as lw
 from leastwise.sources.frames import PolarsFrame
 from leastwise.sources.stream import Batch, StreamSource
 
+FORMULA = "y ~ poly(x, 2) + scale(w) + ns(z, 3) + h + g"
+
 
 def close(got, want, rtol=1e-9, atol=0.0):
     np.testing.assert_allclose(np.asarray(got, float), np.array(want, float), rtol=rtol, atol=atol)
@@ -19,6 +21,15 @@ def refused(call, *words):
     with pytest.raises(lw.LeastwiseError) as caught:
         call()
     assert [word for word in words if word not in str(caught.value)] == [], str(caught.value)
+
+
+def assert_same_answers(fit, expected):
+    assert str(fit.summary()) == str(expected.summary())
+    assert str(fit.check()) == str(expected.check())
+    close(fit.influence(), expected.influence(), 1e-7)
+    for kind in ("HC3", lw.Cluster("h"), lw.NeweyWest(4)):
+        close(fit.vcov(kind), expected.vcov(kind), 1e-7, 1e-12)
+    close(fit.cross_validate(5).rmse, expected.cross_validate(5).rmse)
 
 
 class Pieces(StreamSource):

@@ -36,6 +36,7 @@ write_json(list(
     rows = names(hatvalues(fit)), dfbetas = unname(dfbetas(fit)),
     measures = unname(cbind(hatvalues(fit), rstandard(fit), rstudent(fit), cooks.distance(fit), dffits(fit), covratio(fit))))),
   tests = list(few = tests(plain), many = tests(lm(Sales ~ Price + Age + ShelveLoc, seats))),
+  austres = list(y = c(austres), durbin_watson = with(dwtest(lm(c(austres) ~ seq_along(austres))), unname(c(statistic, p.value)))),
   lowess = lapply(list(lowess(boston$lstat, boston$medv), lowess(mtcars$cyl, mtcars$mpg)), `[[`, "y"),
   means = list(
     cars = means(emmeans(cars, "cyl")), cars_pairs = means(pairs(emmeans(cars, "cyl"))),

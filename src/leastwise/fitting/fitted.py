@@ -148,6 +148,8 @@ class FittedData(Generic[AnyFit]):
         self, task: Callable[[FittedChunk], T], any_order: bool
     ) -> Callable[[Chunk], tuple[T, _Audit]]:
         fit, encode = self.fit, self.problem.encoder
+        # Only a query may reorder its rows without their having changed.
+        any_order = any_order and self.problem.source.is_query
         with_order = fit.observations.order is not None and not any_order
 
         def run(chunk: Chunk) -> tuple[T, _Audit]:

@@ -20,12 +20,15 @@ def in_threads(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     if len(first) < 2:
         yield from map(work, first)
         return
-    with ThreadPoolExecutor(THREADS) as pool:
+    pool = ThreadPoolExecutor(THREADS)
+    try:
         started = (pool.submit(work, item) for item in itertools.chain(_drained(first), items))
         waiting = deque(itertools.islice(started, THREADS))
         while waiting:
             waiting.extend(itertools.islice(started, 1))
             yield waiting.popleft().result()
+    finally:  # an abandoned generator may be closed from one of these very threads
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _drained(items: list[T]) -> Iterator[T]:

@@ -1,15 +1,10 @@
-"""Influence, the classical tests, and what `check` says."""
-
-import dask.dataframe as dd
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
-from helpers import Pieces, close
+from helpers import Pieces
 
 import leastwise as lw
 from leastwise.fitting import sample
-from leastwise.plots.lowess import lowess
 
 
 def findings(fit):
@@ -22,60 +17,6 @@ def simulated(change, rows=100, seed=0, formula="y ~ x + z"):
     return lw.lm(
         formula, {"x": x, "z": z, "y": 30 + 2 * x + z + change(x, z, rng.normal(size=rows), rng)}
     )
-
-
-@pytest.mark.parametrize(
-    ("name", "formula", "weights"),
-    [("weighted", "mpg ~ wt + hp", "carb - 1"), ("lonely", "mpg ~ wt + factor(carb)", None)],
-)
-def test_influence_with_zero_weights_and_leverage_one(r, mtcars, name, formula, weights):
-    fit, theirs = lw.lm(formula, mtcars, weights=weights), r["influence"][name]
-    assert fit.influence().rows == theirs["rows"]
-    close(fit.influence(), theirs["measures"], 1e-8)
-    close(fit.dfbetas(), theirs["dfbetas"], 1e-8, 1e-12)
-
-
-def test_classical_tests_match_r(r, plain, data):
-    seats = lw.read(data / "Carseats.csv")
-    for name, fit in (
-        ("few", plain),
-        ("many", lw.lm("Sales ~ Price + Age + ShelveLoc", Pieces(*seats.iter_slices(90)))),
-    ):
-        close(np.asarray(fit.check().tests)[:4], r["tests"][name], 1e-5)
-
-
-def test_lowess_matches_r(r, data, mtcars):
-    boston = lw.read(data / "Boston.csv")
-    for (x, y), theirs in zip(
-        (boston["lstat", "medv"], mtcars["cyl", "mpg"]), r["lowess"], strict=True
-    ):
-        close(lowess(x.to_numpy().astype(float), y.to_numpy())[1], theirs)
-
-
-def test_augment_returns_the_callers_kind_with_all_rows(mixed, tmp_path):
-    mixed.write_csv(tmp_path / "mixed.csv")
-    fit = lw.lm("y ~ x + g", mixed, subset="z > 2")
-    used = (mixed["x"].is_not_null() & (mixed["z"] > 2)).to_numpy()
-    kinds = [
-        (mixed, pl.DataFrame, lambda frame: frame),
-        (tmp_path / "mixed.csv", pl.DataFrame, lambda frame: frame),
-        (mixed.lazy(), pl.LazyFrame, pl.LazyFrame.collect),
-        (mixed.to_pandas(), pd.DataFrame, lambda frame: frame),
-        (mixed.to_arrow(), type(mixed.to_arrow()), pl.DataFrame),
-        (mixed.to_dict(as_series=False), dict, lambda frame: frame),
-        (dd.from_pandas(mixed.to_pandas(), npartitions=3), dd.DataFrame, dd.DataFrame.compute),
-    ]
-    for source, kind, in_memory in kinds:
-        augmented = fit.update(data=source).augment()
-        assert isinstance(augmented, kind)
-        hat = np.asarray(in_memory(augmented)["hat"], float)
-        close(hat[used], fit.influence()["hat"])
-        assert np.isnan(hat[~used]).all()
-
-
-def test_augment_overwrites_nothing(mtcars):
-    augmented = lw.lm("mpg ~ wt", mtcars.rename({"hp": "hat"})).augment()
-    assert augmented["hat"][0] == 110 and augmented[".hat"][0] < 1
 
 
 def test_an_influential_row_is_shown_with_its_effect(data):
@@ -132,7 +73,7 @@ def test_a_boxcox_power_is_offered():
 def test_a_sound_model_is_called_sound():
     check = simulated(lambda x, z, e, rng: e).check()
     assert check.findings == []
-    assert "No problems found" in str(check) and "Not checked" in str(check)
+    assert check.verdict == "No problems found." and check.notes[-2].startswith("Looked for")
 
 
 def test_with_many_rows_size_decides():
@@ -188,7 +129,12 @@ def test_a_sample_keeps_the_extremes_and_says_so(monkeypatch):
 )
 @pytest.mark.parametrize("rows", [5, 9, 32])
 def test_odd_models_get_an_answer(mtcars, formula, rows):
-    assert "Not checked" in str(lw.lm(formula, mtcars.head(rows)).check())
+    fit = lw.lm(formula, mtcars.head(rows))
+    check, has_residuals = fit.check(), bool(fit.rss) and fit.df_residual > 1
+    assert np.isfinite(check.tests["durbin_watson", "p_value"]) == has_residuals
+    assert any("anything that needs residuals" in note for note in check.notes) != has_residuals
+    if has_residuals and fit.df_residual < 5:
+        assert any("too few rows" in note for note in check.notes)
 
 
 def test_no_power_is_offered_beyond_what_the_values_allow():
@@ -207,3 +153,10 @@ def test_the_rounding_left_by_an_exact_curve_is_not_examined():
     x = np.arange(4.0, 15)
     found = findings(lw.lm("y ~ x", {"x": x, "y": (2.78 * x - 0.1267 * x**2).round(2)}))
     assert "nonlinearity" in found and "non_normality" not in found
+
+
+def test_a_finding_never_quotes_the_robust_error_of_a_lone_row():
+    rng, x = np.random.default_rng(0), np.linspace(1, 10, 200)
+    table = {"x": x, "lone": np.arange(200) == 7, "y": x + x * rng.normal(size=200)}
+    message = findings(lw.lm("y ~ x + lone", table))["heteroscedasticity"].message
+    assert "Standard errors" in message and "lone" not in message

@@ -346,39 +346,46 @@ def test_paths_that_lead_nowhere(tmp_path):
     refused(lambda: lw.read("https://example.invalid/a.csv"), "local")
 
 
-@settings(max_examples=10 * settings().max_examples)
-@given(
-    st.lists(
-        st.lists(
-            st.sampled_from(["", "1", "a b", '"a,b"', '"a""b"', 'a"', '"', '"a\nb"', '""']),
-            min_size=1,
-            max_size=3,
-        ),
-        min_size=1,
-        max_size=4,
-    )
-)
-def test_polars_gets_only_blocks_that_it_reads_as_csv_does(rows):
-    block = "".join(",".join(row) + "\n" for row in rows)
-    if height := regular_lines(block.encode(), ",", 2):
-        parsed = pl.read_csv(block.encode(), has_header=False, infer_schema=False).fill_null("")
-        assert (parsed.height, [list(row) for row in parsed.rows()]) == (
-            height,
-            list(csv.reader(io.StringIO(block))),
-        )
+def test_polars_gets_only_blocks_that_it_reads_as_csv_does():
+    heights = []
+    cells = st.sampled_from(["", "1", "a b", '"a,b"', '"a""b"', 'a"', '"', '"a\nb"', '""'])
+
+    @settings(max_examples=10 * settings().max_examples)
+    @given(st.lists(st.lists(cells, min_size=1, max_size=3), min_size=1, max_size=4))
+    def check(rows):
+        block = "".join(",".join(row) + "\n" for row in rows)
+        if height := regular_lines(block.encode(), ",", 2):
+            heights.append(height)
+            parsed = pl.read_csv(block.encode(), has_header=False, infer_schema=False).fill_null("")
+            assert [list(row) for row in parsed.rows()] == list(csv.reader(io.StringIO(block)))
+            assert parsed.height == height
+
+    check()
+    assert len(heights) >= 10
 
 
-@settings(max_examples=10 * settings().max_examples)
-@given(st.text('yx12.,; \t"\n\r-é', max_size=40), st.sampled_from(["", "y,x\n", "y;x\n1;2\n"]))
-def test_any_text_gives_a_fit_or_our_error(tmp_path_factory, content, start):
-    (path := tmp_path_factory.getbasetemp() / "fuzz.csv").write_text(
-        start + content, encoding="utf-8"
-    )
-    try:
-        fit = lw.lm("y ~ .", path)
-    except (lw.LeastwiseError, lw.LeastwiseWarning):
-        return
-    assert fit.nobs <= lw.read(path).height
+def test_any_ending_gives_a_fit_of_the_rows_above_or_our_error(tmp_path):
+    fits, path = [], tmp_path / "fuzz.csv"
+
+    @settings(max_examples=10 * settings().max_examples)
+    @given(st.text('yx12.,; \t"\n\r-é', max_size=12), st.sampled_from(",;"))
+    def check(ending, mark):
+        path.write_text("y,x\n1,7\n3,5\n9,8\n6,1\n".replace(",", mark) + ending, encoding="utf-8")
+        try:
+            fits.append(lw.lm("y ~ x", path))
+        except lw.LeastwiseError:
+            return
+        close((fits[-1].fitted() + fits[-1].residuals())[:4], [1, 3, 9, 6])
+
+    check()
+    assert len(fits) >= 25
+
+
+def test_no_use_of_a_source_changes_it(save):
+    source = lw.scan(save(BROKEN["stray cell"][0]))
+    for _ in range(2):
+        refused(lambda: lw.cor(source), "'<5'", "line 350")
+        assert lw.lm("y ~ as.numeric(x)", source).nobs == 399
 
 
 def test_only_folders_that_tell_files_apart_give_columns(tmp_path):

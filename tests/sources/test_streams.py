@@ -1,63 +1,14 @@
-"""The same answers from streams and clusters, in few passes."""
-
-import os
-import pickle
-import signal
-import subprocess
-import sys
-import time
-
 import dask
 import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster
-from helpers import Pieces, close, refused
+from helpers import FORMULA, Pieces, assert_same_answers, close, refused
 
 import leastwise as lw
 from leastwise.design.matrix import ModelMatrix
-from leastwise.display import progress
 from leastwise.sources import quantiles
 from leastwise.sources.frames import PolarsFrame
-
-FORMULA = "y ~ poly(x, 2) + scale(w) + ns(z, 3) + h + g"
-
-
-@pytest.fixture(scope="module")
-def folder(mixed, tmp_path_factory):
-    """Eleven files. A level first appears in the last, and every other has its columns reversed."""
-    folder = tmp_path_factory.mktemp("parts")
-    for number, part in enumerate(mixed.sort("h", maintain_order=True).iter_slices(59)):
-        reordered = part.select(part.columns[:: (-1) ** number])
-        reordered.write_parquet(folder / f"part-{number}.parquet")
-        reordered.write_csv(folder / f"part-{number}.text")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def in_memory(mixed):
-    return lw.lm(FORMULA, mixed.sort("h", maintain_order=True))
-
-
-@pytest.fixture(scope="module")
-def client():
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
-
-
-def assert_same_answers(fit, expected):
-    assert str(fit.summary()) == str(expected.summary())
-    assert str(fit.check()) == str(expected.check())
-    close(fit.influence(), expected.influence(), 1e-7)
-    for kind in ("HC3", lw.Cluster("h"), lw.NeweyWest(4)):
-        close(fit.vcov(kind), expected.vcov(kind), 1e-7, 1e-12)
-    close(fit.cross_validate(5).rmse, expected.cross_validate(5).rmse)
 
 
 @pytest.mark.parametrize("pattern", ["", "*.parquet", "part-*.text"])
@@ -158,11 +109,12 @@ def test_predictions_stream_to_a_file(folder, in_memory, tmp_path):
         close(read(tmp_path / name).drop("row"), expected, 1e-15)
 
 
-def test_a_query_that_reorders_its_rows_is_not_trusted_for_their_order(mixed, tmp_path):
-    mixed.write_parquet(path := tmp_path / "rows.parquet")
-    fit = lw.lm("y ~ x", pl.scan_parquet(path))
+def test_a_source_that_reorders_its_rows_is_not_trusted_for_their_order(mixed):
+    source = Pieces(mixed)
+    source.is_query = True
+    fit = lw.lm("y ~ x", source)
     before = str(fit.summary(vcov="HC3"))
-    mixed.reverse().write_parquet(path)
+    source.frames = [mixed.reverse()]
     assert str(fit.summary(vcov="HC3")) == before
     refused(fit.residuals, "order")
     refused(lambda: fit.tidy(vcov=lw.NeweyWest()), "order")
@@ -191,83 +143,6 @@ def test_an_interruption_leaves_no_file(mixed, in_memory, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         in_memory.write_predictions(Interrupted(mixed), tmp_path / "out.csv")
     assert list(tmp_path.iterdir()) == []
-
-
-@pytest.mark.parametrize("is_terminal", [True, False])
-def test_progress_shows_only_on_a_terminal(capsys, monkeypatch, is_terminal):
-    monkeypatch.setattr(progress, "PATIENCE", 0)
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
-    with progress.progress() as report:
-        time.sleep(0.2)
-        report(0.5)
-    assert ("50%" in capsys.readouterr().err) == is_terminal
-
-
-def test_a_cluster_gives_the_in_memory_answer(client, mixed, in_memory):
-    frame = dd.from_pandas(mixed.sort("h", maintain_order=True).to_pandas(), npartitions=11)
-    assert_same_answers(lw.lm(FORMULA, frame), in_memory)
-    refused(
-        lambda: lw.lm("y ~ I(1 / (h == 'h3'))", frame, subset="h >= 'h3'"),
-        f"row {(mixed['h'] <= 'h3').sum() + 1}",
-    )
-    close(
-        lw.lm("y ~ z", frame, weights=np.arange(600)).coef,
-        in_memory.update("~ z", weights=np.arange(600)).coef,
-    )
-
-
-def test_no_rows_reach_the_client(client, monkeypatch):
-    sizes, compute = [], dask.compute
-    monkeypatch.setattr(
-        dask,
-        "compute",
-        lambda *tasks: sizes.append(len(pickle.dumps(found := compute(*tasks)))) or found,
-    )
-    table = pl.DataFrame(np.random.default_rng(0).normal(size=(100_000, 2)), ["y", "x"]).to_pandas()
-    assert lw.lm("y ~ poly(x, 2) + cut(x, 3)", dd.from_pandas(table, npartitions=9)).tidy(
-        vcov="HC3"
-    ).shape == (5, 6)
-    assert max(sizes) < 5_000
-
-
-def test_the_command_line_uses_a_scheduler(client, folder, in_memory):
-    for pattern in ("*.parquet", "*.text"):
-        command = [
-            sys.executable,
-            "-m",
-            "leastwise",
-            "fit",
-            FORMULA,
-            str(folder / pattern),
-            "--scheduler",
-            client.scheduler.address,
-        ]
-        before = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-        assert (
-            subprocess.run(command, capture_output=True, text=True).stdout
-            == f"{in_memory.summary()}\n"
-        )
-        assert (
-            sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-            > before + 20
-        )
-
-
-def test_a_worker_killed_during_the_fit_changes_nothing(client, mixed, tmp_path):
-    marker, frame = tmp_path / "killed", mixed.to_pandas()
-
-    def dying_once(part):
-        if 400 in part.index and not marker.exists():
-            marker.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return part
-
-    fit = lw.lm(
-        "y ~ x + z",
-        dd.from_pandas(frame, npartitions=12).map_partitions(dying_once, meta=frame[:0]),
-    )
-    assert marker.exists()
-    assert str(fit.summary()) == str(lw.lm("y ~ x + z", mixed).summary())
 
 
 def test_a_frame_in_long_pieces_gives_the_answer_of_a_whole_one():

@@ -1,5 +1,3 @@
-"""Accuracy against exact arithmetic, rank, and what must not change a fit."""
-
 import itertools
 from fractions import Fraction
 from functools import partial
@@ -13,7 +11,6 @@ from hypothesis import strategies as st
 
 import leastwise as lw
 from leastwise.fitting import reduce
-from leastwise.linalg import basics
 
 QUINTIC = "y ~ x + I(x^2) + I(x^3) + I(x^4) + I(x^5)"
 FORMULAS = st.sampled_from(
@@ -203,12 +200,6 @@ def test_a_constant_response_explains_nothing():
     assert "constant" in fit.summary().notes[0]
 
 
-@pytest.mark.parametrize("width", [0, 1, 5, 30, 60])
-def test_cross_products_in_strips(width):
-    block = np.random.default_rng(0).normal(size=(width, 1300))
-    close(basics.cross_products(block), block @ block.T, atol=1e-10)
-
-
 @pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x * g", "log(y) ~ x + z"])
 def test_one_gap_among_many_rows_is_found(formula):
     rng = np.random.default_rng(0)
@@ -219,3 +210,30 @@ def test_one_gap_among_many_rows_is_found(formula):
     close(lw.lm(formula, table).coef, without.coef)
     x[70_000], y[70_000] = np.inf, 1
     refused(lambda: lw.lm(formula, table), "x is infinite in row 70001")
+
+
+@pytest.mark.parametrize(
+    ("x_unit", "y_unit"), [(1e-160, 1), (1e-280, 1), (1e140, 1e-120), (1e-140, 1e140), (1, 1e-125)]
+)
+def test_every_scale_free_answer_survives_extreme_units(mixed, x_unit, y_unit):
+    def answers(table):
+        fit = lw.lm("y ~ x + z + w + g", table)
+        return [
+            *(fit.tidy(vcov=kind)["statistic"] for kind in (None, "HC3", lw.Cluster("h"))),
+            *(test["statistic"] for test in (fit.anova(2), fit.drop1(), fit.pairwise("g"))),
+            fit.hypothesis("x = 0").statistic,
+            *(fit.step(direction).rank for direction in ("both", "forward")),
+            fit.best_subsets()["cp"],
+            fit.vif()["gvif"],
+            fit.dfbetas(),
+            fit.check().tests,
+        ]
+
+    scaled = mixed.with_columns(pl.col("x") * x_unit, pl.col("y") * y_unit)
+    for got, want in zip(answers(scaled), answers(mixed), strict=True):
+        close(got, want, 1e-6, 1e-12)
+
+
+@pytest.mark.parametrize("formula", ["I(y * 1e-170) ~ x", "y ~ I(x * 1e-305)"])
+def test_units_too_small_to_work_with_are_named(mixed, formula):
+    refused(lambda: lw.lm(formula, mixed), "too small", "units")

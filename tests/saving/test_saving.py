@@ -1,9 +1,11 @@
 import contextlib
 import datetime as dt
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from helpers import close, refused
@@ -125,6 +127,7 @@ def places(node):
     st.sampled_from(
         [
             ...,
+            "as it was",
             None,
             True,
             0,
@@ -152,10 +155,40 @@ def test_any_damage_gives_a_working_model_or_our_error(tmp_path_factory, mtcars,
     node, key = every[choice % len(every)]
     if value is ...:
         del node[key]
-    else:
+    elif value != "as it was":
         node[key] = value
     (path := tmp_path_factory.getbasetemp() / "damaged.json").write_text(json.dumps(record))
-    with contextlib.suppress(lw.LeastwiseError, lw.LeastwiseWarning), np.errstate(all="ignore"):
+    try:
         loaded = lw.load(path)
+    except lw.LeastwiseError as error:
+        assert value != "as it was" and "damaged.json" in str(error)
+        return
+    with warnings.catch_warnings(action="ignore"):
         assert "Coefficients" in str(loaded.summary())
-        assert len(loaded.predict(mtcars)) == 32
+        with contextlib.suppress(lw.LeastwiseError):  # a level may have been renamed
+            assert len(loaded.predict(mtcars)) == 32
+
+
+def test_format_version_1_keeps_its_reading_of_zones_float32_and_bars(tmp_path):
+    """Release 0.1.0 wrote the file, and gave these predictions."""
+    loaded = lw.load(VERSION_1.with_name("version-1-types.json"))
+    t = pd.date_range("2021-03-10", periods=4, tz="Asia/Tokyo")
+    v = np.array([0.1, 0.2, 0.2, 0.1], np.float32)
+    new = {"t": t, "v": v, "a": [0, 1, 0, 0], "b": [0, 0, 0, 1]}
+    loaded.save(tmp_path / "again.json")
+    for model in (loaded, lw.load(tmp_path / "again.json")):
+        close(
+            model.predict(new),
+            [-0.2638364517377523, -0.2976452516683117, 1.708577679405567, 0.835738047854433],
+            1e-12,
+        )
+    assert loaded.update("~ . - factor(v)").terms[-1] == "a | b"
+
+
+def test_format_version_2_opens_whole():
+    """That version wrote the file, from the same call as here. It must never be rewritten."""
+    table = pd.DataFrame({"t": pd.date_range("2021-03-01", periods=20, tz="Asia/Tokyo")})
+    fit = lw.lm("y ~ as.Date(t) + I(t >= '2021-03-11')", table.assign(y=np.sin(np.arange(20))))
+    loaded = lw.load(VERSION_1.with_name("version-2.json"))
+    close(loaded.predict(table), fit.fitted())
+    assert str(loaded.summary()) == str(fit.summary())

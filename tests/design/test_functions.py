@@ -1,0 +1,172 @@
+import warnings
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import close, refused
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from strategies import EXPRESSIONS
+
+import leastwise as lw
+
+MISTAKES = {
+    "y ~ x + (z": ["never closed", "y ~ x + (z\n          ^"],
+    "y ~ x +": ["stops"],
+    "y x": ["backticks"],
+    "y = x": ["needs a ~"],
+    "y ~ d$x": ["data$x"],
+    "y ~ x^2": ["I(x^2)"],
+    "y ~ log(x)^2": ["I(log(x)^2)"],
+    "y ~ 2 * x": ["I("],
+    "y ~ x + (1 | g)": ["factor(g)"],
+    "y ~ lgo(x)": ["lgo", "'log'"],
+    "y ~ xx": ["'xx'", "Did you mean 'x'"],
+    "y ~ . - zz": ["'zz'"],
+    "y ~ lag(x)": ["shift"],
+    "y ~ x:offset(z)": ["offset"],
+    "y ~ 'x'": ["backticks"],
+    "~ x": ["no response"],
+    "y ~ log(x, bse = 2)": ["bse", "base"],
+    "y ~ I(x == c(1, 2))": ["%in%"],
+    "y ~ log(x - 2)": ["log(x - 2) is undefined in row 1", "x is 1"],
+    "y ~ I(log(x - 2) > 0)": ["undefined in row 1"],
+    "y ~ I(1/(x - 3))": ["infinite in row 3"],
+    "y ~ mean(x)": ["column"],
+    "y ~ poly(z, 4)": ["more than 4 distinct"],
+    "y ~ relevel(g, 'bb')": ["'bb'", "'b'"],
+    "g ~ x": ["g must be numeric"],
+}
+SMALL = {
+    "y": [1.0, 3, 2, 5, 4, 7],
+    "x": [1.0, 2, 3, 4, 5, 6],
+    "z": [1, 0, 2, 1, 3, 0],
+    "g": list("ababab"),
+}
+
+
+@pytest.mark.parametrize(("formula", "words"), MISTAKES.items())
+def test_mistakes_are_explained(formula, words):
+    refused(lambda: lw.lm(formula, SMALL), *words)
+
+
+def test_an_untaken_branch_may_be_undefined():
+    matrix = lw.model_matrix("~ 0 + ifelse(x > 3, log(x - 3), 0)", SMALL)
+    close(np.ravel(matrix), [0, 0, 0, 0, np.log(2), np.log(3)])
+
+
+def test_logic_with_missing_values_is_rs():
+    matrix = lw.model_matrix(
+        "~ 0 + as.numeric(p & q)", {"p": [None, None, True], "q": [False, True, True]}
+    )
+    assert (matrix.rows, np.ravel(matrix).tolist()) == (["1", "3"], [0, 1])
+
+
+def test_round_and_level_order_are_rs(r):
+    rounded = lw.model_matrix("~ 0 + round(x) + round(x, 1) + round(x, 2)", {"x": r["ties"]})
+    assert np.transpose(rounded).tolist() == r["rounded"]
+    assert lw.model_matrix("~ 0 + g", {"g": r["words"]}).columns == [
+        f"g{word}" for word in r["sorted"]
+    ]
+
+
+def test_splines_with_ties_and_beyond_their_knots(r, mtcars):
+    close(
+        np.asarray(lw.model_matrix("~ 0 + ns(x, df = 3)", {"x": [0] * 30 + list(range(1, 21))}))[
+            28:33
+        ],
+        r["tied_spline"],
+        atol=1e-12,
+    )
+    fit = lw.lm("mpg ~ ns(hp, 3) + bs(wt, 4) + poly(qsec, 2)", mtcars)
+    close(fit.predict({"hp": [10, 500], "wt": [1, 6], "qsec": [10, 30]}), r["beyond"])
+
+
+def test_two_thousand_terms():
+    rng = np.random.default_rng(0)
+    table = {f"x{j}": rng.normal(size=2100) for j in range(2000)}
+    fit = lw.lm("I(2 * x7 - x1999) ~ " + " + ".join(table), table)
+    assert len(fit.terms) == fit.rank - 1 == 2000
+    close([fit.coef["x7"], fit.coef["x1999"], fit.coef["x0"]], [2, -1, 0], atol=1e-9)
+
+
+def test_an_id_is_named():
+    for rows in (2_000, 20_000):
+        table = {"y": np.arange(rows), "customer": [f"c{i}" for i in range(rows)]}
+        refused(lambda table=table: lw.lm("y ~ .", table), "customer", "ID")
+
+
+MORE = settings(max_examples=10 * settings().max_examples)
+
+
+def test_any_formula_gives_a_fit_or_our_error():
+    outcomes = Counter()
+
+    @MORE
+    @given(EXPRESSIONS, st.sampled_from(["y ~ {}", "y ~ I({})", "{} ~ x"]))
+    def check(expression, shape):
+        try:
+            fit = lw.lm(shape.format(expression), SMALL | {"z": [1, 0, 2, None, 3, 0]})
+        except (lw.LeastwiseError, lw.LeastwiseWarning):
+            outcomes["refused"] += 1
+            return
+        outcomes["fitted"] += 1
+        with warnings.catch_warnings(action="ignore", category=lw.LeastwiseWarning):
+            assert fit.predict().tolist() == pytest.approx(fit.fitted().tolist())
+        assert "Residual standard error" in str(fit.summary())
+
+    check()
+    assert min(outcomes["fitted"], outcomes["refused"]) >= 25
+
+
+ARITHMETIC = st.recursive(
+    st.sampled_from(["x", "z", "2.5"]),
+    lambda inner: (
+        st.tuples(inner, st.sampled_from("+-*"), inner).map(" ".join)
+        | st.tuples(st.sampled_from(["-", "abs", "sin", "floor", ""]), inner).map(
+            "{0[0]}({0[1]})".format
+        )
+    ),
+)
+
+
+@MORE
+@given(ARITHMETIC)
+def test_sound_arithmetic_is_never_refused_and_is_numpys(expression):
+    names = {name: np.array(SMALL[name], float) for name in "xz"} | {
+        "sin": np.sin,
+        "floor": np.floor,
+    }
+    column = lw.model_matrix(f"~ 0 + I(x + {expression})", SMALL)
+    close(np.ravel(column), eval(f"x + {expression}", names), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda v: v,
+        list,
+        pl.Series,
+        pd.Series,
+        lambda v: pd.Series(v, dtype="Float32"),
+        lambda v: pd.Series(v, dtype="float32[pyarrow]"),
+    ],
+)
+def test_float32_meets_constants_as_they_were_typed(wrap):
+    table = {"v": wrap(np.array([0.1, 0.2, 0.3, 0.7] * 2, np.float32)), "y": np.arange(8) ** 2}
+    counts = {"v <= 0.2": 4, "0.7 <= v": 2, "v == 0.3": 2, "v %in% c(0.1, 0.7)": 4}
+    counts |= {"!is.na(cut(v, c(0, 0.1, 0.2)))": 4, "!is.na(factor(v, c(0.1, 0.2)))": 4}
+    assert {x: lw.lm("y ~ 1", table, subset=x).nobs for x in counts} == counts
+    fit = lw.lm("y ~ factor(v)", table)
+    assert fit.contrasts("v").rows == ["0.1", "0.2", "0.3", "0.7"]
+    close(fit.predict({"v": 0.2}), [13])
+
+
+@pytest.mark.parametrize(
+    "right", ["x | z", "x + z | g", "x || z", "x + (x > 2 | z > 1)", "x | z | g"]
+)
+def test_a_bar_among_terms_is_never_a_logical_or(right):
+    refused(lambda: lw.lm(f"y ~ {right}", SMALL), "|", "I()")
+    assert lw.lm("y ~ I(x > 4 | z > 1)", SMALL).rank == 2

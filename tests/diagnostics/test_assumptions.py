@@ -1,0 +1,79 @@
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import Pieces, close
+from scipy import stats
+
+import leastwise as lw
+from leastwise.diagnostics.durbin_watson import _chance_negative
+from leastwise.fitting import sample
+
+
+def test_classical_tests_match_r(r, plain, data):
+    seats = lw.read(data / "Carseats.csv")
+    for name, fit in (
+        ("few", plain),
+        ("many", lw.lm("Sales ~ Price + Age + ShelveLoc", Pieces(*seats.iter_slices(90)))),
+    ):
+        close(np.asarray(fit.check().tests)[:4], r["tests"][name], 1e-5)
+
+
+def test_durbin_watson_keeps_its_digits_far_in_the_tail(r):
+    series = r["austres"]
+    fit = lw.lm("y ~ t", {"y": series["y"], "t": range(len(series["y"]))})
+    close(np.asarray(fit.check().tests)[1], series["durbin_watson"], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("below", "above", "ratio"), [(1, 1, 1), (2, 90, 1e-4), (40, 3, 7), (5, 5, 1e-9)]
+)
+def test_the_chance_of_a_negative_sum_of_squares_is_an_f_probability(below, above, ratio):
+    weights = np.array([-ratio] * below + [1.0] * above)
+    close(_chance_negative(weights), stats.f.cdf(ratio * below / above, above, below), 1e-6)
+
+
+@pytest.fixture(scope="module")
+def sampled_and_whole():
+    """Rows sorted by group, with a curve, a growing spread and correlated errors."""
+    rng, n = np.random.default_rng(0), 20_000
+    x, e = rng.lognormal(0, 0.4, n), rng.normal(size=n + 1)
+    table = {"x": x, "z": rng.exponential(size=n), "g": np.arange(n) // 400}
+    table["y"] = table["g"] + 1.5 * x**2 + table["z"] + x * (e[1:] + 0.002 * e[:-1])
+    fit = lw.lm("y ~ x + z + factor(g)", Pieces(*pl.DataFrame(table).iter_slices(3_333)))
+
+    def answers():
+        return fit.check(), fit.plot_fit("x").get_supxlabel(), fit.plot(1).axes[0].texts
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sample, "MOST_ROWS", 4_000)
+        sampled = answers()
+    return sampled, answers()
+
+
+def test_past_the_sample_the_tests_and_extremes_are_still_exact(sampled_and_whole):
+    (sampled, _, labels), (whole, _, all_labels) = sampled_and_whole
+    exact = [0, 1, 2, 4]
+    close(np.asarray(sampled.tests)[exact], np.asarray(whole.tests)[exact], 1e-8)
+    assert 0.01 < whole.tests["durbin_watson", "p_value"] < 0.99
+    assert sampled.possible_outliers[:50] == whole.possible_outliers[:50]
+    assert sampled.notes[0] == whole.notes[0] and "Possible outliers" in whole.notes[0]
+    assert [text.get_text() for text in labels] == [text.get_text() for text in all_labels]
+
+
+def test_what_a_sample_estimates_is_near_the_exact_value_and_says_so(sampled_and_whole):
+    (sampled, caption, _), (whole, exact_caption, _) = sampled_and_whole
+
+    def figures(check, caption):
+        text = " ".join([*(finding.message for finding in check.findings), caption])
+        patterns = [r"accounts for (\d+)%", r"are ([\d.]+) times as wide", r"z = ([\d.]+\d)"]
+        return np.array([float(re.search(pattern, text)[1]) for pattern in patterns])
+
+    gaps = np.abs(figures(sampled, caption) - figures(whole, exact_caption))
+    assert (gaps <= [3, 0.3, 0.05]).all()  # about three standard errors of each
+    close(
+        sampled.tests["shapiro_wilk", "statistic"], whole.tests["shapiro_wilk", "statistic"], 0.02
+    )
+    size = re.search(r"random sample of ([\d,]+) of", " ".join(sampled.notes))[1]
+    assert sampled.tests.notes == [f"shapiro_wilk uses a random {size} of the rows."]

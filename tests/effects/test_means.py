@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from helpers import close, refused
+from scipy import stats
+
+import leastwise as lw
+from leastwise.effects.tukey import range_p_value
+
+
+def test_means_and_pairs_match_emmeans(r, mtcars, data):
+    cars = lw.lm("mpg ~ wt * factor(cyl) + vs + log(hp)", mtcars)
+    breaks = lw.lm("breaks ~ wool * tension", data / "warpbreaks.csv")
+    ours = {
+        "cars": cars.means("cyl"),
+        "cars_pairs": cars.pairwise("factor(cyl)"),
+        "robust": cars.means("cyl", vcov="HC3"),
+        "within": breaks.means("tension", by="wool"),
+        "within_pairs": breaks.pairwise("tension", by="wool"),
+        "empty_cell": lw.lm("mpg ~ factor(cyl) * factor(gear)", mtcars).means("cyl"),
+    }
+    for name, table in ours.items():
+        columns = ["estimate", "std_error", "conf_low", "p_value"][: 4 if "pairs" in name else 3]
+        close(
+            np.transpose([table[column] for column in columns]),
+            np.array(r["means"][name], float)[:, : len(columns)],
+            1e-6,
+        )
+    assert ours["within_pairs"].rows[0] == "H - L | wool = A"
+
+
+@pytest.mark.parametrize(("means", "df"), [(2, 1), (3, 4), (12, 50), (200, 5000)])
+def test_studentized_range(means, df):
+    q = np.array([0.5, 3, 6])
+    close(range_p_value(q, means, df), stats.studentized_range.sf(q, means, df), 1e-6, 1e-10)
+
+
+def test_means_refuse_to_hold_fixed_what_must_vary(mtcars):
+    refused(lambda: lw.lm("mpg ~ factor(cyl) + I(cyl * wt)", mtcars).means("cyl"), "both use cyl")

@@ -1,0 +1,111 @@
+import itertools
+
+import numpy as np
+import pytest
+from helpers import close, refused
+from matplotlib import pyplot
+from matplotlib.collections import PathCollection, QuadMesh
+from matplotlib.text import Text
+
+import leastwise as lw
+
+EVERY_PANEL = [1, 2, 3, 4, 5, 6, "studentized", "leverage", "histogram", "predictors"]
+
+
+@pytest.fixture(scope="module")
+def mammals(data):
+    return lw.lm("brain ~ body", data / "mammals.csv")
+
+
+def points(ax):
+    return np.concatenate(
+        [each.get_offsets() for each in ax.collections if isinstance(each, PathCollection)]
+    )
+
+
+def test_the_default_grid(mammals):
+    figure = mammals.plot()
+    assert [ax.get_title() for ax in figure.axes] == [
+        "Residuals vs Fitted",
+        "Q-Q Residuals",
+        "Scale-Location",
+        "Residuals vs Leverage",
+    ]
+    close(points(figure.axes[0]), np.transpose([mammals.fitted(), mammals.residuals()]))
+    assert {text.get_text() for text in figure.axes[0].texts} == {
+        "African elephant",
+        "Asian elephant",
+        "Human",
+    }
+
+
+def test_labels_neither_collide_nor_leave_their_panel(mammals, plain):
+    for fit in (mammals, plain):
+        figure = fit.plot(EVERY_PANEL)
+        figure.canvas.draw()
+        for ax in figure.axes:
+            boxes = [Text.get_window_extent(text) for text in ax.texts]
+            assert all(
+                ax.bbox.padded(2).contains(*corner) for box in boxes for corner in box.corners()
+            )
+            assert not any(a.padded(-2).overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
+def test_axes_and_style_are_the_callers(mammals):
+    figure, ax = pyplot.subplots()
+    assert mammals.plot(1, ax=ax, marker="x", color="black", markersize=5) is figure
+    assert (ax.collections[0].get_sizes(), len(ax.collections[0].get_paths()[0].vertices)) == (
+        [25],
+        4,
+    )
+    refused(lambda: mammals.plot(ax=ax), "4 panels")
+    refused(lambda: mammals.plot(7), "which")
+    refused(lambda: mammals.plot(1, colour="red"), "colour")
+
+
+def test_many_points_become_a_density_that_keeps_the_extremes():
+    x, y = np.random.default_rng(0).normal(size=(2, 250_000))
+    y[1234] = 9
+    figure = lw.lm("y ~ x", {"x": x, "y": y}).plot(1)
+    (ax,) = figure.axes
+    assert any(isinstance(each, QuadMesh) for each in ax.collections)
+    assert len(points(ax)) < 5_000 and points(ax)[:, 1].max() > 8.9
+    assert (
+        "1235" in [text.get_text() for text in ax.texts]
+        and "random sample" in figure.get_supxlabel()
+    )
+
+
+def test_the_fit_is_drawn_in_the_datas_units(mammals):
+    fit = mammals.update("log(brain) ~ log(body)")
+    (ax,) = fit.plot_fit().axes
+    x, y = ax.lines[0].get_data()
+    close(y, np.exp(fit.predict({"body": x})))
+    assert (ax.get_xlabel(), ax.get_ylabel(), points(ax)[:, 1].max()) == ("body", "brain", 5712)
+
+
+def test_a_line_for_each_level_or_value(mtcars):
+    fit = lw.lm("mpg ~ wt * factor(cyl) + wt:hp", mtcars)
+    assert [line.get_label() for line in fit.plot_fit("wt", by="cyl").axes[0].lines] == [
+        "4",
+        "6",
+        "8",
+    ]
+    x, y = fit.plot_fit("wt", by="hp", at=[100, 200]).axes[0].lines[1].get_data()
+    close(y, fit.predict({"wt": x, "hp": 200, "cyl": 8}))
+
+
+def test_partial_plots_show_the_coefficient(plain, mtcars):
+    x, y = points(plain.plot_partial("wt").axes[0]).T
+    close(x, plain.update("wt ~ . - wt").residuals(), atol=1e-12)
+    close(x @ y / (x @ x), plain.coef["wt"])
+    x, y = points(plain.plot_partial("hp", "partial_residual").axes[0]).T
+    close(y - plain.residuals(), plain.coef["hp"] * (x - x.mean()), atol=1e-12)
+
+
+def test_pairs_and_profiles(data, plain):
+    figure = lw.pairs(data / "delivery.csv")
+    assert [ax.texts[0].get_text() for ax in figure.axes[:3]] == ["Time", "0.96", "0.89"]
+    subsets = plain.best_subsets()
+    close(subsets.plot().axes[1].lines[0].get_ydata(), subsets["bic"])
+    assert plain.boxcox().plot().axes[0].get_title() == "Box-Cox Profile"
