@@ -89,11 +89,8 @@ def anova(inputs: Inputs, options: Namespace) -> None:
     if options.against is None:
         print(model.anova(options.type or 1).to_text())
     else:
-        print(
-            comparing.anova(
-                *sorted([model.update(options.against), model], key=lambda each: each.rank)
-            )
-        )
+        both = [model.update(options.against), model]
+        print(comparing.anova(*sorted(both, key=lambda each: each.rank)))
 
 
 def select(inputs: Inputs, options: Namespace) -> None:
@@ -109,14 +106,8 @@ def select(inputs: Inputs, options: Namespace) -> None:
         subsets = model.best_subsets()
         chosen, path = subsets.model(criterion), str(subsets)
     else:
-        chosen = model.step(
-            options.direction,
-            options.criterion or "aic",
-            options.scope,
-            options.enter,
-            options.leave,
-            options.keep,
-        )
+        rules = {name: getattr(options, name) for name in ("scope", "enter", "leave", "keep")}
+        chosen = model.step(options.direction, options.criterion or "aic", **rules)
         path = str(chosen.steps)
     if options.save:
         chosen.save(options.save)

@@ -34,13 +34,9 @@ class Inputs(ExitStack):
         if not all(name for name, _, _ in pairs):
             raise LeastwiseError("--contrast takes FACTOR=KIND, such as tension=sum.")
         contrasts = {name: kind for name, _, kind in pairs}
-        return lm(
-            options.formula,
-            self.open(options.files),
-            weights=options.weights,
-            subset=options.subset,
-            contrasts=contrasts,
-        )
+        formula, data = options.formula, self.open(options.files)
+        rows = {"weights": options.weights, "subset": options.subset}
+        return lm(formula, data, contrasts=contrasts, **rows)
 
     def open(self, files: list[str]) -> Source:
         from leastwise.files.source import FileSource

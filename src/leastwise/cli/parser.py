@@ -3,11 +3,13 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from leastwise import __version__
 from leastwise.cli import commands
 from leastwise.errors import visible
+
+_REPEATED: dict[str, Any] = {"action": "append", "default": []}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,13 +50,7 @@ def _fitting(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("fitting").add_argument
     add("--weights", metavar="EXPRESSION", help='such as "1 / x^2"')
     add("--subset", metavar="EXPRESSION", help='the rows to use, such as "year > 2000"')
-    add(
-        "--contrast",
-        metavar="FACTOR=KIND",
-        action="append",
-        default=[],
-        help="treatment, sum, helmert or poly",
-    )
+    add("--contrast", metavar="FACTOR=KIND", help="treatment, sum, helmert or poly", **_REPEATED)
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
 
 
@@ -63,13 +59,8 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     add("--separator", "--sep", metavar="CHAR", help="the character between cells, or tab")
     add("--decimal", metavar="CHAR", help="the decimal mark")
     add("--encoding", metavar="NAME", help="the text encoding")
-    add(
-        "--missing",
-        "--na",
-        metavar="WORD",
-        action="append",
-        help="a word for missing; repeat for more",
-    )
+    words = "a word for missing; repeat for more"
+    add("--missing", "--na", metavar="WORD", action="append", help=words)
     add("--skip", metavar="N", type=int, help="lines above the header")
     add("--sheet", help="a sheet's name, or its number from 1")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
@@ -78,11 +69,7 @@ def _reading(parser: argparse.ArgumentParser) -> None:
 
 def _robust(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
-    add(
-        "--vcov",
-        metavar="KIND",
-        help="robust standard errors: HC0 to HC4, NeweyWest or NeweyWest:LAGS",
-    )
+    add("--vcov", metavar="KIND", help="robust errors: HC0 to HC4, NeweyWest or NeweyWest:LAGS")
     add("--cluster", metavar="COLUMN", help="cluster the standard errors by this column")
 
 
@@ -105,19 +92,13 @@ def _output(kinds: str, required: bool = True) -> Callable[[argparse.ArgumentPar
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
-    parser.usage = (
-        "%(prog)s FORMULA FILE --new FILE [options]\n       %(prog)s MODEL.json --new FILE "
-        "[options]"
-    )
+    forms = [f"%(prog)s {model} --new FILE [options]" for model in ("FORMULA FILE", "MODEL.json")]
+    parser.usage = "\n       ".join(forms)
     add = parser.add_argument
     add("--new", metavar="FILE", help="the rows to predict (default: those fitted)")
     add("--interval", choices=["confidence", "prediction"])
     add("--back-transform", choices=["median", "mean"], help="for log(y), answer in the units of y")
-    add(
-        "--new-weights",
-        metavar="EXPRESSION",
-        help="the new rows' weights, for prediction intervals",
-    )
+    add("--new-weights", metavar="EXPRESSION", help="of the new rows, for prediction intervals")
 
 
 def _plot(parser: argparse.ArgumentParser) -> None:
@@ -142,21 +123,10 @@ def _anova(parser: argparse.ArgumentParser) -> None:
 def _select(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--direction", choices=["both", "forward", "backward"], default="both")
-    add(
-        "--criterion",
-        help=(
-            "aic (default), bic, adj_r_squared or p; for best subsets, bic (default), "
-            "cp or adj_r_squared"
-        ),
-    )
+    criteria = "aic (default), bic, adj_r_squared or p; for best subsets, bic (default), cp or "
+    add("--criterion", help=criteria + "adj_r_squared")
     add("--scope", metavar="FORMULA", help='terms that may be added, such as "~ .^2"')
-    add(
-        "--keep",
-        metavar="TERM",
-        action="append",
-        default=[],
-        help="a term that must stay; repeat for more",
-    )
+    add("--keep", metavar="TERM", help="a term that must stay; repeat for more", **_REPEATED)
     add("--enter", type=float, default=0.05, help="with p, add below this (default 0.05)")
     add("--leave", type=float, default=0.1, help="with p, drop above this (default 0.1)")
     add("--best-subsets", action="store_true", help="search all subsets of the terms")
@@ -164,24 +134,14 @@ def _select(parser: argparse.ArgumentParser) -> None:
 
 def _explain(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--at",
-        metavar="VALUE",
-        action="append",
-        default=[],
-        help="where to work the intervals: a number, or NAME=VALUE for each predictor",
-    )
+    place = "where to work the intervals: a number, or NAME=VALUE for each predictor"
+    add("--at", metavar="VALUE", help=place, **_REPEATED)
     add("--matrix", action="store_true", help="use the matrix form even for one predictor")
 
 
 _COMMANDS: dict[commands.Command, list[Callable[[argparse.ArgumentParser], object]]] = {
     commands.fit: [_json, _robust, _save],
-    commands.predict: [
-        _predict,
-        _level,
-        _robust,
-        _output("a .csv or .parquet file", required=False),
-    ],
+    commands.predict: [_predict, _level, _robust, _output("a .csv or .parquet file", False)],
     commands.check: [_json],
     commands.plot: [_output("a .png, .svg or .pdf file"), _plot],
     commands.report: [_output("an HTML file"), _robust],

@@ -105,12 +105,8 @@ def complete_rows(
         fault = _describe(next(x for x, bad in zip(suspects, faults, strict=True) if bad[row]), row)
     kept = np.flatnonzero(~(missing | faulty))
     complete = chunk[kept]
-    return ModelFrame(
-        complete,
-        {v: x.in_rows(kept, complete) for v, x in operands.items()},
-        int(missing.sum()),
-        fault,
-    )
+    operands = {v: x.in_rows(kept, complete) for v, x in operands.items()}
+    return ModelFrame(complete, operands, int(missing.sum()), fault)
 
 
 def _is_clean(x: Operand) -> bool:
@@ -131,15 +127,8 @@ def _faulty_rows(x: Operand) -> Mask:
 
 def _describe(x: Operand, row: int) -> str:
     problem = "undefined" if x.missing()[row] else "infinite"
-    inputs = {
-        name: x.chunk.columns.get(name)
-        for name in x.expression.names()
-        if name != x.expression.text
-    }
-    values = [
-        f"{name} is {column[row]:g}"
-        for name, column in inputs.items()
-        if isinstance(column, np.ndarray)
-    ]
+    inputs = {name: x.chunk.columns.get(name) for name in x.expression.names()}
+    inputs.pop(x.expression.text, None)
+    values = [f"{name} is {y[row]:g}" for name, y in inputs.items() if isinstance(y, np.ndarray)]
     cause = f", where {' and '.join(values[:3])}" if values else ""
     return f"{x.expression} is {problem} in {x.chunk.name_row(row)}{cause}"

@@ -67,21 +67,16 @@ def _knots(
     if boundary and not (ends and len(ends) == 2 and np.isfinite(ends).all()):
         raise boundary.must_be("two numbers")
     inner = sorted(knots.constant_numbers().tolist()) if knots else []
-    count = (
-        df.whole_number("spline's df", df_without_knots, _MOST_KNOTS) - df_without_knots
-        if df and not knots
-        else 0
-    )
-    if count:
+    total = df.whole_number("spline's df", df_without_knots, _MOST_KNOTS) if df and not knots else 0
+    if (count := total - df_without_knots) > 0:
         shares = tuple(np.linspace(0, 1, count + 2).tolist())
         within = (ends[0], ends[1]) if ends else (-np.inf, np.inf)
         least, *inner, greatest = learned(Quantiles(x.expression, shares, within), x)
         ends = ends or [least, greatest]
         inner = _off_the_boundary(inner, *ends)
     low, high = ends or learned(Moments(x.expression), x)[-2:]
-    if len(inner) > _MOST_KNOTS or not all(
-        low < knot < high for knot in inner or [(low + high) / 2]
-    ):
+    are_inside = all(low < knot < high for knot in inner or [(low + high) / 2])
+    if len(inner) > _MOST_KNOTS or not are_inside:
         raise LeastwiseError(
             f"The knots for {x.expression}, at most {_MOST_KNOTS}, "
             f"must lie strictly between {low:g} and {high:g}."

@@ -111,10 +111,8 @@ class Moments(Statistic):
     def finish(self, summary: RunningMoments, second_pass: ValuePass) -> list[float]:
         self.require_values(summary.count)
         mean = summary.origin + summary.mean
-        return [
-            float(x)
-            for x in (summary.count, mean, summary.squares, summary.least, summary.greatest)
-        ]
+        figures = summary.count, mean, summary.squares, summary.least, summary.greatest
+        return list(map(float, figures))
 
 
 @dataclass(frozen=True)

@@ -55,14 +55,10 @@ def coefficient_layout(table: Table, digits: int = 4) -> TextTable:
         format_numbers([round(x, digits - 1) for x in statistic], digits, "NaN"),
         format_p_values(p_value, digits - 1, "NaN"),
     ]
-    aliased = [math.isnan(x) for x in estimate]
-    columns = [
-        TextColumn(
-            table.heading(name),
-            ["NA" if gone else cell for gone, cell in zip(aliased, cells, strict=True)],
-        )
-        for name, cells in zip(table.columns[:4], formatted, strict=True)
-    ]
+    for row in (row for row, value in enumerate(estimate) if math.isnan(value)):  # aliased
+        for cells in formatted:
+            cells[row] = "NA"
+    columns = list(map(TextColumn, map(table.heading, table.columns), formatted))
     return _starred(table, columns, p_value)
 
 

@@ -68,14 +68,10 @@ class LeastSquares(Fit):
         means = [fit.triangle.means[-1] for fit in both]
         spreads = [column_norms(fit.triangle.centred)[-1] / weights[0][0] ** 0.5 for fit in both]
         moments = list(zip(means, spreads, strict=True))
-        return (
-            ours.response == theirs.response
-            and np.allclose(weights[0], weights[1], rtol=1e-9, atol=1e-12 * self.nobs)
-            and (
-                ours.offsets != theirs.offsets
-                or np.allclose(moments[0], moments[1], rtol=1e-12, atol=1e-9 * spreads[0])
-            )
-        )
+        has_weights = np.allclose(weights[0], weights[1], rtol=1e-9, atol=1e-12 * self.nobs)
+        has_moments = np.allclose(moments[0], moments[1], rtol=1e-12, atol=1e-9 * spreads[0])
+        has_values = has_moments or ours.offsets != theirs.offsets  # an offset changes the moments
+        return ours.response == theirs.response and has_weights and has_values
 
 
 def least_squares(

@@ -40,10 +40,5 @@ class ReadOptions:
         """Words given outright replace the usual ones. An empty cell is always missing."""
         if self.missing is None:
             return list(MISSING_WORDS)
-        return [
-            "",
-            *map(
-                str,
-                self.missing if isinstance(self.missing, list | tuple | set) else [self.missing],
-            ),
-        ]
+        is_several = isinstance(self.missing, list | tuple | set)
+        return ["", *map(str, self.missing if is_several else [self.missing])]

@@ -55,13 +55,8 @@ class Triangle:
         """The triangle of the constant, some of the other columns, and the response."""
         columns = np.array([0, *features, len(self.r) - 1], np.intp)
         exact = self.exact.select(columns) if self.exact else None
-        return Triangle(
-            r_factor(self.r[:, columns]),
-            self.shift[columns],
-            self.count,
-            self.slack[columns],
-            exact,
-        )
+        r = r_factor(self.r[:, columns])
+        return Triangle(r, self.shift[columns], self.count, self.slack[columns], exact)
 
     def combine(self, combinations: Matrix) -> "Triangle":
         """The triangle of `[1, X, y] @ combinations`. The first column must stay the constant."""

@@ -88,10 +88,8 @@ def name_levels(ax: Axes, levels: Sequence[str]) -> None:
     step = math.ceil(len(levels) / 15)
     is_crowded = len(levels) * (1 + max(map(len, levels))) > 36
     texts = [short(level, 16) for level in levels[::step]]
-    slant: dict[str, Any] = (
-        {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    )
-    ax.set_xticks(range(0, len(levels), step), texts, **slant)
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(0, len(levels), step), texts, **slant if is_crowded else {})
     ax.set_xlim(-0.6, len(levels) - 0.4)
 
 
@@ -103,16 +101,10 @@ def caption(
         lines = textwrap.wrap(text, int(14.5 * figure.get_figwidth()), max_lines=4)
         figure.supxlabel("\n".join(map(as_plot_text, lines)), fontsize="small", color=GREY)
     elif essential:
-        lines = textwrap.wrap(essential, 70)
-        np.ravel(np.array(ax, object))[-1].annotate(
-            "\n".join(map(as_plot_text, lines)),
-            (1, 0),
-            xycoords="axes fraction",
-            ha="right",
-            va="bottom",
-            fontsize="x-small",
-            color=GREY,
-        )
+        text = "\n".join(map(as_plot_text, textwrap.wrap(essential, 70)))
+        last = np.ravel(np.array(ax, object))[-1]
+        look = {"ha": "right", "va": "bottom", "fontsize": "x-small", "color": GREY}
+        last.annotate(text, (1, 0), xycoords="axes fraction", **look)
 
 
 def short(text: object, most: int) -> str:

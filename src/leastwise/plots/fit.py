@@ -17,19 +17,8 @@ from leastwise.effects.predictors import grid_at, named_predictor, predictors_of
 from leastwise.errors import LeastwiseError, listing, require_choice
 from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import quoted_name
-from leastwise.plots.canvas import (
-    BLUE,
-    GREY,
-    MARKERS,
-    PALETTE,
-    VERMILION,
-    AxesArgument,
-    caption,
-    name_axes,
-    name_levels,
-    panels,
-    short,
-)
+from leastwise.plots import canvas
+from leastwise.plots.canvas import BLUE, GREY, MARKERS, PALETTE, VERMILION, AxesArgument
 from leastwise.plots.marks import Pen, jitter
 from leastwise.sources.columns import numbers_in
 from leastwise.sources.times import Times
@@ -59,7 +48,7 @@ def plot_fit(
     picture = _Picture(sample, x, by, at, level)
     if interval == "auto":  # with weights, a prediction band depends on the new row's weight
         interval = "confidence" if picture.by or sample.fit.is_weighted else "both"
-    figure, (axes,) = panels(1, ax, size=(5.2, 3.6))
+    figure, (axes,) = canvas.panels(1, ax, size=(5.2, 3.6))
     pen = Pen.of(sample, style)
     picture.draw_data(axes, pen)
     for number in range(len(picture.groups)):
@@ -73,7 +62,7 @@ def plot_fit(
     sentences = [f"{sample.fit.design.formula}"[:150] + "."]
     if picture.by and _BANDS[interval]:
         sentences.append(f"Bands: {percent(level)} {listing(_BANDS[interval])}.")
-    caption(figure, ax, sentences + picture.held(), pen.approximations(smooths=False))
+    canvas.caption(figure, ax, sentences + picture.held(), pen.approximations(smooths=False))
     return figure
 
 
@@ -115,7 +104,7 @@ class _Picture:
 
     def draw_fit(self, ax: Axes, number: int, bands: Sequence[str]) -> None:
         places, colour = self._places(number), PALETTE[number] if self.by else VERMILION
-        label = short(self.by.describe(self.groups[number]), 24) if self.by else "Fit"
+        label = canvas.short(self.by.describe(self.groups[number]), 24) if self.by else "Fit"
         x = places + self._dodge(number)
         look: dict[str, Any] = {"linewidth": 2, "markeredgecolor": "white", "markersize": 8}
         if self.x.levels:
@@ -138,14 +127,17 @@ class _Picture:
 
     def finish(self, ax: Axes, outside: bool) -> None:
         response = self.inverse.column if self.inverse else self.sample.fit.design.formula.response
-        name_axes(ax, self.x.name, response)
+        canvas.name_axes(ax, self.x.name, response)
         if self.x.levels:
-            name_levels(ax, self.x.levels)
+            canvas.name_levels(ax, self.x.levels)
         elif isinstance(self.x.column, Times):
             ticks = np.linspace(np.nanmin(self.x.values), np.nanmax(self.x.values), 4)
             ax.set_xticks(ticks, [self.x.describe(tick).replace(" ", "\n") for tick in ticks])
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-        title, place = self.by and short(self.by.name, 24), place if outside and self.by else {}
+        title, place = (
+            self.by and canvas.short(self.by.name, 24),
+            place if outside and self.by else {},
+        )
         ax.legend(title=title, fontsize="small", edgecolor="none", **place)
 
     def held(self) -> list[str]:

@@ -21,13 +21,11 @@ def lowess(x: Vector, y: Vector) -> tuple[Vector, Vector]:
     distances = np.abs(offsets)
     reach = np.partition(distances, neighbours - 1, axis=1)[:, neighbours - 1, None]
     nearness = _tapered(distances, reach, power=3)
+    extent = float(np.ptp(x))
     trust: Vector = np.ones(len(x))
     for _ in range(_ROBUST_ROUNDS + 1):
-        smooth = np.interp(
-            x,
-            anchors,
-            _local_lines(offsets, y, nearness * trust, float(np.ptp(x)), np.interp(anchors, x, y)),
-        )
+        lines = _local_lines(offsets, y, nearness * trust, extent, np.interp(anchors, x, y))
+        smooth = np.interp(x, anchors, lines)
         misses = np.abs(y - smooth)
         limit = 6 * np.median(misses)
         if limit <= 1e-7 * misses.mean():
@@ -40,12 +38,8 @@ def _anchors(x: Vector) -> Indices:
     places = [0]
     while x[places[-1]] < x[-1]:
         here = x[places[-1]]
-        places.append(
-            max(
-                x.searchsorted(here + _SKIP * (x[-1] - x[0]), "right") - 1,
-                x.searchsorted(here, "right"),
-            )
-        )
+        last_near = x.searchsorted(here + _SKIP * (x[-1] - x[0]), "right") - 1
+        places.append(max(last_near, x.searchsorted(here, "right")))
     return np.array(places)
 
 

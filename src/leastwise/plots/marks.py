@@ -49,27 +49,19 @@ class Pen:
     def points(self, ax: Axes, x: Vector, y: Vector, **defaults: Any) -> None:
         shown = np.isfinite(x) & np.isfinite(y)
         if self.is_dense and shown.any():
-            shown[shown] = self.is_extreme[shown] | _shade(
-                ax, x[shown], y[shown], self.is_sampled[shown]
-            )
+            is_apart = _shade(ax, x[shown], y[shown], self.is_sampled[shown])
+            shown[shown] = is_apart | self.is_extreme[shown]
         self.scatter(ax, x[shown], y[shown], **defaults)
 
     def scatter(self, ax: Axes, x: Vector, y: Vector, **defaults: Any) -> None:
         count = len(self.is_sampled)
         size, alpha = (22, 0.8) if count <= 150 else (13, 0.6) if count <= 2000 else (5, 0.45)
-        given = normalize_kwargs(
-            {_LINE_SPELLINGS.get(key, key): value for key, value in self.style.items()},
-            PathCollection,
-        )
+        respelled = {_LINE_SPELLINGS.get(key, key): value for key, value in self.style.items()}
+        given = normalize_kwargs(respelled, PathCollection)
         for key in {"markersize", "ms"} & given.keys():
             given["s"] = given.pop(key) ** 2
-        options: dict[str, Any] = {
-            "s": size,
-            "alpha": alpha,
-            "color": BLUE,
-            "linewidth": 0.8 if given else 0,
-            "zorder": 2,
-        } | defaults
+        options: dict[str, Any] = {"s": size, "alpha": alpha, "color": BLUE, "zorder": 2}
+        options |= {"linewidth": 0.8 if given else 0} | defaults
         if given.keys() & {"c", "facecolor"}:
             del options["color"]
         try:
@@ -118,10 +110,9 @@ def _shade(ax: Axes, x: Vector, y: Vector, counted: Mask) -> Mask:
 
 
 def _binned(values: Vector) -> tuple[Indices, Vector]:
-    edges = (
-        np.histogram_bin_edges(values, _BINS)
-        if np.ptp(values) > 1e-9 * np.abs(values).max()
-        else values[0] + np.linspace(-0.5, 0.5, _BINS + 1) * (abs(values[0]) or 1)
-    )
+    if np.ptp(values) > 1e-9 * np.abs(values).max():
+        edges = np.histogram_bin_edges(values, _BINS)
+    else:
+        edges = values[0] + np.linspace(-0.5, 0.5, _BINS + 1) * (abs(values[0]) or 1)
     bins = ((values - edges[0]) / (edges[1] - edges[0])).astype(np.intp)
     return np.minimum(bins, _BINS - 1), edges

@@ -29,23 +29,15 @@ def plot_pairs(
     else:
         figure, axes = panels(count**2, ax)
     limits = [_limits(values) for values in columns]
+    size = 12 if len(columns[0]) < 200 and count < 7 else 4
     for place, each in enumerate(axes):
         row, column = divmod(place, count)
         if row > column:
-            pen.points(
-                each,
-                columns[column],
-                columns[row],
-                s=12 if len(columns[0]) < 200 and count < 7 else 4,
-            )
+            pen.points(each, columns[column], columns[row], s=size)
             each.set_ylim(limits[row])
         elif row == column:
-            _histogram(
-                each,
-                columns[row][pen.is_sampled],
-                limits[row],
-                short(names[row], 18 if count < 7 else 11),
-            )
+            name = short(names[row], 18 if count < 7 else 11)
+            _histogram(each, columns[row][pen.is_sampled], limits[row], name)
         else:
             _correlation(each, correlations[row, column])
         each.set_xlim(limits[column])
@@ -68,16 +60,8 @@ def _histogram(ax: Axes, values: Vector, limits: tuple[float, float], name: str)
 
 def _correlation(ax: Axes, r: float) -> None:
     text, size = ("NA", 9) if np.isnan(r) else (f"{r:.2f}".replace("-", "−"), 9 + 9 * abs(r))
-    ax.text(
-        0.5,
-        0.5,
-        text,
-        transform=ax.transAxes,
-        ha="center",
-        va="center",
-        fontsize=size,
-        color=VERMILION if r < 0 else BLUE,
-    )
+    colour = VERMILION if r < 0 else BLUE
+    ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", size=size, c=colour)
 
 
 def _ticks(ax: Axes, left: bool, bottom: bool) -> None:

@@ -17,22 +17,14 @@ def plot_boxcox(profile: Profile, ax: AxesArgument, style: Mapping[str, Any]) ->
     figure, (axes,) = panels(1, ax)
     low, high = profile.interval
     reach = max(high - low, 0.25)
-    shown = (min(low - reach, -0.25) <= profile.powers) & (
-        profile.powers <= max(high + reach, 1.25)
-    )
+    left, right = min(low - reach, -0.25), max(high + reach, 1.25)
+    shown = (left <= profile.powers) & (profile.powers <= right)
     axes.plot(profile.powers[shown], profile.log_likelihoods[shown], **{"color": BLUE, **style})
     axes.axhline(profile.cutoff, linestyle=":", **GUIDE)
-    axes.axvspan(
-        low,
-        high,
-        color=VERMILION,
-        alpha=0.15,
-        linewidth=0,
-        label=f"{percent(profile.level)} interval: {low:.2f} to {high:.2f}",
-    )
-    axes.axvline(
-        profile.power, color=VERMILION, linewidth=1.2, label=f"Best power: {profile.power:.2f}"
-    )
+    label = f"{percent(profile.level)} interval: {low:.2f} to {high:.2f}"
+    axes.axvspan(low, high, color=VERMILION, alpha=0.15, linewidth=0, label=label)
+    label = f"Best power: {profile.power:.2f}"
+    axes.axvline(profile.power, color=VERMILION, linewidth=1.2, label=label)
     axes.legend(fontsize="small", edgecolor="none", loc="lower center")
     name_axes(axes, "Power λ (0 is the log, 1 is no change)", "Log likelihood", "Box-Cox Profile")
     return figure

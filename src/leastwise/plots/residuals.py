@@ -15,16 +15,8 @@ from leastwise.distributions import normal_quantile
 from leastwise.effects.predictors import Predictor, predictors_of
 from leastwise.errors import LeastwiseError, require_choice
 from leastwise.fitting.sample import Sample
-from leastwise.plots.canvas import (
-    BLUE,
-    GUIDE,
-    VERMILION,
-    AxesArgument,
-    caption,
-    name_axes,
-    name_levels,
-    panels,
-)
+from leastwise.plots import canvas
+from leastwise.plots.canvas import BLUE, GUIDE, VERMILION, AxesArgument
 from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.marks import Pen, jitter
 
@@ -41,7 +33,7 @@ def plot_residuals(
     if not sample.fit.rss:
         raise LeastwiseError("The model fits exactly, so there are no residuals to plot.")
     chosen = chosen_panels(sample, which)
-    figure, axes = panels(len(chosen), ax)
+    figure, axes = canvas.panels(len(chosen), ax)
     pen = Pen.of(sample, style)
     for panel, each in zip(chosen, axes, strict=True):
         each.margins(0.06, 0.12)
@@ -54,7 +46,7 @@ def plot_residuals(
         )
     if exact := int((sample.projection.leverage == 1).sum()):
         sentences.append(f"Rows of leverage 1 ({exact}) have no standardized residual.")
-    caption(figure, ax, [*sentences, sample.names.caution or ""], pen.approximations())
+    canvas.caption(figure, ax, [*sentences, sample.names.caution or ""], pen.approximations())
     return figure
 
 
@@ -76,7 +68,7 @@ def _against_fitted(ax: Axes, sample: Sample, pen: Pen) -> None:
     x, y = sample.values, sample.weighted_residuals
     _smoothed_cloud(ax, sample, pen, x, y, np.abs(y))
     ax.axhline(0, linestyle=":", **GUIDE)
-    name_axes(ax, "Fitted values", _residuals_name(sample), "Residuals vs Fitted")
+    canvas.name_axes(ax, "Fitted values", _residuals_name(sample), "Residuals vs Fitted")
 
 
 def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
@@ -88,48 +80,39 @@ def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
     x = np.full(len(y), np.nan)
     x[order] = normal_quantile((ranks - margin) / (n + 1 - 2 * margin))
     # Where points merge into a line, one for each small step along it draws the same picture.
-    shown = (
-        order[np.unique(np.round((x + y)[order] * 200), return_index=True)[1]]
-        if pen.is_dense
-        else order
-    )
-    pen.scatter(ax, x[shown], y[shown])
-    lower, upper = zip(
-        normal_quantile([0.25, 0.75]),
-        np.nanquantile(y[sample.is_sampled], [0.25, 0.75]),
-        strict=True,
-    )
-    ax.axline(lower, upper, linestyle="--", **GUIDE)
+    if pen.is_dense:
+        order = order[np.unique(np.round((x + y)[order] * 200), return_index=True)[1]]
+    pen.scatter(ax, x[order], y[order])
+    quartiles = normal_quantile([0.25, 0.75]), np.nanquantile(y[sample.is_sampled], [0.25, 0.75])
+    ax.axline(*zip(*quartiles, strict=True), linestyle="--", **GUIDE)
     label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
-    name_axes(ax, "Theoretical Quantiles", _STANDARDIZED, "Q-Q Residuals")
+    canvas.name_axes(ax, "Theoretical Quantiles", _STANDARDIZED, "Q-Q Residuals")
 
 
 def _scale_location(ax: Axes, sample: Sample, pen: Pen) -> None:
     y = np.sqrt(np.abs(sample.projection.standardized))
     _smoothed_cloud(ax, sample, pen, sample.values, y, y)
     ax.set_ylim(bottom=0)
-    name_axes(ax, "Fitted values", "√|Standardized residuals|", "Scale-Location")
+    canvas.name_axes(ax, "Fitted values", "√|Standardized residuals|", "Scale-Location")
 
 
 def _cooks_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
     y = sample.projection.cooks_distance
     _stems(ax, sample, pen, y)
     label_points(ax, sample.positions + 1.0, y, sample.labels, most_extreme(y))
-    name_axes(ax, "Obs. number", "Cook's distance", "Cook's distance")
+    canvas.name_axes(ax, "Obs. number", "Cook's distance", "Cook's distance")
 
 
 def _against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
-    x, y, cooks = (
-        sample.projection.leverage,
-        sample.projection.standardized,
-        sample.projection.cooks_distance,
-    )
+    x, y = sample.projection.leverage, sample.projection.standardized
     ax.axhline(0, linestyle=":", **GUIDE)
     if np.ptp(x) < 1e-10 * x.mean() and (factors := [p for p in predictors_of(sample) if p.levels]):
         _by_level(ax, sample, pen, factors[0], y)  # a balanced design: leverage would show nothing
-        name_axes(ax, factors[0].name, _STANDARDIZED, "Constant Leverage: Residuals vs Levels")
+        canvas.name_axes(
+            ax, factors[0].name, _STANDARDIZED, "Constant Leverage: Residuals vs Levels"
+        )
         return
-    _smoothed_cloud(ax, sample, pen, x, y, cooks)
+    _smoothed_cloud(ax, sample, pen, x, y, sample.projection.cooks_distance)
     right = 1.06 * np.max(x[x < 1], initial=0) or 1
     ax.set(xlim=(0, right), ylim=ax.get_ylim())
     h = np.linspace(right / 500, min(right, 1), 200)
@@ -140,7 +123,7 @@ def _against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
             ax.plot([*h, np.nan, *h], [*contour, np.nan, *-contour], linestyle="--", **GUIDE)
             shown.append(f"{level:g}")
     key = f" (dashed: Cook's distance {', '.join(shown)})" if shown else ""
-    name_axes(ax, "Leverage" + key, _STANDARDIZED, "Residuals vs Leverage")
+    canvas.name_axes(ax, "Leverage" + key, _STANDARDIZED, "Residuals vs Leverage")
 
 
 def _cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
@@ -154,19 +137,12 @@ def _cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     sizes = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, largest)[1:4]
     for size in sizes:
         ax.axline((0, 0), slope=size**2 / max(sample.fit.rank, 1), linestyle="--", **GUIDE)
-    ticks = [
-        h
-        for h in MaxNLocator(4).tick_values(0, right / (1 + right))
-        if h < 1 and (h == 0 or right / 9 < h / (1 - h) <= right)
-    ]
+    ticks = MaxNLocator(4).tick_values(0, right / (1 + right))
+    ticks = [h for h in ticks if h == 0 or (h < 1 and right / 9 < h / (1 - h) <= right)]
     ax.set_xticks([h / (1 - h) for h in ticks], [f"{h:.3g}" for h in ticks])
     key = ", ".join(f"{size:g}" for size in sizes)
-    name_axes(
-        ax,
-        f"Leverage (dashed: |residual| {key})",
-        "Cook's distance",
-        "Cook's dist vs Leverage h/(1 − h)",
-    )
+    title = "Cook's dist vs Leverage h/(1 − h)"
+    canvas.name_axes(ax, f"Leverage (dashed: |residual| {key})", "Cook's distance", title)
 
 
 def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
@@ -175,61 +151,34 @@ def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
     ax.axhline(0, linestyle=":", **GUIDE)
     for bound in (-POSSIBLE_OUTLIER, POSSIBLE_OUTLIER):
         ax.axhline(bound, color=VERMILION, linestyle="--", linewidth=1)
-    label_points(
-        ax,
-        x,
-        y,
-        sample.labels,
-        most_extreme(np.where(np.abs(y) > POSSIBLE_OUTLIER, np.abs(y), np.nan), 6),
-    )
-    name_axes(ax, "Fitted values", "Studentized residuals", "Studentized Residuals")
+    beyond = np.where(np.abs(y) > POSSIBLE_OUTLIER, np.abs(y), np.nan)
+    label_points(ax, x, y, sample.labels, most_extreme(beyond, 6))
+    canvas.name_axes(ax, "Fitted values", "Studentized residuals", "Studentized Residuals")
 
 
 def _leverage_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
     leverage, average = sample.projection.leverage, sample.fit.rank / sample.fit.nobs
     _stems(ax, sample, pen, leverage)
     for times, dashes in ((2, "--"), (3, ":")):
-        ax.axhline(
-            times * average,
-            color=VERMILION,
-            linestyle=dashes,
-            linewidth=1,
-            label=f"{times} × average",
-        )
+        label = f"{times} × average"
+        ax.axhline(times * average, color=VERMILION, linestyle=dashes, linewidth=1, label=label)
     ax.set_ylim(0, 1.25 * max(leverage.max(), 3 * average) or 1)
     ax.legend(fontsize="x-small", ncols=2, loc="upper center", frameon=False)
-    label_points(
-        ax,
-        sample.positions + 1.0,
-        leverage,
-        sample.labels,
-        most_extreme(np.where(leverage > 2 * average, leverage, np.nan)),
-    )
-    name_axes(ax, "Obs. number", "Leverage", "Leverage by Row")
+    high = np.where(leverage > 2 * average, leverage, np.nan)
+    label_points(ax, sample.positions + 1.0, leverage, sample.labels, most_extreme(high))
+    canvas.name_axes(ax, "Obs. number", "Leverage", "Leverage by Row")
 
 
 def _histogram(ax: Axes, sample: Sample, pen: Pen) -> None:
     residuals, sigma = sample.weighted_residuals, sample.fit.sigma
     bins = int(np.clip(2 * len(residuals) ** (1 / 3), 5, 80))
-    ax.hist(
-        residuals,
-        bins,
-        weights=sample.stands_for,
-        density=True,
-        color=pen.style.get("color", BLUE),
-        alpha=0.6,
-        edgecolor="white",
-        linewidth=0.5,
-    )
+    look = {"color": pen.style.get("color", BLUE), "edgecolor": "white", "linewidth": 0.5}
+    ax.hist(residuals, bins, weights=sample.stands_for, density=True, alpha=0.6, **look)
     places = np.linspace(min(residuals.min(), -3 * sigma), max(residuals.max(), 3 * sigma), 400)
-    ax.plot(
-        places,
-        np.exp(-((places / sigma) ** 2) / 2) / (sigma * np.sqrt(2 * np.pi)),
-        color=VERMILION,
-        label="Normal",
-    )
+    density = np.exp(-((places / sigma) ** 2) / 2) / (sigma * np.sqrt(2 * np.pi))
+    ax.plot(places, density, color=VERMILION, label="Normal")
     ax.legend(fontsize="small", frameon=False)
-    name_axes(ax, _residuals_name(sample), "Density", "Histogram of Residuals")
+    canvas.name_axes(ax, _residuals_name(sample), "Density", "Histogram of Residuals")
 
 
 def _against_predictor(ax: Axes, sample: Sample, pen: Pen, predictor: Predictor) -> None:
@@ -239,7 +188,7 @@ def _against_predictor(ax: Axes, sample: Sample, pen: Pen, predictor: Predictor)
     else:
         _smoothed_cloud(ax, sample, pen, predictor.values, y, np.abs(y))
     ax.axhline(0, linestyle=":", **GUIDE)
-    name_axes(ax, predictor.name, _residuals_name(sample), f"Residuals vs {predictor.name}")
+    canvas.name_axes(ax, predictor.name, _residuals_name(sample), f"Residuals vs {predictor.name}")
 
 
 def _smoothed_cloud(
@@ -253,7 +202,7 @@ def _smoothed_cloud(
 def _by_level(ax: Axes, sample: Sample, pen: Pen, factor: Predictor, y: Vector) -> None:
     x = jitter(factor.values)
     pen.points(ax, x, y)
-    name_levels(ax, factor.levels)
+    canvas.name_levels(ax, factor.levels)
     label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
 
 
@@ -264,13 +213,8 @@ def _stems(ax: Axes, sample: Sample, pen: Pen, heights: Vector) -> None:
     places = (x * min(1, _MOST_STEMS / x[-1])).astype(int)
     _, first_at_each = np.unique(places[tallest_first], return_index=True)
     rows = tallest_first[first_at_each]
-    ax.vlines(
-        x[rows],
-        0,
-        heights[rows],
-        color=pen.style.get("color", BLUE),
-        linewidth=1.2 if len(x) < 150 else 0.7,
-    )
+    width = 1.2 if len(x) < 150 else 0.7
+    ax.vlines(x[rows], 0, heights[rows], color=pen.style.get("color", BLUE), linewidth=width)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set_ylim(bottom=0)
 

@@ -118,26 +118,17 @@ class Interpreter:
                 f"Part of how {listing(_name(p.variable) for p in pieces)} act together. "
                 "It has no simple reading on its own."
             )
-        has_others = any(
-            v not in term.term.variables and v not in self._partners(term)
-            for v in self.formula.predictors
-        )
-        text += ", at the same values of the other predictors." if has_others else "."
+        text += ", at the same values of the other predictors." if self._unrelated(term) else "."
         return capitalized(text)
 
     def _cell(self, term: CodedTerm, conditions: list[str], b: float) -> str:
-        if self.formula.intercept or term is not next(
-            other for other in self.design.terms if other.factors
-        ):
+        first_of_factors = next(other for other in self.design.terms if other.factors)
+        if self.formula.intercept or term is not first_of_factors:
             return (
                 f"Where {listing(conditions)}, {self.response} is shifted by {in_prose(b)} from "
                 "the combination that has no coefficient."
             )
-        rest = [
-            self._at_zero(v)
-            for v in self.formula.predictors
-            if v not in term.term.variables and v not in self._partners(term)
-        ]
+        rest = list(map(self._at_zero, self._unrelated(term)))
         return f"{self._level(b)} when {listing(conditions + rest, most=5)}."
 
     def _contrast(self, piece: _Piece, b: float) -> str:
@@ -161,9 +152,8 @@ class Interpreter:
                 f"compared with {average}{earlier}, {name} = {variable.levels[piece.index + 1]} "
                 f"goes with {self._change(b * (piece.index + 2))}"
             )
-        shape = {0: "linear", 1: "quadratic", 2: "cubic"}.get(
-            piece.index, f"degree {piece.index + 1}"
-        )
+        degree = piece.index + 1
+        shape = {1: "linear", 2: "quadratic", 3: "cubic"}.get(degree, f"degree {degree}")
         return (
             f"the {shape} part of the trend in {self.response} across the ordered levels of "
             f"{name} is {in_prose(b)}"
@@ -195,29 +185,26 @@ class Interpreter:
 
     def _level(self, b: float) -> str:
         if self.base:
-            return (
-                f"The typical (geometric mean) {self.outcome} is "
-                f"{in_prose(_exp(b * math.log(self.base)))}"
-            )
+            typical = in_prose(_exp(b * math.log(self.base)))
+            return f"The typical (geometric mean) {self.outcome} is {typical}"
         return f"The average {self.response} is {in_prose(b)}"
 
     def _partners(self, term: CodedTerm) -> list[Expression]:
         """The variables that this term interacts with. Its coefficient holds where they are 0."""
         relatives = (other for other in self.formula.terms if term.term.is_marginal_to(other))
-        return list(
-            dict.fromkeys(
-                v for other in relatives for v in other.variables if v not in term.term.variables
-            )
-        )
+        variables = dict.fromkeys(v for other in relatives for v in other.variables)
+        return [v for v in variables if v not in term.term.variables]
+
+    def _unrelated(self, term: CodedTerm) -> list[Expression]:
+        related = {*term.term.variables, *self._partners(term)}
+        return [v for v in self.formula.predictors if v not in related]
 
     def _at_zero(self, expression: Expression) -> str:
         variable = self.design.variables[expression]
         if variable.is_factor:
             is_baseline = variable.contrast == "treatment"
-            return (
-                f"{_name(expression)} is "
-                f"{variable.levels[0] if is_baseline else 'averaged over its levels'}"
-            )
+            level = variable.levels[0] if is_baseline else "averaged over its levels"
+            return f"{_name(expression)} is {level}"
         return self._number_at_zero(expression)
 
     @staticmethod

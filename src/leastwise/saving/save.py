@@ -3,6 +3,7 @@
 import math
 
 from leastwise.arrays import Matrix
+from leastwise.design.coding import Variable
 from leastwise.design.design import Design
 from leastwise.estimators.ols import LeastSquares
 from leastwise.saving import schema
@@ -41,14 +42,7 @@ def as_json(fit: LeastSquares, history: History) -> str:
 
 def _design(design: Design) -> schema.SavedDesign:
     recipe, formula = design.recipe, design.formula
-    variables = {
-        str(v.expression): {
-            "suffixes": [*v.suffixes],
-            "levels": [*v.levels],
-            "contrast": v.contrast,
-        }
-        for v in map(design.variables.__getitem__, formula.predictors)
-    }
+    variables = {str(v): _variable(design.variables[v]) for v in formula.predictors}
     record = {
         "formula": {
             "response": str(formula.response),
@@ -68,6 +62,10 @@ def _design(design: Design) -> schema.SavedDesign:
         "zones": dict(design.zones),
     }
     return schema.SavedDesign.model_validate(record)
+
+
+def _variable(v: Variable) -> dict[str, object]:
+    return {"suffixes": list(v.suffixes), "levels": list(v.levels), "contrast": v.contrast}
 
 
 def _upper(matrix: Matrix) -> list[list[float]]:

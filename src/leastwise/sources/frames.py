@@ -167,12 +167,8 @@ class PandasFrame(Frame):
         import pandas as pd
 
         super().__init__()
-        self.frame, self.height, self.index, self.labels = (
-            frame,
-            len(frame),
-            frame.index,
-            frame.index,
-        )
+        self.frame, self.height = frame, len(frame)
+        self.index = self.labels = frame.index
         self.is_labelled = not frame.index.equals(pd.RangeIndex(self.height))
         keys = frame.columns.tolist()
         self.names = [str(key) for key in keys]

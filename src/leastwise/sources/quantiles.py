@@ -65,12 +65,10 @@ def quantiles(sketch: Sketch, probabilities: Sequence[float], second_pass: Value
     """R's default quantiles (type 7). The second pass is made only if the sketch was thinned."""
     positions = (sketch.count - 1) * np.asarray(probabilities, float)
     ranks = np.concatenate([np.floor(positions), np.ceil(positions)]).astype(np.intp)
-    neighbours = (
-        _select(sketch, ranks, second_pass)
-        if sketch.rank_error
-        else np.sort(sketch.tiers[0])[ranks]
-    )
-    below, above = neighbours.reshape(2, -1)
+    if sketch.rank_error:
+        below, above = _select(sketch, ranks, second_pass).reshape(2, -1)
+    else:
+        below, above = np.sort(sketch.tiers[0])[ranks].reshape(2, -1)
     share = positions % 1
     return np.where(below == above, below, (1 - share) * below + share * above)
 

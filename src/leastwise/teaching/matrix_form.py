@@ -16,16 +16,15 @@ from leastwise.estimators.ols import LeastSquares
 from leastwise.teaching.notation import (
     Array,
     Equation,
+    Heading,
     Line,
     Prose,
     as_row,
     factor,
     number,
-    shared_digits,
 )
 
 TRUSTED_DIGITS = 9
-Section = tuple[str, list[Line]]
 
 
 @dataclass(frozen=True)
@@ -87,26 +86,20 @@ class Explanation(Printable):
         self.ess = (self._w * (self.fitted - centre) ** 2).sum()
         self.df_model, self.df_residual = self.p - self._has_intercept, self.n - self.p
         self.r_squared = 1 - self.rss / self.tss
-        self.adj_r_squared = 1 - (self.rss / self.df_residual) / (
-            self.tss / (self.n - self._has_intercept)
-        )
-        self.f_statistic = (
-            (self.ess / self.df_model) / (self.rss / self.df_residual) if self.df_model else np.nan
-        )
-        self.sigma = np.sqrt(self.rss / self.df_residual)
+        variance = self.rss / self.df_residual
+        self.adj_r_squared = 1 - variance / (self.tss / (self.n - self._has_intercept))
+        self.f_statistic = self.ess / self.df_model / variance if self.df_model else np.nan
+        self.sigma = np.sqrt(variance)
         self.std_errors = self.sigma * np.sqrt([self._leverage(row) for row in np.eye(self.p)])
         self.t_values = self.coefficients / self.std_errors
         self.p_values = t_p_value(self.t_values, self.df_residual)
         self.t_critical = float(t_multiplier(exercise.level, self.df_residual))
         self.fit_at = self.leverage_at = np.nan
         if exercise.at is not None:
-            self.fit_at, self.leverage_at = (
-                float(exercise.at @ self.coefficients),
-                self._leverage(exercise.at),
-            )
-        self.confidence_interval, self.prediction_interval = (
-            self._interval(self.leverage_at + extra) for extra in (0, 1)
-        )
+            self.fit_at = float(exercise.at @ self.coefficients)
+            self.leverage_at = self._leverage(exercise.at)
+        self.confidence_interval = self._interval(self.leverage_at)
+        self.prediction_interval = self._interval(1 + self.leverage_at)
         self.difference = self.coefficients - exercise.fit.estimated.values
         self.digits = self._digits_of(self.coefficients)
 
@@ -146,86 +139,73 @@ class Explanation(Printable):
         std_errors = Covariance.classical(fit).std_errors(fit.estimated.coordinates)
         # A coefficient that is truly 0 has no digits to share, so its standard error judges it.
         floor = np.fmax(std_errors, 1e-6 * np.linalg.norm(self.Y) / np.linalg.norm(self.X, axis=0))
-        return shared_digits(coefficients, fit.estimated.values, floor)
+        sizes = np.fmax(np.abs(fit.estimated.values), floor)
+        worst = np.max(np.abs(coefficients - fit.estimated.values) / np.where(sizes, sizes, 1))
+        return float(np.nan_to_num(-np.log10(np.clip(worst, 1e-16, 1)))) + 0.0
+
+    def _sections(self) -> list[tuple[str, list[Line]]]:
+        sections: list[tuple[str, list[Line]]] = []
+        for line in self._worksheet():
+            if isinstance(line, Heading):
+                sections.append((line, []))
+            else:
+                sections[-1][1].append(line)
+        return sections
 
     def _title(self) -> str:
         return f"{self._exercise.fit.design.formula}, worked by the textbook formulas"
 
-    def _sections(self) -> Iterator[Section]:
+    def _worksheet(self) -> Iterator[Heading | Line]:
         w = "" if self._exercise.weights is None else "W"
         xtx, n, p = rf"X^\top {w}X", self.n, self.p
-        yield (
-            "The data",
-            [*self._legend(), Array(Equation("X"), self.X), Array(Equation("Y"), self.Y)],
-        )
-        yield (
-            "The normal equations",
-            [
-                Array(Equation(xtx), self.xtx),
-                Array(Equation(f"({xtx})^{{-1}}"), self.xtx_inverse),
-                Array(Equation(rf"X^\top {w}Y"), self.xty),
-                Array(Equation(rf"b = ({xtx})^{{-1}}X^\top {w}Y"), self.coefficients),
-            ],
-        )
-        yield (
-            "Fitted values and residuals",
-            [
-                Equation(rf"\hat y = Xb = {as_row(self.fitted)}"),
-                Equation(rf"e = y - \hat y = {as_row(self.residuals)}"),
-            ],
-        )
+        yield Heading("The data")
+        yield self._legend()
+        yield Array(Equation("X"), self.X)
+        yield Array(Equation("Y"), self.Y)
+        yield Heading("The normal equations")
+        yield Array(Equation(xtx), self.xtx)
+        yield Array(Equation(f"({xtx})^{{-1}}"), self.xtx_inverse)
+        yield Array(Equation(rf"X^\top {w}Y"), self.xty)
+        yield Array(Equation(rf"b = ({xtx})^{{-1}}X^\top {w}Y"), self.coefficients)
+        yield Heading("Fitted values and residuals")
+        yield Equation(rf"\hat y = Xb = {as_row(self.fitted)}")
+        yield Equation(rf"e = y - \hat y = {as_row(self.residuals)}")
         rss, tss, df = number(self.rss), number(self.tss), self.df_residual
         total_df = "(n - 1)" if self._has_intercept else "n"
-        yield (
-            "Sums of squares",
-            [
-                *self._sums_of_squares(w.lower()),
-                Equation(
-                    rf"\mathrm{{adjusted}}\,R^2 = 1 - "
-                    rf"\frac{{\mathrm{{RSS}} / (n - p)}}{{\mathrm{{TSS}} / {total_df}}}"
-                    rf" = 1 - \frac{{{rss} / {df}}}{{{tss} / {n - self._has_intercept}}} = "
-                    rf"{number(self.adj_r_squared)}"
-                ),
-            ],
+        yield Heading("Sums of squares")
+        yield from self._sums_of_squares(w.lower())
+        yield Equation(
+            rf"\mathrm{{adjusted}}\,R^2 = 1 - "
+            rf"\frac{{\mathrm{{RSS}} / (n - p)}}{{\mathrm{{TSS}} / {total_df}}}"
+            rf" = 1 - \frac{{{rss} / {df}}}{{{tss} / {n - self._has_intercept}}} = "
+            rf"{number(self.adj_r_squared)}"
         )
-        tests: list[Line] = [
-            Equation(
-                rf"s = \sqrt{{\frac{{\mathrm{{RSS}}}}{{n - p}}}} = "
-                rf"\sqrt{{\frac{{{rss}}}{{{n} - {p}}}}} = {number(self.sigma)}"
-            ),
-            Equation(
-                rf"\mathrm{{SE}}(b) = s\,\sqrt{{\mathrm{{diag}}\,({xtx})^{{-1}}}} = "
-                rf"{as_row(self.std_errors)}"
-            ),
-            Equation(rf"t = b / \mathrm{{SE}}(b) = {as_row(self.t_values)}"),
-        ]
-        if self.df_model:
-            model_df = "(p - 1)" if self._has_intercept else "p"
-            tests += [
-                Equation(
-                    rf"F = \frac{{\mathrm{{ESS}} / {model_df}}}{{\mathrm{{RSS}} / (n - p)}}"
-                    rf" = \frac{{{number(self.ess)} / {self.df_model}}}{{{rss} / {df}}} = "
-                    rf"{number(self.f_statistic)}"
-                ),
-                Prose(
-                    f"On {self.df_model} and {df} degrees of freedom, "
-                    f"its p-value is {p_text(f_p_value(self.f_statistic, self.df_model, df))}."
-                ),
-            ]
-        yield "Standard errors and tests", tests
-        if self._exercise.at is not None:
-            yield (
-                "Intervals at the chosen point",
-                [
-                    Equation(rf"x_0 = {as_row(self._exercise.at)}"),
-                    Equation(rf"\hat y_0 = x_0^\top b = {number(self.fit_at)}"),
-                    Equation(rf"h = x_0^\top ({xtx})^{{-1}}x_0 = {number(self.leverage_at)}"),
-                    *self._intervals(),
-                ],
+        yield Heading("Standard errors and tests")
+        yield Equation(
+            rf"s = \sqrt{{\frac{{\mathrm{{RSS}}}}{{n - p}}}} = "
+            rf"\sqrt{{\frac{{{rss}}}{{{n} - {p}}}}} = {number(self.sigma)}"
+        )
+        roots = rf"s\,\sqrt{{\mathrm{{diag}}\,({xtx})^{{-1}}}}"
+        yield Equation(rf"\mathrm{{SE}}(b) = {roots} = {as_row(self.std_errors)}")
+        yield Equation(rf"t = b / \mathrm{{SE}}(b) = {as_row(self.t_values)}")
+        if k := self.df_model:
+            model_df, f = "(p - 1)" if self._has_intercept else "p", self.f_statistic
+            yield Equation(
+                rf"F = \frac{{\mathrm{{ESS}} / {model_df}}}{{\mathrm{{RSS}} / (n - p)}}"
+                rf" = \frac{{{number(self.ess)} / {k}}}{{{rss} / {df}}} = {number(f)}"
             )
-        yield "Against the solver", self._comparison("The normal equations", self.coefficients)
+            p_value = p_text(f_p_value(f, k, df))
+            yield Prose(f"On {k} and {df} degrees of freedom, its p-value is {p_value}.")
+        if self._exercise.at is not None:
+            yield Heading("Intervals at the chosen point")
+            yield Equation(rf"x_0 = {as_row(self._exercise.at)}")
+            yield Equation(rf"\hat y_0 = x_0^\top b = {number(self.fit_at)}")
+            yield Equation(rf"h = x_0^\top ({xtx})^{{-1}}x_0 = {number(self.leverage_at)}")
+            yield from self._intervals()
+        yield Heading("Against the solver")
+        yield self._comparison("The normal equations", self.coefficients)
 
-    def _legend(self) -> list[Line]:
+    def _legend(self) -> Prose:
         fit, design = self._exercise.fit, self._exercise.fit.design
         kept, aliased = ([design.column_names[j] for j in x] for x in (fit.kept, fit.aliased))
         response = " - ".join(map(str, [design.formula.response, *design.formula.offsets]))
@@ -235,52 +215,38 @@ class Explanation(Printable):
             words += f" Aliased, and so left out: {listing(aliased)}."
         if self._exercise.weights is not None:
             words += " W is diagonal, and holds the weights w."
-        return [Prose(words)]
+        return Prose(words)
 
-    def _sums_of_squares(self, w: str = "") -> list[Line]:
-        total, explained = (
-            (r"(y - \bar y)", r"(\hat y - \bar y)") if self._has_intercept else ("y", r"\hat y")
+    def _sums_of_squares(self, w: str = "") -> Iterator[Line]:
+        total, explained, weighted = r"(y - \bar y)", r"(\hat y - \bar y)", w and rf"{w}\,"
+        if not self._has_intercept:
+            total, explained = "y", r"\hat y"
+            yield Prose("With no intercept, R measures these about zero, not about the mean.")
+        yield Equation(rf"\mathrm{{RSS}} = \sum {weighted}e^2 = {number(self.rss)}")
+        yield Equation(rf"\mathrm{{TSS}} = \sum {weighted}{total}^2 = {number(self.tss)}")
+        yield Equation(rf"\mathrm{{ESS}} = \sum {weighted}{explained}^2 = {number(self.ess)}")
+        yield Equation(
+            rf"R^2 = 1 - \frac{{\mathrm{{RSS}}}}{{\mathrm{{TSS}}}} = 1 - "
+            rf"\frac{{{number(self.rss)}}}{{{number(self.tss)}}} = {number(self.r_squared)}"
         )
-        weighted = rf"{w}\," if w else ""
-        lines: list[Line] = (
-            []
-            if self._has_intercept
-            else [Prose("With no intercept, R measures these about zero, not about the mean.")]
-        )
-        return [
-            *lines,
-            Equation(rf"\mathrm{{RSS}} = \sum {weighted}e^2 = {number(self.rss)}"),
-            Equation(rf"\mathrm{{TSS}} = \sum {weighted}{total}^2 = {number(self.tss)}"),
-            Equation(rf"\mathrm{{ESS}} = \sum {weighted}{explained}^2 = {number(self.ess)}"),
-            Equation(
-                rf"R^2 = 1 - \frac{{\mathrm{{RSS}}}}{{\mathrm{{TSS}}}} = 1 - "
-                rf"\frac{{{number(self.rss)}}}{{{number(self.tss)}}} = {number(self.r_squared)}"
-            ),
-        ]
 
-    def _intervals(self) -> list[Line]:
-        start = (
-            rf"{number(self.fit_at)} \pm {number(self.t_critical)} \times {factor(self.sigma)} "
-            r"\times"
-        )
-        h, level = number(self.leverage_at), percent(self._exercise.level)
-        return [
-            Prose(
-                f"For {level} on {self.df_residual} degrees of freedom, "
-                f"t* = {number(self.t_critical)}. The confidence interval for the mean:"
-            ),
-            Equation(
-                rf"\hat y_0 \pm t^*\,s\,\sqrt{{h}} = {start} \sqrt{{{h}}} = "
-                rf"({as_row(self.confidence_interval)})"
-            ),
-            Prose("The prediction interval for one new response:"),
-            Equation(
-                rf"\hat y_0 \pm t^*\,s\,\sqrt{{1 + h}} = {start} \sqrt{{1 + {h}}} = "
-                rf"({as_row(self.prediction_interval)})"
-            ),
-        ]
+    def _intervals(self) -> Iterator[Line]:
+        t, h = number(self.t_critical), number(self.leverage_at)
 
-    def _comparison(self, method: str, coefficients: Vector) -> list[Line]:
+        def interval(extra: str, limits: tuple[float, float]) -> Equation:
+            figures = rf"{number(self.fit_at)} \pm {t} \times {factor(self.sigma)} \times"
+            formula = rf"\hat y_0 \pm t^*\,s\,\sqrt{{{extra}h}}"
+            return Equation(rf"{formula} = {figures} \sqrt{{{extra}{h}}} = ({as_row(limits)})")
+
+        yield Prose(
+            f"For {percent(self._exercise.level)} on {self.df_residual} degrees of freedom, "
+            f"t* = {t}. The confidence interval for the mean:"
+        )
+        yield interval("", self.confidence_interval)
+        yield Prose("The prediction interval for one new response:")
+        yield interval("1 + ", self.prediction_interval)
+
+    def _comparison(self, method: str, coefficients: Vector) -> Prose:
         digits = self._digits_of(coefficients)
         gap = np.abs(coefficients - self._exercise.fit.estimated.values).max()
         words = (
@@ -293,7 +259,7 @@ class Explanation(Printable):
                 "condition number. Trust lm's figures. Centring the predictors, or poly() for "
                 "powers, would help the hand method."
             )
-        return [Prose(words)]
+        return Prose(words)
 
 
 def p_text(p_value: Vector | float) -> str:

@@ -1,11 +1,8 @@
 """A worksheet's formulas, written once in a little LaTeX and shown either typeset or as text."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from leastwise.arrays import Matrix
 from leastwise.display.escape import as_markdown
@@ -14,6 +11,7 @@ from leastwise.display.prose import wrapped
 
 DIGITS = 6
 _SHOWN_IN_FULL = 8
+_FRACTION = re.compile(r"\\frac\{([^{}]*)\}\{([^{}]*)\}")
 _SYMBOLS = {
     r"\sum ": "Σ",
     r"\bar x": "x̄",
@@ -32,6 +30,10 @@ _SYMBOLS = {
     "_1": "₁",
     r"\ldots": "...",
 }
+
+
+class Heading(str):
+    """The title of the lines that follow."""
 
 
 @dataclass(frozen=True)
@@ -57,17 +59,10 @@ class Equation:
             plain = plain.replace(latex, symbol)
         while "{" in plain:  # innermost first
             plain = re.sub(r"\\sqrt\{([^{}]*)\}", lambda m: f"√{_enclosed(m[1])}", plain)
-            plain = re.sub(
-                r"\\frac\{([^{}]*)\}\{([^{}]*)\}",
-                lambda m: f"{_enclosed(m[1])} / {_enclosed(m[2])}",
-                plain,
-            )
+            plain = _FRACTION.sub(lambda m: f"{_enclosed(m[1])} / {_enclosed(m[2])}", plain)
         first, *steps = plain.split(" = ")
-        return (
-            f"  {plain}"
-            if len(plain) <= 78
-            else f"  {first} = " + f"\n  {' ' * len(first)} = ".join(steps)
-        )
+        joint = " = " if len(plain) <= 78 else f"\n  {' ' * len(first)} = "
+        return f"  {first} = {joint.join(steps)}" if steps else f"  {plain}"
 
     def markdown(self) -> str:
         return f"$${_typeset(self.latex)}$$"
@@ -93,11 +88,8 @@ class Array:
     def _cells(self, dots: tuple[str, str]) -> list[list[str]]:
         matrix = self.values.reshape(len(self.values), -1)
         rows, columns = _shown(len(matrix), _SHOWN_IN_FULL), _shown(matrix.shape[1], 6)
-        texts = {
-            j: iter(format_numbers(matrix[[i for i in rows if i is not None], j], DIGITS))
-            for j in columns
-            if j is not None
-        }
+        numbers = matrix[[i for i in rows if i is not None]]
+        texts = {j: iter(format_numbers(numbers[:, j], DIGITS)) for j in columns if j is not None}
         return [
             [dots[0] if i is None else dots[1] if j is None else next(texts[j]) for j in columns]
             for i in rows
@@ -119,13 +111,6 @@ def factor(value: float) -> str:
 
 def as_row(values: Sequence[float] | Matrix) -> str:
     return ", ".join(r"\ldots" if i is None else number(values[i]) for i in _shown(len(values), 6))
-
-
-def shared_digits(ours: Matrix, theirs: Matrix, scale: Matrix) -> float:
-    """How many leading digits agree at worst, judged against each size or its `scale`."""
-    size = np.fmax(np.abs(theirs), scale)
-    worst = float(np.max(np.abs(ours - theirs) / np.where(size, size, 1)))
-    return 0.0 if math.isnan(worst) else min(max(-math.log10(max(worst, 1e-16)), 0), 16)
 
 
 def _shown(count: int, most: int) -> list[int | None]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from leastwise.arrays import Vector
-from leastwise.teaching.matrix_form import Exercise, Explanation, Section, p_text
-from leastwise.teaching.notation import Equation, Prose, as_row, factor, number
+from leastwise.teaching.matrix_form import Exercise, Explanation, p_text
+from leastwise.teaching.notation import Equation, Heading, Line, Prose, as_row, factor, number
 
 
 class SimpleExplanation(Explanation):
@@ -68,136 +68,98 @@ class SimpleExplanation(Explanation):
         one, x = row
         return float(one**2 / self.n + (x - one * self.mean_x) ** 2 / self.sxx)
 
-    def _sections(self) -> Iterator[Section]:
+    def _worksheet(self) -> Iterator[Heading | Line]:
         design, n = self._exercise.fit.design, self.n
         sum_x, sum_y, mean_x = factor(self.sum_x), factor(self.sum_y), factor(self.mean_x)
-        sxx, s, b0, b1 = (
-            number(self.sxx),
-            factor(self.sigma),
-            number(self.intercept),
-            factor(self.slope),
-        )
-        yield (
-            "The sums",
-            [
-                Prose(
-                    f"x is {design.names[1]} and y is {design.formula.response}, in n = {n} rows."
-                ),
-                Equation(rf"\sum x = {number(self.sum_x)}"),
-                Equation(rf"\sum y = {number(self.sum_y)}"),
-                Equation(rf"\sum x^2 = {number(self.sum_xx)}"),
-                Equation(rf"\sum y^2 = {number(self.sum_yy)}"),
-                Equation(rf"\sum xy = {number(self.sum_xy)}"),
-            ],
-        )
+        sxx, s = number(self.sxx), factor(self.sigma)
+        b0, b1 = number(self.intercept), factor(self.slope)
+        yield Heading("The sums")
+        yield Prose(f"x is {design.names[1]} and y is {design.formula.response}, in n = {n} rows.")
+        yield Equation(rf"\sum x = {number(self.sum_x)}")
+        yield Equation(rf"\sum y = {number(self.sum_y)}")
+        yield Equation(rf"\sum x^2 = {number(self.sum_xx)}")
+        yield Equation(rf"\sum y^2 = {number(self.sum_yy)}")
+        yield Equation(rf"\sum xy = {number(self.sum_xy)}")
         top = rf"{n} \times {factor(self.sum_xy)} - {sum_x} \times {sum_y}"
         bottom = rf"{n} \times {factor(self.sum_xx)} - {sum_x}^2"
         left_over = rf"{number(self.sum_y)} - {factor(self.slope_raw)} \times {sum_x}"
-        yield (
-            "The line, from the raw sums",
-            [
-                Equation(
-                    r"b_1 = \frac{n\,\sum xy - \sum x\,\sum y}{n\,\sum x^2 - (\sum x)^2}"
-                    rf" = \frac{{{top}}}{{{bottom}}} = {number(self.slope_raw)}"
-                ),
-                Equation(
-                    r"b_0 = \frac{\sum y - b_1\,\sum x}{n}"
-                    rf" = \frac{{{left_over}}}{{{n}}} = {number(self.intercept_raw)}"
-                ),
-            ],
+        yield Heading("The line, from the raw sums")
+        yield Equation(
+            r"b_1 = \frac{n\,\sum xy - \sum x\,\sum y}{n\,\sum x^2 - (\sum x)^2}"
+            rf" = \frac{{{top}}}{{{bottom}}} = {number(self.slope_raw)}"
         )
-        yield (
-            "The same line, from the centred sums",
-            [
-                Equation(rf"\bar x = \sum x / n = {number(self.mean_x)}"),
-                Equation(rf"\bar y = \sum y / n = {number(self.mean_y)}"),
-                Equation(rf"S_{{xx}} = \sum (x - \bar x)^2 = {sxx}"),
-                Equation(rf"S_{{yy}} = \sum (y - \bar y)^2 = {number(self.syy)}"),
-                Equation(rf"S_{{xy}} = \sum (x - \bar x)(y - \bar y) = {number(self.sxy)}"),
-                Equation(
-                    rf"b_1 = \frac{{S_{{xy}}}}{{S_{{xx}}}} = \frac{{{number(self.sxy)}}}{{{sxx}}} "
-                    rf"= {number(self.slope)}"
-                ),
-                Equation(
-                    rf"b_0 = \bar y - b_1\,\bar x = {number(self.mean_y)} - {b1} \times {mean_x} "
-                    rf"= {b0}"
-                ),
-            ],
+        yield Equation(
+            r"b_0 = \frac{\sum y - b_1\,\sum x}{n}"
+            rf" = \frac{{{left_over}}}{{{n}}} = {number(self.intercept_raw)}"
         )
-        yield (
-            "Fitted values and residuals",
-            [
-                Equation(rf"\hat y = b_0 + b_1\,x = {as_row(self.fitted)}"),
-                Equation(rf"e = y - \hat y = {as_row(self.residuals)}"),
-            ],
+        yield Heading("The same line, from the centred sums")
+        yield Equation(rf"\bar x = \sum x / n = {number(self.mean_x)}")
+        yield Equation(rf"\bar y = \sum y / n = {number(self.mean_y)}")
+        yield Equation(rf"S_{{xx}} = \sum (x - \bar x)^2 = {sxx}")
+        yield Equation(rf"S_{{yy}} = \sum (y - \bar y)^2 = {number(self.syy)}")
+        yield Equation(rf"S_{{xy}} = \sum (x - \bar x)(y - \bar y) = {number(self.sxy)}")
+        yield Equation(
+            rf"b_1 = \frac{{S_{{xy}}}}{{S_{{xx}}}} = \frac{{{number(self.sxy)}}}{{{sxx}}} "
+            rf"= {number(self.slope)}"
         )
-        yield (
-            "Sums of squares",
-            [
-                *self._sums_of_squares(),
-                Equation(
-                    rf"r = \frac{{S_{{xy}}}}{{\sqrt{{S_{{xx}}\,S_{{yy}}}}}} = "
-                    rf"{number(self.correlation)}"
-                ),
-                Equation(
-                    rf"R^2 = r^2 = {factor(self.correlation)}^2 = "
-                    rf"{number(self.correlation_squared)}"
-                ),
-            ],
+        yield Equation(
+            rf"b_0 = \bar y - b_1\,\bar x = {number(self.mean_y)} - {b1} \times {mean_x} "
+            rf"= {b0}"
         )
-        yield (
-            "Standard errors and tests",
-            [
-                Equation(
-                    rf"s = \sqrt{{\frac{{\mathrm{{RSS}}}}{{n - 2}}}} = "
-                    rf"\sqrt{{\frac{{{number(self.rss)}}}{{{n - 2}}}}} = {number(self.sigma)}"
-                ),
-                Equation(
-                    rf"\mathrm{{SE}}(b_1) = \frac{{s}}{{\sqrt{{S_{{xx}}}}}} = "
-                    rf"\frac{{{s}}}{{\sqrt{{{sxx}}}}} = {number(self.se_slope)}"
-                ),
-                Equation(
-                    r"\mathrm{SE}(b_0) = s\,\sqrt{\frac{1}{n} + \frac{\bar x^2}{S_{xx}}}"
-                    rf" = {s} \times \sqrt{{\frac{{1}}{{{n}}} + \frac{{{mean_x}^2}}{{{sxx}}}}} = "
-                    rf"{number(self.se_intercept)}"
-                ),
-                Equation(
-                    rf"t_1 = \frac{{b_1}}{{\mathrm{{SE}}(b_1)}} = "
-                    rf"\frac{{{number(self.slope)}}}{{{number(self.se_slope)}}} = "
-                    rf"{number(self.t_slope)}"
-                ),
-                Equation(
-                    rf"t_0 = \frac{{b_0}}{{\mathrm{{SE}}(b_0)}} = "
-                    rf"\frac{{{b0}}}{{{number(self.se_intercept)}}} = {number(self.t_intercept)}"
-                ),
-                Prose(
-                    f"On {n - 2} degrees of freedom, the two-sided p-values are "
-                    f"{p_text(self.p_values[1])} for the slope and {p_text(self.p_values[0])} for "
-                    "the intercept."
-                ),
-            ],
+        yield Heading("Fitted values and residuals")
+        yield Equation(rf"\hat y = b_0 + b_1\,x = {as_row(self.fitted)}")
+        yield Equation(rf"e = y - \hat y = {as_row(self.residuals)}")
+        yield Heading("Sums of squares")
+        yield from self._sums_of_squares()
+        yield Equation(
+            rf"r = \frac{{S_{{xy}}}}{{\sqrt{{S_{{xx}}\,S_{{yy}}}}}} = "
+            rf"{number(self.correlation)}"
         )
-        yield (
-            f"Intervals at x = {number(self.at)}",
-            [
-                Equation(
-                    rf"\hat y_0 = b_0 + b_1\,x_0 = {b0} + {b1} \times {factor(self.at)} = "
-                    rf"{number(self.fit_at)}"
-                ),
-                Equation(
-                    r"h = \frac{1}{n} + \frac{(x_0 - \bar x)^2}{S_{xx}}"
-                    rf" = \frac{{1}}{{{n}}} + \frac{{({number(self.at)} - {mean_x})^2}}{{{sxx}}} "
-                    rf"= {number(self.leverage_at)}"
-                ),
-                *self._intervals(),
-            ],
+        yield Equation(
+            rf"R^2 = r^2 = {factor(self.correlation)}^2 = "
+            rf"{number(self.correlation_squared)}"
         )
-        yield (
-            "Against the solver",
-            [
-                *self._comparison(
-                    "The raw-sum formulas", np.array([self.intercept_raw, self.slope_raw])
-                ),
-                *self._comparison("The centred formulas", self.coefficients),
-            ],
+        yield Heading("Standard errors and tests")
+        yield Equation(
+            rf"s = \sqrt{{\frac{{\mathrm{{RSS}}}}{{n - 2}}}} = "
+            rf"\sqrt{{\frac{{{number(self.rss)}}}{{{n - 2}}}}} = {number(self.sigma)}"
         )
+        yield Equation(
+            rf"\mathrm{{SE}}(b_1) = \frac{{s}}{{\sqrt{{S_{{xx}}}}}} = "
+            rf"\frac{{{s}}}{{\sqrt{{{sxx}}}}} = {number(self.se_slope)}"
+        )
+        yield Equation(
+            r"\mathrm{SE}(b_0) = s\,\sqrt{\frac{1}{n} + \frac{\bar x^2}{S_{xx}}}"
+            rf" = {s} \times \sqrt{{\frac{{1}}{{{n}}} + \frac{{{mean_x}^2}}{{{sxx}}}}} = "
+            rf"{number(self.se_intercept)}"
+        )
+        yield Equation(
+            rf"t_1 = \frac{{b_1}}{{\mathrm{{SE}}(b_1)}} = "
+            rf"\frac{{{number(self.slope)}}}{{{number(self.se_slope)}}} = "
+            rf"{number(self.t_slope)}"
+        )
+        yield Equation(
+            rf"t_0 = \frac{{b_0}}{{\mathrm{{SE}}(b_0)}} = "
+            rf"\frac{{{b0}}}{{{number(self.se_intercept)}}} = {number(self.t_intercept)}"
+        )
+        yield Prose(
+            f"On {n - 2} degrees of freedom, the two-sided p-values are "
+            f"{p_text(self.p_values[1])} for the slope and {p_text(self.p_values[0])} for "
+            "the intercept."
+        )
+        yield Heading(f"Intervals at x = {number(self.at)}")
+        yield Equation(
+            rf"\hat y_0 = b_0 + b_1\,x_0 = {b0} + {b1} \times {factor(self.at)} = "
+            rf"{number(self.fit_at)}"
+        )
+        yield Equation(
+            r"h = \frac{1}{n} + \frac{(x_0 - \bar x)^2}{S_{xx}}"
+            rf" = \frac{{1}}{{{n}}} + \frac{{({number(self.at)} - {mean_x})^2}}{{{sxx}}} "
+            rf"= {number(self.leverage_at)}"
+        )
+        yield from self._intervals()
+        yield Heading("Against the solver")
+        yield self._comparison(
+            "The raw-sum formulas", np.array([self.intercept_raw, self.slope_raw])
+        )
+        yield self._comparison("The centred formulas", self.coefficients)
