@@ -45,9 +45,9 @@ class Cluster(CovarianceKind):
         if by in data.remembered:  # a query could give other ids the next time
             return cast(Covariance, data.remembered[by])
 
-        def by_cluster(fitted: FittedChunk, scores: Matrix) -> _ClusterSums:
+        def by_cluster(fitted: FittedChunk) -> _ClusterSums:
             ids = evaluate_frozen(by, fitted.chunk, fitted.fit.design.recipe.learned)
-            return _ClusterSums.of(*_clusters(ids, fitted.counted), scores)
+            return _ClusterSums.of(*_clusters(ids, fitted.counted), fitted.fit.scores(fitted))
 
         columns = columns_used([by], source)
         found, lone_rows = despite_stray_cells(

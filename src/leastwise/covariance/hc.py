@@ -33,8 +33,8 @@ class Heteroscedastic(CovarianceKind):
         text = f"heteroscedasticity-consistent ({self.name})"
         return Sandwich(data.fit, data.fit.df_residual, text, meat=meat, lone_rows=lone_rows)
 
-    def _meat(self, fitted: FittedChunk, scores: Matrix) -> Matrix:
-        leverage = fitted.projection.leverage[fitted.counted]
+    def _meat(self, fitted: FittedChunk) -> Matrix:
+        leverage = fitted.projection.leverage
         # A lone row's score is 0, and no inflation may turn its rounding into more.
-        scores *= np.sqrt(INFLATIONS[self.name](leverage * (leverage < 1), fitted.fit))
-        return cross_products(scores)
+        inflation = INFLATIONS[self.name](leverage * (leverage < 1), fitted.fit)
+        return cross_products(fitted.fit.scores(fitted, np.sqrt(inflation)))

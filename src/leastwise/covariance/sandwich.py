@@ -38,14 +38,14 @@ class LoneRows:
 
 def sum_scores(
     data: FittedData[Fit],
-    summed: Callable[[FittedChunk, Matrix], T],
+    summed: Callable[[FittedChunk], T],
     merge: Callable[[T, T], T],
     columns: Sequence[str] = (),
     any_order: bool = True,
 ) -> tuple[T, LoneRows]:
-    """One pass, in which `summed` gets the scores of each chunk's rows of positive weight."""
+    """One pass, in which `summed` sums up the scores of each chunk."""
     return data.reduce(
-        lambda f: (summed(f, f.fit.scores(f)[:, f.counted]), LoneRows.of(f)),
+        lambda fitted: (summed(fitted), LoneRows.of(fitted)),
         lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
         columns,
         any_order=any_order,

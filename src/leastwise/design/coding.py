@@ -35,7 +35,7 @@ class Part:
     variable: Variable
     all_levels: bool = False  # a column for every level, in place of contrasts
 
-    @property
+    @cached_property
     def label(self) -> str:
         return self.variable.expression.text
 

@@ -46,9 +46,9 @@ class Fit:
         self.df_model = self.rank - design.formula.intercept
         self._solution = solution
 
-    def scores(self, fitted: "FittedChunk") -> Matrix:
-        """Each row's term in the estimating equations, in coordinates: a column for each row."""
-        return fitted.q * fitted.weighted_residuals
+    def scores(self, fitted: "FittedChunk", inflation: Vector | float = 1.0) -> Matrix:
+        """Each row's term in the estimating equations, as a column. Zero weights have none."""
+        return (fitted.q * (fitted.weighted_residuals * inflation))[:, fitted.counted]
 
     @property
     def estimated(self) -> Combinations:

@@ -61,13 +61,13 @@ class Observations:
 
     @classmethod
     def of(cls, matrix: ModelMatrix, covariates: Sequence[str], with_order: bool) -> "Observations":
-        w = matrix.weights if matrix.weights is not None and matrix.size else np.ones(1)
+        w, weighting = matrix.weights, (0.0, 1.0, 1.0)
+        if w is not None and matrix.size:
+            weighting = float(np.log(w[w > 0]).sum()), float(w.min()), float(w.max())
         return cls(
             matrix.size,
             matrix.incomplete,
-            float(np.log(w[w > 0]).sum()),
-            float(w.min()),
-            float(w.max()),
+            *weighting,
             {name: Covariate.of(numbers_in(matrix.chunk.columns[name])) for name in covariates},
             RowOrder.of(matrix.target) if with_order else None,
         )

@@ -7,6 +7,7 @@ together when it is shaken, so that they are never mistaken.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from leastwise.arrays import Matrix, Vector
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
 from leastwise.design.matrix import ModelMatrix
-from leastwise.fitting.problem import Problem
+from leastwise.fitting.problem import Encoder, Problem
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.sources.chunk import Chunk
+from leastwise.sources.source import CHUNK_ROWS
 
 # A column with fewer digits was measured so, and is taken as exact, as R's tolerance takes it.
 _FEWEST_DIGITS, _MOST_DIGITS = 7, 14
@@ -34,7 +36,7 @@ def with_stored_precision(
     while suspects := _suspects(design, triangle, solution):
         if shakes is None:
             shakes = problem.source.reduce(
-                lambda chunk: _shakes(design, encode(chunk)), _stacked, design.recipe.columns
+                partial(_shakes, design, encode), _stacked, design.recipe.columns, 4 * CHUNK_ROWS
             )
         # Each direction is a column's remainder after the earlier ones, scaled to length 1.
         moved = column_norms(shakes[:, solution.kept] @ solution.root[:, suspects])
@@ -68,11 +70,16 @@ def _suspects(design: Design, triangle: Triangle, solution: Solution) -> list[in
 
 
 @np.errstate(all="ignore")
-def _shakes(design: Design, matrix: ModelMatrix) -> Matrix:
+def _shakes(design: Design, encode: Encoder, chunk: Chunk) -> Matrix:
     """Rows whose cross products are those of the changes that rounding could make in [1, X]."""
     rng = np.random.default_rng(0)
-    rows = np.arange(matrix.size)[matrix.counted]
-    count, rows = len(rows), rng.choice(rows, min(len(rows), _SHAKEN_ROWS), replace=False)
+    for drawn in (min(2 * _SHAKEN_ROWS, chunk.size), chunk.size):  # all, if few of them are used
+        matrix = encode(chunk[np.sort(rng.choice(chunk.size, drawn, replace=False))])
+        rows = np.arange(matrix.size)[matrix.counted]
+        if len(rows) >= _SHAKEN_ROWS or drawn == chunk.size:
+            break
+    count = len(rows) * chunk.size / max(drawn, 1)
+    rows = rng.choice(rows, min(len(rows), _SHAKEN_ROWS), replace=False)
     chunk = matrix.chunk[rows]
     shaken = {
         name: x + rng.choice([-0.5, 0.5], len(x)) * _last_digits(x.astype(float))

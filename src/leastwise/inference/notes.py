@@ -77,6 +77,8 @@ def _time_notes(design: Design) -> list[str]:
 
 def inseparable(fit: Fit) -> dict[int, str]:
     """The kept columns that share in a dependency, each with the other terms that do."""
+    if not fit.dependencies:
+        return {}
     labels = [INTERCEPT, *(term.term.label for term in fit.design.terms for _ in term.columns)]
     partners: dict[int, dict[str, None]] = {}
     for aliased, involved in fit.dependencies.items():

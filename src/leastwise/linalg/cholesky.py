@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from leastwise.arrays import Indices, Matrix, Vector
-from leastwise.linalg.basics import invert_upper, lapack, r_factor, unit_rows
+from leastwise.linalg.basics import SCIPY_WIDTH, invert_upper, lapack, r_factor, unit_rows
 
 NULL_TOLERANCE = 1e-11
 _SMALLEST_SQUARE = 1e-280  # below this, products have lost digits to underflow
@@ -68,5 +68,6 @@ def _pivoted_cholesky(unit: Matrix, tolerance: float) -> tuple[Matrix, Indices]:
             return factor, np.arange(len(unit))
     except np.linalg.LinAlgError:
         pass
-    factor, pivots, rank, _ = lapack().dpstrf(unit, tol=tolerance)
+    routine = lapack().dpstrf if len(unit) > SCIPY_WIDTH else lapack().dpstf2  # on one thread
+    factor, pivots, rank, _ = routine(unit, tol=tolerance)
     return np.triu(factor[:rank]), pivots - 1

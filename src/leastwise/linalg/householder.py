@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from leastwise.arrays import Matrix
-from leastwise.linalg.basics import lapack
+from leastwise.linalg.basics import SCIPY_WIDTH, lapack, r_factor
 
 
 def by_householder(blocks: Iterable[Matrix], width: int) -> Matrix:
@@ -22,4 +22,6 @@ def by_householder(blocks: Iterable[Matrix], width: int) -> Matrix:
 
 def absorb_triangle(r: Matrix, other: Matrix) -> Matrix:
     """The R factor of one upper triangle stacked on another."""
-    return np.asarray(lapack().dtpqrt(len(other), min(32, len(r)), r, other)[0])
+    if len(r) <= SCIPY_WIDTH:
+        return r_factor(np.vstack([r, other]))
+    return np.asarray(lapack().dtpqrt(len(other), 32, r, other)[0])

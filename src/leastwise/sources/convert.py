@@ -1,6 +1,7 @@
 """From the columns of pandas, Polars, NumPy and plain Python to our own."""
 
 import datetime as dt
+import functools
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from numbers import Real
@@ -22,7 +23,13 @@ _SECOND = np.timedelta64(1, "s")
 
 def library_of(value: object) -> str:
     """Which library an object belongs to, found without importing any."""
-    libraries = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    kind: type = type(value)
+    return _library_defining(kind)
+
+
+@functools.lru_cache
+def _library_defining(kind: type) -> str:
+    libraries = (base.__module__.partition(".")[0] for base in kind.__mro__)
     known = ("pandas", "polars", "pyarrow", "dask", "numpy")
     return next((library for library in libraries if library in known), "python")
 

@@ -79,14 +79,15 @@ class Frame(ABC):
     ) -> Chunk:
         """Some rows of this frame, which itself begins at row `start` of the data."""
         require_distinct(self.names, columns)
+        size = rows.stop - rows.start
         origin = Origin(
             None if start is None else start + rows.start,
-            None if self.labels is None else self.labels[rows],
+            self.labels if self.labels is None or size == self.height else self.labels[rows],
             self.is_labelled,
             (lambda row: place(rows.start + row)) if place else None,
         )
         values = {name: self.column(name, rows) for name in columns}
-        return Chunk(values, rows.stop - rows.start, origin)
+        return Chunk(values, size, origin)
 
 
 class PolarsFrame(Frame):
@@ -107,10 +108,8 @@ class PolarsFrame(Frame):
         return type(self)(pl.DataFrame({name: self.frame.get_column(name) for name in names}))
 
     def witness(self) -> Any:
-        import polars.selectors as cs
-
-        numbers = self.frame.select(cs.numeric() | cs.temporal())
-        return numbers.gather_every(self.height // _WITNESS_ROWS + 2)
+        spaced = self.frame[np.arange(0, self.height, self.height // _WITNESS_ROWS + 1)]
+        return spaced[[c.name for c in spaced if c.dtype.is_numeric() or c.dtype.is_temporal()]]
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
         import polars as pl
