@@ -160,3 +160,7 @@ def test_a_finding_never_quotes_the_robust_error_of_a_lone_row():
     table = {"x": x, "lone": np.arange(200) == 7, "y": x + x * rng.normal(size=200)}
     message = findings(lw.lm("y ~ x + lone", table))["heteroscedasticity"].message
     assert "Standard errors" in message and "lone" not in message
+
+
+def test_few_rows_are_said_to_limit_the_checks(mtcars):
+    assert "With only 12 rows" in str(lw.lm("mpg ~ wt", mtcars.head(12)).check())

@@ -130,7 +130,7 @@ def _limits(sample: Sample, examination: Examination, findings: list[Finding]) -
             notes.append(f"Not checked: autocorrelation, because {obstacle}.")
         if sample.fit.nobs < _FEW_ROWS:
             notes.append(
-                f"With only {sample.fit.nobs} data, only large departures can be detected."
+                f"With only {sample.fit.nobs} rows, only large departures can be detected."
             )
     if not sample.is_whole:
         notes.append(
