@@ -87,3 +87,10 @@ def test_a_total_that_is_constant_as_stored_is_aliased():
     assert aliased(lw.lm("y ~ x + total", table.assign(total=table.a + table.b + table.c))) == [
         "total"
     ]
+
+
+def test_a_few_units_in_the_last_place_are_a_real_difference():
+    rng = np.random.default_rng(0)
+    start = 1.7e9 + rng.integers(0, 30_000_000, 300)
+    table = {"start": start, "end": start + rng.integers(1, 4, 300), "y": rng.normal(size=300)}
+    assert aliased(lw.lm("y ~ start + end", table)) == []

@@ -40,9 +40,9 @@ def with_stored_precision(
             )
         # Each direction is a column's remainder after the earlier ones, scaled to length 1.
         moved = column_norms(shakes[:, solution.kept] @ solution.root[:, suspects])
-        if not (moved > 0.5).any():
+        if not (moved > 1).any():
             break
-        first, slack = suspects[(moved > 0.5).argmax()], triangle.slack.copy()
+        first, slack = suspects[(moved > 1).argmax()], triangle.slack.copy()
         slack[solution.kept[first]] += 2 * abs(solution.r[first, first])
         triangle = replace(triangle, slack=slack)
         solution = solve(triangle, design.formula.intercept)
@@ -79,7 +79,7 @@ def _shakes(design: Design, encode: Encoder, chunk: Chunk) -> Matrix:
         if len(rows) >= _SHAKEN_ROWS or drawn == chunk.size:
             break
     count = len(rows) * chunk.size / max(drawn, 1)
-    rows = rng.choice(rows, min(len(rows), _SHAKEN_ROWS), replace=False)
+    rows = np.resize(rng.permutation(rows), _SHAKEN_ROWS if len(rows) else 0)  # few are repeated
     chunk = matrix.chunk[rows]
     shaken = {
         name: x + rng.choice([-0.5, 0.5], len(x)) * _last_digits(x.astype(float))
@@ -117,5 +117,6 @@ def _last_digits(values: Vector) -> Vector:
     written = np.maximum(10.0 ** (leading - digits.max() + 1), own[values != 0].min())
     singles = values.astype(np.float32)
     if (np.abs(singles - values) <= 0.51 * own).all():  # float32, perhaps since written as text
-        return np.asarray(np.maximum(written, 2 * np.spacing(np.abs(singles))))
+        # Arithmetic in float32 is rounded at each step, and so is out by a few units.
+        return np.asarray(np.maximum(written, 4 * np.spacing(np.abs(singles))))
     return np.asarray(written * (digits.max() <= _MOST_DIGITS))
