@@ -65,12 +65,12 @@ def test_what_robust_errors_cannot_do(mtcars, mixed, plain):
 
 
 @pytest.mark.parametrize("rows", [40, 300_000])
-def test_a_variance_that_is_rounding_gives_no_test(rows):
+def test_a_comparison_of_single_clusters_has_no_test(rows):
     y, site = 1e3 + np.random.default_rng(0).normal(size=rows), np.resize(["north", "south"], rows)
     fit, kind = lw.lm("y ~ site", {"y": y, "site": site}), lw.Cluster("site")
     tables = [fit.tidy(vcov=kind), fit.means("site", vcov=kind), fit.pairwise("site", vcov=kind)]
     for table in tables:
-        assert np.isnan(table["std_error"]).all() and "rounding" in " ".join(table.notes)
+        assert np.isnan(table["std_error"]).all() and "single cluster" in " ".join(table.notes)
     assert np.isnan(
         [fit.hypothesis("sitesouth", vcov=kind).p_value, *np.ravel(fit.vcov(kind))]
     ).all()
@@ -79,7 +79,22 @@ def test_a_variance_that_is_rounding_gives_no_test(rows):
 
 def test_a_level_whose_rows_all_agree_has_no_robust_test():
     table = {"y": [0.1, 0.1, 0.1, 1, 2, 4], "g": list("aaabbb")}
-    assert np.isnan(lw.lm("y ~ 0 + g", table).tidy(vcov="HC1")["p_value"]).tolist() == [True, False]
+    tests = lw.lm("y ~ 0 + g", table).tidy(vcov="HC1")
+    assert np.isnan(tests["p_value"]).tolist() == [True, False] and "rounding" in tests.notes[-1]
+
+
+@pytest.mark.parametrize("weights", [None, "hp"])
+def test_the_dummy_of_one_cluster_has_no_clustered_test(mtcars, weights):
+    fit = lw.lm("mpg ~ wt + I(carb == 3)", mtcars, weights=weights)
+    tests = fit.tidy(vcov=lw.Cluster("carb"))
+    assert np.isnan(tests["p_value"]).tolist() == [False, False, True]
+    within = fit.update("~ wt + factor(carb)").tidy(vcov=lw.Cluster("carb"))
+    assert np.isfinite(within["p_value"]).tolist() == [False, True] + [False] * 5
+
+
+def test_a_code_that_takes_nearly_all_the_leverage_has_no_robust_test(mtcars):
+    fit = lw.lm("mpg ~ wt + ifelse(carb == 8, 9999, drat)", mtcars)
+    assert np.isnan(fit.tidy(vcov="HC1")["p_value"]).tolist() == [False, False, True]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,15 @@
 """The covariance for errors that are correlated within groups: Liang and Zeger (1986)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Indices, Matrix, Selector
+from leastwise.arrays import Indices, Matrix, Selector, Vector
 from leastwise.covariance.covariance import Covariance, CovarianceKind
-from leastwise.covariance.sandwich import Sandwich, sum_scores
+from leastwise.covariance.sandwich import FULL_LEVERAGE, Sandwich, Unseen, sum_scores
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.operand import Operand
 from leastwise.design.stray_cells import despite_stray_cells
@@ -47,20 +48,26 @@ class Cluster(CovarianceKind):
 
         def by_cluster(fitted: FittedChunk) -> _ClusterSums:
             ids = evaluate_frozen(by, fitted.chunk, fitted.fit.design.recipe.learned)
-            return _ClusterSums.of(*_clusters(ids, fitted.counted), fitted.fit.scores(fitted))
+            roots = fitted.matrix.weighted(np.ones(fitted.matrix.size))[fitted.counted]
+            summed = [*fit.scores(fitted), *(fitted.q[:, fitted.counted] * roots), roots**2]
+            return _ClusterSums.of(*_clusters(ids, fitted.counted), summed)
 
         columns = columns_used([by], source)
-        found, lone_rows = despite_stray_cells(
+        found, unseen = despite_stray_cells(
             source,
             lambda s: sum_scores(FittedData(fit, s), by_cluster, _ClusterSums.merge, columns),
         )
         (sums,) = found.pooled().sums
+        sums, means = sums[: fit.rank], sums[fit.rank : -1] / np.sqrt(sums[-1])
+        is_fitted = np.square(means).sum(axis=0) > FULL_LEVERAGE  # as by a dummy of its own
+        example = "a single cluster, whose residuals sum to 0" * bool(is_fitted.any())
+        unseen = Unseen(means[:, is_fitted], example).merge(unseen)
         count, name = sums.shape[1], as_given("cluster", by) or "the given groups"
         if count < 2:
             raise LeastwiseError(f"Clustered errors need at least two clusters, and {by} has one.")
         meat = count / (count - 1) * (fit.nobs - 1) / max(fit.df_residual, 1) * sums @ sums.T
         text = f"clustered by {name} ({count:,} clusters)"
-        covariance = Sandwich(fit, count - 1, text, meat=meat, lone_rows=lone_rows)
+        covariance = Sandwich(fit, count - 1, text, meat=meat, unseen=unseen)
         if source.is_query and isinstance(given, str):
             data.remembered[by] = covariance
         return covariance
@@ -81,7 +88,7 @@ class _ClusterSums:
     sums: list[Matrix]
 
     @classmethod
-    def of(cls, ids: NDArray[Any], clusters: Indices, scores: Matrix) -> "_ClusterSums":
+    def of(cls, ids: NDArray[Any], clusters: Indices, scores: Sequence[Vector]) -> "_ClusterSums":
         sums = np.array([np.bincount(clusters, each, len(ids)) for each in scores], float)
         return cls([ids], [sums.reshape(len(scores), len(ids))])
 
@@ -94,7 +101,7 @@ class _ClusterSums:
         if len({ids.dtype for ids in parts}) > 1:
             raise LeastwiseError("The clusters are numbers in some rows and text in others.")
         ids, clusters = np.unique(np.concatenate(parts), return_inverse=True)
-        return _ClusterSums.of(ids, clusters, np.hstack(self.sums))
+        return _ClusterSums.of(ids, clusters, list(np.hstack(self.sums)))
 
 
 def _clusters(x: Operand, rows: Selector) -> tuple[NDArray[Any], Indices]:

@@ -37,11 +37,11 @@ class NeweyWest(CovarianceKind):
             raise LeastwiseError(f"lags must be less than the number of rows, {n:,}.")
         data.problem.source.require_order("Newey-West errors", "")
         of_run = partial(SerialSum.of, partial(_bartlett, lags), lags)
-        meat, lone_rows = sum_scores(
+        meat, unseen = sum_scores(
             data, lambda run: of_run(run.fit.scores(run)), SerialSum.merge, any_order=False
         )
         text = f"Newey-West ({plural(lags, 'lag')})"
-        return Sandwich(data.fit, data.fit.df_residual, text, meat=meat.total, lone_rows=lone_rows)
+        return Sandwich(data.fit, data.fit.df_residual, text, meat=meat.total, unseen=unseen)
 
 
 def _bartlett(lags: int, scores: Matrix) -> Matrix:

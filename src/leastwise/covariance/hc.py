@@ -29,9 +29,9 @@ class Heteroscedastic(CovarianceKind):
     name: str
 
     def covariance(self, data: FittedData[Fit]) -> Sandwich:
-        meat, lone_rows = sum_scores(data, self._meat, lambda a, b: a + b)
+        meat, unseen = sum_scores(data, self._meat, lambda a, b: a + b)
         text = f"heteroscedasticity-consistent ({self.name})"
-        return Sandwich(data.fit, data.fit.df_residual, text, meat=meat, lone_rows=lone_rows)
+        return Sandwich(data.fit, data.fit.df_residual, text, meat=meat, unseen=unseen)
 
     def _meat(self, fitted: FittedChunk) -> Matrix:
         leverage = fitted.projection.leverage

@@ -14,25 +14,29 @@ from leastwise.sources.source import T
 
 _NOISE = 1e-12  # a variance below this share of the usual ones is rounding
 _MOST_UNSEEN = 0.01  # of an estimate's variance, which understates its error by half a per cent
+FULL_LEVERAGE = 0.9999  # past this, a residual shows less than a hundredth of its error
 
 
 @dataclass(frozen=True)
-class LoneRows:
-    """Rows of leverage 1. Their residuals are 0 whatever their errors, so no score shows those."""
+class Unseen:
+    """Errors that the fit absorbs whole, so that no score shows them: those of leverage 1."""
 
-    q: Matrix
-    first: str | None
+    q: Matrix  # the coordinates of each, as a column
+    example: str
 
     @classmethod
-    def of(cls, fitted: FittedChunk) -> "LoneRows":
-        rows = np.flatnonzero(fitted.projection.leverage == 1)
-        return cls(fitted.q[:, rows], fitted.chunk.name_row(rows[0]) if len(rows) else None)
+    def of(cls, fitted: FittedChunk) -> "Unseen":
+        rows = np.flatnonzero(fitted.projection.leverage > FULL_LEVERAGE)
+        if not len(rows):
+            return cls(fitted.q[:, rows], "")
+        name = fitted.chunk.name_row(rows[0])
+        return cls(fitted.q[:, rows], f"a row of leverage 1, such as {name}, whose residual is 0")
 
-    def merge(self, other: "LoneRows") -> "LoneRows":
-        return LoneRows(np.hstack([self.q, other.q]), self.first or other.first)
+    def merge(self, other: "Unseen") -> "Unseen":
+        return Unseen(np.hstack([self.q, other.q]), self.example or other.example)
 
     def carry(self, directions: Matrix) -> Mask:
-        """Whether the estimate along each unit direction rests on these rows."""
+        """Whether the estimate along each unit direction rests on these errors."""
         return np.asarray(np.square(directions @ self.q).sum(axis=1) > _MOST_UNSEEN)
 
 
@@ -42,10 +46,10 @@ def sum_scores(
     merge: Callable[[T, T], T],
     columns: Sequence[str] = (),
     any_order: bool = True,
-) -> tuple[T, LoneRows]:
+) -> tuple[T, Unseen]:
     """One pass, in which `summed` sums up the scores of each chunk."""
     return data.reduce(
-        lambda fitted: (summed(fitted), LoneRows.of(fitted)),
+        lambda fitted: (summed(fitted), Unseen.of(fitted)),
         lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
         columns,
         any_order=any_order,
@@ -57,23 +61,21 @@ class Sandwich(Covariance):
     """An error that the scores cannot show is NaN, and never a tiny number."""
 
     meat: Matrix
-    lone_rows: LoneRows
+    unseen: Unseen
 
     def std_errors(self, coordinates: Matrix) -> Vector:
         directions = unit_rows(coordinates)
         variances = self._variances(directions)
-        is_unknown = self.lone_rows.carry(directions) | ~(variances > self._noise)
+        is_unknown = self.unseen.carry(directions) | ~(variances > self._noise)
         return column_norms(coordinates.T) * np.sqrt(np.where(is_unknown, np.nan, variances))
 
     def why_no_error(self, coordinates: Matrix) -> list[str]:
         directions = unit_rows(coordinates[column_norms(coordinates.T) > 0])
-        is_lone = self.lone_rows.carry(directions)
+        is_unseen = self.unseen.carry(directions)
+        is_noise = ~is_unseen & (self._variances(directions) <= self._noise)
         reasons = {
-            f"it rests on a row of leverage 1, such as {self.lone_rows.first}, whose residual is 0 "
-            "whatever its error": is_lone,
-            "its robust variance is 0 but for rounding, as when it compares single clusters or "
-            "rows that are all fitted exactly": ~is_lone
-            & (self._variances(directions) <= self._noise),
+            f"it rests on {self.unseen.example} whatever its error": is_unseen,
+            "its robust variance is 0 but for rounding, as when its rows fit exactly": is_noise,
         }
         return [f"An estimate has no test if {why}." for why, rows in reasons.items() if rows.any()]
 
@@ -84,7 +86,7 @@ class Sandwich(Covariance):
     def wald_f(self, basis: Matrix, departures: Vector) -> float:
         """NaN if the scores show nothing of some direction among the rows."""
         variances, axes = np.linalg.eigh(basis @ self.meat @ basis.T)
-        unseen = np.linalg.svd(basis @ self.lone_rows.q, compute_uv=False).max(initial=0) ** 2
+        unseen = np.linalg.svd(basis @ self.unseen.q, compute_uv=False).max(initial=0) ** 2
         if unseen > _MOST_UNSEEN or not variances[0] > self._noise:
             return np.nan
         return float(np.mean((departures @ axes) ** 2 / variances))
