@@ -121,3 +121,28 @@ def test_numpy_times_are_seconds_whatever_their_unit(unit, wrap):
             7200,
             14400,
         ]
+
+
+@pytest.mark.parametrize(
+    ("dated", "counted"),
+    [
+        ("ns(d, knots = as.Date('2024-01-02'))", "ns(n, knots = 13)"),
+        ("ns(t, knots = as.Date('2024-01-02'))", "ns(n, knots = 13)"),
+        ("ns(d, knots = median(d))", "ns(n, knots = 23.5)"),
+        ("ns(t, knots = c(median(d), '2024-01-02'))", "ns(n, knots = c(13, 23.5))"),
+        (
+            "bs(as.numeric(d), knots = as.Date(c('2024-01-02', '2024-01-09')))",
+            "bs(n, knots = c(13, 20))",
+        ),
+        ("ns(t, 3, Boundary.knots = c(min(d) + 2, max(d)))", "ns(n, 3, Boundary.knots = c(2, 47))"),
+        ("scale(d, center = as.Date('2024-01-02'), scale = FALSE)", "I(n - 13)"),
+        ("scale(t, center = as.Date('2024-01-02'), scale = 86400)", "I(n - 13)"),
+        ("cut(t, c(-Inf, as.Date('2024-01-02'), Inf))", "I(n > 13)"),
+        ("I(as.character(d) == as.Date('2024-01-02'))", "I(n == 13)"),
+    ],
+)
+def test_a_date_serves_wherever_a_constant_does(dated, counted):
+    t, n = pd.date_range("2023-12-20", periods=48, tz="Asia/Tokyo"), np.arange(48)
+    table = pd.DataFrame({"t": t, "d": t.date, "n": n, "y": np.sin(n / 5)})
+    close(lw.lm(f"y ~ {dated}", table).coef, lw.lm(f"y ~ {counted}", table).coef, 1e-7)
+    close(lw.lm("y ~ ns(d, knots = as.Date('2024-01-02'))", table).rss, 13.88231, 1e-6)

@@ -111,8 +111,6 @@ def cut(
     dig_lab: Operand | None = None,
     ordered_result: Operand | None = None,
 ) -> Value:
-    if isinstance(x.value, Times) and len(breaks.constants()) > 1:
-        breaks = replace(breaks, value=tuple(x.comparable(breaks).tolist()))
     edges, values = _edges(x, breaks), x.vector()
     bounds = x.comparable(replace(breaks, value=tuple(edges)))
     on_right, closed_end = is_true(right, True), is_true(include_lowest)
@@ -180,7 +178,7 @@ def _relabelled(values: Factor, labels: Operand) -> Factor:
 
 
 def _edges(x: Operand, breaks: Operand) -> Vector:
-    edges = np.sort(breaks.constant_numbers())
+    edges = np.sort(breaks.constant_numbers(x.value))
     if len(edges) > limits.MODEL_COLUMNS or not len(edges) or (edges[1:] == edges[:-1]).any():
         raise breaks.must_be(f"distinct breaks, at most {limits.MODEL_COLUMNS:,}")
     if len(edges) > 1:

@@ -84,7 +84,7 @@ def _as_in_x(arguments: Mapping[str, Operand]) -> Mask | None:
 
 def scale(x: Operand, center: Operand | None = None, scale: Operand | None = None) -> Vector:
     """Each of `center` and `scale` is TRUE, FALSE or a number."""
-    middle, spread = _fixed(center, if_false=0.0), _fixed(scale, if_false=1.0)
+    middle, spread = _fixed(center, x, if_false=0.0), _fixed(scale, x, if_false=1.0)
     if middle is None or spread is None:
         count, mean, squares, *_ = learned(Moments(x.expression), x)
         middle = mean if middle is None else middle
@@ -93,10 +93,10 @@ def scale(x: Operand, center: Operand | None = None, scale: Operand | None = Non
     return np.asarray((x.vector() - middle) / spread)
 
 
-def _fixed(option: Operand | None, if_false: float) -> float | None:
+def _fixed(option: Operand | None, x: Operand, if_false: float) -> float | None:
     if option is None or isinstance(option.value, Logical):
         return None if is_true(option, True) else if_false
-    return option.number()
+    return option.number(x.value)
 
 
 def quantile(x: Operand, probs: Operand | None = None, na_rm: Operand | None = None) -> Value:
@@ -138,7 +138,7 @@ def _of_numbers(function: Callable[..., Any], **traits: Any) -> Function:
 def _as_date(x: Operand) -> Value:
     days = replace(DAYS, values=np.floor(x.times(DAYS).values))
     if isinstance(x.value, tuple):
-        return tuple(replace(days, values=day).iso() for day in days.values)
+        return tuple(replace(days, values=day) for day in days.values)
     return days
 
 

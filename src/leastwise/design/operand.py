@@ -18,7 +18,7 @@ from leastwise.sources.columns import (
     Factor,
     Logical,
     is_missing,
-    number_label,
+    label_of,
 )
 from leastwise.sources.times import Times
 
@@ -40,7 +40,7 @@ class Basis:
         return Basis(self.columns[:, rows], self.suffixes)
 
 
-Constants: TypeAlias = tuple[float | str, ...]  # what c() makes
+Constants: TypeAlias = tuple[float | str | Times, ...]  # what c() makes; a date keeps its clock
 Value: TypeAlias = Column | Basis | Constants | str | None  # a single number is a 0-d array
 Learned: TypeAlias = Mapping[str, Sequence[Any]]  # statistics frozen at the fit, by description
 
@@ -70,7 +70,7 @@ class Operand:
                 raise first_stray_cell(self.expression, whole.factor(), whole.chunk)
             case Factor():
                 raise self.must_be("numeric, not a factor")
-            case tuple() if not any(isinstance(item, str) for item in self.value):
+            case tuple() if not any(isinstance(item, str | Times) for item in self.value):
                 return np.array(self.value, float)
         raise self.must_be("numeric")
 
@@ -94,25 +94,26 @@ class Operand:
             raise self.must_be("a constant here, not a column")
         number = float(self.numbers())
         if isinstance(self.value, Times) and not (self.value.is_span or np.isnan(number)):
-            return (self.value.iso(),)  # as text it keeps its meaning beside any column
+            return (self.value,)
         is_truth = isinstance(self.value, Logical) and not np.isnan(number)
         return (bool(number) if is_truth else number,)
 
-    def constant_numbers(self) -> Vector:
+    def constant_numbers(self, beside: Value = None) -> Vector:
+        """Dates count on the clock of the times that they stand `beside`, or else on their own."""
         items = self.constants()
-        if any(isinstance(item, str) or np.isnan(item) for item in items):
+        if isinstance(beside, Times):
+            items = tuple(replace(self, value=items).times(beside).values)
+        numbers = np.array([np.nan if isinstance(item, str) else float(item) for item in items])
+        if np.isnan(numbers).any():
             raise self.must_be("numeric and not missing")
-        return np.array(items, float)
+        return numbers
 
     def labels(self) -> list[str]:
         """The constants, spelled as levels are."""
-        return [
-            x if isinstance(x, str) else str(x).upper() if isinstance(x, bool) else number_label(x)
-            for x in self.constants()
-        ]
+        return list(map(label_of, self.constants()))
 
-    def number(self) -> float:
-        numbers = self.constant_numbers()
+    def number(self, beside: Value = None) -> float:
+        numbers = self.constant_numbers(beside)
         if len(numbers) != 1 or not np.isfinite(numbers[0]):
             raise self.must_be("a single number")
         return float(numbers[0])
@@ -154,8 +155,11 @@ class Operand:
         """As times on the given clock, from times, from numbers in its unit, or from ISO text."""
         if isinstance(self.value, Times):
             return self.value.on_clock_of(clock)
-        is_text = isinstance(self.value, tuple) and any(isinstance(x, str) for x in self.value)
-        if not (is_text or isinstance(self.value, Factor | str)):
+        if isinstance(self.value, tuple):
+            items = (x if isinstance(x, str | Times) else np.array(x) for x in self.value)
+            each = [float(replace(self, value=item).times(clock)) for item in items]
+            return replace(clock, values=np.array(each))
+        if not isinstance(self.value, Factor | str):
             return replace(clock, values=self.numbers())
         texts = self.value.levels if isinstance(self.value, Factor) else self.labels()
         try:
@@ -166,7 +170,7 @@ class Operand:
             raise self.must_be(f"dates written like 2024-01-31 ({error})") from None
         if isinstance(self.value, Factor):
             return replace(clock, values=self.value.mapped(values))
-        return replace(clock, values=values if is_text else values.reshape(()))
+        return replace(clock, values=values.reshape(()))
 
     def comparable(self, constant: "Operand") -> Vector:
         """A constant in this column's own terms: on its clock, or rounded as its float32 is."""

@@ -63,10 +63,10 @@ def _knots(
     df_without_knots: int,
 ) -> Vector:
     """All knots in order, the boundary ones included."""
-    ends = np.sort(boundary.constant_numbers()).tolist() if boundary else None
+    ends = np.sort(boundary.constant_numbers(x.value)).tolist() if boundary else None
     if boundary and not (ends and len(ends) == 2 and np.isfinite(ends).all()):
         raise boundary.must_be("two numbers")
-    inner = sorted(knots.constant_numbers().tolist()) if knots else []
+    inner = sorted(knots.constant_numbers(x.value).tolist()) if knots else []
     total = df.whole_number("spline's df", df_without_knots, _MOST_KNOTS) if df and not knots else 0
     if (count := total - df_without_knots) > 0:
         shares = tuple(np.linspace(0, 1, count + 2).tolist())

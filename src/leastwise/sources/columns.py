@@ -95,8 +95,16 @@ def numbers_in(column: Column) -> Vector:
     return np.asarray(column, float) if isinstance(column, np.ndarray) else column.values
 
 
+def label_of(value: object) -> str:
+    """How a single value reads as the level of a factor."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper()
+    if isinstance(value, Times):
+        return value.label(float(value))
+    return number_label(value) if isinstance(value, float) else str(value)
+
+
 def number_label(value: float) -> str:
-    """How a number reads as the level of a factor."""
     if value.is_integer() and abs(value) <= LARGEST_EXACT_INTEGER:
         return str(int(value))
     return format_number(value, 15)

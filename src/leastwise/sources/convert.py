@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from leastwise.arrays import Indices
 from leastwise.errors import LeastwiseError
-from leastwise.sources.columns import Column, Factor, Logical, number_label
+from leastwise.sources.columns import Column, Factor, Logical, label_of
 from leastwise.sources.times import EPOCH, NO_ONE_ZONE, Times, zone_name
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ def _from_pandas(series: Any, name: str) -> Column:
         return _from_numpy(series.to_numpy(), name)
     if isinstance(kind, pd.CategoricalDtype):
         codes = pd.Categorical(series).codes.astype(np.intp)
-        return Factor.declared(codes, [_label(level) for level in kind.categories])
+        return Factor.declared(codes, [label_of(level) for level in kind.categories])
     if isinstance(kind, pd.DatetimeTZDtype):
         in_utc = pd.DatetimeIndex(series).tz_convert(None).to_numpy()
         return _from_numpy(in_utc, name, zone_name(kind.tz))
@@ -178,7 +178,7 @@ def _from_distinct(codes: Indices, distinct: Sequence[Any], name: str) -> Column
     if all_are(dt.timedelta):
         return Times(by_row(x.total_seconds() for x in distinct), "seconds", is_span=True)
     if all_are(str, Real, Decimal, np.bool_) and np.timedelta64 not in kinds:
-        labels = Factor(codes, [_label(x) for x in distinct])
+        labels = Factor(codes, [label_of(x) for x in distinct])
         levels = list(dict.fromkeys(labels.levels))  # 1 and "1" are one level
         return Factor(labels.codes_among(levels), levels, is_text=True)
     raise _unusable(name, " and ".join(sorted(kind.__name__ for kind in kinds)))
@@ -186,12 +186,6 @@ def _from_distinct(codes: Indices, distinct: Sequence[Any], name: str) -> Column
 
 def _is_absent(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or value != value
-
-
-def _label(value: object) -> str:
-    if isinstance(value, bool | np.bool_):
-        return str(value).upper()
-    return number_label(value) if isinstance(value, float) else str(value)
 
 
 def _unusable(name: str, contents: str) -> LeastwiseError:

@@ -29,6 +29,9 @@ class Times:
     def __getitem__(self, rows: Selector) -> "Times":
         return replace(self, values=self.values[rows])
 
+    def __float__(self) -> float:
+        return float(self.values)
+
     def on_clock_of(self, other: "Times") -> "Times":
         """In the other's unit and zone. A time without a zone is a reading of the same clock."""
         zone = None if self.is_span else other.zone
@@ -50,11 +53,6 @@ class Times:
         if (is_local := np.array([x is None for x in offsets], bool)).any():
             values[is_local] = Times(readings[is_local], "seconds").on_clock_of(self).values
         return np.asarray(values)
-
-    def iso(self) -> str:
-        """Of a single time."""
-        moment = EPOCH + dt.timedelta(**{self.unit: float(self.values)})
-        return moment.isoformat() + "Z" * bool(self.zone)
 
     def label(self, value: float) -> str:
         if self.zone and self.zone != NO_ONE_ZONE:
