@@ -192,3 +192,16 @@ def test_format_version_2_opens_whole():
     loaded = lw.load(VERSION_1.with_name("version-2.json"))
     close(loaded.predict(table), fit.fitted())
     assert str(loaded.summary()) == str(fit.summary())
+
+
+def test_format_version_1_keeps_its_utc_dates_and_its_plain_sums_of_dates(tmp_path):
+    """Release 0.1.0 wrote the file, and gave these predictions."""
+    loaded = lw.load(VERSION_1.with_name("version-1-dates.json"))
+    z = pd.date_range("2024-01-01 22:00", periods=48, freq="7h", tz="America/New_York")
+    g = [dt.date(2024, 1, 2 + row % 3) for row in range(48)]
+    new = pd.DataFrame({"t": [x.isoformat() for x in z], "da": z.date, "g": g, "z": z})
+    expected = [1.0958060348681062, 0.8737983221802356, 0.849458873675739, -0.17117449000669635]
+    loaded.save(tmp_path / "again.json")
+    for model in (loaded, lw.load(tmp_path / "again.json")):
+        close(model.predict(new.iloc[[0, 1, 2, 30]]), expected)
+        close(model.predict(new.assign(t=z).iloc[[0, 1, 2, 30]]), expected)

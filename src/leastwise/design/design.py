@@ -136,11 +136,11 @@ class Design:
 
     def in_fitted_units(self, chunk: Chunk) -> Chunk:
         """Times go on the fit's clock, so that days are never read as seconds."""
-        converted: dict[str, Column] = {}
+        converted, learned = dict[str, Column](), self.recipe.learned
         for name, column in chunk.columns.items():
             if (kind := self.kinds.get(name)) == "days" or kind == "seconds":
                 clock = Times(np.empty(0), kind, self.zones.get(name))
-                converted[name] = Operand(Name(name), column, chunk, {}).times(clock)
+                converted[name] = Operand(Name(name), column, chunk, learned).times(clock)
             elif kind == "float64" and kind_of(column) in ("numbers", "span"):
                 converted[name] = numbers_in(column)
         return replace(chunk, columns={**chunk.columns, **converted}) if converted else chunk

@@ -22,6 +22,9 @@ from leastwise.sources.columns import (
 )
 from leastwise.sources.times import Times
 
+# Among the statistics of a model from release 0.1.0, which goes on reading times as that did:
+# their dates are those of UTC, and nearly all that is computed from them is a plain number.
+PLAIN_TIMES = "times as in format 1"
 _SINGLE = "a single value here. To test for any of several, use %in%"
 
 
@@ -94,7 +97,7 @@ class Operand:
             raise self.must_be("a constant here, not a column")
         number = float(self.numbers())
         if isinstance(self.value, Times) and not (self.value.is_span or np.isnan(number)):
-            return (self.value,)
+            return (number if PLAIN_TIMES in self.learned else self.value,)
         is_truth = isinstance(self.value, Logical) and not np.isnan(number)
         return (bool(number) if is_truth else number,)
 
@@ -153,6 +156,8 @@ class Operand:
 
     def times(self, clock: Times) -> Times:
         """As times on the given clock, from times, from numbers in its unit, or from ISO text."""
+        if PLAIN_TIMES in self.learned:
+            clock = replace(clock, zone="UTC")
         if isinstance(self.value, Times):
             return self.value.on_clock_of(clock)
         if isinstance(self.value, tuple):

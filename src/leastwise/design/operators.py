@@ -10,7 +10,7 @@ from leastwise import limits
 from leastwise.arrays import Vector
 from leastwise.design.collation import collation_key
 from leastwise.design.factors import crossed, level_order
-from leastwise.design.operand import Operand, Value, elementwise, on_one_clock
+from leastwise.design.operand import PLAIN_TIMES, Operand, Value, elementwise, on_one_clock
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.sources.columns import Factor, Logical
 from leastwise.sources.spelling import is_number
@@ -48,7 +48,8 @@ def binary(symbol: str, left: Operand, right: Operand) -> Value:
         _, (left, right) = on_one_clock([left, right])
     if symbol in _ARITHMETIC:
         result = elementwise(_ARITHMETIC[symbol], left, right)
-        return _as_time(symbol, left.value, right.value, result)
+        is_plain = PLAIN_TIMES in left.learned
+        return result if is_plain else _as_time(symbol, left.value, right.value, result)
     if symbol in _COMPARISONS:
         return _compare(symbol, left, right)
     if symbol == ":" and left.is_constant:
@@ -137,8 +138,9 @@ def _declared_order(x: Operand, other: Operand) -> list[str] | None:
 
 def _is_among(x: Operand, options: Operand) -> Logical:
     """As in R, a missing value is among the options only if NA is."""
-    wanted = options.labels()
-    if isinstance(x.value, Factor | Logical):
+    is_plain = isinstance(x.value, Times) and PLAIN_TIMES in x.learned  # it matched labels in c()
+    wanted = [] if is_plain and isinstance(options.value, str) else options.labels()
+    if is_plain or isinstance(x.value, Factor | Logical):
         values = x.factor()
         by_code = np.append(np.isin(np.array(values.levels, object), wanted), "NA" in wanted)
         found = by_code[values.codes]

@@ -45,11 +45,11 @@ class Times:
         return Times(np.asarray(seconds / _SECONDS[other.unit]), other.unit, zone, self.is_span)
 
     def parsed(self, texts: Sequence[str]) -> Vector:
-        """ISO text on this clock. An offset fixes an instant, but never moves a date."""
+        """ISO text on this clock. An offset fixes an instant, but moves no local date."""
         moments = list(map(dt.datetime.fromisoformat, texts))
-        offsets = [x.utcoffset() if self.unit == "seconds" else None for x in moments]
+        offsets = [x.utcoffset() if self.zone or self.unit == "seconds" else None for x in moments]
         readings = np.array([(x.replace(tzinfo=None) - EPOCH).total_seconds() for x in moments])
-        values = readings - [x.total_seconds() if x else 0 for x in offsets]
+        values = (readings - [x.total_seconds() if x else 0 for x in offsets]) / _SECONDS[self.unit]
         if (is_local := np.array([x is None for x in offsets], bool)).any():
             values[is_local] = Times(readings[is_local], "seconds").on_clock_of(self).values
         return np.asarray(values)
