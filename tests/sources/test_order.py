@@ -22,12 +22,27 @@ def in_dask(table):
     return dd.from_pandas(table.to_pandas(), npartitions=4)
 
 
+def keys(table):
+    return table.lazy().select("g").unique()
+
+
+def joined(table):
+    return table.lazy().join(keys(table), on="g")
+
+
 UNORDERED = {
     "unique": lambda t: t.lazy().unique(),
     "join": lambda t: t.lazy().join(t.lazy().select("id"), on="id").filter(pl.col("id") >= 0),
     "grouping": lambda t: t.lazy().group_by("id").first(),
     "numbered afterwards": lambda t: t.lazy().unique().with_row_index(),
     "sorted with ties": lambda t: t.lazy().unique().sort("g"),
+    "one tie": lambda t: joined(t).with_columns(k=pl.col("id").clip(1)).sort("k"),
+    "key dropped": lambda t: joined(t).with_columns(k="g").sort("k").drop("k"),
+    "key overwritten": lambda t: joined(t).with_columns(k="g").sort("k").with_columns(k="id"),
+    "ties numbered": lambda t: joined(t).sort("g").with_row_index(),
+    "ties joined": lambda t: joined(t).sort("g").join(keys(t), on="g", maintain_order="left"),
+    "dask ties": lambda t: in_dask(t).shuffle("id").sort_values("g"),
+    "dask index with ties": lambda t: in_dask(t).set_index("g", drop=False),
     "shuffled": lambda t: t.lazy().sort(pl.col("id").shuffle()),
     "dask merge": lambda t: in_dask(t).merge(in_dask(t.select("id")), on="id"),
     "dask shuffle": lambda t: in_dask(t).shuffle("g").assign(z=1),
@@ -36,7 +51,21 @@ ORDERED = {
     "plain": lambda t: t.lazy().filter(pl.col("id") >= 0),
     "unique in order": lambda t: t.lazy().unique(maintain_order=True),
     "sorted": lambda t: t.lazy().unique().sort("id"),
+    "joined and sorted": lambda t: (
+        joined(t).sort("id", "g").rename({"id": "k"}).select("x", "y", "k")
+    ),
+    "sorted and mapped": lambda t: joined(t).sort("id").map_batches(lambda frame: frame),
+    "joined in order": lambda t: t.lazy().join(keys(t), on="g", maintain_order="left"),
+    "as of ties": lambda t: (
+        t.lazy()
+        .with_columns(k=0)
+        .sort("k", maintain_order=True)
+        .join_asof(pl.LazyFrame().select(k=0), on="k")
+    ),
     "dask": in_dask,
+    "dask count": lambda t: (d := in_dask(t)).assign(k=d.g.nunique()),
+    "dask index": lambda t: in_dask(t).shuffle("g").set_index("id"),
+    "dask key dropped": lambda t: in_dask(t).shuffle("g").sort_values(["id", "g"])[["x", "y"]],
     "dask lookup": lambda t: in_dask(t).merge(pd.DataFrame({"g": range(9)}), on="g", how="left"),
     "dask sorted": lambda t: in_dask(t).shuffle("g").sort_values("id"),
 }

@@ -91,17 +91,31 @@ class DaskSource(ScheduledSource):
         return DaskSource(frame).replaced(attached=self.attached, stamps=self.stamps)
 
     def order(self) -> Order:
-        """Only a shuffle loses the order. A sort after it may leave ties."""
-        steps = self.frame.expr.lower_completely().walk()
+        """Only a shuffle loses the order. A sort after it restores one, unless there are ties."""
+        steps = _steps_to_rows(self.frame.expr.lower_completely())
         if not any(_is_a(step, "ShuffleBase", "BroadcastJoin") for step in steps):
             return "kept"
         last = self.frame.expr
         while _is_a(last, "Blockwise") and last.dependencies():
             last = last.dependencies()[0]
-        return "doubtful" if _is_a(last, "SortValues", "SetIndex") else "lost"
+        if not _is_a(last, "SortValues", "SetIndex"):
+            return "lost"
+        rows = type(self.frame)(last)
+        key = rows[last.by] if _is_a(last, "SortValues") else rows.index.to_frame()
+        return "doubtful" if len(key.drop_duplicates()) == len(key) else "lost"
 
     def _selected(self, columns: Names) -> Any:
         return self.frame[[key for key in self.frame.columns if str(key) in columns]]
+
+
+def _steps_to_rows(last: Any) -> list[Any]:
+    """Without those behind a single number, such as `nunique()`, which has no order to lose."""
+    steps, waiting = {}, [last]
+    for step in waiting:  # the list grows
+        if step._name not in steps and getattr(step, "ndim", 1):
+            steps[step._name] = step
+            waiting += step.dependencies()
+    return list(steps.values())
 
 
 def _is_a(step: object, *kinds: str) -> bool:

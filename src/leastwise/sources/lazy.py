@@ -1,6 +1,5 @@
 """A Polars query, as a source."""
 
-import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +15,7 @@ from leastwise.sources.source import LABEL_COLUMN, Names, Order, Source, Task
 from leastwise.sources.stamps import Stamps
 from leastwise.sources.stream import Batch, StreamSource, reading
 
-_MAY_REORDER = re.compile(r"maintain_order: false|JOIN|\.(unique|shuffle|sample\w*)\(")
+_MAY_REORDER = re.compile(r"maintain_order: false|JOIN:|\.(unique|shuffle|sample\w*)\(")
 
 
 class LazySource(StreamSource):
@@ -64,6 +63,12 @@ class LazySource(StreamSource):
             request, _, plan = self.query.unique(maintain_order=True).explain().partition("\n")
         if "maintain_order: false" in request:
             return "lost"
+        _, _, before_sort = plan.partition("SORT BY")
+        if _MAY_REORDER.search(before_sort) and (key := _sort_key(self.query)) is not None:
+            with reading(self.description):
+                is_unique = pl.struct(pl.selectors.by_name(key)).n_unique() == pl.len()
+                if not (key and self.query.select(is_unique).collect().item()):
+                    return "lost"
         return "doubtful" if _MAY_REORDER.search(plan) else "kept"
 
     def _selector(self, columns: Names) -> pl.Expr:
@@ -74,6 +79,28 @@ class LazySource(StreamSource):
         )
 
 
+def _sort_key(query: pl.LazyFrame) -> list[str] | None:
+    """The columns of the result that the last sort went by, or None if there is no sort."""
+    plan = query._ldf.visit()
+
+    def column(expression: Any) -> Any:
+        node = plan.view_expression(expression.node)
+        return node.name if type(node).__name__ == "Column" else None
+
+    origins = {name: name for name in plan.get_schema()}
+    while (step := type(_step(plan)).__name__) != "Sort":
+        if not plan.get_inputs():
+            return None
+        # These steps can rename a key, or overwrite it.
+        outputs = plan.get_exprs() if step in ("Select", "HStack", "GroupBy") else []
+        made = {x.output_name: column(x) for x in outputs}
+        plan.set_node(plan.get_inputs()[0])
+        before = plan.get_schema()
+        origins = {name: was for name, x in origins.items() if (was := made.get(x, x)) in before}
+    key = set(map(column, _step(plan).by_column))
+    return [name for name, origin in origins.items() if origin in key]
+
+
 def _inputs(query: pl.LazyFrame) -> Iterator[Path | None]:
     """Each file that a query scans, and None for each other input, from the plan for engines."""
     with reading("the LazyFrame"):
@@ -82,7 +109,12 @@ def _inputs(query: pl.LazyFrame) -> Iterator[Path | None]:
     while nodes:
         plan.set_node(nodes.pop())
         nodes += (inputs := plan.get_inputs())
-        paths: list[str] = []
-        with contextlib.suppress(NotImplementedError):  # as for a Python function
-            paths = [] if inputs else getattr(plan.view_current_node(), "paths", [])
+        paths = [] if inputs else getattr(_step(plan), "paths", [])
         yield from map(Path, paths) if inputs or paths else [None]
+
+
+def _step(plan: Any) -> Any:
+    try:
+        return plan.view_current_node()
+    except NotImplementedError:  # as for a Python function
+        return None

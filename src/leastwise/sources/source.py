@@ -117,7 +117,7 @@ class Source(ABC):
         return "kept"
 
     def require_order(self, needed_for: str, remedy: str, columns: Names = ()) -> None:
-        """If the order is in doubt, as after a sort with ties, two readings of `columns` decide."""
+        """If the order is in doubt, as after a sort or a join, two readings of `columns` decide."""
         order = self.order()
         if order == "doubtful" and columns:
             one, other = (self.reduce(RowOrder.of_chunk, RowOrder.merge, columns) for _ in range(2))
@@ -125,7 +125,7 @@ class Source(ABC):
         if order == "lost":
             raise LeastwiseError(
                 f"This query keeps its rows in no fixed order, which {needed_for} would need. "
-                f"Sort it by a unique key, or collect it first{remedy}."
+                f"Sort it by a unique key that it keeps, or collect it first{remedy}."
             )
 
     @functools.cached_property
