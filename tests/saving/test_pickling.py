@@ -57,3 +57,14 @@ def test_a_copy_keeps_every_column_and_a_loaded_model_pickles(plain, tmp_path):
     plain.save(tmp_path / "model.json")
     again = pickle.loads(pickle.dumps(lw.load(tmp_path / "model.json")))
     assert str(again.summary()) == str(plain.summary())
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_pickle_of_a_result_holds_only_the_columns_used(mixed, tmp_path, form):
+    data = FORMS[form](mixed.with_columns(private=pl.lit("do not share this")), tmp_path)
+    fit = lw.lm("y ~ z + g + x", data)
+    results = [fit.best_subsets(), fit.summary("HC3"), fit.check(), fit.influence(), fit.explain()]
+    kept = pickle.dumps(results)
+    assert b"do not share" not in kept
+    assert list(map(str, pickle.loads(kept))) == list(map(str, results))
+    close(pickle.loads(kept)[0].model(2).residuals(), results[0].model(2).residuals())

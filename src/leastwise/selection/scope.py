@@ -38,6 +38,11 @@ class Scope:
         self._has_factors = any(term.factors for term in self.fit.design.terms)
         self._margins = {term: self._margins_of(term) for term in self.terms}
 
+    def __getstate__(self) -> dict[str, object]:
+        """Like a model's pickle, it holds only the columns that are used."""
+        source = self.source and self.source.only(self.fit.design.recipe.columns)
+        return vars(self) | {"source": source}
+
     def columns(self, terms: Iterable[Term]) -> frozenset[int]:
         """The columns of the triangle that span the model with these terms."""
         if self._has_factors:
