@@ -170,3 +170,22 @@ def test_float32_meets_constants_as_they_were_typed(wrap):
 def test_a_bar_among_terms_is_never_a_logical_or(right):
     refused(lambda: lw.lm(f"y ~ {right}", SMALL), "|", "I()")
     assert lw.lm("y ~ I(x > 4 | z > 1)", SMALL).rank == 2
+
+
+@pytest.mark.parametrize(
+    ("subset", "count"),
+    [
+        ("abs(v) <= 0.2", 4),
+        ("-v >= -0.2", 4),
+        ("pmax(v, 0) <= 0.2", 4),
+        ("pmax(v, -v) %in% 0.2", 2),
+        ("pmin(v, 0.3) == 0.3", 2),
+        ("ifelse(y > 0, v, NA) <= 0.2", 3),
+        ("as.numeric(v) <= 0.2", 4),
+        ("pmax(v, 1e-300) > 0", 6),
+        ("ifelse(y > 0, v, 123456789) - 123456789 == 0", 1),
+    ],
+)
+def test_float32_compares_as_typed_wherever_its_values_are_only_picked(subset, count):
+    table = {"v": np.float32([0.1, 0.2, 0.3, -0.2, -0.1, 0.4]), "y": np.arange(6)}
+    assert lw.lm("y ~ 1", table, subset=subset).nobs == count

@@ -142,7 +142,9 @@ def as_numeric(x: Operand) -> Value:
         return np.where(codes < 0, np.nan, codes + 1.0)
     if isinstance(x.value, Factor):
         return x.value.mapped([float(y) if is_number(y) else np.nan for y in x.value.levels])
-    return x.value if isinstance(x.value, tuple) else x.numbers() if x.is_constant else x.vector()
+    if isinstance(x.value, tuple | np.ndarray):
+        return x.value
+    return x.numbers() if x.is_constant else x.vector()
 
 
 def as_factor(x: Operand) -> Factor:

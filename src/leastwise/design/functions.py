@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Mask, Vector
 from leastwise.design import factors, polynomials, splines
-from leastwise.design.operand import Operand, Value, elementwise, is_true
+from leastwise.design.operand import Operand, Value, as_stored, elementwise, is_true
 from leastwise.design.statistics import Moments, Quantiles, learned
 from leastwise.formula.syntax import Call, Expression
 from leastwise.sources.columns import Factor, Logical
@@ -56,7 +56,7 @@ def rounded(x: Operand, digits: Operand | None = None) -> Value:
 
 def ifelse(test: Operand, yes: Operand, no: Operand) -> Value:
     if not any(isinstance(branch.value, Factor | str) for branch in (yes, no)):
-        chosen = elementwise(_choose, test, yes, no)
+        chosen = as_stored(elementwise(_choose, test, yes, no), yes, no)
         branches = (x for x in (yes, no) if not (x.is_constant and x.missing()))
         is_logical = all(isinstance(x.value, Logical) for x in branches)
         return Logical(chosen) if is_logical and isinstance(chosen, np.ndarray) else chosen
@@ -126,7 +126,8 @@ def _moment(position: int) -> Function:
 def _parallel(with_missing: Callable[..., Any], without: Callable[..., Any]) -> Function:
     def extreme(x: Operand, *others: Operand, na_rm: Operand | None = None) -> Value:
         pick = without if is_true(na_rm) else with_missing
-        return elementwise(lambda *arrays: functools.reduce(pick, arrays), x, *others)
+        picked = elementwise(lambda *arrays: functools.reduce(pick, arrays), x, *others)
+        return as_stored(picked, x, *others)
 
     return Function(extreme, keeps_time=True)
 
@@ -142,10 +143,9 @@ def _as_date(x: Operand) -> Value:
     return days
 
 
-_PLAIN = "abs sign sin cos tan tanh expm1".split()
-
 FUNCTIONS: dict[str, Function] = {
-    **{name: _of_numbers(getattr(np, name)) for name in _PLAIN},
+    **{name: _of_numbers(getattr(np, name)) for name in "sign sin cos tan tanh expm1".split()},
+    "abs": Function(lambda x: as_stored(elementwise(np.abs, x), x)),
     "I": Function(lambda x: x.value, inverse=np.positive, keeps_name=True),
     "log": Function(log, inverse=np.exp, log_base=np.e),
     "log2": _of_numbers(np.log2, inverse=np.exp2, log_base=2.0),

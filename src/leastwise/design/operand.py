@@ -233,6 +233,18 @@ def elementwise(function: Callable[..., Any], *operands: Operand) -> Value:
     return Basis(result, suffixes) if suffixes else result
 
 
+def as_stored(result: Value, *sources: Operand) -> Value:
+    """Values picked from float32 columns stay float32, and so still compare as they were typed."""
+    kinds = {getattr(x.value, "dtype", np.dtype(float)) for x in sources if not x.is_constant}
+    if len(kinds) != 1 or not isinstance(result, np.ndarray):
+        return result
+    (kind,) = kinds
+    constants = np.array([x.numbers().item() for x in sources if x.is_constant])
+    as_typed = constants.astype(kind).astype(str).astype(float)  # 1e-300 would not survive
+    is_exact = np.array_equal(as_typed, constants, equal_nan=True)
+    return result.astype(kind, copy=False) if is_exact else result
+
+
 def on_one_clock(operands: Sequence[Operand]) -> tuple[Times | None, Sequence[Operand]]:
     """The clock of the first date or else length of time among them, and all on that clock."""
     times = [x.value for x in operands if isinstance(x.value, Times)]

@@ -10,7 +10,14 @@ from leastwise import limits
 from leastwise.arrays import Vector
 from leastwise.design.collation import collation_key
 from leastwise.design.factors import crossed, level_order
-from leastwise.design.operand import PLAIN_TIMES, Operand, Value, elementwise, on_one_clock
+from leastwise.design.operand import (
+    PLAIN_TIMES,
+    Operand,
+    Value,
+    as_stored,
+    elementwise,
+    on_one_clock,
+)
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.sources.columns import Factor, Logical
 from leastwise.sources.spelling import is_number
@@ -38,7 +45,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 def unary(symbol: str, x: Operand) -> Value:
     if symbol == "!":
         return _logical(lambda a: 1 - _truth(a), x)
-    return elementwise(np.negative if symbol == "-" else np.positive, x)
+    return as_stored(elementwise(np.negative if symbol == "-" else np.positive, x), x)
 
 
 def binary(symbol: str, left: Operand, right: Operand) -> Value:
