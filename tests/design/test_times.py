@@ -146,3 +146,22 @@ def test_a_date_serves_wherever_a_constant_does(dated, counted):
     table = pd.DataFrame({"t": t, "d": t.date, "n": n, "y": np.sin(n / 5)})
     close(lw.lm(f"y ~ {dated}", table).coef, lw.lm(f"y ~ {counted}", table).coef, 1e-7)
     close(lw.lm("y ~ ns(d, knots = as.Date('2024-01-02'))", table).rss, 13.88231, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("zone", "day"),
+    [
+        ("America/Santiago", "2024-09-08"),
+        ("America/Santiago", "2024-04-07"),
+        ("America/Havana", "2024-03-10"),
+        ("America/Havana", "2024-11-03"),
+        ("America/Sao_Paulo", "2018-11-04"),
+        ("Asia/Beirut", "2024-03-31"),
+        ("Asia/Amman", "2021-10-29"),
+    ],
+)
+def test_a_day_starts_at_its_first_instant_when_clocks_change_at_midnight(zone, day):
+    t = pd.date_range(pd.Timestamp(day) - pd.Timedelta(days=1), periods=48, freq="h", tz=zone)
+    table, before = pd.DataFrame({"t": t, "y": np.arange(48)}), t.strftime("%Y-%m-%d") < day
+    for subset in (f"t < '{day}'", f"t < as.Date('{day}')"):
+        assert lw.lm("y ~ 1", table, subset=subset).nobs == before.sum()

@@ -41,7 +41,7 @@ class Times:
         if self.zone and not zone:
             seconds = seconds + _utc_offsets(seconds, self.zone)
         elif zone and not self.zone:
-            seconds = seconds - _utc_offsets(seconds - _utc_offsets(seconds, zone), zone)
+            seconds = _instants(seconds, zone)
         return Times(np.asarray(seconds / _SECONDS[other.unit]), other.unit, zone, self.is_span)
 
     def parsed(self, texts: Sequence[str]) -> Vector:
@@ -71,6 +71,14 @@ def zone_name(zone: dt.tzinfo | None) -> str | None:
         return f"{EPOCH.replace(tzinfo=dt.timezone(offset)):%z}" if offset else "UTC"
     from_file = re.search(r"zoneinfo/(.+)'", repr(zone))  # dateutil shows only its path
     return from_file[1] if from_file else str(zone)
+
+
+def _instants(readings: Vector, zone: str) -> Vector:
+    """A repeated reading means its first instant, and a skipped midnight the start of its day."""
+    unchanged = readings - _utc_offsets(readings - _SECONDS["days"], zone)
+    offsets = _utc_offsets(unchanged, zone)
+    changed = readings - offsets
+    return np.where(_utc_offsets(changed, zone) == offsets, changed, unchanged)
 
 
 def _utc_offsets(seconds: Vector, zone: str) -> Vector | float:
