@@ -21,7 +21,7 @@ from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column, ColumnKind, Factor, is_missing, kind_of, numbers_in
-from leastwise.sources.times import Times
+from leastwise.sources.times import Times, has_offset
 
 INTERCEPT = "(Intercept)"
 
@@ -118,7 +118,7 @@ class Design:
                 then = "numbers" if kind_of(column) in ("days", "seconds") else "dates"
                 raise LeastwiseError(f"{name} held {then} in the fit, and must in new data too.")
             had_no_zone = self.kinds.get(name) == "seconds" and name not in self.zones
-            if had_no_zone and getattr(column, "zone", None) not in (None, "UTC"):
+            if had_no_zone and _has_zone(column):
                 raise LeastwiseError(
                     f"{name} had no time zone in the fit. Drop it in new data too."
                 )
@@ -144,6 +144,12 @@ class Design:
             elif kind == "float64" and kind_of(column) in ("numbers", "span"):
                 converted[name] = numbers_in(column)
         return replace(chunk, columns={**chunk.columns, **converted}) if converted else chunk
+
+
+def _has_zone(column: Column) -> bool:
+    if isinstance(column, Factor):
+        return any(map(has_offset, column.levels))
+    return isinstance(column, Times) and column.zone not in (None, "UTC")
 
 
 def encoded(variable: Variable, x: Operand) -> NDArray[Any]:

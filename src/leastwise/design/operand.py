@@ -20,7 +20,7 @@ from leastwise.sources.columns import (
     is_missing,
     label_of,
 )
-from leastwise.sources.times import Times
+from leastwise.sources.times import Times, has_offset
 
 # Among the statistics of a model from release 0.1.0, which goes on reading times as that did:
 # their dates are those of UTC, and nearly all that is computed from them is a plain number.
@@ -167,6 +167,8 @@ class Operand:
         if not isinstance(self.value, Factor | str):
             return replace(clock, values=self.numbers())
         texts = self.value.levels if isinstance(self.value, Factor) else self.labels()
+        if clock.unit == "seconds" and not clock.zone and any(map(has_offset, texts)):
+            raise self.must_be("without a time zone, like the times that it stands beside")
         try:
             values = clock.parsed(texts)
         except LeastwiseError:

@@ -64,6 +64,11 @@ class Times:
 DAYS = Times(np.empty(0), "days")
 
 
+def has_offset(text: str) -> bool:
+    """Whether ISO text gives a zone other than UTC."""
+    return bool(re.search(r"[T ]\d.*[+-][0:]*[1-9]", text))
+
+
 def zone_name(zone: dt.tzinfo | None) -> str | None:
     if zone is None:
         return None
