@@ -58,6 +58,13 @@ def test_a_sound_model_has_no_such_mark(plain):
         ("as.Date(t)", ["as.Date(t) is counted in days since 1970, so a slope on it is per day."]),
         ("log(wait)", ["wait is counted in seconds, so a slope on it is per second."]),
         ("I(t > '2024-01-03')", []),
+        ("as.numeric(t > '2024-01-03')", []),
+        ("I((t - min(t))/3600)", []),
+        ("I(as.numeric(t)/86400)", []),
+        ("I(as.numeric(day)/365.25)", []),
+        ("I(24 * as.numeric(as.Date(t)) + 1)", []),
+        ("scale(day)", []),
+        ("I(day - min(day))", ["day is counted in days since 1970, so a slope on it is per day."]),
     ],
 )
 def test_the_summary_gives_the_unit_of_a_trend(right, notes):

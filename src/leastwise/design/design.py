@@ -18,7 +18,7 @@ from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
 from leastwise.design.statistics import UnlearnedError
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.formula import Formula
-from leastwise.formula.syntax import Expression, Name
+from leastwise.formula.syntax import Chain, Expression, Name
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column, ColumnKind, Factor, is_missing, kind_of, numbers_in
 from leastwise.sources.times import Times, has_offset
@@ -76,7 +76,7 @@ class Design:
                 units[node] = "days"
             elif kind in ("days", "seconds", "span"):
                 units[node] = "days" if kind == "days" else "seconds"
-            else:
+            elif not _changes_unit(node):
                 waiting += node.children
         return units
 
@@ -144,6 +144,11 @@ class Design:
             elif kind == "float64" and kind_of(column) in ("numbers", "span"):
                 converted[name] = numbers_in(column)
         return replace(chunk, columns={**chunk.columns, **converted}) if converted else chunk
+
+
+def _changes_unit(node: Expression) -> bool:
+    """As `t / 3600`, `t > "2024-01-31"` and `scale(t)` do."""
+    return traits(node).is_basis or (isinstance(node, Chain) and node.operators[0] not in "+-")
 
 
 def _has_zone(column: Column) -> bool:
