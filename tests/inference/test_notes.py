@@ -71,3 +71,8 @@ def test_the_summary_gives_the_unit_of_a_trend(right, notes):
     t = pd.date_range("2024-01-01", periods=5)
     table = {"y": [1, 3, 2, 5, 4], "t": t, "day": t.date, "wait": t - pd.Timestamp("2023-01-01")}
     assert lw.lm(f"y ~ {right}", table).summary().notes == notes
+
+
+def test_the_dagger_is_just_where_the_manual_says(panel):
+    assert all("†" in str(x) for x in (panel.tidy(), panel.confint(), panel.vcov()))
+    assert "†" not in f"{panel}{panel.summary()}"
