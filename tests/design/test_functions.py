@@ -189,3 +189,17 @@ def test_a_bar_among_terms_is_never_a_logical_or(right):
 def test_float32_compares_as_typed_wherever_its_values_are_only_picked(subset, count):
     table = {"v": np.float32([0.1, 0.2, 0.3, -0.2, -0.1, 0.4]), "y": np.arange(6)}
     assert lw.lm("y ~ 1", table, subset=subset).nobs == count
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_extreme_units_give_the_right_answer_or_are_named(mtcars, tmp_path, unit):
+    table = {"mpg": mtcars["mpg"].to_numpy(), "wt": mtcars["wt"].to_numpy() * unit}
+    for term, r_squared in {
+        "poly(wt, 2)": 0.81906,
+        "ns(wt, 2)": 0.81998,
+        "ns(wt)": 0.75283,
+    }.items():
+        lw.lm(f"mpg ~ {term}", table).save(tmp_path / "model.json")
+        close(lw.load(tmp_path / "model.json").r_squared, r_squared, 1e-5)
+    refused(lambda: lw.lm("mpg ~ scale(wt)", table), "wt must be in other units")
+    refused(lambda: lw.lm("mpg ~ I(wt / sd(wt))", table), "wt must be in other units")

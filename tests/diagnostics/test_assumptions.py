@@ -77,3 +77,10 @@ def test_what_a_sample_estimates_is_near_the_exact_value_and_says_so(sampled_and
     )
     size = re.search(r"random sample of ([\d,]+) of", " ".join(sampled.notes))[1]
     assert sampled.tests.notes == [f"shapiro_wilk uses a random {size} of the rows."]
+
+
+@pytest.mark.parametrize("unit", ["1", "1e-200", "1e200"])
+def test_reset_is_the_same_for_any_scale_of_weights(mtcars, unit):
+    fit = lw.lm("mpg ~ wt + hp + disp + factor(cyl)", mtcars, weights=f"qsec * {unit}")
+    tests = fit.check().tests
+    close([tests["reset", "statistic"], tests["reset", "p_value"]], [3.5618, 0.0442], atol=5e-5)

@@ -148,7 +148,9 @@ class Design:
 
 def _changes_unit(node: Expression) -> bool:
     """As `t / 3600`, `t > "2024-01-31"` and `scale(t)` do."""
-    return traits(node).is_basis or (isinstance(node, Chain) and node.operators[0] not in "+-")
+    return traits(node).is_basis or (
+        isinstance(node, Chain) and node.operators[0] not in ("+", "-")
+    )
 
 
 def _has_zone(column: Column) -> bool:

@@ -1,7 +1,7 @@
 """Every function that a formula can call, under its R name and with R's argument names."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.arrays import Mask, Vector
 from leastwise.design import factors, polynomials, splines
 from leastwise.design.operand import Operand, Value, as_stored, elementwise, is_true
-from leastwise.design.statistics import Moments, Quantiles, learned
+from leastwise.design.statistics import LARGEST_SQUARES, Moments, Quantiles, learned
 from leastwise.formula.syntax import Call, Expression
 from leastwise.sources.columns import Factor, Logical
 from leastwise.sources.times import DAYS
@@ -85,12 +85,20 @@ def _as_in_x(arguments: Mapping[str, Operand]) -> Mask | None:
 def scale(x: Operand, center: Operand | None = None, scale: Operand | None = None) -> Vector:
     """Each of `center` and `scale` is TRUE, FALSE or a number."""
     middle, spread = _fixed(center, x, if_false=0.0), _fixed(scale, x, if_false=1.0)
-    if middle is None or spread is None:
-        count, mean, squares, *_ = learned(Moments(x.expression), x)
-        middle = mean if middle is None else middle
-        if spread is None:
-            spread = np.sqrt((squares + count * (mean - middle) ** 2) / max(count - 1, 1))
+    if middle is None:
+        middle = learned(Moments(x.expression), x)[1]
+    if spread is None:
+        count, mean, squares = _squares(x)
+        spread = np.sqrt((squares + count * (mean - middle) ** 2) / max(count - 1, 1))
     return np.asarray((x.vector() - middle) / spread)
+
+
+def _squares(x: Operand) -> Sequence[float]:
+    """The count, the mean, and a sum of squares about it that has not lost its digits."""
+    *figures, least, greatest = learned(Moments(x.expression), x)
+    if least < greatest and not 1 / LARGEST_SQUARES < figures[-1] < LARGEST_SQUARES:
+        raise x.must_be("in other units: its values are too small or too large to square")
+    return figures
 
 
 def _fixed(option: Operand | None, x: Operand, if_false: float) -> float | None:
@@ -112,7 +120,7 @@ def median(x: Operand, *, na_rm: Operand | None = None) -> Value:
 
 
 def sd(x: Operand, *, na_rm: Operand | None = None) -> Value:
-    count, _, squares, *_ = learned(Moments(x.expression), x)
+    count, _, squares = _squares(x)
     return np.asarray(np.sqrt(np.divide(squares, count - 1)))
 
 

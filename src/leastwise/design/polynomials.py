@@ -16,6 +16,7 @@ from leastwise.arrays import Matrix, Vector
 from leastwise.design.operand import Basis, Operand, is_true
 from leastwise.design.statistics import Statistic, learned
 from leastwise.errors import LeastwiseError
+from leastwise.linalg.basics import column_norms
 from leastwise.sources.quantiles import ValuePass
 
 
@@ -55,7 +56,7 @@ def lanczos(points: Vector, weights: Vector, degree: int) -> tuple[Vector, Vecto
         if k < degree:
             for _ in range(2):  # twice is enough to restore orthogonality
                 following -= (basis[: k + 1] @ following) @ basis[: k + 1]
-            b[k] = np.linalg.norm(following)
+            b[k] = column_norms(following[:, None])[0]
             basis[k + 1] = following / b[k]
     return a, b, basis
 

@@ -38,11 +38,13 @@ def ns(
     """Cubic splines that are straight at and beyond the boundary knots."""
     keeps_first = is_true(intercept)
     every_knot = _knots(x, df, knots, boundary_knots, 1 + keeps_first)
+    unit = 2.0 ** np.frexp(np.ptp(every_knot))[1]  # exact, and no curvature then overflows
+    values, every_knot = x.vector() / unit, every_knot / unit
     splines, ends = _b_splines(every_knot, 3), every_knot[[0, -1]]
-    inside = np.clip(x.vector(), *ends)
+    inside = np.clip(values, *ends)
     basis = splines(inside)
-    beyond = np.flatnonzero(np.abs(x.vector() - inside) > 0)
-    basis[beyond] += (x.vector() - inside)[beyond, None] * splines(inside[beyond], nu=1)
+    beyond = np.flatnonzero(np.abs(values - inside) > 0)
+    basis[beyond] += (values - inside)[beyond, None] * splines(inside[beyond], nu=1)
     used = slice(0 if keeps_first else 1, None)
     without_curvature = np.linalg.qr(splines(ends, nu=2)[:, used].T, mode="complete").Q[:, 2:]
     return Basis.numbered(without_curvature.T @ basis[:, used].T)

@@ -18,6 +18,8 @@ from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
 from leastwise.sources.quantiles import Sketch, ValuePass, quantiles
 
+LARGEST_SQUARES = 1e299  # a greater sum is cut to this, which can still be saved
+
 
 @dataclass(frozen=True)
 class Statistic(ABC):
@@ -73,6 +75,7 @@ class RunningMoments:
     greatest: float = -np.inf
 
     @classmethod
+    @np.errstate(over="ignore")
     def of(cls, values: Vector) -> "RunningMoments":
         if not len(values):
             return cls()
@@ -81,6 +84,7 @@ class RunningMoments:
         squares = np.square(deviations - mean).sum()
         return cls(len(values), values[0], mean, squares, values.min(), values.max())
 
+    @np.errstate(over="ignore")
     def merge(self, other: "RunningMoments") -> "RunningMoments":
         """Chan, Golub and LeVeque (1983)."""
         if not (self.count and other.count):
@@ -111,8 +115,8 @@ class Moments(Statistic):
     def finish(self, summary: RunningMoments, second_pass: ValuePass) -> list[float]:
         self.require_values(summary.count)
         mean = summary.origin + summary.mean
-        figures = summary.count, mean, summary.squares, summary.least, summary.greatest
-        return list(map(float, figures))
+        squares = min(summary.squares, LARGEST_SQUARES)
+        return list(map(float, [summary.count, mean, squares, summary.least, summary.greatest]))
 
 
 @dataclass(frozen=True)

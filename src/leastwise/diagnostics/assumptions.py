@@ -114,6 +114,7 @@ def _reset(products: Matrix, fit: Fit) -> tuple[float, float]:
     df, df_residual = int(new.sum()), fit.df_residual - int(new.sum())
     if not df or df_residual < 1:
         return math.nan, math.nan
-    gain = float(((raw[2, :2] @ axes)[new] ** 2 / left_over[new]).sum())
+    # Divided before it is squared, since with extreme weights the square alone overflows.
+    gain = float(np.square((raw[2, :2] @ axes)[new] / np.sqrt(left_over[new])).sum())
     statistic = float(ratio(gain / df, max(fit.rss - gain, 0) / df_residual))
     return statistic, float(f_p_value(statistic, df, df_residual))
