@@ -170,6 +170,6 @@ def test_a_day_starts_at_its_first_instant_when_clocks_change_at_midnight(zone, 
 def test_text_with_a_zone_is_refused_beside_times_without():
     fit, text = lw.lm("y ~ t", daily()), "2024-01-02T00:00+09:00"
     for t in (text, pd.Timestamp(text), "2024-01-02 00:00-0030"):
-        refused(lambda t=t: fit.predict({"t": [t]}), "t had no time zone in the fit")
-    refused(lambda: fit.update(subset=f"t < '{text}'"), "without a time zone")
+        refused(lambda t=t: fit.predict({"t": [t]}), "no time zone, but t has one")
+    refused(lambda: fit.update(subset=f"t < '{text}'"), "no time zone", text)
     close(fit.predict({"t": ["2024-01-02T00:00+00:00"]}), fit.predict({"t": ["2024-01-02"]}))

@@ -21,7 +21,7 @@ from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Chain, Expression, Name
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column, ColumnKind, Factor, is_missing, kind_of, numbers_in
-from leastwise.sources.times import Times, has_offset
+from leastwise.sources.times import Times, unwanted_zone
 
 INTERCEPT = "(Intercept)"
 
@@ -118,10 +118,8 @@ class Design:
                 then = "numbers" if kind_of(column) in ("days", "seconds") else "dates"
                 raise LeastwiseError(f"{name} held {then} in the fit, and must in new data too.")
             had_no_zone = self.kinds.get(name) == "seconds" and name not in self.zones
-            if had_no_zone and _has_zone(column):
-                raise LeastwiseError(
-                    f"{name} had no time zone in the fit. Drop it in new data too."
-                )
+            if had_no_zone and getattr(column, "zone", None) not in (None, "UTC"):
+                raise unwanted_zone(name)
 
     def matrix_of(
         self, frame: ModelFrame, response: Vector | None = None, weights: Vector | None = None
@@ -151,12 +149,6 @@ def _changes_unit(node: Expression) -> bool:
     return traits(node).is_basis or (
         isinstance(node, Chain) and node.operators[0] not in ("+", "-")
     )
-
-
-def _has_zone(column: Column) -> bool:
-    if isinstance(column, Factor):
-        return any(map(has_offset, column.levels))
-    return isinstance(column, Times) and column.zone not in (None, "UTC")
 
 
 def encoded(variable: Variable, x: Operand) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """An evaluated piece of a formula, and the forms in which a function can ask for it."""
 
+import datetime as dt
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -20,7 +21,7 @@ from leastwise.sources.columns import (
     is_missing,
     label_of,
 )
-from leastwise.sources.times import Times, has_offset
+from leastwise.sources.times import Times
 
 # Among the statistics of a model from release 0.1.0, which goes on reading times as that did:
 # their dates are those of UTC, and nearly all that is computed from them is a plain number.
@@ -167,14 +168,11 @@ class Operand:
         if not isinstance(self.value, Factor | str):
             return replace(clock, values=self.numbers())
         texts = self.value.levels if isinstance(self.value, Factor) else self.labels()
-        if clock.unit == "seconds" and not clock.zone and any(map(has_offset, texts)):
-            raise self.must_be("without a time zone, like the times that it stands beside")
         try:
-            values = clock.parsed(texts)
-        except LeastwiseError:
-            raise
+            moments = list(map(dt.datetime.fromisoformat, texts))
         except ValueError as error:
             raise self.must_be(f"dates written like 2024-01-31 ({error})") from None
+        values = clock.counted(moments, self.expression)
         if isinstance(self.value, Factor):
             return replace(clock, values=self.value.mapped(values))
         return replace(clock, values=values.reshape(()))

@@ -112,7 +112,7 @@ def _steps_to_rows(last: Any) -> list[Any]:
     """Without those behind a single number, such as `nunique()`, which has no order to lose."""
     steps, waiting = {}, [last]
     for step in waiting:  # the list grows
-        if step._name not in steps and getattr(step, "ndim", 1):
+        if step._name not in steps and getattr(step, "ndim", 1) > 0:
             steps[step._name] = step
             waiting += step.dependencies()
     return list(steps.values())

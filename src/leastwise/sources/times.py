@@ -44,10 +44,11 @@ class Times:
             seconds = _instants(seconds, zone)
         return Times(np.asarray(seconds / _SECONDS[other.unit]), other.unit, zone, self.is_span)
 
-    def parsed(self, texts: Sequence[str]) -> Vector:
-        """ISO text on this clock. An offset fixes an instant, but moves no local date."""
-        moments = list(map(dt.datetime.fromisoformat, texts))
+    def counted(self, moments: Sequence[dt.datetime], name: object) -> Vector:
+        """On this clock. An offset fixes an instant, but moves no local date."""
         offsets = [x.utcoffset() if self.zone or self.unit == "seconds" else None for x in moments]
+        if not self.zone and any(offsets):
+            raise unwanted_zone(name)
         readings = np.array([(x.replace(tzinfo=None) - EPOCH).total_seconds() for x in moments])
         values = (readings - [x.total_seconds() if x else 0 for x in offsets]) / _SECONDS[self.unit]
         if (is_local := np.array([x is None for x in offsets], bool)).any():
@@ -64,9 +65,8 @@ class Times:
 DAYS = Times(np.empty(0), "days")
 
 
-def has_offset(text: str) -> bool:
-    """Whether ISO text gives a zone other than UTC."""
-    return bool(re.search(r"[T ]\d.*[+-][0:]*[1-9]", text))
+def unwanted_zone(name: object) -> LeastwiseError:
+    return LeastwiseError(f"The fit's times have no time zone, but {name} has one. Drop it.")
 
 
 def zone_name(zone: dt.tzinfo | None) -> str | None:
