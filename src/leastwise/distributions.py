@@ -30,10 +30,6 @@ def f_p_value(statistic: ArrayLike, df_numerator: ArrayLike, df_denominator: Arr
     return np.asarray(_special().fdtrc(df_numerator, df_denominator, statistic))
 
 
-def f_quantile(probability: float, df_numerator: float, df_denominator: float) -> float:
-    return float(_special().fdtri(df_numerator, df_denominator, probability))
-
-
 def chi_squared_p_value(statistic: float, df: float) -> float:
     return float(_special().chdtrc(df, statistic))
 

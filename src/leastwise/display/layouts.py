@@ -4,16 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from leastwise.display.numbers import (
-    SIGNIFICANCE_LEGEND,
-    format_numbers,
-    format_p_values,
-    stars,
-    zap_small,
-)
+from leastwise.display.numbers import format_numbers, format_p_values, stars, zap_small
 from leastwise.display.table import Table, plain_layout
 from leastwise.display.text_table import TextColumn, TextTable
 
+_LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 TEST_HEADINGS = {
     "df": "Df",
     "sum_sq": "Sum of Sq",
@@ -82,4 +77,4 @@ def _starred(table: Table, columns: list[TextColumn], p_values: Sequence[float])
     if not any(p < 0.1 for p in p_values):
         return TextTable(table.rows, columns)
     marks = TextColumn("", [stars(p) for p in p_values], flush_left=True)
-    return TextTable(table.rows, [*columns, marks], legend=[SIGNIFICANCE_LEGEND])
+    return TextTable(table.rows, [*columns, marks], legend=[_LEGEND])

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from leastwise.arrays import EPSILON
 
-SIGNIFICANCE_LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
-
 
 def format_numbers(values: Iterable[float], digits: int = 7, missing: str = "NA") -> list[str]:
     """R's `format`: one layout for all values, the narrowest that shows each to `digits`."""

@@ -15,7 +15,6 @@ class TextColumn:
     heading: str
     cells: Sequence[str]
     flush_left: bool = False
-    least_width: int = 0
 
 
 @dataclass(frozen=True)
@@ -25,14 +24,14 @@ class TextTable:
     legend: Sequence[str] = ()
     rules: Sequence[int] = ()  # rows with a line above them, in formats that draw lines
 
-    def plain(self, line_width: int = LINE_WIDTH) -> str:
+    def plain(self) -> str:
         """As R prints a matrix: columns that do not fit continue underneath."""
         labels = _aligned(TextColumn("", self.row_labels, flush_left=True))
         panels: list[list[list[str]]] = [[labels]]
         used = width_of(labels[0])
         for cells in map(_aligned, self.columns):
             used += 1 + width_of(cells[0])
-            if used >= line_width and len(panels[-1]) > 1:
+            if used >= LINE_WIDTH and len(panels[-1]) > 1:
                 panels.append([labels])
                 used = width_of(labels[0]) + 1 + width_of(cells[0])
             panels[-1].append(cells)
@@ -104,5 +103,5 @@ def _aligned(column: TextColumn) -> list[str]:
     texts = [
         text if text.isprintable() else visible(text) for text in (column.heading, *column.cells)
     ]
-    width = max(column.least_width, *map(width_of, texts))
+    width = max(map(width_of, texts))
     return [_pad(text, width, column.flush_left) for text in texts]

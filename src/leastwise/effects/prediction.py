@@ -21,8 +21,6 @@ from leastwise.formula.syntax import Expression
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.source import Source
 
-INTERVALS = (None, "none", "confidence", "prediction")
-
 
 @dataclass(frozen=True)
 class Predicted:
@@ -39,7 +37,7 @@ class Predictions:
     level: float = 0.95
 
     def __post_init__(self) -> None:
-        require_choice("interval", self.interval, INTERVALS)
+        require_choice("interval", self.interval, [None, "none", "confidence", "prediction"])
         require_probability("level", self.level)
 
     @property

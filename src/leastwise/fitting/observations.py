@@ -27,10 +27,6 @@ class Covariate:
             distinct.update(np.unique(values)[:3].tolist())
         return cls(float(values.sum()) / max(len(values), 1), frozenset(sorted(distinct)[:3]))
 
-    @classmethod
-    def from_typical(cls, values: Sequence[float]) -> "Covariate":
-        return cls(values[0] if values else np.nan, frozenset(values))
-
     def merge(self, other: "Covariate", others_share: float) -> "Covariate":
         mean = self.mean + others_share * (other.mean - self.mean)
         return Covariate(mean, frozenset(sorted(self.distinct | other.distinct)[:3]))

@@ -4,17 +4,7 @@ import functools
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.formula.syntax import (
-    Argument,
-    Call,
-    Chain,
-    Dot,
-    Expression,
-    Group,
-    Literal,
-    Name,
-    Unary,
-)
+from leastwise.formula.syntax import Call, Chain, Dot, Expression, Group, Literal, Name, Unary
 from leastwise.formula.tokens import CONSTANTS, Token, syntax_error, tokenize, unquoted
 
 COMPARISONS = ("==", "!=", "<", ">", "<=", ">=")
@@ -109,7 +99,7 @@ class _Parser:
 
     def call(self, function: str) -> Call:
         opening = self.advance()
-        arguments: list[Argument] = []
+        arguments: list[tuple[str | None, Expression]] = []
         while not self.at(")") and self.token.kind != "end":
             if arguments:
                 self.expect(",")

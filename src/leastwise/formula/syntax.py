@@ -3,11 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
 
 from leastwise.display.numbers import format_number
-
-Argument: TypeAlias = tuple[str | None, "Expression"]
 
 NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))(?:[\w.]|[^\x00-\xbf\u2000-\u2bff\u3000\ufeff×÷])*"
 _PLAIN_NAME = re.compile(f"(?!_){NAME_PATTERN}")
@@ -118,7 +115,7 @@ class Chain(Expression):
 
 
 class Call(Expression):
-    def __init__(self, spelling: str, arguments: Sequence[Argument]) -> None:
+    def __init__(self, spelling: str, arguments: Sequence[tuple[str | None, Expression]]) -> None:
         self.spelling = spelling
         self.function = spelling.rpartition("::")[2]  # splines::ns is ns
         self.keywords = tuple(keyword for keyword, _ in arguments)

@@ -17,7 +17,6 @@ from leastwise.plots.canvas import VERMILION, AxesArgument, caption, name_axes, 
 from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.marks import Pen, jitter
 
-KINDS = ("added_variable", "partial_residual")
 _DASHED: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.4, "zorder": 3}
 
 
@@ -28,7 +27,7 @@ def plot_partial(
     ax: AxesArgument,
     style: Mapping[str, Any],
 ) -> Figure:
-    require_choice("kind", kind, KINDS)
+    require_choice("kind", kind, ["added_variable", "partial_residual"])
     names, pen = [terms] if isinstance(terms, str) else terms, Pen.of(sample, style)
     if kind == "added_variable":
         places = _coefficients(sample, names)

@@ -87,7 +87,8 @@ def _fit(saved: schema.SavedModel) -> LeastSquares:
     _require(set(covariate_names(design)) <= saved.covariates.keys(), "covariates")
     solved = solve(triangle, design.formula.intercept)
     solution = _stored_solution(saved.solution, solved)
-    covariates = {name: Covariate.from_typical(at) for name, at in saved.covariates.items()}
+    typical = saved.covariates.items()
+    covariates = {name: Covariate(at[0] if at else np.nan, frozenset(at)) for name, at in typical}
     observations = Observations(**dict(saved.tally), covariates=covariates)
     return LeastSquares(design, observations, triangle, solution)
 

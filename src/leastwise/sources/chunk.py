@@ -33,10 +33,6 @@ class Chunk:
     origin: Origin = field(default_factory=Origin)
     kept: Indices | None = None  # which of the origin's rows are left, if not all
 
-    @classmethod
-    def named(cls, columns: Mapping[str, Column], names: RowNames) -> "Chunk":
-        return cls(columns, len(names), Origin(names.positions, names.index, names.is_labelled))
-
     def __getitem__(self, rows: Selector) -> "Chunk":
         kept = self.offsets()[rows]
         columns = {name: column[rows] for name, column in self.columns.items()}
@@ -65,6 +61,5 @@ class Chunk:
         """How a message points to a row."""
         (name,) = self[row : row + 1].names().in_prose()
         place = self.origin.place and self.origin.place(self.offsets()[row])
-        return (
-            f"row {name} ({place})" if place and self.origin.is_labelled else place or f"row {name}"
-        )
+        named = f"row {name}"
+        return f"{named} ({place})" if place and self.origin.is_labelled else place or named

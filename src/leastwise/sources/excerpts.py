@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.arrays import Indices, Mask, Matrix
 from leastwise.display.row_names import RowNames
-from leastwise.sources.chunk import Chunk
+from leastwise.sources.chunk import Chunk, Origin
 from leastwise.sources.columns import Column, Factor, Logical, is_missing, numbers_in
 from leastwise.sources.times import Times
 
@@ -40,9 +40,8 @@ class Sampling:
         sample = _joined(self.samples)
         both = _joined([sample, self.extremes])
         positions, firsts = np.unique(both.positions(), return_index=True)
-        is_sampled, is_extreme = (
-            np.isin(positions, x.positions()) for x in (sample, self.extremes)
-        )
+        is_sampled = np.isin(positions, sample.positions())
+        is_extreme = np.isin(positions, self.extremes.positions())
         return _joined([both[firsts]]), is_sampled, is_extreme
 
 
@@ -50,7 +49,8 @@ def _joined(parts: Sequence[Chunk]) -> Chunk:
     """One chunk, which does not hold on to those that the rows came from."""
     parts = [part for part in parts if part.size] or parts[:1]
     columns = {name: _concatenate([p.columns[name] for p in parts]) for name in parts[0].columns}
-    return Chunk.named(columns, RowNames.joined([part.names() for part in parts]))
+    names = RowNames.joined([part.names() for part in parts])
+    return Chunk(columns, len(names), Origin(names.positions, names.index, names.is_labelled))
 
 
 def _lottery(positions: Indices) -> Matrix:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -72,7 +73,7 @@ class ScheduledSource(Source):
         parts, shared = self.partitions(columns), graph_node(work)
         lengths = self._lengths.get(len(parts))
         starts = [None] * len(parts) if lengths is None else itertools.accumulate([0, *lengths])
-        return [dask.delayed(_call)(shared, *pair) for pair in zip(parts, starts, strict=False)]
+        return [dask.delayed(operator.call)(shared, *x) for x in zip(parts, starts, strict=False)]
 
 
 @dataclass(frozen=True)
@@ -121,10 +122,6 @@ def _unless_error(value: Any) -> Any:
 def graph_node(value: Any) -> Any:
     """One node of the graph that holds the value as it is, however many tasks use it."""
     return dask.delayed(lambda: value, pure=False)()
-
-
-def _call(function: Callable[..., T], *arguments: Any) -> T:
-    return function(*arguments)
 
 
 def _compute(tasks: Sequence[Any]) -> Sequence[_Outcome]:

@@ -11,19 +11,17 @@ _DRESSED = re.compile(
     rf"([-+−–('\s]|{CURRENCY})*({_DIGITS})([eEdD][-+−]?\d+)?([-)%\s]|{CURRENCY})*"
 )
 _MEASUREMENT = re.compile(r"([A-Z]{3} |[A-Z]{1,2}\$ ?)?[-+−–]?\d[\d.,]*\s?[^\d\s]{0,6}")
-_BOUND = re.compile(r"[<>≤≥]=? ?\d[\d.,]*")
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _DAY = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}"
     rf"|\d\d?[- ]{_MONTH}[- ](?:\d\d){{1,2}}|{_MONTH} \d\d?, \d{{4}}"
 )
 _DATE = re.compile(rf"(?P<day>{_DAY})(?P<time>[ T]\d\d?:\d\d.*)?", re.IGNORECASE)
-_TIME = re.compile(r"\d{1,3}:\d\d(:\d\d)?([.,]\d+)?")
 
 looks_like_measurement = _MEASUREMENT.fullmatch  # 12 kg
-looks_like_bound = _BOUND.fullmatch  # <5
+looks_like_bound = re.compile(r"[<>≤≥]=? ?\d[\d.,]*").fullmatch  # <5
 looks_like_date = _DATE.fullmatch
-looks_like_time = _TIME.fullmatch
+looks_like_time = re.compile(r"\d{1,3}:\d\d(:\d\d)?([.,]\d+)?").fullmatch
 
 
 def is_number(text: str) -> bool:

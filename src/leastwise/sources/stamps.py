@@ -9,10 +9,7 @@ from leastwise.errors import LeastwiseError
 class Stamps:
     def __init__(self, paths: Iterable[Path] = ()) -> None:
         self._then = {path: _stamp(path) for path in map(Path.absolute, paths)}
-
-    @property
-    def paths(self) -> list[Path]:
-        return list(self._then)
+        self.paths = list(self._then)
 
     def require_unchanged(self) -> None:
         for path, then in self._then.items():
