@@ -12,7 +12,7 @@ from leastwise.design.evaluate import evaluate
 from leastwise.distributions import f_p_value, ratio
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.formula.formula import Formula, Term
-from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, call
+from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, call, is_call
 from leastwise.linalg.basics import column_norms, row_products
 from leastwise.linalg.projection import Projection
 
@@ -138,8 +138,7 @@ def _probes(fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
 def _powers(term: CodedTerm, fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
     """The next power of a variable, and the next two."""
     design, (variable,) = fitted.fit.design, term.term.variables
-    is_poly = isinstance(variable, Call) and variable.function == "poly"
-    is_poly = is_poly and len(variable.names()) == 1
+    is_poly = is_call(variable, "poly") and len(variable.names()) == 1
     if term.width > 1 and not is_poly:
         return
     base = variable.children[0] if is_poly else variable
@@ -165,7 +164,7 @@ def _powers(term: CodedTerm, fitted: FittedChunk, projection: Projection) -> Ite
 
 
 def _power_term(base: Expression, degree: int) -> Term:
-    if isinstance(base, Call) and base.function == "I":
+    if is_call(base, "I"):
         base = base.children[0]
     enclosed = base if isinstance(base, Name | Call) else Group(base)
     return Term([call("I", Chain([enclosed, Literal(float(degree))], ["^"]))])

@@ -18,7 +18,7 @@ from leastwise.fitting.arguments import PerRow, as_given, columns_used, per_row
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.syntax import Chain, Expression, without_parentheses
-from leastwise.sources.columns import LARGEST_EXACT_INTEGER, Factor
+from leastwise.sources.columns import Factor, are_too_long
 
 _TERM_OPERATORS = frozenset("+ - * / ^ %in% | &".split())
 
@@ -114,6 +114,6 @@ def _clusters(x: Operand, rows: Selector) -> tuple[NDArray[Any], Indices]:
     if isinstance(x.value, Factor):
         codes, clusters = np.unique(x.value.codes[rows], return_inverse=True)
         return np.array(x.value.levels, object)[codes], clusters
-    if np.abs(x.vector()).max(initial=0) > LARGEST_EXACT_INTEGER:
+    if are_too_long(x.vector()):
         raise x.must_be("text to define clusters: its numbers are too long to tell apart")
     return np.unique(x.vector()[rows], return_inverse=True)

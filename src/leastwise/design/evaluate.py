@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.design import operators
 from leastwise.design.functions import FUNCTIONS, INSTEAD
-from leastwise.design.operand import PLAIN_TIMES, Basis, Learned, Operand, Value, on_one_clock
+from leastwise.design.operand import FORMAT_1, Basis, Learned, Operand, Value, on_one_clock
 from leastwise.design.statistics import Statistic, UnlearnedError
 from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, Unary
@@ -87,7 +87,7 @@ class _Evaluator:
     def call(self, node: Call) -> Operand:
         function, clock = FUNCTIONS[node.function], None
         arguments: Sequence[Operand] = self.each(node.children)
-        is_plain = PLAIN_TIMES in self.learned and node.function not in _DATED_IN_FORMAT_1
+        is_plain = FORMAT_1 in self.learned and node.function not in _DATED_IN_FORMAT_1
         if function.keeps_time and not is_plain:
             clock, arguments = on_one_clock(arguments)
         positional, named = _matched(node, function.apply, arguments)

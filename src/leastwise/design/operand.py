@@ -13,19 +13,12 @@ from leastwise.design.stray_cells import NotNumericError, first_stray_cell
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
 from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import (
-    LARGEST_EXACT_INTEGER,
-    Column,
-    Factor,
-    Logical,
-    is_missing,
-    label_of,
-)
+from leastwise.sources.columns import Column, Factor, Logical, are_too_long, is_missing, label_of
 from leastwise.sources.times import Times
 
 # Among the statistics of a model from release 0.1.0, which goes on reading times as that did:
 # their dates are those of UTC, and nearly all that is computed from them is a plain number.
-PLAIN_TIMES = "times as in format 1"
+FORMAT_1 = "times as in format 1"
 _SINGLE = "a single value here. To test for any of several, use %in%"
 
 
@@ -98,7 +91,7 @@ class Operand:
             raise self.must_be("a constant here, not a column")
         number = float(self.numbers())
         if isinstance(self.value, Times) and not (self.value.is_span or np.isnan(number)):
-            return (number if PLAIN_TIMES in self.learned else self.value,)
+            return (number if FORMAT_1 in self.learned else self.value,)
         is_truth = isinstance(self.value, Logical) and not np.isnan(number)
         return (bool(number) if is_truth else number,)
 
@@ -141,7 +134,7 @@ class Operand:
         distinct = np.unique(values[~np.isnan(values)])
         if len(distinct) > limits.MODEL_COLUMNS:
             raise too_many_levels(self.expression, len(distinct))
-        if ((np.abs(distinct) > LARGEST_EXACT_INTEGER) & np.isfinite(distinct)).any():
+        if are_too_long(distinct):
             raise self.must_be("text to serve as a factor: its numbers are too long to tell apart")
         if isinstance(self.value, Times) and not self.value.is_span:
             return Factor.of_numbers(values, self.value.label)
@@ -157,7 +150,7 @@ class Operand:
 
     def times(self, clock: Times) -> Times:
         """As times on the given clock, from times, from numbers in its unit, or from ISO text."""
-        if PLAIN_TIMES in self.learned:
+        if FORMAT_1 in self.learned:
             clock = replace(clock, zone="UTC")
         if isinstance(self.value, Times):
             return self.value.on_clock_of(clock)

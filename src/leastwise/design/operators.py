@@ -10,14 +10,7 @@ from leastwise import limits
 from leastwise.arrays import Vector
 from leastwise.design.collation import collation_key
 from leastwise.design.factors import crossed, level_order
-from leastwise.design.operand import (
-    PLAIN_TIMES,
-    Operand,
-    Value,
-    as_stored,
-    elementwise,
-    on_one_clock,
-)
+from leastwise.design.operand import FORMAT_1, Operand, Value, as_stored, elementwise, on_one_clock
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.sources.columns import Factor, Logical
 from leastwise.sources.spelling import is_number
@@ -55,7 +48,7 @@ def binary(symbol: str, left: Operand, right: Operand) -> Value:
         _, (left, right) = on_one_clock([left, right])
     if symbol in _ARITHMETIC:
         result = elementwise(_ARITHMETIC[symbol], left, right)
-        is_plain = PLAIN_TIMES in left.learned
+        is_plain = FORMAT_1 in left.learned
         return result if is_plain else _as_time(symbol, left.value, right.value, result)
     if symbol in _COMPARISONS:
         return _compare(symbol, left, right)
@@ -145,7 +138,7 @@ def _declared_order(x: Operand, other: Operand) -> list[str] | None:
 
 def _is_among(x: Operand, options: Operand) -> Logical:
     """As in R, a missing value is among the options only if NA is."""
-    is_plain = isinstance(x.value, Times) and PLAIN_TIMES in x.learned  # it matched labels in c()
+    is_plain = isinstance(x.value, Times) and FORMAT_1 in x.learned  # it matched labels in c()
     wanted = [] if is_plain and isinstance(options.value, str) else options.labels()
     if is_plain or isinstance(x.value, Factor | Logical):
         values = x.factor()

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.formula.syntax import Call, Chain, Dot, Expression, Group, Literal, Name, Unary
+from leastwise.formula.syntax import Chain, Dot, Expression, Group, Literal, Name, Unary
 
 # A term is a set of variables, held as the bits of an integer. Dicts serve as ordered sets.
 _Terms: TypeAlias = dict[int, None]
@@ -142,10 +142,6 @@ class Expansion:
             products.update({first | second: None for second in right})
             _within_limit(products)
         return products
-
-
-def is_offset(variable: Expression) -> bool:
-    return isinstance(variable, Call) and variable.function == "offset"
 
 
 def _united(terms: Iterable[int]) -> _Terms:

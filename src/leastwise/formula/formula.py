@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from leastwise.errors import LeastwiseError, suggestion, warn
-from leastwise.formula.expansion import Expansion, is_offset
+from leastwise.formula.expansion import Expansion
 from leastwise.formula.parser import parse_sides
 from leastwise.formula.syntax import (
     Chain,
@@ -15,6 +15,7 @@ from leastwise.formula.syntax import (
     Literal,
     Name,
     Unary,
+    is_call,
     without_parentheses,
 )
 
@@ -136,7 +137,7 @@ def parse_formula(
 def _assemble(response: Expression | None, expansion: Expansion) -> Formula:
     terms, offsets = [], []
     for variables in expansion.terms:
-        if any(map(is_offset, variables)):
+        if any(is_call(variable, "offset") for variable in variables):
             if len(variables) > 1:
                 raise LeastwiseError(
                     f"An offset cannot be part of an interaction: {Term(variables)}."

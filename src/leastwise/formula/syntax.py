@@ -131,6 +131,10 @@ def call(function: str, *arguments: Expression) -> Call:
     return Call(function, [(None, argument) for argument in arguments])
 
 
+def is_call(expression: Expression, function: str) -> bool:
+    return isinstance(expression, Call) and expression.function == function
+
+
 def without_parentheses(expression: Expression) -> Expression:
     while isinstance(expression, Group):
         expression = expression.inner

@@ -16,7 +16,7 @@ from leastwise.display.numbers import in_prose
 from leastwise.display.prose import capitalized
 from leastwise.errors import listing
 from leastwise.fitting.fit import Fit
-from leastwise.formula.syntax import Call, Expression
+from leastwise.formula.syntax import Expression, is_call
 from leastwise.inference.notes import inseparable
 
 
@@ -234,16 +234,12 @@ class Interpreter:
         return f"{self.design.time_units.get(variable, 'unit').removesuffix('s')} of {variable}"
 
 
-def _calls(expression: Expression, function: str) -> bool:
-    return isinstance(expression, Call) and expression.function == function
-
-
 def _pure_log_base(expression: Expression) -> float | None:
-    return None if _calls(expression, "log1p") else log_base(expression)
+    return None if is_call(expression, "log1p") else log_base(expression)
 
 
 def _is_standardized(variable: Expression) -> bool:
-    return _calls(variable, "scale") and len(variable.children) == 1
+    return is_call(variable, "scale") and len(variable.children) == 1
 
 
 def _name(variable: Expression) -> Expression:

@@ -14,7 +14,7 @@ from leastwise.design.coding import Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import NAMED_CONSTANTS, require_known_functions
 from leastwise.design.learn import within_limits
-from leastwise.design.operand import PLAIN_TIMES
+from leastwise.design.operand import FORMAT_1
 from leastwise.design.recipe import Recipe
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.ols import LeastSquares
@@ -61,7 +61,7 @@ def from_json(content: str | bytes) -> tuple[LeastSquares, History]:
         kinds = saved.design.kinds
         saved.design.zones = {name: "UTC" for name in kinds if kinds[name] == "seconds"}
         kinds |= {name: "float64" for name in kinds if kinds[name] == "numbers"}
-        saved.design.statistics[PLAIN_TIMES] = list[str]()
+        saved.design.statistics[FORMAT_1] = list[str]()
     fit = _fit(saved)
     return fit, _history(saved, fit)
 

@@ -95,6 +95,11 @@ def numbers_in(column: Column) -> Vector:
     return np.asarray(column, float) if isinstance(column, np.ndarray) else column.values
 
 
+def are_too_long(numbers: Vector) -> bool:
+    """Whether two whole numbers, such as IDs, could have been rounded into one."""
+    return bool(((np.abs(numbers) > LARGEST_EXACT_INTEGER) & np.isfinite(numbers)).any())
+
+
 def label_of(value: object) -> str:
     """How a single value reads as the level of a factor."""
     if isinstance(value, bool | np.bool_):
