@@ -86,9 +86,8 @@ def _spreads(fitted: FittedChunk, projection: Projection) -> Iterator[Spread]:
     known = ~np.isnan(projection.standardized)
     r = projection.standardized[known]
     sizes = np.abs(r - np.median(r))
-    terms = [term for term in main_effects(fitted) if term.factors or term.width == 1][
-        :_MOST_DRIVERS
-    ]
+    drivers = [term for term in main_effects(fitted) if term.factors or term.width == 1]
+    terms = drivers[:_MOST_DRIVERS]
     alone = len(terms) == 1 and len(fitted.fit.design.terms) == 1
     if fitted.fit.df_model and not (alone and terms[0].factors):
         ranks = _ranks(fitted.values[known])

@@ -109,11 +109,8 @@ def _refuse_stray_cell(x: Operand) -> None:
 
 
 def _basis_argument(variable: Expression) -> Expression | None:
-    if (
-        isinstance(variable, Call)
-        and traits(variable).is_basis
-        and variable.keywords[:1] == (None,)
-    ):
+    starts_unnamed = isinstance(variable, Call) and variable.keywords[:1] == (None,)
+    if starts_unnamed and traits(variable).is_basis:
         first, *rest = variable.children
         return None if any(argument.names() for argument in rest) else first
     return None

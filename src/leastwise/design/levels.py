@@ -19,9 +19,8 @@ class LevelCounts:
 
     @classmethod
     def of(cls, variable: Expression, factor: Factor, with_unused: bool = False) -> "LevelCounts":
-        frequencies = (
-            np.bincount(factor.codes + 1, minlength=len(factor.levels) + 1)[1:] + with_unused
-        )
+        with_missing = np.bincount(factor.codes + 1, minlength=len(factor.levels) + 1)
+        frequencies = with_missing[1:] + with_unused
         present = np.flatnonzero(frequencies)[: limits.MODEL_COLUMNS + 1].tolist()
         counts = Counter[str]()
         for code in present:

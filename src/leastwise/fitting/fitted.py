@@ -163,11 +163,8 @@ class FittedData(Generic[AnyFit]):
         fitted = self.fit.observations
         if audit.used != fitted.used or not self.fit.has_rss(audit.rss):
             raise LeastwiseError("The data has changed since the model was fitted. Fit it again.")
-        if (
-            audit.order
-            and fitted.order
-            and not audit.order.agrees_with(fitted.order, audit.magnitude)
-        ):
+        now, then = audit.order, fitted.order
+        if now and then and not now.agrees_with(then, audit.magnitude):
             raise LeastwiseError(
                 "The rows have changed their order since the model was fitted. If they come from "
                 "a join or a grouping, which keep no order, sort them or collect them first."

@@ -19,6 +19,7 @@ _BINARY = {
     "^": 10,
 }
 _PREFIX = {"!": 3, "+": 9, "-": 9}
+_HINTS = {"=": "To compare, write ==.", "~": "A formula has one ~.", ",": "Join terms with +."}
 
 
 def parse_sides(source: str) -> tuple[Expression | None, Expression]:
@@ -132,15 +133,9 @@ class _Parser:
         self.expect(")")
 
     def unexpected(self) -> LeastwiseError:
+        hint = _HINTS.get(self.token.text, "")
         if self.token.kind != "operator":
             hint = "Put an operator before it, or backticks around a name with spaces: `my column`."
-        else:
-            hints = {
-                "=": "To compare, write ==.",
-                "~": "A formula has one ~.",
-                ",": "Join terms with +.",
-            }
-            hint = hints.get(self.token.text, "")
         return self.error(f"Unexpected {self.token.text[:40]} in the formula. {hint}".rstrip())
 
     def error(self, message: str) -> LeastwiseError:

@@ -133,11 +133,9 @@ class _Picture:
         elif isinstance(self.x.column, Times):
             ticks = np.linspace(np.nanmin(self.x.values), np.nanmax(self.x.values), 4)
             ax.set_xticks(ticks, [self.x.describe(tick).replace(" ", "\n") for tick in ticks])
-        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-        title, place = (
-            self.by and canvas.short(self.by.name, 24),
-            place if outside and self.by else {},
-        )
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+        place = beside if outside and self.by else {}
+        title = self.by and canvas.short(self.by.name, 24)
         ax.legend(title=title, fontsize="small", edgecolor="none", **place)
 
     def held(self) -> list[str]:

@@ -73,9 +73,8 @@ class _Placer(Artist):
                 leader = Path([anchor, anchor + offset])
                 crossings = sum(line.intersects_bbox(box, filled=False) for line in lines)
                 crossings += 5 * sum(leader.intersects_bbox(other, filled=False) for other in taken)
-                options.append(
-                    (self._cost(box, taken, points) + 2.5 * crossings + gap / 4, gap, offset, box)
-                )
+                cost = self._cost(box, taken, points) + 2.5 * crossings + gap / 4
+                options.append((cost, gap, offset, box))
             _, gap, offset, box = min(options, key=lambda option: option[0])
             text.set_position(tuple(offset / scale))
             if text.arrow_patch:

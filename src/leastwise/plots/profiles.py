@@ -38,12 +38,10 @@ def plot_subsets(table: Table, ax: AxesArgument, style: Mapping[str, Any]) -> Fi
         values = table[column]
         best = int(np.nan_to_num(sign * values, nan=np.inf).argmin())
         each.plot(sizes, values, **{"color": BLUE, "marker": "o", "markersize": 4, **style})
-        each.plot(
-            sizes[best], values[best], "o", markersize=11, markerfacecolor="none", color=VERMILION
-        )
+        point = sizes[best], values[best]
+        each.plot(*point, "o", markersize=11, markerfacecolor="none", color=VERMILION)
         each.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         name_axes(each, "Number of terms", name, f"{name}: best at {sizes[best]}")
-    caption(
-        figure, ax, ["Each point is the model of that size with the least residual sum of squares."]
-    )
+    sentence = "Each point is the model of that size with the least residual sum of squares."
+    caption(figure, ax, [sentence])
     return figure
