@@ -98,10 +98,8 @@ def _as_one_model(source: Source, columns: Sequence[str] | None) -> LeastSquares
     if not len(columns):
         raise LeastwiseError("There are no numeric columns.")
     # The unary plus makes truth values count as numbers, and text an error that names the cell.
-    *others, last = (
-        Unary("+", Name(name))
-        for name in dict.fromkeys([columns] if isinstance(columns, str) else columns)
-    )
+    names = dict.fromkeys([columns] if isinstance(columns, str) else columns)
+    *others, last = (Unary("+", Name(name)) for name in names)
     formula = Formula(last, tuple(Term([x]) for x in others))
     return least_squares(recipe_for(formula, source), source).fit
 

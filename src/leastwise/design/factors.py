@@ -30,9 +30,8 @@ def factor(
     is_ordered = is_true(ordered, result.ordered)
     if levels or labels:
         if levels and isinstance(x.value, Times) and not x.value.is_span:
-            levels = replace(
-                levels, value=tuple(map(x.value.label, np.ravel(x.comparable(levels)).tolist()))
-            )
+            times = levels.constant_numbers(x.value).tolist()
+            levels = replace(levels, value=tuple(map(x.value.label, times)))
         order = levels.labels() if levels else list(learned(Levels(x.expression), x))
         if levels and len(set(order)) < len(order):
             raise levels.must_be("free of repeated levels")

@@ -75,7 +75,9 @@ class Formula:
     def updated(self, change: str) -> "Formula":
         """R's `update`: a dot on either side of `change` stands for that side of this formula."""
         left, right = parse_sides(change)
-        expansion = Expansion(self._in_place_of_dot(right), None, self.predictors)
+        old = Group(self.right_side())
+        right = right.substituted(lambda node: old if isinstance(node, Dot) else None)
+        expansion = Expansion(right, None, self.predictors)
         if expansion.removed_in_vain:
             label = Term(expansion.removed_in_vain[0]).label
             known = [term.label for term in self.terms]
@@ -97,10 +99,6 @@ class Formula:
             return _joined(parts or [Literal(1.0)], "+")
         signs = ["+"] * (len(parts) - 1) + ["-"]
         return Chain([*parts, Literal(1.0)], signs) if parts else Literal(0.0)
-
-    def _in_place_of_dot(self, right: Expression) -> Expression:
-        old = Group(self.right_side())
-        return right.substituted(lambda node: old if isinstance(node, Dot) else None)
 
     def _new_response(self, left: Expression | None) -> Expression | None:
         old = self.response

@@ -56,9 +56,7 @@ def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
     for name in names:
         require_choice("which", name, [*range(1, 7), *NAMED, "predictors"])
         if name == "predictors":
-            chosen += [
-                partial(_against_predictor, predictor=each) for each in predictors_of(sample)
-            ]
+            chosen += [partial(_against_predictor, predictor=x) for x in predictors_of(sample)]
         else:
             chosen.append(NAMED[name] if isinstance(name, str) else NUMBERED[name - 1])
     return chosen
@@ -108,9 +106,8 @@ def _against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     ax.axhline(0, linestyle=":", **GUIDE)
     if np.ptp(x) < 1e-10 * x.mean() and (factors := [p for p in predictors_of(sample) if p.levels]):
         _by_level(ax, sample, pen, factors[0], y)  # a balanced design: leverage would show nothing
-        canvas.name_axes(
-            ax, factors[0].name, _STANDARDIZED, "Constant Leverage: Residuals vs Levels"
-        )
+        title = "Constant Leverage: Residuals vs Levels"
+        canvas.name_axes(ax, factors[0].name, _STANDARDIZED, title)
         return
     _smoothed_cloud(ax, sample, pen, x, y, sample.projection.cooks_distance)
     right = 1.06 * np.max(x[x < 1], initial=0) or 1

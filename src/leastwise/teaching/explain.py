@@ -57,9 +57,8 @@ def _row_at(fit: LeastSquares, at: float | Mapping[str, Any]) -> Vector:
             'at must be one number or, with several predictors, one value for each: {"a": 1, "b": '
             "2}."
         )
-    for name in columns:
-        if name not in frame.names:
-            raise unknown_column(name, frame.names, "at")
+    if absent := [name for name in columns if name not in frame.names]:
+        raise unknown_column(absent[0], frame.names, "at")
     point = frame.chunk(columns, slice(0, 1))
     row = design.matrix_of(design.new_frame(point)).dense().T
     if not len(row) or np.isnan(fit.combine(row).values[0]):

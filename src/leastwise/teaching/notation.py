@@ -65,7 +65,8 @@ class Equation:
         return f"  {first} = {joint.join(steps)}" if steps else f"  {plain}"
 
     def markdown(self) -> str:
-        return f"$${_typeset(self.latex)}$$"
+        typeset = re.sub(r"(\d)e\+?(-?)0*(\d+)", r"\1 \\times 10^{\2\3}", self.latex)
+        return f"$${typeset}$$"
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,3 @@ def _shown(count: int, most: int) -> list[int | None]:
 
 def _enclosed(text: str) -> str:
     return f"({text})" if " " in re.sub(r"\([^()]*\)", "", text) else text
-
-
-def _typeset(latex: str) -> str:
-    return re.sub(r"(\d)e\+?(-?)0*(\d+)", r"\1 \\times 10^{\2\3}", latex)

@@ -159,7 +159,6 @@ class SimpleExplanation(Explanation):
         )
         yield from self._intervals()
         yield Heading("Against the solver")
-        yield self._comparison(
-            "The raw-sum formulas", np.array([self.intercept_raw, self.slope_raw])
-        )
+        raw = np.array([self.intercept_raw, self.slope_raw])
+        yield self._comparison("The raw-sum formulas", raw)
         yield self._comparison("The centred formulas", self.coefficients)
