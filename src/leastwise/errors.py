@@ -1,11 +1,14 @@
 """The error and the warning that users see, and help with wording them."""
 
 import difflib
+import importlib
 import inspect
+import json
 import re
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
+from typing import Any
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -53,6 +56,24 @@ def suggestion(name: str, known: Collection[str]) -> str:
     if nearest:
         return f"Did you mean '{by_folded[nearest[0]]}'?"
     return f"Choose from {listing(known, most=12, last='or')}." if known else "There are none."
+
+
+def scan_with(**option: object) -> str:
+    """How a message spells a reading option. The command line respells it as a flag."""
+    ((name, value),) = option.items()
+    spelled = (
+        repr(value) if isinstance(value, bool | tuple) else json.dumps(value, ensure_ascii=False)
+    )
+    return f"lw.scan(path, {name}={spelled})"
+
+
+def optional_library(module: str, needed_for: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise LeastwiseError(
+            f"Reading {needed_for} needs {error.name}. Run: pip install 'leastwise[formats]'"
+        ) from error
 
 
 def require_choice(argument: str, value: object, options: Sequence[object]) -> None:

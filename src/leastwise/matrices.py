@@ -41,7 +41,8 @@ def model_matrix(
     source = open_source(data)
     recipe = recipe_for(parse_formula(formula, source.names), source)
     return despite_stray_cells(
-        source, lambda s: _written_out(learn_design(recipe, s, contrasts), s)
+        source.with_codes(recipe.codes),
+        lambda s: _written_out(learn_design(recipe, s, contrasts), s),
     )
 
 

@@ -345,7 +345,7 @@ class LinearModel(Printable):
         """Write one self-contained HTML page: equation, findings, coefficients and plots."""
         from leastwise.report.page import render_report
 
-        with replacing(path, self._inputs()) as scratch:
+        with replacing(path, "report", self._inputs()) as scratch:
             page = render_report(self._data, self._covariance(vcov), self._history.notes)
             scratch.write_text(page, encoding="utf-8")
 
@@ -434,7 +434,7 @@ class LinearModel(Printable):
         from leastwise.saving.save import as_json
 
         text = as_json(self._fit, replace(self._history, residuals=self._residual_summary()))
-        with replacing(path, self._inputs()) as scratch:
+        with replacing(path, "model", self._inputs()) as scratch:
             scratch.write_text(text, encoding="utf-8")
 
     def __getstate__(self) -> Any:

@@ -1,5 +1,6 @@
 """From whatever the user passes as data to a source."""
 
+import importlib.util
 import os
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -8,7 +9,7 @@ from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError
 from leastwise.files.options import ReadOptions
 from leastwise.sources.convert import library_of
-from leastwise.sources.frames import ArrowFrame, DictFrame, Frame, PandasFrame, PolarsFrame
+from leastwise.sources.frames import DictFrame, Frame, PandasFrame, PolarsFrame
 from leastwise.sources.memory import MemorySource
 from leastwise.sources.source import Source
 
@@ -51,12 +52,27 @@ def _as_frame(data: Data, library: str) -> Frame:
         return PandasFrame(data)
     if library == "polars" and hasattr(data, "height"):
         return PolarsFrame(data)
-    if library == "pyarrow" and hasattr(data, "column_names"):
-        return ArrowFrame.of(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return _from_arrow(data)
     raise LeastwiseError(
-        "The data must be a pandas, Polars or Dask frame, an Arrow table, a dict of columns "
-        f"or a path, not a {type(data).__name__}."
+        "The data must be a pandas, Polars or Dask frame, an Arrow table or stream, "
+        f"a dict of columns or a path, not a {type(data).__name__}."
     )
+
+
+def _from_arrow(stream: Data) -> Frame:
+    """A stream may be readable only once, so it is held in memory."""
+    import polars as pl
+
+    from leastwise.sources.arrow import ArrowFrame
+    from leastwise.sources.stream import reading
+
+    with reading(f"the {type(stream).__name__}"):
+        if not importlib.util.find_spec("pyarrow"):
+            return PolarsFrame(pl.DataFrame(stream))
+        import pyarrow as pa
+
+        return ArrowFrame(pa.table(stream))
 
 
 def _is_path(data: Data) -> bool:

@@ -18,8 +18,11 @@ class Options(TypedDict, total=False):
     separator: str
     decimal: str
     encoding: str
-    missing: str | Sequence[str]
+    missing: str | float | Sequence[str | float]
     skip: int
+    lines: tuple[int, int | None]
+    header: bool
+    names: Sequence[str]
     sheet: str | int
     date_format: str
     keep_totals: bool
@@ -31,11 +34,13 @@ def read(path: str | PathLike[str], **options: Unpack[Options]) -> "pl.DataFrame
     An unnamed first column keeps the name `""`, and `lm` takes it for row labels.
 
     Args:
-        path: Delimited text (gzipped or not), xlsx or Parquet.
+        path: Delimited text, a workbook, Parquet, Feather, or a file of Stata, SPSS, SAS or R.
         **options: Whatever should not be worked out from the file. `separator` is one character,
             and a space stands for any run of spaces. `decimal` is `"."` or `","`. `encoding` is a
             Python codec. `missing` replaces the usual missing-value words. `skip` counts the lines
-            above the header. `sheet` is a name, or a number from 1. `date_format` is as for
+            above the header, and `lines` gives the first and last of the table, from 1. `header`
+            says whether there is one, and `names` names the columns.
+            `sheet` is a name, or a number from 1. `date_format` is as for
             `strftime`. `keep_totals` accepts a row that looks like totals.
     """
     import polars as pl

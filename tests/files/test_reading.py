@@ -1,9 +1,11 @@
 """One table saved in many ways must give one fit, and a broken file a message that says where."""
 
+import bz2
 import csv
 import datetime as dt
 import gzip
 import io
+import lzma
 
 import numpy as np
 import pandas as pd
@@ -15,8 +17,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import leastwise as lw
-from leastwise.files import source, text
-from leastwise.files.regularity import regular_lines
+from leastwise.files import blocks, source
+from leastwise.files.rows import split_rows
 
 _rng = np.random.default_rng(0)
 TABLE = pl.DataFrame(
@@ -80,6 +82,22 @@ SAME = {
     "padded title": "Trial,,\nBy the lab,2024,\n,,\n" + written(),
     "comments": "# a, b, c, d\n# e, f, g\n" + written(),
     "separator line": "sep=;\n" + written(";"),
+    "bzip2": bz2.compress(written().encode()),
+    "xz": lzma.compress(written().encode()),
+    "bars": "sep=|\n" + written("|"),
+    "spaces and tabs": written("   ", word=lambda x: f'\t"{x}"', header=["y\tx\tg"]),
+    "header as a comment": "# Trial\n#\n# " + written(" ", word=quoted),
+    "many comments": "# a remark\n" * 400 + written(),
+    "comments among the rows": written().replace("None\n", "None\n# checked, twice\n", 30),
+    "settings": "Station,12\nHeight,340\nStart,2020-01-01\nRuns,3\n\n" + written(),
+    "units": written().replace("\n", "\nkg,%,\n", 1),
+    "questions": written().replace(
+        "\n", '\nHow much?,"How many, in all?",Which?\n{a},{b},{c}\n', 1
+    ),
+    "notes": written() + "\nSource: ONS, 2021\nAll rights reserved\n1 Provisional\n",
+    "padded notes": written() + "Source: ONS,,\n,,\n,,Figures are rounded\n" + ",,\n" * 20,
+    "brackets": written(number=lambda value: f"({-value})" if value < 0 else str(value)),
+    "percentages": written(number=lambda value: f"{value * 100:.0f}%"),
     "empty rows": written(end="\n\n") + ",,\n",
 }
 BROKEN = {
@@ -87,7 +105,18 @@ BROKEN = {
     "stray cell in an incomplete row": (with_line(350, ",n.d.,None"), ["'n.d.'", "line 350"]),
     "stray response in an incomplete row": (with_line(9, "kg,,None"), ["'kg'", "line 9"]),
     "stray among decimal commas": (SAME["decimal commas"] + "1.5;3;None\n", ["'1.5'", "line 402"]),
-    "percentages": (written(number=lambda value: f"{value}%"), ["%'", "line 2"]),
+    "one percentage": (with_line(350, "1.5,5%,None"), ["'5%'", "line 350"]),
+    "thousands or decimals": ("y\tx\n1\t980\n2\t1.020\n4\t1.100\n", ["1020 or 1.020", "decimal="]),
+    "NA among codes": ("y,g\n1,EU\n2,NA\n4,APAC\n", ["line 3", 'missing="NA"']),
+    "distant short years": ("y,x\n1,15/03/55\n2,16/03/61\n4,17/03/84\n", ["15/03/55", "years"]),
+    "year or day first": ("y,x\n1,23-01-05\n2,23-01-16\n4,23-02-27\n", ["%y-%m-%d", "%d-%m-%y"]),
+    "second table": (written() + "\nBy year\ny,x,g\n1,2,a\n", ["line 403", "lines=(1, 402)"]),
+    "second table, padded": (written() + ",,\ny,x,g\n1,2,a\n", ["line 403", "lines="]),
+    "second table, narrow": (written() + "\na,b\n1,2\n3,4\n", ["line 403", "lines="]),
+    "first table, narrow": ("a,b\n" + "1,2\n3,4\n" * 5 + "\n" + written(), ["lines=(1, 11)"]),
+    "cut last row": (written() + "1.5,2", ["line 402", "2 cells"]),
+    "bound in the first row": (with_line(2, "<1,<5,None"), ["'<5'", "line 2"]),
+    "endless line": (gzip.compress(b"y,x\n" + b"1" * 30_000_000), ["limit", "characters"]),
     "short row": (with_line(333, "1.5,2"), ["line 333", "2 cells"]),
     "long row": (with_line(333, "1,5,2,None"), ["line 333", "4 cells"]),
     "open quotation": (with_line(333, '1.5,2,"None'), ["line 333", "quotation"]),
@@ -118,12 +147,12 @@ BROKEN = {
         "y,day\n1,01/02/2024\n2,03/02/2024\n4,05/06/2024\n",
         ["'01/02/2024'", "date_format"],
     ),
-    "no header": ("1,2\n3,4\n5,7\n", ["header"]),
+    "no header": ("1,2\n3,4\n5,7\n", ["V1", "header=True"]),
     "header only": ("y,x\n", ["no rows"]),
     "empty": ("", ["empty"]),
     "binary": (bytes(range(256)), ["not text"]),
     "cut gzip": (SAME["gzip"][:900], ["Cannot read"]),
-    "cut workbook": (b"PK\x03\x04...", ["xlsx"]),
+    "cut workbook": (b"PK\x03\x04...", ["Cannot read"]),
     "cut parquet": (b"PAR1...", ["Cannot read"]),
 }
 
@@ -131,7 +160,7 @@ BROKEN = {
 @pytest.fixture(params=["one block", "many blocks"])
 def save(request, tmp_path, monkeypatch):
     if request.param == "many blocks":
-        monkeypatch.setattr(text, "BLOCK_BYTES", 700)
+        monkeypatch.setattr(blocks, "BLOCK_SIZE", 700)
         monkeypatch.setattr(source, "KEPT_BYTES", 0)
 
     def save(content, name="data [final].csv"):
@@ -202,7 +231,7 @@ def test_a_column_means_the_same_in_every_file(tmp_path, first, second, levels):
     assert fit.contrasts("g").rows == levels
 
 
-@pytest.mark.parametrize(("first", "second"), [("2024-01-31", "45292"), ("$5", "€5")])
+@pytest.mark.parametrize(("first", "second"), [("2024-01-31", "45292"), ("$5", "€5"), ("5%", "55")])
 def test_files_that_disagree_about_a_column_are_refused(tmp_path, first, second):
     folder = folder_of(tmp_path, f"y,x\n1,{first}\n2,{first}\n", f"y,x\n4,{second}\n")
     refused(lambda: lw.lm("y ~ x", folder), second, "line 2", "1.csv")
@@ -211,8 +240,8 @@ def test_files_that_disagree_about_a_column_are_refused(tmp_path, first, second)
 def test_no_file_of_a_folder_is_skipped_silently(tmp_path):
     folder = folder_of(tmp_path, written())
     (folder / "more.xlsx").touch()
-    with pytest.warns(lw.LeastwiseWarning, match="more.xlsx"):
-        lw.read(folder)
+    refused(lambda: lw.read(folder), "more.xlsx", "*.csv")
+    (folder / "more.xlsx").unlink()
     TABLE.write_parquet(folder / "more.parquet")
     refused(lambda: lw.read(folder), "more.parquet", "0.csv")
 
@@ -318,7 +347,7 @@ def test_lookalike_levels_are_pointed_out(save):
 
 def test_line_breaks_and_inch_marks_in_cells(save):
     path = save(
-        "y,x,note\n" + '1,2,"two\nlines"\n2,3,5" nail\n4,1,"say ""hi"", ok"\n' * 60 + "1,?,end\n"
+        "y,x,note\n" + '1,2,"two\nlines"\n2,3,5" nail\n4,1,"say ""hi"", ok"\n' * 60 + "1,n.d.,end\n"
     )
     assert lw.read(path)["note"].to_list()[-4:] == ["two\nlines", '5" nail', 'say "hi", ok', "end"]
     refused(lambda: lw.lm("y ~ x", path), "line 242")
@@ -342,26 +371,18 @@ def test_workbooks(tmp_path):
 
 def test_paths_that_lead_nowhere(tmp_path):
     refused(lambda: lw.read(tmp_path / "absent.csv"), "absent.csv")
-    refused(lambda: lw.read(tmp_path), "no Parquet or CSV")
+    refused(lambda: lw.read(tmp_path), "no data files")
     refused(lambda: lw.read("https://example.invalid/a.csv"), "local")
 
 
-def test_polars_gets_only_blocks_that_it_reads_as_csv_does():
-    heights = []
-    cells = st.sampled_from(["", "1", "a b", '"a,b"', '"a""b"', 'a"', '"', '"a\nb"', '""'])
-
-    @settings(max_examples=10 * settings().max_examples)
-    @given(st.lists(st.lists(cells, min_size=1, max_size=3), min_size=1, max_size=4))
-    def check(rows):
-        block = "".join(",".join(row) + "\n" for row in rows)
-        if height := regular_lines(block.encode(), ",", 2):
-            heights.append(height)
-            parsed = pl.read_csv(block.encode(), has_header=False, infer_schema=False).fill_null("")
-            assert [list(row) for row in parsed.rows()] == list(csv.reader(io.StringIO(block)))
-            assert parsed.height == height
-
-    check()
-    assert len(heights) >= 10
+@given(st.lists(st.lists(st.text('a1, "\n', max_size=4), min_size=1, max_size=3), min_size=1))
+def test_rows_are_split_as_they_were_written(table):
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [*row, "end", "of", "the", "row"] for row in table
+    )
+    rows, rest, _ = split_rows(text.getvalue(), ",", 1)
+    assert ([row.cells[:-4] for row in rows.listed()], rest) == (table, "")
 
 
 def test_any_ending_gives_a_fit_of_the_rows_above_or_our_error(tmp_path):

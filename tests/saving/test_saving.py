@@ -88,7 +88,8 @@ def test_format_version_1_opens_whole(mtcars):
 
 
 def test_a_failed_save_leaves_the_old_file(plain, tmp_path, monkeypatch):
-    (path := tmp_path / "model.json").write_text("old")
+    plain.update(". ~ 1").save(path := tmp_path / "model.json")
+    old = path.read_text()
 
     def disk_full(self, *_, **__):
         self.write_bytes(b"half")
@@ -96,7 +97,7 @@ def test_a_failed_save_leaves_the_old_file(plain, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "write_text", disk_full)
     refused(lambda: plain.save(path), "No space")
-    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
+    assert (path.read_text(), list(tmp_path.iterdir())) == (old, [path])
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from leastwise.sources import quantiles
 from leastwise.sources.frames import PolarsFrame
 
 
-@pytest.mark.parametrize("pattern", ["", "*.parquet", "part-*.text"])
+@pytest.mark.parametrize("pattern", ["*.parquet", "part-*.text"])
 def test_files_give_the_in_memory_answer(folder, in_memory, pattern):
     assert_same_answers(lw.lm(FORMULA, folder / pattern), in_memory)
 
@@ -103,9 +103,9 @@ def test_a_file_without_a_column_is_named(mixed, tmp_path):
 
 
 def test_predictions_stream_to_a_file(folder, in_memory, tmp_path):
-    expected = in_memory.predict(folder, "prediction")
+    expected = in_memory.predict(parts := folder / "*.parquet", "prediction")
     for name, read in (("out.csv", lw.read), ("out.parquet", pl.read_parquet)):
-        in_memory.write_predictions(folder, tmp_path / name, interval="prediction")
+        in_memory.write_predictions(parts, tmp_path / name, interval="prediction")
         close(read(tmp_path / name).drop("row"), expected, 1e-15)
 
 
@@ -128,7 +128,7 @@ def test_augment_keeps_each_row_of_a_grouping_with_its_own_fit(mixed):
 
 def test_predictions_never_replace_what_a_query_may_be_reading(mixed, in_memory, tmp_path):
     mixed.write_parquet(path := tmp_path / "rows.parquet")
-    refused(lambda: in_memory.write_predictions(pl.scan_parquet(path), path), "may be an input")
+    refused(lambda: in_memory.write_predictions(pl.scan_parquet(path), path), "is an input")
     for _ in range(2):
         in_memory.write_predictions(pl.scan_parquet(path), tmp_path / "out.parquet")
     assert pl.read_parquet(path).equals(mixed)

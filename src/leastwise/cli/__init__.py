@@ -8,7 +8,7 @@ import sys
 import warnings
 
 from leastwise.cli.inputs import Inputs
-from leastwise.cli.parser import make_parser
+from leastwise.cli.parser import in_shell_spelling, make_parser
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
@@ -35,12 +35,12 @@ def run(arguments: list[str]) -> int:
             Inputs(options) as inputs,
         ):
             warnings.showwarning = lambda message, *_, **__: print(
-                f"Warning: {message}", file=sys.stderr
+                in_shell_spelling(f"Warning: {message}"), file=sys.stderr
             )
             options.command(inputs, options)
             sys.stdout.flush()
     except LeastwiseError as error:
-        return _complain(f"Error: {error}")
+        return _complain(in_shell_spelling(f"Error: {error}"))
     except MemoryError:
         return _complain(
             "Error: There is not enough memory for this model. Try fewer terms or levels."

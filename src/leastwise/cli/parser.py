@@ -1,6 +1,9 @@
 """The commands' arguments and help. `argparse` has them ready in a few milliseconds."""
 
 import argparse
+import ast
+import re
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -39,7 +42,7 @@ def make_parser() -> argparse.ArgumentParser:
             "files",
             metavar="FILE",
             nargs="*" if command is commands.predict else "+",
-            help="text, xlsx or Parquet: files, a folder, a pattern, or - for standard input",
+            help="data files, a folder, a pattern, or - for standard input",
         )
         for add_options in (*own_options, _fitting, _reading):
             add_options(each)
@@ -62,9 +65,35 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     words = "a word for missing; repeat for more"
     add("--missing", "--na", metavar="WORD", action="append", help=words)
     add("--skip", metavar="N", type=int, help="lines above the header")
+    add("--lines", metavar="FIRST:LAST", type=_line_range, help="those of the table, from 1")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row has names")
+    add("--names", metavar="A,B,...", type=lambda text: text.split(","), help="of the columns")
     add("--sheet", help="a sheet's name, or its number from 1")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
     add("--keep-totals", action="store_true", help="accept a row that looks like totals")
+
+
+def _line_range(text: str) -> tuple[int, int | None]:
+    if not (found := re.fullmatch(r"(\d+)[-:,](\d*)", text)):
+        raise argparse.ArgumentTypeError("give the first line and the last, as in 3:40")
+    return int(found[1]), int(found[2]) if found[2] else None
+
+
+def in_shell_spelling(message: str) -> str:
+    """With a flag for each reading option that `scan_with` wrote."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match[1].replace("_", "-"), ast.literal_eval(match[2])
+        if isinstance(value, bool):
+            return f"--{'' if value else 'no-'}{name}"
+        if name in ("lines", "names"):
+            value = (":" if name == "lines" else ",").join(map(str, value))
+        words = (visible(str(x)) for x in (value if isinstance(value, list) else [value]))
+        return " ".join(f"--{name}{'=' if x[:1] == '-' else ' '}{shlex.quote(x)}" for x in words)
+
+    text = r'"(?:[^"\\\n]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
+    value = rf"{text}|True|False|[1-9]\d*|\([1-9]\d*, [1-9]\d*\)|\[{text}(?:, {text})*\]"
+    return re.sub(rf"lw\.scan\(path, (\w+)=({value})\)", flag, message)
 
 
 def _robust(parser: argparse.ArgumentParser) -> None:

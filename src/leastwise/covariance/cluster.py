@@ -54,7 +54,7 @@ class Cluster(CovarianceKind):
 
         columns = columns_used([by], source)
         found, unseen = despite_stray_cells(
-            source,
+            source.with_codes([name for name in columns if name not in fit.design.kinds]),
             lambda s: sum_scores(FittedData(fit, s), by_cluster, _ClusterSums.merge, columns),
         )
         (sums,) = found.pooled().sums

@@ -32,6 +32,7 @@ class Design:
     variables: Mapping[Expression, Variable]
     kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # of the data's columns
     zones: Mapping[str, str] = field(default_factory=dict)  # of those that have one
+    decimal: str | None = None  # the mark in the fit's files, and so in new ones that do not say
 
     @property
     def formula(self) -> Formula:

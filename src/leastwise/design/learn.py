@@ -52,7 +52,9 @@ def learn_design(
     if clocks:
         _require_clear_gaps(recipe.variables, schema, recipe.learned)
         _require_clear_gaps(filter(None, [recipe.subset]), schema, recipe.learned_for_subset)
-    design = Design(recipe, _with_contrasts(variables, contrasts or {}), columns, zones)
+    design = Design(
+        recipe, _with_contrasts(variables, contrasts or {}), columns, zones, source.decimal
+    )
     return within_limits(design)
 
 

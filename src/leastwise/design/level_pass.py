@@ -13,7 +13,7 @@ from leastwise.design.recipe import Recipe, complete_rows
 from leastwise.design.statistics import UnlearnedError
 from leastwise.design.stray_cells import first_stray_cell, is_misread, require_codes, stray_rows
 from leastwise.errors import LeastwiseError
-from leastwise.formula.syntax import Call, Expression
+from leastwise.formula.syntax import Call, Expression, Name
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor
 from leastwise.sources.source import Source, add_each
@@ -66,6 +66,8 @@ def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: So
             lambda *_: None,
             recipe.columns,
         )
+        if isinstance(variable, Name) and (why := source.why_text(variable.name)):
+            raise why
         require_codes(variable, counts)
     if found.overflowed:
         raise too_many_levels(variable, len(counts))

@@ -9,10 +9,11 @@ import numpy as np
 
 from leastwise.arrays import Mask
 from leastwise.design.evaluate import evaluate
+from leastwise.design.functions import traits
 from leastwise.design.operand import Learned, Operand
 from leastwise.errors import LeastwiseError
 from leastwise.formula.formula import Formula
-from leastwise.formula.syntax import Expression
+from leastwise.formula.syntax import Call, Expression, Name
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor, Logical
 
@@ -54,6 +55,13 @@ class Recipe:
     def columns(self) -> list[str]:
         """What a pass over the fitted rows must read."""
         return self.columns_of([*self.variables, *filter(None, [self.subset])])
+
+    @property
+    def codes(self) -> list[str]:
+        """The columns of which a function such as `factor` makes levels."""
+        nodes = (node for variable in self.variables for node in variable.walk())
+        calls = (node for node in nodes if isinstance(node, Call) and traits(node).makes_levels)
+        return self.columns_of(x for call in calls for x in call.children if isinstance(x, Name))
 
     def columns_of(self, expressions: Iterable[Expression]) -> list[str]:
         names = (name for expression in expressions for name in expression.names())

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from leastwise.arrays import Indices
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, scan_with
 from leastwise.formula.syntax import Expression
 from leastwise.sources import spelling
 from leastwise.sources.chunk import Chunk
@@ -39,7 +39,7 @@ def despite_stray_cells(source: Source, work: Callable[[Source], T]) -> T:
 
 def is_misread(counts: Mapping[str, int]) -> bool:
     """Whether text with these counts of each value is mostly numbers or dates."""
-    examined = list(itertools.islice(counts, _LEVELS_EXAMINED))
+    examined = [x for x in itertools.islice(counts, _LEVELS_EXAMINED) if not spelling.is_mark(x)]
     patterns: list[Callable[[str], object]] = [looks_numeric]
     if sum(map(is_number, examined)) >= 3:
         patterns.append(spelling.looks_like_bound)
@@ -83,7 +83,8 @@ def first_stray_cell(
     elif looks_numeric(cell) or spelling.looks_like_measurement(cell):
         remedy = "Store plain numbers, with one decimal mark throughout."
     else:
-        remedy = "Correct the cell, or if it marks a missing value, empty it."
+        mend = f"give {scan_with(missing=cell[:60])}" if chunk.origin.place else "empty it"
+        remedy = f"Correct the cell, or if it marks a missing value, {mend}."
     if as_predictor:
         return LeastwiseError(
             f"{variable} looks numeric, but {found}. {remedy} If it really holds categories, "

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,8 +13,7 @@ from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
 from leastwise.effects.prediction import Predicted, Predictions
 from leastwise.errors import LeastwiseError, require_choice, warn
-from leastwise.files.options import ReadOptions
-from leastwise.files.writing import write_table
+from leastwise.files.writing import write_predictions
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
@@ -56,10 +54,10 @@ class Forecast:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         sources = [source for source in (self.data.source, self.new) if source]
-        if any(source.is_query for source in sources):
-            _require_no_other_table(path)
         frames = (self._frame(part) for part in self._parts())
-        write_table(frames, path, [file for source in sources for file in source.stamps.paths])
+        write_predictions(
+            frames, path, [file for source in sources for file in source.stamps.paths]
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -88,7 +86,16 @@ class Forecast:
         else:
             design = self.data.fit.design
             text = [name for name, kind in design.kinds.items() if kind in ("text", "categories")]
-            source = self.new.for_prediction(text)
+            levels = {
+                name: {
+                    x
+                    for v in design.variables.values()
+                    if name in v.expression.names()
+                    for x in v.levels
+                }
+                for name in text
+            }
+            source = self.new.for_prediction(levels, design.decimal)
             weights, source = per_row("weights", self.weights, source, ())
             if predictions.interval == "prediction" and self.data.fit.is_weighted and not weights:
                 warn(
@@ -133,12 +140,3 @@ class Forecast:
             lambda f: float((base**f.residuals).sum()), float.__add__, is_dense=False
         )
         return float(np.log(total / fit.nobs) / np.log(base))
-
-
-def _require_no_other_table(path: str | os.PathLike[str]) -> None:
-    """A query does not say which files it reads, so only earlier predictions may be replaced."""
-    from leastwise.files.source import FileSource
-
-    exists = Path(os.path.expanduser(path)).is_file()
-    if exists and FileSource(path, ReadOptions()).names[:2] != ["row", "fit"]:
-        raise LeastwiseError(f"{path} holds other data, and may be an input. Choose another name.")

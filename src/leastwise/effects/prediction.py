@@ -13,10 +13,9 @@ from leastwise.design.matrix import ModelMatrix, dense_rows
 from leastwise.display.row_names import RowNames
 from leastwise.distributions import ratio
 from leastwise.errors import plural, require_choice, require_probability, warn
-from leastwise.fitting.arguments import columns_used
+from leastwise.fitting.arguments import columns_used, require_column
 from leastwise.fitting.fit import Combinations
 from leastwise.fitting.fitted import FittedChunk
-from leastwise.formula.formula import unknown_column
 from leastwise.formula.syntax import Expression
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.source import Source
@@ -64,8 +63,8 @@ class Predictions:
         """One prediction for each row of new data, a chunk at a time. Warns at the end."""
         design = self.covariance.fit.design
         columns = design.recipe.columns_of(design.inputs)
-        if absent := [name for name in columns if not source.has(name)]:
-            raise unknown_column(absent[0], source.names, "the new data")
+        for name in columns:
+            require_column(name, source, "the new data")
         columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
         source.require_order("a prediction for each row", "", columns)
 

@@ -80,4 +80,4 @@ def least_squares(
     def fitted(source: Source) -> FittedData[LeastSquares]:
         return FittedData(LeastSquares.of(learn_design(recipe, source, contrasts), source), source)
 
-    return despite_stray_cells(source, fitted)
+    return despite_stray_cells(source.with_codes(recipe.codes), fitted)

@@ -39,7 +39,7 @@ def updated(
     for name in given:
         require_choice("An argument of update", name, ["data", *per_row, "contrasts"])
     for name, before in per_row.items():
-        lost = [x for x in (before.names() if before else []) if not source.has(x)]
+        lost = [x for x in (before.names() if before else []) if not source.answers_to(x)]
         if name not in given and lost and lost[0].startswith(f"({name})"):
             raise LeastwiseError(
                 f"The fit's {name} went by the positions of its own rows. Give {name}= again."

@@ -1,5 +1,6 @@
 """Files read by the workers of a Dask cluster, by the same rules as at home."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from leastwise.errors import LeastwiseError
@@ -20,6 +21,7 @@ class ClusterFiles(ScheduledSource):
     def __init__(self, files: FileSource) -> None:
         super().__init__()
         self.files, self.names, self.stamps = files, files.names, files.stamps
+        self.hidden, self.advice, self.decimal = files.hidden, files.advice, files.decimal
 
     def _schema(self, columns: Names) -> Chunk:
         return self.files.schema(columns)
@@ -30,8 +32,16 @@ class ClusterFiles(ScheduledSource):
     def why_text(self, name: str) -> LeastwiseError | None:
         return self.files.why_text(name)
 
-    def for_prediction(self, text_columns: Names) -> Source:
-        return self.replaced(files=self.files.for_prediction(text_columns))
+    def answers_to(self, name: str) -> bool:
+        return self.has(name) or self.files.answers_to(name)
+
+    def with_codes(self, columns: Names) -> Source:
+        return self.replaced(
+            files=self.files.with_codes([x for x in columns if x not in self.attached])
+        )
+
+    def for_prediction(self, levels: Mapping[str, Collection[str]], decimal: str | None) -> Source:
+        return self.replaced(files=self.files.for_prediction(levels, decimal))
 
     def partitions(self, columns: Names) -> list[Any]:
         pieces = self.files.pieces(columns or self.names[:1], PARTITION_ROWS)

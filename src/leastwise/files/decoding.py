@@ -1,77 +1,74 @@
-"""From a file's bytes to blocks of UTF-8 lines."""
+"""From a file's bytes to passages of text."""
 
-import codecs
+import bz2
 import gzip
 import io
-import zlib
+import lzma
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from leastwise.errors import LeastwiseError
+import chardet
+
+from leastwise import limits
+from leastwise.errors import LeastwiseError, scan_with
+
+_SAMPLE_BYTES = 2**22
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "windows-1252"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class TextFile:
     path: Path
     name: str
-    encoding: str | None
-    is_gzipped: bool
+    encoding: str
+    unit: str = "line"
 
-    def blocks(self, skipped_lines: int, size: int) -> Iterator[tuple[bytes, float]]:
-        """UTF-8 in whole lines that end in a line feed, and the share of the file read."""
-        pending = b""
-        for data, done in self._decoded(size):
-            pending += data
-            whole = len(pending) - pending.endswith(b"\r")  # its \n may be in the next block
-            if b"\r" in pending:
-                unified = pending[:whole].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-                pending = unified + pending[whole:]
-            if skipped_lines:
-                *skipped, pending = pending.split(b"\n", min(skipped_lines, len(pending)))
-                skipped_lines -= len(skipped)
-            if not skipped_lines and (end := pending.rfind(b"\n") + 1):
-                block, pending = pending[:end], pending[end:]
-                yield block, done
-        if pending.strip() and not skipped_lines:
-            yield pending.rstrip(b"\r\n") + b"\n", 1.0
+    @classmethod
+    def at(cls, path: Path, name: str, encoding: str | None) -> "TextFile":
+        with path.open("rb") as file:
+            sample = _unpacked(file, name).read(_SAMPLE_BYTES)
+        found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
+        return cls(path, name, encoding or (found["encoding"] or "ascii").replace("ascii", "utf-8"))
 
-    def _decoded(self, size: int) -> Iterator[tuple[bytes, float]]:
-        encoding, total = self.encoding, self.path.stat().st_size
-        decoder = None
+    def passages(self, first_line: int, size: int) -> Iterator[tuple[str, float]]:
+        """About `size` characters at a time, in whole lines, and the share of the file read."""
+        total = max(self.path.stat().st_size, 1)
         with self.path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if self.is_gzipped else file
+            text = io.TextIOWrapper(_unpacked(file, self.name), self.encoding)
             try:
-                while data := _whole_lines(stream, size):
-                    if stream.peek(1)[:1] == b"\0":  # the rest of UTF-16's line feed
-                        data += stream.read(1)
-                    # While it is all ASCII, the encoding makes no difference.
-                    if encoding or not data.isascii():
-                        encoding = encoding or _encoding_of(data)
-                        is_first = decoder is None
-                        decoder = decoder or codecs.getincrementaldecoder(encoding)()
-                        data = decoder.decode(data).removeprefix("\ufeff" * is_first).encode()
-                    yield data, file.tell() / max(total, 1)
+                for _ in range(first_line - 1):
+                    if not self._rest_of_line(text):
+                        return
+                while passage := text.read(size):
+                    yield passage + (self._rest_of_line(text) or "\n"), file.tell() / total
             except UnicodeError:
                 raise LeastwiseError(
-                    f"{self.name} is not text, or not all in {encoding}. Give its encoding."
+                    f"{self.name} is not text, or not all in {self.encoding}. Give its encoding, "
+                    f"as in {scan_with(encoding='windows-1252')}."
                 ) from None
-            except zlib.error as error:
-                raise LeastwiseError(f"Cannot read {self.name}: {error}") from None
+
+    def _rest_of_line(self, text: io.TextIOWrapper) -> str:
+        line = text.readline(limits.ROW_CHARACTERS)
+        if len(line) == limits.ROW_CHARACTERS:
+            raise LeastwiseError(
+                f"{self.name} has a line past the limit of {len(line):,} characters."
+            )
+        return line if line.endswith("\n") or not line else line + "\n"
 
 
-def _whole_lines(stream: io.BufferedReader | gzip.GzipFile, size: int) -> bytes:
-    """About `size` bytes. Finding the end first spares a copy, where going back is cheap."""
-    if isinstance(stream, gzip.GzipFile):
-        return stream.read(size) + stream.readline(size)
-    start = stream.tell()
-    stream.seek(start + size)
-    rest = len(stream.readline(size))
-    stream.seek(start)
-    return stream.read(size + rest)
-
-
-def _encoding_of(data: bytes) -> str:
-    from bs4 import UnicodeDammit
-
-    return str(UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).original_encoding)
+def _unpacked(file: io.BufferedReader, name: str) -> Any:
+    start = file.peek(10)
+    if start.startswith(b"PK\x03\x04"):
+        archive = zipfile.ZipFile(file)
+        members = [x for x in archive.namelist() if not x.endswith("/") and "__MACOSX" not in x]
+        if len(members) != 1:
+            raise LeastwiseError(f"{name} holds {len(members)} files. Unpack it first.")
+        return archive.open(members[0])
+    if start.startswith(b"BZh") and start[4:10] == b"1AY&SY":
+        return bz2.open(file)
+    if start.startswith(b"\xfd7zXZ"):
+        return lzma.open(file)
+    return gzip.open(file) if start.startswith(b"\x1f\x8b") else file

@@ -1,32 +1,50 @@
-"""Opening a file by what its first bytes say that it is."""
+"""Opening a file by what its name and its first bytes say that it is."""
 
+import zipfile
 from pathlib import Path
 
 from leastwise.errors import LeastwiseError
+from leastwise.files import spreadsheets, statistical
+from leastwise.files.decoding import TextFile
 from leastwise.files.options import ReadOptions
-from leastwise.files.parquet import ParquetFile, scan_parquet
-from leastwise.files.sheet_file import SheetFile
+from leastwise.files.parquet import ParquetFile
 from leastwise.files.tables import TableFile
-from leastwise.files.text import TextSheet
-from leastwise.files.workbook import WorkbookSheet
+from leastwise.files.text import TextTable
+from leastwise.files.workbook import WorkbookTable
 from leastwise.sources.stream import reading
 
-_ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".7z")
+_ARCHIVES = (".zst", ".7z", ".rar", ".lz4", ".tar", ".tgz")
 
 
-def open_table(path: Path, root: Path, name: str, options: ReadOptions) -> TableFile:
+def open_table(path: Path, name: str, options: ReadOptions) -> TableFile:
     with reading(name):
         with path.open("rb") as file:
-            signature = file.read(4)
-        if signature == b"PAR1" or path.suffix.lower() == ".parquet":
-            return ParquetFile(scan_parquet(path, root), name)
-        if path.suffix.lower() in _ARCHIVES:
-            raise LeastwiseError(f"Unpack {name} first. Only gzip can be read as it is.")
-        if signature == b"\xd0\xcf\x11\xe0":
+            signature = file.read(6)
+        suffix, is_zip = path.suffix.lower(), signature.startswith(b"PK\x03\x04")
+        if set(map(str.lower, path.suffixes[-2:])).intersection(_ARCHIVES):
             raise LeastwiseError(
-                f"{name} is an old or password-protected Excel file. Save it as xlsx or CSV."
+                f"Unpack {name} first. Only gzip, bzip2, xz and zip are read as they are."
             )
-        if signature == b"PK\x03\x04":
-            return SheetFile(WorkbookSheet(path, name, options), options)
-        is_gzipped = signature[:2] == b"\x1f\x8b"
-        return SheetFile(TextSheet(path, name, options, is_gzipped), options)
+        if signature.startswith(b"PAR1") or suffix == ".parquet":
+            return ParquetFile(path, name)
+        try:
+            if signature == b"ARROW1":
+                return statistical.feather_file(path, name)
+            if suffix in statistical.READSTAT:
+                return statistical.readstat_file(path, name, options)
+            if suffix in statistical.R_SUFFIXES:
+                return statistical.r_file(path, name, options)
+            if signature.startswith(b"\xd0\xcf\x11\xe0") or suffix in (".ods", ".xlsb"):
+                return WorkbookTable(spreadsheets.other_book(path), name, options)
+            if is_zip and (suffix == ".xlsx" or _is_workbook(path)):
+                return WorkbookTable(spreadsheets.xlsx_book(path), name, options)
+        except (LeastwiseError, MemoryError, Warning):
+            raise
+        except Exception as error:  # a damaged file can fail in any of a dozen ways
+            raise LeastwiseError(f"Cannot read {name}: {error}") from error
+        return TextTable(TextFile.at(path, name, options.encoding), options)
+
+
+def _is_workbook(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return "[Content_Types].xml" in archive.namelist()

@@ -1,13 +1,13 @@
-"""Numbers as people write them: decimal commas, thousands separators, currency signs."""
+"""Numbers as people write them: decimal commas, thousands, currencies, per cents and brackets."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, scan_with
 from leastwise.sources.source import StrayCellError
 from leastwise.sources.spelling import CURRENCY, GAPS
 
@@ -25,96 +25,78 @@ def _pattern(mark: str) -> str:
     return rf"^[-+]?(?:{mantissa})(?:[eE][-+]?[0-9]+)?$"
 
 
-def decimal_mark(cells: Sequence[str]) -> str | None:
+def decimal_mark(cells: Sequence[str], separator: str) -> str | None:
     """The mark that most of the cells prove, if any does."""
-    patterns = {mark: re.compile(_pattern(mark)) for mark in ".,"}
-    votes = Counter[str]()
-    for cell in cells:
-        bare = re.sub(CURRENCY, "", cell).strip().replace("−", "-")
-        fitting = [mark for mark, pattern in patterns.items() if pattern.match(bare)]
-        votes.update(fitting if len(fitting) == 1 else [])
-    if not votes:
-        return None
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    marked = [
+        re.sub(rf"{CURRENCY}|[%()−]", "", x).strip() for x in marked[:: len(marked) // 100 + 1]
+    ]
+    points, commas = (set(filter(re.compile(_pattern(mark)).match, marked)) for mark in ".,")
+    votes = Counter(
+        "." if cell in points else "," for cell in marked if (cell in points) != (cell in commas)
+    )
+    if not votes:  # where commas part the cells, a point parts no thousands
+        return "." if separator == "," and points and "," not in "".join(points) else None
     mark, count = votes.most_common(1)[0]
     # One mistyped 2,5 must not turn a column of 1.250s into thousands.
-    at_stake = sum(1 for cell in cells if mark not in cell and re.match(AMBIGUOUS, cell))
+    at_stake = sum(1 for cell in marked if mark not in cell and re.match(AMBIGUOUS, cell))
     return mark if count >= min(3, at_stake / 3) else None
 
 
-def currency_of(cells: Iterable[str]) -> str:
-    signs = Counter(re.findall(CURRENCY, "".join(cells)))
-    return signs.most_common(1)[0][0] if signs else ""
+def unit_of(cells: Sequence[str]) -> str:
+    signs = Counter(re.findall(CURRENCY, text := "".join(cells))).most_common(1)
+    return "%" if 2 * text.count("%") > len(cells) else signs[0][0] if signs else ""
 
 
 @dataclass
 class Notation:
     """How one file writes its numbers, as far as one reading of it has found."""
 
-    separator: str | None
+    separator: str
     mark: str | None  # the decimal mark, once some cells have proved it
 
-    @property
-    def takes_points_at_face_value(self) -> bool:
-        return self.mark == "." or (self.mark is None and self.separator != ";")
-
-    def see_floats(self, values: pl.Series, name: str, place: Callable[[int], str]) -> None:
-        """Once a point has been taken for the mark, it is the mark."""
-        if self.mark != "." and (fractions := values % 1 > 0).any():
-            if self.mark == ",":
-                raise _clash(values, fractions, name, place)
-            self.mark = "."
-
     def parse(
-        self, cells: pl.Series, currency: str, name: str, place: Callable[[int], str]
+        self, cells: pl.Series, unit: str, has_wholes: bool, name: str, place: Callable[[int], str]
     ) -> pl.Series:
-        """Floats, and null where a cell is no number. Amounts in another currency are none."""
-        if self.mark is None:
-            marked = cells.filter(cells.str.contains("[.,]"))
+        """Floats, and null where a cell is no number. Amounts in another unit are none."""
+        if self.mark is None and len(marked := cells.filter(cells.str.contains("[.,]"))):
             is_unclear = marked.str.contains(AMBIGUOUS)
-            self.mark = decimal_mark(
-                [*marked.filter(~is_unclear).head(300), *marked.filter(is_unclear).head(300)]
+            sample = [*marked.filter(~is_unclear).head(50), *marked.filter(is_unclear).head(49)]
+            self.mark = decimal_mark(sample, self.separator)
+            # Three decimals throughout are decimals, but 980 beside 1.020 may be thousands.
+            may_group = self.separator == ";" or has_wholes or cells.str.contains(r"^-?\d+$").any()
+            doubtful = cells.str.contains(AMBIGUOUS) & (cells.str.contains(",") | may_group)
+            if self.mark is None and doubtful.any():
+                cell = cells[row := doubtful.arg_true()[0]]
+                raise LeastwiseError(
+                    f"In column '{name}', '{cell}' on {place(row)} is ambiguous: it could mean "
+                    f"{cell.replace(',', '').replace('.', '')} or {cell.replace(',', '.')}. "
+                    f"Give the decimal mark: {scan_with(decimal='.')} or {scan_with(decimal=',')}."
+                )
+            self.mark = self.mark or ("." if is_unclear.any() else None)
+        values = _parsed(cells, self.mark or ".", unit)
+        if (
+            self.mark == ","
+            and (clash := values.is_null() & cells.str.contains(r"^-?\d*\.\d+$")).any()
+        ):
+            row = clash.arg_true()[0]
+            raise StrayCellError(
+                f"In column '{name}', {place(row)} holds '{cells[row]}', but "
+                f"the decimal mark is a comma. Correct it, or give {scan_with(decimal='.')}.",
+                name,
             )
-        if self.mark is None:
-            self._refuse_ambiguous(cells, name, place)
-        values = _parsed(cells, self.mark or ".", currency)
-        if self.mark is None:
-            self.see_floats(values, name, place)
-        elif self.mark == "," and values.null_count() > cells.null_count():
-            with_point = values.is_null() & cells.cast(pl.Float64, strict=False).is_not_null()
-            if with_point.any():
-                raise _clash(cells, with_point, name, place)
         return values
 
-    def _refuse_ambiguous(self, cells: pl.Series, name: str, place: Callable[[int], str]) -> None:
-        doubtful = cells.str.contains(AMBIGUOUS)
-        if self.takes_points_at_face_value:
-            doubtful &= cells.str.contains(",", literal=True)
-        if doubtful.any():
-            row = doubtful.arg_true()[0]
-            cell = cells[row]
-            raise LeastwiseError(
-                f"In column '{name}', '{cell}' on {place(row)} is ambiguous: it could mean "
-                f"{cell.replace(',', '').replace('.', '')} or {cell.replace(',', '.')}. "
-                'Give the decimal mark, as in leastwise.read(path, decimal=",") or --decimal.'
-            )
 
-
-def _parsed(cells: pl.Series, mark: str, currency: str) -> pl.Series:
-    if mark == ".":
+def _parsed(cells: pl.Series, mark: str, unit: str) -> pl.Series:
+    if mark == "." and unit != "%":
         plain = cells.cast(pl.Float64, strict=False)
         if plain.null_count() == cells.null_count():
             return plain
-    bare = cells.str.replace_all("−", "-", literal=True)
-    if currency:
-        bare = bare.str.replace(rf"\s?[{currency}]\s?", "")
-    is_valid = bare.str.contains(_pattern(mark)).fill_null(False)
+    bare = cells.str.replace(rf"\s?[{unit}]\s?", "") if unit else cells
+    bare = bare.str.replace(r"^\(\s*(.*?)\s*\)$", "-$1").str.replace_all("−", "-", literal=True)
+    is_valid = bare.str.contains(_pattern(mark))
     digits = bare.str.replace_all(f"[{_groupers(mark)}]", "").str.replace(",", ".")
-    return digits.cast(pl.Float64, strict=False).set(~is_valid, None)
-
-
-def _clash(
-    cells: pl.Series, has_point: pl.Series, name: str, place: Callable[[int], str]
-) -> StrayCellError:
-    row = has_point.arg_true()[0]
-    message = f"In column '{name}', {place(row)} holds '{cells[row]}'"
-    return StrayCellError(f"{message}, but the file's decimal mark is a comma.", name)
+    if unit == "%":  # beside 12%, a bare 12 could be either
+        digits, is_valid = digits + "e-2", is_valid & cells.str.contains("%|^0$")
+    return digits.cast(pl.Float64, strict=False).set(~is_valid.fill_null(False), None)

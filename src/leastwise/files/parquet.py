@@ -1,88 +1,75 @@
-"""A Parquet file, which records its columns' types."""
+"""A Parquet file, as the frame that was saved: with its index, categories and periods."""
 
+import copy
 import importlib.util
 import json
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from leastwise.errors import warn
-from leastwise.files.column_format import Schema
 from leastwise.files.tables import TableFile
-from leastwise.sources.frames import with_index_as_labels
+from leastwise.files.typed import TypedFile
+from leastwise.sources.arrow import declared_levels, period_starts, stored_index
 from leastwise.sources.lazy import LazySource
 from leastwise.sources.source import LABEL_COLUMN
-from leastwise.sources.stream import Batch
 
 
-class ParquetFile(TableFile):
-    def __init__(self, query: pl.LazyFrame, name: str, start: int = 0) -> None:
-        self._source, self._start = LazySource(query, name), start
-        self.name, self.names = name, self._source.names
-
-    def settled(self, schema: Schema) -> Schema:
-        types = self._source.empty.frame.schema
-        return {name: form.after_type(types[name]) for name, form in schema.items()}
-
-    def batches(self, schema: Schema, keep_totals: bool) -> Iterator[Batch]:
-        total, read = self._source.count(), 0
-        for batch in self._source.batches(list(schema)):
-            place = partial(self._place, self._start + read + 1)
-            conformed = {
-                c.name: c if c.name == LABEL_COLUMN else schema[c.name].conform(c, place)
-                for c in batch.frame
-            }
-            read += batch.frame.height
-            yield Batch(pl.DataFrame(conformed), place, read / max(total, 1))
+class ParquetFile(TypedFile):
+    def __init__(self, path: Path, name: str) -> None:
+        self._path, self.name = path, name
+        query = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        with path.open("rb") as file:
+            from_pandas = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
+        self._described = {x["field_name"]: x for x in from_pandas.get("columns", [])}
+        every = query.collect_schema().names()
+        self.names, self.hidden, labels = stored_index(every, from_pandas)
+        if labels:
+            query = query.select(pl.nth(every.index(labels)).alias(LABEL_COLUMN), pl.all())
+        self._source = LazySource(query, name)
 
     def split(self, most_rows: int) -> list[TableFile]:
-        query, starts = self._source.query, range(0, self._source.count() or 1, most_rows)
-        return [ParquetFile(query.slice(start, most_rows), self.name, start) for start in starts]
+        parts: list[TableFile] = []
+        for start in range(0, self._source.count() or 1, most_rows):
+            parts.append(part := copy.copy(self))
+            part.start, part._source = (
+                start,
+                LazySource(self._source.query.slice(start, most_rows), self.name),
+            )
+        return parts
 
-    def _place(self, first: int, row: int) -> str:
-        return f"row {first + row} of {self.name}"
+    def _type(self, name: str) -> pl.DataType:
+        empty = self._restored(self._source.empty.frame.get_column(name))
+        if (
+            empty.dtype.is_numeric()
+            and self._described.get(name, {}).get("pandas_type") == "categorical"
+        ):
+            values = pl.concat(
+                x.frame.get_column(name).unique() for x in self._source.batches([name])
+            )
+            return pl.Enum(values.unique().drop_nulls().sort().cast(pl.String))
+        levels = self._levels(name) if empty.dtype == pl.Categorical else None
+        return empty.dtype if levels is None else pl.Enum(levels)
 
+    def _frames(self, names: Sequence[str]) -> Iterator[tuple[pl.DataFrame, float]]:
+        total, read = max(self._source.count(), 1), 0
+        for batch in self._source.batches(names):
+            read += batch.frame.height
+            yield pl.DataFrame({x.name: self._restored(x) for x in batch.frame}), read / total
 
-def scan_parquet(path: Path, root: Path) -> pl.LazyFrame:
-    """As the frame that was saved: with a pandas index as labels, and categories in their order.
+    def _restored(self, column: pl.Series) -> pl.Series:
+        kind = self._described.get(column.name, {}).get("numpy_type", "")
+        return period_starts(column, kind) if kind.startswith("period[") else column
 
-    Folders named `key=value` give columns, if they lie below `root`.
-    """
-    query = pl.scan_parquet(path, glob=False, hive_partitioning=True)
-    if above := {part.partition("=")[0] for part in root.parts if "=" in part}:
-        own = pl.scan_parquet(path, glob=False, hive_partitioning=False).collect_schema()
-        query = query.drop(above.difference(own), strict=False)
-    types = query.collect_schema()
-    if any(isinstance(kind, pl.Categorical) for kind in types.values()):
-        names = types.names()
-        query = query.with_columns(
-            pl.nth(names.index(name)).cast(pl.String).cast(pl.Enum(levels))
-            for name, levels in _declared_levels(path).items()
-        )
-    return with_index_as_labels(query, types.names())
+    def _levels(self, name: str) -> list[str] | None:
+        """Their order is only in the file's dictionaries, which Polars does not show."""
+        if not importlib.util.find_spec("pyarrow"):
+            if name in self._described:
+                warn(f"Without PyArrow, the categories of {name} lose their order and are sorted.")
+            return None
+        from pyarrow import parquet
 
-
-def _declared_levels(path: Path) -> dict[str, list[str]]:
-    """pandas keeps their order only in the file's dictionaries, which Polars does not show."""
-    with path.open("rb") as file:
-        described = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
-    counts = {
-        column["field_name"]: column["metadata"]["num_categories"]
-        for column in described.get("columns", [])
-        if column["pandas_type"] == "categorical"
-    }
-    if not counts:
-        return {}
-    if not importlib.util.find_spec("pyarrow"):
-        warn(f"Without PyArrow, the categories in {path.name} lose their order and are sorted.")
-        return {}
-    from pyarrow import parquet, types
-
-    with parquet.ParquetFile(path) as file:
-        first = next(file.iter_batches(1, columns=list(counts)), None)
-    columns = zip(first.schema.names, first.columns, strict=True) if first else []
-    levels = {name: c.dictionary.to_pylist() for name, c in columns if types.is_dictionary(c.type)}
-    # Sorted categories were most likely inferred, perhaps differently for each file.
-    return {name: x for name, x in levels.items() if len(x) == counts[name] and x != sorted(x)}
+        with parquet.ParquetFile(self._path) as file:
+            parts = (batch[name] for batch in file.iter_batches(2**20, columns=[name]))
+            return declared_levels(file.schema_arrow.field(name), parts)

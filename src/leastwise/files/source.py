@@ -1,7 +1,7 @@
 """A path, a folder or a pattern, as a source."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -15,9 +15,11 @@ from leastwise.errors import LeastwiseError, warn
 from leastwise.files.column_format import ColumnFormat, Schema
 from leastwise.files.formats import open_table
 from leastwise.files.options import ReadOptions
-from leastwise.files.paths import matching_files
-from leastwise.files.sheet_file import SheetFile
-from leastwise.files.tables import TableFile
+from leastwise.files.parquet import ParquetFile
+from leastwise.files.partitions import partition_keys
+from leastwise.files.paths import matching_files, require_no_table_format
+from leastwise.files.tables import Reading, TableFile
+from leastwise.files.text import TextTable
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.frames import PolarsFrame
 from leastwise.sources.source import Names, StrayCellError, Task
@@ -46,18 +48,32 @@ class FileSource(StreamSource):
         self, paths: PathLike | Sequence[PathLike], options: ReadOptions, name: str | None = None
     ) -> None:
         given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-        files = [file for each in given for file in matching_files(each)]
+        found = list(map(matching_files, given))
+        files = [file for each, _ in found for file in each]
+        if files != [Path(given[0])]:  # one file that is named outright is surely meant
+            require_no_table_format(files)
         self._files = [(file.absolute(), name or str(file)) for file in files]
         self.stamps, self._options, self._cache = Stamps(files), options, _Cache()
-        self._root = Path(os.path.commonpath(self.stamps.paths))
         self._corrections: Schema = {}
-        self._keeps_totals = options.keep_totals
         first = self._table(0, [])
-        self.names = first.names
-        self.is_typed = not isinstance(first, SheetFile)  # as Parquet records its types
+        keys = partition_keys(files, [root for each, root in found for _ in each])
+        self._keys = {key: values for key, values in keys.items() if key not in first.names}
+        self.names, self.hidden, self.advice = (
+            [*first.names, *self._keys],
+            first.hidden,
+            first.advice,
+        )
+        self.is_typed = not isinstance(first, TextTable)
+        tables = (self._table(number, []) for number in range(len(files)) if not self.is_typed)
+        self.decimal = next((table.decimal for table in tables if table.decimal), None)
+        self._plan = Reading({}, self.decimal, options.keep_totals)
+
+    def answers_to(self, name: str) -> bool:
+        return self.has(name) or self._table(0, []).own_name(name) is not None
 
     def _schema(self, columns: Names) -> Chunk:
         types = {name: form.dtype for name, form in self._formats(columns).items()}
+        types |= {key: values.dtype for key, values in self._keys.items()}
         return PolarsFrame(pl.DataFrame(schema=types)).chunk(columns, slice(0, 0))
 
     def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
@@ -66,18 +82,35 @@ class FileSource(StreamSource):
     def corrected(self, stray: StrayCellError) -> "FileSource":
         if stray.better is None:
             raise stray
-        corrections = {**self._corrections, stray.column: stray.better}
-        return self.replaced(_corrections=corrections, _cache=replace(self._cache, kept=((), [])))
+        return self._with_formats({stray.column: stray.better})
 
     def why_text(self, name: str) -> LeastwiseError | None:
         why = self._corrections[name].why_text if name in self._corrections else None
         return LeastwiseError(why) if why else None
 
-    def for_prediction(self, text_columns: Names) -> "FileSource":
-        formats = self._formats([name for name in text_columns if name in self.names])
-        corrections = {name: replace(form, as_text=True) for name, form in formats.items()}
-        cache = replace(self._cache, kept=((), []))
-        return self.replaced(_corrections=corrections, _cache=cache, _keeps_totals=True)
+    def with_codes(self, columns: Names) -> "FileSource":
+        formats = self._formats([name for name in columns if name not in self.attached]).items()
+        codes = {
+            x: replace(form, as_codes=True) for x, form in formats if form.contents == "numbers"
+        }
+        return self._with_formats(codes) if codes and not self.is_typed else self
+
+    def for_prediction(
+        self, levels: Mapping[str, Collection[str]], decimal: str | None
+    ) -> "FileSource":
+        formats = self._formats([name for name in levels if self.answers_to(name)])
+        for name, form in formats.items():
+            na_is = (
+                "missing"
+                if "NA" not in levels[name]
+                else "quoted"
+                if form.na_is == "quoted"
+                else "a level"
+            )
+            formats[name] = replace(form, as_text=True, na_is=na_is)  # type: ignore[arg-type]
+        plan = Reading({}, self.decimal or decimal, keeps_totals=True, keeps_empty_rows=True)
+        keys = {k: x.cast(pl.String) if k in levels else x for k, x in self._keys.items()}
+        return self._with_formats(formats).replaced(_plan=plan, _keys=keys)
 
     def only(self, columns: Names) -> "FileSource":
         return self.replaced(_cache=_Cache())
@@ -88,7 +121,7 @@ class FileSource(StreamSource):
             yield from self._cache.kept[1]
             return
         kept: list[Batch] = []
-        room: float = -1 if self.is_typed else KEPT_BYTES
+        room: float = -1 if isinstance(self._table(0, []), ParquetFile) else KEPT_BYTES
         for batch in self._read(columns):
             room -= batch.frame.estimated_size() + 8 * batch.frame.height
             kept = [*kept, batch] if room >= 0 else []
@@ -102,10 +135,10 @@ class FileSource(StreamSource):
         source = self.replaced(_corrections={})
         while True:
             try:
-                frames = [batch.frame for batch in source._read(self.names)]
+                frames = [batch.frame for batch in source._read([*self.hidden, *self.names])]
                 break
             except StrayCellError as stray:
-                if stray.better is None:
+                if stray.better is None and stray.column:
                     warn(f"{stray} The column is left as text.")
                     stray.better = ColumnFormat(stray.column, self._options, "text", as_text=True)
                 source = source.corrected(stray)
@@ -116,15 +149,21 @@ class FileSource(StreamSource):
 
     def pieces(self, columns: Names, most_rows: int) -> list[Callable[[], Iterator[Batch]]]:
         """Parts that can be read apart: each text file, and runs of rows of a Parquet file."""
-        schema = self._formats(columns)
-        tables = (self._table(number, columns) for number in range(len(self._files)))
-        parts = (part for table in tables for part in table.split(most_rows))
-        return [partial(part.batches, schema, self._keeps_totals) for part in parts]
+        plan = self._plan_for(columns)
+        return [
+            partial(_keyed_batches, part, plan, self._keys_of(number, columns))
+            for number in range(len(self._files))
+            for part in self._table(number, list(plan.schema)).split(most_rows)
+        ]
 
-    def _formats(self, columns: Names) -> Schema:
+    def _with_formats(self, formats: Schema) -> "FileSource":
+        cache = replace(self._cache, kept=((), []))
+        return self.replaced(_corrections={**self._corrections, **formats}, _cache=cache)
+
+    def _formats(self, columns: Names) -> dict[str, ColumnFormat]:
         """Usually the top of the first file is enough to settle them."""
         self.require_unchanged()
-        known = self._cache.formats
+        known, columns = self._cache.formats, [name for name in columns if name not in self._keys]
         new = {name: ColumnFormat(name, self._options) for name in columns if name not in known}
         for number in range(len(self._files)):
             if unsettled := {name: form for name, form in new.items() if not form.is_settled}:
@@ -132,18 +171,36 @@ class FileSource(StreamSource):
         known |= new
         return {name: self._corrections.get(name, known[name]) for name in columns}
 
+    def _plan_for(self, columns: Names) -> Reading:
+        """Even keys alone need one of the file's columns, to count its rows."""
+        schema = self._formats(columns) or {
+            x: replace(form, as_text=True) for x, form in self._formats(self.names[:1]).items()
+        }
+        return replace(self._plan, schema=schema, spellings={})
+
+    def _keys_of(self, number: int, columns: Names) -> list[pl.Series]:
+        return [values[number : number + 1] for key, values in self._keys.items() if key in columns]
+
     def _read(self, columns: Names) -> Iterator[Batch]:
-        schema = self._formats(columns)
+        plan = self._plan_for(columns)
         for number in range(len(self._files)):
-            for batch in self._table(number, columns).batches(schema, self._keeps_totals):
+            table = self._table(number, list(plan.schema))
+            for batch in _keyed_batches(table, plan, self._keys_of(number, columns)):
                 yield replace(batch, done=(number + (batch.done or 0)) / len(self._files))
 
     def _table(self, number: int, columns: Names) -> TableFile:
         (path, name), first = self._files[number], self._cache.first
-        table = first if first and not number else open_table(path, self._root, name, self._options)
+        table = first if first and not number else open_table(path, name, self._options)
         self._cache.first = first if number else table
-        if absent := set(columns).difference(table.names):
+        if absent := [column for column in columns if table.own_name(column) is None]:
             raise LeastwiseError(
-                f"{name} has no column '{min(absent)}', which {self._files[0][1]} has."
+                f"{name} has no column '{absent[0]}', which {self._files[0][1]} has. "
+                f"Choose the files with a pattern. {table.advice}"
             )
         return table
+
+
+def _keyed_batches(table: TableFile, plan: Reading, keys: list[pl.Series]) -> Iterator[Batch]:
+    for batch in table.batches(plan):
+        columns = [key.new_from_index(0, batch.frame.height) for key in keys]
+        yield replace(batch, frame=batch.frame.hstack(columns)) if keys else batch

@@ -1,154 +1,127 @@
-"""Delimited text. Polars parses the blocks that are provably regular, and `csv` the rest."""
+"""Delimited text, or a worksheet written as such, as named and typed columns."""
 
-import csv
-import io
-import itertools
 from collections.abc import Iterator
-from functools import cached_property
-from pathlib import Path
+from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
-from leastwise.errors import LeastwiseError
-from leastwise.files.decoding import TextFile
+from leastwise.errors import LeastwiseError, scan_with
+from leastwise.files.blocks import Block, Blocks, Text
+from leastwise.files.column_format import Schema
+from leastwise.files.columns import ColumnReader
+from leastwise.files.layout import find_layout
+from leastwise.files.numbers import Notation, decimal_mark
 from leastwise.files.options import ReadOptions
-from leastwise.files.regularity import regular_lines
-from leastwise.files.separator import sniffed_separator
-from leastwise.files.sheet import HEAD_ROWS, LAST_ROWS, Cells, Request, Row, Sheet
+from leastwise.files.separator import NO_SEPARATOR, separator_of
+from leastwise.files.tables import Reading, TableFile
+from leastwise.files.totals import TotalsWatch
+from leastwise.sources.source import LABEL_COLUMN, require_distinct
+from leastwise.sources.spelling import looks_numeric
+from leastwise.sources.stream import Batch, reading
 from leastwise.sources.threads import in_threads
 
-BLOCK_BYTES = 2**23
 
-_HEAD_BYTES = 2**20
-_END = "\0end"
-
-
-class TextSheet(Sheet):
-    def __init__(self, path: Path, name: str, options: ReadOptions, is_gzipped: bool) -> None:
-        super().__init__(path, name)
-        self.options, self._text = options, TextFile(path, name, options.encoding, is_gzipped)
-        self.separator: str = options.separator or sniffed_separator(self._opening)
-
-    def head(self) -> list[Row]:
-        rows, open_from = self._rows(self._opening, (self.options.skip or 0) + 1, HEAD_ROWS)
-        if open_from and not rows:
-            raise self._unclosed(open_from)
-        return rows
-
-    def cells(self, request: Request) -> Iterator[Cells]:
-        line, unfinished = request.header_line + 1, b""  # a quoted cell can straddle two blocks
-        blocks = self._text.blocks(request.header_line, BLOCK_BYTES)
-        parsed = in_threads(lambda each: (*each, self._parse_if_regular(each[0], request)), blocks)
-        for block, done, frame in parsed:
-            if frame is None or unfinished:
-                block = unfinished + block
-                rows, open_from = self._rows(block, line)
-                finished = open_from - line if open_from else block.count(b"\n")
-                unfinished = block.split(b"\n", finished)[-1] if open_from else b""
-                yield self.gathered(rows, request, min(done, 0.99) if unfinished else done)
-                line += finished
-            else:
-                lines = line + np.arange(frame.height)
-                line += frame.height
-                yield Cells(frame, lines, self._last_rows(block, line), done)
-        if unfinished:
-            raise self._unclosed(line)
-
-    def quotes_first_cell(self, line: int) -> bool:
-        index = line - (self.options.skip or 0) - 1
-        return self._opening.split(b"\n", index + 1)[index].startswith(b'"')
-
-    @cached_property
-    def _opening(self) -> bytes:
-        """Enough of the top of the file to find the header and see what each column holds."""
-        opening = b""
-        for block, _ in self._text.blocks(self.options.skip or 0, _HEAD_BYTES):
-            opening += block
-            if opening.count(b"\n") > HEAD_ROWS:
-                break
-        if b"\0" in opening:
+class TextTable(TableFile):
+    def __init__(self, text: Text, options: ReadOptions) -> None:
+        self.name = text.name
+        self._opening, _ = next(text.passages(options.first_line, 2**16), ("", 1))
+        if "\0" in self._opening:
             raise LeastwiseError(
-                f"{self.name} is not text, xlsx or Parquet. If it is text, give its encoding, "
-                "such as utf-16-le."
+                f"{self.name} is not text, or a format that leastwise reads. If it is text, give "
+                f"its encoding, as in {scan_with(encoding='utf-16-le')}."
             )
-        return opening
-
-    def _rows(
-        self, block: bytes, first_line: int, most: int | None = None
-    ) -> tuple[list[Row], int | None]:
-        """The rows that are not empty, and the line of a last one whose quotation is still open."""
-        lines: Iterator[str] = io.StringIO(block.decode(), newline="\n")
-        if self.separator == " ":
-            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-        # A last line of our own is swallowed by any quotation that is left open.
-        reader = csv.reader(
-            itertools.chain(lines, [_END]),
-            delimiter=self.separator,
-            skipinitialspace=True,
-            escapechar="\\" if self.separator == " " and b'\\"' in block else None,  # write.table
+        count = options.last_line and options.last_line - options.first_line + 1
+        lines = self._opening.split("\n")[:count]
+        self._find_table(Blocks(text, options.separator or separator_of(lines), options))
+        if not options.separator and self._is_one_column(lines):
+            self._find_table(Blocks(text, NO_SEPARATOR, options))
+        layout = self.layout
+        self.names = [name for name, _ in layout.columns if name != LABEL_COLUMN]
+        numbers = [row[j] for j in layout.shape.numeric[:200] for row in layout.body[:50]]
+        self.decimal = options.decimal or decimal_mark(numbers, self.blocks.separator)
+        self.advice = (
+            f"If the header is not {self.blocks.place(layout.header.line)}, give the lines above "
+            f"it, as in {scan_with(skip=3)}, or give the separator."
+            if layout.header
+            else f"{self.name} seems to have no header. If it has, give {scan_with(header=True)}, "
+            f"or else name its columns, as in {scan_with(names=['x', 'y'])}."
         )
-        rows, begins = list[Row](), first_line
-        try:
-            for cells in reader:
-                if len(rows) == most or cells == [_END]:
+
+    def settled(self, schema: Schema) -> Schema:
+        found, positions = dict(schema), self._positions(schema)
+        for name, j in positions.items():
+            cells = pl.Series([row[j] for row in self.layout.body], dtype=pl.String)
+            found[name] = found[name].after_cells(cells, self._opening)
+        blocks = self.blocks.of_table(self.layout)
+        with reading(self.name):
+            while unsettled := {x: j for x, j in positions.items() if not found[x].is_settled}:
+                if not (block := next(blocks, None)):
                     break
-                if cells and cells[-1].endswith(_END):
-                    return rows, begins
-                ends = first_line + reader.line_num - 1
-                if ends > begins and self._swallows_rows(cells):
-                    raise self._unclosed(begins)
-                if any(map(str.strip, cells)):
-                    rows.append(Row(ends, cells))
-                begins = ends + 1
-        except csv.Error:  # a cell of more than 128 KB
-            raise LeastwiseError(
-                f"A cell on {self.place(begins)} is too long. Is a quotation mark not closed?"
-            ) from None
-        return rows, None
+                frame = block.rows.frame(dict.fromkeys(unsettled.values(), pl.String()))
+                for name, j in unsettled.items():
+                    found[name] = found[name].after_cells(frame[str(j)], self._opening)
+        return found
 
-    def _last_rows(self, block: bytes, next_line: int) -> list[Row]:
-        """Of a block in which every line is a row."""
-        start, count = len(block), 0
-        while start and count < LAST_ROWS:
-            start, count = block.rfind(b"\n", 0, start - 1) + 1, count + 1
-        return self._rows(block[start:], next_line - count)[0]
+    def batches(self, plan: Reading) -> Iterator[Batch]:
+        separator, positions = self.blocks.separator, self._positions(plan.schema)
+        inherited = None if (plan.decimal, separator) == (".", ";") else plan.decimal
+        notation = Notation(separator, self.decimal or inherited)
+        readers = {
+            x: ColumnReader(form, notation, plan.spellings) for x, form in plan.schema.items()
+        }
+        labels = {name: j for name, j in self.layout.columns if name == LABEL_COLUMN}
+        senses_of_na = {form.na_is for form in plan.schema.values()}
 
-    def _unclosed(self, line: int) -> LeastwiseError:
-        return LeastwiseError(f"A quotation mark on {self.place(line)} is not closed.")
-
-    def _swallows_rows(self, cells: list[str]) -> bool:
-        """Whether a cell of several lines looks like rows between two stray quotation marks."""
-        separators, borders = len(cells) - 1, (self.separator, "\n")
-        inner = [line for cell in cells for line in cell.split("\n")[1:-1]]
-        full = [line for line in inner if line.count(self.separator) == separators > 0]
-        has_ditto_marks = any(
-            cell.startswith(borders) and cell.endswith(borders) and "\n" in cell
-            for cell in cells
-            if cell.count(self.separator) == separators > 0
-        )
-        holds_rows = 2 * len(full) > len(inner) and any(map(str.isdigit, "".join(full)))
-        return has_ditto_marks or holds_rows
-
-    def _parse_if_regular(self, block: bytes, request: Request) -> pl.DataFrame | None:
-        """None unless every line is one row of the right width, which Polars does not check."""
-        is_delimited = self.separator != " "
-        height = regular_lines(block, self.separator, request.width) if is_delimited else 0
-        if not height:
-            return None
-        has_na = "NA" in self.options.missing_words and b"N" in block
-        for numeric in (set(request.numeric), set()):
-            types = [pl.Float64 if j in numeric else pl.String for j in range(request.width)]
+        def parsed(block: Block) -> tuple[Block, pl.DataFrame]:
+            rows = block.rows
+            if "quoted" in senses_of_na:  # a space keeps "NA" apart, once its quotes are dropped
+                rows = replace(rows, data=rows.data.replace(b'"NA"', b'"NA "'))
+            types = {positions[name]: reader.quick_type() for name, reader in readers.items()}
+            types |= dict.fromkeys(labels.values(), pl.String())
+            has_na = senses_of_na == {"missing"} and "NA" in self.blocks.options.missing_words
             try:
-                frame = pl.read_csv(
-                    block,
-                    has_header=False,
-                    separator=self.separator,
-                    schema={str(j): kind for j, kind in enumerate(types)},
-                    columns=list(request.columns),
-                    null_values=["NA"] if has_na else None,
-                )
-            except pl.exceptions.PolarsError:
-                continue
-            return frame if frame.height == height else None
-        return None
+                return block, rows.frame(types, ["NA"] if has_na and b"N" in rows.data else None)
+            except pl.exceptions.ComputeError:  # some number is not written plainly
+                return block, rows.frame(dict.fromkeys(types, pl.String()))
+
+        def batch_of(block: Block, frame: pl.DataFrame) -> Batch:
+            lines = block.rows.lines  # and not the block, whose memory can then be freed
+
+            def place(row: int) -> str:
+                return self.blocks.place(lines[row])
+
+            columns = {x: frame[str(j)].str.strip_chars() for x, j in labels.items()}
+            columns |= {x: readers[x].read(frame[str(j)], place) for x, j in positions.items()}
+            return Batch(pl.DataFrame(columns), place, block.done)
+
+        watch, blocks = TotalsWatch(), self.blocks.of_table(self.layout, plan.keeps_empty_rows)
+        with reading(self.name):
+            for block, frame in in_threads(parsed, blocks):
+                batch = batch_of(block, frame)
+                if not plan.keeps_totals and (line := watch.see(batch.frame, block)):
+                    raise LeastwiseError(
+                        f"The values on {self.blocks.place(line)} look like totals or averages of "
+                        "others. Delete such rows or, if they are data or subset leaves them out, "
+                        f"give {scan_with(keep_totals=True)}."
+                    )
+                yield batch
+
+    def _find_table(self, blocks: Blocks) -> None:
+        head = blocks.head()
+        has_labels = blocks.separator in " \t" or f'\n"{head[-1].cells[0]}"' in self._opening
+        self.blocks, self.layout = blocks, find_layout(head, blocks.options, self.name, has_labels)
+
+    def _is_one_column(self, lines: list[str]) -> bool:
+        """One name above cells such as `New York` or `1,5`, or two words above single numbers."""
+        shape, header, separator = self.layout.shape, self.layout.header, self.blocks.separator
+        if separator not in " ," or len(lines) < 2 or not lines[1] or lines[0][:1] == "#":
+            return False
+        if separator in lines[0].strip():
+            return separator == " " and shape.width == 1
+        has_names = header and len(header.cells) > 1 and shape.words(header)
+        return not has_names and (separator == " " or looks_numeric(lines[1]))
+
+    def _positions(self, schema: Schema) -> dict[str, int]:
+        own, positions = {x: self.own_name(x) or x for x in schema}, dict(self.layout.columns)
+        require_distinct(self.names, list(own.values()), self.name)
+        return {name: positions[own[name]] for name in schema}

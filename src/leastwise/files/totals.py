@@ -1,111 +1,125 @@
-"""Recognising a row that sums up others, among the first rows of a file or its last."""
+"""Recognising a row that sums a run of others, more closely than chance allows.
+
+A long file is searched in outline: its ends and its largest rows stay as they are, and each
+stretch between them is lumped into its sum.
+"""
 
 import re
-from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from leastwise.arrays import Mask, Vector
-from leastwise.files.header import Header
-from leastwise.files.sheet import HEAD_ROWS, LAST_ROWS, Cells
+from leastwise.arrays import Indices, Mask, Matrix, Vector
+from leastwise.files.blocks import Block
+from leastwise.files.rows import Row
 
-_TOTAL = re.compile(
-    r"(?i)(grand |sub-? ?|.{1,30} )?"
-    r"(totals?|totale|totaal|sums?|summe|suma|gesamt|insgesamt|合计|合計)\b.{0,20}"
-)
-_AVERAGE = re.compile(r"(?i)(mean|average|avg|mittelwert|moyenne|media|promedio|overall|all)\W*")
-_OTHER_SUMMARY = re.compile(r"(?i)(sd|se|st\.? ?dev|std\.?( dev)?|median|min|max|count|n)\W*")
-_PLAIN_TOTAL = re.compile(r"(?i)(grand )?totals?\W*")
-_SUBTOTAL = re.compile(r"(?i)sub-? ?total\W*")
+Outline: TypeAlias = tuple[Matrix, Indices]  # a row for each column, and lines (0 for a lump)
+
+_CHANCE = 3e-5  # of such a coincidence anywhere in the file
+_COLUMNS = 6
+_LABEL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|mean|average)\W*")
+_EDGE = 200  # rows kept at each end, and on each side of the largest
 
 
 class TotalsWatch:
-    """Keeps running sums, so that those rows can be judged however long the file is."""
-
-    def __init__(self, header: Header) -> None:
-        self._texts = {row.line: row.cells for row in header.body}
-        self._sums: Vector | float = 0.0
-        self._counts: Vector | float = 0.0
-        self._numbers: dict[int, Vector] = {}  # by line, for the first rows and the last
-        self._levels: pl.DataFrame | None = None
-
-    def see(self, frame: pl.DataFrame, cells: Cells) -> None:
-        if not frame.height:
-            return
-        numeric = [column for column in frame if column.dtype == pl.Float64]
-        self._sums += np.array([column.sum() for column in numeric], float)
-        self._counts += np.array([column.count() for column in numeric], float)
-        first = slice(0 if self._numbers else HEAD_ROWS)
-        for rows in (first, slice(-LAST_ROWS, None)):
-            lines = cells.lines[rows].tolist()
-            values = np.reshape([c[rows].to_numpy() for c in numeric], (len(numeric), len(lines)))
-            self._numbers.update(zip(lines, values.T, strict=True))
-        self._texts.update(cells.last_rows)
-        self._levels = frame.tail(HEAD_ROWS)
+    def __init__(self) -> None:
+        self._outlines: list[Outline] = []
+        self._count = 0
 
     @np.errstate(all="ignore")
-    def found(self) -> int | None:
-        """The line of such a row."""
-        lines = [line for line in self._numbers if line in self._texts]
-        if not lines:
-            return None
-        values = np.array([self._numbers[line] for line in lines])
-        labels = self._summary_labels(lines)
-        is_data = np.array([label is None for label in labels])
-        filled = np.flatnonzero(~np.isnan(values).all(axis=1))
-        last_data = max(filled[is_data[filled]], default=-1)
-        counts = self._counts - (~np.isnan(values[~is_data])).sum(axis=0)
-        sums = self._sums - np.nansum(values[~is_data], axis=0)
-        group_start = 0
-        for row in np.flatnonzero(~is_data).tolist():
-            label, group, group_start = str(labels[row]), values[group_start:row], row + 1
-            if _PLAIN_TOTAL.fullmatch(label) and row > last_data:
-                return lines[row]
-            if _TOTAL.fullmatch(label):
-                matches = _agree(values[row], sums, counts)
-                matches |= _agree(values[row], np.nansum(group, axis=0), len(group))
-            else:
-                matches = _agree(values[row], sums / np.maximum(counts, 1), counts)
-                matches &= bool(_AVERAGE.fullmatch(label))
-            if matches.any() and (row > last_data or 2 * matches.sum() > len(matches)):
-                return lines[row]
-        if last_data >= 0 and self._sums_up_the_rest(lines[last_data], sums, counts):
-            return lines[last_data]
-        return None
-
-    def _summary_labels(self, lines: list[int]) -> list[str | None]:
-        """A word that several rows hold is a level, and labels no total."""
-        assert self._levels is not None
-        uses = Counter(cell.strip() for line in lines for cell in set(self._texts[line]))
-        for column in self._levels:
-            if not column.dtype.is_numeric():
-                uses |= Counter(column.to_list())
-        labels = {
-            cell
-            for cell, count in uses.items()
-            if isinstance(cell, str)
-            and not cell[:1].isdigit()
-            and (_SUBTOTAL.fullmatch(cell) if count > 1 else _is_summary(cell))
-        }
-        return [
-            next((cell for cell in map(str.strip, self._texts[line]) if cell in labels), None)
-            if labels
-            else None
-            for line in lines
-        ]
-
-    def _sums_up_the_rest(self, line: int, sums: Vector, counts: Vector) -> bool:
-        """With no label, one column can agree by chance, unless the row has a gap for a label."""
-        values = self._numbers[line]
-        matches = _agree(values, sums - values, counts - 4, 1e-4) & (np.abs(values) > 3)
-        return int(matches.sum()) >= (2 if all(map(str.strip, self._texts[line])) else 1)
+    def see(self, frame: pl.DataFrame, block: Block) -> int | None:
+        """At the end of the table, the line of any such row."""
+        if frame.height and (numbers := [x for x in frame if x.dtype == pl.Float64][:_COLUMNS]):
+            self._outlines.append(_outline([x.to_numpy() for x in numbers], block.rows.lines))
+            self._count += frame.height
+        if len(self._outlines) > (32 if block.ending is None else 1):
+            values, lines = map(np.hstack, zip(*self._outlines, strict=True))
+            self._outlines = [_outline(list(values), lines)]
+        for values, lines in self._outlines if block.ending and self._count > 3 else []:
+            for step in (1, -1):  # a total may stand below its run, or above it
+                for chance, at in _suspects(values[:, ::step], lines[::step] > 0, self._count):
+                    if chance < _CHANCE:
+                        return int(lines[::step][at])
+        return _labelled(block.ending or [])
 
 
-def _is_summary(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in (_TOTAL, _AVERAGE, _OTHER_SUMMARY))
+def _labelled(ending: list[Row]) -> int | None:
+    """Among the very last rows, a label that no earlier one has needs no proof."""
+    row = next((row for row in ending if any(map(_LABEL.fullmatch, row.cells))), None)
+    is_last = row and len(ending) > 4 and row in ending[-3:]
+    return row.line if row and (is_last or "subtotal" in "".join(row.cells).lower()) else None
 
 
-def _agree(values: Vector, expected: Vector, count: Vector | int, tolerance: float = 0.01) -> Mask:
-    is_close = np.isclose(values, expected, rtol=tolerance, atol=0)
-    return np.asarray(is_close & (values != 0) & (count >= 2))
+def _outline(columns: Sequence[Vector], lines: Indices) -> Outline:
+    columns = [x if np.isfinite(x.sum()) else np.where(np.isfinite(x), x, 0) for x in columns]
+    if len(lines) <= 10 * _EDGE:
+        return np.array(columns), lines
+    is_kept, has_lumps = np.zeros(len(lines), bool), not lines.all()
+    is_kept[:_EDGE] = is_kept[-_EDGE:] = True
+    for column in columns:
+        sizes = np.abs(column * (lines > 0) if has_lumps else column)
+        largest, bar = sizes.argmax(), 4 * np.quantile(sizes[:: len(sizes) // 200], 0.9)
+        if sizes[largest] > bar:
+            is_kept[max(largest - _EDGE, 0) : largest + _EDGE] = True
+            is_kept[np.flatnonzero(sizes > bar)[:_EDGE]] = True
+    starts = np.flatnonzero(is_kept | np.roll(is_kept, 1))
+    return np.array([np.add.reduceat(x, starts) for x in columns]), lines[starts] * is_kept[starts]
+
+
+def _suspects(values: Matrix, is_row: Mask, count: int) -> Iterator[tuple[float, int]]:
+    """Rows that match the sum of a run just above them, each with the chance of that."""
+    above, rows = np.cumsum(values, axis=1) - values, np.arange(len(is_row))
+    steps = np.diff(np.sort(values, axis=1), axis=1)
+    least = np.min(steps, axis=1, where=steps > 0, initial=np.inf, keepdims=True)
+
+    def closeness(starts: Indices, ends: Indices) -> Vector:
+        misses = np.abs(above[:, ends] - above[:, starts] - values[:, ends])
+        shares = np.fmin((2 * misses + least / 100) / np.abs(values[:, ends]), 1)
+        return np.where(is_row[ends] & (ends - starts > 1), shares.prod(axis=0), 1)
+
+    # Subtotals follow one another from the top, and prove together what none might alone.
+    start, chance, found = 0, 1.0, list[int]()
+    while len(found) < 8 and (shares := closeness(rows[:1] + start, rows)).min() < 0.01:
+        found.append(at := int(np.argmax(shares <= min(shares.min() * 1e3, 0.01))))
+        places = 1 if at == rows[-1] else count / 10 if not start else at - start
+        chance *= min(places * _chance(values, is_row, start, at), 1)
+        yield chance, found[0]
+        start = min(at + 1, rows[-1])
+    # Any other run starts where the sum so far falls short by just the row's value.
+    for j, order in enumerate(above.argsort(axis=1, kind="stable")):
+        borders = (above[j, order[1:]] + above[j, order[:-1]]) / 2
+        starts = order[borders.searchsorted(above[j] - values[j])]
+        at = int((shares := closeness(starts, rows)).argmin())
+        if shares[at] < 0.01 and (length := at - starts[at]) > 2:
+            yield count * length / 4 * _chance(values, is_row, starts[at], at), at
+    # The last row may instead be an average, if that is no value that other rows have.
+    misses = np.abs(values[:, -1] - above[:, -1] / (count - 1)) / values[:, is_row].std(axis=1)
+    is_new = (values[:, :-1] != values[:, -1:]).all(axis=1)
+    yield np.clip(3 * misses[is_new], 1e-3, 1).prod(), rows[-1]
+
+
+def _chance(values: Matrix, is_row: Mask, start: int, at: int) -> float:
+    """That an ordinary row would come this close to the sums of the rows from `start`."""
+    total, run = values[:, [at]], values[:, start:at][:, is_row[start:at]]
+    both, sizes = np.hstack([total, run]), np.abs(total[:, 0])
+    scale = 10 ** (11 - np.ceil(np.log10(np.abs(both).max(axis=1) + 1e-280)))
+    last_digits = np.gcd.reduce(np.rint(both.T * scale).astype(np.int64)) / scale
+    misses = 2 * np.abs(total[:, 0] - values[:, start:at].sum(axis=1)) + last_digits
+    # A row that repeats or doubles another proves nothing: doubling gives the sum of all before.
+    gaps = np.abs(total - np.hstack([run, 2 * run, 0 * total])).min(axis=1)
+    order = np.argsort(misses / gaps)
+    # Each further column counts only for what the earlier ones do not already say of it.
+    spreads = np.abs(np.diagonal(np.linalg.qr(run[order].T)[1]))
+    gaps[order[1 : len(spreads)]] = np.minimum(gaps[order[1 : len(spreads)]], spreads[1:])
+    # Logarithms, fractions and differences match exactly by accident, but do not also stand out.
+    every = np.abs(values[:, is_row])
+    larger, typical = (sizes <= every.T).mean(axis=0), np.quantile(every, 0.75, axis=1)
+    is_whole = start == 0 and at == len(is_row) - 1
+    floors = np.where((sizes > 3 * typical) | is_whole, 1e-5, 0.05)
+    first, *further = np.maximum(misses / gaps, floors)[order]
+    rarity = larger * np.clip(typical / sizes, 1 / both.shape[1], 1)
+    # A column that does not match counts against, unless it is empty.
+    odds = np.where(sizes[order[1:]] > 0, [3 * x if x < 0.5 else 10 for x in further], 1)
+    return float(np.fmin(first * rarity[order[0]] * odds.prod(), 1))

@@ -1,100 +1,113 @@
-"""A sheet of an Excel workbook."""
+"""A worksheet, written as delimited text so that one set of rules reads both."""
 
+import csv
 import datetime as dt
-import itertools
+import io
 import re
-import warnings
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
-from leastwise.errors import LeastwiseError, listing, suggestion, warn
+from leastwise import limits
+from leastwise.errors import LeastwiseError, listing, scan_with, suggestion, warn
+from leastwise.files.column_format import Schema
 from leastwise.files.numbers import AMBIGUOUS
 from leastwise.files.options import ReadOptions
-from leastwise.files.sheet import HEAD_ROWS, Cells, Request, Row, Sheet
-from leastwise.sources.spelling import looks_numeric
+from leastwise.files.spreadsheets import UNCALCULATED, Book, Cells
+from leastwise.files.text import TextTable
 
 
-class WorkbookSheet(Sheet):
-    line_word = "row"
+class Worksheet:
+    unit = "row"
 
-    def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
-        super().__init__(path, name)
-        self.options = options
-        self._rows = self._read()
-
-    def head(self) -> list[Row]:
-        rows = (row for row in self._rows if row.line > (self.options.skip or 0) and row.filled)
-        return list(itertools.islice(rows, HEAD_ROWS))
-
-    def cells(self, request: Request) -> Iterator[Cells]:
-        yield self.gathered(self._rows, request, 1.0)
-
-    def _read(self) -> list[Row]:
-        # openpyxl, because it alone keeps an error cell such as #DIV/0! apart from an empty one.
-        import openpyxl
-
-        with self.path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            try:
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-                titles = [each.title for each in book.worksheets if each.sheet_state == "visible"]
-                sheets = (
-                    (title, self._texts(book[title]))
-                    for title in self._candidates(titles, book.sheetnames)
-                )
-                first = next(sheets)
-                title, values = next(
-                    (each for each in itertools.chain([first], sheets) if _holds_table(each[1])),
-                    first,
-                )
-            except LeastwiseError:
-                raise
-            except Exception as error:  # a damaged workbook can fail in any of a dozen ways
-                raise LeastwiseError(
-                    f"Cannot read {self.name} as an xlsx workbook: {error}"
-                ) from error
-        if self.options.sheet is None and len(titles) > 1:
-            warn(
-                f"{self.name} has the sheets {listing(map(repr, titles))}. Reading '{title}'; "
-                "sheet= chooses another."
+    def __init__(self, cells: Cells, name: str, options: ReadOptions) -> None:
+        self.name, self._decimal = name, options.decimal or "."
+        last = max((row for row, _ in cells if row <= (options.last_line or row)), default=0)
+        self.columns = sorted(
+            {column for row, column in cells if options.first_line <= row <= last}
+        )
+        if last * len(self.columns) > limits.SHEET_CELLS:
+            raise LeastwiseError(
+                f"The cells of {name} span {last:,} rows by {len(self.columns):,} columns, and the "
+                f"limit is {limits.SHEET_CELLS:,}. Stop higher: {scan_with(lines=(1, 1000))}."
             )
-        width = max(map(len, values), default=0)
-        return [
-            Row(line, cells + [""] * (width - len(cells))) for line, cells in enumerate(values, 1)
+        texts, filled = (
+            {key: self._as_text(x) for key, x in cells.items()},
+            {row for row, _ in cells},
+        )
+        self._rows = [
+            [texts.get((row, j), "") for j in self.columns]
+            if row in filled
+            else [""] * len(self.columns)
+            for row in range(1, last + 1)
         ]
 
-    def _candidates(self, shown: list[str], every: list[str]) -> list[str]:
-        choice = self.options.sheet
-        if choice is None:
-            return shown or every
-        numbered = {str(number): title for number, title in enumerate(shown, 1)}
-        title = str(choice) if choice in every else numbered.get(str(choice))
-        if title is None:
-            raise LeastwiseError(
-                f"{self.name} has no sheet {choice!r}; sheets count from 1. "
-                f"{suggestion(str(choice), every)}"
-            )
-        return [title]
-
-    def _texts(self, sheet: Any) -> list[list[str]]:
-        sheet.reset_dimensions()  # some programs record them wrongly
-        return [[self._as_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True)]
+    def passages(self, first_line: int, size: int) -> Iterator[tuple[str, float]]:
+        text = io.StringIO()
+        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+            self._rows[first_line - 1 :]
+        )
+        yield text.getvalue(), 1.0
 
     def _as_text(self, cell: object) -> str:
         match cell:
-            case None:
-                return ""
-            case float():
-                text = repr(cell).replace(".", self.options.decimal or ".")
+            case float() if not cell.is_integer():
+                text = repr(cell).replace(".", self._decimal)
                 # 1.037 could be taken for thousands, but 1.0370 cannot.
                 return text + "0" if re.match(AMBIGUOUS, text) else text
+            case float():
+                return f"{cell:.0f}"
             case dt.datetime() if cell.time() == dt.time():
                 return str(cell.date())
+            case dt.time():  # as seconds, like a frame's times of day
+                return self._as_text(dt.datetime.combine(dt.date.min, cell) - dt.datetime.min)
             case dt.timedelta():
                 return self._as_text(cell.total_seconds())
-        return str(cell)
+        return re.sub(r"\s*[\r\n]\s*", " ", str(cell))  # so that each row is one line
 
 
-def _holds_table(rows: list[list[str]]) -> bool:
+class WorkbookTable(TextTable):
+    def __init__(self, book: Book, name: str, options: ReadOptions) -> None:
+        cells = _chosen_sheet(book, name, options.sheet)
+        sheet = Worksheet(cells, name, options)
+        super().__init__(sheet, replace(options, separator="\t"))
+        rows = range(self.layout.start, (options.last_line or 2**62) + 1)
+        uncalculated = [key for key, x in cells.items() if x is UNCALCULATED and key[0] in rows]
+        self._uncalculated = {sheet.columns.index(j): row for row, j in reversed(uncalculated)}
+
+    def _positions(self, schema: Schema) -> dict[str, int]:
+        positions = super()._positions(schema)
+        for name, position in positions.items():
+            if position in self._uncalculated:
+                place = self.blocks.place(self._uncalculated[position])
+                raise LeastwiseError(
+                    f"In column '{name}', the formula on {place} has never been calculated."
+                    " Open the workbook in a spreadsheet and save it."
+                )
+        return positions
+
+
+def _chosen_sheet(book: Book, name: str, choice: str | int | None) -> Cells:
+    if choice is not None:
+        numbered = {str(number): title for number, title in enumerate(book.shown, 1)}
+        title = str(choice) if choice in book.titles else numbered.get(str(choice))
+        if title is None:
+            raise LeastwiseError(
+                f"{name} has no sheet {choice!r}; sheets count from 1. "
+                f"{suggestion(str(choice), book.titles)}"
+            )
+        return book.cells(title)
+    titles = book.shown or book.titles
+    sheets = ((title, book.cells(title)) for title in titles)
+    found = next((sheet for sheet in sheets if len(titles) == 1 or _holds_table(sheet[1])), None)
+    title, cells = found or (titles[0], book.cells(titles[0]))
+    if len(book.shown) > 1:
+        warn(
+            f"{name} has the sheets {listing(map(repr, titles))}. Reading '{title}'; "
+            f"{scan_with(sheet=titles[titles[0] == title])} chooses another."
+        )
+    return cells
+
+
+def _holds_table(cells: Cells) -> bool:
     """As opposed to an empty sheet, or a cover with a few lines of prose."""
-    return sum(any(map(looks_numeric, cells)) for cells in rows[:HEAD_ROWS]) > 1
+    return len({row for (row, _), x in cells.items() if re.fullmatch(r"[-\d.,e]+", str(x))}) > 1

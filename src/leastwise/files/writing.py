@@ -1,26 +1,43 @@
 """Writing files whole or not at all."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from leastwise.errors import LeastwiseError
 
 if TYPE_CHECKING:
     import polars as pl
 
+Kind: TypeAlias = Literal["model", "report", "picture", "table of predictions"]
+
+_SIGNS = {
+    "model": rb'\A\s*\{\s*"format":\s*"leastwise',
+    "report": rb"(?s)\A<!doctype html>.*<title>Regression report: ",
+    "picture": rb"Matplotlib",
+    "table of predictions": rb"\Arow,fit(,lwr,upr)?\r?\n",
+}
+
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> Iterator[Path]:
+def replacing(
+    path: str | os.PathLike[str], kind: Kind, inputs: Iterable[Path] = ()
+) -> Iterator[Path]:
     """A scratch path to write to, which takes the place of `path` only if all goes well."""
     try:
         target = Path(os.path.expanduser(path)).resolve()
         require_not_input(target, inputs)
         if target.exists() and not target.is_file():
             raise LeastwiseError(f"Cannot write {path}: it is not an ordinary file.")
+        if target.exists() and target.stat().st_size and not _is_earlier(kind, target):
+            raise LeastwiseError(
+                f"{path} exists, and is not an earlier {kind} from leastwise. "
+                "Choose another name, or delete it first."
+            )
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".leastwise-") as folder:
             scratch = Path(folder) / target.name
             yield scratch
@@ -31,6 +48,20 @@ def replacing(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> Iter
         raise LeastwiseError(f"Cannot write {path}: {error.strerror or error}") from error
 
 
+def _is_earlier(kind: Kind, path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(2**12)
+        if kind == "table of predictions" and start.startswith(b"PAR1"):
+            import polars as pl
+
+            with suppress(pl.exceptions.PolarsError):
+                start = ",".join(pl.read_parquet_schema(path)).encode() + b"\n"
+        # A PDF names its maker at the end.
+        return (
+            re.search(_SIGNS[kind], start + file.read() if kind == "picture" else start) is not None
+        )
+
+
 def require_not_input(path: Path, inputs: Iterable[Path]) -> None:
     if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
         raise LeastwiseError(
@@ -38,7 +69,7 @@ def require_not_input(path: Path, inputs: Iterable[Path]) -> None:
         )
 
 
-def write_table(
+def write_predictions(
     frames: Iterable["pl.DataFrame"], path: str | os.PathLike[str], inputs: Iterable[Path] = ()
 ) -> None:
     """CSV or Parquet, by the suffix, one frame at a time."""
@@ -49,17 +80,27 @@ def write_table(
         raise LeastwiseError(
             f"The name of the output must end in .csv or .parquet, and {path} does not."
         )
-    with replacing(path, inputs) as scratch:
-        if suffix == ".csv":
-            with scratch.open("wb") as file:
-                for number, frame in enumerate(frames):
-                    _inert(frame).write_csv(file, include_header=number == 0, null_value="NA")
-        else:
-            parts = []
-            for number, frame in enumerate(frames):
-                parts.append(scratch.with_suffix(f".{number}"))
-                frame.write_parquet(parts[-1], compression="uncompressed")
-            pl.scan_parquet(parts, glob=False).sink_parquet(scratch)
+    with replacing(path, "table of predictions", inputs) as scratch:
+        try:
+            (_write_csv if suffix == ".csv" else _write_parquet)(frames, scratch)
+        except pl.exceptions.PolarsError as error:  # as which a full disk may come
+            raise OSError(str(error).partition("\n")[0]) from error
+
+
+def _write_csv(frames: Iterable["pl.DataFrame"], path: Path) -> None:
+    with path.open("wb") as file:
+        for number, frame in enumerate(frames):
+            _inert(frame).write_csv(file, include_header=number == 0, null_value="NA")
+
+
+def _write_parquet(frames: Iterable["pl.DataFrame"], path: Path) -> None:
+    import polars as pl
+
+    parts = []
+    for number, frame in enumerate(frames):
+        parts.append(path.with_suffix(f".{number}"))
+        frame.write_parquet(parts[-1], compression="uncompressed")
+    pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
 
 
 def _inert(frame: "pl.DataFrame") -> "pl.DataFrame":

@@ -51,11 +51,17 @@ def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]
     for expression in expressions:
         require_known_functions(expression)
         for name in expression.names():
-            if source.has(name):
+            if source.has(name) or name not in NAMED_CONSTANTS:
+                require_column(name, source)
                 names[name] = None
-            elif name not in NAMED_CONSTANTS:
-                raise unknown_column(name, source.names)
     return list(names)
+
+
+def require_column(name: str, source: Source, where: str = "the data") -> None:
+    if not source.answers_to(name):
+        error = unknown_column(name, source.names, where)
+        is_typo = "Did you mean" in str(error)
+        raise error if is_typo else LeastwiseError(f"{error} {source.advice}".strip())
 
 
 def per_row(

@@ -123,13 +123,21 @@ def parse_formula(
         return text
     response, right = parse_sides(text)
     in_response = response.names() if response else []
+    has_dot = any(isinstance(node, Dot) for node in right.walk())
+    if has_dot and columns is not None:
+        columns = _respelled(columns, [*in_response, *right.names()])
     dot = None if columns is None else [name for name in columns if name not in in_response]
     expansion = Expansion(right, dot, known)
     if columns is not None:
         _check_removed_names(expansion, columns)
     formula = _assemble(response, expansion)
-    has_dot = any(isinstance(node, Dot) for node in right.walk())
     return formula if has_dot else replace(formula, typed=right.text)
+
+
+def _respelled(columns: Sequence[str], names: Sequence[str]) -> list[str]:
+    """A file answers to a name in another case, and the dot must not add that column again."""
+    others = {name.casefold(): name for name in set(names).difference(columns, "TF", ["pi"])}
+    return [others.get(column.casefold(), column) for column in columns]
 
 
 def _assemble(response: Expression | None, expansion: Expansion) -> Formula:

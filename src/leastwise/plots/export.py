@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -19,8 +20,11 @@ def use_no_window() -> None:
 
 def save_figure(figure: Figure, path: Path, inputs: Iterable[Path]) -> None:
     require_choice("The suffix of a picture", path.suffix.lower(), [".png", ".svg", ".pdf", ".jpg"])
-    with replacing(path, inputs) as scratch:
-        figure.savefig(scratch, dpi=130, format=path.suffix.lower()[1:])
+    kind, picture = path.suffix.lower()[1:], io.BytesIO()  # the PDF writer hides a failed write
+    signed: dict[str, Any] = {"pil_kwargs": {"comment": "Matplotlib"}} if kind == "jpg" else {}
+    with replacing(path, "picture", inputs) as scratch:
+        figure.savefig(picture, dpi=130, format=kind, **signed)
+        scratch.write_bytes(picture.getvalue())
 
 
 def as_data_uri(draw: Callable[[Axes], object], size: tuple[float, float] = (4.4, 3.5)) -> str:

@@ -134,7 +134,7 @@ def _design(saved: schema.SavedDesign) -> Design:
         v = saved.variables[expression.text]
         _require(len(set(v.levels)) == len(v.levels) != 1, "levels")
         variables[expression] = Variable(expression, tuple(v.suffixes), tuple(v.levels), v.contrast)
-    design = within_limits(Design(recipe, variables, saved.kinds, saved.zones))
+    design = within_limits(Design(recipe, variables, saved.kinds, saved.zones, saved.decimal))
     # Evaluating on no rows tries every frozen statistic.
     frame = design.new_frame(Chunk(dict.fromkeys(recipe.columns, np.empty(0)), 0))
     for expression, variable in variables.items():

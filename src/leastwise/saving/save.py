@@ -60,6 +60,7 @@ def _design(design: Design) -> schema.SavedDesign:
         "variables": variables,
         "kinds": dict(design.kinds),
         "zones": dict(design.zones),
+        "decimal": design.decimal,
     }
     return schema.SavedDesign.model_validate(record)
 

@@ -44,6 +44,7 @@ class SavedDesign(_Record):
     variables: dict[str, SavedVariable]
     kinds: dict[str, ColumnKind]
     zones: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    decimal: Literal[".", ","] | None = None
 
 
 class SavedTriangle(_Record):

@@ -105,6 +105,12 @@ def _from_pandas(series: Any, name: str) -> Column:
     if isinstance(kind, pd.CategoricalDtype):
         codes = pd.Categorical(series).codes.astype(np.intp)
         return Factor.declared(codes, [label_of(level) for level in kind.categories])
+    if isinstance(kind, pd.PeriodDtype):
+        return _from_numpy(period_times(series.array), name)
+    if isinstance(kind, pd.IntervalDtype):
+        return _from_pandas(series.astype("category"), name)
+    if str(kind) == "string_view[pyarrow]":  # pandas cannot yet compute with these
+        return as_column(series.array.__arrow_array__(), name)
     if isinstance(kind, pd.DatetimeTZDtype):
         in_utc = pd.DatetimeIndex(series).tz_convert(None).to_numpy()
         return _from_numpy(in_utc, name, zone_name(kind.tz))
@@ -119,6 +125,12 @@ def _from_pandas(series: Any, name: str) -> Column:
     if kind.type is str:
         return Factor(codes, distinct.tolist(), is_text=True)
     return _from_distinct(codes, distinct.tolist(), name)
+
+
+def period_times(periods: Any) -> NDArray[Any]:
+    """When each of pandas' periods starts: as a date, unless they are shorter than a day."""
+    is_short = periods.freqstr.lstrip("0123456789").islower()
+    return np.asarray(periods.start_time, "datetime64[us]" if is_short else "datetime64[D]")
 
 
 def _from_numpy(array: NDArray[Any], name: str, zone: str | None = None) -> Column:

@@ -2,10 +2,9 @@
 
 import copy
 import itertools
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence, Set, Sized
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,11 +24,10 @@ COPIED_CELLS = 2**20
 _LONG_PIECE = 2**16
 _WITNESS_ROWS = 256
 
-PolarsTable = TypeVar("PolarsTable", "pl.DataFrame", "pl.LazyFrame")
-
 
 class Frame(ABC):
     names: list[str]
+    hidden: Sequence[str] = ()  # the named levels of a pandas index
     height: int
     is_labelled = False  # whether rows go by their labels
     labels: Any = None
@@ -142,25 +140,6 @@ class PolarsFrame(Frame):
         return as_column(self.frame.get_column(name), name)
 
 
-class ArrowFrame(PolarsFrame):
-    @classmethod
-    def of(cls, table: Any) -> "ArrowFrame":
-        import polars as pl
-        import pyarrow as pa
-
-        require_distinct(table.column_names, table.column_names)
-        frame = pl.DataFrame({name: pl.Series(table[name]) for name in table.column_names})
-        for field in table.schema:
-            if pa.types.is_dictionary(field.type) and field.type.ordered:
-                levels = pa.chunked_array(table[field.name]).combine_chunks().dictionary
-                declared = pl.Enum(levels.cast("string").to_pylist())
-                frame = frame.with_columns(frame[field.name].cast(str).cast(declared))
-        return cls(with_index_as_labels(frame, frame.columns))
-
-    def with_columns(self, added: Mapping[str, Vector]) -> Any:
-        return super().with_columns(added).to_arrow()
-
-
 class PandasFrame(Frame):
     def __init__(self, frame: Any) -> None:
         import pandas as pd
@@ -172,6 +151,7 @@ class PandasFrame(Frame):
         keys = frame.columns.tolist()
         self.names = [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
+        self.hidden = [x for x in frame.index.names if isinstance(x, str) and x not in self._keys]
 
     def snapshot(self) -> Frame:
         import pandas as pd
@@ -182,7 +162,7 @@ class PandasFrame(Frame):
         return twin
 
     def select(self, columns: Sequence[str]) -> Frame:
-        return PandasFrame(self.frame[[self._keys[name] for name in columns]].copy())
+        return PandasFrame(self.frame[[self._keys[x] for x in columns if x in self._keys]].copy())
 
     def witness(self) -> Any:
         spaced = self.frame.iloc[:: self.height // _WITNESS_ROWS + 1]
@@ -192,6 +172,8 @@ class PandasFrame(Frame):
         return self.frame.assign(**added)
 
     def _convert(self, name: str) -> Column:
+        if name in self.hidden:
+            return as_column(self.frame.index.get_level_values(name), name)
         return as_column(self.frame[self._keys[name]], name)
 
 
@@ -232,16 +214,6 @@ class DictFrame(Frame):
 
     def _convert(self, name: str) -> Column:
         return as_column(self.columns[name], name)
-
-
-def with_index_as_labels(table: PolarsTable, names: list[str]) -> PolarsTable:
-    """In Arrow and Parquet, pandas and Dask store an unnamed index as a column."""
-    import polars as pl
-
-    index = [name for name in names if re.fullmatch(r"__index_level_\d+__", name)]
-    if index and LABEL_COLUMN not in names:
-        table = table.select(pl.col(index[0]).alias(LABEL_COLUMN), pl.all())
-    return table.drop(*index, "__null_dask_index__", strict=False)
 
 
 def require_same_index(what: str, values: Any, index: Any) -> None:

@@ -4,7 +4,7 @@ import copy
 import functools
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 
@@ -46,6 +46,9 @@ class Source(ABC):
 
     names: list[str]
     attached: Mapping[str, Column] = {}  # the caller's own arrays; `names` and `.` leave them out
+    hidden: Names = ()  # the levels of a pandas index, which are left out too
+    advice = ""  # for a user who looks for a column in vain
+    decimal: str | None = None  # the mark in its files
     stamps = Stamps()  # of the files behind it, which no output may overwrite
     index: Any = None  # that of a pandas frame
     in_memory = False
@@ -85,7 +88,11 @@ class Source(ABC):
         return self.reduce(lambda chunk: chunk.size, int.__add__, self.names[:1])
 
     def has(self, name: str) -> bool:
-        return name in self._name_set or name in self.attached
+        return name in self._name_set or name in self.attached or name in self.hidden
+
+    def answers_to(self, name: str) -> bool:
+        """In files, a name may be written in another case."""
+        return self.has(name)
 
     def replaced(self, **attributes: Any) -> Self:
         twin = copy.copy(self)
@@ -100,8 +107,14 @@ class Source(ABC):
         """The stray cell for which a column is read as text."""
         return None
 
-    def for_prediction(self, text_columns: Names) -> "Source":
-        """Where the kinds of column are guessed, a source that takes these for text."""
+    def with_codes(self, columns: Names) -> "Source":
+        """Where the kinds of column are guessed, a source that merges no two codes in these."""
+        return self
+
+    def for_prediction(
+        self, levels: Mapping[str, Collection[str]], decimal: str | None
+    ) -> "Source":
+        """Likewise, one that reads as the fit did: with its columns of text, and its mark."""
         return self
 
     def only(self, columns: Names) -> "Source":
@@ -165,5 +178,5 @@ def require_distinct(names: Sequence[str], wanted: Sequence[str], where: str = "
             if counts[name] > 1:
                 raise LeastwiseError(
                     f"The column name '{name}' is repeated in {where}. "
-                    "Give each column its own name."
+                    "Give each column its own name, in the data or with the reading option names."
                 )

@@ -1,7 +1,14 @@
 """Rows that arrive a batch at a time, from a Polars query or from files."""
 
 import bisect
+import functools
 import itertools
+import lzma
+import os
+import sys
+import threading
+import zipfile
+import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +21,11 @@ from leastwise.errors import LeastwiseError
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.frames import PolarsFrame
 from leastwise.sources.source import CHUNK_CELLS, CHUNK_ROWS, Names, Source, T, Task
+
+_FAILURES = (
+    *(OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+)
 
 
 @dataclass(frozen=True)
@@ -82,8 +94,29 @@ def _join(batches: list[Batch]) -> Batch:
 @contextmanager
 def reading(description: str) -> Iterator[None]:
     """Report a library's failure to read as the user's error that it is."""
+    _require_live_threads(os.getpid())
     try:
         yield
-    except (OSError, EOFError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except _FAILURES as error:
         reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
         raise LeastwiseError(f"Cannot read {description}: {reason}") from error
+
+
+def _require_live_threads(process: int) -> None:
+    workers = sys.modules.get("multiprocessing")
+    is_forked = (
+        workers and workers.parent_process() and workers.get_start_method(True) in ("fork", None)
+    )
+    if is_forked and not _polars_answers(process):
+        raise LeastwiseError(
+            "Polars cannot read in a process that was forked after it had started its threads. "
+            'Use multiprocessing.get_context("spawn").Pool().'
+        )
+
+
+@functools.cache
+def _polars_answers(process: int) -> bool:
+    probe = threading.Thread(target=pl.read_csv, args=[b"x\n1\n"], daemon=True)
+    probe.start()
+    probe.join(3)
+    return not probe.is_alive()

@@ -1,0 +1,113 @@
+"""A text as blocks of rows, and of these the ones that belong to its table."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from leastwise import limits
+from leastwise.errors import LeastwiseError, plural, scan_with
+from leastwise.files.layout import Layout
+from leastwise.files.options import ReadOptions
+from leastwise.files.rows import Row, Rows, UnclosedQuoteError, split_rows
+
+BLOCK_SIZE = 2**22
+_HEAD_SIZE = 2**15
+_MOST_NOTES = 300
+
+
+class Text(Protocol):
+    name: str
+    unit: str  # what its lines are called
+
+    def passages(self, first_line: int, size: int) -> Iterator[tuple[str, float]]: ...
+
+
+@dataclass(frozen=True)
+class Block:
+    rows: Rows
+    done: float  # the share of the text read
+    ending: list[Row] | None = None  # the table's last rows, if it ends here
+
+
+@dataclass(frozen=True)
+class Blocks:
+    text: Text
+    separator: str
+    options: ReadOptions
+
+    def head(self) -> list[Row]:
+        """The first rows that are not empty: enough to pass any titles and comments."""
+        head: list[Row] = []
+        for block in self._from(self.options.first_line, _HEAD_SIZE):
+            is_filled = ~block.rows.are_empty()
+            is_filled &= (is_filled & ~block.rows.begin_with("#")).cumsum() <= _MOST_NOTES
+            head += block.rows[is_filled].listed()
+            if sum(not row.is_comment for row in head) > 60 or len(head) > 10_000:
+                break
+        if not head:
+            where = " from that line on" * (self.options.first_line > 1)
+            raise LeastwiseError(f"{self.text.name} is empty{where}.")
+        return head
+
+    def of_table(self, layout: Layout, keeps_empty_rows: bool = False) -> Iterator[Block]:
+        for block in self._from(layout.start, BLOCK_SIZE):
+            rows, is_empty = block.rows, block.rows.are_empty()
+            is_kept = ~is_empty | (keeps_empty_rows & (rows.widths >= layout.width))
+            if block.done == 1:
+                count = min(20 + 20_000 // layout.width, _MOST_NOTES)
+                last = rows[~is_empty & ((~is_empty)[::-1].cumsum()[::-1] <= count)].listed()
+                ending = layout.shape.without_notes(last)
+                is_kept &= rows.lines <= (ending[-1].line if ending else 0)
+                block = replace(block, ending=ending)
+            is_odd = is_kept & ~is_empty & ((rows.widths != layout.width) | rows.begin_with("#"))
+            if is_odd.any():
+                is_kept[is_odd] = [self._is_data(row, layout) for row in rows[is_odd].listed()]
+            yield replace(block, rows=rows[is_kept])
+
+    def place(self, line: int) -> str:
+        return f"{self.text.unit} {line} of {self.text.name}"
+
+    def _from(self, line: int, size: int) -> Iterator[Block]:
+        """At least one. The last is long enough to hold any notes."""
+        passages, rest, last = self.text.passages(line, size), "", self.options.last_line
+        ahead = list(itertools.islice(passages, 2)) or [("", 1.0)]
+        try:
+            while ahead:
+                (passage, done), *ahead = *ahead, *itertools.islice(passages, 1)
+                passage = rest + passage + (ahead.pop()[0] if len(ahead) == 1 else "")
+                if last and line + passage.count("\n") > last:
+                    wanted = passage.split("\n")[: max(last - line + 1, 0)]
+                    passage, ahead = "".join(x + "\n" for x in wanted), []
+                rows, rest, following = split_rows(passage, self.separator, line)
+                if rest and (len(rest) > limits.ROW_CHARACTERS or not ahead):
+                    raise UnclosedQuoteError(following)
+                if rows.widths.max(initial=0) > limits.FILE_COLUMNS:
+                    most = plural(limits.FILE_COLUMNS, "column")
+                    raise LeastwiseError(f"{self.text.name} is past the limit of {most}.")
+                line = following
+                yield Block(rows, min(done, 0.99) if ahead else 1)
+        except UnclosedQuoteError as error:
+            (line,) = error.args
+            raise self._fault(
+                f"A quotation mark on {self.place(line)} is not closed.", line
+            ) from None
+
+    def _is_data(self, row: Row, layout: Layout) -> bool:
+        count, beyond = len(row.cells), row.cells[layout.columns[-1][1] + 1 :]
+        is_ragged = count < layout.width or (count > layout.width and any(map(str.strip, beyond)))
+        if row.is_comment or (
+            is_ragged and row.cells[0][:1] == "#" and not layout.shape.values(row)
+        ):
+            return False
+        if is_ragged:
+            found = f"The row at {self.place(row.line)} has {plural(count, 'cell')}"
+            text = self.separator.join(row.cells)[:80]
+            raise self._fault(f"{found}, but the table has {layout.width}: {text}\n", row.line)
+        return True
+
+    def _fault(self, message: str, line: int) -> LeastwiseError:
+        above = scan_with(lines=(self.options.first_line, int(line) - 1))
+        return LeastwiseError(
+            f"{message.strip()}\nCorrect it or, if the table ends above it, give {above}."
+        )

@@ -1,0 +1,106 @@
+"""Where the table begins below any titles and comments, and what its columns are called."""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from leastwise.errors import LeastwiseError, scan_with
+from leastwise.files.options import ReadOptions
+from leastwise.files.rows import Row
+from leastwise.files.shape import Shape
+from leastwise.sources.source import LABEL_COLUMN
+from leastwise.sources.spelling import is_value
+
+_RUN = 3  # so many regular rows are a table
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: Shape
+    header: Row | None
+    start: int  # the first line that may hold data
+    columns: list[tuple[str, int]]  # names and positions, without columns that are wholly empty
+    width: int
+    body: list[Row]  # the first rows of data
+
+
+def find_layout(head: Sequence[Row], options: ReadOptions, name: str, has_labels: bool) -> Layout:
+    """`has_labels` if a header that is one name short leaves out that of the row labels."""
+    shape = Shape.of(head, options)
+    first = next((row for row in head if _may_begin_table(row, shape)), head[0])
+    header = _header(head, first, shape, options)
+    at = head.index(header) + 1 if header else head.index(first)
+    while header and at < len(head) - 1 and shape.holds_units(head[at]):
+        at += 1
+    above = [x.line for x in head[:at] if not x.is_comment and sum(map(is_value, x.cells)) > 1]
+    if len(above) > 2 * _RUN:
+        choice = scan_with(lines=(max(above[0] - 1, 1), above[-1]))
+        raise LeastwiseError(f"{name} holds more than one table. Choose one, as in {choice}.")
+    body = [row for row in shape.without_notes(head[at:]) if not row.is_comment]
+    names = _names(header, shape, has_labels) if header else [""] * shape.width
+    used = [j for j, x in enumerate(names) if x or any(row[j] for row in body)] or [0]
+    if header:
+        columns = [(names[j] or (f"X{j + 1}" if j > used[0] else LABEL_COLUMN), j) for j in used]
+    else:
+        columns = [(f"V{j + 1}", j) for j in range(used[-1] + 1)]
+    if (given := options.names) is not None:
+        labels = int(columns[0][0] == LABEL_COLUMN and len(given) < len(columns))
+        if len(given) != (count := len(columns) - labels):
+            raise LeastwiseError(f"{name} has {count} columns, but names has {len(given)}.")
+        columns[labels:] = [(x, j) for x, (_, j) in zip(given, columns[labels:], strict=True)]
+    start = head[at - 1].last_line + 1 if header else first.line
+    return Layout(shape, header, start, columns, len(names), body)
+
+
+def _may_begin_table(row: Row, shape: Shape) -> bool:
+    is_figures = 2 * sum(map(is_value, row.cells)) > row.filled
+    is_full = len(row.cells) >= shape.width and shape.spans(row)
+    return (is_figures or is_full) and not row.is_comment
+
+
+def _header(head: Sequence[Row], first: Row, shape: Shape, options: ReadOptions) -> Row | None:
+    """Of the rows above the first run of regular ones, the most like a row of names."""
+    if options.header is False or options.skip is not None:
+        return None if options.header is False else head[0]
+    if not shape.numeric:
+        recur = all(sum(row[j] == first[j] for row in head) > 1 for j in range(shape.width))
+        return None if recur and not options.header else first
+
+    def is_data(row: Row) -> bool:
+        return shape.is_regular(row) and shape.spans(row) and not shape.has_numbers_for_names(row)
+
+    def fits(row: Row) -> bool:
+        return shape.width - 1 <= len(row.cells) - (row[0] == "#") <= shape.width
+
+    def may_name(row: Row, following: Row) -> bool:
+        is_near = fits(row) or following.line == row.line + 1
+        is_remark = row.is_comment and (following.is_comment or not fits(row))
+        has_names = shape.words(row) or shape.has_numbers_for_names(row)
+        return bool(has_names) and shape.spans(row) and is_near and not is_remark
+
+    def likeness(row: Row) -> tuple[int, ...]:
+        is_wordy = not shape.values(row) or shape.has_numbers_for_names(row)
+        is_prose = any(x[:1] == " " for x in row.cells[1:]) or row[-1].endswith((".", ":"))
+        named = row.filled - bool(row[0]) + (len(row.cells) < shape.width)
+        return not row.is_comment, is_wordy, fits(row), named, not is_prose, len(row.cells)
+
+    run = next((i for i in range(len(head)) if all(map(is_data, head[i : i + _RUN]))), len(head))
+    candidates = [row for row, below in itertools.pairwise(head[: run + 1]) if may_name(row, below)]
+    return max(candidates, key=likeness, default=first if options.header else None)
+
+
+def _names(header: Row, shape: Shape, has_labels: bool) -> list[str]:
+    names = [unicodedata.normalize("NFC", x.strip()) for x in header.cells]
+    names = names[1:] if names[0] == "#" and len(names) > shape.width else names
+    names[0] = re.sub(r"^# +(?=\S+$)", "", names[0])
+    labels = [row[0] for row in shape.sample]
+    numbers = [int(x) for x in labels if x.isdecimal()]
+    are_counted = len(numbers) > 3 and numbers[-1] - numbers[0] == len(labels) - 1
+    has_more = any(row[len(names)] for row in shape.sample)
+    if has_more and len(names) == shape.width - 1 and len(set(labels)) == len(labels):
+        names = [LABEL_COLUMN] * (has_labels or are_counted) + names  # as R's write.table has it
+    while len(names) > shape.width and not names[-1]:
+        names.pop()
+    return names if has_more else names + [""] * (shape.width - len(names))

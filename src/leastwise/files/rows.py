@@ -1,0 +1,165 @@
+"""Delimited text as numbered rows, whose cells Polars parses.
+
+Polars pads a short row, lets a long one pass, and loses rows after a stray quotation mark. So the
+rows and their widths are counted here first, with a few array operations.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from leastwise.arrays import Indices, Mask
+
+_LINE_FEED, _QUOTE = b'\n"'
+
+
+class UnclosedQuoteError(Exception):
+    """Its argument is the line."""
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+    def __getitem__(self, position: int) -> str:
+        return self.cells[position].strip() if position < len(self.cells) else ""
+
+    @property
+    def last_line(self) -> int:
+        return self.line + "".join(self.cells).count("\n")
+
+    @cached_property
+    def filled(self) -> int:
+        return sum(1 for cell in self.cells if cell.strip())
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0][:1] == "#" and re.match(r"#(\s+\D|#|\s*$)", self.cells[0]) is not None
+
+
+@dataclass(frozen=True)
+class Rows:
+    data: bytes
+    separator: str
+    starts: Indices  # in the data, and one more for its end
+    widths: Indices
+    lines: Indices  # on which each begins
+
+    def __getitem__(self, chosen: Mask) -> "Rows":
+        if chosen.all():
+            return self
+        runs = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+        data = b"".join(self.data[start:stop] for start, stop in self.starts[runs].tolist())
+        starts = np.append(0, np.diff(self.starts)[chosen].cumsum())
+        return Rows(data, self.separator, starts, self.widths[chosen], self.lines[chosen])
+
+    def frame(
+        self, types: Mapping[int, pl.DataType], nulls: list[str] | None = None
+    ) -> pl.DataFrame:
+        """The cells at these positions, in columns named by position."""
+        names = list(map(str, range(max(self.widths.max(initial=0), max(types) + 1))))
+        return pl.read_csv(
+            self.separator.join(names).encode() + b"\n" + self.data,
+            separator=self.separator,
+            schema={name: types.get(j, pl.String()) for j, name in enumerate(names)},
+            columns=sorted(types),
+            null_values=nulls,
+        )
+
+    def listed(self) -> list[Row]:
+        frame = self.frame(dict.fromkeys(range(self.widths.max(initial=1)), pl.String()))
+        rows = zip(self.lines.tolist(), self.widths.tolist(), frame.iter_rows(), strict=True)
+        return [Row(line, [x or "" for x in cells[:width]]) for line, width, cells in rows]
+
+    def are_empty(self) -> Mask:
+        text, is_filler = np.frombuffer(self.data, np.uint8), np.zeros(256, bool)
+        is_filler[list(b' \t"' + self.separator.encode())] = True
+        at = self.starts[:-1].copy()
+        blank = np.flatnonzero(is_filler[text[at]])
+        while len(blank):
+            at[blank] += 1
+            blank = blank[is_filler[text[at[blank]]]]
+        return np.asarray(at + 1 == self.starts[1:])
+
+    def begin_with(self, character: str) -> Mask:
+        return np.asarray(np.frombuffer(self.data, np.uint8)[self.starts[:-1]] == ord(character))
+
+
+def split_rows(passage: str, separator: str, line: int) -> tuple[Rows, str, int]:
+    """The rows, the text of a last one whose quotation is still open, and the line after them."""
+    if separator == " ":
+        padding = r'((?<![^ \n])"[^"]*")|(?<![^ \n]) +| +(?=\n)'
+        passage = re.sub(padding, r"\1", passage.replace("\t", " "))
+    data = passage.encode()
+    if not _has_plain_quotes(data, separator):
+        data = _requoted(passage, separator, line).encode()
+    text, quotes = np.frombuffer(data, np.uint8), _quotes(data)
+    line_ends = np.flatnonzero(text == _LINE_FEED)
+    before = _RunningCount(text == ord(separator))
+    last_lines, ends, quoted = np.arange(len(line_ends)), line_ends, np.zeros(1, np.intp)
+    if len(quotes):
+        quotes_before = quotes.searchsorted(line_ends)
+        last_lines = np.flatnonzero(quotes_before % 2 == 0)
+        within = before(quotes[1::2]) - before(quotes[:-1:2])
+        ends = line_ends[last_lines]
+        quoted = np.append(0, within.cumsum())[quotes_before[last_lines] // 2]
+    starts, lines = np.append(0, ends + 1), np.append(line, last_lines + line + 1)
+    widths = np.diff(before(ends) - quoted, prepend=0) + 1
+    for row in np.flatnonzero(np.diff(lines) > 1) if len(ends) < len(line_ends) else ():
+        if _swallows_rows(data[starts[row] : ends[row]].decode(), separator, widths[row]):
+            raise UnclosedQuoteError(lines[row])
+    rows = Rows(data[: starts[-1]], separator, starts, widths, lines[:-1])
+    return rows, data[starts[-1] :].decode(), int(lines[-1])
+
+
+def _quotes(data: bytes) -> Indices:
+    return np.flatnonzero(np.frombuffer(data if b'"' in data else b"", np.uint8) == _QUOTE)
+
+
+def _has_plain_quotes(data: bytes, separator: str) -> bool:
+    text, quotes = np.frombuffer(data, np.uint8), _quotes(data)
+    outside = np.append(text[quotes[::2] - 1], text[quotes[1::2] + 1])
+    return bool(((outside == ord(separator)) | (outside == _LINE_FEED) | (outside == _QUOTE)).all())
+
+
+def _requoted(passage: str, separator: str, line: int) -> str:
+    """With inch marks, spaces around quoted cells and R's \\" written as strict CSV has them."""
+    end = re.escape(separator) + r"\n"
+    pad, escaped = ("", r'|\\"') if separator == " " else (" *+", "")
+    quoted = rf'{pad}"(?P<inner>(?:[^"\\]++|""{escaped}|\\)*+)(?:"{pad}(?=[{end}])|(?P<open>\Z))'
+
+    def strict(match: re.Match[str]) -> str:
+        cell = match[0].lstrip(" ")
+        if match["inner"] is not None:
+            inner = match["inner"].replace('\\"', '""') if escaped else match["inner"]
+            return f'"{inner}' + '"' * (match["open"] is None)
+        if cell.startswith('"') and cell.count('"') % 2:
+            raise UnclosedQuoteError(line + passage.count("\n", 0, match.start()))
+        return '"' + cell.replace('"', '""') + '"'
+
+    return re.sub(rf'(?<![^{end}])(?:{quoted}|[^{end}"]*+"[^{end}]*)', strict, passage)
+
+
+def _swallows_rows(row: str, separator: str, width: int) -> bool:
+    """Whether a row of several lines is rather several rows, between ditto marks or stray ones."""
+    lines = [line.split(separator) for line in row.split("\n")]
+    are_rows = all(len(cells) == width > 1 and re.search(r"\d", "".join(cells)) for cells in lines)
+    return are_rows and (len(lines) > 2 or '"' in lines[0])
+
+
+class _RunningCount:
+    """How many marks lie before any position, from one count for each 64 of them."""
+
+    def __init__(self, marks: Mask) -> None:
+        packed = np.packbits(marks, bitorder="little")
+        self.words = np.pad(packed, (0, -len(packed) % 8)).view("<u8")
+        self.totals = np.bitwise_count(self.words).cumsum(dtype=np.intp)
+
+    def __call__(self, positions: Indices) -> Indices:
+        word, bit = positions >> 6, (positions & 63).astype(np.uint64)
+        return np.asarray(self.totals[word] - np.bitwise_count(self.words[word] >> bit))

@@ -1,0 +1,106 @@
+"""Files that record the types of their columns."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import polars as pl
+
+from leastwise.files.column_format import ColumnFormat, Contents, Place, Schema
+from leastwise.files.tables import Reading, TableFile
+from leastwise.sources.arrow import merged_levels
+from leastwise.sources.source import LABEL_COLUMN, require_distinct
+from leastwise.sources.stream import Batch, reading
+
+
+class TypedFile(TableFile):
+    start = 0  # the rows of the file above this part of it
+
+    @abstractmethod
+    def _type(self, name: str) -> pl.DataType: ...
+
+    @abstractmethod
+    def _frames(self, names: Sequence[str]) -> Iterator[tuple[pl.DataFrame, float]]:
+        """With any row labels first, and the share of the rows read."""
+
+    def settled(self, schema: Schema) -> Schema:
+        with reading(self.name):
+            return {
+                x: _after_type(form, self._type(self.own_name(x) or x))
+                for x, form in schema.items()
+            }
+
+    def batches(self, plan: Reading) -> Iterator[Batch]:
+        own, first = {name: self.own_name(name) or name for name in plan.schema}, self.start + 1
+        with reading(self.name):
+            for frame, done in self._frames(list(dict.fromkeys(own.values()))):
+                place = partial(self._place, first)
+                labels = {x: frame.get_column(x) for x in frame.columns[:1] if x == LABEL_COLUMN}
+                columns = {
+                    x: _conformed(frame.get_column(own[x]), plan.schema[x], place) for x in own
+                }
+                first += frame.height
+                yield Batch(pl.DataFrame(labels | columns), place, done)
+
+    def _place(self, first: int, row: int) -> str:
+        return f"row {first + row} of {self.name}"
+
+
+class LoadedFile(TypedFile):
+    """One that a library reads into memory. A column is converted only if it is used."""
+
+    def __init__(
+        self,
+        name: str,
+        names: list[str],
+        column: Callable[[str], pl.Series],
+        labels: pl.Series | None = None,
+        hidden: Sequence[str] = (),
+    ) -> None:
+        self.name, self.names, self.hidden = name, names, hidden
+        self._column, self._labels = cache(column), {} if labels is None else {LABEL_COLUMN: labels}
+
+    def _type(self, name: str) -> pl.DataType:
+        require_distinct(self.names, [name], self.name)
+        return self._column(name).dtype
+
+    def _frames(self, names: Sequence[str]) -> Iterator[tuple[pl.DataFrame, float]]:
+        yield pl.DataFrame(self._labels | {name: self._column(name) for name in names}), 1.0
+
+
+def _after_type(form: ColumnFormat, dtype: pl.DataType) -> ColumnFormat:
+    """The levels of categories are those of all the files."""
+    if form.is_settled or dtype == pl.Null:
+        return form
+    if isinstance(form.declared, pl.Enum):
+        lists = [x.categories.to_list() for x in (form.declared, dtype) if isinstance(x, pl.Enum)]
+        levels = merged_levels(lists) if len(lists) == 2 else None
+        dtype = pl.String() if levels is None else pl.Enum(levels)
+    return replace(
+        form, contents=_contents_of(dtype), declared=dtype, is_provisional=dtype == pl.Enum
+    )
+
+
+def _conformed(column: pl.Series, form: ColumnFormat, place: Place) -> pl.Series:
+    contents = _contents_of(column.dtype)
+    if form.options.missing is not None and column.dtype.is_numeric():
+        column = form.without_missing_codes(column)
+    elif form.options.missing is not None and contents == "text":
+        column = column.set(
+            column.cast(pl.String).is_in(form.options.missing_words).fill_null(False), None
+        )
+    if form.as_text or form.contents == "text":
+        is_ready = column.dtype == form.dtype and not form.as_text
+        return column if is_ready else column.cast(pl.String).cast(form.dtype)
+    if form.contents not in (None, contents) and column.count():
+        raise form.stray(column.cast(pl.String), column.is_not_null(), place)
+    return column
+
+
+def _contents_of(dtype: pl.DataType) -> Contents:
+    if isinstance(dtype, pl.Date | pl.Datetime):
+        return "dates"
+    if dtype.is_numeric() or dtype.is_temporal():
+        return "numbers"
+    return "truth values" if dtype == pl.Boolean else "text"
