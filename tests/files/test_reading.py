@@ -91,6 +91,7 @@ SAME = {
     "comments among the rows": written().replace("None\n", "None\n# checked, twice\n", 30),
     "settings": "Station,12\nHeight,340\nStart,2020-01-01\nRuns,3\n\n" + written(),
     "units": written().replace("\n", "\nkg,%,\n", 1),
+    "rule": written().replace("\n", "\n-,,---\n", 1),
     "questions": written().replace(
         "\n", '\nHow much?,"How many, in all?",Which?\n{a},{b},{c}\n', 1
     ),

@@ -62,7 +62,8 @@ class Shape:
 
     def holds_units(self, row: Row) -> bool:
         """Or a survey's questions: words for all numbers, and no level, bound or error of data."""
-        if self.width == 1 or self.values(row) or not (words := self.words(row)):
+        words, is_rule = self.words(row), all(set(x.strip()) <= set("-=") for x in row.cells)
+        if self.width == 1 or self.values(row) or not (words or is_rule):
             return False
         text = [j for j in range(self.width) if j not in self.numeric and row[j]]
         has_level = any(row[j] == other[j] for j in text for other in self.sample if other != row)

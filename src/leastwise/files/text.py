@@ -27,8 +27,8 @@ class TextTable(TableFile):
         self._opening, _ = next(text.passages(options.first_line, 2**16), ("", 1))
         if "\0" in self._opening:
             raise LeastwiseError(
-                f"{self.name} is not text, or a format that leastwise reads. If it is text, give "
-                f"its encoding, as in {scan_with(encoding='utf-16-le')}."
+                f"{self.name} holds a NUL character, so it is not text, or not in a usual "
+                f"encoding. Give that, as in {scan_with(encoding='utf-16-le')}."
             )
         count = options.last_line and options.last_line - options.first_line + 1
         lines = self._opening.split("\n")[:count]
