@@ -161,7 +161,7 @@ BROKEN = {
 @pytest.fixture(params=["one block", "many blocks"])
 def save(request, tmp_path, monkeypatch):
     if request.param == "many blocks":
-        monkeypatch.setattr(blocks, "BLOCK_SIZE", 700)
+        monkeypatch.setattr(blocks, "PASSAGE_SIZE", 300)
         monkeypatch.setattr(source, "KEPT_BYTES", 0)
 
     def save(content, name="data [final].csv"):

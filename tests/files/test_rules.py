@@ -60,7 +60,7 @@ def sums(rows):
     "place", ["last", "first", "middle", "below groups", "above groups", "mean"]
 )
 def test_totals_are_found_by_arithmetic(tmp_path, monkeypatch, count, place):
-    monkeypatch.setattr(blocks, "BLOCK_SIZE", 50_000)
+    monkeypatch.setattr(blocks, "PASSAGE_SIZE", 3_000)
     x = np.random.default_rng(1).uniform(1, 20, (2, count))
     rows = pl.DataFrame({"g": "a", "x": x[0].round(1), "y": (2 * x[0] + x[1]).round(1)})
     half, groups = count // 2, list(rows.iter_slices(count // 3))

@@ -1,17 +1,22 @@
 """A text as blocks of rows, and of these the ones that belong to its table."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+
 from leastwise import limits
+from leastwise.arrays import Indices
 from leastwise.errors import LeastwiseError, plural, scan_with
 from leastwise.files.layout import Layout
 from leastwise.files.options import ReadOptions
 from leastwise.files.rows import Row, Rows, UnclosedQuoteError, split_rows
 
-BLOCK_SIZE = 2**22
+PASSAGE_SIZE = 2**19  # which the processor's cache holds
+BLOCK_PASSAGES = 32  # each call of the parser has a cost
 _HEAD_SIZE = 2**15
 _MOST_NOTES = 300
 
@@ -25,9 +30,13 @@ class Text(Protocol):
 
 @dataclass(frozen=True)
 class Block:
-    rows: Rows
+    parts: Sequence[Rows]
     done: float  # the share of the text read
     ending: list[Row] | None = None  # the table's last rows, if it ends here
+
+    @cached_property
+    def lines(self) -> Indices:
+        return np.concatenate([rows.lines for rows in self.parts])
 
 
 @dataclass(frozen=True)
@@ -39,10 +48,10 @@ class Blocks:
     def head(self) -> list[Row]:
         """The first rows that are not empty: enough to pass any titles and comments."""
         head: list[Row] = []
-        for block in self._from(self.options.first_line, _HEAD_SIZE):
-            is_filled = ~block.rows.are_empty()
-            is_filled &= (is_filled & ~block.rows.begin_with("#")).cumsum() <= _MOST_NOTES
-            head += block.rows[is_filled].listed()
+        for rows, _ in self._from(self.options.first_line, _HEAD_SIZE):
+            is_filled = ~rows.are_empty()
+            is_filled &= (is_filled & (rows.initials != ord("#"))).cumsum() <= _MOST_NOTES
+            head += rows[is_filled].listed()
             if sum(not row.is_comment for row in head) > 60 or len(head) > 10_000:
                 break
         if not head:
@@ -51,24 +60,29 @@ class Blocks:
         return head
 
     def of_table(self, layout: Layout, keeps_empty_rows: bool = False) -> Iterator[Block]:
-        for block in self._from(layout.start, BLOCK_SIZE):
-            rows, is_empty = block.rows, block.rows.are_empty()
+        parts, ending = [], None
+        for rows, done in self._from(layout.start, PASSAGE_SIZE):
+            is_empty = rows.are_empty()
             is_kept = ~is_empty | (keeps_empty_rows & (rows.widths >= layout.width))
-            if block.done == 1:
+            if done == 1:
                 count = min(20 + 20_000 // layout.width, _MOST_NOTES)
                 last = rows[~is_empty & ((~is_empty)[::-1].cumsum()[::-1] <= count)].listed()
                 ending = layout.shape.without_notes(last)
                 is_kept &= rows.lines <= (ending[-1].line if ending else 0)
-                block = replace(block, ending=ending)
-            is_odd = is_kept & ~is_empty & ((rows.widths != layout.width) | rows.begin_with("#"))
+            is_odd = (
+                is_kept & ~is_empty & ((rows.widths != layout.width) | (rows.initials == ord("#")))
+            )
             if is_odd.any():
                 is_kept[is_odd] = [self._is_data(row, layout) for row in rows[is_odd].listed()]
-            yield replace(block, rows=rows[is_kept])
+            parts.append(rows[is_kept])
+            if done == 1 or len(parts) == BLOCK_PASSAGES:
+                yield Block(parts, done, ending)
+                parts = []
 
     def place(self, line: int) -> str:
         return f"{self.text.unit} {line} of {self.text.name}"
 
-    def _from(self, line: int, size: int) -> Iterator[Block]:
+    def _from(self, line: int, size: int) -> Iterator[tuple[Rows, float]]:
         """At least one. The last is long enough to hold any notes."""
         passages, rest, last = self.text.passages(line, size), "", self.options.last_line
         ahead = list(itertools.islice(passages, 2)) or [("", 1.0)]
@@ -86,7 +100,7 @@ class Blocks:
                     most = plural(limits.FILE_COLUMNS, "column")
                     raise LeastwiseError(f"{self.text.name} is past the limit of {most}.")
                 line = following
-                yield Block(rows, min(done, 0.99) if ahead else 1)
+                yield rows, min(done, 0.99) if ahead else 1
         except UnclosedQuoteError as error:
             (line,) = error.args
             raise self._fault(

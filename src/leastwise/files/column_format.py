@@ -15,7 +15,7 @@ from leastwise.errors import scan_with, warn
 from leastwise.files import dates, numbers
 from leastwise.files.options import MISSING_WORDS, ReadOptions
 from leastwise.sources.source import StrayCellError
-from leastwise.sources.spelling import MARK, is_number, looks_numeric
+from leastwise.sources.spelling import MARK, is_mark, is_number, looks_numeric
 
 Contents: TypeAlias = Literal["numbers", "dates", "truth values", "text"]
 Place: TypeAlias = Callable[[int], str]
@@ -54,17 +54,19 @@ class ColumnFormat:
             return pl.Datetime("us", self.zone) if kind == pl.Datetime else kind
         return pl.String() if self.as_text else self.declared or _TYPES[self.contents or "numbers"]
 
-    def after_cells(self, cells: pl.Series, opening: str) -> "ColumnFormat":
-        if self.is_settled or self.declared or not len(present := self.cleaned(cells).drop_nulls()):
+    def after_cells(self, cells: list[str], opening: str) -> "ColumnFormat":
+        """`opening` is the top of their file, which shows whether they are quoted."""
+        missing = set(self.options.missing_words)
+        present = [cell for cell in cells if cell not in missing]
+        if self.is_settled or self.declared or not present:
             return self
-        known = self
-        if self.contents is None or self.is_provisional:
-            if not len(words := present.filter(~present.str.contains(f"^{MARK}$")).head(300)):
-                return replace(self, contents="text", is_provisional=True)
-            known = replace(self, is_provisional=False)._decided(words, opening)
-        if known.is_settled:
-            return known
-        return replace(known, date_formats=dates.best_formats(present.unique(), known.date_formats))
+        if self.date_formats:
+            return replace(
+                self, date_formats=dates.best_formats(pl.Series(present), self.date_formats)
+            )
+        if not (words := [x for x in present if not (is_mark(x) or x in MISSING_WORDS)]):
+            return replace(self, contents="text", is_provisional=True)
+        return replace(self, is_provisional=False)._decided(words, opening)
 
     def cleaned(self, cells: pl.Series) -> pl.Series:
         """Without spaces around them, and null if missing."""
@@ -108,12 +110,11 @@ class ColumnFormat:
         better = None if self.contents == "dates" else replace(self, as_text=True, why_text=message)
         return StrayCellError(message, "" if is_name else self.name, None if is_name else better)
 
-    def _decided(self, present: pl.Series, opening: str) -> "ColumnFormat":
-        cells = present.to_list()
-        if formats := dates.formats_of(present, self.options.date_format):
-            return replace(
-                self, contents="dates", date_formats=formats, zone=dates.zone_of(present)
-            )
+    def _decided(self, present: list[str], opening: str) -> "ColumnFormat":
+        cells = present[:300]
+        if formats := dates.formats_of(cells, self.options.date_format):
+            formats = dates.best_formats(every := pl.Series(present), formats)
+            return replace(self, contents="dates", date_formats=formats, zone=dates.zone_of(every))
         if 2 * sum(map(looks_numeric, cells)) > len(cells):
             if dates.look_like_serials(self.name, cells):
                 warn(

@@ -20,13 +20,13 @@ def look_like_serials(name: str, cells: Sequence[str]) -> bool:
     return is_named_so and all(re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", cell) for cell in cells)
 
 
-def formats_of(cells: pl.Series, given: str | None) -> tuple[str, ...]:
+def formats_of(texts: Sequence[str], given: str | None) -> tuple[str, ...]:
     """The formats that read most of the cells, if they are dates."""
-    example = max(filter(None, map(looks_like_date, cells)), key=re.Match.end, default=None)
-    guessed = _formats_for(example) if example and not all(map(_is_season, cells)) else []
-    for forms in ([given] if given else [], guessed):
-        best = best_formats(cells, forms)
-        if best and 2 * parse_dates(cells, best[0]).count() > len(cells):
+    example = max(filter(None, map(looks_like_date, texts)), key=re.Match.end, default=None)
+    guessed = _formats_for(example) if example and not all(map(_is_season, texts)) else []
+    for forms in filter(None, [given and [given], guessed]):
+        best = best_formats(cells := pl.Series(texts), forms)
+        if 2 * parse_dates(cells, best[0]).count() > len(cells):
             # A short year could come first only if that packs the dates more closely.
             spans = [np.nanstd(parse_dates(cells, x).to_physical().to_numpy()) for x in best]
             rivals = zip(best[1:], spans[1:], strict=True)

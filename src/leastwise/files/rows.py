@@ -5,12 +5,13 @@ rows and their widths are counted here first, with a few array operations.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from leastwise.arrays import Indices, Mask
 
@@ -58,36 +59,38 @@ class Rows:
         starts = np.append(0, np.diff(self.starts)[chosen].cumsum())
         return Rows(data, self.separator, starts, self.widths[chosen], self.lines[chosen])
 
-    def frame(
-        self, types: Mapping[int, pl.DataType], nulls: list[str] | None = None
-    ) -> pl.DataFrame:
-        """The cells at these positions, in columns named by position."""
-        names = list(map(str, range(max(self.widths.max(initial=0), max(types) + 1))))
-        return pl.read_csv(
-            self.separator.join(names).encode() + b"\n" + self.data,
-            separator=self.separator,
-            schema={name: types.get(j, pl.String()) for j, name in enumerate(names)},
-            columns=sorted(types),
-            null_values=nulls,
-        )
-
     def listed(self) -> list[Row]:
-        frame = self.frame(dict.fromkeys(range(self.widths.max(initial=1)), pl.String()))
+        frame = parse([self], dict.fromkeys(range(self.widths.max(initial=1)), pl.String()))
         rows = zip(self.lines.tolist(), self.widths.tolist(), frame.iter_rows(), strict=True)
         return [Row(line, [x or "" for x in cells[:width]]) for line, width, cells in rows]
 
     def are_empty(self) -> Mask:
         text, is_filler = np.frombuffer(self.data, np.uint8), np.zeros(256, bool)
         is_filler[list(b' \t"' + self.separator.encode())] = True
-        at = self.starts[:-1].copy()
-        blank = np.flatnonzero(is_filler[text[at]])
+        at, blank = self.starts[:-1].copy(), np.flatnonzero(is_filler.take(self.initials))
         while len(blank):
             at[blank] += 1
             blank = blank[is_filler[text[at[blank]]]]
         return np.asarray(at + 1 == self.starts[1:])
 
-    def begin_with(self, character: str) -> Mask:
-        return np.asarray(np.frombuffer(self.data, np.uint8)[self.starts[:-1]] == ord(character))
+    @cached_property
+    def initials(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self.data, np.uint8).take(self.starts[:-1])
+
+
+def parse(
+    parts: Sequence[Rows], types: Mapping[int, pl.DataType], na: str | None = None
+) -> pl.DataFrame:
+    """The cells at these positions, in columns named by position."""
+    width = max(max(types) + 1, *(rows.widths.max(initial=0) for rows in parts))
+    schema, separator = (
+        {str(j): types.get(j, pl.String()) for j in range(width)},
+        parts[0].separator,
+    )
+    data = b"".join([separator.join(schema).encode() + b"\n", *(rows.data for rows in parts)])
+    return pl.read_csv(
+        data, separator=separator, schema=schema, columns=sorted(types), null_values=na
+    )
 
 
 def split_rows(passage: str, separator: str, line: int) -> tuple[Rows, str, int]:
@@ -96,35 +99,31 @@ def split_rows(passage: str, separator: str, line: int) -> tuple[Rows, str, int]
         padding = r'((?<![^ \n])"[^"]*")|(?<![^ \n]) +| +(?=\n)'
         passage = re.sub(padding, r"\1", passage.replace("\t", " "))
     data = passage.encode()
-    if not _has_plain_quotes(data, separator):
+    if b'"' in data and not _has_plain_quotes(data, separator):
         data = _requoted(passage, separator, line).encode()
-    text, quotes = np.frombuffer(data, np.uint8), _quotes(data)
-    line_ends = np.flatnonzero(text == _LINE_FEED)
+    text = np.frombuffer(data, np.uint8)
     before = _RunningCount(text == ord(separator))
-    last_lines, ends, quoted = np.arange(len(line_ends)), line_ends, np.zeros(1, np.intp)
-    if len(quotes):
-        quotes_before = quotes.searchsorted(line_ends)
-        last_lines = np.flatnonzero(quotes_before % 2 == 0)
-        within = before(quotes[1::2]) - before(quotes[:-1:2])
-        ends = line_ends[last_lines]
-        quoted = np.append(0, within.cumsum())[quotes_before[last_lines] // 2]
-    starts, lines = np.append(0, ends + 1), np.append(line, last_lines + line + 1)
-    widths = np.diff(before(ends) - quoted, prepend=0) + 1
-    for row in np.flatnonzero(np.diff(lines) > 1) if len(ends) < len(line_ends) else ():
-        if _swallows_rows(data[starts[row] : ends[row]].decode(), separator, widths[row]):
-            raise UnclosedQuoteError(lines[row])
-    rows = Rows(data[: starts[-1]], separator, starts, widths, lines[:-1])
+    starts = np.append(0, np.flatnonzero(text == _LINE_FEED) + 1)
+    lines, separators = np.arange(line, line + len(starts)), before(starts)
+    if b'"' in data:  # line feeds and separators between quotation marks do not count
+        quotes = np.flatnonzero(text == _QUOTE)
+        quotes_before = quotes.searchsorted(starts)
+        quoted = np.append(0, np.cumsum(before(quotes[1::2]) - before(quotes[:-1:2])))
+        separators -= quoted[quotes_before // 2]
+        starts, lines, separators = (x[quotes_before % 2 == 0] for x in (starts, lines, separators))
+        for row in np.flatnonzero(np.diff(lines) > 1):
+            width = separators[row + 1] - separators[row] + 1
+            if _swallows_rows(data[starts[row] : starts[row + 1] - 1].decode(), separator, width):
+                raise UnclosedQuoteError(lines[row])
+    rows = Rows(data[: starts[-1]], separator, starts, np.diff(separators) + 1, lines[:-1])
     return rows, data[starts[-1] :].decode(), int(lines[-1])
 
 
-def _quotes(data: bytes) -> Indices:
-    return np.flatnonzero(np.frombuffer(data if b'"' in data else b"", np.uint8) == _QUOTE)
-
-
 def _has_plain_quotes(data: bytes, separator: str) -> bool:
-    text, quotes = np.frombuffer(data, np.uint8), _quotes(data)
+    text = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(text == _QUOTE)
     outside = np.append(text[quotes[::2] - 1], text[quotes[1::2] + 1])
-    return bool(((outside == ord(separator)) | (outside == _LINE_FEED) | (outside == _QUOTE)).all())
+    return bool(np.isin(outside, [ord(separator), _LINE_FEED, _QUOTE]).all())
 
 
 def _requoted(passage: str, separator: str, line: int) -> str:
@@ -157,7 +156,7 @@ class _RunningCount:
 
     def __init__(self, marks: Mask) -> None:
         packed = np.packbits(marks, bitorder="little")
-        self.words = np.pad(packed, (0, -len(packed) % 8)).view("<u8")
+        self.words = np.append(packed, np.zeros(8 - len(packed) % 8, np.uint8)).view("<u8")
         self.totals = np.bitwise_count(self.words).cumsum(dtype=np.intp)
 
     def __call__(self, positions: Indices) -> Indices:

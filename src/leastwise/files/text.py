@@ -12,6 +12,7 @@ from leastwise.files.columns import ColumnReader
 from leastwise.files.layout import find_layout
 from leastwise.files.numbers import Notation, decimal_mark
 from leastwise.files.options import ReadOptions
+from leastwise.files.rows import parse
 from leastwise.files.separator import NO_SEPARATOR, separator_of
 from leastwise.files.tables import Reading, TableFile
 from leastwise.files.totals import TotalsWatch
@@ -32,7 +33,7 @@ class TextTable(TableFile):
             )
         count = options.last_line and options.last_line - options.first_line + 1
         lines = self._opening.split("\n")[:count]
-        self._find_table(Blocks(text, options.separator or separator_of(lines), options))
+        self._find_table(Blocks(text, options.separator or separator_of("\n".join(lines)), options))
         if not options.separator and self._is_one_column(lines):
             self._find_table(Blocks(text, NO_SEPARATOR, options))
         layout = self.layout
@@ -50,16 +51,16 @@ class TextTable(TableFile):
     def settled(self, schema: Schema) -> Schema:
         found, positions = dict(schema), self._positions(schema)
         for name, j in positions.items():
-            cells = pl.Series([row[j] for row in self.layout.body], dtype=pl.String)
-            found[name] = found[name].after_cells(cells, self._opening)
+            found[name] = found[name].after_cells([x[j] for x in self.layout.body], self._opening)
         blocks = self.blocks.of_table(self.layout)
         with reading(self.name):
             while unsettled := {x: j for x, j in positions.items() if not found[x].is_settled}:
                 if not (block := next(blocks, None)):
                     break
-                frame = block.rows.frame(dict.fromkeys(unsettled.values(), pl.String()))
+                frame = parse(block.parts, dict.fromkeys(unsettled.values(), pl.String()))
                 for name, j in unsettled.items():
-                    found[name] = found[name].after_cells(frame[str(j)], self._opening)
+                    cells = frame[str(j)].str.strip_chars().drop_nulls().unique(maintain_order=True)
+                    found[name] = found[name].after_cells(cells.to_list(), self._opening)
         return found
 
     def batches(self, plan: Reading) -> Iterator[Batch]:
@@ -73,19 +74,22 @@ class TextTable(TableFile):
         senses_of_na = {form.na_is for form in plan.schema.values()}
 
         def parsed(block: Block) -> tuple[Block, pl.DataFrame]:
-            rows = block.rows
+            parts = block.parts
             if "quoted" in senses_of_na:  # a space keeps "NA" apart, once its quotes are dropped
-                rows = replace(rows, data=rows.data.replace(b'"NA"', b'"NA "'))
+                parts = [replace(x, data=x.data.replace(b'"NA"', b'"NA "')) for x in parts]
             types = {positions[name]: reader.quick_type() for name, reader in readers.items()}
             types |= dict.fromkeys(labels.values(), pl.String())
             has_na = senses_of_na == {"missing"} and "NA" in self.blocks.options.missing_words
             try:
-                return block, rows.frame(types, ["NA"] if has_na and b"N" in rows.data else None)
+                frame = parse(
+                    parts, types, "NA" if has_na and any(b"N" in x.data for x in parts) else None
+                )
             except pl.exceptions.ComputeError:  # some number is not written plainly
-                return block, rows.frame(dict.fromkeys(types, pl.String()))
+                frame = parse(parts, dict.fromkeys(types, pl.String()))
+            return block, frame.rechunk()
 
         def batch_of(block: Block, frame: pl.DataFrame) -> Batch:
-            lines = block.rows.lines  # and not the block, whose memory can then be freed
+            lines = block.lines  # and not the block, whose memory can then be freed
 
             def place(row: int) -> str:
                 return self.blocks.place(lines[row])

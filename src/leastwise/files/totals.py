@@ -32,7 +32,7 @@ class TotalsWatch:
     def see(self, frame: pl.DataFrame, block: Block) -> int | None:
         """At the end of the table, the line of any such row."""
         if frame.height and (numbers := [x for x in frame if x.dtype == pl.Float64][:_COLUMNS]):
-            self._outlines.append(_outline([x.to_numpy() for x in numbers], block.rows.lines))
+            self._outlines.append(_outline([x.to_numpy() for x in numbers], block.lines))
             self._count += frame.height
         if len(self._outlines) > (32 if block.ending is None else 1):
             values, lines = map(np.hstack, zip(*self._outlines, strict=True))
@@ -53,16 +53,17 @@ def _labelled(ending: list[Row]) -> int | None:
 
 
 def _outline(columns: Sequence[Vector], lines: Indices) -> Outline:
-    columns = [x if np.isfinite(x.sum()) else np.where(np.isfinite(x), x, 0) for x in columns]
     if len(lines) <= 10 * _EDGE:
-        return np.array(columns), lines
-    is_kept, has_lumps = np.zeros(len(lines), bool), not lines.all()
+        return np.nan_to_num(columns, posinf=0, neginf=0), lines
+    is_kept, has_lumps, columns = np.zeros(len(lines), bool), not lines.all(), list(columns)
     is_kept[:_EDGE] = is_kept[-_EDGE:] = True
-    for column in columns:
-        sizes = np.abs(column * (lines > 0) if has_lumps else column)
-        largest, bar = sizes.argmax(), 4 * np.quantile(sizes[:: len(sizes) // 200], 0.9)
-        if sizes[largest] > bar:
-            is_kept[max(largest - _EDGE, 0) : largest + _EDGE] = True
+    for j, column in enumerate(columns):
+        if not np.isfinite(largest := np.maximum(column.max(), -column.min())):
+            columns[j] = column = np.nan_to_num(column, posinf=0, neginf=0)
+        sample = np.sort(np.abs(column[:: len(column) // 200]))
+        if not largest <= (bar := 4 * sample[-len(sample) // 10]):
+            sizes = np.abs(column * (lines > 0) if has_lumps else column)
+            is_kept[max(sizes.argmax() - _EDGE, 0) : sizes.argmax() + _EDGE] = True
             is_kept[np.flatnonzero(sizes > bar)[:_EDGE]] = True
     starts = np.flatnonzero(is_kept | np.roll(is_kept, 1))
     return np.array([np.add.reduceat(x, starts) for x in columns]), lines[starts] * is_kept[starts]

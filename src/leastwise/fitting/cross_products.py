@@ -49,22 +49,24 @@ class WrittenColumns:
             yield rows, block
 
     def products(self) -> Matrix:
+        return np.asarray(self.summed(lambda _, block: cross_products(block)))
+
+    def summed(self, work: Callable[[slice, Matrix], Any]) -> Any:
+        """The work's results, added up over the blocks."""
+
+        @np.errstate(all="ignore")
+        def over(runs: Sequence[slice]) -> Any:
+            return functools.reduce(np.add, itertools.starmap(work, self.blocks(runs)))
+
         width = len(self.shift)
         runs = self.matrix.runs(width)
         # BLAS shares a wide product among the processors, but not a narrow one.
         ways = min(_SHARES if width <= NARROW else 1, len(runs))
         shares = [runs[first::ways] for first in range(ways)]
-        return functools.reduce(np.add, in_threads(self._products_in, shares))
-
-    @np.errstate(all="ignore")
-    def _products_in(self, runs: Sequence[slice]) -> Matrix:
-        return functools.reduce(np.add, (cross_products(block) for _, block in self.blocks(runs)))
-
-    def times(self, vector: Vector) -> Vector:
-        return np.concatenate([vector @ block for _, block in self.blocks()])
+        return functools.reduce(np.add, in_threads(over, shares))
 
     def length_of(self, vector: Vector) -> float:
-        return float(np.linalg.norm(self.times(vector)))
+        return float(np.sqrt(self.summed(lambda _, block: np.square(vector @ block).sum())))
 
 
 @dataclass(frozen=True)
@@ -112,13 +114,7 @@ class GroupedColumns:
 
     def products(self) -> Matrix:
         total = np.zeros((self.width, self.width))
-        written = slice(len(self.written.shift))
-        for rows, block in self.written.blocks():
-            total[written, written] += cross_products(block)
-            for group in self.groups:
-                scaled = block if group.values is None else block * group.values[rows]
-                cells = group.cells[rows]
-                total[written, group.columns] += [np.bincount(cells, c, group.size) for c in scaled]
+        total[: len(self.written.shift)] = self.written.summed(self._with_written)
         for a, b in itertools.combinations_with_replacement(self.groups, 2):
             weights = _times(a.values, b.values)
             if a.cells is b.cells:
@@ -128,12 +124,22 @@ class GroupedColumns:
                 total[a.columns, b.columns] = table.reshape(a.size, b.size)
         return np.triu(total) + np.triu(total, 1).T
 
-    def length_of(self, vector: Vector) -> float:
-        total = self.written.times(vector[: len(self.written.shift)])
+    def _with_written(self, rows: slice, block: Matrix) -> Matrix:
+        parts = [cross_products(block)]
         for group in self.groups:
-            by_row = vector[group.columns][group.cells]
-            total += by_row if group.values is None else by_row * group.values
-        return float(np.linalg.norm(total))
+            scaled = block if group.values is None else block * group.values[rows]
+            parts.append(np.array([np.bincount(group.cells[rows], c, group.size) for c in scaled]))
+        return np.hstack(parts)
+
+    def length_of(self, vector: Vector) -> float:
+        def squares(rows: slice, block: Matrix) -> float:
+            total = np.einsum("j,ji->i", vector[: len(block)], block)
+            for group in self.groups:
+                by_row = vector[group.columns].take(group.cells[rows])
+                total += by_row if group.values is None else by_row * group.values[rows]
+            return float(np.einsum("i,i->", total, total))
+
+        return float(np.sqrt(self.written.summed(squares)))
 
     def in_model(self, values: Matrix, are_bounds: bool = False) -> Matrix:
         """From these columns to the model's. In bounds on errors, nothing may cancel."""
