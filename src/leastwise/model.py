@@ -66,8 +66,8 @@ def lm(
 
     Args:
         formula: An R formula, such as `"log(price) ~ carat * cut"`.
-        data: A pandas, Polars or Dask frame, an Arrow table, a LazyFrame, a dict of columns, or
-            a path, folder or glob. Rows with a missing value in any variable are dropped.
+        data: A pandas, Polars or Dask frame, an Arrow table or stream, a LazyFrame, a dict of
+            columns, or a path, folder or glob. Rows with a missing value are dropped.
         weights: An expression such as `"1 / wt^2"`, or an array, in proportion to the inverse of
             each row's variance.
         subset: A condition such as `"cyl != 6"`, an array of truth values, or row numbers from 1

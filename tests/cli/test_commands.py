@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -144,3 +145,18 @@ def test_redirected_input_is_not_overwritten(data, tmp_path):
         done = subprocess.run(arguments, stdin=file, capture_output=True, text=True)
     assert "is an input" in done.stderr
     assert path.read_bytes() == (data / "mtcars.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ("y,x\n1,2\n2,<5\n4,3\n3,9\n", "--missing '<5'"),
+        ("y,x\n1,2\n2,5\n4,3\n\nMore\na,b,c\n1,2,3\n", "--lines 1:5"),
+        ("1,2\n2,5\n4,3\n", "--names x,y"),
+        ("y,x,g\n1,2,a\n2,5,b\n4,3,c\n3,3,d\n10,13,Total\n", "--keep-totals"),
+    ],
+)
+def test_a_refusal_spells_its_option_for_the_shell(command, tmp_path, text, flags):
+    (tmp_path / "a.csv").write_text(text)
+    assert flags in command("fit", "y ~ x", "a.csv")[2]
+    assert command("fit", "y ~ x", "a.csv", *shlex.split(flags))[0] == 0

@@ -81,6 +81,9 @@ def test_totals_are_found_by_arithmetic(tmp_path, monkeypatch, count, place):
     ("text", "names", "height"),
     [
         ("1 2.5\n3 4.5\n5 7.5\n", ["V1", "V2"], 3),
+        ("0,5\n0.1,5.2\n0.2,5.5\n", ["V1", "V2"], 3),
+        ("".join(f"a,{i},{5 * i}\n" for i in range(1, 400)), ["V1", "V2", "V3"], 399),
+        ("0,1,2\n0.1,0.2,0.4\n0.3,0.5,0.1\n", ["0", "1", "2"], 2),
         ("A trial\n\na,1,2\nb,3,4\nc,5,7\n", ["V1", "V2", "V3"], 3),
         ("a,NA,2\nb,3,4\nc,5,7\n", ["V1", "V2", "V3"], 3),
         ("a,1990,1995\nb,1970,2001\nc,1985,1999\n", ["V1", "V2", "V3"], 3),

@@ -68,8 +68,11 @@ def _header(head: Sequence[Row], first: Row, shape: Shape, options: ReadOptions)
         recur = all(sum(row[j] == first[j] for row in head) > 1 for j in range(shape.width))
         return None if recur and not options.header else first
 
+    def has_numbers_for_names(row: Row) -> bool:
+        return shape.has_numbers_for_names(row, head[head.index(row) + 1 :][:20])
+
     def is_data(row: Row) -> bool:
-        return shape.is_regular(row) and shape.spans(row) and not shape.has_numbers_for_names(row)
+        return shape.is_regular(row) and shape.spans(row) and not has_numbers_for_names(row)
 
     def fits(row: Row) -> bool:
         return shape.width - 1 <= len(row.cells) - (row[0] == "#") <= shape.width
@@ -77,11 +80,11 @@ def _header(head: Sequence[Row], first: Row, shape: Shape, options: ReadOptions)
     def may_name(row: Row, following: Row) -> bool:
         is_near = fits(row) or following.line == row.line + 1
         is_remark = row.is_comment and (following.is_comment or not fits(row))
-        has_names = shape.words(row) or shape.has_numbers_for_names(row)
+        has_names = shape.words(row) or has_numbers_for_names(row)
         return bool(has_names) and shape.spans(row) and is_near and not is_remark
 
     def likeness(row: Row) -> tuple[int, ...]:
-        is_wordy = not shape.values(row) or shape.has_numbers_for_names(row)
+        is_wordy = not shape.values(row) or has_numbers_for_names(row)
         is_prose = any(x[:1] == " " for x in row.cells[1:]) or row[-1].endswith((".", ":"))
         named = row.filled - bool(row[0]) + (len(row.cells) < shape.width)
         return not row.is_comment, is_wordy, fits(row), named, not is_prose, len(row.cells)

@@ -1,9 +1,11 @@
 """What the regular rows of a table are like, and so which rows are not of it."""
 
+import itertools
 import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from leastwise.files.options import MISSING_WORDS, ReadOptions
 from leastwise.files.rows import Row
@@ -48,17 +50,16 @@ class Shape:
         fits = len(row.cells) == self.width and not row.is_comment
         return fits and not self.words(row) and bool(self.values(row) or not self.numeric)
 
-    def has_numbers_for_names(self, row: Row) -> bool:
-        """Such as years: they rise, and none is written like the numbers below it."""
+    def has_numbers_for_names(self, row: Row, below: Sequence[Row]) -> bool:
+        """Such as years: they rise, and most are not written like the numbers below them."""
         names = {j: row[j] for j in self.numeric if re.fullmatch(r"\d+(\.\d+)?", row[j])}
-        numbers, below = (
-            list(map(float, names.values())),
-            [x for x in self.sample if x.line > row.line],
-        )
-        are_enough = len(names) > 1 or list(map(_look, names.values())) == ["year"]
-        rise = numbers == sorted(set(numbers)) and len(names) == self.values(row)
-        are_alike = (_look(x) == _look(other[j]) for j, x in names.items() for other in below)
-        return are_enough and rise and len(below) > 1 and not any(are_alike)
+        steps = [b - a for a, b in itertools.pairwise(map(Decimal, names.values()))]
+        if len(below) < 2 or len(names) < self.values(row) or min(steps, default=1) <= 0:
+            return False
+        are_years = set(map(_look, names.values())) == {"year"}
+        are_a_scale = len(steps) > len(set(steps)) == 1 or (steps and len(names) < row.filled)
+        alike = sum(any(_look(x) == _look(other[j]) for other in below) for j, x in names.items())
+        return bool(are_years or are_a_scale) and 4 * alike < len(names)
 
     def holds_units(self, row: Row) -> bool:
         """Or a survey's questions: words for all numbers, and no level, bound or error of data."""
