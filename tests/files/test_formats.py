@@ -68,6 +68,14 @@ def test_files_of_r_and_older_workbooks(request, name):
     assert table["g"].dtype == (pl.Enum(BANDS) if ".rd" in name else pl.String)
 
 
+def test_labels_and_odd_columns_from_r(request):
+    path = request.path.parent / "samples" / "odd.rds"
+    assert lw.lm("y ~ g", path).contrasts("g").rows == ["no", "maybe"]
+    close(lw.lm("y ~ scaled", path).coef, [2, 1])
+    close(lw.lm("y ~ at", path).coef[1], 1 / 3600, 1e-7)
+    refused(lambda: lw.lm("y ~ wide", path), "not a plain column")
+
+
 def test_a_labelled_code_among_numbers_must_be_declared(tmp_path):
     frame = FRAME.assign(x=[*FRAME["x"][:-1], 99])
     write_spss(frame, path := tmp_path / "a.sav", {"x": {99: "refused", 1: "none"}})
@@ -150,10 +158,15 @@ def test_every_data_file_of_a_folder_is_read(tmp_path):
     (folder / "a.csv.bz2").write_bytes(bz2.compress(b"x\n1\n"))
     with zipfile.ZipFile(folder / "b.zip", "w") as archive:
         archive.writestr("b.csv", "x\n2\n")
-    for name, text in {"c": "x\n3\n", "linked/d.csv": "x\n4\n", "README.md": "Read me"}.items():
+    for name, text in {
+        "licenses.csv": "x\n3\n",
+        "linked/d.csv": "x\n4\n",
+        "README.md": "Read me",
+    }.items():
         (folder / name).write_text(text)
     for name in ("_SUCCESS", "~$a.xlsx", ".a.crc"):
         (folder / name).touch()
+    (folder / "empty.csv").touch()
     assert lw.read(folder)["x"].to_list() == [1, 2, 3, 4]
     (folder / "README.md").unlink()
     assert lw.read(folder / "*")["x"].to_list() == [1, 2, 3]

@@ -57,17 +57,18 @@ def sums(rows):
 
 @pytest.mark.parametrize("count", [30, 9000])
 @pytest.mark.parametrize(
-    "place", ["last", "first", "middle", "below groups", "above groups", "mean"]
+    "place", ["last", "first", "middle", "among", "below groups", "above groups", "mean"]
 )
 def test_totals_are_found_by_arithmetic(tmp_path, monkeypatch, count, place):
-    monkeypatch.setattr(blocks, "PASSAGE_SIZE", 3_000)
+    monkeypatch.setattr(blocks, "PASSAGE_SIZE", 2_500)
     x = np.random.default_rng(1).uniform(1, 20, (2, count))
     rows = pl.DataFrame({"g": "a", "x": x[0].round(1), "y": (2 * x[0] + x[1]).round(1)})
     half, groups = count // 2, list(rows.iter_slices(count // 3))
     parts = {
         "last": [rows, sums(rows)],
         "first": [sums(rows), rows],
-        "middle": [rows[:half], sums(rows[max(half - 150, 5) : half]), rows[half:]],
+        "middle": [rows[:half], sums(rows[max(half - 400, 5) : half]), rows[half:]],
+        "among": [rows[:half], sums(rows), rows[half:]],
         "below groups": [part for group in groups for part in (group, sums(group))],
         "above groups": [part for group in groups for part in (sums(group), group)],
         "mean": [rows, rows.mean().with_columns(g=pl.lit("Mittel"))],
@@ -89,6 +90,23 @@ def test_totals_are_found_by_arithmetic(tmp_path, monkeypatch, count, place):
         ("a,1990,1995\nb,1970,2001\nc,1985,1999\n", ["V1", "V2", "V3"], 3),
         ("land,2019,2020\na,1500,2500\nb,3100,4000\nc,5000,7000\n", ["land", "2019", "2020"], 3),
         ("nm,400,410\na,0.1,0.2\nb,0.3,0.5\nc,0.2,0.9\n", ["nm", "400", "410"], 3),
+        ("land,2021,2020\na,850,1950\nb,340,350\nc,77,79\n", ["land", "2021", "2020"], 3),
+        ("land,2024-01-01,2024-02-01\na,1,2\nb,3,5\n", ["land", "2024-01-01", "2024-02-01"], 2),
+        ("a,850,900,950\nb,34,35,37\nc,7,8,5\n", ["V1", "V2", "V3", "V4"], 3),
+        ("a,1,,,\nb,2,,,\n" + "c,1,2,3,4\nd,4,2,5,1\n" * 9, ["V1", "V2", "V3", "V4", "V5"], 20),
+        ("time, conc.\ns,mg\n1,2\n2,5\n3,4\n", ["time", "conc."], 3),
+        ("Annual report,2024\n\nx,y\n1,2.5\n2,5.5\n3,4.1\n", ["x", "y"], 3),
+        (",Male,Male\nage,n,wt\n1,2,3\n2,5,4\n3,4,9\n", ["age", "n", "wt"], 3),
+        ("x,y\nA,1,2\nB,2,5\nC,3,4\n", ["", "x", "y"], 3),
+        ('"mpg"\n"Mazda RX4" 21\n"Fiat 128" 32.4\n', ["", "mpg"], 2),
+        ("name,x\nAl,1\nBo,2\nMary Jo Smith,\n", ["name", "x"], 3),
+        ("place\tx\n" + "Troy, Ohio\t0.5\n" * 40, ["place", "x"], 40),
+        ("name;x\n" + "Smith, John;6,5\n" * 40, ["name", "x"], 40),
+        ("x y\n" + "0,5 0,1\n" * 40, ["x", "y"], 40),
+        ("x,y\n1,31\n2,57\n3,48\n\n" + "Note: a first run\n" * 5, ["x", "y"], 3),
+        ("x\ty\n1\t1\n2\t1.414\n3\t1.732\n4\t2\n", ["x", "y"], 4),
+        ("a,b,y\n-1,-1,39.3\n1,-1,40.9\n-1,1,40.0\n1,1,41.5\n0,0,40.4\n", ["a", "b", "y"], 5),
+        ("firm,y\nBP,31\nEni,12\nShell,45\nTotal,28\nValero,9\n", ["firm", "y"], 5),
         ("#,Name,HP\n1,Ivy,45\n2,Oak,60\n3,Elm,80\n", ["#", "Name", "HP"], 3),
         ("colour,y\n#FF0000,1\n#00FF00,2\n#0000FF,4\n", ["colour", "y"], 3),
         ("Body weight\n1.5\n2.5\n", ["Body weight"], 2),

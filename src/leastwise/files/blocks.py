@@ -68,7 +68,8 @@ class Blocks:
                 count = min(20 + 20_000 // layout.width, _MOST_NOTES)
                 last = rows[~is_empty & ((~is_empty)[::-1].cumsum()[::-1] <= count)].listed()
                 ending = layout.shape.without_notes(last)
-                is_kept &= rows.lines <= (ending[-1].line if ending else 0)
+                is_blank_cell = is_empty & (rows.initials == ord('"')) & (layout.width == 1)
+                is_kept &= (rows.lines <= (ending[-1].line if ending else 0)) | is_blank_cell
             is_odd = (
                 is_kept & ~is_empty & ((rows.widths != layout.width) | (rows.initials == ord("#")))
             )
@@ -121,7 +122,8 @@ class Blocks:
         return True
 
     def _fault(self, message: str, line: int) -> LeastwiseError:
-        above = scan_with(lines=(self.options.first_line, int(line) - 1))
-        return LeastwiseError(
-            f"{message.strip()}\nCorrect it or, if the table ends above it, give {above}."
-        )
+        first = self.options.first_line
+        remedy = f"if the table ends above it, give {scan_with(lines=(first, int(line) - 1))}"
+        if line <= first + 1:
+            remedy = f"if the separator is another, give it, as in {scan_with(separator=';')}"
+        return LeastwiseError(f"{message.strip()}\nCorrect it or, {remedy}.")

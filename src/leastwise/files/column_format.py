@@ -98,9 +98,8 @@ class ColumnFormat:
             f"Correct the cell, or if it marks a missing value, give {scan_with(missing=cell)}."
         )
         if is_name := cell.casefold() == self.name.casefold():
-            remedy = (
-                f"If a second table starts there, choose one, as in {scan_with(lines=(1, 31))}."
-            )
+            lines = self.options.first_line, int(place(row).split()[1]) - 1
+            remedy = f"If a second table starts there, choose one, as in {scan_with(lines=lines)}."
         elif self.date_formats:
             contents = f"dates like {dates.example(self.date_formats[0])}"
             remedy += " For another way of writing dates, give date_format."

@@ -65,6 +65,7 @@ def parse_dates(cells: pl.Series, form: str) -> pl.Series:
     form = form.replace(".%f", "%.f").replace("%f", "%6f")  # Polars' own %f counts nanoseconds
     if re.search("%[HI]", form) and "%M" not in form:  # it also insists on minutes
         cells, form = cells + " 00", form + " %M"
+    form = form if "%p" in form else form.replace("%I", "%H")
     day, *clock = re.split(_CLOCK, form, maxsplit=1)
     parsed = cells.str.to_date(day or "%F", strict=False)
     if clock:

@@ -41,7 +41,9 @@ def open_table(path: Path, name: str, options: ReadOptions) -> TableFile:
         except (LeastwiseError, MemoryError, Warning):
             raise
         except Exception as error:  # a damaged file can fail in any of a dozen ways
-            raise LeastwiseError(f"Cannot read {name}: {error}") from error
+            raise LeastwiseError(
+                f"Cannot read {name}: {str(error) or type(error).__name__}"
+            ) from error
         return TextTable(TextFile.at(path, name, options.encoding), options)
 
 

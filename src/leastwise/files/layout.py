@@ -30,12 +30,13 @@ def find_layout(head: Sequence[Row], options: ReadOptions, name: str, has_labels
     """`has_labels` if a header that is one name short leaves out that of the row labels."""
     shape = Shape.of(head, options)
     first = next((row for row in head if _may_begin_table(row, shape)), head[0])
-    header = _header(head, first, shape, options)
+    header = _header(head, first, shape, options, has_labels)
     at = head.index(header) + 1 if header else head.index(first)
-    while header and at < len(head) - 1 and shape.holds_units(head[at]):
-        at += 1
-    above = [x.line for x in head[:at] if not x.is_comment and sum(map(is_value, x.cells)) > 1]
-    if len(above) > 2 * _RUN:
+    units = list(itertools.takewhile(shape.holds_units, head[at:-1] if header else []))
+    at += len(units) if len(units) <= _RUN else 0
+    titles = head[: head.index(header or first)]
+    above = [x.line for x in titles if not x.is_comment and _is_figures(x) and x.filled > 1]
+    if len(above) > 1:
         choice = scan_with(lines=(max(above[0] - 1, 1), above[-1]))
         raise LeastwiseError(f"{name} holds more than one table. Choose one, as in {choice}.")
     body = [row for row in shape.without_notes(head[at:]) if not row.is_comment]
@@ -54,15 +55,20 @@ def find_layout(head: Sequence[Row], options: ReadOptions, name: str, has_labels
     return Layout(shape, header, start, columns, len(names), body)
 
 
+def _is_figures(row: Row) -> bool:
+    return 2 * sum(map(is_value, row.cells)) > row.filled
+
+
 def _may_begin_table(row: Row, shape: Shape) -> bool:
-    is_figures = 2 * sum(map(is_value, row.cells)) > row.filled
     is_full = len(row.cells) >= shape.width and shape.spans(row)
-    return (is_figures or is_full) and not row.is_comment
+    return (_is_figures(row) or is_full or shape.is_regular(row)) and not row.is_comment
 
 
-def _header(head: Sequence[Row], first: Row, shape: Shape, options: ReadOptions) -> Row | None:
+def _header(
+    head: Sequence[Row], first: Row, shape: Shape, options: ReadOptions, has_labels: bool
+) -> Row | None:
     """Of the rows above the first run of regular ones, the most like a row of names."""
-    if options.header is False or options.skip is not None:
+    if options.header is False or (options.skip is not None and not options.names):
         return None if options.header is False else head[0]
     if not shape.numeric:
         recur = all(sum(row[j] == first[j] for row in head) > 1 for j in range(shape.width))
@@ -80,13 +86,15 @@ def _header(head: Sequence[Row], first: Row, shape: Shape, options: ReadOptions)
     def may_name(row: Row, following: Row) -> bool:
         is_near = fits(row) or following.line == row.line + 1
         is_remark = row.is_comment and (following.is_comment or not fits(row))
-        has_names = shape.words(row) or has_numbers_for_names(row)
+        lacks_label = len(row.cells) == 1 == shape.width - 1 and following.line == row.line + 1
+        has_names = shape.words(row) or has_numbers_for_names(row) or (lacks_label and has_labels)
         return bool(has_names) and shape.spans(row) and is_near and not is_remark
 
     def likeness(row: Row) -> tuple[int, ...]:
         is_wordy = not shape.values(row) or has_numbers_for_names(row)
-        is_prose = any(x[:1] == " " for x in row.cells[1:]) or row[-1].endswith((".", ":"))
-        named = row.filled - bool(row[0]) + (len(row.cells) < shape.width)
+        is_wordy &= not shape.values(row) or any(x.line == row.line + 1 for x in head)
+        is_prose = row.cells[-1][:1] == " " and len(" ".join(row.cells).split()) > row.filled
+        named = len({"", *row.cells[1:]}) + (len(row.cells) < shape.width)
         return not row.is_comment, is_wordy, fits(row), named, not is_prose, len(row.cells)
 
     run = next((i for i in range(len(head)) if all(map(is_data, head[i : i + _RUN]))), len(head))
@@ -101,9 +109,10 @@ def _names(header: Row, shape: Shape, has_labels: bool) -> list[str]:
     labels = [row[0] for row in shape.sample]
     numbers = [int(x) for x in labels if x.isdecimal()]
     are_counted = len(numbers) > 3 and numbers[-1] - numbers[0] == len(labels) - 1
+    are_labels = has_labels or are_counted or 0 not in shape.numeric
     has_more = any(row[len(names)] for row in shape.sample)
     if has_more and len(names) == shape.width - 1 and len(set(labels)) == len(labels):
-        names = [LABEL_COLUMN] * (has_labels or are_counted) + names  # as R's write.table has it
+        names = [LABEL_COLUMN] * are_labels + names  # as R's write.table has it
     while len(names) > shape.width and not names[-1]:
         names.pop()
     return names if has_more else names + [""] * (shape.width - len(names))

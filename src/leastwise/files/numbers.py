@@ -35,8 +35,9 @@ def decimal_mark(cells: Sequence[str], separator: str) -> str | None:
     votes = Counter(
         "." if cell in points else "," for cell in marked if (cell in points) != (cell in commas)
     )
-    if not votes:  # where commas part the cells, a point parts no thousands
-        return "." if separator == "," and points and "," not in "".join(points) else None
+    if not votes:  # where commas part the cells, 1.125 is no thousand, though 1.020 may be
+        is_plain = not any("," in x or x.endswith("0") for x in points)
+        return "." if separator == "," and points and is_plain else None
     mark, count = votes.most_common(1)[0]
     # One mistyped 2,5 must not turn a column of 1.250s into thousands.
     at_stake = sum(1 for cell in marked if mark not in cell and re.match(AMBIGUOUS, cell))
@@ -63,8 +64,7 @@ class Notation:
             is_unclear = marked.str.contains(AMBIGUOUS)
             sample = [*marked.filter(~is_unclear).head(50), *marked.filter(is_unclear).head(49)]
             self.mark = decimal_mark(sample, self.separator)
-            # Three decimals throughout are decimals, but 980 beside 1.020 may be thousands.
-            may_group = self.separator == ";" or has_wholes or cells.str.contains(r"^-?\d+$").any()
+            may_group = self.separator == ";" or _points_may_group(cells, has_wholes)
             doubtful = cells.str.contains(AMBIGUOUS) & (cells.str.contains(",") | may_group)
             if self.mark is None and doubtful.any():
                 cell = cells[row := doubtful.arg_true()[0]]
@@ -86,6 +86,19 @@ class Notation:
                 name,
             )
         return values
+
+
+def _points_may_group(cells: pl.Series, has_wholes: bool) -> bool:
+    """Three decimals throughout are decimals, and so is 1.414 beside 2. 1.020 beside 980 is not."""
+    bare = cells.str.extract(r"([\d.,]+)")
+    wholes, pointed = (
+        bare.cast(pl.Int64, strict=False).drop_nulls(),
+        bare.filter(bare.str.contains(AMBIGUOUS)),
+    )
+    if not len(wholes) or not len(pointed):
+        return has_wholes
+    are_larger = (pointed.cast(pl.Float64, strict=False) < wholes.median()).all()
+    return are_larger or (pointed.str.ends_with("0").any() and (wholes != 0).any())
 
 
 def _parsed(cells: pl.Series, mark: str, unit: str) -> pl.Series:

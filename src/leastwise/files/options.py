@@ -1,5 +1,6 @@
 """What a user can say outright about a file, in place of having it worked out."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -37,6 +38,10 @@ class ReadOptions:
             self._check_lines(self.lines)
         if self.names is not None and not _is_list_of_names(self.names):
             raise LeastwiseError(f"names must be a list of column names, not {self.names!r}.")
+        if self.date_format is not None and not re.search("%-?[yYFDsxc]", str(self.date_format)):
+            raise LeastwiseError(
+                "date_format must be as for strftime and have a year, as in %d/%m/%Y."
+            )
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)

@@ -11,7 +11,8 @@ from leastwise.errors import LeastwiseError
 from leastwise.sources.stream import reading
 
 _NOT_DATA = re.compile(
-    r"(?i)(readme|licen[cs]e|thumbs\.db|desktop\.ini).*|.*\.(md|pdf|png|jpg|svg|html|docx|py|r|ipynb|crc|json|ya?ml|toml|log|sh|sql)"
+    r"(?i)(readme|licen[cs]e)(\.txt|\.rst)?|thumbs\.db|desktop\.ini"
+    r"|.*\.(md|pdf|png|jpg|svg|html|docx|py|r|ipynb|crc|json|ya?ml|toml|log|sh|sql)"
 )
 _TABLE_FORMATS = {
     "_delta_log": "pl.scan_delta",
@@ -52,6 +53,7 @@ def matching_files(pattern: str | os.PathLike[str]) -> tuple[list[Path], Path]:
                 ]
     if not files:
         raise LeastwiseError(f"There is no file '{text[:200]}'.")
+    files = [file for file in files if file.stat().st_size] or files  # Spark leaves empty parts
     return sorted(files, key=_natural_order), root
 
 
@@ -82,7 +84,7 @@ def _files_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 def _is_bookkeeping(name: str) -> bool:
     """Such as Spark's _SUCCESS, or Excel's lock on an open workbook."""
-    return name.startswith((".", "_", "~$")) and "=" not in name
+    return name.startswith((".", "~$")) or re.fullmatch(r"_[^.=]*", name) is not None
 
 
 def _require_one_kind(files: list[Path], folder: Path) -> None:

@@ -5,11 +5,16 @@ import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 
 from leastwise.files.options import MISSING_WORDS, ReadOptions
 from leastwise.files.rows import Row
-from leastwise.sources.spelling import is_mark, is_value, looks_like_bound
+from leastwise.sources.spelling import (
+    is_mark,
+    is_value,
+    looks_like_bound,
+    looks_like_date,
+    looks_like_measurement,
+)
 
 
 @dataclass(frozen=True)
@@ -51,15 +56,17 @@ class Shape:
         return fits and not self.words(row) and bool(self.values(row) or not self.numeric)
 
     def has_numbers_for_names(self, row: Row, below: Sequence[Row]) -> bool:
-        """Such as years: they rise, and most are not written like the numbers below them."""
-        names = {j: row[j] for j in self.numeric if re.fullmatch(r"\d+(\.\d+)?", row[j])}
-        steps = [b - a for a, b in itertools.pairwise(map(Decimal, names.values()))]
-        if len(below) < 2 or len(names) < self.values(row) or min(steps, default=1) <= 0:
+        """Years or dates above other numbers, or a scale of whole numbers above fractions."""
+        names = {j: row[j] for j in self.numeric if is_value(row[j])}
+        kinds = set(map(_kind, names.values()))
+        if len(below) < 2 or len(kinds) != 1 or len(set(names.values())) < len(names):
             return False
-        are_years = set(map(_look, names.values())) == {"year"}
-        are_a_scale = len(steps) > len(set(steps)) == 1 or (steps and len(names) < row.filled)
-        alike = sum(any(_look(x) == _look(other[j]) for other in below) for j, x in names.items())
-        return bool(are_years or are_a_scale) and 4 * alike < len(names)
+        alike = statistics.mean(_kind(other[j]) in kinds for other in below for j in names)
+        if kinds != {"whole"}:
+            return kinds != {"fraction"} and alike < 0.5
+        steps = [b - a for a, b in itertools.pairwise(map(int, names.values()))]
+        is_scale = len(steps) > len(set(steps)) or len(names) < row.filled
+        return is_scale and min(steps, default=0) > 0 and alike < 0.2
 
     def holds_units(self, row: Row) -> bool:
         """Or a survey's questions: words for all numbers, and no level, bound or error of data."""
@@ -68,7 +75,9 @@ class Shape:
             return False
         text = [j for j in range(self.width) if j not in self.numeric and row[j]]
         has_level = any(row[j] == other[j] for j in text for other in self.sample if other != row)
-        return not (has_level or any(looks_like_bound(x) or re.match("#[A-Z]", x) for x in words))
+        is_stray = (text and len(words) == 1) or all(map(looks_like_measurement, words))
+        is_fault = any(looks_like_bound(x) or re.match("#[A-Z]", x) for x in words)
+        return is_rule or not (has_level or is_stray or is_fault)
 
     def without_notes(self, rows: Sequence[Row]) -> list[Row]:
         """The last rows of a file, as far as they are of the table."""
@@ -82,12 +91,17 @@ class Shape:
         text = " ".join(row.cells).strip()
         words = len(re.findall(r"[^\W\d]{2,}", text))
         is_apart = has_gap or bool(words and re.match(r"[#*†©]|[^\d:]+:( |$)", text))
+        is_ragged = len(row.cells) != self.width
         if self.values(row) or not self.numeric:
-            return row.is_comment or (is_apart and words > sum(map(is_value, row.cells)))
-        is_alone = row.filled == 1 < self.width and (words > 2 or bool(self.words(row)))
-        return is_apart or is_alone or (len(row.cells) != self.width and words > 1)
+            is_prose = words > sum(map(is_value, row.cells)) and (is_ragged or not is_value(row[0]))
+            return row.is_comment or (is_apart and is_prose)
+        is_sentence = (words > 2 and not text.istitle()) or bool(self.words(row))
+        return (
+            is_apart or (row.filled == 1 < self.width and is_sentence) or (is_ragged and words > 1)
+        )
 
 
-def _look(number: str) -> str:
-    is_year = re.fullmatch(r"(18|19|20)\d\d", number)
-    return "year" if is_year else re.sub(r"\d", "9", number.lstrip("-"))
+def _kind(value: str) -> str:
+    if re.fullmatch(r"(18|19|20)\d\d", value):
+        return "year"
+    return "date" if looks_like_date(value) else "whole" if value.isdecimal() else "fraction"

@@ -1,8 +1,11 @@
 """The files of Stata, SPSS, SAS and R, and Feather."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError, listing, optional_library, scan_with
@@ -23,7 +26,8 @@ R_SUFFIXES = (".rds", ".rda", ".rdata")
 
 
 def feather_file(path: Path, name: str) -> LoadedFile:
-    return _loaded(optional_library("pyarrow.feather", name).read_table(path), name)
+    frame = ArrowFrame(optional_library("pyarrow.feather", name).read_table(path))
+    return LoadedFile(name, frame.names, frame.series, frame.labels, frame.hidden)
 
 
 def readstat_file(path: Path, name: str, options: ReadOptions) -> LoadedFile:
@@ -42,14 +46,19 @@ def readstat_file(path: Path, name: str, options: ReadOptions) -> LoadedFile:
 
 
 def r_file(path: Path, name: str, options: ReadOptions) -> LoadedFile:
-    rdata, arrow = optional_library("rdata", name), optional_library("pyarrow", name)
-    classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "Date": _r_dates, "POSIXct": _r_times}
-    classes |= dict.fromkeys(["tbl_df", "tbl", "spec_tbl_df", "data.table"], classes["data.frame"])
-    is_single = path.suffix.lower() == ".rds"
+    rdata, is_single = optional_library("rdata", name), path.suffix.lower() == ".rds"
     read = rdata.read_rds if is_single else rdata.read_rda
-    found = read(path, constructor_dict=classes, default_encoding=options.encoding or "utf-8")
+    try:
+        found = read(
+            path, constructor_dict=_AnyClass(), default_encoding=options.encoding or "utf-8"
+        )
+    except (AssertionError, NotImplementedError):  # as for a function
+        raise LeastwiseError(
+            f"Cannot read {name}. In R, save the frame alone with saveRDS."
+        ) from None
+    objects = {"": found} if is_single else found
     frames = {
-        str(k): x for k, x in ({"": found} if is_single else found).items() if hasattr(x, "columns")
+        str(k): x for k, x in objects.items() if isinstance(x, _RObject) and x.is_a("data.frame")
     }
     if not frames:
         raise LeastwiseError(f"{name} holds no data frame.")
@@ -57,20 +66,12 @@ def r_file(path: Path, name: str, options: ReadOptions) -> LoadedFile:
         raise LeastwiseError(
             f"{name} holds {listing(frames)}. Choose one, as in {scan_with(sheet=min(frames))}."
         )
-    frame = frames.get(str(options.sheet), next(iter(frames.values()))).rename(columns=str)
-    labels = None if frame.index.dtype.kind in "iu" else pl.Series(list(map(str, frame.index)))
-
-    def column(title: str) -> pl.Series:
-        return ArrowFrame(arrow.Table.from_pandas(frame[[title]], preserve_index=False)).series(
-            title
-        )
-
-    return LoadedFile(name, list(frame.columns), column, labels)
-
-
-def _loaded(table: Any, name: str) -> LoadedFile:
-    frame = ArrowFrame(table)
-    return LoadedFile(name, frame.names, frame.series, frame.labels, frame.hidden)
+    frame = frames.get(str(options.sheet), next(iter(frames.values())))
+    columns, rows = {str(k): x for k, x in frame.value.items()}, frame.attributes["row.names"]
+    labels = pl.Series(rows.tolist()) if rows.dtype.kind in "UO" else None
+    return LoadedFile(
+        name, list(columns), lambda x: _r_column(x, columns[x], options, name), labels
+    )
 
 
 def _labelled(
@@ -101,14 +102,43 @@ def _labelled(
     return values.set(~values.is_in(codes).fill_null(True), None)
 
 
-def _r_dates(days: Any, attributes: Any) -> Any:
-    import pandas as pd
+@dataclass(frozen=True)
+class _RObject:
+    value: Any
+    attributes: Mapping[str, Any]
 
-    return pd.to_datetime(pd.array(days, dtype="Float64"), unit="D").astype("date32[pyarrow]")
+    def is_a(self, kind: str) -> bool:
+        return kind in self.attributes.get("class", ())
 
 
-def _r_times(seconds: Any, attributes: Any) -> Any:
-    import pandas as pd
+class _AnyClass(dict[str, Any]):
+    """Leaves each object as it is, so that one which is not used cannot fail."""
 
-    zone = next(iter(attributes.get("tzone", [])), "") or "UTC"
-    return pd.to_datetime(seconds, unit="s", utc=True).tz_convert(str(zone))
+    def get(self, key: str, default: Any = None) -> Any:
+        return _RObject
+
+
+def _r_column(title: str, column: Any, options: ReadOptions, name: str) -> pl.Series:
+    column = column if isinstance(column, _RObject) else _RObject(column, {})
+    array, attributes = column.value, column.attributes
+    if not hasattr(array, "shape") or array.size != len(array) or column.is_a("integer64"):
+        raise LeastwiseError(f"In {name}, {title} is not a plain column of numbers, text or dates.")
+    values = pl.Series(title, np.ma.ravel(getattr(array, "values", array)).tolist())
+    values = values.fill_nan(None) if values.dtype.is_float() else values
+    if column.is_a("factor"):
+        levels = pl.Series(attributes["levels"].tolist(), dtype=pl.String)
+        return (
+            levels.gather(values.cast(pl.Int64) - 1).cast(pl.Enum(levels.drop_nulls())).alias(title)
+        )
+    if column.is_a("Date"):
+        return values.cast(pl.Int32).cast(pl.Date)
+    if column.is_a("POSIXct"):
+        zone = str(next(iter(attributes.get("tzone", [])), "") or "UTC")
+        return (values.cast(pl.Float64) * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", zone))
+    if column.is_a("haven_labelled") and "labels" in attributes:
+        codes = attributes["labels"]
+        names = codes.coords[codes.dims[0]].values.tolist()
+        return _labelled(
+            values, dict(zip(codes.values.tolist(), names, strict=True)), options, name
+        )
+    return values

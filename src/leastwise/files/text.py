@@ -50,10 +50,12 @@ class TextTable(TableFile):
 
     def settled(self, schema: Schema) -> Schema:
         found, positions = dict(schema), self._positions(schema)
-        for name, j in positions.items():
-            found[name] = found[name].after_cells([x[j] for x in self.layout.body], self._opening)
         blocks = self.blocks.of_table(self.layout)
         with reading(self.name):
+            for name, j in positions.items():
+                found[name] = found[name].after_cells(
+                    [x[j] for x in self.layout.body], self._opening
+                )
             while unsettled := {x: j for x, j in positions.items() if not found[x].is_settled}:
                 if not (block := next(blocks, None)):
                     break
@@ -65,7 +67,8 @@ class TextTable(TableFile):
 
     def batches(self, plan: Reading) -> Iterator[Batch]:
         separator, positions = self.blocks.separator, self._positions(plan.schema)
-        inherited = None if (plan.decimal, separator) == (".", ";") else plan.decimal
+        is_foreign = (plan.decimal, separator) in [(".", ";"), (",", ",")]
+        inherited = None if is_foreign else plan.decimal
         notation = Notation(separator, self.decimal or inherited)
         readers = {
             x: ColumnReader(form, notation, plan.spellings) for x, form in plan.schema.items()
@@ -118,7 +121,13 @@ class TextTable(TableFile):
     def _is_one_column(self, lines: list[str]) -> bool:
         """One name above cells such as `New York` or `1,5`, or two words above single numbers."""
         shape, header, separator = self.layout.shape, self.layout.header, self.blocks.separator
-        if separator not in " ," or len(lines) < 2 or not lines[1] or lines[0][:1] == "#":
+        if (
+            separator not in " ,"
+            or len(lines) < 2
+            or not lines[1]
+            or lines[1][0] == '"'
+            or lines[0][:1] == "#"
+        ):
             return False
         if separator in lines[0].strip():
             return separator == " " and shape.width == 1

@@ -5,6 +5,7 @@ stretch between them is lumped into its sum.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -20,6 +21,7 @@ Outline: TypeAlias = tuple[Matrix, Indices]  # a row for each column, and lines 
 _CHANCE = 3e-5  # of such a coincidence anywhere in the file
 _COLUMNS = 6
 _LABEL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|mean|average)\W*")
+_STATISTIC = re.compile(r"(?i)\s*(sd|se|std?\.? ?dev|median|min|max|count|n)\W*")
 _EDGE = 200  # rows kept at each end, and on each side of the largest
 
 
@@ -37,19 +39,30 @@ class TotalsWatch:
         if len(self._outlines) > (32 if block.ending is None else 1):
             values, lines = map(np.hstack, zip(*self._outlines, strict=True))
             self._outlines = [_outline(list(values), lines)]
-        for values, lines in self._outlines if block.ending and self._count > 3 else []:
-            for step in (1, -1):  # a total may stand below its run, or above it
-                for chance, at in _suspects(values[:, ::step], lines[::step] > 0, self._count):
-                    if chance < _CHANCE:
-                        return int(lines[::step][at])
-        return _labelled(block.ending or [])
+        if not (block.ending and self._outlines and self._count > 3):
+            return None
+        (values, lines), labelled = self._outlines[0], _labelled(block.ending)
+        for step in (1, -1):  # a total may stand below its run, or above it
+            for chance, at in _suspects(values[:, ::step], lines[::step] > 0, self._count):
+                line = int(lines[::step][at])
+                if chance < (0.05 if line in labelled else _CHANCE):
+                    return line
+        return next((line for line, is_proof in labelled.items() if is_proof), None)
 
 
-def _labelled(ending: list[Row]) -> int | None:
-    """Among the very last rows, a label that no earlier one has needs no proof."""
-    row = next((row for row in ending if any(map(_LABEL.fullmatch, row.cells))), None)
-    is_last = row and len(ending) > 4 and row in ending[-3:]
-    return row.line if row and (is_last or "subtotal" in "".join(row.cells).lower()) else None
+def _labelled(ending: list[Row]) -> dict[int, bool]:
+    """The lines with a label such as Total that no others have, and whether that is proof."""
+    labels = {row.line: x for row in ending for x in row.cells if _LABEL.fullmatch(x)}
+    others = (
+        x.line
+        for x in ending
+        if x.line not in labels and not any(map(_STATISTIC.fullmatch, x.cells))
+    )
+    last_of_data, uses = max(others, default=np.inf), Counter(labels.values())
+    is_sub = {line: "sub" in x.lower() for line, x in labels.items()}
+    return {
+        i: i > last_of_data or is_sub[i] for i, x in labels.items() if uses[x] == 1 or is_sub[i]
+    }
 
 
 def _outline(columns: Sequence[Vector], lines: Indices) -> Outline:
@@ -63,7 +76,11 @@ def _outline(columns: Sequence[Vector], lines: Indices) -> Outline:
         sample = np.sort(np.abs(column[:: len(column) // 200]))
         if not largest <= (bar := 4 * sample[-len(sample) // 10]):
             sizes = np.abs(column * (lines > 0) if has_lumps else column)
-            is_kept[max(sizes.argmax() - _EDGE, 0) : sizes.argmax() + _EDGE] = True
+            top = int(sizes.argmax())
+            is_kept[max(top - _EDGE, 0) : top + _EDGE] = True
+            for step in (-1, 1) if sizes[top] > 25 * bar else ():  # where its run would end
+                end = top + step * np.abs(column[top::step].cumsum() - 2 * column[top]).argmin()
+                is_kept[max(end - 1, 0) : end + 2] = True
             is_kept[np.flatnonzero(sizes > bar)[:_EDGE]] = True
     starts = np.flatnonzero(is_kept | np.roll(is_kept, 1))
     return np.array([np.add.reduceat(x, starts) for x in columns]), lines[starts] * is_kept[starts]
@@ -84,7 +101,7 @@ def _suspects(values: Matrix, is_row: Mask, count: int) -> Iterator[tuple[float,
     start, chance, found = 0, 1.0, list[int]()
     while len(found) < 8 and (shares := closeness(rows[:1] + start, rows)).min() < 0.01:
         found.append(at := int(np.argmax(shares <= min(shares.min() * 1e3, 0.01))))
-        places = 1 if at == rows[-1] else count / 10 if not start else at - start
+        places = at - start if start else 0.1 if at == rows[-1] else count / 10
         chance *= min(places * _chance(values, is_row, start, at), 1)
         yield chance, found[0]
         start = min(at + 1, rows[-1])
@@ -95,9 +112,14 @@ def _suspects(values: Matrix, is_row: Mask, count: int) -> Iterator[tuple[float,
         at = int((shares := closeness(starts, rows)).argmin())
         if shares[at] < 0.01 and (length := at - starts[at]) > 2:
             yield count * length / 4 * _chance(values, is_row, starts[at], at), at
-    # The last row may instead be an average, if that is no value that other rows have.
+    # A sum of all the other rows may stand anywhere, as World does in the alphabet.
+    halves = np.fmin(np.abs(values.sum(axis=1, keepdims=True) / values - 2), 1).prod(axis=0)
+    if halves[at := int(np.where(is_row, halves, 1).argmin())] < 0.01:
+        rolled = np.roll(values, -at - 1, axis=1), np.roll(is_row, -at - 1)
+        yield count / 10 * _chance(*rolled, 0, rows[-1]), at
+    # The last row may instead be an average, unless it is the centre of a design.
     misses = np.abs(values[:, -1] - above[:, -1] / (count - 1)) / values[:, is_row].std(axis=1)
-    is_new = (values[:, :-1] != values[:, -1:]).all(axis=1)
+    is_new = (values[:, :-1] != values[:, -1:]).all(axis=1) & (np.sum(steps > 0, axis=1) > 4)
     yield np.clip(3 * misses[is_new], 1e-3, 1).prod(), rows[-1]
 
 
@@ -121,6 +143,9 @@ def _chance(values: Matrix, is_row: Mask, start: int, at: int) -> float:
     floors = np.where((sizes > 3 * typical) | is_whole, 1e-5, 0.05)
     first, *further = np.maximum(misses / gaps, floors)[order]
     rarity = larger * np.clip(typical / sizes, 1 / both.shape[1], 1)
-    # A column that does not match counts against, unless it is empty.
-    odds = np.where(sizes[order[1:]] > 0, [3 * x if x < 0.5 else 10 for x in further], 1)
+    # A column that does not match counts against, unless it is empty or holds the mean.
+    is_mean = np.isclose(total[:, 0], run.sum(axis=1) / run.shape[1], rtol=0.005)
+    odds = np.where(
+        ((sizes > 0) & ~is_mean)[order[1:]], [3 * x if x < 0.5 else 10 for x in further], 1
+    )
     return float(np.fmin(first * rarity[order[0]] * odds.prod(), 1))

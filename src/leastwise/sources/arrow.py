@@ -53,7 +53,9 @@ class ArrowFrame(Frame):
         with reading(f"the column {name}"):
             if getattr(field.type, "extension_name", "") == "pandas.period":
                 return pl.Series(name, period_times(column.to_pandas().array))
-            if not pa.types.is_dictionary(field.type):
+            if getattr(field.type, "extension_name", "") == "pandas.interval":
+                column = pa.chunked_array([pa.array(column.to_pandas().astype("category"))])
+            if not pa.types.is_dictionary(column.type):
                 return pl.Series(name, column)
             levels = declared_levels(field, column.chunks)
             parts = [_labels(x.dictionary).gather(pl.Series(x.indices)) for x in column.chunks]
