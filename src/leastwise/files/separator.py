@@ -1,26 +1,26 @@
 """Which character stands between the cells of a text file."""
 
+import csv
 import re
+import statistics
 
 NO_SEPARATOR = "\x1f"  # of a single column
 
 
 def separator_of(opening: str) -> str:
     """A space stands for any run of spaces and tabs."""
-    from clevercsv import Detector
-
     if declared := re.match(r'"?sep=([^"\n])"?\n', opening):  # as Excel has it
         return declared[1]
-    unquoted = re.sub(r'(?<![^\s,;|])"(?:[^"]++|"")*+"', "text", opening)
-    lines = [x for x in unquoted.split("\n") if x.strip(" \t,;") and x[:2] != "# "][:200]
-    figures = [x for x in lines if re.search(r"\d", x)]
-    rows = figures if 3 * len(figures) >= len(lines) else lines
-    sample = [x[:5000] for x in rows[max(len(rows) // 2 - 6, 0) :][:12]]  # past any title
-    # A comma also stands within cells, so it is no candidate where another mark is as common.
-    counts = {mark: sum(mark in line for line in lines) for mark in ",;\t|"}
-    marks = [x for x in ";\t|" if counts[x] >= max(counts[","], len(lines) / 2)] or [*counts, " "]
-    if 2 * sum(bool(re.search(r"\d(  +|,\d+ )-?\d", x)) for x in sample) > len(sample):
-        sample, marks = [x.replace("\t", " ") for x in sample], [*{*marks} & {";", "|"}, " "]
-    text = "\n".join(re.sub(" +", " ", x).strip(" ") for x in sample)
-    dialect = Detector().detect(text, delimiters=[x for x in marks if x in text] or [","])
-    return (dialect.delimiter if dialect else ",") or NO_SEPARATOR
+    text = re.sub(r'(?<![^\s,;|])"(?:[^"]++|"")*+"', "a", opening)
+    lines = [x for x in text.split("\n") if x.strip(" \t,;") and x[:2] != "# "][:200]
+    # A comma also stands within cells, so it yields to any mark that is as common.
+    least = max(sum(bool(re.search(r",\S", x)) for x in lines), len(lines) / 2)
+    marks = [mark for mark in "\t;|" if sum(mark in x for x in lines) >= least] or [",", " "]
+    if 2 * sum(bool(re.search(r"\d(  +|,\d+ )-?\d", x)) for x in lines) > len(lines):
+        marks = [mark for mark in ";|" if mark in marks] or [" "]  # aligned numbers
+    rows = [x for x in lines if re.search(r"\d", x)] or lines or [""]
+    outlines = [re.sub(f"[^{''.join(marks)}]+", "a", x.strip(" ")) for x in rows]
+    try:
+        return csv.Sniffer().sniff(statistics.mode(outlines), "".join(marks)).delimiter
+    except csv.Error:
+        return NO_SEPARATOR
