@@ -22,7 +22,7 @@ class ColumnReader:
         self, form: ColumnFormat, notation: Notation, spellings: dict[str, pl.Series]
     ) -> None:
         self.form, self.notation, self._spellings = form, notation, spellings
-        self._categories = private_categories() if form.contents == "text" else None
+        self._has_clean_levels = form.contents == "text"
 
     def quick_type(self) -> pl.DataType:
         """What the parser can make of clean cells at once."""
@@ -31,16 +31,20 @@ class ColumnReader:
             return pl.Float64() if self.notation.mark == "." else pl.Int64()
         return pl.String()
 
+    def coded(self, cells: pl.Series) -> pl.Series:
+        """The quick way with text, after which only its levels need a look."""
+        return cells.rechunk().cast(private_categories()) if self._has_clean_levels else cells
+
     def read(self, cells: pl.Series, place: Place) -> pl.Series:
         form = self.form
         if cells.dtype.is_numeric():
             return form.without_missing_codes(cells.cast(pl.Float64))
-        if self._categories:  # only the levels need a look
-            levels = categories_of(coded := cells.cast(self._categories))
+        if isinstance(cells.dtype, pl.Categorical):
+            levels = categories_of(cells)
             if len(levels) <= limits.MODEL_COLUMNS and all(map(self._is_clean, levels)):
-                return coded
-            self._categories = None
-        cells = form.cleaned(cells)
+                return cells
+            self._has_clean_levels = False
+        cells = form.cleaned(cells.cast(pl.String))
         if form.na_is == "unclear" and (is_na := cells == "NA").any():
             raise StrayCellError(
                 f"In column '{form.name}', NA on {place(is_na.arg_true()[0])} could be a code like "

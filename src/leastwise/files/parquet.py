@@ -49,7 +49,7 @@ class ParquetFile(TypedFile):
                 x.frame.get_column(name).unique() for x in self._source.batches([name])
             )
             return pl.Enum(values.unique().drop_nulls().sort().cast(pl.String))
-        levels = self._levels(name) if empty.dtype == pl.Categorical else None
+        levels = self._levels(name) if isinstance(empty.dtype, pl.Categorical) else None
         return empty.dtype if levels is None else pl.Enum(levels)
 
     def _frames(self, names: Sequence[str]) -> Iterator[tuple[pl.DataFrame, float]]:

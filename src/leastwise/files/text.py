@@ -76,7 +76,7 @@ class TextTable(TableFile):
         labels = {name: j for name, j in self.layout.columns if name == LABEL_COLUMN}
         senses_of_na = {form.na_is for form in plan.schema.values()}
 
-        def parsed(block: Block) -> tuple[Block, pl.DataFrame]:
+        def parsed(block: Block) -> tuple[Block, dict[int, pl.Series]]:
             parts = block.parts
             if "quoted" in senses_of_na:  # a space keeps "NA" apart, once its quotes are dropped
                 parts = [replace(x, data=x.data.replace(b'"NA"', b'"NA "')) for x in parts]
@@ -89,22 +89,24 @@ class TextTable(TableFile):
                 )
             except pl.exceptions.ComputeError:  # some number is not written plainly
                 frame = parse(parts, dict.fromkeys(types, pl.String()))
-            return block, frame.rechunk()
+            cells = {j: frame[str(j)] for j in types}
+            quick = {j: readers[name].coded(cells[j]) for name, j in positions.items()}
+            return block, {j: x.rechunk() for j, x in (cells | quick).items()}
 
-        def batch_of(block: Block, frame: pl.DataFrame) -> Batch:
+        def batch_of(block: Block, cells: dict[int, pl.Series]) -> Batch:
             lines = block.lines  # and not the block, whose memory can then be freed
 
             def place(row: int) -> str:
                 return self.blocks.place(lines[row])
 
-            columns = {x: frame[str(j)].str.strip_chars() for x, j in labels.items()}
-            columns |= {x: readers[x].read(frame[str(j)], place) for x, j in positions.items()}
+            columns = {x: cells[j].str.strip_chars() for x, j in labels.items()}
+            columns |= {x: readers[x].read(cells[j], place) for x, j in positions.items()}
             return Batch(pl.DataFrame(columns), place, block.done)
 
         watch, blocks = TotalsWatch(), self.blocks.of_table(self.layout, plan.keeps_empty_rows)
         with reading(self.name):
-            for block, frame in in_threads(parsed, blocks):
-                batch = batch_of(block, frame)
+            for block, cells in in_threads(parsed, blocks):
+                batch = batch_of(block, cells)
                 if not plan.keeps_totals and (line := watch.see(batch.frame, block)):
                     raise LeastwiseError(
                         f"The values on {self.blocks.place(line)} look like totals or averages of "

@@ -101,7 +101,7 @@ def _suspects(values: Matrix, is_row: Mask, count: int) -> Iterator[tuple[float,
     start, chance, found = 0, 1.0, list[int]()
     while len(found) < 8 and (shares := closeness(rows[:1] + start, rows)).min() < 0.01:
         at = int(np.argmax(shares <= min(shares.min() * 1e3, 0.01)))
-        if (values[:, found].T == values[:, at]).all(axis=1).any():  # a design that repeats
+        if (values[:, at] == values[:, found].T).all(axis=1).any():  # a design that repeats
             break
         found.append(at)
         places = at - start if start else 0.1 if at == rows[-1] else count / 10
