@@ -107,6 +107,12 @@ def test_totals_are_found_by_arithmetic(tmp_path, monkeypatch, count, place):
         ("x\ty\n1\t1\n2\t1.414\n3\t1.732\n4\t2\n", ["x", "y"], 4),
         ("a,b,y\n-1,-1,39.3\n1,-1,40.9\n-1,1,40.0\n1,1,41.5\n0,0,40.4\n", ["a", "b", "y"], 5),
         ("dose\n" + "0\n0.5\n1\n2.5\n4\n" * 8, ["dose"], 40),
+        (
+            "dose,year\n"
+            + "".join(f"{x},{2000 + i % 7}\n" for i, x in enumerate([0, 0.5, 1, 2.5, 4] * 8)),
+            ["dose", "year"],
+            40,
+        ),
         ("firm,y\nBP,31\nEni,12\nShell,45\nTotal,28\nValero,9\n", ["firm", "y"], 5),
         ("#,Name,HP\n1,Ivy,45\n2,Oak,60\n3,Elm,80\n", ["#", "Name", "HP"], 3),
         ("colour,y\n#FF0000,1\n#00FF00,2\n#0000FF,4\n", ["colour", "y"], 3),

@@ -81,7 +81,8 @@ def _outline(columns: Sequence[Vector], lines: Indices) -> Outline:
             for step in (-1, 1) if sizes[top] > 25 * bar else ():  # where its run would end
                 end = top + step * np.abs(column[top::step].cumsum() - 2 * column[top]).argmin()
                 is_kept[max(end - 1, 0) : end + 2] = True
-            is_kept[np.flatnonzero(sizes > bar)[:_EDGE]] = True
+            large = np.flatnonzero(sizes > bar)[:_EDGE]  # and their neighbours, which may double
+            is_kept[np.clip(large[:, None] + [-1, 0, 1], 0, len(lines) - 1)] = True
     starts = np.flatnonzero(is_kept | np.roll(is_kept, 1))
     return np.array([np.add.reduceat(x, starts) for x in columns]), lines[starts] * is_kept[starts]
 
