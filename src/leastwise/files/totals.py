@@ -102,11 +102,11 @@ def _suspects(values: Matrix, is_row: Mask, count: int) -> Iterator[tuple[float,
     start, chance, found = 0, 1.0, list[int]()
     while len(found) < 8 and (shares := closeness(rows[:1] + start, rows)).min() < 0.01:
         at = int(np.argmax(shares <= min(shares.min() * 1e3, 0.01)))
-        if (values[:, at] == values[:, found].T).all(axis=1).any():  # a design that repeats
-            break
+        summed = values[np.isclose(values[:, at], above[:, at] - above[:, start], rtol=0.01)]
+        is_new = not (summed[:, at] == summed[:, found].T).all(axis=1).any()  # designs repeat
         found.append(at)
         places = at - start if start else 0.1 if at == rows[-1] else count / 10
-        chance *= min(places * _chance(values, is_row, start, at), 1)
+        chance *= min(places * _chance(values, is_row, start, at), 1) if is_new else 1
         yield chance, found[0]
         start = min(at + 1, rows[-1])
     # Any other run starts where the sum so far falls short by just the row's value.
