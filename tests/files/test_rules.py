@@ -113,6 +113,8 @@ def test_totals_are_found_by_arithmetic(tmp_path, monkeypatch, count, place):
             ["dose", "year"],
             40,
         ),
+        ("g,y\na,1\nb,3\na,2\nb,7\n\nLast updated,2024\n", ["g", "y"], 4),
+        ("g,y\na,1\nb,3\na,2\nNew York,2024\n", ["g", "y"], 4),
         ("firm,y\nBP,31\nEni,12\nShell,45\nTotal,28\nValero,9\n", ["firm", "y"], 5),
         ("#,Name,HP\n1,Ivy,45\n2,Oak,60\n3,Elm,80\n", ["#", "Name", "HP"], 3),
         ("colour,y\n#FF0000,1\n#00FF00,2\n#0000FF,4\n", ["colour", "y"], 3),

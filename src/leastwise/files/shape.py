@@ -81,11 +81,17 @@ class Shape:
 
     def without_notes(self, rows: Sequence[Row]) -> list[Row]:
         """The last rows of a file, as far as they are of the table."""
-        end = next((i + 1 for i in reversed(range(len(rows))) if self.is_regular(rows[i])), 0)
+        regular = (i for i in reversed(range(len(rows))) if self.is_regular(rows[i]))
+        end = next((i + 1 for i in regular if not self._is_dateline(rows[i])), 0)
         for i, row in enumerate(rows[end:], end):
             has_gap = end > 0 and row.line > rows[end - 1].last_line + 1 + i - end
             end = end if self._is_note(row, has_gap) else i + 1
         return list(rows[:end])
+
+    def _is_dateline(self, row: Row) -> bool:
+        """Such as `Last updated,2024`, below a column that holds no other year."""
+        kinds = {_kind(other[-1]) for other in self.sample if other != row}
+        return self.width == 2 and _kind(row[-1]) in {"year", "date"} - kinds
 
     def _is_note(self, row: Row, has_gap: bool) -> bool:
         text = " ".join(row.cells).strip()
