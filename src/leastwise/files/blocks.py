@@ -118,7 +118,9 @@ class Blocks:
         if is_ragged:
             found = f"The row at {self.place(row.line)} has {plural(count, 'cell')}"
             text = self.separator.join(row.cells)[:80]
-            raise self._fault(f"{found}, but the table has {layout.width}: {text}\n", row.line)
+            raise self._fault(
+                f"{found}, but the table has {layout.width}: {text}".strip(), row.line
+            )
         return True
 
     def _fault(self, message: str, line: int) -> LeastwiseError:
@@ -126,4 +128,4 @@ class Blocks:
         remedy = f"if the table ends above it, give {scan_with(lines=(first, int(line) - 1))}"
         if line <= first + 1:
             remedy = f"if the separator is another, give it, as in {scan_with(separator=';')}"
-        return LeastwiseError(f"{message.strip()}\nCorrect it or, {remedy}.")
+        return LeastwiseError(f"{message}\nCorrect it or, {remedy}.")

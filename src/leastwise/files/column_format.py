@@ -5,7 +5,7 @@ does not fit raises `StrayCellError`, which carries a better format with which t
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -67,6 +67,12 @@ class ColumnFormat:
         if not (words := [x for x in present if not (is_mark(x) or x in MISSING_WORDS)]):
             return replace(self, contents="text", is_provisional=True)
         return replace(self, is_provisional=False)._decided(words, opening)
+
+    def as_levels(self, known: Collection[str]) -> "ColumnFormat":
+        """For new data, in which NA is a level only if the fit has it."""
+        if "NA" not in known:
+            return replace(self, as_text=True, na_is="missing")
+        return replace(self, as_text=True, na_is="quoted" if self.na_is == "quoted" else "a level")
 
     def cleaned(self, cells: pl.Series) -> pl.Series:
         """Without spaces around them, and null if missing."""

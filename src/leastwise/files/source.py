@@ -58,11 +58,8 @@ class FileSource(StreamSource):
         first = self._table(0, [])
         keys = partition_keys(files, [root for each, root in found for _ in each])
         self._keys = {key: values for key, values in keys.items() if key not in first.names}
-        self.names, self.hidden, self.advice = (
-            [*first.names, *self._keys],
-            first.hidden,
-            first.advice,
-        )
+        self.names = [*first.names, *self._keys]
+        self.hidden, self.advice = first.hidden, first.advice
         self.is_typed = not isinstance(first, TextTable)
         tables = (self._table(number, []) for number in range(len(files)) if not self.is_typed)
         self.decimal = next((table.decimal for table in tables if table.decimal), None)
@@ -89,25 +86,19 @@ class FileSource(StreamSource):
         return LeastwiseError(why) if why else None
 
     def with_codes(self, columns: Names) -> "FileSource":
+        if self.is_typed:
+            return self
         formats = self._formats([name for name in columns if name not in self.attached]).items()
         codes = {
             x: replace(form, as_codes=True) for x, form in formats if form.contents == "numbers"
         }
-        return self._with_formats(codes) if codes and not self.is_typed else self
+        return self._with_formats(codes) if codes else self
 
     def for_prediction(
         self, levels: Mapping[str, Collection[str]], decimal: str | None
     ) -> "FileSource":
         formats = self._formats([name for name in levels if self.answers_to(name)])
-        for name, form in formats.items():
-            na_is = (
-                "missing"
-                if "NA" not in levels[name]
-                else "quoted"
-                if form.na_is == "quoted"
-                else "a level"
-            )
-            formats[name] = replace(form, as_text=True, na_is=na_is)  # type: ignore[arg-type]
+        formats = {name: form.as_levels(levels[name]) for name, form in formats.items()}
         plan = Reading({}, self.decimal or decimal, keeps_totals=True, keeps_empty_rows=True)
         keys = {k: x.cast(pl.String) if k in levels else x for k, x in self._keys.items()}
         return self._with_formats(formats).replaced(_plan=plan, _keys=keys)
