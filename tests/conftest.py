@@ -26,6 +26,7 @@ settings.register_profile(
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 TESTS = Path(__file__).parent
+COURSE = json.loads((TESTS / "oracle" / "course.json").read_text(encoding="utf-8"))
 
 
 @pytest.fixture(scope="session")

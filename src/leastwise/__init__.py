@@ -4,7 +4,9 @@ from leastwise.advice.findings import Check, Finding
 from leastwise.comparing import anova, compare
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.hac import NeweyWest
+from leastwise.describing import contrasts, summary
 from leastwise.diagnostics.cross_validation import CrossValidation
+from leastwise.display.descriptions import DataSummary, Description
 from leastwise.display.named import NamedValues
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, LeastwiseWarning
@@ -16,6 +18,7 @@ from leastwise.model import LinearModel, lm, load
 from leastwise.reading import read, scan
 from leastwise.results import BoxCox, Subsets
 from leastwise.teaching.matrix_form import Explanation
+from leastwise.teaching.one_way import OneWayExplanation
 from leastwise.teaching.rrandom import RRandom
 from leastwise.teaching.simple_form import SimpleExplanation
 
@@ -26,6 +29,8 @@ __all__ = [
     "Check",
     "Cluster",
     "CrossValidation",
+    "DataSummary",
+    "Description",
     "Explanation",
     "Finding",
     "Formula",
@@ -35,6 +40,7 @@ __all__ = [
     "LinearModel",
     "NamedValues",
     "NeweyWest",
+    "OneWayExplanation",
     "RRandom",
     "SimpleExplanation",
     "Subsets",
@@ -42,6 +48,7 @@ __all__ = [
     "Table",
     "anova",
     "compare",
+    "contrasts",
     "cor",
     "lm",
     "load",
@@ -49,4 +56,5 @@ __all__ = [
     "pairs",
     "read",
     "scan",
+    "summary",
 ]

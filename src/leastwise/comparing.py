@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from leastwise.covariance.kinds import Vcov
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, require_count
@@ -44,7 +46,7 @@ def compare(
     require_count("digits", digits)
     kinds: Sequence[Any] = vcov if isinstance(vcov, list | tuple) else [vcov] * len(models)
     numbers = [f"({number + 1})" for number in range(len(models))]
-    headings = numbers if names is None else list(map(str, names))
+    headings = numbers if names is None else list(map(str, np.ravel(np.array(names, object))))
     if not len(kinds) == len(headings) == len(models):
         raise LeastwiseError(
             f"names, and a list for vcov, need one entry for each of the {len(models)} models."

@@ -9,7 +9,7 @@ from leastwise.arrays import Vector
 from leastwise.errors import require_probability
 
 
-def _special() -> Any:
+def special() -> Any:
     import scipy.special
 
     return scipy.special
@@ -17,33 +17,33 @@ def _special() -> Any:
 
 def t_p_value(statistic: ArrayLike, df: ArrayLike) -> Vector:
     """Two-sided."""
-    return np.asarray(2 * _special().stdtr(df, -np.abs(statistic)))
+    return np.asarray(2 * special().stdtr(df, -np.abs(statistic)))
 
 
 def t_multiplier(level: float, df: ArrayLike) -> Vector:
     """Half the width of an interval, in standard errors."""
     require_probability("level", level)
-    return np.asarray(-_special().stdtrit(df, (1 - level) / 2))
+    return np.asarray(-special().stdtrit(df, (1 - level) / 2))
 
 
 def f_p_value(statistic: ArrayLike, df_numerator: ArrayLike, df_denominator: ArrayLike) -> Vector:
-    return np.asarray(_special().fdtrc(df_numerator, df_denominator, statistic))
+    return np.asarray(special().fdtrc(df_numerator, df_denominator, statistic))
 
 
 def chi_squared_p_value(statistic: float, df: float) -> float:
-    return float(_special().chdtrc(df, statistic))
+    return float(special().chdtrc(df, statistic))
 
 
 def chi_squared_quantile(probability: float, df: float) -> float:
-    return float(_special().chdtri(df, 1 - probability))
+    return float(special().chdtri(df, 1 - probability))
 
 
 def normal_cdf(z: ArrayLike) -> Vector:
-    return np.asarray(_special().ndtr(z))
+    return np.asarray(special().ndtr(z))
 
 
 def normal_quantile(probability: ArrayLike) -> Vector:
-    return np.asarray(_special().ndtri(probability))
+    return np.asarray(special().ndtri(probability))
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Vector:

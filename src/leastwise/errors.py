@@ -4,13 +4,18 @@ import difflib
 import importlib
 import inspect
 import json
+import os
 import re
+import reprlib
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_DIGITS = re.compile(r"\d+")
+_MOST_CHOICES = 12
 
 
 class LeastwiseError(ValueError):
@@ -50,12 +55,28 @@ def plural(count: int, noun: str) -> str:
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
-    """A sentence offering the nearest known name, or else listing them."""
-    by_folded = {option.casefold(): option for option in known}
+    """A sentence offering the name that was meant, or else listing the nearest in order."""
+    if meant := misspelt(name, known):
+        return f"Did you mean '{meant}'?"
+    shown = set(known)
+    if len(shown) > _MOST_CHOICES:
+        by_folded = {option.casefold(): option for option in known}
+        nearest = difflib.get_close_matches(name.casefold()[:200], by_folded, _MOST_CHOICES, 0)
+        shown = {by_folded[option] for option in nearest}
+    choices = [*sorted(shown, key=_in_natural_order), *set(known).difference(shown)]
+    return f"Choose from {listing(choices, len(shown), 'or')}." if known else "There are none."
+
+
+def misspelt(name: str, known: Collection[str]) -> str | None:
+    """The known name of which this looks like a slip. `x3` is another variable than `x1`."""
+    digits = _DIGITS.findall(name)
+    by_folded = {x.casefold(): x for x in known if _DIGITS.findall(x) == digits}
     nearest = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
-    if nearest:
-        return f"Did you mean '{by_folded[nearest[0]]}'?"
-    return f"Choose from {listing(known, most=12, last='or')}." if known else "There are none."
+    return by_folded[nearest[0]] if nearest else None
+
+
+def _in_natural_order(name: str) -> tuple[str, str]:
+    return _DIGITS.sub(lambda number: number[0].zfill(20), name.casefold()), name
 
 
 def scan_with(**option: object) -> str:
@@ -80,6 +101,31 @@ def require_choice(argument: str, value: object, options: Sequence[object]) -> N
     if not isinstance(value, str | Integral | None) or value not in options:
         choices = listing(map(repr, options), most=len(options), last="or")
         raise LeastwiseError(f"{argument} must be {choices}, not {value!r}.")
+
+
+def require_name(argument: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise LeastwiseError(f"{argument} must be one name in quotes, not {reprlib.repr(value)}.")
+
+
+def as_names(argument: str, value: Any) -> list[str]:
+    """One name, or several."""
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise LeastwiseError(
+            f"{argument} must be a name in quotes or a list of them, not {reprlib.repr(value)}."
+        )
+    return names
+
+
+def require_switch(argument: str, value: object) -> None:
+    if type(value).__name__ not in ("bool", "int"):  # NumPy's is a bool by name too
+        raise LeastwiseError(f"{argument} must be True or False, not {reprlib.repr(value)}.")
+
+
+def require_path(value: object) -> None:
+    if not isinstance(value, str | os.PathLike):
+        raise LeastwiseError(f"Give the name of one file, not {reprlib.repr(value)}.")
 
 
 def require_probability(argument: str, value: object) -> None:

@@ -6,6 +6,7 @@ TERMS = 8_000
 MODEL_COLUMNS = 8_000
 DEGREE = 50
 SEQUENCE_LENGTH = 1_000_000
+HELD_VALUES = 10_000_000  # of a stream, for rank() and reorder()
 IDENTIFIER_LEVELS = 1_000  # past this, a factor with a level for every row is refused
 SUBSET_TERMS = 40
 ENTANGLED_SUBSET_TERMS = 20

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance
 from leastwise.covariance.kinds import Vcov, covariance_of
-from leastwise.design.contrasts import contrast_matrix, contrast_names
+from leastwise.design.contrasts import Contrasts, contrast_table
 from leastwise.diagnostics import boxcox, influence
 from leastwise.diagnostics.cross_validation import CrossValidation
 from leastwise.diagnostics.vif import vif_table
@@ -22,10 +22,10 @@ from leastwise.display.table import Table
 from leastwise.effects.forecast import Forecast
 from leastwise.effects.means import means_table, pairwise_table
 from leastwise.effects.prediction import Predictions
-from leastwise.errors import warn
+from leastwise.effects.terms import TermParts
+from leastwise.errors import require_choice, warn
 from leastwise.estimators.ols import LeastSquares, least_squares
 from leastwise.estimators.refit import updated
-from leastwise.files.writing import replacing
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample
@@ -44,6 +44,7 @@ from leastwise.selection.scope import Scope, scope_terms
 from leastwise.selection.single_terms import add1_table, drop1_table
 from leastwise.selection.stepwise import Rules, Search
 from leastwise.selection.subsets import best_of_each_size, require_searchable
+from leastwise.writing import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,11 +57,11 @@ if TYPE_CHECKING:
 
 def lm(
     formula: str | Formula,
-    data: Data,
+    data: Data = None,
     *,
     weights: PerRow = None,
     subset: PerRow = None,
-    contrasts: Mapping[str, str] | None = None,
+    contrasts: Contrasts = None,
 ) -> LinearModel:
     """Fit a linear model by least squares, as R's `lm` does.
 
@@ -70,9 +71,10 @@ def lm(
             columns, or a path, folder or glob. Rows with a missing value are dropped.
         weights: An expression such as `"1 / wt^2"`, or an array, in proportion to the inverse of
             each row's variance.
-        subset: A condition such as `"cyl != 6"`, an array of truth values, or row numbers from 1
-            (negative to leave rows out).
-        contrasts: For any factor, `"treatment"`, `"sum"`, `"helmert"` or `"poly"`.
+        subset: A condition such as `"cyl != 6"`, an array of truth values, row labels, or row
+            numbers from 1 (negative to leave rows out). A row listed twice is used twice.
+        contrasts: For any factor, `"treatment"`, `"sum"`, `"helmert"`, `"poly"`, or a matrix with
+            a row for each level and one column fewer. A dict of columns names them.
     """
     source = open_source(data, keep=True)
     recipe, source = make_recipe(parse_formula(formula, source.names), source, weights, subset)
@@ -193,9 +195,7 @@ class LinearModel(Printable):
     def contrasts(self, name: str) -> Table:
         """How a factor is coded: a row for each level."""
         factor = self._fit.design.factor(name)
-        kind, levels = factor.contrast, factor.levels
-        matrix = contrast_matrix(kind, len(levels))
-        return Table.of_matrix(levels, contrast_names(kind, levels), matrix)
+        return contrast_table(factor.contrast, factor.levels)
 
     def fitted(self) -> Vector:
         """The fitted values of the rows used."""
@@ -218,7 +218,7 @@ class LinearModel(Printable):
             at: Where to work the intervals: a value of the one predictor (by default its mean), or
                 a dict with a value for each.
             level: The level of those intervals.
-            matrix: Use the matrix form even for one predictor.
+            matrix: Use the matrix form even for one predictor or one factor.
         """
         from leastwise.teaching.explain import explain
 
@@ -235,8 +235,11 @@ class LinearModel(Printable):
         vcov: Vcov = None,
         weights: PerRow = None,
         back_transform: str | None = None,
+        type: str = "response",
     ) -> Any:
         """A prediction for every row of `new`, NaN where a predictor is missing.
+
+        It warns once if rows lie outside the data by more than half a predictor's range.
 
         Args:
             new: Any kind of data that `lm` takes. By default, the rows that were fitted.
@@ -246,11 +249,12 @@ class LinearModel(Printable):
             weights: The new rows' weights, for a prediction interval from a weighted fit.
             back_transform: For a response such as `log(y)`, answer in the units of `y`, with its
                 `"median"` or its smeared `"mean"`.
+            type: `"terms"` gives a table of each term's part, measured from its mean in the fit.
 
         Returns:
             An array, or with `interval` or `back_transform` a `Table` of `fit` and any `lwr upr`.
         """
-        return self._forecast(new, interval, level, vcov, weights, back_transform).result()
+        return self._forecast(new, interval, level, vcov, weights, back_transform, type).result()
 
     def write_predictions(self, new: Data, path: str | PathLike[str], **options: Any) -> None:
         """Stream `predict(new, **options)` to a `.csv` or `.parquet` file, with the row labels."""
@@ -378,7 +382,8 @@ class LinearModel(Printable):
 
         `data`, `weights`, `subset` and `contrasts` stay as they were unless they are given.
         """
-        formula = self.formula if change == "~ ." else self.formula.updated(change)
+        is_same = isinstance(change, str) and change == "~ ."
+        formula = self.formula if is_same else self.formula.updated(change)
         source = None if data is None else open_source(data, keep=True)
         refitted = updated(self._data, formula, source, arguments)
         # The search still stands behind terms that it chose, unless the rows are new.
@@ -431,9 +436,11 @@ class LinearModel(Printable):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its rows."""
-        from leastwise.saving.save import as_json
+        from leastwise.saving.save import as_json, require_no_rows
 
-        text = as_json(self._fit, replace(self._history, residuals=self._residual_summary()))
+        require_no_rows(self._fit.design)
+        history = replace(self._history, residuals=self._residual_summary())
+        text = as_json(self._fit, history, self._data.extents())
         with replacing(path, "model", self._inputs()) as scratch:
             scratch.write_text(text, encoding="utf-8")
 
@@ -470,8 +477,11 @@ class LinearModel(Printable):
         vcov: Vcov = None,
         weights: PerRow = None,
         back_transform: str | None = None,
+        type: str = "response",
     ) -> Forecast:
-        predictions = Predictions(self._covariance(vcov), interval, level)
+        require_choice("type", type, ["response", "terms"])
+        terms = TermParts(self._data) if type == "terms" else None
+        predictions = Predictions(self._covariance(vcov), interval, level, terms)
         source = None if new is None else open_source(new)
         return Forecast(predictions, self._data, source, weights, back_transform)
 

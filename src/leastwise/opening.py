@@ -29,7 +29,7 @@ def open_source(data: Data, *, keep: bool = False) -> Source:
         from leastwise.sources.lazy import LazySource
 
         return LazySource.watching_files(data)
-    if library == "dask" and hasattr(data, "merge"):
+    if library == "dask" and hasattr(type(data), "merge"):
         from leastwise.sources.dask_frame import DaskSource
 
         return DaskSource(data)
@@ -37,7 +37,26 @@ def open_source(data: Data, *, keep: bool = False) -> Source:
     return MemorySource(frame.snapshot(), frame.is_shared) if keep else MemorySource(frame)
 
 
+def is_vector(values: Any) -> bool:
+    """Whether this is one column, and not a table or the paths of one."""
+    if isinstance(values, list | tuple | range):
+        is_paths = all(isinstance(x, os.PathLike) for x in values)
+        return not (values and (is_paths or isinstance(values[0], Mapping)))
+    is_arrow = library_of(values) == "pyarrow" and hasattr(values, "type")
+    return is_arrow or (library_of(values) != "dask" and len(getattr(values, "shape", ())) == 1)
+
+
 def _as_frame(data: Data, library: str) -> Frame:
+    if data is None:
+        raise LeastwiseError(
+            'The data is missing. Give the table or its path, as in lw.lm("y ~ x", data): '
+            "a formula never sees Python's variables."
+        )
+    if "GroupBy" in type(data).__name__:
+        raise LeastwiseError(
+            "The data must be a frame, not its groups. Fit each in a loop, or give each group its "
+            'own line in one model: "y ~ x * g".'
+        )
     if isinstance(data, Mapping | Table):
         return DictFrame(dict(data.items()))
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):

@@ -17,7 +17,7 @@ MISTAKES = {
     "y ~ x +": ["stops"],
     "y x": ["backticks"],
     "y = x": ["needs a ~"],
-    "y ~ d$x": ["data$x"],
+    "y ~ d[1]": ["column alone"],
     "y ~ x^2": ["I(x^2)"],
     "y ~ log(x)^2": ["I(log(x)^2)"],
     "y ~ 2 * x": ["I("],
@@ -81,7 +81,8 @@ def test_splines_with_ties_and_beyond_their_knots(r, mtcars):
         atol=1e-12,
     )
     fit = lw.lm("mpg ~ ns(hp, 3) + bs(wt, 4) + poly(qsec, 2)", mtcars)
-    close(fit.predict({"hp": [10, 500], "wt": [1, 6], "qsec": [10, 30]}), r["beyond"])
+    with pytest.warns(lw.LeastwiseWarning, match="far outside"):
+        close(fit.predict({"hp": [10, 500], "wt": [1, 6], "qsec": [10, 30]}), r["beyond"])
 
 
 def test_two_thousand_terms():

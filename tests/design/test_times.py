@@ -167,6 +167,7 @@ def test_a_day_starts_at_its_first_instant_when_clocks_change_at_midnight(zone, 
         assert lw.lm("y ~ 1", table, subset=subset).nobs == before.sum()
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside the data")
 def test_text_with_a_zone_is_refused_beside_times_without():
     fit, text = lw.lm("y ~ t", daily()), "2024-01-02T00:00+09:00"
     for t in (text, pd.Timestamp(text), "2024-01-02 00:00-0030"):

@@ -91,3 +91,40 @@ def test_coefficients_keep_their_names_in_frames(plain):
 def test_a_level_is_printed_with_all_its_digits(plain):
     for result in (plain.pairwise("cyl", level=0.995), plain.boxcox(0.995)):
         assert "99.5% interval" in str(result)
+
+
+def test_rows_and_columns_of_a_table(plain):
+    table = plain.influence()
+    whole = np.asarray(table)
+    for part, want in [
+        (table.head(), whole[:6]),
+        (table.tail(2), whole[-2:]),
+        (table.head(-30), whole[:2]),
+        (table.tail(-30), whole[30:]),
+        (table.tail(0), whole[:0]),
+        (table[3:9:2], whole[3:9:2]),
+        (table[table["hat"] > 0.25], whole[whole[:, 0] > 0.25]),
+        (table[["dffits", "hat"]], whole[:, [4, 0]]),
+        (table[["Valiant"], :2], whole[5:6, :2]),
+        (table[:2, "hat"], whole[:2, 0]),
+    ]:
+        close(part, want, 0)
+    assert table.tail(1).rows == ["Volvo 142E"]
+    refused(lambda: table.head(2.5), "whole numbers")
+
+
+def test_a_part_prints_in_its_tables_layout(plain):
+    for table in (plain.anova(), plain.summary().coefficients, lw.compare(plain), plain.tidy()):
+        assert str(table[:]) == str(table)
+        for part in (table.head(1), table.tail(2), table[:0], table[table.columns[:1]]):
+            assert all(label in str(part) for label in part.rows)
+            assert part.to_latex().count(r"\\") == len(part) + 1
+
+
+def test_csv_keeps_every_digit_and_overwrites_only_itself(plain, tmp_path):
+    path = tmp_path / "table.csv"
+    for _ in range(2):
+        plain.tidy().to_csv(path)
+    close(lw.read(path).drop(""), plain.tidy(), 0)
+    refused(lambda: plain.anova().to_csv(path), "exists")
+    assert lw.Table(["=a()"], {"@b": [np.nan]}).to_csv() == """"",'@b\n'=a(),NA\n"""

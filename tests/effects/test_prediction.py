@@ -1,6 +1,8 @@
 import numpy as np
+import polars as pl
 import pytest
-from helpers import close
+from conftest import COURSE
+from helpers import Pieces, close, refused
 
 import leastwise as lw
 
@@ -48,3 +50,35 @@ def test_records_as_new_data_and_one_weight_for_all(mtcars):
         fit.predict([{"wt": 2}, {"wt": 3}], "prediction", weights=2),
         fit.predict({"wt": [2, 3]}, "prediction", weights=[2, 2]),
     )
+
+
+def test_one_warning_for_rows_far_outside_the_data(mtcars, tmp_path):
+    for source in (mtcars, Pieces(mtcars[:10], mtcars[10:])):
+        fit = lw.lm("mpg ~ poly(wt, 2) + log(hp) + sin(qsec) + factor(cyl)", source)
+        fit.save(tmp_path / "m.json")
+        near = {"wt": [0.1, 7], "hp": [25, 800], "qsec": 1e6, "cyl": 4}
+        for model in (fit, lw.load(tmp_path / "m.json")):
+            assert np.isfinite(model.predict(near)).all()  # and any warning would be an error
+            with pytest.warns(lw.LeastwiseWarning) as caught:
+                model.predict(near | {"wt": [3, 30, 3], "hp": [100, 100, 1]})
+            (warning,) = caught
+            assert "2 new rows" in str(warning.message)
+            assert "wt is 30 in row 2, and ran from 1.513 to 5.424" in str(warning.message)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "weights"),
+    [
+        ("plain", "mpg ~ poly(wt, 2) + g * hp", None),
+        ("weighted", "mpg ~ wt + g", "hp"),
+        ("no_intercept", "mpg ~ 0 + g + wt", None),
+    ],
+)
+def test_terms_are_rs(mtcars, name, formula, weights):
+    cars, want = mtcars.with_columns(g=pl.Series(list("baca") * 8)), COURSE["terms"][name]
+    fit = lw.lm(formula, cars, weights=weights)
+    for parts in (fit.predict(type="terms").head(3), fit.predict(cars[:3], type="terms")):
+        assert parts.columns == fit.terms
+        close(parts, want["parts"], 1e-8)
+        assert parts.notes[0].endswith(f" {want['constant']:.7g}.")
+    refused(lambda: fit.predict(type="terms", interval="confidence"), "no interval")

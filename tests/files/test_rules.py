@@ -182,6 +182,7 @@ def test_codes_that_are_one_number_stay_apart(save):
     assert "3 clusters" in lw.lm("y ~ 1", path).tidy(vcov=lw.Cluster("code")).notes[0]
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside the data")
 def test_one_decimal_mark_serves_every_file_and_new_data(save, tmp_path):
     save("y\tx\n2\t1.020\n4\t2.040\n", "a.tsv")
     save("y\tx\n1,5\t765\n", "b.tsv")

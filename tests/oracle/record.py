@@ -162,7 +162,8 @@ def record(seed=1, count=400, folder=HERE):
         json.dump([draw_model(rng) for _ in range(count)], models)
         models.flush()
         subprocess.run([rscript, HERE / "random_models.R", models.name, folder], check=True)
-    subprocess.run([rscript, HERE / "classics.R", EXAMPLES, folder], check=True)
+    for script in ("classics.R", "course.R"):
+        subprocess.run([rscript, HERE / script, EXAMPLES, folder], check=True)
 
 
 if __name__ == "__main__":

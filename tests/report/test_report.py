@@ -69,7 +69,12 @@ def test_odd_models_have_a_report(mtcars, tmp_path, formula):
 )
 def test_coefficients_in_words(mtcars, formula, name, sentence):
     fit = lw.lm(formula, mtcars)
-    assert dict(zip(fit.coef, Interpreter(fit._fit).sentences(), strict=True))[name] == sentence
+    assert (
+        dict(zip(fit.coef, Interpreter(fit._fit, fit._data.extents()).sentences(), strict=True))[
+            name
+        ]
+        == sentence
+    )
 
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{$ 50% a_b|c", "\x1b[31m=cmd()"]
@@ -150,4 +155,24 @@ def test_the_report_fits_a_phone_in_a_real_browser(hostile, tmp_path):
 
 def test_coefficients_that_aliasing_makes_arbitrary_get_no_reading(data):
     fit = lw.lm("breaks ~ wool:tension", data / "warpbreaks.csv")
-    assert not any(map(str.isdigit, "".join(Interpreter(fit._fit).sentences())))
+    assert not any(
+        map(str.isdigit, "".join(Interpreter(fit._fit, fit._data.extents()).sentences()))
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "name", "ending"),
+    [
+        ("mpg ~ wt", "(Intercept)", "where wt is 0, which is far outside the data."),
+        ("mpg ~ log(hp)", "(Intercept)", "where hp is 1, which is far outside the data."),
+        ("mpg ~ poly(wt, 3)", "(Intercept)", "how the curve in wt is written."),
+        ("mpg ~ ns(wt, 2) * am", "am", "how the curve in wt is written."),
+        ("mpg ~ wt * am", "am", "where wt is 0, which is far outside the data."),
+        ("mpg ~ 0 + factor(am) + wt", "factor(am)1", "which is far outside the data."),
+        ("mpg ~ I(wt - 3) + am", "(Intercept)", "when I(wt - 3) is 0 and am is 0."),
+    ],
+)
+def test_no_reading_at_a_zero_that_no_row_is_near(mtcars, formula, name, ending):
+    fit = lw.lm(formula, mtcars)
+    sentences = Interpreter(fit._fit, fit._data.extents()).sentences()
+    assert dict(zip(fit.coef, sentences, strict=True))[name].endswith(ending)

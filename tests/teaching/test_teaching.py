@@ -82,3 +82,13 @@ def test_lost_digits_are_real_and_admitted():
         "y ~ year + I(year^2) + I(year^3)", {"year": range(2000, 2010), "y": table["y"]}
     ).explain()
     assert cubic.digits < 3 and "lose digits" in str(cubic)
+
+
+def test_one_factor_is_worked_between_and_within(data):
+    fit = lw.lm("breaks ~ tension", data / "warpbreaks.csv")
+    worked, table = fit.explain(), fit.anova()
+    close([worked.ss_between, worked.ss_within], table["sum_sq"])
+    close(worked.ms_between / worked.ms_within, table["tension", "statistic"])
+    close(worked.means, fit.means("tension")["estimate"])
+    assert "F = MSB / MSW = 1017.13 / 141.148 = 7.20611" in str(worked)
+    assert "2. The normal equations" in str(fit.explain(matrix=True))

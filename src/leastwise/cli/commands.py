@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 from leastwise import comparing
 from leastwise.cli.inputs import Inputs
 from leastwise.errors import LeastwiseError, require_choice, visible
-from leastwise.files.writing import require_not_input
 from leastwise.model import load
+from leastwise.writing import require_not_input
 
 Command: TypeAlias = Callable[[Inputs, Namespace], None]
 

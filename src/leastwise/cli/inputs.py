@@ -13,9 +13,9 @@ from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.kinds import Vcov
 from leastwise.errors import LeastwiseError
 from leastwise.files.options import ReadOptions
-from leastwise.files.writing import require_not_input
 from leastwise.model import LinearModel, lm
 from leastwise.sources.source import Source
+from leastwise.writing import require_not_input
 
 CONNECTION_SECONDS = 10
 

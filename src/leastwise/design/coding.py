@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from leastwise.arrays import Indices, Matrix
-from leastwise.design.contrasts import contrast_matrix, contrast_names
+from leastwise.design.contrasts import Contrast, contrast_matrix, contrast_names
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Expression
 
@@ -21,7 +21,7 @@ class Variable:
     expression: Expression
     suffixes: tuple[str, ...] = ("",)  # of a numeric variable's columns
     levels: tuple[str, ...] = ()  # of a factor
-    contrast: str = "treatment"
+    contrast: Contrast = "treatment"
 
     @property
     def is_factor(self) -> bool:

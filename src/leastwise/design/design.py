@@ -16,7 +16,7 @@ from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Operand
 from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
 from leastwise.design.statistics import UnlearnedError
-from leastwise.errors import LeastwiseError, suggestion
+from leastwise.errors import LeastwiseError, require_name, suggestion
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Chain, Expression, Name
 from leastwise.sources.chunk import Chunk
@@ -147,8 +147,10 @@ class Design:
 
 def _changes_unit(node: Expression) -> bool:
     """As `t / 3600`, `t > "2024-01-31"` and `scale(t)` do."""
-    return traits(node).is_basis or (
-        isinstance(node, Chain) and node.operators[0] not in ("+", "-")
+    return (
+        traits(node).is_basis
+        or traits(node).reads_calendar
+        or (isinstance(node, Chain) and node.operators[0] not in ("+", "-"))
     )
 
 
@@ -176,13 +178,14 @@ def checked_weights(x: Operand) -> Vector:
 
 def find_factor(variables: Sequence[Variable], name: str) -> Variable:
     factors = {v.expression.text: v for v in variables if v.is_factor}
+    require_name("A factor", name)
     if name in factors:
         return factors[name]
     made_from = [v for v in factors.values() if v.expression.names() == [name]]
     if len(made_from) == 1:
         return made_from[0]
-    if any(v.expression == Name(str(name)) for v in variables):
+    if any(v.expression == Name(name) for v in variables):
         raise LeastwiseError(
             f"{name} is numeric in this model. To make it a factor, write factor({name})."
         )
-    raise LeastwiseError(f"The model has no factor '{name}'. {suggestion(str(name), factors)}")
+    raise LeastwiseError(f"The model has no factor '{name}'. {suggestion(name, factors)}")

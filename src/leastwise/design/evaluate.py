@@ -10,10 +10,18 @@ from typing import Any
 import numpy as np
 
 from leastwise.design import operators
-from leastwise.design.functions import FUNCTIONS, INSTEAD
-from leastwise.design.operand import FORMAT_1, Basis, Learned, Operand, Value, on_one_clock
+from leastwise.design.functions import FUNCTIONS
+from leastwise.design.operand import (
+    FORMAT_1,
+    Basis,
+    Learned,
+    Operand,
+    Value,
+    matrix_columns,
+    on_one_clock,
+)
 from leastwise.design.statistics import Statistic, UnlearnedError
-from leastwise.errors import LeastwiseError, listing, suggestion
+from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, Unary
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Logical
@@ -40,13 +48,6 @@ def evaluate_frozen(expression: Expression, chunk: Chunk, learned: Learned) -> O
         ) from None
 
 
-def require_known_functions(expression: Expression) -> None:
-    for node in expression.walk():
-        if isinstance(node, Call) and node.function not in FUNCTIONS:
-            hint = INSTEAD.get(node.function) or suggestion(node.function, FUNCTIONS)
-            raise LeastwiseError(f"Formulas have no function {node.spelling}(). {hint}")
-
-
 class _Evaluator:
     def __init__(self, chunk: Chunk, learned: Learned) -> None:
         self.chunk, self.learned = chunk, learned
@@ -65,9 +66,7 @@ class _Evaluator:
     def one(self, node: Expression) -> Operand:
         match node:
             case Name():
-                column = self.chunk.columns.get(node.name)
-                value = _constant(NAMED_CONSTANTS[node.name]) if column is None else column
-                return Operand(node, value, self.chunk, self.learned)
+                return Operand(node, self.named(node.name), self.chunk, self.learned)
             case Literal():
                 return Operand(node, _constant(node.value), self.chunk, self.learned)
             case Group():
@@ -83,6 +82,14 @@ class _Evaluator:
             case Call():
                 return self.call(node)
         raise LeastwiseError("A . stands for all other columns, and cannot be used inside a call.")
+
+    def named(self, name: str) -> Value:
+        if name in self.chunk.columns:
+            return self.chunk.columns[name]
+        if parts := matrix_columns(name, self.learned):
+            columns = [self.one(Name(part)).vector() for part in parts]
+            return Basis(np.array(columns), list(parts.values()))
+        return _constant(NAMED_CONSTANTS[name])
 
     def call(self, node: Call) -> Operand:
         function, clock = FUNCTIONS[node.function], None
@@ -126,13 +133,13 @@ def _matched(
     named: dict[str, Operand] = {}
     unnamed = []
     for keyword, argument in zip(node.keywords, arguments, strict=True):
-        if keyword is None or not names:  # as in c(low = 1, high = 2)
-            unnamed.append(argument)
+        if keyword is None or not names:  # in cbind(a = log(x)), the keyword names the item
+            unnamed.append(replace(argument, expression=Name(keyword)) if keyword else argument)
             continue
         key = keyword.lower().replace(".", "_")
         matches = [key] if key in names else [name for name in names if name.startswith(key)]
         if len(matches) != 1 or matches[0] in named:
-            known = listing(name.replace("_", ".") for name in names)
+            known = listing(name.replace("_", ".").strip(".") for name in names)
             raise LeastwiseError(
                 f"In {node}, '{keyword}' is unknown or repeated. The arguments are {known}."
             )

@@ -13,7 +13,6 @@ from leastwise.design.operand import Operand, Value, is_true, too_many_levels
 from leastwise.design.statistics import Levels, Moments, learned
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.sources.columns import Factor, SortKey
-from leastwise.sources.spelling import is_number
 from leastwise.sources.times import Times
 
 _REFERENCE, _OTHER = "relevel: first", "relevel: later"  # heads of sort keys
@@ -45,15 +44,25 @@ def ordered(x: Operand, levels: Operand | None = None, labels: Operand | None = 
     return replace(factor(x, levels, labels), ordered=True)
 
 
+def droplevels(x: Operand) -> Factor:
+    if not isinstance(x.value, Factor) and not x.missing().all():
+        raise x.must_be("a factor for droplevels()")
+    return factor(x)
+
+
 def relevel(x: Operand, ref: Operand) -> Factor:
-    result = replace(x.factor(), is_text=False)
-    if result.ordered:
+    if x.factor().ordered:
         raise x.must_be("an unordered factor for relevel()")
     if isinstance(ref.value, str):
         first = ref.value  # the design checks that some row has it
     else:  # as in R, a number is a position among the levels
         levels = learned(Levels(x.expression), x)
         first = levels[ref.whole_number("position of the reference level", 1, len(levels)) - 1]
+    return with_first_level(x, first)
+
+
+def with_first_level(x: Operand, first: str) -> Factor:
+    result = replace(x.factor(), is_text=False, ordered=False)
     keys = [
         (_REFERENCE,) if level == first else (_OTHER, first, key)
         for level, key in zip(result.levels, _keys(result), strict=True)
@@ -130,29 +139,6 @@ def level_order(x: Operand) -> list[str] | None:
     statistic = Levels(x.expression)
     is_factor = isinstance(x.value, Factor) and not x.value.is_text
     return list(learned(statistic, x)) if is_factor or statistic.key in x.learned else None
-
-
-def as_numeric(x: Operand) -> Value:
-    """As in R, text is parsed, but a factor gives the positions of its levels."""
-    if (order := level_order(x)) is not None:
-        codes = x.factor().codes_among(order)
-        if (unseen := (codes < 0) & ~x.missing()).any():
-            raise unseen_level(x, int(unseen.argmax()), order)
-        return np.where(codes < 0, np.nan, codes + 1.0)
-    if isinstance(x.value, Factor):
-        return x.value.mapped([float(y) if is_number(y) else np.nan for y in x.value.levels])
-    if isinstance(x.value, tuple | np.ndarray):
-        return x.value
-    return x.numbers() if x.is_constant else x.vector()
-
-
-def as_factor(x: Operand) -> Factor:
-    return x.value if isinstance(x.value, Factor) and not x.value.is_text else factor(x)
-
-
-def as_character(x: Operand) -> Factor:
-    values = x.factor()
-    return Factor(values.codes, values.levels, is_text=True)
 
 
 def unseen_level(x: Operand, row: int, known: Sequence[str]) -> LeastwiseError:

@@ -1,19 +1,27 @@
 """Every function that a formula can call, under its R name and with R's argument names."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from leastwise.arrays import Mask, Vector
-from leastwise.design import factors, polynomials, splines
+from leastwise.design import (
+    aggregates,
+    contrasts,
+    conversions,
+    dates,
+    factors,
+    polynomials,
+    splines,
+    vectors,
+)
 from leastwise.design.operand import Operand, Value, as_stored, elementwise, is_true
-from leastwise.design.statistics import LARGEST_SQUARES, Moments, Quantiles, learned
-from leastwise.formula.syntax import Call, Expression
+from leastwise.distributions import special
+from leastwise.formula.syntax import Call, Expression, Name
 from leastwise.sources.columns import Factor, Logical
-from leastwise.sources.times import DAYS
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,8 @@ class Function:
     keeps_name: bool = False  # a sentence can call it by its first argument
     keeps_time: bool = False  # dates go in on one clock, and come out on it
     counts_days: bool = False
+    reads_calendar: bool = False  # it gives no time, and its text is never a misread number
+    holds_values: bool = False  # what it freezes is the data itself, which no file may keep
     # Where its NaN is a fault and not a missing value, if that is not wherever it made one.
     undefined: Callable[[Mapping[str, Operand]], Mask | None] | None = None
 
@@ -82,55 +92,6 @@ def _as_in_x(arguments: Mapping[str, Operand]) -> Mask | None:
     return arguments["x"].undefined
 
 
-def scale(x: Operand, center: Operand | None = None, scale: Operand | None = None) -> Vector:
-    """Each of `center` and `scale` is TRUE, FALSE or a number."""
-    middle, spread = _fixed(center, x, if_false=0.0), _fixed(scale, x, if_false=1.0)
-    if middle is None:
-        middle = learned(Moments(x.expression), x)[1]
-    if spread is None:
-        count, mean, squares = _squares(x)
-        spread = np.sqrt((squares + count * (mean - middle) ** 2) / max(count - 1, 1))
-    return np.asarray((x.vector() - middle) / spread)
-
-
-def _squares(x: Operand) -> Sequence[float]:
-    """The count, the mean, and a sum of squares about it that has not lost its digits."""
-    *figures, least, greatest = learned(Moments(x.expression), x)
-    if least < greatest and not 1 / LARGEST_SQUARES < figures[-1] < LARGEST_SQUARES:
-        raise x.must_be("in other units: its values are too small or too large to square")
-    return figures
-
-
-def _fixed(option: Operand | None, x: Operand, if_false: float) -> float | None:
-    if option is None or isinstance(option.value, Logical):
-        return None if is_true(option, True) else if_false
-    return option.number(x.value)
-
-
-def quantile(x: Operand, probs: Operand | None = None, na_rm: Operand | None = None) -> Value:
-    shares = probs.constant_numbers() if probs else np.linspace(0, 1, 5)
-    if probs and not (0 < len(shares) <= 1000 and ((shares >= 0) & (shares <= 1)).all()):
-        raise probs.must_be("probabilities, at most 1,000")
-    values = learned(Quantiles(x.expression, tuple(shares.tolist())), x)
-    return np.array(values[0]) if len(values) == 1 else tuple(values)
-
-
-def median(x: Operand, *, na_rm: Operand | None = None) -> Value:
-    return np.array(learned(Quantiles(x.expression, (0.5,)), x)[0])
-
-
-def sd(x: Operand, *, na_rm: Operand | None = None) -> Value:
-    count, _, squares = _squares(x)
-    return np.asarray(np.sqrt(np.divide(squares, count - 1)))
-
-
-def _moment(position: int) -> Function:
-    def moment(x: Operand, *, na_rm: Operand | None = None) -> Value:
-        return np.array(learned(Moments(x.expression), x)[position])
-
-    return Function(moment, keeps_time=True)
-
-
 def _parallel(with_missing: Callable[..., Any], without: Callable[..., Any]) -> Function:
     def extreme(x: Operand, *others: Operand, na_rm: Operand | None = None) -> Value:
         pick = without if is_true(na_rm) else with_missing
@@ -144,23 +105,48 @@ def _of_numbers(function: Callable[..., Any], **traits: Any) -> Function:
     return Function(lambda x: elementwise(function, x), **traits)
 
 
-def _as_date(x: Operand) -> Value:
-    days = replace(DAYS, values=np.floor(x.times(DAYS).values))
-    if isinstance(x.value, tuple):
-        return tuple(replace(days, values=day) for day in days.values)
-    return days
+def _special(name: str) -> Callable[[Any], Any]:
+    return lambda values: getattr(special(), name)(values)
 
+
+def _bounded(function: Callable[[Any], Any], low: float, high: float) -> Callable[[Any], Any]:
+    """An inverse that would turn back beyond these values."""
+    return lambda values: function(np.clip(values, low, high))
+
+
+_LOG = Function(log, inverse=np.exp, log_base=np.e)
+_LOGIT = _of_numbers(_special("logit"), inverse=_special("expit"))
+_POLY = Function(polynomials.poly, is_basis=True, is_curve=True)
+_AS_NUMERIC = Function(conversions.as_numeric, undefined=_as_in_x)
+_NAMES_LEVELS = functools.partial(Function, makes_levels=True, keeps_name=True)
+_CALENDAR = functools.partial(Function, reads_calendar=True)
+_RIGHT_ANGLE = np.pi / 2
 
 FUNCTIONS: dict[str, Function] = {
-    **{name: _of_numbers(getattr(np, name)) for name in "sign sin cos tan tanh expm1".split()},
+    # Arithmetic
+    **{
+        name: _of_numbers(getattr(np, name))
+        for name in "sign sin cos tan sinh cosh tanh expm1".split()
+    },
     "abs": Function(lambda x: as_stored(elementwise(np.abs, x), x)),
     "I": Function(lambda x: x.value, inverse=np.positive, keeps_name=True),
-    "log": Function(log, inverse=np.exp, log_base=np.e),
+    "log": _LOG,
+    "logb": _LOG,
     "log2": _of_numbers(np.log2, inverse=np.exp2, log_base=2.0),
     "log10": _of_numbers(np.log10, inverse=lambda z: 10**z, log_base=10.0),
     "log1p": _of_numbers(np.log1p, inverse=np.expm1, log_base=np.e),
     "exp": _of_numbers(np.exp, inverse=np.log),
     "sqrt": _of_numbers(np.sqrt, inverse=lambda z: np.maximum(z, 0) ** 2),
+    "asin": _of_numbers(np.arcsin, inverse=_bounded(np.sin, -_RIGHT_ANGLE, _RIGHT_ANGLE)),
+    "acos": _of_numbers(np.arccos, inverse=_bounded(np.cos, 0, np.pi)),
+    "atan": _of_numbers(np.arctan, inverse=_bounded(np.tan, -_RIGHT_ANGLE, _RIGHT_ANGLE)),
+    "asinh": _of_numbers(np.arcsinh, inverse=np.sinh),
+    "atanh": _of_numbers(np.arctanh, inverse=np.tanh),
+    "logit": _LOGIT,
+    "qlogis": _LOGIT,
+    "plogis": _of_numbers(_special("expit")),
+    "qnorm": _of_numbers(_special("ndtri"), inverse=_special("ndtr")),
+    "pnorm": _of_numbers(_special("ndtr")),
     "floor": _of_numbers(np.floor, keeps_time=True),
     "ceiling": _of_numbers(np.ceil, keeps_time=True),
     "trunc": _of_numbers(np.trunc, keeps_time=True),
@@ -168,45 +154,73 @@ FUNCTIONS: dict[str, Function] = {
     "pmin": _parallel(np.minimum, np.fmin),
     "pmax": _parallel(np.maximum, np.fmax),
     "offset": Function(lambda x: x.vector()),
-    "c": Function(lambda *items: tuple(value for item in items for value in item.constants())),
+    # Conditions
     "ifelse": Function(ifelse, keeps_time=True, undefined=_in_the_branch_taken),
     "is.na": Function(lambda x: Logical(x.missing().astype(float))),
-    "factor": Function(factors.factor, makes_levels=True, keeps_name=True),
-    "as.factor": Function(factors.as_factor, makes_levels=True, keeps_name=True),
-    "ordered": Function(factors.ordered, makes_levels=True, keeps_name=True),
-    "relevel": Function(factors.relevel, makes_levels=True, keeps_name=True),
+    # Vectors and matrices
+    "c": Function(vectors.c),
+    "seq": Function(vectors.seq),
+    "rep": Function(vectors.rep),
+    "diff": Function(vectors.diff),
+    "cbind": Function(vectors.cbind),
+    # Factors
+    "factor": _NAMES_LEVELS(factors.factor),
+    "ordered": _NAMES_LEVELS(factors.ordered),
+    "relevel": _NAMES_LEVELS(factors.relevel),
+    "reorder": _NAMES_LEVELS(aggregates.reorder),
+    "droplevels": _NAMES_LEVELS(factors.droplevels),
+    "C": _NAMES_LEVELS(contrasts.with_contrast),
+    "Treatment": Function(contrasts.treatment),
     "interaction": Function(factors.interaction, makes_levels=True),
     "cut": Function(factors.cut, undefined=_as_in_x),
-    "as.character": Function(factors.as_character, makes_levels=True),
-    "as.numeric": Function(factors.as_numeric, undefined=_as_in_x),
-    "as.Date": Function(_as_date, counts_days=True),
-    "scale": Function(scale, is_basis=True),
-    "poly": Function(polynomials.poly, is_basis=True, is_curve=True),
+    # Conversions
+    "as.factor": _NAMES_LEVELS(conversions.as_factor),
+    "as.ordered": _NAMES_LEVELS(conversions.as_ordered),
+    "as.character": Function(conversions.as_character, makes_levels=True),
+    "as.numeric": _AS_NUMERIC,
+    "as.double": _AS_NUMERIC,
+    "as.integer": Function(conversions.as_integer, undefined=_as_in_x),
+    "as.logical": Function(conversions.as_logical),
+    "as.vector": Function(conversions.as_vector),
+    # Dates
+    "as.Date": Function(dates.as_date, counts_days=True),
+    **{name: _CALENDAR(dates.part(name)) for name in "year quarter day hour".split()},
+    "month": _CALENDAR(dates.month),
+    "months": _CALENDAR(dates.months),
+    "weekdays": _CALENDAR(dates.weekdays),
+    "quarters": _CALENDAR(dates.quarters),
+    "format": _CALENDAR(dates.formatted),
+    # Bases
+    "scale": Function(aggregates.scale, is_basis=True),
+    "poly": _POLY,
+    "polym": _POLY,
     "ns": Function(splines.ns, is_basis=True, is_curve=True),
     "bs": Function(splines.bs, is_basis=True, is_curve=True),
-    "mean": _moment(1),
-    "min": _moment(3),
-    "max": _moment(4),
-    "sd": Function(sd),
-    "median": Function(median, keeps_time=True),
-    "quantile": Function(quantile, keeps_time=True),
+    # Statistics
+    "mean": Function(aggregates.mean, keeps_time=True),
+    "min": Function(aggregates.least, keeps_time=True),
+    "max": Function(aggregates.greatest, keeps_time=True),
+    "range": Function(aggregates.extremes),
+    "median": Function(aggregates.median, keeps_time=True),
+    "quantile": Function(aggregates.quantile, keeps_time=True),
+    "sd": Function(aggregates.sd),
+    "var": Function(aggregates.var),
+    "sum": Function(aggregates.total),
+    "length": Function(aggregates.length),
+    "rank": Function(aggregates.rank, holds_values=True),
 }
 
-# What to write in place of functions that formulas do not have.
-INSTEAD = {
-    "ln": "Use log().",
-    "center": "Use scale(x, scale = FALSE).",
-    "standardize": "Use scale().",
-    "Q": "Put the name in backticks.",
-    "cr": "Use ns().",
-    "s": "For a smooth curve, use ns(x, df = 4).",
-    "cbind": "Fit one response at a time.",
-    "Error": "There are no error strata. Add the blocks as a factor.",
-    "lag": "In R it silently does nothing. Add a lagged column, as with the frame's shift(1).",
-}
 _NO_TRAITS = Function(lambda x: x.value)
 
 
 def traits(expression: Expression | None) -> Function:
     """Of the outermost function. Anything else has none."""
     return FUNCTIONS[expression.function] if isinstance(expression, Call) else _NO_TRAITS
+
+
+def taken_for_levels(expressions: Iterable[Expression]) -> list[Name]:
+    """The names of which a function such as `factor` makes levels."""
+    calls = (node for x in expressions for node in x.walk() if traits(node).makes_levels)
+    # Only `interaction`, which keeps no one name, takes several.
+    arguments = (x.children[: 1 if traits(x).keeps_name else None] for x in calls)
+    return [x for each in arguments for x in each if isinstance(x, Name)]

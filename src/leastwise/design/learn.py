@@ -6,29 +6,27 @@ from typing import Any
 
 from leastwise import limits
 from leastwise.arrays import Vector
-from leastwise.design import contrasts as contrast_kinds
 from leastwise.design.coding import Variable
+from leastwise.design.contrasts import MOST_POLYNOMIAL_LEVELS, Contrasted, Contrasts, as_contrast
 from leastwise.design.design import Design, find_factor
 from leastwise.design.evaluate import evaluate
 from leastwise.design.level_pass import LevelPass, checked_levels
 from leastwise.design.operand import Basis, Learned, Operand
 from leastwise.design.recipe import Recipe
 from leastwise.design.statistics import Statistic, UnlearnedError
-from leastwise.errors import LeastwiseError, require_choice
-from leastwise.formula.syntax import Chain, Expression
+from leastwise.errors import LeastwiseError
+from leastwise.formula.syntax import Chain, Expression, is_call
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor, Logical, kind_of
 from leastwise.sources.source import Source, merge_each
 from leastwise.sources.times import Times
 
 
-def learn_design(
-    recipe: Recipe, source: Source, contrasts: Mapping[str, str] | None = None
-) -> Design:
+def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) -> Design:
     schema = source.schema(recipe.columns)
     clocks = {name: x for name, x in schema.columns.items() if isinstance(x, Times)}
     if recipe.subset:
-        everything = replace(recipe, subset=None, learned={})
+        everything = replace(recipe, subset=None, learned=recipe.matrices)
         while wanted := _unlearned([recipe.subset], schema, everything.learned):
             everything, _ = _learn(wanted, everything, source, recipe.columns)
         recipe = replace(recipe, learned_for_subset=everything.learned)
@@ -53,7 +51,11 @@ def learn_design(
         _require_clear_gaps(recipe.variables, schema, recipe.learned)
         _require_clear_gaps(filter(None, [recipe.subset]), schema, recipe.learned_for_subset)
     design = Design(
-        recipe, _with_contrasts(variables, contrasts or {}), columns, zones, source.decimal
+        recipe,
+        _with_contrasts(variables, {} if contrasts is None else contrasts),
+        columns,
+        zones,
+        source.decimal,
     )
     return within_limits(design)
 
@@ -101,17 +103,17 @@ def _learn(
     """One pass for the statistics, which the counting of levels can share."""
     in_memory = source.in_memory
 
-    def operands(chunk: Chunk, statistics: Sequence[Statistic]) -> list[Operand]:
-        return evaluate([s.variable for s in statistics], recipe.chosen(chunk)[0], recipe.learned)
+    def operands(chunk: Chunk, statistic: Statistic) -> list[Operand]:
+        return evaluate(statistic.inputs, chunk, recipe.learned)
 
     def summarise(chunk: Chunk) -> list[Any]:
-        pairs = zip(wanted, operands(chunk, wanted), strict=True)
-        summaries = [statistic.summarise(x, in_memory) for statistic, x in pairs]
+        chosen = recipe.chosen(chunk)[0]
+        summaries = [s.summarise(operands(chosen, s), in_memory) for s in wanted]
         return summaries + (level_pass.count(chunk) if level_pass else [])
 
     def finish(statistic: Statistic, summary: Any) -> Sequence[Any]:
         def sample(chunk: Chunk) -> Vector:
-            return statistic.sample(*operands(chunk, [statistic]))
+            return statistic.sample(*operands(recipe.chosen(chunk)[0], statistic))
 
         return statistic.finish(
             summary, lambda task, merge: source.reduce(lambda c: task(sample(c)), merge, columns)
@@ -124,6 +126,8 @@ def _learn(
 
 def _variable(expression: Expression, kind: Operand, levels: Sequence[str]) -> Variable:
     match kind.value:
+        case Contrasted(contrast=contrast) if is_call(expression, "C"):
+            return Variable(expression, levels=tuple(levels), contrast=contrast)
         case Factor(ordered=ordered):
             contrast = "poly" if ordered else "treatment"
             return Variable(expression, levels=tuple(levels), contrast=contrast)
@@ -135,16 +139,15 @@ def _variable(expression: Expression, kind: Operand, levels: Sequence[str]) -> V
 
 
 def _with_contrasts(
-    variables: dict[Expression, Variable], contrasts: Mapping[str, str]
+    variables: dict[Expression, Variable], contrasts: Mapping[str, Any]
 ) -> dict[Expression, Variable]:
     if not isinstance(contrasts, Mapping):
         raise LeastwiseError('contrasts must map factors to kinds, as in {"tension": "sum"}.')
     for name, choice in contrasts.items():
-        kind = choice.removeprefix("contr.") if isinstance(choice, str) else choice
-        require_choice(f"The contrast for {name}", kind, contrast_kinds.KINDS)
         variable = find_factor(list(variables.values()), name)
+        kind = as_contrast(choice, name, variable.levels)
         variables[variable.expression] = replace(variable, contrast=kind)
-    most = contrast_kinds.MOST_POLYNOMIAL_LEVELS
+    most = MOST_POLYNOMIAL_LEVELS
     for variable in variables.values():
         if variable.contrast == "poly" and len(variable.levels) > most:
             raise LeastwiseError(

@@ -12,7 +12,7 @@ from leastwise.design.operand import Operand, too_many_levels
 from leastwise.design.recipe import Recipe, complete_rows
 from leastwise.design.statistics import UnlearnedError
 from leastwise.design.stray_cells import first_stray_cell, is_misread, require_codes, stray_rows
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.syntax import Call, Expression, Name
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor
@@ -59,7 +59,8 @@ class LevelPass:
 
 def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: Source) -> list[str]:
     variable, counts = found.variable, found.counts
-    if isinstance(kind.value, Factor) and kind.value.is_text and is_misread(counts):
+    is_text = isinstance(kind.value, Factor) and kind.value.is_text
+    if is_text and not traits(variable).reads_calendar and is_misread(counts):
         # A stray cell made the column text even if its own row is not used.
         source.reduce(
             lambda chunk: _refuse_stray_cell(*evaluate([variable], chunk, recipe.learned)),
@@ -83,26 +84,45 @@ def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: So
     if len(levels) == 1:
         raise LeastwiseError(
             f"{variable} has only one level, '{levels[0]}', in the rows used, "
-            "so it cannot be a predictor."
+            f"so it cannot be a predictor. {_why_rows_are_lost(recipe, source)}".rstrip()
         )
     return levels
 
 
 def no_rows_error(recipe: Recipe, source: Source) -> LeastwiseError:
     """Why there is nothing to fit."""
-
-    def present(chunk: Chunk) -> list[int]:
-        chosen = recipe.chosen(chunk)[0]
-        operands = evaluate(recipe.variables, chosen, recipe.learned)
-        return [chunk.size, chosen.size, *(int((~x.missing()).sum()) for x in operands)]
-
-    every, chosen, *counts = source.reduce(present, add_each, recipe.columns)
-    empty = [v for v, count in zip(recipe.variables, counts, strict=True) if not count]
+    every, chosen, gaps = _gaps(recipe, source)
     if not chosen:
         cause = f"No rows meet the subset {recipe.subset}." if every else "The data has no rows."
         return LeastwiseError(cause)
-    cause = f"{empty[0]} is missing in every row" if empty else "each has a missing value"
-    return LeastwiseError(f"No rows are left to fit: {cause}.")
+    if empty := [variable for variable, count in gaps.items() if count == chosen]:
+        return LeastwiseError(f"No rows are left to fit: {empty[0]} is missing in every row.")
+    return LeastwiseError(
+        f"No rows are left to fit: each has a missing value. {_why_rows_are_lost(recipe, source)}"
+    )
+
+
+def _why_rows_are_lost(recipe: Recipe, source: Source) -> str:
+    every, chosen, gaps = _gaps(recipe, source)
+    causes = [f"The subset keeps {chosen:,} of the {every:,} rows."] * (chosen < every)
+    if gaps:
+        counts = listing((f"{variable} in {count:,}" for variable, count in gaps.items()), most=3)
+        causes.append(f"Rows are dropped where a value is missing: {counts} of the {chosen:,}.")
+    return " ".join(causes)
+
+
+def _gaps(recipe: Recipe, source: Source) -> tuple[int, int, dict[Expression, int]]:
+    """How many rows there are, how many are chosen, and in how many each variable is missing."""
+    variables = [_basis_argument(v) or v for v in recipe.variables]
+
+    def missing(chunk: Chunk) -> list[int]:
+        chosen = recipe.chosen(chunk)[0]
+        operands = evaluate(variables, chosen, recipe.learned)
+        return [chunk.size, chosen.size, *(int(x.missing().sum()) for x in operands)]
+
+    every, chosen, *counts = source.reduce(missing, add_each, recipe.columns)
+    worst_first = sorted(zip(variables, counts, strict=True), key=lambda pair: -pair[1])
+    return every, chosen, {variable: count for variable, count in worst_first if count}
 
 
 def _refuse_stray_cell(x: Operand) -> None:

@@ -14,11 +14,13 @@ from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column, Factor, Logical, are_too_long, is_missing, label_of
+from leastwise.sources.frames import matrix_column
 from leastwise.sources.times import Times
 
 # Among the statistics of a model from release 0.1.0, which goes on reading times as that did:
 # their dates are those of UTC, and nearly all that is computed from them is a plain number.
 FORMAT_1 = "times as in format 1"
+BY_POSITION = "A vector is never matched to the rows by position, so add it to the data"
 _SINGLE = "a single value here. To test for any of several, use %in%"
 
 
@@ -76,7 +78,9 @@ class Operand:
         numbers = self.numbers()
         if numbers.ndim == 2 and len(numbers) == 1:
             return np.asarray(numbers[0])
-        if numbers.ndim != 1 or isinstance(self.value, tuple):
+        if isinstance(self.value, tuple):
+            raise self.must_be(f"a column. {BY_POSITION}")
+        if numbers.ndim != 1:
             raise self.must_be("one column, with a value for each row")
         return numbers
 
@@ -128,6 +132,8 @@ class Operand:
         """As categories, with a level for each distinct value."""
         if isinstance(self.value, Factor):
             return self.value
+        if self.is_constant:
+            raise self.must_be(f"a column. {BY_POSITION}")
         values = self.vector()
         if isinstance(self.value, Logical):
             return Factor.declared(np.nan_to_num(values, nan=-1).astype(np.intp), ["FALSE", "TRUE"])
@@ -199,6 +205,16 @@ class Operand:
 
     def must_be(self, requirement: str) -> LeastwiseError:
         return LeastwiseError(f"{self.expression} must be {requirement}.")
+
+
+def matrix_key(name: str) -> str:
+    """Where the statistics keep the suffixes of a matrix that the data has as one column."""
+    return f"columns({name})"
+
+
+def matrix_columns(name: str, learned: Learned) -> dict[str, str]:
+    """Each column of such a matrix, with its suffix. Empty for any other name."""
+    return {matrix_column(name, x): x for x in learned.get(matrix_key(name), ())}
 
 
 def is_true(option: Operand | None, default: bool = False) -> bool:

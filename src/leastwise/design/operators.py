@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from leastwise import limits
 from leastwise.arrays import Vector
 from leastwise.design.collation import collation_key
 from leastwise.design.factors import crossed, level_order
 from leastwise.design.operand import FORMAT_1, Operand, Value, as_stored, elementwise, on_one_clock
+from leastwise.design.vectors import sequence
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.sources.columns import Factor, Logical
 from leastwise.sources.spelling import is_number
@@ -53,7 +53,7 @@ def binary(symbol: str, left: Operand, right: Operand) -> Value:
     if symbol in _COMPARISONS:
         return _compare(symbol, left, right)
     if symbol == ":" and left.is_constant:
-        return _sequence(left, right)
+        return sequence(left.number(), right.number())
     if symbol == ":":
         return crossed([left, right], ":", first_slowest=True)
     # As in R, one side can settle the answer although the other is missing.
@@ -151,10 +151,3 @@ def _is_among(x: Operand, options: Operand) -> Logical:
         numbers = x.comparable(replace(options, value=tuple(items)))
         found = np.isin(x.vector(), numbers) | (x.missing() & ("NA" in wanted))
     return Logical(found.astype(float))
-
-
-def _sequence(first: Operand, last: Operand) -> Value:
-    start, span = first.number(), last.number() - first.number()
-    if abs(span) >= limits.SEQUENCE_LENGTH:
-        raise LeastwiseError(f"A sequence is limited to {limits.SEQUENCE_LENGTH:,} numbers.")
-    return tuple((start + np.sign(span) * np.arange(int(abs(span)) + 1)).tolist())

@@ -7,6 +7,7 @@ Welsch, 1969). So each chunk is reduced to its rule, and rules merge as weighted
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -97,8 +98,8 @@ class _Recurrence(Statistic):
     def key(self) -> str:
         return f"recurrence({self.variable}, {self.degree})"
 
-    def summarise(self, x: Operand, in_memory: bool) -> _Rule:
-        values = self.sample(x)
+    def summarise(self, operands: Sequence[Operand], in_memory: bool) -> _Rule:
+        values = self.sample(*operands)
         # Only a far offset needs an origin, and subtracting it is then exact, so ties stay ties.
         is_far = len(values) and np.ptp(values) < abs(values[0]) / 4
         origin = float(values[0]) if is_far else 0.0

@@ -9,13 +9,15 @@ import numpy as np
 
 from leastwise.arrays import Mask
 from leastwise.design.evaluate import evaluate
-from leastwise.design.functions import traits
-from leastwise.design.operand import Learned, Operand
+from leastwise.design.functions import taken_for_levels
+from leastwise.design.operand import BY_POSITION, Learned, Operand, matrix_columns, matrix_key
 from leastwise.errors import LeastwiseError
 from leastwise.formula.formula import Formula
-from leastwise.formula.syntax import Call, Expression, Name
+from leastwise.formula.syntax import Expression, Name
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor, Logical
+
+COUNTED_SUBSET = "(subset)"  # heads the name of a column that says how often to use each row
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,17 @@ class Recipe:
     @property
     def codes(self) -> list[str]:
         """The columns of which a function such as `factor` makes levels."""
-        nodes = (node for variable in self.variables for node in variable.walk())
-        calls = (node for node in nodes if isinstance(node, Call) and traits(node).makes_levels)
-        return self.columns_of(x for call in calls for x in call.children if isinstance(x, Name))
+        return self.columns_of(taken_for_levels(self.variables))
+
+    @property
+    def matrices(self) -> Learned:
+        """The part of `learned` that says which columns make up each matrix."""
+        return {key: x for key, x in self.learned.items() if key.startswith(matrix_key("")[:-1])}
 
     def columns_of(self, expressions: Iterable[Expression]) -> list[str]:
         names = (name for expression in expressions for name in expression.names())
+        if self.learned:
+            names = (x for name in names for x in matrix_columns(name, self.learned) or [name])
         return [name for name in dict.fromkeys(names) if name in self.data_columns]
 
     def chosen(self, chunk: Chunk) -> tuple[Chunk, int]:
@@ -72,6 +79,13 @@ class Recipe:
         if self.subset is None:
             return chunk, 0
         (condition,) = evaluate([self.subset], chunk, self.learned_for_subset)
+        is_own = isinstance(self.subset, Name) and self.subset.name.startswith(COUNTED_SUBSET)
+        if is_own and isinstance(condition.value, np.ndarray):
+            chunk = chunk[np.repeat(np.arange(chunk.size), condition.vector().astype(np.intp))]
+            once = dict.fromkeys(
+                self.subset.names(), np.ones(chunk.size)
+            )  # in case it is chosen again
+            return replace(chunk, columns={**chunk.columns, **once}), 0
         if not isinstance(condition.value, Logical) and not condition.missing().all():
             raise LeastwiseError(
                 f"The subset must be true or false in each row, as in x > 0. {self.subset} is not."
@@ -122,7 +136,8 @@ def _is_clean(x: Operand) -> bool:
     if isinstance(x.value, Factor) and x.value.codes.ndim:
         return bool(x.value.codes.min(initial=0) >= 0)
     if x.is_constant:
-        raise x.must_be("a column, or made from one, to be in a model")
+        hint = f". {BY_POSITION}" * isinstance(x.value, tuple)
+        raise x.must_be(f"a column, or made from one, to be in a model{hint}")
     return math.isfinite(x.numbers().sum())
 
 

@@ -30,9 +30,13 @@ class Statistic(ABC):
     def key(self) -> str:
         """Its name among the frozen statistics, in saved models too."""
 
+    @property
+    def inputs(self) -> list[Expression]:
+        return [self.variable]
+
     @abstractmethod
-    def summarise(self, x: Operand, in_memory: bool) -> Any:
-        """Something with a `merge` method."""
+    def summarise(self, operands: Sequence[Operand], in_memory: bool) -> Any:
+        """From the values of `inputs`, something with a `merge` method."""
 
     @abstractmethod
     def finish(self, summary: Any, second_pass: ValuePass) -> Sequence[Any]: ...
@@ -109,8 +113,8 @@ class Moments(Statistic):
     def key(self) -> str:
         return f"moments({self.variable})"
 
-    def summarise(self, x: Operand, in_memory: bool) -> RunningMoments:
-        return RunningMoments.of(self.sample(x))
+    def summarise(self, operands: Sequence[Operand], in_memory: bool) -> RunningMoments:
+        return RunningMoments.of(self.sample(*operands))
 
     def finish(self, summary: RunningMoments, second_pass: ValuePass) -> list[float]:
         self.require_values(summary.count)
@@ -132,8 +136,8 @@ class Quantiles(Statistic):
         values = super().sample(x)
         return values[(self.within[0] <= values) & (values <= self.within[1])]
 
-    def summarise(self, x: Operand, in_memory: bool) -> Sketch:
-        return Sketch.of(self.sample(x), in_memory)
+    def summarise(self, operands: Sequence[Operand], in_memory: bool) -> Sketch:
+        return Sketch.of(self.sample(*operands), in_memory)
 
     def finish(self, summary: Sketch, second_pass: ValuePass) -> list[float]:
         self.require_values(summary.count)
@@ -146,8 +150,8 @@ class Levels(Statistic):
     def key(self) -> str:
         return f"levels({self.variable})"
 
-    def summarise(self, x: Operand, in_memory: bool) -> LevelCounts:
-        values = x.factor()
+    def summarise(self, operands: Sequence[Operand], in_memory: bool) -> LevelCounts:
+        values = operands[0].factor()
         return LevelCounts.of(self.variable, values, values.keeps_unused)
 
     def finish(self, summary: LevelCounts, second_pass: ValuePass) -> list[str]:

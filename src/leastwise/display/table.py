@@ -1,5 +1,6 @@
 """The one type of every tabular result."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from leastwise.arrays import Labels, Matrix
+from leastwise.arrays import Indices, Labels, Matrix
 from leastwise.display.escape import as_latex, as_markdown
 from leastwise.display.numbers import format_numbers
 from leastwise.display.prose import Printable, html_lines, wrapped
 from leastwise.display.row_names import RowNames
 from leastwise.display.text_table import TextColumn, TextTable
 from leastwise.errors import LeastwiseError, suggestion, visible
+from leastwise.writing import as_csv
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +50,8 @@ class Table(Printable):
     """Named rows and columns.
 
     `table["col"]` is an array, `table["row", "col"]` one value, and `numpy.asarray(table)` the
-    whole matrix. A table prints as R prints that result, and shows as HTML in a notebook.
+    whole matrix. A slice or a mask of rows, or a list of columns, gives a smaller table.
+    A table prints as R prints that result, and shows as HTML in a notebook.
     """
 
     def __init__(
@@ -103,11 +106,27 @@ class Table(Printable):
     def __iter__(self) -> Iterator[str]:
         return iter(self.columns)
 
-    def __getitem__(self, key: str | tuple[str | int, str]) -> Any:
+    def __getitem__(self, key: Any) -> Any:
         if isinstance(key, tuple) and len(key) == 2:
-            row, column = key
-            return self._column(column).item(self._position(str(row)))
+            rows, columns = key
+            if not isinstance(rows, slice | list | np.ndarray):
+                return self._column(columns).item(self._position(str(rows)))
+            part = self._with_rows(self._places(rows))
+            return part[part.columns[columns] if isinstance(columns, slice) else columns]
+        if isinstance(key, slice) or np.asarray(key).dtype == bool:
+            return self._with_rows(self._places(key))
+        if isinstance(key, list):
+            chosen = [(name, self._column(name)) for name in key]
+            return self._part(self._rows, chosen, plain_layout, self._remarks)
         return self._column(key).copy()
+
+    def head(self, n: int = 6) -> "Table":
+        """The first `n` rows or, if `n` is negative, all but the last ones."""
+        return self._with_rows(self._places(slice(n)))
+
+    def tail(self, n: int = 6) -> "Table":
+        """The last `n` rows or, if `n` is negative, all but the first ones."""
+        return self._with_rows(self._places(slice(n), from_end=True))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if not self._columns:
@@ -132,6 +151,11 @@ class Table(Printable):
                 name += "_"
             series[name] = pl.Series(values.tolist() if values.dtype.kind == "O" else values.copy())
         return pl.DataFrame(series)
+
+    def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
+        """Write every digit, with the row labels in a first column. Or return the text."""
+        text = as_csv(self.to_polars(), path)
+        return text if path is None else None
 
     def to_markdown(self) -> str:
         """A Markdown pipe table, followed by any notes."""
@@ -170,15 +194,35 @@ class Table(Printable):
         if len(self) <= PRINTED_IN_FULL:
             return self._laid_out(), []
         ends = np.r_[:PRINTED_AT_EACH_END, len(self) - PRINTED_AT_EACH_END : len(self)]
+        omission = f"(the first and last {PRINTED_AT_EACH_END} of {len(self):,} rows)"
+        return self._with_rows(ends)._laid_out(), [omission]
+
+    def _places(self, rows: Any, from_end: bool = False) -> Indices:
+        """For a slice, a mask, or a list of labels."""
+        if not isinstance(rows, slice) and np.asarray(rows).dtype != bool:
+            return np.array([self._position(str(row)) for row in rows], np.intp)
+        order = slice(None, None, -1 if from_end else 1)
+        try:
+            return np.asarray(np.arange(len(self))[order][rows][order])
+        except (TypeError, IndexError, ValueError):
+            raise LeastwiseError(
+                f"Choose rows by whole numbers, or by true or false for all {len(self):,}."
+            ) from None
+
+    def _with_rows(self, places: Indices) -> "Table":
         rows = (
-            self._rows[ends] if isinstance(self._rows, RowNames) else [self.rows[i] for i in ends]
+            self._rows[places]
+            if isinstance(self._rows, RowNames)
+            else [self.rows[i] for i in places]
         )
-        columns = [(name, values[ends]) for name, values in self._columns]
-        remarks = [self._remarks[i] for i in ends if self._remarks]
-        short = Table(rows, columns, headings=self._headings, layout=self._layout, remarks=remarks)
-        return short._laid_out(), [
-            f"(the first and last {PRINTED_AT_EACH_END} of {len(self):,} rows)"
-        ]
+        columns = [(name, values[places]) for name, values in self._columns]
+        remarks = [self._remarks[i] for i in places if self._remarks]
+        return self._part(rows, columns, self._layout, remarks)
+
+    def _part(self, rows: Rows, columns: Any, layout: Layout, remarks: Sequence[str]) -> "Table":
+        part = Table(rows, columns, headings=self._headings, layout=layout, remarks=remarks)
+        part.title, part.notes = list(self.title), list(self.notes)
+        return part
 
     def _laid_out(self) -> TextTable:
         text = self._layout(self)

@@ -80,7 +80,7 @@ def named_vector(names: Sequence[str], cells: Sequence[str], gap: int = 1) -> st
     width = max(map(width_of, [*names, *cells]))
     per_line = max(1, LINE_WIDTH // (width + gap))
     return "\n".join(
-        "".join(_pad(text, width) + " " * gap for text in texts[start : start + per_line])
+        "".join(padded(text, width) + " " * gap for text in texts[start : start + per_line])
         for start in range(0, len(names), per_line)
         for texts in (names, cells)
     )
@@ -94,7 +94,7 @@ def width_of(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in spacing)
 
 
-def _pad(text: str, width: int, flush_left: bool = False) -> str:
+def padded(text: str, width: int, flush_left: bool = False) -> str:
     padding = " " * (width - width_of(text))
     return text + padding if flush_left else padding + text
 
@@ -104,4 +104,4 @@ def _aligned(column: TextColumn) -> list[str]:
         text if text.isprintable() else visible(text) for text in (column.heading, *column.cells)
     ]
     width = max(map(width_of, texts))
-    return [_pad(text, width, column.flush_left) for text in texts]
+    return [padded(text, width, column.flush_left) for text in texts]

@@ -9,16 +9,17 @@ import numpy as np
 
 from leastwise.arrays import Matrix, Vector
 from leastwise.design.inverse import inverse_of, log_base
+from leastwise.display.numbers import format_number
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
 from leastwise.effects.prediction import Predicted, Predictions
 from leastwise.errors import LeastwiseError, require_choice, warn
-from leastwise.files.writing import write_predictions
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.syntax import Name
 from leastwise.sources.source import Source
+from leastwise.writing import write_predictions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,6 +35,10 @@ class Forecast:
 
     def __post_init__(self) -> None:
         require_choice("back_transform", self.back_transform, [None, "median", "mean"])
+        if self.predictions.terms and (
+            self.back_transform or self.predictions.interval not in (None, "none")
+        ):
+            raise LeastwiseError('type="terms" takes no interval or back_transform.')
         if self.predictions.interval == "prediction" and self.predictions.covariance.description:
             raise LeastwiseError(
                 "A prediction interval needs the variance of one new error, which robust standard "
@@ -42,7 +47,7 @@ class Forecast:
 
     def result(self) -> Vector | Table:
         """An array, unless there is more to say."""
-        if len(self.predictions.columns) > 1 or self.back_transform:
+        if len(self.predictions.columns) > 1 or self.back_transform or self.predictions.terms:
             return self.table()
         return np.concatenate([part.values[0] for part in self._parts()])
 
@@ -61,6 +66,11 @@ class Forecast:
 
     @property
     def notes(self) -> list[str]:
+        if terms := self.predictions.terms:
+            rest = " and the offset" * bool(self.data.fit.design.formula.offsets)
+            return [
+                f"A prediction is the sum of these{rest}, plus {format_number(terms.constant)}."
+            ]
         notes = self.predictions.covariance.notes if len(self.predictions.columns) > 1 else []
         if inverse := self.back_transform and inverse_of(self.data.fit.design.recipe):
             what = "median" if self.back_transform == "median" else "smeared mean (Duan, 1983)"
@@ -102,7 +112,7 @@ class Forecast:
                     "The fit is weighted, and these intervals assume that new rows have a weight "
                     "of 1. Give weights= for others."
                 )
-            parts = predictions.over(source, weights)
+            parts = predictions.over(source, self.data.extents(), weights)
         return (replace(part, values=convert(part.values)) for part in parts)
 
     def _converter(self) -> Callable[[Matrix], Matrix]:

@@ -1,7 +1,7 @@
 """Predictions for new rows, with their intervals."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,10 +10,21 @@ from leastwise.covariance.covariance import Covariance
 from leastwise.design.design import checked_weights
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.matrix import ModelMatrix, dense_rows
+from leastwise.design.operand import matrix_key
 from leastwise.display.row_names import RowNames
 from leastwise.distributions import ratio
-from leastwise.errors import plural, require_choice, require_probability, warn
+from leastwise.effects.extrapolation import Extrapolation
+from leastwise.effects.terms import TermParts
+from leastwise.errors import (
+    LeastwiseError,
+    listing,
+    plural,
+    require_choice,
+    require_probability,
+    warn,
+)
 from leastwise.fitting.arguments import columns_used, require_column
+from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Combinations
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.formula.syntax import Expression
@@ -27,6 +38,7 @@ class Predicted:
     values: Matrix  # a row for each of `Predictions.columns`
     fault: str | None = None
     inestimable: int = 0
+    extrapolation: Extrapolation = field(default_factory=Extrapolation)
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,7 @@ class Predictions:
     covariance: Covariance
     interval: str | None = None
     level: float = 0.95
+    terms: TermParts | None = None  # to give each term's part instead
 
     def __post_init__(self) -> None:
         require_choice("interval", self.interval, [None, "none", "confidence", "prediction"])
@@ -41,6 +54,8 @@ class Predictions:
 
     @property
     def columns(self) -> list[str]:
+        if self.terms:
+            return self.terms.columns
         return ["fit"] if self.interval in (None, "none") else ["fit", "lwr", "upr"]
 
     def at(self, found: Combinations, weights: Vector | None = None) -> Matrix:
@@ -54,15 +69,23 @@ class Predictions:
         return np.array([found.values, *means.limits(self.level).values()])
 
     def of_rows(self, matrix: ModelMatrix, weights: Vector | None) -> Matrix:
+        if self.terms:
+            return self.terms.of_rows(matrix)
         return self.at(self.covariance.fit.predict(matrix, len(self.columns) > 1), weights)
 
     def of_fitted(self, fitted: FittedChunk) -> Predicted:
         return Predicted(fitted.chunk.names(), self.of_rows(fitted.matrix, fitted.matrix.weights))
 
-    def over(self, source: Source, weights: Expression | None = None) -> Iterator[Predicted]:
+    def over(
+        self, source: Source, extents: Extents, weights: Expression | None = None
+    ) -> Iterator[Predicted]:
         """One prediction for each row of new data, a chunk at a time. Warns at the end."""
         design = self.covariance.fit.design
         columns = design.recipe.columns_of(design.inputs)
+        for name, suffixes in source.matrices.items():
+            if list(design.recipe.learned.get(matrix_key(name), suffixes)) != list(suffixes):
+                fitted = listing(design.recipe.learned[matrix_key(name)])
+                raise LeastwiseError(f"The matrix {name} must have the fit's columns: {fitted}.")
         for name in columns:
             require_column(name, source, "the new data")
         columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
@@ -72,15 +95,20 @@ class Predictions:
             design.require_same_kinds(chunk)
             frame = design.new_frame(chunk)
             w = weights and evaluate_frozen(weights, frame.chunk, design.recipe.learned)
-            known = self.of_rows(design.matrix_of(frame), checked_weights(w) if w else None)
+            matrix = design.matrix_of(frame)
+            known = self.of_rows(matrix, checked_weights(w) if w else None)
             values = np.full((len(known), chunk.size), np.nan)
             values[:, frame.chunk.offsets()] = known
-            return Predicted(chunk.names(), values, frame.fault, int(np.isnan(known[0]).sum()))
+            unknown, far = int(np.isnan(known[:1]).sum()), Extrapolation.of(design, extents, matrix)
+            return Predicted(chunk.names(), values, frame.fault, unknown, far)
 
-        fault, inestimable = None, 0
+        fault, inestimable, far = None, 0, Extrapolation()
         for predicted in source.map(predict, columns, dense_rows(design.width)):
             fault, inestimable = fault or predicted.fault, inestimable + predicted.inestimable
+            far = far.merge(predicted.extrapolation)
             yield predicted
+        if far.count:
+            warn(str(far))
         if fault:
             warn(f"{fault}, so its prediction is NaN.")
         if inestimable:

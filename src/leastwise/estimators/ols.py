@@ -1,10 +1,11 @@
 """Ordinary and weighted least squares."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
+from leastwise.arrays import Vector
+from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.design.recipe import Recipe
@@ -53,6 +54,10 @@ class LeastSquares(Fit):
         return 1 - self.rss / total if total > self.solution.noise[-1] ** 2 else math.nan
 
     @property
+    def column_means(self) -> Vector:
+        return self.triangle.means[:-1]
+
+    @property
     def log_likelihood(self) -> float:
         if not self.rss:
             return math.inf
@@ -75,7 +80,7 @@ class LeastSquares(Fit):
 
 
 def least_squares(
-    recipe: Recipe, source: Source, contrasts: Mapping[str, str] | None = None
+    recipe: Recipe, source: Source, contrasts: Contrasts = None
 ) -> FittedData[LeastSquares]:
     def fitted(source: Source) -> FittedData[LeastSquares]:
         return FittedData(LeastSquares.of(learn_design(recipe, source, contrasts), source), source)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.learn import within_limits
 from leastwise.design.operand import Learned
@@ -61,12 +62,12 @@ def on_same_rows(
     design, source = data.fit.design, data.verified_source()
     old = design.recipe
     recipe = recipe_for(formula, source, old.weights, old.subset, tuple(old.variables))
-    learned = {**(learned or {}), **old.learned}
+    learned = {**recipe.learned, **(learned or {}), **old.learned}
     recipe = replace(recipe, learned=learned, learned_for_subset=old.learned_for_subset)
     return least_squares(recipe, source, contrasts_for(design, formula))
 
 
-def contrasts_for(design: Design, formula: Formula) -> Mapping[str, str]:
+def contrasts_for(design: Design, formula: Formula) -> Contrasts:
     """The contrasts of those of the design's factors that the formula has too."""
     shared = (design.variables[v] for v in formula.predictors if v in design.variables)
     return {v.expression.text: v.contrast for v in shared if v.is_factor}

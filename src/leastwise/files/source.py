@@ -1,17 +1,17 @@
 """A path, a folder or a pattern, as a source."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import polars as pl
 import polars.selectors as cs
 
 from leastwise.arrays import Matrix
-from leastwise.errors import LeastwiseError, warn
+from leastwise.errors import LeastwiseError, require_path, warn
 from leastwise.files.column_format import ColumnFormat, Schema
 from leastwise.files.formats import open_table
 from leastwise.files.options import ReadOptions
@@ -47,7 +47,10 @@ class FileSource(StreamSource):
     def __init__(
         self, paths: PathLike | Sequence[PathLike], options: ReadOptions, name: str | None = None
     ) -> None:
-        given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        is_several = isinstance(paths, Iterable) and not isinstance(paths, str)
+        given: list[Any] = list(cast(Iterable[Any], paths)) if is_several else [paths]
+        for path in given or [paths]:
+            require_path(path)
         found = list(map(matching_files, given))
         files = [file for each, _ in found for file in each]
         if files != [Path(given[0])]:  # one file that is named outright is surely meant

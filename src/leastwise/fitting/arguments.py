@@ -6,17 +6,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from leastwise.arrays import Vector
-from leastwise.design.evaluate import NAMED_CONSTANTS, evaluate_frozen, require_known_functions
+from leastwise.design.evaluate import NAMED_CONSTANTS, evaluate_frozen
+from leastwise.design.operand import matrix_key
 from leastwise.design.recipe import Recipe
-from leastwise.errors import LeastwiseError
+from leastwise.design.unknown import require_known_functions
+from leastwise.errors import LeastwiseError, misspelt
+from leastwise.fitting.listed_rows import times_listed
 from leastwise.formula.formula import Formula, unknown_column
 from leastwise.formula.parser import parse_expression
-from leastwise.formula.syntax import Expression, Name
+from leastwise.formula.syntax import Expression, Name, is_call
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Logical
 from leastwise.sources.convert import as_column
-from leastwise.sources.frames import require_same_index
+from leastwise.sources.frames import matrix_column, require_same_index
 from leastwise.sources.source import Source
 
 PerRow: TypeAlias = Any  # an expression in the formula language, or an array
@@ -27,6 +29,8 @@ def make_recipe(
 ) -> tuple[Recipe, Source]:
     if formula.response is None:
         raise LeastwiseError(f"The formula {formula} has no response. Put one before the ~.")
+    if is_call(formula.response, "cbind"):
+        raise LeastwiseError(f"{formula.response} has several columns. Fit one response at a time.")
     variables = [formula.response, *formula.predictors]
     weights, source = per_row("weights", weights, source, variables)
     subset, source = per_row("subset", subset, source, variables)
@@ -42,7 +46,12 @@ def recipe_for(
 ) -> Recipe:
     recipe = Recipe(formula, frozenset(), weights, subset, also_complete)
     used = columns_used(filter(None, [*recipe.variables, subset]), source)
-    return Recipe(formula, frozenset(used), weights, subset, also_complete)
+    matrices = {
+        matrix_key(name): list(suffixes)
+        for name, suffixes in source.matrices.items()
+        if matrix_column(name, suffixes[0]) in used
+    }
+    return Recipe(formula, frozenset(used), weights, subset, also_complete, matrices)
 
 
 def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]:
@@ -53,14 +62,15 @@ def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]
         for name in expression.names():
             if source.has(name) or name not in NAMED_CONSTANTS:
                 require_column(name, source)
-                names[name] = None
+                parts = [matrix_column(name, x) for x in source.matrices.get(name, ())]
+                names |= dict.fromkeys(parts or [name])
     return list(names)
 
 
 def require_column(name: str, source: Source, where: str = "the data") -> None:
     if not source.answers_to(name):
         error = unknown_column(name, source.names, where)
-        is_typo = "Did you mean" in str(error)
+        is_typo = misspelt(name, source.names)
         raise error if is_typo else LeastwiseError(f"{error} {source.advice}".strip())
 
 
@@ -71,8 +81,9 @@ def per_row(
     name = f"({role})"
     if isinstance(given, str):
         given = Name(given) if source.has(given) else parse_expression(given)
-        if role == "subset" and (numbers := _row_numbers(given)) is not None:
-            name, given = f"{name} {given}", numbers
+        if role != "cluster" and (items := _constants(given)) is not None:
+            is_single = role == "weights" and len(items) == 1
+            name, given = f"{name} {given}", given if is_single else items
     if given is None or isinstance(given, Expression):
         return given, source
     if isinstance(given, Real) and role == "weights":
@@ -83,8 +94,8 @@ def per_row(
         remedy = f", or make {role} a column of it"
         source.require_order(f"{role} by position", remedy, columns_used(variables, source))
     column, count = as_column(given, role), source.count()
-    if role == "subset" and isinstance(column, np.ndarray):
-        column = _chosen_by_number(column, count)
+    if role == "subset" and not isinstance(column, Logical):
+        column = times_listed(role, given, source)
     elif len(given) != count:
         raise LeastwiseError(
             f"{role} has {len(given):,} values, but the data has {count:,} rows. It needs one for "
@@ -103,23 +114,10 @@ def as_given(role: str, argument: Expression | None) -> str | None:
     return str(argument)
 
 
-def _row_numbers(subset: Expression) -> Vector | None:
-    """R's `subset = -c(3, 9)` and `subset = 1:100`."""
-    if subset.names():
+def _constants(expression: Expression) -> list[Any] | None:
+    """R's `subset = -c(3, 9)`, `subset = 1:100` and `weights = rep(1:2, 16)`."""
+    if expression.names():
         return None
-    require_known_functions(subset)
-    constant = evaluate_frozen(subset, Chunk({}, 0), {})
-    return None if isinstance(constant.value, Logical) else constant.constant_numbers()
-
-
-def _chosen_by_number(numbers: Vector, count: int) -> Logical:
-    """Rows count from 1, and negative numbers leave rows out, as in R."""
-    rows = np.abs(numbers)
-    are_rows = np.isin(rows, np.arange(1, count + 1)).all() and len(np.unique(rows)) == len(rows)
-    if not are_rows or len(np.unique(np.sign(numbers))) > 1:
-        raise LeastwiseError(
-            "subset must be true or false for each row, or distinct row numbers from 1 to "
-            f"{count:,} as in R (negative to leave rows out)."
-        )
-    listed = np.isin(np.arange(1, count + 1), rows)
-    return Logical((listed != (numbers < 0).any()).astype(float))
+    require_known_functions(expression)
+    constant = evaluate_frozen(expression, Chunk({}, 0), {})
+    return None if isinstance(constant.value, Logical) else list(constant.constants())

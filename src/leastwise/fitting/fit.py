@@ -136,6 +136,11 @@ class Fit:
         return math.nan
 
     @property
+    def column_means(self) -> Vector | None:
+        """The weighted means of the constant and the terms' columns, if they are known."""
+        return None
+
+    @property
     def log_likelihood(self) -> float:
         """NaN for an estimator that has none."""
         return math.nan

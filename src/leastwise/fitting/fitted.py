@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from leastwise.arrays import Matrix, Vector
 from leastwise.design.matrix import ModelMatrix, dense_rows
 from leastwise.display.row_names import RowNames
 from leastwise.errors import LeastwiseError
+from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.problem import Problem
 from leastwise.linalg.projection import Projection
@@ -131,6 +132,28 @@ class FittedData(Generic[AnyFit]):
 
         names, values = zip(*self.map(with_names, **options), strict=True)
         return RowNames.joined(names), np.concatenate(values, axis=-1)
+
+    def extents(self) -> Extents:
+        """Rows in memory are swept when this is first needed, since it would slow their fit."""
+        design, source = self.fit.design, self.source
+        if source is None or not source.in_memory:
+            return self.fit.observations.extents
+        if Extents not in self.remembered:
+            self.remembered[Extents] = source.reduce(
+                lambda chunk: Extents.of(design, design.encode(chunk)),
+                Extents.merge,
+                design.recipe.columns,
+            )
+        return cast(Extents, self.remembered[Extents])
+
+    def column_means(self) -> Vector:
+        """Of the constant and the terms' columns over the rows used, whatever their weights."""
+        if not self.fit.is_weighted and (means := self.fit.column_means) is not None:
+            return means.copy()
+        sums = self.reduce(
+            lambda fitted: fitted.matrix.dense().sum(axis=1), lambda a, b: a + b, any_order=True
+        )
+        return np.asarray(sums / sums[0])
 
     def verified_source(self) -> Source:
         """For work that reads the source by itself. An unguarded source costs a pass."""

@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.arrays import Vector
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
+from leastwise.fitting.extents import Extents
 from leastwise.sources.columns import numbers_in
 from leastwise.sources.row_order import RowOrder
 
@@ -54,6 +55,7 @@ class Observations:
     greatest_weight: float = 1.0
     covariates: Mapping[str, Covariate] = field(default_factory=dict)
     order: RowOrder | None = None  # of the response, unless the source guards its rows
+    extents: Extents = field(default_factory=Extents)  # of a stream; in memory they can wait
 
     @classmethod
     def of(cls, matrix: ModelMatrix, covariates: Sequence[str], with_order: bool) -> "Observations":
@@ -80,4 +82,5 @@ class Observations:
             max(each.greatest_weight for each in present),
             {name: c.merge(other.covariates[name], share) for name, c in self.covariates.items()},
             self.order and other.order and self.order.merge(other.order),
+            self.extents.merge(other.extents),
         )

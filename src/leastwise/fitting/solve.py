@@ -1,10 +1,13 @@
 """The weighted solve behind every estimator: reduce each chunk to a triangle, merge, solve once."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.design.level_pass import no_rows_error
 from leastwise.errors import LeastwiseError
+from leastwise.fitting.extents import Extents
 from leastwise.fitting.observations import Observations, covariate_names
 from leastwise.fitting.precision import with_stored_precision
 from leastwise.fitting.problem import Problem
@@ -21,13 +24,15 @@ _LARGEST, _SMALLEST, _SMALLEST_RESPONSE = 1e150, 1e-290, 1e-130
 def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
     design, source, encode = problem.design, problem.source, problem.encoder
     covariates, with_order = covariate_names(design), not source.is_guarded
+    in_memory = source.in_memory
 
     def reduced(chunk: Chunk) -> tuple[Observations, Triangle]:
         matrix, triangle = reduce_chunk(design, encode, chunk)
-        return Observations.of(matrix, covariates, with_order), triangle
+        noted = Observations.of(matrix, covariates, with_order)
+        return noted if in_memory else replace(noted, extents=Extents.of(design, matrix)), triangle
 
     # Enough rows that factoring a triangle is a small part of the work. In memory they are free.
-    most_rows = max(CHUNK_ROWS * (4 if source.in_memory else 1), 16 * design.width**2)
+    most_rows = max(CHUNK_ROWS * (4 if in_memory else 1), 16 * design.width**2)
     observations, triangle = source.reduce(reduced, merge_each, design.recipe.columns, most_rows)
     if not triangle.count:
         if observations.used:

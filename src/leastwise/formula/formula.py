@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from leastwise.errors import LeastwiseError, suggestion, warn
+from leastwise.errors import LeastwiseError, listing, suggestion, warn
 from leastwise.formula.expansion import Expansion
 from leastwise.formula.parser import parse_sides
 from leastwise.formula.syntax import (
@@ -124,6 +124,10 @@ def parse_formula(
     response, right = parse_sides(text)
     in_response = response.names() if response else []
     has_dot = any(isinstance(node, Dot) for node in right.walk())
+    if "$" in text:
+        _require_one_frame([response, right])
+        # The dot writes its columns plainly, and `. - d$x` must meet them.
+        right = right.substituted(_plain_name) if has_dot else right
     if has_dot and columns is not None:
         columns = _respelled(columns, [*in_response, *right.names()])
     dot = None if columns is None else [name for name in columns if name not in in_response]
@@ -132,6 +136,20 @@ def parse_formula(
         _check_removed_names(expansion, columns)
     formula = _assemble(response, expansion)
     return formula if has_dot else replace(formula, typed=right.text)
+
+
+def _require_one_frame(sides: Iterable[Expression | None]) -> None:
+    names = (node for side in filter(None, sides) for node in side.walk())
+    frames = dict.fromkeys(x.frame for x in names if isinstance(x, Name) and x.frame)
+    if len(frames) > 1:
+        raise LeastwiseError(
+            f"The formula takes columns from {listing(frames)}, but every column comes from the "
+            "one table that is given as the data. Put them all in it."
+        )
+
+
+def _plain_name(node: Expression) -> Name | None:
+    return Name(node.name) if isinstance(node, Name) else None
 
 
 def _respelled(columns: Sequence[str], names: Sequence[str]) -> list[str]:

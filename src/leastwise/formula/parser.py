@@ -4,7 +4,7 @@ import functools
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.formula.syntax import Call, Chain, Dot, Expression, Group, Literal, Name, Unary
+from leastwise.formula.syntax import Call, Chain, Dot, Expression, Group, Literal, Name, Unary, Word
 from leastwise.formula.tokens import CONSTANTS, Token, syntax_error, tokenize, unquoted
 
 COMPARISONS = ("==", "!=", "<", ">", "<=", ">=")
@@ -19,7 +19,13 @@ _BINARY = {
     "^": 10,
 }
 _PREFIX = {"!": 3, "+": 9, "-": 9}
-_HINTS = {"=": "To compare, write ==.", "~": "A formula has one ~.", ",": "Join terms with +."}
+_HINTS = {
+    "=": "To compare, write ==.",
+    "~": "A formula has one ~.",
+    ",": "Join terms with +.",
+    "$": "If it is part of a column's name, put the name in backticks.",
+}
+_FUNCTION_ARGUMENTS = {"C": (1, "contr"), "reorder": (2, "FUN")}  # by position and by keyword
 
 
 def parse_sides(source: str) -> tuple[Expression | None, Expression]:
@@ -89,7 +95,9 @@ class _Parser:
         if kind == "string":
             return Literal(unquoted(text))
         if kind == "backticks":
-            return Name(unquoted(text))
+            return self.column_of(unquoted(text)) if self.at("$") else Name(unquoted(text))
+        if kind == "name" and self.at("$"):
+            return self.column_of(text)
         if kind == "name":
             return self.call(text) if self.at("(") else _word(text)
         if text in _PREFIX:
@@ -97,6 +105,13 @@ class _Parser:
         inner = self.expression()
         self.close(opening)
         return Group(inner)
+
+    def column_of(self, frame: str) -> Name:
+        self.advance()
+        if self.token.kind not in ("name", "backticks", "string"):
+            raise self.error("Expected the name of a column after $.")
+        kind, text, _ = self.advance()
+        return Name(text if kind == "name" else unquoted(text), frame)
 
     def call(self, function: str) -> Call:
         opening = self.advance()
@@ -110,7 +125,7 @@ class _Parser:
                 self.advance()
             arguments.append((keyword, self.expression()))
         self.close(opening)
-        return Call(_in_r(function), arguments)
+        return _call(function.removeprefix("np."), arguments)
 
     def precedence(self) -> int:
         return _BINARY.get(self.token.text, 0) if self.token.kind == "operator" else 0
@@ -148,6 +163,11 @@ def _word(text: str) -> Expression:
     return Dot() if text == "." else Name(text)
 
 
-def _in_r(function: str) -> str:
-    """The R spelling of what statsmodels users type."""
-    return "factor" if function == "C" else function.removeprefix("np.")
+def _call(function: str, arguments: list[tuple[str | None, Expression]]) -> Call:
+    position, keyword = _FUNCTION_ARGUMENTS.get(function, (-1, ""))
+    for place, (key, x) in enumerate(arguments):
+        if isinstance(x, Name) and (key == keyword if key else place == position):
+            arguments[place] = key, Word(x.name)
+    has_contrast = any(key in (None, "contr", "base") for key, _ in arguments[1:])
+    is_patsy_factor = function == "C" and not has_contrast
+    return Call("factor" if is_patsy_factor else function, arguments)

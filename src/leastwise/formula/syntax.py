@@ -51,9 +51,13 @@ class Expression:
 
 
 class Name(Expression):
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.text = quoted_name(name)
+    """A column. In `d$x` the frame is only part of how it is written."""
+
+    def __init__(self, name: str, frame: str | None = None) -> None:
+        self.name, self.frame = name, frame
+        self.text = (
+            quoted_name(name) if frame is None else f"{quoted_name(frame)}${quoted_name(name)}"
+        )
 
 
 class Dot(Expression):
@@ -73,6 +77,13 @@ class Literal(Expression):
                 self.text = repr(value).removesuffix(".0")
         else:
             self.text = {True: "TRUE", False: "FALSE", None: "NULL"}[value]
+
+
+class Word(Literal):
+    """A function given by its bare name, as `sum` is in `C(f, sum)`."""
+
+    def __init__(self, name: str) -> None:
+        self.value, self.text = name, quoted_name(name)
 
 
 class Group(Expression):

@@ -23,14 +23,13 @@ _TOKEN = re.compile(
       | (?P<name>{NAME_PATTERN}(?:::{NAME_PATTERN})?)
       | (?P<backticks>`(?:[^`\\]|\\.)+`)
       | (?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-      | (?P<operator>\*\*|%%|%/%|%in%|[<>=!]=|&&|\|\||[-+*/^:~()<>=!&|,])
+      | (?P<operator>\*\*|%%|%/%|%in%|[<>=!]=|&&|\|\||[-+*/^:~()<>=!&|,$])
       | (?P<unknown>.)""",
     re.VERBOSE | re.DOTALL,
 )
 _SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
 _HINTS = {
-    "$": "Name the column alone: write x, not data$x.",
-    "[": "Choose rows with subset=, and put a name that holds brackets in backticks.",
+    "[": "Name the column alone, choose rows with subset=, or put the whole name in backticks.",
     "%": "The operators with % are %in%, %% and %/%.",
     "−": "Use the keyboard's minus sign, -.",
     **dict.fromkeys("∼˜～", "Use the keyboard's tilde, ~."),

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -53,7 +52,7 @@ def comparison_table(covariances: Sequence[Covariance], names: Sequence[str], di
         notes += inseparable_notes(fit, f"† In {name}, ")
     labels, body = zip(*lines, strict=True)
     columns = zip(names, np.array(body, object).T, strict=True)
-    return Table(labels, columns, layout=partial(_layout, rule=2 * len(terms)), notes=notes)
+    return Table(labels, columns, layout=_layout, notes=notes)
 
 
 def _coefficient_cells(fit: Fit, estimates: Estimates, digits: int) -> dict[str, tuple[str, str]]:
@@ -75,8 +74,11 @@ def _decimal(value: float, digits: int) -> str:
     return f"{value:#.2g}" if 0 < abs(value) < 10 ** (1 - digits) else f"{value:.{digits}f}"
 
 
-def _layout(table: Table, rule: int) -> TextTable:
+def _layout(table: Table) -> TextTable:
     """Stars and closing parentheses hang to the right, so that the digits line up."""
+
+    blanks = [row for row, label in enumerate(table.rows, 1) if not label]
+    rule = max(blanks, default=0)  # under the last standard error
 
     def hung(cell: str) -> str:
         return cell + " " * (3 - len(cell) + len(cell.rstrip("*)†")))
@@ -85,4 +87,8 @@ def _layout(table: Table, rule: int) -> TextTable:
         cells = [*map(hung, column.cells[:rule]), *(x + "   " for x in column.cells[rule:])]
         return TextColumn(column.heading + "   ", cells)
 
-    return TextTable(table.rows, list(map(aligned, plain_layout(table).columns)), rules=[rule])
+    return TextTable(
+        table.rows,
+        list(map(aligned, plain_layout(table).columns)),
+        rules=[rule] * (0 < rule < len(table)),
+    )

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.errors import require_choice
-from leastwise.files.writing import replacing
+from leastwise.writing import replacing
 
 
 def use_no_window() -> None:

@@ -56,7 +56,7 @@ def render_report(
         "visible": visible,
         "p": lambda p: format_p_values([p], 2)[0],
     }
-    words, table = Interpreter(fit), tidy(covariance, 0.95)
+    words, table = Interpreter(fit, data.extents()), tidy(covariance, 0.95)
     columns = dict(table.items()) | {"estimate": words.coefficients}
     coefficients = [
         {"name": table.rows[row], "sentence": sentence}

@@ -10,11 +10,13 @@ import numpy as np
 
 from leastwise.arrays import Vector
 from leastwise.design.coding import CodedTerm, Part
+from leastwise.design.contrasts import OwnContrasts
 from leastwise.design.functions import traits
 from leastwise.design.inverse import log_base
 from leastwise.display.numbers import in_prose
 from leastwise.display.prose import capitalized
 from leastwise.errors import listing
+from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.formula.syntax import Expression, is_call
 from leastwise.inference.notes import inseparable
@@ -42,8 +44,8 @@ class _Piece:
 
 
 class Interpreter:
-    def __init__(self, fit: Fit) -> None:
-        self.fit, self.design = fit, fit.design
+    def __init__(self, fit: Fit, extents: Extents) -> None:
+        self.fit, self.design, self.extents = fit, fit.design, extents
         self.formula = fit.design.formula
         response = self.formula.response
         assert response is not None
@@ -78,6 +80,8 @@ class Interpreter:
                 yield term, list(map(_Piece, term.parts, reversed(index)))
 
     def _intercept(self, b: float) -> str:
+        if unseen := self._unseen_zero(self.formula.predictors):
+            return f"It only sets the height of the fit, and has no reading on its own: {unseen}."
         conditions = [self._at_zero(v) for v in self.formula.predictors]
         conditions += [self._number_at_zero(o.children[0]) for o in self.formula.offsets]
         if not conditions:
@@ -102,6 +106,8 @@ class Interpreter:
                 f"Part of the curve in {listing(curved[0].variable.names())}. "
                 "It has no reading on its own: see the plot of the fit."
             )
+        if unseen := self._unseen_zero(self._partners(term)):
+            return f"It has no reading apart from its interaction: {unseen}."
         if len(contrasts) == 1 == len(pieces) - len(within):
             text = f"{where}{self._contrast(contrasts[0], b)}"
         elif len(numbers) == 1 and not contrasts:
@@ -128,6 +134,8 @@ class Interpreter:
                 f"Where {listing(conditions)}, {self.response} is shifted by {in_prose(b)} from "
                 "the combination that has no coefficient."
             )
+        if unseen := self._unseen_zero(self._unrelated(term)):
+            return f"It only sets the height of the fit where {listing(conditions)}: {unseen}."
         rest = list(map(self._at_zero, self._unrelated(term)))
         return f"{self._level(b)} when {listing(conditions + rest, most=5)}."
 
@@ -152,11 +160,28 @@ class Interpreter:
                 f"compared with {average}{earlier}, {name} = {variable.levels[piece.index + 1]} "
                 f"goes with {self._change(b * (piece.index + 2))}"
             )
+        if isinstance(variable.contrast, OwnContrasts):
+            return self._own_contrast(piece, b)
         degree = piece.index + 1
         shape = {1: "linear", 2: "quadratic", 3: "cubic"}.get(degree, f"degree {degree}")
         return (
             f"the {shape} part of the trend in {self.response} across the ordered levels of "
             f"{name} is {in_prose(b)}"
+        )
+
+    def _own_contrast(self, piece: _Piece, b: float) -> str:
+        """A coefficient weighs the levels by a row of the coding's inverse, not by its column."""
+        levels = piece.part.variable.levels
+        coding = np.column_stack([np.ones(len(levels)), piece.part.coding()])
+        weights = np.linalg.inv(coding)[piece.index + 1]
+        weighed = (
+            f"{in_prose(weight)} for {level}"
+            for weight, level in zip(weights, levels, strict=True)
+            if abs(weight) > 1e-12 * np.abs(weights).max()
+        )
+        return (
+            f"the means of {self.response} by {_name(piece.variable)}, weighted "
+            f"{listing(weighed)}, add up to {in_prose(b)}"
         )
 
     def _interaction(self, numbers: Sequence[_Piece], contrasts: Sequence[_Piece], b: float) -> str:
@@ -198,6 +223,21 @@ class Interpreter:
     def _unrelated(self, term: CodedTerm) -> list[Expression]:
         related = {*term.term.variables, *self._partners(term)}
         return [v for v in self.formula.predictors if v not in related]
+
+    def _unseen_zero(self, variables: Sequence[Expression]) -> str | None:
+        """Why no row is like one in which these variables are all 0."""
+        for variable in variables:
+            if traits(variable).is_curve:
+                columns = listing(self.design.recipe.columns_of([variable]))
+                return f"it depends on how the curve in {columns} is written"
+            if self.extents.is_far(variable.text, 0.0, margin=0.25):
+                is_date = (
+                    variable in self.design.time_units
+                    and self.design.kinds.get(variable.names()[0]) != "span"
+                )
+                zero = f"{variable} is in 1970" if is_date else self._number_at_zero(variable)
+                return f"it holds where {zero}, which is far outside the data"
+        return None
 
     def _at_zero(self, expression: Expression) -> str:
         variable = self.design.variables[expression]

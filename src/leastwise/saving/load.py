@@ -11,13 +11,16 @@ import pydantic
 from leastwise import limits
 from leastwise.arrays import Matrix
 from leastwise.design.coding import Variable
+from leastwise.design.contrasts import as_contrast
 from leastwise.design.design import Design
-from leastwise.design.evaluate import NAMED_CONSTANTS, require_known_functions
+from leastwise.design.evaluate import NAMED_CONSTANTS
 from leastwise.design.learn import within_limits
-from leastwise.design.operand import FORMAT_1
+from leastwise.design.operand import FORMAT_1, matrix_columns
 from leastwise.design.recipe import Recipe
-from leastwise.errors import LeastwiseError
+from leastwise.design.unknown import require_known_functions
+from leastwise.errors import LeastwiseError, require_path
 from leastwise.estimators.ols import LeastSquares
+from leastwise.fitting.extents import Extents
 from leastwise.fitting.observations import Covariate, Observations, covariate_names
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.parser import parse_expression
@@ -37,6 +40,7 @@ class _Label(pydantic.BaseModel):
 
 
 def load(path: str | os.PathLike[str]) -> tuple[LeastSquares, History]:
+    require_path(path)
     try:
         content = Path(os.path.expanduser(path)).read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
@@ -89,7 +93,9 @@ def _fit(saved: schema.SavedModel) -> LeastSquares:
     solution = _stored_solution(saved.solution, solved)
     typical = saved.covariates.items()
     covariates = {name: Covariate(at[0] if at else np.nan, frozenset(at)) for name, at in typical}
-    observations = Observations(**dict(saved.tally), covariates=covariates)
+    observations = Observations(
+        **dict(saved.tally), covariates=covariates, extents=Extents(saved.extents)
+    )
     return LeastSquares(design, observations, triangle, solution)
 
 
@@ -127,13 +133,17 @@ def _design(saved: schema.SavedDesign) -> Design:
     )
     for expression in recipe.variables:
         require_known_functions(expression)
-        _require({*recipe.data_columns, *NAMED_CONSTANTS} >= set(expression.names()), "columns")
+        read = {
+            x for name in expression.names() for x in matrix_columns(name, recipe.learned) or [name]
+        }
+        _require({*recipe.data_columns, *NAMED_CONSTANTS} >= read, "columns")
     _require(saved.variables.keys() == {v.text for v in formula.predictors}, "variables")
     variables = {}
     for expression in formula.predictors:
         v = saved.variables[expression.text]
         _require(len(set(v.levels)) == len(v.levels) != 1, "levels")
-        variables[expression] = Variable(expression, tuple(v.suffixes), tuple(v.levels), v.contrast)
+        contrast = as_contrast(v.contrast, expression.text, v.levels)
+        variables[expression] = Variable(expression, tuple(v.suffixes), tuple(v.levels), contrast)
     design = within_limits(Design(recipe, variables, saved.kinds, saved.zones, saved.decimal))
     # Evaluating on no rows tries every frozen statistic.
     frame = design.new_frame(Chunk(dict.fromkeys(recipe.columns, np.empty(0)), 0))

@@ -16,7 +16,11 @@ State: TypeAlias = tuple[str, Source | None, RowOrder | None]
 
 def packed(data: FittedData[LeastSquares], history: History) -> State:
     source = data.source and data.source.only(data.fit.design.recipe.columns)
-    return as_json(data.fit, history), source, data.fit.observations.order
+    return (
+        as_json(data.fit, history, data.fit.observations.extents),
+        source,
+        data.fit.observations.order,
+    )
 
 
 def unpacked(state: State) -> tuple[FittedData[LeastSquares], History]:

@@ -2,15 +2,33 @@
 
 import math
 
+import numpy as np
+
 from leastwise.arrays import Matrix
 from leastwise.design.coding import Variable
+from leastwise.design.contrasts import OwnContrasts
 from leastwise.design.design import Design
+from leastwise.design.functions import traits
+from leastwise.errors import LeastwiseError
 from leastwise.estimators.ols import LeastSquares
+from leastwise.fitting.extents import Extents
 from leastwise.saving import schema
 from leastwise.selection.history import History
 
 
-def as_json(fit: LeastSquares, history: History) -> str:
+def require_no_rows(design: Design) -> None:
+    """A file is promised to hold no column of the data."""
+    recipe = design.recipe
+    for expression in filter(None, [*recipe.variables, recipe.subset]):
+        for node in expression.walk():
+            if traits(node).holds_values:
+                raise LeastwiseError(
+                    f"{node} keeps every value of its column, and a saved model holds no rows. "
+                    "Compute it in the data, or pickle the model."
+                )
+
+
+def as_json(fit: LeastSquares, history: History, extents: Extents) -> str:
     triangle, solution, steps = fit.triangle, fit.solution, history.steps
     path = {k: [x if math.isfinite(x) else None for x in steps[k]] for k in steps} if steps else {}
     saved = schema.SavedModel(
@@ -32,6 +50,7 @@ def as_json(fit: LeastSquares, history: History) -> str:
             rss=solution.rss,
         ),
         covariates={name: x.typical for name, x in fit.observations.covariates.items()},
+        extents=dict(extents.ranges),
         residual_names=list(history.residuals.names) if history.residuals else [],
         residuals=list(history.residuals.values) if history.residuals else None,
         chosen_by=history.chosen_by,
@@ -55,8 +74,8 @@ def _design(design: Design) -> schema.SavedDesign:
         "weights": recipe.weights and recipe.weights.text,
         "subset": recipe.subset and recipe.subset.text,
         "also_complete": [variable.text for variable in recipe.also_complete],
-        "statistics": dict(recipe.learned),
-        "subset_statistics": dict(recipe.learned_for_subset),
+        "statistics": {key: list(x) for key, x in recipe.learned.items()},
+        "subset_statistics": {key: list(x) for key, x in recipe.learned_for_subset.items()},
         "variables": variables,
         "kinds": dict(design.kinds),
         "zones": dict(design.zones),
@@ -66,7 +85,10 @@ def _design(design: Design) -> schema.SavedDesign:
 
 
 def _variable(v: Variable) -> dict[str, object]:
-    return {"suffixes": list(v.suffixes), "levels": list(v.levels), "contrast": v.contrast}
+    contrast: object = v.contrast
+    if isinstance(v.contrast, OwnContrasts):
+        contrast = dict(zip(v.contrast.names, np.transpose(v.contrast.rows).tolist(), strict=True))
+    return {"suffixes": list(v.suffixes), "levels": list(v.levels), "contrast": contrast}
 
 
 def _upper(matrix: Matrix) -> list[list[float]]:

@@ -30,7 +30,9 @@ class SavedFormula(_Record):
 class SavedVariable(_Record):
     suffixes: Annotated[list[str], Field(min_length=1)]
     levels: list[str]
-    contrast: Literal["treatment", "sum", "helmert", "poly"]
+    contrast: (
+        Literal["treatment", "sum", "helmert", "poly"] | dict[str, list[Number]]
+    )  # or by column
 
 
 class SavedDesign(_Record):
@@ -87,6 +89,7 @@ class SavedModel(_Record):
     tally: SavedObservations
     solution: SavedSolution
     covariates: dict[str, Annotated[list[Number], Field(max_length=2)]]
+    extents: dict[str, tuple[Number, Number]] = {}
     residual_names: list[str]
     residuals: list[Number] | None  # a pickle keeps the rows instead
     chosen_by: str | None

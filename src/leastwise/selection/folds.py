@@ -23,10 +23,11 @@ _BLOCK_ROWS = 2**16
 def cross_validate(data: FittedData[LeastSquares], folds: int | None, seed: int) -> CrossValidation:
     fit, n = data.fit, data.fit.nobs
     require_count("seed", seed)
+    if folds is not None:
+        require_count("folds", folds, least=2)
     if folds is None or folds == n:
         press = data.reduce(leave_one_out_press, float.__add__)
         return CrossValidation(press, n, n, fit.triangle.total_weight)
-    require_count("folds", folds, least=2)
     if folds > (most := min(n, limits.FOLDS)):
         raise LeastwiseError(f"folds can be at most {most:,}. Leave it out for leave-one-out.")
     held_out = _fold_triangles(data, _Shuffle(n, folds, seed))

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from leastwise.design.coding import code_terms
 from leastwise.design.recode import pure_terms, subsets
-from leastwise.errors import LeastwiseError, plural, suggestion, warn
+from leastwise.errors import LeastwiseError, as_names, plural, suggestion, warn
 from leastwise.estimators.ols import LeastSquares
 from leastwise.estimators.refit import from_triangle, on_same_rows
 from leastwise.fitting.fitted import FittedData
@@ -82,8 +82,7 @@ class Scope:
 
     def named(self, labels: str | Iterable[str]) -> list[Term]:
         """Terms by label or as a formula, with their margins."""
-        texts = [labels] if isinstance(labels, str) else list(labels)
-        right_sides = (str(text).rpartition("~")[2] for text in texts)
+        right_sides = (text.rpartition("~")[2] for text in as_names("keep", labels))
         wanted = [term for text in right_sides for term in parse_formula(f"~ {text}").terms]
         for term in wanted:
             if term not in self._margins:

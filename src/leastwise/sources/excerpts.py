@@ -38,11 +38,13 @@ class Sampling:
     def excerpt(self) -> tuple[Chunk, Mask, Mask]:
         """All of them in the data's order, with which are sampled and which extreme."""
         sample = _joined(self.samples)
-        both = _joined([sample, self.extremes])
-        positions, firsts = np.unique(both.positions(), return_index=True)
+        unsampled = self.extremes[~np.isin(self.extremes.positions(), sample.positions())]
+        both = _joined([sample, unsampled])
+        in_order = np.argsort(both.positions(), kind="stable")  # a subset may repeat a row
+        positions = both.positions()[in_order]
         is_sampled = np.isin(positions, sample.positions())
         is_extreme = np.isin(positions, self.extremes.positions())
-        return _joined([both[firsts]]), is_sampled, is_extreme
+        return _joined([both[in_order]]), is_sampled, is_extreme
 
 
 def _joined(parts: Sequence[Chunk]) -> Chunk:

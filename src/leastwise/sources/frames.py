@@ -28,6 +28,7 @@ _WITNESS_ROWS = 256
 class Frame(ABC):
     names: list[str]
     hidden: Sequence[str] = ()  # the named levels of a pandas index
+    matrices: Mapping[str, Sequence[str]] = {}  # the suffixes of each one's hidden columns
     height: int
     is_labelled = False  # whether rows go by their labels
     labels: Any = None
@@ -184,6 +185,12 @@ class DictFrame(Frame):
 
     def __init__(self, columns: Mapping[Any, Any]) -> None:
         super().__init__()
+        self.given = columns
+        split = {str(key): _split_matrix(x) for key, x in columns.items()}
+        self.matrices = {name: list(parts) for name, parts in split.items() if parts}
+        parts = {matrix_column(name, k): x for name in split for k, x in split[name].items()}
+        self.names, self.hidden = list(split), list(parts)
+        columns = {key: x for key, x in columns.items() if not split[str(key)]} | parts
         lengths = {str(key): len(x) for key, x in columns.items() if _is_sequence(str(key), x)}
         self.height = max(lengths.values(), default=1)
         for name, length in lengths.items():
@@ -197,23 +204,45 @@ class DictFrame(Frame):
             str(k): x if str(k) in lengths else [_scalar(x)] * self.height
             for k, x in columns.items()
         }
-        self.names = list(self.columns)
         for name, values in self.columns.items():
             require_same_index(f"Column '{name}'", values, self.index)
             self.index = _index_of(values) if self.index is None else self.index
         self.labels = self.index
 
     def snapshot(self) -> Frame:
-        return DictFrame({name: _copied(values) for name, values in self.columns.items()})
+        return DictFrame({name: _copied(values) for name, values in self.given.items()})
 
     def select(self, columns: Sequence[str]) -> Frame:
-        return DictFrame({name: self.columns[name] for name in columns})
+        whole = {x for x in self.matrices if matrix_column(x, self.matrices[x][0]) in columns}
+        given = {str(key): x for key, x in self.given.items()}
+        return DictFrame({name: given[name] for name in self.names if name in {*columns, *whole}})
 
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
-        return {name: _copied(values) for name, values in self.columns.items()} | dict(added)
+        repeated = {
+            name: self.columns.get(name, x)
+            for name, x in zip(self.names, self.given.values(), strict=True)
+        }
+        return {name: _copied(values) for name, values in repeated.items()} | dict(added)
 
     def _convert(self, name: str) -> Column:
+        if name in self.matrices:
+            raise LeastwiseError(f"'{name}' is a matrix, which only a formula can take whole.")
         return as_column(self.columns[name], name)
+
+
+def matrix_column(name: str, suffix: str) -> str:
+    return f"{name}[, {suffix}]"
+
+
+def _split_matrix(values: Any) -> dict[str, Any]:
+    """The columns of a matrix or a frame, by their names or numbers. Anything else has none."""
+    if len(getattr(values, "shape", ())) != 2:
+        return {}
+    keys = list(getattr(values, "columns", []))
+    if keys and library_of(values) != "pyarrow" and len(set(keys)) == len(keys):
+        is_named = all(isinstance(key, str) for key in keys)
+        return {key if is_named else str(j): values[key] for j, key in enumerate(keys, 1)}
+    return {str(j): column for j, column in enumerate(np.asarray(values).T, 1)}
 
 
 def require_same_index(what: str, values: Any, index: Any) -> None:

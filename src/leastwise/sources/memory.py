@@ -17,7 +17,7 @@ class MemorySource(Source):
     def __init__(self, frame: Frame, is_shared: bool = False) -> None:
         """A frame `is_shared` if the caller could still overwrite it, through a NumPy array."""
         self.frame, self.names, self.index = frame, frame.names, frame.index
-        self.hidden = frame.hidden
+        self.hidden, self.matrices = frame.hidden, frame.matrices
         self.is_guarded, self._witness = not is_shared, frame.witness() if is_shared else None
 
     def _schema(self, columns: Names) -> Chunk:

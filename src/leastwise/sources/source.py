@@ -47,6 +47,7 @@ class Source(ABC):
     names: list[str]
     attached: Mapping[str, Column] = {}  # the caller's own arrays; `names` and `.` leave them out
     hidden: Names = ()  # the levels of a pandas index, which are left out too
+    matrices: Mapping[str, Names] = {}  # columns that are matrices, with their parts' suffixes
     advice = ""  # for a user who looks for a column in vain
     decimal: str | None = None  # the mark in its files
     stamps = Stamps()  # of the files behind it, which no output may overwrite

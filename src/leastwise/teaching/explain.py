@@ -8,18 +8,20 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Matrix, Vector
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, require_switch
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.formula import unknown_column
 from leastwise.sources.frames import DictFrame
 from leastwise.teaching.matrix_form import Exercise, Explanation
+from leastwise.teaching.one_way import OneWayExplanation
 from leastwise.teaching.simple_form import SimpleExplanation
 
 
 def explain(
     data: FittedData[LeastSquares], at: float | Mapping[str, Any] | None, level: float, matrix: bool
 ) -> Explanation:
+    require_switch("matrix", matrix)
     fit = data.fit
     design, kept = fit.design, fit.kept
     if fit.nobs * fit.rank > limits.EXPLAINED_CELLS:
@@ -40,10 +42,17 @@ def explain(
     *columns, y, weights = data.gather(numbers, any_order=True)
     x = np.column_stack(columns)
     is_line = kept.tolist() == [0, 1] and design.width == 1
-    is_simple = is_line and not (matrix or fit.is_weighted or design.formula.offsets)
+    is_plain = not (matrix or fit.is_weighted or design.formula.offsets)
+    is_simple = is_line and is_plain
     point = _row_at(fit, at) if at is not None else x.mean(axis=0) if is_simple else None
     exercise = Exercise(fit, x, y, weights if fit.is_weighted else None, point, level)
+    is_one_way = len(design.formula.predictors) == 1 and design.terms[0].factors
+    is_full = design.formula.intercept and not len(fit.aliased)
     with np.errstate(all="ignore"):  # the formulas are allowed to fail: showing that is the point
+        if is_one_way and is_full and is_plain and at is None:
+            label = design.terms[0].parts[0].label
+            groups = data.gather(lambda fitted: fitted.matrix.variables[label], any_order=True)
+            return OneWayExplanation(exercise, groups.astype(np.intp))
         return SimpleExplanation(exercise) if is_simple else Explanation(exercise)
 
 
@@ -57,7 +66,7 @@ def _row_at(fit: LeastSquares, at: float | Mapping[str, Any]) -> Vector:
             'at must be one number or, with several predictors, one value for each: {"a": 1, "b": '
             "2}."
         )
-    if absent := [name for name in columns if name not in frame.names]:
+    if absent := [name for name in columns if name not in [*frame.names, *frame.hidden]]:
         raise unknown_column(absent[0], frame.names, "at")
     point = frame.chunk(columns, slice(0, 1))
     row = design.matrix_of(design.new_frame(point)).dense().T

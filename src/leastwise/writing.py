@@ -8,12 +8,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, require_path
 
 if TYPE_CHECKING:
     import polars as pl
 
-Kind: TypeAlias = Literal["model", "report", "picture", "table of predictions"]
+Kind: TypeAlias = Literal["model", "report", "picture", "table of predictions", "table"]
 
 _SIGNS = {
     "model": rb'\A\s*\{\s*"format":\s*"leastwise',
@@ -25,15 +25,16 @@ _SIGNS = {
 
 @contextmanager
 def replacing(
-    path: str | os.PathLike[str], kind: Kind, inputs: Iterable[Path] = ()
+    path: str | os.PathLike[str], kind: Kind, inputs: Iterable[Path] = (), header: bytes = b""
 ) -> Iterator[Path]:
     """A scratch path to write to, which takes the place of `path` only if all goes well."""
+    require_path(path)
     try:
         target = Path(os.path.expanduser(path)).resolve()
         require_not_input(target, inputs)
         if target.exists() and not target.is_file():
             raise LeastwiseError(f"Cannot write {path}: it is not an ordinary file.")
-        if target.exists() and target.stat().st_size and not _is_earlier(kind, target):
+        if target.exists() and target.stat().st_size and not _is_earlier(kind, target, header):
             raise LeastwiseError(
                 f"{path} exists, and is not an earlier {kind} from leastwise. "
                 "Choose another name, or delete it first."
@@ -48,8 +49,10 @@ def replacing(
         raise LeastwiseError(f"Cannot write {path}: {error.strerror or error}") from error
 
 
-def _is_earlier(kind: Kind, path: Path) -> bool:
+def _is_earlier(kind: Kind, path: Path, header: bytes) -> bool:
     with path.open("rb") as file:
+        if kind == "table":  # it is known by its columns
+            return file.read(len(header)) == header
         start = file.read(2**12)
         if kind == "table of predictions" and start.startswith(b"PAR1"):
             import polars as pl
@@ -75,6 +78,7 @@ def write_predictions(
     """CSV or Parquet, by the suffix, one frame at a time."""
     import polars as pl
 
+    require_path(path)
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".parquet"):
         raise LeastwiseError(
@@ -85,6 +89,19 @@ def write_predictions(
             (_write_csv if suffix == ".csv" else _write_parquet)(frames, scratch)
         except pl.exceptions.PolarsError as error:  # as which a full disk may come
             raise OSError(str(error).partition("\n")[0]) from error
+
+
+def as_csv(frame: "pl.DataFrame", path: str | os.PathLike[str] | None) -> str:
+    """The frame's first column holds row labels, and as in R has no name."""
+    import polars as pl
+
+    names = _inert(pl.DataFrame([["", *frame.columns[1:]]], orient="row"))
+    header = names.write_csv(include_header=False)
+    text = header + _inert(frame).fill_nan(None).write_csv(include_header=False, null_value="NA")
+    if path is not None:
+        with replacing(path, "table", header=header.encode()) as scratch:
+            scratch.write_bytes(text.encode())
+    return text
 
 
 def _write_csv(frames: Iterable["pl.DataFrame"], path: Path) -> None:

@@ -1,0 +1,98 @@
+"""The figures of R's `summary` for each column of a source, exact at any size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leastwise.arrays import Vector
+from leastwise.design.levels import LevelCounts
+from leastwise.design.operand import Operand
+from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.display.descriptions import MISSING, Description
+from leastwise.formula.syntax import Name
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Column, Factor, Logical, numbers_in
+from leastwise.sources.quantiles import Sketch, quantiles
+from leastwise.sources.source import Source, merge_each
+from leastwise.sources.times import Times
+
+_FIGURES = ["Min.", "1st Qu.", "Median", "Mean", "3rd Qu.", "Max."]
+
+
+def describe(source: Source) -> dict[str, Description]:
+    return despite_stray_cells(source, _described)
+
+
+def _described(source: Source) -> dict[str, Description]:
+    names, in_memory = source.names, source.in_memory
+    kinds = source.schema(names).columns
+
+    def summarise(chunk: Chunk) -> list[_Seen]:
+        return [_Seen.of(chunk, name, kinds[name], in_memory) for name in names]
+
+    merged: list[_Seen] = source.reduce(summarise, merge_each, names)
+    found = zip(names, merged, strict=True)
+    return {name: seen.described(name, kinds[name], source) for name, seen in found}
+
+
+@dataclass(frozen=True)
+class _Seen:
+    rows: int
+    present: int
+    total: float
+    sketch: Sketch | None
+    levels: LevelCounts | None
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, chunk: Chunk, name: str, kind: Column, in_memory: bool) -> _Seen:
+        if isinstance(kind, Factor | Logical):
+            factor = Operand(Name(name), chunk.columns[name], chunk, {}).factor()
+            levels = LevelCounts.of(Name(name), factor)
+            return cls(chunk.size, int((factor.codes >= 0).sum()), 0, None, levels)
+        values = _present(name, chunk)
+        return cls(chunk.size, len(values), values.sum(), Sketch.of(values, in_memory), None)
+
+    def merge(self, other: _Seen) -> _Seen:
+        return _Seen(
+            self.rows + other.rows,
+            self.present + other.present,
+            self.total + other.total,
+            self.sketch and other.sketch and self.sketch.merge(other.sketch),
+            self.levels and other.levels and self.levels.merge(other.levels),
+        )
+
+    @np.errstate(all="ignore")
+    def described(self, name: str, kind: Column, source: Source) -> Description:
+        missing = {MISSING: self.rows - self.present} if self.present < self.rows else {}
+        if self.levels and self.levels.overflowed:
+            return Description({"Length": self.rows} | missing, "text")
+        if self.levels:
+            declared = kind.levels if isinstance(kind, Factor) and kind.keeps_unused else []
+            counts = {x: self.levels.counts[x] for x in declared or self.levels.in_order()}
+            return Description(
+                counts | missing, "logical" if isinstance(kind, Logical) else "factor"
+            )
+        figures = np.full(len(_FIGURES), np.nan)
+        if self.sketch and self.present:
+            quartiles = quantiles(
+                self.sketch,
+                np.linspace(0, 1, 5).tolist(),
+                lambda task, merge: source.reduce(lambda c: task(_present(name, c)), merge, [name]),
+            )
+            figures = np.insert(quartiles, 3, self.total / self.present)
+        is_date = isinstance(kind, Times) and not kind.is_span
+        label = partial(_time_label, kind) if isinstance(kind, Times) and is_date else None
+        return Description(dict(zip(_FIGURES, figures, strict=True)) | missing, "numbers", label)
+
+
+def _present(name: str, chunk: Chunk) -> Vector:
+    values = numbers_in(chunk.columns[name])
+    return values[~np.isnan(values)]
+
+
+def _time_label(clock: Times, value: float) -> str:
+    return clock.label(float(np.floor(value))) if np.isfinite(value) else "NA"

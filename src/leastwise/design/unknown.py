@@ -1,0 +1,58 @@
+"""What to say of a function that formulas do not have. No suggestion may change the model."""
+
+from __future__ import annotations
+
+import re
+
+from leastwise.design.functions import FUNCTIONS
+from leastwise.errors import LeastwiseError, listing
+from leastwise.formula.syntax import Call, Expression
+
+_AS_A_COLUMN = "Compute it in the data, and use that column."
+_INSTEAD = {
+    "ln": "Use log().",
+    "ceil": "Use ceiling().",
+    "center": "Use scale(x, scale = FALSE).",
+    "standardize": "Use scale().",
+    "Q": "Put the name in backticks.",
+    "cr": "Use ns().",
+    "s": "For a smooth curve, use ns(x, df = 4).",
+    "Error": "There are no error strata. Add the blocks as a factor.",
+    "lag": "In R it silently does nothing. Add a lagged column, as with the frame's shift(1).",
+    "wday": "For the day of the week as a factor, use weekdays().",
+    "contr.treatment": "Write C(f, base = 2), with the position of the base level.",
+    **{f"arc{name}": f"Use a{name}()." for name in "sin cos tan sinh tanh".split()},
+    **{
+        spelling: f"Write C(f, {kind})."
+        for kind in ("sum", "helmert", "poly")
+        for spelling in (f"contr.{kind}", kind.title())
+    },
+}
+
+
+def require_known_functions(expression: Expression) -> None:
+    for node in expression.walk():
+        if isinstance(node, Call) and node.function not in FUNCTIONS:
+            hint = _INSTEAD.get(node.function) or _hint(node.function)
+            raise LeastwiseError(f"Formulas have no function {node.spelling}(). {hint}")
+
+
+def _hint(name: str) -> str:
+    """`asin` is no misspelt `sin`, so only a swap or the loss of one letter counts as a slip."""
+    typed = _letters(name)
+    meant = [f for f in FUNCTIONS if sorted(_letters(f)) == sorted(typed)]
+    meant = meant or [f for f in FUNCTIONS if len(typed) > 2 and typed in _one_short(_letters(f))]
+    if len(meant) == 1:
+        return f"Did you mean '{meant[0]}'?"
+    if name.startswith("as."):
+        conversions = sorted((f for f in FUNCTIONS if f.startswith("as.")), key=str.lower)
+        return f"The conversions are {listing(conversions, most=12)}."
+    return _AS_A_COLUMN
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[._]", "", name.lower())
+
+
+def _one_short(word: str) -> set[str]:
+    return {word[:place] + word[place + 1 :] for place in range(len(word))}

@@ -1,0 +1,45 @@
+"""Noticing new rows that lie far outside the data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.design.matrix import ModelMatrix
+from leastwise.display.numbers import in_prose
+from leastwise.errors import plural
+from leastwise.fitting.extents import Extents, measured
+from leastwise.sources.times import Times
+
+
+@dataclass(frozen=True)
+class Extrapolation:
+    count: int = 0
+    example: str = ""
+
+    @classmethod
+    def of(cls, design: Design, extents: Extents, matrix: ModelMatrix) -> Extrapolation:
+        is_far, example = np.zeros(matrix.size, bool), ""
+        for name, values in measured(design, matrix).items():
+            is_far |= extents.is_far(name, values)
+            if not example and is_far.any():
+                row, column = int(is_far.argmax()), matrix.chunk.columns.get(name)
+                is_date = isinstance(column, Times) and not column.is_span
+                value, low, high = (
+                    column.label(x) if isinstance(column, Times) and is_date else in_prose(x, 4)
+                    for x in (float(values[row]), *extents.ranges[name])
+                )
+                place = matrix.chunk.name_row(row)
+                example = f"{name} is {value} in {place}, and ran from {low} to {high} in the fit"
+        return cls(int(is_far.sum()), example)
+
+    def merge(self, other: Extrapolation) -> Extrapolation:
+        return Extrapolation(self.count + other.count, self.example or other.example)
+
+    def __str__(self) -> str:
+        return (
+            f"{plural(self.count, 'new row')} {'lies' if self.count == 1 else 'lie'} far outside "
+            f"the data: {self.example}. Nothing shows that the model holds there. Check the units."
+        )

@@ -1,0 +1,57 @@
+"""Whatever is passed in the wrong place, the error is ours."""
+
+import contextlib
+import inspect
+
+import pandas as pd
+import pytest
+
+import leastwise as lw
+
+FRAME = pd.DataFrame(
+    {"y": [1, 3, 2, 5, 4, 7, 9, 6.5], "x": range(8), "f": list("aabbaabb"), "g": list("uvuvuvuv")}
+)
+FIT = lw.lm("y ~ x + f + g", FRAME)
+WRONG = [["x", "f"], {"x": ["f"]}, [["f"]], 2.5, None, FRAME, FRAME["f"], FRAME.groupby("f"), len]
+RIGHT = {
+    "formula": "y ~ x",
+    "data": FRAME,
+    "new": FRAME,
+    "name": "f",
+    "names": "f",
+    "values": FRAME["f"],
+    "scope": "~ .^2",
+    "path": "out.csv",
+}
+CALLS = {f"lw.{x}": f for x, f in inspect.getmembers(lw, inspect.isfunction)} | {
+    x: f for x, f in inspect.getmembers(FIT, inspect.ismethod) if x[0] != "_"
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.filterwarnings("ignore:More than 20 figures", "ignore::leastwise.LeastwiseWarning")
+def test_no_raw_error(call, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    function, failures = CALLS[call], []
+    parameters = inspect.signature(function).parameters.values()
+    needed = {p.name: RIGHT[p.name] for p in parameters if p.name in RIGHT and p.default is p.empty}
+    needed |= {"data": FRAME} if call == "lw.lm" else {}
+    models = [FIT] * any(p.name == "models" for p in parameters)
+    for p in (p for p in parameters if p.kind != p.VAR_KEYWORD):
+        for wrong in (x for x in WRONG if x is not p.default):
+            try:
+                with contextlib.suppress(lw.LeastwiseError):
+                    if p.kind == p.VAR_POSITIONAL:
+                        function(wrong, **needed)
+                    else:
+                        function(*models, **needed | {p.name: wrong})
+            except Exception as error:
+                failures.append(f"{p.name}={str(wrong)[:20]!r}: {error!r:.90}")
+    assert not failures, "\n".join(failures)
+
+
+def test_the_cause_is_named():
+    with pytest.raises(lw.LeastwiseError, match="data is missing"):
+        lw.lm("y ~ x")
+    with pytest.raises(lw.LeastwiseError, match="not its groups"):
+        lw.lm("y ~ x", FRAME.groupby("f"))
