@@ -1,7 +1,8 @@
 """Matrices made straight from data: the model matrix, correlations and scatterplots."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -13,29 +14,27 @@ from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
 from leastwise.distributions import ratio
+from leastwise.effects.predictors import names_in, require_name
 from leastwise.errors import LeastwiseError, listing, plural
 from leastwise.estimators.ols import LeastSquares, least_squares
-from leastwise.fitting.arguments import recipe_for
-from leastwise.fitting.sample import MOST_ROWS
+from leastwise.fitting.arguments import recipe_for, require_column
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.syntax import Name, Unary
 from leastwise.linalg.basics import column_norms
 from leastwise.opening import Data, open_source
 from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Factor, numbers_in
-from leastwise.sources.excerpts import Sampling
+from leastwise.sources.columns import Factor
 from leastwise.sources.source import Source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from leastwise.plots.canvas import AxesArgument
-
-MOST_PAIRED = 14
+    from leastwise.plots.paired import Paired
 
 
 def model_matrix(
-    formula: str | Formula, data: Data, *, contrasts: Mapping[str, str] | None = None
+    formula: str | Formula, data: Data, *, contrasts: Mapping[str, Any] | None = None
 ) -> Table:
     """The matrix X of a formula, for the complete rows. The formula needs no response."""
     source = open_source(data)
@@ -46,39 +45,86 @@ def model_matrix(
     )
 
 
-def cor(data: Data, columns: Sequence[str] | None = None) -> Table:
-    """Pearson correlations of `columns`, or of all numeric ones, over the rows complete in them."""
+@overload
+def cor(data: Data, columns: Sequence[str] | None = None) -> Table: ...
+@overload
+def cor(data: Data, columns: Data) -> float: ...
+def cor(data: Data, columns: Data = None) -> Table | float:
+    """Pearson correlations of `columns`, or of all numeric ones, over the rows complete in them.
+
+    `cor(x, y)` of two vectors is a single number, over their complete pairs.
+    """
+    if _is_vector(data):
+        if not _is_vector(columns):
+            raise LeastwiseError("cor needs two vectors, as in cor(x, y), or a table of columns.")
+        return float(cor({"x": data, "y": columns})["x"][1])
+    chosen = None if columns is None else names_in("columns", columns)
     source = open_source(data)
-    return _correlations(source, _as_one_model(source, columns), columns)
+    names = _not_text(source, source.names) if chosen is None else chosen
+    if not names:
+        raise LeastwiseError(
+            "There are no numeric columns." if chosen is None else "columns is empty."
+        )
+    skipped = [name for name in source.names if chosen is None and name not in names]
+    notes = [f"Not numeric, so left out: {listing(skipped)}."] if skipped else []
+    return _correlations(_as_one_model(source, names), notes)
 
 
 def pairs(
-    data: Data, columns: Sequence[str] | None = None, *, ax: "AxesArgument" = None, **style: Any
+    data: Data,
+    columns: Sequence[str] | None = None,
+    *,
+    by: str | None = None,
+    ax: "AxesArgument" = None,
+    **style: Any,
 ) -> "Figure":
-    """A scatterplot matrix of `columns`, or of all numeric ones, with their correlations."""
-    from leastwise.plots.marks import Pen
+    """A scatterplot matrix, with the correlations of the numeric columns.
+
+    Args:
+        data: A frame, a dict of columns or a path.
+        columns: By default, all but `by`. A factor with more than 12 levels is left out.
+        by: A column whose levels colour the points.
+        ax: Matplotlib axes to draw in, one for each panel.
+        **style: Options such as `title`, `bins`, `marker` or `color={level: colour}`.
+    """
     from leastwise.plots.pairs import plot_pairs
 
+    if _is_vector(data):
+        raise LeastwiseError("pairs needs a table of columns, as in pairs({'x': x, 'y': y}).")
     source = open_source(data)
-    fit = _as_one_model(source, columns)
-    table = _correlations(source, fit, columns)
-    if not 2 <= len(table) <= MOST_PAIRED:
-        raise LeastwiseError(
-            f"pairs shows from 2 to {MOST_PAIRED} columns, not {len(table)}. "
-            "Choose some with columns=."
-        )
-    share = MOST_ROWS / fit.nobs
+    if by is not None:
+        require_name("by", by)
+        require_column(by, source, "the data")
+    names = (
+        [x for x in source.names if x != by] if columns is None else names_in("columns", columns)
+    )
+    for name in names:
+        require_column(name, source, "the data")
+    distinct = list(dict.fromkeys(names))
+    paired, correlations = despite_stray_cells(source, lambda s: _paired(s, distinct, by))
+    return plot_pairs(paired, correlations, ax, style)
 
-    def values(chunk: Chunk) -> Matrix:
-        return np.array([numbers_in(chunk.columns[name]) for name in table.columns])
 
-    def select(chunk: Chunk) -> Sampling:
-        complete = fit.design.recipe.frame(chunk).chunk
-        return Sampling.of(complete, share, np.vstack([values(complete), -values(complete)]))
+def _paired(source: Source, names: Sequence[str], by: str | None) -> tuple["Paired", Table | None]:
+    from leastwise.plots.paired import gather
 
-    excerpt, is_sampled, is_extreme = source.reduce(select, Sampling.merge, table.columns).excerpt()
-    pen = Pen(style, is_sampled, is_extreme, fit.nobs)
-    return plot_pairs(table.columns, values(excerpt), np.asarray(table), pen, ax, table.notes)
+    if not (numeric := _not_text(source, names)):
+        return gather(source, names, by, None, source.count()), None
+    fit = _as_one_model(source, numeric)
+    return gather(source, names, by, fit.design.recipe, fit.nobs), _correlations(fit, [])
+
+
+def _is_vector(data: Data) -> bool:
+    """A list of paths or of records is a table."""
+    if isinstance(data, list | tuple | range):
+        return not (data and all(isinstance(x, str | PathLike | Mapping) for x in data))
+    is_arrow_array = hasattr(data, "null_count") and hasattr(data, "type")
+    return is_arrow_array or (hasattr(data, "dtype") and len(getattr(data, "shape", ())) == 1)
+
+
+def _not_text(source: Source, names: Sequence[str]) -> list[str]:
+    kinds = source.schema(names).columns
+    return [name for name in names if not isinstance(kinds[name], Factor)]
 
 
 def _written_out(design: Design, source: Source) -> Table:
@@ -91,30 +137,21 @@ def _written_out(design: Design, source: Source) -> Table:
     return Table.of_matrix(RowNames.joined(names), design.names, np.hstack(parts).T)
 
 
-def _as_one_model(source: Source, columns: Sequence[str] | None) -> LeastSquares:
+def _as_one_model(source: Source, columns: Sequence[str]) -> LeastSquares:
     """The last column regressed on the others, whose triangle holds all their covariances."""
-    if columns is None:
-        kinds = source.schema(source.names).columns
-        columns = [name for name, column in kinds.items() if not isinstance(column, Factor)]
-    if not len(columns):
-        raise LeastwiseError("There are no numeric columns.")
     # The unary plus makes truth values count as numbers, and text an error that names the cell.
-    names = dict.fromkeys([columns] if isinstance(columns, str) else columns)
-    *others, last = (Unary("+", Name(name)) for name in names)
+    *others, last = (Unary("+", Name(name)) for name in dict.fromkeys(columns))
     formula = Formula(last, tuple(Term([x]) for x in others))
     return least_squares(recipe_for(formula, source), source).fit
 
 
-def _correlations(source: Source, fit: LeastSquares, columns: Sequence[str] | None) -> Table:
+def _correlations(fit: LeastSquares, notes: Sequence[str]) -> Table:
     design, centred = fit.design, fit.triangle.centred
     names = design.recipe.columns_of([*design.formula.predictors, *design.recipe.variables])
     lengths = column_norms(centred)
     unit = ratio(centred, np.where(lengths > fit.solution.noise[1:], lengths, np.nan))
     matrix = np.clip(unit.T @ unit, -1, 1)
     np.fill_diagonal(matrix, np.rint(matrix.diagonal()))
-    notes = []
-    if columns is None and (skipped := [name for name in source.names if name not in names]):
-        notes.append(f"Not numeric, so left out: {listing(skipped)}.")
     if dropped := fit.observations.incomplete:
-        notes.append(f"{plural(dropped, 'row')} with a missing value left out.")
+        notes = [*notes, f"{plural(dropped, 'row')} with a missing value left out."]
     return Table.of_matrix(names, names, matrix, notes=notes)

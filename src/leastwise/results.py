@@ -49,7 +49,7 @@ class Subsets(Table, Generic[Model]):
         return self._as_model(chosen, History("a search of all subsets"))
 
     def plot(self, *, ax: "AxesArgument" = None, **style: Any) -> "Figure":
-        """Cp, BIC and adjusted R² by size."""
+        """Cp, BIC and adjusted R² by size. `style` takes `title`, `ylim`, `color` and the like."""
         from leastwise.plots.profiles import plot_subsets
 
         return plot_subsets(self, ax, style)
@@ -72,7 +72,7 @@ class BoxCox(Printable):
         self.formula = str(replace(formula, response=powered(formula.response, self.rounded)))
 
     def plot(self, *, ax: "AxesArgument" = None, **style: Any) -> "Figure":
-        """The profile log likelihood."""
+        """The profile log likelihood. `style` takes `title`, `xlim`, `color` and the like."""
         from leastwise.plots.profiles import plot_boxcox
 
         return plot_boxcox(self._profile, ax, style)

@@ -1,6 +1,6 @@
 """The data's own columns behind a model's variables, as a sample shows them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,9 +14,13 @@ from leastwise.distributions import ratio
 from leastwise.effects.grid import ReferenceGrid
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.fitting.sample import Sample
-from leastwise.formula.syntax import Name
-from leastwise.sources.columns import Column, numbers_in
+from leastwise.formula.syntax import Call, Chain, Expression, Group, Name
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Column, Factor, numbers_in
 from leastwise.sources.times import Times
+
+_LOGARITHMS = ("log", "log2", "log10")
+_MIDNIGHT = " 00:00:00"
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,19 @@ class Predictor:
     values: Vector  # for categories, positions among the levels
     levels: Sequence[str]
     stands_for: Vector  # how many rows of the data each value represents
+    is_logged: bool = False  # whether the model uses nothing but its logarithm
+
+    @property
+    def clock(self) -> Times | None:
+        """If its values are dates or instants."""
+        column = self.column
+        return column if isinstance(column, Times) and not (column.is_span or self.levels) else None
+
+    @property
+    def level_names(self) -> list[str]:
+        """For a reader: dates that are stored as instants lose their midnight."""
+        are_dates = all(level.endswith(_MIDNIGHT) for level in self.levels)
+        return [level.removesuffix(_MIDNIGHT) if are_dates else level for level in self.levels]
 
     def typical(self) -> float:
         """The mean, or the commonest level."""
@@ -38,14 +55,16 @@ class Predictor:
     def at(self, values: Vector) -> Column:
         """A column of this kind that holds these values."""
         if self.levels:
-            return self.column[np.array([(self.values == value).argmax() for value in values])]
+            distinct, places = np.unique(values, return_inverse=True)
+            examples = np.array([(self.values == value).argmax() for value in distinct], np.intp)
+            return self.column[examples[places]]
         return replace(self.column, values=values) if isinstance(self.column, Times) else values
 
     def describe(self, value: float) -> str:
         if self.levels:
-            return self.levels[int(value)]
-        if isinstance(self.column, Times) and not self.column.is_span:
-            return self.column.label(round(value))
+            return self.level_names[int(value)]
+        if self.clock:
+            return self.clock.label(round(value)).removesuffix(_MIDNIGHT)
         return in_prose(value, 4)
 
 
@@ -63,21 +82,83 @@ def predictors_of(sample: Sample, with_offsets: bool = False) -> list[Predictor]
     return [_predictor(sample, x, x in categorical) for x in design.recipe.columns_of(variables)]
 
 
+def response_of(sample: Sample, column: str | None) -> Predictor:
+    """The response as it was fitted, or else the column that it is made from."""
+    response, values = sample.fit.design.formula.response, sample.matrix.response
+    assert response is not None and values is not None
+    if isinstance(response, Name) and isinstance(sample.chunk.columns.get(response.name), Times):
+        column = response.name
+    if column is None:
+        return Predictor(str(response), values, values, (), sample.stands_for)
+    return _numeric(sample, column, [response])
+
+
 def _predictor(sample: Sample, name: str, is_categorical: bool) -> Predictor:
-    column = sample.chunk.columns[name]
-    if not is_categorical and isinstance(column, np.ndarray | Times):
-        return Predictor(name, column, numbers_in(column), (), sample.stands_for)
-    factor = Operand(Name(name), column, sample.chunk, {}).factor()
-    levels = LevelCounts.of(Name(name), factor).in_order()
+    if not is_categorical and isinstance(sample.chunk.columns[name], np.ndarray | Times):
+        return _numeric(sample, name, sample.fit.design.inputs)
+    levels = level_counts(name, sample.chunk).in_order()
     for variable in sample.fit.design.variables.values():  # the model's order, if it has one
         if variable.expression.names() == [name] and set(variable.levels) >= set(levels):
             levels = sorted(levels, key=variable.levels.index)
-    codes = factor.codes_among(levels)
-    return Predictor(name, column, np.where(codes < 0, np.nan, codes), levels, sample.stands_for)
+    return as_factor(name, sample.chunk, levels, sample.stands_for)
 
 
-def named_predictor(predictors: Sequence[Predictor], name: str, sample: Sample) -> Predictor:
+def _numeric(sample: Sample, name: str, uses: Sequence[Expression]) -> Predictor:
+    column, is_logged = sample.chunk.columns[name], all(_only_logs(use, name) for use in uses)
+    return Predictor(name, column, numbers_in(column), (), sample.stands_for, is_logged)
+
+
+def _only_logs(node: Expression, name: str, is_in_log: bool = False) -> bool:
+    """Whether the column enters only through its logarithm, as in log(x)^2 or log(x / n)."""
+    match node:
+        case Name():
+            return is_in_log or node.name != name
+        case Call() if node.function in _LOGARITHMS:
+            logged = 1  # how many of the children, from the first, are inside a logarithm
+        case Group():
+            logged = int(is_in_log)
+        case Chain() if set(node.operators) <= {"*", "/"}:
+            logged = is_in_log * len(node.children)
+        case _:
+            logged = 0
+    return all(_only_logs(child, name, i < logged) for i, child in enumerate(node.children))
+
+
+def level_counts(name: str, chunk: Chunk) -> LevelCounts:
+    return LevelCounts.of(Name(name), _factor(name, chunk))
+
+
+def as_factor(name: str, chunk: Chunk, levels: Sequence[str], stands_for: Vector) -> Predictor:
+    codes = _factor(name, chunk).codes_among(levels)
+    values = np.where(codes < 0, np.nan, codes)
+    return Predictor(name, chunk.columns[name], values, levels, stands_for)
+
+
+def _factor(name: str, chunk: Chunk) -> Factor:
+    return Operand(Name(name), chunk.columns[name], chunk, {}).factor()
+
+
+def require_name(argument: str, name: object) -> None:
+    if not isinstance(name, str):
+        raise LeastwiseError(f"{argument} must be one name, as text, not {repr(name)[:60]}.")
+
+
+def names_in(argument: str, given: object) -> list[str]:
+    """One name, or several."""
+    names = [given]
+    if isinstance(given, Iterable) and not isinstance(given, str | Mapping):
+        names = list(given)
+    for name in names:
+        if not isinstance(name, str):
+            raise LeastwiseError(f"{argument} must hold names, as text, not {repr(name)[:60]}.")
+    return list(map(str, names))
+
+
+def named_predictor(
+    predictors: Sequence[Predictor], name: str, sample: Sample, argument: str
+) -> Predictor:
     """By its column, or by a variable such as `log(x)` that is made from one column."""
+    require_name(argument, name)
     by_name = {predictor.name: predictor for predictor in predictors}
     made_from = {v.text: v.names()[0] for v in sample.fit.design.inputs if len(v.names()) == 1}
     if (found := by_name.get(name) or by_name.get(made_from.get(name, ""))) is None:

@@ -22,6 +22,7 @@ class Sample(FittedChunk):
         sampling = data.reduce(lambda fitted: _sampled(fitted, share), Sampling.merge)
         excerpt, self.is_sampled, self.is_extreme = sampling.excerpt()
         super().__init__(data.fit, data.problem.encoder(excerpt))
+        self.data = data
         self.names = excerpt.names()
         self.positions, self.labels = self.names.positions, self.names.labels
         self.is_whole = len(self.positions) == data.fit.nobs

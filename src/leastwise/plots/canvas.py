@@ -1,28 +1,31 @@
-"""Figures, axes and colours."""
+"""The figure that a plot is drawn on, and what every plot does last."""
 
+import contextlib
 import io
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
 
 from leastwise.display.escape import as_plot_text
 from leastwise.errors import LeastwiseError, plural
+from leastwise.plots.fonts import add_fallbacks
+from leastwise.plots.legends import keep_clear, make_room_below
+from leastwise.plots.looks import GREY, short
+from leastwise.plots.options import Limits, Options
+from leastwise.plots.rulers import Side, shows_dates
 
 AxesArgument: TypeAlias = Axes | Sequence[Axes] | np.ndarray[Any, Any] | None
 
-# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-BLUE, VERMILION = PALETTE[:2]
-GREY = "#666666"
-MARKERS = "os^DvPX*<>"
-GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "zorder": 1.5}
 MOST_PANELS = 36
+_TITLE: dict[str, Any] = {"fontsize": "medium", "fontweight": "bold"}
 
 
 class ShownOnce(Figure):
@@ -39,33 +42,124 @@ class ShownOnce(Figure):
         display({"image/png": image.getvalue(), "text/plain": repr(self)}, raw=True)
 
 
-def new_figure(width: float, height: float) -> Figure:
-    from matplotlib import pyplot
+class Sheet:
+    def __init__(self, figure: Figure, axes: list[Axes], is_ours: bool) -> None:
+        self.figure, self.axes, self.is_ours = figure, axes, is_ours
+        # The panels that take the user's limits and labels.
+        self.limited: dict[Side, list[Axes]] = {"x": axes, "y": axes}
+        self.labelled: dict[Side, list[Axes]] = {"x": axes, "y": axes}
+        self._note: Text | None = None
+        self._earlier_legends = [ax.get_legend() for ax in axes]
+        for ax in axes:
+            if isinstance(ax.xaxis.get_major_locator(), MaxNLocator):
+                ax.locator_params(axis="x", nbins=5)  # with more, numbers of five digits collide
 
-    return pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=ShownOnce)
+    def caption(self, sentences: Sequence[str], essential: Sequence[str] = ()) -> None:
+        """Under a figure of ours. In the caller's axes only the essential is said, in a corner."""
+        said = [*sentences, *essential] if self.is_ours else essential
+        if not (text := " ".join(filter(None, said))):
+            return
+        if self.is_ours:
+            lines = textwrap.wrap(text, int(14.5 * self.figure.get_figwidth()), max_lines=6)
+            self.figure.supxlabel("\n".join(map(as_plot_text, lines)), size="small", color=GREY)
+            return
+        last = self.axes[-1]
+        lines = textwrap.wrap(text, max(int(18 * last.bbox.width / self.figure.dpi), 30))
+        self._note = last.annotate(
+            "\n".join(map(as_plot_text, lines)),
+            (0.995, 0.01),
+            xycoords="axes fraction",
+            ha="right",
+            va="bottom",
+            fontsize="x-small",
+            color=GREY,
+            bbox={"pad": 0.5, "facecolor": "white", "alpha": 0.6, "linewidth": 0},
+            in_layout=False,
+            zorder=5,
+        )
+
+    def finish(self, options: Options) -> None:
+        self._set_axis("x", options.xlabel, options.xlim)
+        self._set_axis("y", options.ylabel, options.ylim)
+        if options.title is not None:
+            self._set_title(options.title)
+        in_legends = [text for legend in self.figure.legends for text in legend.findobj(Text)]
+        add_fallbacks(self.axes, [*self.figure.texts, *in_legends] if self.is_ours else [])
+        floor, ceiling = options.ylim or (None, None)
+        if self._note and floor is None:
+            make_room_below(self.axes[-1], self._note)
+        for ax, earlier in zip(self.axes, self._earlier_legends, strict=True):
+            if (legend := ax.get_legend()) and legend is not earlier:
+                keep_clear(ax, legend, may_grow=ceiling is None)
+
+    def _set_title(self, title: str) -> None:
+        first = self.axes[0]
+        if len(self.axes) == 1:
+            first.set_title(title, **_TITLE)
+        elif self.is_ours:
+            self.figure.suptitle(title, fontweight="bold")
+        else:  # the caller's figure may hold other plots too
+            first.set_title(f"{title}\n{first.get_title()}".strip(), **_TITLE)
+
+    def _set_axis(self, side: Side, label: str | None, limits: Limits | None) -> None:
+        if label is not None:
+            for ax in self.labelled[side]:
+                ax.set(**{f"{side}label": label})
+        if limits is None:
+            return
+        if not self.limited[side]:
+            raise LeastwiseError(f"{side}lim needs numbers on an axis, and these show only levels.")
+        for ax in self.limited[side]:
+            axis = ax.xaxis if side == "x" else ax.yaxis
+            if any(isinstance(end, np.datetime64) for end in limits) and not shows_dates(axis):
+                raise LeastwiseError(f"{side}lim must hold numbers, as the axis shows no dates.")
+            if axis.get_scale() == "log" and any(isinstance(x, float) and x <= 0 for x in limits):
+                raise LeastwiseError(
+                    f"{side}lim must be positive on a log axis. Or give {side}scale='linear'."
+                )
+            ax.set(**{f"{side}lim": limits})
 
 
-def panels(
-    count: int, ax: AxesArgument, size: tuple[float, float] = (4.6, 3.7)
-) -> tuple[Figure, list[Axes]]:
-    """The caller's axes, or a new grid."""
-    figure, axes = _new_grid(count, size) if ax is None else _given_axes(count, ax)
-    for each in axes:
-        if each.get_xscale() == "linear":
-            each.locator_params(axis="x", nbins=5)  # with more, numbers of five digits collide
-    return figure, axes
+@contextlib.contextmanager
+def drawing(
+    count: int,
+    ax: AxesArgument,
+    options: Options,
+    size: tuple[float, float] = (4.6, 3.7),
+    square: float | None = None,
+) -> Iterator[Sheet]:
+    """The caller's axes, or a new grid of panels of this `size`, or one with a side of `square`.
+
+    The options are applied at the end. If anything fails, a new figure is closed again.
+    """
+    if ax is not None:
+        axes = _given_axes(count, ax)
+        sheet = Sheet(axes[0].figure.figure, axes, is_ours=False)
+    elif square:
+        sheet = _new_sheet(count, math.isqrt(count), square, square)
+    else:
+        sheet = _new_grid(count, size)
+    try:
+        yield sheet
+        sheet.finish(options)
+    except BaseException:
+        if sheet.is_ours:
+            from matplotlib import pyplot
+
+            pyplot.close(sheet.figure)
+        raise
 
 
-def _given_axes(count: int, ax: AxesArgument) -> tuple[Figure, list[Axes]]:
+def _given_axes(count: int, ax: AxesArgument) -> list[Axes]:
     axes = list(np.ravel(np.array(ax, object)))
-    if len(axes) != count or not all(isinstance(each, Axes) for each in axes):
+    if not axes or len(axes) != count or not all(isinstance(each, Axes) for each in axes):
         raise LeastwiseError(
             f"This plot has {plural(count, 'panel')}, so ax must hold as many Matplotlib axes."
         )
-    return axes[0].figure.figure, axes
+    return axes
 
 
-def _new_grid(count: int, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
+def _new_grid(count: int, size: tuple[float, float]) -> Sheet:
     if not 1 <= count <= MOST_PANELS:
         raise LeastwiseError(
             f"A figure can have from 1 to {MOST_PANELS} panels, and this would have {count}. "
@@ -73,40 +167,23 @@ def _new_grid(count: int, size: tuple[float, float]) -> tuple[Figure, list[Axes]
         )
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
     rows, scale = math.ceil(count / columns), 1.35 if count == 1 else 1 if columns < 3 else 0.8
-    figure = new_figure(columns * size[0] * scale, rows * size[1] * scale)
-    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+    return _new_sheet(count, columns, columns * size[0] * scale, rows * size[1] * scale)
+
+
+def _new_sheet(count: int, columns: int, width: float, height: float) -> Sheet:
+    from matplotlib import pyplot
+
+    figure = pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=ShownOnce)
+    grid = figure.add_gridspec(math.ceil(count / columns), columns)
+    return Sheet(figure, [figure.add_subplot(grid[place]) for place in range(count)], is_ours=True)
 
 
 def name_axes(ax: Axes, x: object, y: object, title: str = "") -> None:
     ax.set_xlabel(short(x, 45))
     ax.set_ylabel(short(y, 36))
-    ax.set_title(short(title, 48), fontsize="medium", fontweight="bold", loc="center")
+    ax.set_title(short(title, 48), loc="center", **_TITLE)
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def name_levels(ax: Axes, levels: Sequence[str]) -> None:
-    step = math.ceil(len(levels) / 15)
-    is_crowded = len(levels) * (1 + max(map(len, levels))) > 36
-    texts = [short(level, 16) for level in levels[::step]]
-    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(range(0, len(levels), step), texts, **slant if is_crowded else {})
-    ax.set_xlim(-0.6, len(levels) - 0.4)
-
-
-def caption(
-    figure: Figure, ax: AxesArgument, sentences: Sequence[str], essential: str = ""
-) -> None:
-    """Under a figure of ours. In the caller's axes only the essential is said, in a corner."""
-    if ax is None and (text := " ".join(filter(None, [*sentences, essential]))):
-        lines = textwrap.wrap(text, int(14.5 * figure.get_figwidth()), max_lines=4)
-        figure.supxlabel("\n".join(map(as_plot_text, lines)), fontsize="small", color=GREY)
-    elif essential:
-        text = "\n".join(map(as_plot_text, textwrap.wrap(essential, 70)))
-        last = np.ravel(np.array(ax, object))[-1]
-        look = {"ha": "right", "va": "bottom", "fontsize": "x-small", "color": GREY}
-        last.annotate(text, (1, 0), xycoords="axes fraction", **look)
-
-
-def short(text: object, most: int) -> str:
-    whole = str(text)
-    return as_plot_text(whole if len(whole) <= most else whole[: most - 1] + "…")
+def whole_ticks(ax: Axes) -> None:
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))

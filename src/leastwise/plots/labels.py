@@ -11,7 +11,7 @@ from matplotlib.text import Annotation
 from matplotlib.transforms import Bbox
 
 from leastwise.arrays import Indices, Labels, Matrix, Vector
-from leastwise.plots.canvas import GREY, short
+from leastwise.plots.looks import GREY, short
 
 _SIDES = [(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)]
 _GAPS = [4.5, 13, 24, 36]  # in points

@@ -1,74 +1,154 @@
 """A scatterplot matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from leastwise.arrays import Matrix, Vector
-from leastwise.plots.canvas import BLUE, VERMILION, AxesArgument, caption, new_figure, panels, short
-from leastwise.plots.marks import Pen
+from leastwise.arrays import Vector
+from leastwise.display.table import Table
+from leastwise.effects.predictors import Predictor
+from leastwise.plots.canvas import AxesArgument, Sheet, drawing
+from leastwise.plots.histograms import bin_edges
+from leastwise.plots.legends import entry
+from leastwise.plots.looks import BLUE, GREY, MARKERS, VERMILION, short, two_decimals
+from leastwise.plots.marks import Pen, jitter
+from leastwise.plots.options import Feature, Options
+from leastwise.plots.paired import Paired
+from leastwise.plots.rulers import Ruler, refuse_idle_scale, straightened, unstraightened
+from leastwise.sources.columns import label_of
 
 
 def plot_pairs(
-    names: Sequence[str],
-    columns: Matrix,
-    correlations: Matrix,
-    pen: Pen,
-    ax: AxesArgument,
-    notes: Sequence[str],
+    paired: Paired, correlations: Table | None, ax: AxesArgument, style: Mapping[str, Any]
 ) -> Figure:
     """Points below the diagonal, histograms on it, and correlations above."""
-    count = len(names)
-    if ax is None:
-        side = min(1.9 * count + 1, 13)
-        figure = new_figure(side, side)
-        axes = figure.subplots(count, count).ravel().tolist()
-    else:
-        figure, axes = panels(count**2, ax)
-    limits = [_limits(values) for values in columns]
-    size = 12 if len(columns[0]) < 200 and count < 7 else 4
-    for place, each in enumerate(axes):
-        row, column = divmod(place, count)
-        if row > column:
-            pen.points(each, columns[column], columns[row], s=size)
-            each.set_ylim(limits[row])
-        elif row == column:
-            name = short(names[row], 18 if count < 7 else 11)
-            _histogram(each, columns[row][pen.is_sampled], limits[row], name)
+    features: list[Feature] = ["points", "bins", "xscale", "yscale"]
+    options = Options.of(style, [*features, "groups"] if paired.by else features)
+    grid, count = _Grid(paired, options), len(paired.columns)
+    side = min(1.9 * count + 1, 13)
+    with drawing(count**2, ax, options, square=side) as sheet:
+        panels = np.array(sheet.axes, object).reshape(count, count)
+        for (row, column), each in np.ndenumerate(panels):
+            if row > column:
+                grid.scatter(each, row, column)
+            elif row == column:
+                grid.histogram(each, row)
+            else:
+                _correlation(each, correlations, paired.columns[row], paired.columns[column])
+            _frame(each, left=column == 0 < row, bottom=row == count - 1)
+        numeric = np.array([not column.levels for column in paired.columns])
+        below = np.tri(count, k=-1, dtype=bool)
+        sheet.limited = {
+            "x": panels[(below | np.eye(count, dtype=bool)) & numeric].tolist(),
+            "y": panels[below & numeric[:, None]].tolist(),
+        }
+        sheet.labelled = {"x": panels[-1].tolist(), "y": panels[1:, 0].tolist()}
+        notes = [*paired.notes, *(correlations.notes if correlations else ())]
+        if paired.by:
+            grid.legend(sheet, paired.by, corner=panels[0, -1])
+            notes.append("Correlations are over all groups." if correlations else "")
+        if correlations and "log" in (options.xscale, options.yscale):
+            notes.append("Correlations are of the values, not of their logarithms.")
+        sheet.caption(notes, [grid.pen.approximations(smooths=False, in_groups=bool(paired.by))])
+    return sheet.figure
+
+
+class _Grid:
+    def __init__(self, paired: Paired, options: Options) -> None:
+        self.columns, self.options = paired.columns, options
+        self.pen = Pen(options, paired.is_sampled, paired.is_extreme, paired.total)
+        self.across = [Ruler.of("x", column, options.xscale) for column in self.columns]
+        # The first column is on no y axis.
+        self.up = [Ruler("y"), *(Ruler.of("y", x, options.yscale) for x in self.columns[1:])]
+        refuse_idle_scale(options.xscale, self.across)
+        refuse_idle_scale(options.yscale, self.up)
+        self.places = [
+            jitter(column.values, 0.25, seed) if column.levels else ruler.places(column.values)
+            for seed, (column, ruler) in enumerate(zip(self.columns, self.across, strict=True))
+        ]
+        self.group_of_row = None
+        self.colours = [options.bar_style.get("color", BLUE)]
+        if by := paired.by:
+            self.group_of_row = by.values.astype(np.intp)
+            self.colours = options.colours(by.name, by.levels, by.levels, label_of)
+            if "color" in options.bar_style:
+                self.colours = [options.bar_style["color"]] * len(by.levels)
+
+    def scatter(self, ax: Axes, row: int, column: int) -> None:
+        x, y = self.places[column], self.places[row]
+        _lay(ax, ax.xaxis, self.across[column], x)
+        _lay(ax, ax.yaxis, self.up[row], y)
+        size = 12 if len(x) < 200 and len(self.columns) < 7 else 4
+        if self.group_of_row is None:
+            self.pen.points(ax, x, y, s=size)
         else:
-            _correlation(each, correlations[row, column])
-        each.set_xlim(limits[column])
-        _ticks(each, left=column == 0 < row, bottom=row == count - 1)
-    caption(figure, ax, notes, pen.approximations(smooths=False))
-    return figure
+            self.pen.groups(ax, x, y, self.group_of_row, self.colours, s=size)
+
+    def histogram(self, ax: Axes, place: int) -> None:
+        column, bins = self.columns[place], self.options.bins
+        _lay(ax, ax.xaxis, self.across[place], self.places[place])
+        values = column.values if column.levels else self.places[place]
+        rows = self.pen.is_sampled & ~np.isnan(values)
+        if column.levels:
+            edges = np.arange(len(column.levels) + 1) - 0.5
+        else:
+            even = bin_edges(straightened(ax.xaxis, values[rows]), bins, most=30)
+            edges = unstraightened(ax.xaxis, even)
+            edges[[0, -1]] = min(edges[0], values.min()), max(edges[-1], values.max())
+        groups = 0 if self.group_of_row is None else self.group_of_row
+        parts = [values[rows & (groups == group)] for group in range(len(self.colours))]
+        look: dict[str, Any] = {"alpha": 0.45 if len(parts) == 1 else 0.65, "color": self.colours}
+        if bins or column.levels:
+            look["rwidth"] = 0.8 if column.levels else 0.94
+        else:
+            look["histtype"] = "stepfilled"  # one outline is quicker to draw than many bars
+        heights = ax.hist(parts, edges.tolist(), stacked=True, **look)[0]
+        ax.set_ylim(0, 1.45 * np.max(heights) or 1)
+        name = short(column.name, 18 if len(self.columns) < 7 else 11)
+        ax.text(0.5, 0.94, name, transform=ax.transAxes, ha="center", va="top", fontweight="bold")
+
+    def legend(self, sheet: Sheet, by: Predictor, corner: Axes) -> None:
+        markers: Sequence[Any] = MARKERS
+        if "marker" in self.options.style:
+            markers = [self.options.style["marker"]] * len(by.levels)
+        handles = [
+            Line2D([], [], color=colour, marker=marker, linestyle="", label=entry(name))
+            for name, colour, marker in zip(by.level_names, self.colours, markers, strict=False)
+        ]
+        look: dict[str, Any] = {"title": short(by.name, 24), "fontsize": "small", "frameon": False}
+        if sheet.is_ours:
+            sheet.figure.legend(handles=handles, loc="outside right center", **look)
+        else:
+            corner.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), **look)
 
 
-def _limits(values: Vector) -> tuple[float, float]:
-    margin = 0.07 * (np.ptp(values) or abs(values[0]) or 1)
-    return values.min() - margin, values.max() + margin
+def _lay(ax: Axes, axis: Axis, ruler: Ruler, places: Vector) -> None:
+    axis.set_major_locator(MaxNLocator(3))
+    ruler.lay(ax, ticks=2)
+    if not ruler.levels:
+        ends = straightened(axis, np.array([places.min(), places.max()]))
+        margin = 0.07 * (np.ptp(ends) or (1 if ruler.clock else abs(ends[0])) or 1)
+        ax.set(**{f"{ruler.side}lim": unstraightened(axis, ends + np.array([-margin, margin]))})
 
 
-def _histogram(ax: Axes, values: Vector, limits: tuple[float, float], name: str) -> None:
-    counts, edges = np.histogram(values, int(np.clip(2 * len(values) ** (1 / 3), 6, 30)), limits)
-    ax.stairs(counts, edges, fill=True, color=BLUE, alpha=0.45)
-    ax.set_ylim(0, 1.45 * counts.max())
-    ax.text(0.5, 0.94, name, transform=ax.transAxes, ha="center", va="top", fontweight="bold")
-
-
-def _correlation(ax: Axes, r: float) -> None:
-    text, size = ("NA", 9) if np.isnan(r) else (f"{r:.2f}".replace("-", "−"), 9 + 9 * abs(r))
-    colour = VERMILION if r < 0 else BLUE
+def _correlation(ax: Axes, correlations: Table | None, a: Predictor, b: Predictor) -> None:
+    """A factor has none."""
+    if correlations is None or not {a.name, b.name} <= set(correlations.columns):
+        return
+    r = correlations[a.name][correlations.columns.index(b.name)]
+    text, size = ("NA", 9) if np.isnan(r) else (two_decimals(r), 9 + 9 * abs(r))
+    colour = GREY if np.isnan(r) else VERMILION if round(r, 2) < 0 else BLUE
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", size=size, c=colour)
 
 
-def _ticks(ax: Axes, left: bool, bottom: bool) -> None:
+def _frame(ax: Axes, left: bool, bottom: bool) -> None:
     for axis, shown in ((ax.yaxis, left), (ax.xaxis, bottom)):
-        if shown:
-            axis.set_major_locator(MaxNLocator(3))
-        else:
-            axis.set_ticks([])
+        axis.set_visible(shown)
     ax.tick_params(labelsize="small")
     ax.spines[:].set_color("#BBBBBB")

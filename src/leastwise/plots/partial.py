@@ -9,13 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.design.coding import CodedTerm
-from leastwise.effects.predictors import Predictor, named_predictor, predictors_of
+from leastwise.effects.predictors import Predictor, named_predictor, names_in, predictors_of
 from leastwise.errors import LeastwiseError, require_choice, suggestion
 from leastwise.fitting.sample import Sample
 from leastwise.inference.notes import inseparable
-from leastwise.plots.canvas import VERMILION, AxesArgument, caption, name_axes, name_levels, panels
+from leastwise.plots.canvas import AxesArgument, drawing, name_axes
 from leastwise.plots.labels import label_points, most_extreme
+from leastwise.plots.looks import VERMILION
 from leastwise.plots.marks import Pen, jitter
+from leastwise.plots.options import Options
+from leastwise.plots.rulers import Ruler, scale_features
 
 _DASHED: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.4, "zorder": 3}
 
@@ -28,29 +31,41 @@ def plot_partial(
     style: Mapping[str, Any],
 ) -> Figure:
     require_choice("kind", kind, ["added_variable", "partial_residual"])
-    names, pen = [terms] if isinstance(terms, str) else terms, Pen.of(sample, style)
-    if kind == "added_variable":
-        places = _coefficients(sample, names)
-        figure, axes = panels(len(places), ax)
-        for each, place in zip(axes, places, strict=True):
+    names = None if terms is None else names_in("terms", terms)
+    plot = _added_variables if kind == "added_variable" else _partial_residuals
+    return plot(sample, names, ax, style)
+
+
+def _added_variables(
+    sample: Sample, names: Sequence[str] | None, ax: AxesArgument, style: Mapping[str, Any]
+) -> Figure:
+    places, pen = _coefficients(sample, names), Pen.of(sample, Options.of(style, ["points"]))
+    with drawing(len(places), ax, pen.options) as sheet:
+        for each, place in zip(sheet.axes, places, strict=True):
             _added_variable(each, sample, pen, place)
         sentence = (
             "Added-variable plots: both axes are adjusted for the other columns, "
             "and the line's slope is the coefficient."
         )
-    else:
-        parts = _components(sample, names)
-        figure, axes = panels(len(parts), ax)
-        for each, (predictor, own) in zip(axes, parts, strict=True):
+        sheet.caption([sentence, sample.names.caution or ""], [pen.approximations(smooths=False)])
+    return sheet.figure
+
+
+def _partial_residuals(
+    sample: Sample, names: Sequence[str] | None, ax: AxesArgument, style: Mapping[str, Any]
+) -> Figure:
+    parts = _components(sample, names)
+    options = Options.of(style, ["points", *scale_features([x for x, _ in parts])])
+    pen = Pen.of(sample, options)
+    with drawing(len(parts), ax, options) as sheet:
+        for each, (predictor, own) in zip(sheet.axes, parts, strict=True):
             _partial_residual(each, sample, pen, predictor, own)
         sentence = (
             "Partial residuals: where the solid smooth leaves the dashed fit, "
             "the predictor needs another shape."
         )
-    is_labelled = kind == "added_variable"
-    sentences = [sentence, (sample.names.caution or "") * is_labelled]
-    caption(figure, ax, sentences, pen.approximations(smooths=not is_labelled))
-    return figure
+        sheet.caption([sentence], [pen.approximations()])
+    return sheet.figure
 
 
 def _coefficients(sample: Sample, names: Sequence[str] | None) -> list[int]:
@@ -89,7 +104,8 @@ def _components(
     design, every = sample.fit.design, predictors_of(sample)
     columns = [(term, design.recipe.columns_of(term.term.variables)) for term in design.terms]
     parts = []
-    for predictor in every if names is None else [named_predictor(every, x, sample) for x in names]:
+    chosen = every if names is None else [named_predictor(every, x, sample, "terms") for x in names]
+    for predictor in chosen:
         if all(used == [predictor.name] for _, used in columns if predictor.name in used):
             parts.append((predictor, [term for term, used in columns if predictor.name in used]))
         elif names is not None:
@@ -112,13 +128,15 @@ def _partial_residual(
     component = np.sum([slopes[t.columns] @ sample.matrix.product(t.parts) for t in terms], axis=0)
     component -= component[sample.is_sampled].mean()
     y = component + sample.residuals
-    x, firsts = np.unique(predictor.values, return_index=True)
+    ruler = Ruler.of("x", predictor, pen.options.xscale)
+    ruler.lay(ax)
+    places = ruler.places(predictor.values)
+    x, firsts = np.unique(places, return_index=True)
     if predictor.levels:
-        pen.points(ax, jitter(predictor.values), y)
+        pen.points(ax, jitter(places), y)
         ax.hlines(component[firsts], x - 0.3, x + 0.3, **_DASHED)
-        name_levels(ax, predictor.levels)
     else:
-        pen.points(ax, predictor.values, y)
+        pen.points(ax, places, y)
         ax.plot(x, component[firsts], **_DASHED)
-        pen.smooth(ax, predictor.values, y)
+        pen.smooth(ax, places, y)
     name_axes(ax, predictor.name, "Component + residual")

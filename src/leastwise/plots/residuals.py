@@ -1,30 +1,39 @@
-"""Plots of residuals and influence: R's six panels, and four more."""
+"""Plots of residuals: R's six panels, and more by name."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from leastwise.arrays import Vector
 from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER
 from leastwise.distributions import normal_quantile
-from leastwise.effects.predictors import Predictor, predictors_of
-from leastwise.errors import LeastwiseError, require_choice
+from leastwise.effects.predictors import Predictor, predictors_of, response_of
+from leastwise.errors import LeastwiseError, listing, require_choice
 from leastwise.fitting.sample import Sample
-from leastwise.plots import canvas
-from leastwise.plots.canvas import BLUE, GUIDE, VERMILION, AxesArgument
+from leastwise.plots import canvas, influence, serial
+from leastwise.plots.canvas import AxesArgument
+from leastwise.plots.histograms import bin_edges
 from leastwise.plots.labels import label_points, most_extreme
-from leastwise.plots.marks import Pen, jitter
+from leastwise.plots.legends import add_legend
+from leastwise.plots.looks import BLUE, GUIDE, VERMILION
+from leastwise.plots.marks import STANDARDIZED, Pen, jitter, residuals_name, users_style
+from leastwise.plots.options import Feature, Options
+from leastwise.plots.rulers import Ruler, refuse_idle_scale, scale_features
 
-Panel: TypeAlias = Callable[[Axes, Sample, Pen], None]
 Which: TypeAlias = int | str | Sequence[int | str]
 
-_MOST_STEMS = 2_000
-_STANDARDIZED = "Standardized residuals"
+
+@dataclass(frozen=True)
+class Panel:
+    draw: Callable[[Axes, Sample, Pen], None]
+    features: Sequence[Feature] = ()
+    smooths: bool = False
+    sees_all_rows: bool = False  # and not just the sample
 
 
 def plot_residuals(
@@ -33,21 +42,15 @@ def plot_residuals(
     if not sample.fit.rss:
         raise LeastwiseError("The model fits exactly, so there are no residuals to plot.")
     chosen = chosen_panels(sample, which)
-    figure, axes = canvas.panels(len(chosen), ax)
-    pen = Pen.of(sample, style)
-    for panel, each in zip(chosen, axes, strict=True):
-        each.margins(0.06, 0.12)
-        with np.errstate(all="ignore"):
-            panel(each, sample, pen)
-    sentences = [f"{sample.fit.design.formula}"[:150] + "."]
-    if set(chosen) & set(NUMBERED):
-        sentences.append(
-            "The three most extreme rows are always labelled, and need not be outliers."
-        )
-    if exact := int((sample.projection.leverage == 1).sum()):
-        sentences.append(f"Rows of leverage 1 ({exact}) have no standardized residual.")
-    canvas.caption(figure, ax, [*sentences, sample.names.caution or ""], pen.approximations())
-    return figure
+    options = Options.of(style, {feature for panel in chosen for feature in panel.features})
+    pen = Pen.of(sample, options)
+    with canvas.drawing(len(chosen), ax, options) as sheet:
+        for panel, each in zip(chosen, sheet.axes, strict=True):
+            each.margins(0.06, 0.12)
+            with np.errstate(all="ignore"):
+                panel.draw(each, sample, pen)
+        sheet.caption(_sentences(sample, chosen), [_approximations(sample, pen, chosen)])
+    return sheet.figure
 
 
 def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
@@ -56,17 +59,41 @@ def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
     for name in names:
         require_choice("which", name, [*range(1, 7), *NAMED, "predictors"])
         if name == "predictors":
-            chosen += [partial(_against_predictor, predictor=x) for x in predictors_of(sample)]
+            for x in predictors_of(sample):
+                draw = partial(_against_predictor, predictor=x)
+                chosen.append(Panel(draw, ["points", *scale_features([x])], smooths=not x.levels))
         else:
             chosen.append(NAMED[name] if isinstance(name, str) else NUMBERED[name - 1])
     return chosen
 
 
+def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
+    sentences = [f"{sample.fit.design.formula}"[:150] + "."]
+    if any(panel in NUMBERED for panel in chosen):
+        sentences.append(
+            "The three most extreme rows are always labelled, and need not be outliers."
+        )
+    if len(exact := np.flatnonzero(sample.projection.leverage == 1)):
+        rows = listing((sample.labels[row] for row in exact), most=3)
+        sentences.append(f"Rows of leverage 1 have no standardized residual: {rows}.")
+    return [*sentences, sample.names.caution or ""]
+
+
+def _approximations(sample: Sample, pen: Pen, chosen: Sequence[Panel]) -> str:
+    sampled = [panel for panel in chosen if not panel.sees_all_rows]
+    if not sampled or (sample.is_whole and not any("points" in x.features for x in sampled)):
+        return ""
+    text = pen.approximations(smooths=any(panel.smooths for panel in sampled))
+    if not sample.is_whole and len(sampled) < len(chosen):
+        text += " Order and autocorrelation use every row."
+    return text
+
+
 def _against_fitted(ax: Axes, sample: Sample, pen: Pen) -> None:
-    x, y = sample.values, sample.weighted_residuals
+    x, y = _fitted_places(ax, sample, pen), sample.weighted_residuals
     _smoothed_cloud(ax, sample, pen, x, y, np.abs(y))
     ax.axhline(0, linestyle=":", **GUIDE)
-    canvas.name_axes(ax, "Fitted values", _residuals_name(sample), "Residuals vs Fitted")
+    canvas.name_axes(ax, "Fitted values", residuals_name(sample), "Residuals vs Fitted")
 
 
 def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
@@ -84,66 +111,18 @@ def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
     quartiles = normal_quantile([0.25, 0.75]), np.nanquantile(y[sample.is_sampled], [0.25, 0.75])
     ax.axline(*zip(*quartiles, strict=True), linestyle="--", **GUIDE)
     label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
-    canvas.name_axes(ax, "Theoretical Quantiles", _STANDARDIZED, "Q-Q Residuals")
+    canvas.name_axes(ax, "Theoretical Quantiles", STANDARDIZED, "Q-Q Residuals")
 
 
 def _scale_location(ax: Axes, sample: Sample, pen: Pen) -> None:
     y = np.sqrt(np.abs(sample.projection.standardized))
-    _smoothed_cloud(ax, sample, pen, sample.values, y, y)
+    _smoothed_cloud(ax, sample, pen, _fitted_places(ax, sample, pen), y, y)
     ax.set_ylim(bottom=0)
     canvas.name_axes(ax, "Fitted values", "√|Standardized residuals|", "Scale-Location")
 
 
-def _cooks_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
-    y = sample.projection.cooks_distance
-    _stems(ax, sample, pen, y)
-    label_points(ax, sample.positions + 1.0, y, sample.labels, most_extreme(y))
-    canvas.name_axes(ax, "Obs. number", "Cook's distance", "Cook's distance")
-
-
-def _against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
-    x, y = sample.projection.leverage, sample.projection.standardized
-    ax.axhline(0, linestyle=":", **GUIDE)
-    if np.ptp(x) < 1e-10 * x.mean() and (factors := [p for p in predictors_of(sample) if p.levels]):
-        _by_level(ax, sample, pen, factors[0], y)  # a balanced design: leverage would show nothing
-        title = "Constant Leverage: Residuals vs Levels"
-        canvas.name_axes(ax, factors[0].name, _STANDARDIZED, title)
-        return
-    _smoothed_cloud(ax, sample, pen, x, y, sample.projection.cooks_distance)
-    right = 1.06 * np.max(x[x < 1], initial=0) or 1
-    ax.set(xlim=(0, right), ylim=ax.get_ylim())
-    h = np.linspace(right / 500, min(right, 1), 200)
-    shown = []
-    for level in (0.5, 1.0):
-        contour = np.sqrt(level * sample.fit.rank * (1 - h) / h)
-        if contour[-1] < np.abs(ax.get_ylim()).max():
-            ax.plot([*h, np.nan, *h], [*contour, np.nan, *-contour], linestyle="--", **GUIDE)
-            shown.append(f"{level:g}")
-    key = f" (dashed: Cook's distance {', '.join(shown)})" if shown else ""
-    canvas.name_axes(ax, "Leverage" + key, _STANDARDIZED, "Residuals vs Leverage")
-
-
-def _cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
-    """On the scale h / (1 − h), rows with equal standardized residuals lie on a line through 0."""
-    leverage, y = sample.projection.leverage, sample.projection.cooks_distance
-    x = np.where(leverage < 1, leverage / (1 - leverage), np.nan)
-    _smoothed_cloud(ax, sample, pen, x, y, y)
-    right, top = 1.06 * np.nanmax(x) or 1, 1.1 * np.nanmax(np.nan_to_num(y)) or 1
-    ax.set(xlim=(0, right), ylim=(0, top))
-    largest = np.nanmax(np.abs(sample.projection.standardized))
-    sizes = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, largest)[1:4]
-    for size in sizes:
-        ax.axline((0, 0), slope=size**2 / max(sample.fit.rank, 1), linestyle="--", **GUIDE)
-    ticks = MaxNLocator(4).tick_values(0, right / (1 + right))
-    ticks = [h for h in ticks if h == 0 or (h < 1 and right / 9 < h / (1 - h) <= right)]
-    ax.set_xticks([h / (1 - h) for h in ticks], [f"{h:.3g}" for h in ticks])
-    key = ", ".join(f"{size:g}" for size in sizes)
-    title = "Cook's dist vs Leverage h/(1 − h)"
-    canvas.name_axes(ax, f"Leverage (dashed: |residual| {key})", "Cook's distance", title)
-
-
 def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
-    x, y = sample.values, sample.projection.studentized
+    x, y = _fitted_places(ax, sample, pen), sample.projection.studentized
     pen.points(ax, x, y)
     ax.axhline(0, linestyle=":", **GUIDE)
     for bound in (-POSSIBLE_OUTLIER, POSSIBLE_OUTLIER):
@@ -153,39 +132,31 @@ def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
     canvas.name_axes(ax, "Fitted values", "Studentized residuals", "Studentized Residuals")
 
 
-def _leverage_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
-    leverage, average = sample.projection.leverage, sample.fit.rank / sample.fit.nobs
-    _stems(ax, sample, pen, leverage)
-    for times, dashes in ((2, "--"), (3, ":")):
-        label = f"{times} × average"
-        ax.axhline(times * average, color=VERMILION, linestyle=dashes, linewidth=1, label=label)
-    ax.set_ylim(0, 1.25 * max(leverage.max(), 3 * average) or 1)
-    ax.legend(fontsize="x-small", ncols=2, loc="upper center", frameon=False)
-    high = np.where(leverage > 2 * average, leverage, np.nan)
-    label_points(ax, sample.positions + 1.0, leverage, sample.labels, most_extreme(high))
-    canvas.name_axes(ax, "Obs. number", "Leverage", "Leverage by Row")
-
-
 def _histogram(ax: Axes, sample: Sample, pen: Pen) -> None:
     residuals, sigma = sample.weighted_residuals, sample.fit.sigma
-    bins = int(np.clip(2 * len(residuals) ** (1 / 3), 5, 80))
-    look = {"color": pen.style.get("color", BLUE), "edgecolor": "white", "linewidth": 0.5}
-    ax.hist(residuals, bins, weights=sample.stands_for, density=True, alpha=0.6, **look)
+    edges = bin_edges(residuals, pen.options.bins, most=80).tolist()
+    look: dict[str, Any] = {"color": BLUE, "edgecolor": "white", "linewidth": 0.5, "alpha": 0.6}
+    with users_style():
+        look |= pen.options.bar_style
+        ax.hist(residuals, edges, weights=sample.stands_for, density=True, **look)
     places = np.linspace(min(residuals.min(), -3 * sigma), max(residuals.max(), 3 * sigma), 400)
     density = np.exp(-((places / sigma) ** 2) / 2) / (sigma * np.sqrt(2 * np.pi))
     ax.plot(places, density, color=VERMILION, label="Normal")
-    ax.legend(fontsize="small", frameon=False)
-    canvas.name_axes(ax, _residuals_name(sample), "Density", "Histogram of Residuals")
+    add_legend(ax)
+    canvas.name_axes(ax, residuals_name(sample), "Density", "Histogram of Residuals")
 
 
 def _against_predictor(ax: Axes, sample: Sample, pen: Pen, predictor: Predictor) -> None:
-    y = sample.weighted_residuals
+    ruler, y = Ruler.of("x", predictor, pen.options.xscale), sample.weighted_residuals
+    ruler.lay(ax)
     if predictor.levels:
-        _by_level(ax, sample, pen, predictor, y)
+        x = jitter(predictor.values)
+        pen.points(ax, x, y)
+        label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
     else:
-        _smoothed_cloud(ax, sample, pen, predictor.values, y, np.abs(y))
+        _smoothed_cloud(ax, sample, pen, ruler.places(predictor.values), y, np.abs(y))
     ax.axhline(0, linestyle=":", **GUIDE)
-    canvas.name_axes(ax, predictor.name, _residuals_name(sample), f"Residuals vs {predictor.name}")
+    canvas.name_axes(ax, predictor.name, residuals_name(sample), f"Residuals vs {predictor.name}")
 
 
 def _smoothed_cloud(
@@ -196,40 +167,26 @@ def _smoothed_cloud(
     label_points(ax, x, y, sample.labels, most_extreme(extremity))
 
 
-def _by_level(ax: Axes, sample: Sample, pen: Pen, factor: Predictor, y: Vector) -> None:
-    x = jitter(factor.values)
-    pen.points(ax, x, y)
-    canvas.name_levels(ax, factor.levels)
-    label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
+def _fitted_places(ax: Axes, sample: Sample, pen: Pen) -> Vector:
+    fitted = replace(response_of(sample, None), name="the fitted values", values=sample.values)
+    ruler = Ruler.of("x", fitted, pen.options.xscale)
+    refuse_idle_scale(pen.options.xscale, [ruler])
+    ruler.lay(ax)
+    return ruler.places(sample.values)
 
 
-def _stems(ax: Axes, sample: Sample, pen: Pen, heights: Vector) -> None:
-    """With many rows, only the tallest stem at each place could be seen, so only it is drawn."""
-    x = sample.positions + 1.0
-    tallest_first = np.argsort(-heights)
-    places = (x * min(1, _MOST_STEMS / x[-1])).astype(int)
-    _, first_at_each = np.unique(places[tallest_first], return_index=True)
-    rows = tallest_first[first_at_each]
-    width = 1.2 if len(x) < 150 else 0.7
-    ax.vlines(x[rows], 0, heights[rows], color=pen.style.get("color", BLUE), linewidth=width)
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    ax.set_ylim(bottom=0)
-
-
-def _residuals_name(sample: Sample) -> str:
-    return "Weighted residuals" if sample.fit.is_weighted else "Residuals"
-
-
-NUMBERED: list[Panel] = [
-    _against_fitted,
-    _quantile_quantile,
-    _scale_location,
-    _cooks_by_row,
-    _against_leverage,
-    _cooks_against_leverage,
+NUMBERED = [
+    Panel(_against_fitted, ["points", "xscale"], smooths=True),
+    Panel(_quantile_quantile, ["points"]),
+    Panel(_scale_location, ["points", "xscale"], smooths=True),
+    Panel(influence.cooks_by_row),
+    Panel(influence.against_leverage, ["points"], smooths=True),
+    Panel(influence.cooks_against_leverage, ["points"], smooths=True),
 ]
-NAMED: dict[str, Panel] = {
-    "studentized": _studentized,
-    "leverage": _leverage_by_row,
-    "histogram": _histogram,
+NAMED = {
+    "studentized": Panel(_studentized, ["points", "xscale"]),
+    "leverage": Panel(influence.leverage_by_row),
+    "histogram": Panel(_histogram, ["bins"]),
+    "order": Panel(serial.against_order, ["points"], sees_all_rows=True),
+    "acf": Panel(serial.autocorrelation, sees_all_rows=True),
 }

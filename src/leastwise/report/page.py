@@ -20,8 +20,10 @@ from leastwise.inference.coefficients import tidy
 from leastwise.inference.residuals import summarise_residuals
 from leastwise.inference.summary import Summary
 from leastwise.plots.export import as_data_uri
-from leastwise.plots.fit import MOST_LINES, plot_fit
+from leastwise.plots.fit import plot_slice
+from leastwise.plots.looks import MOST_GROUPS
 from leastwise.plots.residuals import plot_residuals
+from leastwise.plots.slices import Slice
 from leastwise.report.words import Interpreter
 
 _MOST_FIT_PLOTS = 6
@@ -107,13 +109,17 @@ def _fit_plots(sample: Sample) -> list[tuple[str, str]]:
             p
             for p in predictors
             if p is not x
-            and len(p.levels) <= MOST_LINES
+            and len(p.levels) <= MOST_GROUPS
             and any({x.name, p.name} <= used for used in crossed)
         ]
         by = next((p.name for p in partners if p.levels or not x.levels), None)
-        draw = partial(plot_fit, sample, x.name, by, None, "auto", 0.95, style={})
+        view = Slice(sample, x.name, by, None)
+        draw = partial(plot_slice, view, "auto", 0.95, style={})
         text = f"The data and the fit against {x.name}, with 95% bands."
-        if len(predictors) > 1 + bool(by):
+        if view.held:
             text += " Other predictors are held at their means or commonest levels."
+        if view.points.is_adjusted:
+            text += " Each point is adjusted to match: it is its line's value plus its residual."
+        text = " ".join([text, *view.notes(with_prediction_band=False)])
         plots.append((as_data_uri(draw), text))
     return plots

@@ -1,0 +1,79 @@
+"""Legends and notes that keep off the data."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection, QuadMesh
+from matplotlib.legend import Legend
+from matplotlib.patches import Rectangle
+from matplotlib.text import Text
+
+from leastwise.arrays import Mask, Matrix, Vector
+from leastwise.plots.looks import short
+
+_ROWS_INSIDE = 4
+_SLACK = 1.15  # the layout is not final, and the axes may yet shrink
+_GAP = 0.04  # as a share of the axes
+
+
+def add_legend(ax: Axes, title: str | None = None, *, beside: bool = False) -> None:
+    entries = len(ax.get_legend_handles_labels()[1])
+    place: dict[str, Any] = (
+        {"bbox_to_anchor": (1, 1)} if beside else {"ncols": math.ceil(entries / _ROWS_INSIDE)}
+    )
+    heading = title and short(title, 24)
+    ax.legend(title=heading, loc="upper left", fontsize="small", edgecolor="#DDDDDD", **place)
+
+
+def entry(label: str) -> str:
+    """A leading underscore would hide it from the legend; the zero-width space prevents that."""
+    return "\u200b" * label.startswith("_") + short(label, 24)
+
+
+def keep_clear(ax: Axes, legend: Legend, may_grow: bool) -> None:
+    """Move it to the emptier upper corner, and raise the axis until that is empty."""
+    if legend.get_bbox_to_anchor() is not ax.bbox:
+        return
+    (width, height), (x, y) = _size(ax, legend), _marks(ax)
+    corners: dict[Any, Mask] = {"upper left": x < width, "upper right": x > 1 - width}
+    tops = {name: np.max(y[under & (y <= 1)], initial=0) for name, under in corners.items()}
+    corner = min(tops, key=tops.__getitem__)
+    legend.set_loc(corner)
+    if may_grow and (growth := tops[corner] / max(1 - height, 0.5)) > 1:
+        ax.set_ylim(top=_height_at(ax, growth))
+
+
+def make_room_below(ax: Axes, note: Text) -> None:
+    """Lower the axis until the lower right corner is empty."""
+    (width, height), (x, y) = _size(ax, note), _marks(ax)
+    lowest = np.min(y[(x > 1 - width) & (y >= 0)], initial=1)
+    if (growth := (1 - lowest) / max(1 - height, 0.5)) > 1:
+        ax.set_ylim(bottom=_height_at(ax, 1 - growth))
+
+
+def _size(ax: Axes, box: Legend | Text) -> Vector:
+    return np.asarray(_SLACK * np.array(box.get_window_extent().size) / ax.bbox.size + _GAP)
+
+
+def _height_at(ax: Axes, share: float) -> float:
+    return float((ax.transAxes - ax.transData).transform((0, share))[1])
+
+
+def _marks(ax: Axes) -> Matrix:
+    """The x and y at which something is drawn, as shares of the axes."""
+    ax.get_ylim()  # settles any automatic limits
+    places: list[Any] = [np.empty((0, 2))]
+    places += [line.get_xydata() for line in ax.lines if line.get_transform() is ax.transData]
+    places += [bar.get_bbox().corners() for bar in ax.patches if isinstance(bar, Rectangle)]
+    for collection in ax.collections:
+        if isinstance(collection, QuadMesh):
+            is_shaded = ~np.ma.getmaskarray(np.ma.asarray(collection.get_array()))
+            places.append(np.asarray(collection.get_coordinates())[1:, 1:][is_shaded])
+        elif isinstance(collection, PathCollection):
+            places.append(collection.get_offsets())
+        else:
+            places += [path.vertices for path in collection.get_paths()]
+    shares = (ax.transData - ax.transAxes).transform(np.asarray(np.vstack(places)))
+    return shares[(shares[:, 0] >= 0) & (shares[:, 0] <= 1)].T

@@ -1,0 +1,94 @@
+"""The columns that a scatterplot matrix shows, gathered in one pass."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.arrays import Mask
+from leastwise.design.levels import LevelCounts
+from leastwise.design.recipe import Recipe
+from leastwise.effects.predictors import Predictor, as_factor, level_counts
+from leastwise.errors import LeastwiseError, listing
+from leastwise.fitting.sample import MOST_ROWS
+from leastwise.plots.looks import MOST_GROUPS
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Factor, Logical, numbers_in
+from leastwise.sources.excerpts import Sampling
+from leastwise.sources.source import Source, merge_each
+
+MOST_PAIRED = 14
+MOST_LEVELS = 12
+
+
+@dataclass(frozen=True)
+class Paired:
+    columns: Sequence[Predictor]
+    by: Predictor | None
+    is_sampled: Mask
+    is_extreme: Mask
+    total: int
+    notes: Sequence[str]
+
+
+def gather(
+    source: Source, names: Sequence[str], by: str | None, recipe: Recipe | None, total: int
+) -> Paired:
+    """The `total` rows that are complete for the recipe, or a sample of them and the extremes."""
+    every = list(dict.fromkeys([*names, by] if by else names))
+    kinds = source.schema(every).columns
+    factors = [x for x in every if x == by or isinstance(kinds[x], Factor | Logical)]
+    numeric = [x for x in names if not isinstance(kinds[x], Factor | Logical)]
+
+    def select(chunk: Chunk) -> list[Sampling | LevelCounts]:
+        complete = recipe.frame(chunk).chunk if recipe else chunk
+        values = np.array([numbers_in(complete.columns[x]) for x in numeric])
+        values = values.reshape(len(numeric), complete.size)
+        sampling = Sampling.of(complete, MOST_ROWS / max(total, 1), np.vstack([values, -values]))
+        return [sampling, *(level_counts(x, complete) for x in factors)]
+
+    sampling, *found = source.reduce(select, merge_each, every)
+    assert isinstance(sampling, Sampling)
+    counts = {x.variable.names()[0]: x for x in found if isinstance(x, LevelCounts)}
+    excerpt, is_sampled, is_extreme = sampling.excerpt()
+    ones = np.ones(excerpt.size)
+
+    def variable(name: str, is_factor: bool) -> Predictor:
+        if is_factor:
+            return as_factor(name, excerpt, counts[name].in_order(), ones)
+        return Predictor(name, excerpt.columns[name], numbers_in(excerpt.columns[name]), (), ones)
+
+    shown, notes = _choose(names, {x: counts[x] for x in names if x not in numeric}, total)
+    columns = [variable(name, name not in numeric) for name in shown]
+    groups = _with_missing_level(variable(by, True)) if by else None
+    if groups and len(groups.levels) > MOST_GROUPS:
+        raise LeastwiseError(f"by can have up to {MOST_GROUPS} levels, and {by} has more.")
+    return Paired(columns, groups, is_sampled, is_extreme, total, notes)
+
+
+def _choose(
+    names: Sequence[str], factors: Mapping[str, LevelCounts], total: int
+) -> tuple[list[str], list[str]]:
+    """The columns to show, and notes on the rest. Factors get the room that numbers leave."""
+    most = min(MOST_LEVELS, max(total - 1, 2))  # a level for every row is an identifier
+    sizes = {name: len(levels.counts) for name, levels in factors.items()}
+    fitting = [name for name, size in sizes.items() if 0 < size <= most]
+    room = max(MOST_PAIRED - (len(names) - len(factors)), 0)
+    reasons = {
+        "Too many levels": [name for name, size in sizes.items() if size > most],
+        "Empty": [name for name, size in sizes.items() if not size],
+        "No room": fitting[room:],
+    }
+    notes = [f"{why}, so left out: {listing(left)}." for why, left in reasons.items() if left]
+    shown = [name for name in names if name not in factors or name in fitting[:room]]
+    if not 2 <= len(shown) <= MOST_PAIRED:
+        problem = f"pairs shows from 2 to {MOST_PAIRED} columns, not {len(shown)}."
+        raise LeastwiseError(" ".join([problem, *notes, "Choose some with columns=."]))
+    return shown, notes
+
+
+def _with_missing_level(by: Predictor) -> Predictor:
+    if not np.isnan(by.values).any():
+        return by
+    codes = np.nan_to_num(by.values, nan=len(by.levels))
+    return replace(by, values=codes, levels=[*by.levels, "NA"])

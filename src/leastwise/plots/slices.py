@@ -1,0 +1,187 @@
+"""A model seen along one predictor: a line for each group, and the rows moved to match."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from leastwise.arrays import Indices, Matrix, Vector
+from leastwise.covariance.covariance import Covariance
+from leastwise.design.evaluate import evaluate_frozen
+from leastwise.design.inverse import inverse_of
+from leastwise.display.numbers import in_prose
+from leastwise.effects.grid import ReferenceGrid
+from leastwise.effects.prediction import Predictions
+from leastwise.effects.predictors import grid_at, named_predictor, predictors_of, response_of
+from leastwise.errors import LeastwiseError, listing, plural, require_choice
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.sample import Sample
+from leastwise.formula.syntax import quoted_name
+from leastwise.plots.looks import MOST_GROUPS
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import label_of
+
+_GRID_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Points:
+    values: Vector  # of the response, in its own units; NaN for a row that is not shown
+    is_adjusted: bool
+
+
+class Slice:
+    def __init__(
+        self, sample: Sample, x: str | None, by: str | None, at: Sequence[Any] | None
+    ) -> None:
+        self.sample = sample
+        self.predictors = predictors_of(sample, with_offsets=True)
+        if not self.predictors:
+            raise LeastwiseError("The model has no predictor to plot against.")
+        self.by = None if by is None else named_predictor(self.predictors, by, sample, "by")
+        free = [p for p in self.predictors if p is not self.by] or self.predictors
+        first_numeric = min(free, key=lambda p: bool(p.levels))
+        self.x = first_numeric if x is None else named_predictor(self.predictors, x, sample, "x")
+        if self.x is self.by:
+            raise LeastwiseError("x and by must be different predictors.")
+        others = [p for p in self.predictors if p is not self.x]
+        if by is None and len(others) == 1 and 0 < len(others[0].levels) <= MOST_GROUPS:
+            self.by = others[0]
+        self.held = [p for p in others if p is not self.by]
+        self.groups = self._groups(at)  # the value of `by` on each line
+        self.line_of_row = self._lines_of_rows()
+        self.inverse = inverse_of(sample.fit.design.recipe)
+        self.response = response_of(sample, self.inverse.column if self.inverse else None)
+        # Not every transformation can be undone: y^2 loses the sign of y.
+        as_fitted = response_of(sample, None)
+        if self.inverse and not np.allclose(self.inverse(as_fitted.values), self.response.values):
+            self.inverse, self.response = None, as_fitted
+        self.points = self._points()
+
+    def span(self, line: int) -> Vector:
+        """Values of x for a line. That of a level spans the level's own data."""
+        if self.x.levels:
+            return np.arange(len(self.x.levels), dtype=float)
+        is_level = self.by and self.by.levels
+        values = self.x.values[self.line_of_row == line] if is_level else self.x.values
+        low, high = np.nanmin(values), np.nanmax(values)
+        closer_when_small = np.geomspace(low, high, _GRID_POINTS) if low > 0 else np.empty(0)
+        return np.union1d(np.linspace(low, high, _GRID_POINTS), closer_when_small)
+
+    def curve(
+        self, fit: Fit, x: Vector, line: int, band: str | None = None, level: float = 0.95
+    ) -> Matrix:
+        """The fit and any limits, in the response's units. Any fit of this design will do."""
+        cells = self._cells(x, np.full(len(x), self.groups[line]))
+        weights = self._weights(cells) if band == "prediction" and fit.is_weighted else None
+        predictions = Predictions(Covariance.classical(fit), band, level)
+        return self._in_own_units(predictions.at(cells.predictions(fit), weights))
+
+    def adjustment(self) -> str:
+        """What was done to the points, if anything."""
+        fixed = listing([f"{p.name} = {p.describe(p.typical())}" for p in self.held], most=6)
+        if not self.points.is_adjusted:
+            return f"Held fixed: {fixed}. The points are the raw data." if fixed else ""
+        notes = [f"Held fixed: {fixed}."] if fixed else []
+        targets = ["these values"] if fixed else []
+        if self.by and self._moves_by():
+            targets.append(f"the nearest line's {self.by.name}")
+        return " ".join([*notes, f"Points are adjusted to {' and '.join(targets)}."])
+
+    def notes(self, with_prediction_band: bool) -> list[str]:
+        notes, fit = [], self.sample.fit
+        is_on_a_line = self.line_of_row >= 0
+        if self.by and not is_on_a_line.all():
+            notes.append(f"Rows with other values of {self.by.name} are left out.")
+        if lost := int((is_on_a_line & np.isnan(self.points.values)).sum()):
+            notes.append(f"Left out, with no adjusted value: {plural(lost, 'row')}.")
+        if self.inverse and str(fit.design.formula.response) != quoted_name(self.inverse.column):
+            notes.append("Transformed back, the fit is a median.")
+        if with_prediction_band and fit.is_weighted and not self._sets_weights():
+            weight = in_prose(self._typical_weight())
+            notes.append(f"The prediction band is for a row of average variance (weight {weight}).")
+        return notes
+
+    def _groups(self, at: Sequence[Any] | None) -> list[float]:
+        by = self.by
+        if by is None:
+            if at is not None:
+                raise LeastwiseError("at gives values of the second predictor, so it needs by.")
+            return [np.nan]
+        wanted = None if at is None else np.ravel(np.array(at, object)).tolist()
+        if by.levels:
+            labels = list(map(label_of, by.levels if wanted is None else wanted))
+            for label in labels:
+                require_choice(f"A level of {by.name}", label, by.levels)
+            groups = [float(by.levels.index(label)) for label in labels]
+        elif wanted is None:
+            distinct = np.unique(by.values[~np.isnan(by.values)])
+            spread = np.nanquantile(by.values, [0.1, 0.5, 0.9], method="nearest")
+            groups = (distinct if len(distinct) <= 4 else np.unique(spread)).tolist()
+        elif all(isinstance(value, Real) and np.isfinite(float(value)) for value in wanted):
+            groups = list(map(float, wanted))
+        else:
+            raise LeastwiseError(f"{by.name} is numeric, so at must hold numbers.")
+        if not 1 <= len(groups) <= MOST_GROUPS:
+            raise LeastwiseError(
+                f"{by.name} would need {len(groups)} lines. "
+                f"Choose from 1 to {MOST_GROUPS} values with at=."
+            )
+        return list(dict.fromkeys(groups))
+
+    def _lines_of_rows(self) -> Indices:
+        """A row belongs to its level's line, or to the nearest for a number, or else to -1."""
+        if self.by is None:
+            return np.zeros(len(self.x.values), np.intp)
+        values, groups = self.by.values, np.array(self.groups)
+        if self.by.is_logged and min(np.nanmin(values), groups.min()) > 0:
+            values, groups = np.log(values), np.log(groups)
+        distances = np.abs(values - groups[:, None])
+        has_line = distances.min(axis=0) < (0.5 if self.by.levels else np.inf)
+        return np.where(has_line, distances.argmin(axis=0), -1)
+
+    def _moves_by(self) -> bool:
+        by = self.by
+        return bool(by and not by.levels and not np.isin(by.values, self.groups).all())
+
+    def _points(self) -> Points:
+        """Each row keeps its residual, and so lies as far from its line as from its own fit."""
+        rows = (self.line_of_row >= 0) & ~np.isnan(self.x.values)
+        raw = Points(np.where(rows, self.response.values, np.nan), is_adjusted=False)
+        if not (self.held or self._moves_by()):
+            return raw
+        cells = self._cells(self.x.values[rows], np.take(self.groups, self.line_of_row[rows]))
+        on_line = cells.predictions(self.sample.fit).values
+        values = np.full(len(rows), np.nan)
+        values[rows] = self._in_own_units(on_line + self.sample.residuals[rows])
+        values[np.isinf(values)] = np.nan
+        # With aliased columns, the fit may say nothing about the values held.
+        return raw if np.isnan(values).all() else Points(values, is_adjusted=True)
+
+    def _cells(self, x: Vector, by: Vector) -> ReferenceGrid:
+        settings = {self.x.name: x} | ({self.by.name: by} if self.by else {})
+        return grid_at(self.sample, self.predictors, settings, len(x))
+
+    def _in_own_units(self, values: Matrix) -> Matrix:
+        return self.inverse(values) if self.inverse else values
+
+    def _sets_weights(self) -> bool:
+        """Whether a row's place in the plot decides its weight, as with weights of 1 / x."""
+        recipe = self.sample.fit.design.recipe
+        used = set(recipe.columns_of([recipe.weights] if recipe.weights else []))
+        return bool(used) and used <= {p.name for p in (self.x, self.by) if p}
+
+    def _weights(self, cells: ReferenceGrid) -> Vector:
+        recipe = cells.design.recipe
+        if recipe.weights and self._sets_weights():
+            chunk = Chunk(cells.columns, cells.size)
+            weights = evaluate_frozen(recipe.weights, chunk, recipe.learned).numbers()
+            return np.where(weights > 0, weights, np.nan)
+        return np.full(cells.size, self._typical_weight())
+
+    def _typical_weight(self) -> float:
+        weights = self.sample.matrix.weights
+        assert weights is not None
+        return float(1 / np.average(1 / weights, weights=self.sample.stands_for))
