@@ -4,23 +4,18 @@ import numpy as np
 import pytest
 from helpers import close, refused
 from matplotlib import pyplot
-from matplotlib.collections import PathCollection, QuadMesh
+from matplotlib.collections import QuadMesh
 from matplotlib.text import Text
+from plots.drawn import points
 
 import leastwise as lw
 
-EVERY_PANEL = [1, 2, 3, 4, 5, 6, "studentized", "leverage", "histogram", "predictors"]
+EVERY_PANEL = [*range(1, 7), "studentized", "leverage", "histogram", "predictors", "order", "acf"]
 
 
 @pytest.fixture(scope="module")
 def mammals(data):
     return lw.lm("brain ~ body", data / "mammals.csv")
-
-
-def points(ax):
-    return np.concatenate(
-        [each.get_offsets() for each in ax.collections if isinstance(each, PathCollection)]
-    )
 
 
 def test_the_default_grid(mammals):

@@ -140,7 +140,7 @@ def _factor(name: str, chunk: Chunk) -> Factor:
 
 def require_name(argument: str, name: object) -> None:
     if not isinstance(name, str):
-        raise LeastwiseError(f"{argument} must be one name, as text, not {repr(name)[:60]}.")
+        raise LeastwiseError(f"{argument} must be one name, as text, not {_briefly(name)}.")
 
 
 def names_in(argument: str, given: object) -> list[str]:
@@ -150,8 +150,12 @@ def names_in(argument: str, given: object) -> list[str]:
         names = list(given)
     for name in names:
         if not isinstance(name, str):
-            raise LeastwiseError(f"{argument} must hold names, as text, not {repr(name)[:60]}.")
+            raise LeastwiseError(f"{argument} must hold names, as text, not {_briefly(name)}.")
     return list(map(str, names))
+
+
+def _briefly(value: object) -> str:
+    return " ".join(repr(value).split())[:60]
 
 
 def named_predictor(

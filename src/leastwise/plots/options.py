@@ -164,7 +164,7 @@ def _style(style: Mapping[str, Any], features: Collection[Feature]) -> dict[str,
     is_line = "line" in features
     for key in style:
         if not (hasattr(Line2D, f"set_{key}") if is_line else _is_for_points(key)):
-            known = [*_SHARED, *_FOR_BARS, "marker", "markersize"]
+            known = [*_SHARED, "color", "alpha", "marker", "markersize"]
             raise LeastwiseError(f"This plot has no option '{key}'. {suggestion(key, known)}")
     try:
         given = normalize_kwargs(dict(style), Line2D) if is_line else _for_scatter(style)

@@ -17,7 +17,7 @@ from leastwise.plots.canvas import AxesArgument, Sheet, drawing
 from leastwise.plots.histograms import bin_edges
 from leastwise.plots.legends import entry
 from leastwise.plots.looks import BLUE, GREY, MARKERS, VERMILION, short, two_decimals
-from leastwise.plots.marks import Pen, jitter
+from leastwise.plots.marks import Pen, jitter, users_style
 from leastwise.plots.options import Feature, Options
 from leastwise.plots.paired import Paired
 from leastwise.plots.rulers import Ruler, refuse_idle_scale, straightened, unstraightened
@@ -108,7 +108,8 @@ class _Grid:
             look["rwidth"] = 0.8 if column.levels else 0.94
         else:
             look["histtype"] = "stepfilled"  # one outline is quicker to draw than many bars
-        heights = ax.hist(parts, edges.tolist(), stacked=True, **look)[0]
+        with users_style():
+            heights = ax.hist(parts, edges.tolist(), stacked=True, **look)[0]
         ax.set_ylim(0, 1.45 * np.max(heights) or 1)
         name = short(column.name, 18 if len(self.columns) < 7 else 11)
         ax.text(0.5, 0.94, name, transform=ax.transAxes, ha="center", va="top", fontweight="bold")
