@@ -39,6 +39,7 @@ nav:
       - from-statsmodels.md
       - formulas.md
       - diagnostics.md
+      - plots.md
       - inference.md
       - selection.md
       - files.md

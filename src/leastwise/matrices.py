@@ -1,12 +1,12 @@
 """Matrices made straight from data: the model matrix, correlations and scatterplots."""
 
-from collections.abc import Mapping, Sequence
-from os import PathLike
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from leastwise.arrays import Matrix
+from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.design.matrix import dense_rows
@@ -14,14 +14,13 @@ from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
 from leastwise.distributions import ratio
-from leastwise.effects.predictors import names_in, require_name
-from leastwise.errors import LeastwiseError, listing, plural
+from leastwise.errors import LeastwiseError, as_names, listing, plural, require_name
 from leastwise.estimators.ols import LeastSquares, least_squares
 from leastwise.fitting.arguments import recipe_for, require_column
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.syntax import Name, Unary
 from leastwise.linalg.basics import column_norms
-from leastwise.opening import Data, open_source
+from leastwise.opening import Data, is_vector, open_source
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor
 from leastwise.sources.source import Source
@@ -33,9 +32,7 @@ if TYPE_CHECKING:
     from leastwise.plots.paired import Paired
 
 
-def model_matrix(
-    formula: str | Formula, data: Data, *, contrasts: Mapping[str, Any] | None = None
-) -> Table:
+def model_matrix(formula: str | Formula, data: Data, *, contrasts: Contrasts = None) -> Table:
     """The matrix X of a formula, for the complete rows. The formula needs no response."""
     source = open_source(data)
     recipe = recipe_for(parse_formula(formula, source.names), source)
@@ -58,7 +55,7 @@ def cor(data: Data, columns: Data = None) -> Table | float:
         if not _is_vector(columns):
             raise LeastwiseError("cor needs two vectors of numbers, as in cor(x, y), or a table.")
         return float(cor({"x": data, "y": columns})["x"][1])
-    chosen = None if columns is None else names_in("columns", columns)
+    chosen = None if columns is None else as_names("columns", columns)
     source = open_source(data)
     names = _not_text(source, source.names) if chosen is None else chosen
     if not names:
@@ -96,7 +93,7 @@ def pairs(
         require_name("by", by)
         require_column(by, source, "the data")
     names = (
-        [x for x in source.names if x != by] if columns is None else names_in("columns", columns)
+        [x for x in source.names if x != by] if columns is None else as_names("columns", columns)
     )
     for name in names:
         require_column(name, source, "the data")
@@ -115,11 +112,10 @@ def _paired(source: Source, names: Sequence[str], by: str | None) -> tuple["Pair
 
 
 def _is_vector(data: Data) -> bool:
-    """A list of paths or of records is a table."""
-    if isinstance(data, list | tuple | range):
-        return not (data and all(isinstance(x, str | PathLike | Mapping) for x in data))
-    is_arrow_array = hasattr(data, "null_count") and hasattr(data, "type")
-    return is_arrow_array or (hasattr(data, "dtype") and len(getattr(data, "shape", ())) == 1)
+    """Here a list of text is the paths of a table."""
+    return is_vector(data) and not (
+        isinstance(data, list | tuple) and data and isinstance(data[0], str)
+    )
 
 
 def _not_text(source: Source, names: Sequence[str]) -> list[str]:
@@ -134,7 +130,9 @@ def _written_out(design: Design, source: Source) -> Table:
 
     encoded = source.map(encode, design.recipe.columns, dense_rows(design.width))
     names, parts = zip(*encoded, strict=True)
-    return Table.of_matrix(RowNames.joined(names), design.names, np.hstack(parts).T)
+    table = Table.of_matrix(RowNames.joined(names), design.names, np.hstack(parts).T)
+    table.notes.clear()  # it singles out no row, so it needs no caution on their numbers
+    return table
 
 
 def _as_one_model(source: Source, columns: Sequence[str]) -> LeastSquares:

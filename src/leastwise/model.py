@@ -25,9 +25,10 @@ from leastwise.effects.prediction import Predictions
 from leastwise.effects.terms import TermParts
 from leastwise.errors import require_choice, warn
 from leastwise.estimators.ols import LeastSquares, least_squares
-from leastwise.estimators.refit import updated
+from leastwise.estimators.refit import updated, without_rows
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.listed_rows import rows_as_shown
 from leastwise.fitting.sample import Sample
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.inference import coefficients
@@ -297,9 +298,10 @@ class LinearModel(Printable):
 
         Args:
             which: One or several of R's panels 1 to 6, `"studentized"`, `"leverage"`,
-                `"histogram"` and `"predictors"`.
+                `"histogram"`, `"predictors"`, `"order"` and `"acf"`.
             ax: Matplotlib axes to draw in, one for each panel.
-            **style: Options for the points, such as `marker`, `color` or `s`.
+            **style: `title`, `xlabel`, `ylabel`, `xlim`, `ylim`, `xscale`, `bins`, and options for
+                the points such as `marker`, `color` or `s`. One that no panel can use is an error.
         """
         from leastwise.plots.residuals import plot_residuals
 
@@ -312,11 +314,14 @@ class LinearModel(Printable):
         interval: str | None = "auto",
         *,
         at: Sequence[Any] | None = None,
+        without: Any = None,
         level: float = 0.95,
         ax: AxesArgument = None,
         **style: Any,
     ) -> Figure:
-        """The data and the fit in the data's units, with other predictors at typical values.
+        """The fit with other predictors at typical values, and the points adjusted to match.
+
+        Both are in the data's units. A logged variable gets a log axis.
 
         Args:
             x: The predictor across the plot. By default, the first numeric one.
@@ -324,13 +329,18 @@ class LinearModel(Printable):
             interval: `"confidence"`, `"prediction"`, `"both"` or None. By default both for a single
                 unweighted line, and else confidence bands.
             at: The values of `by`. For a number, by default its 10th, 50th and 90th percentiles.
+            without: Rows, named as plots name them, for a dashed line that is fitted without them.
             level: The level of the bands.
             ax: Matplotlib axes to draw in.
-            **style: Options for the points.
+            **style: As for `plot`, and `yscale`, and with `by`, `color={level: colour}`.
         """
-        from leastwise.plots.fit import plot_fit
+        from leastwise.plots.fit import Omission, plot_fit
 
-        return plot_fit(Sample(self._data), x, by, at, interval, level, ax, style)
+        omission = None
+        if without is not None:
+            rows = rows_as_shown("without", without, self._data.problem.source)
+            omission = Omission(rows, without_rows(self._data, rows)) if len(rows) else None
+        return plot_fit(Sample(self._data), x, by, at, interval, level, ax, style, omission)
 
     def plot_partial(
         self,

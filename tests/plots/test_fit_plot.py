@@ -140,3 +140,19 @@ def test_legends_and_notes_keep_off_the_points(table):
     places = ax.transData.transform(points(ax))
     for box in (ax.get_legend(), ax.texts[0]):
         assert box.get_window_extent().count_contains(places) == 0
+
+
+def test_the_line_without_some_rows(mtcars, data):
+    refit = lw.lm("mpg ~ wt", mtcars, subset=[-17, -20])
+    numbered = pd.DataFrame(mtcars.drop("").to_dict(as_series=False), index=range(101, 133))
+    for source, rows in [
+        (mtcars, ["Chrysler Imperial", "Toyota Corolla"]),
+        (data / "mtcars.csv", [20, 17]),
+        (numbered, [117, 120]),
+        (numbered, numbered.index.isin([117, 120])),
+    ]:
+        (ax,) = lw.lm("mpg ~ wt", source).plot_fit(without=rows).axes
+        x, y = ax.lines[1].get_data()
+        close(y, refit.predict({"wt": x}))
+        close(ax.collections[-1].get_offsets(), [[5.345, 14.7], [1.835, 33.9]])
+    refused(lambda: lw.lm("mpg ~ wt", numbered).plot_fit(without=17), "no row has that label")

@@ -136,8 +136,8 @@ def _plot(parser: argparse.ArgumentParser) -> None:
         "--which",
         metavar="LIST",
         default="1,2,3,5",
-        help="any of 1 to 6, studentized, leverage, histogram and predictors; or one of fit, "
-        "added_variable and partial_residual (default 1,2,3,5)",
+        help="any of 1 to 6, studentized, leverage, histogram, predictors, order and acf; or "
+        "one of fit, added_variable and partial_residual (default 1,2,3,5)",
     )
     add("--x", metavar="COLUMN", help="plot the fit against this predictor")
     add("--by", metavar="COLUMN", help="with a line for each level of this one")

@@ -1,25 +1,25 @@
 """The data's own columns behind a model's variables, as a sample shows them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leastwise.arrays import Vector
-from leastwise.design.functions import traits
+from leastwise.design.functions import taken_for_levels
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand
 from leastwise.display.numbers import in_prose
 from leastwise.distributions import ratio
 from leastwise.effects.grid import ReferenceGrid
-from leastwise.errors import LeastwiseError, suggestion
+from leastwise.errors import LeastwiseError, require_name, suggestion
 from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Name
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column, Factor, numbers_in
 from leastwise.sources.times import Times
 
-_LOGARITHMS = ("log", "log2", "log10")
+_LOGARITHMS = ("log", "logb", "log2", "log10")
 _MIDNIGHT = " 00:00:00"
 
 
@@ -71,14 +71,7 @@ class Predictor:
 def predictors_of(sample: Sample, with_offsets: bool = False) -> list[Predictor]:
     design = sample.fit.design
     variables = design.inputs if with_offsets else design.formula.predictors
-    categorical = {
-        child.name
-        for variable in variables
-        for node in variable.walk()
-        if traits(node).makes_levels
-        for child in node.children
-        if isinstance(child, Name)
-    }
+    categorical = {x.name for x in taken_for_levels(variables)}
     return [_predictor(sample, x, x in categorical) for x in design.recipe.columns_of(variables)]
 
 
@@ -136,26 +129,6 @@ def as_factor(name: str, chunk: Chunk, levels: Sequence[str], stands_for: Vector
 
 def _factor(name: str, chunk: Chunk) -> Factor:
     return Operand(Name(name), chunk.columns[name], chunk, {}).factor()
-
-
-def require_name(argument: str, name: object) -> None:
-    if not isinstance(name, str):
-        raise LeastwiseError(f"{argument} must be one name, as text, not {_briefly(name)}.")
-
-
-def names_in(argument: str, given: object) -> list[str]:
-    """One name, or several."""
-    names = [given]
-    if isinstance(given, Iterable) and not isinstance(given, str | Mapping):
-        names = list(given)
-    for name in names:
-        if not isinstance(name, str):
-            raise LeastwiseError(f"{argument} must hold names, as text, not {_briefly(name)}.")
-    return list(map(str, names))
-
-
-def _briefly(value: object) -> str:
-    return " ".join(repr(value).split())[:60]
 
 
 def named_predictor(

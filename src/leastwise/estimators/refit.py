@@ -4,14 +4,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from leastwise.arrays import Indices
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.learn import within_limits
+from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Learned
 from leastwise.errors import LeastwiseError, require_choice
 from leastwise.estimators.ols import LeastSquares, least_squares
 from leastwise.fitting.arguments import make_recipe, recipe_for
 from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.problem import Problem
+from leastwise.fitting.solve import weighted_solve
 from leastwise.formula.formula import Formula
 from leastwise.sources.source import Source
 
@@ -65,6 +71,17 @@ def on_same_rows(
     learned = {**recipe.learned, **(learned or {}), **old.learned}
     recipe = replace(recipe, learned=learned, learned_for_subset=old.learned_for_subset)
     return least_squares(recipe, source, contrasts_for(design, formula))
+
+
+def without_rows(data: FittedData[LeastSquares], positions: Indices) -> LeastSquares:
+    """They get a weight of 0, so that the levels and knots stay as they were."""
+
+    def unweighted(matrix: ModelMatrix) -> ModelMatrix:
+        weights = np.ones(matrix.size) if matrix.weights is None else matrix.weights
+        return replace(matrix, weights=weights * ~np.isin(matrix.chunk.positions(), positions))
+
+    problem = Problem(data.fit.design, data.verified_source(), unweighted)
+    return LeastSquares(problem.design, *weighted_solve(problem))
 
 
 def contrasts_for(design: Design, formula: Formula) -> Contrasts:

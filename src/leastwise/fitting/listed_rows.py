@@ -3,28 +3,57 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.arrays import Indices, Vector
 from leastwise.errors import LeastwiseError, suggestion
-from leastwise.sources.columns import Factor
+from leastwise.sources.columns import Factor, Logical, label_of
 from leastwise.sources.convert import as_column, library_of
+from leastwise.sources.frames import require_same_index
 from leastwise.sources.source import Source
 
 
 def times_listed(role: str, given: Any, source: Source) -> Vector:
     """How often each row of the data is listed."""
-    if library_of(given) == "pandas" and not hasattr(given, "iloc"):  # an index holds labels
+    if _is_index(given):
         return _by_index(role, given, source)
     column = as_column(given, role)
     if isinstance(column, np.ndarray):
         return _by_number(role, column, source.count())
     if not isinstance(column, Factor) or (column.codes < 0).any():
         raise LeastwiseError(f"{role} must list row numbers or row labels, with none missing.")
-    labels = [str(x) for part in source.map(lambda c: c.names().labels, []) for x in part]
-    return _by_label(role, [column.levels[code] for code in column.codes], labels)
+    return _by_label(role, [column.levels[code] for code in column.codes], _labels(source))
+
+
+def rows_as_shown(role: str, given: Any, source: Source) -> Indices:
+    """The positions of rows named as plots and checks name them: a number may be a label."""
+    given = given if isinstance(given, Sized) and not isinstance(given, str) else [given]
+    if getattr(given, "ndim", 1) != 1 or isinstance(given, Mapping):
+        raise LeastwiseError(f"{role} must list row numbers or row labels.")
+    column = as_column(given, role)
+    if isinstance(column, Logical) and len(given) == source.count():
+        require_same_index(role, given, source.index)
+        return np.flatnonzero(column.values == 1)
+    if (
+        isinstance(column, np.ndarray)
+        and not _is_index(given)
+        and source.schema([]).origin.is_labelled
+    ):
+        labels = _labels(source)
+        if all(map(str.isdecimal, labels)):
+            return np.flatnonzero(_by_label(role, list(map(label_of, column.tolist())), labels))
+    return np.flatnonzero(times_listed(role, given, source))
+
+
+def _is_index(given: Any) -> bool:
+    return library_of(given) == "pandas" and not hasattr(given, "iloc")
+
+
+def _labels(source: Source) -> list[str]:
+    return [str(x) for part in source.map(lambda chunk: chunk.names().labels, []) for x in part]
 
 
 def _by_number(role: str, numbers: Vector, count: int) -> Vector:

@@ -3,18 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from leastwise.arrays import Vector
+from leastwise.arrays import Indices, Vector
 from leastwise.display.numbers import percent
-from leastwise.errors import listing, require_choice, require_probability
+from leastwise.errors import listing, plural, require_choice, require_probability
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
+from leastwise.plots.labels import label_points
 from leastwise.plots.legends import add_legend, entry
 from leastwise.plots.looks import GREY, MARKERS, VERMILION
 from leastwise.plots.marks import Pen, jitter
@@ -23,6 +24,7 @@ from leastwise.plots.rulers import Ruler, refuse_idle_scale, straightened, unstr
 from leastwise.plots.slices import Slice
 from leastwise.sources.columns import label_of
 
+_MOST_LABELS = 8
 _BANDS = {
     None: [],
     "none": [],
@@ -30,6 +32,11 @@ _BANDS = {
     "prediction": ["prediction"],
     "both": ["confidence", "prediction"],
 }
+
+
+class Omission(NamedTuple):
+    positions: Indices  # of the rows left out
+    fit: Fit  # to the others
 
 
 def plot_fit(
@@ -41,18 +48,24 @@ def plot_fit(
     level: float,
     ax: AxesArgument,
     style: Mapping[str, Any],
+    without: Omission | None = None,
 ) -> Figure:
     require_choice("interval", interval, ["auto", *_BANDS])
     require_probability("level", level)
-    return plot_slice(Slice(sample, x, by, at), interval, level, ax, style)
+    return plot_slice(Slice(sample, x, by, at), interval, level, ax, style, without)
 
 
 def plot_slice(
-    view: Slice, interval: str | None, level: float, ax: AxesArgument, style: Mapping[str, Any]
+    view: Slice,
+    interval: str | None,
+    level: float,
+    ax: AxesArgument,
+    style: Mapping[str, Any],
+    without: Omission | None = None,
 ) -> Figure:
     fit = view.sample.fit
     if interval == "auto":  # with weights, a prediction band depends on the new row's weight
-        interval = "confidence" if view.by or fit.is_weighted else "both"
+        interval = "confidence" if view.by or fit.is_weighted or without else "both"
     features: list[Feature] = ["points", "xscale", "yscale"]
     options = Options.of(style, [*features, "groups"] if view.by else features)
     picture, pen, bands = _Picture(view, options), Pen.of(view.sample, options), _BANDS[interval]
@@ -63,6 +76,8 @@ def plot_slice(
             picture.draw_line(axes, fit, line, label=entry(label))
             for band in bands:
                 picture.draw_band(axes, line, band, level)
+        if without:
+            picture.draw_omission(axes, without)
         picture.finish(axes)
         add_legend(axes, view.by.name if view.by else None, beside=bool(view.by and sheet.is_ours))
         sentences = [f"{fit.design.formula}"[:150] + "."]
@@ -92,11 +107,9 @@ class _Picture:
             self.colours = options.colours(by.name, shown, by.levels or shown, key)
 
     def draw_data(self, ax: Axes, pen: Pen) -> None:
-        view = self.view
+        view, (x, y) = self.view, self._points()
         self.across.lay(ax)
         self.up.lay(ax)
-        x = jitter(view.x.values, 0.18 / len(view.groups)) if view.x.levels else view.x.values
-        x, y = self._along(x, view.line_of_row), self.up.places(view.points.values)
         if not view.by:
             pen.points(ax, x, y)
         elif pen.is_dense:
@@ -112,6 +125,25 @@ class _Picture:
         span = self.view.span(line)
         (y,) = self.view.curve(fit, span, line)
         ax.plot(self._along(span, line), self.up.places(y), **usual | look)
+
+    def draw_omission(self, ax: Axes, without: Omission) -> None:
+        sample, (x, y) = self.view.sample, self._points()
+        rows, count = (
+            np.flatnonzero(np.isin(sample.positions, without.positions)),
+            len(without.positions),
+        )
+        names = listing(sample.labels[rows]) if len(rows) == count else ""
+        label = f"Without {names if 0 < len(names) <= 16 else plural(count, 'row')}"
+        look: dict[str, Any] = {"linewidth": 1.5, "linestyle": "--"}
+        if self.view.x.levels:
+            look |= {"marker": "_", "markersize": 22, "markeredgecolor": "black"}
+            look |= {"linestyle": "--" if self.view.by else ""}
+        for line, colour in enumerate(self.colours if self.view.by else ["black"]):
+            self.draw_line(ax, without.fit, line, color=colour, **look)
+        ax.plot([], [], color="black", label=entry(label), **look)
+        ring: dict[str, Any] = {"s": 90, "facecolor": "none", "edgecolor": "black", "zorder": 4.5}
+        ax.scatter(x[rows], y[rows], **ring)
+        label_points(ax, x, y, sample.labels, rows if len(rows) <= _MOST_LABELS else rows[:0])
 
     def draw_band(self, ax: Axes, line: int, band: str, level: float) -> None:
         view, span = self.view, self.view.span(line)
@@ -139,6 +171,11 @@ class _Picture:
         name_axes(ax, view.x.name, view.response.name)
         if view.points.is_adjusted:
             ax.set_ylabel(f"{ax.get_ylabel()} (adjusted)")
+
+    def _points(self) -> tuple[Vector, Vector]:
+        view = self.view
+        x = jitter(view.x.values, 0.18 / len(view.groups)) if view.x.levels else view.x.values
+        return self._along(x, view.line_of_row), self.up.places(view.points.values)
 
     def _along(self, x: Vector, line: Any) -> Vector:
         """At each level of x, the groups stand side by side."""

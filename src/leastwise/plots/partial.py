@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.design.coding import CodedTerm
-from leastwise.effects.predictors import Predictor, named_predictor, names_in, predictors_of
-from leastwise.errors import LeastwiseError, require_choice, suggestion
+from leastwise.effects.predictors import Predictor, named_predictor, predictors_of
+from leastwise.errors import LeastwiseError, as_names, require_choice, suggestion
 from leastwise.fitting.sample import Sample
 from leastwise.inference.notes import inseparable
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
@@ -31,7 +31,7 @@ def plot_partial(
     style: Mapping[str, Any],
 ) -> Figure:
     require_choice("kind", kind, ["added_variable", "partial_residual"])
-    names = None if terms is None else names_in("terms", terms)
+    names = None if terms is None else as_names("terms", terms)
     plot = _added_variables if kind == "added_variable" else _partial_residuals
     return plot(sample, names, ax, style)
 
