@@ -7,11 +7,15 @@ coordinates c L, and the meat M applies to those.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+
 from leastwise.arrays import Matrix, Vector
-from leastwise.distributions import ratio, t_multiplier, t_p_value
+from leastwise.distributions import f_p_value, ratio, t_multiplier, t_p_value
+from leastwise.errors import require_probability
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.linalg.basics import column_norms
+from leastwise.sources.source import Source
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Estimates:
     std_errors: Vector
     df: Vector | float
     caveats: list[str]  # why some have no standard error
+    draws: Matrix | None = None  # of a bootstrap, with a column for each estimate
 
     def tests(self) -> dict[str, Vector]:
         t = ratio(self.values, self.std_errors)
@@ -29,8 +34,24 @@ class Estimates:
         return {"estimate": self.values, "std_error": self.std_errors} | tests
 
     def limits(self, level: float) -> dict[str, Vector]:
+        if self.draws is not None:
+            require_probability("level", level)
+            low, high = np.quantile(self.draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+            unknown = 0 * self.std_errors
+            return {"conf_low": low + unknown, "conf_high": high + unknown}
         margin = t_multiplier(level, self.df) * self.std_errors
         return {"conf_low": self.values - margin, "conf_high": self.values + margin}
+
+
+@dataclass(frozen=True)
+class FTest:
+    statistic: float
+    df: int
+    df_residual: float
+
+    @property
+    def p_value(self) -> float:
+        return float(f_p_value(self.statistic, self.df, self.df_residual))
 
 
 @dataclass(frozen=True)
@@ -49,10 +70,25 @@ class Covariance:
     def notes(self) -> list[str]:
         return [f"Standard errors: {self.description}."] if self.description else []
 
+    @property
+    def cautions(self) -> list[str]:
+        """What a summary should add, such as that there are few clusters."""
+        return []
+
     def estimates(self, combinations: Combinations) -> Estimates:
         coordinates = combinations.coordinates
         std_errors, df = self.std_errors(coordinates), self.df_of(coordinates)
-        return Estimates(combinations.values, std_errors, df, self.why_no_error(coordinates))
+        moves = self.resampled(coordinates)
+        draws = None if moves is None else combinations.values + moves
+        return Estimates(combinations.values, std_errors, df, self.why_no_error(coordinates), draws)
+
+    def resampled(self, coordinates: Matrix) -> Matrix | None:
+        """For a bootstrap, how far each draw (a row) moves each combination."""
+        return None
+
+    def joint_test(self, basis: Matrix, departures: Vector) -> FTest:
+        """Of departures along orthonormal rows."""
+        return FTest(self.wald_f(basis, departures), len(departures), self.df)
 
     def df_of(self, coordinates: Matrix) -> Vector | float:
         """The degrees of freedom of each combination."""
@@ -75,6 +111,10 @@ class Covariance:
 
 class CovarianceKind(ABC):
     """A way to estimate the covariance, from a fit and at most a few passes over its rows."""
+
+    def columns(self, source: Source) -> list[str]:
+        """Those that it reads besides the model's own, which a pickle must keep."""
+        return []
 
     @abstractmethod
     def covariance(self, data: FittedData[Fit]) -> Covariance: ...

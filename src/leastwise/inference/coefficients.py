@@ -23,7 +23,8 @@ def coefficient_estimates(covariance: Covariance) -> Estimates:
     fit = covariance.fit
     kept = covariance.estimates(fit.estimated)
     df = fit.by_coefficient(kept.df) if isinstance(kept.df, np.ndarray) else kept.df
-    return Estimates(fit.coefficients, fit.by_coefficient(kept.std_errors), df, kept.caveats)
+    draws = None if kept.draws is None else fit.by_coefficient(kept.draws.T).T
+    return Estimates(fit.coefficients, fit.by_coefficient(kept.std_errors), df, kept.caveats, draws)
 
 
 def coefficient_table(names: list[str], estimates: Estimates) -> Table:

@@ -11,7 +11,6 @@ from leastwise.covariance.covariance import Covariance
 from leastwise.design.design import Design
 from leastwise.display.layouts import TEST_HEADINGS, anova_layout
 from leastwise.display.table import Table
-from leastwise.distributions import f_p_value
 from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Chain, Expression, Group, Literal, Name, Unary
@@ -32,12 +31,11 @@ class Hypothesis(Table):
         groups = (each if isinstance(each, list | tuple) else [each] for each in given)
         equations: list[Any] = [equation for group in groups for equation in group]
         basis, departures = _orthonormal_departures(covariance, equations)
-        self.df = len(departures)
-        self.statistic = covariance.wald_f(basis, departures)
-        self.p_value = float(f_p_value(self.statistic, self.df, covariance.df))
+        test = covariance.joint_test(basis, departures)
+        self.df, self.statistic, self.p_value = test.df, test.statistic, test.p_value
         sum_sq = float(departures @ departures)
         columns = {
-            "df_residual": [covariance.df + self.df, covariance.df],
+            "df_residual": [test.df_residual + self.df, test.df_residual],
             "rss": [fit.rss + sum_sq, fit.rss],
             "df": [np.nan, self.df],
             "sum_sq": [np.nan, sum_sq],

@@ -1,12 +1,11 @@
 """What R's `summary` and `print` show of a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
+from leastwise.covariance.covariance import Covariance, FTest
 from leastwise.design.recipe import Recipe
 from leastwise.display.escape import as_html
 from leastwise.display.numbers import (
@@ -19,7 +18,6 @@ from leastwise.display.numbers import (
 from leastwise.display.prose import Printable, html_lines, wrapped
 from leastwise.display.table import Table
 from leastwise.display.text_table import named_vector
-from leastwise.distributions import f_p_value
 from leastwise.errors import visible
 from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
@@ -28,17 +26,6 @@ from leastwise.inference.notes import inseparable_notes, summary_notes
 from leastwise.inference.residuals import FEW_DF, ResidualSummary
 
 DIGITS = 4
-
-
-@dataclass(frozen=True)
-class FTest:
-    statistic: float
-    df: int
-    df_residual: int
-
-    @property
-    def p_value(self) -> float:
-        return float(f_p_value(self.statistic, self.df, self.df_residual))
 
 
 class Summary(Printable):
@@ -64,7 +51,13 @@ class Summary(Printable):
         self.sigma = fit.sigma
         self.r_squared, self.adj_r_squared = fit.r_squared, fit.adj_r_squared
         robust = _robust_notes(covariance, self.f_test)
-        self.notes = [*robust, *estimates.caveats, *summary_notes(fit), *notes]
+        self.notes = [
+            *robust,
+            *covariance.cautions,
+            *estimates.caveats,
+            *summary_notes(fit),
+            *notes,
+        ]
 
     def __str__(self) -> str:
         lines = ["", "Call:", call_text(self._fit.design.recipe), "", *self._residual_lines(), ""]
@@ -134,7 +127,7 @@ class Summary(Printable):
                 f"Multiple R-squared:  {format_general(self.r_squared)},"
                 f"\tAdjusted R-squared:  {format_general(self.adj_r_squared)} ",
                 f"F-statistic: {format_general(test.statistic)} "
-                f"on {test.df} and {test.df_residual} DF,"
+                f"on {test.df} and {round(test.df_residual, 1):.12g} DF,"
                 f"  p-value: {format_p_values([test.p_value], DIGITS)[0]}",
             ]
         return lines
@@ -145,7 +138,7 @@ def overall_f_test(covariance: Covariance) -> FTest | None:
     if not fit.df_model:
         return None
     basis = np.eye(fit.df_model, fit.rank, fit.rank - fit.df_model)
-    return FTest(covariance.wald_f(basis, fit.effects), fit.df_model, covariance.df)
+    return covariance.joint_test(basis, fit.effects)
 
 
 def call_text(recipe: Recipe) -> str:
