@@ -12,11 +12,12 @@ from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 from leastwise.formula.formula import Formula
 from leastwise.inference.hypothesis import Hypothesis
+from leastwise.inference.lack_of_fit import LackOfFit
 from leastwise.inference.summary import Summary
 from leastwise.matrices import cor, model_matrix, pairs
 from leastwise.model import LinearModel, lm, load
 from leastwise.reading import read, scan
-from leastwise.results import BoxCox, Subsets
+from leastwise.results import BoxCox, Comparison, Subsets
 from leastwise.teaching.matrix_form import Explanation
 from leastwise.teaching.one_way import OneWayExplanation
 from leastwise.teaching.rrandom import RRandom
@@ -28,6 +29,7 @@ __all__ = [
     "BoxCox",
     "Check",
     "Cluster",
+    "Comparison",
     "CrossValidation",
     "DataSummary",
     "Description",
@@ -35,6 +37,7 @@ __all__ = [
     "Finding",
     "Formula",
     "Hypothesis",
+    "LackOfFit",
     "LeastwiseError",
     "LeastwiseWarning",
     "LinearModel",

@@ -30,6 +30,10 @@ def f_p_value(statistic: ArrayLike, df_numerator: ArrayLike, df_denominator: Arr
     return np.asarray(special().fdtrc(df_numerator, df_denominator, statistic))
 
 
+def f_quantile(probability: float, df_numerator: ArrayLike, df_denominator: ArrayLike) -> Vector:
+    return np.asarray(special().fdtri(df_numerator, df_denominator, probability))
+
+
 def chi_squared_p_value(statistic: float, df: float) -> float:
     return float(special().chdtrc(df, statistic))
 

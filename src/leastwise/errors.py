@@ -72,7 +72,12 @@ def misspelt(name: str, known: Collection[str]) -> str | None:
     digits = _DIGITS.findall(name)
     by_folded = {x.casefold(): x for x in known if _DIGITS.findall(x) == digits}
     nearest = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
-    return by_folded[nearest[0]] if nearest else None
+    if not nearest:
+        return None
+    # So is bill_width than bill_depth: a slip changes a letter or two, or adds or loses a part.
+    blocks = difflib.SequenceMatcher(None, name.casefold()[:200], nearest[0]).get_matching_blocks()
+    changed = min(len(name), len(nearest[0])) - sum(block.size for block in blocks)
+    return by_folded[nearest[0]] if changed < 2 else None
 
 
 def _in_natural_order(name: str) -> tuple[str, str]:

@@ -54,7 +54,7 @@ def cor(data: Data, columns: Data = None) -> Table | float:
     if _is_vector(data):
         if not _is_vector(columns):
             raise LeastwiseError("cor needs two vectors of numbers, as in cor(x, y), or a table.")
-        return float(cor({"x": data, "y": columns})["x"][1])
+        return float(cor({"x": data, "y": columns}, ["x", "y"])["x"][1])
     chosen = None if columns is None else as_names("columns", columns)
     source = open_source(data)
     names = _not_text(source, source.names) if chosen is None else chosen

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance
@@ -19,11 +19,14 @@ from leastwise.diagnostics.vif import vif_table
 from leastwise.display.named import NamedValues
 from leastwise.display.prose import Printable
 from leastwise.display.table import Table
+from leastwise.effects.averaging import Averaging
+from leastwise.effects.estimate import estimate_table
 from leastwise.effects.forecast import Forecast
 from leastwise.effects.means import means_table, pairwise_table
 from leastwise.effects.prediction import Predictions
+from leastwise.effects.slopes import slopes_table
 from leastwise.effects.terms import TermParts
-from leastwise.errors import require_choice, warn
+from leastwise.errors import require_choice, require_switch, warn
 from leastwise.estimators.ols import LeastSquares, least_squares
 from leastwise.estimators.refit import updated, without_rows
 from leastwise.fitting.arguments import PerRow, make_recipe
@@ -33,12 +36,16 @@ from leastwise.fitting.sample import Sample
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.inference import coefficients
 from leastwise.inference.anova import anova_table
+from leastwise.inference.comparison import Style
+from leastwise.inference.effect_sizes import effect_sizes_table
 from leastwise.inference.hypothesis import Hypothesis
+from leastwise.inference.lack_of_fit import LackOfFit
 from leastwise.inference.notes import lookalike_levels
 from leastwise.inference.residuals import ResidualSummary, summarise_residuals
-from leastwise.inference.summary import Summary, brief_text
+from leastwise.inference.robust_anova import robust_anova_table
+from leastwise.inference.summary import Summary, brief_text, glance_table
 from leastwise.opening import Data, open_source
-from leastwise.results import BoxCox, Subsets
+from leastwise.results import BoxCox, Comparison, Subsets
 from leastwise.selection.folds import cross_validate
 from leastwise.selection.history import History
 from leastwise.selection.scope import Scope, scope_terms
@@ -54,6 +61,8 @@ if TYPE_CHECKING:
     from leastwise.plots.canvas import AxesArgument
     from leastwise.plots.residuals import Which
     from leastwise.teaching.matrix_form import Explanation
+
+Names: TypeAlias = str | Sequence[str]
 
 
 def lm(
@@ -181,9 +190,18 @@ class LinearModel(Printable):
         """R's summary. The residual quartiles need a pass over the rows."""
         return Summary(self._covariance(vcov), self._residual_summary(), self._history.notes)
 
-    def tidy(self, level: float = 0.95, vcov: Vcov = None) -> Table:
-        """A row for each coefficient: `estimate std_error statistic p_value conf_low conf_high`."""
-        return coefficients.tidy(self._covariance(vcov), level)
+    def tidy(self, level: float = 0.95, vcov: Vcov = None, *, standardized: bool = False) -> Table:
+        """A row for each coefficient: `estimate std_error statistic p_value conf_low conf_high`.
+
+        If `standardized`, each is in standard deviations of the response for one of its column.
+        """
+        require_switch("standardized", standardized)
+        spreads = self._fit.spreads if standardized else None
+        return coefficients.tidy(self._covariance(vcov), level, spreads)
+
+    def glance(self, vcov: Vcov = None) -> Table:
+        """The whole fit in one row, from `r_squared` and the F test to `aic` and `nobs`."""
+        return glance_table(self._covariance(vcov))
 
     def confint(self, level: float = 0.95, vcov: Vcov = None) -> Table:
         """Confidence intervals for the coefficients: `conf_low conf_high`."""
@@ -236,6 +254,8 @@ class LinearModel(Printable):
         vcov: Vcov = None,
         weights: PerRow = None,
         back_transform: str | None = None,
+        se: bool = False,
+        simultaneous: bool = False,
         type: str = "response",
     ) -> Any:
         """A prediction for every row of `new`, NaN where a predictor is missing.
@@ -250,12 +270,15 @@ class LinearModel(Printable):
             weights: The new rows' weights, for a prediction interval from a weighted fit.
             back_transform: For a response such as `log(y)`, answer in the units of `y`, with its
                 `"median"` or its smeared `"mean"`.
+            se: Add `se_fit`, the standard error of each fitted mean.
+            simultaneous: Widen the confidence band to hold everywhere at once (Working–Hotelling).
             type: `"terms"` gives a table of each term's part, measured from its mean in the fit.
 
         Returns:
-            An array, or with `interval` or `back_transform` a `Table` of `fit` and any `lwr upr`.
+            An array, or if there is more to say, a `Table` of `fit` and any `lwr upr se_fit`.
         """
-        return self._forecast(new, interval, level, vcov, weights, back_transform, type).result()
+        options = interval, level, vcov, weights, back_transform, se, simultaneous, type
+        return self._forecast(new, *options).result()
 
     def write_predictions(self, new: Data, path: str | PathLike[str], **options: Any) -> None:
         """Stream `predict(new, **options)` to a `.csv` or `.parquet` file, with the row labels."""
@@ -316,6 +339,7 @@ class LinearModel(Printable):
         at: Sequence[Any] | None = None,
         without: Any = None,
         level: float = 0.95,
+        vcov: Vcov = None,
         ax: AxesArgument = None,
         **style: Any,
     ) -> Figure:
@@ -331,6 +355,7 @@ class LinearModel(Printable):
             at: The values of `by`. For a number, by default its 10th, 50th and 90th percentiles.
             without: Rows, named as plots name them, for a dashed line that is fitted without them.
             level: The level of the bands.
+            vcov: The kind of standard error behind the confidence bands.
             ax: Matplotlib axes to draw in.
             **style: As for `plot`, and `yscale`, and with `by`, `color={level: colour}`.
         """
@@ -340,7 +365,18 @@ class LinearModel(Printable):
         if without is not None:
             rows = rows_as_shown("without", without, self._data.problem.source)
             omission = Omission(rows, without_rows(self._data, rows)) if len(rows) else None
-        return plot_fit(Sample(self._data), x, by, at, interval, level, ax, style, omission)
+        return plot_fit(
+            Sample(self._data),
+            self._covariance(vcov),
+            x,
+            by,
+            at,
+            interval,
+            level,
+            ax,
+            style,
+            omission,
+        )
 
     def plot_partial(
         self,
@@ -365,25 +401,144 @@ class LinearModel(Printable):
 
     # Tests
 
-    def anova(self, type: int | str = 1) -> Table:
+    def anova(self, type: int | str = 1, vcov: Vcov = None) -> Table:
         """Test each term: in order (1), after those not containing it (2), or after all (3)."""
+        covariance = self._covariance(vcov)
+        if covariance.description:
+            return robust_anova_table(self._fit, covariance, type)
         return anova_table(self._fit, type)
 
     def hypothesis(self, *equations: str | Sequence[str], vcov: Vcov = None) -> Hypothesis:
-        """The joint F test of equations over coefficient names, such as `"TV = 2*Radio"`."""
+        """The joint F test of terms, or of equations over coefficient names: `"TV = 2 Radio"`."""
         return Hypothesis(self._covariance(vcov), equations)
 
-    def means(
-        self, name: str, by: str | None = None, *, level: float = 0.95, vcov: Vcov = None
+    def lack_of_fit(self) -> LackOfFit:
+        """Test the formula's shape against the scatter among rows with the same predictors."""
+        return LackOfFit(self._data, is_robust=bool(self._covariance(None).description))
+
+    # Effects
+
+    def estimate(
+        self,
+        *expressions: str | Sequence[str],
+        alternative: str = "two-sided",
+        level: float = 0.95,
+        vcov: Vcov = None,
     ) -> Table:
-        """The adjusted mean of each level of a factor, within each level of `by` if given."""
-        return means_table(self._covariance(vcov), name, by, level)
+        """Functions of the coefficients, with the columns of `tidy`.
+
+        Args:
+            *expressions: Over coefficient names, such as `"a + 2*b"`, `"a / b"` or `"exp(a) - 1"`.
+            alternative: `"greater"` or `"less"` than 0, for a one-sided test and interval.
+            level: The level of the intervals.
+            vcov: The kind of standard error.
+        """
+        return estimate_table(self._covariance(vcov), expressions, alternative, level)
+
+    def slopes(
+        self,
+        name: Names | None = None,
+        by: Names | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        vcov: Vcov = None,
+    ) -> Table:
+        """The mean slope over the rows or, for a factor, the mean difference from its baseline.
+
+        Args:
+            name: One or several columns. By default, all. `"log(x)"` gives the slope on that scale.
+            by: Columns or expressions, for a mean within each group of rows.
+            at: Values to give some predictors in every row, such as `{"age": [30, 50]}`.
+            level: The level of the intervals.
+            vcov: The kind of standard error.
+        """
+        return slopes_table(self._data, self._covariance(vcov), name, by, at, level)
+
+    def means(
+        self,
+        name: Names,
+        by: Names | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        weights: str = "equal",
+        level: float = 0.95,
+        vcov: Vcov = None,
+    ) -> Table:
+        """The adjusted mean of each level of a factor, or of each combination of several.
+
+        Args:
+            name: Factors, columns of two values, or columns in `at`. The first varies fastest.
+            by: Others, within whose levels the means are given.
+            at: Values for numeric columns, in place of their means, or some levels of a factor.
+            weights: `"equal"` or `"proportional"`, for averaging over the other factors' levels.
+            level: The level of the intervals.
+            vcov: The kind of standard error.
+        """
+        averaging = Averaging(self._data, name, by, at, weights)
+        return means_table(self._covariance(vcov), averaging, level)
 
     def pairwise(
-        self, name: str, by: str | None = None, *, level: float = 0.95, vcov: Vcov = None
+        self,
+        name: Names,
+        by: Names | None = None,
+        *,
+        adjust: str = "tukey",
+        at: Mapping[str, Any] | None = None,
+        weights: str = "equal",
+        level: float = 0.95,
+        vcov: Vcov = None,
     ) -> Table:
-        """The differences between those means, with Tukey's p-values and intervals."""
-        return pairwise_table(self._covariance(vcov), name, by, level)
+        """The differences between those means, as one family within each level of `by`.
+
+        `adjust` is `"tukey"`, `"bonferroni"`, `"holm"`, `"scheffe"` or `"none"`, or `"dunnett"`
+        for each level less the first.
+        """
+        averaging = Averaging(self._data, name, by, at, weights)
+        return pairwise_table(self._covariance(vcov), averaging, adjust, level)
+
+    def plot_coef(
+        self,
+        keep: Names | None = None,
+        *,
+        drop: Names | None = None,
+        rename: Mapping[str, str] | None = None,
+        baseline: Any = None,
+        level: float = 0.95,
+        vcov: Vcov = None,
+        ax: AxesArgument = None,
+        **style: Any,
+    ) -> Figure:
+        """The coefficients with their intervals, chosen and named as in `compare`.
+
+        If `keep` is one term with a factor of numbers or dates, they run along it, as an event
+        study. Each is then measured from the first level, or from `baseline`.
+        """
+        chosen = Style(keep=keep, drop=drop, rename=rename, level=level)
+        table = Comparison([self._covariance(vcov)], [""], chosen)
+        return table.plot(baseline=baseline, ax=ax, **style)
+
+    def plot_means(
+        self,
+        name: Names,
+        by: Names | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        weights: str = "equal",
+        level: float = 0.95,
+        vcov: Vcov = None,
+        ax: AxesArgument = None,
+        **style: Any,
+    ) -> Figure:
+        """`means` with their intervals: the first name across, and a line for each of the rest."""
+        from leastwise.plots.estimates import plot_means
+
+        averaging = Averaging(self._data, name, by, at, weights)
+        return plot_means(self._covariance(vcov), averaging, level, ax, style)
+
+    def effect_sizes(self) -> Table:
+        """For each term: `df partial_r_squared added_r_squared cohens_f_squared`."""
+        return effect_sizes_table(self._fit)
 
     # Other models
 
@@ -450,7 +605,10 @@ class LinearModel(Printable):
 
         require_no_rows(self._fit.design)
         history = replace(self._history, residuals=self._residual_summary())
-        text = as_json(self._fit, history, self._data.extents())
+        noted = replace(self._fit.observations, extents=self._data.extents())
+        if self._data.source:
+            noted = replace(noted, covariates=self._data.covariates())
+        text = as_json(self._fit, history, noted)
         with replacing(path, "model", self._inputs()) as scratch:
             scratch.write_text(text, encoding="utf-8")
 
@@ -487,11 +645,13 @@ class LinearModel(Printable):
         vcov: Vcov = None,
         weights: PerRow = None,
         back_transform: str | None = None,
+        se: bool = False,
+        simultaneous: bool = False,
         type: str = "response",
     ) -> Forecast:
         require_choice("type", type, ["response", "terms"])
         terms = TermParts(self._data) if type == "terms" else None
-        predictions = Predictions(self._covariance(vcov), interval, level, terms)
+        predictions = Predictions(self._covariance(vcov), interval, level, se, simultaneous, terms)
         source = None if new is None else open_source(new)
         return Forecast(predictions, self._data, source, weights, back_transform)
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
+from leastwise.covariance.covariance import Covariance
+from leastwise.design.design import INTERCEPT
 from leastwise.diagnostics.boxcox import WIDEST, Profile, powered
 from leastwise.display.numbers import percent
 from leastwise.display.prose import Printable, wrapped
@@ -14,6 +16,7 @@ from leastwise.errors import require_choice, visible
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
+from leastwise.inference.comparison import Style, comparison_parts, shown_labels
 from leastwise.selection.history import History
 from leastwise.selection.scope import Scope
 from leastwise.selection.subsets import criteria
@@ -53,6 +56,25 @@ class Subsets(Table, Generic[Model]):
         from leastwise.plots.profiles import plot_subsets
 
         return plot_subsets(self, ax, style)
+
+
+class Comparison(Table):
+    """Models side by side, as `compare` gives them."""
+
+    def __init__(
+        self, covariances: Sequence[Covariance], headings: Sequence[str], style: Style
+    ) -> None:
+        self._models, self._style = list(zip(headings, covariances, strict=True)), style
+        super().__init__(**comparison_parts(covariances, headings, style))
+
+    def plot(self, *, baseline: Any = None, ax: "AxesArgument" = None, **style: Any) -> "Figure":
+        """The table's coefficients with their intervals, as `plot_coef` draws one model's."""
+        from leastwise.plots.estimates import plot_coefficients
+
+        labels = shown_labels([covariance.fit for _, covariance in self._models], self._style)
+        if self._style.keep is None:
+            labels.pop(INTERCEPT, None)
+        return plot_coefficients(self._models, labels, baseline, self._style.level, ax, style)
 
 
 class BoxCox(Printable):

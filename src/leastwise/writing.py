@@ -19,7 +19,7 @@ _SIGNS = {
     "model": rb'\A\s*\{\s*"format":\s*"leastwise',
     "report": rb"(?s)\A<!doctype html>.*<title>Regression report: ",
     "picture": rb"Matplotlib",
-    "table of predictions": rb"\Arow,fit(,lwr,upr)?\r?\n",
+    "table of predictions": rb"\Arow,fit(,lwr,upr)?(,se_fit)?\r?\n",
 }
 
 

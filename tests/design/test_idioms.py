@@ -173,3 +173,34 @@ def test_a_lost_level_names_the_column_that_dropped_its_rows():
     table = {"y": range(9), "g": list("aaabbbccc"), "pool": [1, 2, 4] + [None] * 6}
     refused(lambda: lw.lm("y ~ g + pool", table), "g has only one level", "pool in 6 of the 9")
     refused(lambda: lw.lm("y ~ g", table, subset="y < 3"), "subset keeps 3 of the 9")
+
+
+def test_reorder_needs_only_the_factor_afterwards(cars):
+    fit = lw.lm("mpg ~ reorder(g, -mpg)", cars)
+    close(fit.predict({"g": ["a"]}), [cars.filter(g="a")["mpg"].mean()])
+    ticks = [label.get_text() for label in fit.plot_fit().axes[0].get_xticklabels()]
+    assert ticks == fit.contrasts("g").rows == fit.means("g").rows != sorted(ticks)
+
+
+def test_a_factor_of_the_calendar_is_plotted_by_its_levels(cars):
+    ax = lw.lm("mpg ~ quarters(day)", cars).plot_fit().axes[0]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["Q1", "Q2", "Q3", "Q4"]
+
+
+def test_the_columns_of_a_matrix_are_checked_and_described(data, tmp_path):
+    longley = lw.read(data / "longley.csv")
+    fit = lw.lm("y ~ X", {"y": longley["Employed"], "X": longley.select("GNP", "Year")})
+    (finding,) = (x for x in fit.check().findings if x.kind == "collinearity")
+    assert sorted(finding.terms) == ["XGNP", "XYear"]
+    fit.report(tmp_path / "r.html")
+    assert "unit of X in its column Year" in (tmp_path / "r.html").read_text()
+    assert fit.plot_fit("XYear").axes[0].get_xlabel() == "X[, Year]"
+    refused(lambda: fit.predict({"X": [1, 2]}), "two dimensions")
+
+
+def test_another_measurement_is_no_misspelling():
+    table = {name: [1, 2, 4] for name in ("y", "bill_depth")}
+    refused(lambda: lw.lm("y ~ bill_width", table), "Choose from")
+    refused(lambda: lw.lm("y ~ bill_dpeth", table), "Did you mean 'bill_depth'")
+    refused(lambda: lw.cor([1, 2], ["a", "b"]), "two vectors")
+    refused(lambda: lw.cor([1, 2], np.array(["a", "b"])), "y must be numeric")

@@ -4,7 +4,7 @@ from helpers import close, refused
 from scipy import stats
 
 import leastwise as lw
-from leastwise.effects.tukey import range_p_value
+from leastwise.effects.multiplicity import range_tail, studentized
 
 
 def test_means_and_pairs_match_emmeans(r, mtcars, data):
@@ -31,7 +31,12 @@ def test_means_and_pairs_match_emmeans(r, mtcars, data):
 @pytest.mark.parametrize(("means", "df"), [(2, 1), (3, 4), (12, 50), (200, 5000)])
 def test_studentized_range(means, df):
     q = np.array([0.5, 3, 6])
-    close(range_p_value(q, means, df), stats.studentized_range.sf(q, means, df), 1e-6, 1e-10)
+    close(
+        studentized(range_tail(means), q / 2**0.5, df),
+        stats.studentized_range.sf(q, means, df),
+        1e-6,
+        1e-10,
+    )
 
 
 def test_means_refuse_to_hold_fixed_what_must_vary(mtcars):

@@ -51,3 +51,10 @@ def test_unclear_rows_are_refused():
     refused(lambda: lw.lm("y ~ 1", frame, subset=["a", "b"]), "label of 2 rows")
     refused(lambda: lw.lm("y ~ 1", frame, subset=[1, 1, 1, 1]), "true or false")
     refused(lambda: lw.lm("y ~ 1", frame, subset=[1, 0, 1, 1]), "true or false")
+
+
+def test_copies_of_a_row_are_no_autocorrelation(mixed):
+    rows = np.random.default_rng(0).integers(1, 601, size=600)
+    check = lw.lm("y ~ x + ns(z, 5) + g + h", mixed, subset=rows).check()
+    assert "autocorrelation" not in [finding.kind for finding in check.findings]
+    assert any("repeats rows" in note for note in check.notes)

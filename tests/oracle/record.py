@@ -1,7 +1,7 @@
 """Draw random models, ask R for its answers, and store them for the tests to replay.
 
 Run `python tests/oracle/record.py [SEED [COUNT]]` with Rscript on the path, or named in RSCRIPT.
-R needs car, sandwich, lmtest, leaps, emmeans and jsonlite.
+R needs car, sandwich, lmtest, leaps, emmeans, marginaleffects, fixest, estimatr and jsonlite.
 """
 
 import json
@@ -151,6 +151,32 @@ def draw_model(rng):
     }
 
 
+# Those that R's packages for effects can take: by column, and with nothing learnt afresh.
+SMOOTH = [
+    *["x", "z", "u", "pos"] * 2,
+    *["log(pos)", "sqrt(pos)", "I(x^2)", "I(x * z / 10)", "I(1/pos)", "exp(u/2)", "scale(z)"],
+    *["poly(u, 2)", "poly(pos, 3)", "ns(u, df = 3)", "bs(z, df = 4)"],
+]
+GROUPS = ["a", "a", "b", "flag", "factor(k)", "on"]
+
+
+def draw_study(rng):
+    variables = [rng.choice(GROUPS)]
+    while len(variables) < 4:
+        if (variable := rng.choice(rng.choice([SMOOTH, GROUPS]))) not in variables:
+            variables.append(variable)
+    right = rng.choice(SHAPES).format(*rng.sample(variables[:2], 2), *variables[2:])
+    response, ending = rng.choice(["y", "y", "log(y)"]), rng.choice(["", "", "", " - 1"])
+    return {
+        "formula": f"{response} ~ {right}{ending}",
+        "factor": variables[0].removeprefix("factor(").removesuffix(")"),
+        "weights": rng.choice([None, None, "w"]),
+        "vcov": rng.choice(["classical", "HC1", "HC3"]),
+        "averaging": rng.choice(["equal", "proportional"]),
+        "adjust": rng.choice(["tukey", "bonferroni", "holm", "scheffe", "none"]),
+    }
+
+
 def record(seed=1, count=400, folder=HERE):
     for name, rows in (("small", 70), ("large", 240)):
         draw_table(np.random.default_rng([seed, rows]), rows).write_csv(
@@ -158,10 +184,14 @@ def record(seed=1, count=400, folder=HERE):
         )
     rng = random.Random(seed)
     rscript = os.environ.get("RSCRIPT", "Rscript")
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as models:
-        json.dump([draw_model(rng) for _ in range(count)], models)
-        models.flush()
-        subprocess.run([rscript, HERE / "random_models.R", models.name, folder], check=True)
+    for script, drawn in (
+        ("random_models.R", [draw_model(rng) for _ in range(count)]),
+        ("random_effects.R", [draw_study(rng) for _ in range(count // 4)]),
+    ):
+        with tempfile.NamedTemporaryFile("w", suffix=".json") as models:
+            json.dump(drawn, models)
+            models.flush()
+            subprocess.run([rscript, HERE / script, models.name, folder], check=True)
     for script in ("classics.R", "course.R"):
         subprocess.run([rscript, HERE / script, EXAMPLES, folder], check=True)
 

@@ -90,6 +90,8 @@ def _serial(
 def _order_obstacle(sample: Sample, examination: Examination) -> str | None:
     response = sample.matrix.target
     steps = np.diff(response)
+    if (np.diff(sample.positions) == 0).any():
+        return "the subset repeats rows, and their copies lie side by side"
     # A trend makes a series nearly sorted too, but then the residuals are small beside its steps.
     if ((steps >= 0).all() or (steps <= 0).all()) and sample.fit.r_squared < 0.95:
         return "the rows are sorted by the response"

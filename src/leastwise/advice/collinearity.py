@@ -41,11 +41,12 @@ def _inflated(fit: LeastSquares) -> Finding | None:
         if len(term) == 1 and seen.isdisjoint(term.variables[0].names()):
             seen.update(term.variables[0].names())
             plain.append(term)
+    matrices = [term for term in plain if fit.design.is_matrix(term.variables[0])]
     main_effects = replace(formula.with_terms(plain), intercept=True)
-    reduced = from_triangle(fit, main_effects) if len(plain) > 1 else None
+    reduced = from_triangle(fit, main_effects) if len(plain) > 1 or matrices else None
     if reduced is None:
         return None
-    table = vif_table(reduced)
+    table = vif_table(reduced, matrices)
     inflation = table["gvif_adjusted"] ** 2
     high = [row for row in np.argsort(-inflation) if inflation[row] > MOST_INFLATION]
     if not high:

@@ -87,8 +87,10 @@ def scale(x: Operand, center: Operand | None = None, scale: Operand | None = Non
     return np.asarray((x.vector() - middle) / spread)
 
 
-def rank(x: Operand, *, ties_method: Operand | None = None) -> Vector:
+def rank(x: Operand, na_last: Operand | None = None, ties_method: Operand | None = None) -> Vector:
     """Among the fit's values. A new value lies halfway between its neighbours' ranks."""
+    if na_last and na_last.labels() != ["keep"]:
+        raise na_last.must_be('"keep": a missing value stays missing')
     ties = "".join(ties_method.labels()) if ties_method else "average"
     require_choice("ties.method", ties, ["average", "min", "max"])
     known, values = np.asarray(learned(_Sorted(x.expression), x)), x.vector()

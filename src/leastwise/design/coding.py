@@ -44,11 +44,13 @@ class Part:
         levels = self.variable.levels
         return len(levels) - (not self.all_levels) if levels else len(self.variable.suffixes)
 
-    def names(self) -> list[str]:
+    def names(self, renamed: str | None = None) -> list[str]:
         variable = self.variable
         suffixes: Sequence[str] = variable.levels or variable.suffixes
         if variable.is_factor and not self.all_levels:
             suffixes = contrast_names(variable.contrast, variable.levels)
+        if renamed is not None:
+            return [f"{renamed}: {suffix}" if suffix else renamed for suffix in suffixes]
         return [self.label + suffix for suffix in suffixes]
 
     def coding(self) -> Matrix:
@@ -70,9 +72,11 @@ class CodedTerm:
     def columns(self) -> range:
         return range(self.start, self.start + self.width)
 
-    def names(self) -> list[str]:
-        combinations = itertools.product(*(part.names() for part in reversed(self.parts)))
-        return [":".join(reversed(combination)) for combination in combinations]
+    def names(self, rename: Mapping[str, str] | None = None) -> list[str]:
+        """R's or, with new names for some variables, a reader's."""
+        each = (part.names((rename or {}).get(part.label)) for part in reversed(self.parts))
+        combinations, joint = itertools.product(*each), " × " if rename else ":"
+        return [joint.join(reversed(combination)) for combination in combinations]
 
     @cached_property
     def factors(self) -> list[Part]:

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from leastwise.arrays import Vector
 from leastwise.design.coding import CodedTerm, Variable, code_terms
 from leastwise.design.factors import unseen_level
-from leastwise.design.functions import traits
+from leastwise.design.functions import names_read, traits
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Operand
 from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
 from leastwise.design.statistics import UnlearnedError
 from leastwise.errors import LeastwiseError, require_name, suggestion
-from leastwise.formula.formula import Formula
+from leastwise.formula.formula import Formula, parse_formula
 from leastwise.formula.syntax import Chain, Expression, Name
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column, ColumnKind, Factor, is_missing, kind_of, numbers_in
@@ -84,6 +84,24 @@ class Design:
     def factor(self, name: str) -> Variable:
         """A factor by its label, or by the one column that it is made from."""
         return find_factor([self.variables[v] for v in self.formula.predictors], name)
+
+    def is_matrix(self, variable: Expression) -> bool:
+        """Whether each of its several columns is made from another of the data's."""
+        width = len(self.variables[variable].suffixes)
+        return (
+            1 < width == len(self.recipe.columns_of([variable])) and not traits(variable).is_curve
+        )
+
+    def term(self, label: str) -> CodedTerm | None:
+        """By its label, however that is spaced or ordered."""
+        try:
+            wanted = parse_formula(f"~ {label}").terms
+        except LeastwiseError:
+            return None
+        is_one = len(wanted) == 1 and sorted(label.replace(" ", "")) == sorted(
+            wanted[0].label.replace(" ", "")
+        )
+        return next((term for term in self.terms if is_one and term.term == wanted[0]), None)
 
     def for_formula(self, formula: Formula) -> "Design":
         """The design of another formula over the same variables, held to the same rows."""
@@ -181,7 +199,7 @@ def find_factor(variables: Sequence[Variable], name: str) -> Variable:
     require_name("A factor", name)
     if name in factors:
         return factors[name]
-    made_from = [v for v in factors.values() if v.expression.names() == [name]]
+    made_from = [v for v in factors.values() if names_read(v.expression) == [name]]
     if len(made_from) == 1:
         return made_from[0]
     if any(v.expression == Name(name) for v in variables):

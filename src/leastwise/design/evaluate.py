@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.design import operators
-from leastwise.design.functions import FUNCTIONS
+from leastwise.design.functions import FUNCTIONS, traits
 from leastwise.design.operand import (
     FORMAT_1,
     Basis,
@@ -29,6 +29,7 @@ from leastwise.sources.times import Times
 
 # A column of the same name comes first.
 NAMED_CONSTANTS = {"pi": math.pi, "T": True, "F": False, "True": True, "False": False}
+_SMOOTH = frozenset("+-*/^")
 _DATED_IN_FORMAT_1 = {"mean", "median", "min", "max"}
 
 
@@ -48,9 +49,36 @@ def evaluate_frozen(expression: Expression, chunk: Chunk, learned: Learned) -> O
         ) from None
 
 
+def evaluate_between_steps(
+    expression: Expression, nearby: Chunk, chunk: Chunk, learned: Learned
+) -> Operand:
+    """At values `nearby` those of the chunk, but with no jump made on the way there."""
+    with np.errstate(all="ignore"):
+        return _Evaluator(nearby, learned, _Evaluator(chunk, learned)).one(expression)
+
+
+def moves_smoothly(node: Expression, name: str) -> bool:
+    """Whether a small change in the column changes it anywhere but at a jump."""
+    if isinstance(node, Name):
+        return node.name == name
+    return not _is_step(node) and any(moves_smoothly(child, name) for child in node.children)
+
+
+def jumps(expression: Expression, name: str) -> bool:
+    return any(_is_step(node) and name in node.names() for node in expression.walk())
+
+
+def _is_step(node: Expression) -> bool:
+    return traits(node).is_step or (
+        isinstance(node, Chain) and not _SMOOTH.issuperset(node.operators)
+    )
+
+
 class _Evaluator:
-    def __init__(self, chunk: Chunk, learned: Learned) -> None:
-        self.chunk, self.learned = chunk, learned
+    def __init__(
+        self, chunk: Chunk, learned: Learned, of_steps: "_Evaluator | None" = None
+    ) -> None:
+        self.chunk, self.learned, self.of_steps = chunk, learned, of_steps
 
     def each(self, nodes: Sequence[Expression]) -> list[Operand]:
         operands, wanted = [], list[Statistic]()
@@ -64,6 +92,8 @@ class _Evaluator:
         return operands
 
     def one(self, node: Expression) -> Operand:
+        if self.of_steps and _is_step(node):
+            return self.of_steps.one(node)
         match node:
             case Name():
                 return Operand(node, self.named(node.name), self.chunk, self.learned)
@@ -93,7 +123,17 @@ class _Evaluator:
 
     def call(self, node: Call) -> Operand:
         function, clock = FUNCTIONS[node.function], None
-        arguments: Sequence[Operand] = self.each(node.children)
+        arguments: Sequence[Operand] = self.each(
+            node.children[:1] if function.only_learns else node.children
+        )
+        for child in node.children[len(arguments) :]:  # only their expressions are wanted
+            is_unread = bool(child.names()) and child.text not in NAMED_CONSTANTS
+            arguments = [
+                *arguments,
+                Operand(child, child.text, self.chunk, self.learned)
+                if is_unread
+                else self.one(child),
+            ]
         is_plain = FORMAT_1 in self.learned and node.function not in _DATED_IN_FORMAT_1
         if function.keeps_time and not is_plain:
             clock, arguments = on_one_clock(arguments)

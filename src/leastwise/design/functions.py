@@ -38,6 +38,8 @@ class Function:
     keeps_time: bool = False  # dates go in on one clock, and come out on it
     counts_days: bool = False
     reads_calendar: bool = False  # it gives no time, and its text is never a misread number
+    is_step: bool = False  # it is flat between its jumps
+    only_learns: bool = False  # from all but its first argument, which later rows then do not need
     holds_values: bool = False  # what it freezes is the data itself, which no file may keep
     # Where its NaN is a fault and not a missing value, if that is not wherever it made one.
     undefined: Callable[[Mapping[str, Operand]], Mask | None] | None = None
@@ -105,6 +107,11 @@ def _of_numbers(function: Callable[..., Any], **traits: Any) -> Function:
     return Function(lambda x: elementwise(function, x), **traits)
 
 
+def pnorm(q: Operand, mean: Operand | None = None, sd: Operand | None = None) -> Value:
+    centre, spread = mean.number() if mean else 0, sd.number() if sd else 1
+    return elementwise(lambda values: special().ndtr((values - centre) / spread), q)
+
+
 def _special(name: str) -> Callable[[Any], Any]:
     return lambda values: getattr(special(), name)(values)
 
@@ -118,16 +125,14 @@ _LOG = Function(log, inverse=np.exp, log_base=np.e)
 _LOGIT = _of_numbers(_special("logit"), inverse=_special("expit"))
 _POLY = Function(polynomials.poly, is_basis=True, is_curve=True)
 _AS_NUMERIC = Function(conversions.as_numeric, undefined=_as_in_x)
-_NAMES_LEVELS = functools.partial(Function, makes_levels=True, keeps_name=True)
-_CALENDAR = functools.partial(Function, reads_calendar=True)
+_NAMES_LEVELS = functools.partial(Function, makes_levels=True, keeps_name=True, is_step=True)
+_CALENDAR = functools.partial(Function, reads_calendar=True, is_step=True)
 _RIGHT_ANGLE = np.pi / 2
 
 FUNCTIONS: dict[str, Function] = {
     # Arithmetic
-    **{
-        name: _of_numbers(getattr(np, name))
-        for name in "sign sin cos tan sinh cosh tanh expm1".split()
-    },
+    **{name: _of_numbers(getattr(np, name)) for name in "sin cos tan sinh cosh tanh expm1".split()},
+    "sign": _of_numbers(np.sign, is_step=True),
     "abs": Function(lambda x: as_stored(elementwise(np.abs, x), x)),
     "I": Function(lambda x: x.value, inverse=np.positive, keeps_name=True),
     "log": _LOG,
@@ -146,17 +151,17 @@ FUNCTIONS: dict[str, Function] = {
     "qlogis": _LOGIT,
     "plogis": _of_numbers(_special("expit")),
     "qnorm": _of_numbers(_special("ndtri"), inverse=_special("ndtr")),
-    "pnorm": _of_numbers(_special("ndtr")),
-    "floor": _of_numbers(np.floor, keeps_time=True),
-    "ceiling": _of_numbers(np.ceil, keeps_time=True),
-    "trunc": _of_numbers(np.trunc, keeps_time=True),
-    "round": Function(rounded, keeps_time=True),
+    "pnorm": Function(pnorm),
+    "floor": _of_numbers(np.floor, keeps_time=True, is_step=True),
+    "ceiling": _of_numbers(np.ceil, keeps_time=True, is_step=True),
+    "trunc": _of_numbers(np.trunc, keeps_time=True, is_step=True),
+    "round": Function(rounded, keeps_time=True, is_step=True),
     "pmin": _parallel(np.minimum, np.fmin),
     "pmax": _parallel(np.maximum, np.fmax),
     "offset": Function(lambda x: x.vector()),
     # Conditions
     "ifelse": Function(ifelse, keeps_time=True, undefined=_in_the_branch_taken),
-    "is.na": Function(lambda x: Logical(x.missing().astype(float))),
+    "is.na": Function(lambda x: Logical(x.missing().astype(float)), is_step=True),
     # Vectors and matrices
     "c": Function(vectors.c),
     "seq": Function(vectors.seq),
@@ -167,23 +172,23 @@ FUNCTIONS: dict[str, Function] = {
     "factor": _NAMES_LEVELS(factors.factor),
     "ordered": _NAMES_LEVELS(factors.ordered),
     "relevel": _NAMES_LEVELS(factors.relevel),
-    "reorder": _NAMES_LEVELS(aggregates.reorder),
+    "reorder": _NAMES_LEVELS(aggregates.reorder, only_learns=True),
     "droplevels": _NAMES_LEVELS(factors.droplevels),
     "C": _NAMES_LEVELS(contrasts.with_contrast),
     "Treatment": Function(contrasts.treatment),
     "interaction": Function(factors.interaction, makes_levels=True),
-    "cut": Function(factors.cut, undefined=_as_in_x),
+    "cut": Function(factors.cut, undefined=_as_in_x, is_step=True),
     # Conversions
     "as.factor": _NAMES_LEVELS(conversions.as_factor),
     "as.ordered": _NAMES_LEVELS(conversions.as_ordered),
     "as.character": Function(conversions.as_character, makes_levels=True),
     "as.numeric": _AS_NUMERIC,
     "as.double": _AS_NUMERIC,
-    "as.integer": Function(conversions.as_integer, undefined=_as_in_x),
-    "as.logical": Function(conversions.as_logical),
+    "as.integer": Function(conversions.as_integer, undefined=_as_in_x, is_step=True),
+    "as.logical": Function(conversions.as_logical, is_step=True),
     "as.vector": Function(conversions.as_vector),
     # Dates
-    "as.Date": Function(dates.as_date, counts_days=True),
+    "as.Date": Function(dates.as_date, counts_days=True, is_step=True),
     **{name: _CALENDAR(dates.part(name)) for name in "year quarter day hour".split()},
     "month": _CALENDAR(dates.month),
     "months": _CALENDAR(dates.months),
@@ -207,7 +212,7 @@ FUNCTIONS: dict[str, Function] = {
     "var": Function(aggregates.var),
     "sum": Function(aggregates.total),
     "length": Function(aggregates.length),
-    "rank": Function(aggregates.rank, holds_values=True),
+    "rank": Function(aggregates.rank, holds_values=True, is_step=True),
 }
 
 _NO_TRAITS = Function(lambda x: x.value)
@@ -216,6 +221,14 @@ _NO_TRAITS = Function(lambda x: x.value)
 def traits(expression: Expression | None) -> Function:
     """Of the outermost function. Anything else has none."""
     return FUNCTIONS[expression.function] if isinstance(expression, Call) else _NO_TRAITS
+
+
+def names_read(expression: Expression) -> list[str]:
+    """The names that each row needs, once all statistics are frozen."""
+    if isinstance(expression, Name):
+        return [expression.name]
+    children = expression.children[: 1 if traits(expression).only_learns else None]
+    return list(dict.fromkeys(name for child in children for name in names_read(child)))
 
 
 def taken_for_levels(expressions: Iterable[Expression]) -> list[Name]:

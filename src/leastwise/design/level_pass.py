@@ -18,6 +18,8 @@ from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor
 from leastwise.sources.source import Source, add_each
 
+_PARSERS = ("as.numeric", "as.double", "as.integer")  # which make text that is no number missing
+
 
 @dataclass(frozen=True)
 class LevelPass:
@@ -96,7 +98,14 @@ def no_rows_error(recipe: Recipe, source: Source) -> LeastwiseError:
         cause = f"No rows meet the subset {recipe.subset}." if every else "The data has no rows."
         return LeastwiseError(cause)
     if empty := [variable for variable, count in gaps.items() if count == chosen]:
-        return LeastwiseError(f"No rows are left to fit: {empty[0]} is missing in every row.")
+        parsed = (x for x in empty[0].walk() if isinstance(x, Call) and x.function in _PARSERS)
+        hints = [
+            f" For the numbers of its levels, write {x.function}(factor({x.children[0]}))."
+            for x in parsed
+        ]
+        return LeastwiseError(
+            f"No rows are left to fit: {empty[0]} is missing in every row.{''.join(hints[:1])}"
+        )
     return LeastwiseError(
         f"No rows are left to fit: each has a missing value. {_why_rows_are_lost(recipe, source)}"
     )

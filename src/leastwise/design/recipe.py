@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Mask
 from leastwise.design.evaluate import evaluate
-from leastwise.design.functions import taken_for_levels
+from leastwise.design.functions import names_read, taken_for_levels
 from leastwise.design.operand import BY_POSITION, Learned, Operand, matrix_columns, matrix_key
 from leastwise.errors import LeastwiseError
 from leastwise.formula.formula import Formula
@@ -56,7 +56,8 @@ class Recipe:
     @cached_property
     def columns(self) -> list[str]:
         """What a pass over the fitted rows must read."""
-        return self.columns_of([*self.variables, *filter(None, [self.subset])])
+        every = [*self.variables, *filter(None, [self.subset])]
+        return self._columns_named(name for x in every for name in x.names())
 
     @property
     def codes(self) -> list[str]:
@@ -69,7 +70,10 @@ class Recipe:
         return {key: x for key, x in self.learned.items() if key.startswith(matrix_key("")[:-1])}
 
     def columns_of(self, expressions: Iterable[Expression]) -> list[str]:
-        names = (name for expression in expressions for name in expression.names())
+        """Those that each row needs."""
+        return self._columns_named(name for x in expressions for name in names_read(x))
+
+    def _columns_named(self, names: Iterable[str]) -> list[str]:
         if self.learned:
             names = (x for name in names for x in matrix_columns(name, self.learned) or [name])
         return [name for name in dict.fromkeys(names) if name in self.data_columns]

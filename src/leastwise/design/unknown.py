@@ -20,7 +20,7 @@ _INSTEAD = {
     "Error": "There are no error strata. Add the blocks as a factor.",
     "lag": "In R it silently does nothing. Add a lagged column, as with the frame's shift(1).",
     "wday": "For the day of the week as a factor, use weekdays().",
-    "contr.treatment": "Write C(f, base = 2), with the position of the base level.",
+    "contr.treatment": "Write C(f, treatment), with base = the position of any other base level.",
     **{f"arc{name}": f"Use a{name}()." for name in "sin cos tan sinh tanh".split()},
     **{
         spelling: f"Write C(f, {kind})."

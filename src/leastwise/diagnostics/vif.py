@@ -1,21 +1,28 @@
 """Variance inflation factors, generalised to terms of several columns (Fox and Monette, 1992)."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from leastwise.arrays import Matrix
 from leastwise.display.table import Table
 from leastwise.errors import listing
 from leastwise.estimators.ols import LeastSquares
+from leastwise.formula.formula import Term
 from leastwise.linalg.basics import r_factor
 
 
-def vif_table(fit: LeastSquares) -> Table:
+def vif_table(fit: LeastSquares, by_column: Collection[Term] = ()) -> Table:
     """GVIF is det(XᵀX) det((XᵀX)⁻¹) over the term's own block, with X centred."""
     solution, design = fit.solution, fit.design
     first = int(design.formula.intercept)
-    found = np.full((len(design.terms), 2), [np.nan, 0.0])
-    for row, term in enumerate(design.terms):
-        own = slice(*solution.kept.searchsorted([term.columns.start, term.columns.stop]))
+    blocks: list[tuple[str, range]] = []
+    for term in design.terms:
+        each = [(design.column_names[j], range(j, j + 1)) for j in term.columns]
+        blocks += each if term.term in by_column else [(term.term.label, term.columns)]
+    found = np.full((len(blocks), 2), [np.nan, 0.0])
+    for row, (_, columns) in enumerate(blocks):
+        own = slice(*solution.kept.searchsorted([columns.start, columns.stop]))
         if df := own.stop - own.start:
             volumes = _log_volume(solution.r[first:, own]) + _log_volume(solution.inverse[own].T)
             found[row] = np.exp(volumes), df
@@ -29,7 +36,7 @@ def vif_table(fit: LeastSquares) -> Table:
             "With no intercept the columns are not centred, so their means inflate these figures."
         )
     return Table(
-        [term.term.label for term in design.terms],
+        [label for label, _ in blocks],
         {"gvif": gvif, "df": df, "gvif_adjusted": gvif ** (0.5 / np.maximum(df, 1))},
         headings={"gvif": "GVIF", "df": "Df", "gvif_adjusted": "GVIF^(1/(2*Df))"},
         notes=notes,

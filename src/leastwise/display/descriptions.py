@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 import numpy as np
 
 from leastwise.display.named import NamedValues
-from leastwise.display.numbers import format_numbers, zap_small
+from leastwise.display.numbers import format_numbers
 from leastwise.display.prose import Printable
 from leastwise.display.table import UnknownNameError
 from leastwise.display.text_table import TextColumn, TextTable, named_vector, padded, width_of
@@ -40,7 +41,11 @@ class Description(NamedValues):
         figures = dict(self.items())
         missing = [(MISSING, f"{figures.pop(MISSING):.0f}")] if MISSING in figures else []
         if self._kind == "numbers":
-            values = zap_small(list(figures.values()), 8)
+            # R rounds away what is below the eighth digit of the largest.
+            largest = max((abs(x) for x in figures.values() if math.isfinite(x)), default=0) or 1
+            values = [
+                round(x, max(8 - math.ceil(math.log10(largest)), 0)) for x in figures.values()
+            ]
             label = self._time_label
             texts = list(map(label, figures.values())) if label else format_numbers(values, _DIGITS)
             return [*zip(figures, texts, strict=True), *missing]

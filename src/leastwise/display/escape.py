@@ -10,6 +10,7 @@ _LATEX = str.maketrans(
     | {"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}", "²": r"\textsuperscript{2}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "†": r"\dag{}"}
+    | {"×": r"\texttimes{}"}
 )
 _MARKDOWN = re.compile(r"[\\`*_\[\]|$~^]")
 

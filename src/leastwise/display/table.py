@@ -64,10 +64,13 @@ class Table(Printable):
         title: Sequence[str] = (),
         notes: Sequence[str] = (),
         remarks: Sequence[str] = (),
+        keys: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         pairs = columns.items() if isinstance(columns, Mapping) else columns
         self._rows, self._remarks = rows, remarks  # a row with a remark prints with a dagger
         self._columns = [(name, _as_array(values)) for name, values in pairs]
+        # What the row labels are made of. They do not print, but are columns of a frame.
+        self._keys = {name: _as_array(values) for name, values in (keys or {}).items()}
         self._headings = headings or {}
         self._layout = layout
         self.title = list(title)
@@ -162,11 +165,11 @@ class Table(Printable):
         text = self._laid_out()
         return "\n\n".join([text.markdown(), *map(as_markdown, [*text.legend, *self.notes])])
 
-    def to_latex(self) -> str:
-        """A LaTeX `tabular` that needs no package, followed by any notes."""
+    def to_latex(self, booktabs: bool = False) -> str:
+        """A LaTeX `tabular`, and any notes. It needs no package, unless you ask for `booktabs`."""
         text = self._laid_out()
         notes = (rf"{{\footnotesize {as_latex(note)}}}" for note in [*text.legend, *self.notes])
-        return "\n\n".join([text.latex(), *notes])
+        return "\n\n".join([text.latex(booktabs), *notes])
 
     def to_html(self) -> str:
         """An HTML table, with its title and notes."""
@@ -217,11 +220,13 @@ class Table(Printable):
         )
         columns = [(name, values[places]) for name, values in self._columns]
         remarks = [self._remarks[i] for i in places if self._remarks]
-        return self._part(rows, columns, self._layout, remarks)
+        part = self._part(rows, columns, self._layout, remarks)
+        part._keys = {name: values[places] for name, values in self._keys.items()}
+        return part
 
     def _part(self, rows: Rows, columns: Any, layout: Layout, remarks: Sequence[str]) -> "Table":
         part = Table(rows, columns, headings=self._headings, layout=layout, remarks=remarks)
-        part.title, part.notes = list(self.title), list(self.notes)
+        part.title, part.notes, part._keys = list(self.title), list(self.notes), self._keys
         return part
 
     def _laid_out(self) -> TextTable:
@@ -233,10 +238,13 @@ class Table(Printable):
 
     def _exported(self) -> list[tuple[str, NDArray[Any]]]:
         """A frame has no notes, so any remarks go in a last column."""
-        return self._columns + [("note", np.array(self._remarks, object))] * any(self._remarks)
+        keys = [(name + "_" * (name in self.columns), x) for name, x in self._keys.items()]
+        return (
+            keys + self._columns + [("note", np.array(self._remarks, object))] * any(self._remarks)
+        )
 
     def _column(self, key: object) -> NDArray[Any]:
-        for name, values in self._columns:
+        for name, values in [*self._columns, *self._keys.items()]:
             if isinstance(key, str) and key in (name, self.heading(name)):
                 return values
         raise UnknownNameError(

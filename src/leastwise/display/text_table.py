@@ -1,5 +1,6 @@
 """A table whose cells are already text, and the four ways to write it out."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -57,13 +58,17 @@ class TextTable:
         rule = [":--" if left else "--:" for left in self._flush_left()]
         return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
 
-    def latex(self) -> str:
-        head, *body = (" & ".join(row) + r" \\" for row in self._rows(as_latex))
+    def latex(self, booktabs: bool = False) -> str:
+        top, middle, bottom = (
+            (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
+        )
+        escape = _with_true_minus if booktabs else as_latex
+        head, *body = (" & ".join(row) + r" \\" for row in self._rows(escape))
         for row in self.rules:
-            body[row] = "\\hline\n" + body[row]
+            body[row] = f"{middle}\n{body[row]}"
         sides = "".join("l" if left else "r" for left in self._flush_left())
-        opening = [rf"\begin{{tabular}}{{{sides}}}", r"\hline", head, r"\hline"]
-        return "\n".join([*opening, *body, r"\hline", r"\end{tabular}"])
+        opening = [rf"\begin{{tabular}}{{{sides}}}", top, head, middle]
+        return "\n".join([*opening, *body, bottom, r"\end{tabular}"])
 
     def _flush_left(self) -> list[bool]:
         return [True, *(column.flush_left for column in self.columns)]
@@ -72,6 +77,11 @@ class TextTable:
         columns = [["", *self.row_labels], *([c.heading, *c.cells] for c in self.columns)]
         for row in zip(*columns, strict=True):
             yield [escape(cell.strip()) for cell in row]
+
+
+def _with_true_minus(cell: str) -> str:
+    is_numeric = re.fullmatch(r"[-\d.,e+ ()\[\]*†]+", cell)
+    return re.sub(r"(?<![\de])-(?=\d)", "$-$", as_latex(cell)) if is_numeric else as_latex(cell)
 
 
 def named_vector(names: Sequence[str], cells: Sequence[str], gap: int = 1) -> str:

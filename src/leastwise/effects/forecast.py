@@ -12,7 +12,7 @@ from leastwise.design.inverse import inverse_of, log_base
 from leastwise.display.numbers import format_number
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
-from leastwise.effects.prediction import Predicted, Predictions
+from leastwise.effects.prediction import Predicted, Predictions, require_classical
 from leastwise.errors import LeastwiseError, require_choice, warn
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
@@ -35,15 +35,15 @@ class Forecast:
 
     def __post_init__(self) -> None:
         require_choice("back_transform", self.back_transform, [None, "median", "mean"])
-        if self.predictions.terms and (
-            self.back_transform or self.predictions.interval not in (None, "none")
-        ):
-            raise LeastwiseError('type="terms" takes no interval or back_transform.')
-        if self.predictions.interval == "prediction" and self.predictions.covariance.description:
+        asked = self.predictions
+        if asked.terms and (self.back_transform or asked.has_interval or asked.with_se):
+            raise LeastwiseError('type="terms" takes no interval, se or back_transform.')
+        if asked.with_se and self.back_transform:
             raise LeastwiseError(
-                "A prediction interval needs the variance of one new error, which robust standard "
-                'errors do not give. Use interval="confidence", or leave out vcov.'
+                "se is on the model's scale. With back_transform, use an interval."
             )
+        if asked.interval == "prediction":
+            require_classical(asked.covariance)
 
     def result(self) -> Vector | Table:
         """An array, unless there is more to say."""
@@ -72,6 +72,8 @@ class Forecast:
                 f"A prediction is the sum of these{rest}, plus {format_number(terms.constant)}."
             ]
         notes = self.predictions.covariance.notes if len(self.predictions.columns) > 1 else []
+        if self.predictions.is_simultaneous:
+            notes.append("The band holds at all values of the predictors at once.")
         if inverse := self.back_transform and inverse_of(self.data.fit.design.recipe):
             what = "median" if self.back_transform == "median" else "smeared mean (Duan, 1983)"
             notes.append(f"fit is the {what} of {inverse.column}, in its own units.")

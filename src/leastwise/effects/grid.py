@@ -1,20 +1,57 @@
 """The reference grid: chosen settings of the predictors, at which a fit is read."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import TypeAlias
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix
+from leastwise.arrays import Indices, Matrix, Vector
 from leastwise.design.coding import Part, Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate_frozen
+from leastwise.design.operand import Operand
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.cells import Cells, distinct
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.linalg.basics import row_products
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column
+
+Dimension: TypeAlias = Variable | str  # a factor, or a numeric column of the data
+Point: TypeAlias = dict[Dimension, float]  # a factor's value is the position of its level
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Combinations of some dimensions, over which the cells are averaged."""
+
+    values: Mapping[Dimension, Vector]  # in each combination
+    weights: Matrix  # a row for each combination, and one column or one for each cell
+
+    @classmethod
+    def equal(cls, dimension: Dimension, values: Sequence[float]) -> "Mixture":
+        return cls({dimension: np.array(values, float)}, np.full((len(values), 1), 1 / len(values)))
+
+    def within(self, allowed: Mapping[Dimension, Sequence[float]]) -> "Mixture":
+        """The combinations of these dimensions alone, among their allowed values."""
+        kept = np.logical_and.reduce([np.isin(self.values[d], x) for d, x in allowed.items()])
+        if not kept.any():
+            raise LeastwiseError("No row has the values that at gives, so none can be weighted.")
+        cells = Cells.of([self.values[d][kept] for d in allowed], self.weights[kept].T)
+        return Mixture(dict(zip(allowed, cells.keys, strict=True)), cells.sums.T)
+
+    def margin(self, wanted: Collection[Dimension]) -> Iterator[tuple[Point, Vector]]:
+        """Each combination of those among its dimensions, with its weight."""
+        own = {name: values for name, values in self.values.items() if name in wanted}
+        firsts, places = distinct(list(own.values()), len(self.weights))
+        weights = np.zeros((len(firsts), self.weights.shape[1]))
+        np.add.at(weights, places, self.weights)
+        for first, weight in zip(firsts, weights, strict=True):
+            yield {name: values[first] for name, values in own.items()}, weight
 
 
 @dataclass(frozen=True)
@@ -25,39 +62,54 @@ class ReferenceGrid:
     size: int  # the number of cells
     columns: Mapping[str, Column] = field(default_factory=dict)  # of the data, set in each cell
     levels: Mapping[Variable, Indices] = field(default_factory=dict)  # of factors, in each cell
-    averaged: Mapping[str, Sequence[float]] = field(default_factory=dict)  # columns, over these
+    mixtures: Sequence[Mixture] = ()  # independent of one another
 
     def multipliers(self) -> Matrix:
         """A row for each cell, over the constant and the terms' columns. NaN where undefined."""
         terms = (self._mean_product(term.parts) for term in self.design.terms)
         return np.vstack([np.ones(self.size), *terms]).T
 
+    def offsets(self) -> Vector:
+        each = (self._mean_product([Part(Variable(x))])[0] for x in self.design.formula.offsets)
+        return sum(each, np.zeros(self.size))
+
     def predictions(self, fit: Fit) -> Combinations:
-        found = fit.combine(self.multipliers())
-        offsets = (self._mean_product([Part(Variable(x))])[0] for x in self.design.formula.offsets)
-        return Combinations(found.values + sum(offsets), found.coordinates)
+        return fit.combine(self.multipliers()).plus(self.offsets())
 
     def _mean_product(self, parts: Sequence[Part]) -> Matrix:
-        """The columns of a term, averaged over the values of those columns that it reads."""
+        """The columns of a term, averaged over those dimensions that it reads."""
         numeric = (part.variable.expression for part in parts if not part.variable.is_factor)
-        names = [name for name in self.design.recipe.columns_of(numeric) if name in self.averaged]
-        points = list(itertools.product(*(self.averaged[name] for name in names)))
+        read: set[Dimension] = {
+            *self.design.recipe.columns_of(numeric),
+            *(part.variable for part in parts),
+        }
+        margins = [x.margin(read) for x in self.mixtures if not read.isdisjoint(x.values)]
         total: Matrix = np.zeros(1)
-        for point in points:
-            held = {name: np.full(self.size, x) for name, x in zip(names, point, strict=True)}
+        for combination in itertools.product(*margins):
+            point = {name: x for each, _ in combination for name, x in each.items()}
+            held = {
+                name: np.full(self.size, x) for name, x in point.items() if isinstance(name, str)
+            }
             chunk = self.design.in_fitted_units(Chunk({**self.columns, **held}, self.size))
-            total = total + reduce(row_products, [self._values(part, chunk) for part in parts])
-        return total / len(points)
+            product = reduce(row_products, [self._values(part, chunk, point) for part in parts])
+            total = total + product * math.prod(weight for _, weight in combination)
+        return total
 
-    def _values(self, part: Part, chunk: Chunk) -> Matrix:
+    def _values(self, part: Part, chunk: Chunk, point: Point) -> Matrix:
         variable, recipe = part.variable, self.design.recipe
         if variable in self.levels:
             return part.coding().T[:, self.levels[variable]]
+        if variable in point:
+            return np.repeat(part.coding()[int(point[variable]), :, None], self.size, axis=1)
         is_set = self.columns.keys() >= set(recipe.columns_of([variable.expression]))
         if variable.is_factor and not is_set:
             return np.repeat(part.coding().mean(axis=0)[:, None], self.size, axis=1)
-        x = evaluate_frozen(variable.expression, chunk, recipe.learned)
-        if variable.is_factor:
-            codes = x.factor().codes_among(variable.levels)
-            return np.where(codes < 0, np.nan, part.coding().T[:, codes])
-        return np.atleast_2d(np.where(np.isinf(x.numbers()), np.nan, x.numbers()))
+        return coded(part, evaluate_frozen(variable.expression, chunk, recipe.learned))
+
+
+def coded(part: Part, x: Operand) -> Matrix:
+    """The part's columns for these values. NaN at a level or a number that the fit cannot take."""
+    if part.variable.is_factor:
+        codes = x.factor().codes_among(part.variable.levels)
+        return np.where(codes < 0, np.nan, part.coding().T[:, codes])
+    return np.atleast_2d(np.where(np.isinf(x.numbers()), np.nan, x.numbers()))

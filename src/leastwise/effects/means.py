@@ -1,28 +1,24 @@
-"""Adjusted means of a factor's levels, and their differences, as emmeans defines them.
-
-Each is the prediction averaged equally over the levels of the other factors, with numeric columns
-at their means (Searle, Speed and Milliken, 1980).
-"""
+"""Tables of adjusted means, and of their differences."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Vector
-from leastwise.covariance.covariance import Covariance, Estimates
-from leastwise.design.coding import Variable
-from leastwise.design.design import Design
-from leastwise.display.layouts import estimates_layout
-from leastwise.display.numbers import in_prose, percent
+from leastwise.arrays import Indices, Vector
+from leastwise.covariance.covariance import Covariance
+from leastwise.display.numbers import percent
 from leastwise.display.table import Table
-from leastwise.effects.grid import ReferenceGrid
-from leastwise.effects.tukey import range_p_value, range_quantile
-from leastwise.errors import LeastwiseError, listing, require_probability
-from leastwise.fitting.fit import Fit
-from leastwise.fitting.observations import covariate_names
+from leastwise.effects.averaging import MOST_ROWS, Averaging, label
+from leastwise.effects.grid import Dimension
+from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted
+from leastwise.effects.settings import written
+from leastwise.errors import LeastwiseError, listing, require_choice, require_probability
+from leastwise.fitting.cells import distinct
 from leastwise.formula.syntax import Name
+from leastwise.inference.coefficients import estimates_table
 
-MOST_ROWS = 50_000
 _HEADINGS = {
     "std_error": "SE",
     "conf_low": "lower.CL",
@@ -32,101 +28,114 @@ _HEADINGS = {
 }
 
 
-def means_table(covariance: Covariance, name: str, by: str | None, level: float) -> Table:
-    cells = _Cells(covariance.fit, name, by)
-    means = covariance.estimates(cells.grid.predictions(covariance.fit))
-    df = np.full(cells.grid.size, means.df)
+def means_table(covariance: Covariance, averaging: Averaging, level: float) -> Table:
+    means = covariance.estimates(averaging.grid.predictions(covariance.fit))
+    df = np.full(averaging.grid.size, means.df)
     columns = {"estimate": means.values, "std_error": means.std_errors, "df": df}
-    columns |= means.limits(level)
-    notes = [*cells.notes(means), f"Confidence level used: {level:.12g}", *covariance.notes]
-    return cells.table(cells.factor.levels, columns, "emmean", notes)
+    notes = _notes(averaging, means.values) + means.caveats
+    return estimates_table(
+        list(map(str.__add__, _cell_names(averaging), _group_names(averaging))),
+        columns | means.limits(level),
+        [*notes, f"Confidence level used: {level:.12g}", *covariance.notes],
+        keys=_keys(averaging, averaging.names + averaging.by),
+        headings=_HEADINGS | {"estimate": "emmean"},
+    )
 
 
-def pairwise_table(covariance: Covariance, name: str, by: str | None, level: float) -> Table:
+def pairwise_table(
+    covariance: Covariance, averaging: Averaging, adjust: str, level: float
+) -> Table:
     require_probability("level", level)
-    cells = _Cells(covariance.fit, name, by)
-    levels, count = cells.factor.levels, len(cells.factor.levels)
-    if cells.grid.size * (count - 1) // 2 > MOST_ROWS:
+    require_choice("adjust", adjust, list(ADJUSTMENTS))
+    families = _families(averaging)
+    pairs = [_pairs(cells, adjust) for cells in families]
+    multipliers, offsets = averaging.grid.multipliers(), averaging.grid.offsets()
+    parts, caveats = [], list[str]()
+    for cells, (a, b) in zip(families, pairs, strict=True):
+        found = covariance.fit.difference(multipliers[a] - multipliers[b]).plus(
+            offsets[a] - offsets[b]
+        )
+        family, between = (
+            covariance.estimates(found),
+            partial(covariance.between, found.coordinates),
+        )
+        parts.append(family.tests() | adjusted(adjust, family, len(cells), level, between))
+        caveats += family.caveats
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    first, second = np.hstack(pairs)
+    names, groups = _cell_names(averaging), _group_names(averaging)
+    contrasts = [f"{names[a]} - {names[b]}" for a, b in zip(first, second, strict=True)]
+    sizes = listing(sorted({len(cells) for cells in families}), last="or")
+    method = f"{ADJUSTMENTS[adjust]} for a family of {sizes} estimates"
+    notes = [*_notes(averaging, columns["estimate"]), *dict.fromkeys(caveats)]
+    by = {name: [keys[a] for a in first] for name, keys in _keys(averaging, averaging.by).items()}
+    return estimates_table(
+        [contrast + groups[a] for contrast, a in zip(contrasts, first, strict=True)],
+        columns,
+        [*notes, f"P values and {percent(level)} intervals: {method}.", *covariance.notes],
+        keys={"contrast": contrasts} | by,
+        headings=_HEADINGS,
+    )
+
+
+def _families(averaging: Averaging) -> list[Indices]:
+    """The cells of each group of `by`, which lie together."""
+    _, groups = distinct([averaging.cells[d] for d in averaging.by], averaging.grid.size)
+    return np.split(np.arange(len(groups)), np.flatnonzero(np.diff(groups)) + 1)
+
+
+def _pairs(cells: Indices, adjust: str) -> Indices:
+    if adjust == "dunnett":
+        return np.array([cells[1:], np.full(len(cells) - 1, cells[0])])
+    if len(cells) * (len(cells) - 1) // 2 > MOST_ROWS:
         raise LeastwiseError(
-            f"The {count:,} levels of {name} make more than the limit of {MOST_ROWS:,} pairs."
+            f"The {len(cells):,} levels make more than the limit of {MOST_ROWS:,} pairs."
         )
-    first, second = np.triu_indices(count, 1)
-    by_group = np.split(cells.grid.multipliers(), cells.grid.size // count)
-    contrasts = np.vstack([means[first] - means[second] for means in by_group])
-    differences = covariance.estimates(covariance.fit.combine(contrasts))
-    columns = differences.tests()
-    # The studentized range of two means is √2 times their t statistic.
-    if count > 2:
-        ranges = np.abs(columns["statistic"]) * 2**0.5
-        columns["p_value"] = range_p_value(ranges, count, covariance.df)
-    margin = range_quantile(level, count, covariance.df) / 2**0.5 * differences.std_errors
-    columns |= {"conf_low": differences.values - margin, "conf_high": differences.values + margin}
-    method = f"Tukey's method for a family of {count} estimates"
-    notes = [*cells.notes(differences), f"P values and {percent(level)} intervals: {method}."]
-    pairs = [f"{levels[i]} - {levels[j]}" for i, j in zip(first, second, strict=True)]
-    return cells.table(pairs, columns, "estimate", notes + covariance.notes)
+    return cells[np.array(np.triu_indices(len(cells), 1))]
 
 
-class _Cells:
-    """The levels of one factor, within each level of another if there is one."""
-
-    def __init__(self, fit: Fit, name: str, by: str | None) -> None:
-        design = fit.design
-        self.factor, self.by = design.factor(name), None if by is None else design.factor(by)
-        if self.by == self.factor:
-            raise LeastwiseError("by must name a second factor.")
-        slowest_first = [self.by, self.factor] if self.by else [self.factor]
-        shape = [len(factor.levels) for factor in slowest_first]
-        if (size := int(np.prod(shape))) > MOST_ROWS:
-            raise LeastwiseError(
-                f"{name} and {by} have more than the limit of {MOST_ROWS:,} cells."
-            )
-        typical = {x: fit.observations.covariates[x].typical for x in covariate_names(design)}
-        if gaps := [name for name, values in typical.items() if not values]:
-            raise LeastwiseError(
-                f"Means hold each numeric column at its mean, and {gaps[0]} has none."
-            )
-        for factor in slowest_first:
-            _require_own_columns(factor, design)
-        levels = dict(zip(slowest_first, np.unravel_index(np.arange(size), shape), strict=True))
-        self.grid = ReferenceGrid(design, size, levels=levels, averaged=typical)
-
-    def table(
-        self, labels: Sequence[str], columns: dict[str, Vector], heading: str, notes: list[str]
-    ) -> Table:
-        """`labels` name the rows within one level of `by`."""
-        if by := self.by:
-            labels = [f"{x} | {by.expression} = {group}" for group in by.levels for x in labels]
-        headings = _HEADINGS | {"estimate": heading}
-        return Table(labels, columns, headings=headings, layout=estimates_layout, notes=notes)
-
-    def notes(self, estimates: Estimates) -> list[str]:
-        design, typical = self.grid.design, self.grid.averaged
-        formula, shown = design.formula, {factor.expression for factor in self.grid.levels}
-        averaged = listing(
-            [v for v in formula.predictors if design.variables[v].is_factor and v not in shown]
-            + [Name(name) for name, values in typical.items() if len(values) == 2]
-        )
-        held = listing(f"{x} = {in_prose(at[0], 5)}" for x, at in typical.items() if len(at) == 1)
-        own = (term for term in formula.terms if self.factor.expression in term.variables)
-        crossed = listing(term for term in own if not shown.issuperset(term.variables))
-        is_transformed = not isinstance(formula.response, Name)
-        has_gaps = np.isnan(estimates.values).any()
-        applies = {
-            f"Results are averaged over the levels of: {averaged}.": averaged,
-            f"Held at the mean: {held}.": held,
-            f"Because of {crossed}, the differences depend on the other variables.": crossed,
-            f"Results are on the scale of {formula.response}.": is_transformed,
-            "NA: the data cannot estimate this, as when a cell is empty.": has_gaps,
-        }
-        return [note for note, is_true in applies.items() if is_true] + estimates.caveats
+def _keys(averaging: Averaging, dimensions: Sequence[Dimension]) -> dict[str, list[Any]]:
+    return {key_name(averaging, d): averaging.keys(d) for d in dimensions}
 
 
-def _require_own_columns(factor: Variable, design: Design) -> None:
-    own = set(design.recipe.columns_of([factor.expression]))
-    for other in design.inputs:
-        if other != factor.expression and (shared := own.intersection(other.names())):
-            raise LeastwiseError(
-                f"{factor.expression} cannot vary while {other} stays fixed, "
-                f"since both use {min(shared)}. Use predict()."
-            )
+def key_name(averaging: Averaging, dimension: Dimension) -> str:
+    """A factor goes by the one column that it is made from."""
+    if isinstance(dimension, str):
+        return dimension
+    columns = averaging.design.recipe.columns_of([dimension.expression])
+    return columns[0] if len(columns) == 1 else label(dimension)
+
+
+def _cell_names(averaging: Averaging) -> list[str]:
+    return [
+        ", ".join(map(written, x)) for x in zip(*map(averaging.keys, averaging.names), strict=True)
+    ]
+
+
+def _group_names(averaging: Averaging) -> list[str]:
+    each = [[f"{label(d)} = {written(x)}" for x in averaging.keys(d)] for d in averaging.by]
+    return [f" | {', '.join(x)}" for x in zip(*each, strict=True)] or [""] * averaging.grid.size
+
+
+def _notes(averaging: Averaging, estimates: Vector) -> list[str]:
+    formula, chosen = averaging.design.formula, averaging.chosen
+    how = ", in proportion to their rows" * averaging.is_proportional
+    averaged = listing(map(label, averaging.averaged))
+    held = [(d in chosen, f"{label(d)} = {written(x)}") for d, x in averaging.held.items()]
+    at_mean, at_choice = (listing(x for own, x in held if own == side) for side in (False, True))
+    nested = listing(f"{label(inner)} in {label(outer)}" for outer, inner in averaging.nests)
+    shown = set(map(label, averaging.cells))
+    fixed = shown | {label(d) for d, values in chosen.items() if len(values) == 1}
+    own = (term for term in formula.terms if label(averaging.names[0]) in term.members)
+    crossed = "" if nested else listing(term for term in own if not fixed >= term.members)
+    is_transformed = not isinstance(formula.response, Name)
+    applies = {
+        f"Results are averaged over the levels of: {averaged}{how}.": averaged,
+        f"Nested: {nested}.": nested,
+        f"Held at the mean: {at_mean}.": at_mean,
+        f"Held at: {at_choice}.": at_choice,
+        f"Because of {crossed}, the differences depend on the other variables.": crossed,
+        f"Results are on the scale of {formula.response}.": is_transformed,
+        "NA: the data cannot estimate this, as when a cell is empty.": np.isnan(estimates).any(),
+    }
+    return [note for note, is_true in applies.items() if is_true]

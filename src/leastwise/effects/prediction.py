@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from leastwise.arrays import Matrix, Vector
-from leastwise.covariance.covariance import Covariance
+from leastwise.covariance.covariance import Covariance, Estimates
 from leastwise.design.design import checked_weights
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.matrix import ModelMatrix, dense_rows
-from leastwise.design.operand import matrix_key
+from leastwise.design.operand import matrix_columns, matrix_key
 from leastwise.display.row_names import RowNames
-from leastwise.distributions import ratio
+from leastwise.distributions import f_quantile, ratio
 from leastwise.effects.extrapolation import Extrapolation
 from leastwise.effects.terms import TermParts
 from leastwise.errors import (
@@ -21,6 +21,7 @@ from leastwise.errors import (
     plural,
     require_choice,
     require_probability,
+    require_switch,
     warn,
 )
 from leastwise.fitting.arguments import columns_used, require_column
@@ -46,27 +47,45 @@ class Predictions:
     covariance: Covariance
     interval: str | None = None
     level: float = 0.95
+    with_se: bool = False
+    is_simultaneous: bool = False
     terms: TermParts | None = None  # to give each term's part instead
 
     def __post_init__(self) -> None:
         require_choice("interval", self.interval, [None, "none", "confidence", "prediction"])
         require_probability("level", self.level)
+        require_switch("se", self.with_se)
+        require_switch("simultaneous", self.is_simultaneous)
+        if self.is_simultaneous and self.interval != "confidence":
+            raise LeastwiseError('A simultaneous band is for the mean: give interval="confidence".')
+
+    @property
+    def has_interval(self) -> bool:
+        return self.interval not in (None, "none")
 
     @property
     def columns(self) -> list[str]:
         if self.terms:
             return self.terms.columns
-        return ["fit"] if self.interval in (None, "none") else ["fit", "lwr", "upr"]
+        return ["fit", *["lwr", "upr"] * self.has_interval, *["se_fit"] * self.with_se]
 
     def at(self, found: Combinations, weights: Vector | None = None) -> Matrix:
-        """`fit`, then any `lwr` and `upr`."""
+        """`fit`, then any `lwr`, `upr` and `se_fit`."""
         if len(self.columns) == 1:
             return found.values[None]
         means = self.covariance.estimates(found)
+        limits = self._limits(means, weights) if self.has_interval else []
+        return np.array([found.values, *limits, *[means.std_errors] * self.with_se])
+
+    def _limits(self, means: Estimates, weights: Vector | None) -> list[Vector]:
+        fit = self.covariance.fit
+        if self.is_simultaneous:  # Working and Hotelling (1929)
+            reach = np.sqrt(fit.rank * f_quantile(self.level, fit.rank, means.df))
+            return [means.values + side * reach * means.std_errors for side in (-1, 1)]
         if self.interval == "prediction":
-            of_one = ratio(self.covariance.fit.sigma, 1 if weights is None else np.sqrt(weights))
+            of_one = ratio(fit.sigma, 1 if weights is None else np.sqrt(weights))
             means = replace(means, std_errors=np.hypot(means.std_errors, of_one))
-        return np.array([found.values, *means.limits(self.level).values()])
+        return list(means.limits(self.level).values())
 
     def of_rows(self, matrix: ModelMatrix, weights: Vector | None) -> Matrix:
         if self.terms:
@@ -86,6 +105,11 @@ class Predictions:
             if list(design.recipe.learned.get(matrix_key(name), suffixes)) != list(suffixes):
                 fitted = listing(design.recipe.learned[matrix_key(name)])
                 raise LeastwiseError(f"The matrix {name} must have the fit's columns: {fitted}.")
+        for name in (x for v in design.inputs for x in v.names()):
+            if matrix_columns(name, design.recipe.learned) and name not in source.matrices:
+                raise LeastwiseError(
+                    f"The new data must hold {name} as an array of two dimensions, or a frame."
+                )
         for name in columns:
             require_column(name, source, "the new data")
         columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
@@ -117,3 +141,11 @@ class Predictions:
                 "The fit has aliased columns, and "
                 "can predict only where new rows keep the same relation between them."
             )
+
+
+def require_classical(covariance: Covariance) -> None:
+    if covariance.description:
+        raise LeastwiseError(
+            "A prediction interval needs the variance of one new error, which robust standard "
+            'errors do not give. Use interval="confidence", or vcov="classical".'
+        )

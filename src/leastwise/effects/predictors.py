@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.arrays import Vector
-from leastwise.design.functions import taken_for_levels
+from leastwise.design.functions import names_read, taken_for_levels, traits
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand
 from leastwise.display.numbers import in_prose
@@ -87,11 +87,18 @@ def response_of(sample: Sample, column: str | None) -> Predictor:
 
 
 def _predictor(sample: Sample, name: str, is_categorical: bool) -> Predictor:
+    design = sample.fit.design
+    sole, *others = (v for v in design.inputs if name in design.recipe.columns_of([v]))
+    coded, column = design.variables.get(sole), sample.chunk.columns[name]
+    is_dated = any(traits(node).reads_calendar for node in sole.walk()) and sole.names() == [name]
+    if coded and coded.is_factor and is_dated and not others:  # as for the day of the week
+        codes = sample.matrix.variables[sole.text].astype(float)
+        return Predictor(name, column, codes, coded.levels, sample.stands_for)
     if not is_categorical and isinstance(sample.chunk.columns[name], np.ndarray | Times):
         return _numeric(sample, name, sample.fit.design.inputs)
     levels = level_counts(name, sample.chunk).in_order()
     for variable in sample.fit.design.variables.values():  # the model's order, if it has one
-        if variable.expression.names() == [name] and set(variable.levels) >= set(levels):
+        if names_read(variable.expression) == [name] and set(variable.levels) >= set(levels):
             levels = sorted(levels, key=variable.levels.index)
     return as_factor(name, sample.chunk, levels, sample.stands_for)
 
@@ -136,8 +143,14 @@ def named_predictor(
 ) -> Predictor:
     """By its column, or by a variable such as `log(x)` that is made from one column."""
     require_name(argument, name)
-    by_name = {predictor.name: predictor for predictor in predictors}
-    made_from = {v.text: v.names()[0] for v in sample.fit.design.inputs if len(v.names()) == 1}
+    design, by_name = sample.fit.design, {predictor.name: predictor for predictor in predictors}
+    made_from = {v.text: names_read(v)[0] for v in design.inputs if len(names_read(v)) == 1}
+    for term in (
+        t for t in design.terms if len(t.term) == 1 and design.is_matrix(t.term.variables[0])
+    ):
+        made_from |= dict(
+            zip(term.names(), design.recipe.columns_of(term.term.variables), strict=True)
+        )
     if (found := by_name.get(name) or by_name.get(made_from.get(name, ""))) is None:
         raise LeastwiseError(
             f"The model has no predictor '{name}'. {suggestion(str(name), by_name)}"

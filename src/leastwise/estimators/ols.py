@@ -58,6 +58,11 @@ class LeastSquares(Fit):
         return self.triangle.means[:-1]
 
     @property
+    def spreads(self) -> Vector:
+        """Of the constant, the terms' columns and the response, about their weighted means."""
+        return np.append(0, column_norms(self.triangle.centred))
+
+    @property
     def log_likelihood(self) -> float:
         if not self.rss:
             return math.inf

@@ -30,7 +30,7 @@ def make_recipe(
     if formula.response is None:
         raise LeastwiseError(f"The formula {formula} has no response. Put one before the ~.")
     if is_call(formula.response, "cbind"):
-        raise LeastwiseError(f"{formula.response} has several columns. Fit one response at a time.")
+        raise LeastwiseError("Fit one response at a time, without cbind().")
     variables = [formula.response, *formula.predictors]
     weights, source = per_row("weights", weights, source, variables)
     subset, source = per_row("subset", subset, source, variables)

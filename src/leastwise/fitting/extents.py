@@ -42,9 +42,17 @@ class Extents:
 
 def measured(design: Design, matrix: ModelMatrix) -> dict[str, Vector]:
     """Each numeric variable on the model's own scale, or else the columns behind its basis."""
-    values = {}
+    values = (
+        {" + ".join(map(str, design.formula.offsets)): matrix.offset}
+        if matrix.offset is not None
+        else {}
+    )
+    plain = {x.name for x in design.formula.predictors if isinstance(x, Name)}
     for variable in design.formula.predictors:
-        if design.variables[variable].is_factor:
+        is_echo = not isinstance(variable, Name) and plain.issuperset(
+            variable.names()
+        )  # x² beside x
+        if design.variables[variable].is_factor or is_echo:
             continue
         if len(columns := matrix.variables[variable.text]) == 1 and not traits(variable).is_basis:
             values[variable.text] = columns[0]

@@ -1,6 +1,7 @@
 """A fitted model without its rows: all that summaries, effects, plots and covariances may know."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -25,6 +26,14 @@ class Combinations:
 
     values: Vector
     coordinates: Matrix  # a row for each, on axes in which the bread is the identity
+
+    @classmethod
+    def joined(cls, parts: Sequence["Combinations"]) -> "Combinations":
+        values = np.concatenate([part.values for part in parts])
+        return cls(values, np.vstack([part.coordinates for part in parts]))
+
+    def plus(self, constants: Vector) -> "Combinations":
+        return Combinations(self.values + constants, self.coordinates + 0 * constants[:, None])
 
 
 class Fit:
@@ -85,6 +94,14 @@ class Fit:
         kept = shifted[:, self.kept]
         values = kept @ solution.shifted_coefficients + multipliers[:, 0] * solution.shift[-1]
         return self._if_estimable(values, kept @ solution.inverse, shifted @ solution.null_vectors)
+
+    def difference(self, multipliers: Matrix) -> Combinations:
+        """`combine` for differences of predictions. One that is mere rounding is 0."""
+        found = self.combine(multipliers)
+        least = 1e-12 / math.sqrt(self.nobs * self.observations.greatest_weight)
+        is_noise = column_norms(found.coordinates.T) < least
+        found.values[is_noise] = found.coordinates[is_noise] = 0
+        return found
 
     def predict(self, matrix: ModelMatrix, with_coordinates: bool) -> Combinations:
         """`combine` for the rows of a model matrix, which it does not write out."""

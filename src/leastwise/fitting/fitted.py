@@ -1,7 +1,7 @@
 """Passes over the rows of a fit. Each also proves that they are still the rows that were fitted."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
@@ -14,6 +14,7 @@ from leastwise.display.row_names import RowNames
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
+from leastwise.fitting.observations import Covariate, Observations, covariate_names
 from leastwise.fitting.problem import Problem
 from leastwise.linalg.projection import Projection
 from leastwise.sources.chunk import Chunk
@@ -145,6 +146,20 @@ class FittedData(Generic[AnyFit]):
                 design.recipe.columns,
             )
         return cast(Extents, self.remembered[Extents])
+
+    def covariates(self) -> Mapping[str, Covariate]:
+        """Those that the fit did not note cost a pass."""
+        names, noted = covariate_names(self.fit.design), self.fit.observations.covariates
+        if not noted.keys() >= set(names):
+            if Covariate not in self.remembered:
+                self.remembered[Covariate] = self.reduce(
+                    lambda fitted: Observations.of(fitted.matrix, names, False),
+                    Observations.merge,
+                    is_dense=False,
+                    any_order=True,
+                ).covariates
+            noted = self.remembered[Covariate]
+        return {name: noted[name] for name in names}
 
     def column_means(self) -> Vector:
         """Of the constant and the terms' columns over the rows used, whatever their weights."""

@@ -41,9 +41,14 @@ class Covariate:
 
 
 def covariate_names(design: Design) -> list[str]:
-    """The columns behind the numeric variables. Without a factor there are no means to adjust."""
+    """The columns behind the numeric variables."""
     factors = {v for v in design.formula.predictors if design.variables[v].is_factor}
-    return design.recipe.columns_of(v for v in design.inputs if v not in factors) if factors else []
+    return design.recipe.columns_of(v for v in design.inputs if v not in factors)
+
+
+def noted_covariates(design: Design) -> list[str]:
+    """Without a factor, means are seldom asked for, and the fit does not prepare for them."""
+    return covariate_names(design) if any(term.factors for term in design.terms) else []
 
 
 @dataclass(frozen=True)

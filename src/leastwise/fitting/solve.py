@@ -8,7 +8,7 @@ from leastwise.design.design import Design
 from leastwise.design.level_pass import no_rows_error
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.extents import Extents
-from leastwise.fitting.observations import Observations, covariate_names
+from leastwise.fitting.observations import Observations, noted_covariates
 from leastwise.fitting.precision import with_stored_precision
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import reduce_chunk
@@ -23,7 +23,7 @@ _LARGEST, _SMALLEST, _SMALLEST_RESPONSE = 1e150, 1e-290, 1e-130
 
 def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
     design, source, encode = problem.design, problem.source, problem.encoder
-    covariates, with_order = covariate_names(design), not source.is_guarded
+    covariates, with_order = noted_covariates(design), not source.is_guarded
     in_memory = source.in_memory
 
     def reduced(chunk: Chunk) -> tuple[Observations, Triangle]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise.arrays import Vector
 from leastwise.design.coding import CodedTerm
+from leastwise.design.design import Design
 from leastwise.display.layouts import TEST_HEADINGS, anova_layout
 from leastwise.display.table import Table
 from leastwise.distributions import f_p_value, ratio
@@ -31,11 +32,20 @@ def model_columns(fit: LeastSquares) -> Submodel:
     return Submodel(fit.triangle, range(fit.design.width + 1)[fit.design.in_model])
 
 
-def anova_table(fit: LeastSquares, kind: int | str) -> Table:
+def anova_type(kind: int | str) -> int:
     if not isinstance(kind, str | Real):
         raise LeastwiseError("type must be 1, 2 or 3. To compare models, use lw.anova(a, b).")
     require_choice("type", kind, list(_TYPES))
-    number = _TYPES[kind]
+    return _TYPES[kind]
+
+
+def with_sum_contrasts(design: Design) -> Design:
+    factors = {v: replace(x, contrast="sum") for v, x in design.variables.items() if x.is_factor}
+    return replace(design, variables={**design.variables, **factors})
+
+
+def anova_table(fit: LeastSquares, kind: int | str) -> Table:
+    number = anova_type(kind)
     by_term = {1: _sequential, 2: _after_other_terms, 3: _after_all_terms}[number](fit)
     df, sum_sq = np.array([*by_term.values(), (fit.df_residual, fit.rss)], float).T
     tests = f_tests(sum_sq, np.append(df[:-1], 0), fit.variance, fit.df_residual)
@@ -78,8 +88,7 @@ def _after_other_terms(fit: LeastSquares) -> dict[str, tuple[int, float]]:
 def _after_all_terms(fit: LeastSquares) -> dict[str, tuple[int, float]]:
     """Each term after all others, under sum contrasts whatever the model's own."""
     design = fit.design
-    factors = {v: replace(x, contrast="sum") for v, x in design.variables.items() if x.is_factor}
-    recoded = fit.recoded(replace(design, variables={**design.variables, **factors}))
+    recoded = fit.recoded(with_sum_contrasts(design))
     if recoded is None:
         raise LeastwiseError(
             "Type 3 tests need the lower-order terms of each interaction in the model. Add them, "

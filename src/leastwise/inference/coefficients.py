@@ -1,15 +1,22 @@
 """Tables with a row for each coefficient."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance, Estimates
 from leastwise.display.layouts import coefficient_layout, estimates_layout
 from leastwise.display.numbers import percent
 from leastwise.display.table import Table
+from leastwise.distributions import ratio
 from leastwise.inference.notes import inseparable, inseparable_notes
 
+_STANDARDIZED = (
+    "Standardized: in standard deviations of the response, for one of each column, even where "
+    "that is a dummy or a product."
+)
 _R_HEADINGS = {
     "estimate": "Estimate",
     "std_error": "Std. Error",
@@ -31,10 +38,32 @@ def coefficient_table(names: list[str], estimates: Estimates) -> Table:
     return Table(names, estimates.tests(), headings=_R_HEADINGS, layout=coefficient_layout)
 
 
-def tidy(covariance: Covariance, level: float) -> Table:
+def tidy_columns(estimates: Estimates, level: float) -> dict[str, Vector]:
+    """With the degrees of freedom, if each estimate has its own."""
+    own_df = {"df": estimates.df} if isinstance(estimates.df, np.ndarray) else {}
+    return estimates.tests() | estimates.limits(level) | own_df
+
+
+def estimates_table(
+    labels: Sequence[str], columns: Mapping[str, Vector], notes: Sequence[str], **options: Any
+) -> Table:
+    return Table(labels, columns, layout=estimates_layout, notes=notes, **options)
+
+
+def tidy(covariance: Covariance, level: float, spreads: Vector | None = None) -> Table:
+    """With the `spreads` of the constant, the columns and the response, it is standardized."""
     estimates = coefficient_estimates(covariance)
-    columns = estimates.tests() | estimates.limits(level)
-    return _table(covariance, estimates, columns, layout=estimates_layout)
+    columns = tidy_columns(estimates, level)
+    if spreads is not None:
+        design = covariance.fit.design
+        scales = ratio(spreads[:-1], spreads[-1])[design.in_model]
+        for name in ("estimate", "std_error", "conf_low", "conf_high"):
+            columns[name] = columns[name] * scales
+        for values in list(columns.values())[1:] * design.formula.intercept:
+            values[0] = np.nan  # the intercept is 0 by construction, and has no test
+    table = _table(covariance, estimates, columns, layout=estimates_layout)
+    table.notes += [_STANDARDIZED] * (spreads is not None)
+    return table
 
 
 def confint(covariance: Covariance, level: float) -> Table:

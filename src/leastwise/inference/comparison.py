@@ -1,70 +1,195 @@
 """Several models side by side, as a paper would show them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from leastwise.covariance.covariance import Covariance, Estimates
-from leastwise.display.numbers import stars
+from leastwise.display.numbers import percent
 from leastwise.display.table import Table, plain_layout
 from leastwise.display.text_table import TextColumn, TextTable
+from leastwise.errors import (
+    LeastwiseError,
+    as_names,
+    require_choice,
+    require_count,
+    require_probability,
+    require_switch,
+)
 from leastwise.fitting.fit import Fit
+from leastwise.inference.choosing import matching, new_names, shown_names
 from leastwise.inference.coefficients import coefficient_estimates
 from leastwise.inference.notes import inseparable, inseparable_notes
+from leastwise.inference.summary import glance_table
+
+Line: TypeAlias = tuple[str, list[str]]  # a label, and a cell for each model
+
+USUAL_STARS = (0.05, 0.01, 0.001)
+_STATISTICS = {
+    "response": "Response",
+    "nobs": "Observations",
+    "r_squared": "R-squared",
+    "adj_r_squared": "Adjusted R-squared",
+    "sigma": "Residual std. error",
+    "aic": "AIC",
+    "bic": "BIC",
+    "log_likelihood": "Log likelihood",
+    "statistic": "F statistic",
+    "df_residual": "Residual df",
+    "vcov": "Standard errors",
+}
+_USUAL_STATISTICS = list(_STATISTICS)[:7]
+_LIKELIHOODS = ("aic", "bic", "log_likelihood")
 
 
-def comparison_table(covariances: Sequence[Covariance], names: Sequence[str], digits: int) -> Table:
-    fits = [covariance.fit for covariance in covariances]
-    estimates = list(map(coefficient_estimates, covariances))
-    cells = [_coefficient_cells(*pair, digits) for pair in zip(fits, estimates, strict=True)]
-    terms = list(dict.fromkeys(term for model in cells for term in model))
-    lines = [
-        (label, [model.get(term, ("", ""))[i] for model in cells])
-        for term in terms
-        for i, label in enumerate((term, ""))
+@dataclass(frozen=True)
+class Style:
+    """The options of `compare`, as they were given."""
+
+    digits: int = 3
+    keep: Any = None
+    drop: Any = None
+    rename: Any = None
+    indicate: Any = None
+    stars: Any = USUAL_STARS
+    statistics: Any = None
+    intervals: bool = False
+    level: float = 0.95
+
+    def __post_init__(self) -> None:
+        require_count("digits", self.digits)
+        require_switch("intervals", self.intervals)
+        require_probability("level", self.level)
+
+    @property
+    def thresholds(self) -> list[float]:
+        """For one star, for two, and so on."""
+        given = USUAL_STARS if self.stars is True else self.stars
+        given = [] if given is None or given is False else given
+        is_several = isinstance(given, Iterable) and not isinstance(given, str)
+        bounds: list[Any] = list(given) if is_several else [given]
+        for bound in bounds:
+            require_probability("Each threshold of stars", bound)
+        return sorted(set(map(float, bounds)), reverse=True)
+
+    @property
+    def indicated(self) -> Mapping[str, Any]:
+        if isinstance(self.indicate, Mapping):
+            return {str(label): names for label, names in self.indicate.items()}
+        return {
+            x: x for x in ([] if self.indicate is None else as_names("indicate", self.indicate))
+        }
+
+
+def shown_labels(fits: Sequence[Fit], style: Style) -> dict[str, str]:
+    """The coefficients that have rows, each with its label."""
+    designs = [fit.design for fit in fits]
+    hidden = {x for each in style.indicated.values() for x in matching("indicate", each, designs)}
+    labels, names = new_names(designs, style.rename), shown_names(designs, style.keep, style.drop)
+    return {name: labels.get(name, name) for name in names if name not in hidden}
+
+
+def comparison_parts(
+    covariances: Sequence[Covariance], headings: Sequence[str], style: Style
+) -> dict[str, Any]:
+    """The arguments of the table."""
+    fits, estimates = [x.fit for x in covariances], list(map(coefficient_estimates, covariances))
+    labels = shown_labels(fits, style)
+    cells = [_coefficient_cells(*pair, labels, style) for pair in zip(fits, estimates, strict=True)]
+    lines: list[Line] = [
+        (text, [model.get(label, ("", ""))[i] for model in cells])
+        for label in dict.fromkeys(labels.values())
+        for i, text in enumerate((label, ""))
     ]
-    lines += [
-        ("Response", [str(fit.design.formula.response) for fit in fits]),
-        ("Observations", [str(fit.nobs) for fit in fits]),
-        ("R-squared", [_decimal(fit.r_squared, digits) for fit in fits]),
-        ("Adjusted R-squared", [_decimal(fit.adj_r_squared, digits) for fit in fits]),
-        ("Residual std. error", [_decimal(fit.sigma, digits) for fit in fits]),
-    ]
-    notes = ["Standard errors in parentheses. * p < 0.05, ** p < 0.01, *** p < 0.001."]
-    if all(map(fits[0].shares_rows, fits)):
-        for name, penalty in (("AIC", 2), ("BIC", math.log(fits[0].nobs))):
-            lines.append((name, [f"{fit.information_criterion(penalty):.1f}" for fit in fits]))
-    else:
-        notes.append(
-            "The models differ in response, rows or weights, "
-            "so AIC and BIC are not shown and R-squared is not comparable."
-        )
-    if len({fit.design.formula.intercept for fit in fits}) > 1:
-        notes.append("Without an intercept, R-squared is measured about zero.")
-    if len({covariance.description for covariance in covariances}) > 1:
-        for name, covariance in zip(names, covariances, strict=True):
-            notes.append(f"Standard errors of {name}: {covariance.description or 'classical'}.")
-    else:
-        notes += covariances[0].notes
-    notes += dict.fromkeys(caveat for each in estimates for caveat in each.caveats)
-    for name, fit in zip(names, fits, strict=True):
-        notes += inseparable_notes(fit, f"† In {name}, ")
-    labels, body = zip(*lines, strict=True)
-    columns = zip(names, np.array(body, object).T, strict=True)
-    return Table(labels, columns, layout=_layout, notes=notes)
+    for label, given in style.indicated.items():
+        names = set(matching("indicate", given, [fit.design for fit in fits]))
+        lines.append((label, ["No" if names.isdisjoint(x.design.names) else "Yes" for x in fits]))
+    statistics, cautions = _statistics(covariances, style)
+    notes = [_legend(style), *cautions, *_kinds_of_error(covariances, headings)]
+    for fit, each in zip(fits, estimates, strict=True):
+        is_shown = np.isin(fit.design.names, list(labels))
+        notes += each.caveats if np.isnan(each.std_errors[is_shown]).any() else []
+    for heading, fit, model in zip(headings, fits, cells, strict=True):
+        has_dagger = any(cell.endswith("†") for cell, _ in model.values())
+        notes += inseparable_notes(fit, f"† In {heading}, ", set(labels)) * has_dagger
+    if not (lines := lines + statistics):
+        raise LeastwiseError("With these options the table would have no rows.")
+    rows, body = zip(*lines, strict=True)
+    columns = zip(headings, np.array(body, object).T, strict=True)
+    return {"rows": rows, "columns": columns, "layout": _layout, "notes": dict.fromkeys(notes)}
 
 
-def _coefficient_cells(fit: Fit, estimates: Estimates, digits: int) -> dict[str, tuple[str, str]]:
+def _coefficient_cells(
+    fit: Fit, estimates: Estimates, labels: Mapping[str, str], style: Style
+) -> dict[str, tuple[str, str]]:
     """A coefficient that cannot be separated from others gets a dagger, and no stars."""
-    marks = [stars(p_value).strip(".") for p_value in estimates.tests()["p_value"]]
+    marks = ["*" * sum(p < x for x in style.thresholds) for p in estimates.tests()["p_value"]]
     for column in inseparable(fit):
         marks[column - fit.design.in_model.start] = "†"
-    figures = zip(fit.design.names, estimates.values, estimates.std_errors, marks, strict=True)
-    return {
-        name: (_decimal(b, digits) + mark, "" if math.isnan(b) else f"({_decimal(se, digits)})")
-        for name, b, se, mark in figures
+    below = estimates.limits(style.level).values() if style.intervals else [estimates.std_errors]
+    cells = {}
+    for name, b, mark, *rest in zip(fit.design.names, estimates.values, marks, *below, strict=True):
+        if name in labels:
+            inner = ", ".join(_decimal(x, style.digits) for x in rest)
+            second = f"[{inner}]" if style.intervals else f"({inner})"
+            cells[labels[name]] = _decimal(b, style.digits) + mark, "" if math.isnan(b) else second
+    return cells
+
+
+def _statistics(covariances: Sequence[Covariance], style: Style) -> tuple[list[Line], list[str]]:
+    fits, notes = [covariance.fit for covariance in covariances], []
+    names = (
+        _USUAL_STATISTICS if style.statistics is None else as_names("statistics", style.statistics)
+    )
+    for name in names:
+        require_choice("Each of statistics", name, sorted(_STATISTICS))
+    if not all(map(fits[0].shares_rows, fits)):
+        hidden = " AIC and BIC are not shown and" * any(name in _LIKELIHOODS for name in names)
+        if hidden or any(name.endswith("r_squared") for name in names):
+            notes.append(
+                f"The models differ in response, rows or weights, so{hidden} R-squared is not "
+                "comparable."
+            )
+        names = [name for name in names if name not in _LIKELIHOODS]
+    if len({fit.design.formula.intercept for fit in fits}) > 1 and "r_squared" in names:
+        notes.append("Without an intercept, R-squared is measured about zero.")
+    figures = [_figures(covariance, style.digits) for covariance in covariances]
+    return [(_STATISTICS[name], [model[name] for model in figures]) for name in names], notes
+
+
+def _figures(covariance: Covariance, digits: int) -> dict[str, str]:
+    texts = {
+        name: str(x)
+        if isinstance(x, np.integer)
+        else f"{x:.1f}"
+        if name in _LIKELIHOODS
+        else _decimal(x, digits)
+        for name, (x,) in glance_table(covariance).items()
     }
+    response = str(covariance.fit.design.formula.response)
+    return texts | {"response": response, "vcov": covariance.description or "classical"}
+
+
+def _legend(style: Style) -> str:
+    below = (
+        f"{percent(style.level)} intervals in brackets."
+        if style.intervals
+        else "Standard errors in parentheses."
+    )
+    marks = ", ".join(f"{'*' * count} p < {x:g}" for count, x in enumerate(style.thresholds, 1))
+    return f"{below} {marks}." if marks else below
+
+
+def _kinds_of_error(covariances: Sequence[Covariance], headings: Sequence[str]) -> list[str]:
+    if len({covariance.description for covariance in covariances}) == 1:
+        return covariances[0].notes
+    return [
+        f"Standard errors of {heading}: {covariance.description or 'classical'}."
+        for heading, covariance in zip(headings, covariances, strict=True)
+    ]
 
 
 def _decimal(value: float, digits: int) -> str:
@@ -75,20 +200,16 @@ def _decimal(value: float, digits: int) -> str:
 
 
 def _layout(table: Table) -> TextTable:
-    """Stars and closing parentheses hang to the right, so that the digits line up."""
-
+    """Stars and closing brackets hang to the right, so that the digits line up."""
     blanks = [row for row, label in enumerate(table.rows, 1) if not label]
     rule = max(blanks, default=0)  # under the last standard error
 
     def hung(cell: str) -> str:
-        return cell + " " * (3 - len(cell) + len(cell.rstrip("*)†")))
+        return cell + " " * (3 - len(cell) + len(cell.rstrip("*)]†")))
 
     def aligned(column: TextColumn) -> TextColumn:
         cells = [*map(hung, column.cells[:rule]), *(x + "   " for x in column.cells[rule:])]
         return TextColumn(column.heading + "   ", cells)
 
-    return TextTable(
-        table.rows,
-        list(map(aligned, plain_layout(table).columns)),
-        rules=[rule] * (0 < rule < len(table)),
-    )
+    columns = list(map(aligned, plain_layout(table).columns))
+    return TextTable(table.rows, columns, rules=[rule] * (0 < rule < len(table)))

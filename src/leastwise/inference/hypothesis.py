@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance
-from leastwise.design.design import Design
+from leastwise.design.coding import CodedTerm
 from leastwise.display.layouts import TEST_HEADINGS, anova_layout
 from leastwise.display.table import Table
-from leastwise.errors import LeastwiseError, listing, suggestion
-from leastwise.formula.parser import parse_expression
-from leastwise.formula.syntax import Chain, Expression, Group, Literal, Name, Unary
-from leastwise.linalg.basics import column_norms
+from leastwise.errors import LeastwiseError, listing
+from leastwise.fitting.fit import Combinations, Fit
+from leastwise.inference.expressions import Quantity, flattened
+from leastwise.inference.notes import alias_notes
+from leastwise.inference.wald import coefficients_of, orthonormal, why_no_test
+
+_MOST_LISTED = 12
 
 
 class Hypothesis(Table):
@@ -28,12 +29,23 @@ class Hypothesis(Table):
 
     def __init__(self, covariance: Covariance, given: Sequence[str | Sequence[str]]) -> None:
         fit = covariance.fit
-        groups = (each if isinstance(each, list | tuple) else [each] for each in given)
-        equations: list[Any] = [equation for group in groups for equation in group]
-        basis, departures = _orthonormal_departures(covariance, equations)
-        test = covariance.joint_test(basis, departures)
+        texts = flattened(given, 'terms, or equations over coefficient names such as "TV = Radio"')
+        equations, parts, notes = list[str](), list[Combinations](), list(covariance.notes)
+        for text in texts:
+            if term := _whole_term(fit, text):
+                parts.append(_testable(fit, term))
+                names = [fit.design.column_names[j] for j in term.columns if j in fit.kept]
+                equations += [f"{name} = 0" for name in names]
+                notes += _depends_on_coding(fit, term)
+            else:
+                parts.append(_linear(fit, text))
+                equations.append(text)
+        found = orthonormal(Combinations.joined(parts))
+        if found is None:
+            raise LeastwiseError("The equations repeat or contradict one another. Leave one out.")
+        basis, departures = found
+        test, sum_sq = covariance.joint_test(basis, departures), float(departures @ departures)
         self.df, self.statistic, self.p_value = test.df, test.statistic, test.p_value
-        sum_sq = float(departures @ departures)
         columns = {
             "df_residual": [test.df_residual + self.df, test.df_residual],
             "rss": [fit.rss + sum_sq, fit.rss],
@@ -44,6 +56,8 @@ class Hypothesis(Table):
         }
         if covariance.description:  # sums of squares say nothing of a robust test
             del columns["rss"], columns["sum_sq"]
+        if len(equations) > max(_MOST_LISTED, len(texts)):
+            equations[_MOST_LISTED:] = [f"and {len(equations) - _MOST_LISTED:,} more"]
         models = ["Model 1: restricted model", f"Model 2: {fit.design.formula}"]
         super().__init__(
             ["1", "2"],
@@ -51,104 +65,42 @@ class Hypothesis(Table):
             headings=TEST_HEADINGS | {"statistic": "F"},
             layout=anova_layout,
             title=["Linear hypothesis test:", *equations, "", *models, ""],
-            notes=covariance.notes + covariance.why_no_error(basis),
+            notes=notes + (covariance.why_no_error(basis) or why_no_test(covariance, [test])),
         )
 
 
-def _orthonormal_departures(
-    covariance: Covariance, equations: Sequence[str]
-) -> tuple[Vector, Vector]:
-    """The equations restated as orthonormal rows, and how far the fit is from each."""
-    fit = covariance.fit
-    if not equations or not all(isinstance(equation, str) for equation in equations):
+def _whole_term(fit: Fit, text: str) -> CodedTerm | None:
+    """The term of `"f"` or `"f = 0"`, unless that is the name of a coefficient."""
+    label = re.sub(r"==?\s*0\s*$", "", text).strip()
+    return None if label in fit.design.names else fit.design.term(label)
+
+
+def _testable(fit: Fit, term: CodedTerm) -> Combinations:
+    """Its own columns may be aliased among themselves, but no other term's may depend on them."""
+    found = coefficients_of(fit, [term])
+    others = (kept for j, kept in fit.dependencies.items() if j not in term.columns)
+    if not len(found.values) or any(j in term.columns for kept in others for j in kept):
         raise LeastwiseError(
-            'Give one or more equations over coefficient names, such as "TV = Radio".'
+            f"{term.term} has no test, because it is aliased with other terms. "
+            + " ".join(alias_notes(fit, term.columns)[:2])
         )
-    sides = np.array([_Equation(equation, fit.design).multipliers() for equation in equations])
-    combinations = fit.combine(sides[:, :-1])
-    for equation, value, row in zip(equations, combinations.values, sides, strict=True):
-        if not row[:-1].any():
-            raise LeastwiseError(f"'{equation}' says nothing about any coefficient.")
-        if np.isnan(value):
-            raise LeastwiseError(
-                f"'{equation}' cannot be tested, because some of its coefficients are aliased."
-            )
-    lengths = column_norms(combinations.coordinates.T)
-    gaps = (combinations.values + sides[:, -1]) / lengths
-    scaled = sides[:, :-1] / np.abs(sides[:, :-1]).max(axis=1, keepdims=True)
-    basis, r = np.linalg.qr((combinations.coordinates / lengths[:, None]).T)
-    is_repeated = len(r) < len(gaps) or np.linalg.matrix_rank(scaled) < len(gaps)
-    if is_repeated or np.abs(r.diagonal()).min() < 1e-13:
-        raise LeastwiseError("The equations repeat or contradict one another. Leave one out.")
-    return basis.T, np.linalg.solve(r.T, gaps)
+    return found
 
 
-class _Equation:
-    """`left - right` as multipliers of the constant and the terms' columns, then a number."""
+def _depends_on_coding(fit: Fit, term: CodedTerm) -> list[str]:
+    relatives = [other for other in fit.design.formula.terms if term.term.is_marginal_to(other)]
+    note = (
+        f"Because of {listing(relatives)}, this tests {term.term} only where the other variables' "
+        "columns are 0. anova(type=2) tests it overall."
+    )
+    return [note] if relatives else []
 
-    def __init__(self, text: str, design: Design) -> None:
-        self.text, self.design = text, design
-        self.columns = {name: j for j, name in enumerate(design.names, design.in_model.start)}
 
-    def multipliers(self) -> Vector:
-        left, *right = re.split("==?", self._with_names_replaced())
-        if len(right) > 1:
-            raise LeastwiseError(
-                f"'{self.text}' has more than one =. Give each equation separately."
-            )
-        try:
-            sides = [parse_expression(side) for side in (left, *(right or ["0"]))]
-        except LeastwiseError:
-            raise self._not_understood() from None
-        with np.errstate(all="ignore"):
-            result = self._linear(sides[0]) - self._linear(sides[1])
-        if not np.isfinite(result).all():
-            raise self._not_understood()
-        return result
-
-    def _with_names_replaced(self) -> str:
-        """Coefficient names hold spaces and operators, so they are found before parsing."""
-        spellings = self.columns | {f"`{n}`": j for n, j in self.columns.items()}
-        squeezed = {name.replace(" ", ""): j for name, j in spellings.items()} | spellings
-        options = sorted((name for name in squeezed if name in self.text), key=len, reverse=True)
-        pattern = rf"(?<![\w.])({'|'.join(map(re.escape, options)) or '(?!)'})(?![\w.])"
-        replaced = re.sub(pattern, lambda match: f" _{squeezed[match[1]]}_ ", self.text)
-        return re.sub(r"(?<=[\d.])\s+(?=_\d+_)", "*", replaced)  # car writes 2 x for 2*x
-
-    def _linear(self, node: Expression) -> Vector:
-        result: Vector = np.zeros(self.design.width + 2)
-        match node:
-            case Group():
-                return self._linear(node.inner)
-            case Literal(value=float(number)):
-                result[-1] = number
-            case Name(name=name) if re.fullmatch(r"_\d+_", name) and name not in self.text:
-                result[int(name.strip("_"))] = 1
-            case Name(name=name):
-                raise LeastwiseError(
-                    f"The model has no coefficient '{name}'. {suggestion(name, self.columns)}"
-                )
-            case Unary(operator="+" | "-"):
-                return self._linear(node.operand) * (-1 if node.operator == "-" else 1)
-            case Chain():
-                result = self._linear(node.children[0])
-                for symbol, operand in zip(node.operators, node.children[1:], strict=True):
-                    result = self._combined(result, symbol, self._linear(operand))
-            case _:
-                raise self._not_understood()
-        return result
-
-    def _combined(self, left: Vector, symbol: str, right: Vector) -> Vector:
-        if symbol in ("+", "-"):
-            return left + right if symbol == "+" else left - right
-        if symbol in ("*", "/") and not right[:-1].any():
-            return np.asarray(left * right[-1] if symbol == "*" else left / right[-1])
-        if symbol == "*" and not left[:-1].any():
-            return np.asarray(left[-1] * right)
-        raise self._not_understood()
-
-    def _not_understood(self) -> LeastwiseError:
-        return LeastwiseError(
-            f"'{self.text}' is not a linear equation in the coefficients, such as 2*a - b = 1. "
-            f"The coefficients are {listing(self.columns, most=12)}."
+def _linear(fit: Fit, text: str) -> Combinations:
+    quantity = Quantity(text, fit.design)
+    if not quantity.is_linear:
+        raise LeastwiseError(
+            f"'{text}' is not a linear equation in the coefficients, such as 2*a - b = 1. "
+            "estimate() can test it."
         )
+    return quantity.linearized(fit)

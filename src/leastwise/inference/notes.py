@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Collection
 
 from leastwise.design.design import INTERCEPT, Design
 from leastwise.errors import listing
@@ -91,10 +92,11 @@ def inseparable(fit: Fit) -> dict[int, str]:
     }
 
 
-def inseparable_notes(fit: Fit, mark: str = "") -> list[str]:
+def inseparable_notes(fit: Fit, mark: str = "", among: Collection[str] | None = None) -> list[str]:
     by_partner: dict[str, list[str]] = {}
     for column, others in inseparable(fit).items():
-        by_partner.setdefault(others, []).append(fit.design.column_names[column])
+        if among is None or fit.design.column_names[column] in among:
+            by_partner.setdefault(others, []).append(fit.design.column_names[column])
     return [
         f"{mark}{listing(names, most=4)} cannot be separated from {others}. Such an estimate and "
         "its test depend on which column was left out, and mean nothing alone."
@@ -102,12 +104,18 @@ def inseparable_notes(fit: Fit, mark: str = "") -> list[str]:
     ]
 
 
-def alias_notes(fit: Fit) -> list[str]:
+def alias_notes(fit: Fit, about: Collection[int] | None = None) -> list[str]:
+    """For all the aliased columns, or those that have to do with some."""
     names, notes = fit.design.column_names, []
-    for column, involved in list(fit.dependencies.items())[:_MOST_ALIASES]:
+    found = [
+        (j, kept)
+        for j, kept in fit.dependencies.items()
+        if about is None or not {j, *kept}.isdisjoint(about)
+    ]
+    for column, involved in found[:_MOST_ALIASES]:
         others = listing(names[j] for j in involved)
         cause = f"a linear combination of {others}" if involved else "zero in every row"
         notes.append(f"{names[column]} has no estimate, because it is {cause}.")
-    if rest := [names[column] for column in fit.aliased[_MOST_ALIASES:]]:
+    if rest := [names[column] for column, _ in found[_MOST_ALIASES:]]:
         notes.append(f"Also aliased: {listing(rest)}.")
     return notes

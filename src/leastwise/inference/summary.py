@@ -21,7 +21,11 @@ from leastwise.display.text_table import named_vector
 from leastwise.errors import visible
 from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
-from leastwise.inference.coefficients import coefficient_estimates, coefficient_table
+from leastwise.inference.coefficients import (
+    coefficient_estimates,
+    coefficient_table,
+    estimates_table,
+)
 from leastwise.inference.notes import inseparable_notes, summary_notes
 from leastwise.inference.residuals import FEW_DF, ResidualSummary
 
@@ -139,6 +143,25 @@ def overall_f_test(covariance: Covariance) -> FTest | None:
         return None
     basis = np.eye(fit.df_model, fit.rank, fit.rank - fit.df_model)
     return covariance.joint_test(basis, fit.effects)
+
+
+def glance_table(covariance: Covariance) -> Table:
+    fit, test = covariance.fit, overall_f_test(covariance) or FTest(np.nan, 0, np.nan)
+    figures = {
+        "r_squared": fit.r_squared,
+        "adj_r_squared": fit.adj_r_squared,
+        "sigma": fit.sigma,
+        "statistic": test.statistic,
+        "p_value": test.p_value,
+        "df": fit.df_model,
+        "log_likelihood": fit.log_likelihood,
+        "aic": fit.information_criterion(2),
+        "bic": fit.information_criterion(np.log(fit.nobs)),
+        "rss": fit.rss,
+        "df_residual": fit.df_residual,
+        "nobs": fit.nobs,
+    }
+    return estimates_table(["1"], {k: np.array([x]) for k, x in figures.items()}, covariance.notes)
 
 
 def call_text(recipe: Recipe) -> str:

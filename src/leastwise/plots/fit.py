@@ -10,7 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.arrays import Indices, Vector
+from leastwise.covariance.covariance import Covariance
 from leastwise.display.numbers import percent
+from leastwise.effects.prediction import require_classical
 from leastwise.errors import listing, plural, require_choice, require_probability
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
@@ -41,6 +43,7 @@ class Omission(NamedTuple):
 
 def plot_fit(
     sample: Sample,
+    covariance: Covariance,
     x: str | None,
     by: str | None,
     at: Sequence[Any] | None,
@@ -52,7 +55,7 @@ def plot_fit(
 ) -> Figure:
     require_choice("interval", interval, ["auto", *_BANDS])
     require_probability("level", level)
-    return plot_slice(Slice(sample, x, by, at), interval, level, ax, style, without)
+    return plot_slice(Slice(sample, covariance, x, by, at), interval, level, ax, style, without)
 
 
 def plot_slice(
@@ -65,7 +68,10 @@ def plot_slice(
 ) -> Figure:
     fit = view.sample.fit
     if interval == "auto":  # with weights, a prediction band depends on the new row's weight
-        interval = "confidence" if view.by or fit.is_weighted or without else "both"
+        is_plain = not (view.by or fit.is_weighted or without or view.covariance.description)
+        interval = "both" if is_plain else "confidence"
+    if "prediction" in _BANDS[interval]:
+        require_classical(view.covariance)
     features: list[Feature] = ["points", "xscale", "yscale"]
     options = Options.of(style, [*features, "groups"] if view.by else features)
     picture, pen, bands = _Picture(view, options), Pen.of(view.sample, options), _BANDS[interval]
@@ -149,6 +155,10 @@ class _Picture:
         view, span = self.view, self.view.span(line)
         x = self._along(span, line)
         low, high = map(self.up.places, view.curve(view.sample.fit, span, line, band, level)[1:])
+        # A reciprocal's limit can run off to infinity, and the band then fills the axes.
+        high = np.where(
+            np.isposinf(high), 100 * np.nanmax(np.abs(self.up.places(view.points.values))), high
+        )
         label = "" if view.by else f"{percent(level)} {band}"
         look: dict[str, Any] = {"color": self.colours[line], "label": label}
         if view.x.levels:

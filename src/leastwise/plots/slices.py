@@ -18,7 +18,6 @@ from leastwise.effects.predictors import grid_at, named_predictor, predictors_of
 from leastwise.errors import LeastwiseError, listing, plural, require_choice
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
-from leastwise.formula.syntax import quoted_name
 from leastwise.plots.looks import MOST_GROUPS
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import label_of
@@ -34,9 +33,14 @@ class Points:
 
 class Slice:
     def __init__(
-        self, sample: Sample, x: str | None, by: str | None, at: Sequence[Any] | None
+        self,
+        sample: Sample,
+        covariance: Covariance,
+        x: str | None,
+        by: str | None,
+        at: Sequence[Any] | None,
     ) -> None:
-        self.sample = sample
+        self.sample, self.covariance = sample, covariance
         self.predictors = predictors_of(sample, with_offsets=True)
         if not self.predictors:
             raise LeastwiseError("The model has no predictor to plot against.")
@@ -73,10 +77,10 @@ class Slice:
     def curve(
         self, fit: Fit, x: Vector, line: int, band: str | None = None, level: float = 0.95
     ) -> Matrix:
-        """The fit and any limits, in the response's units. Any fit of this design will do."""
+        """The fit and any limits, in the response's units. A line may be another fit's."""
         cells = self._cells(x, np.full(len(x), self.groups[line]))
         weights = self._weights(cells) if band == "prediction" and fit.is_weighted else None
-        predictions = Predictions(Covariance.classical(fit), band, level)
+        predictions = Predictions(self.covariance, band, level)
         return self._in_own_units(predictions.at(cells.predictions(fit), weights))
 
     def adjustment(self) -> str:
@@ -97,12 +101,12 @@ class Slice:
             notes.append(f"Rows with other values of {self.by.name} are left out.")
         if lost := int((is_on_a_line & np.isnan(self.points.values)).sum()):
             notes.append(f"Left out, with no adjusted value: {plural(lost, 'row')}.")
-        if self.inverse and str(fit.design.formula.response) != quoted_name(self.inverse.column):
+        if self.inverse and self.inverse.steps:
             notes.append("Transformed back, the fit is a median.")
         if with_prediction_band and fit.is_weighted and not self._sets_weights():
             weight = in_prose(self._typical_weight())
             notes.append(f"The prediction band is for a row of average variance (weight {weight}).")
-        return notes
+        return notes + self.covariance.notes
 
     def _groups(self, at: Sequence[Any] | None) -> list[float]:
         by = self.by

@@ -24,6 +24,7 @@ from leastwise.plots.fit import plot_slice
 from leastwise.plots.looks import MOST_GROUPS
 from leastwise.plots.residuals import plot_residuals
 from leastwise.plots.slices import Slice
+from leastwise.report.slopes import readings
 from leastwise.report.words import Interpreter
 
 _MOST_FIT_PLOTS = 6
@@ -75,10 +76,11 @@ def render_report(
         fit=fit,
         equation=_equation(fit.design, words.coefficients),
         coefficients=coefficients,
+        readings=readings(data, sample, covariance, words),
         error_notes=[*table.notes, *notes],
         summary=Summary(covariance, summarise_residuals(data), notes),
         check=check(data, sample),
-        fit_plots=_fit_plots(sample),
+        fit_plots=_fit_plots(sample, covariance),
         residual_plots=residual_plots,
     )
 
@@ -99,7 +101,7 @@ def _equation(design: Design, coefficients: Vector) -> list[str]:
     return [f"{design.formula.response} ≈", *(pieces or ["0"])]
 
 
-def _fit_plots(sample: Sample) -> list[tuple[str, str]]:
+def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
     """A plot for each of the first predictors, with a line for each value of a partner."""
     design, predictors = sample.fit.design, predictors_of(sample)
     crossed = [set(design.recipe.columns_of(term.variables)) for term in design.formula.terms]
@@ -113,7 +115,7 @@ def _fit_plots(sample: Sample) -> list[tuple[str, str]]:
             and any({x.name, p.name} <= used for used in crossed)
         ]
         by = next((p.name for p in partners if p.levels or not x.levels), None)
-        view = Slice(sample, x.name, by, None)
+        view = Slice(sample, covariance, x.name, by, None)
         draw = partial(plot_slice, view, "auto", 0.95, style={})
         text = f"The data and the fit against {x.name}, with 95% bands."
         if view.held:

@@ -18,7 +18,7 @@ from leastwise.display.prose import capitalized
 from leastwise.errors import listing
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
-from leastwise.formula.syntax import Expression, is_call
+from leastwise.formula.syntax import Expression, Name, is_call, quoted_name
 from leastwise.inference.notes import inseparable
 
 
@@ -72,6 +72,13 @@ class Interpreter:
             else:
                 yield self._sentence(term, pieces, b) if term else self._intercept(b)
 
+    def difference(self, name: str, contrast: str, b: float) -> str:
+        """A slope, or a difference between two levels, of a column of the data."""
+        if contrast == "dY/dX":
+            return f"each additional {self._unit(Name(name))} goes with {self._change(b)}"
+        levels = contrast.replace(" - ", " rather than ", 1)
+        return f"having {name} = {levels} goes with {self._change(b)}"
+
     def _columns(self) -> Iterator[tuple[CodedTerm | None, list[_Piece]]]:
         if self.formula.intercept:
             yield None, []
@@ -104,7 +111,7 @@ class Interpreter:
         if curved := [piece for piece in numbers if self._is_part_of_curve(piece)]:
             return (
                 f"Part of the curve in {listing(curved[0].variable.names())}. "
-                "It has no reading on its own: see the plot of the fit."
+                "It has no reading on its own: see its slopes, and the plot of the fit."
             )
         if unseen := self._unseen_zero(self._partners(term)):
             return f"It has no reading apart from its interaction: {unseen}."
@@ -112,6 +119,9 @@ class Interpreter:
             text = f"{where}{self._contrast(contrasts[0], b)}"
         elif len(numbers) == 1 and not contrasts:
             step, size = self._step(numbers[0].variable)
+            if (part := numbers[0].part).width > 1:
+                index = numbers[0].index
+                step += f" in its column {part.variable.suffixes[index] or index + 1}"
             text = f"{where}{step} goes with {self._change(b * size)}"
         elif len(numbers) + len(contrasts) == 2 and all(
             piece.is_against_baseline for piece in contrasts
@@ -124,7 +134,11 @@ class Interpreter:
                 f"Part of how {listing(_name(p.variable) for p in pieces)} act together. "
                 "It has no simple reading on its own."
             )
-        text += ", at the same values of the other predictors." if self._unrelated(term) else "."
+        text += (
+            ", at the same values of the other predictors."
+            if self._unrelated(term) or any(piece.part.width > 1 for piece in numbers)
+            else "."
+        )
         return capitalized(text)
 
     def _cell(self, term: CodedTerm, conditions: list[str], b: float) -> str:
@@ -227,10 +241,20 @@ class Interpreter:
     def _unseen_zero(self, variables: Sequence[Expression]) -> str | None:
         """Why no row is like one in which these variables are all 0."""
         for variable in variables:
-            if traits(variable).is_curve:
+            coded = self.design.variables[variable]
+            if isinstance(coded.contrast, OwnContrasts) and not np.allclose(
+                np.sum(coded.contrast.rows, axis=0), 0
+            ):
+                return f"it holds where the contrasts of {_name(variable)} are all 0"
+            if self._is_curve(variable):
                 columns = listing(self.design.recipe.columns_of([variable]))
                 return f"it depends on how the curve in {columns} is written"
-            if self.extents.is_far(variable.text, 0.0, margin=0.25):
+            names = map(quoted_name, self.design.recipe.columns_of([variable]))
+            is_whole = isinstance(variable, Name)  # a matrix is measured by its columns
+            if any(
+                self.extents.is_far(x, 0.0, margin=0.25)
+                for x in (names if is_whole else [variable.text])
+            ):
                 is_date = (
                     variable in self.design.time_units
                     and self.design.kinds.get(variable.names()[0]) != "span"
@@ -259,8 +283,11 @@ class Interpreter:
         """Whether the variable cannot move while the model's other variables stay fixed."""
         own = set(self.design.recipe.columns_of([piece.variable]))
         others = (v for v in self.formula.predictors if v != piece.variable)
-        is_basis = traits(piece.variable).is_curve
-        return is_basis or any(own.intersection(v.names()) for v in others)
+        return self._is_curve(piece.variable) or any(own.intersection(v.names()) for v in others)
+
+    def _is_curve(self, variable: Expression) -> bool:
+        is_wide = len(self.design.variables[variable].suffixes) > 1
+        return traits(variable).is_curve or (is_wide and not self.design.is_matrix(variable))
 
     def _step(self, variable: Expression) -> tuple[str, float]:
         """A natural step in a predictor, and its size in the variable's own units."""

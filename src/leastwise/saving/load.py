@@ -21,7 +21,7 @@ from leastwise.design.unknown import require_known_functions
 from leastwise.errors import LeastwiseError, require_path
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.extents import Extents
-from leastwise.fitting.observations import Covariate, Observations, covariate_names
+from leastwise.fitting.observations import Covariate, Observations, noted_covariates
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.parser import parse_expression
 from leastwise.inference.residuals import FEW_DF, QUARTILE_NAMES, ResidualSummary
@@ -88,7 +88,7 @@ def _fit(saved: schema.SavedModel) -> LeastSquares:
     design = _design(saved.design)
     triangle = _triangle(saved.triangle, design.width + 2)
     _require(triangle.count <= saved.tally.used and triangle.total_weight > 0, "counts of rows")
-    _require(set(covariate_names(design)) <= saved.covariates.keys(), "covariates")
+    _require(set(noted_covariates(design)) <= saved.covariates.keys(), "covariates")
     solved = solve(triangle, design.formula.intercept)
     solution = _stored_solution(saved.solution, solved)
     typical = saved.covariates.items()

@@ -17,7 +17,7 @@ State: TypeAlias = tuple[str, Source | None, RowOrder | None]
 def packed(data: FittedData[LeastSquares], history: History) -> State:
     source = data.source and data.source.only(data.fit.design.recipe.columns)
     return (
-        as_json(data.fit, history, data.fit.observations.extents),
+        as_json(data.fit, history, data.fit.observations),
         source,
         data.fit.observations.order,
     )

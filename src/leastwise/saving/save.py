@@ -11,7 +11,7 @@ from leastwise.design.design import Design
 from leastwise.design.functions import traits
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.ols import LeastSquares
-from leastwise.fitting.extents import Extents
+from leastwise.fitting.observations import Observations
 from leastwise.saving import schema
 from leastwise.selection.history import History
 
@@ -28,7 +28,7 @@ def require_no_rows(design: Design) -> None:
                 )
 
 
-def as_json(fit: LeastSquares, history: History, extents: Extents) -> str:
+def as_json(fit: LeastSquares, history: History, observations: Observations) -> str:
     triangle, solution, steps = fit.triangle, fit.solution, history.steps
     path = {k: [x if math.isfinite(x) else None for x in steps[k]] for k in steps} if steps else {}
     saved = schema.SavedModel(
@@ -43,14 +43,14 @@ def as_json(fit: LeastSquares, history: History, extents: Extents) -> str:
             products_high=_upper(triangle.exact.high) if triangle.exact else None,
             products_low=_upper(triangle.exact.low) if triangle.exact else None,
         ),
-        tally=schema.SavedObservations.model_validate(fit.observations, from_attributes=True),
+        tally=schema.SavedObservations.model_validate(observations, from_attributes=True),
         solution=schema.SavedSolution(
             coefficients=solution.coefficients.tolist(),
             shifted_coefficients=solution.shifted_coefficients.tolist(),
             rss=solution.rss,
         ),
-        covariates={name: x.typical for name, x in fit.observations.covariates.items()},
-        extents=dict(extents.ranges),
+        covariates={name: x.typical for name, x in observations.covariates.items()},
+        extents=dict(observations.extents.ranges),
         residual_names=list(history.residuals.names) if history.residuals else [],
         residuals=list(history.residuals.values) if history.residuals else None,
         chosen_by=history.chosen_by,

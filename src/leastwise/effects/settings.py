@@ -1,0 +1,61 @@
+"""`at=`: values at which to hold some of the data's columns."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.display.numbers import in_prose
+from leastwise.errors import LeastwiseError, suggestion
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Column, Factor, Logical, is_missing, label_of
+from leastwise.sources.convert import as_column
+from leastwise.sources.times import Times
+
+
+def settings_of(design: Design, at: Any) -> dict[str, list[Any]]:
+    """One or more values for each name, which is a column or else a factor's label."""
+    if at is None:
+        return {}
+    if not isinstance(at, Mapping):
+        raise LeastwiseError(
+            'at must map columns to values, as in {"age": 40} or {"age": [30, 50]}.'
+        )
+    factors = (v.text for v in design.formula.predictors if design.variables[v].is_factor)
+    known, settings = dict.fromkeys([*design.recipe.columns_of(design.inputs), *factors]), {}
+    for name, given in at.items():
+        if name not in known:
+            raise LeastwiseError(
+                f"at names '{name}', which is no predictor. {suggestion(str(name), known)}"
+            )
+        is_several = isinstance(given, Iterable) and not isinstance(given, str)
+        settings[name] = list(given) if is_several else [given]
+        if not settings[name] or is_missing(as_column(settings[name], name)).any():
+            raise LeastwiseError(f"at must give {name} one or more values, with none missing.")
+    return settings
+
+
+def as_fitted(design: Design, name: str, values: list[Any]) -> Column:
+    """A column of these values, on the clock of the fit."""
+    chunk = Chunk({name: as_column(values, name)}, len(values))
+    design.require_same_kinds(chunk)
+    column = design.in_fitted_units(chunk).columns[name]
+    if isinstance(column, Factor) and design.kinds.get(name) in ("numbers", "float64"):
+        raise LeastwiseError(f"{name} is numeric, so at must give it numbers, not {values[0]!r}.")
+    return column
+
+
+def as_keys(column: Column) -> list[Any]:
+    """Its values as a table of results holds them."""
+    if isinstance(column, Factor):
+        return [column.levels[code] for code in column.codes]
+    if isinstance(column, Logical):
+        return [label_of(bool(x)) for x in column.values]
+    if isinstance(column, Times) and not column.is_span:
+        return [column.label(round(x)) for x in column.values]
+    return np.asarray(column.values if isinstance(column, Times) else column).tolist()  # type: ignore[no-any-return]
+
+
+def written(key: object) -> str:
+    return in_prose(key, 5).replace(",", "") if isinstance(key, float) else str(key)

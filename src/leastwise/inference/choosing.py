@@ -1,0 +1,69 @@
+"""Which coefficients a table or a plot shows, in what order, and under what names."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from leastwise.design.design import Design
+from leastwise.design.functions import names_read
+from leastwise.errors import LeastwiseError, as_names, suggestion
+
+
+def matching(argument: str, given: Any, designs: Sequence[Design]) -> list[str]:
+    """Each of `given` is a coefficient, a term, a column's own terms, or a pattern with `*`."""
+    found: dict[str, None] = {}
+    for pattern in [] if given is None else as_names(argument, given):
+        if not (names := [name for design in designs for name in _matches(pattern, design)]):
+            known = {x: None for d in designs for x in [*d.names, *map(str, d.formula.terms)]}
+            raise LeastwiseError(
+                f"{argument} has '{pattern}', which is no coefficient or term. "
+                f"{suggestion(pattern, known)}"
+            )
+        found |= dict.fromkeys(names)
+    return list(found)
+
+
+def shown_names(designs: Sequence[Design], keep: Any, drop: Any) -> list[str]:
+    """In the order of `keep`, if that is given."""
+    every = dict.fromkeys(name for design in designs for name in design.names)
+    dropped = set(matching("drop", drop, designs))
+    kept = every if keep is None else matching("keep", keep, designs)
+    return [name for name in kept if name not in dropped]
+
+
+def new_names(designs: Sequence[Design], rename: Any) -> dict[str, str]:
+    """A variable's new name replaces its own wherever it stands, and a level then follows it."""
+    if rename is None:
+        return {}
+    if not (isinstance(rename, Mapping) and all(isinstance(x, str) for x in rename.values())):
+        raise LeastwiseError('rename must map names to labels, as in {"educ": "Education"}.')
+    labels, known = dict[str, str](), dict[str, None]()
+    for design in designs:
+        own = {name: name for name in design.names}
+        for term in design.terms:
+            known |= dict.fromkeys(part.label for part in term.parts)
+            if any(part.label in rename for part in term.parts):
+                own |= dict(zip(term.names(), term.names(rename), strict=True))
+        own |= {name: rename[name] for name in own if name in rename}
+        if len(set(own.values())) < len(own):
+            raise LeastwiseError("rename gives two coefficients of one model the same label.")
+        labels |= own
+    for name in (x for x in rename if x not in labels and x not in known):
+        raise LeastwiseError(
+            f"rename has '{name}', which is no coefficient or variable. "
+            f"{suggestion(str(name), known | dict.fromkeys(labels))}"
+        )
+    return labels
+
+
+def _matches(pattern: str, design: Design) -> list[str]:
+    if pattern in design.names:
+        return [pattern]
+    if term := design.term(pattern):
+        return term.names()
+    main_effects = (term for term in design.terms if len(term.term) == 1)
+    own = [term for term in main_effects if names_read(term.term.variables[0]) == [pattern]]
+    if own or "*" not in pattern:
+        return [name for term in own for name in term.names()]
+    wanted = re.compile(".*".join(map(re.escape, re.split(r"\*+", pattern))), re.DOTALL)
+    return list(filter(wanted.fullmatch, design.names))

@@ -1,0 +1,22 @@
+"""How large the effects are, on scales that do not depend on units."""
+
+import numpy as np
+
+from leastwise.display.layouts import estimates_layout
+from leastwise.display.table import Table
+from leastwise.distributions import ratio
+from leastwise.estimators.ols import LeastSquares
+from leastwise.inference.anova import anova_table
+
+
+def effect_sizes_table(fit: LeastSquares) -> Table:
+    table = anova_table(fit, 2).head(-1)
+    sum_sq = table["sum_sq"]
+    columns = {
+        "df": table["df"],
+        "partial_r_squared": ratio(sum_sq, sum_sq + fit.rss),
+        "added_r_squared": ratio(sum_sq, fit.rss + np.square(fit.effects).sum()),
+        "cohens_f_squared": ratio(sum_sq, fit.rss),
+    }
+    note = "Each term comes after all those that do not contain it, as in type 2 tests."
+    return Table(table.rows, columns, layout=estimates_layout, notes=[note])

@@ -1,0 +1,63 @@
+"""The test of a model's shape against the scatter among rows with the same predictors."""
+
+import numpy as np
+
+from leastwise.display.layouts import TEST_HEADINGS, anova_layout
+from leastwise.display.table import Table
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.cells import Cells
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.inference.anova import f_tests
+from leastwise.sources.columns import Factor, numbers_in
+
+
+class LackOfFit(Table):
+    """The residual sum of squares, split into lack of fit and pure error.
+
+    Attributes:
+        statistic: The F statistic.
+        p_value: Its p-value. A small one says that the formula has the wrong shape.
+    """
+
+    def __init__(self, data: FittedData[Fit], is_robust: bool) -> None:
+        fit = data.fit
+        cells = data.reduce(_replicates, Cells.merge, is_dense=False, any_order=True)
+        (weights, sums), count = cells.sums, cells.sums.shape[1]
+        df = np.array([count - fit.rank, fit.nobs - count], float)
+        if not df[1]:
+            raise LeastwiseError(
+                "No two rows have the same predictors, so there is no pure error to test against. "
+                "check() looks for curvature in other ways."
+            )
+        if not df[0]:
+            raise LeastwiseError(
+                "The model has a coefficient for each combination of its predictors, so it cannot "
+                "lack fit."
+            )
+        lack = min(float((sums**2 / weights).sum()), fit.rss)
+        sum_sq = np.array([lack, fit.rss - lack])
+        tests = f_tests(sum_sq, df * [1, 0], sum_sq[1] / df[1], df[1])
+        self.statistic, self.p_value = (float(values[0]) for values in tests.values())
+        note = "This test assumes independent errors of even spread, whatever the model's vcov."
+        super().__init__(
+            ["Lack of fit", "Pure error"],
+            {"df": df, "sum_sq": sum_sq, "mean_sq": sum_sq / df} | tests,
+            headings=TEST_HEADINGS | {"sum_sq": "Sum Sq"},
+            layout=anova_layout,
+            title=["Lack of fit test", "", f"Model: {fit.design.formula}"],
+            notes=[note] if is_robust else [],
+        )
+
+
+def _replicates(fitted: FittedChunk) -> Cells:
+    """A basis goes by the columns behind it, since its own last digits may differ by row."""
+    design, matrix, keys = fitted.fit.design, fitted.matrix, []
+    for variable in design.formula.predictors:
+        values = np.atleast_2d(matrix.variables[variable.text])
+        columns = [matrix.chunk.columns[x] for x in design.recipe.columns_of([variable])]
+        is_basis = len(values) > 1 and not any(isinstance(x, Factor) for x in columns)
+        keys += list(map(numbers_in, columns)) if is_basis else list(values)
+    weights = np.ones(matrix.size) if matrix.weights is None else matrix.weights
+    summed = np.array([weights, weights * fitted.residuals])
+    return Cells.of([key[fitted.counted] for key in keys], summed[:, fitted.counted])

@@ -1,0 +1,207 @@
+"""Estimates with their intervals: coefficients, an event study, and adjusted means."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from leastwise.arrays import Vector
+from leastwise.covariance.covariance import Covariance, Estimates
+from leastwise.display.numbers import percent
+from leastwise.effects.averaging import Averaging, label
+from leastwise.effects.events import EventStudy
+from leastwise.effects.means import means_table
+from leastwise.effects.settings import written
+from leastwise.errors import LeastwiseError
+from leastwise.inference.coefficients import coefficient_estimates
+from leastwise.inference.notes import inseparable
+from leastwise.plots.canvas import AxesArgument, drawing, name_axes, whole_ticks
+from leastwise.plots.legends import add_legend, entry
+from leastwise.plots.looks import BLUE, GUIDE, MARKERS, MOST_GROUPS, short
+from leastwise.plots.marks import users_style
+from leastwise.plots.options import Options
+from leastwise.plots.rulers import Ruler
+from leastwise.sources.columns import label_of
+
+_MOST_COEFFICIENTS = 100
+
+
+@dataclass(frozen=True)
+class _Series:
+    """One model's estimates, or one group's."""
+
+    name: str
+    places: Vector
+    values: Vector
+    low: Vector
+    high: Vector
+
+    @classmethod
+    def of(cls, name: str, places: Vector, estimates: Estimates, level: float) -> "_Series":
+        return cls(name, places, estimates.values, *estimates.limits(level).values())
+
+    def __getitem__(self, rows: Any) -> "_Series":
+        return _Series(
+            self.name, *(x[rows] for x in (self.places, self.values, self.low, self.high))
+        )
+
+
+def plot_coefficients(
+    models: Sequence[tuple[str, Covariance]],
+    labels: Mapping[str, str],
+    baseline: Any,
+    level: float,
+    ax: AxesArgument,
+    style: Mapping[str, Any],
+) -> Figure:
+    """Along the levels of a factor if they are an event study's times, and else in a list."""
+    covariances = [covariance for _, covariance in models]
+    studies = [EventStudy.among(x.fit, list(labels), baseline) for x in covariances]
+    events = [study for study in studies if study]
+    options = Options.of(style, ["line", "groups"] if len(models) > 1 else ["line"])
+    notes = [
+        f"Bars: {percent(level)} intervals.",
+        *dict.fromkeys(y for x in covariances for y in x.notes),
+    ]
+    responses = {str(x.fit.design.formula.response) for x in covariances}
+    effect = f"Effect on {min(responses)}" if len(responses) == 1 else "Estimate"
+    if len(events) == len(models):
+        series = [
+            _Series.of(name, study.times, covariance.estimates(study.effects), level)
+            for (name, covariance), study in zip(models, events, strict=True)
+        ]
+        with drawing(1, ax, options, size=(5.2, 3.3)) as sheet:
+            _draw_events(sheet.axes[0], series, events[0], effect, options)
+            sheet.caption(
+                notes, [f"Each is measured from {events[0].name} = {events[0].baseline}."]
+            )
+        return sheet.figure
+    rows = list(dict.fromkeys(labels.values()))
+    if not 0 < len(rows) <= _MOST_COEFFICIENTS:
+        raise LeastwiseError(
+            f"There are {len(rows):,} coefficients to plot. Choose some with keep."
+        )
+    series = [_listed(name, covariance, labels, rows, level) for name, covariance in models]
+    height = 1.1 + len(rows) * (0.12 + 0.08 * len(models))
+    with drawing(1, ax, options, size=(5.0, min(max(height, 2.2), 16))) as sheet:
+        (axes,) = sheet.axes
+        axes.axvline(0, linestyle=":", **GUIDE)
+        _draw(axes, series, options, "Model", 1, is_sideways=True)
+        axes.set_yticks(range(len(rows)), [short(row, 40) for row in rows])
+        axes.set_ylim(len(rows) - 0.4, -0.6)
+        name_axes(axes, "Estimate", "")
+        if len(series) > 1:
+            add_legend(axes, beside=sheet.is_ours)
+        has_gaps = any(np.isnan(x.values).any() for x in series)
+        sheet.caption(notes, ["Aliased or inseparable coefficients are left blank." * has_gaps])
+    return sheet.figure
+
+
+def plot_means(
+    covariance: Covariance,
+    averaging: Averaging,
+    level: float,
+    ax: AxesArgument,
+    style: Mapping[str, Any],
+) -> Figure:
+    """The first name goes across, and each combination of the others gets a line."""
+    table, (across, *others) = (
+        means_table(covariance, averaging, level),
+        averaging.names + averaging.by,
+    )
+    keys = averaging.keys(across)
+    is_numeric = len(set(keys)) > 2 and all(isinstance(key, float) for key in keys)
+    levels = list(dict.fromkeys(keys))
+    places = np.array(keys if is_numeric else list(map(levels.index, keys)), float)
+    lines = np.array(
+        [", ".join(map(written, x)) for x in zip(*map(averaging.keys, others), strict=True)]
+        or [""] * len(keys)
+    )
+    whole = _Series("", places, table["estimate"], table["conf_low"], table["conf_high"])
+    series = [replace(whole[lines == name], name=name) for name in dict.fromkeys(lines.tolist())]
+    options = Options.of(style, ["line", "groups"] if others else ["line"])
+    with drawing(1, ax, options, size=(5.2, 3.6)) as sheet:
+        (axes,), title = sheet.axes, ", ".join(map(label, others))
+        _draw(
+            axes, series, options, title, _least_gap(places), is_joined=bool(others) or is_numeric
+        )
+        if not is_numeric:
+            Ruler("x", list(map(written, levels))).lay(axes)
+        name_axes(axes, label(across), f"Mean of {covariance.fit.design.formula.response}")
+        if others:
+            add_legend(axes, title, beside=sheet.is_ours)
+        said = (x for x in table.notes if not x.startswith(("Confidence level", "Results are on")))
+        sheet.caption([f"Bars: {percent(level)} intervals.", *said])
+    return sheet.figure
+
+
+def _listed(
+    name: str, covariance: Covariance, labels: Mapping[str, str], rows: list[str], level: float
+) -> _Series:
+    design = covariance.fit.design
+    places = np.array([rows.index(labels[x]) if x in labels else -1 for x in design.names], float)
+    series = _Series.of(name, places, coefficient_estimates(covariance), level)
+    meaningless = np.array(list(inseparable(covariance.fit)), np.intp) - design.in_model.start
+    blank = np.where(np.isin(np.arange(len(places)), meaningless), np.nan, 0)
+    return _Series(name, places, series.values + blank, series.low + blank, series.high + blank)[
+        places >= 0
+    ]
+
+
+def _draw_events(
+    ax: Axes, series: Sequence[_Series], study: EventStudy, effect: str, options: Options
+) -> None:
+    ax.axhline(0, linestyle=":", **GUIDE)
+    ax.axvline(study.origin, linestyle="--", **GUIDE)
+    every = np.concatenate([[study.origin], *(x.places for x in series)])
+    _draw(ax, series, options, "Model", _least_gap(every))
+    ax.plot(study.origin, 0, "o", color="black", markerfacecolor="white", zorder=4)
+    if study.levels:
+        Ruler("x", study.levels).lay(ax)
+    elif not (every % 1).any():
+        whole_ticks(ax)
+        ax.locator_params(axis="x", nbins=12)
+    name_axes(ax, study.name, effect)
+    if len(series) > 1:
+        add_legend(ax)
+
+
+def _draw(
+    ax: Axes,
+    series: Sequence[_Series],
+    options: Options,
+    title: str,
+    gap: float,
+    *,
+    is_sideways: bool = False,
+    is_joined: bool = False,
+) -> None:
+    """The series stand side by side, within the `gap` between two places."""
+    names = [each.name for each in series]
+    if len(names) > MOST_GROUPS:
+        raise LeastwiseError(
+            f"A plot can tell {MOST_GROUPS} series apart, and this has {len(names)}."
+        )
+    colours = options.colours(title, names, names, label_of) if len(names) > 1 else [BLUE]
+    for number, (each, colour) in enumerate(zip(series, colours, strict=True)):
+        places = each.places + gap * min(0.16, 0.6 / len(names)) * (number - (len(names) - 1) / 2)
+        look: dict[str, Any] = {
+            "color": colour,
+            "marker": MARKERS[number],
+            "linestyle": "-" if is_joined else "",
+        }
+        point = (each.values, places) if is_sideways else (places, each.values)
+        with users_style():
+            (line,) = ax.plot(
+                *point, label=entry(each.name), zorder=3, **look | dict(options.style)
+            )
+        bars = ax.hlines if is_sideways else ax.vlines
+        bars(places, each.low, each.high, color=line.get_color(), linewidth=1.6, zorder=2)
+
+
+def _least_gap(places: Vector) -> float:
+    gaps = np.diff(np.unique(places))
+    return float(gaps.min()) if len(gaps) else 1.0
