@@ -2,6 +2,7 @@
 
 from leastwise.advice.findings import Check, Finding
 from leastwise.comparing import anova, compare
+from leastwise.covariance.bootstrap import Bootstrap
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.hac import NeweyWest
 from leastwise.describing import contrasts, summary
@@ -26,6 +27,7 @@ from leastwise.teaching.simple_form import SimpleExplanation
 __version__ = "0.1.0"
 
 __all__ = [
+    "Bootstrap",
     "BoxCox",
     "Check",
     "Cluster",

@@ -11,11 +11,18 @@ from leastwise.fitting.fitted import FittedData
 Vcov: TypeAlias = str | CovarianceKind | None
 
 
-def covariance_of(data: FittedData[Fit], vcov: Vcov) -> Covariance:
+def kind_of(vcov: Vcov) -> CovarianceKind | None:
+    """None for the classical covariance."""
     if isinstance(vcov, CovarianceKind):
-        return vcov.covariance(data)
+        return vcov
     if vcov is None or (isinstance(vcov, str) and vcov == "classical"):
-        return Covariance.classical(data.fit)
+        return None
     name = vcov.upper() if isinstance(vcov, str) else vcov
-    require_choice("vcov, unless it is a Cluster or NeweyWest,", name, ["classical", *INFLATIONS])
-    return Heteroscedastic(name).covariance(data)
+    argument = "vcov, unless it is a Cluster, NeweyWest or Bootstrap,"
+    require_choice(argument, name, ["classical", *INFLATIONS])
+    return Heteroscedastic(name)
+
+
+def covariance_of(data: FittedData[Fit], vcov: Vcov) -> Covariance:
+    kind = kind_of(vcov)
+    return kind.covariance(data) if kind else Covariance.classical(data.fit)

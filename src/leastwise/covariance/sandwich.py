@@ -1,6 +1,6 @@
 """What the robust kinds share: a pass over the scores, and knowing where they show nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,25 +15,31 @@ from leastwise.sources.source import T
 _NOISE = 1e-12  # a variance below this share of the usual ones is rounding
 _MOST_UNSEEN = 0.01  # of an estimate's variance, which understates its error by half a per cent
 FULL_LEVERAGE = 0.9999  # past this, a residual shows less than a hundredth of its error
+LONE_ROW = "a row of leverage 1, whose residual is 0 whatever its error"
+LONE_CLUSTER = (
+    "what is fitted within a single cluster, such as its own dummy or a treatment that it alone "
+    "had, since no residual shows that error"
+)
 
 
 @dataclass(frozen=True)
 class Unseen:
-    """Errors that the fit absorbs whole, so that no score shows them: those of leverage 1."""
+    """Errors that the fit absorbs whole, so that no score shows them."""
 
     q: Matrix  # the coordinates of each, as a column
-    example: str
+    cause: str = LONE_ROW
+    example: str = ""  # the name of a row
 
     @classmethod
     def of(cls, fitted: FittedChunk) -> "Unseen":
         rows = np.flatnonzero(fitted.projection.leverage > FULL_LEVERAGE)
-        if not len(rows):
-            return cls(fitted.q[:, rows], "")
-        name = fitted.chunk.name_row(rows[0])
-        return cls(fitted.q[:, rows], f"a row of leverage 1, such as {name}, whose residual is 0")
+        return cls(fitted.q[:, rows], LONE_ROW, fitted.chunk.name_row(rows[0]) if len(rows) else "")
 
     def merge(self, other: "Unseen") -> "Unseen":
-        return Unseen(np.hstack([self.q, other.q]), self.example or other.example)
+        return Unseen(np.hstack([self.q, other.q]), self.cause, self.example or other.example)
+
+    def __str__(self) -> str:
+        return self.cause + f", as in {self.example}" * bool(self.example)
 
     def carry(self, directions: Matrix) -> Mask:
         """Whether the estimate along each unit direction rests on these errors."""
@@ -44,14 +50,12 @@ def sum_scores(
     data: FittedData[Fit],
     summed: Callable[[FittedChunk], T],
     merge: Callable[[T, T], T],
-    columns: Sequence[str] = (),
     any_order: bool = True,
 ) -> tuple[T, Unseen]:
     """One pass, in which `summed` sums up the scores of each chunk."""
     return data.reduce(
         lambda fitted: (summed(fitted), Unseen.of(fitted)),
         lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
-        columns,
         any_order=any_order,
     )
 
@@ -62,6 +66,11 @@ class Sandwich(Covariance):
 
     meat: Matrix
     unseen: Unseen
+    remarks: tuple[str, ...] = ()  # for wherever these errors are shown
+
+    @property
+    def notes(self) -> list[str]:
+        return [*super().notes, *self.remarks]
 
     def std_errors(self, coordinates: Matrix) -> Vector:
         directions = unit_rows(coordinates)
@@ -74,7 +83,7 @@ class Sandwich(Covariance):
         is_unseen = self.unseen.carry(directions)
         is_noise = ~is_unseen & (self._variances(directions) <= self._noise)
         reasons = {
-            f"it rests on {self.unseen.example} whatever its error": is_unseen,
+            f"it rests on {self.unseen}": is_unseen,
             "its robust variance is 0 but for rounding, as when its rows fit exactly": is_noise,
         }
         return [f"An estimate has no test if {why}." for why, rows in reasons.items() if rows.any()]

@@ -8,8 +8,8 @@ PATIENCE = 1.5  # seconds before the bar appears
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[float | None], None]]:
-    """Gives a function to call with the share of the rows read so far, if that is known."""
+def progress(doing: str = "Reading rows") -> Iterator[Callable[[float | None], None]]:
+    """Gives a function to call with the share done so far, if that is known."""
     if not ("ipykernel" in type(sys.stderr).__module__ or (sys.stderr and sys.stderr.isatty())):
         yield lambda done: None
         return
@@ -17,7 +17,7 @@ def progress() -> Iterator[Callable[[float | None], None]]:
 
     def report(done: float | None) -> None:
         share = "" if done is None else "{percentage:3.0f}%|{bar:30}| "
-        bar.bar_format = "Reading rows " + share + "{elapsed}"
+        bar.bar_format = f"{doing} " + share + "{elapsed}"
         bar.update((done or 0) - bar.n)
 
     with tqdm(total=1, delay=PATIENCE, leave=False, miniters=0) as bar:

@@ -55,9 +55,13 @@ class Fit:
         self.df_model = self.rank - design.formula.intercept
         self._solution = solution
 
+    def score_residuals(self, fitted: "FittedChunk") -> Vector:
+        """What multiplies each weighted row in the estimating equations."""
+        return fitted.weighted_residuals
+
     def scores(self, fitted: "FittedChunk", inflation: Vector | float = 1.0) -> Matrix:
         """Each row's term in the estimating equations, as a column. Zero weights have none."""
-        return (fitted.q * (fitted.weighted_residuals * inflation))[:, fitted.counted]
+        return (fitted.q * (self.score_residuals(fitted) * inflation))[:, fitted.counted]
 
     @property
     def estimated(self) -> Combinations:
@@ -119,10 +123,19 @@ class Fit:
         residuals = values[:0] if matrix.response is None else (matrix.target - shift[-1]) - shifted
         return values if matrix.offset is None else values + matrix.offset, residuals
 
-    def coordinates(self, matrix: ModelMatrix) -> Matrix:
-        """Of each row of a model matrix, as a column."""
-        solution = self._solution
-        return matrix.times(solution.padded(solution.inverse), solution.shift[:-1])
+    def coordinates(self, matrix: ModelMatrix, axes: Matrix | None = None) -> Matrix:
+        """Of each row of a model matrix, as a column, or only along some axes."""
+        inverse = self._solution.inverse if axes is None else self._solution.inverse @ axes
+        return matrix.times(self._solution.padded(inverse), self.shift)
+
+    @property
+    def shift(self) -> Vector:
+        """What is taken from the constant and the terms' columns, to spare their digits."""
+        return self._solution.shift[:-1]
+
+    def rotated(self, sums: Matrix) -> Matrix:
+        """The coordinates of sums of shifted rows, with a column for each sum."""
+        return self._solution.inverse.T @ sums[self.kept]
 
     def has_rss(self, rss: float) -> bool:
         """Whether a sum of squares found another way is this fit's, but for rounding."""

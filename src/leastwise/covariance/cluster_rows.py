@@ -1,0 +1,61 @@
+"""Each cluster's cross products, held as no more rows than there are columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.arrays import Indices, Matrix
+from leastwise.covariance.ids import Ids
+from leastwise.errors import LeastwiseError
+
+_BATCH_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class ClusterRows:
+    """A small cluster keeps its rows. A large one keeps their R factor, which merges like them."""
+
+    ids: list[Ids]
+    parts: list[Matrix]  # pooled now and then, to merge quickly
+
+    @classmethod
+    def of(cls, ids: Ids, rows: Matrix) -> "ClusterRows":
+        codes, parts = [ids.codes[:0]], [rows[:0]]
+        for clusters, batch in cls([ids], [rows]).batches():
+            short = np.linalg.qr(batch, mode="r") if batch.shape[1] > batch.shape[2] else batch
+            codes.append(clusters.repeat(short.shape[1]))
+            parts.append(short.reshape(-1, rows.shape[1]))
+        require_room(sum(part.size for part in parts))
+        return cls([Ids(ids.labels, np.concatenate(codes))], [np.vstack(parts)])
+
+    def merge(self, other: "ClusterRows") -> "ClusterRows":
+        both = ClusterRows(self.ids + other.ids, self.parts + other.parts)
+        return both.pooled() if sum(map(len, both.parts[1:])) > len(both.parts[0]) else both
+
+    def pooled(self) -> "ClusterRows":
+        return ClusterRows.of(Ids.joined(self.ids), np.vstack(self.parts))
+
+    @property
+    def count(self) -> int:
+        return self.ids[0].count
+
+    def batches(self) -> Iterator[tuple[Indices, Matrix]]:
+        """Once pooled: some clusters of one size, and their rows by cluster, row and column."""
+        (ids,), (rows,) = self.ids, self.parts
+        order, sizes = ids.codes.argsort(kind="stable"), np.bincount(ids.codes)
+        starts, width = sizes.cumsum() - sizes, rows.shape[1]
+        for size in np.unique(sizes):
+            alike = np.flatnonzero(sizes == size)
+            step = max(_BATCH_CELLS // (max(size, width) * width), 1)
+            for clusters in np.split(alike, range(step, len(alike), step)):
+                yield clusters, rows[order[starts[clusters, None] + np.arange(size)]]
+
+
+def require_room(cells: int) -> None:
+    if cells > limits.CLUSTER_CELLS:
+        raise LeastwiseError(
+            f"So many clusters and columns would need more than {limits.CLUSTER_CELLS:,} numbers "
+            "in memory. Use lw.Cluster without kind, which serves well with many clusters."
+        )

@@ -1,0 +1,100 @@
+"""Which cluster each row is in. A chunk numbers its own clusters, and numberings merge."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.arrays import Indices, Labels, Selector, Vector
+from leastwise.design.operand import Operand
+from leastwise.errors import LeastwiseError
+from leastwise.sources.columns import Factor, are_too_long
+
+
+@dataclass(frozen=True)
+class Ids:
+    labels: Labels  # distinct numbers, or distinct text
+    codes: Indices  # for each row, its place among the labels
+
+    @classmethod
+    def of(cls, x: Operand, rows: Selector) -> "Ids":
+        if x.is_constant:
+            raise x.must_be("a column, to define clusters")
+        if (absent := x.missing()).any():
+            row = x.chunk.name_row(int(absent.argmax()))
+            raise LeastwiseError(f"The cluster {x.expression} is missing in {row}.")
+        if isinstance(x.value, Factor):
+            used, codes = _distinct(x.value.codes[rows])
+            return cls(np.array(x.value.levels, object)[used], codes)
+        ids = cls(*_distinct(x.vector()[rows]))
+        if are_too_long(ids.labels):
+            raise x.must_be("text to define clusters: its numbers are too long to tell apart")
+        return ids
+
+    @classmethod
+    def joined(cls, parts: Sequence["Ids"]) -> "Ids":
+        """The rows of one part after another, under sorted labels."""
+        parts = [part for part in parts if part.count] or parts[:1]
+        if len({part.labels.dtype for part in parts}) > 1:
+            raise LeastwiseError("The clusters are numbers in some rows and text in others.")
+        labels, places = _distinct(np.concatenate([part.labels for part in parts]))
+        starts = np.cumsum([0, *(part.count for part in parts)])
+        codes = [places[start + part.codes] for start, part in zip(starts, parts, strict=False)]
+        return cls(labels, np.concatenate(codes))
+
+    @classmethod
+    def crossed(cls, ways: Sequence["Ids"]) -> "Ids":
+        """A cluster for each combination that occurs."""
+        cells, *others = ways
+        for way in others:
+            cells = cls(*_distinct(cells.codes * way.count + way.codes))
+        return cells
+
+    @property
+    def count(self) -> int:
+        return len(self.labels)
+
+    def of_cells(self, cells: "Ids") -> "Ids":
+        """With a row for each of these cells, none of which straddles two clusters."""
+        if cells is self:
+            return Ids(self.labels, np.arange(self.count))
+        codes = np.empty(cells.count, np.intp)
+        codes[cells.codes] = self.codes
+        return Ids(self.labels, codes)
+
+    def sums(self, values: Any) -> NDArray[Any]:
+        """Of each row of `values`, with a column for each cluster."""
+        sums = [np.bincount(self.codes, each, self.count) for each in values]
+        return np.array(sums, float).reshape(len(sums), self.count)
+
+    def marks(self) -> Vector:
+        """A number from 1 to 2 for each label, as if random, but the same in every chunk."""
+        if self.labels.dtype == object:
+            text = (label.encode(errors="replace") for label in self.labels)
+            bits = np.fromiter(map(zlib.crc32, text), np.uint64, self.count)
+        else:
+            bits = (self.labels + 0.0).view(np.uint64)  # −0 is 0
+        for _ in range(3):  # Knuth's multiplicative hash
+            bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        return 1 + bits / 2.0**64
+
+
+def _distinct(values: Labels) -> tuple[Labels, Indices]:
+    """As `np.unique`, which is slow for text and needlessly sorts small whole numbers."""
+    if values.dtype == object:
+        labels = sorted(dict.fromkeys(values))
+        places = dict(zip(labels, range(len(labels)), strict=True))
+        return np.array(labels, object), np.fromiter(map(places.get, values), np.intp, len(values))
+    least, most = (values.min(), values.max()) if len(values) else (0, np.inf)
+    if most - least < 8 * len(values) and abs(least) < 2**53:
+        codes = values.astype(np.intp)
+        if (codes == values).all():
+            codes -= int(least)
+            is_used = np.zeros(int(most - least) + 1, bool)
+            is_used[codes] = True
+            used = np.flatnonzero(is_used)
+            return used + least, codes if is_used.all() else (is_used.cumsum() - 1).take(codes)
+    return np.unique(values, return_inverse=True)

@@ -1,0 +1,158 @@
+"""From the user's `by` to the ways of clustering, and a pass that knows each row's clusters."""
+
+import reprlib
+from collections.abc import Callable, Sized
+from dataclasses import dataclass
+from typing import Any, cast
+
+from leastwise import limits
+from leastwise.covariance.covariance import Covariance, CovarianceKind
+from leastwise.covariance.ids import Ids
+from leastwise.design.evaluate import evaluate_frozen
+from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.errors import LeastwiseError, listing
+from leastwise.fitting.arguments import PerRow, columns_used, per_row
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.formula.syntax import Chain, Expression, without_parentheses
+from leastwise.sources.source import Merge, Source, T
+
+_TERM_OPERATORS = frozenset("+ - * / ^ %in% | &".split())
+
+
+@dataclass(frozen=True)
+class Ways:
+    texts: dict[Expression, str | None]  # None for one that was given as an array
+    source: Source  # which holds those arrays
+
+    @classmethod
+    def of(cls, by: PerRow, source: Source, fit: Fit | None = None) -> "Ways":
+        variables, rows = (fit.design.recipe.variables, fit.nobs) if fit else ([], 0)
+        is_several = _may_be_ways(by) and (len(by) < rows or len(by) < source.count())
+        texts: dict[Expression, str | None] = {}
+        for number, given in enumerate(by if is_several else [by], 1):
+            if isinstance(given, str):
+                parsed, _ = per_row("cluster", given.lstrip("~ "), source, variables)
+                texts |= {way: way.text for way in _summands(cast(Expression, parsed))}
+            else:
+                role = "cluster" if number == 1 else f"cluster {number}"
+                name, source = per_row(role, given, source, variables)
+                texts[cast(Expression, name)] = None
+        if len(texts) > limits.CLUSTER_WAYS:
+            raise LeastwiseError(f"Errors can be clustered in at most {limits.CLUSTER_WAYS} ways.")
+        return cls(texts, source)
+
+    @property
+    def columns(self) -> list[str]:
+        return columns_used(self.texts, self.source)
+
+    @property
+    def own_columns(self) -> list[str]:
+        return [name for name in self.columns if name not in self.source.attached]
+
+    @property
+    def as_text(self) -> tuple[str, ...]:
+        """Nothing, if any way was given as an array."""
+        texts = tuple(filter(None, self.texts.values()))
+        return texts if len(texts) == len(self.texts) else ()
+
+    def require_one(self, needed_for: str) -> None:
+        if len(self.texts) > 1:
+            raise LeastwiseError(f"{needed_for} takes clusters in one way only.")
+
+    def described(self, counts: list[int]) -> str:
+        """As in `firm (12 clusters)`. There must be at least two in each way."""
+        names = [text or "the given groups" for text in self.texts.values()]
+        if min(counts) < 2:
+            lone = names[counts.index(min(counts))]
+            raise LeastwiseError(
+                f"Clustered errors need at least two clusters, and {lone} has one."
+            )
+        return listing(f"{x} ({n:,} clusters)" for x, n in zip(names, counts, strict=True))
+
+    def reduce(
+        self,
+        fit: Fit,
+        task: Callable[[FittedChunk, list[Ids]], T],
+        merge: Merge[T],
+        is_dense: bool = True,
+    ) -> T:
+        """One pass. The task is given, for each way, the ids of the rows that count."""
+        ways, columns = list(self.texts), self.columns
+
+        def with_ids(fitted: FittedChunk) -> T:
+            learned = fitted.fit.design.recipe.learned
+            operands = (evaluate_frozen(way, fitted.chunk, learned) for way in ways)
+            return task(fitted, [Ids.of(x, fitted.counted) for x in operands])
+
+        return despite_stray_cells(
+            self.source.with_codes([name for name in columns if name not in fit.design.kinds]),
+            lambda source: FittedData(fit, source).reduce(
+                with_ids, merge, columns, is_dense=is_dense, any_order=True
+            ),
+        )
+
+
+class ClusteredKind(CovarianceKind):
+    """A dataclass with clusters among its fields. Text compares by value, and arrays never do."""
+
+    def _remembered(
+        self, data: FittedData[Fit], by: PerRow, estimate: Callable[[Fit, Ways], Covariance]
+    ) -> Covariance:
+        """A query could give other ids the next time, so its first answer stands."""
+        if self in data.remembered:
+            return cast(Covariance, data.remembered[self])
+        ways = Ways.of(by, data.problem.source, data.fit)
+        covariance = estimate(data.fit, ways)
+        if ways.source.is_query and ways.as_text:
+            data.remembered[self] = covariance
+        return covariance
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and _key(other) == _key(self)
+
+    def __hash__(self) -> int:
+        return hash(_key(self))
+
+
+def require_ids(argument: str, by: object) -> None:
+    if not (isinstance(by, str) or _is_array(by)):
+        raise LeastwiseError(
+            f"{argument} must be an expression in quotes, a one-dimensional array or a list of "
+            f"them, not {reprlib.repr(by)}."
+        )
+
+
+def _key(kind: object) -> tuple[object, ...]:
+    def key(value: Any) -> object:
+        if isinstance(value, str):
+            return (value.lstrip("~ "),)
+        if _may_be_ways(value) and all(isinstance(each, str) for each in value):
+            return tuple(each.lstrip("~ ") for each in value)
+        return id(value) if _is_array(value) else value
+
+    return tuple(map(key, vars(kind).values()))
+
+
+def _is_array(given: object) -> bool:
+    is_other = isinstance(given, type | bytes | dict | set | frozenset)
+    return isinstance(given, Sized) and getattr(given, "ndim", 1) == 1 and not is_other
+
+
+def _may_be_ways(by: PerRow) -> bool:
+    is_short = isinstance(by, list | tuple) and 0 < len(by) <= 2 * limits.CLUSTER_WAYS
+    return is_short and all(map(_is_array, by))  # text has a length too
+
+
+def _summands(by: Expression) -> list[Expression]:
+    """`a + b` is two ways. The other operators cross and nest in a formula, but would not here."""
+    node = without_parentheses(by)
+    is_joined = isinstance(node, Chain) and not _TERM_OPERATORS.isdisjoint(node.operators)
+    if not is_joined or len(node.names()) < 2:
+        return [by]
+    if set(cast(Chain, node).operators) != {"+"}:
+        raise LeastwiseError(
+            f"Cluster does no arithmetic on ids, as {by} would. For a cluster per pair, write "
+            'interaction(a, b). To cluster in two ways, write ["a", "b"].'
+        )
+    return [way for child in node.children for way in _summands(child)]
