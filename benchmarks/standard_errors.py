@@ -1,4 +1,4 @@
-"""The speed of standard errors, beside R's packages in the same run. Name some to run only those."""
+"""The speed of standard errors, beside R's in the same run. Name some to run only those."""
 
 import sys
 import tempfile
@@ -51,7 +51,7 @@ def clustered(scratch):
         text = table.with_columns(id=pl.format("firm{}", "id"))
         for ids, data in (("integer", table), ("text", text)):
             work = f"CR1, 1,000,000 rows, 10,000 clusters, {ids} ids, {order}"
-            beside_r(scratch, work, data, lw.Cluster("id"), "fixest", call, 3, repeats=7)
+            beside_r(scratch, work, data, lw.Cluster("id"), "fixest", call, 3, rounds=2, repeats=7)
 
 
 def cr2(scratch):

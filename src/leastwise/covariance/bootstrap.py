@@ -144,7 +144,7 @@ class Resampled(Sandwich):
         return np.asarray((moves.T @ moves - sums * sums.T / counts) / (counts - 1))
 
     def wald_f(self, basis: Matrix, departures: Vector) -> float:
-        lost = self._lost(basis).any(axis=1)
+        lost = np.asarray(self._lost(basis).any(axis=1))
         if _too_many(lost) or (self.df < len(basis) and self.df != self.fit.df_residual):
             return np.nan  # G clusters show G − 1 directions, and any more are an artefact
         kept = replace(self, meat=_covariance(self.moves[~lost]))

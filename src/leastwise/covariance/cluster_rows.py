@@ -24,7 +24,8 @@ class ClusterRows:
     def of(cls, ids: Ids, rows: Matrix) -> "ClusterRows":
         codes, parts = [ids.codes[:0]], [rows[:0]]
         for clusters, batch in cls([ids], [rows]).batches():
-            short = np.linalg.qr(batch, mode="r") if batch.shape[1] > batch.shape[2] else batch
+            is_tall = batch.shape[1] > batch.shape[2]
+            short = np.asarray(np.linalg.qr(batch, mode="r")) if is_tall else batch
             codes.append(clusters.repeat(short.shape[1]))
             parts.append(short.reshape(-1, rows.shape[1]))
         require_room(sum(part.size for part in parts))

@@ -77,7 +77,7 @@ def cr2(fit: Fit, ways: Ways) -> BiasReduced:
         own.append((weighted, weighted))
         shared.append((z, adjusted))
         overlap.append((adjusted * values[..., None], adjusted))
-    mean = np.sum([np.tensordot(x, x, [(0, 1), (0, 1)]) for x, _ in own], axis=0)
+    mean = np.sum([np.tensordot(x, x, ((0, 1), (0, 1))) for x, _ in own], axis=0)
     return BiasReduced(
         fit,
         rows.count - 1,

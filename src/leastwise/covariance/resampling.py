@@ -6,15 +6,18 @@ share of a draw's picks. So the counts are exactly multinomial, and do not depen
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Matrix
+from leastwise.arrays import Indices, Matrix
 from leastwise.display.progress import progress
+from leastwise.sources.threads import in_threads
 
 _BLOCK = 512  # units. Changing this or the next changes what a seed gives.
 _GROUP = 128  # draws that share a generator
 _SLAB = 512  # products formed at once
+_NARROW, _STRIP = 64, 8  # so few products are made in strips of draws, which BLAS gives one thread
 _HELD_CELLS = 2**24  # past so many sums, the draws take several passes
 _SINGULAR = 1e-10  # the whole sample's cross products are I
 
@@ -28,56 +31,68 @@ class Units:
 
 def resample(units: Units, rank: int, draws: int, seed: int) -> tuple[Matrix, Matrix]:
     """How each draw moves the coefficients, and a random direction in which it cannot see them."""
-    i, j = np.tril_indices(rank + 1)
-    slabs = [slice(first, first + _SLAB) for first in range(0, len(i), _SLAB)]
-    step = _GROUP * int(np.clip(_HELD_CELLS // (_GROUP * len(i)), 1, 32))
-    probe, solved = np.random.default_rng(0).normal(size=rank), []
+    pairs, probe, solved = np.tril_indices(rank + 1), np.random.default_rng(0).normal(size=rank), []
+    step = _GROUP * max(_HELD_CELLS // (_GROUP * len(pairs[0])), 1)
+    each: Callable[..., Iterator[None]] = in_threads if len(pairs[0]) <= _NARROW else map
     with progress("Resampling") as report:
         for start in range(0, draws, step):
             stop = min(start + step, draws)
             groups = [
-                _Picks(np.random.default_rng([seed, first]), min(_GROUP, stop - first), units.count)
+                _Draws(
+                    np.random.default_rng([seed, first]), min(_GROUP, stop - first), units, pairs
+                )
                 for first in range(start, stop, _GROUP)
             ]
-            sums, buffer = np.zeros((stop - start, len(i))), np.empty((stop - start, _BLOCK))
-            for block in _in_blocks(units.read()):
-                counts = buffer[:, : block.shape[1]]
-                for number, group in enumerate(groups):
-                    group.count(counts[number * _GROUP : (number + 1) * _GROUP])
-                for slab in slabs:
-                    products = (
-                        block[slab] if units.are_products else block[i[slab]] * block[j[slab]]
-                    )
-                    sums[:, slab] += counts @ products.T
+            for run in _in_runs(units.read()):
+                list(each(partial(_Draws.add, run=run), groups))
                 report((stop - (stop - start) * groups[0].units_left / units.count) / draws)
-            solved += [_solved(x, probe) for x in np.array_split(sums, sums.size // 2**20 + 1)]
+            for group in groups:
+                parts = np.array_split(group.sums, group.sums.size // 2**20 + 1)
+                solved += [_solved(sums, probe) for sums in parts]
     moves, blind = np.concatenate(solved, axis=1)
     return moves, blind
 
 
-class _Picks:
+class _Draws:
     """Some draws, each of which picks as many units as there are, with replacement."""
 
-    def __init__(self, generator: np.random.Generator, draws: int, units: int) -> None:
-        self.generator, self.units_left, self.picks_left = generator, units, np.full(draws, units)
+    def __init__(
+        self, generator: np.random.Generator, draws: int, units: Units, pairs: tuple[Indices, ...]
+    ) -> None:
+        self.generator, self.pairs, self.are_products = generator, pairs, units.are_products
+        self.units_left, self.picks_left = units.count, np.full(draws, units.count)
+        self.sums = np.zeros((draws, len(pairs[0])))
 
-    def count(self, out: Matrix) -> None:
+    def add(self, run: Matrix) -> None:
+        i, j = self.pairs
+        for block in np.split(run, range(_BLOCK, run.shape[1], _BLOCK), axis=1):
+            counts = self._counts(block.shape[1])
+            if len(i) <= _NARROW and len(counts) == _GROUP:
+                counts = counts.reshape(_GROUP // _STRIP, _STRIP, -1)
+            for first in range(0, len(i), _SLAB):
+                slab = slice(first, first + _SLAB)
+                products = block[slab] if self.are_products else block[i[slab]] * block[j[slab]]
+                self.sums[:, slab] += (counts @ products.T.copy()).reshape(len(self.sums), -1)
+
+    def _counts(self, size: int) -> Matrix:
         """How often each draw (a row) picks each of the next units."""
-        draws, size = out.shape
         picks = self.generator.binomial(self.picks_left, size / max(self.units_left, size))
         self.picks_left, self.units_left = self.picks_left - picks, self.units_left - size
-        cells = np.repeat(np.arange(draws) * size, picks)
+        cells = np.repeat(np.arange(len(picks)) * size, picks)
         cells += self.generator.integers(size, size=len(cells), dtype=np.uint16)
-        out[:] = np.bincount(cells, minlength=out.size).reshape(out.shape)
+        counts = np.zeros((len(picks), size))
+        np.add.at(counts.ravel(), cells, 1.0)
+        return counts
 
 
-def _in_blocks(pieces: Iterable[Matrix]) -> Iterator[Matrix]:
-    rest = None
+def _in_runs(pieces: Iterable[Matrix]) -> Iterator[Matrix]:
+    """Whole blocks, until the last."""
+    rest, size = None, 32 * _BLOCK
     for piece in pieces:
         rest = piece if rest is None else np.hstack([rest, piece])
-        while rest.shape[1] >= _BLOCK:
-            yield rest[:, :_BLOCK]
-            rest = rest[:, _BLOCK:]
+        while rest.shape[1] >= size:
+            yield rest[:, :size]
+            rest = rest[:, size:]
     if rest is not None and rest.shape[1]:
         yield rest
 

@@ -16,6 +16,7 @@ from leastwise.arrays import Matrix, Vector
 from leastwise.errors import warn
 
 _CELLS_AT_ONCE = 2**21
+_MOST_POOLED = 2_000  # cells in a cluster's matrix, past which pooling needs too much memory
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Satterthwaite:
     def df(self, contrasts: Matrix) -> Vector:
         """Of each row by itself."""
         count, height, width = self.shared.shape
-        pays = min(count, len(contrasts)) > height * width <= limits.SAVED_CR2_CELLS**0.5
+        pays = height * width < min(count, len(contrasts), _MOST_POOLED)
         sums = self.pooled if pays else self
         step = max(_CELLS_AT_ONCE // max(sums.shared.shape[0] * height, 1), 1)
         runs = np.split(contrasts, range(step, len(contrasts), step))

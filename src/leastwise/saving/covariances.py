@@ -1,0 +1,187 @@
+"""A model's own covariance, saved so that it needs no rows, and holds none."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypeAlias
+
+import numpy as np
+from pydantic import Field
+
+from leastwise import limits
+from leastwise.arrays import Matrix
+from leastwise.covariance.bootstrap import Bootstrap, Resampled
+from leastwise.covariance.cluster import Cluster
+from leastwise.covariance.covariance import Covariance, CovarianceKind
+from leastwise.covariance.cr1 import Clustered
+from leastwise.covariance.cr2 import BiasReduced
+from leastwise.covariance.hac import NeweyWest
+from leastwise.covariance.hc import Heteroscedastic
+from leastwise.covariance.kinds import kind_of
+from leastwise.covariance.sandwich import LONE_CLUSTER, Sandwich, Unseen
+from leastwise.covariance.satterthwaite import Satterthwaite, Stack
+from leastwise.errors import LeastwiseError, visible
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
+from leastwise.saving.schema import Count, Number, _Record
+
+Rows: TypeAlias = list[list[Number]]
+
+
+class SavedHC(_Record):
+    name: Literal["HC0", "HC1", "HC2", "HC3", "HC4"]
+
+
+class SavedNeweyWest(_Record):
+    name: Literal["NeweyWest"]
+    lags: Count | None
+
+
+class SavedCR1(_Record):
+    name: Literal["CR1"]
+    by: list[str]  # empty if the clusters were given as an array
+
+
+class SavedCR2(_Record):
+    """Each stack has a flattened matrix for each principal component, and none for a cluster."""
+
+    name: Literal["CR2"]
+    by: list[str]
+    kernel: Rows
+    own: Rows
+    shared: Rows
+    overlap: Rows
+    mean: Rows
+
+
+class SavedBootstrap(_Record):
+    name: Literal["Bootstrap"]
+    by: list[str] | None  # None for rows
+    seed: Annotated[int, Field(ge=0)]
+    moves: Rows
+    blind: Rows
+
+
+SavedKind: TypeAlias = SavedHC | SavedNeweyWest | SavedCR1 | SavedCR2 | SavedBootstrap
+
+
+class SavedCovariance(_Record):
+    kind: Annotated[SavedKind, Field(discriminator="name")]
+    df: Count
+    description: str
+    remarks: list[str]
+    meat: Rows
+    unseen: Rows  # principal axes
+
+
+@dataclass(frozen=True)
+class _GivenAsArray(CovarianceKind):
+    def covariance(self, data: FittedData[Fit]) -> Covariance:
+        raise LeastwiseError(
+            "The clusters of this model were given as an array, which a saved model does not "
+            "keep. Give vcov= again."
+        )
+
+
+def saved_covariance(kind: CovarianceKind, covariance: Covariance) -> SavedCovariance:
+    saved_kind = _saved_kind(kind, covariance)
+    assert isinstance(covariance, Sandwich) and covariance.description
+    axes, lengths, _ = np.linalg.svd(covariance.unseen.q, full_matrices=False)
+    return SavedCovariance(
+        kind=saved_kind,
+        df=int(covariance.df),
+        description=covariance.description,
+        remarks=list(covariance.remarks),
+        meat=covariance.meat.tolist(),
+        unseen=(axes * lengths).T.tolist(),
+    )
+
+
+def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
+    """The covariance says what it can, since a loaded model's kind may know nothing."""
+    match kind, covariance:
+        case _, BiasReduced(by=by, satterthwaite=sums):
+            count, height, width = sums.shared.shape
+            if min(count, height * width) * height * width > limits.SAVED_CR2_CELLS:
+                raise LeastwiseError(
+                    "With so many clusters and columns, CR2 is too large to save. "
+                    "Save the model with another vcov."
+                )
+            own, shared, overlap = (
+                [matrix.ravel().tolist() for matrix in stack.pooled()]
+                for stack in (sums.own, sums.shared, sums.overlap)
+            )
+            return SavedCR2(
+                name="CR2",
+                by=list(by),
+                kernel=sums.kernel.tolist(),
+                own=own,
+                shared=shared,
+                overlap=overlap,
+                mean=sums.mean.tolist(),
+            )
+        case _, Clustered(by=by):
+            return SavedCR1(name="CR1", by=list(by))
+        case _, Resampled(by=by, moves=moves, blind=blind):
+            is_of_rows = isinstance(kind, Bootstrap) and kind.cluster is None
+            return SavedBootstrap(
+                name="Bootstrap",
+                by=None if is_of_rows else list(by),
+                seed=int(kind.seed) if isinstance(kind, Bootstrap) else 0,
+                moves=moves.tolist(),
+                blind=blind.tolist(),
+            )
+        case NeweyWest(lags=lags), _:
+            return SavedNeweyWest(name="NeweyWest", lags=None if lags is None else int(lags))
+        case Heteroscedastic(name=name), _:
+            return SavedHC.model_validate({"name": name})
+    raise LeastwiseError(f"A covariance of the kind {type(kind).__name__} cannot be saved.")
+
+
+def loaded_covariance(
+    record: SavedCovariance, fit: Fit
+) -> tuple[CovarianceKind | None, Covariance]:
+    saved, p, df, text = record.kind, fit.rank, record.df, visible(record.description)
+    meat, unseen = _matrix(record.meat, p, p), _matrix(record.unseen, p).T
+    remarks = tuple(map(visible, record.remarks))
+    tolerance = 1e-9 * np.abs(meat).max(initial=0)
+    _require(df <= fit.nobs and np.allclose(meat, meat.T, rtol=0, atol=tolerance))
+    if isinstance(saved, SavedHC | SavedNeweyWest):
+        _require(df == fit.df_residual)
+        kind = kind_of(saved.name) if isinstance(saved, SavedHC) else NeweyWest(saved.lags)
+        return kind, Sandwich(fit, df, text, meat=meat, unseen=Unseen(unseen), remarks=remarks)
+    by, is_array = tuple(saved.by or ()), saved.by == []
+    _require(df == fit.df_residual if saved.by is None else df > 0)
+    given = by[0] if len(by) == 1 else saved.by
+    if isinstance(saved, SavedBootstrap):
+        moves = _matrix(saved.moves, p)
+        kind = _GivenAsArray() if is_array else Bootstrap(len(moves), saved.seed, given)
+        _require(len(moves) > 1)
+        return kind, Resampled.of(fit, df, text, moves, _matrix(saved.blind, p, len(moves)), by)
+    kind, lone = (
+        _GivenAsArray() if is_array else Cluster(given, saved.name),
+        Unseen(unseen, LONE_CLUSTER),
+    )
+    if isinstance(saved, SavedCR1):
+        return kind, Clustered(fit, df, text, meat=meat, unseen=lone, remarks=remarks, by=by)
+    sums = _satterthwaite(saved, p)
+    return kind, BiasReduced(fit, df, text, meat=meat, unseen=lone, by=by, satterthwaite=sums)
+
+
+def _satterthwaite(saved: SavedCR2, p: int) -> Satterthwaite:
+    width = len(saved.kernel)
+    _require(width in (p, 2 * p))
+    own, shared, overlap = (
+        Stack.of(_matrix(rows, height * p).reshape(len(rows), height, p))
+        for rows, height in ((saved.own, p), (saved.shared, width), (saved.overlap, p))
+    )
+    kernel, mean = _matrix(saved.kernel, width), _matrix(saved.mean, p, p)
+    return Satterthwaite(kernel, own, shared, overlap, mean)
+
+
+def _matrix(rows: Rows, width: int, height: int | None = None) -> Matrix:
+    _require(all(len(row) == width for row in rows) and height in (None, len(rows)))
+    return np.array(rows, float).reshape(len(rows), width)
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise LeastwiseError("The entry for its covariance does not agree with the rest.")

@@ -1,0 +1,72 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import close, refused
+
+import leastwise as lw
+from leastwise.covariance.kinds import kind_of
+from leastwise.saving.covariances import SavedCovariance, loaded_covariance, saved_covariance
+
+KINDS = [
+    kind_of("HC3"),
+    lw.NeweyWest(),
+    lw.NeweyWest(2),
+    lw.Cluster("carb"),
+    lw.Cluster(["carb", "round(qsec)"]),
+    lw.Cluster("carb", kind="CR2"),
+    lw.Cluster("qsec", kind="CR2"),
+    lw.Bootstrap(100, seed=4),
+    lw.Bootstrap(100, cluster="qsec"),
+]
+
+
+def saved(fit, kind):
+    return saved_covariance(kind, kind.covariance(fit._data)).model_dump_json()
+
+
+def loaded(fit, text):
+    return loaded_covariance(SavedCovariance.model_validate_json(text), fit._fit)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("weights", [None, "hp"])
+def test_a_loaded_covariance_gives_the_same_answers(mtcars, kind, weights):
+    fit = lw.lm("mpg ~ wt + I(carb == 8)", mtcars, weights=weights)
+    text, first = saved(fit, kind), kind.covariance(fit._data)
+    same_kind, second = loaded(fit, text)
+    assert same_kind == kind and "Maserati" not in text
+    assert (second.notes, second.cautions) == (first.notes, first.cautions)
+    before, after = (x.estimates(fit._fit.estimated) for x in (first, second))
+    assert np.isnan(after.std_errors).tolist() == [False, False, True]
+    close([*after.tests().values()], [*before.tests().values()], 1e-8)
+    close([*after.limits(0.9).values()], [*before.limits(0.9).values()], 1e-8)
+    basis = np.linalg.qr(fit._fit.estimated.coordinates[:2].T).Q.T
+    close(*(x.joint_test(basis, np.ones(2)).p_value for x in (first, second)), 1e-8)
+
+
+def test_cr2_keeps_no_cluster_of_its_own(mtcars):
+    fit = lw.lm("mpg ~ wt", mtcars)
+    kind = json.loads(saved(fit, lw.Cluster("qsec", kind="CR2")))["kind"]
+    for stack in ("own", "shared", "overlap"):  # a row's own matrix would have rank 1
+        assert np.linalg.matrix_rank(np.reshape(kind[stack], (-1, 2, 2))).tolist() == [2] * 3
+
+
+@pytest.mark.parametrize("make", [lw.Cluster, lambda ids: lw.Bootstrap(50, cluster=ids)])
+def test_clusters_given_as_an_array_are_not_kept(plain, make):
+    ids = [f"id{i % 16}" for i in range(32)]
+    kind, covariance = loaded(plain, text := saved(plain, make(ids)))
+    assert "id1" not in text and saved_covariance(kind, covariance).model_dump_json() == text
+    refused(lambda: plain.vcov(kind), "array", "vcov=")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_damaged_record_is_refused(plain, kind):
+    record = json.loads(saved(plain, kind))
+    changes = [{"df": -1}, {"df": 99}, {"meat": record["meat"][1:]}, {"unseen": [[1.0]]}]
+    for key, value in record["kind"].items():
+        wrong = [[1.0]] if isinstance(value, list) else "other"
+        changes.append({"kind": record["kind"] | {key: wrong}})
+    for change in changes:
+        with pytest.raises(ValueError, match=r"validation error|does not agree"):
+            loaded(plain, json.dumps(record | change))
