@@ -6,18 +6,16 @@ share of a draw's picks. So the counts are exactly multinomial, and do not depen
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from leastwise.arrays import Indices, Matrix
 from leastwise.display.progress import progress
-from leastwise.sources.threads import in_threads
 
 _BLOCK = 512  # units. Changing this or the next changes what a seed gives.
 _GROUP = 128  # draws that share a generator
 _SLAB = 512  # products formed at once
-_NARROW, _STRIP = 64, 8  # so few products are made in strips of draws, which BLAS gives one thread
+_NARROW, _STRIP = 64, 8  # so few products go in strips of draws, which BLAS gives to one thread
 _HELD_CELLS = 2**24  # past so many sums, the draws take several passes
 _SINGULAR = 1e-10  # the whole sample's cross products are I
 
@@ -33,7 +31,6 @@ def resample(units: Units, rank: int, draws: int, seed: int) -> tuple[Matrix, Ma
     """How each draw moves the coefficients, and a random direction in which it cannot see them."""
     pairs, probe, solved = np.tril_indices(rank + 1), np.random.default_rng(0).normal(size=rank), []
     step = _GROUP * max(_HELD_CELLS // (_GROUP * len(pairs[0])), 1)
-    each: Callable[..., Iterator[None]] = in_threads if len(pairs[0]) <= _NARROW else map
     with progress("Resampling") as report:
         for start in range(0, draws, step):
             stop = min(start + step, draws)
@@ -43,8 +40,9 @@ def resample(units: Units, rank: int, draws: int, seed: int) -> tuple[Matrix, Ma
                 )
                 for first in range(start, stop, _GROUP)
             ]
-            for run in _in_runs(units.read()):
-                list(each(partial(_Draws.add, run=run), groups))
+            for block in _in_blocks(units.read()):
+                for group in groups:
+                    group.add(block)
                 report((stop - (stop - start) * groups[0].units_left / units.count) / draws)
             for group in groups:
                 parts = np.array_split(group.sums, group.sums.size // 2**20 + 1)
@@ -63,16 +61,15 @@ class _Draws:
         self.units_left, self.picks_left = units.count, np.full(draws, units.count)
         self.sums = np.zeros((draws, len(pairs[0])))
 
-    def add(self, run: Matrix) -> None:
-        i, j = self.pairs
-        for block in np.split(run, range(_BLOCK, run.shape[1], _BLOCK), axis=1):
-            counts = self._counts(block.shape[1])
-            if len(i) <= _NARROW and len(counts) == _GROUP:
-                counts = counts.reshape(_GROUP // _STRIP, _STRIP, -1)
-            for first in range(0, len(i), _SLAB):
-                slab = slice(first, first + _SLAB)
-                products = block[slab] if self.are_products else block[i[slab]] * block[j[slab]]
-                self.sums[:, slab] += (counts @ products.T.copy()).reshape(len(self.sums), -1)
+    def add(self, block: Matrix) -> None:
+        (i, j), counts = self.pairs, self._counts(block.shape[1])
+        if len(i) <= _NARROW and len(counts) == _GROUP:
+            counts = counts.reshape(_GROUP // _STRIP, _STRIP, -1)
+        for first in range(0, len(i), _SLAB):
+            slab = slice(first, first + _SLAB)
+            products = block[slab] if self.are_products else block[i[slab]] * block[j[slab]]
+            by_unit = np.ascontiguousarray(products.T) if counts.ndim == 3 else products.T
+            self.sums[:, slab] += (counts @ by_unit).reshape(len(self.sums), -1)
 
     def _counts(self, size: int) -> Matrix:
         """How often each draw (a row) picks each of the next units."""
@@ -85,14 +82,13 @@ class _Draws:
         return counts
 
 
-def _in_runs(pieces: Iterable[Matrix]) -> Iterator[Matrix]:
-    """Whole blocks, until the last."""
-    rest, size = None, 32 * _BLOCK
+def _in_blocks(pieces: Iterable[Matrix]) -> Iterator[Matrix]:
+    rest = None
     for piece in pieces:
         rest = piece if rest is None else np.hstack([rest, piece])
-        while rest.shape[1] >= size:
-            yield rest[:, :size]
-            rest = rest[:, size:]
+        while rest.shape[1] >= _BLOCK:
+            yield rest[:, :_BLOCK]
+            rest = rest[:, _BLOCK:]
     if rest is not None and rest.shape[1]:
         yield rest
 

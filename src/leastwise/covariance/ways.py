@@ -88,7 +88,7 @@ class Ways:
         return despite_stray_cells(
             self.source.with_codes([name for name in columns if name not in fit.design.kinds]),
             lambda source: FittedData(fit, source).reduce(
-                with_ids, merge, columns, is_dense=is_dense, any_order=True, threaded=not is_dense
+                with_ids, merge, columns, is_dense=is_dense, any_order=True
             ),
         )
 

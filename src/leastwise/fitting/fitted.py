@@ -20,7 +20,6 @@ from leastwise.linalg.projection import Projection
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.row_order import RowOrder
 from leastwise.sources.source import CHUNK_ROWS, Source, T
-from leastwise.sources.threads import in_threads
 
 AnyFit = TypeVar("AnyFit", bound=Fit, covariant=True)
 
@@ -95,23 +94,15 @@ class FittedData(Generic[AnyFit]):
         *,
         is_dense: bool = True,
         any_order: bool = False,
-        threaded: bool = False,
     ) -> T:
-        """`columns` are read as well as the model's own. Work that makes no use of BLAS's threads
-        can be `threaded`, a chunk to each."""
+        """`columns` are read as well as the model's own."""
         if columns:
             self.problem.source.require_unchanged()
-        source, reading = self.problem.source, self._reading(columns, is_dense)
-        run = self._audited(task, any_order)
-
-        def both(a: tuple[T, _Audit], b: tuple[T, _Audit]) -> tuple[T, _Audit]:
-            return merge(a[0], b[0]), a[1].merge(b[1])
-
-        if threaded and source.in_memory:
-            chunks = source.map(lambda chunk: chunk, *reading)
-            result, audit = functools.reduce(both, in_threads(run, chunks))
-        else:
-            result, audit = source.reduce(run, both, *reading)
+        result, audit = self.problem.source.reduce(
+            self._audited(task, any_order),
+            lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
+            *self._reading(columns, is_dense),
+        )
         self._require_unchanged(audit)
         return result
 
