@@ -23,6 +23,12 @@ TABLES = {
         "diamonds",
         {name: name for name in ("carat", "cut", "color", "clarity", "price")},
     ),
+    "Fatalities.csv": (
+        "AER",
+        "Fatalities",
+        {x: x for x in "state year fatal pop beertax drinkage unemp income".split()},
+    ),
+    "CPS1985.csv": ("AER", "CPS1985", None),
     "mtcars.csv": ("datasets", "mtcars", None),
     "airquality.csv": ("datasets", "airquality", None),
     "longley.csv": ("datasets", "longley", None),

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from leastwise.arrays import Vector
-from leastwise.covariance.covariance import Covariance
-from leastwise.covariance.kinds import Vcov, covariance_of
+from leastwise.covariance.covariance import Covariance, CovarianceKind
+from leastwise.covariance.kinds import OwnCovariance, Vcov, covariance_of, kind_of
 from leastwise.design.contrasts import Contrasts, contrast_table
 from leastwise.diagnostics import boxcox, influence
 from leastwise.diagnostics.cross_validation import CrossValidation
@@ -23,10 +24,10 @@ from leastwise.effects.averaging import Averaging
 from leastwise.effects.estimate import estimate_table
 from leastwise.effects.forecast import Forecast
 from leastwise.effects.means import means_table, pairwise_table
-from leastwise.effects.prediction import Predictions
+from leastwise.effects.prediction import CLASSICAL_INSTEAD, Predictions
 from leastwise.effects.slopes import slopes_table
 from leastwise.effects.terms import TermParts
-from leastwise.errors import require_choice, require_switch, warn
+from leastwise.errors import LeastwiseError, require_choice, require_switch, warn
 from leastwise.estimators.ols import LeastSquares, least_squares
 from leastwise.estimators.refit import updated, without_rows
 from leastwise.fitting.arguments import PerRow, make_recipe
@@ -72,6 +73,7 @@ def lm(
     weights: PerRow = None,
     subset: PerRow = None,
     contrasts: Contrasts = None,
+    vcov: Vcov = None,
 ) -> LinearModel:
     """Fit a linear model by least squares, as R's `lm` does.
 
@@ -85,13 +87,16 @@ def lm(
             numbers from 1 (negative to leave rows out). A row listed twice is used twice.
         contrasts: For any factor, `"treatment"`, `"sum"`, `"helmert"`, `"poly"`, or a matrix with
             a row for each level and one column fewer. A dict of columns names them.
+        vcov: The standard errors that every method gives unless told otherwise: `"HC0"` to
+            `"HC4"`, a `Cluster`, a `NeweyWest` or a `Bootstrap`.
     """
+    kind = kind_of(vcov)
     source = open_source(data, keep=True)
     recipe, source = make_recipe(parse_formula(formula, source.names), source, weights, subset)
     fitted = least_squares(recipe, source, contrasts)
     for note in lookalike_levels(fitted.fit.design):
         warn(note)
-    return LinearModel(fitted)
+    return LinearModel(fitted, History(vcov=OwnCovariance.of(fitted, kind)))
 
 
 def load(path: str | PathLike[str]) -> LinearModel:
@@ -105,7 +110,7 @@ def load(path: str | PathLike[str]) -> LinearModel:
 class LinearModel(Printable):
     """A fitted model. `lm` and `load` make one, and nothing changes it afterwards.
 
-    Wherever a method takes `vcov`, it may be `"HC0"` to `"HC4"`, a `Cluster` or a `NeweyWest`.
+    Wherever a method takes `vcov`, it is as for `lm`, or `"classical"`. By default it is the fit's.
     """
 
     def __init__(self, data: FittedData[LeastSquares], history: History | None = None) -> None:
@@ -241,6 +246,8 @@ class LinearModel(Printable):
         """
         from leastwise.teaching.explain import explain
 
+        if self._history.vcov:
+            warn("The textbook's formulas give the classical standard errors, not this model's.")
         return explain(self._data, at, level, matrix)
 
     # Prediction
@@ -290,7 +297,7 @@ class LinearModel(Printable):
         """What is wrong with this model, what that does to its conclusions, and what to try."""
         from leastwise.advice.check import check
 
-        return check(self._data, Sample(self._data))
+        return check(self._data, Sample(self._data), self._kind())
 
     def influence(self) -> Table:
         """For each row: `hat rstandard rstudent cooks_distance dffits covratio`."""
@@ -361,6 +368,8 @@ class LinearModel(Printable):
         """
         from leastwise.plots.fit import Omission, plot_fit
 
+        if interval in ("prediction", "both"):
+            vcov = self._for_prediction(vcov)
         omission = None
         if without is not None:
             rows = rows_as_shown("without", without, self._data.problem.source)
@@ -396,7 +405,9 @@ class LinearModel(Printable):
         from leastwise.report.page import render_report
 
         with replacing(path, "report", self._inputs()) as scratch:
-            page = render_report(self._data, self._covariance(vcov), self._history.notes)
+            page = render_report(
+                self._data, self._covariance(vcov), self._kind(vcov), self._history.notes
+            )
             scratch.write_text(page, encoding="utf-8")
 
     # Tests
@@ -545,24 +556,35 @@ class LinearModel(Printable):
     def update(self, change: str = "~ .", data: Data = None, **arguments: Any) -> LinearModel:
         """Fit a changed formula, where `.` stands for what was there: `"log(.) ~ . - age"`.
 
-        `data`, `weights`, `subset` and `contrasts` stay as they were unless they are given.
+        `data`, `weights`, `subset`, `contrasts` and `vcov` stay as they were unless they are given.
         """
         is_same = isinstance(change, str) and change == "~ ."
+        has_vcov = "vcov" in arguments
+        kind = kind_of(arguments.pop("vcov")) if has_vcov else self._kind()
+        if is_same and has_vcov and data is None and not arguments:
+            return LinearModel(
+                self._data, replace(self._history, vcov=OwnCovariance.of(self._data, kind))
+            )
+        if data is not None and not has_vcov and kind and kind.goes_by_position:
+            raise LeastwiseError(
+                "The fit's clusters went by the positions of its own rows. Give vcov= again."
+            )
         formula = self.formula if is_same else self.formula.updated(change)
         source = None if data is None else open_source(data, keep=True)
         refitted = updated(self._data, formula, source, arguments)
         # The search still stands behind terms that it chose, unless the rows are new.
         keeps_terms = not set(formula.terms).isdisjoint(self.formula.terms)
         was_searched = keeps_terms and (data is None or refitted.fit.shares_rows(self._fit))
-        return LinearModel(refitted, History(self._history.chosen_by if was_searched else None))
+        chosen_by = self._history.chosen_by if was_searched else None
+        return LinearModel(refitted, History(chosen_by, vcov=OwnCovariance.of(refitted, kind)))
 
-    def drop1(self) -> Table:
+    def drop1(self, vcov: Vcov = None) -> Table:
         """The test and the AIC for dropping each term that no other contains."""
-        return drop1_table(self._fit)
+        return drop1_table(self._fit, self._covariance(vcov))
 
-    def add1(self, scope: str | Sequence[str]) -> Table:
+    def add1(self, scope: str | Sequence[str], vcov: Vcov = None) -> Table:
         """The same for adding each term of `scope`, such as `"~ . + age"` or `"~ .^2"`."""
-        return add1_table(self._fit, self._scope(scope))
+        return add1_table(self._fit, self._scope(scope), self._kind(vcov))
 
     def step(
         self,
@@ -584,16 +606,23 @@ class LinearModel(Printable):
             leave: With `"p"`, a term is dropped while its p-value is above this.
             keep: Terms that stay in every model.
         """
+        if criterion == "p" and self._kind():
+            raise LeastwiseError(
+                "A search on p-values uses classical tests, and this model has robust errors. "
+                'Choose another criterion, or first call update(vcov="classical").'
+            )
         rules, searched = Rules(direction, criterion, enter, leave), self._scope(scope)
         start = () if direction == "forward" and scope is None else self.formula.terms
         search = Search(searched, start, searched.named(keep), rules)
-        return LinearModel(searched.fit_of(search.terms), History(str(rules), search.path()))
+        return _chosen(
+            self._kind(), searched.fit_of(search.terms), History(str(rules), search.path())
+        )
 
     def best_subsets(self, max_size: int | None = None) -> Subsets[LinearModel]:
         """The best model for each number of terms. Factors stay whole, and margins stay in."""
         require_searchable(self.formula.terms)
         scope = Scope(self._data)
-        return Subsets(scope, best_of_each_size(scope, max_size), LinearModel)
+        return Subsets(scope, best_of_each_size(scope, max_size), partial(_chosen, self._kind()))
 
     def cross_validate(self, folds: int | None = None, seed: int = 0) -> CrossValidation:
         """The error of predicting rows left out: one at a time, or in `folds` random groups."""
@@ -631,8 +660,18 @@ class LinearModel(Printable):
     def _fit(self) -> LeastSquares:
         return self._data.fit
 
+    def _kind(self, vcov: Vcov = None) -> CovarianceKind | None:
+        own = self._history.vcov
+        return own.kind if own and vcov is None else kind_of(vcov)
+
     def _covariance(self, vcov: Vcov) -> Covariance:
-        return covariance_of(self._data, vcov)
+        return covariance_of(self._data, vcov, self._history.vcov)
+
+    def _for_prediction(self, vcov: Vcov) -> Vcov:
+        if vcov is None and self._kind():
+            warn(CLASSICAL_INSTEAD)
+            return "classical"
+        return vcov
 
     def _residual_summary(self) -> ResidualSummary:
         return self._history.residuals or summarise_residuals(self._data)
@@ -651,6 +690,8 @@ class LinearModel(Printable):
     ) -> Forecast:
         require_choice("type", type, ["response", "terms"])
         terms = TermParts(self._data) if type == "terms" else None
+        if interval == "prediction":
+            vcov = self._for_prediction(vcov)
         predictions = Predictions(self._covariance(vcov), interval, level, se, simultaneous, terms)
         source = None if new is None else open_source(new)
         return Forecast(predictions, self._data, source, weights, back_transform)
@@ -660,3 +701,7 @@ class LinearModel(Printable):
 
     def _inputs(self) -> Sequence[Path]:
         return self._data.source.stamps.paths if self._data.source else ()
+
+
+def _chosen(vcov: Vcov, data: FittedData[LeastSquares], history: History) -> LinearModel:
+    return LinearModel(data, replace(history, vcov=OwnCovariance.of(data, vcov)))

@@ -10,6 +10,7 @@ from leastwise.advice.examination import LEAST_DF, Examination, examine, fitted_
 from leastwise.advice.findings import Check, Finding
 from leastwise.advice.patterns import is_serial
 from leastwise.advice.remedies import Remedies
+from leastwise.covariance.covariance import CovarianceKind
 from leastwise.diagnostics.assumptions import ResidualSums, sum_residuals, tests_table
 from leastwise.diagnostics.durbin_watson import DurbinWatson
 from leastwise.errors import listing
@@ -24,7 +25,8 @@ _BEYOND_RESIDUALS = (
 )
 
 
-def check(data: FittedData[LeastSquares], sample: Sample) -> Check:
+def check(data: FittedData[LeastSquares], sample: Sample, kind: CovarianceKind | None) -> Check:
+    """`kind` is that of the standard errors in use."""
     fit, formula = data.fit, str(data.fit.design.formula)
     if not fit.rss or fit.df_residual < 2:
         is_exact = fit.df_residual > 1
@@ -38,14 +40,15 @@ def check(data: FittedData[LeastSquares], sample: Sample) -> Check:
         examination = examine(_random_part(sample))
         remedies = Remedies(examination)
         findings = [
-            *_patterns(data, sample, examination, remedies),
-            *_serial(data, sample, examination, sums),
+            *_patterns(data, examination, remedies, kind),
+            *_serial(data, sample, examination, sums, kind),
             *_single_rows(sample, examination, remedies),
             *collinearity(fit),
         ]
         tests = tests_table(sample, sums)
 
-    notes = _limits(sample, examination, findings)
+    notes = [x.message for x in findings if x.is_remark] + _limits(sample, examination, findings)
+    findings = [finding for finding in findings if not finding.is_remark]
     possible = row_findings.possible_outliers(sample)
     confirmed = [row for finding in findings if finding.kind == "outlier" for row in finding.rows]
     if set(possible.labels).difference(confirmed):
@@ -60,7 +63,10 @@ def _random_part(sample: Sample) -> FittedChunk:
 
 
 def _patterns(
-    data: FittedData[LeastSquares], sample: Sample, examination: Examination, remedies: Remedies
+    data: FittedData[LeastSquares],
+    examination: Examination,
+    remedies: Remedies,
+    kind: CovarianceKind | None,
 ) -> Iterator[Finding]:
     problems, proviso = examination.sizes(), examination.proviso
     if "nonlinearity" in problems:
@@ -68,14 +74,18 @@ def _patterns(
         yield pattern_findings.nonlinearity(examination.curves, offers)
     if "heteroscedasticity" in problems and examination.spread:
         offers = remedies.for_problem("heteroscedasticity")
-        yield pattern_findings.heteroscedasticity(examination.spread, proviso, data, offers)
+        yield pattern_findings.heteroscedasticity(examination.spread, proviso, data, offers, kind)
     if "non_normality" in problems and examination.shape:
         offers = remedies.for_problem("non_normality")
         yield pattern_findings.non_normality(examination.shape, proviso, data.fit.nobs, offers)
 
 
 def _serial(
-    data: FittedData[LeastSquares], sample: Sample, examination: Examination, sums: ResidualSums
+    data: FittedData[LeastSquares],
+    sample: Sample,
+    examination: Examination,
+    sums: ResidualSums,
+    kind: CovarianceKind | None,
 ) -> Iterator[Finding]:
     if examination.projection is None or _order_obstacle(sample, examination):
         return
@@ -84,7 +94,7 @@ def _serial(
     else:  # a sample has no neighbours
         test, proviso = DurbinWatson.of(sample.projection, sums.steps), ""
     if is_serial(test):
-        yield pattern_findings.autocorrelation(test, proviso, data)
+        yield pattern_findings.autocorrelation(test, proviso, data, kind)
 
 
 def _order_obstacle(sample: Sample, examination: Examination) -> str | None:

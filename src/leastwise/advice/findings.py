@@ -46,6 +46,7 @@ class Finding(Printable):
     offers: Sequence[Offer] = ()
     rows: list[str] = field(default_factory=list)
     terms: list[str] = field(default_factory=list)
+    is_remark: bool = False  # worth a line, and no problem
 
     @property
     def title(self) -> str:

@@ -19,6 +19,7 @@ from leastwise.fitting.fitted import FittedData
 
 _MANY_ROWS = 100
 _NOTABLE_RATIO = 1.15  # between a robust standard error and the usual one
+_ALLOWED_FOR = "The model's robust standard errors allow for this."
 
 
 def nonlinearity(curves: Sequence[Curve], offers: Sequence[Offer]) -> Finding:
@@ -45,21 +46,32 @@ def nonlinearity(curves: Sequence[Curve], offers: Sequence[Offer]) -> Finding:
 
 
 def heteroscedasticity(
-    spread: Spread, proviso: str, data: FittedData[Fit], offers: Sequence[Offer]
+    spread: Spread,
+    proviso: str,
+    data: FittedData[Fit],
+    offers: Sequence[Offer],
+    kind: CovarianceKind | None,
 ) -> Finding:
+    effect = _ALLOWED_FOR if kind else _effect_on_errors(data, Heteroscedastic("HC3"))
     message = capitalized(
         f"{proviso}the residuals are {spread.ratio:.1f} times as wide {spread.wide} as "
         f"{spread.narrow} ({p_in_prose(spread.p_value)}). That does not bias the coefficients, but "
         "prediction intervals are too narrow in one place and too wide in the other. "
-        f"{_effect_on_errors(data, Heteroscedastic('HC3'))}"
+        f"{effect}"
     )
-    advice = (
-        f"{'Or keep' if offers else 'Keep'} the formula and use robust standard errors: "
-        'summary(vcov="HC3"). '
-        "If you know how the variance changes, give weights= in proportion to its inverse."
-    )
+    advice = "If you know how the variance changes, give weights= in proportion to its inverse."
+    if not kind:
+        keep = "Or keep" if offers else "Keep"
+        advice = f'{keep} the formula and use robust standard errors: update(vcov="HC3"). {advice}'
     terms = [spread.driver] if spread.driver else []
-    return Finding("heteroscedasticity", message, advice, offers, terms=terms)
+    return Finding(
+        "heteroscedasticity",
+        message,
+        advice,
+        offers,
+        terms=terms,
+        is_remark=bool(kind and not offers),
+    )
 
 
 def non_normality(shape: Shape, proviso: str, count: int, offers: Sequence[Offer]) -> Finding:
@@ -87,18 +99,21 @@ def non_normality(shape: Shape, proviso: str, count: int, offers: Sequence[Offer
     return Finding("non_normality", message, advice, offers)
 
 
-def autocorrelation(test: DurbinWatson, proviso: str, data: FittedData[Fit]) -> Finding:
+def autocorrelation(
+    test: DurbinWatson, proviso: str, data: FittedData[Fit], kind: CovarianceKind | None
+) -> Finding:
+    is_allowed = bool(kind and kind.allows_correlation)
     message = capitalized(
         f"{proviso}each residual has a correlation of {test.correlation:.2f} with the one before "
         f"it (Durbin-Watson {test.statistic:.2f}, {p_in_prose(test.two_sided)}). "
         "If the rows are in order of time or place, they are not independent. "
-        f"{_effect_on_errors(data, NeweyWest())}"
+        f"{_ALLOWED_FOR if is_allowed else _effect_on_errors(data, NeweyWest())}"
     )
     advice = (
-        "For a series, use summary(vcov=lw.NeweyWest()). For rows in groups, add the group to the "
+        "For a series, use update(vcov=lw.NeweyWest()). For rows in groups, add the group to the "
         'model or use vcov=lw.Cluster("group"). If the order is only that of a sort, ignore this.'
     )
-    return Finding("autocorrelation", message, advice)
+    return Finding("autocorrelation", message, advice, is_remark=is_allowed)
 
 
 def _described(curve: Curve) -> str:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from leastwise import comparing
-from leastwise.cli.inputs import Inputs
+from leastwise.cli.inputs import Inputs, named
+from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, require_choice, visible
 from leastwise.model import load
 from leastwise.writing import require_not_input
@@ -19,7 +20,7 @@ Command: TypeAlias = Callable[[Inputs, Namespace], None]
 def fit(inputs: Inputs, options: Namespace) -> None:
     """Fit a model and print R's summary."""
     model = inputs.fit()
-    summary = model.summary(inputs.vcov)
+    summary = model.summary()
     if options.save:
         model.save(options.save)
     print(_json(summary.to_dict()) if options.json else summary)
@@ -80,7 +81,7 @@ def plot(inputs: Inputs, options: Namespace) -> None:
 
 def report(inputs: Inputs, options: Namespace) -> None:
     """Write one self-contained HTML page about a model."""
-    inputs.fit().report(options.output, inputs.vcov)
+    inputs.fit().report(options.output)
 
 
 def anova(inputs: Inputs, options: Namespace) -> None:
@@ -91,6 +92,43 @@ def anova(inputs: Inputs, options: Namespace) -> None:
     else:
         both = [model.update(options.against), model]
         print(comparing.anova(*sorted(both, key=lambda each: each.rank)))
+
+
+def effects(inputs: Inputs, options: Namespace) -> None:
+    """Estimate slopes, adjusted means, their differences, or a function of the coefficients."""
+    if options.adjust and not options.pairwise:
+        raise LeastwiseError("--adjust goes with --pairwise.")
+    if options.estimate and (options.by or options.at):
+        raise LeastwiseError("--estimate takes no --by or --at.")
+    model, by = inputs.fit(), options.by or None
+    at = {k: list(map(_number_or_text, x.split(","))) for k, x in named("--at", options.at).items()}
+    shared = {"at": at or None, "level": options.level}
+    if options.estimate:
+        table = model.estimate(options.estimate, level=options.level)
+    elif options.pairwise:
+        table = model.pairwise(options.pairwise, by, adjust=options.adjust or "tukey", **shared)
+    elif options.means:
+        table = model.means(options.means, by, **shared)
+    else:
+        table = model.slopes(options.slopes or None, by, **shared)
+    _show(table, options.format)
+
+
+def compare(inputs: Inputs, options: Namespace) -> None:
+    """Set models side by side, in a table to publish."""
+    models = [inputs.fit()]
+    for change in options.others:
+        models.append(inputs.fit(str(models[-1].formula.updated(change))))
+    table = comparing.compare(
+        *models,
+        **{name: getattr(options, name) or None for name in ("keep", "drop", "indicate")},
+        rename=named("--rename", options.rename),
+        digits=options.digits,
+        stars=not options.no_stars,
+        intervals=options.intervals,
+        level=options.level,
+    )
+    _show(table, options.format)
 
 
 def select(inputs: Inputs, options: Namespace) -> None:
@@ -119,6 +157,10 @@ def explain(inputs: Inputs, options: Namespace) -> None:
     pairs = (text.rpartition("=") for text in options.at)
     point = {name: _number_or_text(value) for name, _, value in pairs}
     print(inputs.fit().explain(point.get("", point or None), options.level, matrix=options.matrix))
+
+
+def _show(table: Table, form: str) -> None:
+    print(getattr(table, f"to_{form}")().rstrip("\n"))
 
 
 def _number_or_text(text: str) -> Any:

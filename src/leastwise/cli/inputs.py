@@ -8,8 +8,10 @@ from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
 
+from leastwise.covariance.bootstrap import Bootstrap
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.hac import NeweyWest
+from leastwise.covariance.hc import INFLATIONS
 from leastwise.covariance.kinds import Vcov
 from leastwise.errors import LeastwiseError
 from leastwise.files.options import ReadOptions
@@ -18,6 +20,17 @@ from leastwise.sources.source import Source
 from leastwise.writing import require_not_input
 
 CONNECTION_SECONDS = 10
+VCOV_KINDS = (
+    "classical, HC0 to HC4, NeweyWest[:LAGS] or Bootstrap[:DRAWS[:SEED]]; "
+    "with --cluster, CR1, CR2 or Bootstrap"
+)
+
+
+def named(option: str, texts: list[str], form: str = "NAME=VALUE") -> dict[str, str]:
+    pairs = [text.rpartition("=") for text in texts]
+    if not all(name for name, _, _ in pairs):
+        raise LeastwiseError(f"{option} takes {form}.")
+    return {name.strip(): value.strip() for name, _, value in pairs}
 
 
 class Inputs(ExitStack):
@@ -27,16 +40,16 @@ class Inputs(ExitStack):
         super().__init__()
         self.options = options
         self._has_read_stdin = self._is_connected = False
+        self._data: Source | None = None
 
-    def fit(self) -> LinearModel:
+    def fit(self, formula: str | None = None) -> LinearModel:
         options = self.options
-        pairs = [text.rpartition("=") for text in options.contrast]
-        if not all(name for name, _, _ in pairs):
-            raise LeastwiseError("--contrast takes FACTOR=KIND, such as tension=sum.")
-        contrasts = {name: kind for name, _, kind in pairs}
-        formula, data = options.formula, self.open(options.files)
+        contrasts = named("--contrast", options.contrast, "FACTOR=KIND, such as tension=sum")
+        self._data = self._data or self.open(options.files)
         rows = {"weights": options.weights, "subset": options.subset}
-        return lm(formula, data, contrasts=contrasts, **rows)
+        return lm(
+            formula or options.formula, self._data, contrasts=contrasts, vcov=self.vcov, **rows
+        )
 
     def open(self, files: list[str]) -> Source:
         from leastwise.files.source import FileSource
@@ -57,13 +70,19 @@ class Inputs(ExitStack):
 
     @property
     def vcov(self) -> Vcov:
-        if self.options.cluster is not None:
-            return Cluster(self.options.cluster)
-        kind: str | None = self.options.vcov
-        name, _, lags = (kind or "").partition(":")
-        if name.lower().replace("-", "") == "neweywest" and (not lags or lags.isdecimal()):
-            return NeweyWest(int(lags) if lags else None)
-        return kind
+        kind, clusters = self.options.vcov, self.options.cluster or None
+        name, *numbers = (kind or "").upper().replace("-", "").split(":")
+        if all(map(str.isdecimal, numbers)):
+            if name == "BOOTSTRAP" and len(numbers) <= 2:
+                draws_and_seed = dict(zip(["draws", "seed"], map(int, numbers), strict=False))
+                return Bootstrap(**draws_and_seed, cluster=clusters)
+            if name == "NEWEYWEST" and len(numbers) <= 1 and not clusters:
+                return NeweyWest(*map(int, numbers))
+        if clusters and name in ("", "CR1", "CR2") and not numbers:
+            return Cluster(clusters, name or "CR1")
+        if not clusters and not numbers and name in ("", "CLASSICAL", *INFLATIONS):
+            return name.replace("CLASSICAL", "classical") or None
+        raise LeastwiseError(f"--vcov takes {VCOV_KINDS}, not {kind}.")
 
     def _saved_stdin(self) -> Path:
         """The data is read more than once, and a pipe can be read only once."""

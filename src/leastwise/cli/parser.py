@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from leastwise import __version__
 from leastwise.cli import commands
+from leastwise.cli.inputs import VCOV_KINDS
 from leastwise.errors import visible
 
 _REPEATED: dict[str, Any] = {"action": "append", "default": []}
@@ -54,6 +55,8 @@ def _fitting(parser: argparse.ArgumentParser) -> None:
     add("--weights", metavar="EXPRESSION", help='such as "1 / x^2"')
     add("--subset", metavar="EXPRESSION", help='the rows to use, such as "year > 2000"')
     add("--contrast", metavar="FACTOR=KIND", help="treatment, sum, helmert or poly", **_REPEATED)
+    add("--vcov", metavar="KIND", help=f"the standard errors: {VCOV_KINDS}")
+    add("--cluster", metavar="COLUMN", help="cluster them; repeat for more ways", **_REPEATED)
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
 
 
@@ -96,14 +99,14 @@ def in_shell_spelling(message: str) -> str:
     return re.sub(rf"lw\.scan\(path, (\w+)=({value})\)", flag, message)
 
 
-def _robust(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_mutually_exclusive_group().add_argument
-    add("--vcov", metavar="KIND", help="robust errors: HC0 to HC4, NeweyWest or NeweyWest:LAGS")
-    add("--cluster", metavar="COLUMN", help="cluster the standard errors by this column")
-
-
 def _json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _format(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--format", choices=["text", "csv", "markdown", "latex", "html"], default="text"
+    )
 
 
 def _save(parser: argparse.ArgumentParser) -> None:
@@ -149,6 +152,31 @@ def _anova(parser: argparse.ArgumentParser) -> None:
     add("--against", metavar="FORMULA", help='compare with a nested model, such as "~ . - x"')
 
 
+def _effects(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--slopes", metavar="COLUMN", help="its mean slope (default: all)", **_REPEATED)
+    add("--means", metavar="FACTOR", help="the adjusted mean of each level", **_REPEATED)
+    add("--pairwise", metavar="FACTOR", help="the differences between those", **_REPEATED)
+    add("--estimate", metavar="EXPRESSION", help='of coefficients, such as "a / b"', **_REPEATED)
+    add = parser.add_argument
+    add("--by", metavar="COLUMN", help="within each of its levels; repeat for more", **_REPEATED)
+    add("--at", metavar="NAME=A,B,...", help="values to give a predictor", **_REPEATED)
+    add("--adjust", help="tukey (default), dunnett, bonferroni, holm, scheffe or none")
+
+
+def _compare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    further = 'a further model, such as "~ . + age", where . is the one before; repeat for more'
+    add("--with", dest="others", metavar="FORMULA", help=further, **_REPEATED)
+    add("--keep", metavar="NAME", help="a coefficient, term or pattern to show", **_REPEATED)
+    add("--drop", metavar="NAME", help="one to leave out", **_REPEATED)
+    add("--indicate", metavar="TERM", help="one to show as Yes or No", **_REPEATED)
+    add("--rename", metavar="NAME=LABEL", help="a label for a coefficient", **_REPEATED)
+    add("--digits", type=int, default=3, help="decimal places (default 3)")
+    add("--intervals", action="store_true", help="in place of standard errors")
+    add("--no-stars", action="store_true", help="leave out the stars")
+
+
 def _select(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--direction", choices=["both", "forward", "backward"], default="both")
@@ -169,12 +197,14 @@ def _explain(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS: dict[commands.Command, list[Callable[[argparse.ArgumentParser], object]]] = {
-    commands.fit: [_json, _robust, _save],
-    commands.predict: [_predict, _level, _robust, _output("a .csv or .parquet file", False)],
+    commands.fit: [_json, _save],
+    commands.predict: [_predict, _level, _output("a .csv or .parquet file", False)],
     commands.check: [_json],
     commands.plot: [_output("a .png, .svg or .pdf file"), _plot],
-    commands.report: [_output("an HTML file"), _robust],
+    commands.report: [_output("an HTML file")],
     commands.anova: [_anova],
+    commands.effects: [_effects, _level, _format],
+    commands.compare: [_compare, _level, _format],
     commands.select: [_select, _save],
     commands.explain: [_explain, _level],
 }

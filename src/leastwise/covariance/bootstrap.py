@@ -45,6 +45,10 @@ class Bootstrap(ClusteredKind):
         if self.cluster is not None:
             require_ids("cluster", self.cluster)
 
+    @property
+    def allows_correlation(self) -> bool:
+        return self.cluster is not None
+
     def columns(self, source: Source) -> list[str]:
         return [] if self.cluster is None else Ways.of(self.cluster, source).own_columns
 

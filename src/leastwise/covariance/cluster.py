@@ -36,6 +36,10 @@ class Cluster(ClusteredKind):
             object.__setattr__(self, "kind", self.kind.upper())
         require_choice("kind", self.kind, list(_KINDS))
 
+    @property
+    def allows_correlation(self) -> bool:
+        return True
+
     def columns(self, source: Source) -> list[str]:
         return Ways.of(self.by, source).own_columns
 

@@ -116,5 +116,15 @@ class CovarianceKind(ABC):
         """Those that it reads besides the model's own, which a pickle must keep."""
         return []
 
+    @property
+    def allows_correlation(self) -> bool:
+        """Between the errors of different rows. Every kind allows for uneven spread."""
+        return False
+
+    @property
+    def goes_by_position(self) -> bool:
+        """Whether it holds a value for each row, and so cannot serve other data."""
+        return False
+
     @abstractmethod
     def covariance(self, data: FittedData[Fit]) -> Covariance: ...

@@ -30,6 +30,10 @@ class NeweyWest(CovarianceKind):
         if self.lags is not None:
             require_count("lags", self.lags)
 
+    @property
+    def allows_correlation(self) -> bool:
+        return True
+
     def covariance(self, data: FittedData[Fit]) -> Sandwich:
         n = data.fit.nobs
         lags = min(int(4 * (n / 100) ** (2 / 9)), n - 1) if self.lags is None else int(self.lags)

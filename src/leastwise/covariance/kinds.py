@@ -1,5 +1,6 @@
 """From the `vcov` argument to a covariance."""
 
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from leastwise.covariance.covariance import Covariance, CovarianceKind
@@ -23,6 +24,23 @@ def kind_of(vcov: Vcov) -> CovarianceKind | None:
     return Heteroscedastic(name)
 
 
-def covariance_of(data: FittedData[Fit], vcov: Vcov) -> Covariance:
+@dataclass(frozen=True)
+class OwnCovariance:
+    """The one that a model was fitted with, which is the default of all its methods."""
+
+    kind: CovarianceKind
+    covariance: Covariance
+
+    @classmethod
+    def of(cls, data: FittedData[Fit], vcov: Vcov) -> "OwnCovariance | None":
+        kind = kind_of(vcov)
+        return cls(kind, kind.covariance(data)) if kind else None
+
+
+def covariance_of(
+    data: FittedData[Fit], vcov: Vcov, own: OwnCovariance | None = None
+) -> Covariance:
     kind = kind_of(vcov)
+    if own and (vcov is None or kind == own.kind):
+        return own.covariance
     return kind.covariance(data) if kind else Covariance.classical(data.fit)

@@ -96,6 +96,10 @@ class Ways:
 class ClusteredKind(CovarianceKind):
     """A dataclass with clusters among its fields. Text compares by value, and arrays never do."""
 
+    @property
+    def goes_by_position(self) -> bool:
+        return any(_is_array(x) and not _is_text(x) for x in vars(self).values())
+
     def _remembered(
         self, data: FittedData[Fit], by: PerRow, estimate: Callable[[Fit, Ways], Covariance]
     ) -> Covariance:
@@ -125,13 +129,17 @@ def require_ids(argument: str, by: object) -> None:
 
 def _key(kind: object) -> tuple[object, ...]:
     def key(value: Any) -> object:
-        if isinstance(value, str):
-            return (value.lstrip("~ "),)
-        if _may_be_ways(value) and all(isinstance(each, str) for each in value):
-            return tuple(each.lstrip("~ ") for each in value)
+        if _is_text(value):
+            return tuple(
+                each.lstrip("~ ") for each in ([value] if isinstance(value, str) else value)
+            )
         return id(value) if _is_array(value) else value
 
     return tuple(map(key, vars(kind).values()))
+
+
+def _is_text(by: Any) -> bool:
+    return isinstance(by, str) or (_may_be_ways(by) and all(isinstance(way, str) for way in by))
 
 
 def _is_array(given: object) -> bool:

@@ -32,6 +32,11 @@ from leastwise.formula.syntax import Expression
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.source import Source
 
+CLASSICAL_INSTEAD = (
+    "These prediction intervals are classical, and assume errors of one spread. The model's robust "
+    "standard errors do not give the variance of one new error."
+)
+
 
 @dataclass(frozen=True)
 class Predicted:

@@ -44,7 +44,7 @@ def updated(
     source = new or data.verified_source()
     per_row = {"weights": recipe.weights, "subset": recipe.subset}
     for name in given:
-        require_choice("An argument of update", name, ["data", *per_row, "contrasts"])
+        require_choice("An argument of update", name, ["data", *per_row, "contrasts", "vcov"])
     for name, before in per_row.items():
         lost = [x for x in (before.names() if before else []) if not source.answers_to(x)]
         if name not in given and lost and lost[0].startswith(f"({name})"):

@@ -77,7 +77,7 @@ def nested_wald_table(
     figures, notes = [(np.nan, np.nan, np.nan)], list[str]()
     for (a, first), (b, second) in itertools.pairwise(zip(data, covariances, strict=True)):
         small, large, covariance = (a, b, second) if a.fit.rank < b.fit.rank else (b, a, first)
-        test = wald_test(covariance, _restriction(small.fit, large))
+        test = wald_test(covariance, restriction(small.fit, large))
         figures.append((b.fit.rank - a.fit.rank, test.statistic, test.p_value))
         notes += [*covariance.notes, *why_no_test(covariance, [test])]
     columns = dict(zip(("df", "statistic", "p_value"), np.transpose(figures), strict=True))
@@ -92,7 +92,7 @@ def nested_wald_table(
     )
 
 
-def _restriction(small: Fit, large: FittedData[Fit]) -> Combinations:
+def restriction(small: Fit, large: FittedData[Fit]) -> Combinations:
     """The directions of the large model that the small one lacks, and its residuals along them."""
     design = small.design
 

@@ -8,7 +8,7 @@ import jinja2
 
 from leastwise.advice.check import check
 from leastwise.arrays import Vector
-from leastwise.covariance.covariance import Covariance
+from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.design.design import INTERCEPT, Design
 from leastwise.display.numbers import format_p_values, in_prose
 from leastwise.effects.predictors import predictors_of
@@ -44,7 +44,10 @@ _READING_GUIDES = {
 
 
 def render_report(
-    data: FittedData[LeastSquares], covariance: Covariance, notes: Sequence[str]
+    data: FittedData[LeastSquares],
+    covariance: Covariance,
+    kind: CovarianceKind | None,
+    notes: Sequence[str],
 ) -> str:
     fit, sample = data.fit, Sample(data)
     environment = jinja2.Environment(
@@ -79,7 +82,7 @@ def render_report(
         readings=readings(data, sample, covariance, words),
         error_notes=[*table.notes, *notes],
         summary=Summary(covariance, summarise_residuals(data), notes),
-        check=check(data, sample),
+        check=check(data, sample, kind),
         fit_plots=_fit_plots(sample, covariance),
         residual_plots=residual_plots,
     )

@@ -1,10 +1,8 @@
 """A model's own covariance, saved so that it needs no rows, and holds none."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
-from pydantic import Field
 
 from leastwise import limits
 from leastwise.arrays import Matrix
@@ -15,61 +13,22 @@ from leastwise.covariance.cr1 import Clustered
 from leastwise.covariance.cr2 import BiasReduced
 from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import Heteroscedastic
-from leastwise.covariance.kinds import kind_of
+from leastwise.covariance.kinds import OwnCovariance
 from leastwise.covariance.sandwich import LONE_CLUSTER, Sandwich, Unseen
 from leastwise.covariance.satterthwaite import Satterthwaite, Stack
 from leastwise.errors import LeastwiseError, visible
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
-from leastwise.saving.schema import Count, Number, _Record
-
-Rows: TypeAlias = list[list[Number]]
-
-
-class SavedHC(_Record):
-    name: Literal["HC0", "HC1", "HC2", "HC3", "HC4"]
-
-
-class SavedNeweyWest(_Record):
-    name: Literal["NeweyWest"]
-    lags: Count | None
-
-
-class SavedCR1(_Record):
-    name: Literal["CR1"]
-    by: list[str]  # empty if the clusters were given as an array
-
-
-class SavedCR2(_Record):
-    """Each stack has a flattened matrix for each principal component, and none for a cluster."""
-
-    name: Literal["CR2"]
-    by: list[str]
-    kernel: Rows
-    own: Rows
-    shared: Rows
-    overlap: Rows
-    mean: Rows
-
-
-class SavedBootstrap(_Record):
-    name: Literal["Bootstrap"]
-    by: list[str] | None  # None for rows
-    seed: Annotated[int, Field(ge=0)]
-    moves: Rows
-    blind: Rows
-
-
-SavedKind: TypeAlias = SavedHC | SavedNeweyWest | SavedCR1 | SavedCR2 | SavedBootstrap
-
-
-class SavedCovariance(_Record):
-    kind: Annotated[SavedKind, Field(discriminator="name")]
-    df: Count
-    description: str
-    remarks: list[str]
-    meat: Rows
-    unseen: Rows  # principal axes
+from leastwise.saving.schema import (
+    Rows,
+    SavedBootstrap,
+    SavedCovariance,
+    SavedCR1,
+    SavedCR2,
+    SavedHC,
+    SavedKind,
+    SavedNeweyWest,
+)
 
 
 @dataclass(frozen=True)
@@ -81,8 +40,8 @@ class _GivenAsArray(CovarianceKind):
         )
 
 
-def saved_covariance(kind: CovarianceKind, covariance: Covariance) -> SavedCovariance:
-    saved_kind = _saved_kind(kind, covariance)
+def saved_covariance(own: OwnCovariance) -> SavedCovariance:
+    covariance, saved_kind = own.covariance, _saved_kind(own.kind, own.covariance)
     assert isinstance(covariance, Sandwich) and covariance.description
     axes, lengths, _ = np.linalg.svd(covariance.unseen.q, full_matrices=False)
     return SavedCovariance(
@@ -136,9 +95,12 @@ def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
     raise LeastwiseError(f"A covariance of the kind {type(kind).__name__} cannot be saved.")
 
 
-def loaded_covariance(
-    record: SavedCovariance, fit: Fit
-) -> tuple[CovarianceKind | None, Covariance]:
+def loaded_covariance(record: SavedCovariance, fit: Fit) -> OwnCovariance:
+    return OwnCovariance(*_loaded(record, fit))
+
+
+def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covariance]:
+    kind: CovarianceKind
     saved, p, df, text = record.kind, fit.rank, record.df, visible(record.description)
     meat, unseen = _matrix(record.meat, p, p), _matrix(record.unseen, p).T
     remarks = tuple(map(visible, record.remarks))
@@ -146,7 +108,7 @@ def loaded_covariance(
     _require(df <= fit.nobs and np.allclose(meat, meat.T, rtol=0, atol=tolerance))
     if isinstance(saved, SavedHC | SavedNeweyWest):
         _require(df == fit.df_residual)
-        kind = kind_of(saved.name) if isinstance(saved, SavedHC) else NeweyWest(saved.lags)
+        kind = Heteroscedastic(saved.name) if isinstance(saved, SavedHC) else NeweyWest(saved.lags)
         return kind, Sandwich(fit, df, text, meat=meat, unseen=Unseen(unseen), remarks=remarks)
     by, is_array = tuple(saved.by or ()), saved.by == []
     _require(df == fit.df_residual if saved.by is None else df > 0)

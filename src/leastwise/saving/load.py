@@ -30,6 +30,7 @@ from leastwise.linalg.exact import ExactProducts
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.saving import schema
+from leastwise.saving.covariances import loaded_covariance
 from leastwise.selection.history import History, steps_table
 from leastwise.sources.chunk import Chunk
 
@@ -183,7 +184,8 @@ def _history(saved: schema.SavedModel, fit: LeastSquares) -> History:
         counts = {len(saved.residuals), len(saved.residual_names), shown if fit.df_residual else 0}
         _require(len(counts) == 1, "residuals")
         residuals = ResidualSummary(saved.residual_names, saved.residuals)
-    return History(saved.chosen_by, table, residuals)
+    vcov = loaded_covariance(saved.vcov, fit) if saved.vcov else None
+    return History(saved.chosen_by, table, residuals, vcov)
 
 
 def _require(condition: bool, part: str) -> None:

@@ -1,8 +1,9 @@
 """A pickle is the saved format, with the columns that the model uses and no others."""
 
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+from leastwise.covariance.kinds import OwnCovariance
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.fitted import FittedData
 from leastwise.saving.load import from_json
@@ -11,20 +12,25 @@ from leastwise.selection.history import History
 from leastwise.sources.row_order import RowOrder
 from leastwise.sources.source import Source
 
-State: TypeAlias = tuple[str, Source | None, RowOrder | None]
+State: TypeAlias = tuple[str, Source | None, RowOrder | None, OwnCovariance | None]
 
 
 def packed(data: FittedData[LeastSquares], history: History) -> State:
-    source = data.source and data.source.only(data.fit.design.recipe.columns)
-    return (
-        as_json(data.fit, history, data.fit.observations),
-        source,
-        data.fit.observations.order,
-    )
+    """The covariance goes as it is, since a pickle may keep clusters that came as an array."""
+    fit, source, own = data.fit, data.source, history.vcov
+    if source:
+        clusters = own.kind.columns(source) if own else []
+        source = source.only(list(dict.fromkeys([*fit.design.recipe.columns, *clusters])))
+    text = as_json(fit, replace(history, vcov=None), fit.observations)
+    return text, source, fit.observations.order, _of_fit(own, None)
 
 
 def unpacked(state: State) -> tuple[FittedData[LeastSquares], History]:
-    text, source, order = state
+    text, source, order, own = state
     fit, history = from_json(text)
     fit.observations = replace(fit.observations, order=order)
-    return FittedData(fit, source), history
+    return FittedData(fit, source), replace(history, vcov=_of_fit(own, fit))
+
+
+def _of_fit(own: OwnCovariance | None, fit: Any) -> OwnCovariance | None:
+    return own and replace(own, covariance=replace(own.covariance, fit=fit))

@@ -13,6 +13,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.observations import Observations
 from leastwise.saving import schema
+from leastwise.saving.covariances import saved_covariance
 from leastwise.selection.history import History
 
 
@@ -55,6 +56,7 @@ def as_json(fit: LeastSquares, history: History, observations: Observations) -> 
         residuals=list(history.residuals.values) if history.residuals else None,
         chosen_by=history.chosen_by,
         steps=schema.SavedSteps(moves=steps.rows, columns=path) if steps else None,
+        vcov=saved_covariance(history.vcov) if history.vcov else None,
     )
     return saved.model_dump_json() + "\n"
 

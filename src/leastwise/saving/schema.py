@@ -1,6 +1,6 @@
 """The saved format. It is data only: expressions are text for our own parser."""
 
-from typing import Annotated, Final, Literal
+from typing import Annotated, Final, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -81,6 +81,55 @@ class SavedSteps(_Record):
     columns: dict[str, list[float | None]]
 
 
+Rows: TypeAlias = list[list[Number]]
+
+
+class SavedHC(_Record):
+    name: Literal["HC0", "HC1", "HC2", "HC3", "HC4"]
+
+
+class SavedNeweyWest(_Record):
+    name: Literal["NeweyWest"]
+    lags: Count | None
+
+
+class SavedCR1(_Record):
+    name: Literal["CR1"]
+    by: list[str]  # empty if the clusters were given as an array
+
+
+class SavedCR2(_Record):
+    """Each stack has a flattened matrix for each principal component, and none for a cluster."""
+
+    name: Literal["CR2"]
+    by: list[str]
+    kernel: Rows
+    own: Rows
+    shared: Rows
+    overlap: Rows
+    mean: Rows
+
+
+class SavedBootstrap(_Record):
+    name: Literal["Bootstrap"]
+    by: list[str] | None  # None for rows
+    seed: Annotated[int, Field(ge=0)]
+    moves: Rows
+    blind: Rows
+
+
+SavedKind: TypeAlias = SavedHC | SavedNeweyWest | SavedCR1 | SavedCR2 | SavedBootstrap
+
+
+class SavedCovariance(_Record):
+    kind: Annotated[SavedKind, Field(discriminator="name")]
+    df: Count
+    description: str
+    remarks: list[str]
+    meat: Rows
+    unseen: Rows  # principal axes
+
+
 class SavedModel(_Record):
     format: Literal["leastwise model"]
     version: Literal[1, 2]
@@ -94,3 +143,4 @@ class SavedModel(_Record):
     residuals: list[Number] | None  # a pickle keeps the rows instead
     chosen_by: str | None
     steps: SavedSteps | None
+    vcov: SavedCovariance | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from leastwise.covariance.kinds import OwnCovariance
 from leastwise.display.layouts import TEST_HEADINGS, path_layout
 from leastwise.display.table import Table
 from leastwise.inference.residuals import ResidualSummary
@@ -18,6 +19,7 @@ class History:
     chosen_by: str | None = None  # the search that chose the terms
     steps: Table | None = None
     residuals: ResidualSummary | None = None  # kept by a saved model, which has no rows
+    vcov: OwnCovariance | None = None
 
     @property
     def notes(self) -> list[str]:
