@@ -34,6 +34,7 @@ nav:
       - tutorial/5-transformations.md
       - tutorial/6-factors.md
       - tutorial/7-selection.md
+      - tutorial/8-a-study.md
   - Manual:
       - from-r.md
       - from-statsmodels.md
@@ -41,6 +42,9 @@ nav:
       - diagnostics.md
       - plots.md
       - inference.md
+      - standard-errors.md
+      - effects.md
+      - publishing.md
       - selection.md
       - files.md
       - large-data.md

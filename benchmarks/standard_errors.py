@@ -1,4 +1,4 @@
-"""The speed of standard errors, beside R's in the same run. Name some to run only those."""
+"""The speed of standard errors and slopes, beside R's. Name some to run only those."""
 
 import sys
 import tempfile
@@ -66,6 +66,15 @@ def bootstrap(scratch):
     beside_r(scratch, work, table, kind, "sandwich", call, 20, rounds=2, rtol=0.1)
 
 
+def slopes(scratch):
+    table = numeric_table(1_000_000, 3).rename({"x0": "x", "x1": "z", "x2": "w"})
+    levels = pl.Series(list("abcd")).gather(np.random.default_rng(4).integers(4, size=table.height))
+    table, formula = table.with_columns(f=levels), "y ~ x * f + poly(z, 2) + w"
+    fit = lw.lm(formula, table)
+    times = best_times(fit.slopes, lambda: lw.lm(formula, table).tidy(), rounds=2)
+    at_most(f"All slopes of `{formula}`, 1,000,000 rows", *times, 5, "a fit")
+
+
 def large_factor(scratch):
     table = clustered_table(200_000, 1_000)
     table = table.with_columns(other=np.random.default_rng(3).integers(50, size=table.height))
@@ -83,6 +92,6 @@ def large_factor(scratch):
 if __name__ == "__main__":
     print("| Work | Measured | Target | | Times |\n| --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
-        for benchmark in (clustered, cr2, bootstrap, large_factor):
+        for benchmark in (clustered, cr2, bootstrap, slopes, large_factor):
             if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 benchmark(Path(folder))

@@ -50,7 +50,9 @@ def test_means_and_pairs(number):
     options = {"weights": case["averaging"], "vcov": case["vcov"]}
     near(fit.means(case["factor"], **options)[["estimate", "std_error"]], case["means"])
     pairs = fit.pairwise(case["factor"], adjust=case["adjust"], **options)
-    close(pairs[["estimate", "std_error", "p_value", "conf_low"]], case["pairs"], 1e-5, 1e-7)
+    close(pairs[["estimate", "std_error", "p_value"]], [x[:3] for x in case["pairs"]], 1e-5, 1e-7)
+    varies = pairs["std_error"] != 0  # R gives no limits to a difference that must be 0
+    close(pairs["conf_low"][varies], np.array(case["pairs"], float)[varies, 3], 1e-5, 1e-7)
 
 
 @cases_with("type2")

@@ -368,8 +368,7 @@ class LinearModel(Printable):
         """
         from leastwise.plots.fit import Omission, plot_fit
 
-        if interval in ("prediction", "both"):
-            vcov = self._for_prediction(vcov)
+        vcov = self._vcov_for(interval, vcov)
         omission = None
         if without is not None:
             rows = rows_as_shown("without", without, self._data.problem.source)
@@ -606,12 +605,13 @@ class LinearModel(Printable):
             leave: With `"p"`, a term is dropped while its p-value is above this.
             keep: Terms that stay in every model.
         """
+        rules = Rules(direction, criterion, enter, leave)
         if criterion == "p" and self._kind():
             raise LeastwiseError(
                 "A search on p-values uses classical tests, and this model has robust errors. "
                 'Choose another criterion, or first call update(vcov="classical").'
             )
-        rules, searched = Rules(direction, criterion, enter, leave), self._scope(scope)
+        searched = self._scope(scope)
         start = () if direction == "forward" and scope is None else self.formula.terms
         search = Search(searched, start, searched.named(keep), rules)
         return _chosen(
@@ -667,8 +667,8 @@ class LinearModel(Printable):
     def _covariance(self, vcov: Vcov) -> Covariance:
         return covariance_of(self._data, vcov, self._history.vcov)
 
-    def _for_prediction(self, vcov: Vcov) -> Vcov:
-        if vcov is None and self._kind():
+    def _vcov_for(self, interval: object, vcov: Vcov) -> Vcov:
+        if vcov is None and self._kind() and str(interval) in ("prediction", "both"):
             warn(CLASSICAL_INSTEAD)
             return "classical"
         return vcov
@@ -690,8 +690,7 @@ class LinearModel(Printable):
     ) -> Forecast:
         require_choice("type", type, ["response", "terms"])
         terms = TermParts(self._data) if type == "terms" else None
-        if interval == "prediction":
-            vcov = self._for_prediction(vcov)
+        vcov = self._vcov_for(interval, vcov)
         predictions = Predictions(self._covariance(vcov), interval, level, se, simultaneous, terms)
         source = None if new is None else open_source(new)
         return Forecast(predictions, self._data, source, weights, back_transform)

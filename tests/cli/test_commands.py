@@ -160,3 +160,28 @@ def test_a_refusal_spells_its_option_for_the_shell(command, tmp_path, text, flag
     (tmp_path / "a.csv").write_text(text)
     assert flags in command("fit", "y ~ x", "a.csv")[2]
     assert command("fit", "y ~ x", "a.csv", *shlex.split(flags))[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "call"),
+    [
+        ("", lambda fit: fit.slopes()),
+        ("--slopes wt --by cyl", lambda fit: fit.slopes("wt", "cyl")),
+        ("--means cyl --at wt=2,3", lambda fit: fit.means("cyl", at={"wt": [2, 3]})),
+        ("--pairwise cyl --adjust holm", lambda fit: fit.pairwise("cyl", adjust="holm")),
+        ("--estimate 2*wt --vcov hc3", lambda fit: fit.estimate("2*wt", vcov="HC3")),
+        ("--cluster carb --vcov CR2", lambda fit: fit.slopes(vcov=lw.Cluster("carb", "CR2"))),
+        ("--cluster carb --cluster hp", lambda fit: fit.slopes(vcov=lw.Cluster("carb + hp"))),
+        ("--vcov Bootstrap:50:3", lambda fit: fit.slopes(vcov=lw.Bootstrap(50, 3))),
+    ],
+)
+def test_effects(command, mtcars, options, call):
+    _, out, _ = command("effects", "mpg ~ wt * factor(cyl)", "cars.csv", *options.split())
+    assert out == call(lw.lm("mpg ~ wt * factor(cyl)", mtcars)).to_text() + "\n"
+
+
+def test_compare(command, mtcars):
+    options = ["--with", "~ . + hp", "--rename", "wt=Weight", "--format", "latex"]
+    _, out, _ = command("compare", "mpg ~ wt", "cars.csv", *options)
+    models = [lw.lm(formula, mtcars) for formula in ("mpg ~ wt", "mpg ~ wt + hp")]
+    assert out == lw.compare(*models, rename={"wt": "Weight"}).to_latex() + "\n"

@@ -5,7 +5,7 @@ import pytest
 from helpers import close, refused
 
 import leastwise as lw
-from leastwise.covariance.kinds import kind_of
+from leastwise.covariance.kinds import OwnCovariance, kind_of
 from leastwise.saving.covariances import SavedCovariance, loaded_covariance, saved_covariance
 
 KINDS = [
@@ -22,11 +22,12 @@ KINDS = [
 
 
 def saved(fit, kind):
-    return saved_covariance(kind, kind.covariance(fit._data)).model_dump_json()
+    return saved_covariance(OwnCovariance.of(fit._data, kind)).model_dump_json()
 
 
 def loaded(fit, text):
-    return loaded_covariance(SavedCovariance.model_validate_json(text), fit._fit)
+    own = loaded_covariance(SavedCovariance.model_validate_json(text), fit._fit)
+    return own.kind, own.covariance
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -194,6 +194,7 @@ def record(seed=1, count=400, folder=HERE):
             subprocess.run([rscript, HERE / script, models.name, folder], check=True)
     for script in ("classics.R", "course.R"):
         subprocess.run([rscript, HERE / script, EXAMPLES, folder], check=True)
+    subprocess.run([rscript, HERE / "covariances.R", folder], check=True)
 
 
 if __name__ == "__main__":

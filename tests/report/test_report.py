@@ -63,7 +63,8 @@ def test_odd_models_have_a_report(mtcars, tmp_path, formula):
         (
             "mpg ~ wt + I(wt^2)",
             "wt",
-            "Part of the curve in wt. It has no reading on its own: see the plot of the fit.",
+            "Part of the curve in wt. It has no reading on its own: "
+            "see its slopes, and the plot of the fit.",
         ),
     ],
 )

@@ -74,8 +74,12 @@ class CodedTerm:
 
     def names(self, rename: Mapping[str, str] | None = None) -> list[str]:
         """R's or, with new names for some variables, a reader's."""
-        each = (part.names((rename or {}).get(part.label)) for part in reversed(self.parts))
-        combinations, joint = itertools.product(*each), " × " if rename else ":"
+        new = rename or {}
+        each = (
+            [new.get(x, x) for x in p.names(new.get(p.label))] if new else p.names()
+            for p in reversed(self.parts)
+        )
+        combinations, joint = itertools.product(*each), " × " if new else ":"
         return [joint.join(reversed(combination)) for combination in combinations]
 
     @cached_property

@@ -41,8 +41,9 @@ def new_names(designs: Sequence[Design], rename: Any) -> dict[str, str]:
     for design in designs:
         own = {name: name for name in design.names}
         for term in design.terms:
-            known |= dict.fromkeys(part.label for part in term.parts)
-            if any(part.label in rename for part in term.parts):
+            pieces = dict.fromkeys(x for part in term.parts for x in [part.label, *part.names()])
+            known |= pieces
+            if any(piece in rename for piece in pieces):
                 own |= dict(zip(term.names(), term.names(rename), strict=True))
         own |= {name: rename[name] for name in own if name in rename}
         if len(set(own.values())) < len(own):

@@ -1,6 +1,7 @@
 """Several models side by side, as a paper would show them."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -170,7 +171,15 @@ def _figures(covariance: Covariance, digits: int) -> dict[str, str]:
         for name, (x,) in glance_table(covariance).items()
     }
     response = str(covariance.fit.design.formula.response)
-    return texts | {"response": response, "vcov": covariance.description or "classical"}
+    return texts | {"response": response, "vcov": _in_brief(covariance.description or "classical")}
+
+
+def _in_brief(description: str) -> str:
+    """Short enough for a cell. The notes have the rest."""
+    brief = re.sub(r" \([\d,]+ clusters\)|, with .*|, [\d,]+ draws", "", description)
+    return re.sub(r"heteroscedasticity-consistent \((\w+)\)", r"\1", brief).replace(
+        "clustered ", ""
+    )
 
 
 def _legend(style: Style) -> str:

@@ -1,0 +1,65 @@
+import numpy as np
+import polars as pl
+import pytest
+from helpers import Pieces, close, refused
+
+import leastwise as lw
+
+
+def by_differences(fit, table, name, step=1e-5):
+    above, below = (fit.predict(table.with_columns(pl.col(name) + x)) for x in (step, -step))
+    return np.mean(above - below) / (2 * step)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ x * g + poly(z, 3)",
+        "y ~ x * z + log(z) + I(x^2)",
+        "y ~ ns(z, 3) * g + scale(x)",
+        "y ~ x + offset(2 * z) + z:h",
+    ],
+)
+def test_a_slope_is_the_mean_change_in_the_prediction(mixed, formula):
+    table = mixed.drop_nulls()
+    fit = lw.lm(formula, table)
+    close(fit.slopes(["x", "z"])["estimate"], [by_differences(fit, table, x) for x in "xz"], 1e-6)
+
+
+def test_slopes_by_group_are_combinations_of_coefficients(mixed):
+    fit = lw.lm("y ~ x * g", mixed, vcov="HC2")
+    slopes = fit.slopes("x", by="g")
+    close(slopes, fit.estimate("x", "x + x:gb", "x + x:gc"))
+    assert slopes.to_polars()["g"].to_list() == ["A", "b", "c"]
+
+
+def test_the_average_treatment_effect(mixed):
+    table = mixed.drop_nulls().with_columns(treated=(pl.col("w") > 1).cast(int))
+    fit = lw.lm("y ~ treated * (x + g)", table)
+    on, off = (fit.predict(table.with_columns(treated=x)) for x in (1, 0))
+    close(fit.slopes("treated")["estimate"], [np.mean(on - off)])
+
+
+def test_at_gives_the_slope_of_a_curve_at_each_value(mtcars):
+    fit = lw.lm("mpg ~ wt + I(wt^2)", mtcars)
+    close(
+        fit.slopes("wt", at={"wt": [2, 4]}), fit.estimate("wt + 4*I(wt^2)", "wt + 8*I(wt^2)"), 1e-6
+    )
+
+
+def test_a_slope_on_the_scale_of_a_variable(mtcars):
+    fit = lw.lm("mpg ~ log(wt) + hp", mtcars)
+    close(fit.slopes("log(wt)"), fit.estimate("log(wt)"))
+
+
+def test_a_stream_gives_the_same_in_two_passes(mixed):
+    formula, pieces = "y ~ x * g + poly(z, 2)", Pieces(*mixed.sort("g").iter_slices(70))
+    fit = lw.lm(formula, pieces, weights="w")
+    pieces.passes = 0
+    close(fit.slopes(by="h"), lw.lm(formula, mixed, weights="w").slopes(by="h"), 1e-6)
+    assert pieces.passes == 2
+
+
+def test_what_has_no_slope(mtcars):
+    fit = lw.lm("mpg ~ wt + hp", mtcars)
+    refused(lambda: fit.slopes("qsec"), "no predictor 'qsec'")
