@@ -15,8 +15,9 @@ from leastwise.formula.formula import Formula
 from leastwise.inference.hypothesis import Hypothesis
 from leastwise.inference.lack_of_fit import LackOfFit
 from leastwise.inference.summary import Summary
+from leastwise.making import lm, load
 from leastwise.matrices import cor, model_matrix, pairs
-from leastwise.model import LinearModel, lm, load
+from leastwise.model import LinearModel
 from leastwise.reading import read, scan
 from leastwise.results import BoxCox, Comparison, Subsets
 from leastwise.teaching.matrix_form import Explanation

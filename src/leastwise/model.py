@@ -1,4 +1,4 @@
-"""`lm`, and the model that it returns. Each method delegates; the heavy parts load on first use."""
+"""The model that `lm` returns. Each method delegates; the heavy parts load on first use."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.covariance.kinds import OwnCovariance, Vcov, covariance_of, kind_of
-from leastwise.design.contrasts import Contrasts, contrast_table
+from leastwise.design.contrasts import contrast_table
 from leastwise.diagnostics import boxcox, influence
 from leastwise.diagnostics.cross_validation import CrossValidation
 from leastwise.diagnostics.vif import vif_table
@@ -28,20 +28,19 @@ from leastwise.effects.prediction import CLASSICAL_INSTEAD, Predictions
 from leastwise.effects.slopes import slopes_table
 from leastwise.effects.terms import TermParts
 from leastwise.errors import LeastwiseError, require_choice, require_switch, warn
-from leastwise.estimators.ols import LeastSquares, least_squares
+from leastwise.estimators.ols import LeastSquares
 from leastwise.estimators.refit import updated, without_rows
-from leastwise.fitting.arguments import PerRow, make_recipe
+from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.listed_rows import rows_as_shown
 from leastwise.fitting.sample import Sample
-from leastwise.formula.formula import Formula, parse_formula
+from leastwise.formula.formula import Formula
 from leastwise.inference import coefficients
 from leastwise.inference.anova import anova_table
 from leastwise.inference.comparison import Style
 from leastwise.inference.effect_sizes import effect_sizes_table
 from leastwise.inference.hypothesis import Hypothesis
 from leastwise.inference.lack_of_fit import LackOfFit
-from leastwise.inference.notes import lookalike_levels
 from leastwise.inference.residuals import ResidualSummary, summarise_residuals
 from leastwise.inference.robust_anova import robust_anova_table
 from leastwise.inference.summary import Summary, brief_text, glance_table
@@ -64,47 +63,6 @@ if TYPE_CHECKING:
     from leastwise.teaching.matrix_form import Explanation
 
 Names: TypeAlias = str | Sequence[str]
-
-
-def lm(
-    formula: str | Formula,
-    data: Data = None,
-    *,
-    weights: PerRow = None,
-    subset: PerRow = None,
-    contrasts: Contrasts = None,
-    vcov: Vcov = None,
-) -> LinearModel:
-    """Fit a linear model by least squares, as R's `lm` does.
-
-    Args:
-        formula: An R formula, such as `"log(price) ~ carat * cut"`.
-        data: A pandas, Polars or Dask frame, an Arrow table or stream, a LazyFrame, a dict of
-            columns, or a path, folder or glob. Rows with a missing value are dropped.
-        weights: An expression such as `"1 / wt^2"`, or an array, in proportion to the inverse of
-            each row's variance.
-        subset: A condition such as `"cyl != 6"`, an array of truth values, row labels, or row
-            numbers from 1 (negative to leave rows out). A row listed twice is used twice.
-        contrasts: For any factor, `"treatment"`, `"sum"`, `"helmert"`, `"poly"`, or a matrix with
-            a row for each level and one column fewer. A dict of columns names them.
-        vcov: The standard errors that every method gives unless told otherwise: `"HC0"` to
-            `"HC4"`, a `Cluster`, a `NeweyWest` or a `Bootstrap`.
-    """
-    kind = kind_of(vcov)
-    source = open_source(data, keep=True)
-    recipe, source = make_recipe(parse_formula(formula, source.names), source, weights, subset)
-    fitted = least_squares(recipe, source, contrasts)
-    for note in lookalike_levels(fitted.fit.design):
-        warn(note)
-    return LinearModel(fitted, History(vcov=OwnCovariance.of(fitted, kind)))
-
-
-def load(path: str | PathLike[str]) -> LinearModel:
-    """Open a model written by `save`. Nothing in the file is ever executed."""
-    from leastwise.saving.load import load
-
-    fit, history = load(path)
-    return LinearModel(FittedData(fit, None), history)
 
 
 class LinearModel(Printable):

@@ -11,7 +11,7 @@ from leastwise import comparing
 from leastwise.cli.inputs import Inputs, named
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, require_choice, visible
-from leastwise.model import load
+from leastwise.making import load
 from leastwise.writing import require_not_input
 
 Command: TypeAlias = Callable[[Inputs, Namespace], None]

@@ -15,7 +15,8 @@ from leastwise.covariance.hc import INFLATIONS
 from leastwise.covariance.kinds import Vcov
 from leastwise.errors import LeastwiseError
 from leastwise.files.options import ReadOptions
-from leastwise.model import LinearModel, lm
+from leastwise.making import lm
+from leastwise.model import LinearModel
 from leastwise.sources.source import Source
 from leastwise.writing import require_not_input
 

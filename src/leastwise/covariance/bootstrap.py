@@ -6,13 +6,13 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Mask, Matrix, Vector
-from leastwise.covariance.cluster_rows import ClusterRows, require_room
 from leastwise.covariance.covariance import Covariance
 from leastwise.covariance.resampling import Units, resample
 from leastwise.covariance.sandwich import Sandwich, Unseen
 from leastwise.covariance.ways import ClusteredKind, Ways, require_ids
 from leastwise.errors import LeastwiseError, require_count
 from leastwise.fitting.arguments import PerRow
+from leastwise.fitting.cluster_rows import ClusterRows, require_room
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.basics import unit_rows

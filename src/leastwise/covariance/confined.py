@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.arrays import Mask, Matrix, Vector
-from leastwise.covariance.cluster_sums import CellSums
-from leastwise.covariance.ids import Ids
 from leastwise.covariance.sandwich import FULL_LEVERAGE, LONE_CLUSTER, Unseen
 from leastwise.covariance.ways import Ways
+from leastwise.design.ids import Ids
+from leastwise.fitting.cell_sums import CellSums
 from leastwise.fitting.cross_products import GroupedColumns
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk

@@ -9,9 +9,9 @@ import numpy as np
 from leastwise.arrays import Matrix
 from leastwise.covariance.cluster_sums import summed_scores
 from leastwise.covariance.confined import confined, is_sparse, marked_products, variances_along
-from leastwise.covariance.ids import Ids
 from leastwise.covariance.sandwich import FULL_LEVERAGE, Sandwich, Unseen
 from leastwise.covariance.ways import Ways
+from leastwise.design.ids import Ids
 from leastwise.fitting.fit import Fit
 from leastwise.sources.source import add_each
 

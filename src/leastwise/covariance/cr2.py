@@ -12,14 +12,14 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Matrix, Vector
-from leastwise.covariance.cluster_rows import ClusterRows
 from leastwise.covariance.covariance import FTest
 from leastwise.covariance.cr1 import Clustered
-from leastwise.covariance.ids import Ids
 from leastwise.covariance.sandwich import FULL_LEVERAGE, LONE_CLUSTER, Unseen
 from leastwise.covariance.satterthwaite import Satterthwaite, Stack
 from leastwise.covariance.ways import Ways
+from leastwise.design.ids import Ids
 from leastwise.errors import LeastwiseError
+from leastwise.fitting.cluster_rows import ClusterRows
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.linalg.basics import unit_rows

@@ -7,8 +7,8 @@ from typing import Any, cast
 
 from leastwise import limits
 from leastwise.covariance.covariance import Covariance, CovarianceKind
-from leastwise.covariance.ids import Ids
 from leastwise.design.evaluate import evaluate_frozen
+from leastwise.design.ids import Ids
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.errors import LeastwiseError, listing
 from leastwise.fitting.arguments import PerRow, columns_used, per_row

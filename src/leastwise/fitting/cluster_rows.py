@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Indices, Matrix
-from leastwise.covariance.ids import Ids
+from leastwise.design.ids import Ids
 from leastwise.errors import LeastwiseError
 
 _BATCH_CELLS = 2**22

@@ -1,0 +1,56 @@
+"""The functions that make models: by fitting them, or from a file."""
+
+from os import PathLike
+
+from leastwise.covariance.kinds import OwnCovariance, Vcov, kind_of
+from leastwise.design.contrasts import Contrasts
+from leastwise.errors import warn
+from leastwise.estimators.ols import least_squares
+from leastwise.fitting.arguments import PerRow, make_recipe
+from leastwise.fitting.fitted import FittedData
+from leastwise.formula.formula import Formula, parse_formula
+from leastwise.inference.notes import lookalike_levels
+from leastwise.model import LinearModel
+from leastwise.opening import Data, open_source
+from leastwise.selection.history import History
+
+
+def lm(
+    formula: str | Formula,
+    data: Data = None,
+    *,
+    weights: PerRow = None,
+    subset: PerRow = None,
+    contrasts: Contrasts = None,
+    vcov: Vcov = None,
+) -> LinearModel:
+    """Fit a linear model by least squares, as R's `lm` does.
+
+    Args:
+        formula: An R formula, such as `"log(price) ~ carat * cut"`.
+        data: A pandas, Polars or Dask frame, an Arrow table or stream, a LazyFrame, a dict of
+            columns, or a path, folder or glob. Rows with a missing value are dropped.
+        weights: An expression such as `"1 / wt^2"`, or an array, in proportion to the inverse of
+            each row's variance.
+        subset: A condition such as `"cyl != 6"`, an array of truth values, row labels, or row
+            numbers from 1 (negative to leave rows out). A row listed twice is used twice.
+        contrasts: For any factor, `"treatment"`, `"sum"`, `"helmert"`, `"poly"`, or a matrix with
+            a row for each level and one column fewer. A dict of columns names them.
+        vcov: The standard errors that every method gives unless told otherwise: `"HC0"` to
+            `"HC4"`, a `Cluster`, a `NeweyWest` or a `Bootstrap`.
+    """
+    kind = kind_of(vcov)
+    source = open_source(data, keep=True)
+    recipe, source = make_recipe(parse_formula(formula, source.names), source, weights, subset)
+    fitted = least_squares(recipe, source, contrasts)
+    for note in lookalike_levels(fitted.fit.design):
+        warn(note)
+    return LinearModel(fitted, History(vcov=OwnCovariance.of(fitted, kind)))
+
+
+def load(path: str | PathLike[str]) -> LinearModel:
+    """Open a model written by `save`. Nothing in the file is ever executed."""
+    from leastwise.saving.load import load
+
+    fit, history = load(path)
+    return LinearModel(FittedData(fit, None), history)
