@@ -25,12 +25,12 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
     _require_models(models)
     if len(models) == 1:
         return models[0].anova(vcov=vcov)
-    largest = max(models, key=lambda model: model.rank)
+    largest = max(models, key=lambda model: -model.df_residual)
     with_largest = [(model, largest) for model in models] if len(models) > 2 else []
     for pair in [*itertools.pairwise(models), *with_largest]:
-        small, large = sorted(pair, key=lambda model: model.rank)
+        small, large = sorted(pair, key=lambda model: -model.df_residual)
         require_nested(small._fit, large._data)
-    smallest = min(models, key=lambda model: model.rank)
+    smallest = min(models, key=lambda model: -model.df_residual)
     covariances = [
         model._covariance("classical" if model is smallest else vcov) for model in models
     ]
@@ -65,8 +65,8 @@ def compare(
         rename: Labels for coefficients, or for variables wherever they stand.
         indicate: Terms to show as one row of Yes and No, as in `{"Year effects": "year"}`.
         stars: The p-values below which an estimate gets one star, two, and so on; or False.
-        statistics: The last rows, from `response nobs r_squared adj_r_squared sigma aic bic`, which
-            are the default, and `log_likelihood statistic df_residual vcov`.
+        statistics: The last rows, from `response nobs r_squared adj_r_squared within_r_squared
+            sigma aic bic`, which are the default, and `log_likelihood statistic df_residual vcov`.
         intervals: Show confidence intervals in place of standard errors.
         level: Their level.
     """

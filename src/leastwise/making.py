@@ -5,7 +5,7 @@ from os import PathLike
 from leastwise.covariance.kinds import OwnCovariance, Vcov, kind_of
 from leastwise.design.contrasts import Contrasts
 from leastwise.errors import warn
-from leastwise.estimators.ols import least_squares
+from leastwise.estimators.dispatch import least_squares
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, parse_formula

@@ -15,7 +15,8 @@ from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
 from leastwise.distributions import ratio
 from leastwise.errors import LeastwiseError, as_names, listing, plural, require_name
-from leastwise.estimators.ols import LeastSquares, least_squares
+from leastwise.estimators.dispatch import least_squares
+from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.arguments import recipe_for, require_column
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.syntax import Name, Unary
@@ -36,6 +37,8 @@ def model_matrix(formula: str | Formula, data: Data, *, contrasts: Contrasts = N
     """The matrix X of a formula, for the complete rows. The formula needs no response."""
     source = open_source(data)
     recipe = recipe_for(parse_formula(formula, source.names), source)
+    if recipe.formula.absorbed:
+        raise LeastwiseError("Absorbed effects have no columns. Leave out the | and what follows.")
     return despite_stray_cells(
         source.with_codes(recipe.codes),
         lambda s: _written_out(learn_design(recipe, s, contrasts), s),

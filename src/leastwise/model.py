@@ -22,6 +22,7 @@ from leastwise.display.prose import Printable
 from leastwise.display.table import Table
 from leastwise.effects.averaging import Averaging
 from leastwise.effects.estimate import estimate_table
+from leastwise.effects.fixed import fixed_effects
 from leastwise.effects.forecast import Forecast
 from leastwise.effects.means import means_table, pairwise_table
 from leastwise.effects.prediction import CLASSICAL_INSTEAD, Predictions
@@ -102,7 +103,7 @@ class LinearModel(Printable):
     @property
     def rank(self) -> int:
         """The number of coefficients that are not aliased."""
-        return self._fit.rank
+        return self._fit.rank - bool(self._fit.absorption)
 
     @property
     def df_residual(self) -> int:
@@ -128,6 +129,13 @@ class LinearModel(Printable):
     def adj_r_squared(self) -> float:
         """Adjusted R²."""
         return self._fit.adj_r_squared
+
+    @property
+    def within_r_squared(self) -> float:
+        """The share that the terms explain of what the absorbed effects leave."""
+        if not self._fit.absorption:
+            raise AttributeError("Only a model with absorbed effects has a within R².")
+        return self._fit.figures["within_r_squared"]
 
     @property
     def log_likelihood(self) -> float:
@@ -179,6 +187,13 @@ class LinearModel(Printable):
         factor = self._fit.design.factor(name)
         return contrast_table(factor.contrast, factor.levels)
 
+    def fixed_effects(self) -> dict[str, Table]:
+        """For each absorbed effect, the `estimate` of every level.
+
+        The first effect holds the intercept, and the first level of each other is 0.
+        """
+        return fixed_effects(self._fit)
+
     def fitted(self) -> Vector:
         """The fitted values of the rows used."""
         return self._data.gather(lambda fitted: fitted.values, is_dense=False)
@@ -206,7 +221,7 @@ class LinearModel(Printable):
 
         if self._history.vcov:
             warn("The textbook's formulas give the classical standard errors, not this model's.")
-        return explain(self._data, at, level, matrix)
+        return explain(self._ordinary("explain()"), at, level, matrix)
 
     # Prediction
 
@@ -279,7 +294,7 @@ class LinearModel(Printable):
 
     def boxcox(self, level: float = 0.95) -> BoxCox:
         """The power of the response that suits the model best, with its interval."""
-        return BoxCox(boxcox.profile(self._data, level), self.formula)
+        return BoxCox(boxcox.profile(self._ordinary("boxcox()"), level), self.formula)
 
     def plot(self, which: Which = (1, 2, 3, 5), *, ax: AxesArgument = None, **style: Any) -> Figure:
         """Diagnostic plots.
@@ -330,7 +345,11 @@ class LinearModel(Printable):
         omission = None
         if without is not None:
             rows = rows_as_shown("without", without, self._data.problem.source)
-            omission = Omission(rows, without_rows(self._data, rows)) if len(rows) else None
+            omission = (
+                Omission(rows, without_rows(self._ordinary("without="), rows))
+                if len(rows)
+                else None
+            )
         return plot_fit(
             Sample(self._data),
             self._covariance(vcov),
@@ -382,7 +401,9 @@ class LinearModel(Printable):
 
     def lack_of_fit(self) -> LackOfFit:
         """Test the formula's shape against the scatter among rows with the same predictors."""
-        return LackOfFit(self._data, is_robust=bool(self._covariance(None).description))
+        return LackOfFit(
+            self._ordinary("lack_of_fit()"), is_robust=bool(self._covariance(None).description)
+        )
 
     # Effects
 
@@ -579,12 +600,12 @@ class LinearModel(Printable):
     def best_subsets(self, max_size: int | None = None) -> Subsets[LinearModel]:
         """The best model for each number of terms. Factors stay whole, and margins stay in."""
         require_searchable(self.formula.terms)
-        scope = Scope(self._data)
+        scope = self._scope(None)
         return Subsets(scope, best_of_each_size(scope, max_size), partial(_chosen, self._kind()))
 
     def cross_validate(self, folds: int | None = None, seed: int = 0) -> CrossValidation:
         """The error of predicting rows left out: one at a time, or in `folds` random groups."""
-        return cross_validate(self._data, folds, seed)
+        return cross_validate(self._ordinary("cross_validate()"), folds, seed)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its rows."""
@@ -617,6 +638,12 @@ class LinearModel(Printable):
     @property
     def _fit(self) -> LeastSquares:
         return self._data.fit
+
+    def _ordinary(self, what: str) -> FittedData[LeastSquares]:
+        """For work that needs every column of a least-squares fit."""
+        if self._fit.absorption:
+            raise self._fit.refusal(what)
+        return self._data
 
     def _kind(self, vcov: Vcov = None) -> CovarianceKind | None:
         own = self._history.vcov
@@ -654,7 +681,8 @@ class LinearModel(Printable):
         return Forecast(predictions, self._data, source, weights, back_transform)
 
     def _scope(self, scope: str | Sequence[str] | None) -> Scope:
-        return Scope(self._data, () if scope is None else scope_terms(self.formula, scope))
+        data = self._ordinary("A search for terms")
+        return Scope(data, () if scope is None else scope_terms(self.formula, scope))
 
     def _inputs(self) -> Sequence[Path]:
         return self._data.source.stamps.paths if self._data.source else ()

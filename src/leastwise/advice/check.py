@@ -8,6 +8,7 @@ from leastwise.advice import pattern_findings, row_findings
 from leastwise.advice.collinearity import collinearity
 from leastwise.advice.examination import LEAST_DF, Examination, examine, fitted_to
 from leastwise.advice.findings import Check, Finding
+from leastwise.advice.panel import unclustered, whole_units
 from leastwise.advice.patterns import is_serial
 from leastwise.advice.remedies import Remedies
 from leastwise.covariance.covariance import CovarianceKind
@@ -59,7 +60,8 @@ def check(data: FittedData[LeastSquares], sample: Sample, kind: CovarianceKind |
 def _random_part(sample: Sample) -> FittedChunk:
     if sample.is_whole:
         return sample
-    return fitted_to(sample.fit.design, sample.chunk[sample.is_sampled])
+    rows = whole_units(sample) if sample.fit.absorption else sample.chunk[sample.is_sampled]
+    return fitted_to(sample.fit.design, rows)
 
 
 def _patterns(
@@ -87,6 +89,9 @@ def _serial(
     sums: ResidualSums,
     kind: CovarianceKind | None,
 ) -> Iterator[Finding]:
+    if data.fit.absorption:
+        yield from unclustered(data, kind)
+        return
     if examination.projection is None or _order_obstacle(sample, examination):
         return
     if sample.is_whole:
@@ -117,7 +122,8 @@ def _single_rows(sample: Sample, examination: Examination, remedies: Remedies) -
         yield row_findings.outlier(outlying, influential)
     if influential:
         yield row_findings.influence(influential, remedies.for_problem("influence"))
-    if remote := row_findings.remote_rows(sample, influential):
+    # In a panel, leverage mostly says how small a row's level is.
+    if not sample.fit.absorption and (remote := row_findings.remote_rows(sample, influential)):
         yield row_findings.high_leverage(remote)
 
 
@@ -138,7 +144,7 @@ def _limits(sample: Sample, examination: Examination, findings: list[Finding]) -
             )
         if "heteroscedasticity" in examination.sizes():
             notes.append("Not checked: normality, which cannot be judged until the spread is even.")
-        if obstacle := _order_obstacle(sample, examination):
+        if not sample.fit.absorption and (obstacle := _order_obstacle(sample, examination)):
             notes.append(f"Not checked: autocorrelation, because {obstacle}.")
         if sample.fit.nobs < _FEW_ROWS:
             notes.append(

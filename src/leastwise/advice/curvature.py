@@ -10,6 +10,7 @@ from leastwise.arrays import Matrix, Vector
 from leastwise.design.coding import CodedTerm
 from leastwise.design.evaluate import evaluate
 from leastwise.distributions import f_p_value, ratio
+from leastwise.fitting.absorption import swept
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, call, is_call
@@ -84,7 +85,8 @@ def _merit(curve: Curve) -> tuple[bool, float]:
 
 
 def _tried(probe: Probe, fitted: FittedChunk, projection: Projection) -> Curve | None:
-    directions = projection.new_directions(fitted.matrix.weighted(probe.columns))
+    columns = swept(probe.columns, fitted.matrix) if fitted.fit.absorption else probe.columns
+    directions = projection.new_directions(fitted.matrix.weighted(columns))
     df = projection.df - len(directions)
     if not len(directions) or df < 2 or projection.rss < 1e-18 * fitted.rss:
         return None

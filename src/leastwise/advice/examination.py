@@ -14,9 +14,10 @@ from leastwise.advice.curvature import LEAST_SHARE, Curve, straightened
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.diagnostics.assumptions import bonferroni
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.dispatch import fit_of
 from leastwise.estimators.refit import contrasts_for
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.problem import encode
 from leastwise.formula.formula import Formula
 from leastwise.linalg.projection import Projection
 from leastwise.sources.chunk import Chunk
@@ -86,7 +87,8 @@ def examine(fitted: FittedChunk) -> Examination:
 
 
 def fitted_to(design: Design, chunk: Chunk) -> FittedChunk:
-    return FittedChunk(LeastSquares.of(design, ChunkSource(chunk)), design.encode(chunk))
+    fit = fit_of(design, ChunkSource(chunk))
+    return FittedChunk(fit, encode(design, fit.transform, chunk))
 
 
 def refitted(fitted: FittedChunk, formula: Formula) -> FittedChunk:

@@ -7,9 +7,10 @@ import numpy as np
 from leastwise.advice.curvature import Curve
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.patterns import LEAST_SKEWNESS, Shape, Spread
-from leastwise.covariance.covariance import Covariance, CovarianceKind
+from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import Heteroscedastic
+from leastwise.covariance.kinds import covariance_of
 from leastwise.diagnostics.durbin_watson import DurbinWatson
 from leastwise.display.numbers import in_prose, p_in_prose
 from leastwise.display.prose import capitalized
@@ -18,7 +19,7 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 
 _MANY_ROWS = 100
-_NOTABLE_RATIO = 1.15  # between a robust standard error and the usual one
+NOTABLE_RATIO = 1.15  # between a robust standard error and the usual one
 _ALLOWED_FOR = "The model's robust standard errors allow for this."
 
 
@@ -52,7 +53,8 @@ def heteroscedasticity(
     offers: Sequence[Offer],
     kind: CovarianceKind | None,
 ) -> Finding:
-    effect = _ALLOWED_FOR if kind else _effect_on_errors(data, Heteroscedastic("HC3"))
+    name = "HC1" if data.fit.absorption else "HC3"
+    effect = _ALLOWED_FOR if kind else _effect_on_errors(data, Heteroscedastic(name))
     message = capitalized(
         f"{proviso}the residuals are {spread.ratio:.1f} times as wide {spread.wide} as "
         f"{spread.narrow} ({p_in_prose(spread.p_value)}). That does not bias the coefficients, but "
@@ -62,7 +64,9 @@ def heteroscedasticity(
     advice = "If you know how the variance changes, give weights= in proportion to its inverse."
     if not kind:
         keep = "Or keep" if offers else "Keep"
-        advice = f'{keep} the formula and use robust standard errors: update(vcov="HC3"). {advice}'
+        advice = (
+            f'{keep} the formula and use robust standard errors: update(vcov="{name}"). {advice}'
+        )
     terms = [spread.driver] if spread.driver else []
     return Finding(
         "heteroscedasticity",
@@ -124,21 +128,31 @@ def _described(curve: Curve) -> str:
     return "the residuals curve when plotted against the fitted values"
 
 
-def _effect_on_errors(data: FittedData[Fit], kind: CovarianceKind) -> str:
-    """Told by the standard error that a robust covariance changes most, of those that it gives."""
+def most_changed(
+    data: FittedData[Fit],
+    kind: CovarianceKind,
+    before: CovarianceKind | None = None,
+    only_larger: bool = False,
+) -> tuple[str, float, float] | None:
+    """The coefficient whose standard error the kind changes most, with that before and after."""
     fit, coordinates = data.fit, data.fit.estimated.coordinates
-    usual = Covariance.classical(fit).std_errors(coordinates)
-    robust = kind.covariance(data).std_errors(coordinates)
-    changes = np.abs(np.log(robust / usual))
-    if fit.design.formula.intercept and fit.rank > 1:
+    usual, robust = (covariance_of(data, x).std_errors(coordinates) for x in (before, kind))
+    changes = np.log(robust / usual) if only_larger else np.abs(np.log(robust / usual))
+    if fit.absorption or (fit.design.formula.intercept and fit.rank > 1):
         changes[0] = np.nan
     if np.isnan(changes).all():
-        return "Standard errors may be wrong."
+        return None
     most = int(np.nanargmax(changes))
-    if changes[most] < np.log(_NOTABLE_RATIO):
+    return fit.design.column_names[fit.kept[most]], usual[most], robust[most]
+
+
+def _effect_on_errors(data: FittedData[Fit], kind: CovarianceKind) -> str:
+    if not (changed := most_changed(data, kind)):
+        return "Standard errors may be wrong."
+    name, usual, robust = changed
+    if max(robust / usual, usual / robust) < NOTABLE_RATIO:
         return "Standard errors could be wrong, though here the robust ones differ little."
-    name = fit.design.column_names[fit.kept[most]]
     return (
-        f"Standard errors are unreliable: that of {name} is {in_prose(usual[most])}, "
-        f"and its robust one {in_prose(robust[most])}."
+        f"Standard errors are unreliable: that of {name} is {in_prose(usual)}, "
+        f"and its robust one {in_prose(robust)}."
     )

@@ -116,11 +116,12 @@ class Remedies:
         if not isinstance(response, Name) or self.formula.offsets or least < 0:
             return
         power, origin = 0.5, ""  # a root is the one familiar power that takes zeros
-        if least > 0:
+        if least > 0 and not self.formula.absorbed:
             source = ChunkSource(self.fitted.chunk)
             data = FittedData(LeastSquares.of(self.fitted.fit.design, source), source)
             power = profile(data).rounded
             origin = f"the Box-Cox power is about {power:.2g}"
+        if least > 0:
             for each in right_sides:
                 logged = replace(each.formula, response=call("log", response))
                 is_box_cox = power == 0 and each is right_sides[0]

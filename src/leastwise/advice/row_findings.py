@@ -40,7 +40,7 @@ def influential_rows(sample: Sample) -> Suspects:
 
 
 def remote_rows(sample: Sample, already_named: Suspects) -> Suspects:
-    leverage, average = sample.projection.leverage, sample.fit.rank / sample.fit.nobs
+    leverage, average = sample.projection.leverage, sample.fit.parameters / sample.fit.nobs
     is_high = (leverage > min(max(3 * average, 0.2), max(20 * average, 0.05))) | (leverage == 1)
     is_high[already_named.rows] = False
     return Suspects.ranked(sample, is_high, leverage)
@@ -59,7 +59,7 @@ def outlier(suspects: Suspects, influential: Suspects) -> Finding:
     )
     if deletion := suspects.deletion():
         changes = [deletion.sigma_change()]
-        if suspects.labels != influential.labels:  # else the next finding says it
+        if suspects.labels != influential.labels and sample.fit.design.names:  # or the next says it
             changes.append(deletion.coefficient_change())
         message += f" {suspects.without()}, {', and '.join(changes)}."
     advice = f"Check the data for an error. If there is none, {suspects.with_and_without()}."
@@ -90,7 +90,7 @@ def high_leverage(suspects: Suspects) -> Finding:
     message = (
         f"{capitalized(suspects)} {suspects.either('lies', 'lie')} far from the others in the "
         f"predictors ({suspects.either('leverage', 'leverage up to')} {leverage[0]:.2f}, against "
-        f"an average of {in_prose(fit.rank / fit.nobs, 2)}), so the fit there rests on few "
+        f"an average of {in_prose(fit.parameters / fit.nobs, 2)}), so the fit there rests on few "
         f"rows. {_effect_of_deleting(suspects)}"
     )
     advice = (

@@ -58,11 +58,14 @@ class Suspects:
         """In closed form. None if the other rows cannot determine the fit."""
         fit = self.sample.fit
         q, residuals = self.sample.q[:, self.rows], self.sample.weighted_residuals[self.rows]
+        if fit.absorption:  # their axes span the intercept's
+            q = np.vstack([q[1:], fit.absorption.axes(self.sample.matrix[self.rows])])
         remaining, df = np.eye(len(q)) - q @ q.T, fit.df_residual - len(self)
         if df < 1 or not len(q) or np.linalg.eigvalsh(remaining)[0] < 1e-10:
             return None
         pull = np.linalg.solve(remaining, q @ residuals)
         rss = max(float(fit.rss - residuals @ residuals - (q @ residuals) @ pull), 0)
+        pull = np.append(0, pull[: fit.rank - 1]) if fit.absorption else pull
         return Deletion(self, -fit.estimated.coordinates @ pull, (rss / df) ** 0.5)
 
 

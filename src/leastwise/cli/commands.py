@@ -91,7 +91,7 @@ def anova(inputs: Inputs, options: Namespace) -> None:
         print(model.anova(options.type or 1).to_text())
     else:
         both = [model.update(options.against), model]
-        print(comparing.anova(*sorted(both, key=lambda each: each.rank)))
+        print(comparing.anova(*sorted(both, key=lambda each: -each.df_residual)))
 
 
 def effects(inputs: Inputs, options: Namespace) -> None:

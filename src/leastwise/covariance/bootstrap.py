@@ -6,9 +6,10 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Mask, Matrix, Vector
+from leastwise.covariance.absorbed import require_nested
 from leastwise.covariance.covariance import Covariance
 from leastwise.covariance.resampling import Units, resample
-from leastwise.covariance.sandwich import Sandwich, Unseen
+from leastwise.covariance.sandwich import LONE_CLUSTER, Sandwich, Unseen
 from leastwise.covariance.ways import ClusteredKind, Ways, require_ids
 from leastwise.errors import LeastwiseError, require_count
 from leastwise.fitting.arguments import PerRow
@@ -62,6 +63,8 @@ class Bootstrap(ClusteredKind):
             )
         if self.cluster is not None:
             return self._remembered(data, self.cluster, self._of_clusters)
+        if fit.absorption:
+            raise fit.refusal("A bootstrap of single rows")
         data.problem.source.require_order("a bootstrap of rows", "")
         units = Units(fit.nobs, lambda: data.map(_rows), are_products=False)
         return self._of(fit, units, fit.df_residual, "the rows", ())
@@ -72,6 +75,7 @@ class Bootstrap(ClusteredKind):
             fit, lambda fitted, ids: ClusterRows.of(ids[0], _rows(fitted).T), ClusterRows.merge
         ).pooled()
         text, (i, j) = ways.described([rows.count]), np.tril_indices(fit.rank + 1)
+        require_nested(fit, ways, rows.count, "The bootstrap")
         require_room(len(i) * rows.count)
         products = np.empty((rows.count, len(i)))
         for clusters, batch in rows.batches():
@@ -101,7 +105,10 @@ class Resampled(Sandwich):
     def of(
         cls, fit: Fit, df: int, text: str, moves: Matrix, blind: Matrix, by: tuple[str, ...]
     ) -> "Resampled":
-        unseen, meat = Unseen(np.empty((fit.rank, 0))), _covariance(moves)
+        unseen, meat = (
+            Unseen(np.eye(fit.rank, int(bool(fit.absorption))), LONE_CLUSTER),
+            _covariance(moves),
+        )
         remarks: tuple[str, ...] = ()
         if partial := int(blind.any(axis=1).sum()):
             remarks = (

@@ -1,16 +1,15 @@
 """The scores, summed by cluster. Rows are summed as they are, and only the sums are rotated."""
 
-
 import numpy as np
 
-from leastwise.design.ids import Ids
+from leastwise.design.ids import Ids, add_by_group
 from leastwise.fitting.cell_sums import CellSums
 from leastwise.fitting.fitted import FittedChunk
 
 
 def summed_scores(fitted: FittedChunk, ways: list[Ids]) -> CellSums:
     """Before `Fit.rotated`. The columns of a large factor are never written out."""
-    matrix, shift, cells = fitted.matrix, fitted.fit.shift, Ids.crossed(ways)
+    matrix, shift, cells = fitted.regressors, fitted.fit.shift, Ids.crossed(ways)
     sums = np.zeros((len(shift), cells.count))
     if not cells.count:
         return CellSums.of(ways, cells, sums)
@@ -22,12 +21,7 @@ def summed_scores(fitted: FittedChunk, ways: list[Ids]) -> CellSums:
     columns = [0, *(column for term in written for column in term.columns)]
     for rows, block in matrix.blocks(written, shift[columns]):
         block *= residuals[rows]
-        places = codes[rows]
-        is_first = np.append(True, places[1:] != places[:-1])
-        if 8 * np.count_nonzero(is_first) < len(places):  # runs are far quicker to sum
-            block, places = np.add.reduceat(block, np.flatnonzero(is_first), 1), places[is_first]
-        for column, scores in zip(columns, block, strict=True):
-            np.add.at(sums[column], places, scores)
+        add_by_group([sums[column] for column in columns], codes[rows], block)
     for term in (term for term in matrix.terms if term.is_grouped):
         pairs = matrix.cells(term) * cells.count + codes
         numbers = matrix.product(term.numerics) if term.numerics else [1.0]

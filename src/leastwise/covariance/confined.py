@@ -29,8 +29,9 @@ def confined(
 ) -> Unseen:
     """From each way's ids and meat. `marked_products` are read only if needed and not given."""
     found, usual = [np.empty((fit.rank, 0))], fit.sigma**2
+    first = int(bool(fit.absorption))  # `absorbed_unseen` sees to the hidden intercept
     for way, meat in enumerate(meats):
-        if np.linalg.eigvalsh(meat).min(initial=np.inf) > _FAINT * usual:
+        if np.linalg.eigvalsh(meat[first:, first:]).min(initial=np.inf) > _FAINT * usual:
             continue
         marked = marked or ways.reduce(fit, marked_products, add_each, not is_sparse(fit))
         products = fit.rotated(fit.rotated(marked[way]).T) if is_sparse(fit) else marked[way]
@@ -52,7 +53,8 @@ def variances_along(axes: Matrix, meat: Matrix) -> Vector:
 
 def is_sparse(fit: Fit) -> bool:
     """Whether large factors make Q too costly to write out."""
-    return sum(term.width for term in fit.design.terms if term.is_grouped) > NARROW
+    grouped = sum(term.width for term in fit.design.terms if term.is_grouped)
+    return grouped > NARROW and not fit.absorption
 
 
 def marked_products(fitted: FittedChunk, ways: list[Ids]) -> list[Matrix]:
@@ -81,7 +83,7 @@ def _are_confined(fit: Fit, ways: Ways, way: int, axes: Matrix) -> Mask:
     """Another pass settles the rare directions that lie almost within one cluster."""
 
     def leverages(fitted: FittedChunk, ids: list[Ids]) -> CellSums:
-        along = fitted.matrix.weighted(fitted.fit.coordinates(fitted.matrix, axes))
+        along = fitted.matrix.weighted(fitted.fit.coordinates(fitted.regressors, axes))
         return CellSums.of([ids[way]], ids[way], ids[way].sums(along[:, fitted.counted] ** 2))
 
     _, shares = ways.reduce(fit, leverages, CellSums.merge).total()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Matrix
+from leastwise.covariance.absorbed import marked_scores, nested_effects, with_absorbed
 from leastwise.covariance.cluster_sums import summed_scores
 from leastwise.covariance.confined import confined, is_sparse, marked_products, variances_along
 from leastwise.covariance.sandwich import FULL_LEVERAGE, Sandwich, Unseen
@@ -29,6 +30,19 @@ class Clustered(Sandwich):
 
     @property
     def cautions(self) -> list[str]:
+        return self._few_clusters() + self._own_dummies()
+
+    def _own_dummies(self) -> list[str]:
+        factors = (x for x in self.fit.design.terms if len(x.term) == 1 and x.factors)
+        return [
+            f"The correction counts the dummy of each cluster, which makes these errors larger "
+            f"than is usual for panels. To absorb them, end the formula with | {by}."
+            for term in factors
+            for by in self.by
+            if term.term.label in (by, f"factor({by})", f"as.factor({by})")
+        ]
+
+    def _few_clusters(self) -> list[str]:
         if self.df + 1 >= FEW_CLUSTERS:
             return []
         remedy = ", which takes one way of clustering" * (len(self.by) > 1)
@@ -41,20 +55,24 @@ class Clustered(Sandwich):
 
 def cr1(fit: Fit, ways: Ways) -> Clustered:
     # Rows in memory can be read again at little cost, if that turns out to be needed.
-    with_marks = not ways.source.in_memory
-    sums, marked = ways.reduce(
+    with_marks = not (ways.source.in_memory or fit.absorption)
+    sums, marked, raw = ways.reduce(
         fit,
         lambda fitted, ids: (
             summed_scores(fitted, ids),
             marked_products(fitted, ids) if with_marks else [],
+            marked_scores(fitted, ids) if fit.absorption else 0.0,
         ),
-        lambda a, b: (a[0].merge(b[0]), add_each(a[1], b[1])),
-        is_dense=with_marks and not is_sparse(fit),
+        lambda a, b: (a[0].merge(b[0]), add_each(a[1], b[1]), a[2] + b[2]),
+        is_dense=bool(fit.absorption) or (with_marks and not is_sparse(fit)),
     )
     ids, scores = sums.total()
     scores = fit.rotated(scores)
     text, fewest = ways.described([way.count for way in ids]), min(way.count for way in ids)
-    correction = fewest / (fewest - 1) * (fit.nobs - 1) / max(fit.df_residual, 1)
+    df = fit.df_residual
+    if fit.absorption and (nested := nested_effects(fit, ways, [way.count for way in ids])):
+        df += min(fit.absorption.rank_of(nested), fit.absorption.rank) - 1  # they are not counted
+    correction = fewest / (fewest - 1) * (fit.nobs - 1) / max(df, 1)
 
     def meat_of(*crossed: Ids) -> Matrix:
         sums = scores if len(crossed) == len(ids) else Ids.crossed(crossed).sums(scores)
@@ -66,6 +84,8 @@ def cr1(fit: Fit, ways: Ways) -> Clustered:
         for crossed in itertools.combinations(ids, size):
             meat -= (-1) ** size * meat_of(*crossed)
     unseen = confined(fit, ways, ids, one_way, marked)
+    if fit.absorption:
+        unseen = with_absorbed(unseen, fit, np.asarray(raw))
     lift = _lift(meat, one_way, unseen) if len(ids) > 1 else None
     return Clustered(
         fit,

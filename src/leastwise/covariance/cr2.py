@@ -12,6 +12,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Matrix, Vector
+from leastwise.covariance.absorbed import require_nested
 from leastwise.covariance.covariance import FTest
 from leastwise.covariance.cr1 import Clustered
 from leastwise.covariance.sandwich import FULL_LEVERAGE, LONE_CLUSTER, Unseen
@@ -59,11 +60,15 @@ def cr2(fit: Fit, ways: Ways) -> BiasReduced:
     rows = ways.reduce(fit, _rows, ClusterRows.merge).pooled()
     text = ways.described([rows.count])
     _require_feasible(rows.count, width)
+    require_nested(fit, ways, rows.count, "CR2")
+    if fit.absorption and _has_weights(fit):
+        raise fit.refusal("CR2 with weights")
     kernel = -np.eye(p)
     if width > p:
         weighted = rows.parts[0][:, p:width]
         kernel = np.block([[weighted.T @ weighted, kernel], [kernel, 0 * kernel]])
-    meat, confined, own, shared, overlap = np.zeros((p, p)), [], [], [], []
+    confined = [np.eye(int(bool(fit.absorption)), p)]  # nested effects hide the intercept's error
+    meat, own, shared, overlap = np.zeros((p, p)), [], [], []
     for _, batch in rows.batches():
         z = batch[..., :width]
         values, axes = np.linalg.eigh(z @ kernel @ z.mT)

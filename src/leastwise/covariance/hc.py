@@ -20,7 +20,7 @@ INFLATIONS: dict[str, Callable[[Vector, Fit], Any]] = {
     "HC1": lambda h, fit: fit.nobs / max(fit.df_residual, 1),
     "HC2": lambda h, fit: 1 / (1 - h),
     "HC3": lambda h, fit: 1 / (1 - h) ** 2,
-    "HC4": lambda h, fit: 1 / (1 - h) ** np.minimum(4, fit.nobs * h / fit.rank),
+    "HC4": lambda h, fit: 1 / (1 - h) ** np.minimum(4, fit.nobs * h / fit.parameters),
 }
 
 
@@ -29,6 +29,8 @@ class Heteroscedastic(CovarianceKind):
     name: str
 
     def covariance(self, data: FittedData[Fit]) -> Sandwich:
+        if self.name > "HC1":
+            data.fit.require_leverage(self.name)
         meat, unseen = sum_scores(data, self._meat, lambda a, b: a + b)
         text = f"heteroscedasticity-consistent ({self.name})"
         return Sandwich(data.fit, data.fit.df_residual, text, meat=meat, unseen=unseen)

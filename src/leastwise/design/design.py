@@ -1,6 +1,6 @@
 """A formula that has seen the data. Encoding a chunk with it is a pure function."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -54,8 +54,8 @@ class Design:
 
     @property
     def in_model(self) -> slice:
-        """Which of `column_names` have coefficients."""
-        return slice(0 if self.formula.intercept else 1, self.width + 1)
+        """Which of `column_names` have coefficients. Absorbed effects hide the intercept."""
+        return slice(int(bool(self.formula.absorbed) or not self.formula.intercept), self.width + 1)
 
     @property
     def names(self) -> list[str]:
@@ -63,8 +63,19 @@ class Design:
 
     @property
     def inputs(self) -> list[Expression]:
-        """What a prediction needs."""
+        """What a prediction needs, besides the levels of any absorbed effects."""
         return [*self.formula.predictors, *self.formula.offsets]
+
+    def require_not_absorbed(self, columns: Iterable[str]) -> None:
+        """Nothing can vary such a column, since its own effect is not among the coefficients."""
+        for name in set(columns).intersection(self.absorbed_columns):
+            raise LeastwiseError(
+                f"The effect of {name} is absorbed. To estimate it, move it before the |."
+            )
+
+    @cached_property
+    def absorbed_columns(self) -> list[str]:
+        return self.recipe.columns_of(self.formula.absorbed_variables)
 
     @cached_property
     def time_units(self) -> dict[Expression, str]:
@@ -105,7 +116,13 @@ class Design:
 
     def for_formula(self, formula: Formula) -> "Design":
         """The design of another formula over the same variables, held to the same rows."""
-        own = {*formula.predictors, formula.response, *formula.offsets, self.recipe.weights}
+        own = {
+            *formula.predictors,
+            formula.response,
+            *formula.offsets,
+            self.recipe.weights,
+            *formula.absorbed_variables,
+        }
         others = tuple(variable for variable in self.recipe.variables if variable not in own)
         return replace(self, recipe=replace(self.recipe, formula=formula, also_complete=others))
 
@@ -118,10 +135,12 @@ class Design:
             frame, y, checked_weights(frame.variables[weights]) if weights else None
         )
 
-    def new_frame(self, chunk: Chunk) -> ModelFrame:
+    def new_frame(self, chunk: Chunk, also: Sequence[Expression] = ()) -> ModelFrame:
         """The rows of new data for which there can be a prediction."""
         try:
-            return complete_rows(self.inputs, self.in_fitted_units(chunk), self.recipe.learned)
+            return complete_rows(
+                [*self.inputs, *also], self.in_fitted_units(chunk), self.recipe.learned
+            )
         except UnlearnedError as error:
             variable = error.statistics[0].variable
             raise LeastwiseError(

@@ -1,17 +1,20 @@
-"""Which cluster each row is in. A chunk numbers its own clusters, and numberings merge."""
+"""Which group each row is in. A chunk numbers its own groups, and numberings merge."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Indices, Labels, Selector, Vector
+from leastwise.arrays import Indices, Labels, Matrix, Selector, Vector
 from leastwise.design.operand import Operand
 from leastwise.errors import LeastwiseError
-from leastwise.sources.columns import Factor, are_too_long
+from leastwise.sources.columns import Factor, are_too_long, label_of
+from leastwise.sources.spelling import is_number
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Ids:
     @classmethod
     def of(cls, x: Operand, rows: Selector) -> "Ids":
         if x.is_constant:
-            raise x.must_be("a column, to define clusters")
+            raise x.must_be("a column, to define groups")
         if (absent := x.missing()).any():
             row = x.chunk.name_row(int(absent.argmax()))
             raise LeastwiseError(f"The cluster {x.expression} is missing in {row}.")
@@ -31,7 +34,7 @@ class Ids:
             return cls(np.array(x.value.levels, object)[used], codes)
         ids = cls(*_distinct(x.vector()[rows]))
         if are_too_long(ids.labels):
-            raise x.must_be("text to define clusters: its numbers are too long to tell apart")
+            raise x.must_be("text to define groups: its numbers are too long to tell apart")
         return ids
 
     @classmethod
@@ -39,7 +42,7 @@ class Ids:
         """The rows of one part after another, under sorted labels."""
         parts = [part for part in parts if part.count] or parts[:1]
         if len({part.labels.dtype for part in parts}) > 1:
-            raise LeastwiseError("The clusters are numbers in some rows and text in others.")
+            raise LeastwiseError("The ids are numbers in some rows and text in others.")
         labels, places = _distinct(np.concatenate([part.labels for part in parts]))
         starts = np.cumsum([0, *(part.count for part in parts)])
         codes = [places[start + part.codes] for start, part in zip(starts, parts, strict=False)]
@@ -80,6 +83,40 @@ class Ids:
         for _ in range(3):  # Knuth's multiplicative hash
             bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
         return 1 + bits / 2.0**64
+
+
+class Numbering:
+    """Finds labels among some distinct ones. A number and its text are one label."""
+
+    def __init__(self, labels: Labels) -> None:
+        self.labels, self.is_text = labels, labels.dtype == object
+        self.order = np.empty(0, np.intp) if self.is_text else labels.argsort(kind="stable")
+        self.sorted = labels[self.order]
+
+    def find(self, wanted: Labels) -> Indices:
+        """The place of each, or −1."""
+        if len(wanted) == len(self.labels) and (wanted == self.labels).all():
+            return np.arange(len(wanted))
+        if self.is_text:
+            texts = wanted if wanted.dtype == object else map(label_of, wanted.tolist())
+            return np.fromiter(map(self._places.get, texts, repeat(-1)), np.intp, len(wanted))
+        if wanted.dtype == object:
+            wanted = np.array([float(x) if is_number(x) else np.nan for x in wanted])
+        places = self.sorted.searchsorted(wanted).clip(max=len(self.sorted) - 1)
+        return np.where(self.sorted[places] == wanted, self.order[places], -1)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return dict(zip(self.labels, range(len(self.labels)), strict=True))
+
+
+def add_by_group(sums: Iterable[Vector], codes: Indices, block: Matrix) -> None:
+    """Add each row of `block` to the same row of `sums`, which has a column for each group."""
+    is_first = np.append(True, codes[1:] != codes[:-1])
+    if 8 * np.count_nonzero(is_first) < len(codes):  # runs are far quicker to sum
+        block, codes = np.add.reduceat(block, np.flatnonzero(is_first), 1), codes[is_first]
+    for total, values in zip(sums, block, strict=True):
+        np.add.at(total, codes, values)
 
 
 def _distinct(values: Labels) -> tuple[Labels, Indices]:

@@ -67,6 +67,8 @@ def within_limits(design: Design) -> Design:
             f"The model would have {design.width:,} columns, "
             f"and the limit is {limits.MODEL_COLUMNS:,}. "
             f"The widest term is {widest.term}, with {widest.width:,}."
+            + " To absorb a large factor, move it after a |: y ~ x | firm."
+            * bool(widest.factors)
         )
     return design
 

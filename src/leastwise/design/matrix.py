@@ -1,7 +1,7 @@
 """A chunk of the model matrix, which is never built whole."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.arrays import Indices, Matrix, Selector, Vector
-from leastwise.design.coding import CodedTerm, Part
+from leastwise.design.coding import CodedTerm, Part, Variable
+from leastwise.formula.formula import Term
+from leastwise.formula.syntax import Name
 from leastwise.linalg.basics import row_products
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.source import slices
@@ -47,6 +49,22 @@ class ModelMatrix:
     def counted(self) -> Selector:
         """The rows of positive weight."""
         return _ALL if self.weights is None else self.weights > 0
+
+    def __getitem__(self, rows: Indices) -> "ModelMatrix":
+        by_row = {name: getattr(self, name) for name in ("offset", "response", "weights")}
+        taken = {name: x[rows] for name, x in by_row.items() if x is not None}
+        variables = {label: x.take(rows, axis=-1) for label, x in self.variables.items()}
+        return replace(self, chunk=self.chunk[rows], variables=variables, **taken)
+
+    def without_zero_weights(self) -> "ModelMatrix":
+        weights = self.weights
+        return self if weights is None or weights.all() else self[np.flatnonzero(weights)]
+
+    def with_columns(self, columns: Matrix, target: Vector) -> "ModelMatrix":
+        """The same rows and weights, with any numbers in place of the terms and the response."""
+        variable = Variable(Name("columns"), ("",) * len(columns))
+        term = CodedTerm(Term([variable.expression]), (Part(variable),), 1, len(columns))
+        return ModelMatrix([term], self.chunk, {"columns": columns}, None, target, self.weights)
 
     def weighted(self, values: Matrix) -> Matrix:
         return values if self.weights is None else values * np.sqrt(self.weights)

@@ -269,6 +269,7 @@ def on_one_clock(operands: Sequence[Operand]) -> tuple[Times | None, Sequence[Op
 def too_many_levels(variable: Expression, count: int) -> LeastwiseError:
     return NotNumericError(
         f"{variable} has at least {count:,} levels, and a model is limited to "
-        f"{limits.MODEL_COLUMNS:,} columns. If it is an ID, leave it out of the formula.",
+        f"{limits.MODEL_COLUMNS:,} columns. If it is an ID, leave it out of the formula, "
+        f"or absorb its effects by ending the formula with | {'^'.join(variable.names())}.",
         variable.names(),
     )

@@ -51,7 +51,9 @@ class Recipe:
         """Everything that must be present for a row to be used."""
         formula = self.formula
         every = (formula.response, *formula.predictors, *formula.offsets, self.weights)
-        return list(dict.fromkeys(filter(None, every + self.also_complete)))
+        return list(
+            dict.fromkeys(filter(None, every + formula.absorbed_variables + self.also_complete))
+        )
 
     @cached_property
     def columns(self) -> list[str]:
@@ -61,8 +63,9 @@ class Recipe:
 
     @property
     def codes(self) -> list[str]:
-        """The columns of which a function such as `factor` makes levels."""
-        return self.columns_of(taken_for_levels(self.variables))
+        """The columns that are absorbed, or of which a function such as `factor` makes levels."""
+        absorbed = (x for x in self.formula.absorbed_variables if isinstance(x, Name))
+        return self.columns_of([*taken_for_levels(self.variables), *absorbed])
 
     @property
     def matrices(self) -> Learned:

@@ -75,6 +75,9 @@ def tests_table(sample: Sample, sums: ResidualSums | None) -> Table:
             shapiro_wilk(sample.weighted_residuals[sample.is_sampled]),
             (largest, bonferroni(largest, sample.fit)),
         ]
+        if sample.fit.absorption:
+            results[1:3] = np.nan
+            notes.append("durbin_watson and reset do not allow for absorbed effects, and are NA.")
         if (tested := min(sample.is_sampled.sum(), SHAPIRO_ROWS)) < sample.fit.nobs:
             notes.append(f"shapiro_wilk uses a random {tested:,} of the rows.")
     columns = ["statistic", "p_value"]

@@ -18,7 +18,7 @@ MEASURES = ["hat", "rstandard", "rstudent", "cooks_distance", "dffits", "covrati
 def measures(fitted: FittedChunk) -> Matrix:
     p = fitted.projection
     dffits = p.studentized * np.sqrt(p.leverage / p.visible)
-    covratio = (p.variance_without / p.variance) ** fitted.fit.rank / p.visible
+    covratio = (p.variance_without / p.variance) ** fitted.fit.parameters / p.visible
     return np.array([p.leverage, p.standardized, p.studentized, p.cooks_distance, dffits, covratio])
 
 
@@ -29,30 +29,37 @@ def dfbetas(fitted: FittedChunk) -> Matrix:
 
 
 def influence_table(data: FittedData[Fit]) -> Table:
+    data.fit.require_leverage("influence()")
     names, values = data.named(measures)
     note = "A row of leverage 1 is always fitted exactly, so its other measures are undefined."
     return Table.of_matrix(names, MEASURES, values.T, notes=[note] if 1 in values[0] else [])
 
 
 def dfbetas_table(data: FittedData[Fit]) -> Table:
+    fit = data.fit
+    fit.require_leverage("dfbetas()")
     names, values = data.named(dfbetas)
-    columns = [data.fit.design.column_names[j] for j in data.fit.kept]
-    return Table.of_matrix(names, columns, values.T)
+    shown = fit.kept >= fit.design.in_model.start
+    return Table.of_matrix(
+        names, [fit.design.column_names[j] for j in fit.kept[shown]], values[shown].T
+    )
 
 
 def augmented(data: FittedData[Fit]) -> Any:
     fit, encode, source = data.fit, data.problem.encoder, data.verified_source()
+    measured = MEASURES if not fit.absorption or fit.absorption.has_exact_leverage else []
 
     def added(chunk: Chunk) -> Matrix:
-        values = np.full((2 + len(MEASURES), chunk.size), np.nan)
+        values = np.full((2 + len(measured), chunk.size), np.nan)
         with np.errstate(all="ignore"):
             fitted = FittedChunk(fit, encode(chunk))
             used = fitted.chunk.offsets()
             values[:2, used] = fitted.values, fitted.residuals
-            values[2:, used[fitted.counted]] = measures(fitted)[:, fitted.counted]
+            if measured:
+                values[2:, used[fitted.counted]] = measures(fitted)[:, fitted.counted]
         return values
 
-    names = ["fitted", "residual", *MEASURES]
+    names = ["fitted", "residual", *measured]
     while any(map(source.has, names)):  # never overwrite a column of the user's
         names = [f".{name}" for name in names]
     return source.extended(names, added, fit.design.recipe.columns, dense_rows(fit.design.width))

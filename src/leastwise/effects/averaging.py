@@ -5,7 +5,7 @@ means (Searle, Speed and Milliken, 1980). A numeric column with two values count
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +49,7 @@ class Averaging:
             )
         self.names = list(map(self._dimension, as_names("The factor", names)))
         self.by = list(map(self._dimension, [] if by is None else as_names("by", by)))
+        self.require_not_absorbed(self.names)
         if not self.names or len({*self.names, *self.by}) < len(self.names + self.by):
             raise LeastwiseError("Name one or more factors, and in by only others.")
         self.nests = nests(design, self._combinations) if self._may_be_nested() else []
@@ -56,6 +57,11 @@ class Averaging:
         self.names += dict.fromkeys(outer)
         self.cells = self._cells()
         self.grid = self._grid()
+
+    def require_not_absorbed(self, dimensions: Iterable[Dimension]) -> None:
+        columns = self.design.absorbed_columns
+        varied = (x for d in dimensions for x in columns if d == x or _reads(d, x))
+        self.design.require_not_absorbed(varied)
 
     @property
     def averaged(self) -> list[Dimension]:
@@ -96,6 +102,8 @@ class Averaging:
                 f'For means at some of its values, give them: at={{"{name}": [...]}}.'
             )
         else:
+            if not any(_reads(d, name) for d in self.values):
+                self.design.require_not_absorbed([name])
             dimension = self.design.factor(name)
         _require_own_columns(dimension, self.design)
         return dimension

@@ -162,6 +162,8 @@ def is_categorical(design: Design, name: str) -> bool:
 
 def focus_on(design: Design, name: str, seen: Mapping[str, ColumnValues]) -> Focus:
     """On a column of the data or else, by its label, on a variable that shares none."""
+    if name in design.absorbed_columns:
+        raise NoSlopeError(f"The effect of {name} is absorbed, so it has no slope.")
     if name not in seen:
         return _on_variable(design, name, seen)
     users = [v for v in design.inputs if name in design.recipe.columns_of([v])]

@@ -42,6 +42,8 @@ class Forecast:
             raise LeastwiseError(
                 "se is on the model's scale. With back_transform, use an interval."
             )
+        if self.data.fit.absorption and (asked.has_interval or asked.with_se):
+            raise self.data.fit.refusal("The error of a prediction")
         if asked.interval == "prediction":
             require_classical(asked.covariance)
 
@@ -67,7 +69,9 @@ class Forecast:
     @property
     def notes(self) -> list[str]:
         if terms := self.predictions.terms:
-            rest = " and the offset" * bool(self.data.fit.design.formula.offsets)
+            formula = self.data.fit.design.formula
+            rest = " and the offset" * bool(formula.offsets)
+            rest += " and the absorbed effects about their mean" * bool(formula.absorbed)
             return [
                 f"A prediction is the sum of these{rest}, plus {format_number(terms.constant)}."
             ]

@@ -29,10 +29,14 @@ _HEADINGS = {
 
 
 def means_table(covariance: Covariance, averaging: Averaging, level: float) -> Table:
+    averaging.require_not_absorbed([*averaging.by, *averaging.chosen])
     means = covariance.estimates(averaging.grid.predictions(covariance.fit))
     df = np.full(averaging.grid.size, means.df)
     columns = {"estimate": means.values, "std_error": means.std_errors, "df": df}
     notes = _notes(averaging, means.values) + means.caveats
+    notes += ["The absorbed effects are at their mean over the rows."] * bool(
+        covariance.fit.absorption
+    )
     return estimates_table(
         list(map(str.__add__, _cell_names(averaging), _group_names(averaging))),
         columns | means.limits(level),

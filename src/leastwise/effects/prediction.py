@@ -105,7 +105,8 @@ class Predictions:
     ) -> Iterator[Predicted]:
         """One prediction for each row of new data, a chunk at a time. Warns at the end."""
         design = self.covariance.fit.design
-        columns = design.recipe.columns_of(design.inputs)
+        absorbed = design.formula.absorbed_variables * (not self.terms)
+        columns = design.recipe.columns_of([*design.inputs, *absorbed])
         for name, suffixes in source.matrices.items():
             if list(design.recipe.learned.get(matrix_key(name), suffixes)) != list(suffixes):
                 fitted = listing(design.recipe.learned[matrix_key(name)])
@@ -122,7 +123,7 @@ class Predictions:
 
         def predict(chunk: Chunk) -> Predicted:
             design.require_same_kinds(chunk)
-            frame = design.new_frame(chunk)
+            frame = design.new_frame(chunk, absorbed)
             w = weights and evaluate_frozen(weights, frame.chunk, design.recipe.learned)
             matrix = design.matrix_of(frame)
             known = self.of_rows(matrix, checked_weights(w) if w else None)
@@ -143,8 +144,7 @@ class Predictions:
         if inestimable:
             warn(
                 f"The prediction is NaN for {plural(inestimable, 'row')}. "
-                "The fit has aliased columns, and "
-                "can predict only where new rows keep the same relation between them."
+                f"{self.covariance.fit.why_no_prediction}"
             )
 
 

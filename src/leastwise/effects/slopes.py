@@ -100,7 +100,7 @@ class _Plan:
         kinds = [is_categorical(design, name) for name in names]
 
         def survey(fitted: FittedChunk) -> list[Any]:
-            chunk = _counted(fitted).chunk
+            chunk = fitted.matrix.without_zero_weights().chunk
             levels = [
                 LevelCounts.of(x, evaluate_frozen(x, chunk, design.recipe.learned).factor())
                 for x in groupings
@@ -133,7 +133,7 @@ class _Plan:
 
         A last group holds the rows that belong to none.
         """
-        matrix, learned = _counted(fitted), self.design.recipe.learned
+        matrix, learned = fitted.matrix.without_zero_weights(), self.design.recipe.learned
         groups, count = np.zeros(matrix.size, np.intp), math.prod(self._shape)
         is_ungrouped = np.zeros(matrix.size, bool)
         for x, levels in list(self.groups.items())[::-1]:
@@ -240,16 +240,6 @@ def _set_column(design: Design, name: str, values: list[Any]) -> Column:
     if name not in design.kinds:
         raise LeastwiseError(f"at must name the column behind {name}.")
     return as_fitted(design, name, values)
-
-
-def _counted(fitted: FittedChunk) -> ModelMatrix:
-    """Without the rows of zero weight."""
-    matrix, rows = fitted.matrix, fitted.counted
-    if isinstance(rows, slice) or rows.all():
-        return matrix
-    return ModelMatrix(
-        matrix.terms, matrix.chunk[rows], {k: x[..., rows] for k, x in matrix.variables.items()}
-    )
 
 
 def _group_keys(found: LevelCounts) -> list[Any]:

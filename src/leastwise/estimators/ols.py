@@ -5,14 +5,9 @@ import math
 import numpy as np
 
 from leastwise.arrays import Vector
-from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
-from leastwise.design.learn import learn_design
-from leastwise.design.recipe import Recipe
 from leastwise.design.recode import express, shared_columns
-from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.observations import Observations
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.solve import weighted_solve
@@ -26,9 +21,15 @@ class LeastSquares(Fit):
     """It keeps its triangle, from which every smaller model follows without a pass."""
 
     def __init__(
-        self, design: Design, observations: Observations, triangle: Triangle, solution: Solution
+        self,
+        design: Design,
+        observations: Observations,
+        triangle: Triangle,
+        solution: Solution,
+        absorbed_df: int = 0,
     ) -> None:
-        df = triangle.count - len(solution.kept)
+        df = max(triangle.count - len(solution.kept) - absorbed_df, 0)
+        self.absorbed_df = absorbed_df
         self.triangle, self.solution = triangle, solution
         self.variance = solution.rss / df if df else math.nan
         super().__init__(design, observations, solution, math.sqrt(self.variance), df)
@@ -46,11 +47,16 @@ class LeastSquares(Fit):
         else:
             return None
         solution = solve(triangle, design.formula.intercept)
-        return LeastSquares(design, self.observations, triangle, solution)
+        return LeastSquares(design, self.observations, triangle, solution, self.absorbed_df)
+
+    @property
+    def total_squares(self) -> float:
+        """Of the response about its mean."""
+        return float(np.square(self.triangle.centred[:, -1]).sum())
 
     @property
     def centred_r_squared(self) -> float:
-        total = float(np.square(self.triangle.centred[:, -1]).sum())
+        total = self.total_squares
         return 1 - self.rss / total if total > self.solution.noise[-1] ** 2 else math.nan
 
     @property
@@ -76,18 +82,9 @@ class LeastSquares(Fit):
         ours, theirs, both = self.design.formula, other.design.formula, (self, other)
         weights = [(fit.triangle.total_weight, fit.observations.log_weights) for fit in both]
         means = [fit.triangle.means[-1] for fit in both]
-        spreads = [column_norms(fit.triangle.centred)[-1] / weights[0][0] ** 0.5 for fit in both]
+        spreads = [(fit.total_squares / weights[0][0]) ** 0.5 for fit in both]
         moments = list(zip(means, spreads, strict=True))
         has_weights = np.allclose(weights[0], weights[1], rtol=1e-9, atol=1e-12 * self.nobs)
         has_moments = np.allclose(moments[0], moments[1], rtol=1e-12, atol=1e-9 * spreads[0])
         has_values = has_moments or ours.offsets != theirs.offsets  # an offset changes the moments
         return ours.response == theirs.response and has_weights and has_values
-
-
-def least_squares(
-    recipe: Recipe, source: Source, contrasts: Contrasts = None
-) -> FittedData[LeastSquares]:
-    def fitted(source: Source) -> FittedData[LeastSquares]:
-        return FittedData(LeastSquares.of(learn_design(recipe, source, contrasts), source), source)
-
-    return despite_stray_cells(source.with_codes(recipe.codes), fitted)

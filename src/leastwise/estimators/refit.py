@@ -13,7 +13,8 @@ from leastwise.design.learn import within_limits
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Learned
 from leastwise.errors import LeastwiseError, require_choice
-from leastwise.estimators.ols import LeastSquares, least_squares
+from leastwise.estimators.dispatch import least_squares
+from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.arguments import make_recipe, recipe_for
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.problem import Problem
@@ -26,7 +27,8 @@ def from_triangle(fit: LeastSquares, formula: Formula) -> LeastSquares | None:
     """The fit of `formula` to the same rows, if that needs no pass over them."""
     own = fit.design.formula
     is_within = set(formula.predictors) <= set(own.predictors)
-    if not is_within or (formula.response, formula.offsets) != (own.response, own.offsets):
+    rest = [(x.response, x.offsets, set(x.absorbed)) for x in (formula, own)]
+    if not is_within or rest[0] != rest[1]:
         return None
     return fit.recoded(within_limits(fit.design.for_formula(formula)))
 
@@ -36,7 +38,7 @@ def updated(
 ) -> FittedData[LeastSquares]:
     """A fresh fit, with the arguments of `lm` that are given, and else the ones from before."""
     fit, recipe = data.fit, data.fit.design.recipe
-    has_same_rows = not (new or given or fit.observations.incomplete)
+    has_same_rows = not (new or given or fit.observations.incomplete or formula.absorbed)
     if has_same_rows and (found := from_triangle(fit, formula)):
         design = replace(found.design, recipe=replace(found.design.recipe, also_complete=()))
         fit = LeastSquares(design, found.observations, found.triangle, found.solution)

@@ -11,6 +11,8 @@ import numpy as np
 from leastwise.arrays import Matrix, Vector
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.absorption import Absorption
 from leastwise.fitting.observations import Observations
 from leastwise.fitting.problem import RowTransform
 from leastwise.linalg.basics import column_norms
@@ -39,6 +41,15 @@ class Combinations:
 class Fit:
     """An estimator ends in a weighted solve, and passes its own scale and degrees of freedom."""
 
+    call = "lm"
+    # For refusing what has no meaning for an estimator, or cannot be computed exactly.
+    kind, instead = "this model", ""
+    why_no_prediction = (
+        "The fit has aliased columns, and can predict only where new rows keep the same relation "
+        "between them."
+    )
+    absorption: Absorption | None = None
+
     def __init__(
         self,
         design: Design,
@@ -54,6 +65,39 @@ class Fit:
         self.rank = len(self.kept)
         self.df_model = self.rank - design.formula.intercept
         self._solution = solution
+
+    @property
+    def parameters(self) -> int:
+        """The rank, with that of any absorbed effects."""
+        return self.nobs - self.df_residual
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """Those that only this estimator has."""
+        return {}
+
+    @property
+    def details(self) -> list[str]:
+        """Its own lines in a summary, under the coefficients."""
+        return []
+
+    @property
+    def notes(self) -> list[str]:
+        return []
+
+    def refusal(self, what: str) -> LeastwiseError:
+        return LeastwiseError(f"{what} is not available for {self.kind}. {self.instead}".strip())
+
+    def require_leverage(self, what: str) -> None:
+        if self.absorption and not self.absorption.has_exact_leverage:
+            raise LeastwiseError(
+                f"{what} needs the leverage of each row, which cannot be computed exactly when "
+                "several absorbed effects have so many levels."
+            )
+
+    def regressors(self, matrix: ModelMatrix) -> ModelMatrix:
+        """The columns on which the coefficients were estimated, for some of the rows used."""
+        return matrix
 
     def score_residuals(self, fitted: "FittedChunk") -> Vector:
         """What multiplies each weighted row in the estimating equations."""
@@ -158,7 +202,10 @@ class Fit:
     def adj_r_squared(self) -> float:
         if not self.df_residual:
             return math.nan
-        return 1 - (1 - self.r_squared) * (self.df_model + self.df_residual) / self.df_residual
+        return (
+            1
+            - (1 - self.r_squared) * (self.nobs - self.design.formula.intercept) / self.df_residual
+        )
 
     @property
     def centred_r_squared(self) -> float:
@@ -177,7 +224,7 @@ class Fit:
 
     def information_criterion(self, penalty: float) -> float:
         """The error variance counts as a parameter, as in R."""
-        return penalty * (self.rank + 1) - 2 * self.log_likelihood
+        return penalty * (self.parameters + 1) - 2 * self.log_likelihood
 
     def shares_rows(self, other: "Fit") -> bool:
         """Whether both are known to be of the same responses and weights."""

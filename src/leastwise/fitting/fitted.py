@@ -36,13 +36,19 @@ class FittedChunk:
             self.residuals[self.counted] = self.weighted_residuals[self.counted] = 0
 
     @cached_property
+    def regressors(self) -> ModelMatrix:
+        return self.fit.regressors(self.matrix)
+
+    @cached_property
     def q(self) -> Matrix:
         """These rows of Q in √W X = QR, transposed."""
-        return self.matrix.weighted(self.fit.coordinates(self.matrix))
+        return self.matrix.weighted(self.fit.coordinates(self.regressors))
 
     @cached_property
     def projection(self) -> Projection:
-        return Projection(self.weighted_residuals, self.q, self.fit.rss, self.fit.df_residual)
+        fit, effects = self.fit, self.fit.absorption
+        absorbed = (effects.leverage(self.matrix), effects.rank - 1) if effects else (0.0, 0)
+        return Projection(self.weighted_residuals, self.q, fit.rss, fit.df_residual, *absorbed)
 
 
 @dataclass(frozen=True)

@@ -29,11 +29,14 @@ _SHAKEN_ROWS = 256  # of each chunk
 
 
 def with_stored_precision(
-    problem: Problem, triangle: Triangle, solution: Solution
+    problem: Problem, triangle: Triangle, solution: Solution, lengths: Vector | float = 0.0
 ) -> tuple[Triangle, Solution]:
-    """What rounding left of a column counts as its noise. A near dependency costs a pass."""
+    """What rounding left of a column counts as its noise. A near dependency costs a pass.
+
+    The columns had these `lengths` before any effects were absorbed.
+    """
     design, encode, shakes = problem.design, problem.encoder, None
-    while suspects := _suspects(design, triangle, solution):
+    while suspects := _suspects(design, triangle, solution, lengths):
         if shakes is None:
             shakes = problem.source.reduce(
                 partial(_shakes, design, encode), _stacked, design.recipe.columns, 4 * CHUNK_ROWS
@@ -49,9 +52,11 @@ def with_stored_precision(
     return triangle, solution
 
 
-def _suspects(design: Design, triangle: Triangle, solution: Solution) -> list[int]:
+def _suspects(
+    design: Design, triangle: Triangle, solution: Solution, lengths: Vector | float
+) -> list[int]:
     """Kept columns that nearly cancel with those before, unless all are made of one variable."""
-    sizes = column_norms(triangle.shifted_by(0.0))[solution.kept]
+    sizes = np.maximum(column_norms(triangle.shifted_by(0.0)), lengths)[solution.kept]
     parts = np.abs(solution.root) * sizes[:, None]
     if parts.max(initial=0) < _CANCELLATION:
         return []

@@ -1,11 +1,14 @@
 """The weighted solve behind every estimator: reduce each chunk to a triangle, merge, solve once."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from leastwise.arrays import Vector
 from leastwise.design.design import Design
 from leastwise.design.level_pass import no_rows_error
+from leastwise.design.matrix import ModelMatrix
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.observations import Observations, noted_covariates
@@ -15,7 +18,7 @@ from leastwise.fitting.reduce import reduce_chunk
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.sources.chunk import Chunk
-from leastwise.sources.source import CHUNK_ROWS, merge_each
+from leastwise.sources.source import CHUNK_ROWS, Source, merge_each
 
 # Squares must be float64s: those of any large values, and of a small response's residuals.
 _LARGEST, _SMALLEST, _SMALLEST_RESPONSE = 1e150, 1e-290, 1e-130
@@ -23,13 +26,11 @@ _LARGEST, _SMALLEST, _SMALLEST_RESPONSE = 1e150, 1e-290, 1e-130
 
 def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
     design, source, encode = problem.design, problem.source, problem.encoder
-    covariates, with_order = noted_covariates(design), not source.is_guarded
-    in_memory = source.in_memory
+    note, in_memory = noting(design, source), source.in_memory
 
     def reduced(chunk: Chunk) -> tuple[Observations, Triangle]:
         matrix, triangle = reduce_chunk(design, encode, chunk)
-        noted = Observations.of(matrix, covariates, with_order)
-        return noted if in_memory else replace(noted, extents=Extents.of(design, matrix)), triangle
+        return note(matrix), triangle
 
     # Enough rows that factoring a triangle is a small part of the work. In memory they are free.
     most_rows = max(CHUNK_ROWS * (4 if in_memory else 1), 16 * design.width**2)
@@ -38,13 +39,27 @@ def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
         if observations.used:
             raise LeastwiseError("All the weights are zero.")
         raise no_rows_error(design.recipe, source)
-    _require_moderate(triangle, design)
+    require_moderate(
+        np.abs(triangle.r).max(axis=0) + np.abs(triangle.shift * triangle.r[0, 0]), design
+    )
     solution = solve(triangle, design.formula.intercept)
     return observations, *with_stored_precision(problem, triangle, solution)
 
 
-def _require_moderate(triangle: Triangle, design: Design) -> None:
-    sizes = np.abs(triangle.r).max(axis=0) + np.abs(triangle.shift * triangle.r[0, 0])
+def noting(design: Design, source: Source) -> Callable[[ModelMatrix], Observations]:
+    """What the fitting pass notes of each chunk. It must not hold the source."""
+    covariates, with_order = noted_covariates(design), not source.is_guarded
+    in_memory = source.in_memory
+
+    def note(matrix: ModelMatrix) -> Observations:
+        noted = Observations.of(matrix, covariates, with_order)
+        return noted if in_memory else replace(noted, extents=Extents.of(design, matrix))
+
+    return note
+
+
+def require_moderate(sizes: Vector, design: Design) -> None:
+    """From about the length of the constant, each column and the response."""
     if sizes.min() > _SMALLEST_RESPONSE and sizes.max() < _LARGEST:
         return
     names = ["the weights", *design.column_names[1:], design.formula.response]

@@ -55,9 +55,9 @@ class Expansion:
                 return terms
             case Chain(operators=("|", *_)) if node not in self._known:
                 raise LeastwiseError(
-                    f"In {node}, the | would mark a random or an absorbed effect, which lm does "
-                    f"not have. For a coefficient per group, add factor({node.children[-1]}). "
-                    "For a logical or, put the condition in I()."
+                    f"In {node}, the | would mark a random effect, which lm does not have. For a "
+                    f"fixed effect of each group, end the formula with | {node.children[-1]}, "
+                    "outside any parentheses. For a logical or, put the condition in I()."
                 )
         return self._variable(node)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from leastwise.errors import LeastwiseError, listing, suggestion, warn
+from leastwise.formula.absorbed import absorbed_effects, split_at_bar
 from leastwise.formula.expansion import Expansion
 from leastwise.formula.parser import parse_sides
 from leastwise.formula.syntax import (
@@ -27,6 +28,11 @@ class Term:
         self.variables = tuple(variables)
         self.members = frozenset(variable.text for variable in self.variables)
         self.label = ":".join(variable.text for variable in self.variables)
+
+    @property
+    def as_effect(self) -> str:
+        """How it is written after the bar."""
+        return "^".join(variable.text for variable in self.variables)
 
     def is_marginal_to(self, other: "Term") -> bool:
         """Whether `other` is a higher-order term that contains this one."""
@@ -59,11 +65,16 @@ class Formula:
     intercept: bool = True
     offsets: tuple[Expression, ...] = ()
     typed: str | None = field(default=None, compare=False)  # the right side as the user wrote it
+    absorbed: tuple[Term, ...] = ()  # the effects after the bar, which hold the intercept
 
     @cached_property
     def predictors(self) -> tuple[Expression, ...]:
         """The variables of the terms, each once."""
         return tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
+
+    @cached_property
+    def absorbed_variables(self) -> tuple[Expression, ...]:
+        return tuple(dict.fromkeys(v for effect in self.absorbed for v in effect.variables))
 
     def with_terms(self, terms: Iterable[Term]) -> "Formula":
         """The same response and intercept over other terms, named as R names them afresh."""
@@ -73,10 +84,12 @@ class Formula:
         return replace(self, terms=renamed, typed=None)
 
     def updated(self, change: str) -> "Formula":
-        """R's `update`: a dot on either side of `change` stands for that side of this formula."""
+        """R's `update`: a dot in any part of `change` stands for that part of this formula."""
         left, right = parse_sides(change)
-        old = Group(self.right_side())
-        right = right.substituted(lambda node: old if isinstance(node, Dot) else None)
+        right, effects = split_at_bar(right, self.predictors)
+        right = _with_dot(right, self.right_side())
+        own = _joined([effect.expression() for effect in self.absorbed] or [Literal(None)], "+")
+        absorbed = absorbed_effects(_with_dot(effects or Dot(), own))
         expansion = Expansion(right, None, self.predictors)
         if expansion.removed_in_vain:
             label = Term(expansion.removed_in_vain[0]).label
@@ -84,7 +97,7 @@ class Formula:
             raise LeastwiseError(
                 f"'{label}' is not a term of the model. {suggestion(label, known)}"
             )
-        formula = _assemble(self._new_response(left), expansion)
+        formula = _assemble(self._new_response(left), expansion, absorbed)
         return formula.with_terms(formula.terms)
 
     def with_variables(self, replacements: Mapping[Expression, Expression]) -> "Formula":
@@ -110,6 +123,8 @@ class Formula:
 
     def __str__(self) -> str:
         right = self.typed or self.right_side().text
+        if self.absorbed:
+            right += " | " + " + ".join(x.as_effect for x in self.absorbed)
         return f"{self.response} ~ {right}" if self.response else f"~{right}"
 
     __repr__ = __str__
@@ -118,23 +133,25 @@ class Formula:
 def parse_formula(
     text: str | Formula, columns: Sequence[str] | None = None, known: Sequence[Expression] = ()
 ) -> Formula:
-    """Parse and expand a formula. A dot stands for the `columns` that the response does not use."""
+    """Parse and expand a formula. A dot stands for the `columns` that no other part uses."""
     if isinstance(text, Formula):
         return text
     response, right = parse_sides(text)
-    in_response = response.names() if response else []
+    right, effects = split_at_bar(right, known)
+    absorbed = absorbed_effects(effects) if effects else []
+    elsewhere = [name for side in (response, effects) if side for name in side.names()]
     has_dot = any(isinstance(node, Dot) for node in right.walk())
     if "$" in text:
-        _require_one_frame([response, right])
+        _require_one_frame([response, right, effects])
         # The dot writes its columns plainly, and `. - d$x` must meet them.
         right = right.substituted(_plain_name) if has_dot else right
     if has_dot and columns is not None:
-        columns = _respelled(columns, [*in_response, *right.names()])
-    dot = None if columns is None else [name for name in columns if name not in in_response]
+        columns = _respelled(columns, [*elsewhere, *right.names()])
+    dot = None if columns is None else [name for name in columns if name not in elsewhere]
     expansion = Expansion(right, dot, known)
     if columns is not None:
         _check_removed_names(expansion, columns)
-    formula = _assemble(response, expansion)
+    formula = _assemble(response, expansion, absorbed)
     return formula if has_dot else replace(formula, typed=right.text)
 
 
@@ -158,7 +175,13 @@ def _respelled(columns: Sequence[str], names: Sequence[str]) -> list[str]:
     return [others.get(column.casefold(), column) for column in columns]
 
 
-def _assemble(response: Expression | None, expansion: Expansion) -> Formula:
+def _with_dot(side: Expression, meaning: Expression) -> Expression:
+    return side.substituted(lambda node: Group(meaning) if isinstance(node, Dot) else None)
+
+
+def _assemble(
+    response: Expression | None, expansion: Expansion, absorbed: Sequence[Sequence[Expression]]
+) -> Formula:
     terms, offsets = [], []
     for variables in expansion.terms:
         if any(is_call(variable, "offset") for variable in variables):
@@ -171,7 +194,9 @@ def _assemble(response: Expression | None, expansion: Expansion) -> Formula:
             warn(f"The response {response} is also on the right side, and was dropped from it.")
         else:
             terms.append(Term(variables))
-    return Formula(response, tuple(terms), expansion.intercept, tuple(offsets))
+    effects = tuple(dict.fromkeys(map(Term, absorbed)))
+    intercept = expansion.intercept or bool(effects)
+    return Formula(response, tuple(terms), intercept, tuple(offsets), absorbed=effects)
 
 
 def _check_removed_names(expansion: Expansion, columns: Sequence[str]) -> None:

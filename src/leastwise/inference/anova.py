@@ -29,7 +29,7 @@ def f_tests(
 
 def model_columns(fit: LeastSquares) -> Submodel:
     """The whole model, as the place from which to try others."""
-    return Submodel(fit.triangle, range(fit.design.width + 1)[fit.design.in_model])
+    return Submodel(fit.triangle, range(not fit.design.formula.intercept, fit.design.width + 1))
 
 
 def anova_type(kind: int | str) -> int:

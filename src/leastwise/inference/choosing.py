@@ -40,6 +40,7 @@ def new_names(designs: Sequence[Design], rename: Any) -> dict[str, str]:
     labels, known = dict[str, str](), dict[str, None]()
     for design in designs:
         own = {name: name for name in design.names}
+        known |= dict.fromkeys(x.as_effect for x in design.formula.absorbed)
         for term in design.terms:
             pieces = dict.fromkeys(x for part in term.parts for x in [part.label, *part.names()])
             known |= pieces

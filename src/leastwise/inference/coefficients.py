@@ -1,6 +1,7 @@
 """Tables with a row for each coefficient."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ def coefficient_estimates(covariance: Covariance) -> Estimates:
     """NaN for the aliased ones."""
     fit = covariance.fit
     kept = covariance.estimates(fit.estimated)
+    if fit.absorption:  # what is said of the hidden intercept would puzzle
+        kept = replace(kept, caveats=covariance.why_no_error(fit.estimated.coordinates[1:]))
     df = fit.by_coefficient(kept.df) if isinstance(kept.df, np.ndarray) else kept.df
     draws = None if kept.draws is None else fit.by_coefficient(kept.draws.T).T
     return Estimates(fit.coefficients, fit.by_coefficient(kept.std_errors), df, kept.caveats, draws)
@@ -59,7 +62,7 @@ def tidy(covariance: Covariance, level: float, spreads: Vector | None = None) ->
         scales = ratio(spreads[:-1], spreads[-1])[design.in_model]
         for name in ("estimate", "std_error", "conf_low", "conf_high"):
             columns[name] = columns[name] * scales
-        for values in list(columns.values())[1:] * design.formula.intercept:
+        for values in list(columns.values())[1:] * (not design.in_model.start):
             values[0] = np.nan  # the intercept is 0 by construction, and has no test
     table = _table(covariance, estimates, columns, layout=estimates_layout)
     table.notes += [_STANDARDIZED] * (spreads is not None)

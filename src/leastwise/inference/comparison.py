@@ -34,6 +34,7 @@ _STATISTICS = {
     "nobs": "Observations",
     "r_squared": "R-squared",
     "adj_r_squared": "Adjusted R-squared",
+    "within_r_squared": "Within R-squared",
     "sigma": "Residual std. error",
     "aic": "AIC",
     "bic": "BIC",
@@ -42,7 +43,7 @@ _STATISTICS = {
     "df_residual": "Residual df",
     "vcov": "Standard errors",
 }
-_USUAL_STATISTICS = list(_STATISTICS)[:7]
+_USUAL_STATISTICS = list(_STATISTICS)[:8]
 _LIKELIHOODS = ("aic", "bic", "log_likelihood")
 
 
@@ -108,6 +109,10 @@ def comparison_parts(
     for label, given in style.indicated.items():
         names = set(matching("indicate", given, [fit.design for fit in fits]))
         lines.append((label, ["No" if names.isdisjoint(x.design.names) else "Yes" for x in fits]))
+    for effect in dict.fromkeys(x for fit in fits for x in fit.design.formula.absorbed):
+        name = effect.as_effect
+        has = ["Yes" if effect in fit.design.formula.absorbed else "No" for fit in fits]
+        lines.append(((style.rename or {}).get(name, f"{name} effects"), has))
     statistics, cautions = _statistics(covariances, style)
     notes = [_legend(style), *cautions, *_kinds_of_error(covariances, headings)]
     for fit, each in zip(fits, estimates, strict=True):
@@ -158,7 +163,11 @@ def _statistics(covariances: Sequence[Covariance], style: Style) -> tuple[list[L
     if len({fit.design.formula.intercept for fit in fits}) > 1 and "r_squared" in names:
         notes.append("Without an intercept, R-squared is measured about zero.")
     figures = [_figures(covariance, style.digits) for covariance in covariances]
-    return [(_STATISTICS[name], [model[name] for model in figures]) for name in names], notes
+    return [
+        (_STATISTICS[name], [x.get(name, "") for x in figures])
+        for name in names
+        if any(name in x for x in figures)
+    ], notes
 
 
 def _figures(covariance: Covariance, digits: int) -> dict[str, str]:

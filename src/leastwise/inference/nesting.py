@@ -24,6 +24,16 @@ def require_nested(small: LeastSquares, large: FittedData[LeastSquares]) -> None
         raise LeastwiseError(
             f"The models were fitted to different rows{counts}. If missing values are the cause, "
             'fit both with a subset such as "!is.na(x)".'
+            + " Absorbing an effect also drops rows that are alone in a level."
+            * bool(outer.absorbed)
+        )
+    if (inner.absorbed or outer.absorbed) and set(inner.absorbed) != set(outer.absorbed):
+        is_within = {*inner.terms} <= {*outer.terms} and {*inner.absorbed} <= {*outer.absorbed}
+        if is_within and inner.offsets == outer.offsets:
+            return
+        raise LeastwiseError(
+            f"To be tested against {outer}, a model may have only some of its terms and absorbed "
+            f"effects, and {inner} has others."
         )
     again = _refitted_within(small, large)
     if again is None:

@@ -13,7 +13,7 @@ _MOST_ALIASES = 6
 
 def summary_notes(fit: Fit) -> list[str]:
     design = fit.design
-    notes = alias_notes(fit) + inseparable_notes(fit) + _time_notes(design)
+    notes = fit.notes + alias_notes(fit) + inseparable_notes(fit) + _time_notes(design)
     if not fit.df_residual:
         notes.append(
             "There are as many coefficients as rows, so the fit is exact and nothing can be tested."
@@ -84,7 +84,7 @@ def inseparable(fit: Fit) -> dict[int, str]:
     partners: dict[int, dict[str, None]] = {}
     for aliased, involved in fit.dependencies.items():
         terms = dict.fromkeys(labels[column] for column in [aliased, *involved] if column)
-        for column in involved:
+        for column in (column for column in involved if column >= fit.design.in_model.start):
             partners.setdefault(column, {}).update(terms)
     return {
         column: listing([label for label in terms if label != labels[column]] or terms)
@@ -113,8 +113,10 @@ def alias_notes(fit: Fit, about: Collection[int] | None = None) -> list[str]:
         if about is None or not {j, *kept}.isdisjoint(about)
     ]
     for column, involved in found[:_MOST_ALIASES]:
-        others = listing(names[j] for j in involved)
-        cause = f"a linear combination of {others}" if involved else "zero in every row"
+        others = [names[j] for j in involved if j or not fit.absorption]
+        cause = f"a linear combination of {listing(others)}" if involved else "zero in every row"
+        if fit.absorption:
+            cause = f"explained by {listing([*others, 'the absorbed effects'])}"
         notes.append(f"{names[column]} has no estimate, because it is {cause}.")
     if rest := [names[column] for column, _ in found[_MOST_ALIASES:]]:
         notes.append(f"Also aliased: {listing(rest)}.")

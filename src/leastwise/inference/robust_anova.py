@@ -11,6 +11,7 @@ from leastwise.design.coding import CodedTerm
 from leastwise.design.recode import express
 from leastwise.display.layouts import TEST_HEADINGS, anova_layout
 from leastwise.display.table import Table
+from leastwise.errors import LeastwiseError
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
@@ -95,10 +96,13 @@ def nested_wald_table(
 def restriction(small: Fit, large: FittedData[Fit]) -> Combinations:
     """The directions of the large model that the small one lacks, and its residuals along them."""
     design = small.design
+    if set(design.formula.absorbed) != set(large.fit.design.formula.absorbed):
+        raise LeastwiseError('A test of absorbed effects needs vcov="classical".')
 
     def products(fitted: FittedChunk) -> Matrix:
         rows = fitted.matrix
         matrix = design.matrix_of(design.new_frame(rows.chunk), rows.response, rows.weights)
+        matrix = small.absorption(matrix) if small.absorption else matrix
         inner = FittedChunk(small, matrix)
         return np.asarray(fitted.q @ np.vstack([inner.q, inner.weighted_residuals]).T)
 

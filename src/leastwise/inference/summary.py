@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from leastwise.covariance.covariance import Covariance, FTest
-from leastwise.design.recipe import Recipe
 from leastwise.display.escape import as_html
 from leastwise.display.numbers import (
     format_general,
@@ -64,7 +63,7 @@ class Summary(Printable):
         ]
 
     def __str__(self) -> str:
-        lines = ["", "Call:", call_text(self._fit.design.recipe), "", *self._residual_lines(), ""]
+        lines = ["", "Call:", call_text(self._fit), "", *self._residual_lines(), ""]
         if len(self.coefficients):
             lines += [self._coefficients_heading(), self.coefficients.to_text()]
         else:
@@ -75,7 +74,7 @@ class Summary(Printable):
     def _repr_html_(self) -> str:
         heading, *residuals = self._residual_lines()
         return (
-            f"<div>\n<p><code>{as_html(call_text(self._fit.design.recipe))}</code></p>\n"
+            f"<div>\n<p><code>{as_html(call_text(self._fit))}</code></p>\n"
             f"<p><b>{heading}</b></p>\n<pre>{'<br>'.join(map(as_html, residuals))}</pre>\n"
             f"<p><b>{self._coefficients_heading()}</b></p>\n{self.coefficients.to_html()}\n"
             + html_lines(line.replace("\t", " ") for line in self._fit_lines())
@@ -99,6 +98,7 @@ class Summary(Printable):
             "sigma": self.sigma,
             "r_squared": self.r_squared,
             "adj_r_squared": self.adj_r_squared,
+            **fit.figures,
             "f_test": self.f_test and vars(self.f_test) | {"p_value": self.f_test.p_value},
             "notes": self.notes,
         }
@@ -108,7 +108,7 @@ class Summary(Printable):
         is_weighted = fit.observations.least_weight != fit.observations.greatest_weight
         heading = "Weighted Residuals:" if is_weighted else "Residuals:"
         if not fit.df_residual:
-            return [heading, f"ALL {fit.rank} residuals are 0: no residual degrees of freedom!"]
+            return [heading, f"ALL {fit.nobs} residuals are 0: no residual degrees of freedom!"]
         shown = zap_small(values, DIGITS + 1) if fit.df_residual > FEW_DF else values
         text = named_vector(self.residuals.names, format_numbers(shown, DIGITS))
         return [heading, *text.split("\n")]
@@ -121,15 +121,21 @@ class Summary(Printable):
     def _fit_lines(self) -> list[str]:
         fit, test = self._fit, self.f_test
         sigma = format_number(float(f"{self.sigma:.{DIGITS}g}"), missing="NaN")
-        lines = [f"Residual standard error: {sigma} on {fit.df_residual} degrees of freedom"]
+        lines = [
+            *map(visible, fit.details),
+            f"Residual standard error: {sigma} on {fit.df_residual} degrees of freedom",
+        ]
         if dropped := fit.observations.incomplete:
             lines.append(
                 f"  ({dropped} observation{'s' * (dropped > 1)} deleted due to missingness)"
             )
-        if test:
+        if test or fit.absorption:
             lines += [
                 f"Multiple R-squared:  {format_general(self.r_squared)},"
                 f"\tAdjusted R-squared:  {format_general(self.adj_r_squared)} ",
+            ]
+        if test:
+            lines += [
                 f"F-statistic: {format_general(test.statistic)} "
                 f"on {test.df} and {round(test.df_residual, 1):.12g} DF,"
                 f"  p-value: {format_p_values([test.p_value], DIGITS)[0]}",
@@ -150,6 +156,7 @@ def glance_table(covariance: Covariance) -> Table:
     figures = {
         "r_squared": fit.r_squared,
         "adj_r_squared": fit.adj_r_squared,
+        **fit.figures,
         "sigma": fit.sigma,
         "statistic": test.statistic,
         "p_value": test.p_value,
@@ -164,10 +171,11 @@ def glance_table(covariance: Covariance) -> Table:
     return estimates_table(["1"], {k: np.array([x]) for k, x in figures.items()}, covariance.notes)
 
 
-def call_text(recipe: Recipe) -> str:
+def call_text(fit: Fit) -> str:
+    recipe = fit.design.recipe
     given = {"subset": recipe.subset, "weights": recipe.weights}
     texts = [f"{role} = {as_given(role, x) or '<array>'}" for role, x in given.items() if x]
-    return visible(f"lm({', '.join([f'formula = {recipe.formula}', *texts])})")
+    return visible(f"{fit.call}({', '.join([f'formula = {recipe.formula}', *texts])})")
 
 
 def brief_text(fit: Fit) -> str:
@@ -175,7 +183,7 @@ def brief_text(fit: Fit) -> str:
     names, values = fit.design.names, format_numbers(fit.coefficients, DIGITS)
     body = f"Coefficients:\n{named_vector(names, values, gap=2)}" if names else "No coefficients"
     notes = "".join(f"\n{wrapped(note, 'Note: ', '  ')}" for note in inseparable_notes(fit))
-    return f"\nCall:\n{call_text(fit.design.recipe)}\n\n{body}\n{notes}"
+    return f"\nCall:\n{call_text(fit)}\n\n{body}\n{notes}"
 
 
 def _robust_notes(covariance: Covariance, test: FTest | None) -> list[str]:

@@ -28,7 +28,7 @@ def safe_factor(
     if not np.isfinite(products).all() or squares[squares > 0].min(initial=1) < _SMALLEST_SQUARE:
         return None
     scale = np.sqrt(np.where(squares > 0, squares, 1))
-    factor, order = _pivoted_cholesky(products / scale / scale[:, None], 0.01 / most_inflation)
+    factor, order = pivoted_cholesky(products / scale / scale[:, None], 0.01 / most_inflation)
     rank = len(factor)
     inverse = invert_upper(factor[:, :rank])
     if not np.einsum("ij,ij->", inverse, inverse) <= most_inflation:
@@ -60,7 +60,7 @@ def as_triangle(factor: Matrix) -> Matrix:
     return factor if is_triangle else r_factor(factor)
 
 
-def _pivoted_cholesky(unit: Matrix, tolerance: float) -> tuple[Matrix, Indices]:
+def pivoted_cholesky(unit: Matrix, tolerance: float) -> tuple[Matrix, Indices]:
     """A row for each independent column, and the order of the columns. Pivots only if it must."""
     try:
         factor = np.linalg.cholesky(unit).T

@@ -1,6 +1,6 @@
 """Leverage and studentizing: what a projection says of each row (Belsley, Kuh and Welsch, 1980)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,11 +17,14 @@ class Projection:
     q: Matrix  # these rows of Q in √W X = QR, transposed
     rss: float  # of all the rows
     df: int
+    absorbed_leverage: Vector | float = 0.0  # that of dummies which Q leaves out
+    absorbed_rank: int = 0
 
     @cached_property
     def leverage(self) -> Vector:
         """One within rounding of 1 is exactly 1."""
         leverage: Vector = np.einsum("ij,ij->j", self.q, self.q)
+        leverage += self.absorbed_leverage
         leverage[leverage > 1 - 1e-10] = 1
         return leverage
 
@@ -54,7 +57,11 @@ class Projection:
     @cached_property
     @np.errstate(all="ignore")
     def cooks_distance(self) -> Vector:
-        return np.square(self.standardized) * self.leverage / (self.visible * len(self.q))
+        return (
+            np.square(self.standardized)
+            * self.leverage
+            / (self.visible * (len(self.q) + self.absorbed_rank))
+        )
 
     def new_directions(self, columns: Matrix) -> Matrix:
         """An orthonormal basis for what (weighted) columns add. This needs all the rows."""
@@ -68,4 +75,4 @@ class Projection:
         """With those directions in the model too, found without refitting."""
         residuals = self.residuals - (directions @ self.residuals) @ directions
         q, rss = np.vstack([self.q, directions]), float(residuals @ residuals)
-        return Projection(residuals, q, rss, self.df - len(directions))
+        return replace(self, residuals=residuals, q=q, rss=rss, df=self.df - len(directions))

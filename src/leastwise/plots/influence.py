@@ -45,7 +45,7 @@ def against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     h = np.linspace(right / 500, min(right, 1), 200)
     shown = []
     for level in (0.5, 1.0):
-        contour = np.sqrt(level * sample.fit.rank * (1 - h) / h)
+        contour = np.sqrt(level * sample.fit.parameters * (1 - h) / h)
         if contour[-1] < np.abs(ax.get_ylim()).max():
             ax.plot([*h, np.nan, *h], [*contour, np.nan, *-contour], linestyle="--", **GUIDE)
             shown.append(f"{level:g}")
@@ -66,7 +66,7 @@ def cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     largest = np.nanmax(np.abs(sample.projection.standardized))
     sizes = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, largest)[1:4]
     for size in sizes:
-        ax.axline((0, 0), slope=size**2 / max(sample.fit.rank, 1), linestyle="--", **GUIDE)
+        ax.axline((0, 0), slope=size**2 / max(sample.fit.parameters, 1), linestyle="--", **GUIDE)
     ticks = MaxNLocator(4).tick_values(0, right / (1 + right))
     ticks = [h for h in ticks if h == 0 or (h < 1 and right / 9 < h / (1 - h) <= right)]
     ax.set_xticks([h / (1 - h) for h in ticks], [f"{h:.3g}" for h in ticks])
@@ -76,7 +76,7 @@ def cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 
 def leverage_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
-    leverage, average = sample.projection.leverage, sample.fit.rank / sample.fit.nobs
+    leverage, average = sample.projection.leverage, sample.fit.parameters / sample.fit.nobs
     _stems(ax, sample, pen, leverage)
     ends = sample.positions[[0, -1]] + 1
     for times, dashes in ((2, "--"), (3, ":")):

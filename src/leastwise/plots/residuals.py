@@ -76,6 +76,8 @@ def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
     if len(exact := np.flatnonzero(sample.projection.leverage == 1)):
         rows = listing((sample.labels[row] for row in exact), most=3)
         sentences.append(f"Rows of leverage 1 have no standardized residual: {rows}.")
+    if sample.fit.absorption and not sample.fit.absorption.has_exact_leverage:
+        sentences.append("Leverage is approximate: of the effects, it counts only the largest.")
     return [*sentences, sample.names.caution or ""]
 
 

@@ -45,13 +45,20 @@ class Slice:
         if not self.predictors:
             raise LeastwiseError("The model has no predictor to plot against.")
         self.by = None if by is None else named_predictor(self.predictors, by, sample, "by")
-        free = [p for p in self.predictors if p is not self.by] or self.predictors
+        taken = [*sample.fit.design.absorbed_columns, self.by and self.by.name]
+        free = [p for p in self.predictors if p.name not in taken] or self.predictors
         first_numeric = min(free, key=lambda p: bool(p.levels))
         self.x = first_numeric if x is None else named_predictor(self.predictors, x, sample, "x")
         if self.x is self.by:
             raise LeastwiseError("x and by must be different predictors.")
+        sample.fit.design.require_not_absorbed(p.name for p in (self.x, self.by) if p)
         others = [p for p in self.predictors if p is not self.x]
-        if by is None and len(others) == 1 and 0 < len(others[0].levels) <= MOST_GROUPS:
+        if (
+            by is None
+            and len(others) == 1
+            and others[0].name not in taken
+            and 0 < len(others[0].levels) <= MOST_GROUPS
+        ):
             self.by = others[0]
         self.held = [p for p in others if p is not self.by]
         self.groups = self._groups(at)  # the value of `by` on each line
@@ -90,6 +97,7 @@ class Slice:
             return f"Held fixed: {fixed}. The points are the raw data." if fixed else ""
         notes = [f"Held fixed: {fixed}."] if fixed else []
         targets = ["these values"] if fixed else []
+        targets += ["the mean of the absorbed effects"] * bool(self.sample.fit.absorption)
         if self.by and self._moves_by():
             targets.append(f"the nearest line's {self.by.name}")
         return " ".join([*notes, f"Points are adjusted to {' and '.join(targets)}."])
@@ -154,7 +162,7 @@ class Slice:
         """Each row keeps its residual, and so lies as far from its line as from its own fit."""
         rows = (self.line_of_row >= 0) & ~np.isnan(self.x.values)
         raw = Points(np.where(rows, self.response.values, np.nan), is_adjusted=False)
-        if not (self.held or self._moves_by()):
+        if not (self.held or self._moves_by() or self.sample.fit.absorption):
             return raw
         cells = self._cells(self.x.values[rows], np.take(self.groups, self.line_of_row[rows]))
         on_line = cells.predictions(self.sample.fit).values

@@ -101,12 +101,14 @@ def _equation(design: Design, coefficients: Vector) -> list[str]:
     if len(known) > _LONGEST_EQUATION:
         pieces.append(f"+ {len(known) - _LONGEST_EQUATION:,} more terms")
     pieces += [f"+ {offset.children[0]}" for offset in design.formula.offsets]
+    pieces += [f"+ the effect of {effect.as_effect}" for effect in design.formula.absorbed]
     return [f"{design.formula.response} ≈", *(pieces or ["0"])]
 
 
 def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
     """A plot for each of the first predictors, with a line for each value of a partner."""
-    design, predictors = sample.fit.design, predictors_of(sample)
+    design = sample.fit.design
+    predictors = [p for p in predictors_of(sample) if p.name not in design.absorbed_columns]
     crossed = [set(design.recipe.columns_of(term.variables)) for term in design.formula.terms]
     plots: list[tuple[str, str]] = []
     for x in predictors[:_MOST_FIT_PLOTS]:

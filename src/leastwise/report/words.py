@@ -80,7 +80,7 @@ class Interpreter:
         return f"having {name} = {levels} goes with {self._change(b)}"
 
     def _columns(self) -> Iterator[tuple[CodedTerm | None, list[_Piece]]]:
-        if self.formula.intercept:
+        if not self.design.in_model.start:
             yield None, []
         for term in self.design.terms:
             for index in itertools.product(*(range(part.width) for part in reversed(term.parts))):

@@ -28,6 +28,7 @@ from leastwise.saving.schema import (
     SavedHC,
     SavedKind,
     SavedNeweyWest,
+    require_agreement,
 )
 
 
@@ -105,18 +106,20 @@ def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covarian
     meat, unseen = _matrix(record.meat, p, p), _matrix(record.unseen, p).T
     remarks = tuple(map(visible, record.remarks))
     tolerance = 1e-9 * np.abs(meat).max(initial=0)
-    _require(df <= fit.nobs and np.allclose(meat, meat.T, rtol=0, atol=tolerance))
+    require_agreement(
+        df <= fit.nobs and np.allclose(meat, meat.T, rtol=0, atol=tolerance), "covariance"
+    )
     if isinstance(saved, SavedHC | SavedNeweyWest):
-        _require(df == fit.df_residual)
+        require_agreement(df == fit.df_residual, "covariance")
         kind = Heteroscedastic(saved.name) if isinstance(saved, SavedHC) else NeweyWest(saved.lags)
         return kind, Sandwich(fit, df, text, meat=meat, unseen=Unseen(unseen), remarks=remarks)
     by, is_array = tuple(saved.by or ()), saved.by == []
-    _require(df == fit.df_residual if saved.by is None else df > 0)
+    require_agreement(df == fit.df_residual if saved.by is None else df > 0, "covariance")
     given = by[0] if len(by) == 1 else saved.by
     if isinstance(saved, SavedBootstrap):
         moves = _matrix(saved.moves, p)
         kind = _GivenAsArray() if is_array else Bootstrap(len(moves), saved.seed, given)
-        _require(len(moves) > 1)
+        require_agreement(len(moves) > 1, "covariance")
         return kind, Resampled.of(fit, df, text, moves, _matrix(saved.blind, p, len(moves)), by)
     kind, lone = (
         _GivenAsArray() if is_array else Cluster(given, saved.name),
@@ -130,7 +133,7 @@ def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covarian
 
 def _satterthwaite(saved: SavedCR2, p: int) -> Satterthwaite:
     width = len(saved.kernel)
-    _require(width in (p, 2 * p))
+    require_agreement(width in (p, 2 * p), "covariance")
     own, shared, overlap = (
         Stack.of(_matrix(rows, height * p).reshape(len(rows), height, p))
         for rows, height in ((saved.own, p), (saved.shared, width), (saved.overlap, p))
@@ -140,10 +143,7 @@ def _satterthwaite(saved: SavedCR2, p: int) -> Satterthwaite:
 
 
 def _matrix(rows: Rows, width: int, height: int | None = None) -> Matrix:
-    _require(all(len(row) == width for row in rows) and height in (None, len(rows)))
+    require_agreement(
+        all(len(row) == width for row in rows) and height in (None, len(rows)), "covariance"
+    )
     return np.array(rows, float).reshape(len(rows), width)
-
-
-def _require(condition: bool) -> None:
-    if not condition:
-        raise LeastwiseError("The entry for its covariance does not agree with the rest.")

@@ -19,6 +19,7 @@ from leastwise.design.operand import FORMAT_1, matrix_columns
 from leastwise.design.recipe import Recipe
 from leastwise.design.unknown import require_known_functions
 from leastwise.errors import LeastwiseError, require_path
+from leastwise.estimators.absorbed.fit import Absorbed
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.observations import Covariate, Observations, noted_covariates
@@ -30,7 +31,9 @@ from leastwise.linalg.exact import ExactProducts
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.saving import schema
+from leastwise.saving.absorption import loaded_absorption
 from leastwise.saving.covariances import loaded_covariance
+from leastwise.saving.schema import require_agreement
 from leastwise.selection.history import History, steps_table
 from leastwise.sources.chunk import Chunk
 
@@ -49,7 +52,7 @@ def load(path: str | os.PathLike[str]) -> tuple[LeastSquares, History]:
     _require_known_format(content, path)
     try:
         fit, history = from_json(content)
-        _require(history.residuals is not None, "residuals")
+        require_agreement(history.residuals is not None, "residuals")
         return fit, history
     except pydantic.ValidationError as error:
         first = error.errors()[0]
@@ -88,8 +91,10 @@ def _require_known_format(content: bytes, path: object) -> None:
 def _fit(saved: schema.SavedModel) -> LeastSquares:
     design = _design(saved.design)
     triangle = _triangle(saved.triangle, design.width + 2)
-    _require(triangle.count <= saved.tally.used and triangle.total_weight > 0, "counts of rows")
-    _require(set(noted_covariates(design)) <= saved.covariates.keys(), "covariates")
+    require_agreement(
+        triangle.count <= saved.tally.used and triangle.total_weight > 0, "counts of rows"
+    )
+    require_agreement(set(noted_covariates(design)) <= saved.covariates.keys(), "covariates")
     solved = solve(triangle, design.formula.intercept)
     solution = _stored_solution(saved.solution, solved)
     typical = saved.covariates.items()
@@ -97,32 +102,39 @@ def _fit(saved: schema.SavedModel) -> LeastSquares:
     observations = Observations(
         **dict(saved.tally), covariates=covariates, extents=Extents(saved.extents)
     )
+    require_agreement(bool(saved.absorption) == bool(design.formula.absorbed), "absorbed effects")
+    if saved.absorption:
+        absorption = loaded_absorption(saved.absorption, design, len(solution.aliased))
+        return Absorbed(design, observations, triangle, solution, absorption)
     return LeastSquares(design, observations, triangle, solution)
 
 
 def _stored_solution(saved: schema.SavedSolution, solved: Solution) -> Solution:
     """The stored figures, provided that they are the triangle's up to rounding."""
     coefficients, shifted = np.array(saved.coefficients), np.array(saved.shifted_coefficients)
-    _require(len(coefficients) == len(shifted) == len(solved.kept), "coefficients")
+    require_agreement(len(coefficients) == len(shifted) == len(solved.kept), "coefficients")
     slack = 1e-6 * solved.rss**0.5 + 100 * solved.rounding
-    _require(abs(saved.rss**0.5 - solved.rss**0.5) <= slack, "residual sum of squares")
+    require_agreement(abs(saved.rss**0.5 - solved.rss**0.5) <= slack, "residual sum of squares")
     for stored, ours, root in (
         (coefficients, solved.coefficients, solved.root),
         (shifted, solved.shifted_coefficients, solved.inverse),
     ):
         allowed = slack * column_norms(root.T) + 1e-9 * np.abs(ours)
-        _require(bool((np.abs(stored - ours) <= allowed).all()), "coefficients")
+        require_agreement(bool((np.abs(stored - ours) <= allowed).all()), "coefficients")
     return replace(solved, coefficients=coefficients, shifted_coefficients=shifted, rss=saved.rss)
 
 
 def _design(saved: schema.SavedDesign) -> Design:
     f = saved.formula
-    _require(len(f.terms) <= limits.TERMS, "terms")
+    require_agreement(len(f.terms) <= limits.TERMS, "terms")
     terms = tuple(Term(map(parse_expression, term)) for term in f.terms)
     offsets = tuple(map(parse_expression, f.offsets))
-    formula = Formula(parse_expression(f.response), terms, f.intercept, offsets, f.typed)
+    absorbed = tuple(Term(map(parse_expression, effect)) for effect in f.absorbed)
+    formula = Formula(parse_expression(f.response), terms, f.intercept, offsets, f.typed, absorbed)
     reparsed = parse_formula(str(formula), known=formula.predictors)
-    _require(reparsed == formula and all(len(term.members) == len(term) for term in terms), "terms")
+    require_agreement(
+        reparsed == formula and all(len(term.members) == len(term) for term in terms), "terms"
+    )
     recipe = Recipe(
         formula,
         frozenset(saved.columns),
@@ -137,12 +149,12 @@ def _design(saved: schema.SavedDesign) -> Design:
         read = {
             x for name in expression.names() for x in matrix_columns(name, recipe.learned) or [name]
         }
-        _require({*recipe.data_columns, *NAMED_CONSTANTS} >= read, "columns")
-    _require(saved.variables.keys() == {v.text for v in formula.predictors}, "variables")
+        require_agreement({*recipe.data_columns, *NAMED_CONSTANTS} >= read, "columns")
+    require_agreement(saved.variables.keys() == {v.text for v in formula.predictors}, "variables")
     variables = {}
     for expression in formula.predictors:
         v = saved.variables[expression.text]
-        _require(len(set(v.levels)) == len(v.levels) != 1, "levels")
+        require_agreement(len(set(v.levels)) == len(v.levels) != 1, "levels")
         contrast = as_contrast(v.contrast, expression.text, v.levels)
         variables[expression] = Variable(expression, tuple(v.suffixes), tuple(v.levels), contrast)
     design = within_limits(Design(recipe, variables, saved.kinds, saved.zones, saved.decimal))
@@ -151,23 +163,25 @@ def _design(saved: schema.SavedDesign) -> Design:
     for expression, variable in variables.items():
         if not variable.is_factor:
             columns = np.atleast_2d(frame.variables[expression].numbers())
-            _require(len(columns) == len(variable.suffixes), "variables")
+            require_agreement(len(columns) == len(variable.suffixes), "variables")
     return design
 
 
 def _triangle(saved: schema.SavedTriangle, width: int) -> Triangle:
-    _require(len(saved.shift) == len(saved.slack) == width and saved.shift[0] == 0, "triangle")
+    require_agreement(
+        len(saved.shift) == len(saved.slack) == width and saved.shift[0] == 0, "triangle"
+    )
     exact = None
     if saved.products_high is not None and saved.products_low is not None:
         high, low = (_square(rows, width) for rows in (saved.products_high, saved.products_low))
         exact = ExactProducts(high + np.triu(high, 1).T, low + np.triu(low, 1).T)
     r = _square(saved.r, width)
-    _require(np.abs(r).max() + np.abs(saved.shift).max() < 2e150, "triangle")
+    require_agreement(np.abs(r).max() + np.abs(saved.shift).max() < 2e150, "triangle")
     return Triangle(r, np.array(saved.shift), saved.count, np.array(saved.slack), exact)
 
 
 def _square(rows: list[list[float]], width: int) -> Matrix:
-    _require(list(map(len, rows)) == list(range(width, 0, -1)), "triangle")
+    require_agreement(list(map(len, rows)) == list(range(width, 0, -1)), "triangle")
     matrix = np.zeros((width, width))
     for i, row in enumerate(rows):
         matrix[i, i:] = row
@@ -177,17 +191,14 @@ def _square(rows: list[list[float]], width: int) -> Matrix:
 def _history(saved: schema.SavedModel, fit: LeastSquares) -> History:
     table = residuals = None
     if steps := saved.steps:
-        _require(all(len(values) == len(steps.moves) for values in steps.columns.values()), "steps")
+        require_agreement(
+            all(len(values) == len(steps.moves) for values in steps.columns.values()), "steps"
+        )
         table = steps_table(steps.moves, {k: np.array(v, float) for k, v in steps.columns.items()})
     if saved.residuals is not None:
         shown = len(QUARTILE_NAMES) if fit.df_residual > FEW_DF else fit.observations.used
         counts = {len(saved.residuals), len(saved.residual_names), shown if fit.df_residual else 0}
-        _require(len(counts) == 1, "residuals")
+        require_agreement(len(counts) == 1, "residuals")
         residuals = ResidualSummary(saved.residual_names, saved.residuals)
     vcov = loaded_covariance(saved.vcov, fit) if saved.vcov else None
     return History(saved.chosen_by, table, residuals, vcov)
-
-
-def _require(condition: bool, part: str) -> None:
-    if not condition:
-        raise LeastwiseError(f"The entry for its {part} does not agree with the rest.")

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from leastwise.covariance.kinds import OwnCovariance
 from leastwise.estimators.ols import LeastSquares
+from leastwise.fitting.absorption import Absorption
 from leastwise.fitting.fitted import FittedData
 from leastwise.saving.load import from_json
 from leastwise.saving.save import as_json
@@ -12,7 +13,9 @@ from leastwise.selection.history import History
 from leastwise.sources.row_order import RowOrder
 from leastwise.sources.source import Source
 
-State: TypeAlias = tuple[str, Source | None, RowOrder | None, OwnCovariance | None]
+State: TypeAlias = tuple[
+    str, Source | None, RowOrder | None, OwnCovariance | None, Absorption | None
+]
 
 
 def packed(data: FittedData[LeastSquares], history: History) -> State:
@@ -22,13 +25,14 @@ def packed(data: FittedData[LeastSquares], history: History) -> State:
         clusters = own.kind.columns(source) if own else []
         source = source.only(list(dict.fromkeys([*fit.design.recipe.columns, *clusters])))
     text = as_json(fit, replace(history, vcov=None), fit.observations)
-    return text, source, fit.observations.order, _of_fit(own, None)
+    return text, source, fit.observations.order, _of_fit(own, None), fit.absorption
 
 
 def unpacked(state: State) -> tuple[FittedData[LeastSquares], History]:
-    text, source, order, own = state
+    text, source, order, own, absorption = state
     fit, history = from_json(text)
     fit.observations = replace(fit.observations, order=order)
+    fit.absorption = fit.transform = absorption  # with what passes over the rows need
     return FittedData(fit, source), replace(history, vcov=_of_fit(own, fit))
 
 

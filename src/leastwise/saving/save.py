@@ -13,6 +13,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.observations import Observations
 from leastwise.saving import schema
+from leastwise.saving.absorption import saved_absorption
 from leastwise.saving.covariances import saved_covariance
 from leastwise.selection.history import History
 
@@ -57,6 +58,7 @@ def as_json(fit: LeastSquares, history: History, observations: Observations) -> 
         chosen_by=history.chosen_by,
         steps=schema.SavedSteps(moves=steps.rows, columns=path) if steps else None,
         vcov=saved_covariance(history.vcov) if history.vcov else None,
+        absorption=saved_absorption(fit.absorption, fit.design) if fit.absorption else None,
     )
     return saved.model_dump_json() + "\n"
 
@@ -71,6 +73,7 @@ def _design(design: Design) -> schema.SavedDesign:
             "intercept": formula.intercept,
             "offsets": [offset.text for offset in formula.offsets],
             "typed": formula.typed,
+            "absorbed": [list(map(str, effect.variables)) for effect in formula.absorbed],
         },
         "columns": sorted(recipe.data_columns),
         "weights": recipe.weights and recipe.weights.text,

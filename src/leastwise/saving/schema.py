@@ -4,6 +4,7 @@ from typing import Annotated, Final, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from leastwise.errors import LeastwiseError
 from leastwise.sources.columns import ColumnKind
 
 FORMAT: Final = "leastwise model"
@@ -25,6 +26,7 @@ class SavedFormula(_Record):
     intercept: bool
     offsets: list[str]
     typed: str | None
+    absorbed: list[Annotated[list[str], Field(min_length=1)]] = []
 
 
 class SavedVariable(_Record):
@@ -130,6 +132,22 @@ class SavedCovariance(_Record):
     unseen: Rows  # principal axes
 
 
+class SavedEffect(_Record):
+    place: Count  # in the formula
+    levels: list[list[Number] | list[str]]  # by variable
+    values: Annotated[list[Number], Field(min_length=1)]
+    null: Rows
+
+
+class SavedAbsorption(_Record):
+    effects: Annotated[list[SavedEffect], Field(min_length=1)]
+    sets: list[tuple[list[Count], list[Count]]]
+    rank: Count
+    is_rank_exact: bool
+    singletons: Count
+    total_squares: Number
+
+
 class SavedModel(_Record):
     format: Literal["leastwise model"]
     version: Literal[1, 2]
@@ -144,3 +162,9 @@ class SavedModel(_Record):
     chosen_by: str | None
     steps: SavedSteps | None
     vcov: SavedCovariance | None = None
+    absorption: SavedAbsorption | None = None
+
+
+def require_agreement(condition: bool, part: str) -> None:
+    if not condition:
+        raise LeastwiseError(f"The entry for its {part} does not agree with the rest.")

@@ -65,7 +65,8 @@ def _table(
     count = base.triangle.count
     rss, rank = np.add([(0.0, 0), *changes.values()], [base.rss, base.rank]).T
     sum_sq, df = np.abs([(np.nan, np.nan), *changes.values()]).T
-    df_larger = count - np.maximum(rank, base.rank)
+    rank += fit.absorbed_df
+    df_larger = count - np.maximum(rank, base.rank + fit.absorbed_df)
     criterion = [aic(each, int(size), count) for each, size in zip(rss, rank, strict=True)]
     tests = f_tests(sum_sq, df, ratio(np.minimum(rss, base.rss), df_larger), df_larger)
     notes = []

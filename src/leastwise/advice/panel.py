@@ -1,0 +1,55 @@
+"""What is different in checking a model with absorbed effects."""
+
+import json
+
+import numpy as np
+
+from leastwise.advice.findings import Finding
+from leastwise.advice.pattern_findings import NOTABLE_RATIO, most_changed
+from leastwise.covariance.cluster import Cluster
+from leastwise.covariance.covariance import CovarianceKind
+from leastwise.display.numbers import in_prose
+from leastwise.fitting.absorption import codes_in
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.sample import Sample
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.excerpts import Sampling
+
+_LEAST_UNITS = 30  # with fewer, clustered errors differ a good deal by chance
+
+
+def whole_units(sample: Sample) -> Chunk:
+    """About as many rows as the sample. Drawn singly, most would be alone in their levels."""
+    assert sample.fit.absorption
+    stride = round(sample.fit.nobs / sample.is_sampled.sum())
+    if sample.fit.absorption.levels[0].count < 500 * stride:  # the levels are large
+        return sample.chunk[sample.is_sampled]
+
+    def chosen(fitted: FittedChunk) -> Sampling:
+        chunk = fitted.chunk[codes_in(fitted.matrix)[0] % stride == 0]
+        return Sampling.of(chunk, 1, np.empty((0, chunk.size)))
+
+    return sample.data.reduce(chosen, Sampling.merge, is_dense=False).excerpt()[0]
+
+
+def unclustered(data: FittedData[Fit], kind: CovarianceKind | None) -> list[Finding]:
+    """A unit's own effect takes out its level, but not what lingers from one row to the next."""
+    assert data.fit.absorption
+    units = data.fit.absorption.levels[0]
+    if (kind and kind.allows_correlation) or units.count < _LEAST_UNITS:
+        return []
+    names = ", ".join(map(str, units.effect.variables))
+    by = names if len(units.effect) == 1 else f"interaction({names})"
+    changed = most_changed(data, Cluster(by), kind, only_larger=True)
+    # A clustered error is itself out by about 1 / √(2G), and more if the units are unequal.
+    if not changed or changed[2] / changed[1] < max(NOTABLE_RATIO, 1 + 2.5 / units.count**0.5):
+        return []
+    name, own, clustered = changed
+    message = (
+        f"The errors within each {units.label} seem to be related, even with its effect absorbed. "
+        f"The standard error of {name} is {in_prose(own)}, and clustered it is "
+        f"{in_prose(clustered)}."
+    )
+    advice = f"Use update(vcov=lw.Cluster({json.dumps(by, ensure_ascii=False)}))."
+    return [Finding("autocorrelation", message, advice)]

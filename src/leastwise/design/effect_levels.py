@@ -1,0 +1,83 @@
+"""The levels of an absorbed effect. There may be millions, so they are arrays and never names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.arrays import Indices, Labels, Mask
+from leastwise.design.collation import collation_key
+from leastwise.design.evaluate import evaluate
+from leastwise.design.ids import Ids, Numbering
+from leastwise.design.operand import Learned
+from leastwise.formula.formula import Term
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Logical, label_of
+from leastwise.sources.times import Times
+
+
+def ids_of(effect: Term, chunk: Chunk, learned: Learned) -> list[Ids]:
+    """For each of the effect's variables. Dates and truth values go by their text."""
+    found = []
+    for x in evaluate(effect.variables, chunk, learned):
+        ids = Ids.of(x, slice(None))
+        if isinstance(x.value, Times | Logical):
+            label = x.value.label if isinstance(x.value, Times) else lambda v: label_of(bool(v))
+            ids = Ids(np.array(list(map(label, ids.labels.tolist())), object), ids.codes)
+        found.append(ids)
+    return found
+
+
+@dataclass(frozen=True)
+class EffectLevels:
+    effect: Term
+    variables: Sequence[Ids]  # each with a row for every level
+
+    @property
+    def label(self) -> str:
+        return self.effect.as_effect
+
+    @property
+    def count(self) -> int:
+        return len(self.variables[0].codes)
+
+    def codes(self, rows: Sequence[Ids]) -> Indices:
+        """The level of each row, from the ids of its variables, or −1 if that is unknown."""
+        if len(rows) == 1:
+            return self._numberings[0].find(rows[0].labels).take(rows[0].codes)
+        *own, of_combinations = self._numberings
+        places = [x.find(ids.labels).take(ids.codes) for x, ids in zip(own, rows, strict=True)]
+        return of_combinations.find(self._keys(places))
+
+    def only(self, levels: Mask) -> "EffectLevels":
+        return EffectLevels(self.effect, [Ids(x.labels, x.codes[levels]) for x in self.variables])
+
+    def values(self) -> list[Labels]:
+        """For each variable, its value at every level."""
+        return [ids.labels[ids.codes] for ids in self.variables]
+
+    def order(self) -> Indices:
+        """As R would sort the levels, by the first variable first."""
+        return np.lexsort([_ranks(ids.labels)[ids.codes] for ids in reversed(self.variables)])
+
+    @cached_property
+    def _numberings(self) -> list[Numbering]:
+        """Of the one variable, or of each and then of their combinations."""
+        if len(self.variables) == 1:
+            return [Numbering(self.values()[0])]
+        keys = self._keys([ids.codes for ids in self.variables])
+        return [*(Numbering(ids.labels) for ids in self.variables), Numbering(keys)]
+
+    def _keys(self, codes: Sequence[Indices]) -> Indices:
+        sizes = [ids.count + 1 for ids in self.variables]
+        return np.ravel_multi_index([each + 1 for each in codes], sizes)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"effect": self.effect, "variables": self.variables}
+
+
+def _ranks(labels: Labels) -> Labels:
+    if labels.dtype != object:
+        return labels
+    return np.argsort(sorted(range(len(labels)), key=list(map(collation_key, labels)).__getitem__))

@@ -1,0 +1,48 @@
+"""`fixed_effects`: the absorbed effects themselves, normalized as fixest does."""
+
+import numpy as np
+
+from leastwise.arrays import Labels
+from leastwise.design.effect_levels import EffectLevels
+from leastwise.display.table import Table
+from leastwise.errors import LeastwiseError
+from leastwise.fitting.fit import Fit
+from leastwise.sources.columns import label_of
+
+
+def fixed_effects(fit: Fit) -> dict[str, Table]:
+    """The first effect that was written holds the intercept. In each connected set, the first
+    level of every other is 0."""
+    if not (found := fit.absorption):
+        raise LeastwiseError("This model has no absorbed effects. They follow a |: y ~ x | firm.")
+    effects = [x.effect for x in found.levels]
+    first, *others = map(effects.index, fit.design.formula.absorbed)
+    values, orders = [x.copy() for x in found.values], [x.order() for x in found.levels]
+    values[first] += fit.estimated.values[0]
+    tables = {}
+    for k in others:
+        own, firsts = found.sets[k, first] if k < first else found.sets[first, k][::-1]
+        _, leading = np.unique(own[orders[k]], return_index=True)
+        baselines = values[k][orders[k][leading]]
+        values[k] -= baselines[own]
+        values[first] += baselines[firsts]
+    for k in (first, *others):
+        levels, order = found.levels[k], orders[k]
+        keys = _keys(levels, order)
+        labels = ["_".join(map(label_of, row)) for row in zip(*keys.values(), strict=True)]
+        columns: dict[str, Labels] = {"estimate": values[k][order]}
+        if len(effects) == 2 and (sets := found.sets[0, 1][k]).any():
+            columns["set"] = sets[order] + 1
+        tables[levels.label] = Table(labels, columns, keys=keys, notes=fit.notes)
+    return tables
+
+
+def _keys(levels: EffectLevels, order: Labels) -> dict[str, Labels]:
+    """Whole numbers become integers again, so that they join to the data."""
+    keys = {}
+    for variable, values in zip(levels.effect.variables, levels.values(), strict=True):
+        is_whole = values.dtype != object and not (values % 1).any()
+        keys[getattr(variable, "name", variable.text)] = values[order].astype(
+            int if is_whole else values.dtype
+        )
+    return keys

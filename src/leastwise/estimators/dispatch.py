@@ -1,0 +1,24 @@
+"""From a recipe to its least-squares fit, with or without absorbed effects."""
+
+from leastwise.design.contrasts import Contrasts
+from leastwise.design.design import Design
+from leastwise.design.learn import learn_design
+from leastwise.design.recipe import Recipe
+from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.estimators.absorbed.estimate import absorbed_fit
+from leastwise.estimators.ols import LeastSquares
+from leastwise.fitting.fitted import FittedData
+from leastwise.sources.source import Source
+
+
+def fit_of(design: Design, source: Source) -> LeastSquares:
+    return (absorbed_fit if design.formula.absorbed else LeastSquares.of)(design, source)
+
+
+def least_squares(
+    recipe: Recipe, source: Source, contrasts: Contrasts = None
+) -> FittedData[LeastSquares]:
+    def fitted(source: Source) -> FittedData[LeastSquares]:
+        return FittedData(fit_of(learn_design(recipe, source, contrasts), source), source)
+
+    return despite_stray_cells(source.with_codes(recipe.codes), fitted)

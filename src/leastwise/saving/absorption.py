@@ -1,0 +1,67 @@
+"""Absorbed effects, saved with all that a prediction needs."""
+
+import itertools
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.design.effect_levels import EffectLevels
+from leastwise.design.ids import Ids
+from leastwise.fitting.absorption import Absorption
+from leastwise.saving.schema import SavedAbsorption, SavedEffect, require_agreement
+
+
+def saved_absorption(found: Absorption, design: Design) -> SavedAbsorption:
+    effects = [
+        SavedEffect(
+            place=design.formula.absorbed.index(levels.effect),
+            levels=[each.tolist() for each in levels.values()],
+            values=values.tolist(),
+            null=null.T.tolist(),
+        )
+        for levels, values, null in zip(found.levels, found.values, found.null, strict=True)
+    ]
+    return SavedAbsorption(
+        effects=effects,
+        sets=[(a.tolist(), b.tolist()) for a, b in found.sets.values()],
+        rank=int(found.rank),
+        is_rank_exact=found.is_rank_exact,
+        singletons=found.singletons,
+        total_squares=found.total_squares,
+    )
+
+
+def loaded_absorption(saved: SavedAbsorption, design: Design, aliased: int) -> Absorption:
+    absorbed, sizes = design.formula.absorbed, [len(x.values) for x in saved.effects]
+    pairs = list(itertools.combinations(range(len(sizes)), 2))
+    agreements = [
+        sorted(x.place for x in saved.effects) == list(range(len(absorbed))),
+        max(sizes) <= saved.rank <= sum(sizes),
+        [tuple(map(len, x)) for x in saved.sets] == [(sizes[j], sizes[k]) for j, k in pairs],
+        all(set(a) == set(b) == set(range(len(set(b)))) for a, b in saved.sets),
+    ]
+    require_agreement(all(agreements), "absorbed effects")
+    levels = []
+    for x in saved.effects:
+        lengths = {len(each) for each in [x.values, *x.levels, *x.null]}
+        is_shaped = (len(x.levels), len(x.null)) == (len(absorbed[x.place]), 1 + aliased)
+        is_distinct = len(set(zip(*x.levels, strict=False))) == len(x.values)
+        require_agreement(is_shaped and is_distinct and len(lengths) == 1, "absorbed effects")
+        labels = (
+            np.array(each, object if isinstance(each[0], str) else float) for each in x.levels
+        )
+        ids = [Ids.joined([Ids(each, np.arange(len(each)))]) for each in labels]
+        levels.append(EffectLevels(absorbed[x.place], ids))
+    return Absorption(
+        levels,
+        design.recipe.learned,
+        values=[np.array(x.values) for x in saved.effects],
+        sets={
+            pair: (np.array(a), np.array(b)) for pair, (a, b) in zip(pairs, saved.sets, strict=True)
+        },
+        null=[np.transpose(x.null) for x in saved.effects],
+        rank=saved.rank,
+        is_rank_exact=saved.is_rank_exact,
+        singletons=saved.singletons,
+        total_squares=saved.total_squares,
+    )
