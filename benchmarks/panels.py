@@ -23,15 +23,20 @@ PANELS = {  # how firms are assigned, the effects, and the least ratio wanted
     "one": ("random", "worker", 4),
     "two": ("random", "worker + year", 2),
     "random": ("random", THREE, 2),
-    "ring": ("ring", THREE, 3),
+    "cycle": ("cycle", THREE, 3),  # 430 sets of 10 firms
+    "ring": ("ring", THREE, 3),  # with 4,348 firms, the cycle joins them in one long ring
     "movers": ("movers", THREE, 5),
 }
-PATIENCE = 10  # seconds, for a demeaner that is far behind
+PATIENCE = 6  # seconds, for a demeaner that is far behind
 
 
 def panel(firms, seed=0):
     rng, rows = np.random.default_rng(seed), np.arange(WORKERS * YEARS)
-    ids = {"worker": rows // YEARS, "year": rows % YEARS, "firm": rows % FIRMS}
+    ids = {
+        "worker": rows // YEARS,
+        "year": rows % YEARS,
+        "firm": rows % (FIRMS + 48 * (firms == "ring")),
+    }
     if firms == "random":
         ids["firm"] = rng.integers(FIRMS, size=len(rows))
     elif firms == "movers":  # 5% move a year, and nine in ten of those to a firm nearby
@@ -44,8 +49,12 @@ def panel(firms, seed=0):
     return pl.DataFrame(ids | x | {"y": sum(x.values()) + effects + rng.standard_normal(len(rows))})
 
 
-def fixest(path, formula):
-    answers = run_r(f"""suppressMessages(library(fixest)); d <- read.csv('{path}.csv'); t <- c()
+def fixest(path, formula, is_text):
+    answers = run_r(f"""suppressMessages(library(fixest)); t <- c()
+        d <- as.data.frame(matrix(readBin('{path}.bin', 'double', {9 * WORKERS * YEARS}), ncol = 9))
+        names(d) <- c('worker', 'year', 'firm', paste0('x', 0:4), 'y')
+        d[1:3] <- lapply(d[1:3], as.integer)
+        if ({str(is_text).upper()}) d[c(1, 3)] <- lapply(d[c(1, 3)], function(x) paste0('id', x))
         while (length(t) < 5 && sum(t) < 3) t <- c(t, system.time(
             found <- coeftable(feols({formula}, d, vcov = 'iid', nthreads = 2)))[['elapsed']])
         cat(min(t), sprintf('%.15g', found[, 1:2]))""")
@@ -58,7 +67,7 @@ def pyfixest(path, formula, demeaner, results):
     warnings.simplefilter("ignore")
     table, times = pl.read_parquet(f"{path}.parquet").to_pandas(), []
     results.put(None)
-    while len(times) < 4 and sum(times) < 3:
+    while len(times) < 3 and sum(times) < 2:
         start = time.perf_counter()
         found = pf.feols(formula, table, vcov="iid", demeaner=getattr(pf, demeaner)()).tidy()
         times.append(time.perf_counter() - start)
@@ -77,15 +86,17 @@ def in_time(path, formula, demeaner):
     return None if results.empty() else results.get()
 
 
-def beside_peers(work, table, effects, factor, path):
+def beside_peers(work, table, effects, factor, path, is_text=False):
     formula = f"y ~ {TERMS} | {effects}"
-    table.write_csv(f"{path}.csv")
+    table.to_numpy().T.tofile(f"{path}.bin")
+    if is_text:
+        table = table.with_columns(pl.format("id{}", x).alias(x) for x in ("worker", "firm"))
     table.write_parquet(f"{path}.parquet")
 
     def tidy():
         return lw.lm(formula, table.clone()).tidy()
 
-    ours, peers = best_time(tidy, 4), {"fixest": fixest(path, formula)}
+    ours, peers = best_time(tidy, 4), {"fixest": fixest(path, formula, is_text)}
     for demeaner in ("MapDemeaner", "LsmrDemeaner"):
         peers[f"pyfixest's {demeaner}"] = in_time(path, formula, demeaner)
     ours, peers = min(ours, best_time(tidy, 4)), {k: x for k, x in peers.items() if x}
@@ -123,10 +134,9 @@ if __name__ == "__main__":
                 large(folder)
             elif name == "shuffled":
                 table = panel("random").sample(fraction=1, shuffle=True, seed=0)
-                text = table.with_columns(pl.format("id{}", x).alias(x) for x in ("worker", "firm"))
                 for effects in ("worker", THREE):
                     beside_peers(f"{effects}, shuffled", table, effects, 1, path)
-                    beside_peers(f"{effects}, shuffled text ids", text, effects, 1, path)
+                    beside_peers(f"{effects}, shuffled text ids", table, effects, 1, path, True)
             else:
                 firms, effects, factor = PANELS[name]
                 beside_peers(f"{effects}, {firms}", panel(firms), effects, factor, path)

@@ -25,6 +25,8 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
     _require_models(models)
     if len(models) == 1:
         return models[0].anova(vcov=vcov)
+    if vcov is None and any(model._kind() != models[0]._kind() for model in models):
+        raise LeastwiseError("The models have different kinds of standard error. Give vcov=.")
     largest = max(models, key=lambda model: -model.df_residual)
     with_largest = [(model, largest) for model in models] if len(models) > 2 else []
     for pair in [*itertools.pairwise(models), *with_largest]:

@@ -83,3 +83,9 @@ def test_check_does_not_advise_what_is_done():
         after = fit.update(vcov=vcov).check()
         assert kind not in [finding.kind for finding in after.findings]
         assert "vcov=" not in str(after) and "allow for this" in " ".join(after.notes)
+
+
+def test_nested_models_must_agree_on_it_and_show_its_degrees_of_freedom(mtcars):
+    small = lw.lm("mpg ~ wt", mtcars, vcov=lw.Cluster("carb"))
+    refused(lambda: lw.anova(small, lw.lm("mpg ~ wt + hp", mtcars)), "vcov=")
+    assert lw.anova(small, small.update("~ . + hp"))["2", "df_denominator"] == 5

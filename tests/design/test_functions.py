@@ -21,7 +21,7 @@ MISTAKES = {
     "y ~ x^2": ["I(x^2)"],
     "y ~ log(x)^2": ["I(log(x)^2)"],
     "y ~ 2 * x": ["I("],
-    "y ~ x + (1 | g)": ["factor(g)"],
+    "y ~ x + (1 | g)": ["random effect", "| g"],
     "y ~ lgo(x)": ["lgo", "'log'"],
     "y ~ xx": ["'xx'", "Did you mean 'x'"],
     "y ~ . - zz": ["'zz'"],
@@ -165,9 +165,7 @@ def test_float32_meets_constants_as_they_were_typed(wrap):
     close(fit.predict({"v": 0.2}), [13])
 
 
-@pytest.mark.parametrize(
-    "right", ["x | z", "x + z | g", "x || z", "x + (x > 2 | z > 1)", "x | z | g"]
-)
+@pytest.mark.parametrize("right", ["x > 2 | z > 1", "x + (x > 2 | z > 1)", "x | z | g"])
 def test_a_bar_among_terms_is_never_a_logical_or(right):
     refused(lambda: lw.lm(f"y ~ {right}", SMALL), "|", "I()")
     assert lw.lm("y ~ I(x > 4 | z > 1)", SMALL).rank == 2

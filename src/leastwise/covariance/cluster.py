@@ -6,7 +6,7 @@ from leastwise.covariance.covariance import Covariance
 from leastwise.covariance.cr1 import cr1
 from leastwise.covariance.cr2 import cr2
 from leastwise.covariance.ways import ClusteredKind, Ways, require_ids
-from leastwise.errors import require_choice
+from leastwise.errors import LeastwiseError
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
@@ -32,9 +32,11 @@ class Cluster(ClusteredKind):
 
     def __post_init__(self) -> None:
         require_ids("Cluster's by", self.by)
-        if isinstance(self.kind, str):
-            object.__setattr__(self, "kind", self.kind.upper())
-        require_choice("kind", self.kind, list(_KINDS))
+        if not (isinstance(self.kind, str) and self.kind.upper() in _KINDS):
+            raise LeastwiseError(
+                'kind must be "CR1" or "CR2". To cluster in two ways, give a list: ["a", "b"].'
+            )
+        object.__setattr__(self, "kind", self.kind.upper())
 
     @property
     def allows_correlation(self) -> bool:

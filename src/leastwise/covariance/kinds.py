@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.covariance.hc import INFLATIONS, Heteroscedastic
-from leastwise.errors import require_choice
+from leastwise.errors import LeastwiseError
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 
@@ -19,8 +19,12 @@ def kind_of(vcov: Vcov) -> CovarianceKind | None:
     if vcov is None or (isinstance(vcov, str) and vcov == "classical"):
         return None
     name = vcov.upper() if isinstance(vcov, str) else vcov
-    argument = "vcov, unless it is a Cluster, NeweyWest or Bootstrap,"
-    require_choice(argument, name, ["classical", *INFLATIONS])
+    if not (isinstance(name, str) and name in INFLATIONS):
+        given = repr(vcov) if isinstance(vcov, str) else f"a {type(vcov).__name__}"
+        raise LeastwiseError(
+            'vcov must be "classical", "HC0" to "HC4", lw.Cluster("firm"), '
+            f'lw.Cluster("firm", kind="CR2"), lw.NeweyWest() or lw.Bootstrap(), not {given}.'
+        )
     return Heteroscedastic(name)
 
 

@@ -9,6 +9,7 @@ from leastwise import limits
 from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.ids import Ids
+from leastwise.design.operand import Operand
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.errors import LeastwiseError, listing
 from leastwise.fitting.arguments import PerRow, columns_used, per_row
@@ -83,7 +84,7 @@ class Ways:
         def with_ids(fitted: FittedChunk) -> T:
             learned = fitted.fit.design.recipe.learned
             operands = (evaluate_frozen(way, fitted.chunk, learned) for way in ways)
-            return task(fitted, [Ids.of(x, fitted.counted) for x in operands])
+            return task(fitted, [Ids.of(_complete(x), fitted.counted) for x in operands])
 
         return despite_stray_cells(
             self.source.with_codes([name for name in columns if name not in fit.design.kinds]),
@@ -117,6 +118,18 @@ class ClusteredKind(CovarianceKind):
 
     def __hash__(self) -> int:
         return hash(_key(self))
+
+
+def _complete(x: Operand) -> Operand:
+    if not x.is_constant and (absent := x.missing()).any():
+        remedy = (
+            ""
+            if x.expression.text.startswith("`(")
+            else f' Fit with subset="!is.na({x.expression})".'
+        )
+        row = x.chunk.name_row(int(absent.argmax()))
+        raise LeastwiseError(f"The cluster {x.expression} is missing in {row}.{remedy}")
+    return x
 
 
 def require_ids(argument: str, by: object) -> None:

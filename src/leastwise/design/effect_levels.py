@@ -45,9 +45,9 @@ class EffectLevels:
     def codes(self, rows: Sequence[Ids]) -> Indices:
         """The level of each row, from the ids of its variables, or −1 if that is unknown."""
         if len(rows) == 1:
-            return self._numberings[0].find(rows[0].labels).take(rows[0].codes)
+            return self._numberings[0].places_of(rows[0])
         *own, of_combinations = self._numberings
-        places = [x.find(ids.labels).take(ids.codes) for x, ids in zip(own, rows, strict=True)]
+        places = [x.places_of(ids) for x, ids in zip(own, rows, strict=True)]
         return of_combinations.find(self._keys(places))
 
     def only(self, levels: Mask) -> "EffectLevels":

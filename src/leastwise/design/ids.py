@@ -26,9 +26,6 @@ class Ids:
     def of(cls, x: Operand, rows: Selector) -> "Ids":
         if x.is_constant:
             raise x.must_be("a column, to define groups")
-        if (absent := x.missing()).any():
-            row = x.chunk.name_row(int(absent.argmax()))
-            raise LeastwiseError(f"The cluster {x.expression} is missing in {row}.")
         if isinstance(x.value, Factor):
             used, codes = _distinct(x.value.codes[rows])
             return cls(np.array(x.value.levels, object)[used], codes)
@@ -90,20 +87,27 @@ class Numbering:
 
     def __init__(self, labels: Labels) -> None:
         self.labels, self.is_text = labels, labels.dtype == object
-        self.order = np.empty(0, np.intp) if self.is_text else labels.argsort(kind="stable")
-        self.sorted = labels[self.order]
+
+    def places_of(self, ids: Ids) -> Indices:
+        """For each row."""
+        is_same = ids.count == len(self.labels) and (ids.labels == self.labels).all()
+        return ids.codes if is_same else self.find(ids.labels).take(ids.codes)
 
     def find(self, wanted: Labels) -> Indices:
         """The place of each, or −1."""
-        if len(wanted) == len(self.labels) and (wanted == self.labels).all():
-            return np.arange(len(wanted))
         if self.is_text:
             texts = wanted if wanted.dtype == object else map(label_of, wanted.tolist())
             return np.fromiter(map(self._places.get, texts, repeat(-1)), np.intp, len(wanted))
         if wanted.dtype == object:
             wanted = np.array([float(x) if is_number(x) else np.nan for x in wanted])
-        places = self.sorted.searchsorted(wanted).clip(max=len(self.sorted) - 1)
-        return np.where(self.sorted[places] == wanted, self.order[places], -1)
+        order, ascending = self._sorted
+        places = ascending.searchsorted(wanted).clip(max=len(order) - 1)
+        return np.where(ascending[places] == wanted, order[places], -1)
+
+    @cached_property
+    def _sorted(self) -> tuple[Indices, Labels]:
+        order = self.labels.argsort(kind="stable")
+        return order, self.labels[order]
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -112,11 +116,23 @@ class Numbering:
 
 def add_by_group(sums: Iterable[Vector], codes: Indices, block: Matrix) -> None:
     """Add each row of `block` to the same row of `sums`, which has a column for each group."""
-    is_first = np.append(True, codes[1:] != codes[:-1])
-    if 8 * np.count_nonzero(is_first) < len(codes):  # runs are far quicker to sum
-        block, codes = np.add.reduceat(block, np.flatnonzero(is_first), 1), codes[is_first]
+    changes = codes[1:] != codes[:-1]
+    if 3 * np.count_nonzero(changes) < len(codes):
+        block, codes = _by_run(block, codes, np.flatnonzero(changes) + 1)
     for total, values in zip(sums, block, strict=True):
         np.add.at(total, codes, values)
+
+
+def _by_run(block: Matrix, codes: Indices, breaks: Indices) -> tuple[Matrix, Indices]:
+    """Sorted rows are quicker to sum a run at a time, if the runs are long or of one length."""
+    starts, lengths = np.append(0, breaks), np.diff(breaks)
+    if len(codes) > 16 * len(starts):
+        return np.add.reduceat(block, starts, 1), codes[starts]
+    if not len(lengths) or np.ptp(lengths):
+        return block, codes
+    first, middle, last = np.split(block, breaks[[0, -1]], axis=1)
+    by_run = middle.reshape(len(block), -1, lengths[0]) @ np.ones(lengths[0])
+    return np.column_stack([first.sum(axis=1), by_run, last.sum(axis=1)]), codes[starts]
 
 
 def _distinct(values: Labels) -> tuple[Labels, Indices]:
@@ -129,7 +145,8 @@ def _distinct(values: Labels) -> tuple[Labels, Indices]:
     if most - least < 8 * len(values) and abs(least) < 2**53:
         codes = values.astype(np.intp)
         if (codes == values).all():
-            codes -= int(least)
+            if least:
+                codes -= int(least)
             is_used = np.zeros(int(most - least) + 1, bool)
             is_used[codes] = True
             used = np.flatnonzero(is_used)

@@ -104,6 +104,11 @@ class Averaging:
         else:
             if not any(_reads(d, name) for d in self.values):
                 self.design.require_not_absorbed([name])
+                known = self.design.recipe.columns_of(self.design.formula.predictors)
+                if name not in map(label, self.values):
+                    raise LeastwiseError(
+                        f"The model has no factor '{name}'. {suggestion(name, known)}"
+                    )
             dimension = self.design.factor(name)
         _require_own_columns(dimension, self.design)
         return dimension

@@ -25,7 +25,7 @@ def estimate_table(
     linearized = Combinations.joined([x.linearized(covariance.fit) for x in quantities])
     estimates = _with_exact_draws(covariance.estimates(linearized), covariance, quantities)
     notes = [*covariance.notes, *estimates.caveats]
-    if not all(quantity.is_linear for quantity in quantities):
+    if estimates.draws is None and not all(quantity.is_linear for quantity in quantities):
         notes.append("Where it is not linear, the error is an approximation by the delta method.")
     if not (side := _SIDES[alternative]):
         return estimates_table(texts, tidy_columns(estimates, level), notes)
@@ -42,14 +42,15 @@ def estimate_table(
 def _with_exact_draws(
     estimates: Estimates, covariance: Covariance, quantities: Sequence[Quantity]
 ) -> Estimates:
-    """A percentile interval is that of the function itself, and not of its tangent."""
+    """The bootstrap resamples the function itself, and not its tangent."""
     if estimates.draws is None:
         return estimates
-    draws = estimates.draws.copy()
+    draws, std_errors = estimates.draws.copy(), estimates.std_errors.copy()
     for number, quantity in enumerate(quantities):
         used = (
             None if quantity.is_linear else covariance.estimates(quantity.estimates(covariance.fit))
         )
         if used and used.draws is not None:
             draws[:, number] = quantity.at(used.draws.T)
-    return replace(estimates, draws=draws)
+            std_errors[number] = draws[:, number].std(ddof=1) + 0 * std_errors[number]
+    return replace(estimates, std_errors=std_errors, draws=draws)

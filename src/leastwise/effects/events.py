@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.arrays import Vector
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.functions import names_read
+from leastwise.effects.settings import without_midnight
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.sources.columns import label_of
@@ -51,6 +52,7 @@ class EventStudy:
                 )
             return None
         first = levels[0] if baseline is None else label_of(baseline)
+        first = {without_midnight(level): level for level in levels}.get(first, first)
         if first not in levels:
             raise LeastwiseError(
                 f"{part.label} has no level '{first}'. {suggestion(first, levels)}"
@@ -71,11 +73,11 @@ class EventStudy:
         columns = names_read(part.variable.expression)
         return cls(
             columns[0] if len(columns) == 1 else part.label,
-            first,
+            without_midnight(first),
             times[origin],
             times[kept],
             Combinations(effects.values[kept], effects.coordinates[kept]),
-            [] if are_numbers else in_order,
+            [] if are_numbers else list(map(without_midnight, in_order)),
         )
 
 

@@ -17,7 +17,7 @@ from leastwise.effects.settings import written
 from leastwise.errors import LeastwiseError, listing, require_choice, require_probability
 from leastwise.fitting.cells import distinct
 from leastwise.formula.syntax import Name
-from leastwise.inference.coefficients import estimates_table
+from leastwise.inference.coefficients import estimates_table, tidy_columns
 
 _HEADINGS = {
     "std_error": "SE",
@@ -63,7 +63,11 @@ def pairwise_table(
             covariance.estimates(found),
             partial(covariance.between, found.coordinates),
         )
-        parts.append(family.tests() | adjusted(adjust, family, len(cells), level, between))
+        parts.append(
+            tidy_columns(family, level) | adjusted(adjust, family, len(cells), level, between)
+        )
+        if family.draws is not None and adjust in ("tukey", "scheffe", "dunnett") and len(a) > 1:
+            caveats.append("This method uses the bootstrap's standard errors, not its percentiles.")
         caveats += family.caveats
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     first, second = np.hstack(pairs)

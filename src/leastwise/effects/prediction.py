@@ -33,8 +33,8 @@ from leastwise.sources.chunk import Chunk
 from leastwise.sources.source import Source
 
 CLASSICAL_INSTEAD = (
-    "These prediction intervals are classical, and assume errors of one spread. The model's robust "
-    "standard errors do not give the variance of one new error."
+    "With prediction intervals, standard errors are classical and assume errors of one spread. "
+    "The model's robust ones do not give the variance of one new error."
 )
 
 

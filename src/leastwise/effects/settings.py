@@ -58,4 +58,11 @@ def as_keys(column: Column) -> list[Any]:
 
 
 def written(key: object) -> str:
-    return in_prose(key, 5).replace(",", "") if isinstance(key, float) else str(key)
+    return (
+        in_prose(key, 5).replace(",", "") if isinstance(key, float) else without_midnight(str(key))
+    )
+
+
+def without_midnight(level: str) -> str:
+    """pandas holds a date as a time."""
+    return level.removesuffix(" 00:00:00")

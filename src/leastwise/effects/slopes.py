@@ -181,7 +181,13 @@ class _Plan:
             "NA: the data cannot estimate this, as when a cell is empty or a term aliased, or the "
             "slope is infinite in some row.": has_gaps,
         }
-        return [note for note, is_true in applies.items() if is_true] + list(self.skipped)
+        units = [
+            f"The slope on {focus.name} is per {'day' if kind == 'days' else 'second'}."
+            for focus in self.foci
+            if (kind := self.design.kinds.get(focus.name)) in ("days", "seconds", "span")
+            and focus.contrasts == ["dY/dX"]
+        ]
+        return [note for note, is_true in applies.items() if is_true] + units + list(self.skipped)
 
     @property
     def _shape(self) -> list[int]:

@@ -4,9 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from leastwise.design.coding import Part
 from leastwise.design.design import Design
 from leastwise.design.functions import names_read
 from leastwise.errors import LeastwiseError, as_names, suggestion
+from leastwise.formula.syntax import Name
 
 
 def matching(argument: str, given: Any, designs: Sequence[Design]) -> list[str]:
@@ -42,10 +44,11 @@ def new_names(designs: Sequence[Design], rename: Any) -> dict[str, str]:
         own = {name: name for name in design.names}
         known |= dict.fromkeys(x.as_effect for x in design.formula.absorbed)
         for term in design.terms:
-            pieces = dict.fromkeys(x for part in term.parts for x in [part.label, *part.names()])
-            known |= pieces
-            if any(piece in rename for piece in pieces):
-                own |= dict(zip(term.names(), term.names(rename), strict=True))
+            pieces = {x: x for part in term.parts for x in [part.label, *part.names()]}
+            pieces = {_column_behind(part): part.label for part in term.parts} | pieces
+            known |= dict.fromkeys(pieces)
+            if given := {label: rename[x] for x, label in pieces.items() if x in rename}:
+                own |= dict(zip(term.names(), term.names(given), strict=True))
         own |= {name: rename[name] for name in own if name in rename}
         if len(set(own.values())) < len(own):
             raise LeastwiseError("rename gives two coefficients of one model the same label.")
@@ -56,6 +59,14 @@ def new_names(designs: Sequence[Design], rename: Any) -> dict[str, str]:
             f"{suggestion(str(name), known | dict.fromkeys(labels))}"
         )
     return labels
+
+
+def _column_behind(part: Part) -> str:
+    """Its name, for a plain column or a factor. The name of `x` would be wrong for `log(x)`."""
+    expression = part.variable.expression
+    columns = names_read(expression)
+    is_plain = part.variable.is_factor or isinstance(expression, Name)
+    return columns[0] if is_plain and len(columns) == 1 else part.label
 
 
 def _matches(pattern: str, design: Design) -> list[str]:

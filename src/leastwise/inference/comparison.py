@@ -114,9 +114,10 @@ def comparison_parts(
         has = ["Yes" if effect in fit.design.formula.absorbed else "No" for fit in fits]
         lines.append(((style.rename or {}).get(name, f"{name} effects"), has))
     statistics, cautions = _statistics(covariances, style)
-    notes = [_legend(style), *cautions, *_kinds_of_error(covariances, headings)]
+    notes = [_legend(style), *cautions, *kinds_of_error(covariances, headings)]
+    notes += [caution for covariance in covariances for caution in covariance.cautions]
     for fit, each in zip(fits, estimates, strict=True):
-        is_shown = np.isin(fit.design.names, list(labels))
+        is_shown = np.isin(fit.design.names, list(labels)) & ~np.isnan(each.values)
         notes += each.caveats if np.isnan(each.std_errors[is_shown]).any() else []
     for heading, fit, model in zip(headings, fits, cells, strict=True):
         has_dagger = any(cell.endswith("†") for cell, _ in model.values())
@@ -201,12 +202,12 @@ def _legend(style: Style) -> str:
     return f"{below} {marks}." if marks else below
 
 
-def _kinds_of_error(covariances: Sequence[Covariance], headings: Sequence[str]) -> list[str]:
-    if len({covariance.description for covariance in covariances}) == 1:
+def kinds_of_error(covariances: Sequence[Covariance], headings: Sequence[str]) -> list[str]:
+    if all(covariance.notes == covariances[0].notes for covariance in covariances):
         return covariances[0].notes
     return [
-        f"Standard errors of {heading}: {covariance.description or 'classical'}."
-        for heading, covariance in zip(headings, covariances, strict=True)
+        " ".join([f"Standard errors of {heading}: {x.description or 'classical'}.", *x.notes[1:]])
+        for heading, x in zip(headings, covariances, strict=True)
     ]
 
 

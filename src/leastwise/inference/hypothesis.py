@@ -36,7 +36,7 @@ class Hypothesis(Table):
                 parts.append(_testable(fit, term))
                 names = [fit.design.column_names[j] for j in term.columns if j in fit.kept]
                 equations += [f"{name} = 0" for name in names]
-                notes += _depends_on_coding(fit, term)
+                notes += _depends_on_coding(fit, term, [_whole_term(fit, x) for x in texts])
             else:
                 parts.append(_linear(fit, text))
                 equations.append(text)
@@ -87,8 +87,9 @@ def _testable(fit: Fit, term: CodedTerm) -> Combinations:
     return found
 
 
-def _depends_on_coding(fit: Fit, term: CodedTerm) -> list[str]:
-    relatives = [other for other in fit.design.formula.terms if term.term.is_marginal_to(other)]
+def _depends_on_coding(fit: Fit, term: CodedTerm, tested: Sequence[CodedTerm | None]) -> list[str]:
+    others = (other.term for other in fit.design.terms if other not in tested)
+    relatives = list(filter(term.term.is_marginal_to, others))
     note = (
         f"Because of {listing(relatives)}, this tests {term.term} only where the other variables' "
         "columns are 0. anova(type=2) tests it overall."

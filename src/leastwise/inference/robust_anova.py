@@ -75,18 +75,23 @@ def nested_wald_table(
     data: Sequence[FittedData[LeastSquares]], covariances: Sequence[Covariance]
 ) -> Table:
     """Each model against the one before, on the covariance of the larger of the two."""
-    figures, notes = [(np.nan, np.nan, np.nan)], list[str]()
+    figures, notes = [[np.nan] * 4], list[str]()
     for (a, first), (b, second) in itertools.pairwise(zip(data, covariances, strict=True)):
-        small, large, covariance = (a, b, second) if a.fit.rank < b.fit.rank else (b, a, first)
+        small, large, covariance = (
+            (a, b, second) if a.fit.df_residual > b.fit.df_residual else (b, a, first)
+        )
         test = wald_test(covariance, restriction(small.fit, large))
-        figures.append((b.fit.rank - a.fit.rank, test.statistic, test.p_value))
+        figures.append([b.fit.rank - a.fit.rank, test.df_residual, test.statistic, test.p_value])
         notes += [*covariance.notes, *why_no_test(covariance, [test])]
-    columns = dict(zip(("df", "statistic", "p_value"), np.transpose(figures), strict=True))
+    names = ("df", "df_denominator", "statistic", "p_value")
+    columns = dict(zip(names, np.transpose(figures), strict=True))
+    if set(columns["df_denominator"][1:]) <= {x.fit.df_residual for x in data}:
+        del columns["df_denominator"]
     formulas = [f"Model {number}: {x.fit.design.formula}" for number, x in enumerate(data, 1)]
     return Table(
         np.arange(1, len(data) + 1),
         {"df_residual": np.array([x.fit.df_residual for x in data], float)} | columns,
-        headings=TEST_HEADINGS | {"statistic": "F"},
+        headings=TEST_HEADINGS | {"statistic": "F", "df_denominator": "Den.Df"},
         layout=anova_layout,
         title=["Wald test", "", *formulas],
         notes=list(dict.fromkeys(notes)),

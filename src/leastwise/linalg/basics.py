@@ -8,6 +8,7 @@ from leastwise.arrays import Matrix, Vector
 
 NARROW = 48  # up to so many columns, products are made in strips that BLAS gives to one thread
 _NARROWEST, _STRIP_WORK = 9, 2**18
+_DOT_ROWS = 10_000  # BLAS gives a longer dot product to several threads
 # SciPy's BLAS has its own threads, which fight NumPy's. Leaving narrower work to NumPy saves 16%
 # of a fit of 300 columns, and 25% of one from Parquet.
 SCIPY_WIDTH = 400
@@ -37,18 +38,26 @@ def solve_upper(r: Matrix, right: Matrix) -> Matrix:
 def cross_products(block: Matrix) -> Matrix:
     """AᵀA, from Aᵀ."""
     width, count = block.shape
+    if width <= _NARROWEST and count > _DOT_ROWS // 8:
+        return _by_dot_products(block)
     strip = min(max(_STRIP_WORK // max(width, 1) ** 2 // 32, 1) * 32, 512)
     whole = count - count % strip
     if not (0 < width <= NARROW and whole):
         return block @ block.T
     strips = block[:, :whole].reshape(width, -1, strip).swapaxes(0, 1)
-    # Leaving out a row keeps NumPy from its symmetric kernel, which saves up to 29% of a fit.
-    first = int(width <= _NARROWEST)
-    products = np.empty((width, width))
-    products[first:] = (strips[:, first:] @ strips.swapaxes(1, 2)).sum(axis=0)
-    if first:
-        products[0] = [np.einsum("i,i", block[0, :whole], block[0, :whole]), *products[1:, 0]]
-    return products + cross_products(block[:, whole:])
+    return np.asarray(
+        (strips @ strips.swapaxes(1, 2)).sum(axis=0) + cross_products(block[:, whole:])
+    )
+
+
+def _by_dot_products(block: Matrix) -> Matrix:
+    """For so few columns, these take half the time of a matrix product."""
+    upper = np.zeros((len(block), len(block)))
+    for start in range(0, block.shape[1], _DOT_ROWS):
+        part = block[:, start : start + _DOT_ROWS]
+        for j, column in enumerate(part):
+            upper[j, j:] += np.vecdot(column, part[j:])
+    return upper + np.triu(upper, 1).T
 
 
 def row_products(fast: Matrix, slow: Matrix) -> Matrix:

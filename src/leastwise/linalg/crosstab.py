@@ -13,7 +13,8 @@ Pairs: TypeAlias = tuple[Indices, Indices, Vector | None]
 Table: TypeAlias = Any  # a NumPy array, or one of SciPy's sparse ones
 
 _SMALL_CELLS = 2**22  # a larger dense table holds counts in single bytes, while they fit
-_STRIP_CELLS = 2**18
+_STRIP_CELLS = 2**15  # BLAS is slow to share so thin a product among threads
+_LINKS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -60,23 +61,25 @@ class Crosstab:
         return _added(self.pooled, table)
 
 
+def part(table: Table, rows: slice) -> Table:
+    """SciPy would copy even the whole."""
+    return table if not rows.start and rows.stop >= table.shape[0] else table[rows]
+
+
 def strips(table: Table) -> Iterator[tuple[slice, Table]]:
-    """Some rows at a time, as floats."""
-    step = max(_STRIP_CELLS * table.shape[0] // max(table.size, 1), 1)
+    """Some rows of a dense table at a time, as floats."""
+    step = max(_STRIP_CELLS // table.shape[1], 256) if isinstance(table, np.ndarray) else 2**62
     for start in range(0, table.shape[0], step):
         rows = slice(start, start + step)
-        yield rows, table[rows].astype(float, copy=False)
+        yield rows, part(table, rows).astype(float, copy=False)
 
 
 def times(table: Table, values: Matrix) -> Matrix:
-    if table.dtype == float:
-        return np.asarray(table @ values)
-    return np.concatenate([strip @ values for _, strip in strips(table)])
+    first, *others = (strip @ values for _, strip in strips(table))
+    return np.asarray(np.concatenate([first, *others]) if others else first)
 
 
 def transposed_times(table: Table, values: Matrix) -> Matrix:
-    if table.dtype == float:
-        return np.asarray(table.T @ values)
     return np.asarray(sum(strip.T @ values[rows] for rows, strip in strips(table)))
 
 
@@ -100,7 +103,7 @@ def connected_sets(table: Table) -> tuple[Indices, Indices]:
         sets = merged[sets].astype(np.intp)
         if count == 1:
             return np.zeros(height, np.intp), sets
-        most = 16 * _STRIP_CELLS * height // table.size
+        most = _LINKS_AT_ONCE * height // table.size
         start, stop = stop, stop + max(min(3 * stop, most), 1)
     return sets[np.concatenate(leaders)], sets
 

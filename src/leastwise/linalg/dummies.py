@@ -16,7 +16,7 @@ from leastwise.arrays import Indices, Matrix, Vector
 from leastwise.errors import LeastwiseError
 from leastwise.linalg.basics import invert_upper
 from leastwise.linalg.cholesky import pivoted_cholesky
-from leastwise.linalg.crosstab import Table, connected_sets, strips, times, transposed_times
+from leastwise.linalg.crosstab import Table, connected_sets, part, strips, times, transposed_times
 from leastwise.linalg.gradients import Gradients, banded_inverse
 
 FACTORED_LEVELS = 1_000
@@ -105,8 +105,8 @@ class Dummies:
     def _unformed_times(self, rest: Matrix) -> Matrix:
         product, means = self.rest[:, None] * rest, self._first_means(rest)
         given, parts = self._split(rest), self._split(product)
-        for part, tie in zip(parts, self.ties, strict=True):
-            part -= transposed_times(tie, means)
+        for own, tie in zip(parts, self.ties, strict=True):
+            own -= transposed_times(tie, means)
         for j, k in itertools.combinations(range(len(parts)), 2):
             parts[j] += times(self.tables[j + 1, k + 1], given[k])
             parts[k] += transposed_times(self.tables[j + 1, k + 1], given[j])
@@ -119,8 +119,8 @@ class Dummies:
         for j, k in itertools.combinations_with_replacement(range(count), 2):
             left, right = self.ties[j], self.ties[k]
             if isinstance(right, np.ndarray):
-                parts = ((left[rows], strip * scale[rows]) for rows, strip in strips(right))
-                through_first = sum(transposed_times(*part) for part in parts)
+                parts = ((part(left, rows), strip * scale[rows]) for rows, strip in strips(right))
+                through_first = sum(itertools.starmap(transposed_times, parts))
             else:
                 through_first = left.T @ right.multiply(scale).tocsr()
             blocks[j][k] = -through_first if j == k else self.tables[j + 1, k + 1] - through_first
@@ -154,9 +154,9 @@ class Dummies:
         can_be_formed = self._products <= _MOST_PRODUCTS
         if not (is_formed_at_once and can_be_formed):
             scale = 1 / self.weights[0]
-            taken = [sum((x * x).T @ scale[rows] for rows, x in strips(tie)) for tie in self.ties]
+            taken = [sum((x**2).T @ scale[rows] for rows, x in strips(tie)) for tie in self.ties]
             inverse = self._inverse_of(self.rest - np.concatenate(taken))
-            search.run(self._unformed_times, inverse.__mul__, 15 if can_be_formed else MOST_STEPS)
+            search.run(self._unformed_times, inverse.__mul__, 12 if can_be_formed else MOST_STEPS)
         if not search.has_converged and can_be_formed:
             s = self._formed
             inverse = self._inverse_of(s.diagonal())

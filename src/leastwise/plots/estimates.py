@@ -17,6 +17,7 @@ from leastwise.effects.means import means_table
 from leastwise.effects.settings import written
 from leastwise.errors import LeastwiseError
 from leastwise.inference.coefficients import coefficient_estimates
+from leastwise.inference.comparison import kinds_of_error
 from leastwise.inference.notes import inseparable
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes, whole_ticks
 from leastwise.plots.legends import add_legend, entry
@@ -64,7 +65,7 @@ def plot_coefficients(
     options = Options.of(style, ["line", "groups"] if len(models) > 1 else ["line"])
     notes = [
         f"Bars: {percent(level)} intervals.",
-        *dict.fromkeys(y for x in covariances for y in x.notes),
+        *kinds_of_error(covariances, [name for name, _ in models]),
     ]
     responses = {str(x.fit.design.formula.response) for x in covariances}
     effect = f"Effect on {min(responses)}" if len(responses) == 1 else "Estimate"
@@ -76,7 +77,8 @@ def plot_coefficients(
         with drawing(1, ax, options, size=(5.2, 3.3)) as sheet:
             _draw_events(sheet.axes[0], series, events[0], effect, options)
             sheet.caption(
-                notes, [f"Each is measured from {events[0].name} = {events[0].baseline}."]
+                notes + _without_errors(series),
+                [f"Each is measured from {events[0].name} = {events[0].baseline}."],
             )
         return sheet.figure
     rows = list(dict.fromkeys(labels.values()))
@@ -96,7 +98,10 @@ def plot_coefficients(
         if len(series) > 1:
             add_legend(axes, beside=sheet.is_ours)
         has_gaps = any(np.isnan(x.values).any() for x in series)
-        sheet.caption(notes, ["Aliased or inseparable coefficients are left blank." * has_gaps])
+        sheet.caption(
+            notes + _without_errors(series),
+            ["Aliased or inseparable coefficients are left blank." * has_gaps],
+        )
     return sheet.figure
 
 
@@ -128,6 +133,8 @@ def plot_means(
         _draw(
             axes, series, options, title, _least_gap(places), is_joined=bool(others) or is_numeric
         )
+        if is_numeric and len(levels) <= 12:
+            axes.set_xticks(levels)
         if not is_numeric:
             Ruler("x", list(map(written, levels))).lay(axes)
         name_axes(axes, label(across), f"Mean of {covariance.fit.design.formula.response}")
@@ -198,8 +205,15 @@ def _draw(
             (line,) = ax.plot(
                 *point, label=entry(each.name), zorder=3, **look | dict(options.style)
             )
+        if (bare := np.isnan(each.low) & ~np.isnan(each.values)).any():
+            ax.plot(*(x[bare] for x in point), "x", color="black", markersize=11, zorder=4)
         bars = ax.hlines if is_sideways else ax.vlines
         bars(places, each.low, each.high, color=line.get_color(), linewidth=1.6, zorder=2)
+
+
+def _without_errors(series: Sequence[_Series]) -> list[str]:
+    has_any = any((np.isnan(x.low) & ~np.isnan(x.values)).any() for x in series)
+    return ["A crossed point has no standard error, so its precision is unknown."] * has_any
 
 
 def _least_gap(places: Vector) -> float:
