@@ -46,6 +46,7 @@ nav:
       - effects.md
       - publishing.md
       - selection.md
+      - groups.md
       - files.md
       - large-data.md
       - command-line.md

@@ -26,6 +26,8 @@ RIGHT = {
 CALLS = {f"lw.{x}": f for x, f in inspect.getmembers(lw, inspect.isfunction)} | {
     x: f for x, f in inspect.getmembers(FIT, inspect.ismethod) if x[0] != "_"
 }
+FITS = lw.lm("cbind(y, y^2) ~ x", FRAME, by="g")
+CALLS |= {f"Models.{x}": getattr(FITS, x) for x in ("tidy", "glance", "predict", "__getitem__")}
 
 
 @pytest.mark.parametrize("call", CALLS)

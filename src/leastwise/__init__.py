@@ -18,6 +18,7 @@ from leastwise.inference.summary import Summary
 from leastwise.making import lm, load
 from leastwise.matrices import cor, model_matrix, pairs
 from leastwise.model import LinearModel
+from leastwise.models import Models
 from leastwise.reading import read, scan
 from leastwise.results import BoxCox, Comparison, Subsets
 from leastwise.teaching.matrix_form import Explanation
@@ -44,6 +45,7 @@ __all__ = [
     "LeastwiseError",
     "LeastwiseWarning",
     "LinearModel",
+    "Models",
     "NamedValues",
     "NeweyWest",
     "OneWayExplanation",

@@ -15,6 +15,7 @@ ABSORBED_CELLS = 500_000_000  # levels × columns
 FOLDS = 1_000
 CLUSTER_WAYS = 6
 CLUSTER_CELLS = 50_000_000  # numbers held for the clusters, by CR2 and the bootstrap
+GROUP_CELLS = 200_000_000  # groups × columns², for by=
 CR2_COLUMNS = 1_000  # weights count each twice
 CR2_WORK = 200_000_000_000  # clusters × columns³, and as many steps for a joint test
 SAVED_CR2_CELLS = 5_000_000

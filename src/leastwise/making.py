@@ -1,6 +1,7 @@
 """The functions that make models: by fitting them, or from a file."""
 
 from os import PathLike
+from typing import overload
 
 from leastwise.covariance.kinds import OwnCovariance, Vcov, kind_of
 from leastwise.design.contrasts import Contrasts
@@ -9,10 +10,40 @@ from leastwise.estimators.dispatch import least_squares
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, parse_formula
+from leastwise.groups.fits import Fits
+from leastwise.groups.keys import columns_for_dot, ways_of
+from leastwise.groups.responses import has_several_responses, recipes_of
 from leastwise.inference.notes import lookalike_levels
-from leastwise.model import LinearModel
+from leastwise.model import LinearModel, Names
+from leastwise.models import Models
 from leastwise.opening import Data, open_source
 from leastwise.selection.history import History
+
+
+@overload
+def lm(
+    formula: str | Formula,
+    data: Data = None,
+    *,
+    weights: PerRow = None,
+    subset: PerRow = None,
+    contrasts: Contrasts = None,
+    vcov: Vcov = None,
+    by: None = None,
+) -> LinearModel: ...  # or Models, for a cbind() that no type can show
+
+
+@overload
+def lm(
+    formula: str | Formula,
+    data: Data = None,
+    *,
+    weights: PerRow = None,
+    subset: PerRow = None,
+    contrasts: Contrasts = None,
+    vcov: Vcov = None,
+    by: Names,
+) -> Models: ...
 
 
 def lm(
@@ -23,11 +54,13 @@ def lm(
     subset: PerRow = None,
     contrasts: Contrasts = None,
     vcov: Vcov = None,
-) -> LinearModel:
+    by: Names | None = None,
+) -> LinearModel | Models:
     """Fit a linear model by least squares, as R's `lm` does.
 
     Args:
-        formula: An R formula, such as `"log(price) ~ carat * cut"`.
+        formula: An R formula, such as `"log(price) ~ carat * cut"`. Effects after a bar are
+            absorbed: `"y ~ x | firm + year"`.
         data: A pandas, Polars or Dask frame, an Arrow table or stream, a LazyFrame, a dict of
             columns, or a path, folder or glob. Rows with a missing value are dropped.
         weights: An expression such as `"1 / wt^2"`, or an array, in proportion to the inverse of
@@ -38,11 +71,19 @@ def lm(
             a row for each level and one column fewer. A dict of columns names them.
         vcov: The standard errors that every method gives unless told otherwise: `"HC0"` to
             `"HC4"`, a `Cluster`, a `NeweyWest` or a `Bootstrap`.
+        by: A column or an expression, or a list of them, to fit each group of rows by itself.
+
+    Returns:
+        The model or, with `by` or with `cbind(y1, y2)` as the response, the `Models`.
     """
     kind = kind_of(vcov)
     source = open_source(data, keep=True)
-    recipe, source = make_recipe(parse_formula(formula, source.names), source, weights, subset)
-    fitted = least_squares(recipe, source, contrasts)
+    ways = ways_of(by, source)
+    parsed = parse_formula(formula, columns_for_dot(formula, ways, source))
+    if ways or has_several_responses(parsed):
+        recipes, source = recipes_of(parsed, source, weights, subset)
+        return Models(Fits(parsed, recipes, source, ways, contrasts, kind))
+    fitted = least_squares(*make_recipe(parsed, source, weights, subset), contrasts)
     for note in lookalike_levels(fitted.fit.design):
         warn(note)
     return LinearModel(fitted, History(vcov=OwnCovariance.of(fitted, kind)))

@@ -54,8 +54,8 @@ def _as_frame(data: Data, library: str) -> Frame:
         )
     if "GroupBy" in type(data).__name__:
         raise LeastwiseError(
-            "The data must be a frame, not its groups. Fit each in a loop, or give each group its "
-            'own line in one model: "y ~ x * g".'
+            'The data must be a frame, not its groups. Fit each with by="g", or give each group '
+            'its own line in one model: "y ~ x * g".'
         )
     if isinstance(data, Mapping | Table):
         return DictFrame(dict(data.items()))

@@ -185,3 +185,37 @@ def test_compare(command, mtcars):
     _, out, _ = command("compare", "mpg ~ wt", "cars.csv", *options)
     models = [lw.lm(formula, mtcars) for formula in ("mpg ~ wt", "mpg ~ wt + hp")]
     assert out == lw.compare(*models, rename={"wt": "Weight"}).to_latex() + "\n"
+
+
+def test_fit_by_group(command, mtcars):
+    fits = lw.lm("mpg ~ wt", mtcars, by="am", vcov="HC1")
+    status, out, _ = command("fit", "mpg ~ wt", "cars.csv", "--by", "am", "--vcov", "HC1")
+    assert (status, out) == (0, "".join(f"am = {k}:\n{x.summary()}\n\n" for k, x in fits.items()))
+
+
+def test_groups_and_responses_as_json(command, mtcars):
+    formula = "cbind(mpg, hp) ~ factor(vs)"
+    status, out, err = command("fit", formula, "cars.csv", "--by", "cyl", "--json")
+    result = json.loads(out)
+    assert status == 0 and "2 models could not be fitted" in err and result["missing_keys"] == 0
+    assert result["models"][3]["key"] == {"cyl": 6, "response": "hp"}
+    close(result["models"][3]["sigma"], lw.lm("hp ~ vs", mtcars, subset="cyl == 6").sigma)
+    assert result["failures"][0]["key"] == {"cyl": 8, "response": "mpg"}
+    assert "only one level" in result["failures"][0]["cause"]
+    assert (
+        "Note: cyl = 8, hp has no model." in command("fit", formula, "cars.csv", "--by", "cyl")[1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("check 'cbind(mpg, hp) ~ wt' cars.csv", "check takes one model"),
+        ("predict 'cbind(mpg, hp) ~ wt' cars.csv", "predict takes one model"),
+        ("anova 'mpg ~ wt' cars.csv --by am", "Only fit takes --by"),
+        ("fit 'mpg ~ wt' cars.csv --by am --save m.json", "--save takes one model"),
+    ],
+)
+def test_commands_that_take_one_model_say_so(command, line, words):
+    status, out, err = command(*shlex.split(line))
+    assert status and not out and words in err

@@ -68,7 +68,6 @@ def test_patsys_contrasts(cars, patsy, names):
     [
         ("train$mpg ~ test$wt", ["train and test", "one table"]),
         ("mpg ~ d$", ["after $"]),
-        ("cbind(mpg, hp) ~ wt", ["one response"]),
         ("mpg ~ rep(1:2, 16)", ["by position"]),
         ("mpg ~ factor(rep(1:2, 16))", ["by position"]),
         ("mpg ~ diff(wt)", ["one row short"]),

@@ -9,21 +9,53 @@ from typing import Any, TypeAlias
 
 from leastwise import comparing
 from leastwise.cli.inputs import Inputs, named
+from leastwise.display.prose import wrapped
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, require_choice, visible
 from leastwise.making import load
+from leastwise.models import Models
 from leastwise.writing import require_not_input
 
 Command: TypeAlias = Callable[[Inputs, Namespace], None]
 
 
 def fit(inputs: Inputs, options: Namespace) -> None:
-    """Fit a model and print R's summary."""
-    model = inputs.fit()
+    """Fit a model, or one for each group or response, and print R's summary."""
+    model = inputs.fit_each(by=options.by or None)
+    if isinstance(model, Models):
+        if options.save:
+            raise LeastwiseError(
+                "--save takes one model. Give one response, and --subset for --by."
+            )
+        _summarise_each(model, options.json)
+        return
     summary = model.summary()
     if options.save:
         model.save(options.save)
     print(_json(summary.to_dict()) if options.json else summary)
+
+
+def _summarise_each(models: Models, as_json: bool) -> None:
+    fits = models._fits
+    if not as_json:
+        for number, model in zip(fits.numbers, models.values(), strict=True):
+            print(f"{visible(fits.labels[number])}:\n{model.summary()}\n")
+        failures = [f"{fits.labels[i]} has no model. {cause}" for i, cause in fits.failures.items()]
+        for note in [*fits.keyless_notes, *failures]:
+            print(wrapped(note, "Note: ", "  "))
+        return
+
+    def keyed(number: Any) -> dict[str, Any]:
+        return {"key": {name: values[number] for name, values in fits.keys.items()}}
+
+    pairs = zip(fits.numbers, models.values(), strict=True)
+    result = {
+        "formula": str(models.formula),
+        "models": [keyed(number) | model.summary().to_dict() for number, model in pairs],
+        "failures": [keyed(number) | {"cause": cause} for number, cause in fits.failures.items()],
+        "missing_keys": models.missing_keys,
+    }
+    print(_json(result))
 
 
 def predict(inputs: Inputs, options: Namespace) -> None:
@@ -180,4 +212,4 @@ def _json(value: Any) -> str:
             return [finite(each) for each in item]
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
-    return json.dumps(finite(value), indent=2)
+    return json.dumps(finite(value), indent=2, default=str)  # a key may be a date

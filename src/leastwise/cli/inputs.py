@@ -17,6 +17,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.files.options import ReadOptions
 from leastwise.making import lm
 from leastwise.model import LinearModel
+from leastwise.models import Models
 from leastwise.sources.source import Source
 from leastwise.writing import require_not_input
 
@@ -44,12 +45,27 @@ class Inputs(ExitStack):
         self._data: Source | None = None
 
     def fit(self, formula: str | None = None) -> LinearModel:
+        if isinstance(model := self.fit_each(formula), Models):
+            raise LeastwiseError(
+                f"{self.options.command.__name__} takes one model, and cbind() makes several. "
+                "Give one response, or use fit."
+            )
+        return model
+
+    def fit_each(
+        self, formula: str | None = None, by: list[str] | None = None
+    ) -> LinearModel | Models:
         options = self.options
         contrasts = named("--contrast", options.contrast, "FACTOR=KIND, such as tension=sum")
         self._data = self._data or self.open(options.files)
-        rows = {"weights": options.weights, "subset": options.subset}
         return lm(
-            formula or options.formula, self._data, contrasts=contrasts, vcov=self.vcov, **rows
+            formula or options.formula,
+            self._data,
+            weights=options.weights,
+            subset=options.subset,
+            contrasts=contrasts,
+            vcov=self.vcov,
+            by=by,
         )
 
     def open(self, files: list[str]) -> Source:

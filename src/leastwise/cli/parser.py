@@ -18,6 +18,8 @@ _REPEATED: dict[str, Any] = {"action": "append", "default": []}
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if re.match(r"unrecognized arguments:.* --by\b", message):
+            message = "Only fit takes --by, for a model of each group. Choose one with --subset."
         self.exit(2, f"Error: {visible(message)}\nTry '{self.prog} --help'.\n")
 
 
@@ -101,6 +103,11 @@ def in_shell_spelling(message: str) -> str:
 
 def _json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _groups(parser: argparse.ArgumentParser) -> None:
+    each = "fit each of its groups; repeat for more"
+    parser.add_argument("--by", metavar="COLUMN", help=each, **_REPEATED)
 
 
 def _format(parser: argparse.ArgumentParser) -> None:
@@ -197,7 +204,7 @@ def _explain(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS: dict[commands.Command, list[Callable[[argparse.ArgumentParser], object]]] = {
-    commands.fit: [_json, _save],
+    commands.fit: [_groups, _json, _save],
     commands.predict: [_predict, _level, _output("a .csv or .parquet file", False)],
     commands.check: [_json],
     commands.plot: [_output("a .png, .svg or .pdf file"), _plot],

@@ -17,7 +17,7 @@ from leastwise.linalg.basics import cross_products
 # What each squared score is multiplied by, given its row's leverage h.
 INFLATIONS: dict[str, Callable[[Vector, Fit], Any]] = {
     "HC0": lambda h, fit: 1.0,
-    "HC1": lambda h, fit: fit.nobs / max(fit.df_residual, 1),
+    "HC1": lambda h, fit: fit.nobs / np.maximum(fit.df_residual, 1),
     "HC2": lambda h, fit: 1 / (1 - h),
     "HC3": lambda h, fit: 1 / (1 - h) ** 2,
     "HC4": lambda h, fit: 1 / (1 - h) ** np.minimum(4, fit.nobs * h / fit.parameters),
@@ -32,8 +32,11 @@ class Heteroscedastic(CovarianceKind):
         if self.name > "HC1":
             data.fit.require_leverage(self.name)
         meat, unseen = sum_scores(data, self._meat, lambda a, b: a + b)
-        text = f"heteroscedasticity-consistent ({self.name})"
-        return Sandwich(data.fit, data.fit.df_residual, text, meat=meat, unseen=unseen)
+        return Sandwich(data.fit, data.fit.df_residual, self.description, meat=meat, unseen=unseen)
+
+    @property
+    def description(self) -> str:
+        return f"heteroscedasticity-consistent ({self.name})"
 
     def _meat(self, fitted: FittedChunk) -> Matrix:
         leverage = fitted.projection.leverage

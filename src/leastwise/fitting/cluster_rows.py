@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from leastwise import limits
 from leastwise.arrays import Indices, Matrix
@@ -45,13 +46,31 @@ class ClusterRows:
     def batches(self) -> Iterator[tuple[Indices, Matrix]]:
         """Once pooled: some clusters of one size, and their rows by cluster, row and column."""
         (ids,), (rows,) = self.ids, self.parts
-        order, sizes = ids.codes.argsort(kind="stable"), np.bincount(ids.codes)
-        starts, width = sizes.cumsum() - sizes, rows.shape[1]
-        for size in np.unique(sizes):
-            alike = np.flatnonzero(sizes == size)
-            step = max(_BATCH_CELLS // (max(size, width) * width), 1)
-            for clusters in np.split(alike, range(step, len(alike), step)):
-                yield clusters, rows[order[starts[clusters, None] + np.arange(size)]]
+        for clusters, places in alike_in_size(ids.codes, rows.shape[1], _BATCH_CELLS):
+            yield clusters, rows[places]
+
+
+def alike_in_size(codes: Indices, width: int, cells: int) -> Iterator[tuple[Indices, Indices]]:
+    """Some groups of one size, and the places of their rows: about `cells` numbers at a time."""
+    order, sizes = in_order_of(codes), np.bincount(codes)
+    starts = sizes.cumsum() - sizes
+    for size in np.unique(sizes[sizes > 0]):
+        alike = np.flatnonzero(sizes == size)
+        step = max(cells // (max(size, width) * width), 1)
+        for groups in np.split(alike, range(step, len(alike), step)):
+            yield groups, sliding_window_view(order, size)[starts[groups]]
+
+
+def in_order_of(codes: Indices) -> Indices:
+    """A stable order. Sorting codes with places in their low bits is far quicker than argsort."""
+    places = np.arange(len(codes))
+    if (codes[1:] >= codes[:-1]).all():
+        return places
+    bits = len(codes).bit_length()
+    places |= codes << bits
+    places.sort()
+    places &= (1 << bits) - 1
+    return places
 
 
 def require_room(cells: int) -> None:

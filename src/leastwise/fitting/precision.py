@@ -24,7 +24,8 @@ from leastwise.sources.source import CHUNK_ROWS
 
 # A column with fewer digits was measured so, and is taken as exact, as R's tolerance takes it.
 _FEWEST_DIGITS, _MOST_DIGITS = 7, 14
-_CANCELLATION = 1e4  # with less, rounding in the seventh digit cannot be what is left
+CANCELLATION = 1e4  # with less, rounding in the seventh digit cannot be what is left
+NEARLY_CONSTANT = 1e6  # the size of such a column, over its spread
 _SHAKEN_ROWS = 256  # of each chunk
 
 
@@ -58,7 +59,7 @@ def _suspects(
     """Kept columns that nearly cancel with those before, unless all are made of one variable."""
     sizes = np.maximum(column_norms(triangle.shifted_by(0.0)), lengths)[solution.kept]
     parts = np.abs(solution.root) * sizes[:, None]
-    if parts.max(initial=0) < _CANCELLATION:
+    if parts.max(initial=0) < CANCELLATION:
         return []
     read = [set[str]()] + [
         set(design.recipe.columns_of(part.variable.expression for part in term.numerics))
@@ -66,9 +67,9 @@ def _suspects(
         for _ in term.columns
     ]
     suspects = []
-    for j in np.flatnonzero(parts.max(axis=0) >= _CANCELLATION).tolist():
-        involved = solution.kept[parts[:, j] > _CANCELLATION / 100]
-        is_nearly_constant = np.count_nonzero(involved) == 1 and parts[j, j] > 1e6
+    for j in np.flatnonzero(parts.max(axis=0) >= CANCELLATION).tolist():
+        involved = solution.kept[parts[:, j] > CANCELLATION / 100]
+        is_nearly_constant = np.count_nonzero(involved) == 1 and parts[j, j] > NEARLY_CONSTANT
         if is_nearly_constant or len(set[str]().union(*(read[k] for k in involved))) > 1:
             suspects.append(j)
     return suspects

@@ -26,24 +26,33 @@ _LARGEST, _SMALLEST, _SMALLEST_RESPONSE = 1e150, 1e-290, 1e-130
 
 def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
     design, source, encode = problem.design, problem.source, problem.encoder
-    note, in_memory = noting(design, source), source.in_memory
+    note = noting(design, source)
 
     def reduced(chunk: Chunk) -> tuple[Observations, Triangle]:
         matrix, triangle = reduce_chunk(design, encode, chunk)
         return note(matrix), triangle
 
-    # Enough rows that factoring a triangle is a small part of the work. In memory they are free.
-    most_rows = max(CHUNK_ROWS * (4 if in_memory else 1), 16 * design.width**2)
+    most_rows = chunk_rows(design, source)
     observations, triangle = source.reduce(reduced, merge_each, design.recipe.columns, most_rows)
+    return observations, *solved(problem, observations, triangle)
+
+
+def chunk_rows(design: Design, source: Source) -> int:
+    """Enough that factoring a triangle is a small part of the work. In memory they are free."""
+    return max(CHUNK_ROWS * (4 if source.in_memory else 1), 16 * design.width**2)
+
+
+def solved(
+    problem: Problem, observations: Observations, triangle: Triangle
+) -> tuple[Triangle, Solution]:
+    design, source = problem.design, problem.source
     if not triangle.count:
         if observations.used:
             raise LeastwiseError("All the weights are zero.")
         raise no_rows_error(design.recipe, source)
-    require_moderate(
-        np.abs(triangle.r).max(axis=0) + np.abs(triangle.shift * triangle.r[0, 0]), design
-    )
-    solution = solve(triangle, design.formula.intercept)
-    return observations, *with_stored_precision(problem, triangle, solution)
+    sizes = np.abs(triangle.r).max(axis=0) + np.abs(triangle.shift * triangle.r[0, 0])
+    require_moderate(sizes, design)
+    return with_stored_precision(problem, triangle, solve(triangle, design.formula.intercept))
 
 
 def noting(design: Design, source: Source) -> Callable[[ModelMatrix], Observations]:

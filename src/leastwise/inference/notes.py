@@ -38,8 +38,9 @@ def summary_notes(fit: Fit) -> list[str]:
         )
     if design.recipe.also_complete and fit.observations.incomplete:
         notes.append(
-            "The rows are those of the search, so some may have been deleted for a missing value "
-            "in a variable that is not in this model. update() refits on all that are complete."
+            "The rows are those of the search or of cbind(), so some may have been deleted for a "
+            "missing value in a variable that is not in this model. update() refits on all that "
+            "are complete."
         )
     return notes + lookalike_levels(design)
 

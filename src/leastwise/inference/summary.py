@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.covariance.covariance import Covariance, FTest
+from leastwise.design.recipe import Recipe
 from leastwise.display.escape import as_html
 from leastwise.display.numbers import (
     format_general,
@@ -47,7 +48,7 @@ class Summary(Printable):
         self, covariance: Covariance, residuals: ResidualSummary, notes: Sequence[str] = ()
     ) -> None:
         fit = self._fit = covariance.fit
-        self.residuals = residuals
+        self.residuals, self._call = residuals, call_text(fit.design.recipe, fit.call)
         estimates = coefficient_estimates(covariance)
         self.coefficients: Table = coefficient_table(fit.design.names, estimates)
         self.f_test = overall_f_test(covariance)
@@ -63,7 +64,7 @@ class Summary(Printable):
         ]
 
     def __str__(self) -> str:
-        lines = ["", "Call:", call_text(self._fit), "", *self._residual_lines(), ""]
+        lines = ["", "Call:", self._call, "", *self._residual_lines(), ""]
         if len(self.coefficients):
             lines += [self._coefficients_heading(), self.coefficients.to_text()]
         else:
@@ -74,7 +75,7 @@ class Summary(Printable):
     def _repr_html_(self) -> str:
         heading, *residuals = self._residual_lines()
         return (
-            f"<div>\n<p><code>{as_html(call_text(self._fit))}</code></p>\n"
+            f"<div>\n<p><code>{as_html(self._call)}</code></p>\n"
             f"<p><b>{heading}</b></p>\n<pre>{'<br>'.join(map(as_html, residuals))}</pre>\n"
             f"<p><b>{self._coefficients_heading()}</b></p>\n{self.coefficients.to_html()}\n"
             + html_lines(line.replace("\t", " ") for line in self._fit_lines())
@@ -171,11 +172,10 @@ def glance_table(covariance: Covariance) -> Table:
     return estimates_table(["1"], {k: np.array([x]) for k, x in figures.items()}, covariance.notes)
 
 
-def call_text(fit: Fit) -> str:
-    recipe = fit.design.recipe
+def call_text(recipe: Recipe, function: str = "lm") -> str:
     given = {"subset": recipe.subset, "weights": recipe.weights}
     texts = [f"{role} = {as_given(role, x) or '<array>'}" for role, x in given.items() if x]
-    return visible(f"{fit.call}({', '.join([f'formula = {recipe.formula}', *texts])})")
+    return visible(f"{function}({', '.join([f'formula = {recipe.formula}', *texts])})")
 
 
 def brief_text(fit: Fit) -> str:
@@ -183,7 +183,7 @@ def brief_text(fit: Fit) -> str:
     names, values = fit.design.names, format_numbers(fit.coefficients, DIGITS)
     body = f"Coefficients:\n{named_vector(names, values, gap=2)}" if names else "No coefficients"
     notes = "".join(f"\n{wrapped(note, 'Note: ', '  ')}" for note in inseparable_notes(fit))
-    return f"\nCall:\n{call_text(fit)}\n\n{body}\n{notes}"
+    return f"\nCall:\n{call_text(fit.design.recipe, fit.call)}\n\n{body}\n{notes}"
 
 
 def _robust_notes(covariance: Covariance, test: FTest | None) -> list[str]:

@@ -7,6 +7,7 @@ from leastwise.covariance.kinds import OwnCovariance
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.absorption import Absorption
 from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.observations import noted_covariates
 from leastwise.saving.load import from_json
 from leastwise.saving.save import as_json
 from leastwise.selection.history import History
@@ -24,7 +25,10 @@ def packed(data: FittedData[LeastSquares], history: History) -> State:
     if source:
         clusters = own.kind.columns(source) if own else []
         source = source.only(list(dict.fromkeys([*fit.design.recipe.columns, *clusters])))
-    text = as_json(fit, replace(history, vcov=None), fit.observations)
+    noted = fit.observations
+    if source and noted_covariates(fit.design):  # one of a batch of groups has yet to note them
+        noted = replace(noted, covariates=data.covariates())
+    text = as_json(fit, replace(history, vcov=None), noted)
     return text, source, fit.observations.order, _of_fit(own, None), fit.absorption
 
 

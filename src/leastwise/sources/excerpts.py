@@ -27,27 +27,27 @@ class Sampling:
     def of(cls, chunk: Chunk, share: float, extremity: Matrix) -> "Sampling":
         sampled = np.flatnonzero(_lottery(chunk.positions()) < share)
         highest = _highest(extremity if share < 1 else extremity[:0])
-        return cls([_joined([chunk[sampled]])], _joined([chunk[highest]]), extremity[:, highest])
+        return cls([joined([chunk[sampled]])], joined([chunk[highest]]), extremity[:, highest])
 
     def merge(self, other: "Sampling") -> "Sampling":
         extremity = np.hstack([self.extremity, other.extremity])
         highest = _highest(extremity)
-        extremes = _joined([self.extremes, other.extremes])[highest]
+        extremes = joined([self.extremes, other.extremes])[highest]
         return Sampling(self.samples + other.samples, extremes, extremity[:, highest])
 
     def excerpt(self) -> tuple[Chunk, Mask, Mask]:
         """All of them in the data's order, with which are sampled and which extreme."""
-        sample = _joined(self.samples)
+        sample = joined(self.samples)
         unsampled = self.extremes[~np.isin(self.extremes.positions(), sample.positions())]
-        both = _joined([sample, unsampled])
+        both = joined([sample, unsampled])
         in_order = np.argsort(both.positions(), kind="stable")  # a subset may repeat a row
         positions = both.positions()[in_order]
         is_sampled = np.isin(positions, sample.positions())
         is_extreme = np.isin(positions, self.extremes.positions())
-        return _joined([both[in_order]]), is_sampled, is_extreme
+        return joined([both[in_order]]), is_sampled, is_extreme
 
 
-def _joined(parts: Sequence[Chunk]) -> Chunk:
+def joined(parts: Sequence[Chunk]) -> Chunk:
     """One chunk, which does not hold on to those that the rows came from."""
     parts = [part for part in parts if part.size] or parts[:1]
     columns = {name: _concatenate([p.columns[name] for p in parts]) for name in parts[0].columns}

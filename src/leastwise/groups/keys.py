@@ -1,0 +1,209 @@
+"""Which group each row is in, and what the groups are called."""
+
+import datetime as dt
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from leastwise.arrays import Indices
+from leastwise.design.collation import collation_key
+from leastwise.design.design import Design
+from leastwise.design.evaluate import evaluate
+from leastwise.design.ids import Ids
+from leastwise.design.learn import learn_design
+from leastwise.design.operand import Operand, Value
+from leastwise.errors import LeastwiseError, as_names
+from leastwise.fitting.arguments import recipe_for
+from leastwise.formula.formula import Formula
+from leastwise.formula.parser import parse_expression, parse_sides
+from leastwise.formula.syntax import Chain, Expression, Name
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Factor, Logical, SortKey, are_too_long, label_of
+from leastwise.sources.source import Source
+from leastwise.sources.times import EPOCH, Times
+
+Cell: TypeAlias = tuple[Any, ...]  # a group, as a level or a number for each way of grouping
+Ranks: TypeAlias = Mapping[tuple[int, str], SortKey]  # of levels that are not in alphabetical order
+
+_ASCII = sorted(map(chr, range(128)), key=collation_key)
+_ASCII_RANKS = bytes(1 + _ASCII.index(chr(code).lower()) for code in range(128)).ljust(256)
+
+
+def ways_of(by: object, source: Source) -> list[Expression]:
+    if by is None:
+        return []
+    ways = [Name(x) if source.has(x) else parse_expression(x) for x in as_names("by", by)]
+    if not ways or len(set(ways)) < len(ways):
+        raise LeastwiseError("by must name at least one column, and none of them twice.")
+    for way in ways:
+        if isinstance(way, Chain) and way.operators[0] in "+*/" and len(way.names()) > 1:
+            raise LeastwiseError(
+                f"by does no arithmetic on ids, as {way} would. For a group for each combination, "
+                f"write by={way.names()}. For the arithmetic, write I({way})."
+            )
+    return ways
+
+
+def name_of(way: Expression) -> str:
+    return way.name if isinstance(way, Name) else way.text
+
+
+def columns_for_dot(formula: str | Formula, ways: list[Expression], source: Source) -> list[str]:
+    """A column of `by` is constant in each model, and so is no predictor unless it is named."""
+    if not ways or isinstance(formula, Formula):
+        return source.names
+    keys = {name_of(way) for way in ways}.difference(parse_sides(formula)[1].names())
+    keys |= {name for name in source.names for x in keys if _is_respelled(x, name, source)}
+    return [name for name in source.names if name not in keys]
+
+
+def _is_respelled(written: str, name: str, source: Source) -> bool:
+    return written.casefold() == name.casefold() and not source.has(written)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The expressions of `by`. Any statistic in them, as in `x > median(x)`, is of all the rows."""
+
+    design: Design  # of no terms
+    kinds: list[Value]  # the ways' values in no rows
+
+    @classmethod
+    def learned(cls, ways: Sequence[Expression], source: Source) -> "Grouping":
+        recipe = recipe_for(Formula(None, ()), source, also_complete=tuple(ways))
+        design = learn_design(recipe, source)
+        operands = evaluate(ways, source.schema(recipe.columns), design.recipe.learned)
+        for x in operands:
+            if x.is_constant:
+                raise x.must_be("a column, or made from one, to define groups")
+        return cls(design, [x.value for x in operands])
+
+    @property
+    def ways(self) -> Sequence[Expression]:
+        return self.design.recipe.also_complete
+
+    @property
+    def columns(self) -> list[str]:
+        return self.design.recipe.columns_of(self.ways)
+
+    def split(self, chunk: Chunk) -> tuple[list[Cell], Indices, Ranks]:
+        """The chunk's groups, and each row's place among them, which is -1 if a key is missing."""
+        if not self.ways:
+            return [()], np.zeros(chunk.size, np.intp), {}
+        operands = evaluate(
+            self.ways, self.design.in_fitted_units(chunk), self.design.recipe.learned
+        )
+        is_keyed = ~functools.reduce(np.logical_or, [x.missing() for x in operands])
+        if not (is_whole := is_keyed.all()):
+            operands = [x.in_rows(np.flatnonzero(is_keyed), chunk) for x in operands]
+        ways = list(map(_ids, operands, self.kinds))
+        cells = Ids.crossed(ways)
+        codes = cells.codes if is_whole else np.full(chunk.size, -1)
+        if not is_whole:
+            codes[is_keyed] = cells.codes
+        values = (way.labels[way.of_cells(cells).codes].tolist() for way in ways)
+        ranks = {
+            (number, level): rank
+            for number, x in enumerate(operands)
+            if isinstance(x.value, Factor) and x.value.keys
+            for level, rank in zip(x.value.levels, x.value.keys, strict=True)
+        }
+        return list(zip(*values, strict=True)), codes, ranks
+
+    def order(self, cells: list[Cell], ranks: Ranks) -> Indices:
+        """By levels, as a factor would have them, with the first way varying slowest."""
+        places = []
+        for number, values in enumerate(zip(*cells, strict=True)):
+            distinct = list(set(values))
+            declared = {level: rank for (way, level), rank in ranks.items() if way == number}
+            distinct.sort(key=_sort_key(distinct, declared))
+            place = dict(zip(distinct, range(len(distinct)), strict=True))
+            places.append([place[x] for x in values])
+        return np.lexsort(places[::-1]) if places else np.arange(len(cells))
+
+
+def _sort_key(values: list[Any], declared: Mapping[str, SortKey]) -> Callable[[Any], Any]:
+    if declared.keys() >= set(values):
+        return declared.__getitem__
+    if not isinstance(values[0], str):
+        return float
+    return _ascii_key if all(map(str.isascii, values)) else collation_key
+
+
+def _ascii_key(text: str) -> bytes:
+    """The order of `collation_key`, far faster: by the letters, and then lower case first."""
+    letters = text.encode()
+    return letters.translate(_ASCII_RANKS) + b"\0" + letters.swapcase()
+
+
+@np.errstate(invalid="ignore")
+def _ids(x: Operand, kind: Value) -> Ids:
+    """As levels or as numbers, whichever the way was in the fit."""
+    if isinstance(x.value, Factor) and isinstance(kind, Factor):
+        return Ids.of(x, slice(None))
+    if are_too_long(x.vector()):
+        raise x.must_be("text to define groups: its numbers are too long to tell apart")
+    ids = Ids.of(x, slice(None)) if len(x.vector()) else Ids(np.empty(0), np.empty(0, np.intp))
+    labels = ids.labels + 0.0  # −0 is 0
+    if isinstance(x.value, np.ndarray) and x.value.itemsize < 8:  # 0.2, not 0.200000002980232
+        labels = np.where(
+            labels % 1, labels.astype(x.value.dtype).astype(str).astype(float), labels
+        )
+    if isinstance(kind, Factor):
+        labels = np.array([label_of(v) for v in _as_python(labels.tolist(), x.value)], object)
+    return Ids(labels, ids.codes)
+
+
+def _as_python(values: Sequence[Any], kind: Value) -> list[Any]:
+    match kind:
+        case Factor():
+            return list(values)
+        case Logical():
+            return list(map(bool, values))
+        case Times(is_span=True):
+            return [dt.timedelta(**{kind.unit: x}) for x in values]
+        case Times(unit="days"):
+            return [EPOCH.date() + dt.timedelta(days=x) for x in values]
+        case Times():
+            start = EPOCH.replace(tzinfo=dt.UTC if kind.zone else None)
+            return [start + dt.timedelta(seconds=x) for x in values]
+    return list(map(int, values) if all(x.is_integer() for x in values) else values)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups of a fit, numbered in their order."""
+
+    grouping: Grouping
+    cells: list[Cell]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @functools.cached_property
+    def keys(self) -> list[list[Any]]:
+        """For each way, every group's value as the user knows it."""
+        return list(map(_as_python, zip(*self.cells, strict=True), self.grouping.kinds))
+
+    @functools.cached_property
+    def labels(self) -> list[str]:
+        """As in `cyl = 4, am = 0`."""
+        names = map(name_of, self.grouping.ways)
+        parts = (
+            [f"{name} = {x if type(x) in (str, int) else label_of(x)}" for x in v]
+            for name, v in zip(names, self.keys, strict=True)
+        )
+        return list(map(", ".join, zip(*parts, strict=True))) or [""]
+
+    def find(self, chunk: Chunk, unknown: int = -1) -> Indices:
+        """Each row's group: -1 if a key is missing, and `unknown` if it is none of these."""
+        cells, codes, _ = self.grouping.split(chunk)
+        found = np.array([*(self._numbers.get(cell, unknown) for cell in cells), -1])
+        return cast(Indices, found[codes])
+
+    @functools.cached_property
+    def _numbers(self) -> dict[Cell, int]:
+        return dict(zip(self.cells, range(len(self)), strict=True))
