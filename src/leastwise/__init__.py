@@ -15,7 +15,7 @@ from leastwise.formula.formula import Formula
 from leastwise.inference.hypothesis import Hypothesis
 from leastwise.inference.lack_of_fit import LackOfFit
 from leastwise.inference.summary import Summary
-from leastwise.making import lm, load
+from leastwise.making import gls, lm, load, rlm
 from leastwise.matrices import cor, model_matrix, pairs
 from leastwise.model import LinearModel
 from leastwise.models import Models
@@ -58,11 +58,13 @@ __all__ = [
     "compare",
     "contrasts",
     "cor",
+    "gls",
     "lm",
     "load",
     "model_matrix",
     "pairs",
     "read",
+    "rlm",
     "scan",
     "summary",
 ]

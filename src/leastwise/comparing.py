@@ -27,18 +27,19 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
         return models[0].anova(vcov=vcov)
     if vcov is None and any(model._kind() != models[0]._kind() for model in models):
         raise LeastwiseError("The models have different kinds of standard error. Give vcov=.")
+    data = {id(x): x._least_squares("A test between models") for x in models}
     largest = max(models, key=lambda model: -model.df_residual)
     with_largest = [(model, largest) for model in models] if len(models) > 2 else []
     for pair in [*itertools.pairwise(models), *with_largest]:
         small, large = sorted(pair, key=lambda model: -model.df_residual)
-        require_nested(small._fit, large._data)
+        require_nested(data[id(small)].fit, data[id(large)])
     smallest = min(models, key=lambda model: -model.df_residual)
     covariances = [
         model._covariance("classical" if model is smallest else vcov) for model in models
     ]
     if any(covariance.description for covariance in covariances):
-        return nested_wald_table([model._data for model in models], covariances)
-    return nested_table([model._fit for model in models])
+        return nested_wald_table([data[id(x)] for x in models], covariances)
+    return nested_table([data[id(x)].fit for x in models])
 
 
 def compare(

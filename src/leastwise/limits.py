@@ -12,6 +12,7 @@ SUBSET_TERMS = 40
 ENTANGLED_SUBSET_TERMS = 20
 ABSORBED_EFFECTS = 20
 ABSORBED_CELLS = 500_000_000  # levels × columns
+ROBUST_COLUMNS = 300
 FOLDS = 1_000
 CLUSTER_WAYS = 6
 CLUSTER_CELLS = 50_000_000  # numbers held for the clusters, by CR2 and the bootstrap

@@ -1,12 +1,17 @@
 """The functions that make models: by fitting them, or from a file."""
 
+from functools import partial
 from os import PathLike
 from typing import overload
 
 from leastwise.covariance.kinds import OwnCovariance, Vcov, kind_of
 from leastwise.design.contrasts import Contrasts
-from leastwise.errors import warn
+from leastwise.errors import LeastwiseError, require_choice, warn
+from leastwise.estimators.ar1 import autoregressive_fit
 from leastwise.estimators.dispatch import least_squares
+from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.reestimated import reestimated
+from leastwise.estimators.robust.fit import METHODS, robust_fit
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, parse_formula
@@ -87,6 +92,52 @@ def lm(
     for note in lookalike_levels(fitted.fit.design):
         warn(note)
     return LinearModel(fitted, History(vcov=OwnCovariance.of(fitted, kind)))
+
+
+def rlm(
+    formula: str | Formula,
+    data: Data = None,
+    *,
+    method: str = "mm",
+    weights: PerRow = None,
+    subset: PerRow = None,
+    contrasts: Contrasts = None,
+) -> LinearModel:
+    """Fit a linear model that a few wild rows cannot sway. The arguments are those of `lm`.
+
+    `method="mm"`, as in R's `lmrob`, withstands a group of bad rows even far out in the
+    predictors. `"huber"`, as in `MASS::rlm`, is quicker, and withstands only wild responses.
+    """
+    require_choice("method", method := str(method).lower(), METHODS)
+    start = _start(formula, data, weights, subset, contrasts)
+    return LinearModel(reestimated(start, partial(robust_fit, method=method)))
+
+
+def gls(
+    formula: str | Formula,
+    data: Data = None,
+    *,
+    correlation: str = "ar1",
+    weights: PerRow = None,
+    subset: PerRow = None,
+    contrasts: Contrasts = None,
+) -> LinearModel:
+    """Fit a linear model whose errors follow an AR(1) process over the rows used, in their order.
+
+    It uses REML, as nlme's `gls` does with `corAR1()`. The other arguments are those of `lm`.
+    """
+    require_choice("correlation", str(correlation).lower(), ["ar1"])
+    start = _start(formula, data, weights, subset, contrasts)
+    return LinearModel(reestimated(start, autoregressive_fit))
+
+
+def _start(
+    formula: str | Formula, data: Data, weights: PerRow, subset: PerRow, contrasts: Contrasts
+) -> FittedData[LeastSquares]:
+    model = lm(formula, data, weights=weights, subset=subset, contrasts=contrasts)
+    if isinstance(model, Models):
+        raise LeastwiseError("Only lm takes several responses. Fit one at a time.")
+    return model._least_squares("")
 
 
 def load(path: str | PathLike[str]) -> LinearModel:

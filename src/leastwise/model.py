@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance, CovarianceKind
@@ -30,8 +30,11 @@ from leastwise.effects.slopes import slopes_table
 from leastwise.effects.terms import TermParts
 from leastwise.errors import LeastwiseError, require_choice, require_switch, warn
 from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.reestimated import Reestimated, reestimated, start_of
 from leastwise.estimators.refit import updated, without_rows
+from leastwise.estimators.robust.fit import Robust
 from leastwise.fitting.arguments import PerRow
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.listed_rows import rows_as_shown
 from leastwise.fitting.sample import Sample
@@ -72,7 +75,7 @@ class LinearModel(Printable):
     Wherever a method takes `vcov`, it is as for `lm`, or `"classical"`. By default it is the fit's.
     """
 
-    def __init__(self, data: FittedData[LeastSquares], history: History | None = None) -> None:
+    def __init__(self, data: FittedData[Fit], history: History | None = None) -> None:
         self._data, self._history = data, history or History()
 
     def __str__(self) -> str:
@@ -138,6 +141,13 @@ class LinearModel(Printable):
         return self._fit.figures["within_r_squared"]
 
     @property
+    def rho(self) -> float:
+        """The correlation between neighbouring errors that `gls` estimated."""
+        if "rho" not in self._fit.figures:
+            raise AttributeError("Only a model from gls has a rho.")
+        return self._fit.figures["rho"]
+
+    @property
     def log_likelihood(self) -> float:
         """The normal log likelihood."""
         return self._fit.log_likelihood
@@ -167,7 +177,7 @@ class LinearModel(Printable):
         If `standardized`, each is in standard deviations of the response for one of its column.
         """
         require_switch("standardized", standardized)
-        spreads = self._fit.spreads if standardized else None
+        spreads = start_of(self._fit).spreads if standardized else None
         return coefficients.tidy(self._covariance(vcov), level, spreads)
 
     def glance(self, vcov: Vcov = None) -> Table:
@@ -201,6 +211,12 @@ class LinearModel(Printable):
     def residuals(self) -> Vector:
         """The response less the fitted values, for the rows used."""
         return self._data.gather(lambda fitted: fitted.residuals, is_dense=False)
+
+    def robustness_weights(self) -> Vector:
+        """For each row used, the weight from 0 to 1 that `rlm` gave it."""
+        if not isinstance(self._fit, Robust):
+            raise LeastwiseError("Only a model from rlm weighs its rows by their residuals.")
+        return self._data.gather(self._fit.weights, is_dense=False)
 
     def explain(
         self,
@@ -270,7 +286,7 @@ class LinearModel(Printable):
         """What is wrong with this model, what that does to its conclusions, and what to try."""
         from leastwise.advice.check import check
 
-        return check(self._data, Sample(self._data), self._kind())
+        return check(self._least_squares("check()"), Sample(self._data), self._kind())
 
     def influence(self) -> Table:
         """For each row: `hat rstandard rstudent cooks_distance dffits covratio`."""
@@ -290,7 +306,7 @@ class LinearModel(Printable):
 
     def vif(self) -> Table:
         """Variance inflation for each term: `gvif df gvif_adjusted`."""
-        return vif_table(self._fit)
+        return vif_table(start_of(self._fit))
 
     def boxcox(self, level: float = 0.95) -> BoxCox:
         """The power of the response that suits the model best, with its interval."""
@@ -382,7 +398,10 @@ class LinearModel(Printable):
 
         with replacing(path, "report", self._inputs()) as scratch:
             page = render_report(
-                self._data, self._covariance(vcov), self._kind(vcov), self._history.notes
+                self._least_squares("report()"),
+                self._covariance(vcov),
+                self._kind(vcov),
+                self._history.notes,
             )
             scratch.write_text(page, encoding="utf-8")
 
@@ -391,9 +410,9 @@ class LinearModel(Printable):
     def anova(self, type: int | str = 1, vcov: Vcov = None) -> Table:
         """Test each term: in order (1), after those not containing it (2), or after all (3)."""
         covariance = self._covariance(vcov)
-        if covariance.description:
-            return robust_anova_table(self._fit, covariance, type)
-        return anova_table(self._fit, type)
+        if covariance.is_classical:
+            return anova_table(start_of(self._fit), type)
+        return robust_anova_table(start_of(self._fit), covariance, type)
 
     def hypothesis(self, *equations: str | Sequence[str], vcov: Vcov = None) -> Hypothesis:
         """The joint F test of terms, or of equations over coefficient names: `"TV = 2 Radio"`."""
@@ -527,7 +546,7 @@ class LinearModel(Printable):
 
     def effect_sizes(self) -> Table:
         """For each term: `df partial_r_squared added_r_squared cohens_f_squared`."""
-        return effect_sizes_table(self._fit)
+        return effect_sizes_table(self._least_squares("effect_sizes()").fit)
 
     # Other models
 
@@ -549,7 +568,12 @@ class LinearModel(Printable):
             )
         formula = self.formula if is_same else self.formula.updated(change)
         source = None if data is None else open_source(data, keep=True)
-        refitted = updated(self._data, formula, source, arguments)
+        start = updated(
+            FittedData(start_of(self._fit), self._data.source), formula, source, arguments
+        )
+        refitted: FittedData[Fit] = start
+        if isinstance(self._fit, Reestimated):
+            refitted = reestimated(start, self._fit.again)
         # The search still stands behind terms that it chose, unless the rows are new.
         keeps_terms = not set(formula.terms).isdisjoint(self.formula.terms)
         was_searched = keeps_terms and (data is None or refitted.fit.shares_rows(self._fit))
@@ -558,11 +582,11 @@ class LinearModel(Printable):
 
     def drop1(self, vcov: Vcov = None) -> Table:
         """The test and the AIC for dropping each term that no other contains."""
-        return drop1_table(self._fit, self._covariance(vcov))
+        return drop1_table(self._least_squares("drop1()").fit, self._covariance(vcov))
 
     def add1(self, scope: str | Sequence[str], vcov: Vcov = None) -> Table:
         """The same for adding each term of `scope`, such as `"~ . + age"` or `"~ .^2"`."""
-        return add1_table(self._fit, self._scope(scope), self._kind(vcov))
+        return add1_table(start_of(self._fit), self._scope(scope), self._kind(vcov))
 
     def step(
         self,
@@ -636,14 +660,19 @@ class LinearModel(Printable):
     __deepcopy__ = __copy__
 
     @property
-    def _fit(self) -> LeastSquares:
+    def _fit(self) -> Fit:
         return self._data.fit
 
     def _ordinary(self, what: str) -> FittedData[LeastSquares]:
         """For work that needs every column of a least-squares fit."""
         if self._fit.absorption:
             raise self._fit.refusal(what)
-        return self._data
+        return self._least_squares(what)
+
+    def _least_squares(self, what: str) -> FittedData[LeastSquares]:
+        if not isinstance(self._fit, LeastSquares):
+            raise self._fit.refusal(what)
+        return cast(FittedData[LeastSquares], self._data)
 
     def _kind(self, vcov: Vcov = None) -> CovarianceKind | None:
         own = self._history.vcov

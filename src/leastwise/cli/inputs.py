@@ -6,7 +6,9 @@ import tempfile
 from argparse import Namespace
 from contextlib import ExitStack
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
 from leastwise.covariance.bootstrap import Bootstrap
 from leastwise.covariance.cluster import Cluster
@@ -15,7 +17,7 @@ from leastwise.covariance.hc import INFLATIONS
 from leastwise.covariance.kinds import Vcov
 from leastwise.errors import LeastwiseError
 from leastwise.files.options import ReadOptions
-from leastwise.making import lm
+from leastwise.making import gls, lm, rlm
 from leastwise.model import LinearModel
 from leastwise.models import Models
 from leastwise.sources.source import Source
@@ -58,6 +60,15 @@ class Inputs(ExitStack):
         options = self.options
         contrasts = named("--contrast", options.contrast, "FACTOR=KIND, such as tension=sum")
         self._data = self._data or self.open(options.files)
+        if estimator := getattr(options, "estimator", None):
+            if by or self.vcov:
+                raise LeastwiseError("--estimator takes no --by, --vcov or --cluster.")
+            fit: Any = gls if estimator == "ar1" else partial(rlm, method=estimator)
+            rows = {"weights": options.weights, "subset": options.subset}
+            return cast(
+                LinearModel,
+                fit(formula or options.formula, self._data, contrasts=contrasts, **rows),
+            )
         return lm(
             formula or options.formula,
             self._data,

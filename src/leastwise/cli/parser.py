@@ -101,6 +101,11 @@ def in_shell_spelling(message: str) -> str:
     return re.sub(rf"lw\.scan\(path, (\w+)=({value})\)", flag, message)
 
 
+def _estimator(parser: argparse.ArgumentParser) -> None:
+    kinds = "in place of least squares: a robust fit (mm or huber), or GLS with AR(1) errors"
+    parser.add_argument("--estimator", choices=["mm", "huber", "ar1"], help=kinds)
+
+
 def _json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -204,14 +209,14 @@ def _explain(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS: dict[commands.Command, list[Callable[[argparse.ArgumentParser], object]]] = {
-    commands.fit: [_groups, _json, _save],
-    commands.predict: [_predict, _level, _output("a .csv or .parquet file", False)],
+    commands.fit: [_estimator, _groups, _json, _save],
+    commands.predict: [_estimator, _predict, _level, _output("a .csv or .parquet file", False)],
     commands.check: [_json],
-    commands.plot: [_output("a .png, .svg or .pdf file"), _plot],
+    commands.plot: [_estimator, _output("a .png, .svg or .pdf file"), _plot],
     commands.report: [_output("an HTML file")],
     commands.anova: [_anova],
-    commands.effects: [_effects, _level, _format],
-    commands.compare: [_compare, _level, _format],
+    commands.effects: [_estimator, _effects, _level, _format],
+    commands.compare: [_estimator, _compare, _level, _format],
     commands.select: [_select, _save],
     commands.explain: [_explain, _level],
 }

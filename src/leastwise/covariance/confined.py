@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.arrays import Mask, Matrix, Vector
-from leastwise.covariance.sandwich import FULL_LEVERAGE, LONE_CLUSTER, Unseen
+from leastwise.covariance.sandwich import LONE_CLUSTER, Unseen
 from leastwise.covariance.ways import Ways
 from leastwise.design.ids import Ids
 from leastwise.fitting.cell_sums import CellSums
@@ -18,6 +18,7 @@ from leastwise.fitting.cross_products import GroupedColumns
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.linalg.basics import NARROW, cross_products
+from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.sources.source import add_each
 
 _ROUNDING = 1e-10

@@ -6,6 +6,7 @@ coordinates c L, and the meat M applies to those.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -60,7 +61,8 @@ class Covariance:
 
     fit: Fit
     df: int
-    description: str | None = None  # of any other kind
+    description: str | None = None  # of a kind that was asked for
+    is_classical: ClassVar[bool] = True
 
     @classmethod
     def classical(cls, fit: Fit) -> "Covariance":

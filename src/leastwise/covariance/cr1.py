@@ -10,10 +10,11 @@ from leastwise.arrays import Matrix
 from leastwise.covariance.absorbed import marked_scores, nested_effects, with_absorbed
 from leastwise.covariance.cluster_sums import summed_scores
 from leastwise.covariance.confined import confined, is_sparse, marked_products, variances_along
-from leastwise.covariance.sandwich import FULL_LEVERAGE, Sandwich, Unseen
+from leastwise.covariance.sandwich import Sandwich, Unseen
 from leastwise.covariance.ways import Ways
 from leastwise.design.ids import Ids
 from leastwise.fitting.fit import Fit
+from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.sources.source import add_each
 
 FEW_CLUSTERS = 50

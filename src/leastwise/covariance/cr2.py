@@ -15,7 +15,7 @@ from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.absorbed import require_nested
 from leastwise.covariance.covariance import FTest
 from leastwise.covariance.cr1 import Clustered
-from leastwise.covariance.sandwich import FULL_LEVERAGE, LONE_CLUSTER, Unseen
+from leastwise.covariance.sandwich import LONE_CLUSTER, Unseen
 from leastwise.covariance.satterthwaite import Satterthwaite, Stack
 from leastwise.covariance.ways import Ways
 from leastwise.design.ids import Ids
@@ -24,6 +24,7 @@ from leastwise.fitting.cluster_rows import ClusterRows
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.linalg.basics import unit_rows
+from leastwise.linalg.projection import FULL_LEVERAGE
 
 _SINGULAR = 1e-10  # as where a cluster has its own dummy
 

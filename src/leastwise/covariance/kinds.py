@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.covariance.hc import INFLATIONS, Heteroscedastic
+from leastwise.covariance.sandwich import Sandwich, Unseen
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
@@ -38,7 +39,7 @@ class OwnCovariance:
     @classmethod
     def of(cls, data: FittedData[Fit], vcov: Vcov) -> "OwnCovariance | None":
         kind = kind_of(vcov)
-        return cls(kind, kind.covariance(data)) if kind else None
+        return cls(kind, covariance_of(data, kind)) if kind else None
 
 
 def covariance_of(
@@ -47,4 +48,10 @@ def covariance_of(
     kind = kind_of(vcov)
     if own and (vcov is None or kind == own.kind):
         return own.covariance
-    return kind.covariance(data) if kind else Covariance.classical(data.fit)
+    fit = data.fit
+    if fit.own_meat is None:
+        return kind.covariance(data) if kind else Covariance.classical(fit)
+    if kind:
+        raise fit.refusal("vcov=")
+    meat, lone_rows = fit.own_meat
+    return Sandwich(fit, fit.df_residual, meat=meat, unseen=Unseen(lone_rows))

@@ -10,11 +10,11 @@ from leastwise.covariance.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.basics import column_norms, unit_rows
+from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.sources.source import T
 
 _NOISE = 1e-12  # a variance below this share of the usual ones is rounding
 _MOST_UNSEEN = 0.01  # of an estimate's variance, which understates its error by half a per cent
-FULL_LEVERAGE = 0.9999  # past this, a residual shows less than a hundredth of its error
 LONE_ROW = "a row of leverage 1, whose residual is 0 whatever its error"
 LONE_CLUSTER = (
     "what is fitted within a single cluster, such as its own dummy or a treatment that it alone "
@@ -67,6 +67,8 @@ class Sandwich(Covariance):
     meat: Matrix
     unseen: Unseen
     remarks: tuple[str, ...] = ()  # for wherever these errors are shown
+
+    is_classical = False
 
     @property
     def notes(self) -> list[str]:

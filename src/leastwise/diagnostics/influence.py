@@ -47,7 +47,7 @@ def dfbetas_table(data: FittedData[Fit]) -> Table:
 
 def augmented(data: FittedData[Fit]) -> Any:
     fit, encode, source = data.fit, data.problem.encoder, data.verified_source()
-    measured = MEASURES if not fit.absorption or fit.absorption.has_exact_leverage else []
+    measured = MEASURES if fit.has_influence else []
 
     def added(chunk: Chunk) -> Matrix:
         values = np.full((2 + len(measured), chunk.size), np.nan)

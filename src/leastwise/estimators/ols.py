@@ -77,6 +77,7 @@ class LeastSquares(Fit):
 
     def shares_rows(self, other: Fit) -> bool:
         """By the sums of the weights, and by the mean and spread of what the terms explain."""
+        other = getattr(other, "start", other)
         if not isinstance(other, LeastSquares) or self.nobs != other.nobs:
             return False
         ours, theirs, both = self.design.formula, other.design.formula, (self, other)

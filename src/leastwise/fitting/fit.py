@@ -41,7 +41,7 @@ class Combinations:
 class Fit:
     """An estimator ends in a weighted solve, and passes its own scale and degrees of freedom."""
 
-    call = "lm"
+    call, estimator = "lm", "Least squares"
     # For refusing what has no meaning for an estimator, or cannot be computed exactly.
     kind, instead = "this model", ""
     why_no_prediction = (
@@ -49,6 +49,9 @@ class Fit:
         "between them."
     )
     absorption: Absorption | None = None
+    is_least_squares = True
+    # For an estimator with a covariance of its own: that, and the rows whose errors it cannot show.
+    own_meat: tuple[Matrix, Matrix] | None = None
 
     def __init__(
         self,
@@ -85,11 +88,18 @@ class Fit:
     def notes(self) -> list[str]:
         return []
 
+    @property
+    def has_influence(self) -> bool:
+        """Whether what deleting each row would do is known exactly."""
+        return self.is_least_squares and (not self.absorption or self.absorption.has_exact_leverage)
+
     def refusal(self, what: str) -> LeastwiseError:
         return LeastwiseError(f"{what} is not available for {self.kind}. {self.instead}".strip())
 
     def require_leverage(self, what: str) -> None:
-        if self.absorption and not self.absorption.has_exact_leverage:
+        if not self.is_least_squares:
+            raise self.refusal(what)
+        if not self.has_influence:
             raise LeastwiseError(
                 f"{what} needs the leverage of each row, which cannot be computed exactly when "
                 "several absorbed effects have so many levels."

@@ -48,7 +48,8 @@ class FittedChunk:
     def projection(self) -> Projection:
         fit, effects = self.fit, self.fit.absorption
         absorbed = (effects.leverage(self.matrix), effects.rank - 1) if effects else (0.0, 0)
-        return Projection(self.weighted_residuals, self.q, fit.rss, fit.df_residual, *absorbed)
+        rss = fit.rss if fit.is_least_squares else fit.sigma**2 * fit.df_residual
+        return Projection(self.weighted_residuals, self.q, rss, fit.df_residual, *absorbed)
 
 
 @dataclass(frozen=True)

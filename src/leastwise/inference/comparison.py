@@ -36,6 +36,7 @@ _STATISTICS = {
     "adj_r_squared": "Adjusted R-squared",
     "within_r_squared": "Within R-squared",
     "sigma": "Residual std. error",
+    "rho": "AR(1) correlation",
     "aic": "AIC",
     "bic": "BIC",
     "log_likelihood": "Log likelihood",
@@ -43,7 +44,7 @@ _STATISTICS = {
     "df_residual": "Residual df",
     "vcov": "Standard errors",
 }
-_USUAL_STATISTICS = list(_STATISTICS)[:8]
+_USUAL_STATISTICS = list(_STATISTICS)[:9]
 _LIKELIHOODS = ("aic", "bic", "log_likelihood")
 
 
@@ -109,6 +110,8 @@ def comparison_parts(
     for label, given in style.indicated.items():
         names = set(matching("indicate", given, [fit.design for fit in fits]))
         lines.append((label, ["No" if names.isdisjoint(x.design.names) else "Yes" for x in fits]))
+    if not all(fit.is_least_squares for fit in fits):
+        lines.append(("Estimator", [fit.estimator for fit in fits]))
     for effect in dict.fromkeys(x for fit in fits for x in fit.design.formula.absorbed):
         name = effect.as_effect
         has = ["Yes" if effect in fit.design.formula.absorbed else "No" for fit in fits]
@@ -167,13 +170,15 @@ def _statistics(covariances: Sequence[Covariance], style: Style) -> tuple[list[L
     return [
         (_STATISTICS[name], [x.get(name, "") for x in figures])
         for name in names
-        if any(name in x for x in figures)
+        if any(x.get(name) for x in figures)
     ], notes
 
 
 def _figures(covariance: Covariance, digits: int) -> dict[str, str]:
     texts = {
-        name: str(x)
+        name: ""
+        if np.isnan(x) and not covariance.fit.is_least_squares
+        else str(x)
         if isinstance(x, np.integer)
         else f"{x:.1f}"
         if name in _LIKELIHOODS

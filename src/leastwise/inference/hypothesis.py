@@ -54,7 +54,7 @@ class Hypothesis(Table):
             "statistic": [np.nan, self.statistic],
             "p_value": [np.nan, self.p_value],
         }
-        if covariance.description:  # sums of squares say nothing of a robust test
+        if not covariance.is_classical:  # sums of squares say nothing of a robust test
             del columns["rss"], columns["sum_sq"]
         if len(equations) > max(_MOST_LISTED, len(texts)):
             equations[_MOST_LISTED:] = [f"and {len(equations) - _MOST_LISTED:,} more"]

@@ -23,7 +23,7 @@ def summary_notes(fit: Fit) -> list[str]:
             for variable in design.formula.predictors
             if len(design.variables[variable].levels) == fit.nobs
         ]
-    elif math.isnan(fit.r_squared):
+    elif math.isnan(fit.r_squared) and fit.is_least_squares:
         notes.append("The response is constant, so R-squared is undefined.")
     elif not fit.rss:
         notes.append(

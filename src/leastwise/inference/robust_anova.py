@@ -20,6 +20,7 @@ from leastwise.inference.wald import coefficients_of, wald_table, wald_test, why
 
 
 def robust_anova_table(fit: LeastSquares, covariance: Covariance, kind: int | str) -> Table:
+    """`fit` says which terms can be tested. The covariance may be another estimator's."""
     classical, number = anova_table(fit, kind), anova_type(kind)
     tests = {}
     for term in fit.design.terms:
@@ -35,6 +36,8 @@ def robust_anova_table(fit: LeastSquares, covariance: Covariance, kind: int | st
 def _sequential(covariance: Covariance, term: CodedTerm) -> FTest:
     """The axes of the coordinates follow the columns in order, so the term has its own."""
     fit = covariance.fit
+    if not fit.is_least_squares:
+        raise LeastwiseError(f"For {fit.kind}, terms have no order. Give type=2 or type=3.")
     axes = np.isin(fit.kept, term.columns)
     return covariance.joint_test(
         np.eye(fit.rank)[axes], fit.effects[axes[fit.rank - fit.df_model :]]

@@ -130,7 +130,7 @@ class Summary(Printable):
             lines.append(
                 f"  ({dropped} observation{'s' * (dropped > 1)} deleted due to missingness)"
             )
-        if test or fit.absorption:
+        if (test or fit.absorption) and fit.is_least_squares:
             lines += [
                 f"Multiple R-squared:  {format_general(self.r_squared)},"
                 f"\tAdjusted R-squared:  {format_general(self.adj_r_squared)} ",

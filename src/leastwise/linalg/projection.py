@@ -8,6 +8,8 @@ import numpy as np
 from leastwise.arrays import Matrix, Vector
 from leastwise.linalg.basics import unit_rows
 
+FULL_LEVERAGE = 0.9999  # past this, a residual shows less than a hundredth of its error
+
 
 @dataclass(frozen=True)
 class Projection:

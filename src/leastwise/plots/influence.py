@@ -44,7 +44,7 @@ def against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     ax.set(xlim=(0, right), ylim=ax.get_ylim())
     h = np.linspace(right / 500, min(right, 1), 200)
     shown = []
-    for level in (0.5, 1.0):
+    for level in (0.5, 1.0) * sample.fit.is_least_squares:
         contour = np.sqrt(level * sample.fit.parameters * (1 - h) / h)
         if contour[-1] < np.abs(ax.get_ylim()).max():
             ax.plot([*h, np.nan, *h], [*contour, np.nan, *-contour], linestyle="--", **GUIDE)

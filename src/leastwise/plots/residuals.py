@@ -63,6 +63,8 @@ def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
                 draw = partial(_against_predictor, predictor=x)
                 chosen.append(Panel(draw, ["points", *scale_features([x])], smooths=not x.levels))
         else:
+            if name in (4, 6, "studentized") and not sample.fit.is_least_squares:
+                raise sample.fit.refusal(f"The plot {name!r}")
             chosen.append(NAMED[name] if isinstance(name, str) else NUMBERED[name - 1])
     return chosen
 

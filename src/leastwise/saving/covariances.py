@@ -44,15 +44,20 @@ class _GivenAsArray(CovarianceKind):
 def saved_covariance(own: OwnCovariance) -> SavedCovariance:
     covariance, saved_kind = own.covariance, _saved_kind(own.kind, own.covariance)
     assert isinstance(covariance, Sandwich) and covariance.description
-    axes, lengths, _ = np.linalg.svd(covariance.unseen.q, full_matrices=False)
     return SavedCovariance(
         kind=saved_kind,
         df=int(covariance.df),
         description=covariance.description,
         remarks=list(covariance.remarks),
         meat=covariance.meat.tolist(),
-        unseen=(axes * lengths).T.tolist(),
+        unseen=principal_axes(covariance.unseen.q),
     )
+
+
+def principal_axes(columns: Matrix) -> Rows:
+    """They have the same outer products, and are no row of the data."""
+    axes, lengths, _ = np.linalg.svd(columns, full_matrices=False)
+    return list((axes * lengths).T.tolist())
 
 
 def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
@@ -103,7 +108,7 @@ def loaded_covariance(record: SavedCovariance, fit: Fit) -> OwnCovariance:
 def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covariance]:
     kind: CovarianceKind
     saved, p, df, text = record.kind, fit.rank, record.df, visible(record.description)
-    meat, unseen = _matrix(record.meat, p, p), _matrix(record.unseen, p).T
+    meat, unseen = sized_matrix(record.meat, p, p), sized_matrix(record.unseen, p).T
     remarks = tuple(map(visible, record.remarks))
     tolerance = 1e-9 * np.abs(meat).max(initial=0)
     require_agreement(
@@ -117,10 +122,12 @@ def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covarian
     require_agreement(df == fit.df_residual if saved.by is None else df > 0, "covariance")
     given = by[0] if len(by) == 1 else saved.by
     if isinstance(saved, SavedBootstrap):
-        moves = _matrix(saved.moves, p)
+        moves = sized_matrix(saved.moves, p)
         kind = _GivenAsArray() if is_array else Bootstrap(len(moves), saved.seed, given)
         require_agreement(len(moves) > 1, "covariance")
-        return kind, Resampled.of(fit, df, text, moves, _matrix(saved.blind, p, len(moves)), by)
+        return kind, Resampled.of(
+            fit, df, text, moves, sized_matrix(saved.blind, p, len(moves)), by
+        )
     kind, lone = (
         _GivenAsArray() if is_array else Cluster(given, saved.name),
         Unseen(unseen, LONE_CLUSTER),
@@ -135,14 +142,14 @@ def _satterthwaite(saved: SavedCR2, p: int) -> Satterthwaite:
     width = len(saved.kernel)
     require_agreement(width in (p, 2 * p), "covariance")
     own, shared, overlap = (
-        Stack.of(_matrix(rows, height * p).reshape(len(rows), height, p))
+        Stack.of(sized_matrix(rows, height * p).reshape(len(rows), height, p))
         for rows, height in ((saved.own, p), (saved.shared, width), (saved.overlap, p))
     )
-    kernel, mean = _matrix(saved.kernel, width), _matrix(saved.mean, p, p)
+    kernel, mean = sized_matrix(saved.kernel, width), sized_matrix(saved.mean, p, p)
     return Satterthwaite(kernel, own, shared, overlap, mean)
 
 
-def _matrix(rows: Rows, width: int, height: int | None = None) -> Matrix:
+def sized_matrix(rows: Rows, width: int, height: int | None = None) -> Matrix:
     require_agreement(
         all(len(row) == width for row in rows) and height in (None, len(rows)), "covariance"
     )

@@ -22,6 +22,7 @@ from leastwise.errors import LeastwiseError, require_path
 from leastwise.estimators.absorbed.fit import Absorbed
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.extents import Extents
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.observations import Covariate, Observations, noted_covariates
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.parser import parse_expression
@@ -33,6 +34,7 @@ from leastwise.linalg.triangle import Triangle
 from leastwise.saving import schema
 from leastwise.saving.absorption import loaded_absorption
 from leastwise.saving.covariances import loaded_covariance
+from leastwise.saving.departures import loaded_departure
 from leastwise.saving.schema import require_agreement
 from leastwise.selection.history import History, steps_table
 from leastwise.sources.chunk import Chunk
@@ -43,7 +45,7 @@ class _Label(pydantic.BaseModel):
     version: int
 
 
-def load(path: str | os.PathLike[str]) -> tuple[LeastSquares, History]:
+def load(path: str | os.PathLike[str]) -> tuple[Fit, History]:
     require_path(path)
     try:
         content = Path(os.path.expanduser(path)).read_bytes().removeprefix(codecs.BOM_UTF8)
@@ -63,14 +65,15 @@ def load(path: str | os.PathLike[str]) -> tuple[LeastSquares, History]:
 
 
 @np.errstate(all="ignore")
-def from_json(content: str | bytes) -> tuple[LeastSquares, History]:
+def from_json(content: str | bytes) -> tuple[Fit, History]:
     saved = schema.SavedModel.model_validate_json(content)
     if saved.version == 1:  # which read every time in UTC, and widened every number to float64
         kinds = saved.design.kinds
         saved.design.zones = {name: "UTC" for name in kinds if kinds[name] == "seconds"}
         kinds |= {name: "float64" for name in kinds if kinds[name] == "numbers"}
         saved.design.statistics[FORMAT_1] = list[str]()
-    fit = _fit(saved)
+    start = _fit(saved)
+    fit = loaded_departure(saved.departure, start) if saved.departure else start
     return fit, _history(saved, fit)
 
 
@@ -188,7 +191,7 @@ def _square(rows: list[list[float]], width: int) -> Matrix:
     return matrix
 
 
-def _history(saved: schema.SavedModel, fit: LeastSquares) -> History:
+def _history(saved: schema.SavedModel, fit: Fit) -> History:
     table = residuals = None
     if steps := saved.steps:
         require_agreement(

@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from leastwise.covariance.kinds import OwnCovariance
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.reestimated import start_of
 from leastwise.fitting.absorption import Absorption
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.observations import noted_covariates
 from leastwise.saving.load import from_json
@@ -19,7 +20,7 @@ State: TypeAlias = tuple[
 ]
 
 
-def packed(data: FittedData[LeastSquares], history: History) -> State:
+def packed(data: FittedData[Fit], history: History) -> State:
     """The covariance goes as it is, since a pickle may keep clusters that came as an array."""
     fit, source, own = data.fit, data.source, history.vcov
     if source:
@@ -32,10 +33,10 @@ def packed(data: FittedData[LeastSquares], history: History) -> State:
     return text, source, fit.observations.order, _of_fit(own, None), fit.absorption
 
 
-def unpacked(state: State) -> tuple[FittedData[LeastSquares], History]:
+def unpacked(state: State) -> tuple[FittedData[Fit], History]:
     text, source, order, own, absorption = state
     fit, history = from_json(text)
-    fit.observations = replace(fit.observations, order=order)
+    fit.observations = start_of(fit).observations = replace(fit.observations, order=order)
     fit.absorption = fit.transform = absorption  # with what passes over the rows need
     return FittedData(fit, source), replace(history, vcov=_of_fit(own, fit))
 

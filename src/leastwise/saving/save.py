@@ -10,11 +10,13 @@ from leastwise.design.contrasts import OwnContrasts
 from leastwise.design.design import Design
 from leastwise.design.functions import traits
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.reestimated import Reestimated, start_of
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.observations import Observations
 from leastwise.saving import schema
 from leastwise.saving.absorption import saved_absorption
 from leastwise.saving.covariances import saved_covariance
+from leastwise.saving.departures import saved_departure
 from leastwise.selection.history import History
 
 
@@ -30,7 +32,8 @@ def require_no_rows(design: Design) -> None:
                 )
 
 
-def as_json(fit: LeastSquares, history: History, observations: Observations) -> str:
+def as_json(own: Fit, history: History, observations: Observations) -> str:
+    fit = start_of(own)
     triangle, solution, steps = fit.triangle, fit.solution, history.steps
     path = {k: [x if math.isfinite(x) else None for x in steps[k]] for k in steps} if steps else {}
     saved = schema.SavedModel(
@@ -59,6 +62,7 @@ def as_json(fit: LeastSquares, history: History, observations: Observations) -> 
         steps=schema.SavedSteps(moves=steps.rows, columns=path) if steps else None,
         vcov=saved_covariance(history.vcov) if history.vcov else None,
         absorption=saved_absorption(fit.absorption, fit.design) if fit.absorption else None,
+        departure=saved_departure(own) if isinstance(own, Reestimated) else None,
     )
     return saved.model_dump_json() + "\n"
 

@@ -148,6 +148,18 @@ class SavedAbsorption(_Record):
     total_squares: Number
 
 
+class SavedDeparture(_Record):
+    """Of another estimator from least squares."""
+
+    method: Literal["mm", "huber", "ar1"]
+    move: list[Number]
+    sigma: Annotated[float, Field(gt=0, lt=1e300)]
+    meat: Rows
+    lone_rows: Rows  # principal axes
+    slight: Count = 0  # rows of little weight
+    rho: Annotated[float, Field(gt=-1, lt=1)] = 0.0
+
+
 class SavedModel(_Record):
     format: Literal["leastwise model"]
     version: Literal[1, 2]
@@ -163,6 +175,7 @@ class SavedModel(_Record):
     steps: SavedSteps | None
     vcov: SavedCovariance | None = None
     absorption: SavedAbsorption | None = None
+    departure: SavedDeparture | None = None
 
 
 def require_agreement(condition: bool, part: str) -> None:

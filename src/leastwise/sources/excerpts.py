@@ -25,7 +25,7 @@ class Sampling:
 
     @classmethod
     def of(cls, chunk: Chunk, share: float, extremity: Matrix) -> "Sampling":
-        sampled = np.flatnonzero(_lottery(chunk.positions()) < share)
+        sampled = np.flatnonzero(lottery(chunk.positions()) < share)
         highest = _highest(extremity if share < 1 else extremity[:0])
         return cls([joined([chunk[sampled]])], joined([chunk[highest]]), extremity[:, highest])
 
@@ -55,7 +55,7 @@ def joined(parts: Sequence[Chunk]) -> Chunk:
     return Chunk(columns, len(names), Origin(names.positions, names.index, names.is_labelled))
 
 
-def _lottery(positions: Indices) -> Matrix:
+def lottery(positions: Indices) -> Matrix:
     """A uniform number for each position, the same however the rows are chunked (SplitMix64)."""
     state = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -1,0 +1,34 @@
+"""Estimators that start from least squares, saved as that fit and their departure from it."""
+
+import numpy as np
+
+from leastwise.estimators.ar1 import Autoregressive
+from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.reestimated import Departure, Reestimated
+from leastwise.estimators.robust.fit import Robust
+from leastwise.saving.covariances import principal_axes, sized_matrix
+from leastwise.saving.schema import SavedDeparture, require_agreement
+
+
+def saved_departure(fit: Reestimated) -> SavedDeparture:
+    own = {"method": fit.method, "slight": fit.slight} if isinstance(fit, Robust) else {}
+    found = fit.departure
+    shared = {
+        "move": found.move.tolist(),
+        "sigma": found.sigma,
+        "meat": found.meat.tolist(),
+        "lone_rows": principal_axes(found.lone_rows),
+    }
+    return SavedDeparture.model_validate(shared | (own or {"method": "ar1", **fit.figures}))
+
+
+def loaded_departure(saved: SavedDeparture, start: LeastSquares) -> Reestimated:
+    require_agreement(len(saved.move) == start.rank and not start.absorption, "estimator")
+    meat, lone = (
+        sized_matrix(saved.meat, start.rank, start.rank),
+        sized_matrix(saved.lone_rows, start.rank),
+    )
+    departure = Departure(np.array(saved.move), saved.sigma, meat, lone.T)
+    if saved.method == "ar1":
+        return Autoregressive(start, departure, saved.rho)
+    return Robust(start, departure, saved.method, saved.slight)
