@@ -159,6 +159,13 @@ def test_a_large_offset_costs_no_digits():
     assert far.passes == 1
 
 
+def test_near_collinearity_costs_no_more_digits_than_in_one_fit():
+    table = awkward_group(np.random.default_rng(0), 0, 60, "nearly collinear")
+    source = in_pieces(table, 1)
+    close(lw.lm("y ~ x + z", source, by="g").tidy(), lw.lm("y ~ x + z", table).tidy(), 1e-11)
+    assert source.passes == 1
+
+
 @pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ poly(x, 2) + h"])
 @pytest.mark.parametrize("kind", ["pandas", "csv", "parquet", "lazy", "dask", "arrow", "dict"])
 def test_every_source(mixed, folder, kind, formula):

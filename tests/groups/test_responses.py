@@ -71,6 +71,7 @@ def test_intervals_have_columns_for_each(mixed):
     table = fits.predict({"z": [2, 3]}, "confidence")
     assert table.columns == ["y_fit", "y_lwr", "y_upr", "w_fit", "w_lwr", "w_upr"]
     close(table["w_upr"], fits["w"].predict({"z": [2, 3]}, "confidence")["upr"])
+    assert fits.glance().rows == ["y", "w"] and fits.tidy().rows[1] == "z | y"
     close(fits.predict()["y"], fits["y"].fitted())
 
 

@@ -32,6 +32,22 @@ class _Piece:
     remarks: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class _Labels(Sequence[str]):
+    """As in `wt | cyl = 4`. They are written only if they are read."""
+
+    terms: NDArray[Any]
+    models: Sequence[str]
+    numbers: Indices
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, row: Any) -> Any:
+        term, model = self.terms[row], self.models[self.numbers[row]]
+        return f"{term} | {model}" if term else model
+
+
 def tidy(fits: Fits, kind: CovarianceKind | None, level: float) -> Table:
     require_probability("level", level)
 
@@ -69,7 +85,7 @@ def glance(fits: Fits, kind: CovarianceKind | None) -> Table:
             "df_residual": df_residual,
             "nobs": nobs,
         }
-        return _Piece(numbers, [""] * len(numbers), columns, _notes_of(kind))
+        return _Piece(numbers, (), columns, _notes_of(kind))
 
     return _stacked(fits, kind, of_batch, glance_table, has_terms=False)
 
@@ -132,16 +148,14 @@ def _stacked(
     names = dict.fromkeys(name for piece in pieces for name in piece.columns)
     columns = {k: joined([piece.columns.get(k, ()) for piece in pieces], np.nan) for k in names}
     numbers, keys = numbers[order], _keys(fits, numbers[order])
-    labels = np.array([" | " * has_terms + label for label in fits.labels], object)[numbers]
+    terms = joined([piece.terms if has_terms else () for piece in pieces], "", object)
     if has_terms:
-        terms = keys[unused_name("term", keys)] = joined(
-            [piece.terms for piece in pieces], "", object
-        )
-        labels = terms + labels
+        keys[unused_name("term", keys)] = terms
     remarks = [piece.remarks for piece in pieces]
     remarks = joined(remarks, "", object).tolist() if any(map(any, remarks)) else []
     notes = [*_gathered_notes(fits, pieces), *fits.notes]
-    return coefficients.estimates_table(labels.tolist(), columns, notes, keys=keys, remarks=remarks)
+    labels = _Labels(terms, fits.labels, numbers)
+    return coefficients.estimates_table(labels, columns, notes, keys=keys, remarks=remarks)
 
 
 def _keys(fits: Fits, numbers: Indices) -> dict[str, NDArray[Any]]:

@@ -11,6 +11,7 @@ from leastwise.fitting.cluster_rows import alike_in_size
 from leastwise.sources.source import slices
 
 _BLOCK_CELLS = 2**17  # about what stays in a processor's cache
+_LEAST_DETERMINANT = 1e-3
 
 
 def blocks(matrix: ModelMatrix, codes: Indices) -> Iterator[tuple[Indices, Matrix, Matrix | None]]:
@@ -27,7 +28,7 @@ def blocks(matrix: ModelMatrix, codes: Indices) -> Iterator[tuple[Indices, Matri
 
 @dataclass(frozen=True)
 class Triangles:
-    """As in a `Triangle`, each is the Householder R of rows less a shift near their own means."""
+    """As in a `Triangle`, each is the R factor of rows less a shift near their own means."""
 
     r: Matrix
     shift: Matrix
@@ -84,7 +85,25 @@ def _factored(block: Matrix, weights: Matrix | None) -> tuple[Matrix, Matrix]:
     block -= shift.repeat(size, axis=1)  # broadcasting is slow along so short an axis
     if weights is not None:
         block *= np.sqrt(weights)
-    return r_factors(block), shift[:, 0]
+    return _by_safe_route(block), shift[:, 0]
+
+
+def _by_safe_route(block: Matrix) -> Matrix:
+    """From cross products, which are quicker, for the groups where they keep about 12 digits.
+
+    Scaled to a unit diagonal, their least eigenvalue is at least their determinant over e.
+    """
+    if block.shape[1] < 2 * block.shape[2]:
+        return r_factors(block)
+    products = block.mT @ block
+    try:
+        r = np.linalg.cholesky(products, upper=True)
+    except np.linalg.LinAlgError:
+        return r_factors(block)
+    determinants = (r.diagonal(0, 1, 2) ** 2 / products.diagonal(0, 1, 2)).prod(axis=1)
+    if (is_unsafe := ~(determinants > _LEAST_DETERMINANT)).any():
+        r[is_unsafe] = r_factors(block[is_unsafe])
+    return r
 
 
 def r_factors(matrices: Matrix) -> Matrix:
