@@ -45,6 +45,8 @@ nav:
       - standard-errors.md
       - effects.md
       - publishing.md
+      - panels.md
+      - robust.md
       - selection.md
       - groups.md
       - files.md

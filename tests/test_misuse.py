@@ -37,7 +37,7 @@ def test_no_raw_error(call, tmp_path, monkeypatch):
     function, failures = CALLS[call], []
     parameters = inspect.signature(function).parameters.values()
     needed = {p.name: RIGHT[p.name] for p in parameters if p.name in RIGHT and p.default is p.empty}
-    needed |= {"data": FRAME} if call == "lw.lm" else {}
+    needed |= {"data": FRAME} if call in ("lw.lm", "lw.rlm", "lw.gls") else {}
     models = [FIT] * any(p.name == "models" for p in parameters)
     for p in (p for p in parameters if p.kind != p.VAR_KEYWORD):
         for wrong in (x for x in WRONG if x is not p.default):

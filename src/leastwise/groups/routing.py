@@ -33,7 +33,9 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
     if new is not None:
         weights, source = per_row("weights", options["weights"], _as_in_the_fit(fits, new), ())
         options = {**options, "weights": weights}
-        columns = recipe.columns_of([*fits.formula.predictors, *fits.formula.offsets])
+        columns = recipe.columns_of(
+            [*fits.formula.predictors, *fits.formula.offsets, *fits.formula.absorbed_variables]
+        )
         columns += columns_used(filter(None, [weights]), source)
     read = list(dict.fromkeys([*fits.groups.grouping.columns, *columns]))
     for name in read:

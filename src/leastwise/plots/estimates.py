@@ -170,7 +170,7 @@ def _draw_events(
         Ruler("x", study.levels).lay(ax)
     elif not (every % 1).any():
         whole_ticks(ax)
-        ax.locator_params(axis="x", nbins=12)
+        ax.locator_params(axis="x", nbins=12 if np.abs(every).max() < 100 else 6)
     name_axes(ax, study.name, effect)
     if len(series) > 1:
         add_legend(ax)

@@ -1,0 +1,103 @@
+"""`rlm` and `gls`, and the panels of oracle/estimators.R."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import Pieces, close, refused
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import leastwise as lw
+
+ANSWERS = json.loads((Path(__file__).parents[1] / "oracle" / "estimators.json").read_text())
+ESTIMATORS = {
+    "mm": lw.rlm,
+    "huber": lambda *given, **options: lw.rlm(*given, method="huber", **options),
+    "ar1": lw.gls,
+}
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("case", ANSWERS["fits"], ids=lambda case: case["data"])
+def test_against_r(data, case, name):
+    path, wanted = data / f"{case['data']}.csv", case[name]
+    fit = ESTIMATORS[name](case["formula"], path, weights=case["weights"] or None)
+    close((fit.tidy()["estimate"] - wanted["coef"]) / wanted["se"], 0, atol=1e-4)
+    close([*fit.tidy()["std_error"], fit.sigma], np.append(wanted["se"], wanted["sigma"]), 1e-4)
+    if name == "ar1":
+        close(fit.rho, case["rho"], atol=1e-5)
+
+
+@pytest.mark.parametrize("case", ANSWERS["panels"], ids=lambda x: f"{x['formula'][36:]}, {x['by']}")
+def test_panels_against_fixest(data, case):
+    table = lw.read(data / "Fatalities.csv").with_columns(region=pl.col("state").str.head(1))
+    options = {"weights": "pop", "subset": "-c(2:7, 20, 50:55, 100)"}
+    fit = lw.lm(case["formula"], table, vcov=lw.Cluster(case["by"]), **options)
+    close(np.asarray(fit.tidy())[:, :4], case["tidy"], 1e-6)
+    close([fit.nobs, fit.r_squared, fit.adj_r_squared, fit.within_r_squared], case["figures"], 1e-7)
+    if case["formula"].endswith("| state"):
+        close(fit.fixed_effects()["state"]["estimate"], case["effects"], 1e-7)
+
+
+def contaminated(rows, seed=0):
+    """A fifth of the rows lie together, far out and far off the plane. One level is rare."""
+    rng = np.random.default_rng(seed)
+    x, g, is_bad = rng.normal(size=rows), rng.integers(3, size=rows), rng.random(rows) < 0.2
+    g[:6], is_bad[:6] = 3, False
+    y = 2 * x + g + rng.normal(size=rows)
+    return pl.DataFrame({"x": x + 8 * is_bad, "g": g, "y": y - 9 * is_bad, "is_bad": is_bad})
+
+
+@pytest.mark.parametrize("rows", [200, 12_000])
+def test_mm_withstands_bad_leverage(rows):
+    table = contaminated(rows)
+    fit = lw.rlm("y ~ x + factor(g)", table)
+    assert np.abs((fit.tidy()["estimate"] - [0, 2, 1, 2, 3]) / fit.tidy()["std_error"]).max() < 4
+    assert ((fit.robustness_weights() == 0) == table["is_bad"].to_numpy()).all()
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_stream_gives_the_same(name):
+    table = contaminated(5_000).with_columns(pl.when(pl.col("x") > -2).then(pl.col("x")))
+    whole, streamed = (
+        ESTIMATORS[name]("y ~ x + factor(g)", rows, weights="g")
+        for rows in (table, Pieces(*table.iter_slices(1_300)))
+    )
+    close(streamed.tidy(), whole.tidy(), 1e-5)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 999), st.sampled_from(list(ESTIMATORS)), st.floats(-9, 9), st.floats(-9, 9))
+def test_units_and_origins_change_nothing(seed, name, power, slope):
+    table, unit = contaminated(60, seed), 10.0**power
+    moved = table.with_columns(y=unit * (pl.col("y") + slope * pl.col("x") + 100))
+    one, other = (ESTIMATORS[name]("y ~ x", rows) for rows in (table, moved))
+    close(
+        [other.coef["x"] / unit - slope, other.sigma / unit], [one.coef["x"], one.sigma], 1e-5, 1e-6
+    )
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_they_serve_as_models(mtcars, name, tmp_path):
+    fit = ESTIMATORS[name]("mpg ~ wt * factor(am)", mtcars)
+    close(fit.predict(mtcars) + fit.residuals(), mtcars["mpg"])
+    close(fit.slopes("wt", by="am"), fit.estimate("wt", "wt + wt:factor(am)1"))
+    close(fit.anova(2)["wt:factor(am)", "p_value"], fit.tidy()["p_value"][-1])
+    close(fit.update("~ wt").tidy(), ESTIMATORS[name]("mpg ~ wt", mtcars).tidy())
+    fit.save(tmp_path / "model.json")
+    for twin in (lw.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit))):
+        assert str(twin.summary()) == str(fit.summary())
+        close(twin.predict(mtcars, "confidence"), fit.predict(mtcars, "confidence"))
+    assert lw.compare(lw.lm(fit.formula, mtcars), fit)["Estimator", "(1)"] == "Least squares"
+    assert len(fit.plot().axes) == 4 and len(fit.plot_fit("wt").axes) == 1
+    for call in (fit.influence, fit.drop1, fit.step, fit.check, lambda: fit.tidy(vcov="HC3")):
+        refused(call, "not available", "lm()")
+
+
+def test_a_scale_of_zero_is_an_error():
+    table = {"x": np.arange(20), "y": np.append(np.zeros(15), np.arange(1, 6) ** 2)}
+    refused(lambda: lw.rlm("y ~ x", table), "fit exactly")
