@@ -33,7 +33,10 @@ class Submodel:
         chosen = sorted(self.columns)
         order = chosen + [j for j in range(len(triangle.r)) if j not in self.columns]
         r = triangle.r if 0 in self.columns else triangle.shifted_by(0.0)
-        form = echelon(r_factor(r[:, order]), self._noise[order], len(chosen), triangle.count)
+        if len(r) > triangle.count:  # with more columns than rows, most of it is empty
+            r = r[r.any(axis=1)]
+        r = np.asarray(np.linalg.qr(r[:, order], mode="r"))
+        form = echelon(r, self._noise[order], len(chosen), triangle.count)
         self.rank = len(form.kept)
         self._place = {column: place for place, column in enumerate(order)}
         self._fitted, self._left_over = form.r[: self.rank], form.r[self.rank :]
@@ -51,6 +54,8 @@ class Submodel:
         if dropped and not added and self.rank == len(self.columns) and 0 not in dropped:
             lost = self._squares_along(self.inverse[self._places(dropped)], self.effects)
             change = Change(lost, -len(dropped))
+        elif not (added or dropped):
+            change = Change(0.0, 0)
         elif added and not dropped and 0 not in added:
             change = self._adding(sorted(added))
         if change is None:

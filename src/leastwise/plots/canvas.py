@@ -19,13 +19,15 @@ from leastwise.errors import LeastwiseError, plural
 from leastwise.plots.fonts import add_fallbacks
 from leastwise.plots.legends import keep_clear, make_room_below
 from leastwise.plots.looks import GREY, short
+from leastwise.plots.margins import fit_margins
 from leastwise.plots.options import Limits, Options
 from leastwise.plots.rulers import Side, shows_dates
 
 AxesArgument: TypeAlias = Axes | Sequence[Axes] | np.ndarray[Any, Any] | None
 
 MOST_PANELS = 36
-_TITLE: dict[str, Any] = {"fontsize": "medium", "fontweight": "bold"}
+# A title with no height of its own is fitted above the ticks at every drawing, which is slow.
+_TITLE: dict[str, Any] = {"fontsize": "medium", "fontweight": "bold", "y": 1.0}
 
 
 class ShownOnce(Figure):
@@ -88,6 +90,8 @@ class Sheet:
         floor, ceiling = options.ylim or (None, None)
         if self._note and floor is None:
             make_room_below(self.axes[-1], self._note)
+        if self.is_ours and not self.figure.get_layout_engine():
+            fit_margins(self.figure, self.axes)
         for ax, earlier in zip(self.axes, self._earlier_legends, strict=True):
             if (legend := ax.get_legend()) and legend is not earlier:
                 keep_clear(ax, legend, may_grow=ceiling is None)
@@ -136,7 +140,7 @@ def drawing(
         axes = _given_axes(count, ax)
         sheet = Sheet(axes[0].figure.figure, axes, is_ours=False)
     elif square:
-        sheet = _new_sheet(count, math.isqrt(count), square, square)
+        sheet = _new_sheet(count, math.isqrt(count), square, square, "constrained")
     else:
         sheet = _new_grid(count, size)
     try:
@@ -170,10 +174,10 @@ def _new_grid(count: int, size: tuple[float, float]) -> Sheet:
     return _new_sheet(count, columns, columns * size[0] * scale, rows * size[1] * scale)
 
 
-def _new_sheet(count: int, columns: int, width: float, height: float) -> Sheet:
+def _new_sheet(count: int, columns: int, width: float, height: float, layout: str | None = None) -> Sheet:
     from matplotlib import pyplot
 
-    figure = pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=ShownOnce)
+    figure = pyplot.figure(figsize=(width, height), layout=layout, FigureClass=ShownOnce)
     grid = figure.add_gridspec(math.ceil(count / columns), columns)
     return Sheet(figure, [figure.add_subplot(grid[place]) for place in range(count)], is_ours=True)
 

@@ -8,9 +8,11 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from leastwise.errors import require_choice
+from leastwise.plots.margins import fit_margins
 from leastwise.writing import replacing
 
 
@@ -29,8 +31,11 @@ def save_figure(figure: Figure, path: Path, inputs: Iterable[Path]) -> None:
 
 def as_data_uri(draw: Callable[[Axes], object], size: tuple[float, float] = (4.4, 3.5)) -> str:
     """One panel, drawn away from pyplot so that no window or notebook shows it."""
-    figure = Figure(figsize=size, layout="constrained")
+    figure = Figure(figsize=size, dpi=160)
+    FigureCanvasAgg(figure)  # one renderer then measures and draws
+    figure.subplots_adjust(0.14, 0.14, 0.97, 0.92)  # about where they end, for placing legends
     draw(figure.add_subplot())
+    fit_margins(figure, figure.axes)
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=160, metadata={"Software": None})
+    figure.savefig(image, format="png", dpi="figure", metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

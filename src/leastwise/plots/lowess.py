@@ -1,5 +1,7 @@
 """Cleveland's (1979) robust local regression, with the settings of R's `lowess`."""
 
+import math
+
 import numpy as np
 
 from leastwise.arrays import Indices, Vector
@@ -46,7 +48,8 @@ def _anchors(x: Vector) -> Indices:
 def _tapered(distances: Vector, reach: Vector | float, power: int) -> Vector:
     """The tricube weight for a power of 3, and the bisquare for 2."""
     share = np.divide(distances, reach, out=np.sign(distances), where=distances < reach)
-    return np.where(share > 0.999, 0, np.where(share <= 0.001, 1, (1 - share**power) ** power))
+    rest = 1 - math.prod([share] * power)  # `**` is many times slower
+    return np.where(share > 0.999, 0, np.where(share <= 0.001, 1, math.prod([rest] * power)))
 
 
 def _local_lines(

@@ -4,6 +4,8 @@ A node has decided the first terms and still holds all the others. It keeps the 
 undecided columns: dropping a column projects its row out of the rest, and raises the RSS by the
 square of the effects along that row. Dropping d more terms costs at least the d-th smallest of
 their separate costs, which bounds every model below the node (after Furnival and Wilson, 1974).
+It also costs at least the sum of their squared coefficients over the largest eigenvalue that their
+rows' cross products could have, which is the better bound if the terms are nearly independent.
 All nodes at one depth have the same shape, so NumPy expands thousands in one operation.
 """
 
@@ -45,7 +47,9 @@ class BranchAndBound:
             self.least_rss[size], self.dropped[size] = rss, dropped
 
     def run(self, inverse: Matrix, effects: Vector, rss: float) -> None:
-        self.effects = effects
+        """The rows of `inverse` have length 1."""
+        self.effects, self.starts = effects, np.cumsum([0, *self.widths])
+        self.overlaps = [self._overlaps(inverse, depth) for depth in range(self.count)]
         self.offer(rss, 0)
         stack = [_Nodes(0, inverse[None], np.array([rss]), np.zeros(1, np.uint64))]
         while stack:
@@ -56,13 +60,24 @@ class BranchAndBound:
                 if children.depth < self.count:
                     stack += [children[i : i + step] for i in range(0, len(children.rss), step)]
 
+    def _overlaps(self, inverse: Matrix, depth: int) -> Vector:
+        """Bounds on that eigenvalue for 1, 2, ... undecided terms. Dropping others only lowers it."""
+        rows = inverse[self.starts[depth] :]
+        products = rows @ rows.T
+        circles = np.sort(np.abs(products))[:, ::-1].cumsum(axis=1).max(axis=0)  # Gershgorin's
+        columns = np.cumsum(sorted(self.widths[depth:], reverse=True))
+        return np.minimum(circles[columns - 1], np.linalg.eigvalsh(products)[-1]) * (1 + 1e-9)
+
     def _promising(self, nodes: _Nodes) -> _Nodes:
         squared_lengths = np.einsum("nij,nij->ni", nodes.inverse, nodes.inverse)
-        costs = (nodes.inverse @ self.effects) ** 2 / squared_lengths
+        squares = (nodes.inverse @ self.effects) ** 2
+        costs = squares / squared_lengths
         widths = self.widths[nodes.depth :]
         if max(widths) > 1:  # a term costs at least as much as any one of its columns
-            costs = np.maximum.reduceat(costs, np.cumsum([0, *widths[:-1]]), axis=1)
-        costs.sort(axis=1)
+            starts = np.cumsum([0, *widths[:-1]])
+            costs = np.maximum.reduceat(costs, starts, axis=1)
+            squares = np.add.reduceat(squares, starts, axis=1)
+        costs = np.maximum(np.sort(costs), np.sort(squares).cumsum(axis=1) / self.overlaps[nodes.depth])
         sizes = np.bitwise_count(nodes.dropped)[:, None] + np.arange(1, len(widths) + 1)
         return nodes[(nodes.rss[:, None] + costs < self.least_rss[sizes]).any(axis=1)]
 

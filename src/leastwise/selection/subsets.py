@@ -50,8 +50,9 @@ def criteria(scope: Scope, chosen: Sequence[Sequence[Term]]) -> dict[str, Vector
     """Cp and BIC as leaps reports them: BIC leaves out what is the same for every model."""
     whole = scope.submodel(scope.terms)
     null, count = whole.of(scope.columns([])), scope.fit.nobs
-    models = [whole.of(scope.columns(terms)) for terms in chosen]
-    rss, rank = np.array([(model.rss, model.rank) for model in models]).T
+    changes = [whole.change_to(scope.columns(terms)) for terms in chosen]
+    rss, rank = np.add(changes, [whole.rss, whole.rank]).T
+    rss[rss**0.5 <= whole.triangle.noise()[-1]] = 0
     unexplained = ratio(rss, null.rss)
     with np.errstate(divide="ignore"):
         bic = count * np.log(unexplained) + rank * np.log(count)
@@ -77,15 +78,16 @@ def _own_columns(scope: Scope, whole: Submodel) -> dict[Term, list[int]] | None:
 
 def _backward_order(scope: Scope, whole: Submodel, own: dict[Term, list[int]]) -> list[Term]:
     """The reverse of the order in which backward elimination drops the terms."""
-    terms, dropped, current = list(scope.terms), [], whole
+    place = {column: i for i, column in enumerate(sorted(whole.columns))}
+    rows = {term: [place[j] for j in columns] for term, columns in own.items()}
+    terms, dropped, directions = list(scope.terms), [], unit_rows(whole.inverse)
     while terms:
-        weakest = min(
-            scope.droppable(terms),
-            key=lambda t: current.change_to(current.columns.difference(own[t])).rss,
-        )
+        costs = np.abs(directions @ whole.effects).tolist()  # of a term, judge by its best column
+        weakest = min(scope.droppable(terms), key=lambda t: max(costs[j] for j in rows[t]))
         terms.remove(weakest)
         dropped.append(weakest)
-        current = current.of(current.columns.difference(own[weakest]))
+        for j in rows[weakest]:
+            directions = unit_rows(directions - np.outer(directions @ directions[j], directions[j]))
     return dropped[::-1]
 
 
