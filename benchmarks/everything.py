@@ -60,8 +60,8 @@ def calls(formula, data, path, out):
         return work
 
     plain = (
-        "tidy glance confint vcov fitted residuals influence dfbetas augment vif boxcox check anova "
-        "lack_of_fit slopes effect_sizes drop1 step best_subsets cross_validate explain"
+        "tidy glance confint vcov fitted residuals influence dfbetas augment vif boxcox check "
+        "anova lack_of_fit slopes effect_sizes drop1 step best_subsets cross_validate explain"
     )
     kinds = {"HC3": "HC3", "cluster": lw.Cluster("id"), "CR2": lw.Cluster("id", "CR2")}
     kinds |= {"NeweyWest": lw.NeweyWest(), "bootstrap": lw.Bootstrap(200)}
@@ -109,15 +109,15 @@ def peers(formula, frame):
     def fit(**options):
         return smf.wls(formula, frame, weights=frame["w"]).fit(**options)
 
-    return fit, {
+    return {
         "lm": lambda _: fit().bse,
-        "summary": lambda found: str(found.summary()),
-        "HC3": lambda found: found.get_robustcov_results("HC3").bse,
-        "cluster": lambda found: found.get_robustcov_results("cluster", groups=frame["id"]).bse,
-        "NeweyWest": lambda found: found.get_robustcov_results("HAC", maxlags=4).bse,
-        "anova": sm.stats.anova_lm,
-        "predict": lambda found: found.predict(frame),
-        "intervals": lambda found: found.get_prediction(frame).conf_int(),
+        "summary": lambda _: str(fit().summary()),
+        "HC3": lambda _: fit(cov_type="HC3").bse,
+        "cluster": lambda _: fit(cov_type="cluster", cov_kwds={"groups": frame["id"]}).bse,
+        "NeweyWest": lambda _: fit(cov_type="HAC", cov_kwds={"maxlags": 4}).bse,
+        "anova": lambda _: sm.stats.anova_lm(fit()),
+        "predict": lambda _: fit().predict(frame),
+        "intervals": lambda _: fit().get_prediction(frame).conf_int(),
         "huber": lambda _: smf.rlm(formula, frame).fit().bse,
     }
 
@@ -147,8 +147,8 @@ def survey(out, wanted):
             source
         ]()
         model = lw.lm(formula, data, weights="w")
-        has_peer = rows * model.rank <= 10**7
-        their_fit, theirs = peers(formula, table.to_pandas()) if has_peer else (None, {})
+        has_peer = rows * model.rank <= 10**6
+        theirs = peers(formula, table.to_pandas()) if has_peer else {}
 
         def fresh(data=model._data):
             return lw.LinearModel(type(data)(data.fit, data.source))
@@ -161,8 +161,10 @@ def survey(out, wanted):
                 print(f"| {name} | {rows:,} {shape} {source} | skipped | | |", flush=True)
             elif (ours := timed(work, fresh)) is not None:
                 before[shape, name] = ours
-                peer = timed(theirs[name], their_fit) if name in theirs else None
-                fits, lead = ours / before[shape, "lm"], f"{peer / ours:.1f}" if peer else ""
+                fits, lead = ours / before[shape, "lm"], ""
+                if name in theirs:  # both are timed from the frame to the answer
+                    whole = ours + before[shape, "lm"] * (name not in ("lm", "huber"))
+                    lead = f"{timed(theirs[name], fresh) / whole:.1f}"
                 cells = (
                     name,
                     f"{rows:,} {shape} {source}",

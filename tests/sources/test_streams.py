@@ -1,3 +1,5 @@
+import tracemalloc
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -160,3 +162,15 @@ def test_a_wide_model_is_not_factored_once_for_each_piece():
     frame = PolarsFrame(pl.concat([piece] * 3, rechunk=False))
     assert len(frame.runs(["x"], 2**20)) == 3
     assert frame.runs(["x"], 16 * 5_000**2) == [slice(0, 210_000)]
+
+
+@pytest.mark.parametrize("formula", ["y ~ poly(x, 20)", "y ~ poly(x, 20) | g"])
+def test_the_model_matrix_is_never_built(formula):
+    rng = np.random.default_rng(0)
+    part = pl.DataFrame({"x": rng.random(5_000), "y": rng.random(5_000), "g": np.arange(5_000) % 9})
+    pieces = Pieces(*[part] * 60)
+    tracemalloc.start()
+    lw.lm(formula, pieces)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 60 * 5_000 * 20 * 8 / 4

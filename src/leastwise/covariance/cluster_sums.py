@@ -1,5 +1,7 @@
 """The scores, summed by cluster. Rows are summed as they are, and only the sums are rotated."""
 
+from typing import Any
+
 import numpy as np
 
 from leastwise.design.ids import Ids, add_by_group
@@ -26,7 +28,7 @@ def summed_scores(fitted: FittedChunk, ways: list[Ids]) -> CellSums:
         pairs = matrix.cells(term) * cells.count + codes
         numbers = matrix.product(term.numerics) if term.numerics else [1.0]
         for values, positions in zip(numbers, term.positions(), strict=True):
-            table = np.bincount(pairs, residuals * values, term.cell_count * cells.count)
-            sums[positions] = term.cell_coding().T @ table.reshape(term.cell_count, -1)
+            table: Any = np.bincount(pairs, residuals * values, term.cell_count * cells.count)
+            sums[positions] = term.by_column(table.reshape(term.cell_count, -1).T).T
             sums[positions] -= np.outer(shift[positions], sums[0])
     return CellSums.of(ways, cells, sums)

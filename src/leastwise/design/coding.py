@@ -104,6 +104,29 @@ class CodedTerm:
         """The factors' columns, with a row for each combination of levels."""
         return kronecker([part.coding() for part in self.factors])
 
+    def by_cell(self, by_column: Matrix) -> Matrix:
+        """`cell_coding() @ by_column`."""
+        if self._indicated is None:
+            return self.cell_coding() @ by_column
+        values = np.zeros((self.cell_count, by_column.shape[1]))
+        values[self._indicated] = by_column
+        return values
+
+    def by_column(self, by_cell: Matrix) -> Matrix:
+        """`by_cell @ cell_coding()`."""
+        if self._indicated is None:
+            return by_cell @ self.cell_coding()
+        return by_cell[:, self._indicated]
+
+    @cached_property
+    def _indicated(self) -> Indices | None:
+        """If each column is the dummy of one cell, those cells."""
+        slowest_first = self.factors[::-1]
+        if not all(x.all_levels or x.variable.contrast == "treatment" for x in slowest_first):
+            return None
+        cells = np.arange(self.cell_count).reshape([len(x.variable.levels) for x in slowest_first])
+        return cells[tuple(slice(-x.width, None) for x in slowest_first)].ravel()
+
     def positions(self) -> Indices:
         """The triangle's column for each numeric product (row) and column of `cell_coding`."""
         slowest_first = self.parts[::-1]

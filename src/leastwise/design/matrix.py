@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -131,19 +131,23 @@ class ModelMatrix:
         """`(([1, X] - shift) @ multipliers).T`, by looking up each row's cell for large factors."""
         written = [term for term in self.terms if not term.is_grouped]
         columns = [0, *(column for term in written for column in term.columns)]
-        result = np.empty((multipliers.shape[1], self.size))
+        # Looking up a cell gives a whole row, which is quickest if rows lie together.
+        order: Literal["C", "F"] = "C" if len(written) == len(self.terms) else "F"
+        result = np.empty((multipliers.shape[1], self.size), order=order)
         for rows, block in self.blocks(written, shift[columns]):
             np.matmul(multipliers[columns].T, block, out=result[:, rows])
         for term in self.terms:
             if term.is_grouped:
-                coding, cells = term.cell_coding(), self.cells(term)
-                numbers = self.product(term.numerics) if term.numerics else [1.0]
+                cells = self.cells(term)
+                numbers = self.product(term.numerics) if term.numerics else [None]
                 for values, positions in zip(numbers, term.positions(), strict=True):
-                    result += (coding @ multipliers[positions]).T.take(cells, axis=1) * values
-                result -= (shift[term.columns] @ multipliers[term.columns])[:, None]
+                    looked_up = term.by_cell(multipliers[positions]).take(cells, axis=0).T
+                    result += looked_up if values is None else looked_up * values
+                if shift[term.columns].any():
+                    result -= (shift[term.columns] @ multipliers[term.columns])[:, None]
         return result
 
 
 def dense_rows(width: int) -> int:
     """Rows in a chunk, for a pass that holds a number for each row and model column."""
-    return max(2**20 // (width + 8), 1_024)
+    return max(2**20 // (width + 8), min(4 * width, 2**24 // (width + 8)))

@@ -7,6 +7,8 @@ import numpy as np
 from leastwise.arrays import Matrix
 from leastwise.design.ids import Ids
 
+_FEW_CELLS = 2**16
+
 
 @dataclass(frozen=True)
 class CellSums:
@@ -22,7 +24,7 @@ class CellSums:
     def merge(self, other: "CellSums") -> "CellSums":
         both = CellSums(self.ids + other.ids, self.parts + other.parts)
         first, *rest = (part.shape[1] for part in both.parts)
-        return both._pooled() if sum(rest) > 3 * first else both
+        return both._pooled() if sum(rest) > max(first, _FEW_CELLS) else both
 
     def total(self) -> tuple[list[Ids], Matrix]:
         whole = self if len(self.parts) == 1 else self._pooled()

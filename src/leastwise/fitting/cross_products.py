@@ -148,7 +148,8 @@ class GroupedColumns:
         size: Callable[[Any], Any] = np.abs if are_bounds else np.positive
         for term, positions, slopes, ones, shift in self._parts:
             by_cell = values[:, slopes.columns] + size(shift) * values[:, ones.columns]
-            result[:, positions] = by_cell @ size(term.cell_coding())
+            coded = by_cell @ np.abs(term.cell_coding()) if are_bounds else term.by_column(by_cell)
+            result[:, positions] = coded
         return result
 
     def model_shift(self) -> Vector:

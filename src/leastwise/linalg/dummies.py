@@ -41,7 +41,7 @@ class Dummies:
     def solve(self, sums: Sequence[Matrix], squares: Vector) -> tuple[list[Matrix], Matrix]:
         """From some columns' weighted sums by level (a row for each) and their sums of squares:
         the coefficients of the levels, and the cross products that those explain."""
-        means = sums[0] / self.weights[0][:, None]
+        means = np.divide(sums[0], self.weights[0][:, None], order="C")  # to be looked up by row
         explained = sums[0].T @ means
         if not self.ties:
             return [means], explained

@@ -174,7 +174,9 @@ def _new_grid(count: int, size: tuple[float, float]) -> Sheet:
     return _new_sheet(count, columns, columns * size[0] * scale, rows * size[1] * scale)
 
 
-def _new_sheet(count: int, columns: int, width: float, height: float, layout: str | None = None) -> Sheet:
+def _new_sheet(
+    count: int, columns: int, width: float, height: float, layout: str | None = None
+) -> Sheet:
     from matplotlib import pyplot
 
     figure = pyplot.figure(figsize=(width, height), layout=layout, FigureClass=ShownOnce)

@@ -68,7 +68,9 @@ class _Placer(Artist):
             half = np.array([width, max(height, 8 * scale)]) / 2 + 0.5 * scale
             options: list[tuple[float, float, Vector, Bbox]] = []
             for gap, side in itertools.product(_GAPS, np.array(_SIDES)):
-                if any(option[0] <= gap / 4 for option in options):  # none further out can be better
+                if any(
+                    option[0] <= gap / 4 for option in options
+                ):  # none further out can be better
                     break
                 offset = side * (half + gap * scale / np.hypot(*side))
                 box = Bbox([anchor + offset - half, anchor + offset + half])

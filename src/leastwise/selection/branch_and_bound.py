@@ -61,12 +61,13 @@ class BranchAndBound:
                     stack += [children[i : i + step] for i in range(0, len(children.rss), step)]
 
     def _overlaps(self, inverse: Matrix, depth: int) -> Vector:
-        """Bounds on that eigenvalue for 1, 2, ... undecided terms. Dropping others only lowers it."""
+        """Bounds on that eigenvalue for 1, 2, ... undecided terms. Dropping others lowers it."""
         rows = inverse[self.starts[depth] :]
         products = rows @ rows.T
         circles = np.sort(np.abs(products))[:, ::-1].cumsum(axis=1).max(axis=0)  # Gershgorin's
         columns = np.cumsum(sorted(self.widths[depth:], reverse=True))
-        return np.minimum(circles[columns - 1], np.linalg.eigvalsh(products)[-1]) * (1 + 1e-9)
+        largest: Vector = np.minimum(circles[columns - 1], np.linalg.eigvalsh(products)[-1])
+        return largest * (1 + 1e-9)
 
     def _promising(self, nodes: _Nodes) -> _Nodes:
         squared_lengths = np.einsum("nij,nij->ni", nodes.inverse, nodes.inverse)
@@ -77,7 +78,9 @@ class BranchAndBound:
             starts = np.cumsum([0, *widths[:-1]])
             costs = np.maximum.reduceat(costs, starts, axis=1)
             squares = np.add.reduceat(squares, starts, axis=1)
-        costs = np.maximum(np.sort(costs), np.sort(squares).cumsum(axis=1) / self.overlaps[nodes.depth])
+        costs = np.maximum(
+            np.sort(costs), np.sort(squares).cumsum(axis=1) / self.overlaps[nodes.depth]
+        )
         sizes = np.bitwise_count(nodes.dropped)[:, None] + np.arange(1, len(widths) + 1)
         return nodes[(nodes.rss[:, None] + costs < self.least_rss[sizes]).any(axis=1)]
 
