@@ -10,6 +10,7 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import polars as pl
+from matplotlib import pyplot
 
 import leastwise as lw
 from benchmarks.tools import (
@@ -30,7 +31,7 @@ def fitting(data, formula="y ~ ."):
 
 
 def dense(scratch):
-    for rows, columns, limit in ((2_000_000, 20, 2.0), (100_000, 300, 1.5)):
+    for rows, columns, limit in ((2_000_000, 20, 2.0), (100_000, 300, 1.25)):
         table = numeric_table(rows, columns)
         floor, *ours = best_times(floor_of(table), fitting(table), fitting(table.to_pandas()))
         for library, time in zip(("Polars", "pandas"), ours, strict=True):
@@ -180,14 +181,74 @@ def selection(scratch):
         ("all real", 30, 0),
         ("10 real, correlated", 10, 0.5),
     ):
-        table = numeric_table(1_000, 30, real=real, overlap=overlap)
-        if theirs := in_r(table, "summary(regsubsets(y ~ ., d, nvmax = 30))", 5):
-            ours = best_time(lambda table=table: lw.lm("y ~ .", table).best_subsets())
-            at_most(f"Best subsets of 30 predictors, {kind}", ours, theirs[0], 3, "leaps")
+        subsets(f"30 predictors, {kind}", numeric_table(1_000, 30, real=real, overlap=overlap))
+    noise = numeric_table(500, 25, real=0)
+    subsets("25 equally strong predictors", noise.with_columns(y=pl.sum_horizontal(pl.all())))
+    few, many = (lw.lm("y ~ .", numeric_table(100, count, real=5)) for count in (500, 2_000))
+    times = (best_time(lambda fit=fit: fit.step("forward", "bic"), 2) for fit in (many, few))
+    at_most("Forward `step` among 2,000 columns of 100 rows", *times, 4, "500 columns")
+
+
+def subsets(kind, table):
+    if theirs := in_r(table, "summary(regsubsets(y ~ ., d, nvmax = 30))", 3):
+        ours = best_time(lambda: lw.lm("y ~ .", table).best_subsets())
+        at_most(f"Best subsets of {kind}", ours, theirs[0], 1, "leaps")
+
+
+def with_factor(rows, levels):
+    codes = np.random.default_rng(5).integers(levels, size=rows)
+    names = pl.Series([f"level {i}" for i in range(levels)])
+    return numeric_table(rows, 5).with_columns(pl.col("y") + np.sin(codes), f=names.gather(codes))
+
+
+def levels(scratch):
+    table = with_factor(1_000_000, 4)
+    times = best_times(fitting(table), fitting(table.drop("f")), rounds=3)
+    at_most("1,000,000 × 5, and a text factor of 4 levels", *times, 2.5, "the fit without it")
+    table = with_factor(20_000, 1_000)
+    fit, yardstick = lw.lm("y ~ .", table), best_time(fitting(table), 3)
+    for name, work in {
+        "check()": fit.check,
+        "influence()": fit.influence,
+        "plot()": lambda: as_png(fit.plot()),
+        "report()": lambda: fit.report(scratch / "report.html"),
+    }.items():
+        at_most(
+            f"`{name}` with 1,000 levels, 20,000 rows", best_time(work, 1), yardstick, 5, "a fit"
+        )
+    fit = lw.lm("y ~ .", with_factor(3_000, 300))
+    at_most("`pairwise` of 300 levels", best_time(lambda: fit.pairwise("f"), 2), 1, 2.2, "a second")
+
+
+def as_png(figure):
+    figure.savefig(io.BytesIO(), format="png")
+    pyplot.close(figure)
+
+
+def plots(scratch):
+    table = numeric_table(100, 17)
+    fit, wide = lw.lm("y ~ x0 + x1 + x2", table), lw.lm("y ~ .", table)
+
+    def bare():
+        figure, axes = pyplot.subplots(2, 2, figsize=(9.2, 7.4))
+        for ax in axes.flat:
+            ax.scatter(table["x0"], table["y"])
+        as_png(figure)
+
+    works = {
+        "`plot()` of 100 rows as PNG": (lambda: as_png(fit.plot()), 2),
+        "`plot_partial()` of 17 columns": (lambda: as_png(wide.plot_partial()), 6.5),
+        "`report()` of 100 rows": (lambda: fit.report(scratch / "report.html"), 3.6),
+    }
+    floor, *times = best_times(bare, *(work for work, _ in works.values()), rounds=1)
+    for (name, (_, limit)), time in zip(works.items(), times, strict=True):
+        at_most(name, time, floor, limit, "four bare scatter plots")
 
 
 if __name__ == "__main__":
     every = [dense, collinear, small, factors, files, start_up, diagnostics, selection]
+    every += [levels, plots]
+    matplotlib.use("agg")
     print("| Work | Measured | Target | | Times |\n| --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
         for benchmark in every:
