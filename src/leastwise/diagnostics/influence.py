@@ -59,7 +59,5 @@ def augmented(data: FittedData[Fit]) -> Any:
                 values[2:, used[fitted.counted]] = measures(fitted)[:, fitted.counted]
         return values
 
-    names = ["fitted", "residual", *measured]
-    while any(map(source.has, names)):  # never overwrite a column of the user's
-        names = [f".{name}" for name in names]
+    names = source.unused(["fitted", "residual", *measured])
     return source.extended(names, added, fit.design.recipe.columns, dense_rows(fit.design.width))

@@ -12,6 +12,7 @@ from leastwise.design.inverse import inverse_of, log_base
 from leastwise.display.numbers import format_number
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
+from leastwise.effects.new_rows import as_fitted
 from leastwise.effects.prediction import Predicted, Predictions, require_classical
 from leastwise.errors import LeastwiseError, require_choice, warn
 from leastwise.fitting.arguments import PerRow, per_row
@@ -100,18 +101,7 @@ class Forecast:
                 )
             parts = self.data.map(predictions.of_fitted)
         else:
-            design = self.data.fit.design
-            text = [name for name, kind in design.kinds.items() if kind in ("text", "categories")]
-            levels = {
-                name: {
-                    x
-                    for v in design.variables.values()
-                    if name in v.expression.names()
-                    for x in v.levels
-                }
-                for name in text
-            }
-            source = self.new.for_prediction(levels, design.decimal)
+            source = as_fitted(self.data.fit.design, self.new)
             weights, source = per_row("weights", self.weights, source, ())
             if predictions.interval == "prediction" and self.data.fit.is_weighted and not weights:
                 warn(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,23 +11,22 @@ from leastwise.covariance.covariance import Covariance, Estimates
 from leastwise.design.design import checked_weights
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.matrix import ModelMatrix, dense_rows
-from leastwise.design.operand import matrix_columns, matrix_key
 from leastwise.display.row_names import RowNames
 from leastwise.distributions import f_quantile, ratio
 from leastwise.effects.extrapolation import Extrapolation
+from leastwise.effects.new_rows import columns_needed, with_seen_levels
 from leastwise.effects.terms import TermParts
 from leastwise.errors import (
     LeastwiseError,
-    listing,
     plural,
     require_choice,
     require_probability,
     require_switch,
     warn,
 )
-from leastwise.fitting.arguments import columns_used, require_column
+from leastwise.fitting.arguments import columns_used
 from leastwise.fitting.extents import Extents
-from leastwise.fitting.fit import Combinations
+from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.formula.syntax import Expression
 from leastwise.sources.chunk import Chunk
@@ -39,12 +39,32 @@ CLASSICAL_INSTEAD = (
 
 
 @dataclass(frozen=True)
+class Cautions:
+    """What there is to warn of in some new rows."""
+
+    fault: str | None = None
+    inestimable: int = 0
+    far: Extrapolation = field(default_factory=Extrapolation)
+
+    def merge(self, other: "Cautions") -> "Cautions":
+        inestimable = self.inestimable + other.inestimable
+        return Cautions(self.fault or other.fault, inestimable, self.far.merge(other.far))
+
+    def warn(self, fit: Fit) -> None:
+        if self.far.count:
+            warn(str(self.far))
+        if self.fault:
+            warn(f"{self.fault}, so its prediction is NaN.")
+        if self.inestimable:
+            rows = plural(self.inestimable, "row")
+            warn(f"The prediction is NaN for {rows}. {fit.why_no_prediction}")
+
+
+@dataclass(frozen=True)
 class Predicted:
     names: RowNames
     values: Matrix  # a row for each of `Predictions.columns`
-    fault: str | None = None
-    inestimable: int = 0
-    extrapolation: Extrapolation = field(default_factory=Extrapolation)
+    cautions: Cautions = field(default_factory=Cautions)
 
 
 @dataclass(frozen=True)
@@ -55,8 +75,10 @@ class Predictions:
     with_se: bool = False
     is_simultaneous: bool = False
     terms: TermParts | None = None  # to give each term's part instead
+    unseen: str = "error"
 
     def __post_init__(self) -> None:
+        require_choice("unseen", self.unseen, ["error", "nan"])
         require_choice("interval", self.interval, [None, "none", "confidence", "prediction"])
         require_probability("level", self.level)
         require_switch("se", self.with_se)
@@ -100,52 +122,41 @@ class Predictions:
     def of_fitted(self, fitted: FittedChunk) -> Predicted:
         return Predicted(fitted.chunk.names(), self.of_rows(fitted.matrix, fitted.matrix.weights))
 
+    @property
+    def absorbed(self) -> tuple[Expression, ...]:
+        """The variables of the absorbed effects, if they are needed."""
+        return self.covariance.fit.design.formula.absorbed_variables * (not self.terms)
+
+    def of_new(
+        self, chunk: Chunk, extents: Extents, weights: Expression | None = None
+    ) -> Predicted:
+        """NaN for a row that cannot be predicted."""
+        design = self.covariance.fit.design
+        design.require_same_kinds(chunk)
+        frame = design.new_frame(chunk, self.absorbed)
+        if self.unseen == "nan":
+            frame = with_seen_levels(design, frame)
+        w = weights and evaluate_frozen(weights, frame.chunk, design.recipe.learned)
+        matrix = design.matrix_of(frame)
+        known = self.of_rows(matrix, checked_weights(w) if w else None)
+        values = np.full((len(known), chunk.size), np.nan)
+        values[:, frame.chunk.offsets()] = known
+        unknown, far = int(np.isnan(known[:1]).sum()), Extrapolation.of(design, extents, matrix)
+        return Predicted(chunk.names(), values, Cautions(frame.fault, unknown, far))
+
     def over(
         self, source: Source, extents: Extents, weights: Expression | None = None
     ) -> Iterator[Predicted]:
         """One prediction for each row of new data, a chunk at a time. Warns at the end."""
-        design = self.covariance.fit.design
-        absorbed = design.formula.absorbed_variables * (not self.terms)
-        columns = design.recipe.columns_of([*design.inputs, *absorbed])
-        for name, suffixes in source.matrices.items():
-            if list(design.recipe.learned.get(matrix_key(name), suffixes)) != list(suffixes):
-                fitted = listing(design.recipe.learned[matrix_key(name)])
-                raise LeastwiseError(f"The matrix {name} must have the fit's columns: {fitted}.")
-        for name in (x for v in design.inputs for x in v.names()):
-            if matrix_columns(name, design.recipe.learned) and name not in source.matrices:
-                raise LeastwiseError(
-                    f"The new data must hold {name} as an array of two dimensions, or a frame."
-                )
-        for name in columns:
-            require_column(name, source, "the new data")
+        fit = self.covariance.fit
+        columns = columns_needed(fit.design, source, self.absorbed)
         columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
         source.require_order("a prediction for each row", "", columns)
-
-        def predict(chunk: Chunk) -> Predicted:
-            design.require_same_kinds(chunk)
-            frame = design.new_frame(chunk, absorbed)
-            w = weights and evaluate_frozen(weights, frame.chunk, design.recipe.learned)
-            matrix = design.matrix_of(frame)
-            known = self.of_rows(matrix, checked_weights(w) if w else None)
-            values = np.full((len(known), chunk.size), np.nan)
-            values[:, frame.chunk.offsets()] = known
-            unknown, far = int(np.isnan(known[:1]).sum()), Extrapolation.of(design, extents, matrix)
-            return Predicted(chunk.names(), values, frame.fault, unknown, far)
-
-        fault, inestimable, far = None, 0, Extrapolation()
-        for predicted in source.map(predict, columns, dense_rows(design.width)):
-            fault, inestimable = fault or predicted.fault, inestimable + predicted.inestimable
-            far = far.merge(predicted.extrapolation)
+        cautions, predict = Cautions(), partial(self.of_new, extents=extents, weights=weights)
+        for predicted in source.map(predict, columns, dense_rows(fit.design.width)):
+            cautions = cautions.merge(predicted.cautions)
             yield predicted
-        if far.count:
-            warn(str(far))
-        if fault:
-            warn(f"{fault}, so its prediction is NaN.")
-        if inestimable:
-            warn(
-                f"The prediction is NaN for {plural(inestimable, 'row')}. "
-                f"{self.covariance.fit.why_no_prediction}"
-            )
+        cautions.warn(fit)
 
 
 def require_classical(covariance: Covariance) -> None:

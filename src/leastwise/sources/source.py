@@ -91,6 +91,10 @@ class Source(ABC):
     def has(self, name: str) -> bool:
         return name in self._name_set or name in self.attached or name in self.hidden
 
+    def unused(self, names: Names) -> Names:
+        """With dots before them if need be, so that no column of the user's is overwritten."""
+        return self.unused([f".{name}" for name in names]) if any(map(self.has, names)) else names
+
     def answers_to(self, name: str) -> bool:
         """In files, a name may be written in another case."""
         return self.has(name)

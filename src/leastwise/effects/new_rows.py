@@ -1,0 +1,55 @@
+"""Reading new rows as the fit read its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.design.operand import matrix_columns, matrix_key
+from leastwise.design.recipe import ModelFrame
+from leastwise.errors import LeastwiseError, listing
+from leastwise.fitting.arguments import require_column
+from leastwise.formula.syntax import Expression
+from leastwise.sources.source import Source
+
+
+def as_fitted(design: Design, source: Source) -> Source:
+    """With the fit's columns of text and its decimal mark, where those would be guessed."""
+    variables = design.variables.values()
+    levels = {
+        name: {x for v in variables if name in v.expression.names() for x in v.levels}
+        for name, kind in design.kinds.items()
+        if kind in ("text", "categories")
+    }
+    return source.for_prediction(levels, design.decimal)
+
+
+def columns_needed(design: Design, source: Source, also: Sequence[Expression] = ()) -> list[str]:
+    """Those behind the predictors, the offsets and `also`. The new data must have them."""
+    learned = design.recipe.learned
+    for name, suffixes in source.matrices.items():
+        if list(learned.get(matrix_key(name), suffixes)) != list(suffixes):
+            fitted = listing(learned[matrix_key(name)])
+            raise LeastwiseError(f"The matrix {name} must have the fit's columns: {fitted}.")
+    for name in (x for v in design.inputs for x in v.names()):
+        if matrix_columns(name, learned) and name not in source.matrices:
+            raise LeastwiseError(
+                f"The new data must hold {name} as an array of two dimensions, or a frame."
+            )
+    columns = design.recipe.columns_of([*design.inputs, *also])
+    for name in columns:
+        require_column(name, source, "the new data")
+    return columns
+
+
+def with_seen_levels(design: Design, frame: ModelFrame) -> ModelFrame:
+    """The rows in which every factor has a level that the fit saw."""
+    is_seen = np.ones(frame.chunk.size, bool)
+    for predictor in design.formula.predictors:
+        if (variable := design.variables[predictor]).is_factor:
+            is_seen &= frame.variables[predictor].factor().codes_among(variable.levels) >= 0
+    kept = np.flatnonzero(is_seen)
+    chunk = frame.chunk[kept]
+    variables = {v: x.in_rows(kept, chunk) for v, x in frame.variables.items()}
+    return replace(frame, chunk=chunk, variables=variables)
