@@ -24,4 +24,7 @@ def absorb_triangle(r: Matrix, other: Matrix) -> Matrix:
     """The R factor of one upper triangle stacked on another."""
     if len(r) <= SCIPY_WIDTH:
         return r_factor(np.vstack([r, other]))
+    filled = [r.any(axis=1), other.any(axis=1)]
+    if sum(map(np.count_nonzero, filled)) < len(r):  # there are more columns than rows
+        return r_factor(np.vstack([r[filled[0]], other[filled[1]]]))
     return np.asarray(lapack().dtpqrt(len(other), 32, r, other)[0])
