@@ -20,13 +20,16 @@ RIGHT = {
     "name": "f",
     "names": "f",
     "values": FRAME["f"],
+    "penalty": 1,
     "scope": "~ .^2",
     "path": "out.csv",
 }
-CALLS = {f"lw.{x}": f for x, f in inspect.getmembers(lw, inspect.isfunction)} | {
+CALLS = {f"lw.{x}": f for x, f in inspect.getmembers(lw, inspect.isfunction) if x[0] != "_"} | {
     x: f for x, f in inspect.getmembers(FIT, inspect.ismethod) if x[0] != "_"
 }
 FITS = lw.lm("cbind(y, y^2) ~ x", FRAME, by="g")
+LASSO = lw.lasso("y ~ x + f", FRAME)
+CALLS |= {f"lasso.{x}": f for x, f in inspect.getmembers(LASSO, inspect.ismethod) if x[0] != "_"}
 CALLS |= {f"Models.{x}": getattr(FITS, x) for x in ("tidy", "glance", "predict", "__getitem__")}
 
 
@@ -37,7 +40,7 @@ def test_no_raw_error(call, tmp_path, monkeypatch):
     function, failures = CALLS[call], []
     parameters = inspect.signature(function).parameters.values()
     needed = {p.name: RIGHT[p.name] for p in parameters if p.name in RIGHT and p.default is p.empty}
-    needed |= {"data": FRAME} if call in ("lw.lm", "lw.rlm", "lw.gls") else {}
+    needed |= {"data": FRAME} if call in ("lw.lm", "lw.rlm", "lw.gls", "lw.lasso") else {}
     models = [FIT] * any(p.name == "models" for p in parameters)
     for p in (p for p in parameters if p.kind != p.VAR_KEYWORD):
         for wrong in (x for x in WRONG if x is not p.default):

@@ -1,5 +1,7 @@
 """Linear regression with R's formulas and R's answers, at any size, with advice in plain words."""
 
+from typing import TYPE_CHECKING
+
 from leastwise.advice.findings import Check, Finding
 from leastwise.comparing import anova, compare
 from leastwise.covariance.bootstrap import Bootstrap
@@ -19,12 +21,26 @@ from leastwise.making import gls, lm, load, rlm
 from leastwise.matrices import cor, model_matrix, pairs
 from leastwise.model import LinearModel
 from leastwise.models import Models
+from leastwise.penalized import PenalizedModel, lasso, ridge
 from leastwise.reading import read, scan
 from leastwise.results import BoxCox, Comparison, Subsets
 from leastwise.teaching.matrix_form import Explanation
 from leastwise.teaching.one_way import OneWayExplanation
 from leastwise.teaching.rrandom import RRandom
 from leastwise.teaching.simple_form import SimpleExplanation
+
+if TYPE_CHECKING:
+    from leastwise.regressor import Regressor as Regressor
+else:
+
+    def __getattr__(name: str) -> object:
+        """scikit-learn is optional and slow to import, so `Regressor` waits to be asked for."""
+        if name != "Regressor":
+            raise AttributeError(f"module 'leastwise' has no attribute '{name}'")
+        from leastwise.regressor import Regressor
+
+        return Regressor
+
 
 __version__ = "0.1.0"
 
@@ -49,6 +65,7 @@ __all__ = [
     "NamedValues",
     "NeweyWest",
     "OneWayExplanation",
+    "PenalizedModel",
     "RRandom",
     "SimpleExplanation",
     "Subsets",
@@ -59,11 +76,13 @@ __all__ = [
     "contrasts",
     "cor",
     "gls",
+    "lasso",
     "lm",
     "load",
     "model_matrix",
     "pairs",
     "read",
+    "ridge",
     "rlm",
     "scan",
     "summary",

@@ -14,6 +14,7 @@ ABSORBED_EFFECTS = 20
 ABSORBED_CELLS = 500_000_000  # levels × columns
 ROBUST_COLUMNS = 300
 FOLDS = 1_000
+FOLD_CELLS = 500_000_000  # folds × columns²
 CLUSTER_WAYS = 6
 CLUSTER_CELLS = 50_000_000  # numbers held for the clusters, by CR2 and the bootstrap
 GROUP_CELLS = 200_000_000  # groups × columns², for by=

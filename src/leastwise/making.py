@@ -10,9 +10,10 @@ from leastwise.errors import LeastwiseError, require_choice, warn
 from leastwise.estimators.ar1 import autoregressive_fit
 from leastwise.estimators.dispatch import least_squares
 from leastwise.estimators.ols import LeastSquares
-from leastwise.estimators.reestimated import reestimated
+from leastwise.estimators.reestimated import reestimated, start_of
 from leastwise.estimators.robust.fit import METHODS, robust_fit
 from leastwise.fitting.arguments import PerRow, make_recipe
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.groups.fits import Fits
@@ -22,6 +23,7 @@ from leastwise.inference.notes import lookalike_levels
 from leastwise.model import LinearModel, Names
 from leastwise.models import Models
 from leastwise.opening import Data, open_source
+from leastwise.penalized import PenalizedModel
 from leastwise.selection.history import History
 
 
@@ -140,9 +142,21 @@ def _start(
     return model._least_squares("")
 
 
-def load(path: str | PathLike[str]) -> LinearModel:
+def load(path: str | PathLike[str]) -> LinearModel | PenalizedModel:
     """Open a model written by `save`. Nothing in the file is ever executed."""
     from leastwise.saving.load import load
 
-    fit, history = load(path)
+    return _restored(*load(path))
+
+
+def without_rows(model: LinearModel | PenalizedModel) -> LinearModel | PenalizedModel:
+    """As if it had been saved and loaded."""
+    from leastwise.saving.load import from_json
+
+    return _restored(*from_json(model._as_json()))
+
+
+def _restored(fit: Fit, history: History) -> LinearModel | PenalizedModel:
+    if history.penalty:
+        return PenalizedModel(FittedData(start_of(fit), None), history.penalty)
     return LinearModel(FittedData(fit, None), history)

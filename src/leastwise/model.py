@@ -20,6 +20,7 @@ from leastwise.diagnostics.vif import vif_table
 from leastwise.display.named import NamedValues
 from leastwise.display.prose import Printable
 from leastwise.display.table import Table
+from leastwise.effects import holdout
 from leastwise.effects.averaging import Averaging
 from leastwise.effects.estimate import estimate_table
 from leastwise.effects.fixed import fixed_effects
@@ -50,12 +51,13 @@ from leastwise.inference.robust_anova import robust_anova_table
 from leastwise.inference.summary import Summary, brief_text, glance_table
 from leastwise.opening import Data, open_source
 from leastwise.results import BoxCox, Comparison, Subsets
-from leastwise.selection.folds import cross_validate
+from leastwise.selection.folds import Plan
 from leastwise.selection.history import History
 from leastwise.selection.scope import Scope, scope_terms
 from leastwise.selection.single_terms import add1_table, drop1_table
 from leastwise.selection.stepwise import Rules, Search
 from leastwise.selection.subsets import best_of_each_size, require_searchable
+from leastwise.selection.validation import cross_validate
 from leastwise.writing import replacing
 
 if TYPE_CHECKING:
@@ -253,6 +255,7 @@ class LinearModel(Printable):
         se: bool = False,
         simultaneous: bool = False,
         type: str = "response",
+        unseen: str = "error",
     ) -> Any:
         """A prediction for every row of `new`, NaN where a predictor is missing.
 
@@ -269,16 +272,29 @@ class LinearModel(Printable):
             se: Add `se_fit`, the standard error of each fitted mean.
             simultaneous: Widen the confidence band to hold everywhere at once (Working–Hotelling).
             type: `"terms"` gives a table of each term's part, measured from its mean in the fit.
+            unseen: `"nan"` predicts NaN for a level that the fit did not see, in place of an error.
 
         Returns:
             An array, or if there is more to say, a `Table` of `fit` and any `lwr upr se_fit`.
         """
-        options = interval, level, vcov, weights, back_transform, se, simultaneous, type
+        options = interval, level, vcov, weights, back_transform, se, simultaneous, type, unseen
         return self._forecast(new, *options).result()
 
     def write_predictions(self, new: Data, path: str | PathLike[str], **options: Any) -> None:
         """Stream `predict(new, **options)` to a `.csv` or `.parquet` file, with the row labels."""
         self._forecast(new, **options).write(path)
+
+    def score(self, new: Data, *, weights: PerRow = None, unseen: str = "error") -> NamedValues:
+        """How well the rows of `new` are predicted: `rmse mae r_squared nobs`.
+
+        Errors are on the scale of the formula's response, and R² is about the mean of `new`. Rows
+        without a response or a prediction are left out. `weights` are those of the new rows.
+        """
+        return holdout.score(self._data, open_source(new), weights, unseen)
+
+    def model_matrix(self, new: Data = None) -> Table:
+        """X for the complete rows of `new`, or those fitted, with the fit's levels and knots."""
+        return holdout.model_matrix(self._data, None if new is None else open_source(new))
 
     # Diagnostics
 
@@ -296,12 +312,16 @@ class LinearModel(Printable):
         """How far each row moves each coefficient, in standard errors."""
         return influence.dfbetas_table(self._data)
 
-    def augment(self) -> Any:
+    def augment(self, new: Data = None, *, unseen: str = "error") -> Any:
         """The data with all its rows, plus `fitted`, `residual` and the columns of `influence`.
 
         It is the kind of frame that was fitted, or a Polars frame for a path. If the data already
         has one of these names, the new columns all start with a dot.
+
+        Rows that are `new` get `fitted`, and `residual` if they have the response.
         """
+        if new is not None:
+            return holdout.augmented(self._fit, open_source(new), unseen)
         return influence.augmented(self._data)
 
     def vif(self) -> Table:
@@ -617,9 +637,8 @@ class LinearModel(Printable):
         searched = self._scope(scope)
         start = () if direction == "forward" and scope is None else self.formula.terms
         search = Search(searched, start, searched.named(keep), rules)
-        return _chosen(
-            self._kind(), searched.fit_of(search.terms), History(str(rules), search.path())
-        )
+        history = History(str(rules), search.path(), search=search.repeatable())
+        return _chosen(self._kind(), searched.fit_of(search.terms), history)
 
     def best_subsets(self, max_size: int | None = None) -> Subsets[LinearModel]:
         """The best model for each number of terms. Factors stay whole, and margins stay in."""
@@ -627,12 +646,29 @@ class LinearModel(Printable):
         scope = self._scope(None)
         return Subsets(scope, best_of_each_size(scope, max_size), partial(_chosen, self._kind()))
 
-    def cross_validate(self, folds: int | None = None, seed: int = 0) -> CrossValidation:
-        """The error of predicting rows left out: one at a time, or in `folds` random groups."""
-        return cross_validate(self._ordinary("cross_validate()"), folds, seed)
+    def cross_validate(
+        self, folds: int | None = None, seed: int = 0, *, groups: PerRow = None, time: PerRow = None
+    ) -> CrossValidation:
+        """The error of predicting rows left out. A search for the terms is repeated in each fold.
+
+        Args:
+            folds: How many. By default each row or group is left out by itself, but more than 100
+                groups, or rows of a chosen model, make 10 folds. In time order there are 5.
+            seed: For dealing the rows or groups at random.
+            groups: A column, an expression or an array. The rows of a group stay in one fold.
+            time: The same, or `True` for the order of the rows. Each fold is then a period, and
+                is predicted from the earlier ones alone.
+        """
+        plan = Plan(folds, seed, groups, time)
+        return cross_validate(self._ordinary("cross_validate()"), self._history, plan)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its rows."""
+        text = self._as_json()
+        with replacing(path, "model", self._inputs()) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+
+    def _as_json(self) -> str:
         from leastwise.saving.save import as_json, require_no_rows
 
         require_no_rows(self._fit.design)
@@ -640,9 +676,7 @@ class LinearModel(Printable):
         noted = replace(self._fit.observations, extents=self._data.extents())
         if self._data.source:
             noted = replace(noted, covariates=self._data.covariates())
-        text = as_json(self._fit, history, noted)
-        with replacing(path, "model", self._inputs()) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+        return as_json(self._fit, history, noted)
 
     def __getstate__(self) -> Any:
         from leastwise.saving.pickling import packed
@@ -701,17 +735,20 @@ class LinearModel(Printable):
         se: bool = False,
         simultaneous: bool = False,
         type: str = "response",
+        unseen: str = "error",
     ) -> Forecast:
         require_choice("type", type, ["response", "terms"])
         terms = TermParts(self._data) if type == "terms" else None
         vcov = self._vcov_for(interval, vcov)
-        predictions = Predictions(self._covariance(vcov), interval, level, se, simultaneous, terms)
+        options = interval, level, se, simultaneous, terms, unseen
+        predictions = Predictions(self._covariance(vcov), *options)
         source = None if new is None else open_source(new)
         return Forecast(predictions, self._data, source, weights, back_transform)
 
     def _scope(self, scope: str | Sequence[str] | None) -> Scope:
         data = self._ordinary("A search for terms")
-        return Scope(data, () if scope is None else scope_terms(self.formula, scope))
+        terms = () if scope is None else scope_terms(self.formula, scope)
+        return Scope(data, terms, was_chosen=bool(self._history.chosen_by))
 
     def _inputs(self) -> Sequence[Path]:
         return self._data.source.stamps.paths if self._data.source else ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -18,8 +19,8 @@ from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
 from leastwise.inference.comparison import Style, comparison_parts, shown_labels
 from leastwise.selection.history import History
-from leastwise.selection.scope import Scope
-from leastwise.selection.subsets import criteria
+from leastwise.selection.scope import Repeatable, Scope
+from leastwise.selection.subsets import best_subset, criteria, pick
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,11 +46,9 @@ class Subsets(Table, Generic[Model]):
     def model(self, size: int | str) -> Model:
         """The model with this many terms, or the best by `"cp"`, `"bic"` or `"adj_r_squared"`."""
         require_choice("size", size, [*range(1, len(self) + 1), "cp", "bic", "adj_r_squared"])
-        if isinstance(size, str):
-            losses = -self[size] if size == "adj_r_squared" else self[size]
-            size = int(np.nan_to_num(losses, nan=np.inf).argmin()) + 1
-        chosen = self._scope.fit_of(self._models[size - 1])
-        return self._as_model(chosen, History("a search of all subsets"))
+        chosen = self._scope.fit_of(pick(size, self._scope, self._models))
+        search = Repeatable.of(self._scope, partial(best_subset, size, len(self)))
+        return self._as_model(chosen, History("a search of all subsets", search=search))
 
     def plot(self, *, ax: "AxesArgument" = None, **style: Any) -> "Figure":
         """Cp, BIC and adjusted R² by size. `style` takes `title`, `ylim`, `color` and the like."""

@@ -92,6 +92,9 @@ def test_written_cells_cannot_run_in_a_spreadsheet(command, tmp_path):
         (["anova", "--against", "~ . - drat"], "Model 1: mpg ~ wt + hp\n"),
         (["select", "--criterion", "bic"], "Chosen: mpg ~ wt + hp\n"),
         (["select", "--best-subsets"], "Chosen: mpg ~ wt + hp\n"),
+        (["select", "--folds", "4"], "Each fold repeated a stepwise search on AIC."),
+        (["select", "--ridge", "--penalty", "0.5"], "Penalty: 0.5\n"),
+        (["select", "--lasso", "--penalty", "1se", "--groups", "carb"], "by group on 32 rows"),
         (["explain", "--at", "wt=3", "--at", "hp=100", "--at", "drat=4"], "x₀ = 1, 3, 100, 4"),
     ],
 )
@@ -219,3 +222,13 @@ def test_groups_and_responses_as_json(command, mtcars):
 def test_commands_that_take_one_model_say_so(command, line, words):
     status, out, err = command(*shlex.split(line))
     assert status and not out and words in err
+
+
+def test_a_saved_lasso_predicts(command, mtcars):
+    formula = "mpg ~ wt + hp + factor(cyl)"
+    command("select", formula, "cars.csv", "--lasso", "--subset", "cyl < 8", "--save", "m.json")
+    command("predict", "m.json", "--new", "cars.csv", "--unseen", "nan", "-o", "out.csv")
+    want = lw.lasso(formula, mtcars, subset="cyl < 8").predict(mtcars, unseen="nan")
+    close(pl.read_csv("out.csv", null_values="NA")["fit"].to_numpy(), want)
+    status, _, err = command("predict", "m.json", "--new", "cars.csv", "--interval", "prediction")
+    assert status and "no standard errors" in err

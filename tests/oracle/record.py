@@ -1,8 +1,8 @@
 """Draw random models, ask R for its answers, and store them for the tests to replay.
 
 Run `python tests/oracle/record.py [SEED [COUNT]]` with Rscript on the path, or named in RSCRIPT.
-R needs car, sandwich, lmtest, leaps, emmeans, marginaleffects, fixest, estimatr, robustbase and
-jsonlite.
+R needs car, sandwich, lmtest, leaps, emmeans, marginaleffects, fixest, estimatr, robustbase, glmnet
+and jsonlite.
 """
 
 import json
@@ -193,7 +193,7 @@ def record(seed=1, count=400, folder=HERE):
             json.dump(drawn, models)
             models.flush()
             subprocess.run([rscript, HERE / script, models.name, folder], check=True)
-    for script in ("classics.R", "course.R", "estimators.R"):
+    for script in ("classics.R", "course.R", "estimators.R", "penalized.R"):
         subprocess.run([rscript, HERE / script, EXAMPLES, folder], check=True)
     subprocess.run([rscript, HERE / "covariances.R", folder], check=True)
 

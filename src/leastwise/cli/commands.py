@@ -13,7 +13,9 @@ from leastwise.display.prose import wrapped
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, require_choice, visible
 from leastwise.making import load
+from leastwise.model import LinearModel
 from leastwise.models import Models
+from leastwise.penalized import PenalizedModel, lasso, ridge
 from leastwise.writing import require_not_input
 
 Command: TypeAlias = Callable[[Inputs, Namespace], None]
@@ -64,7 +66,7 @@ def predict(inputs: Inputs, options: Namespace) -> None:
     if "~" in options.formula and not options.formula.lower().endswith(".json"):
         if not options.files:
             raise LeastwiseError("After the formula, give the file to fit it to.")
-        model = inputs.fit()
+        model: LinearModel | PenalizedModel = inputs.fit()
     else:
         model, new = load(options.formula), options.files + new
         if not new or options.weights or options.subset or options.contrast:
@@ -75,11 +77,12 @@ def predict(inputs: Inputs, options: Namespace) -> None:
             require_not_input(options.output, [Path(options.formula)])
     forecast = model._forecast(
         inputs.open(new) if new else None,
-        options.interval,
-        options.level,
-        inputs.vcov,
-        options.new_weights,
-        options.back_transform,
+        interval=options.interval,
+        vcov=inputs.vcov,
+        weights=options.new_weights,
+        back_transform=options.back_transform,
+        unseen=options.unseen,
+        **{"level": options.level} if options.interval else {},
     )
     if options.output:
         forecast.write(options.output)
@@ -164,7 +167,13 @@ def compare(inputs: Inputs, options: Namespace) -> None:
 
 
 def select(inputs: Inputs, options: Namespace) -> None:
-    """Choose terms, stepwise or from all subsets."""
+    """Choose terms, stepwise or from all subsets, or shrink them by ridge or the lasso."""
+    folds = {name: getattr(options, name) for name in ("folds", "seed", "groups", "time")}
+    if options.method:
+        _penalize(inputs, options, folds)
+        return
+    if options.penalty:
+        raise LeastwiseError("--penalty goes with --lasso or --ridge.")
     model = inputs.fit()
     if options.best_subsets:
         if options.scope or options.keep:
@@ -179,9 +188,35 @@ def select(inputs: Inputs, options: Namespace) -> None:
         rules = {name: getattr(options, name) for name in ("scope", "enter", "leave", "keep")}
         chosen = model.step(options.direction, options.criterion or "aic", **rules)
         path = str(chosen.steps)
+    validation = _validation(chosen, folds)
     if options.save:
         chosen.save(options.save)
-    print(f"{path}\n\nChosen: {visible(str(chosen.formula))}\n{chosen.summary()}")
+    print(f"{path}\n\nChosen: {visible(str(chosen.formula))}\n{chosen.summary()}{validation}")
+
+
+def _penalize(inputs: Inputs, options: Namespace, folds: dict[str, Any]) -> None:
+    if options.scope or options.keep or options.criterion or inputs.vcov:
+        raise LeastwiseError(
+            f"--{options.method} takes no --scope, --keep, --criterion, --vcov or --cluster."
+        )
+    model = (lasso if options.method == "lasso" else ridge)(
+        options.formula,
+        inputs.open(options.files),
+        options.penalty and _number_or_text(options.penalty),
+        weights=options.weights,
+        subset=options.subset,
+        contrasts=inputs.contrasts,
+        **folds,
+    )
+    validation = _validation(model, folds)
+    if options.save:
+        model.save(options.save)
+    print(f"{model}{validation}")
+
+
+def _validation(model: LinearModel | PenalizedModel, folds: dict[str, Any]) -> str:
+    is_asked = any(folds[name] is not None for name in ("folds", "groups", "time"))
+    return f"\n{model.cross_validate(**folds)}" if is_asked else ""
 
 
 def explain(inputs: Inputs, options: Namespace) -> None:

@@ -58,7 +58,6 @@ class Inputs(ExitStack):
         self, formula: str | None = None, by: list[str] | None = None
     ) -> LinearModel | Models:
         options = self.options
-        contrasts = named("--contrast", options.contrast, "FACTOR=KIND, such as tension=sum")
         self._data = self._data or self.open(options.files)
         if estimator := getattr(options, "estimator", None):
             if by or self.vcov:
@@ -67,14 +66,14 @@ class Inputs(ExitStack):
             rows = {"weights": options.weights, "subset": options.subset}
             return cast(
                 LinearModel,
-                fit(formula or options.formula, self._data, contrasts=contrasts, **rows),
+                fit(formula or options.formula, self._data, contrasts=self.contrasts, **rows),
             )
         return lm(
             formula or options.formula,
             self._data,
             weights=options.weights,
             subset=options.subset,
-            contrasts=contrasts,
+            contrasts=self.contrasts,
             vcov=self.vcov,
             by=by,
         )
@@ -95,6 +94,10 @@ class Inputs(ExitStack):
         from leastwise.files.cluster import ClusterFiles
 
         return ClusterFiles(source)
+
+    @property
+    def contrasts(self) -> dict[str, str]:
+        return named("--contrast", self.options.contrast, "FACTOR=KIND, such as tension=sum")
 
     @property
     def vcov(self) -> Vcov:

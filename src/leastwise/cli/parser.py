@@ -143,6 +143,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add("--interval", choices=["confidence", "prediction"])
     add("--back-transform", choices=["median", "mean"], help="for log(y), answer in the units of y")
     add("--new-weights", metavar="EXPRESSION", help="of the new rows, for prediction intervals")
+    add("--unseen", choices=["error", "nan"], default="error", help="for a level not in the fit")
 
 
 def _plot(parser: argparse.ArgumentParser) -> None:
@@ -198,7 +199,15 @@ def _select(parser: argparse.ArgumentParser) -> None:
     add("--keep", metavar="TERM", help="a term that must stay; repeat for more", **_REPEATED)
     add("--enter", type=float, default=0.05, help="with p, add below this (default 0.05)")
     add("--leave", type=float, default=0.1, help="with p, drop above this (default 0.1)")
-    add("--best-subsets", action="store_true", help="search all subsets of the terms")
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--best-subsets", action="store_true", help="search all subsets of the terms")
+    for method in ("lasso", "ridge"):
+        instead(f"--{method}", dest="method", action="store_const", const=method, help="fit that")
+    add("--penalty", help="a number, or min (default) or 1se to choose by cross-validation")
+    add("--folds", metavar="N", type=int, help="cross-validate the whole choice")
+    add("--groups", metavar="COLUMN", help="the same, with each group in one fold")
+    add("--time", metavar="COLUMN", help="the same, predicting each period from earlier ones")
+    add("--seed", metavar="N", type=int, default=0, help="for the folds (default 0)")
 
 
 def _explain(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.arrays import Vector
+from leastwise.display.named import NamedValues
 from leastwise.display.numbers import format_number
-from leastwise.display.prose import Printable
-from leastwise.errors import LeastwiseError
+from leastwise.display.prose import Printable, wrapped
+from leastwise.errors import plural
 from leastwise.fitting.fitted import FittedChunk
 
 
@@ -16,15 +18,23 @@ class CrossValidation(Printable):
 
     Attributes:
         press: The sum of the squared errors of prediction.
-        nobs: The number of rows.
-        folds: The number of folds, which is `nobs` for leave-one-out.
-        total_weight: The sum of the weights, which is `nobs` if there are none.
+        nobs: The number of rows predicted.
+        folds: The number of folds.
+        total_weight: The sum of those rows' weights, which is `nobs` if there are none.
+        method: How the folds were made, in words.
+        unpredicted: The number of rows held out that the others could not predict.
+        repeated: The search or the choice that was made again without each fold, if any.
+        chosen: For each term that it could choose, the share of the folds in which it did.
     """
 
     press: float
     nobs: int
     folds: int
     total_weight: float
+    method: str
+    unpredicted: int = 0
+    repeated: str | None = None
+    chosen: NamedValues | None = None
 
     @property
     def mse(self) -> float:
@@ -36,19 +46,36 @@ class CrossValidation(Printable):
         """Its square root."""
         return float(self.mse**0.5)
 
-    def __str__(self) -> str:
-        method = "Leave-one-out" if self.folds == self.nobs else f"{self.folds}-fold"
-        figures = f"RMSE: {format_number(self.rmse, 4)},  PRESS: {format_number(self.press, 4)}"
-        return f"{method} cross-validation on {self.nobs} rows\n{figures}"
-
-
-def leave_one_out_press(fitted: FittedChunk) -> float:
-    """Left out, a row is missed by its residual over 1 − h."""
-    projection = fitted.projection
-    if (projection.leverage == 1).any():
-        row = fitted.chunk.name_row(int(projection.leverage.argmax()))
-        raise LeastwiseError(
-            f"Without {row}, which has leverage 1, the model cannot predict it. "
-            "Is it alone in its level?"
+    @property
+    def notes(self) -> list[str]:
+        note = (
+            f"The error leaves out {plural(self.unpredicted, 'row')} that the training rows cannot "
+            "predict, as when they lack a level or are fewer than the coefficients."
         )
-    return float(np.square(projection.residuals / projection.visible).sum())
+        return [note] if self.unpredicted else []
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.method} on {self.nobs} rows",
+            f"RMSE: {format_number(self.rmse, 4)},  PRESS: {format_number(self.press, 4)}",
+        ]
+        if self.repeated:
+            lines.append(f"Each fold repeated {self.repeated}.")
+        if self.chosen:
+            lines += ["Share of the folds that chose each term:", str(self.chosen.round(2))]
+        return "\n".join([*lines, *(wrapped(note, "Note: ", "  ") for note in self.notes)])
+
+
+def sums_of_errors(weighted_errors: Vector, weights: Vector | None) -> Vector:
+    """Their squares, their weight, their count, and the count of those that are NaN."""
+    is_known = ~np.isnan(weighted_errors)
+    known = is_known if weights is None else weights[is_known]
+    squares = np.square(weighted_errors[is_known]).sum()
+    return np.array([squares, known.sum(), np.count_nonzero(known), np.count_nonzero(~is_known)])
+
+
+def leave_one_out(fitted: FittedChunk) -> Vector:
+    """Left out, a row is missed by its residual over 1 − h. At h = 1 nothing can predict it."""
+    p = fitted.projection
+    errors = np.where(p.leverage == 1, np.nan, p.residuals / p.visible)
+    return sums_of_errors(errors, fitted.matrix.weights)

@@ -35,6 +35,7 @@ from leastwise.saving import schema
 from leastwise.saving.absorption import loaded_absorption
 from leastwise.saving.covariances import loaded_covariance
 from leastwise.saving.departures import loaded_departure
+from leastwise.saving.penalty import loaded_penalty
 from leastwise.saving.schema import require_agreement
 from leastwise.selection.history import History, steps_table
 from leastwise.sources.chunk import Chunk
@@ -54,7 +55,7 @@ def load(path: str | os.PathLike[str]) -> tuple[Fit, History]:
     _require_known_format(content, path)
     try:
         fit, history = from_json(content)
-        require_agreement(history.residuals is not None, "residuals")
+        require_agreement(bool(history.residuals or history.penalty), "residuals")
         return fit, history
     except pydantic.ValidationError as error:
         first = error.errors()[0]
@@ -204,4 +205,7 @@ def _history(saved: schema.SavedModel, fit: Fit) -> History:
         require_agreement(len(counts) == 1, "residuals")
         residuals = ResidualSummary(saved.residual_names, saved.residuals)
     vcov = loaded_covariance(saved.vcov, fit) if saved.vcov else None
-    return History(saved.chosen_by, table, residuals, vcov)
+    penalty = loaded_penalty(saved.penalty) if saved.penalty else None
+    can_be_penalized = fit.design.width > 0 and not (saved.absorption or saved.departure)
+    require_agreement(can_be_penalized or not penalty, "penalty")
+    return History(saved.chosen_by, table, residuals, vcov, penalty=penalty)

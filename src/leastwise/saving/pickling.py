@@ -12,11 +12,12 @@ from leastwise.fitting.observations import noted_covariates
 from leastwise.saving.load import from_json
 from leastwise.saving.save import as_json
 from leastwise.selection.history import History
+from leastwise.selection.scope import Repeatable
 from leastwise.sources.row_order import RowOrder
 from leastwise.sources.source import Source
 
 State: TypeAlias = tuple[
-    str, Source | None, RowOrder | None, OwnCovariance | None, Absorption | None
+    str, Source | None, RowOrder | None, OwnCovariance | None, Absorption | None, Repeatable | None
 ]
 
 
@@ -30,15 +31,15 @@ def packed(data: FittedData[Fit], history: History) -> State:
     if source and noted_covariates(fit.design):  # one of a batch of groups has yet to note them
         noted = replace(noted, covariates=data.covariates())
     text = as_json(fit, replace(history, vcov=None), noted)
-    return text, source, fit.observations.order, _of_fit(own, None), fit.absorption
+    return text, source, fit.observations.order, _of_fit(own, None), fit.absorption, history.search
 
 
 def unpacked(state: State) -> tuple[FittedData[Fit], History]:
-    text, source, order, own, absorption = state
+    text, source, order, own, absorption, search = state
     fit, history = from_json(text)
     fit.observations = start_of(fit).observations = replace(fit.observations, order=order)
     fit.absorption = fit.transform = absorption  # with what passes over the rows need
-    return FittedData(fit, source), replace(history, vcov=_of_fit(own, fit))
+    return FittedData(fit, source), replace(history, vcov=_of_fit(own, fit), search=search)
 
 
 def _of_fit(own: OwnCovariance | None, fit: Any) -> OwnCovariance | None:

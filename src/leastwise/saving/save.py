@@ -17,6 +17,7 @@ from leastwise.saving import schema
 from leastwise.saving.absorption import saved_absorption
 from leastwise.saving.covariances import saved_covariance
 from leastwise.saving.departures import saved_departure
+from leastwise.saving.penalty import saved_penalty
 from leastwise.selection.history import History
 
 
@@ -59,6 +60,7 @@ def as_json(own: Fit, history: History, observations: Observations) -> str:
         residual_names=list(history.residuals.names) if history.residuals else [],
         residuals=list(history.residuals.values) if history.residuals else None,
         chosen_by=history.chosen_by,
+        penalty=saved_penalty(history.penalty) if history.penalty else None,
         steps=schema.SavedSteps(moves=steps.rows, columns=path) if steps else None,
         vcov=saved_covariance(history.vcov) if history.vcov else None,
         absorption=saved_absorption(fit.absorption, fit.design) if fit.absorption else None,

@@ -160,6 +160,13 @@ class SavedDeparture(_Record):
     rho: Annotated[float, Field(gt=-1, lt=1)] = 0.0
 
 
+class SavedPenalty(_Record):
+    method: Literal["lasso", "ridge"]
+    choice: Size | Literal["min", "1se"]
+    curve: list[tuple[Size, Size, Size]]  # penalties, with their errors and standard errors
+    folds: str
+
+
 class SavedModel(_Record):
     format: Literal["leastwise model"]
     version: Literal[1, 2]
@@ -176,6 +183,7 @@ class SavedModel(_Record):
     vcov: SavedCovariance | None = None
     absorption: SavedAbsorption | None = None
     departure: SavedDeparture | None = None
+    penalty: SavedPenalty | None = None
 
 
 def require_agreement(condition: bool, part: str) -> None:

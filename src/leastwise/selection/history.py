@@ -10,6 +10,8 @@ from leastwise.covariance.kinds import OwnCovariance
 from leastwise.display.layouts import TEST_HEADINGS, path_layout
 from leastwise.display.table import Table
 from leastwise.inference.residuals import ResidualSummary
+from leastwise.selection.penalty import Penalty
+from leastwise.selection.scope import Repeatable
 
 _HEADINGS = TEST_HEADINGS | {"df_residual": "Resid. Df", "bic": "BIC", "adj_r_squared": "Adj. R2"}
 
@@ -20,6 +22,8 @@ class History:
     steps: Table | None = None
     residuals: ResidualSummary | None = None  # kept by a saved model, which has no rows
     vcov: OwnCovariance | None = None
+    search: Repeatable | None = None  # the one that `chosen_by` names, while nothing has changed
+    penalty: Penalty | None = None  # of ridge or the lasso
 
     @property
     def notes(self) -> list[str]:
@@ -27,7 +31,8 @@ class History:
             return []
         return [
             f"These terms were chosen by {self.chosen_by} on the same data. "
-            "The p-values and intervals ignore that search, so they overstate the evidence."
+            "The p-values and intervals ignore that search, so they overstate the evidence. "
+            "To judge the search by its predictions, use cross_validate()."
         ]
 
 

@@ -4,9 +4,10 @@ Dropping a term can recode the others, so a model is not simply its terms' colum
 always a union of *pure* terms, in which every factor has its contrasts. The scope fits those once.
 """
 
+import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from leastwise.design.coding import code_terms
 from leastwise.design.recode import pure_terms, subsets
@@ -19,9 +20,11 @@ from leastwise.linalg.submodels import Submodel
 
 
 class Scope:
-    def __init__(self, data: FittedData[LeastSquares], terms: Iterable[Term] = ()) -> None:
+    def __init__(
+        self, data: FittedData[LeastSquares], terms: Iterable[Term] = (), was_chosen: bool = False
+    ) -> None:
         """Reads the rows only if some term is not spanned by the fit's own."""
-        self.formula, widest = data.fit.design.formula, data
+        self.formula, widest, self.was_chosen = data.fit.design.formula, data, was_chosen
         self.terms = sorted(dict.fromkeys([*self.formula.terms, *terms]), key=len)
         if len(self.terms) > len(self.formula.terms):
             widest = on_same_rows(data, self.formula.with_terms(self.terms))
@@ -32,7 +35,7 @@ class Scope:
                 f"Leaving out {plural(lost, 'row')} in which a term of the scope is missing, "
                 "so that all models have the same rows."
             )
-        self._columns: dict[frozenset[str], range] = {
+        self._columns: dict[frozenset[str], Sequence[int]] = {
             term.term.members: term.columns for term in self.fit.design.terms
         } | {frozenset(): range(1)}
         self._has_factors = any(term.factors for term in self.fit.design.terms)
@@ -42,6 +45,24 @@ class Scope:
         """Like a model's pickle, it holds only the columns that are used."""
         source = self.source and self.source.only(self.fit.design.recipe.columns)
         return vars(self) | {"source": source}
+
+    def on(self, fit: LeastSquares) -> "Scope":
+        """The same terms, for a fit of the scope's design to other rows. It keeps no source."""
+        twin = copy.copy(self)
+        twin.fit, twin.source = fit, None
+        return twin
+
+    def without_absent_levels(self) -> "Scope":
+        """Less the columns that add nothing in any model, and the terms that are left with none."""
+        twin, needs = self.on(self.fit), self.fit.dependencies if self.formula.intercept else {}
+        twin._columns = dict(self._columns)
+        for term in self.terms:
+            around, own = self.columns([*self.margins(term), term]), self._columns[term.members]
+            idle = [j for j in own if j in needs and around.issuperset(needs[j])]
+            twin._columns[term.members] = [j for j in own if j not in idle]
+        empty = [term for term in self.droppable(self.terms) if not twin._columns[term.members]]
+        twin.terms = [term for term in self.terms if term not in empty] or self.terms
+        return twin
 
     def columns(self, terms: Iterable[Term]) -> frozenset[int]:
         """The columns of the triangle that span the model with these terms."""
@@ -100,6 +121,27 @@ class Scope:
     def _pure_formula(self, widest: LeastSquares) -> Formula:
         pure = self.terms + [part for term in self.terms for part in _pure_parts(term, widest)]
         return replace(self.formula.with_terms(filter(len, dict.fromkeys(pure))), intercept=True)
+
+
+@dataclass(frozen=True)
+class Repeatable:
+    """A search that cross-validation can make again on some of the rows."""
+
+    scope: Scope
+    choose: Callable[[Scope], Sequence[Term]]
+
+    @classmethod
+    def of(cls, scope: Scope, choose: Callable[[Scope], Sequence[Term]]) -> "Repeatable | None":
+        """None if the search began with terms that were themselves chosen."""
+        return None if scope.was_chosen else cls(scope.on(scope.fit), choose)
+
+    def repeated(self, widest: LeastSquares) -> LeastSquares:
+        scope = self.scope.on(widest)
+        try:
+            return scope.fit_of(self.choose(scope)).fit
+        except LeastwiseError as error:
+            rows = plural(widest.nobs, "training row")
+            raise LeastwiseError(f"The search cannot be repeated on {rows}. {error}") from error
 
 
 def _pure_parts(term: Term, fit: LeastSquares) -> list[Term]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from leastwise.distributions import f_p_value
 from leastwise.errors import LeastwiseError, require_choice, require_probability
 from leastwise.formula.formula import Term
 from leastwise.selection.history import steps_table
-from leastwise.selection.scope import Scope, aic
+from leastwise.selection.scope import Repeatable, Scope, aic
 
 CRITERIA = {"aic": "AIC", "bic": "BIC", "adj_r_squared": "adjusted R-squared", "p": "p-value"}
 _TIE = 1e-9  # smaller gains than this are rounding
@@ -62,7 +63,7 @@ class Search:
         self, scope: Scope, start: Sequence[Term], keep: Sequence[Term], rules: Rules
     ) -> None:
         self.scope, self.keep, self.rules = scope, set(keep), rules
-        self.count = scope.fit.nobs
+        self.count, self.arguments = scope.fit.nobs, (start, keep, rules)
         self.terms = list(dict.fromkeys([*start, *keep]))
         self.current = scope.submodel(self.terms)
         self.moves = [_Move("<start>", self.terms, self.current.rss, self.current.rank)]
@@ -75,6 +76,9 @@ class Search:
             self._by_p_value()
         else:
             self._by_score()
+
+    def repeatable(self) -> Repeatable | None:
+        return Repeatable.of(self.scope, partial(_found, *self.arguments))
 
     def path(self) -> Table:
         rss, rank = np.array([(move.rss, move.rank) for move in self.moves]).T
@@ -155,3 +159,7 @@ class Search:
         self.terms = move.terms
         self.current = self.current.of(self.scope.columns(move.terms))
         self.moves.append(replace(move, rss=self.current.rss))
+
+
+def _found(start: Sequence[Term], keep: Sequence[Term], rules: Rules, scope: Scope) -> list[Term]:
+    return Search(scope, start, keep, rules).terms

@@ -46,6 +46,21 @@ def best_of_each_size(scope: Scope, max_size: int | None) -> list[list[Term]]:
     ]
 
 
+def pick(size: int | str, scope: Scope, models: Sequence[Sequence[Term]]) -> Sequence[Term]:
+    """The model of this size, or the best by this criterion."""
+    if isinstance(size, str):
+        losses = criteria(scope, models)[size] * (-1 if size == "adj_r_squared" else 1)
+        size = int(np.nan_to_num(losses, nan=np.inf).argmin()) + 1
+    return models[size - 1]
+
+
+def best_subset(size: int | str, max_size: int, scope: Scope) -> Sequence[Term]:
+    """The whole choice, for training rows. Those may lack a level, and even a term."""
+    scope = scope.without_absent_levels()
+    models = best_of_each_size(scope, max_size if isinstance(size, str) else size)
+    return pick(size if isinstance(size, str) else len(models), scope, models)
+
+
 def criteria(scope: Scope, chosen: Sequence[Sequence[Term]]) -> dict[str, Vector]:
     """Cp and BIC as leaps reports them: BIC leaves out what is the same for every model."""
     whole = scope.submodel(scope.terms)

@@ -1,0 +1,71 @@
+"""Coefficients and errors of prediction, as a penalty falls."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from leastwise.arrays import Matrix, Vector
+from leastwise.plots.canvas import AxesArgument, drawing, name_axes
+from leastwise.plots.legends import add_legend, entry
+from leastwise.plots.looks import BLUE, GUIDE, PALETTE, VERMILION
+from leastwise.plots.marks import users_style
+from leastwise.plots.options import Options
+from leastwise.selection.penalty import ErrorCurve
+
+_NAMED = len(PALETTE) - 1  # the last colour is a grey
+
+
+def plot_path(
+    penalties: Vector,
+    slopes: Matrix,
+    names: Sequence[str],
+    chosen: float,
+    method: str,
+    ax: AxesArgument,
+    style: Mapping[str, Any],
+) -> Figure:
+    options = Options.of(style, ["line"])
+    # The largest in this fit are named, or if it has none yet, those that come first.
+    sizes = np.abs(slopes)
+    ranked = np.lexsort([-sizes.sum(axis=0), -sizes[np.abs(penalties - chosen).argmin()]])
+    ranked = ranked[: np.count_nonzero(sizes.sum(axis=0))]
+    with drawing(1, ax, options) as sheet:
+        (axes,) = sheet.axes
+        axes.plot(penalties, slopes[:, ranked[_NAMED:]], color="#BBBBBB", linewidth=0.8)
+        for j, colour in zip(ranked[:_NAMED], PALETTE, strict=False):
+            look: dict[str, Any] = {"color": colour, "label": entry(names[j]), **options.style}
+            with users_style():
+                axes.plot(penalties, slopes[:, j], **look)
+        axes.axhline(0, **GUIDE)
+        if chosen:
+            axes.axvline(chosen, linestyle="--", label=f"λ = {chosen:.3g}", **GUIDE)
+        _finish(axes, "Slope per standard deviation", f"{method} Path")
+        sheet.caption(["The other columns are grey."] * (len(ranked) > _NAMED))
+    return sheet.figure
+
+
+def plot_error(curve: ErrorCurve, ax: AxesArgument, style: Mapping[str, Any]) -> Figure:
+    options = Options.of(style, ["line"])
+    penalties, mse, reach = curve.penalties, curve.mse, curve.std_error
+    with drawing(1, ax, options) as sheet:
+        (axes,) = sheet.axes
+        with users_style():
+            (line,) = axes.plot(penalties, mse, **{"color": BLUE, **options.style})
+        axes.fill_between(penalties, mse - reach, mse + reach, fc=line.get_color(), alpha=0.15)
+        for rule, name, dash in (("min", "Least error", "--"), ("1se", "Within one SE", ":")):
+            label = f"{name}: λ = {curve.chosen(rule):.3g}"
+            axes.axvline(curve.chosen(rule), color=VERMILION, lw=1.2, ls=dash, label=label)
+        _finish(axes, "Mean squared error", "Error of Prediction")
+        sheet.caption([f"From {curve.description}. The band is one standard error (SE) each way."])
+    return sheet.figure
+
+
+def _finish(axes: Axes, ylabel: str, title: str) -> None:
+    axes.set_xscale("log")
+    with rc_context({"legend.framealpha": 1}):  # the marks for λ may run under it
+        add_legend(axes)
+    name_axes(axes, "Penalty λ", ylabel, title)
