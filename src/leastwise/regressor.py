@@ -1,0 +1,139 @@
+"""A formula as a scikit-learn estimator. Nothing else imports scikit-learn."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+
+from leastwise.arrays import Vector
+from leastwise.design.contrasts import Contrasts
+from leastwise.design.inverse import inverse_of
+from leastwise.errors import LeastwiseError, require_choice
+from leastwise.fitting.arguments import per_row
+from leastwise.formula.formula import Formula, parse_formula
+from leastwise.formula.syntax import Name
+from leastwise.making import lm, without_rows
+from leastwise.model import LinearModel
+from leastwise.opening import Data, open_source
+from leastwise.penalized import PenalizedModel, lasso, ridge
+from leastwise.sources.convert import library_of
+from leastwise.sources.source import Source
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+except ImportError as error:
+    raise LeastwiseError(
+        "lw.Regressor needs scikit-learn. Run: pip install 'leastwise[sklearn]'"
+    ) from error
+
+
+class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """For `Pipeline`, `cross_val_score` and `GridSearchCV`. It needs the extra `sklearn`.
+
+    Args:
+        formula: Over the columns of a frame, or `x0`, `x1`, ... of an array. It needs no response.
+            If it has one, `y` is that column: `"log(price) ~ ."` takes prices and predicts them.
+        method: `"lm"`, `"lasso"` or `"ridge"`.
+        penalty: As for `lasso`.
+        contrasts: As for `lm`.
+        unseen: `"nan"` predicts NaN for a level that the fit did not see.
+
+    Attributes:
+        model_: The fitted model, which like a saved one has no rows.
+        coef_: Its coefficients but for the intercept, by column of the model matrix.
+        intercept_: Its intercept, or 0.
+    """
+
+    def __init__(
+        self,
+        formula: str = "~ .",
+        *,
+        method: str = "lm",
+        penalty: float | str | None = None,
+        contrasts: Contrasts = None,
+        unseen: str = "error",
+    ) -> None:
+        self.formula, self.method, self.penalty = formula, method, penalty
+        self.contrasts, self.unseen = contrasts, unseen
+
+    def fit(self, X: Data, y: Any = None, sample_weight: Any = None) -> Self:  # noqa: N803
+        """Without `y`, the formula's response must be a column of `X`."""
+        require_choice("method", self.method, ["lm", "lasso", "ridge"])
+        if self.method == "lm" and self.penalty is not None:
+            raise LeastwiseError('A penalty needs method="lasso" or "ridge".')
+        formula, source = _with_response(self.formula, self._source(X, is_fitting=True), y)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        options: dict[str, Any] = {"weights": weights, "contrasts": self.contrasts}
+        model: LinearModel | PenalizedModel
+        if self.method == "lm":
+            model = lm(formula, source, **options)
+        else:
+            model = (lasso if self.method == "lasso" else ridge)(
+                formula, source, self.penalty, **options
+            )
+        if not (isinstance(formula.response, Name) or inverse_of(model._fit.design.recipe)):
+            raise LeastwiseError(
+                f"Predictions must be in the units of y, and {formula.response} cannot be undone. "
+                "Compute it first, and give it as y."
+            )
+        self.model_ = without_rows(model)
+        has_intercept = "(Intercept)" in model.coef
+        self.intercept_ = model.coef[0] if has_intercept else 0.0
+        self.coef_ = np.asarray(model.coef)[int(has_intercept) :]
+        return self
+
+    def predict(self, X: Data) -> Vector:  # noqa: N803
+        """NaN where a predictor is missing. A transformed response gives its median."""
+        check_is_fitted(self)
+        source, model = self._source(X, is_fitting=False), self.model_
+        if isinstance(model.formula.response, Name):
+            return np.asarray(model.predict(source, unseen=self.unseen))
+        return np.asarray(model.predict(source, back_transform="median", unseen=self.unseen)["fit"])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _source(self, table: Data, is_fitting: bool) -> Source:
+        """Columns go by name if both the table and the fit have names, and else by place."""
+        if _has_names(table) and (is_fitting or hasattr(self, "feature_names_in_")):
+            source = open_source(table)
+            if is_fitting:
+                self.feature_names_in_ = np.array(source.names, object)
+                self.n_features_in_ = len(source.names)
+            return source
+        numbers = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+        array = validate_data(self, table, reset=is_fitting, **numbers)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(array.shape[1])])
+        return open_source(dict(zip(names, array.T, strict=True)))
+
+
+def _has_names(table: Data) -> bool:
+    if library_of(table) == "pandas":
+        return all(isinstance(name, str) for name in getattr(table, "columns", [0]))
+    if hasattr(table, "toarray"):  # sparse matrices are refused as arrays, but one kind is a dict
+        return False
+    is_frame = library_of(table) in ("polars", "pyarrow", "dask")
+    return is_frame or isinstance(table, Mapping | str | PathLike)
+
+
+def _with_response(text: str, source: Source, y: Any) -> tuple[Formula, Source]:
+    formula = parse_formula(text, source.names)
+    response = formula.response or Name(source.unused(["y"])[0])
+    names = list(response.names())
+    if len(names) != 1:
+        raise LeastwiseError(f"The response must be made from one column, and {response} is not.")
+    if y is not None:
+        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        _, source = per_row("y", column_or_1d(values, warn=True), source, ())
+        source = source.replaced(attached={names[0]: source.attached["(y)"]})
+    elif not source.has(names[0]):
+        raise LeastwiseError(
+            "Regressor requires y to be passed, but the target y is None. "
+            "Or name a column of X before the ~."
+        )
+    return replace(formula, response=response, typed=None), source
