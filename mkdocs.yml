@@ -48,6 +48,7 @@ nav:
       - panels.md
       - robust.md
       - selection.md
+      - prediction.md
       - groups.md
       - files.md
       - large-data.md
