@@ -157,17 +157,18 @@ def diagnostics(scratch):
     )
 
 
-def selection(scratch):
-    def in_r(table, work, repeats):
-        table.write_csv(scratch / "r.csv")
-        timing = f"min(replicate({repeats}, system.time({work})[['elapsed']]))"
-        times = run_r(f"library(leaps); d <- read.csv('{scratch / 'r.csv'}'); cat({timing})")
-        if times is None:
-            print("R with leaps was not found, so a comparison is left out.", file=sys.stderr)
-        return times
+def in_r(scratch, table, work, repeats):
+    table.write_csv(scratch / "r.csv")
+    timing = f"min(replicate({repeats}, system.time({work})[['elapsed']]))"
+    times = run_r(f"library(leaps); d <- read.csv('{scratch / 'r.csv'}'); cat({timing})")
+    if times is None:
+        print("R with leaps was not found, so a comparison is left out.", file=sys.stderr)
+    return times
 
+
+def selection(scratch):
     table = numeric_table(20_000, 40, real=3)
-    if theirs := in_r(table, "step(lm(y ~ ., d), trace = 0)", 1):
+    if theirs := in_r(scratch, table, "step(lm(y ~ ., d), trace = 0)", 1):
         at_least(
             "Fit and `step()` on 20,000 × 40",
             best_time(lambda: lw.lm("y ~ .", table).step()),
@@ -181,16 +182,20 @@ def selection(scratch):
         ("all real", 30, 0),
         ("10 real, correlated", 10, 0.5),
     ):
-        subsets(f"30 predictors, {kind}", numeric_table(1_000, 30, real=real, overlap=overlap))
+        subsets(
+            scratch, f"30 predictors, {kind}", numeric_table(1_000, 30, real=real, overlap=overlap)
+        )
     noise = numeric_table(500, 25, real=0)
-    subsets("25 equally strong predictors", noise.with_columns(y=pl.sum_horizontal(pl.all())))
+    subsets(
+        scratch, "25 equally strong predictors", noise.with_columns(y=pl.sum_horizontal(pl.all()))
+    )
     few, many = (lw.lm("y ~ .", numeric_table(100, count, real=5)) for count in (500, 2_000))
     times = (best_time(lambda fit=fit: fit.step("forward", "bic"), 2) for fit in (many, few))
     at_most("Forward `step` among 2,000 columns of 100 rows", *times, 4, "500 columns")
 
 
-def subsets(kind, table):
-    if theirs := in_r(table, "summary(regsubsets(y ~ ., d, nvmax = 30))", 3):
+def subsets(scratch, kind, table):
+    if theirs := in_r(scratch, table, "summary(regsubsets(y ~ ., d, nvmax = 30))", 3):
         ours = best_time(lambda: lw.lm("y ~ .", table).best_subsets())
         at_most(f"Best subsets of {kind}", ours, theirs[0], 1, "leaps")
 

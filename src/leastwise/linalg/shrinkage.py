@@ -1,6 +1,7 @@
 """Ridge and lasso coefficients from a triangle, for many penalties at once."""
 
 import math
+from abc import ABC, abstractmethod
 
 import numpy as np
 
@@ -14,7 +15,7 @@ _ROUNDING = 1e-13  # of the response's length, or of the largest singular value
 _TIE = 1e-10
 
 
-class Shrinkage:
+class Shrinkage(ABC):
     """RSS/2n is ‖y − Z b‖²/2, where b holds the slopes of columns scaled to unit variance.
 
     Z is the triangle's few rows in place of the data's. A constant column gets a slope of 0.
@@ -31,13 +32,13 @@ class Shrinkage:
         self.scales, self.is_wide = lengths / root, triangle.count <= len(lengths)
         self.shift = np.append(0, triangle.means[1:] * intercept)
 
+    @abstractmethod
     def penalties(self) -> Vector:
         """A falling sequence, from nearly no model to nearly least squares."""
-        raise NotImplementedError
 
+    @abstractmethod
     def standardized(self, penalties: Vector) -> Matrix:
         """b, with a row for each of some falling penalties."""
-        raise NotImplementedError
 
     def slopes(self, penalties: Vector) -> Matrix:
         return np.asarray(self.standardized(penalties) / self.scales)

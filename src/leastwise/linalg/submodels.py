@@ -1,7 +1,7 @@
 """What adding or dropping columns does to the residual sum of squares, from the triangle alone."""
 
 import math
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from typing import NamedTuple
 
@@ -63,6 +63,13 @@ class Submodel:
             has_same_span = other.rank == self.rank and not (added and dropped)
             change = Change(0.0 if has_same_span else other.rss - self.rss, other.rank - self.rank)
         return change
+
+    def gains(self, columns: Sequence[int]) -> Vector:
+        """What adding each column alone takes from the RSS. NaN if it is nearly aliased."""
+        block = self._left_over[:, self._places(columns)]
+        lengths = column_norms(block)
+        lengths[~(lengths > _CLEARLY_INDEPENDENT * self._noise[list(columns)])] = np.nan
+        return np.square(self._left_over[:, -1] @ (block / lengths))
 
     @cached_property
     def inverse(self) -> Matrix:

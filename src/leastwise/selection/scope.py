@@ -76,6 +76,13 @@ class Scope:
             *map(self._columns.__getitem__, blocks)
         )
 
+    def plain_columns(self) -> dict[Term, int]:
+        """The terms that are one numeric column and in no interaction, each with that column."""
+        margins = set[Term]().union(*self._margins.values())
+        plain = (x.term for x in self.fit.design.terms if len(x.term) == 1 and not x.factors)
+        own = {term: self._columns[term.members] for term in plain if term not in margins}
+        return {term: columns[0] for term, columns in own.items() if len(columns) == 1}
+
     def reach(self, terms: Iterable[Term]) -> frozenset[int]:
         """The columns that any model among these terms might use."""
         parts = (pure for term in terms for pure in _pure_parts(term, self.fit))

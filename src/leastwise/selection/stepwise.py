@@ -1,5 +1,6 @@
 """Stepwise search, one term at a time."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -65,7 +66,7 @@ class Search:
         self.scope, self.keep, self.rules = scope, set(keep), rules
         self.count, self.arguments = scope.fit.nobs, (start, keep, rules)
         self.terms = list(dict.fromkeys([*start, *keep]))
-        self.current = scope.submodel(self.terms)
+        self.current, self.plain = scope.submodel(self.terms), scope.plain_columns()
         self.moves = [_Move("<start>", self.terms, self.current.rss, self.current.rank)]
         if not self.current.rss:
             raise LeastwiseError(
@@ -141,9 +142,16 @@ class Search:
         return [self._move(f"- {x}", [t for t in self.terms if t is not x]) for x in candidates]
 
     def _additions(self) -> list[_Move]:
-        if self.rules.direction == "backward" or not self.current.rss:
+        is_full = not self.current.rss or self.current.rank + 1 >= self.count
+        if self.rules.direction == "backward" or is_full:
             return []
-        moves = (self._move(f"+ {t}", [*self.terms, t]) for t in self.scope.addable(self.terms))
+        addable = self.scope.addable(self.terms)
+        # Among single columns, every criterion prefers the one that takes most from the RSS.
+        plain = [term for term in addable if term in self.plain]
+        gains = self.current.gains([self.plain[term] for term in plain])
+        is_beaten = gains < (1 - 1e-6) * np.nanmax(gains, initial=0)
+        beaten = set(itertools.compress(plain, is_beaten))
+        moves = (self._move(f"+ {t}", [*self.terms, t]) for t in addable if t not in beaten)
         return [move for move in moves if move.df and move.df_residual]
 
     def _move(self, label: str, terms: list[Term]) -> _Move:
