@@ -27,7 +27,7 @@ PANELS = {  # how firms are assigned, the effects, and the least ratio wanted
     "ring": ("ring", THREE, 3),  # with 4,348 firms, the cycle joins them in one long ring
     "movers": ("movers", THREE, 5),
 }
-PATIENCE = 6  # seconds, for a demeaner that is far behind
+PATIENCE = 5  # seconds, for a demeaner that is far behind
 
 
 def panel(firms, seed=0):

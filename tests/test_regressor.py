@@ -84,3 +84,8 @@ def test_scikit_learn_is_optional():
     code = "import sys; sys.modules['sklearn'] = None; import leastwise as lw; lw.Regressor"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True)
     assert b"leastwise[sklearn]" in done.stderr
+
+
+def test_a_response_left_among_the_predictors_is_left_out(mtcars):
+    fitted = lw.Regressor().fit(mtcars.select("mpg", "wt"), mtcars["mpg"])
+    assert fitted.model_.terms == ["wt"]

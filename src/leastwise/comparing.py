@@ -90,4 +90,7 @@ def compare(
 
 def _require_models(models: Sequence[object]) -> None:
     if not models or not all(isinstance(model, LinearModel) for model in models):
-        raise LeastwiseError("Give one or more fitted models, each as an argument of its own.")
+        raise LeastwiseError(
+            "Give one or more models from lm, rlm or gls, each as an argument of its own. "
+            "For fits by group, write *fits.values()."
+        )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NoReturn
 
 from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.kinds import Vcov, kind_of
@@ -113,6 +113,11 @@ class Models(Printable, Mapping[Any, LinearModel]):
         table = routing.predictions(self._fits, None if new is None else open_source(new), options)
         is_bare = len(table.columns) == 1 and not (self._fits.responses or back_transform)
         return table["fit"] if is_bare else table
+
+    def __getattr__(self, name: str) -> NoReturn:
+        is_of_one = hasattr(LinearModel, name) and not name.startswith("_")
+        hint = f" Each of its models has: fits[key].{name}." * is_of_one
+        raise AttributeError(f"Models has no '{name}'.{hint}")
 
     def __copy__(self, *memo: object) -> "Models":
         return self  # as for one model, a copy must keep all the columns

@@ -226,6 +226,11 @@ class PenalizedModel(Printable):
             return Penalized(like, training, own.method, own.value)
 
         plan = Plan(folds, seed, groups, time)
+        if plan.is_random and penalty.curve and not penalty.curve.has_random_folds:
+            raise LeastwiseError(
+                f"This fit used {penalty.curve.description}, and random folds would flatter it. "
+                "Give groups= or time= again."
+            )
         deal = plan.deal(self._unpenalized, USUAL_FOLDS, least=2 if rule else 1)
         repeated = rule and f"the choice of the penalty by {RULES[rule]}"
         return validated(deal, refit, repeated, self.formula.terms * (penalty.method == "lasso"))
@@ -283,9 +288,8 @@ class PenalizedModel(Printable):
     def _forecast(
         self, new: Data, back_transform: str | None = None, unseen: str = "error", **others: Any
     ) -> Forecast:
-        if asked := [
-            name for name, value in others.items() if value is not None and value is not False
-        ]:
+        usual = ("None", "False", "none", "response")
+        if asked := [name for name, value in others.items() if str(value) not in usual]:
             raise self._fit.refusal(asked[0])
         predictions = Predictions(Covariance.classical(self._fit), unseen=unseen)
         source = None if new is None else open_source(new)

@@ -122,7 +122,8 @@ def _has_names(table: Data) -> bool:
 
 
 def _with_response(text: str, source: Source, y: Any) -> tuple[Formula, Source]:
-    formula = parse_formula(text, source.names)
+    own = getattr(y, "name", None)  # a response that was left among the predictors is none of them
+    formula = parse_formula(text, [name for name in source.names if name != own])
     response = formula.response or Name(source.unused(["y"])[0])
     names = list(response.names())
     if len(names) != 1:

@@ -89,3 +89,11 @@ def test_nested_models_must_agree_on_it_and_show_its_degrees_of_freedom(mtcars):
     small = lw.lm("mpg ~ wt", mtcars, vcov=lw.Cluster("carb"))
     refused(lambda: lw.anova(small, lw.lm("mpg ~ wt + hp", mtcars)), "vcov=")
     assert lw.anova(small, small.update("~ . + hp"))["2", "df_denominator"] == 5
+
+
+def test_clusters_are_copied(mtcars):
+    ids = np.arange(32) // 2
+    fit = lw.lm("mpg ~ wt", mtcars, vcov=lw.Cluster(ids))
+    ids //= 4
+    assert "16 clusters" in fit.update("~ hp").tidy().notes[0]
+    assert "4 clusters" in fit.tidy(vcov=lw.Cluster(ids)).notes[0]

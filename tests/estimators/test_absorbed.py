@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from helpers import Pieces, close, refused
@@ -212,6 +213,11 @@ def test_saved_and_pickled(tmp_path):
     close(twin.tidy(vcov="HC3"), fit.tidy(vcov="HC3"))
 
 
+def test_losing_most_rows_is_a_warning():
+    with pytest.warns(lw.LeastwiseWarning, match="Only .* of the 600 rows"):
+        lw.lm("y ~ x | round(z * 400)", panel(0, 600))
+
+
 def test_formulas():
     fit = lw.lm("y ~ . - 1 | factor(unit) + place:year", panel(0).drop("g", "w"))
     for change, formula in {
@@ -232,3 +238,13 @@ def test_check_advises_clustering_only_where_it_matters():
         fit = lw.lm("y ~ x | unit", table | {"y": table["x"] + errors.ravel()})
         assert [x.kind for x in fit.check().findings if x.kind == "autocorrelation"] == kinds
     assert "Cluster" not in str(fit.update(vcov=lw.Cluster("unit")).check())
+
+
+def test_the_hour_that_comes_twice_is_two_levels():
+    hours = pd.date_range("2024-11-03", periods=4, freq="h", tz="America/New_York").repeat(4)
+    table = pd.DataFrame({"k": hours, "x": np.sin(np.arange(16)), "y": np.arange(16) ** 2.0})
+    fit = lw.lm("y ~ x | k", table)
+    close(fit.predict(table), fit.fitted())
+    close(fit.predict(table, type="terms")["x"], fit.coef["x"] * (table["x"] - table["x"].mean()))
+    close(fit.effect_sizes()["added_r_squared"], fit.r_squared - fit.update("~ 1").r_squared)
+    assert fit.df_residual == 11 and fit.fixed_effects()["k"].rows[0] == "2024-11-03 00:00:00"

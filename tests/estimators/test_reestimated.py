@@ -98,6 +98,12 @@ def test_they_serve_as_models(mtcars, name, tmp_path):
         refused(call, "not available", "lm()")
 
 
+def test_two_rows_that_disagree_give_their_level_no_test():
+    table = contaminated(100).with_columns(pair=pl.int_range(100) < 2)
+    table = table.with_columns(pl.col("y") + 40 * (pl.int_range(100) == 0))
+    assert np.isnan(lw.rlm("y ~ x + pair", table).tidy()["std_error"]).tolist() == [0, 0, 1]
+
+
 def test_a_scale_of_zero_is_an_error():
     table = {"x": np.arange(20), "y": np.append(np.zeros(15), np.arange(1, 6) ** 2)}
     refused(lambda: lw.rlm("y ~ x", table), "fit exactly")

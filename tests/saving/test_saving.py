@@ -206,3 +206,14 @@ def test_format_version_1_keeps_its_utc_dates_and_its_plain_sums_of_dates(tmp_pa
     for model in (loaded, lw.load(tmp_path / "again.json")):
         close(model.predict(new.iloc[[0, 1, 2, 30]]), expected)
         close(model.predict(new.assign(t=z).iloc[[0, 1, 2, 30]]), expected)
+
+
+def test_a_dropped_variable_leaves_no_values_behind(mtcars, tmp_path):
+    lw.lm("mpg ~ hp + rank(qsec)", mtcars).update("~ . - rank(qsec)").save(tmp_path / "model.json")
+    assert "qsec" not in (tmp_path / "model.json").read_text()
+
+
+def test_saved_draws_cannot_be_matched_to_the_seed(mtcars, tmp_path):
+    lw.lm("mpg ~ wt", mtcars, vcov=lw.Bootstrap(50)).save(tmp_path / "model.json")
+    moves = json.loads((tmp_path / "model.json").read_text())["vcov"]["kind"]["moves"]
+    assert moves == sorted(moves, key=lambda move: move[::-1])

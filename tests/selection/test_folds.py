@@ -149,3 +149,7 @@ def test_folds_that_cannot_be_made(plain, mtcars):
     refused(lambda: plain.cross_validate(time="factor(am)"), "numbers or dates")
     gap = lw.lm("mpg ~ wt", mtcars.with_columns(g=pl.when(pl.col("hp") < 300).then("gear")))
     refused(lambda: gap.cross_validate(groups="g"), "g is missing", "Maserati")
+
+
+def test_a_penalty_chosen_by_group_is_not_judged_by_random_folds(mtcars):
+    refused(lw.lasso("mpg ~ wt + hp", mtcars, groups="carb").cross_validate, "groups=")

@@ -9,8 +9,8 @@ from leastwise.arrays import Mask, Matrix, Vector
 from leastwise.covariance.absorbed import require_nested
 from leastwise.covariance.covariance import Covariance
 from leastwise.covariance.resampling import Units, resample
-from leastwise.covariance.sandwich import LONE_CLUSTER, Sandwich, Unseen
-from leastwise.covariance.ways import ClusteredKind, Ways, require_ids
+from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
+from leastwise.covariance.ways import ClusteredKind, Ways, checked_ids
 from leastwise.errors import LeastwiseError, require_count
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.cluster_rows import ClusterRows, require_room
@@ -44,7 +44,7 @@ class Bootstrap(ClusteredKind):
         require_count("draws", self.draws, 2)
         require_count("seed", self.seed)
         if self.cluster is not None:
-            require_ids("cluster", self.cluster)
+            object.__setattr__(self, "cluster", checked_ids("cluster", self.cluster))
 
     @property
     def allows_correlation(self) -> bool:
@@ -106,7 +106,7 @@ class Resampled(Sandwich):
         cls, fit: Fit, df: int, text: str, moves: Matrix, blind: Matrix, by: tuple[str, ...]
     ) -> "Resampled":
         unseen, meat = (
-            Unseen(np.eye(fit.rank, int(bool(fit.absorption))), LONE_CLUSTER),
+            Unseen(np.eye(fit.rank, int(bool(fit.absorption))), cluster_cause(fit)),
             _covariance(moves),
         )
         remarks: tuple[str, ...] = ()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from leastwise.covariance.covariance import Covariance
 from leastwise.covariance.cr1 import cr1
 from leastwise.covariance.cr2 import cr2
-from leastwise.covariance.ways import ClusteredKind, Ways, require_ids
+from leastwise.covariance.ways import ClusteredKind, Ways, checked_ids
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.fit import Fit
@@ -31,7 +31,7 @@ class Cluster(ClusteredKind):
     kind: str = "CR1"
 
     def __post_init__(self) -> None:
-        require_ids("Cluster's by", self.by)
+        object.__setattr__(self, "by", checked_ids("Cluster's by", self.by))
         if not (isinstance(self.kind, str) and self.kind.upper() in _KINDS):
             raise LeastwiseError(
                 'kind must be "CR1" or "CR2". To cluster in two ways, give a list: ["a", "b"].'

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.arrays import Mask, Matrix, Vector
-from leastwise.covariance.sandwich import LONE_CLUSTER, Unseen
+from leastwise.covariance.sandwich import Unseen, cluster_cause
 from leastwise.covariance.ways import Ways
 from leastwise.design.ids import Ids
 from leastwise.fitting.cell_sums import CellSums
@@ -30,7 +30,7 @@ def confined(
 ) -> Unseen:
     """From each way's ids and meat. `marked_products` are read only if needed and not given."""
     found, usual = [np.empty((fit.rank, 0))], fit.sigma**2
-    first = int(bool(fit.absorption))  # `absorbed_unseen` sees to the hidden intercept
+    first = int(bool(fit.absorption))  # `with_absorbed` sees to the hidden intercept
     for way, meat in enumerate(meats):
         if np.linalg.eigvalsh(meat[first:, first:]).min(initial=np.inf) > _FAINT * usual:
             continue
@@ -45,7 +45,7 @@ def confined(
         if is_doubtful.any():
             is_confined[is_doubtful] = _are_confined(fit, ways, way, axes[:, is_doubtful])
         found.append(axes[:, is_confined])
-    return Unseen(np.hstack(found), LONE_CLUSTER)
+    return Unseen(np.hstack(found), cluster_cause(fit))
 
 
 def variances_along(axes: Matrix, meat: Matrix) -> Vector:

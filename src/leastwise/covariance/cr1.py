@@ -47,6 +47,8 @@ class Clustered(Sandwich):
         if self.df + 1 >= FEW_CLUSTERS:
             return []
         remedy = ", which takes one way of clustering" * (len(self.by) > 1)
+        if self.fit.absorption:
+            remedy += ", with no weights, and with only effects nested in the clusters after the |"
         by = json.dumps(self.by[0], ensure_ascii=False) if len(self.by) == 1 else "..."
         return [
             f"With only {self.df + 1} clusters these errors tend to be too small. The one to "

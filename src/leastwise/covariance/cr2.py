@@ -15,7 +15,7 @@ from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.absorbed import require_nested
 from leastwise.covariance.covariance import FTest
 from leastwise.covariance.cr1 import Clustered
-from leastwise.covariance.sandwich import LONE_CLUSTER, Unseen
+from leastwise.covariance.sandwich import Unseen, cluster_cause
 from leastwise.covariance.satterthwaite import Satterthwaite, Stack
 from leastwise.covariance.ways import Ways
 from leastwise.design.ids import Ids
@@ -56,13 +56,13 @@ class BiasReduced(Clustered):
 
 def cr2(fit: Fit, ways: Ways) -> BiasReduced:
     ways.require_one("CR2")
-    p, width = fit.rank, fit.rank * (2 if _has_weights(fit) else 1)
+    p, width = fit.rank, fit.rank * (2 if fit.observations.has_uneven_weights else 1)
     _require_feasible(2, width)
     rows = ways.reduce(fit, _rows, ClusterRows.merge).pooled()
     text = ways.described([rows.count])
     _require_feasible(rows.count, width)
     require_nested(fit, ways, rows.count, "CR2")
-    if fit.absorption and _has_weights(fit):
+    if fit.absorption and fit.observations.has_uneven_weights:
         raise fit.refusal("CR2 with weights")
     kernel = -np.eye(p)
     if width > p:
@@ -89,21 +89,17 @@ def cr2(fit: Fit, ways: Ways) -> BiasReduced:
         rows.count - 1,
         f"CR2, clustered by {text}, with Satterthwaite's degrees of freedom",
         meat=meat,
-        unseen=Unseen(np.linalg.qr(np.vstack(confined).T).Q, LONE_CLUSTER),
+        unseen=Unseen(np.linalg.qr(np.vstack(confined).T).Q, cluster_cause(fit)),
         by=ways.as_text,
         satterthwaite=Satterthwaite(kernel, Stack(own), Stack(shared), Stack(overlap), mean),
     )
-
-
-def _has_weights(fit: Fit) -> bool:
-    return fit.observations.least_weight != fit.observations.greatest_weight
 
 
 def _rows(fitted: FittedChunk, ids: list[Ids]) -> ClusterRows:
     """[Z, e], with the weights scaled to a geometric mean of 1, so that U and WU are alike."""
     fit, rows, weights = fitted.fit, fitted.counted, fitted.matrix.weights
     columns = np.vstack([fitted.q, fit.score_residuals(fitted)])[:, rows]
-    if weights is not None and _has_weights(fit):
+    if weights is not None and fit.observations.has_uneven_weights:
         roots = np.sqrt(weights[rows] / np.exp(fit.observations.log_weights / fit.nobs))
         columns = np.vstack([columns[:-1] / roots, columns[:-1] * roots, columns[-1] / roots])
     return ClusterRows.of(ids[0], columns.T)

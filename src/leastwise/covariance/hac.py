@@ -13,6 +13,11 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.serial import SerialSum
 
+_ONE_SERIES = (
+    "The lags run along the rows in their order, from one unit into the next. For a panel, "
+    "clustering by unit is usual."
+)
+
 
 @dataclass(frozen=True)
 class NeweyWest(CovarianceKind):
@@ -45,7 +50,9 @@ class NeweyWest(CovarianceKind):
             data, lambda run: of_run(run.fit.scores(run)), SerialSum.merge, any_order=False
         )
         text = f"Newey-West ({plural(lags, 'lag')})"
-        return Sandwich(data.fit, data.fit.df_residual, text, meat=meat.total, unseen=unseen)
+        remarks = (_ONE_SERIES,) * bool(data.fit.absorption)
+        df = data.fit.df_residual
+        return Sandwich(data.fit, df, text, meat=meat.total, unseen=unseen, remarks=remarks)
 
 
 def _bartlett(lags: int, scores: Matrix) -> Matrix:

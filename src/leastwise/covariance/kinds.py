@@ -12,6 +12,8 @@ from leastwise.fitting.fitted import FittedData
 
 Vcov: TypeAlias = str | CovarianceKind | None
 
+_LONE_WEIGHTED = "a single row, such as the only one in its level that has any weight"
+
 
 def kind_of(vcov: Vcov) -> CovarianceKind | None:
     """None for the classical covariance."""
@@ -54,4 +56,4 @@ def covariance_of(
     if kind:
         raise fit.refusal("vcov=")
     meat, lone_rows = fit.own_meat
-    return Sandwich(fit, fit.df_residual, meat=meat, unseen=Unseen(lone_rows))
+    return Sandwich(fit, fit.df_residual, meat=meat, unseen=Unseen(lone_rows, _LONE_WEIGHTED))

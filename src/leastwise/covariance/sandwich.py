@@ -20,6 +20,14 @@ LONE_CLUSTER = (
     "what is fitted within a single cluster, such as its own dummy or a treatment that it alone "
     "had, since no residual shows that error"
 )
+HIDDEN_LEVEL = (
+    "the overall level, whose error is hidden by effects nested in the clusters, or on a "
+    "treatment that one cluster alone had. Slopes and pairwise differences keep their errors"
+)
+
+
+def cluster_cause(fit: Fit) -> str:
+    return HIDDEN_LEVEL if fit.absorption else LONE_CLUSTER
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,8 @@ class Sandwich(Covariance):
         directions = unit_rows(coordinates)
         variances = self._variances(directions)
         is_unknown = self.unseen.carry(directions) | ~(variances > self._noise)
-        return column_norms(coordinates.T) * np.sqrt(np.where(is_unknown, np.nan, variances))
+        lengths = column_norms(coordinates.T)
+        return lengths * np.sqrt(np.where(is_unknown & (lengths != 0), np.nan, variances))
 
     def why_no_error(self, coordinates: Matrix) -> list[str]:
         directions = unit_rows(coordinates[column_norms(coordinates.T) > 0])

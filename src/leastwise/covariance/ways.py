@@ -1,5 +1,6 @@
 """From the user's `by` to the ways of clustering, and a pass that knows each row's clusters."""
 
+import copy
 import reprlib
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
@@ -132,12 +133,18 @@ def _complete(x: Operand) -> Operand:
     return x
 
 
-def require_ids(argument: str, by: object) -> None:
+def checked_ids(argument: str, by: Any) -> PerRow:
+    """A copy, which later edits to the caller's arrays do not reach."""
     if not (isinstance(by, str) or _is_array(by)):
         raise LeastwiseError(
             f"{argument} must be an expression in quotes, a one-dimensional array or a list of "
             f"them, not {reprlib.repr(by)}."
         )
+    return (
+        type(by)(map(copy.copy, by))
+        if _may_be_ways(by) and type(by) in (list, tuple)
+        else copy.copy(by)
+    )
 
 
 def _key(kind: object) -> tuple[object, ...]:

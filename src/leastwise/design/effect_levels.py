@@ -13,20 +13,11 @@ from leastwise.design.ids import Ids, Numbering
 from leastwise.design.operand import Learned
 from leastwise.formula.formula import Term
 from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Logical, label_of
-from leastwise.sources.times import Times
 
 
 def ids_of(effect: Term, chunk: Chunk, learned: Learned) -> list[Ids]:
-    """For each of the effect's variables. Dates and truth values go by their text."""
-    found = []
-    for x in evaluate(effect.variables, chunk, learned):
-        ids = Ids.of(x, slice(None))
-        if isinstance(x.value, Times | Logical):
-            label = x.value.label if isinstance(x.value, Times) else lambda v: label_of(bool(v))
-            ids = Ids(np.array(list(map(label, ids.labels.tolist())), object), ids.codes)
-        found.append(ids)
-    return found
+    """For each of the effect's variables."""
+    return [Ids.of(x, slice(None)) for x in evaluate(effect.variables, chunk, learned)]
 
 
 @dataclass(frozen=True)

@@ -40,8 +40,10 @@ class Ids:
         parts = [part for part in parts if part.count] or parts[:1]
         if len({part.labels.dtype for part in parts}) > 1:
             raise LeastwiseError("The ids are numbers in some rows and text in others.")
-        labels, places = _distinct(np.concatenate([part.labels for part in parts]))
-        starts = np.cumsum([0, *(part.count for part in parts)])
+        are_alike = all(np.array_equal(part.labels, parts[0].labels) for part in parts[1:])
+        listed = parts[:1] if are_alike else parts
+        labels, places = _distinct(np.concatenate([part.labels for part in listed]))
+        starts = np.cumsum([0, *(0 if are_alike else part.count for part in parts)])
         codes = [places[start + part.codes] for start, part in zip(starts, parts, strict=False)]
         return cls(labels, np.concatenate(codes))
 

@@ -3,11 +3,15 @@
 import numpy as np
 
 from leastwise.arrays import Labels
+from leastwise.design.design import Design
 from leastwise.design.effect_levels import EffectLevels
+from leastwise.design.functions import traits
 from leastwise.display.table import Table
+from leastwise.effects.settings import as_keys
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.fit import Fit
 from leastwise.sources.columns import label_of
+from leastwise.sources.times import Times
 
 
 def fixed_effects(fit: Fit) -> dict[str, Table]:
@@ -28,7 +32,7 @@ def fixed_effects(fit: Fit) -> dict[str, Table]:
         values[first] += baselines[firsts]
     for k in (first, *others):
         levels, order = found.levels[k], orders[k]
-        keys = _keys(levels, order)
+        keys = _keys(fit.design, levels, order)
         labels = ["_".join(map(label_of, row)) for row in zip(*keys.values(), strict=True)]
         columns: dict[str, Labels] = {"estimate": values[k][order]}
         if len(effects) == 2 and (sets := found.sets[0, 1][k]).any():
@@ -37,12 +41,14 @@ def fixed_effects(fit: Fit) -> dict[str, Table]:
     return tables
 
 
-def _keys(levels: EffectLevels, order: Labels) -> dict[str, Labels]:
-    """Whole numbers become integers again, so that they join to the data."""
+def _keys(design: Design, levels: EffectLevels, order: Labels) -> dict[str, Labels]:
+    """Whole numbers become integers again, so that they join to the data, and times their text."""
     keys = {}
     for variable, values in zip(levels.effect.variables, levels.values(), strict=True):
+        name = getattr(variable, "name", variable.text)
+        unit = "days" if traits(variable).counts_days else design.kinds.get(name)
+        if values.dtype != object and (unit == "days" or unit == "seconds"):
+            values = np.array(as_keys(Times(values, unit, design.zones.get(name))), object)
         is_whole = values.dtype != object and not (values % 1).any()
-        keys[getattr(variable, "name", variable.text)] = values[order].astype(
-            int if is_whole else values.dtype
-        )
+        keys[name] = values[order].astype(int if is_whole else values.dtype)
     return keys

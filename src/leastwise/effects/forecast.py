@@ -12,7 +12,7 @@ from leastwise.design.inverse import inverse_of, log_base
 from leastwise.display.numbers import format_number
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
-from leastwise.effects.new_rows import as_fitted
+from leastwise.effects.new_rows import read_as_fitted
 from leastwise.effects.prediction import Predicted, Predictions, require_classical
 from leastwise.errors import LeastwiseError, require_choice, warn
 from leastwise.fitting.arguments import PerRow, per_row
@@ -101,7 +101,7 @@ class Forecast:
                 )
             parts = self.data.map(predictions.of_fitted)
         else:
-            source = as_fitted(self.data.fit.design, self.new)
+            source = read_as_fitted(self.data.fit.design, self.new)
             weights, source = per_row("weights", self.weights, source, ())
             if predictions.interval == "prediction" and self.data.fit.is_weighted and not weights:
                 warn(
@@ -137,9 +137,9 @@ class Forecast:
         """The logarithm of the mean of the exponentiated residuals."""
         fit = self.data.fit
         base = log_base(fit.design.formula.response)
-        if base is None or fit.is_weighted:
+        if base is None or fit.is_weighted or fit.call == "rlm":  # a wild row would rule it
             raise LeastwiseError(
-                "The smeared mean is for an unweighted fit to a logged response. "
+                "The smeared mean is for an unweighted fit to a logged response, and not for rlm. "
                 'Use back_transform="median".'
             )
         total = self.data.reduce(

@@ -13,7 +13,7 @@ from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.display.named import NamedValues
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
-from leastwise.effects.new_rows import as_fitted, columns_needed
+from leastwise.effects.new_rows import columns_needed, read_as_fitted
 from leastwise.effects.prediction import Cautions, Predictions
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.arguments import PerRow, columns_used, per_row
@@ -28,7 +28,7 @@ from leastwise.sources.source import Source
 def score(data: FittedData[Fit], new: Source, weights: PerRow, unseen: str) -> NamedValues:
     design, extents = data.fit.design, data.extents()
     predictions = Predictions(Covariance.classical(data.fit), unseen=unseen)
-    weights, source = per_row("weights", weights, as_fitted(design, new), ())
+    weights, source = per_row("weights", weights, read_as_fitted(design, new), ())
     columns = columns_needed(design, source, [*predictions.absorbed, _response(design)])
     columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
 
@@ -63,7 +63,7 @@ def score(data: FittedData[Fit], new: Source, weights: PerRow, unseen: str) -> N
 
 
 def augmented(fit: Fit, new: Source, unseen: str) -> Any:
-    design, source = fit.design, as_fitted(fit.design, new)
+    design, source = fit.design, read_as_fitted(fit.design, new)
     predictions = Predictions(Covariance.classical(fit), unseen=unseen)
     response = [_response(design)]
     response *= all(map(source.answers_to, design.recipe.columns_of(response)))
@@ -90,7 +90,7 @@ def model_matrix(data: FittedData[Fit], new: Source | None) -> Table:
     if new is None:
         names, values = data.named(lambda fitted: fitted.matrix.dense(), counted_only=False)
     else:
-        source = as_fitted(design, new)
+        source = read_as_fitted(design, new)
         columns = columns_needed(design, source)
         source.require_order("a result for each row", "", columns)
         labels, parts = zip(*source.map(encode, columns, dense_rows(design.width)), strict=True)

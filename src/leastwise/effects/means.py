@@ -137,6 +137,7 @@ def _notes(averaging: Averaging, estimates: Vector) -> list[str]:
     own = (term for term in formula.terms if label(averaging.names[0]) in term.members)
     crossed = "" if nested else listing(term for term in own if not fixed >= term.members)
     is_transformed = not isinstance(formula.response, Name)
+    has_gaps = np.isnan(estimates).any()
     applies = {
         f"Results are averaged over the levels of: {averaged}{how}.": averaged,
         f"Nested: {nested}.": nested,
@@ -144,6 +145,8 @@ def _notes(averaging: Averaging, estimates: Vector) -> list[str]:
         f"Held at: {at_choice}.": at_choice,
         f"Because of {crossed}, the differences depend on the other variables.": crossed,
         f"Results are on the scale of {formula.response}.": is_transformed,
-        "NA: the data cannot estimate this, as when a cell is empty.": np.isnan(estimates).any(),
+        "NA: the data cannot estimate this, as when a cell is empty.": has_gaps,
+        "If factors are nested, that takes the rows to see, and a saved model has none.": has_gaps
+        and averaging.data.source is None,
     }
     return [note for note, is_true in applies.items() if is_true]

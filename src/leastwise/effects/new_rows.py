@@ -14,7 +14,7 @@ from leastwise.formula.syntax import Expression
 from leastwise.sources.source import Source
 
 
-def as_fitted(design: Design, source: Source) -> Source:
+def read_as_fitted(design: Design, source: Source) -> Source:
     """With the fit's columns of text and its decimal mark, where those would be guessed."""
     variables = design.variables.values()
     levels = {

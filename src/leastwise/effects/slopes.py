@@ -39,7 +39,7 @@ from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name
 from leastwise.inference.coefficients import estimates_table, tidy_columns
 from leastwise.sources.columns import Column, label_of
-from leastwise.sources.source import merge_each
+from leastwise.sources.source import add_each, merge_each
 
 _MOST_CELLS = 50_000_000  # slopes times coefficients
 
@@ -57,7 +57,7 @@ def slopes_table(
 
     def work(data: FittedData[Fit]) -> tuple[_Plan, NDArray[Any], NDArray[Any]]:
         plan = _Plan.of(data, wanted, groupings, settings, columns)
-        sums, sizes = data.reduce(plan.sums, _added, columns, is_dense=False, any_order=True)
+        sums, sizes = data.reduce(plan.sums, add_each, columns, is_dense=False, any_order=True)
         return plan, sums, sizes
 
     plan, sums, sizes = despite_stray_cells(source, lambda s: work(FittedData(data.fit, s)))
@@ -256,7 +256,3 @@ def _group_keys(found: LevelCounts) -> list[Any]:
         isinstance(x, float) and label_of(x) == y for x, y in zip(numbers, levels, strict=True)
     )
     return numbers if are_numbers else levels
-
-
-def _added(first: Sequence[NDArray[Any]], second: Sequence[NDArray[Any]]) -> Any:
-    return first[0] + second[0], first[1] + second[1]

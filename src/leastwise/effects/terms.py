@@ -31,5 +31,6 @@ class TermParts:
 
     def of_rows(self, matrix: ModelMatrix) -> Matrix:
         parts = matrix.times(self.slopes, self.centre)
-        parts[:, np.isnan(self.fit.predict(matrix, False).values)] = np.nan
+        if not self.fit.absorption:  # whose effects are no term
+            parts[:, np.isnan(self.fit.predict(matrix, False).values)] = np.nan
         return parts

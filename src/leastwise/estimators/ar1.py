@@ -35,7 +35,7 @@ class Autoregressive(Reestimated):
 
     @property
     def details(self) -> list[str]:
-        return [f"AR(1) errors, by REML: rho = {format_general(self.rho)}"]
+        return [f"AR(1) errors along the rows, by REML: rho = {format_general(self.rho)}"]
 
     @property
     def notes(self) -> list[str]:

@@ -69,7 +69,8 @@ def reestimated(
 def start_of(fit: Fit) -> LeastSquares:
     """The least-squares fit of the same formula."""
     start = fit.start if isinstance(fit, Reestimated) else fit
-    assert isinstance(start, LeastSquares)
+    if not isinstance(start, LeastSquares):
+        raise fit.refusal("This")
     return start
 
 

@@ -20,6 +20,7 @@ from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.solve import weighted_solve
 from leastwise.formula.formula import Formula
+from leastwise.formula.syntax import Call
 from leastwise.sources.source import Source
 
 
@@ -39,7 +40,10 @@ def updated(
     """A fresh fit, with the arguments of `lm` that are given, and else the ones from before."""
     fit, recipe = data.fit, data.fit.design.recipe
     has_same_rows = not (new or given or fit.observations.incomplete or formula.absorbed)
-    if has_same_rows and (found := from_triangle(fit, formula)):
+    # What a dropped variable had learnt, such as the values behind rank(x), must go with it.
+    dropped = set(recipe.variables).difference(formula.predictors, [formula.response])
+    is_stale = recipe.learned and data.source and any(isinstance(x, Call) for x in dropped)
+    if has_same_rows and not is_stale and (found := from_triangle(fit, formula)):
         design = replace(found.design, recipe=replace(found.design.recipe, also_complete=()))
         fit = LeastSquares(design, found.observations, found.triangle, found.solution)
         return FittedData(fit, data.source)

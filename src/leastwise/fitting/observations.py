@@ -75,6 +75,10 @@ class Observations:
             RowOrder.of(matrix.target) if with_order else None,
         )
 
+    @property
+    def has_uneven_weights(self) -> bool:
+        return self.least_weight != self.greatest_weight
+
     def merge(self, other: "Observations") -> "Observations":
         used = self.used + other.used
         present = [each for each in (self, other) if each.used] or [self]

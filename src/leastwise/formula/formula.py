@@ -94,6 +94,8 @@ class Formula:
         if expansion.removed_in_vain:
             label = Term(expansion.removed_in_vain[0]).label
             known = [term.label for term in self.terms]
+            if Term(expansion.removed_in_vain[0]) in self.absorbed:
+                raise LeastwiseError(f"{label} is absorbed. To drop it, write ~ . | . - {label}.")
             raise LeastwiseError(
                 f"'{label}' is not a term of the model. {suggestion(label, known)}"
             )

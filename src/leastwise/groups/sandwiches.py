@@ -37,7 +37,7 @@ def meats_of(name: str, batch: Batch, groups: Groups, source: Source) -> tuple[M
                 fits: Any = SimpleNamespace(
                     nobs=batch.nobs[models, None],
                     df_residual=batch.df_residual[models, None],
-                    rank=batch.rank,
+                    parameters=batch.rank,
                 )
                 meats[models] = (q * (squares * INFLATIONS[name](leverage, fits))[:, None]) @ q.mT
                 rss[models] = squares.sum(axis=1)

@@ -65,7 +65,11 @@ def tidy(covariance: Covariance, level: float, spreads: Vector | None = None) ->
         for values in list(columns.values())[1:] * (not design.in_model.start):
             values[0] = np.nan  # the intercept is 0 by construction, and has no test
     table = _table(covariance, estimates, columns, layout=estimates_layout)
-    table.notes += [_STANDARDIZED] * (spreads is not None)
+    if spreads is not None:
+        within = " Each is that of what the absorbed effects leave." * bool(
+            covariance.fit.absorption
+        )
+        table.notes.append(_STANDARDIZED + within)
     return table
 
 

@@ -12,10 +12,11 @@ from leastwise.inference.anova import anova_table
 def effect_sizes_table(fit: LeastSquares) -> Table:
     table = anova_table(fit, 2).head(-1)
     sum_sq = table["sum_sq"]
+    total = fit.total_squares if fit.absorption else fit.rss + np.square(fit.effects).sum()
     columns = {
         "df": table["df"],
         "partial_r_squared": ratio(sum_sq, sum_sq + fit.rss),
-        "added_r_squared": ratio(sum_sq, fit.rss + np.square(fit.effects).sum()),
+        "added_r_squared": ratio(sum_sq, total),
         "cohens_f_squared": ratio(sum_sq, fit.rss),
     }
     note = "Each term comes after all those that do not contain it, as in type 2 tests."

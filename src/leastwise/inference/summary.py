@@ -106,7 +106,7 @@ class Summary(Printable):
 
     def _residual_lines(self) -> list[str]:
         fit, values = self._fit, self.residuals.values
-        is_weighted = fit.observations.least_weight != fit.observations.greatest_weight
+        is_weighted = fit.observations.has_uneven_weights
         heading = "Weighted Residuals:" if is_weighted else "Residuals:"
         if not fit.df_residual:
             return [heading, f"ALL {fit.nobs} residuals are 0: no residual degrees of freedom!"]

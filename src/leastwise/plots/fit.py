@@ -72,6 +72,8 @@ def plot_slice(
         interval = "both" if is_plain else "confidence"
     if "prediction" in _BANDS[interval]:
         require_classical(view.covariance)
+    has_no_level = fit.absorption and np.isnan(view.covariance.std_errors(np.eye(1, fit.rank))[0])
+    interval = None if has_no_level else interval
     features: list[Feature] = ["points", "xscale", "yscale"]
     options = Options.of(style, [*features, "groups"] if view.by else features)
     picture, pen, bands = _Picture(view, options), Pen.of(view.sample, options), _BANDS[interval]
@@ -89,6 +91,8 @@ def plot_slice(
         sentences = [f"{fit.design.formula}"[:150] + "."]
         if view.by and bands:
             sentences.append(f"Bands: {percent(level)} {listing(bands)}.")
+        if has_no_level:
+            sentences.append("There is no band: effects nested in the clusters hide its height.")
         sentences += view.notes(with_prediction_band="prediction" in bands)
         sheet.caption(sentences, [view.adjustment(), pen.approximations(smooths=False)])
     return sheet.figure

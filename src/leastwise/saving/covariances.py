@@ -14,7 +14,7 @@ from leastwise.covariance.cr2 import BiasReduced
 from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
-from leastwise.covariance.sandwich import LONE_CLUSTER, Sandwich, Unseen
+from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
 from leastwise.covariance.satterthwaite import Satterthwaite, Stack
 from leastwise.errors import LeastwiseError, visible
 from leastwise.fitting.fit import Fit
@@ -87,12 +87,14 @@ def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
             return SavedCR1(name="CR1", by=list(by))
         case _, Resampled(by=by, moves=moves, blind=blind):
             is_of_rows = isinstance(kind, Bootstrap) and kind.cluster is None
+            # In the order of the seed's draws, each would be an equation in the rows.
+            order = np.lexsort(np.vstack([moves.T, np.zeros(len(moves))]))
             return SavedBootstrap(
                 name="Bootstrap",
                 by=None if is_of_rows else list(by),
                 seed=int(kind.seed) if isinstance(kind, Bootstrap) else 0,
-                moves=moves.tolist(),
-                blind=blind.tolist(),
+                moves=moves[order].tolist(),
+                blind=blind[order].tolist(),
             )
         case NeweyWest(lags=lags), _:
             return SavedNeweyWest(name="NeweyWest", lags=None if lags is None else int(lags))
@@ -130,7 +132,7 @@ def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covarian
         )
     kind, lone = (
         _GivenAsArray() if is_array else Cluster(given, saved.name),
-        Unseen(unseen, LONE_CLUSTER),
+        Unseen(unseen, cluster_cause(fit)),
     )
     if isinstance(saved, SavedCR1):
         return kind, Clustered(fit, df, text, meat=meat, unseen=lone, remarks=remarks, by=by)

@@ -11,7 +11,12 @@ from leastwise.saving.schema import SavedDeparture, require_agreement
 
 
 def saved_departure(fit: Reestimated) -> SavedDeparture:
-    own = {"method": fit.method, "slight": fit.slight} if isinstance(fit, Robust) else {}
+    if isinstance(fit, Robust):
+        own = {"method": fit.method, "slight": fit.slight}
+    elif isinstance(fit, Autoregressive):
+        own = {"method": "ar1", "rho": fit.rho}
+    else:
+        raise fit.refusal("Saving")
     found = fit.departure
     shared = {
         "move": found.move.tolist(),
@@ -19,7 +24,7 @@ def saved_departure(fit: Reestimated) -> SavedDeparture:
         "meat": found.meat.tolist(),
         "lone_rows": principal_axes(found.lone_rows),
     }
-    return SavedDeparture.model_validate(shared | (own or {"method": "ar1", **fit.figures}))
+    return SavedDeparture.model_validate(shared | own)
 
 
 def loaded_departure(saved: SavedDeparture, start: LeastSquares) -> Reestimated:

@@ -28,6 +28,7 @@ from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor
 from leastwise.sources.source import Merge, Source, T, merge_each
 
+BY_GROUP, IN_TIME = " by group", " in time order"
 USUAL_FOLDS, _USUAL_FOLDS_IN_TIME = 10, 5
 _BLOCK_ROWS = 2**16
 
@@ -136,7 +137,7 @@ class Plan:
                 return number(chunk) * count // units
             return _by_blocks(number(chunk), count, seed, units)
 
-        how = " in time order" if lead else "" if self.is_random else " by group"
+        how = IN_TIME if lead else "" if self.is_random else BY_GROUP
         method = "Leave-one-out" if folds == data.fit.nobs else f"{folds}-fold"
         return Deal(data, columns, dealer, count, lead, f"{method} cross-validation{how}")
 

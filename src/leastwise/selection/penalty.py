@@ -10,7 +10,7 @@ from leastwise.arrays import Vector
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.penalized import METHODS
 from leastwise.linalg.triangle import Triangle
-from leastwise.selection.folds import Folds
+from leastwise.selection.folds import BY_GROUP, IN_TIME, Folds
 
 RULES = {"min": "the least error", "1se": "the one-standard-error rule"}
 
@@ -23,6 +23,10 @@ class ErrorCurve:
     mse: Vector
     std_error: Vector  # from the scatter among the folds
     description: str
+
+    @property
+    def has_random_folds(self) -> bool:
+        return not self.description.endswith((BY_GROUP, IN_TIME))
 
     def chosen(self, rule: str) -> float:
         """The penalty of least error, or the largest within a standard error of that."""

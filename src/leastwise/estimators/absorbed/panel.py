@@ -13,7 +13,7 @@ from leastwise.design.effect_levels import EffectLevels, ids_of
 from leastwise.design.ids import Ids
 from leastwise.design.level_pass import no_rows_error
 from leastwise.design.matrix import ModelMatrix
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, warn
 from leastwise.fitting.absorption import codes_in, with_levels
 from leastwise.fitting.cell_sums import CellSums
 from leastwise.fitting.cross_products import WrittenColumns
@@ -69,6 +69,11 @@ class Panel:
             raise LeastwiseError(
                 "No rows are left to fit: once those alone in a level of an absorbed effect are "
                 "dropped, so are all the others. Is one of the effects an ID for each row?"
+            )
+        if self.singletons > 4 * self.count:
+            warn(
+                f"Only {self.count:,} of the {before:,} rows are fitted. The others are alone in a "
+                f"level of {self.levels[0].label} or another effect. A control goes before the |."
             )
 
     def reduce(self, task: Callable[[ModelMatrix], T], merge: Merge[T]) -> T:

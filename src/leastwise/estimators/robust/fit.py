@@ -13,6 +13,7 @@ from leastwise.estimators.robust.losses import EFFICIENT, HUBER, RESISTANT
 from leastwise.estimators.robust.reweighting import Rows, minimised
 from leastwise.estimators.robust.search import least_scale
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.linalg.basics import unit_rows
 from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.sources.excerpts import lottery
 
@@ -34,7 +35,8 @@ class Robust(Reestimated):
 
     def weights(self, fitted: FittedChunk) -> Vector:
         loss = EFFICIENT if self.method == "mm" else HUBER
-        return loss.weights(fitted.weighted_residuals / self.sigma)
+        weights, own = loss.weights(fitted.weighted_residuals / self.sigma), fitted.matrix.weights
+        return weights if own is None else weights * (own > 0)
 
     @property
     def details(self) -> list[str]:
@@ -80,9 +82,9 @@ def _mm(rows: Rows) -> Robust:
         scores = q * (weights * u)
         of_slopes = [(q * curvature) @ q.T, scores @ scores.T, q @ (curvature * u), scores @ share]
         of_scale = [RESISTANT.share_growth(v).sum(), np.sum(share**2 - 0.25)]
-        return [*of_slopes, *of_scale, (weights < _SLIGHT).sum()]
+        return [*of_slopes, *of_scale, (weights < _SLIGHT).sum(), (q * weights) @ q.T]
 
-    hessian, squares, pull, shared, growth, share_squares, slight = rows.summed(sums)
+    hessian, squares, pull, shared, growth, share_squares, slight, products = rows.summed(sums)
     pull /= growth
     cross = np.outer(pull, shared)
     variances, axes = np.linalg.eigh(
@@ -91,7 +93,15 @@ def _mm(rows: Rows) -> Robust:
     root = (
         scale * np.linalg.pinv(hessian, 1e-10, hermitian=True) @ (axes * np.sqrt(variances.clip(0)))
     )
-    lone = rows.reduce(_lone_rows, lambda a, b: np.hstack([a, b]))
+    inverse = np.linalg.pinv(products, 1e-10, hermitian=True)
+
+    def lone_rows(q: Matrix, e: Vector) -> Matrix:
+        """What each decides alone, as does the one row of a level whose others have no weight."""
+        moves = inverse @ q
+        leverage = EFFICIENT.weights((e - move @ q) / scale) * np.einsum("ij,ij->j", moves, q)
+        return unit_rows(moves[:, leverage > FULL_LEVERAGE].T).T
+
+    lone = rows.reduce(lone_rows, lambda a, b: np.hstack([a, b]))
     return Robust(start, Departure(move, scale, root @ root.T, lone), "mm", int(slight))
 
 
@@ -116,7 +126,3 @@ def s_estimate(rows: Rows) -> tuple[Vector, float]:
     found, scale = least_scale(basis.T @ sample[:-1], sample[-1], rows.least_scale)
     # Along directions that the sample missed, such as a rare level's, least squares stands.
     return minimised(rows, RESISTANT, basis @ found, scale)
-
-
-def _lone_rows(q: Matrix, e: Vector) -> Matrix:
-    return q[:, np.einsum("ij,ij->j", q, q) > FULL_LEVERAGE]
