@@ -11,12 +11,14 @@ import numpy as np
 
 from leastwise.advice import patterns
 from leastwise.advice.curvature import LEAST_SHARE, Curve, straightened
+from leastwise.arrays import Mask
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.diagnostics.assumptions import bonferroni
 from leastwise.estimators.dispatch import fit_of
+from leastwise.estimators.ols import LeastSquares
 from leastwise.estimators.refit import contrasts_for
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.problem import encode
 from leastwise.formula.formula import Formula
 from leastwise.linalg.projection import Projection
@@ -38,6 +40,7 @@ class Examination:
     projection: Projection | None = None  # what remains, if that is more than rounding
     spread: patterns.Spread | None = None
     shape: patterns.Shape | None = None
+    is_of_rest: bool = False  # a group of outliers was taken out beforehand
 
     def sizes(self) -> dict[str, float]:
         """Each problem found, as a multiple of the least that counts."""
@@ -61,9 +64,27 @@ class Examination:
         }[kind]
 
     @property
+    def has_numbers(self) -> bool:
+        """A model of factors has no slopes, and nothing in it can be curved."""
+        return any(term.numerics for term in self.fitted.fit.design.terms)
+
+    @property
+    def misfit(self) -> str:
+        """The word for what the curves are."""
+        are_products = self.curves and all(x.family == "interaction" for x in self.curves)
+        return "curvature" if self.has_numbers and not are_products else "interaction"
+
+    @property
+    def lacks_outliers(self) -> bool:
+        return self.has_outliers or self.is_of_rest
+
+    @property
     def proviso(self) -> str:
         """The start of a sentence about the residuals, if they are not simply the model's own."""
-        removed = {"outliers set aside": self.has_outliers, "the curve allowed for": self.curves}
+        removed = {
+            "outliers set aside": self.lacks_outliers,
+            f"the {self.misfit} allowed for": self.curves,
+        }
         phrases = [phrase for phrase, applies in removed.items() if applies]
         return f"with {' and '.join(phrases)}, " if phrases else ""
 
@@ -74,7 +95,7 @@ class Examination:
 def examine(fitted: FittedChunk) -> Examination:
     fit, clean = fitted.fit, fitted
     largest_cooks = float(np.nan_to_num(fitted.projection.cooks_distance).max())
-    outlying = bonferroni(fitted.projection.studentized, fit) < OUTLIER_RISK
+    outlying = failing_bonferroni(fitted)
     if has_outliers := bool(outlying.any()):
         clean = fitted_to(fit.design, fitted.chunk[~outlying])
     if not clean.fit.rss or clean.fit.df_residual < LEAST_DF:
@@ -84,6 +105,16 @@ def examine(fitted: FittedChunk) -> Examination:
         return Examination(fitted, largest_cooks, has_outliers, curves)
     spread, shape = patterns.spread_of(clean, projection), patterns.shape_of(projection)
     return Examination(fitted, largest_cooks, has_outliers, curves, projection, spread, shape)
+
+
+def failing_bonferroni(fitted: FittedChunk) -> Mask:
+    return bonferroni(fitted.projection.studentized, fitted.fit) < OUTLIER_RISK
+
+
+def held(fitted: FittedChunk) -> FittedData[LeastSquares]:
+    """These rows as data of their own, so that another estimator makes no pass over a stream."""
+    source = ChunkSource(fitted.chunk)
+    return FittedData(LeastSquares.of(fitted.fit.design, source), source)
 
 
 def fitted_to(design: Design, chunk: Chunk) -> FittedChunk:

@@ -1,14 +1,20 @@
 """The result of `check`."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from leastwise.display.escape import as_html
+from leastwise.display.numbers import in_prose
 from leastwise.display.prose import Printable, html_lines, wrapped
 from leastwise.display.table import Table
 from leastwise.errors import plural, visible
 
 TITLES = {
+    "missing_code": "A code for missing values was taken as a number",
+    "binary_response": "The response has only two values",
+    "missing_intercept": "The model needs an intercept",
+    "date_as_number": "Dates were taken as numbers",
     "nonlinearity": "The relation is not the shape that the formula assumes",
     "heteroscedasticity": "The spread of the errors is not constant",
     "non_normality": "The errors are not normal",
@@ -22,10 +28,28 @@ TITLES = {
 
 @dataclass(frozen=True)
 class Offer:
-    """A formula that was fitted, and what became of the problem."""
+    """A model that was fitted, and what became of the problem."""
 
     formula: str
-    outcome: str
+    gain: str
+    left: str = ""  # the problems that it still has
+    function: str = "lm"
+    arguments: tuple[str, ...] = ()  # that another function needs after the formula
+
+    @classmethod
+    def lowering_sigma(cls, formula: str, before: float, after: float) -> "Offer":
+        change = f"from {in_prose(before)} to {in_prose(after)}"
+        return cls(formula, f"the residual standard error goes {change}")
+
+    @property
+    def outcome(self) -> str:
+        return f"when fitted, {self.gain}" + f"; it leaves {self.left}" * bool(self.left)
+
+    def __str__(self) -> str:
+        if self.function == "lm":
+            return self.formula
+        arguments = json.dumps(self.formula, ensure_ascii=False), *self.arguments
+        return f"lw.{self.function}({', '.join(arguments)})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +57,8 @@ class Finding(Printable):
     """One thing that is wrong with a model.
 
     Attributes:
-        kind: `nonlinearity`, `heteroscedasticity`, `non_normality`, `autocorrelation`, `outlier`,
+        kind: `missing_code`, `binary_response`, `missing_intercept`, `date_as_number`,
+            `nonlinearity`, `heteroscedasticity`, `non_normality`, `autocorrelation`, `outlier`,
             `high_leverage`, `influence` or `collinearity`.
         message: The evidence, and what it does to the conclusions.
         rows: The labels of the rows involved.
@@ -55,25 +80,25 @@ class Finding(Printable):
     @property
     def formulas(self) -> list[str]:
         """Formulas that were fitted and reduced the problem, ready for `lm` or `update`."""
-        return [offer.formula for offer in self.offers]
+        return [offer.formula for offer in self.offers if offer.function == "lm"]
 
     @property
     def remedy(self) -> str:
-        """What to try, with any formulas."""
-        return " ".join([*(f"Try {x.formula} ({x.outcome})." for x in self.offers), self.advice])
+        """What to try, with any formulas and any call of `rlm` or `gls`."""
+        return " ".join([*(f"Try {x} ({x.outcome})." for x in self.offers), self.advice])
 
     def __str__(self) -> str:
         lines = [f"{self.title} [{self.kind}]", wrapped(self.message, "   ", "   ")]
         for offer in self.offers:  # on a line of its own, so that it can be pasted
             lines += [
-                f"   Try:  {visible(offer.formula)}",
+                f"   Try:  {visible(str(offer))}",
                 wrapped(f"({offer.outcome})", " " * 9, " " * 10),
             ]
         return "\n".join([*lines, wrapped(self.advice, "   ", "   ")])
 
     def _repr_html_(self) -> str:
         offers = "".join(
-            f"<p>Try <code>{as_html(offer.formula)}</code> ({as_html(offer.outcome)}).</p>\n"
+            f"<p>Try <code>{as_html(str(offer))}</code> ({as_html(offer.outcome)}).</p>\n"
             for offer in self.offers
         )
         title = f"<p><b>{self.title}</b></p>\n"
@@ -90,6 +115,7 @@ class Check(Printable):
             `shapiro_wilk` and `outlier` (Bonferroni), for the model as fitted.
         possible_outliers: Rows with a studentized residual beyond ±3, largest first.
         notes: What else to know, and what could not be checked.
+        remarks: Findings that are no problem, such as high leverage alone. Each is a note too.
     """
 
     formula: str
@@ -97,6 +123,7 @@ class Check(Printable):
     tests: Table
     possible_outliers: list[str]
     notes: list[str]
+    remarks: list[Finding] = field(default_factory=list)
     was_checked: bool = True
 
     @property

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.advice.curvature import Curve
+from leastwise.advice.examination import Examination
 from leastwise.advice.findings import Finding, Offer
-from leastwise.advice.patterns import LEAST_SKEWNESS, Shape, Spread
+from leastwise.advice.patterns import Shape, Spread
+from leastwise.advice.suspects import Suspects
 from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import Heteroscedastic
@@ -23,25 +25,31 @@ NOTABLE_RATIO = 1.15  # between a robust standard error and the usual one
 _ALLOWED_FOR = "The model's robust standard errors allow for this."
 
 
-def nonlinearity(curves: Sequence[Curve], offers: Sequence[Offer]) -> Finding:
-    clearest, *further = dict.fromkeys(map(_described, curves))
-    message = (
-        f"{capitalized(clearest)}. That accounts for {curves[0].share:.0%} of the variation left "
-        f"in the residuals ({p_in_prose(curves[0].p_value)})."
+def nonlinearity(
+    examination: Examination, offers: Sequence[Offer], rivals: Suspects | None = None
+) -> Finding:
+    """`rivals` are outliers that would explain the same residuals."""
+    curves, has_numbers = examination.curves, examination.has_numbers
+    clearest, *further = dict.fromkeys(_described(curve, has_numbers) for curve in curves)
+    message = capitalized(
+        f"{'with outliers set aside, ' * examination.lacks_outliers}{clearest}. That accounts for "
+        f"{curves[0].share:.0%} of the variation left in the residuals "
+        f"({p_in_prose(curves[0].p_value)})."
     )
     if further:
         message += f" Beyond that, {listing(further)}."
-    message += (
-        " Predictions are too high in some regions and too low in others, "
-        "and a single slope misstates the relation."
-    )
-    if offers:
-        advice = "Refit, and check again: a curve can hide other faults, or mimic them."
+    if rivals:
+        message += f" It rests on {rivals}: either the relation bends there, or the data is off."
+        advice = "The residuals cannot settle which. Decide from what you know of those rows."
     else:
-        advice = (
-            "No square, log or interaction that was tried cured it. "
-            "Look at plot_partial() for the shape, and consider a spline such as ns(x, df = 4)."
-        )
+        places = "regions" if has_numbers else "groups"
+        message += f" Predictions are too high in some {places} and too low in others."
+        if offers:
+            advice = "Refit, and check again: this can hide other faults, or mimic them."
+        elif examination.misfit == "curvature":
+            advice = "No formula that was tried cured it. Look at plot_partial() for the shape."
+        else:
+            advice = "No formula that was tried cured it. Look at plot(which=1)."
     terms = dict.fromkeys(str(variable) for curve in curves for variable in curve.variables)
     return Finding("nonlinearity", message, advice, offers, terms=list(terms))
 
@@ -54,7 +62,7 @@ def heteroscedasticity(
     kind: CovarianceKind | None,
 ) -> Finding:
     name = "HC1" if data.fit.absorption else "HC3"
-    effect = _ALLOWED_FOR if kind else _effect_on_errors(data, Heteroscedastic(name))
+    effect = _ALLOWED_FOR if kind else _effect_on_errors(data, Heteroscedastic(name), proviso)
     message = capitalized(
         f"{proviso}the residuals are {spread.ratio:.1f} times as wide {spread.wide} as "
         f"{spread.narrow} ({p_in_prose(spread.p_value)}). That does not bias the coefficients, but "
@@ -79,7 +87,7 @@ def heteroscedasticity(
 
 
 def non_normality(shape: Shape, proviso: str, count: int, offers: Sequence[Offer]) -> Finding:
-    if abs(shape.skewness) >= max(LEAST_SKEWNESS, shape.kurtosis / 8):
+    if shape.is_skewed:
         look = f"are skewed to the {'right' if shape.skewness > 0 else 'left'}"
         figure = f"skewness {shape.skewness:.1f}"
     else:
@@ -104,27 +112,34 @@ def non_normality(shape: Shape, proviso: str, count: int, offers: Sequence[Offer
 
 
 def autocorrelation(
-    test: DurbinWatson, proviso: str, data: FittedData[Fit], kind: CovarianceKind | None
+    test: DurbinWatson,
+    proviso: str,
+    data: FittedData[Fit],
+    offers: Sequence[Offer],
+    kind: CovarianceKind | None,
 ) -> Finding:
     is_allowed = bool(kind and kind.allows_correlation)
     message = capitalized(
         f"{proviso}each residual has a correlation of {test.correlation:.2f} with the one before "
         f"it (Durbin-Watson {test.statistic:.2f}, {p_in_prose(test.two_sided)}). "
         "If the rows are in order of time or place, they are not independent. "
-        f"{_ALLOWED_FOR if is_allowed else _effect_on_errors(data, NeweyWest())}"
+        f"{_ALLOWED_FOR if is_allowed else _effect_on_errors(data, NeweyWest(), proviso)}"
     )
     advice = (
-        "For a series, use update(vcov=lw.NeweyWest()). For rows in groups, add the group to the "
-        'model or use vcov=lw.Cluster("group"). If the order is only that of a sort, ignore this.'
+        f"{'Or, for' if offers else 'For'} a series, use update(vcov=lw.NeweyWest()). For rows in "
+        'groups, add the group to the model or use vcov=lw.Cluster("group"). '
+        "If the order is only that of a sort, ignore this."
     )
-    return Finding("autocorrelation", message, advice, is_remark=is_allowed)
+    return Finding("autocorrelation", message, advice, offers, is_remark=is_allowed)
 
 
-def _described(curve: Curve) -> str:
+def _described(curve: Curve, has_numbers: bool) -> str:
     if curve.family == "interaction":
         return "the relation with {} depends on {}".format(*curve.variables)
     if curve.family == "power":
         return f"the relation with {curve.variables[0]} is curved"
+    if not has_numbers:
+        return "the effects of the factors do not simply add"
     return "the residuals curve when plotted against the fitted values"
 
 
@@ -146,8 +161,9 @@ def most_changed(
     return fit.design.column_names[fit.kept[most]], usual[most], robust[most]
 
 
-def _effect_on_errors(data: FittedData[Fit], kind: CovarianceKind) -> str:
-    if not (changed := most_changed(data, kind)):
+def _effect_on_errors(data: FittedData[Fit], kind: CovarianceKind, proviso: str) -> str:
+    """After a proviso it gives no figures, which would be of another fit than the finding's."""
+    if proviso or not (changed := most_changed(data, kind)):
         return "Standard errors may be wrong."
     name, usual, robust = changed
     if max(robust / usual, usual / robust) < NOTABLE_RATIO:

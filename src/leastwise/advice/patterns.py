@@ -55,6 +55,11 @@ class Shape:
         return max(abs(self.skewness) / LEAST_SKEWNESS, abs(self.kurtosis) / LEAST_KURTOSIS)
 
     @property
+    def is_skewed(self) -> bool:
+        """Rather than heavy in both tails, which makes some skewness by chance."""
+        return abs(self.skewness) >= max(LEAST_SKEWNESS, self.kurtosis / 8)
+
+    @property
     def is_problem(self) -> bool:
         return self.p_value < SHAPE_RISK and self.size >= 1
 

@@ -4,39 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.advice.curvature import straightened
-from leastwise.advice.examination import LARGE_COOKS_DISTANCE, OUTLIER_RISK, Examination
+from leastwise.advice.examination import LARGE_COOKS_DISTANCE, failing_bonferroni
 from leastwise.advice.findings import Finding, Offer
-from leastwise.advice.suspects import MOST_NAMED, Suspects
+from leastwise.advice.suspects import MOST_NAMED, Deletion, Suspects
 from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER, bonferroni
 from leastwise.display.numbers import in_prose, p_in_prose
 from leastwise.display.prose import capitalized
 from leastwise.distributions import t_p_value
 from leastwise.errors import listing, plural
+from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 
-_APART = 2.5  # in long tails, an outlier is this many times further out than the next row
+_DECISIVE_DISTANCE = 1.0  # sound models of few rows often have a Cook's distance above 0.5
 
 
-def outlying_rows(sample: Sample, examination: Examination) -> Suspects:
-    """Those that fail the Bonferroni test, unless another problem explains them."""
-    sizes = np.abs(np.nan_to_num(sample.projection.studentized))
-    suspects = Suspects.ranked(sample, bonferroni(sizes, sample.fit) < OUTLIER_RISK, sizes)
-    explanations = examination.sizes().keys() - {"influence"}
-    if not (suspects and explanations):
-        return suspects
-    if explanations == {"nonlinearity"} and sample.is_whole:
-        _, straight = straightened(sample)
-        p_values = t_p_value(straight.studentized[suspects.rows], straight.df - 1)
-        return suspects[sample.fit.nobs * p_values < OUTLIER_RISK]
-    largest = np.append(np.sort(sizes)[::-1], 0)[: len(suspects) + 1]
-    gaps = np.flatnonzero(largest[:-1] > _APART * largest[1:])
-    return suspects[: max(gaps + 1, default=0)]
-
-
-def influential_rows(sample: Sample) -> Suspects:
-    distances = sample.projection.cooks_distance
-    return Suspects.ranked(sample, distances > LARGE_COOKS_DISTANCE, distances)
+def influential_rows(fitted: FittedChunk) -> Suspects:
+    distances = fitted.projection.cooks_distance
+    return Suspects.ranked(fitted, distances > LARGE_COOKS_DISTANCE, distances)
 
 
 def remote_rows(sample: Sample, already_named: Suspects) -> Suspects:
@@ -46,8 +30,8 @@ def remote_rows(sample: Sample, already_named: Suspects) -> Suspects:
     return Suspects.ranked(sample, is_high, leverage)
 
 
-def outlier(suspects: Suspects, influential: Suspects) -> Finding:
-    sample, worst = suspects.sample, suspects.rows[0]
+def outlier(suspects: Suspects, influential: Suspects, offers: Sequence[Offer]) -> Finding:
+    sample, worst = suspects.fitted, suspects.rows[0]
     fitted, studentized = sample.values[worst], sample.projection.studentized[worst]
     observed = fitted + sample.residuals[worst]
     p_value = float(bonferroni(studentized, sample.fit))
@@ -63,41 +47,61 @@ def outlier(suspects: Suspects, influential: Suspects) -> Finding:
             changes.append(deletion.coefficient_change())
         message += f" {suspects.without()}, {', and '.join(changes)}."
     advice = f"Check the data for an error. If there is none, {suspects.with_and_without()}."
-    return Finding("outlier", message, advice, rows=suspects.labels)
+    if any(offer.function == "lm" for offer in offers):
+        advice = f"The scale is the likelier fault. If you keep it, {suspects.with_and_without()}."
+    return Finding("outlier", message, advice, offers, rows=suspects.labels)
+
+
+def masked_outliers(deletion: Deletion, offers: Sequence[Offer], is_whole: bool) -> Finding:
+    suspects, sizes = deletion.suspects, np.abs(deletion.studentized)
+    span = " to ".join(dict.fromkeys(f"{x:.1f}" for x in (sizes.min(), sizes.max())))
+    message = capitalized(
+        f"{'' if is_whole else 'in the sample, '}{suspects} {suspects.either('lies', 'lie')} "
+        f"{span} standard errors from the fit to the other rows. "
+        f"{suspects.either('', 'Together they hide from tests of one row at a time. ')}"
+        f"{suspects.without()}, {deletion.sigma_change()}, and {deletion.coefficient_change()}."
+    )
+    advice = "Look for an error, or for something that sets such rows apart and the model lacks."
+    if is_whole:
+        advice += f" Failing that, {suspects.with_and_without()}."
+    return Finding("outlier", message, advice, offers, rows=suspects.labels)
 
 
 def influence(suspects: Suspects, offers: Sequence[Offer]) -> Finding:
-    distances = suspects.sample.projection.cooks_distance[suspects.rows[:MOST_NAMED]]
+    distances = suspects.fitted.projection.cooks_distance[suspects.rows[:MOST_NAMED]]
     together = suspects.deletion()
     they_cancel = together and together.in_standard_errors.max() < 0.5
     message = (
         f"{capitalized(suspects)} {suspects.either('pulls', 'pull')} the fit a long way "
         f"(Cook's distance {listing(in_prose(distance, 2) for distance in distances)}, "
         f"where more than {LARGE_COOKS_DISTANCE} is large). "
-        f"{_effect_of_deleting(suspects[:1] if they_cancel else suspects)}"
+        f"{(suspects[:1] if they_cancel else suspects).effect_of_deleting()}"
     )
     advice = (
         f"Check the data there, and {suspects.with_and_without()}. "
         "Influence alone is no reason to delete a row."
     )
-    return Finding("influence", message, advice, offers, rows=suspects.labels)
+    is_outlying = failing_bonferroni(suspects.fitted)[suspects.rows].any()
+    is_slight = distances[0] < _DECISIVE_DISTANCE and not is_outlying
+    offers = [] if is_slight else offers
+    return Finding("influence", message, advice, offers, suspects.labels, is_remark=is_slight)
 
 
 def high_leverage(suspects: Suspects) -> Finding:
-    fit, leverage = suspects.sample.fit, suspects.sample.projection.leverage[suspects.rows]
+    fit, leverage = suspects.fitted.fit, suspects.fitted.projection.leverage[suspects.rows]
     if (leverage == 1).any():
         return _unit_leverage(suspects[leverage == 1])
     message = (
         f"{capitalized(suspects)} {suspects.either('lies', 'lie')} far from the others in the "
         f"predictors ({suspects.either('leverage', 'leverage up to')} {leverage[0]:.2f}, against "
         f"an average of {in_prose(fit.parameters / fit.nobs, 2)}), so the fit there rests on few "
-        f"rows. {_effect_of_deleting(suspects)}"
+        f"rows. {suspects.effect_of_deleting()}"
     )
     advice = (
         "This is no fault in itself. Check that the predictor values are right, "
         "and be wary of predictions out there."
     )
-    return Finding("high_leverage", message, advice, rows=suspects.labels)
+    return Finding("high_leverage", message, advice, rows=suspects.labels, is_remark=True)
 
 
 def possible_outliers(sample: Sample) -> Suspects:
@@ -108,8 +112,8 @@ def possible_outliers(sample: Sample) -> Suspects:
 
 def possible_outliers_note(suspects: Suspects, count: int) -> str:
     """`count` is over all the data."""
-    fit, first = suspects.sample.fit, suspects[:8]
-    sizes = suspects.sample.projection.studentized[first.rows]
+    fit, first = suspects.fitted.fit, suspects[:8]
+    sizes = suspects.fitted.projection.studentized[first.rows]
     shown = [f"{row} ({size:.1f})" for row, size in zip(first.quoted_labels, sizes, strict=True)]
     if count > len(shown):
         shown.append(f"{count - len(shown):,} more")
@@ -128,10 +132,4 @@ def _unit_leverage(suspects: Suspects) -> Finding:
         "so a coefficient rests on it alone and no residual can expose an error in it."
     )
     advice = "Gather more rows like it. If it is alone in a level, merge that level with another."
-    return Finding("high_leverage", message, advice, rows=suspects.labels)
-
-
-def _effect_of_deleting(suspects: Suspects) -> str:
-    deletion = suspects.deletion()
-    effect = deletion.coefficient_change() if deletion else "the model cannot be estimated"
-    return f"{suspects.without()}, {effect}."
+    return Finding("high_leverage", message, advice, rows=suspects.labels, is_remark=True)

@@ -94,8 +94,11 @@ def check(inputs: Inputs, options: Namespace) -> None:
     """Say what is wrong with a model, and what to try."""
     result = inputs.fit().check()
     fields = ("kind", "message", "remedy", "formulas", "rows", "terms")
-    findings = [{name: getattr(finding, name) for name in fields} for finding in result.findings]
-    print(_json({"findings": findings, "notes": result.notes}) if options.json else result)
+    found = {
+        key: [{name: getattr(finding, name) for name in fields} for finding in getattr(result, key)]
+        for key in ("findings", "remarks")
+    }
+    print(_json({**found, "notes": result.notes}) if options.json else result)
 
 
 def plot(inputs: Inputs, options: Namespace) -> None:

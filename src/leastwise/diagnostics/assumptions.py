@@ -78,10 +78,18 @@ def tests_table(sample: Sample, sums: ResidualSums | None) -> Table:
         if sample.fit.absorption:
             results[1:3] = np.nan
             notes.append("durbin_watson and reset do not allow for absorbed effects, and are NA.")
+        elif repeats_rows(sample):
+            results[1] = np.nan
+            notes.append("durbin_watson is NA, because the subset repeats rows.")
         if (tested := min(sample.is_sampled.sum(), SHAPIRO_ROWS)) < sample.fit.nobs:
             notes.append(f"shapiro_wilk uses a random {tested:,} of the rows.")
     columns = ["statistic", "p_value"]
     return Table.of_matrix(names, columns, results, layout=estimates_layout, notes=notes)
+
+
+def repeats_rows(sample: Sample) -> bool:
+    """The copies lie side by side, and would pass for correlation."""
+    return bool((np.diff(sample.positions) == 0).any())
 
 
 def bonferroni(studentized: Vector, fit: Fit) -> Vector:

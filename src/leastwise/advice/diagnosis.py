@@ -1,0 +1,141 @@
+"""Choosing between rival accounts of the residuals: bad rows, a curve, or the wrong scale."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.advice import other_fits, pattern_findings, row_findings
+from leastwise.advice.curvature import straightened
+from leastwise.advice.examination import OUTLIER_RISK, Examination, examine, fitted_to
+from leastwise.advice.findings import Finding
+from leastwise.advice.masking import Group, outlying_group, robust_fit_to
+from leastwise.advice.remedies import Remedies
+from leastwise.advice.suspects import Suspects
+from leastwise.covariance.covariance import CovarianceKind
+from leastwise.diagnostics.assumptions import bonferroni
+from leastwise.distributions import t_p_value
+from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.sample import Sample
+from leastwise.linalg.projection import Projection
+
+_FAR_APART = 2.5  # in long tails, an outlier is this many times further out than the next row
+_AS_GOOD = 1.25  # a curve rivals a group if its residual standard error is within this ratio
+
+
+@dataclass
+class Diagnosis:
+    """`fitted` is a fit to the random part of the sample, and `kind` that of the errors in use."""
+
+    sample: Sample
+    fitted: FittedChunk
+    kind: CovarianceKind | None
+
+    def __post_init__(self) -> None:
+        self.robust = robust_fit_to(self.fitted)
+        self.remedies = Remedies(examine(self.fitted))
+        self.examination = self.remedies.before  # of the rows that are not to blame
+        self.group = None
+        group = outlying_group(self.robust, self.fitted)
+        # A sample holds all of the most extreme rows, and its random part only some.
+        if group and (self.sample.is_whole or group.is_masked):
+            others = np.delete(np.arange(self.fitted.chunk.size), group.suspects.rows)
+            rest = examine(fitted_to(self.fitted.fit.design, self.fitted.chunk[others]))
+            if self._is_to_blame(group, rest):
+                self.group, self.examination = group, replace(rest, is_of_rest=True)
+
+    def findings(self) -> list[Finding]:
+        """The cause first."""
+        return self._blaming(self.group) if self.group else self._as_fitted()
+
+    def _is_to_blame(self, group: Group, rest: Examination) -> bool:
+        if _has_long_tails(rest) and group.gap < _FAR_APART:
+            return False
+        return not (rest.curves and self._curve_explains(group, rest)) and not self.remedies.cure
+
+    def _blaming(self, group: Group) -> list[Finding]:
+        offers = other_fits.robust_for_rows(group.robust, group.suspects)
+        if group.is_masked:
+            rows = [row_findings.masked_outliers(group.deletion, offers, self.sample.is_whole)]
+        else:
+            influential = row_findings.influential_rows(self.fitted)
+            influential = influential[np.isin(influential.rows, group.suspects.rows)]
+            rows = [row_findings.outlier(group.suspects, influential, offers)]
+            rows += [row_findings.influence(influential, [])] if influential else []
+        if self.remedies.before.curves and self._curve_explains(group, self.examination):
+            curve = pattern_findings.nonlinearity(
+                self.remedies.before, self.remedies.for_problem("nonlinearity"), group.suspects
+            )
+            is_better = self._straight.variance < group.deletion.sigma**2
+            rows.insert(0 if is_better else len(rows), curve)
+        return [*rows, *self._patterns(Remedies(self.examination))]
+
+    def _as_fitted(self) -> list[Finding]:
+        findings = list(self._patterns(self.remedies))
+        outlying, influential = self._outliers(), row_findings.influential_rows(self.sample)
+        if outlying and not self.remedies.explain_outliers():
+            cure = self.remedies.cure
+            finding = row_findings.outlier(outlying, influential, [cure] if cure else [])
+            findings.insert(0 if self._leads(outlying) else len(findings), finding)
+        if influential:
+            offers = self.remedies.for_problem("influence")
+            findings.append(row_findings.influence(influential, offers))
+        # In a panel, leverage mostly says how small a row's level is.
+        if not self.sample.fit.absorption:
+            remote = row_findings.remote_rows(self.sample, influential)
+            findings += [row_findings.high_leverage(remote)] if remote else []
+        return findings
+
+    def _patterns(self, remedies: Remedies) -> Iterator[Finding]:
+        found, data = remedies.before, self.sample.data
+        problems = found.sizes()
+        if "nonlinearity" in problems:
+            yield pattern_findings.nonlinearity(found, remedies.for_problem("nonlinearity"))
+        if "heteroscedasticity" in problems and found.spread:
+            offers = remedies.for_problem("heteroscedasticity")
+            yield pattern_findings.heteroscedasticity(
+                found.spread, found.proviso, data, offers, self.kind
+            )
+        if "non_normality" in problems and found.shape:
+            offers = remedies.for_problem("non_normality")
+            if not (offers or found.shape.is_skewed or found.curves or self.group):
+                offers = other_fits.robust_for_tails(self.robust, self.fitted)
+            yield pattern_findings.non_normality(found.shape, found.proviso, data.fit.nobs, offers)
+
+    def _outliers(self) -> Suspects:
+        """Those that fail the Bonferroni test, unless another problem explains them."""
+        sample = self.sample
+        sizes = np.abs(np.nan_to_num(sample.projection.studentized))
+        suspects = Suspects.ranked(sample, bonferroni(sizes, sample.fit) < OUTLIER_RISK, sizes)
+        explanations = self.examination.sizes().keys() - {"influence"}
+        if not (suspects and explanations):
+            return suspects
+        if explanations == {"nonlinearity"} and sample.is_whole:
+            return self._despite_curve(suspects)
+        largest = np.append(np.sort(sizes)[::-1], 0)[: len(suspects) + 1]
+        gaps = np.flatnonzero(largest[:-1] > _FAR_APART * largest[1:])
+        return suspects[: max(gaps + 1, default=0)]
+
+    def _leads(self, outlying: Suspects) -> bool:
+        """Whether they account for more of the residuals than any curve does."""
+        share = np.square(self.sample.weighted_residuals[outlying.rows]).sum() / self.sample.fit.rss
+        return all(share > curve.share for curve in self.examination.curves)
+
+    @cached_property
+    def _straight(self) -> Projection:
+        """What the curves leave, with no row set aside."""
+        return straightened(self.fitted)[1]
+
+    def _despite_curve(self, suspects: Suspects) -> Suspects:
+        p_values = t_p_value(self._straight.studentized[suspects.rows], self._straight.df - 1)
+        return suspects[self.fitted.fit.nobs * p_values < OUTLIER_RISK]
+
+    def _curve_explains(self, group: Group, rest: Examination) -> bool:
+        variance = (rest.projection or rest.fitted.projection).variance
+        is_as_good = self._straight.variance < _AS_GOOD**2 * variance
+        return is_as_good and not self._despite_curve(group.suspects)
+
+
+def _has_long_tails(examination: Examination) -> bool:
+    return bool(examination.sizes().keys() & {"heteroscedasticity", "non_normality"})

@@ -1,0 +1,88 @@
+"""Outliers that hide one another by pulling least squares their way. The MM fit stays put."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.advice.examination import OUTLIER_RISK, failing_bonferroni, held
+from leastwise.advice.suspects import Deletion, Suspects
+from leastwise.arrays import Vector
+from leastwise.distributions import t_p_value
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.robust.fit import robust_fit
+from leastwise.fitting.fitted import FittedChunk
+
+APART = 1.5  # a group is this many times further out than the rest
+_MOST_COLUMNS = 25  # past this, the search for the MM fit is slow and unsure
+_SUSPECT = 2.5  # in robust scales
+_LARGEST_SHARE = 0.35
+_OVERSTATEMENT = 6.0  # set by simulation: see benchmarks/advice.py
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rows that stand apart from the fit to the others."""
+
+    deletion: Deletion
+    robust: FittedChunk
+    is_masked: bool  # testing one row at a time would not name these very rows
+
+    @property
+    def suspects(self) -> Suspects:
+        return self.deletion.suspects
+
+    @property
+    def gap(self) -> float:
+        """How many times further out than any other row its typical one is."""
+        sizes, rows = np.abs(self.deletion.residuals), self.suspects.rows
+        return float(np.median(sizes[rows]) / np.delete(sizes, rows).max())
+
+
+def robust_fit_to(fitted: FittedChunk) -> FittedChunk | None:
+    fit = fitted.fit
+    if fit.absorption or not 0 < fit.rank <= min(_MOST_COLUMNS, fit.nobs / 3):
+        return None
+    try:
+        return FittedChunk(robust_fit(held(fitted)), fitted.matrix)
+    except LeastwiseError:  # half of the rows fit exactly
+        return None
+
+
+def outlying_group(robust: FittedChunk | None, fitted: FittedChunk) -> Group | None:
+    if robust is None:
+        return None
+    sizes = np.abs(robust.weighted_residuals)
+    deletion = _confirmed(Suspects.ranked(fitted, sizes > _SUSPECT * robust.fit.sigma, sizes))
+    deletion = deletion and _confirmed(_apart(deletion))
+    if not deletion or len(deletion.suspects) > _LARGEST_SHARE * fitted.fit.nobs:
+        return None
+    is_masked = set(deletion.suspects.rows) != set(np.flatnonzero(failing_bonferroni(fitted)))
+    # The fewer rows there are to a coefficient, the more easily some of them line up by chance.
+    freedom = (fitted.fit.rank + len(deletion.suspects)) / fitted.fit.nobs
+    risk = OUTLIER_RISK * np.exp(-_OVERSTATEMENT * freedom)
+    if is_masked and np.median(_p_values(deletion)) > risk:
+        return None
+    return Group(deletion, robust, is_masked)
+
+
+def _confirmed(suspects: Suspects) -> Deletion | None:
+    """Take back the rows that the others could have predicted, as Hadi and Simonoff (1993) do."""
+    while suspects and (deletion := suspects.deletion()):
+        is_outlying = _p_values(deletion) < OUTLIER_RISK
+        if is_outlying.all():
+            return deletion
+        suspects = suspects[is_outlying]
+    return None
+
+
+def _p_values(deletion: Deletion) -> Vector:
+    return deletion.suspects.fitted.fit.nobs * t_p_value(deletion.studentized, deletion.df)
+
+
+def _apart(deletion: Deletion) -> Suspects:
+    """The furthest suspects, down to the last gap that is almost empty. A long tail has none."""
+    sizes, suspects = np.abs(deletion.residuals), deletion.suspects
+    rows = suspects.rows[np.argsort(-sizes[suspects.rows], kind="stable")]
+    counts = np.arange(1, len(rows) + 1)
+    in_gap = np.searchsorted(np.sort(-sizes), -sizes[rows] / APART) - counts
+    return Suspects(suspects.fitted, rows[: max(counts[in_gap <= counts / 4], default=0)])

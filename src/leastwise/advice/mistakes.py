@@ -1,0 +1,135 @@
+"""Mistakes in the data or in the kind of model. Whatever else the residuals show is their echo."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.advice.curvature import LEAST_SHARE
+from leastwise.advice.examination import refitted
+from leastwise.advice.findings import Finding, Offer
+from leastwise.advice.suspects import Suspects
+from leastwise.arrays import Vector
+from leastwise.covariance.covariance import CovarianceKind
+from leastwise.display.numbers import in_prose, p_in_prose
+from leastwise.distributions import f_p_value, ratio
+from leastwise.errors import listing, plural, scan_with
+from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.sample import Sample
+from leastwise.formula.syntax import Name
+
+INTERCEPT_RISK = 0.01
+# 99, -9999, 999.9 and the like, with the 98 and 888 that surveys use for other kinds of gap.
+_CODE = re.compile(r"-9|-?(9+[789]|8{3,}|7{3,})(\.9+)?")
+
+
+def mistakes(sample: Sample, fitted: FittedChunk, kind: CovarianceKind | None) -> list[Finding]:
+    """Of the most basic kind that there is. `fitted` is a fit to the random part of the sample."""
+    return [*_missing_codes(sample)] or [*_binary(sample, kind)] or [*_no_intercept(fitted)]
+
+
+def _missing_codes(sample: Sample) -> Iterator[Finding]:
+    design = sample.fit.design
+    variables = [design.formula.response, *design.formula.predictors]
+    factors = [v for v in design.formula.predictors if design.variables[v].is_factor]
+    for name in design.recipe.columns_of(v for v in variables if v and v not in factors):
+        values = sample.chunk.columns[name]
+        if not isinstance(values, np.ndarray) or not (codes := _codes_in(values)):
+            continue
+        is_code = np.isin(values, codes)
+        rows, others = Suspects(sample, np.flatnonzero(is_code)), values[~is_code]
+        spelled = [f"{code:.10g}" for code in codes]
+        message = (
+            f"{name} is {listing(spelled, last='or')} in {plural(len(rows), 'row')}"
+            f"{'' if sample.is_whole else ' of the sample'}, and otherwise lies between "
+            f"{in_prose(np.nanmin(others))} and {in_prose(np.nanmax(others))}. "
+            "That looks like a code for a missing value, and it was fitted as a number."
+        )
+        if sample.is_whole:
+            message += f" {rows.effect_of_deleting()}"
+        option = scan_with(missing=spelled[0] if len(codes) == 1 else spelled)
+        advice = f"Read a file with {option}. In a frame, make those cells missing."
+        yield Finding("missing_code", message, advice, rows=rows.labels, terms=[name])
+
+
+def _codes_in(values: Vector) -> list[float]:
+    """Repeated nines at either end, set off from the rest by their sign or by a wide gap."""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    ordinary = (i for i, x in enumerate(distinct) if not _is_like_code(x))
+    first = next(ordinary, len(distinct))
+    last = next((i for i in range(len(distinct))[::-1] if not _is_like_code(distinct[i])), 0)
+    if first >= last:
+        return []
+    low, high = float(distinct[first]), float(distinct[last])
+    is_apart = (distinct < 2 * low - high) | (distinct > 2 * high - low)
+    is_apart |= (distinct < 0) & (low >= 0)
+    return [float(x) for x in distinct[is_apart]] if (counts[is_apart] > 1).any() else []
+
+
+def _is_like_code(value: float) -> bool:
+    return bool(_CODE.fullmatch(f"{value:.10g}"))
+
+
+def _binary(sample: Sample, kind: CovarianceKind | None) -> Iterator[Finding]:
+    response = sample.matrix.response
+    assert response is not None
+    low, high = response.min(), response.max()
+    if not ((response == low) | (response == high)).all():
+        return
+    message = (
+        f"{sample.fit.design.formula.response} is always {low:g} or {high:g}, so the model is of a "
+        "probability. Its errors cannot be normal or evenly spread, and prediction intervals mean "
+        "nothing."
+    )
+    beyond = np.abs(sample.values - (low + high) / 2) > (high - low) * (0.5 + 1e-9)
+    if count := int(sample.stands_for[beyond].sum()):
+        rows = f"{'' if sample.is_whole else 'about '}{plural(count, 'row')}"
+        message += f" The fitted value is outside that range in {rows}."
+    advice = (
+        "Use logistic regression, which leastwise does not fit: "
+        "glm(family = binomial) in R, or logit in statsmodels. "
+        "For average differences in probability this model will do"
+    )
+    robust = "HC1" if sample.fit.absorption else "HC3"
+    advice += "." if kind else f', with update(vcov="{robust}").'
+    yield Finding("binary_response", message, advice)
+
+
+def _no_intercept(fitted: FittedChunk) -> Iterator[Finding]:
+    before = fitted.fit
+    if before.design.formula.intercept:
+        return
+    formula = replace(before.design.formula, intercept=True, typed=None)
+    after = refitted(fitted, formula).fit
+    gain = before.rss - after.rss
+    if after.rank <= before.rank or gain < LEAST_SHARE * before.rss:  # a factor may supply it
+        return
+    p_value = float(f_p_value(ratio(gain, after.sigma**2), 1, after.df_residual))
+    if p_value < INTERCEPT_RISK:
+        message = (
+            "The formula forces the fit through zero, but the data puts the intercept at "
+            f"{in_prose(after.coefficients[0])} ({p_in_prose(p_value)}). That biases every "
+            "coefficient, and R² is measured about zero, which flatters it."
+        )
+        advice = "Leave the intercept out only if the response must be 0 where the predictors are."
+        offer = Offer.lowering_sigma(str(formula), before.sigma, after.sigma)
+        yield Finding("missing_intercept", message, advice, [offer])
+
+
+def dates_as_numbers(sample: Sample) -> Iterator[Finding]:
+    for variable in sample.fit.design.formula.predictors:
+        values = sample.chunk.columns.get(variable.name) if isinstance(variable, Name) else None
+        if not isinstance(values, np.ndarray):
+            continue
+        if not 18_000_000 < values.min() <= values.max() < 22_000_000:
+            continue
+        months, days = divmod(values % 10_000, 100)
+        are_dates = (np.isin(months, range(1, 13)) & np.isin(days, range(1, 32))).all()
+        if are_dates and np.ptp(values // 100):  # within one month they do count days
+            message = (
+                f"{variable} holds numbers such as {values[0]:.0f}, which look like dates. "
+                "As numbers they do not measure time: from 31 December to 1 January is 8,870."
+            )
+            advice = "Make it a column of dates, or write them as 2020-01-15 in the file."
+            yield Finding("date_as_number", message, advice, terms=[str(variable)])

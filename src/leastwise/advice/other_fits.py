@@ -1,0 +1,53 @@
+"""`rlm` and `gls` as remedies. Like a formula, each is offered only if it does its job."""
+
+import numpy as np
+
+from leastwise.advice.examination import held
+from leastwise.advice.findings import Offer
+from leastwise.advice.patterns import LEAST_CORRELATION
+from leastwise.advice.suspects import Suspects, column_in_prose, sizes_of_moves
+from leastwise.display.numbers import in_prose
+from leastwise.estimators.ar1 import autoregressive_fit
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk
+
+_SET_ASIDE = 3.5  # in robust scales; the weight there is a fifth
+_NOTABLE_GAIN = 0.85  # in the standard errors
+
+
+def robust_for_rows(robust: FittedChunk, suspects: Suspects) -> list[Offer]:
+    if (np.abs(robust.weighted_residuals[suspects.rows]) < _SET_ASIDE * robust.fit.sigma).any():
+        return []
+    fit = suspects.fitted.fit
+    values = robust.fit.estimated.values
+    most = int(sizes_of_moves(fit, values - fit.estimated.values).argmax())
+    gain = (
+        f"{suspects.either('the row gets', 'they get')} almost no weight, "
+        f"and {column_in_prose(fit, most)} is {in_prose(values[most])}"
+    )
+    return [_offer(robust.fit, gain)]
+
+
+def robust_for_tails(robust: FittedChunk | None, fitted: FittedChunk) -> list[Offer]:
+    if not (robust and robust.fit.own_meat):
+        return []
+    share = float(np.median(robust.fit.own_meat[0].diagonal())) ** 0.5 / fitted.fit.sigma
+    gain = f"the standard errors are about {1 - share:.0%} smaller"
+    return [_offer(robust.fit, gain)] if share < _NOTABLE_GAIN else []
+
+
+def autoregressive(fitted: FittedChunk) -> list[Offer]:
+    """`fitted` has all the rows."""
+    fit = autoregressive_fit(held(fitted))
+    residuals = FittedChunk(fit, fitted.matrix).weighted_residuals
+    fresh = residuals[1:] - fit.rho * residuals[:-1]
+    left = float(np.corrcoef(fresh[1:], fresh[:-1])[0, 1])
+    if not abs(left) < max(LEAST_CORRELATION, 2 / len(fresh) ** 0.5) or fit.rho > 0.999:
+        return []
+    return [_offer(fit, f"rho is {fit.rho:.2f}, and the correlation left is {left:z.2f}")]
+
+
+def _offer(fit: Fit, gain: str) -> Offer:
+    recipe = fit.design.recipe
+    arguments = [f"{name}=..." for name in ("weights", "subset") if getattr(recipe, name)]
+    return Offer(str(recipe.formula), gain, function=fit.call, arguments=("data", *arguments))
