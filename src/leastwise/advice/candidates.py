@@ -15,7 +15,8 @@ from leastwise.formula.syntax import Expression, Name, call
 
 # What is harder to read must fit better. Each is a share of the residual standard error.
 _FOR_POWER = {1: 0.0, 0: 0.01, 0.5: 0.04, -1: 0.06}
-_FOR_LOG, _FOR_RECIPROCAL, _FOR_COLUMN, _FOR_SPLINE = 0.004, 0.02, 0.01, 0.05
+_FOR_LOG, _FOR_RECIPROCAL, _FOR_COLUMN, _FOR_SPLINE = 0.008, 0.025, 0.01, 0.05
+_FOR_SOME_LOGS, _FOR_NEW_TERMS = 0.015, 0.04  # on top of a log of the response
 _MOST_CODES, _FEW_PREDICTORS, _WIDE = 7, 3, 100
 _MOST_LOSS = 1.05  # in the mean absolute error, which chance alone moves about this much
 _UNDO: dict[float, Callable[[Vector], Vector]] = {
@@ -33,10 +34,11 @@ class Candidate:
     power: float = 1  # of the response
     adds_terms: bool = False
 
-    def with_power(self, power: float) -> "Candidate":
+    def with_power(self, power: float, awkwardness: float = 0.0) -> "Candidate":
         assert self.formula.response
         formula = replace(self.formula, response=powered(self.formula.response, power))
-        return Candidate(formula, self.awkwardness + _FOR_POWER[power], power, self.adds_terms)
+        awkwardness += self.awkwardness + _FOR_POWER[power]
+        return Candidate(formula, awkwardness, power, self.adds_terms)
 
     def cost(self, before: FittedChunk, after: FittedChunk) -> float:
         """The change in BIC / 2n, with the Jacobian, and the awkwardness. Below 0 is a gain."""
@@ -74,7 +76,12 @@ def candidates(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candida
     yield Candidate(formula).with_power(0.5)
     if y.min() > 0:
         yield Candidate(formula).with_power(-1)
-        yield from (x.with_power(0) for x in (Candidate(formula), *right_sides))
+        yield Candidate(formula).with_power(0)
+        for each in right_sides:
+            is_mixed = any(_is_amount(v, fitted) for v in each.formula.predictors)
+            yield each.with_power(
+                0, _FOR_NEW_TERMS if each.adds_terms else _FOR_SOME_LOGS * is_mixed
+            )
 
 
 def _rescaled(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidate]:
@@ -92,8 +99,9 @@ def _rescaled(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidat
 def _extended(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidate]:
     """With the terms of the clearest curve, of the first two, and so on."""
     formula = extended = fitted.fit.design.formula
-    for curve in curves:
-        if not curve.formula:
+    for number, curve in enumerate(curves):
+        # Past a cube, a spline is the better curve.
+        if not curve.formula or curve.variables in [x.variables for x in curves[:number]]:
             continue
         v = curve.variables[0]
         values = _plain_column(v, fitted) if curve.family == "power" else None
@@ -104,7 +112,7 @@ def _extended(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidat
         elif set(formula.terms) <= set(curve.formula.terms) & set(extended.terms):
             extended = formula.with_terms(dict.fromkeys(extended.terms + curve.formula.terms))
         yield Candidate(extended, adds_terms=True)
-        if curve is curves[0] and values is not None and len(np.unique(values)) > 10:
+        if not number and values is not None and len(np.unique(values)) > 10:
             spline = formula.with_variables({v: parse_expression(f"ns({v}, df = 5)")})
             yield Candidate(spline, _FOR_SPLINE, adds_terms=True)
 

@@ -35,15 +35,24 @@ class Diagnosis:
     def __post_init__(self) -> None:
         self.robust = robust_fit_to(self.fitted)
         self.remedies = Remedies(examine(self.fitted))
-        self.examination = self.remedies.before  # of the rows that are not to blame
-        self.group = None
+        self.group, rest = None, None
         group = outlying_group(self.robust, self.fitted)
         # A sample holds all of the most extreme rows, and its random part only some.
         if group and (self.sample.is_whole or group.is_masked):
             others = np.delete(np.arange(self.fitted.chunk.size), group.suspects.rows)
             rest = examine(fitted_to(self.fitted.fit.design, self.fitted.chunk[others]))
-            if self._is_to_blame(group, rest):
-                self.group, self.examination = group, replace(rest, is_of_rest=True)
+            self.group = group if self._is_to_blame(group, rest) else None
+        self.examination = self.remedies.before
+        if self.group and rest:
+            self.examination = replace(rest, is_of_rest=True)
+        elif self.examination.has_outliers and not self._has_pattern and self.remedies.cure:
+            # They are the tip of a pattern, which setting them aside has hidden.
+            self.examination = examine(self.fitted, sets_aside=False)
+            self.remedies = Remedies(self.examination)
+
+    @property
+    def _has_pattern(self) -> bool:
+        return bool(self.examination.sizes().keys() - {"influence"})
 
     def findings(self) -> list[Finding]:
         """The cause first."""
@@ -52,7 +61,9 @@ class Diagnosis:
     def _is_to_blame(self, group: Group, rest: Examination) -> bool:
         if _has_long_tails(rest) and group.gap < _FAR_APART:
             return False
-        return not (rest.curves and self._curve_explains(group, rest)) and not self.remedies.cure
+        if rest.curves and self._curve_explains(group, rest):
+            return False
+        return not (self.remedies.cure or self.remedies.dissolve(group, bool(rest.curves)))
 
     def _blaming(self, group: Group) -> list[Finding]:
         offers = other_fits.robust_for_rows(group.robust, group.suspects)
@@ -63,11 +74,12 @@ class Diagnosis:
             influential = influential[np.isin(influential.rows, group.suspects.rows)]
             rows = [row_findings.outlier(group.suspects, influential, offers)]
             rows += [row_findings.influence(influential, [])] if influential else []
-        if self.remedies.before.curves and self._curve_explains(group, self.examination):
+        if len(self.remedies.before.curves) == 1 and self._curve_explains(group, self.examination):
             curve = pattern_findings.nonlinearity(
                 self.remedies.before, self.remedies.for_problem("nonlinearity"), group.suspects
             )
-            is_better = self._straight.variance < group.deletion.sigma**2
+            # The other rows show no curve, so it must beat the group clearly.
+            is_better = _AS_GOOD**2 * self._straight.variance < group.variance_with_shift
             rows.insert(0 if is_better else len(rows), curve)
         return [*rows, *self._patterns(Remedies(self.examination))]
 

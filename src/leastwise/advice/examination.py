@@ -92,11 +92,11 @@ class Examination:
         return sum(1 + math.log(min(size, 1e6)) for size in self.sizes().values())
 
 
-def examine(fitted: FittedChunk) -> Examination:
+def examine(fitted: FittedChunk, sets_aside: bool = True) -> Examination:
     fit, clean = fitted.fit, fitted
     largest_cooks = float(np.nan_to_num(fitted.projection.cooks_distance).max())
     outlying = failing_bonferroni(fitted)
-    if has_outliers := bool(outlying.any()):
+    if has_outliers := sets_aside and bool(outlying.any()):
         clean = fitted_to(fit.design, fitted.chunk[~outlying])
     if not clean.fit.rss or clean.fit.df_residual < LEAST_DF:
         return Examination(fitted, largest_cooks, has_outliers, [])

@@ -6,7 +6,6 @@ import numpy as np
 
 from leastwise.advice.examination import OUTLIER_RISK, failing_bonferroni, held
 from leastwise.advice.suspects import Deletion, Suspects
-from leastwise.arrays import Vector
 from leastwise.distributions import t_p_value
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.robust.fit import robust_fit
@@ -16,7 +15,6 @@ APART = 1.5  # a group is this many times further out than the rest
 _MOST_COLUMNS = 25  # past this, the search for the MM fit is slow and unsure
 _SUSPECT = 2.5  # in robust scales
 _LARGEST_SHARE = 0.35
-_OVERSTATEMENT = 6.0  # set by simulation: see benchmarks/advice.py
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,19 @@ class Group:
     @property
     def suspects(self) -> Suspects:
         return self.deletion.suspects
+
+    @property
+    def sigma_ratio(self) -> float:
+        """Of the residual standard error without it to that with it."""
+        return max(self.deletion.sigma / self.suspects.fitted.fit.sigma, 1e-10)
+
+    @property
+    def variance_with_shift(self) -> float:
+        """Of the errors, if the group had an intercept of its own."""
+        fitted = self.suspects.fitted
+        dummy = np.isin(np.arange(fitted.chunk.size), self.suspects.rows) * 1.0
+        directions = fitted.projection.new_directions(fitted.matrix.weighted(dummy[None]))
+        return fitted.projection.extended(directions).variance
 
     @property
     def gap(self) -> float:
@@ -49,6 +60,8 @@ def robust_fit_to(fitted: FittedChunk) -> FittedChunk | None:
 
 
 def outlying_group(robust: FittedChunk | None, fitted: FittedChunk) -> Group | None:
+    """MM alone overstates outliers among few rows. Confirmed, and made to stand apart, they are a
+    false alarm in about 1% of sound models or fewer."""
     if robust is None:
         return None
     sizes = np.abs(robust.weighted_residuals)
@@ -57,26 +70,18 @@ def outlying_group(robust: FittedChunk | None, fitted: FittedChunk) -> Group | N
     if not deletion or len(deletion.suspects) > _LARGEST_SHARE * fitted.fit.nobs:
         return None
     is_masked = set(deletion.suspects.rows) != set(np.flatnonzero(failing_bonferroni(fitted)))
-    # The fewer rows there are to a coefficient, the more easily some of them line up by chance.
-    freedom = (fitted.fit.rank + len(deletion.suspects)) / fitted.fit.nobs
-    risk = OUTLIER_RISK * np.exp(-_OVERSTATEMENT * freedom)
-    if is_masked and np.median(_p_values(deletion)) > risk:
-        return None
     return Group(deletion, robust, is_masked)
 
 
 def _confirmed(suspects: Suspects) -> Deletion | None:
     """Take back the rows that the others could have predicted, as Hadi and Simonoff (1993) do."""
     while suspects and (deletion := suspects.deletion()):
-        is_outlying = _p_values(deletion) < OUTLIER_RISK
+        p_values = t_p_value(deletion.studentized, deletion.df)
+        is_outlying = suspects.fitted.fit.nobs * p_values < OUTLIER_RISK
         if is_outlying.all():
             return deletion
         suspects = suspects[is_outlying]
     return None
-
-
-def _p_values(deletion: Deletion) -> Vector:
-    return deletion.suspects.fitted.fit.nobs * t_p_value(deletion.studentized, deletion.df)
 
 
 def _apart(deletion: Deletion) -> Suspects:

@@ -1,5 +1,6 @@
 """Formulas worth trying. Each is fitted, and offered only if the problem shrinks."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,11 +8,12 @@ from functools import cached_property
 from leastwise.advice.candidates import Candidate, candidates
 from leastwise.advice.examination import Examination, examine, refitted
 from leastwise.advice.findings import Offer
-from leastwise.advice.masking import outlying_group, robust_fit_to
+from leastwise.advice.masking import Group, outlying_group, robust_fit_to
 from leastwise.display.numbers import in_prose
 from leastwise.errors import LeastwiseError, listing
 
-_SHRUNK = 0.6  # a problem must fall to this share of its size
+_SHRUNK = 0.9  # a problem must fall to this share of its size
+_EXPLAINED = 0.6  # of what a curve accounts for
 _MOST_EXAMINED = 5
 # On the footing of `Candidate.cost`: each problem left, and how far a second offer may trail.
 _FOR_PROBLEM, _CLOSE = 0.02, 0.05
@@ -23,34 +25,58 @@ class _Trial:
     result: Examination
     cost: float  # the lower, the better a remedy
 
+    def rivals(self, best: "_Trial") -> bool:
+        """It is straight in the response's own units, or else simple and nearly as good."""
+        power, is_close = self.candidate.power, self.cost < best.cost + _CLOSE
+        if power == best.candidate.power:
+            return False
+        return not self.result.curves if power == 1 else is_close and not self.candidate.adds_terms
+
+    @cached_property
+    def outlying(self) -> set[int]:
+        group = outlying_group(robust_fit_to(self.result.fitted), self.result.fitted)
+        return set(group.suspects.rows) if group else set()
+
 
 class Remedies:
     def __init__(self, examination: Examination) -> None:
         self.before, self.fitted = examination, examination.fitted
 
     def for_problem(self, kind: str) -> list[Offer]:
-        """The best. For a curve, also the best on another scale of the response, if it is close."""
-        chosen = (helpful := self._helpful(kind))[:1]
+        """One formula serves the whole check. For a curve, there may be a rival."""
+        helpful = self._helpful(kind)
+        chosen = [trial for trial in helpful if trial is self._choice]
         if chosen and kind == "nonlinearity":
-            best = chosen[0]
-            rivals = (x for x in helpful if x.candidate.power != best.candidate.power)
-            chosen += [x for x in rivals if x.cost < best.cost + _CLOSE][:1]
+            chosen += [trial for trial in helpful if trial.rivals(chosen[0])][:1]
         return [self._offer(trial, kind) for trial in chosen]
 
     def explain_outliers(self) -> bool:
         """Whether the remedy for a pattern leaves no outliers, so that they were only its echo."""
-        helpful = map(self._helpful, self.before.sizes().keys() - {"influence"})
-        return any(not trials[0].result.has_outliers for trials in helpful if trials)
+        has_pattern = bool(self.before.sizes().keys() - {"influence"})
+        return bool(has_pattern and self._choice and not self._choice.result.has_outliers)
 
     @cached_property
     def cure(self) -> Offer | None:
         """The best change of scale, if it leaves nothing wrong, not even outliers in hiding."""
-        trial = next((x for x in self._trials if not x.candidate.adds_terms), None)
-        if not trial or trial.result.sizes() or trial.result.has_outliers:
-            return None
-        if outlying_group(robust_fit_to(trial.result.fitted), trial.result.fitted):
+        trial = self._best(may_add_terms=False)
+        if not trial or trial.result.sizes() or trial.result.has_outliers or trial.outlying:
             return None
         return self._offer(trial, "outlier")
+
+    def dissolve(self, group: Group, may_add_terms: bool) -> bool:
+        """Whether a formula absorbs most of the group, and gains much of what deleting it does."""
+        trial, gain = self._best(may_add_terms), math.log(group.sigma_ratio)
+        if not trial or trial.cost > max(gain / 2, -1):
+            return False
+        return len(trial.outlying.intersection(group.suspects.rows)) < len(group.suspects) / 2
+
+    def _best(self, may_add_terms: bool) -> _Trial | None:
+        return next((x for x in self._trials if may_add_terms or not x.candidate.adds_terms), None)
+
+    @cached_property
+    def _choice(self) -> _Trial | None:
+        """The best remedy for the first problem that has one."""
+        return next((trial for kind in self.before.sizes() for trial in self._helpful(kind)), None)
 
     def _helpful(self, kind: str) -> list[_Trial]:
         before = self.before
@@ -61,7 +87,7 @@ class Remedies:
             after = trial.result
             if kind == "nonlinearity" and trial.candidate.power == 1:
                 # With the same response, the fit itself shows whether a curve was only hidden.
-                return self.fitted.rss - after.fitted.rss > _SHRUNK * before.curves[0].squares
+                return self.fitted.rss - after.fitted.rss > _EXPLAINED * before.curves[0].squares
             # Squeezing one wild row nearer the others is no cure, so influence must go altogether.
             allowed = 1 if kind == "influence" else _SHRUNK * before.size(kind)
             return after.size(kind) < allowed and after.burden() < before.burden()

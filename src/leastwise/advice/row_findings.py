@@ -15,8 +15,6 @@ from leastwise.errors import listing, plural
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 
-_DECISIVE_DISTANCE = 1.0  # sound models of few rows often have a Cook's distance above 0.5
-
 
 def influential_rows(fitted: FittedChunk) -> Suspects:
     distances = fitted.projection.cooks_distance
@@ -54,11 +52,12 @@ def outlier(suspects: Suspects, influential: Suspects, offers: Sequence[Offer]) 
 
 def masked_outliers(deletion: Deletion, offers: Sequence[Offer], is_whole: bool) -> Finding:
     suspects, sizes = deletion.suspects, np.abs(deletion.studentized)
+    is_mutual = len(suspects) > 1 and not failing_bonferroni(suspects.fitted)[suspects.rows].all()
     span = " to ".join(dict.fromkeys(f"{x:.1f}" for x in (sizes.min(), sizes.max())))
     message = capitalized(
         f"{'' if is_whole else 'in the sample, '}{suspects} {suspects.either('lies', 'lie')} "
         f"{span} standard errors from the fit to the other rows. "
-        f"{suspects.either('', 'Together they hide from tests of one row at a time. ')}"
+        f"{'They mask one another, so tests of single rows miss some. ' * is_mutual}"
         f"{suspects.without()}, {deletion.sigma_change()}, and {deletion.coefficient_change()}."
     )
     advice = "Look for an error, or for something that sets such rows apart and the model lacks."
@@ -82,7 +81,9 @@ def influence(suspects: Suspects, offers: Sequence[Offer]) -> Finding:
         "Influence alone is no reason to delete a row."
     )
     is_outlying = failing_bonferroni(suspects.fitted)[suspects.rows].any()
-    is_slight = distances[0] < _DECISIVE_DISTANCE and not is_outlying
+    # The fewer rows there are to a coefficient, the larger the distances in a sound model.
+    fit = suspects.fitted.fit
+    is_slight = distances[0] < fit.nobs / fit.df_residual and not is_outlying
     offers = [] if is_slight else offers
     return Finding("influence", message, advice, offers, suspects.labels, is_remark=is_slight)
 
@@ -131,5 +132,7 @@ def _unit_leverage(suspects: Suspects) -> Finding:
         "The fit passes through such a row whatever its response, "
         "so a coefficient rests on it alone and no residual can expose an error in it."
     )
+    if not any(term.factors for term in suspects.fitted.fit.design.terms):  # a slope is at stake
+        return Finding("influence", message, "Gather more rows like it.", rows=suspects.labels)
     advice = "Gather more rows like it. If it is alone in a level, merge that level with another."
     return Finding("high_leverage", message, advice, rows=suspects.labels, is_remark=True)
