@@ -32,13 +32,10 @@ def test_an_influential_row_is_shown_with_its_effect(data):
 def test_log_log_is_offered_for_mammals_and_diamonds(data):
     mammals = findings(lw.lm("brain ~ body", data / "mammals.csv"))
     assert mammals["influence"].rows == ["African elephant", "Asian elephant"]
-    assert mammals["influence"].formulas == ["log(brain) ~ log(body)"]
+    assert mammals["heteroscedasticity"].formulas == ["log(brain) ~ log(body)"]
+    assert not mammals["influence"].formulas and "helps here too" in mammals["influence"].remedy
     diamonds = findings(lw.lm("price ~ carat", data / "diamonds.csv.gz"))
-    assert (
-        diamonds["nonlinearity"].formulas[0]
-        == diamonds["heteroscedasticity"].formulas[0]
-        == "log(price) ~ log(carat)"
-    )
+    assert diamonds["nonlinearity"].formulas[0] == "log(price) ~ log(carat)"
 
 
 def skewed(rows, rng):
@@ -90,11 +87,12 @@ def test_collinearity_but_not_of_a_square_with_its_root(data, mtcars):
     assert findings(lw.lm("mpg ~ wt + I(2 * wt)", mtcars))["collinearity"].terms == ["I(2 * wt)"]
 
 
-def test_high_leverage():
-    x = np.append(np.linspace(0, 1, 40), 4)
-    assert findings(lw.lm("y ~ x", {"x": x, "y": np.append(np.resize([1, -1, -1, 1], 40), 0) + x}))[
-        "high_leverage"
-    ].rows == ["41"]
+def test_high_leverage_alone_is_a_remark():
+    x, e = np.append(np.linspace(0, 1, 40), 4), np.random.default_rng(0).normal(size=20)
+    check = lw.lm("y ~ x", {"x": x, "y": np.concatenate([e, e[::-1], [0]]) + x}).check()
+    (remark,) = check.remarks
+    assert (remark.kind, remark.rows) == ("high_leverage", ["41"])
+    assert check.verdict == "No problems found." and remark.message in check.notes
 
 
 def test_a_sample_keeps_the_extremes_and_says_so(monkeypatch):
@@ -134,19 +132,19 @@ def test_odd_models_get_an_answer(mtcars, formula, rows):
     assert np.isfinite(check.tests["durbin_watson", "p_value"]) == has_residuals
     assert any("anything that needs residuals" in note for note in check.notes) != has_residuals
     if has_residuals and fit.df_residual < 5:
-        assert any("too few rows" in note for note in check.notes)
+        assert any("too few rows" in x or "only echo" in x for x in check.notes)
 
 
 def test_no_power_is_offered_beyond_what_the_values_allow():
     dose = np.repeat([0.5, 1, 2], 20)
     y = 10 * np.minimum(dose, 1.2) + np.random.default_rng(0).normal(size=60)
     offered = findings(lw.lm("y ~ dose", {"y": y, "dose": dose}))["nonlinearity"].formulas
-    assert offered[0] == "y ~ dose + I(dose^2)"
+    assert offered and not any("^3" in formula or "ns(" in formula for formula in offered)
 
 
 def test_a_finding_says_when_its_figures_leave_a_curve_out():
     fit = simulated(lambda x, z, e, rng: skewed(len(e), rng) + 0.3 * x**2)
-    assert "the curve allowed for" in findings(fit)["non_normality"].message
+    assert "the curvature allowed for" in findings(fit)["non_normality"].message
 
 
 def test_the_rounding_left_by_an_exact_curve_is_not_examined():

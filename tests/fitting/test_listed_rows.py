@@ -26,7 +26,8 @@ def test_a_resample_is_the_same_as_its_rows_written_out(mixed):
         )
         close(fit.influence(), written.influence(), 1e-7)
         close(fit.vcov(lw.Cluster("h")), written.vcov(lw.Cluster("h")), 1e-7)
-        close(fit.check().tests, written.check().tests, 1e-6)
+        tests = (np.delete(x.check().tests, 1, axis=0) for x in (fit, written))  # not Durbin–Watson
+        close(*tests, 1e-6)
         close(fit.update("~ . + h").coef, written.update("~ . + h").coef, 1e-7)
 
 
@@ -58,3 +59,4 @@ def test_copies_of_a_row_are_no_autocorrelation(mixed):
     check = lw.lm("y ~ x + ns(z, 5) + g + h", mixed, subset=rows).check()
     assert "autocorrelation" not in [finding.kind for finding in check.findings]
     assert any("repeats rows" in note for note in check.notes)
+    assert np.isnan(check.tests["durbin_watson", "statistic"])

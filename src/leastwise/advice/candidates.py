@@ -100,7 +100,6 @@ def _extended(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidat
     """With the terms of the clearest curve, of the first two, and so on."""
     formula = extended = fitted.fit.design.formula
     for number, curve in enumerate(curves):
-        # Past a cube, a spline is the better curve.
         if not curve.formula or curve.variables in [x.variables for x in curves[:number]]:
             continue
         v = curve.variables[0]
@@ -112,7 +111,9 @@ def _extended(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidat
         elif set(formula.terms) <= set(curve.formula.terms) & set(extended.terms):
             extended = formula.with_terms(dict.fromkeys(extended.terms + curve.formula.terms))
         yield Candidate(extended, adds_terms=True)
-        if not number and values is not None and len(np.unique(values)) > 10:
+        # Past a cube, a spline is the better curve.
+        powers = sum(len(x.directions) for x in curves if x.variables == curve.variables)
+        if not number and powers > 2 and values is not None and len(np.unique(values)) > 10:
             spline = formula.with_variables({v: parse_expression(f"ns({v}, df = 5)")})
             yield Candidate(spline, _FOR_SPLINE, adds_terms=True)
 

@@ -21,6 +21,7 @@ from leastwise.fitting.sample import Sample
 from leastwise.linalg.projection import Projection
 
 _FAR_APART = 2.5  # in long tails, an outlier is this many times further out than the next row
+_ALIKE = 2.0  # an intercept of their own leaves at most this multiple of the error without them
 _AS_GOOD = 1.25  # a curve rivals a group if its residual standard error is within this ratio
 
 
@@ -39,8 +40,7 @@ class Diagnosis:
         group = outlying_group(self.robust, self.fitted)
         # A sample holds all of the most extreme rows, and its random part only some.
         if group and (self.sample.is_whole or group.is_masked):
-            others = np.delete(np.arange(self.fitted.chunk.size), group.suspects.rows)
-            rest = examine(fitted_to(self.fitted.fit.design, self.fitted.chunk[others]))
+            rest = self._without(group.suspects)
             self.group = group if self._is_to_blame(group, rest) else None
         self.examination = self.remedies.before
         if self.group and rest:
@@ -58,15 +58,26 @@ class Diagnosis:
         """The cause first."""
         return self._blaming(self.group) if self.group else self._as_fitted()
 
+    def _without(self, suspects: Suspects) -> Examination:
+        others = np.delete(np.arange(self.fitted.chunk.size), suspects.rows)
+        return examine(fitted_to(self.fitted.fit.design, self.fitted.chunk[others]))
+
     def _is_to_blame(self, group: Group, rest: Examination) -> bool:
         if _has_long_tails(rest) and group.gap < _FAR_APART:
             return False
         if rest.curves and self._curve_explains(group, rest):
             return False
-        return not (self.remedies.cure or self.remedies.dissolve(group, bool(rest.curves)))
+        if self.remedies.cure:
+            return False
+        # The wrong scale scatters rows. It does not put them all off by one amount.
+        is_shifted = group.variance_with_shift < (_ALIKE * group.deletion.sigma) ** 2
+        if is_shifted and len(group.suspects) > 1 and not rest.curves:
+            return True
+        return not self.remedies.dissolve(group, may_add_terms=bool(rest.curves))
 
     def _blaming(self, group: Group) -> list[Finding]:
-        offers = other_fits.robust_for_rows(group.robust, group.suspects)
+        is_straight = not self.examination.curves
+        offers = other_fits.robust_for_rows(group.robust, group.suspects) if is_straight else []
         if group.is_masked:
             rows = [row_findings.masked_outliers(group.deletion, offers, self.sample.is_whole)]
         else:
@@ -90,7 +101,12 @@ class Diagnosis:
             cure = self.remedies.cure
             finding = row_findings.outlier(outlying, influential, [cure] if cure else [])
             findings.insert(0 if self._leads(outlying) else len(findings), finding)
-        if influential:
+        if influential and self._bends_alone(influential[:1]):
+            offers = self.remedies.for_problem("nonlinearity")
+            curve = pattern_findings.nonlinearity(self.examination, offers, influential[:1])
+            findings = [curve if x.kind == "nonlinearity" else x for x in findings]
+            findings.insert(0, replace(row_findings.influence(influential, []), is_remark=False))
+        elif influential:
             offers = self.remedies.for_problem("influence")
             findings.append(row_findings.influence(influential, offers))
         # In a panel, leverage mostly says how small a row's level is.
@@ -98,6 +114,13 @@ class Diagnosis:
             remote = row_findings.remote_rows(self.sample, influential)
             findings += [row_findings.high_leverage(remote)] if remote else []
         return findings
+
+    def _bends_alone(self, row: Suspects) -> bool:
+        """Whether the other rows show nothing of the curve, and no change of scale explains it."""
+        found = self.examination
+        if not (found.curves and self.sample.is_whole) or found.has_outliers or self.remedies.cure:
+            return False
+        return not self._without(row).curves
 
     def _patterns(self, remedies: Remedies) -> Iterator[Finding]:
         found, data = remedies.before, self.sample.data

@@ -33,42 +33,44 @@ def _missing_codes(sample: Sample) -> Iterator[Finding]:
     design = sample.fit.design
     variables = [design.formula.response, *design.formula.predictors]
     factors = [v for v in design.formula.predictors if design.variables[v].is_factor]
+    found: dict[str, str] = {}
+    spellings, is_coded = dict[str, None](), np.zeros(sample.chunk.size, bool)
     for name in design.recipe.columns_of(v for v in variables if v and v not in factors):
         values = sample.chunk.columns[name]
-        if not isinstance(values, np.ndarray) or not (codes := _codes_in(values)):
-            continue
-        is_code = np.isin(values, codes)
-        rows, others = Suspects(sample, np.flatnonzero(is_code)), values[~is_code]
-        spelled = [f"{code:.10g}" for code in codes]
-        message = (
-            f"{name} is {listing(spelled, last='or')} in {plural(len(rows), 'row')}"
-            f"{'' if sample.is_whole else ' of the sample'}, and otherwise lies between "
-            f"{in_prose(np.nanmin(others))} and {in_prose(np.nanmax(others))}. "
-            "That looks like a code for a missing value, and it was fitted as a number."
-        )
-        if sample.is_whole:
-            message += f" {rows.effect_of_deleting()}"
-        option = scan_with(missing=spelled[0] if len(codes) == 1 else spelled)
+        if isinstance(values, np.ndarray) and (codes := _codes_in(values)):
+            is_code, spelled = np.isin(values, codes), [f"{code:.10g}" for code in codes]
+            low, high = (in_prose(float(f(values[~is_code]))) for f in (np.nanmin, np.nanmax))
+            found[name] = (
+                f"{name} is {listing(spelled, last='or')} in {plural(int(is_code.sum()), 'row')}"
+                f"{'' if sample.is_whole else ' of the sample'}, "
+                f"and otherwise lies between {low} and {high}."
+            )
+            spellings |= dict.fromkeys(spelled)
+            is_coded |= is_code
+    if found:
+        rows = Suspects(sample, np.flatnonzero(is_coded))
+        sentences = [*found.values(), "Such a number usually marks a missing value."]
+        sentences += [rows.effect_of_deleting()] if sample.is_whole else []
+        option = scan_with(missing=[*spellings] if len(spellings) > 1 else next(iter(spellings)))
         advice = f"Read a file with {option}. In a frame, make those cells missing."
-        yield Finding("missing_code", message, advice, rows=rows.labels, terms=[name])
+        yield Finding("missing_code", " ".join(sentences), advice, (), rows.labels, list(found))
 
 
 def _codes_in(values: Vector) -> list[float]:
     """Repeated nines at either end, set off from the rest by their sign or by a wide gap."""
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    ordinary = (i for i, x in enumerate(distinct) if not _is_like_code(x))
-    first = next(ordinary, len(distinct))
-    last = next((i for i in range(len(distinct))[::-1] if not _is_like_code(distinct[i])), 0)
-    if first >= last:
+    if len(distinct) < 3 or (distinct % 10 == 9).sum() > max(len(distinct) / 2, 3):  # prices
         return []
-    low, high = float(distinct[first]), float(distinct[last])
-    is_apart = (distinct < 2 * low - high) | (distinct > 2 * high - low)
-    is_apart |= (distinct < 0) & (low >= 0)
-    return [float(x) for x in distinct[is_apart]] if (counts[is_apart] > 1).any() else []
+    low, high = (next(filter(_is_ordinary, x), np.nan) for x in (distinct, distinct[::-1]))
+    # The more often it comes, the less doubt there is. The year 99 may follow the year 95.
+    gap = np.maximum((high - low) / np.clip(counts - 1, 1, 4), 5)
+    is_apart = (distinct < low - gap) | (distinct > high + gap) | ((distinct < 0) & (low >= 0))
+    is_found = low < high and (counts[is_apart] > 1).any()
+    return [float(x) for x in distinct[is_apart]] if is_found else []
 
 
-def _is_like_code(value: float) -> bool:
-    return bool(_CODE.fullmatch(f"{value:.10g}"))
+def _is_ordinary(value: float) -> bool:
+    return not _CODE.fullmatch(f"{value:.10g}")
 
 
 def _binary(sample: Sample, kind: CovarianceKind | None) -> Iterator[Finding]:
@@ -91,8 +93,8 @@ def _binary(sample: Sample, kind: CovarianceKind | None) -> Iterator[Finding]:
         "glm(family = binomial) in R, or logit in statsmodels. "
         "For average differences in probability this model will do"
     )
-    robust = "HC1" if sample.fit.absorption else "HC3"
-    advice += "." if kind else f', with update(vcov="{robust}").'
+    robust = "robust standard errors" if sample.fit.absorption else 'update(vcov="HC3")'
+    advice += "." if kind else f", with {robust}."
     yield Finding("binary_response", message, advice)
 
 

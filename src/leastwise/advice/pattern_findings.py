@@ -93,14 +93,16 @@ def non_normality(shape: Shape, proviso: str, count: int, offers: Sequence[Offer
     else:
         look = f"have {'heavier' if shape.kurtosis > 0 else 'lighter'} tails than a normal"
         figure = f"excess kurtosis {shape.kurtosis:.1f}"
-    if count >= _MANY_ROWS:
+    if count < _MANY_ROWS:
+        effect = "Prediction intervals are unreliable, and with so few rows p-values are too."
+    else:
         effect = (
             f"Prediction intervals are wrong: {shape.below:.1%} of the rows fall below a 95% "
-            f"interval and {shape.above:.1%} above it, where each should be 2.5%. "
-            "With this many rows, tests and confidence intervals are little affected."
+            f"interval and {shape.above:.1%} above it, where each should be 2.5%."
+            if max(abs(shape.below - 0.025), abs(shape.above - 0.025)) > 0.01
+            else "Prediction intervals happen to hold at 95%, but may not at other levels."
         )
-    else:
-        effect = "Prediction intervals are unreliable, and with so few rows p-values are too."
+        effect += " With this many rows, tests and confidence intervals are little affected."
     message = capitalized(
         f"{proviso}the residuals {look} ({figure}; Shapiro-Wilk {p_in_prose(shape.p_value)}). "
         f"{effect}"

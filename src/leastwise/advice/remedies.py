@@ -15,8 +15,8 @@ from leastwise.errors import LeastwiseError, listing
 _SHRUNK = 0.9  # a problem must fall to this share of its size
 _EXPLAINED = 0.6  # of what a curve accounts for
 _MOST_EXAMINED = 5
-# On the footing of `Candidate.cost`: each problem left, and how far a second offer may trail.
-_FOR_PROBLEM, _CLOSE = 0.02, 0.05
+# On the footing of `Candidate.cost`: the problems left, and how far a second offer may trail.
+_FOR_BURDEN, _CLOSE = 0.015, 0.05
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,12 @@ class _Trial:
     cost: float  # the lower, the better a remedy
 
     def rivals(self, best: "_Trial") -> bool:
-        """It is straight in the response's own units, or else simple and nearly as good."""
-        power, is_close = self.candidate.power, self.cost < best.cost + _CLOSE
-        if power == best.candidate.power:
+        """It is on another scale: the response's own, or else a simple one and nearly as good."""
+        if self.candidate.power == best.candidate.power:
             return False
-        return not self.result.curves if power == 1 else is_close and not self.candidate.adds_terms
+        if self.candidate.power == 1:  # beside a log, it must at least be straight
+            return best.candidate.power != 0 or not self.result.curves
+        return self.cost < best.cost + _CLOSE and not self.candidate.adds_terms
 
     @cached_property
     def outlying(self) -> set[int]:
@@ -90,7 +91,7 @@ class Remedies:
                 return self.fitted.rss - after.fitted.rss > _EXPLAINED * before.curves[0].squares
             # Squeezing one wild row nearer the others is no cure, so influence must go altogether.
             allowed = 1 if kind == "influence" else _SHRUNK * before.size(kind)
-            return after.size(kind) < allowed and after.burden() < before.burden()
+            return after.size(kind) < allowed
 
         return list(filter(helps, self._trials))
 
@@ -100,7 +101,7 @@ class Remedies:
         trials = []
         for cost, candidate in sorted(self._gains(), key=lambda x: x[0])[:_MOST_EXAMINED]:
             result = examine(refitted(self.fitted, candidate.formula))
-            trials.append(_Trial(candidate, result, cost + _FOR_PROBLEM * len(result.sizes())))
+            trials.append(_Trial(candidate, result, cost + _FOR_BURDEN * result.burden()))
         return sorted(trials, key=lambda trial: trial.cost)
 
     def _gains(self) -> Iterator[tuple[float, Candidate]]:
@@ -110,7 +111,9 @@ class Remedies:
             except LeastwiseError:  # this formula cannot be fitted, so it is no remedy
                 continue
             cost = candidate.cost(self.fitted, after)
-            if cost < 0 and candidate.is_sensible(self.fitted, after):
+            # The terms of a curve have passed a test already.
+            is_gain = cost < 0 or (candidate.adds_terms and candidate.power == 1)
+            if is_gain and candidate.is_sensible(self.fitted, after):
                 yield cost, candidate
 
     def _offer(self, trial: _Trial, kind: str) -> Offer:

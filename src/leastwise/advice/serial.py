@@ -35,7 +35,8 @@ def order_obstacle(sample: Sample, examination: Examination) -> str | None:
     if repeats_rows(sample):
         return "the subset repeats rows, and their copies lie side by side"
     # A trend makes a series nearly sorted too, but then the residuals are small beside its steps.
-    if ((steps >= 0).all() or (steps <= 0).all()) and sample.fit.r_squared < 0.95:
+    breaks, r_squared = min((steps > 0).mean(), (steps < 0).mean()), sample.fit.r_squared
+    if (not breaks and r_squared < 0.95) or (breaks < 0.03 and r_squared < 0.8):
         return "the rows are sorted by the response"
     if examination.curves and not sample.is_whole:
         return f"the {examination.misfit} must be dealt with first"

@@ -26,8 +26,9 @@ POSSIBLE_OUTLIER = 3.0
 
 @dataclass(frozen=True)
 class ResidualSums:
-    squares_on_x: Triangle  # of the squared residuals, regressed on the model's columns
-    # [Q, Z]ᵀ Z, where Z holds the squared and cubed fitted values and the residuals.
+    # Of the squared residuals on a constant and the model's columns, unless Q spans just those.
+    squares_on_x: Triangle | None
+    # [Q, Z]ᵀ Z, where Z holds the squared and cubed fitted values, the residuals and their squares.
     powers: Matrix
     steps: SerialSum
     possible_outliers: int
@@ -35,22 +36,26 @@ class ResidualSums:
     @classmethod
     def of(cls, fit: LeastSquares, fitted: FittedChunk) -> "ResidualSums":
         matrix, residuals, counted = fitted.matrix, fitted.weighted_residuals, fitted.counted
-        ones = None if matrix.weights is None else (matrix.weights > 0).astype(float)
-        squares = replace(matrix, response=(residuals / fit.sigma) ** 2, offset=None, weights=ones)
+        squares, squares_on_x = (residuals / fit.sigma) ** 2, None
+        if fit.is_weighted or fit.absorption or not fit.design.formula.intercept:
+            ones = None if matrix.weights is None else (matrix.weights > 0).astype(float)
+            regression = replace(matrix, response=squares, offset=None, weights=ones)
+            squares_on_x = triangle_of(regression).select(fit.kept[fit.kept > 0])
         centre = fit.triangle.means[-1] if fit.design.formula.intercept else 0.0
         spread = math.sqrt(fit.effects @ fit.effects / fit.triangle.total_weight) or math.inf
         z = (matrix.target - fitted.residuals - centre) / spread
-        added = np.array([matrix.weighted(z * z), matrix.weighted(z * z * z), residuals])
+        added = np.array([matrix.weighted(z * z), matrix.weighted(z * z * z), residuals, squares])
         return cls(
-            triangle_of(squares).select(fit.kept[fit.kept > 0]),
+            squares_on_x,
             np.vstack([fitted.q @ added.T, added @ added.T]),
             sum_steps(residuals[counted], fitted.q[:, counted]),
             int((np.abs(fitted.projection.studentized) > POSSIBLE_OUTLIER).sum()),
         )
 
     def merge(self, other: "ResidualSums") -> "ResidualSums":
+        mine, theirs = self.squares_on_x, other.squares_on_x
         return ResidualSums(
-            self.squares_on_x.merge(other.squares_on_x),
+            mine and theirs and mine.merge(theirs),
             self.powers + other.powers,
             self.steps.merge(other.steps),
             self.possible_outliers + other.possible_outliers,
@@ -69,9 +74,9 @@ def tests_table(sample: Sample, sums: ResidualSums | None) -> Table:
         studentized = sample.projection.studentized
         largest = studentized[np.nan_to_num(np.abs(studentized), nan=-1).argmax()]
         results[:] = [
-            _breusch_pagan(sums.squares_on_x),
+            _breusch_pagan(sums, sample.fit),
             astuple(DurbinWatson.of(sample.projection, sums.steps)),
-            _reset(sums.powers, sample.fit),
+            _reset(sums.powers[:-1, :-1], sample.fit),
             shapiro_wilk(sample.weighted_residuals[sample.is_sampled]),
             (largest, bonferroni(largest, sample.fit)),
         ]
@@ -107,13 +112,20 @@ def shapiro_wilk(residuals: Vector) -> tuple[float, float]:
     return float(statistic), float(p_value)
 
 
-def _breusch_pagan(triangle: Triangle) -> tuple[float, float]:
+def _breusch_pagan(sums: ResidualSums, fit: Fit) -> tuple[float, float]:
     """Koenker's studentized form: n R²."""
-    solution = solve(triangle, intercept=True)
-    explained, df = float(np.square(solution.effects[1:]).sum()), len(solution.kept) - 1
+    if sums.squares_on_x:
+        solution = solve(sums.squares_on_x, intercept=True)
+        effects, rest = solution.effects, solution.rss
+    else:
+        effects, squares = sums.powers[:-4, -1], sums.powers[-1, -1]
+        rest = squares - effects @ effects
+        if squares - effects[0] ** 2 < 1e-12 * squares:  # the residuals are all of one size
+            return math.nan, math.nan
+    explained, df = float(np.square(effects[1:]).sum()), len(effects) - 1
     if not df:
         return math.nan, math.nan
-    statistic = triangle.count * float(ratio(explained, explained + solution.rss))
+    statistic = fit.nobs * float(ratio(explained, explained + rest))
     return statistic, chi_squared_p_value(statistic, df)
 
 
