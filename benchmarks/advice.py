@@ -83,7 +83,7 @@ def line(name, cells):
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def main(runs=300):
+def main(runs=200):
     def share(holds):
         return f"{np.mean(list(holds)):.1%}"
 

@@ -67,3 +67,8 @@ def test_rlm_is_offered_for_heavy_tails():
     x = rng.normal(size=1000)
     finding = lw.lm("y ~ x", {"x": x, "y": x + rng.standard_t(3, 1000)}).check().findings[0]
     assert finding.kind == "non_normality" and "lw.rlm" in finding.remedy
+
+
+def test_a_straight_line_is_not_bent_to_even_its_spread():
+    (finding,) = checked(5 + 2 * X + E * X / 3, "y ~ x").findings
+    assert finding.kind == "heteroscedasticity" and "curvature" not in finding.remedy

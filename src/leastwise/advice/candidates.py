@@ -18,7 +18,7 @@ _FOR_POWER = {1: 0.0, 0: 0.01, 0.5: 0.04, -1: 0.06}
 _FOR_LOG, _FOR_RECIPROCAL, _FOR_COLUMN, _FOR_SPLINE = 0.008, 0.025, 0.01, 0.05
 _FOR_SOME_LOGS, _FOR_NEW_TERMS = 0.015, 0.04  # on top of a log of the response
 _MOST_CODES, _FEW_PREDICTORS, _WIDE = 7, 3, 100
-_MOST_LOSS = 1.05  # in the mean absolute error, which chance alone moves about this much
+_MOST_LOSS = 1.05  # chance alone moves it about this much
 _UNDO: dict[float, Callable[[Vector], Vector]] = {
     1: np.positive,
     0: np.exp,
@@ -54,13 +54,17 @@ class Candidate:
         """It has no new aliased column, and predicts no worse and nothing impossible."""
         if after.fit.nobs != before.fit.nobs or len(after.fit.aliased) > len(before.fit.aliased):
             return False
-        y, predicted = before.values + before.residuals, _UNDO[self.power](after.values)
         # A fit to a response that reaches 0 can hardly help straying below it.
-        allowed = 0 if (before.matrix.target > 0).all() else (before.values < 0).sum()
-        if before.matrix.target.min() >= 0 and (predicted < 0).sum() > allowed:
+        least, negatives = before.matrix.target.min(), (_UNDO[self.power](after.values) < 0).sum()
+        if least >= 0 and negatives > (0 if least else (before.values < 0).sum()):
             return False
-        loss = np.abs(before.matrix.weighted(y - predicted)).sum()
-        return bool(loss <= _MOST_LOSS * np.abs(before.weighted_residuals).sum())
+        return self.loss(before, after) <= _MOST_LOSS
+
+    def loss(self, before: FittedChunk, after: FittedChunk) -> float:
+        """Its mean absolute error in the data's units, as a multiple of the model's."""
+        misses = before.values + before.residuals - _UNDO[self.power](after.values)
+        total = np.abs(before.matrix.weighted(misses)).sum()
+        return float(total / np.abs(before.weighted_residuals).sum())
 
 
 def candidates(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidate]:

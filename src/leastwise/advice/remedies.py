@@ -89,6 +89,9 @@ class Remedies:
             if kind == "nonlinearity" and trial.candidate.power == 1:
                 # With the same response, the fit itself shows whether a curve was only hidden.
                 return self.fitted.rss - after.fitted.rss > _EXPLAINED * before.curves[0].squares
+            is_newly_bent = after.curves and not before.curves
+            if is_newly_bent and trial.candidate.loss(self.fitted, after.fitted) > 1:
+                return False
             # Squeezing one wild row nearer the others is no cure, so influence must go altogether.
             allowed = 1 if kind == "influence" else _SHRUNK * before.size(kind)
             return after.size(kind) < allowed
