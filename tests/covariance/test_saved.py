@@ -57,10 +57,9 @@ def test_cr2_keeps_no_cluster_of_its_own(mtcars):
 def test_clusters_given_as_an_array_are_not_kept(plain, make):
     ids = [f"id{i % 16}" for i in range(32)]
     kind, covariance = loaded(plain, text := saved(plain, make(ids)))
-    assert (
-        "id1" not in text
-        and saved_covariance(OwnCovariance(kind, covariance)).model_dump_json() == text
-    )
+    again = saved_covariance(OwnCovariance(kind, covariance)).model_dump(mode="json")
+    assert "id1" not in text and again["kind"] == json.loads(text)["kind"]
+    close(again["meat"], json.loads(text)["meat"], 1e-12)  # its draws were summed in another order
     refused(lambda: plain.vcov(kind), "array", "vcov=")
 
 
