@@ -8,6 +8,7 @@ from leastwise.advice.findings import Finding
 from leastwise.advice.pattern_findings import NOTABLE_RATIO, most_changed
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.covariance import CovarianceKind
+from leastwise.covariance.hc import Heteroscedastic
 from leastwise.display.numbers import in_prose
 from leastwise.fitting.absorption import codes_in
 from leastwise.fitting.fit import Fit
@@ -41,14 +42,15 @@ def unclustered(data: FittedData[Fit], kind: CovarianceKind | None) -> list[Find
         return []
     names = ", ".join(map(str, units.effect.variables))
     by = names if len(units.effect) == 1 else f"interaction({names})"
-    changed = most_changed(data, Cluster(by), kind, only_larger=True)
+    # Against HC1, since uneven spread alone can also widen an error.
+    changed = most_changed(data, Cluster(by), kind or Heteroscedastic("HC1"), only_larger=True)
     # A clustered error is itself out by about 1 / √(2G), and more if the units are unequal.
     if not changed or changed[2] / changed[1] < max(NOTABLE_RATIO, 1 + 2.5 / units.count**0.5):
         return []
     name, own, clustered = changed
     message = (
         f"The errors within each {units.label} seem to be related, even with its effect absorbed. "
-        f"The standard error of {name} is {in_prose(own)}, and clustered it is "
+        f"The robust standard error of {name} is {in_prose(own)}, and clustered it is "
         f"{in_prose(clustered)}."
     )
     advice = f"Use update(vcov=lw.Cluster({json.dumps(by, ensure_ascii=False)}))."

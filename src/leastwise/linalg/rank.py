@@ -27,7 +27,7 @@ def echelon(r: Matrix, noise: Vector, candidates: int, most: int) -> Echelon:
     kept: list[int] = []
     aliased: list[int] = []
     doubt = np.zeros(candidates)  # at most this share of each basis vector is noise
-    depths = len(r) - (r[::-1] != 0).argmax(axis=0)
+    depths = (len(r) - (r[::-1] != 0).argmax(axis=0)) * r.any(axis=0)
     depth = 0
     for j in range(candidates):
         rank = len(kept)
