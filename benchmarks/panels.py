@@ -101,8 +101,10 @@ def beside_peers(work, table, effects, factor, path, is_text=False):
         peers[f"pyfixest's {demeaner}"] = in_time(path, formula, demeaner)
     ours, peers = min(ours, best_time(tidy, 4)), {k: x for k, x in peers.items() if x}
     for _, answers in peers.values():
-        found = np.asarray(tidy()[["estimate", "std_error"]]).T.ravel()
-        np.testing.assert_allclose(found, answers, rtol=1e-4)
+        found = tidy()
+        np.testing.assert_allclose(found["estimate"], answers[:5], rtol=1e-5)
+        # The peers do not count unconnected sets, and so have fewer degrees of freedom.
+        np.testing.assert_allclose(found["std_error"], answers[5:], rtol=1e-3)
     fastest = min(peers, key=lambda name: peers[name][0])
     at_least(work, ours, peers[fastest][0], factor, fastest)
 

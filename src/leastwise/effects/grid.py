@@ -73,8 +73,8 @@ class ReferenceGrid:
         each = (self._mean_product([Part(Variable(x))])[0] for x in self.design.formula.offsets)
         return sum(each, np.zeros(self.size))
 
-    def predictions(self, fit: Fit) -> Combinations:
-        return fit.combine(self.multipliers()).plus(self.offsets())
+    def predictions(self, fit: Fit, with_coordinates: bool = True) -> Combinations:
+        return fit.combine(self.multipliers(), with_coordinates).plus(self.offsets())
 
     def _mean_product(self, parts: Sequence[Part]) -> Matrix:
         """The columns of a term, averaged over those dimensions that it reads."""

@@ -145,12 +145,14 @@ class Fit:
         )
         return {int(j): self.kept[k].tolist() for j, k in zip(self.aliased, involved, strict=True)}
 
-    def combine(self, multipliers: Matrix) -> Combinations:
+    def combine(self, multipliers: Matrix, with_coordinates: bool = True) -> Combinations:
         """From a row of multipliers for each, over the constant and the terms' columns."""
         solution = self._solution
         shifted = multipliers - np.outer(multipliers[:, 0], solution.shift[:-1])
         kept = shifted[:, self.kept]
         values = kept @ solution.shifted_coefficients + multipliers[:, 0] * solution.shift[-1]
+        if not (with_coordinates or len(self.aliased)):
+            return Combinations(values, np.empty((len(values), 0)))
         return self._if_estimable(values, kept @ solution.inverse, shifted @ solution.null_vectors)
 
     def difference(self, multipliers: Matrix) -> Combinations:

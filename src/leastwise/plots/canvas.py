@@ -55,6 +55,8 @@ class Sheet:
         for ax in axes:
             if isinstance(ax.xaxis.get_major_locator(), MaxNLocator):
                 ax.locator_params(axis="x", nbins=5)  # with more, numbers of five digits collide
+            if isinstance(ax.yaxis.get_major_locator(), MaxNLocator):
+                ax.locator_params(axis="y", nbins=6)  # ticks are most of the time of drawing
 
     def caption(self, sentences: Sequence[str], essential: Sequence[str] = ()) -> None:
         """Under a figure of ours. In the caller's axes only the essential is said, in a corner."""

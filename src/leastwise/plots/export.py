@@ -37,5 +37,11 @@ def as_data_uri(draw: Callable[[Axes], object], size: tuple[float, float] = (4.4
     draw(figure.add_subplot())
     fit_margins(figure, figure.axes)
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi="figure", metadata={"Software": None})
+    figure.savefig(
+        image,
+        format="png",
+        dpi="figure",
+        metadata={"Software": None},
+        pil_kwargs={"compress_level": 3},
+    )
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
