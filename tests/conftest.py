@@ -12,6 +12,8 @@ from hypothesis import HealthCheck, settings
 import leastwise as lw
 
 matplotlib.use("agg")
+# Dozens of kernels, workers and commands are started, and each would compile every library anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 settings.register_profile(
     "quick",
     max_examples=40,

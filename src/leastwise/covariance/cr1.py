@@ -23,6 +23,10 @@ _REPAIRED = (
     "Clustering in several ways gave some combination of the coefficients a negative variance. "
     "So along each of its principal axes, the covariance is raised to the largest one-way variance."
 )
+_CR2_WITH_EFFECTS = (
+    "With absorbed effects, CR2 takes no weights, and each effect after the | must be nested in "
+    "the clusters. Write any other before it, as a factor."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,13 +51,12 @@ class Clustered(Sandwich):
         if self.df + 1 >= FEW_CLUSTERS:
             return []
         remedy = ", which takes one way of clustering" * (len(self.by) > 1)
-        if self.fit.absorption:
-            remedy += ", with no weights, and with only effects nested in the clusters after the |"
         by = json.dumps(self.by[0], ensure_ascii=False) if len(self.by) == 1 else "..."
-        return [
+        caution = (
             f"With only {self.df + 1} clusters these errors tend to be too small. The one to "
             f'trust is CR2{remedy}: vcov=lw.Cluster({by}, kind="CR2").'
-        ]
+        )
+        return [caution, _CR2_WITH_EFFECTS] if self.fit.absorption else [caution]
 
 
 def cr1(fit: Fit, ways: Ways) -> Clustered:
