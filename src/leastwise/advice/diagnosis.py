@@ -141,7 +141,7 @@ class Diagnosis:
     def _outliers(self) -> Suspects:
         """Those that fail the Bonferroni test, unless another problem explains them."""
         sample = self.sample
-        sizes = np.abs(np.nan_to_num(sample.projection.studentized))
+        sizes = np.abs(np.nan_to_num(sample.influence.studentized))
         suspects = Suspects.ranked(sample, bonferroni(sizes, sample.fit) < OUTLIER_RISK, sizes)
         explanations = self.examination.sizes().keys() - {"influence"}
         if not (suspects and explanations):

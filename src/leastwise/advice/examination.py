@@ -94,7 +94,7 @@ class Examination:
 
 def examine(fitted: FittedChunk, sets_aside: bool = True) -> Examination:
     fit, clean = fitted.fit, fitted
-    largest_cooks = float(np.nan_to_num(fitted.projection.cooks_distance).max())
+    largest_cooks = float(np.nan_to_num(fitted.influence.cooks_distance).max())
     outlying = failing_bonferroni(fitted)
     if has_outliers := sets_aside and bool(outlying.any()):
         clean = fitted_to(fit.design, fitted.chunk[~outlying])
@@ -108,7 +108,7 @@ def examine(fitted: FittedChunk, sets_aside: bool = True) -> Examination:
 
 
 def failing_bonferroni(fitted: FittedChunk) -> Mask:
-    return bonferroni(fitted.projection.studentized, fitted.fit) < OUTLIER_RISK
+    return bonferroni(fitted.influence.studentized, fitted.fit) < OUTLIER_RISK
 
 
 def held(fitted: FittedChunk) -> FittedData[LeastSquares]:

@@ -17,12 +17,12 @@ from leastwise.fitting.sample import Sample
 
 
 def influential_rows(fitted: FittedChunk) -> Suspects:
-    distances = fitted.projection.cooks_distance
+    distances = fitted.influence.cooks_distance
     return Suspects.ranked(fitted, distances > LARGE_COOKS_DISTANCE, distances)
 
 
 def remote_rows(sample: Sample, already_named: Suspects) -> Suspects:
-    leverage, average = sample.projection.leverage, sample.fit.parameters / sample.fit.nobs
+    leverage, average = sample.influence.leverage, sample.fit.parameters / sample.fit.nobs
     is_high = (leverage > min(max(3 * average, 0.2), max(20 * average, 0.05))) | (leverage == 1)
     is_high[already_named.rows] = False
     return Suspects.ranked(sample, is_high, leverage)
@@ -30,7 +30,7 @@ def remote_rows(sample: Sample, already_named: Suspects) -> Suspects:
 
 def outlier(suspects: Suspects, influential: Suspects, offers: Sequence[Offer]) -> Finding:
     sample, worst = suspects.fitted, suspects.rows[0]
-    fitted, studentized = sample.values[worst], sample.projection.studentized[worst]
+    fitted, studentized = sample.values[worst], sample.influence.studentized[worst]
     observed = fitted + sample.residuals[worst]
     p_value = float(bonferroni(studentized, sample.fit))
     message = (
@@ -67,7 +67,7 @@ def masked_outliers(deletion: Deletion, offers: Sequence[Offer], is_whole: bool)
 
 
 def influence(suspects: Suspects, offers: Sequence[Offer]) -> Finding:
-    distances = suspects.fitted.projection.cooks_distance[suspects.rows[:MOST_NAMED]]
+    distances = suspects.fitted.influence.cooks_distance[suspects.rows[:MOST_NAMED]]
     together = suspects.deletion()
     they_cancel = together and together.in_standard_errors.max() < 0.5
     message = (
@@ -89,7 +89,7 @@ def influence(suspects: Suspects, offers: Sequence[Offer]) -> Finding:
 
 
 def high_leverage(suspects: Suspects) -> Finding:
-    fit, leverage = suspects.fitted.fit, suspects.fitted.projection.leverage[suspects.rows]
+    fit, leverage = suspects.fitted.fit, suspects.fitted.influence.leverage[suspects.rows]
     if (leverage == 1).any():
         return _unit_leverage(suspects[leverage == 1])
     message = (
@@ -106,7 +106,7 @@ def high_leverage(suspects: Suspects) -> Finding:
 
 
 def possible_outliers(sample: Sample) -> Suspects:
-    sizes = np.abs(sample.projection.studentized)
+    sizes = np.abs(sample.influence.studentized)
     is_beyond = (sizes > POSSIBLE_OUTLIER) & (sample.is_whole | sample.is_extreme)
     return Suspects.ranked(sample, is_beyond, sizes)
 
@@ -114,7 +114,7 @@ def possible_outliers(sample: Sample) -> Suspects:
 def possible_outliers_note(suspects: Suspects, count: int) -> str:
     """`count` is over all the data."""
     fit, first = suspects.fitted.fit, suspects[:8]
-    sizes = suspects.fitted.projection.studentized[first.rows]
+    sizes = suspects.fitted.influence.studentized[first.rows]
     shown = [f"{row} ({size:.1f})" for row, size in zip(first.quoted_labels, sizes, strict=True)]
     if count > len(shown):
         shown.append(f"{count - len(shown):,} more")

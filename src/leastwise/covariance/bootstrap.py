@@ -90,7 +90,7 @@ class Bootstrap(ClusteredKind):
 
 
 def _rows(fitted: FittedChunk) -> Matrix:
-    return np.vstack([fitted.q, fitted.fit.score_residuals(fitted)])[:, fitted.counted]
+    return np.vstack([fitted.q, fitted.weighted_residuals])[:, fitted.counted]
 
 
 @dataclass(frozen=True, kw_only=True)

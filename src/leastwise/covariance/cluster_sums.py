@@ -15,7 +15,7 @@ def summed_scores(fitted: FittedChunk, ways: list[Ids]) -> CellSums:
     sums = np.zeros((len(shift), cells.count))
     if not cells.count:
         return CellSums.of(ways, cells, sums)
-    residuals, codes = matrix.weighted(fitted.fit.score_residuals(fitted)), cells.codes
+    residuals, codes = matrix.weighted(fitted.weighted_residuals), cells.codes
     if len(codes) < matrix.size:  # a row of no weight adds nothing, to whichever cell
         codes = np.zeros(matrix.size, np.intp)
         codes[matrix.counted] = cells.codes

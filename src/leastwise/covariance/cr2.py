@@ -98,7 +98,7 @@ def cr2(fit: Fit, ways: Ways) -> BiasReduced:
 def _rows(fitted: FittedChunk, ids: list[Ids]) -> ClusterRows:
     """[Z, e], with the weights scaled to a geometric mean of 1, so that U and WU are alike."""
     fit, rows, weights = fitted.fit, fitted.counted, fitted.matrix.weights
-    columns = np.vstack([fitted.q, fit.score_residuals(fitted)])[:, rows]
+    columns = np.vstack([fitted.q, fitted.weighted_residuals])[:, rows]
     if weights is not None and fit.observations.has_uneven_weights:
         roots = np.sqrt(weights[rows] / np.exp(fit.observations.log_weights / fit.nobs))
         columns = np.vstack([columns[:-1] / roots, columns[:-1] * roots, columns[-1] / roots])

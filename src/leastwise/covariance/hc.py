@@ -12,7 +12,6 @@ from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.sandwich import Sandwich, sum_scores
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
-from leastwise.linalg.basics import cross_products
 
 # What each squared score is multiplied by, given its row's leverage h.
 INFLATIONS: dict[str, Callable[[Vector, Fit], Any]] = {
@@ -31,7 +30,8 @@ class Heteroscedastic(CovarianceKind):
     def covariance(self, data: FittedData[Fit]) -> Sandwich:
         if self.name > "HC1":
             data.fit.require_leverage(self.name)
-        meat, unseen = sum_scores(data, self._meat, lambda a, b: a + b)
+        is_dense = not data.fit.large_factor
+        meat, unseen = sum_scores(data, self._meat, lambda a, b: a + b, is_dense=is_dense)
         return Sandwich(data.fit, data.fit.df_residual, self.description, meat=meat, unseen=unseen)
 
     @property
@@ -39,7 +39,6 @@ class Heteroscedastic(CovarianceKind):
         return f"heteroscedasticity-consistent ({self.name})"
 
     def _meat(self, fitted: FittedChunk) -> Matrix:
-        leverage = fitted.projection.leverage
+        leverage = fitted.influence.leverage
         # A lone row's score is 0, and no inflation may turn its rounding into more.
-        inflation = INFLATIONS[self.name](leverage * (leverage < 1), fitted.fit)
-        return cross_products(fitted.fit.scores(fitted, np.sqrt(inflation)))
+        return fitted.score_products(INFLATIONS[self.name](leverage * (leverage < 1), fitted.fit))

@@ -40,8 +40,11 @@ class Unseen:
 
     @classmethod
     def of(cls, fitted: FittedChunk) -> "Unseen":
-        rows = np.flatnonzero(fitted.projection.leverage > FULL_LEVERAGE)
-        return cls(fitted.q[:, rows], LONE_ROW, fitted.chunk.name_row(rows[0]) if len(rows) else "")
+        rows = np.flatnonzero(fitted.influence.leverage > FULL_LEVERAGE)
+        if not len(rows):
+            return cls(np.empty((fitted.fit.rank, 0)))
+        q = FittedChunk(fitted.fit, fitted.matrix[rows]).q
+        return cls(q, LONE_ROW, fitted.chunk.name_row(rows[0]))
 
     def merge(self, other: "Unseen") -> "Unseen":
         return Unseen(np.hstack([self.q, other.q]), self.cause, self.example or other.example)
@@ -59,12 +62,14 @@ def sum_scores(
     summed: Callable[[FittedChunk], T],
     merge: Callable[[T, T], T],
     any_order: bool = True,
+    is_dense: bool = True,
 ) -> tuple[T, Unseen]:
     """One pass, in which `summed` sums up the scores of each chunk."""
     return data.reduce(
         lambda fitted: (summed(fitted), Unseen.of(fitted)),
         lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
         any_order=any_order,
+        is_dense=is_dense,
     )
 
 

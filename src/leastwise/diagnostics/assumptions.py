@@ -49,7 +49,7 @@ class ResidualSums:
             squares_on_x,
             np.vstack([fitted.q @ added.T, added @ added.T]),
             sum_steps(residuals[counted], fitted.q[:, counted]),
-            int((np.abs(fitted.projection.studentized) > POSSIBLE_OUTLIER).sum()),
+            int((np.abs(fitted.influence.studentized) > POSSIBLE_OUTLIER).sum()),
         )
 
     def merge(self, other: "ResidualSums") -> "ResidualSums":
@@ -71,7 +71,7 @@ def tests_table(sample: Sample, sums: ResidualSums | None) -> Table:
     names = ["breusch_pagan", "durbin_watson", "reset", "shapiro_wilk", "outlier"]
     results, notes = np.full((len(names), 2), np.nan), []
     if sums:
-        studentized = sample.projection.studentized
+        studentized = sample.influence.studentized
         largest = studentized[np.nan_to_num(np.abs(studentized), nan=-1).argmax()]
         results[:] = [
             _breusch_pagan(sums, sample.fit),

@@ -76,6 +76,6 @@ def sums_of_errors(weighted_errors: Vector, weights: Vector | None) -> Vector:
 
 def leave_one_out(fitted: FittedChunk) -> Vector:
     """Left out, a row is missed by its residual over 1 − h. At h = 1 nothing can predict it."""
-    p = fitted.projection
+    p = fitted.influence
     errors = np.where(p.leverage == 1, np.nan, p.residuals / p.visible)
     return sums_of_errors(errors, fitted.matrix.weights)

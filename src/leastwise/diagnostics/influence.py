@@ -16,7 +16,7 @@ MEASURES = ["hat", "rstandard", "rstudent", "cooks_distance", "dffits", "covrati
 
 
 def measures(fitted: FittedChunk) -> Matrix:
-    p = fitted.projection
+    p = fitted.influence
     dffits = p.studentized * np.sqrt(p.leverage / p.visible)
     covratio = (p.variance_without / p.variance) ** fitted.fit.parameters / p.visible
     return np.array([p.leverage, p.standardized, p.studentized, p.cooks_distance, dffits, covratio])
@@ -24,13 +24,14 @@ def measures(fitted: FittedChunk) -> Matrix:
 
 def dfbetas(fitted: FittedChunk) -> Matrix:
     """As in R, 0 for a row of leverage 1, whose residual is 0."""
-    p, directions = fitted.projection, unit_rows(fitted.fit.estimated.coordinates)
-    return directions @ p.q * np.nan_to_num(p.residuals / p.visible) / np.sqrt(p.variance_without)
+    p, directions = fitted.influence, unit_rows(fitted.fit.estimated.coordinates)
+    missed = np.nan_to_num(p.residuals / p.visible)
+    return directions @ fitted.q * missed / np.sqrt(p.variance_without)
 
 
 def influence_table(data: FittedData[Fit]) -> Table:
     data.fit.require_leverage("influence()")
-    names, values = data.named(measures)
+    names, values = data.named(measures, is_dense=not data.fit.large_factor)
     note = "A row of leverage 1 is always fitted exactly, so its other measures are undefined."
     return Table.of_matrix(names, MEASURES, values.T, notes=[note] if 1 in values[0] else [])
 

@@ -15,7 +15,6 @@ from leastwise.errors import LeastwiseError, require_path, warn
 from leastwise.files.column_format import ColumnFormat, Schema
 from leastwise.files.formats import open_table
 from leastwise.files.options import ReadOptions
-from leastwise.files.parquet import ParquetFile
 from leastwise.files.partitions import partition_keys
 from leastwise.files.paths import matching_files, require_no_table_format
 from leastwise.files.tables import Reading, TableFile
@@ -28,7 +27,7 @@ from leastwise.sources.stream import Batch, StreamSource, reading
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-# Text is slow to parse, so parsed columns up to this size are kept for the next pass.
+# Columns up to this size are kept for the next pass. A typed file soon shows if it is larger.
 KEPT_BYTES = 2**27
 
 
@@ -115,10 +114,11 @@ class FileSource(StreamSource):
             yield from self._cache.kept[1]
             return
         kept: list[Batch] = []
-        room: float = -1 if isinstance(self._table(0, []), ParquetFile) else KEPT_BYTES
+        size, will_fit = 0.0, True
         for batch in self._read(columns):
-            room -= batch.frame.estimated_size() + 8 * batch.frame.height
-            kept = [*kept, batch] if room >= 0 else []
+            size += batch.frame.estimated_size() + 8 * batch.frame.height
+            will_fit &= size <= KEPT_BYTES * ((self.is_typed and batch.done) or 1)
+            kept = [*kept, batch] if will_fit else []
             yield batch
         self.require_unchanged()
         if kept:

@@ -13,6 +13,7 @@ from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.absorption import Absorption
+from leastwise.fitting.large_factor import LargeFactor
 from leastwise.fitting.observations import Observations
 from leastwise.fitting.problem import RowTransform
 from leastwise.linalg.basics import column_norms
@@ -109,13 +110,9 @@ class Fit:
         """The columns on which the coefficients were estimated, for some of the rows used."""
         return matrix
 
-    def score_residuals(self, fitted: "FittedChunk") -> Vector:
-        """What multiplies each weighted row in the estimating equations."""
-        return fitted.weighted_residuals
-
     def scores(self, fitted: "FittedChunk", inflation: Vector | float = 1.0) -> Matrix:
         """Each row's term in the estimating equations, as a column. Zero weights have none."""
-        return (fitted.q * (self.score_residuals(fitted) * inflation))[:, fitted.counted]
+        return (fitted.q * (fitted.weighted_residuals * inflation))[:, fitted.counted]
 
     @property
     def estimated(self) -> Combinations:
@@ -183,6 +180,12 @@ class Fit:
         """Of each row of a model matrix, as a column, or only along some axes."""
         inverse = self._solution.inverse if axes is None else self._solution.inverse @ axes
         return matrix.times(self._solution.padded(inverse), self.shift)
+
+    @cached_property
+    def large_factor(self) -> LargeFactor | None:
+        if self.absorption or not (term := LargeFactor.term_in(self.design)):
+            return None
+        return LargeFactor.of(term, self._solution.padded(self._solution.inverse), self.shift)
 
     @property
     def shift(self) -> Vector:

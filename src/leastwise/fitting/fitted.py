@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
@@ -16,7 +16,9 @@ from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.observations import Covariate, Observations, covariate_names
 from leastwise.fitting.problem import Problem
-from leastwise.linalg.projection import Projection
+from leastwise.fitting.reduce import triangle_of
+from leastwise.linalg.basics import cross_products
+from leastwise.linalg.projection import Influence, Projection
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.row_order import RowOrder
 from leastwise.sources.source import CHUNK_ROWS, Source, T
@@ -45,11 +47,29 @@ class FittedChunk:
         return self.matrix.weighted(self.fit.coordinates(self.regressors))
 
     @cached_property
-    def projection(self) -> Projection:
-        fit, effects = self.fit, self.fit.absorption
-        absorbed = (effects.leverage(self.matrix), effects.rank - 1) if effects else (0.0, 0)
+    def influence(self) -> Influence:
+        """With a large factor, this needs no Q."""
+        fit, factor = self.fit, self.fit.large_factor
+        leverage = factor.leverage(self.matrix) if factor else np.einsum("ij,ij->j", self.q, self.q)
+        if fit.absorption:
+            leverage += fit.absorption.leverage(self.matrix)
         rss = fit.rss if fit.is_least_squares else fit.sigma**2 * fit.df_residual
-        return Projection(self.weighted_residuals, self.q, rss, fit.df_residual, *absorbed)
+        return Influence(self.weighted_residuals, leverage, rss, fit.parameters, fit.df_residual)
+
+    @cached_property
+    def projection(self) -> Projection:
+        own = self.influence
+        return Projection(own.residuals, own.leverage, own.rss, own.rank, own.df, self.q)
+
+    def score_products(self, inflation: Vector | float) -> Matrix:
+        """The sum of each score's outer product, times its inflation."""
+        fit, matrix = self.fit, self.matrix
+        if not (fit.large_factor and fit.rss and matrix.size > 4 * fit.rank):
+            return cross_products(fit.scores(self, np.sqrt(inflation)))
+        # The scores are the rows under other weights, and a triangle needs no column written out.
+        weights = inflation * matrix.weighted(self.weighted_residuals / fit.sigma) ** 2
+        rows = triangle_of(replace(matrix, weights=weights)).shifted_by(np.append(fit.shift, 0))
+        return cross_products(fit.sigma * fit.rotated(rows[:, :-1].T))
 
 
 @dataclass(frozen=True)

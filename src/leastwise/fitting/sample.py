@@ -19,7 +19,11 @@ class Sample(FittedChunk):
     def __init__(self, data: FittedData[Fit]) -> None:
         width = data.fit.design.width + 2
         share = min(MOST_ROWS, max(_MOST_CELLS // width, 4 * width)) / data.fit.nobs
-        sampling = data.reduce(lambda fitted: _sampled(fitted, share), Sampling.merge)
+        sampling = data.reduce(
+            lambda fitted: _sampled(fitted, share),
+            Sampling.merge,
+            is_dense=not data.fit.large_factor,
+        )
         excerpt, self.is_sampled, self.is_extreme = sampling.excerpt()
         super().__init__(data.fit, data.problem.encoder(excerpt))
         self.data = data
@@ -41,9 +45,9 @@ class Sample(FittedChunk):
 def _sampled(fitted: FittedChunk, share: float) -> Sampling:
     extremity = np.empty((0, fitted.chunk.size))
     if share < 1:
-        projection = fitted.projection
-        both_ways = np.array([projection.residuals, projection.standardized, fitted.values])
-        one_way = [projection.leverage, projection.cooks_distance]
+        influence = fitted.influence
+        both_ways = np.array([influence.residuals, influence.standardized, fitted.values])
+        one_way = [influence.leverage, influence.cooks_distance]
         extremity = np.vstack([both_ways, -both_ways, *one_way])
     counted = fitted.chunk if fitted.matrix.weights is None else fitted.chunk[fitted.counted]
     return Sampling.of(counted, share, extremity[:, fitted.counted])

@@ -1,6 +1,6 @@
 """Leverage and studentizing: what a projection says of each row (Belsley, Kuh and Welsch, 1980)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,23 +12,17 @@ FULL_LEVERAGE = 0.9999  # past this, a residual shows less than a hundredth of i
 
 
 @dataclass(frozen=True)
-class Projection:
+class Influence:
     """Some rows of a weighted regression. A row of leverage 1 has no measure but that, as in R."""
 
     residuals: Vector  # weighted
-    q: Matrix  # these rows of Q in √W X = QR, transposed
+    leverage: Vector
     rss: float  # of all the rows
+    rank: int  # like the leverage, it includes any absorbed dummies
     df: int
-    absorbed_leverage: Vector | float = 0.0  # that of dummies which Q leaves out
-    absorbed_rank: int = 0
 
-    @cached_property
-    def leverage(self) -> Vector:
-        """One within rounding of 1 is exactly 1."""
-        leverage: Vector = np.einsum("ij,ij->j", self.q, self.q)
-        leverage += self.absorbed_leverage
-        leverage[leverage > 1 - 1e-10] = 1
-        return leverage
+    def __post_init__(self) -> None:
+        self.leverage[self.leverage > 1 - 1e-10] = 1  # the difference is rounding
 
     @cached_property
     def visible(self) -> Vector:
@@ -59,11 +53,14 @@ class Projection:
     @cached_property
     @np.errstate(all="ignore")
     def cooks_distance(self) -> Vector:
-        return (
-            np.square(self.standardized)
-            * self.leverage
-            / (self.visible * (len(self.q) + self.absorbed_rank))
-        )
+        return np.square(self.standardized) * self.leverage / (self.visible * self.rank)
+
+
+@dataclass(frozen=True)
+class Projection(Influence):
+    """The same with the axes of the model's columns, to which others can be added."""
+
+    q: Matrix  # these rows of Q in √W X = QR, transposed
 
     def new_directions(self, columns: Matrix) -> Matrix:
         """An orthonormal basis for what (weighted) columns add. This needs all the rows."""
@@ -76,5 +73,6 @@ class Projection:
     def extended(self, directions: Matrix) -> "Projection":
         """With those directions in the model too, found without refitting."""
         residuals = self.residuals - (directions @ self.residuals) @ directions
+        leverage, added = self.leverage + np.square(directions).sum(axis=0), len(directions)
         q, rss = np.vstack([self.q, directions]), float(residuals @ residuals)
-        return replace(self, residuals=residuals, q=q, rss=rss, df=self.df - len(directions))
+        return Projection(residuals, leverage, rss, self.rank + added, self.df - added, q)

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -53,15 +54,16 @@ class Ridge(Shrinkage):
     """The penalty is λ‖b‖²/2, which shrinks each principal component by d²/(d² + λ)."""
 
     def penalties(self) -> Vector:
-        variances = self._components()[1] ** 2
+        variances = self._components[1] ** 2
         return np.geomspace(
             100 * variances.max(initial=1), variances.min(initial=1) / 1e3, _PENALTIES
         )
 
     def standardized(self, penalties: Vector) -> Matrix:
-        effects, d, axes = self._components()
+        effects, d, axes = self._components
         return np.asarray(effects * d / (d**2 + penalties[:, None]) @ axes)
 
+    @cached_property
     def _components(self) -> tuple[Vector, Vector, Matrix]:
         u, d, axes = np.linalg.svd(self.z, full_matrices=False)
         real = d > _ROUNDING * d.max(initial=0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
+from leastwise.arrays import Mask, Matrix, Vector
 from leastwise.linalg.basics import column_norms, invert_upper, r_factor
 from leastwise.linalg.rank import echelon
 from leastwise.linalg.triangle import Triangle
@@ -26,15 +26,17 @@ class Submodel:
     """The regression on some columns of a triangle. Column 0, the constant, is the intercept."""
 
     def __init__(
-        self, triangle: Triangle, columns: Iterable[int], noise: Vector | None = None
+        self, triangle: Triangle, columns: Iterable[int], sibling: "Submodel | None" = None
     ) -> None:
+        """A `sibling` has already surveyed the same triangle."""
         self.triangle, self.columns = triangle, frozenset(columns)
-        self._noise = triangle.noise() if noise is None else noise
+        self._noise: Vector = sibling._noise if sibling else triangle.noise()
+        self._rows: Mask = sibling._rows if sibling else np.asarray(triangle.r.any(axis=1))
         chosen = sorted(self.columns)
         order = chosen + [j for j in range(len(triangle.r)) if j not in self.columns]
         r = triangle.r if 0 in self.columns else triangle.shifted_by(0.0)
         if len(r) > triangle.count:  # with more columns than rows, most of it is empty
-            r = r[r.any(axis=1)]
+            r = r[self._rows]
         r = np.asarray(np.linalg.qr(r[:, order], mode="r"))
         form = echelon(r, self._noise[order], len(chosen), triangle.count)
         self.rank = len(form.kept)
@@ -45,7 +47,7 @@ class Submodel:
         self.rss = rss if rss**0.5 > self._noise[-1] and self.rank < triangle.count else 0.0
 
     def of(self, columns: Iterable[int]) -> "Submodel":
-        return Submodel(self.triangle, columns, self._noise)
+        return Submodel(self.triangle, columns, self)
 
     def change_to(self, columns: Set[int]) -> Change:
         """Computed directly where it can be, since a difference of sums of squares loses digits."""

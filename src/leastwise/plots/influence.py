@@ -22,14 +22,14 @@ _VISIBLE_BESIDE_ONE = 0.05  # an axis that reached 1 would crush leverages small
 
 
 def cooks_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
-    x, y = sample.positions + 1.0, sample.projection.cooks_distance
+    x, y = sample.positions + 1.0, sample.influence.cooks_distance
     _stems(ax, sample, pen, y)
     _label(ax, sample, x, y, y, exact_at=(x, 0))
     name_axes(ax, "Obs. number", "Cook's distance", "Cook's distance")
 
 
 def against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
-    x, y = sample.projection.leverage, sample.projection.standardized
+    x, y = sample.influence.leverage, sample.influence.standardized
     ax.axhline(0, linestyle=":", **GUIDE)
     if np.ptp(x) < 1e-10 * x.mean() and (factors := [p for p in predictors_of(sample) if p.levels]):
         _against_cells(ax, sample, pen, factors)  # a balanced design: leverage would show nothing
@@ -39,7 +39,7 @@ def against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     last = float(np.max(x[x < 1], initial=0))
     if x.max() == 1:
         last = 1.15 * last if 0 < last < _VISIBLE_BESIDE_ONE else 1
-    _label(ax, sample, x, y, sample.projection.cooks_distance, (last, 0), is_off_scale=last < 1)
+    _label(ax, sample, x, y, sample.influence.cooks_distance, (last, 0), is_off_scale=last < 1)
     right = 1.06 * last or 1
     ax.set(xlim=(0, right), ylim=ax.get_ylim())
     h = np.linspace(right / 500, min(right, 1), 200)
@@ -55,7 +55,7 @@ def against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 def cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     """On the scale h / (1 − h), rows with equal standardized residuals lie on a line through 0."""
-    leverage, y = sample.projection.leverage, sample.projection.cooks_distance
+    leverage, y = sample.influence.leverage, sample.influence.cooks_distance
     x = np.where(leverage < 1, leverage / (1 - leverage), np.nan)
     pen.points(ax, x, y)
     pen.smooth(ax, x, y)
@@ -63,7 +63,7 @@ def cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     _label(ax, sample, x, y, y, exact_at=(last, 0), is_off_scale=True)
     right, top = 1.06 * last or 1, 1.1 * np.nanmax(np.nan_to_num(y)) or 1
     ax.set(xlim=(0, right), ylim=(0, top))
-    largest = np.nanmax(np.abs(sample.projection.standardized))
+    largest = np.nanmax(np.abs(sample.influence.standardized))
     sizes = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, largest)[1:4]
     for size in sizes:
         ax.axline((0, 0), slope=size**2 / max(sample.fit.parameters, 1), linestyle="--", **GUIDE)
@@ -76,7 +76,7 @@ def cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 
 def leverage_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
-    leverage, average = sample.projection.leverage, sample.fit.parameters / sample.fit.nobs
+    leverage, average = sample.influence.leverage, sample.fit.parameters / sample.fit.nobs
     _stems(ax, sample, pen, leverage)
     ends = sample.positions[[0, -1]] + 1
     for times, dashes in ((2, "--"), (3, ":")):
@@ -94,7 +94,7 @@ def _against_cells(ax: Axes, sample: Sample, pen: Pen, factors: Sequence[Predict
     cells, cell_of_row = np.unique(codes, axis=1, return_inverse=True)
     names = [np.take([*f.level_names, "NA"], each) for f, each in zip(factors, cells, strict=True)]
     Ruler("x", [":".join(cell) for cell in zip(*names, strict=True)]).lay(ax)
-    x, y = jitter(cell_of_row.ravel().astype(float)), sample.projection.standardized
+    x, y = jitter(cell_of_row.ravel().astype(float)), sample.influence.standardized
     pen.points(ax, x, y)
     label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
     title = "Constant Leverage: Residuals vs Levels"
@@ -111,7 +111,7 @@ def _label(
     is_off_scale: bool = False,
 ) -> None:
     """The extremes, and any rows of leverage 1. Those have no height, so they get a mark."""
-    rows, is_exact = most_extreme(extremity), sample.projection.leverage == 1
+    rows, is_exact = most_extreme(extremity), sample.influence.leverage == 1
     if is_exact.any():
         x, y = np.where(is_exact, exact_at[0], x), np.where(is_exact, exact_at[1], y)
         label = "Leverage 1 (off the scale)" if is_off_scale else "Leverage 1"

@@ -75,7 +75,7 @@ def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
         sentences.append(
             "The three most extreme rows are always labelled, and need not be outliers."
         )
-    if len(exact := np.flatnonzero(sample.projection.leverage == 1)):
+    if len(exact := np.flatnonzero(sample.influence.leverage == 1)):
         rows = listing((sample.labels[row] for row in exact), most=3)
         sentences.append(f"Rows of leverage 1 have no standardized residual: {rows}.")
     if sample.fit.absorption and not sample.fit.absorption.has_exact_leverage:
@@ -101,7 +101,7 @@ def _against_fitted(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 
 def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
-    y = sample.projection.standardized
+    y = sample.influence.standardized
     order = np.argsort(y)[: np.isfinite(y).sum()]
     weights = sample.stands_for[order]
     n, ranks = weights.sum(), weights.cumsum() - (weights - 1) / 2
@@ -119,14 +119,14 @@ def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 
 def _scale_location(ax: Axes, sample: Sample, pen: Pen) -> None:
-    y = np.sqrt(np.abs(sample.projection.standardized))
+    y = np.sqrt(np.abs(sample.influence.standardized))
     _smoothed_cloud(ax, sample, pen, _fitted_places(ax, sample, pen), y, y)
     ax.set_ylim(bottom=0)
     canvas.name_axes(ax, "Fitted values", "√|Standardized residuals|", "Scale-Location")
 
 
 def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
-    x, y = _fitted_places(ax, sample, pen), sample.projection.studentized
+    x, y = _fitted_places(ax, sample, pen), sample.influence.studentized
     pen.points(ax, x, y)
     ax.axhline(0, linestyle=":", **GUIDE)
     for bound in (-POSSIBLE_OUTLIER, POSSIBLE_OUTLIER):

@@ -85,18 +85,16 @@ class BranchAndBound:
         return nodes[(nodes.rss[:, None] + costs < self.least_rss[sizes]).any(axis=1)]
 
     def _children(self, nodes: _Nodes) -> _Nodes:
-        inverse, rss = nodes.inverse, nodes.rss
-        for _ in range(self.widths[nodes.depth]):
-            unit = inverse[:, 0] / np.linalg.norm(inverse[:, 0], axis=1, keepdims=True)
-            rss = rss + (unit @ self.effects) ** 2
-            inverse = inverse[:, 1:] - (inverse[:, 1:] @ unit[:, :, None]) * unit[:, None, :]
+        width = self.widths[nodes.depth]
+        axes, inverse = projected_out(nodes.inverse[:, :width], nodes.inverse[:, width:])
+        rss = nodes.rss + np.square(axes @ self.effects).sum(axis=1)
         without = _Nodes(nodes.depth + 1, inverse, rss, nodes.dropped | np.uint64(1 << nodes.depth))
         self._record(without)
         margins = self.margins[nodes.depth]
         keeping = nodes[nodes.dropped & margins == 0] if margins else nodes
         return _Nodes(
             without.depth,
-            np.concatenate([without.inverse, keeping.inverse[:, self.widths[nodes.depth] :]]),
+            np.concatenate([without.inverse, keeping.inverse[:, width:]]),
             np.concatenate([without.rss, keeping.rss]),
             np.concatenate([without.dropped, keeping.dropped]),
         )
@@ -107,3 +105,12 @@ class BranchAndBound:
             better &= nodes.dropped & margins == 0
         for node in np.flatnonzero(better):
             self.offer(float(nodes.rss[node]), int(nodes.dropped[node]))
+
+
+def projected_out(dropped: Matrix, rest: Matrix) -> tuple[Matrix, Matrix]:
+    """Orthonormal axes for the dropped rows, and the rest at right angles to them, by the stack."""
+    if dropped.shape[-2] > 1:
+        axes = np.linalg.qr(dropped.mT).Q.mT
+        return axes, rest - rest @ axes.mT @ axes
+    axes = dropped / np.sqrt(np.vecdot(dropped, dropped))[..., None]
+    return axes, rest - np.einsum("...ij,...jk->...ik", rest @ axes.mT, axes)

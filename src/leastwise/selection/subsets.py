@@ -11,7 +11,7 @@ from leastwise.errors import LeastwiseError, require_count
 from leastwise.formula.formula import Term
 from leastwise.linalg.basics import r_factor, unit_rows
 from leastwise.linalg.submodels import Submodel
-from leastwise.selection.branch_and_bound import BranchAndBound
+from leastwise.selection.branch_and_bound import BranchAndBound, projected_out
 from leastwise.selection.scope import Scope
 
 
@@ -101,8 +101,7 @@ def _backward_order(scope: Scope, whole: Submodel, own: dict[Term, list[int]]) -
         weakest = min(scope.droppable(terms), key=lambda t: max(costs[j] for j in rows[t]))
         terms.remove(weakest)
         dropped.append(weakest)
-        for j in rows[weakest]:
-            directions = unit_rows(directions - np.outer(directions @ directions[j], directions[j]))
+        directions = unit_rows(projected_out(directions[rows[weakest]], directions)[1])
     return dropped[::-1]
 
 

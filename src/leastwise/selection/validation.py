@@ -32,7 +32,7 @@ def cross_validate(data: FittedData[LeastSquares], history: History, plan: Plan)
             "Cross-validate the model that one search returns, or score() new rows."
         )
     if not search and plan.is_random and plan.folds in (None, data.fit.nobs):
-        sums = data.reduce(leave_one_out, operator.add)
+        sums = data.reduce(leave_one_out, operator.add, is_dense=not data.fit.large_factor)
         return _result(sums, data.fit, data.fit.nobs, "Leave-one-out cross-validation")
     widest = search.scope.fit if search else data.fit
 

@@ -20,10 +20,12 @@ from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import MOST_INFLATION, triangle_of
 from leastwise.fitting.solve import noting, require_moderate
 from leastwise.linalg.basics import invert_upper
+from leastwise.linalg.crosstab import Crosstab
 from leastwise.linalg.dummies import Dummies
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.sources.source import Source, merge_each
+from leastwise.sources.threads import in_threads
 
 _SLACK = 1e-11  # of a column: if the effects leave less of it, they explain it
 _LEVERAGE_CELLS = 20_000_000
@@ -45,7 +47,7 @@ def absorbed_fit(design: Design, source: Source) -> Absorbed:
     observations, sums, *tables = panel.reduce(summed, merge_each)
     lengths = np.sqrt(sums.products.diagonal())
     require_moderate(lengths + np.abs(shift) * lengths[0], design)
-    tables = [table.total() for table in tables]
+    tables = list(in_threads(Crosstab.total, tables))
     weights = [each[0].copy() for each in sums.by_level]
     dummies = Dummies(weights, dict(zip(pairs_of(len(sizes)), tables, strict=True)))
     parts, left_over = _explained(dummies, sums)

@@ -36,7 +36,9 @@ def least_scale(q: Matrix, y: Vector, least: float) -> tuple[Vector, float]:
 def _through_rows(q: Matrix, y: Vector, count: int, rng: np.random.Generator) -> Matrix:
     """Exact fits to random sets of rows that determine one."""
     rank, directions = len(q), unit_rows(q.T)
-    rows = rng.integers(q.shape[1], size=(count, rank))
+    sets = len(directions) // rank  # from each shuffle, so that no set has a row twice
+    shuffles = [rng.permutation(len(directions))[: sets * rank] for _ in range(0, count, sets)]
+    rows = np.reshape(shuffles, (-1, rank))[:count]
     r = np.asarray(np.linalg.qr(directions[rows].mT, mode="r"))
     is_singular = np.abs(r.diagonal(0, 1, 2)).min(axis=1) < 1e-8
     if is_singular.any():  # as most are, with factors

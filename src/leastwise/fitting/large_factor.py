@@ -1,0 +1,43 @@
+"""The leverage of rows, without a number for each row and each level of a large factor.
+
+The other columns reach only a few axes. Along all the rest, a row's coordinates depend on its level
+alone, and so their squares are summed once for each level.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.arrays import Matrix, Vector
+from leastwise.design.coding import CodedTerm
+from leastwise.design.design import Design
+from leastwise.design.matrix import ModelMatrix
+from leastwise.linalg.basics import NARROW, unit_rows
+
+
+@dataclass(frozen=True)
+class LargeFactor:
+    term: CodedTerm
+    shift: Vector
+    to_few_axes: Matrix  # from the shifted columns
+    beyond: Vector  # for each level
+
+    @staticmethod
+    def term_in(design: Design) -> CodedTerm | None:
+        """The term of factors that has all but a few of the columns, if there is one."""
+        factors = (x for x in design.terms if x.is_grouped and not x.numerics)
+        return next((x for x in factors if design.width - x.width < NARROW < x.width), None)
+
+    @classmethod
+    def of(cls, term: CodedTerm, inverse: Matrix, shift: Vector) -> "LargeFactor":
+        """`inverse` takes the shifted columns to the coordinates."""
+        axes = np.linalg.qr(unit_rows(np.delete(inverse, term.columns, axis=0)).T).Q
+        own = inverse[term.columns]
+        by_level = term.by_cell(own) - shift[term.columns] @ own
+        by_level -= by_level @ axes @ axes.T
+        return cls(term, shift, inverse @ axes, np.square(by_level).sum(axis=1))
+
+    def leverage(self, matrix: ModelMatrix) -> Vector:
+        near = matrix.times(self.to_few_axes, self.shift)
+        squares = np.einsum("ij,ij->j", near, near) + self.beyond.take(matrix.cells(self.term))
+        return np.asarray(squares if matrix.weights is None else squares * matrix.weights)

@@ -1,0 +1,58 @@
+"""The short cut for a large factor gives what the written-out columns give."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import leastwise as lw
+from leastwise.fitting.large_factor import LargeFactor
+
+
+@pytest.fixture(scope="module")
+def table():
+    """With a level of one row, weights of 0, gaps, and spreads that differ a hundredfold."""
+    rng, n = np.random.default_rng(4), 1_500
+    level, x = np.append(60, rng.integers(60, size=n - 1)), rng.normal(size=n)
+    columns = {
+        "y": 1e4 + x + np.sin(level) + rng.normal(size=n) * 10 ** np.cos(level),
+        "x": np.where(np.arange(n) % 97 == 5, np.nan, x),
+        "year": rng.integers(1990, 2020, n),
+        "f": [f"f{i}" for i in level],
+        "g": [f"g{i}" for i in rng.integers(7, size=n)],
+        "of_level": np.sqrt(level),
+        "w": rng.uniform(0.2, 5, n) * (np.arange(n) % 41 != 3),
+    }
+    return pl.DataFrame(columns)
+
+
+def answers(fit):
+    errors = [fit.tidy(vcov=kind)["std_error"] for kind in ("HC0", "HC3", "HC4")]
+    return [*errors, fit.influence().to_polars().select(pl.col(float)), fit.cross_validate().rmse]
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ f",
+        "y ~ 0 + f + x",
+        "y ~ x + C(f, sum) + g",
+        "y ~ of_level + f + x + offset(x)",
+        "y ~ year + I(year^2) + f + x:g",
+    ],
+)
+def test_leverage_and_robust_errors(table, formula, weights, monkeypatch):
+    fit = lw.lm(formula, table, weights=weights)
+    quick = answers(fit)
+    assert fit._data.fit.large_factor
+    monkeypatch.setattr(LargeFactor, "term_in", lambda design: None)
+    for found, wanted in zip(quick, answers(lw.lm(formula, table, weights=weights)), strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-7)
+
+
+def test_a_level_that_fits_exactly_has_no_robust_error(table):
+    exact = table.with_columns(y=pl.when(pl.col("f") == "f7").then(3.3).otherwise("y"))
+    found = lw.lm("y ~ 0 + f", exact).tidy(vcov="HC1")
+    unknown = np.array(list(found.rows))[np.isnan(found["std_error"])]
+    assert unknown.tolist() == ["ff60", "ff7"]
