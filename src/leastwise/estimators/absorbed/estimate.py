@@ -1,6 +1,7 @@
 """From a panel's sums to its fit, by the theorem of Frisch, Waugh and Lovell."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -50,7 +51,10 @@ def absorbed_fit(design: Design, source: Source) -> Absorbed:
     tables = list(in_threads(Crosstab.total, tables))
     weights = [each[0].copy() for each in sums.by_level]
     dummies = Dummies(weights, dict(zip(pairs_of(len(sizes)), tables, strict=True)))
-    parts, left_over = _explained(dummies, sums)
+    with ThreadPoolExecutor(1) as pool:
+        if not dummies.is_factored:  # so there are many levels, whose sets can be found meanwhile
+            pool.submit(lambda: dummies.sets)
+        parts, left_over = _explained(dummies, sums)
     triangle = _from_products(left_over, sums, shift, count) or _from_rows(panel, dummies, parts)
     triangle = replace(
         triangle, slack=triangle.slack + _SLACK * lengths * (np.arange(len(shift)) > 0)
