@@ -12,6 +12,7 @@ import pytest
 from helpers import close, refused
 
 import leastwise as lw
+from leastwise.sources import convert
 
 KINDS = {
     "polars": lambda frame: frame,
@@ -142,3 +143,12 @@ def test_a_bare_pandas_array_of_dates_is_a_column():
     days, y = pd.date_range("2024-01-01", periods=5), [1, 3, 2, 5, 4]
     for x in (days.array, (days - days[0]).array):
         close(lw.lm("y ~ x", {"x": x, "y": y}).coef["x"], 0.8 / 86_400)
+
+
+def test_long_text_is_coded_as_short_text_is(monkeypatch):
+    rng = np.random.default_rng(0)
+    text = pl.Series(["b", None, "é", "", "Z", "a"]).gather(rng.integers(6, size=501))
+    table = pl.DataFrame({"y": rng.normal(size=501), "f": text})
+    short = lw.lm("y ~ f", table)
+    monkeypatch.setattr(convert, "_LONG_TEXT", 10)
+    assert dict(lw.lm("y ~ f", table).coef) == pytest.approx(dict(short.coef), rel=1e-12)

@@ -9,6 +9,7 @@ from helpers import FORMULA, Pieces, assert_same_answers, close, refused
 
 import leastwise as lw
 from leastwise.design.matrix import ModelMatrix
+from leastwise.files.parquet import ParquetFile
 from leastwise.sources import quantiles
 from leastwise.sources.frames import PolarsFrame
 
@@ -174,3 +175,14 @@ def test_the_model_matrix_is_never_built(formula):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 60 * 5_000 * 20 * 8 / 4
+
+
+@pytest.mark.parametrize(("room", "readings"), [(2**20, 1), (1_000, 3)])
+def test_small_parquet_is_read_once(mixed, tmp_path, monkeypatch, room, readings):
+    mixed.write_parquet(path := tmp_path / "a.parquet")
+    frames, seen = ParquetFile._frames, []
+    monkeypatch.setattr(ParquetFile, "_frames", lambda *given: seen.append(1) or frames(*given))
+    monkeypatch.setattr("leastwise.files.source.KEPT_BYTES", room)
+    fit = lw.lm("y ~ z", path)
+    close(fit.fitted() + fit.residuals(), mixed["y"])
+    assert len(seen) == readings

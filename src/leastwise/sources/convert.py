@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from leastwise.arrays import Indices
 from leastwise.errors import LeastwiseError
 from leastwise.sources.columns import Column, Factor, Logical, label_of
+from leastwise.sources.threads import THREADS, in_threads
 from leastwise.sources.times import EPOCH, NO_ONE_ZONE, Times, zone_name
 
 if TYPE_CHECKING:
@@ -32,6 +33,9 @@ def _library_defining(kind: type) -> str:
     libraries = (base.__module__.partition(".")[0] for base in kind.__mro__)
     known = ("pandas", "polars", "pyarrow", "dask", "numpy")
     return next((library for library in libraries if library in known), "python")
+
+
+_LONG_TEXT = 2**17  # rows
 
 
 def as_column(values: Any, name: str) -> Column:
@@ -65,6 +69,8 @@ def _from_polars(series: "pl.Series", name: str) -> Column:
         return _from_numpy(series.to_numpy(), name, getattr(kind, "time_zone", None))
     if isinstance(kind, pl.Enum):
         return Factor.declared(_polars_codes(series), kind.categories.to_list())
+    if kind == pl.String and len(series) > _LONG_TEXT:
+        return _from_long_text(series)
     if isinstance(kind, pl.String | pl.Categorical):
         coded = series.cast(private_categories()) if kind == pl.String else series
         return Factor(_polars_codes(coded), categories_of(coded), is_text=True)
@@ -76,6 +82,18 @@ def private_categories() -> "pl.Categorical":
     import polars as pl
 
     return pl.Categorical(pl.Categories.random())
+
+
+def _from_long_text(text: "pl.Series") -> Factor:
+    """Polars codes a column in one thread. Several race for the codes, so the levels are sorted."""
+    import polars as pl
+
+    kind = private_categories()
+    parts = text.to_frame().iter_slices(-(-len(text) // THREADS))
+    coded = pl.concat(in_threads(lambda part: part.to_series().cast(kind), parts))
+    levels = kind.categories.to_series().fill_null("")
+    places = np.append(levels.rank("ordinal").to_numpy().astype(np.intp) - 1, -1)
+    return Factor(places.take(_polars_codes(coded)), levels.sort().to_list(), is_text=True)
 
 
 def categories_of(coded: "pl.Series") -> list[str]:
