@@ -17,6 +17,8 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 _DIGITS = re.compile(r"\d+")
 _MOST_CHOICES = 12
 
+CHANGED_DATA = "The data has changed since the model was fitted. Fit it again."
+
 
 class LeastwiseError(ValueError):
     """Something in the formula, the data or the arguments has to change."""

@@ -62,6 +62,8 @@ def _as_frame(data: Data, library: str) -> Frame:
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         names = dict.fromkeys(name for row in data for name in row)
         return DictFrame({name: [row.get(name) for row in data] for name in names})
+    if library in ("polars", "pyarrow") and is_vector(data):
+        raise LeastwiseError("The data must be a table, not one column. Use data.select(['x']).")
     if library == "pandas" and data.ndim == 1:
         raise LeastwiseError(
             "The data must be a frame, not a Series. Use data[['x']] for one column, "

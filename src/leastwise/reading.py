@@ -49,7 +49,7 @@ def read(path: str | PathLike[str], **options: Unpack[Options]) -> "pl.DataFrame
     frame = source.whole()
     if source.is_typed:
         return frame
-    return pl.DataFrame({c.name: c.cast(pl.Int64) if _is_whole(c) else c for c in frame})
+    return pl.DataFrame({column.name: _as_integers(column, source) for column in frame})
 
 
 def scan(path: str | PathLike[str], **options: Unpack[Options]) -> "FileSource":
@@ -64,7 +64,14 @@ def scan(path: str | PathLike[str], **options: Unpack[Options]) -> "FileSource":
     return FileSource(path, ReadOptions(**options))
 
 
-def _is_whole(column: "pl.Series") -> bool:
-    return column.dtype.is_float() and bool(
-        ((column % 1 == 0) & (column.abs() <= LARGEST_EXACT_INTEGER)).all()
-    )
+def _as_integers(column: "pl.Series", source: "FileSource") -> "pl.Series":
+    """If they all are. Long ones, such as IDs, are read again, since a float rounds them."""
+    import polars as pl
+
+    if not (column.dtype.is_float() and (column % 1 == 0).all()):
+        return column
+    if (column.abs() < LARGEST_EXACT_INTEGER).all():
+        return column.cast(pl.Int64)
+    text = source.as_written(column.name)
+    exact = (text.cast(kind, strict=False) for kind in (pl.Int64, pl.Int128))
+    return next((x for x in exact if x.null_count() == column.null_count()), column)

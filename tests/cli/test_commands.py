@@ -232,3 +232,18 @@ def test_a_saved_lasso_predicts(command, mtcars):
     close(pl.read_csv("out.csv", null_values="NA")["fit"].to_numpy(), want)
     status, _, err = command("predict", "m.json", "--new", "cars.csv", "--interval", "prediction")
     assert status and "no standard errors" in err
+
+
+def test_at_takes_a_level_as_it_is_written(command, tmp_path):
+    rows = (
+        f"{h},{x},{slope * x + x % 2}" for h, slope in [("1.1", 3), ("1.10", 7)] for x in (0, 1, 2)
+    )
+    (tmp_path / "k.csv").write_text("\n".join(["h,x,y", *rows]))
+    given = ["effects", "y ~ x * factor(h)", "k.csv", "--slopes", "x", "--at", "h=1.10"]
+    assert command(*given)[1].splitlines()[1].split()[:5] == ["x", "|", "h", "=", "1.10"]
+    assert "twice" in command(*given, "--at", "h=1.1")[2]
+
+
+def test_lines_are_those_of_the_fitted_file(command):
+    _, output, _ = command("predict", "mpg ~ wt", "cars.csv", "--lines", "1:6", "--new", "cars.csv")
+    assert len(output.splitlines()) == 33

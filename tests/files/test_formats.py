@@ -218,3 +218,22 @@ def test_an_output_replaces_only_one_of_its_own_kind(tmp_path, name):
             refused(lambda other=other: other(path), "not an earlier")
         assert path.read_bytes() == before
         path.unlink()
+
+
+@pytest.mark.parametrize("levels", [[4.0, 6.5], [False, True]])
+def test_parquet_spells_levels_as_a_frame_does(tmp_path, levels):
+    frame = pd.DataFrame({"y": [1, 2, 4, 7], "k": pd.Categorical(levels * 2)})
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    fit = lw.lm("y ~ k", frame)
+    assert list(lw.lm("y ~ k", path).coef) == list(fit.coef)
+    close(fit.predict(path), [2.5, 4.5, 2.5, 4.5])
+    refused(lambda: lw.scan(path, lines=(1, 3)), "lines", "a.parquet")
+
+
+def test_a_time_of_day_far_below_midnights(tmp_path):
+    times = [dt.datetime(2020, 1, 1) + dt.timedelta(days) for days in [*range(400), 400.5]]
+    book = openpyxl.Workbook()
+    for row in [("at", "y"), *zip(times, range(401), strict=True)]:
+        book.active.append(row)
+    book.save(path := tmp_path / "a.xlsx")
+    assert lw.read(path)["at"].to_list() == times

@@ -232,3 +232,48 @@ def test_a_forked_worker_fits_or_says_to_spawn(data):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         answer = pool.apply_async(_fit_or_message, [data / "mtcars.csv"]).get(30)
     assert answer == 32 or "spawn" in answer
+
+
+@pytest.mark.parametrize("label", ["B: high", "*Isle of Man", "#5 Elm Street Store"])
+def test_a_last_row_of_data_is_no_note(save, label):
+    rows = "g,x,y,z\nA: low,1,2.5,3\nB: high,2,3.1,4\nA: low,3,4.7,8\nB: high,5,1.1,2\n"
+    close(lw.lm("y ~ x", save(f"{rows}{label},4,9.9,not done\n")).coef["x"], 0.4)
+    assert lw.lm("y ~ x", save(f"{rows}Source: Smith and Jones, 2020, 14, notes\n")).nobs == 4
+
+
+def test_the_first_and_last_new_rows_keep_their_places(save):
+    fit = lw.lm("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 6]})
+    close(fit.predict(save("g,x\nA: low,1\nB: high,2\nA: low,4\nB: high,NA\n")), [2, 4, 8, np.nan])
+    rest = "S2,1,2.5,1\nS3,2,3.1,1\nS4,3,4.7,1\n"
+    close(fit.predict(save(f"id,x,z,u\nS1,,refused,refused\n{rest}")), [np.nan, 2, 4, 6])
+    with pytest.warns(lw.LeastwiseWarning, match="line 2 .* units"):
+        close(fit.predict(save(f"id,x,z,u\nName,cm,kg,s\n{rest}")), [2, 4, 6])
+
+
+def test_a_comment_that_could_be_data_is_named(save):
+    path = save("item,x,y\napples,1,2.5\n# of pears,2,3.1\nfigs,3,4.7\nkiwi,4,9.1\n")
+    with pytest.warns(lw.LeastwiseWarning, match="line 3"):
+        assert lw.lm("y ~ x", path).nobs == 3
+
+
+@pytest.mark.parametrize("codes", [range(97, 100), np.array([98, 99]), frozenset([98])])
+def test_missing_codes_in_any_collection(save, codes):
+    assert lw.read(save("x,y\n1,2\n98,3\n4,1\n"), missing=codes)["x"].to_list() == [1, None, 4]
+
+
+def test_a_byte_order_mark_with_the_encoding_given(save):
+    path = save("\ufeff1,2.5\n2,3.5\n4,1.5\n5,0.5\n")
+    assert lw.read(path, encoding="utf8", names=["x", "y"])["x"].to_list() == [1, 2, 4, 5]
+
+
+@pytest.mark.parametrize("first", [2**53, 1234567890123456780, 10**22])
+def test_long_ids_are_read_exactly(save, first):
+    frame = lw.read(save(f"id,y\n{first},6.02e23\n{first + 1},1e20\n,3e20\n{first + 7},2e20\n"))
+    assert frame["id"].to_list() == [first, first + 1, None, first + 7]
+    assert frame["y"].to_list() == [6.02e23, 1e20, 3e20, 2e20]
+
+
+def test_a_column_that_only_later_files_have_is_named(save):
+    paths = [save("x,y\n1,2\n3,5\n", "a.csv"), save("x,y,z\n1,2,7\n3,5,8\n", "b.csv")]
+    with pytest.warns(lw.LeastwiseWarning, match="no such column: z"):
+        assert lw.read(paths).columns == ["x", "y"]

@@ -152,3 +152,10 @@ def test_long_text_is_coded_as_short_text_is(monkeypatch):
     short = lw.lm("y ~ f", table)
     monkeypatch.setattr(convert, "_LONG_TEXT", 10)
     assert dict(lw.lm("y ~ f", table).coef) == pytest.approx(dict(short.coef), rel=1e-12)
+
+
+def test_a_column_is_no_table_and_a_generator_no_column():
+    fit = lw.lm("y ~ x", {"y": [2, 4, 6], "x": {"a": 1, "b": 2, "c": 3}.values()})
+    close(fit.coef["x"], 2)
+    refused(lambda: fit.predict(pl.Series("x", [1, 2])), "not one column")
+    refused(lambda: lw.lm("y ~ x", {"y": [1, 2], "x": (x for x in (1, 2))}), "'x'", "generator")

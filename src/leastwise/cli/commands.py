@@ -62,21 +62,23 @@ def _summarise_each(models: Models, as_json: bool) -> None:
 
 def predict(inputs: Inputs, options: Namespace) -> None:
     """Predict new rows, from a formula and its data or from a saved model."""
-    new = [options.new] if options.new else []
+    new, overrides = [options.new] if options.new else [], {}
     if "~" in options.formula and not options.formula.lower().endswith(".json"):
         if not options.files:
             raise LeastwiseError("After the formula, give the file to fit it to.")
         model: LinearModel | PenalizedModel = inputs.fit()
+        overrides = {"lines": None}  # those are of the file that was fitted
     else:
         model, new = load(options.formula), options.files + new
-        if not new or options.weights or options.subset or options.contrast:
+        if not new or options.weights or options.subset or options.contrast or options.estimator:
             raise LeastwiseError(
-                "A saved model needs --new FILE, and takes no --weights, --subset or --contrast."
+                "A saved model needs --new FILE, and takes no --weights, --subset, --contrast "
+                "or --estimator."
             )
         if options.output:
             require_not_input(options.output, [Path(options.formula)])
     forecast = model._forecast(
-        inputs.open(new) if new else None,
+        inputs.open(new, **overrides) if new else None,
         interval=options.interval,
         vcov=inputs.vcov,
         weights=options.new_weights,
@@ -139,7 +141,8 @@ def effects(inputs: Inputs, options: Namespace) -> None:
     if options.estimate and (options.by or options.at):
         raise LeastwiseError("--estimate takes no --by or --at.")
     model, by = inputs.fit(), options.by or None
-    at = {k: list(map(_number_or_text, x.split(","))) for k, x in named("--at", options.at).items()}
+    given = named("--at", options.at).items()
+    at = {name: [_setting(model, name, x) for x in texts.split(",")] for name, texts in given}
     shared = {"at": at or None, "level": options.level}
     if options.estimate:
         table = model.estimate(options.estimate, level=options.level)
@@ -224,13 +227,24 @@ def _validation(model: LinearModel | PenalizedModel, folds: dict[str, Any]) -> s
 
 def explain(inputs: Inputs, options: Namespace) -> None:
     """Work a fit by the textbook formulas."""
-    pairs = (text.rpartition("=") for text in options.at)
-    point = {name: _number_or_text(value) for name, _, value in pairs}
-    print(inputs.fit().explain(point.get("", point or None), options.level, matrix=options.matrix))
+    model, pairs = inputs.fit(), (text.rpartition("=") for text in options.at)
+    point = {name: _setting(model, name, value) for name, _, value in pairs}
+    print(model.explain(point.get("", point or None), options.level, matrix=options.matrix))
 
 
 def _show(table: Table, form: str) -> None:
     print(getattr(table, f"to_{form}")().rstrip("\n"))
+
+
+def _setting(model: LinearModel, name: str, text: str) -> Any:
+    """A level such as 01 or 1.10 stays as it is written."""
+    design = model._fit.design
+    is_text = design.kinds.get(name) in ("text", "categories")
+    is_level = any(
+        text in variable.levels and (name == x.text or (is_text and name in x.names()))
+        for x, variable in design.variables.items()
+    )
+    return text if is_level else _number_or_text(text)
 
 
 def _number_or_text(text: str) -> Any:

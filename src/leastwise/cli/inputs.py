@@ -34,7 +34,10 @@ def named(option: str, texts: list[str], form: str = "NAME=VALUE") -> dict[str, 
     pairs = [text.rpartition("=") for text in texts]
     if not all(name for name, _, _ in pairs):
         raise LeastwiseError(f"{option} takes {form}.")
-    return {name.strip(): value.strip() for name, _, value in pairs}
+    values = {name.strip(): value.strip() for name, _, value in pairs}
+    if len(values) < len(pairs):
+        raise LeastwiseError(f"{option} is given twice for one name.")
+    return values
 
 
 class Inputs(ExitStack):
@@ -78,13 +81,13 @@ class Inputs(ExitStack):
             by=by,
         )
 
-    def open(self, files: list[str]) -> Source:
+    def open(self, files: list[str], **overrides: Any) -> Source:
         from leastwise.files.source import FileSource
 
         given = {option.name: getattr(self.options, option.name) for option in fields(ReadOptions)}
         if given["separator"] in ("tab", r"\t"):
             given["separator"] = "\t"
-        reading = ReadOptions(**given)
+        reading = ReadOptions(**given | overrides)
         if files == ["-"]:
             return FileSource(self._saved_stdin(), reading, name="standard input")
         source = FileSource(files, reading)

@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Indices
-from leastwise.errors import LeastwiseError, plural, scan_with
+from leastwise.errors import LeastwiseError, plural, scan_with, warn
 from leastwise.files.layout import Layout
 from leastwise.files.options import ReadOptions
 from leastwise.files.rows import Row, Rows, UnclosedQuoteError, split_rows
@@ -111,6 +111,8 @@ class Blocks:
     def _is_data(self, row: Row, layout: Layout) -> bool:
         count, beyond = len(row.cells), row.cells[layout.columns[-1][1] + 1 :]
         is_ragged = count < layout.width or (count > layout.width and any(map(str.strip, beyond)))
+        if row.is_comment and not is_ragged and layout.shape.values(row) > 1:
+            warn(f"The row at {self.place(row.line)} starts with #, and is left out as a comment.")
         if row.is_comment or (
             is_ragged and row.cells[0][:1] == "#" and not layout.shape.values(row)
         ):

@@ -1,6 +1,7 @@
 """From a file's bytes to passages of text."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -37,7 +38,9 @@ class TextFile:
         """About `size` characters at a time, in whole lines, and the share of the file read."""
         total = max(self.path.stat().st_size, 1)
         with self.path.open("rb") as file:
-            text = io.TextIOWrapper(_unpacked(file, self.name), self.encoding)
+            is_utf8 = codecs.lookup(self.encoding).name == "utf-8"  # which may start with a mark
+            codec = "utf-8-sig" if is_utf8 else self.encoding
+            text = io.TextIOWrapper(_unpacked(file, self.name), codec)
             try:
                 for _ in range(first_line - 1):
                     if not self._rest_of_line(text):
@@ -66,7 +69,10 @@ def _unpacked(file: io.BufferedReader, name: str) -> Any:
         members = [x for x in archive.namelist() if not x.endswith("/") and "__MACOSX" not in x]
         if len(members) != 1:
             raise LeastwiseError(f"{name} holds {len(members)} files. Unpack it first.")
-        return archive.open(members[0])
+        try:
+            return archive.open(members[0])
+        except RuntimeError as error:  # a password, or a method that Python lacks
+            raise LeastwiseError(f"Cannot read {name}: {error}. Unpack it first.") from None
     if start.startswith(b"BZh") and start[4:10] == b"1AY&SY":
         return bz2.open(file)
     if start.startswith(b"\xfd7zXZ"):

@@ -17,6 +17,13 @@ _ARCHIVES = (".zst", ".7z", ".rar", ".lz4", ".tar", ".tgz")
 
 
 def open_table(path: Path, name: str, options: ReadOptions) -> TableFile:
+    table = _opened(path, name, options)
+    if (options.lines or options.names) and not isinstance(table, TextTable):
+        raise LeastwiseError(f"The options lines and names are for text and workbooks, not {name}.")
+    return table
+
+
+def _opened(path: Path, name: str, options: ReadOptions) -> TableFile:
     with reading(name):
         with path.open("rb") as file:
             signature = file.read(6)

@@ -24,6 +24,7 @@ class Layout:
     columns: list[tuple[str, int]]  # names and positions, without columns that are wholly empty
     width: int
     body: list[Row]  # the first rows of data
+    units: list[Row]  # passed over, below the header
 
 
 def find_layout(head: Sequence[Row], options: ReadOptions, name: str, has_labels: bool) -> Layout:
@@ -33,7 +34,8 @@ def find_layout(head: Sequence[Row], options: ReadOptions, name: str, has_labels
     header = _header(head, first, shape, options, has_labels)
     at = head.index(header) + 1 if header else head.index(first)
     units = list(itertools.takewhile(shape.holds_units, head[at:-1] if header else []))
-    at += len(units) if len(units) <= _RUN else 0
+    units = units if len(units) <= _RUN else []
+    at += len(units)
     titles = head[: head.index(header or first)]
     above = [x.line for x in titles if not x.is_comment and _is_figures(x) and x.filled > 1]
     if len(above) > 1:
@@ -52,7 +54,7 @@ def find_layout(head: Sequence[Row], options: ReadOptions, name: str, has_labels
             raise LeastwiseError(f"{name} has {count} columns, but names has {len(given)}.")
         columns[labels:] = [(x, j) for x, (_, j) in zip(given, columns[labels:], strict=True)]
     start = head[at - 1].last_line + 1 if header else first.line
-    return Layout(shape, header, start, columns, len(names), body)
+    return Layout(shape, header, start, columns, len(names), body, units)
 
 
 def _is_figures(row: Row) -> bool:

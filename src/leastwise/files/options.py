@@ -1,7 +1,7 @@
 """What a user can say outright about a file, in place of having it worked out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from leastwise.errors import LeastwiseError, require_choice, require_count
@@ -30,6 +30,8 @@ class ReadOptions:
             isinstance(mark, str) and len(mark.encode()) == 1 and mark not in '"\r\n'
         ):
             raise LeastwiseError(f"separator must be one plain character, not {mark!r}.")
+        if isinstance(self.missing, Iterator):
+            raise LeastwiseError("missing must be a word, a number or a list of them.")
         require_choice("decimal", self.decimal, (None, ".", ","))
         require_choice("header", self.header, (None, True, False))
         if self.skip is not None:
@@ -61,8 +63,9 @@ class ReadOptions:
         """Words given outright replace the usual ones. An empty cell is always missing."""
         if self.missing is None:
             return list(MISSING_WORDS)
-        is_several = isinstance(self.missing, list | tuple | set)
-        return ["", *map(str, self.missing if is_several else [self.missing])]  # type: ignore[arg-type]
+        if isinstance(self.missing, str) or not isinstance(self.missing, Iterable):
+            return ["", str(self.missing)]
+        return ["", *map(str, self.missing)]
 
     def _check_lines(self, lines: object) -> None:
         if not (isinstance(lines, tuple | list) and len(lines) == 2 and self.skip is None):

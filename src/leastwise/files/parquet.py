@@ -10,7 +10,7 @@ import polars as pl
 
 from leastwise.errors import warn
 from leastwise.files.tables import TableFile
-from leastwise.files.typed import TypedFile
+from leastwise.files.typed import TypedFile, as_labels
 from leastwise.sources.arrow import declared_levels, period_starts, stored_index
 from leastwise.sources.lazy import LazySource
 from leastwise.sources.source import LABEL_COLUMN
@@ -48,7 +48,9 @@ class ParquetFile(TypedFile):
             values = pl.concat(
                 x.frame.get_column(name).unique() for x in self._source.batches([name])
             )
-            return pl.Enum(values.unique().drop_nulls().sort().cast(pl.String))
+            return pl.Enum(
+                as_labels(values.unique().sort()).drop_nulls().unique(maintain_order=True)
+            )
         levels = self._levels(name) if isinstance(empty.dtype, pl.Categorical) else None
         return empty.dtype if levels is None else pl.Enum(levels)
 

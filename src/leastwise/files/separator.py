@@ -9,7 +9,7 @@ NO_SEPARATOR = "\x1f"  # of a single column
 
 def separator_of(opening: str) -> str:
     """A space stands for any run of spaces and tabs."""
-    if declared := re.match(r'"?sep=([^"\n])"?\n', opening):  # as Excel has it
+    if declared := re.match(r'"?sep=([\t !#-~])"?\n', opening):  # as Excel has it
         return declared[1]
     text = re.sub(r'(?<![^\s,;|])"(?:[^"]++|"")*+"', "a", opening)
     lines = [x for x in text.split("\n") if x.strip(" \t,;") and x[:2] != "# "][:200]

@@ -74,7 +74,7 @@ class Shape:
         if self.width == 1 or self.values(row) or not (words or is_rule):
             return False
         text = [j for j in range(self.width) if j not in self.numeric and row[j]]
-        has_level = any(row[j] == other[j] for j in text for other in self.sample if other != row)
+        has_level = any(self._recurs(row, j) for j in text)
         is_stray = (text and len(words) == 1) or all(map(looks_like_measurement, words))
         is_fault = any(looks_like_bound(x) or re.match("#[A-Z]", x) for x in words)
         return is_rule or not (has_level or is_stray or is_fault)
@@ -88,6 +88,11 @@ class Shape:
             end = end if self._is_note(row, has_gap) else i + 1
         return list(rows[:end])
 
+    def _recurs(self, row: Row, j: int) -> bool:
+        """Whether other rows have this text, or the like of it with other digits."""
+        outlines = {re.sub(r"\d+", "0", other[j]) for other in self.sample if other != row}
+        return re.sub(r"\d+", "0", row[j]) in outlines
+
     def _is_dateline(self, row: Row) -> bool:
         """Such as `Last updated,2024`, below a column that holds no other year."""
         kinds = {_kind(other[-1]) for other in self.sample if other != row}
@@ -98,6 +103,10 @@ class Shape:
         words = len(re.findall(r"[^\W\d]{2,}", text))
         is_apart = has_gap or bool(words and re.match(r"[#*†©]|[^\d:]+:( |$)", text))
         is_ragged = len(row.cells) != self.width
+        if not (has_gap or is_ragged or row.is_comment or 0 in self.numeric):
+            has_numbers = self.values(row) > 1 and not any(x[:1] == " " for x in row.cells)
+            if has_numbers or (self.numeric and row[0] and self._recurs(row, 0)):
+                return False
         if self.values(row) or not self.numeric:
             is_prose = words > sum(map(is_value, row.cells)) and (is_ragged or not is_value(row[0]))
             return row.is_comment or (is_apart and is_prose)

@@ -11,7 +11,7 @@ import polars as pl
 import polars.selectors as cs
 
 from leastwise.arrays import Matrix
-from leastwise.errors import LeastwiseError, require_path, warn
+from leastwise.errors import LeastwiseError, listing, require_path, warn
 from leastwise.files.column_format import ColumnFormat, Schema
 from leastwise.files.formats import open_table
 from leastwise.files.options import ReadOptions
@@ -116,7 +116,9 @@ class FileSource(StreamSource):
         kept: list[Batch] = []
         size, will_fit = 0.0, True
         for batch in self._read(columns):
-            size += batch.frame.estimated_size() + 8 * batch.frame.height
+            # The estimate leaves out the view of each string, and each row's place in its file.
+            per_row = 8 + 16 * batch.frame.dtypes.count(pl.String())
+            size += batch.frame.estimated_size() + per_row * batch.frame.height
             will_fit &= size <= KEPT_BYTES * ((self.is_typed and batch.done) or 1)
             kept = [*kept, batch] if will_fit else []
             yield batch
@@ -138,8 +140,16 @@ class FileSource(StreamSource):
                 source = source.corrected(stray)
         if not self.is_typed:  # categories were only a quick way to parse text
             frames = [frame.with_columns(cs.categorical().cast(pl.String)) for frame in frames]
+        later = (self._table(number, []) for number in range(1, len(self._files)))
+        if extra := {x: None for table in later for x in table.names if not self.answers_to(x)}:
+            warn(f"Left out, because {self._files[0][1]} has no such column: {listing(extra)}.")
         with reading(self._files[0][1]):
             return pl.concat(frames, how="diagonal_relaxed")
+
+    def as_written(self, name: str) -> pl.Series:
+        """The cells of one column, as text."""
+        source = self._with_formats({name: replace(self._formats([name])[name], as_text=True)})
+        return pl.concat(batch.frame[name].cast(pl.String) for batch in source._read([name]))
 
     def pieces(self, columns: Names, most_rows: int) -> list[Callable[[], Iterator[Batch]]]:
         """Parts that can be read apart: each text file, and runs of rows of a Parquet file."""

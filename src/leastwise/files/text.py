@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from leastwise.errors import LeastwiseError, scan_with
+from leastwise.errors import LeastwiseError, scan_with, warn
 from leastwise.files.blocks import Block, Blocks, Text
 from leastwise.files.column_format import Schema
 from leastwise.files.columns import ColumnReader
@@ -103,6 +103,12 @@ class TextTable(TableFile):
             columns |= {x: readers[x].read(cells[j], place) for x, j in positions.items()}
             return Batch(pl.DataFrame(columns), place, block.done)
 
+        if plan.keeps_empty_rows and 0 not in self.layout.shape.numeric:
+            for row in (row for row in self.layout.units if row[0].strip("-=")):
+                warn(
+                    f"The words on {self.blocks.place(row.line)} are taken for units, and get no "
+                    "prediction. If that row is data, empty its cells that hold no number."
+                )
         watch, blocks = TotalsWatch(), self.blocks.of_table(self.layout, plan.keeps_empty_rows)
         with reading(self.name):
             for block, cells in in_threads(parsed, blocks):

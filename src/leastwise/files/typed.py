@@ -10,6 +10,7 @@ import polars as pl
 from leastwise.files.column_format import ColumnFormat, Contents, Place, Schema
 from leastwise.files.tables import Reading, TableFile
 from leastwise.sources.arrow import merged_levels
+from leastwise.sources.columns import label_of
 from leastwise.sources.source import LABEL_COLUMN, require_distinct
 from leastwise.sources.stream import Batch, reading
 
@@ -92,10 +93,19 @@ def _conformed(column: pl.Series, form: ColumnFormat, place: Place) -> pl.Series
         )
     if form.as_text or form.contents == "text":
         is_ready = column.dtype == form.dtype and not form.as_text
-        return column if is_ready else column.cast(pl.String).cast(form.dtype)
+        return column if is_ready else as_labels(column).cast(form.dtype)
     if form.contents not in (None, contents) and column.count():
         raise form.stray(column.cast(pl.String), column.is_not_null(), place)
     return column
+
+
+def as_labels(column: pl.Series) -> pl.Series:
+    """Spelled as the levels of a frame are: 4 and TRUE, where Polars has 4.0 and true."""
+    if not (column.dtype.is_float() or column.dtype == pl.Boolean):
+        return column.cast(pl.String)
+    distinct = column.unique().drop_nulls().drop_nans()
+    labels = pl.Series(list(map(label_of, distinct)), dtype=pl.String)
+    return column.replace_strict(distinct, labels, default=None, return_dtype=pl.String)
 
 
 def _contents_of(dtype: pl.DataType) -> Contents:

@@ -30,10 +30,11 @@ class Worksheet:
                 f"The cells of {name} span {last:,} rows by {len(self.columns):,} columns, and the "
                 f"limit is {limits.SHEET_CELLS:,}. Stop higher: {scan_with(lines=(1, 1000))}."
             )
-        texts, filled = (
-            {key: self._as_text(x) for key, x in cells.items()},
-            {row for row, _ in cells},
-        )
+        times = {key: x for key, x in cells.items() if isinstance(x, dt.datetime)}
+        timed = {column for (_, column), x in times.items() if x.time() != dt.time()}
+        texts = {key: self._as_text(x) for key, x in cells.items()}
+        texts |= {key: str(x.date()) for key, x in times.items() if key[1] not in timed}
+        filled = {row for row, _ in cells}
         self._rows = [
             [texts.get((row, j), "") for j in self.columns]
             if row in filled
@@ -56,8 +57,6 @@ class Worksheet:
                 return text + "0" if re.match(AMBIGUOUS, text) else text
             case float():
                 return f"{cell:.0f}"
-            case dt.datetime() if cell.time() == dt.time():
-                return str(cell.date())
             case dt.time():  # as seconds, like a frame's times of day
                 return self._as_text(dt.datetime.combine(dt.date.min, cell) - dt.datetime.min)
             case dt.timedelta():

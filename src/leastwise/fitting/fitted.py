@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.arrays import Matrix, Vector
 from leastwise.design.matrix import ModelMatrix, dense_rows
 from leastwise.display.row_names import RowNames
-from leastwise.errors import LeastwiseError
+from leastwise.errors import CHANGED_DATA, LeastwiseError
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.observations import Covariate, Observations, covariate_names
@@ -227,7 +227,7 @@ class FittedData(Generic[AnyFit]):
     def _require_unchanged(self, audit: _Audit) -> None:
         fitted = self.fit.observations
         if audit.used != fitted.used or not self.fit.has_rss(audit.rss):
-            raise LeastwiseError("The data has changed since the model was fitted. Fit it again.")
+            raise LeastwiseError(CHANGED_DATA)
         now, then = audit.order, fitted.order
         if now and then and not now.agrees_with(then, audit.magnitude):
             raise LeastwiseError(

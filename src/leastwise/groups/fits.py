@@ -18,7 +18,7 @@ from leastwise.design.functions import taken_for_levels
 from leastwise.design.recipe import Recipe
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.display.progress import progress
-from leastwise.errors import LeastwiseError, listing, plural, warn
+from leastwise.errors import CHANGED_DATA, LeastwiseError, listing, plural, warn
 from leastwise.estimators.dispatch import least_squares
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.fitted import FittedData
@@ -117,7 +117,7 @@ class Fits:
             return self.batch.census
         census = Census.of(source, grouping, self.recipes[0], self.batch.designs, True)
         if census.cells != self.groups.cells:
-            raise LeastwiseError("The data has changed since the model was fitted. Fit it again.")
+            raise LeastwiseError(CHANGED_DATA)
         return replace(census, triangles=None)
 
     def split(self, kind: CovarianceKind | None) -> tuple[Indices, Indices, Matrix | None]:

@@ -3,7 +3,7 @@
 import copy
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence, Set, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set, Sized, ValuesView
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -262,7 +262,7 @@ def _index_of(values: Any) -> Any:
 
 
 def _is_sequence(name: str, values: object) -> bool:
-    if isinstance(values, Mapping | Set):
+    if isinstance(values, Mapping | Set | Iterator):
         raise LeastwiseError(f"Column '{name}' must be a sequence, not a {type(values).__name__}.")
     is_sized = isinstance(values, Sized) and not isinstance(values, str)
     return is_sized and getattr(values, "ndim", 1) > 0
@@ -275,6 +275,8 @@ def _scalar(value: Any) -> Any:
 def _copied(values: Any) -> Any:
     if library_of(values) == "polars":
         return _gathered(values)
+    if isinstance(values, ValuesView):
+        return list(values)
     return copy.copy(values) if isinstance(values, Sequence) else copy.deepcopy(values)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from leastwise.arrays import Matrix
 from leastwise.display.progress import progress
-from leastwise.errors import LeastwiseError
+from leastwise.errors import CHANGED_DATA, LeastwiseError
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.frames import Frame
 from leastwise.sources.source import Names, Source, T, Task
@@ -42,7 +42,7 @@ class MemorySource(Source):
 
     def require_unchanged(self) -> None:
         if self._witness is not None and not self._witness.equals(self.frame.witness()):
-            raise LeastwiseError("The data has changed since the model was fitted. Fit it again.")
+            raise LeastwiseError(CHANGED_DATA)
 
 
 class ChunkSource(Source):

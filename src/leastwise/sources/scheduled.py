@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import dask
 
 from leastwise.display.progress import progress
-from leastwise.errors import LeastwiseError
+from leastwise.errors import CHANGED_DATA, LeastwiseError
 from leastwise.sources.chunk import Chunk, PositionUnknownError
 from leastwise.sources.source import Merge, Names, Source, T, Task
 
@@ -46,7 +46,7 @@ class ScheduledSource(Source):
         if isinstance(outcome.value, LeastwiseError):
             raise outcome.value
         if self._lengths.setdefault(len(outcome.lengths), outcome.lengths) != outcome.lengths:
-            raise LeastwiseError("The data has changed since the model was fitted. Fit it again.")
+            raise LeastwiseError(CHANGED_DATA)
         if isinstance(outcome.value, PositionUnknownError):
             return self._reduce(task, columns, most, merge)
         result: T = outcome.value
