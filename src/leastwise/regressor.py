@@ -10,6 +10,7 @@ import numpy as np
 from leastwise.arrays import Vector
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.inverse import inverse_of
+from leastwise.effects.forecast import require_undone
 from leastwise.errors import LeastwiseError, require_choice
 from leastwise.fitting.arguments import per_row
 from leastwise.formula.formula import Formula, parse_formula
@@ -74,11 +75,12 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             model = (lasso if self.method == "lasso" else ridge)(
                 formula, source, self.penalty, **options
             )
-        if not (isinstance(formula.response, Name) or inverse_of(model._fit.design.recipe)):
+        if not (inverse := inverse_of(model._fit.design.recipe)):
             raise LeastwiseError(
                 f"Predictions must be in the units of y, and {formula.response} cannot be undone. "
                 "Compute it first, and give it as y."
             )
+        require_undone(model._data, inverse)
         self.model_ = without_rows(model)
         has_intercept = "(Intercept)" in model.coef
         self.intercept_ = model.coef[0] if has_intercept else 0.0

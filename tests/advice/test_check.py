@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import Pieces
+from scipy.signal import lfilter
 
 import leastwise as lw
 from leastwise.fitting import sample
@@ -162,3 +163,41 @@ def test_a_finding_never_quotes_the_robust_error_of_a_lone_row():
 
 def test_few_rows_are_said_to_limit_the_checks(mtcars):
     assert "With only 12 rows" in str(lw.lm("mpg ~ wt", mtcars.head(12)).check())
+
+
+def lingering(firms, years):
+    """Within each firm, the predictor and the errors follow their own past."""
+    x, errors = lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=(2, firms, years)))
+    firm, year = np.indices((firms, years)).reshape(2, -1)
+    return {
+        "y": (x + errors).ravel(),
+        "x": x.ravel(),
+        "firm": firm,
+        "year": year,
+        "area": firm // 2,
+    }
+
+
+@pytest.mark.parametrize(("by", "is_named"), [("year", True), ("firm", False), ("area", False)])
+def test_only_clusters_that_hold_whole_units_allow_for_them(by, is_named):
+    fit = lw.lm("y ~ x | firm", lingering(60, 40), vcov=lw.Cluster(by))
+    assert ("autocorrelation" in findings(fit)) == is_named
+
+
+def test_what_was_not_checked_was_not_looked_for():
+    notes = " ".join(lw.lm("y ~ x | firm", lingering(20, 50)).check().notes)
+    assert "firm has fewer than 30 levels" in notes and "correlated errors" not in notes
+
+
+def test_skew_in_a_short_panel_is_not_uneven_spread():
+    for rng in map(np.random.default_rng, range(5)):
+        x, firm = rng.normal(size=600), np.arange(600) // 3
+        y = x + rng.normal(size=200)[firm] + rng.exponential(size=600)
+        fit = lw.lm("y ~ x | firm", {"y": y, "x": x, "firm": firm})
+        assert "heteroscedasticity" not in findings(fit)
+
+
+def test_weights_that_cause_the_spread_are_blamed():
+    fit = simulated(lambda x, z, e, rng: e, rows=300).update(weights="x^2")
+    finding = findings(fit)["heteroscedasticity"]
+    assert "weighted residuals" in finding.message and "do not match" in finding.remedy

@@ -202,3 +202,52 @@ def test_extreme_units_give_the_right_answer_or_are_named(mtcars, tmp_path, unit
         close(lw.load(tmp_path / "model.json").r_squared, r_squared, 1e-5)
     refused(lambda: lw.lm("mpg ~ scale(wt)", table), "wt must be in other units")
     refused(lambda: lw.lm("mpg ~ I(wt / sd(wt))", table), "wt must be in other units")
+
+
+def test_text_from_ifelse_is_parsed_as_text(mtcars):
+    table = {"s": ["<1", "2", "10", "30", "200", "<1"]}
+    matrix = lw.model_matrix('~ 0 + as.numeric(ifelse(s == "<1", "0.5", s))', table)
+    close(np.ravel(matrix), [0.5, 2, 10, 30, 200, 0.5])
+    assert lw.lm('mpg ~ ifelse(cyl > 4, cyl, "four")', mtcars).rank == 3
+
+
+@pytest.mark.parametrize("term", ['factor(cyl, labels = c("a", "b", "c"))', "C(cyl, base = 2)"])
+def test_the_levels_of_one_term_make_no_factor_of_another(mtcars, term, tmp_path):
+    fit = lw.lm(f"mpg ~ {term} + wt:as.numeric(cyl)", mtcars)
+    close(fit.coef[-1], -0.38895, 1e-4)  # R's
+    fit.save(tmp_path / "fit.json")
+    close(lw.load(tmp_path / "fit.json").predict(mtcars[:1]), fit.fitted()[:1])
+
+
+@pytest.mark.parametrize("response", ["I(-1/y)", "I(-1/sqrt(y))", "I((y - 20)^3)", "I(2/y)"])
+def test_a_response_is_transformed_back_with_its_sign(response):
+    table = {"y": [4.0, 4.0, 30.0, 30.0], "g": list("aabb")}
+    predicted = lw.lm(f"{response} ~ g", table).predict(table, back_transform="median")
+    close(predicted["fit"], table["y"])
+
+
+@pytest.mark.parametrize(
+    ("subset", "rows"),
+    [("b %in% 1", 13), ("b %in% c(0, NA)", 19), ('b %in% "T"', 13), ("ordered(cyl) >= 6", 21)],
+)
+def test_truth_values_and_ranks_beside_numbers(mtcars, subset, rows):
+    assert lw.lm("mpg ~ wt", mtcars.with_columns(b=pl.col("am") == 1), subset=subset).nobs == rows
+
+
+def test_an_offset_stays_out_of_the_products_of_a_dot(mtcars):
+    fit = lw.lm("mpg ~ wt + qsec + offset(log(hp))", mtcars)
+    close(fit.update("~ .^2").coef, lw.lm("mpg ~ wt * qsec + offset(log(hp))", mtcars).coef)
+    point = {"wt": 3, "qsec": 18, "hp": 100}
+    close(fit.explain(at=point).fit_at, fit.predict(point)[0])
+
+
+def test_reorder_takes_rs_capital_x(mtcars):
+    close(*(lw.lm(f"mpg ~ reorder(cyl, {x})", mtcars).coef.values() for x in ("X = -wt", "-wt")))
+
+
+@pytest.mark.parametrize("response", ["I(y^2)", "I(1/y)", "log((y - 2)^2)"])
+def test_a_response_that_lost_its_sign_is_not_transformed_back(response):
+    table = pl.DataFrame({"y": [4.0, -5.0, 30.0, 31.0], "x": [1, 2, 3, 4]})
+    fit = lw.lm(f"{response} ~ x", table)
+    refused(lambda: fit.predict(table, back_transform="median"), "undone", "row 2")
+    refused(lambda: lw.Regressor(f"{response} ~ x", method="ridge", penalty=1).fit(table), "undone")

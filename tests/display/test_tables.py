@@ -128,3 +128,9 @@ def test_csv_keeps_every_digit_and_overwrites_only_itself(plain, tmp_path):
     close(lw.read(path).drop(""), plain.tidy(), 0)
     refused(lambda: plain.anova().to_csv(path), "exists")
     assert lw.Table(["=a()"], {"@b": [np.nan]}).to_csv() == """"",'@b\n'=a(),NA\n"""
+
+
+def test_several_coefficients_keep_their_names(mtcars):
+    coef = lw.lm("mpg ~ wt + qsec", mtcars).coef
+    assert list(coef[coef < 0]) == ["wt"] and list(coef[1:]) == ["wt", "qsec"]
+    assert coef[["qsec", "wt"]].items() == [("qsec", coef[2]), ("wt", coef[1])]

@@ -177,3 +177,16 @@ def test_no_reading_at_a_zero_that_no_row_is_near(mtcars, formula, name, ending)
     fit = lw.lm(formula, mtcars)
     sentences = Interpreter(fit._fit, fit._data.extents()).sentences()
     assert dict(zip(fit.coef, sentences, strict=True))[name].endswith(ending)
+
+
+def test_a_level_with_a_dash_and_a_panel_with_no_band(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "report.html"
+    table = {"y": rng.normal(size=60), "x": rng.normal(size=60), "firm": np.arange(60) // 6}
+    lw.lm("y ~ x * age", table | {"age": ["18 - 25", "26 - 40"] * 30}).report(path)
+    assert "26 - 40 rather than 18 - 25 goes" in path.read_text(encoding="utf-8")
+    lw.lm(
+        "y ~ poly(x, 2) + z | firm", table | {"z": rng.normal(size=60)}, vcov=lw.Cluster("firm")
+    ).report(path)
+    page = path.read_text(encoding="utf-8")
+    assert "There is no band" in page and "95% bands" not in page
+    assert "against z, after the effects" in page

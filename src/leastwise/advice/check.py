@@ -52,6 +52,8 @@ def check(data: FittedData[LeastSquares], sample: Sample, kind: CovarianceKind |
     if not diagnosis.group and set(possible.labels).difference(named):
         lines.append(row_findings.possible_outliers_note(possible, sums.possible_outliers))
     lines += [remark.message for remark in remarks]
+    if kind and any(finding.rows for finding in found):
+        lines.append("The effects of single rows are measured in classical standard errors.")
     if examination.projection and not (examination.sizes() or examination.proviso or serial):
         lines += notes.despite_tests(tests, sample, examination)
     lines += [*notes.limits(sample, examination, not findings), notes.BEYOND_RESIDUALS]

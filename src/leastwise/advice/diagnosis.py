@@ -45,14 +45,14 @@ class Diagnosis:
         self.examination = self.remedies.before
         if self.group and rest:
             self.examination = replace(rest, is_of_rest=True)
-        elif self.examination.has_outliers and not self._has_pattern and self.remedies.cure:
+        elif (
+            self.examination.has_outliers
+            and not self.examination.pattern_kinds
+            and self.remedies.cure
+        ):
             # They are the tip of a pattern, which setting them aside has hidden.
             self.examination = examine(self.fitted, sets_aside=False)
             self.remedies = Remedies(self.examination)
-
-    @property
-    def _has_pattern(self) -> bool:
-        return bool(self.examination.sizes().keys() - {"influence"})
 
     def findings(self) -> list[Finding]:
         """The cause first."""
@@ -143,7 +143,7 @@ class Diagnosis:
         sample = self.sample
         sizes = np.abs(np.nan_to_num(sample.influence.studentized))
         suspects = Suspects.ranked(sample, bonferroni(sizes, sample.fit) < OUTLIER_RISK, sizes)
-        explanations = self.examination.sizes().keys() - {"influence"}
+        explanations = self.examination.pattern_kinds
         if not (suspects and explanations):
             return suspects
         if explanations == {"nonlinearity"} and sample.is_whole:

@@ -54,6 +54,11 @@ class Examination:
         }
         return {kind: self.size(kind) for kind, is_found in found.items() if is_found}
 
+    @property
+    def pattern_kinds(self) -> set[str]:
+        """The problems that are not a matter of single rows."""
+        return self.sizes().keys() - {"influence"}
+
     def size(self, kind: str) -> float:
         """As in `sizes`, but whether or not chance could explain it."""
         return {

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from leastwise.advice.curvature import LEAST_SHARE
 from leastwise.advice.examination import LEAST_DF, Examination
+from leastwise.advice.panel import units_obstacle
 from leastwise.advice.patterns import LEAST_CORRELATION
 from leastwise.advice.serial import order_obstacle
 from leastwise.display.table import Table
 from leastwise.errors import listing
+from leastwise.fitting.absorption import APPROXIMATE_LEVERAGE
 from leastwise.fitting.sample import Sample
 
 BEYOND_RESIDUALS = (
@@ -43,23 +45,27 @@ def despite_tests(tests: Table, sample: Sample, examination: Examination) -> Ite
 
 def limits(sample: Sample, examination: Examination, is_sound: bool) -> Iterator[str]:
     shapes = ["curvature", "interactions"] if examination.has_numbers else ["interactions"]
+    effects = sample.fit.absorption
     if examination.projection is None:
         is_short = sample.fit.df_residual < LEAST_DF + 3
         reason = "there are too few rows" if is_short else "too little is left in the residuals"
         skipped = [*shapes[: not examination.curves], "spread", "normality", "autocorrelation"]
         yield f"Not checked: {listing(skipped)}, because {reason}."
     else:
+        obstacle = units_obstacle(sample.fit) if effects else order_obstacle(sample, examination)
         if is_sound:
-            yield (
-                f"Looked for: {', '.join(shapes)}, uneven spread, "
-                "non-normal or correlated errors, outliers, leverage, influence and collinearity."
-            )
+            errors = "non-normal errors" if obstacle else "non-normal or correlated errors"
+            rows = ["outliers", *["leverage"] * (not effects), "influence"]
+            sought = [*shapes, "uneven spread", errors, *rows, "collinearity"]
+            yield f"Looked for: {listing(sought, most=len(sought))}."
         if "heteroscedasticity" in examination.sizes():
             yield "Not checked: normality, which cannot be judged until the spread is even."
-        if not sample.fit.absorption and (obstacle := order_obstacle(sample, examination)):
+        if obstacle:
             yield f"Not checked: autocorrelation, because {obstacle}."
         if sample.fit.nobs < _FEW_ROWS:
             yield f"With only {sample.fit.nobs} rows, only large departures can be detected."
+    if effects and not effects.has_exact_leverage:
+        yield APPROXIMATE_LEVERAGE
     if not sample.is_whole:
         yield (
             f"Patterns and remedies were judged on {sample}. "

@@ -6,9 +6,11 @@ import numpy as np
 
 from leastwise.advice.findings import Finding
 from leastwise.advice.pattern_findings import NOTABLE_RATIO, most_changed
+from leastwise.covariance.absorbed import nested_effects
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.hc import Heteroscedastic
+from leastwise.covariance.ways import Ways
 from leastwise.display.numbers import in_prose
 from leastwise.fitting.absorption import codes_in
 from leastwise.fitting.fit import Fit
@@ -34,11 +36,26 @@ def whole_units(sample: Sample) -> Chunk:
     return sample.data.reduce(chosen, Sampling.merge, is_dense=False).excerpt()[0]
 
 
+def units_obstacle(fit: Fit) -> str | None:
+    """Why `unclustered` cannot judge."""
+    assert fit.absorption
+    units = fit.absorption.levels[0]
+    too_few = f"{units.label} has fewer than {_LEAST_UNITS} levels"
+    return too_few if units.count < _LEAST_UNITS else None
+
+
+def _allows_for_units(data: FittedData[Fit], kind: CovarianceKind | None) -> bool:
+    if not isinstance(kind, Cluster):
+        return bool(kind and kind.allows_correlation)
+    ways = Ways.of(kind.by, data.problem.source, data.fit)
+    return 0 in nested_effects(data.fit, ways, [0] * len(ways.texts))
+
+
 def unclustered(data: FittedData[Fit], kind: CovarianceKind | None) -> list[Finding]:
     """A unit's own effect takes out its level, but not what lingers from one row to the next."""
     assert data.fit.absorption
     units = data.fit.absorption.levels[0]
-    if (kind and kind.allows_correlation) or units.count < _LEAST_UNITS:
+    if units_obstacle(data.fit) or _allows_for_units(data, kind):
         return []
     names = ", ".join(map(str, units.effect.variables))
     by = names if len(units.effect) == 1 else f"interaction({names})"

@@ -21,8 +21,10 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 
 _MANY_ROWS = 100
+_BOUNDLESS = 1e6
 NOTABLE_RATIO = 1.15  # between a robust standard error and the usual one
 _ALLOWED_FOR = "The model's robust standard errors allow for this."
+_IF_CLUSTERED = "The clustered errors allow for this only if related rows share a cluster."
 
 
 def nonlinearity(
@@ -63,13 +65,19 @@ def heteroscedasticity(
 ) -> Finding:
     name = "HC1" if data.fit.absorption else "HC3"
     effect = _ALLOWED_FOR if kind else _effect_on_errors(data, Heteroscedastic(name), proviso)
+    residuals = "weighted residuals" if data.fit.is_weighted else "residuals"
+    contrast = f"are {spread.ratio:.1f} times as wide {spread.wide} as {spread.narrow}"
+    if spread.ratio > _BOUNDLESS:
+        contrast = f"vary {spread.wide}, but hardly at all {spread.narrow}"
     message = capitalized(
-        f"{proviso}the residuals are {spread.ratio:.1f} times as wide {spread.wide} as "
-        f"{spread.narrow} ({p_in_prose(spread.p_value)}). That does not bias the coefficients, but "
+        f"{proviso}the {residuals} {contrast} "
+        f"({p_in_prose(spread.p_value)}). That does not bias the coefficients, but "
         "prediction intervals are too narrow in one place and too wide in the other. "
         f"{effect}"
     )
     advice = "If you know how the variance changes, give weights= in proportion to its inverse."
+    if data.fit.is_weighted:
+        advice = "The weights do not match the variance: they should go as its inverse."
     if not kind:
         keep = "Or keep" if offers else "Keep"
         advice = (
@@ -121,11 +129,12 @@ def autocorrelation(
     kind: CovarianceKind | None,
 ) -> Finding:
     is_allowed = bool(kind and kind.allows_correlation)
+    allowed = _ALLOWED_FOR if isinstance(kind, NeweyWest) else _IF_CLUSTERED
     message = capitalized(
         f"{proviso}each residual has a correlation of {test.correlation:.2f} with the one before "
         f"it (Durbin-Watson {test.statistic:.2f}, {p_in_prose(test.two_sided)}). "
         "If the rows are in order of time or place, they are not independent. "
-        f"{_ALLOWED_FOR if is_allowed else _effect_on_errors(data, NeweyWest(), proviso)}"
+        f"{allowed if is_allowed else _effect_on_errors(data, NeweyWest(), proviso)}"
     )
     advice = (
         f"{'Or, for' if offers else 'For'} a series, use update(vcov=lw.NeweyWest()). For rows in "

@@ -15,6 +15,7 @@ from leastwise.arrays import Indices, Vector
 from leastwise.diagnostics.assumptions import shapiro_wilk
 from leastwise.diagnostics.durbin_watson import DurbinWatson
 from leastwise.distributions import f_p_value, ratio
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.linalg.projection import Projection
 
@@ -22,6 +23,7 @@ SPREAD_RISKS = {"fitted": 0.009, "predictors": 0.009, "middle": 0.001}
 SHAPE_RISK, ORDER_RISK = 0.005, 0.002
 LEAST_SPREAD_RATIO, LEAST_SKEWNESS, LEAST_KURTOSIS, LEAST_CORRELATION = 1.5, 0.5, 1.0, 0.2
 _MOST_DRIVERS, _MOST_GROUPS, _LEAST_GROUP = 20, 20, 5
+_MOST_NOISE = 0.04  # the share of the fitted values' variance that is error in absorbed effects
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def _spreads(fitted: FittedChunk, projection: Projection) -> Iterator[Spread]:
     terms = drivers[:_MOST_DRIVERS]
     alone = len(terms) == 1 and len(fitted.fit.design.terms) == 1
     if fitted.fit.df_model and not (alone and terms[0].factors):
-        ranks = _ranks(fitted.values[known])
+        ranks = _ranks(_without_own_errors(fitted)[known])
         risk = SPREAD_RISKS["fitted"] + SPREAD_RISKS["predictors"] * alone
         ends = "the highest fitted values", "the lowest fitted values"
         yield from _trend(sizes, ranks, None, ends, risk)
@@ -110,6 +112,15 @@ def _spreads(fitted: FittedChunk, projection: Projection) -> Iterator[Spread]:
         elif not part.variable.is_factor and not alone:
             ends = f"the highest {label}", f"the lowest {label}"
             yield from _trend(sizes, _ranks(values[0, known]), label, ends, risk)
+
+
+def _without_own_errors(fitted: FittedChunk) -> Vector:
+    """The fitted values. The effects of small levels can hold so much of their own errors
+    that they would make skewed ones look uneven, and then they are left out."""
+    fit = fitted.fit
+    noise = np.square(fitted.residuals).mean() * (fit.parameters - fit.rank) / fit.df_residual
+    is_noisy = noise > _MOST_NOISE * fitted.values.var()
+    return Fit.linear_predictor(fit, fitted.matrix)[0] if is_noisy else fitted.values
 
 
 def _trend(

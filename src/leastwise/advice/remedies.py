@@ -53,8 +53,9 @@ class Remedies:
 
     def explain_outliers(self) -> bool:
         """Whether the remedy for a pattern leaves no outliers, so that they were only its echo."""
-        has_pattern = bool(self.before.sizes().keys() - {"influence"})
-        return bool(has_pattern and self._choice and not self._choice.result.has_outliers)
+        return bool(
+            self.before.pattern_kinds and self._choice and not self._choice.result.has_outliers
+        )
 
     @cached_property
     def cure(self) -> Offer | None:
@@ -121,7 +122,10 @@ class Remedies:
 
     def _offer(self, trial: _Trial, kind: str) -> Offer:
         before, after, formula = self.before, trial.result, str(trial.candidate.formula)
-        if kind == "nonlinearity" and trial.candidate.power == 1 and not before.has_outliers:
+        is_same_scale = kind == "nonlinearity" and trial.candidate.power == 1
+        if is_same_scale and (
+            not before.has_outliers or after.size(kind) > before.size(kind) * _SHRUNK
+        ):
             offer = Offer.lowering_sigma(formula, self.fitted.fit.sigma, after.fitted.fit.sigma)
         else:
             offer = Offer(formula, _gain(before, after, kind))
@@ -145,6 +149,12 @@ def _gain(before: Examination, after: Examination, kind: str) -> str:
         ratios = before.spread.ratio, after.spread.ratio
         return "the ratio of spreads falls from {:.1f} to {:.1f}".format(*ratios)
     if kind == "non_normality" and before.shape and after.shape:
+        if (
+            not before.shape.is_skewed
+            or abs(after.shape.skewness) > abs(before.shape.skewness) - 0.1
+        ):
+            tails = before.shape.kurtosis, after.shape.kurtosis
+            return "the excess kurtosis goes from {:z.1f} to {:z.1f}".format(*tails)
         skews = before.shape.skewness, after.shape.skewness
         return "the skewness goes from {:z.1f} to {:z.1f}".format(*skews)
     if kind == "influence":

@@ -33,11 +33,12 @@ def outlier(suspects: Suspects, influential: Suspects, offers: Sequence[Offer]) 
     fitted, studentized = sample.values[worst], sample.influence.studentized[worst]
     observed = fitted + sample.residuals[worst]
     p_value = float(bonferroni(studentized, sample.fit))
+    evidence = f"studentized residual {studentized:.1f}, Bonferroni {p_in_prose(p_value)}"
     message = (
         f"{capitalized(suspects)} {suspects.either('is', 'are')} further from the fit than chance "
         f"explains: {suspects.either('its', f'for {suspects[:1]} the')} response is "
         f"{in_prose(observed, 4)} where the model gives {in_prose(fitted, 4)} "
-        f"(studentized residual {studentized:.1f}, Bonferroni {p_in_prose(p_value)})."
+        f"({evidence if np.isfinite(studentized) else 'the other rows fit exactly'})."
     )
     if deletion := suspects.deletion():
         changes = [deletion.sigma_change()]

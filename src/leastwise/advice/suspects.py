@@ -57,7 +57,9 @@ class Suspects:
 
     def effect_of_deleting(self) -> str:
         deletion = self.deletion()
-        effect = deletion.coefficient_change() if deletion else "the model cannot be estimated"
+        effect = (
+            deletion.coefficient_change() if deletion else "some coefficient cannot be estimated"
+        )
         return f"{self.without()}, {effect}."
 
     def deletion(self) -> "Deletion | None":

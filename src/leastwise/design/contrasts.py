@@ -10,10 +10,9 @@ import numpy as np
 
 from leastwise.arrays import Matrix
 from leastwise.design.conversions import as_factor
-from leastwise.design.factors import with_first_level
+from leastwise.design.factors import learned_levels, with_first_level
 from leastwise.design.operand import Operand
 from leastwise.design.polynomials import lanczos
-from leastwise.design.statistics import Levels, learned
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError, listing, plural, require_choice
 from leastwise.sources.columns import Factor, label_of
@@ -141,7 +140,7 @@ def with_contrast(
     if base and (reference or kind != "treatment"):
         raise base.must_be("left out: only treatment contrasts have a base")
     if base or reference or kind == "sas":
-        levels = list(learned(Levels(x.expression), x))
+        levels = learned_levels(object)
         first = levels[base.whole_number("base", 1, len(levels)) - 1] if base else levels[-1]
         if contr and reference:
             first = _patsy_reference(contr.constants()[-1], levels)

@@ -176,7 +176,8 @@ def _matched(
         if keyword is None or not names:  # in cbind(a = log(x)), the keyword names the item
             unnamed.append(replace(argument, expression=Name(keyword)) if keyword else argument)
             continue
-        key = keyword.lower().replace(".", "_")
+        is_by = keyword == "X" and "by" in names  # R's reorder has both x and X
+        key = "by" if is_by else keyword.lower().replace(".", "_")
         matches = [key] if key in names else [name for name in names if name.startswith(key)]
         if len(matches) != 1 or matches[0] in named:
             known = listing(name.replace("_", ".").strip(".") for name in names)

@@ -12,6 +12,7 @@ from leastwise.design.collation import collation_key
 from leastwise.design.operand import Operand, Value, is_true, too_many_levels
 from leastwise.design.statistics import Levels, Moments, learned
 from leastwise.errors import LeastwiseError, suggestion
+from leastwise.formula.syntax import call
 from leastwise.sources.columns import Factor, SortKey
 from leastwise.sources.times import Times
 
@@ -31,7 +32,7 @@ def factor(
         if levels and isinstance(x.value, Times) and not x.value.is_span:
             times = levels.constant_numbers(x.value).tolist()
             levels = replace(levels, value=tuple(map(x.value.label, times)))
-        order = levels.labels() if levels else list(learned(Levels(x.expression), x))
+        order = levels.labels() if levels else learned_levels(x)
         if levels and len(set(order)) < len(order):
             raise levels.must_be("free of repeated levels")
         result = Factor.declared(result.codes_among(order), order)
@@ -56,7 +57,7 @@ def relevel(x: Operand, ref: Operand) -> Factor:
     if isinstance(ref.value, str):
         first = ref.value  # the design checks that some row has it
     else:  # as in R, a number is a position among the levels
-        levels = learned(Levels(x.expression), x)
+        levels = learned_levels(x)
         first = levels[ref.whole_number("position of the reference level", 1, len(levels)) - 1]
     return with_first_level(x, first)
 
@@ -139,6 +140,13 @@ def level_order(x: Operand) -> list[str] | None:
     statistic = Levels(x.expression)
     is_factor = isinstance(x.value, Factor) and not x.value.is_text
     return list(learned(statistic, x)) if is_factor or statistic.key in x.learned else None
+
+
+def learned_levels(x: Operand) -> list[str]:
+    """Numbers and text learn theirs as `factor(x)`, so that no other term takes x for a factor."""
+    statistic = Levels(call("factor", x.expression))
+    order = None if statistic.key in x.learned else level_order(x)
+    return list(learned(statistic, x)) if order is None else order
 
 
 def unseen_level(x: Operand, row: int, known: Sequence[str]) -> LeastwiseError:

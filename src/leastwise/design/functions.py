@@ -75,7 +75,7 @@ def ifelse(test: Operand, yes: Operand, no: Operand) -> Value:
     a, b = yes.text(), no.text()
     levels = list(dict.fromkeys([*a.levels, *b.levels]))
     codes = np.where(test.vector(), a.codes_among(levels), b.codes_among(levels))
-    return Factor(np.where(test.missing(), -1, codes), levels)
+    return Factor(np.where(test.missing(), -1, codes), levels, is_text=True)
 
 
 def _choose(test: Vector, yes: Any, no: Any) -> Vector:

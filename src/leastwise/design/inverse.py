@@ -20,6 +20,7 @@ _Step = Callable[[Any], Any]
 class Inverse:
     column: str
     steps: list[_Step]
+    may_lose_sign: bool  # a square or a reciprocal is undone as that of a positive number
 
     def __call__(self, values: Matrix) -> Matrix:
         with np.errstate(all="ignore"):
@@ -29,7 +30,7 @@ class Inverse:
 
 
 def inverse_of(recipe: Recipe) -> Inverse | None:
-    """None unless the response is one positive column under monotone functions."""
+    """None unless the response is one column under monotone functions."""
     node, steps = recipe.formula.response, []
     while node is not None and not isinstance(node, Name):
         peeled = _peel(node, recipe)
@@ -37,7 +38,10 @@ def inverse_of(recipe: Recipe) -> Inverse | None:
             return None
         node, step = peeled
         steps.append(step)
-    return Inverse(node.name, steps) if node else None
+    if not (node and recipe.formula.response):
+        return None
+    chains = (x for x in recipe.formula.response.walk() if isinstance(x, Chain))
+    return Inverse(node.name, steps, any({"^", "/"}.intersection(x.operators) for x in chains))
 
 
 def log_base(expression: Expression | None) -> float | None:
@@ -76,11 +80,13 @@ def _peel(node: Expression, recipe: Recipe) -> tuple[Expression, _Step] | None:
 
 def _undo(symbol: str, c: float, column_first: bool) -> _Step | None:
     def root(z: Matrix) -> Matrix:
+        if c > 0 and c % 2 == 1:  # an odd power keeps the sign
+            return np.asarray(np.sign(z) * np.abs(z) ** (1 / c))
         return np.asarray(np.maximum(z, 0) ** (1 / c))
 
     steps: dict[str, _Step] = {"+": lambda z: z - c, "*": lambda z: z / c}
     if column_first:
         steps |= {"-": lambda z: z + c, "/": lambda z: z * c, "^": root}
     else:  # past zero, a reciprocal has run off to infinity
-        steps |= {"-": lambda z: c - z, "/": lambda z: c / np.maximum(z, 0)}
+        steps |= {"-": lambda z: c - z, "/": lambda z: abs(c) / np.maximum(z * np.sign(c), 0)}
     return steps.get(symbol)

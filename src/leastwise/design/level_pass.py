@@ -13,7 +13,7 @@ from leastwise.design.recipe import Recipe, complete_rows
 from leastwise.design.statistics import UnlearnedError
 from leastwise.design.stray_cells import first_stray_cell, is_misread, require_codes, stray_rows
 from leastwise.errors import LeastwiseError, listing
-from leastwise.formula.syntax import Call, Expression, Name
+from leastwise.formula.syntax import Call, Expression, Name, is_call
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor
 from leastwise.sources.source import Source, add_each
@@ -62,7 +62,8 @@ class LevelPass:
 def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: Source) -> list[str]:
     variable, counts = found.variable, found.counts
     is_text = isinstance(kind.value, Factor) and kind.value.is_text
-    if is_text and not traits(variable).reads_calendar and is_misread(counts):
+    is_made = traits(variable).reads_calendar or any(is_call(x, "ifelse") for x in variable.walk())
+    if is_text and not is_made and is_misread(counts):
         # A stray cell made the column text even if its own row is not used.
         source.reduce(
             lambda chunk: _refuse_stray_cell(*evaluate([variable], chunk, recipe.learned)),

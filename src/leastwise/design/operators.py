@@ -98,7 +98,8 @@ def _compare(symbol: str, left: Operand, right: Operand) -> Logical:
     has_text = any(isinstance(x.value, Factor | str) for x in both)
     is_order = symbol not in ("==", "!=")
     has_numbers = any(not isinstance(x.value, Factor | str) and not x.missing().all() for x in both)
-    if not has_text or (is_order and has_numbers):
+    has_ranks = any(isinstance(x.value, Factor) and x.value.ordered for x in both)
+    if not has_text or (is_order and has_numbers and not has_ranks):
         left, right = _rounded_like(left, right), _rounded_like(right, left)
         return _logical(compare, left, right)
     sides = [_as_text_beside(left, right), _as_text_beside(right, left)]
@@ -119,9 +120,12 @@ def _as_text_beside(x: Operand, other: Operand) -> Factor:
     if isinstance(x.value, str) and isinstance(other.value, np.ndarray) and is_number(x.value):
         return replace(x, value=np.array(float(x.value))).text()
     if isinstance(x.value, str) and isinstance(other.value, Logical):
-        spelled = {"T": "TRUE", "F": "FALSE"}.get(x.value, x.value.upper())
-        return replace(x, value=spelled).text()
+        return replace(x, value=_spelled_as_truth(x.value)).text()
     return x.text()
+
+
+def _spelled_as_truth(text: str) -> str:
+    return {"T": "TRUE", "F": "FALSE"}.get(text, text.upper())
 
 
 def _declared_order(x: Operand, other: Operand) -> list[str] | None:
@@ -140,6 +144,8 @@ def _is_among(x: Operand, options: Operand) -> Logical:
     """As in R, a missing value is among the options only if NA is."""
     is_plain = isinstance(x.value, Times) and FORMAT_1 in x.learned  # it matched labels in c()
     wanted = [] if is_plain and isinstance(options.value, str) else options.labels()
+    if isinstance(x.value, Logical):
+        wanted = [_spelled_as_truth({"1": "T", "0": "F"}.get(label, label)) for label in wanted]
     if is_plain or isinstance(x.value, Factor | Logical):
         values = x.factor()
         by_code = np.append(np.isin(np.array(values.levels, object), wanted), "NA" in wanted)

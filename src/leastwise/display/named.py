@@ -28,9 +28,14 @@ class NamedValues(Printable, NDArrayOperatorsMixin, dict[str, float]):
         super().__init__(zip(names, values.tolist(), strict=True))
         self._names, self._values = list(names), values
 
-    def __getitem__(self, name: str | int) -> float:
+    def __getitem__(self, name: Any) -> Any:
+        """One number by name or position, or several by a slice, a mask or a list."""
         if isinstance(name, Integral):
             return float(self._values[int(name)])
+        if isinstance(name, list) and all(isinstance(each, str) for each in name):
+            return NamedValues(name, np.array([self[each] for each in name]))
+        if isinstance(name, slice | list | np.ndarray):
+            return NamedValues(np.array(self._names, object)[name].tolist(), self._values[name])
         if name not in self._names:
             raise UnknownNameError(f"There is no '{name}'. {suggestion(str(name), self._names)}")
         return float(self._values[self._names.index(str(name))])

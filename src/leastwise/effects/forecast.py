@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from leastwise.arrays import Matrix, Vector
-from leastwise.design.inverse import inverse_of, log_base
+from leastwise.design.evaluate import evaluate_frozen
+from leastwise.design.inverse import Inverse, inverse_of, log_base
 from leastwise.display.numbers import format_number
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
@@ -17,7 +18,7 @@ from leastwise.effects.prediction import Predicted, Predictions, require_classic
 from leastwise.errors import LeastwiseError, require_choice, warn
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.syntax import Name
 from leastwise.sources.source import Source
 from leastwise.writing import write_predictions
@@ -121,6 +122,7 @@ class Forecast:
                 "back_transform needs a transformed response that can be undone, such as log(y), "
                 f"not {response}."
             )
+        require_undone(self.data, inverse)
         lift = np.zeros((len(self.predictions.columns), 1))
         if self.back_transform == "mean":
             # A prediction interval is for one response, not for a mean, so its ends stay.
@@ -146,3 +148,24 @@ class Forecast:
             lambda f: float((base**f.residuals).sum()), float.__add__, is_dense=False
         )
         return float(np.log(total / fit.nobs) / np.log(base))
+
+
+def require_undone(data: FittedData[Fit], inverse: Inverse) -> None:
+    """The inverse must give back the fit's own responses. A saved model is taken on trust."""
+    design = data.fit.design
+
+    def check(fitted: FittedChunk) -> None:
+        assert fitted.matrix.response is not None
+        own = evaluate_frozen(Name(inverse.column), fitted.chunk, design.recipe.learned).vector()
+        rounding = 1e-6 * np.abs(own).max(initial=0)
+        if (is_lost := np.abs(inverse(fitted.matrix.response) - own) > rounding).any():
+            row = fitted.chunk.name_row(int(is_lost.argmax()))
+            raise LeastwiseError(
+                f"{design.formula.response} cannot be undone, because it takes a power or the "
+                f"reciprocal of a negative number in {row}."
+            )
+
+    if inverse.may_lose_sign and data.source and Inverse not in data.remembered:
+        data.remembered[Inverse] = data.reduce(
+            check, lambda *_: None, is_dense=False, any_order=True
+        )

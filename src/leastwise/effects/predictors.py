@@ -52,6 +52,11 @@ class Predictor:
             return float(np.bincount(values.astype(int), weights).argmax())
         return float(ratio(weights @ values, weights.sum()))
 
+    def low_to_high(self) -> list[float]:
+        """The distinct values at the 10th, 50th and 90th percentiles."""
+        found = np.nanquantile(self.values, [0.1, 0.5, 0.9], method="nearest")
+        return list(map(float, np.unique(found)))
+
     def at(self, values: Vector) -> Column:
         """A column of this kind that holds these values."""
         if self.levels:

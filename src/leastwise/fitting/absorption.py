@@ -23,6 +23,9 @@ def with_levels(
     return matrix[np.flatnonzero(~np.any(unknown, axis=0))] if unknown else matrix
 
 
+APPROXIMATE_LEVERAGE = "Leverage is approximate: of the effects, it counts only the largest."
+
+
 def codes_in(matrix: ModelMatrix) -> list[Indices]:
     """Of each effect, in a matrix that `with_levels` made."""
     return [codes for label, codes in matrix.variables.items() if label.startswith("|")]

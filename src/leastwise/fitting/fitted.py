@@ -64,7 +64,9 @@ class FittedChunk:
     def score_products(self, inflation: Vector | float) -> Matrix:
         """The sum of each score's outer product, times its inflation."""
         fit, matrix = self.fit, self.matrix
-        if not (fit.large_factor and fit.rss and matrix.size > 4 * fit.rank):
+        if not fit.rss:
+            return np.zeros((fit.rank, fit.rank))
+        if not (fit.large_factor and matrix.size > 4 * fit.rank):
             return cross_products(fit.scores(self, np.sqrt(inflation)))
         # The scores are the rows under other weights, and a triangle needs no column written out.
         weights = inflation * matrix.weighted(self.weighted_residuals / fit.sigma) ** 2

@@ -99,7 +99,7 @@ class Formula:
             raise LeastwiseError(
                 f"'{label}' is not a term of the model. {suggestion(label, known)}"
             )
-        formula = _assemble(self._new_response(left), expansion, absorbed)
+        formula = _assemble(self._new_response(left), expansion, absorbed, self.offsets)
         return formula.with_terms(formula.terms)
 
     def with_variables(self, replacements: Mapping[Expression, Expression]) -> "Formula":
@@ -182,10 +182,15 @@ def _with_dot(side: Expression, meaning: Expression) -> Expression:
 
 
 def _assemble(
-    response: Expression | None, expansion: Expansion, absorbed: Sequence[Sequence[Expression]]
+    response: Expression | None,
+    expansion: Expansion,
+    absorbed: Sequence[Sequence[Expression]],
+    old_offsets: Sequence[Expression] = (),
 ) -> Formula:
     terms, offsets = [], []
     for variables in expansion.terms:
+        if len(variables) > 1 and any(x in old_offsets for x in variables):
+            continue  # a dot brought it into the product, as in `.^2`
         if any(is_call(variable, "offset") for variable in variables):
             if len(variables) > 1:
                 raise LeastwiseError(

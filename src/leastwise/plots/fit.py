@@ -19,7 +19,7 @@ from leastwise.fitting.sample import Sample
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
 from leastwise.plots.labels import label_points
 from leastwise.plots.legends import add_legend, entry
-from leastwise.plots.looks import GREY, MARKERS, VERMILION
+from leastwise.plots.looks import GREY, MARKERS, VERMILION, as_sentence
 from leastwise.plots.marks import Pen, jitter
 from leastwise.plots.options import Feature, Options
 from leastwise.plots.rulers import Ruler, refuse_idle_scale, straightened, unstraightened
@@ -72,8 +72,7 @@ def plot_slice(
         interval = "both" if is_plain else "confidence"
     if "prediction" in _BANDS[interval]:
         require_classical(view.covariance)
-    has_no_level = fit.absorption and np.isnan(view.covariance.std_errors(np.eye(1, fit.rank))[0])
-    interval = None if has_no_level else interval
+    interval = interval if view.has_bands else None
     features: list[Feature] = ["points", "xscale", "yscale"]
     options = Options.of(style, [*features, "groups"] if view.by else features)
     picture, pen, bands = _Picture(view, options), Pen.of(view.sample, options), _BANDS[interval]
@@ -88,11 +87,9 @@ def plot_slice(
             picture.draw_omission(axes, without)
         picture.finish(axes)
         add_legend(axes, view.by.name if view.by else None, beside=bool(view.by and sheet.is_ours))
-        sentences = [f"{fit.design.formula}"[:150] + "."]
+        sentences = [as_sentence(fit.design.formula)]
         if view.by and bands:
             sentences.append(f"Bands: {percent(level)} {listing(bands)}.")
-        if has_no_level:
-            sentences.append("There is no band: effects nested in the clusters hide its height.")
         sentences += view.notes(with_prediction_band="prediction" in bands)
         sheet.caption(sentences, [view.adjustment(), pen.approximations(smooths=False)])
     return sheet.figure

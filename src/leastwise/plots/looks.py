@@ -14,8 +14,16 @@ MOST_GROUPS = len(PALETTE)
 
 
 def short(text: object, most: int) -> str:
-    whole = str(text)
-    return as_plot_text(whole if len(whole) <= most else whole[: most - 1] + "…")
+    return as_plot_text(_cut(str(text), most))
+
+
+def as_sentence(formula: object) -> str:
+    """For a caption."""
+    return _cut(f"{formula}.", 150)
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def two_decimals(value: float) -> str:

@@ -14,13 +14,14 @@ from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER
 from leastwise.distributions import normal_quantile
 from leastwise.effects.predictors import Predictor, predictors_of, response_of
 from leastwise.errors import LeastwiseError, listing, require_choice
+from leastwise.fitting.absorption import APPROXIMATE_LEVERAGE
 from leastwise.fitting.sample import Sample
 from leastwise.plots import canvas, influence, serial
 from leastwise.plots.canvas import AxesArgument
 from leastwise.plots.histograms import bin_edges
 from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.legends import add_legend
-from leastwise.plots.looks import BLUE, GUIDE, VERMILION
+from leastwise.plots.looks import BLUE, GUIDE, VERMILION, as_sentence
 from leastwise.plots.marks import STANDARDIZED, Pen, jitter, residuals_name, users_style
 from leastwise.plots.options import Feature, Options
 from leastwise.plots.rulers import Ruler, refuse_idle_scale, scale_features
@@ -70,7 +71,7 @@ def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
 
 
 def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
-    sentences = [f"{sample.fit.design.formula}"[:150] + "."]
+    sentences = [as_sentence(sample.fit.design.formula)]
     if any(panel in NUMBERED for panel in chosen):
         sentences.append(
             "The three most extreme rows are always labelled, and need not be outliers."
@@ -79,7 +80,7 @@ def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
         rows = listing((sample.labels[row] for row in exact), most=3)
         sentences.append(f"Rows of leverage 1 have no standardized residual: {rows}.")
     if sample.fit.absorption and not sample.fit.absorption.has_exact_leverage:
-        sentences.append("Leverage is approximate: of the effects, it counts only the largest.")
+        sentences.append(APPROXIMATE_LEVERAGE)
     return [*sentences, sample.names.caution or ""]
 
 

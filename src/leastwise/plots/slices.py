@@ -71,6 +71,11 @@ class Slice:
             self.inverse, self.response = None, as_fitted
         self.points = self._points()
 
+    @property
+    def has_bands(self) -> bool:
+        fit = self.sample.fit
+        return not (fit.absorption and np.isnan(self.covariance.std_errors(np.eye(1, fit.rank))[0]))
+
     def span(self, line: int) -> Vector:
         """Values of x for a line. That of a level spans the level's own data."""
         if self.x.levels:
@@ -109,6 +114,13 @@ class Slice:
             notes.append(f"Rows with other values of {self.by.name} are left out.")
         if lost := int((is_on_a_line & np.isnan(self.points.values)).sum()):
             notes.append(f"Left out, with no adjusted value: {plural(lost, 'row')}.")
+        if not self.has_bands:
+            notes.append("There is no band: effects nested in the clusters hide its height.")
+        if fit.absorption:
+            notes.append(
+                "The slope rests only on variation within the effects, so judge its strength "
+                "by plot_partial()."
+            )
         if self.inverse and self.inverse.steps:
             notes.append("Transformed back, the fit is a median.")
         if with_prediction_band and fit.is_weighted and not self._sets_weights():
@@ -130,8 +142,7 @@ class Slice:
             groups = [float(by.levels.index(label)) for label in labels]
         elif wanted is None:
             distinct = np.unique(by.values[~np.isnan(by.values)])
-            spread = np.nanquantile(by.values, [0.1, 0.5, 0.9], method="nearest")
-            groups = (distinct if len(distinct) <= 4 else np.unique(spread)).tolist()
+            groups = distinct.tolist() if len(distinct) <= 4 else by.low_to_high()
         elif all(isinstance(value, Real) and np.isfinite(float(value)) for value in wanted):
             groups = list(map(float, wanted))
         else:

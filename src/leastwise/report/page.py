@@ -9,11 +9,13 @@ import jinja2
 from leastwise.advice.check import check
 from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance, CovarianceKind
+from leastwise.design.coding import CodedTerm
 from leastwise.design.design import INTERCEPT, Design
 from leastwise.display.numbers import format_p_values, in_prose
 from leastwise.effects.predictors import predictors_of
 from leastwise.errors import visible
 from leastwise.estimators.ols import LeastSquares
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample
 from leastwise.inference.coefficients import tidy
@@ -22,6 +24,7 @@ from leastwise.inference.summary import Summary
 from leastwise.plots.export import as_data_uri
 from leastwise.plots.fit import plot_slice
 from leastwise.plots.looks import MOST_GROUPS
+from leastwise.plots.partial import plot_partial
 from leastwise.plots.residuals import plot_residuals
 from leastwise.plots.slices import Slice
 from leastwise.report.slopes import readings
@@ -112,6 +115,10 @@ def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
     crossed = [set(design.recipe.columns_of(term.variables)) for term in design.formula.terms]
     plots: list[tuple[str, str]] = []
     for x in predictors[:_MOST_FIT_PLOTS]:
+        own = [t for t, used in zip(design.terms, crossed, strict=True) if x.name in used]
+        if sample.fit.absorption and _is_one_slope(own, sample.fit):
+            plots.append(_within_effects(sample, own[0].term.label))
+            continue
         partners = [
             p
             for p in predictors
@@ -122,7 +129,7 @@ def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
         by = next((p.name for p in partners if p.levels or not x.levels), None)
         view = Slice(sample, covariance, x.name, by, None)
         draw = partial(plot_slice, view, "auto", 0.95, style={})
-        text = f"The data and the fit against {x.name}, with 95% bands."
+        text = f"The data and the fit against {x.name}{', with 95% bands' * view.has_bands}."
         if view.held:
             text += " Other predictors are held at their means or commonest levels."
         if view.points.is_adjusted:
@@ -130,3 +137,17 @@ def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
         text = " ".join([text, *view.notes(with_prediction_band=False)])
         plots.append((as_data_uri(draw), text))
     return plots
+
+
+def _is_one_slope(terms: Sequence[CodedTerm], fit: Fit) -> bool:
+    return sum(x.width for x in terms) == 1 and terms[0].start in fit.kept
+
+
+def _within_effects(sample: Sample, label: str) -> tuple[str, str]:
+    """Against its raw values, most of whose spread the fit never uses, any slope looks certain."""
+    draw = partial(plot_partial, sample, label, "added_variable", style={})
+    text = (
+        f"The response against {label}, after the effects and the other predictors are taken out "
+        "of both. The coefficient rests on this variation alone, and is the slope of the line."
+    )
+    return as_data_uri(draw), text

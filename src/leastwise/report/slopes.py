@@ -81,8 +81,7 @@ def _breakdowns(
         if p.levels or len(np.unique(p.values)) <= 2:
             yield {"by": p.name, "at": None}
         else:
-            typical = np.unique(np.nanquantile(p.values, [0.1, 0.5, 0.9], method="nearest"))
-            yield {"by": None, "at": {p.name: typical.tolist()}}
+            yield {"by": None, "at": {p.name: p.low_to_high()}}
 
 
 def _rows(table: Table, x: Predictor, words: Interpreter) -> Iterator[dict[str, Any]]:
@@ -90,6 +89,17 @@ def _rows(table: Table, x: Predictor, words: Interpreter) -> Iterator[dict[str, 
         figures = {name: values[row] for name, values in table.items()}
         if np.isnan(b := figures["estimate"]):
             continue
-        step, where = words.difference(x.name, table["contrast"][row], b), label.partition(" | ")[2]
+        step, where = (
+            words.difference(x.name, _in_words(table["contrast"][row], x), b),
+            label.partition(" | ")[2],
+        )
         place = f"Where {where.replace(' = ', ' is ', 1)}" if where else "On average over the rows"
         yield figures | {"name": label, "sentence": f"{place}, {step}."}
+
+
+def _in_words(contrast: str, x: Predictor) -> str:
+    """A level may itself hold a dash, as an age of 18 - 25 does."""
+    for baseline in x.levels:
+        if (level := contrast.removesuffix(f" - {baseline}")) in x.levels:
+            return f"{level} rather than {baseline}"
+    return contrast.replace(" - ", " rather than ", 1)

@@ -76,8 +76,7 @@ class Interpreter:
         """A slope, or a difference between two levels, of a column of the data."""
         if contrast == "dY/dX":
             return f"each additional {self._unit(Name(name))} goes with {self._change(b)}"
-        levels = contrast.replace(" - ", " rather than ", 1)
-        return f"having {name} = {levels} goes with {self._change(b)}"
+        return f"having {name} = {contrast} goes with {self._change(b)}"
 
     def _columns(self) -> Iterator[tuple[CodedTerm | None, list[_Piece]]]:
         if not self.design.in_model.start:
@@ -109,8 +108,12 @@ class Interpreter:
         ]
         where = f"Where {listing(conditions)}, " if conditions else ""
         if curved := [piece for piece in numbers if self._is_part_of_curve(piece)]:
+            names = curved[0].variable.names()
+            kin = (v for v in self.formula.predictors if v.names() == names)
+            is_bent = any(self._is_curve(v) or "^" in v.text for v in kin)
+            role = "Part of the curve" if is_bent else "One of several terms"
             return (
-                f"Part of the curve in {listing(curved[0].variable.names())}. "
+                f"{role} in {listing(names)}. "
                 "It has no reading on its own: see its slopes, and the plot of the fit."
             )
         if unseen := self._unseen_zero(self._partners(term)):

@@ -44,8 +44,9 @@ def explain(
     is_line = kept.tolist() == [0, 1] and design.width == 1
     is_plain = not (matrix or fit.is_weighted or design.formula.offsets)
     is_simple = is_line and is_plain
-    point = _row_at(fit, at) if at is not None else x.mean(axis=0) if is_simple else None
-    exercise = Exercise(fit, x, y, weights if fit.is_weighted else None, point, level)
+    centre = x.mean(axis=0) if is_simple else None
+    point, offset = (centre, 0.0) if at is None else _row_at(fit, at)
+    exercise = Exercise(fit, x, y, weights if fit.is_weighted else None, point, level, offset)
     is_one_way = len(design.formula.predictors) == 1 and design.terms[0].factors
     is_full = design.formula.intercept and not len(fit.aliased)
     with np.errstate(all="ignore"):  # the formulas are allowed to fail: showing that is the point
@@ -56,7 +57,8 @@ def explain(
         return SimpleExplanation(exercise) if is_simple else Explanation(exercise)
 
 
-def _row_at(fit: LeastSquares, at: float | Mapping[str, Any]) -> Vector:
+def _row_at(fit: LeastSquares, at: float | Mapping[str, Any]) -> tuple[Vector, float]:
+    """The model's columns there, and any offset."""
     design = fit.design
     columns = design.recipe.columns_of(design.inputs)
     if isinstance(at, Real) and len(columns) == 1:
@@ -69,7 +71,9 @@ def _row_at(fit: LeastSquares, at: float | Mapping[str, Any]) -> Vector:
     if absent := [name for name in columns if name not in [*frame.names, *frame.hidden]]:
         raise unknown_column(absent[0], frame.names, "at")
     point = frame.chunk(columns, slice(0, 1))
-    row = design.matrix_of(design.new_frame(point)).dense().T
+    design.require_same_kinds(point)
+    matrix = design.matrix_of(design.new_frame(point))
+    row = matrix.dense().T
     if not len(row) or np.isnan(fit.combine(row).values[0]):
         raise LeastwiseError(f"The model has no prediction at {dict(at)}.")
-    return np.asarray(row[0, fit.kept])
+    return row[0, fit.kept], 0.0 if matrix.offset is None else float(matrix.offset[0])

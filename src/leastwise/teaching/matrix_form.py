@@ -37,6 +37,7 @@ class Exercise:
     weights: Vector | None
     at: Vector | None  # a row of X at which to give intervals
     level: float
+    offset_at: float
 
 
 class Explanation(Printable):
@@ -96,7 +97,7 @@ class Explanation(Printable):
         self.t_critical = float(t_multiplier(exercise.level, self.df_residual))
         self.fit_at = self.leverage_at = np.nan
         if exercise.at is not None:
-            self.fit_at = float(exercise.at @ self.coefficients)
+            self.fit_at = float(exercise.at @ self.coefficients) + exercise.offset_at
             self.leverage_at = self._leverage(exercise.at)
         self.confidence_interval = self._interval(self.leverage_at)
         self.prediction_interval = self._interval(1 + self.leverage_at)
@@ -199,7 +200,8 @@ class Explanation(Printable):
         if self._exercise.at is not None:
             yield Heading("Intervals at the chosen point")
             yield Equation(rf"x_0 = {as_row(self._exercise.at)}")
-            yield Equation(rf"\hat y_0 = x_0^\top b = {number(self.fit_at)}")
+            offset = f" + {factor(self._exercise.offset_at)}" * bool(self._exercise.offset_at)
+            yield Equation(rf"\hat y_0 = x_0^\top b{offset} = {number(self.fit_at)}")
             yield Equation(rf"h = x_0^\top ({xtx})^{{-1}}x_0 = {number(self.leverage_at)}")
             yield from self._intervals()
         yield Heading("Against the solver")
