@@ -26,7 +26,7 @@ from leastwise.cli import run
 
 SIZES, SHAPES = (100, 10_000, 1_000_000), ("narrow", "wide", "levels")
 SOURCES = ("pandas", "polars", "parquet")
-PATIENCE = 20  # seconds. A call that would take longer, judged by the size before, is skipped.
+PATIENCE = 150  # seconds. A call that would take longer, judged by the size before, is skipped.
 
 
 def table_for(rows, shape):
