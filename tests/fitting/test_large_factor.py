@@ -1,8 +1,11 @@
 """The short cut for a large factor gives what the written-out columns give."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
+from helpers import Pieces
 
 import leastwise as lw
 from leastwise.fitting.large_factor import LargeFactor
@@ -27,7 +30,9 @@ def table():
 
 def answers(fit):
     errors = [fit.tidy(vcov=kind)["std_error"] for kind in ("HC0", "HC3", "HC4")]
-    return [*errors, fit.influence().to_polars().select(pl.col(float)), fit.cross_validate().rmse]
+    influence = fit.influence().to_polars().select(pl.col(float))
+    power = 0 if fit.formula.offsets else fit.boxcox().power
+    return [*errors, influence, fit.cross_validate().rmse, fit.check().tests, power]
 
 
 @pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
@@ -42,7 +47,7 @@ def answers(fit):
         "y ~ year + I(year^2) + f + x:g",
     ],
 )
-def test_leverage_and_robust_errors(table, formula, weights, monkeypatch):
+def test_leverage_robust_errors_and_tests(table, formula, weights, monkeypatch):
     fit = lw.lm(formula, table, weights=weights)
     quick = answers(fit)
     assert fit._data.fit.large_factor
@@ -56,3 +61,19 @@ def test_a_level_that_fits_exactly_has_no_robust_error(table):
     found = lw.lm("y ~ 0 + f", exact).tidy(vcov="HC1")
     unknown = np.array(list(found.rows))[np.isnan(found["std_error"])]
     assert unknown.tolist() == ["ff60", "ff7"]
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize("estimator", [lw.gls, partial(lw.rlm, method="huber")])
+def test_other_estimators_in_chunks_long_and_short(table, estimator, monkeypatch):
+    pieces = Pieces(table[:700], table[700:703], table[703:])
+    quick = estimator("y ~ x + f", pieces, weights="w").tidy()
+    monkeypatch.setattr(LargeFactor, "term_in", lambda design: None)
+    wanted = estimator("y ~ x + f", table, weights="w").tidy()
+    for column in ("estimate", "std_error"):
+        np.testing.assert_allclose(quick[column], wanted[column], rtol=1e-6)
+
+
+def test_box_cox_is_the_same_with_a_mean_for_each_level(table):
+    powers = [lw.lm(formula, table).boxcox().power for formula in ("y ~ f", "y ~ 0 + f")]
+    assert powers[0] == pytest.approx(powers[1], abs=1e-3)

@@ -12,6 +12,7 @@ from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.sandwich import Sandwich, sum_scores
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.linalg.factored import products
 
 # What each squared score is multiplied by, given its row's leverage h.
 INFLATIONS: dict[str, Callable[[Vector, Fit], Any]] = {
@@ -41,4 +42,6 @@ class Heteroscedastic(CovarianceKind):
     def _meat(self, fitted: FittedChunk) -> Matrix:
         leverage = fitted.influence.leverage
         # A lone row's score is 0, and no inflation may turn its rounding into more.
-        return fitted.score_products(INFLATIONS[self.name](leverage * (leverage < 1), fitted.fit))
+        inflation = INFLATIONS[self.name](leverage * (leverage < 1), fitted.fit)
+        residuals = fitted.weighted_residuals * np.sqrt(inflation)
+        return products(fitted.compact_q * residuals[fitted.counted])

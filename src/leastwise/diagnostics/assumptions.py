@@ -47,8 +47,8 @@ class ResidualSums:
         added = np.array([matrix.weighted(z * z), matrix.weighted(z * z * z), residuals, squares])
         return cls(
             squares_on_x,
-            np.vstack([fitted.q @ added.T, added @ added.T]),
-            sum_steps(residuals[counted], fitted.q[:, counted]),
+            np.vstack([fitted.compact_q @ added[:, counted].T, added @ added.T]),
+            sum_steps(residuals[counted], fitted.compact_q),
             int((np.abs(fitted.influence.studentized) > POSSIBLE_OUTLIER).sum()),
         )
 
@@ -63,7 +63,8 @@ class ResidualSums:
 
 
 def sum_residuals(data: FittedData[LeastSquares]) -> ResidualSums:
-    return data.reduce(partial(ResidualSums.of, data.fit), ResidualSums.merge)
+    task = partial(ResidualSums.of, data.fit)
+    return data.reduce(task, ResidualSums.merge, is_dense=not data.fit.large_factor)
 
 
 def tests_table(sample: Sample, sums: ResidualSums | None) -> Table:

@@ -12,6 +12,7 @@ from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Expression, Name
+from leastwise.linalg.solution import solve
 from leastwise.sources.source import add_each
 
 WIDEST = 3.0
@@ -83,7 +84,9 @@ def _scaled_rss(data: FittedData[LeastSquares], powers: Vector) -> Vector:
     fit = data.fit
     # Powers of y / unit neither overflow nor flatten.
     unit = abs(fit.triangle.means[-1]) or 1.0
-    constant = 0 if fit.design.formula.intercept else -_box_cox(-np.log([unit]), powers)
+    # Where the columns span it, as those of `0 + f` do, the constant would only drown the rest.
+    has_level = fit.design.formula.intercept or len(solve(fit.triangle, True).kept) == fit.rank
+    constant = 0 if has_level else -_box_cox(-np.log([unit]), powers)
 
     def sums(fitted: FittedChunk) -> tuple[Matrix, Vector, float]:
         response = fitted.matrix.target
@@ -95,9 +98,10 @@ def _scaled_rss(data: FittedData[LeastSquares], powers: Vector) -> Vector:
             )
         logs = np.log(response / unit)
         z = fitted.matrix.weighted(_box_cox(logs, powers) + constant)
-        return z @ fitted.q.T, np.einsum("ij,ij->i", z, z), float(logs[fitted.counted].sum())
+        effects = (fitted.compact_q @ z[:, fitted.counted].T).T
+        return effects, np.einsum("ij,ij->i", z, z), float(logs[fitted.counted].sum())
 
-    effects, squares, log_sum = data.reduce(sums, add_each)
+    effects, squares, log_sum = data.reduce(sums, add_each, is_dense=not fit.large_factor)
     rss = np.maximum(squares - np.square(effects).sum(axis=1), 1e-15 * squares)
     return np.asarray(unit**2 * rss * np.exp(-2 * (powers - 1) * log_sum / fit.nobs))
 

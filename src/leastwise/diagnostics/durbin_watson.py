@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
+from leastwise.arrays import Vector
 from leastwise.distributions import normal_cdf, ratio
 from leastwise.fitting.serial import SerialSum
+from leastwise.linalg import factored
+from leastwise.linalg.factored import Compact, stacked
 from leastwise.linalg.projection import Projection
 
 _EXACT_ROWS = 100  # as in R, from here on the distribution is taken to be normal
@@ -47,14 +49,16 @@ class DurbinWatson:
         return 2 * min(self.p_value, 1 - self.p_value)
 
 
-def sum_steps(residuals: Vector, q: Matrix) -> SerialSum:
-    return SerialSum.of(_steps, 2, np.vstack([q, residuals]))
+def sum_steps(residuals: Vector, q: Compact) -> SerialSum:
+    return SerialSum.of(_steps, 2, stacked(q, residuals))
 
 
-def _steps(run: Matrix) -> Vector:
+def _steps(run: Compact) -> Vector:
     """[Q, e]ᵀ A [Q, e], flattened, and then the sum of the squares of AQ."""
-    steps = np.diff(run)
-    return np.append(steps @ steps.T, np.square(np.diff(steps[:-1], prepend=0, append=0)).sum())
+    moves = factored.steps(run)
+    squares = factored.products(moves)
+    with_next = factored.inner_product(moves[:-1, 1:], moves[:-1, :-1])
+    return np.append(squares, 2 * (squares.diagonal()[:-1].sum() - with_next))
 
 
 def _chance_negative(weights: Vector) -> float:

@@ -13,7 +13,9 @@ from leastwise.estimators.ols import LeastSquares
 from leastwise.estimators.reestimated import Departure, Reestimated, no_rows
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.serial import SerialSum
+from leastwise.linalg import factored
 from leastwise.linalg.basics import cross_products, invert_upper
+from leastwise.linalg.factored import Compact, stacked
 
 _FARTHEST = 9.0  # in atanh ρ
 _NEAR_ONE = 0.999
@@ -59,10 +61,10 @@ def autoregressive_fit(data: FittedData[LeastSquares]) -> Autoregressive:
     data.problem.source.require_order("gls", "")
 
     def steps_of(fitted: FittedChunk) -> SerialSum:
-        rows = np.vstack([fitted.q, fitted.weighted_residuals / scale])[:, fitted.counted]
+        rows = stacked(fitted.compact_q, fitted.weighted_residuals[fitted.counted] / scale)
         return SerialSum.of(_squared_steps, 1, rows)
 
-    steps = data.reduce(steps_of, SerialSum.merge)
+    steps = data.reduce(steps_of, SerialSum.merge, is_dense=not start.large_factor)
     ends = cross_products(np.hstack([steps.head, steps.tail]))
 
     def whitened(rho: float) -> Matrix:
@@ -85,5 +87,5 @@ def autoregressive_fit(data: FittedData[LeastSquares]) -> Autoregressive:
     return Autoregressive(start, Departure(move, sigma, meat, no_rows(start.rank)), rho)
 
 
-def _squared_steps(rows: Matrix) -> Matrix:
-    return cross_products(np.diff(rows))
+def _squared_steps(rows: Compact) -> Matrix:
+    return factored.products(factored.steps(rows))

@@ -110,9 +110,9 @@ class Fit:
         """The columns on which the coefficients were estimated, for some of the rows used."""
         return matrix
 
-    def scores(self, fitted: "FittedChunk", inflation: Vector | float = 1.0) -> Matrix:
+    def scores(self, fitted: "FittedChunk") -> Matrix:
         """Each row's term in the estimating equations, as a column. Zero weights have none."""
-        return (fitted.q * (fitted.weighted_residuals * inflation))[:, fitted.counted]
+        return (fitted.q * fitted.weighted_residuals)[:, fitted.counted]
 
     @property
     def estimated(self) -> Combinations:

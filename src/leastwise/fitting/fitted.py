@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
@@ -16,8 +16,7 @@ from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.observations import Covariate, Observations, covariate_names
 from leastwise.fitting.problem import Problem
-from leastwise.fitting.reduce import triangle_of
-from leastwise.linalg.basics import cross_products
+from leastwise.linalg.factored import Compact
 from leastwise.linalg.projection import Influence, Projection
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.row_order import RowOrder
@@ -47,6 +46,14 @@ class FittedChunk:
         return self.matrix.weighted(self.fit.coordinates(self.regressors))
 
     @cached_property
+    def compact_q(self) -> Compact:
+        """`q` for the rows that count, in factors if that is quicker."""
+        factor, matrix = self.fit.large_factor, self.matrix
+        if factor and matrix.size > 4 * self.fit.rank:
+            return factor.q(matrix.without_zero_weights())
+        return self.q[:, self.counted]
+
+    @cached_property
     def influence(self) -> Influence:
         """With a large factor, this needs no Q."""
         fit, factor = self.fit, self.fit.large_factor
@@ -60,18 +67,6 @@ class FittedChunk:
     def projection(self) -> Projection:
         own = self.influence
         return Projection(own.residuals, own.leverage, own.rss, own.rank, own.df, self.q)
-
-    def score_products(self, inflation: Vector | float) -> Matrix:
-        """The sum of each score's outer product, times its inflation."""
-        fit, matrix = self.fit, self.matrix
-        if not fit.rss:
-            return np.zeros((fit.rank, fit.rank))
-        if not (fit.large_factor and matrix.size > 4 * fit.rank):
-            return cross_products(fit.scores(self, np.sqrt(inflation)))
-        # The scores are the rows under other weights, and a triangle needs no column written out.
-        weights = inflation * matrix.weighted(self.weighted_residuals / fit.sigma) ** 2
-        rows = triangle_of(replace(matrix, weights=weights)).shifted_by(np.append(fit.shift, 0))
-        return cross_products(fit.sigma * fit.rotated(rows[:, :-1].T))
 
 
 @dataclass(frozen=True)
@@ -99,7 +94,8 @@ class _Audit:
 class FittedData(Generic[AnyFit]):
     """A fit and its data.
 
-    A pass that holds a number for each row and column `is_dense`, and gets smaller chunks.
+    A pass that holds a number for each row and column `is_dense`, and gets smaller chunks. One
+    that keeps to `compact_q` and `influence` is not, if the fit has a large factor.
     """
 
     fit: AnyFit

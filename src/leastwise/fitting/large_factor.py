@@ -1,7 +1,7 @@
-"""The leverage of rows, without a number for each row and each level of a large factor.
+"""Q and the leverage, without a number for each row and each level of a large factor.
 
 The other columns reach only a few axes. Along all the rest, a row's coordinates depend on its level
-alone, and so their squares are summed once for each level.
+alone, and so are found once for each level.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from leastwise.design.coding import CodedTerm
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.linalg.basics import NARROW, unit_rows
+from leastwise.linalg.factored import Factored
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class LargeFactor:
     term: CodedTerm
     shift: Vector
     to_few_axes: Matrix  # from the shifted columns
-    beyond: Vector  # for each level
+    axes: Matrix  # those few, and then what lies beyond them for each level
+    beyond: Vector  # the squared length of that
 
     @staticmethod
     def term_in(design: Design) -> CodedTerm | None:
@@ -35,7 +37,17 @@ class LargeFactor:
         own = inverse[term.columns]
         by_level = term.by_cell(own) - shift[term.columns] @ own
         by_level -= by_level @ axes @ axes.T
-        return cls(term, shift, inverse @ axes, np.square(by_level).sum(axis=1))
+        beyond = np.square(by_level).sum(axis=1)
+        return cls(term, shift, inverse @ axes, np.hstack([axes, by_level.T]), beyond)
+
+    def q(self, matrix: ModelMatrix) -> Factored:
+        from scipy.sparse import csc_array
+
+        entries = matrix.weighted(np.ones(matrix.size)), matrix.cells(self.term)
+        shape = self.term.cell_count, matrix.size
+        dummies = csc_array((*entries, np.arange(matrix.size + 1)), shape)
+        near = matrix.weighted(matrix.times(self.to_few_axes, self.shift))
+        return Factored(self.axes, near, dummies)
 
     def leverage(self, matrix: ModelMatrix) -> Vector:
         near = matrix.times(self.to_few_axes, self.shift)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.arrays import Matrix
+from leastwise.linalg.factored import Compact
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,9 @@ class SerialSum:
     tail: Matrix
 
     @classmethod
-    def of(cls, summed: Callable[[Matrix], Matrix], reach: int, run: Matrix) -> "SerialSum":
-        return cls(summed, reach, summed(run), run[:, :reach].copy(), _last(run, reach).copy())
+    def of(cls, summed: Callable[[Matrix], Matrix], reach: int, run: Compact) -> "SerialSum":
+        ends = np.array(run[:, :reach]), np.array(_last(run, reach))
+        return cls(summed, reach, summed(run), *ends)
 
     def merge(self, later: "SerialSum") -> "SerialSum":
         seam = np.hstack([self.tail, later.head])
@@ -30,5 +32,5 @@ class SerialSum:
         return SerialSum(self.summed, self.reach, self.total + later.total + across, head, tail)
 
 
-def _last(run: Matrix, count: int) -> Matrix:
+def _last(run: Compact, count: int) -> Compact:
     return run[:, max(run.shape[1] - count, 0) :]

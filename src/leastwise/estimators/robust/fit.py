@@ -49,7 +49,7 @@ def robust_fit(data: FittedData[LeastSquares], method: str = "mm") -> Robust:
     start = data.fit
     if start.df_residual < 2 or not start.rss:
         raise LeastwiseError("There are too few residuals to tell which of them are wild.")
-    return (_mm if method == "mm" else _huber)(Rows(data))
+    return _mm(Rows(data)) if method == "mm" else _huber(Rows(data, may_be_factored=True))
 
 
 def _huber(rows: Rows) -> Robust:

@@ -11,6 +11,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.ols import LeastSquares
 from leastwise.estimators.robust.losses import NORMAL_MAD, RESISTANT, Bisquare, Huber
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.linalg.factored import products
 from leastwise.sources.quantiles import Sketch, quantiles
 from leastwise.sources.source import Merge, T, add_each, slices
 
@@ -23,21 +24,26 @@ _FLATTEST = 0.02  # Newton's step is trusted only if the loss curves this much i
 class Rows:
     """The rows of positive weight, as coordinates and least-squares residuals."""
 
-    def __init__(self, data: FittedData[LeastSquares]) -> None:
+    def __init__(self, data: FittedData[LeastSquares], may_be_factored: bool = False) -> None:
         self.data, fit = data, data.fit
+        self._is_dense = not (may_be_factored and fit.large_factor)
         self.least_scale = 100 * fit.solution.rounding / fit.nobs**0.5 + 1e-10 * fit.sigma
         self._held: list[tuple[Matrix, Vector]] = []
         self._in_memory = data.problem.source.in_memory
         if self._in_memory and fit.nobs * (fit.rank + 1) <= _HELD_CELLS:
-            self._held = data.reduce(_blocks, list.__add__, any_order=True)
+            self._held = self._read(lambda blocks: blocks, list.__add__)
 
     def reduce(self, task: Callable[[Matrix, Vector], T], merge: Merge[T]) -> T:
         def over(blocks: Sequence[tuple[Matrix, Vector]]) -> T:
             return functools.reduce(merge, (task(*block) for block in blocks))
 
-        if self._held:
-            return over(self._held)
-        return self.data.reduce(lambda fitted: over(_blocks(fitted)), merge, any_order=True)
+        return over(self._held) if self._held else self._read(over, merge)
+
+    def _read(self, task: Callable[[list[tuple[Matrix, Vector]]], T], merge: Merge[T]) -> T:
+        blocks = _blocks if self._is_dense else _one_compact_block
+        return self.data.reduce(
+            lambda fitted: task(blocks(fitted)), merge, is_dense=self._is_dense, any_order=True
+        )
 
     def summed(self, task: Callable[[Matrix, Vector], list[Any]]) -> list[Any]:
         return self.reduce(task, add_each)
@@ -56,6 +62,10 @@ class Rows:
 def _blocks(fitted: FittedChunk) -> list[tuple[Matrix, Vector]]:
     q, residuals = fitted.q[:, fitted.counted], fitted.weighted_residuals[fitted.counted]
     return [(q[:, run], residuals[run]) for run in slices(len(residuals), _BLOCK_ROWS, 1)]
+
+
+def _one_compact_block(fitted: FittedChunk) -> list[tuple[Matrix, Vector]]:
+    return [(fitted.compact_q, fitted.weighted_residuals[fitted.counted])]
 
 
 def minimised(
@@ -100,7 +110,7 @@ def _sums(
 ) -> list[Any]:
     u = (e - move @ q) / scale
     weights = loss.weights(u)
-    curvature = (q * (loss.curvature(u) if is_newton else weights)) @ q.T
+    curvature = products(q * (loss.curvature(u) if is_newton else weights), q)
     if loss is not RESISTANT:
         return [q @ (weights * u), curvature, 0, 0]
     return [q @ (weights * u), curvature, RESISTANT.share(u).sum(), RESISTANT.share_growth(u).sum()]
