@@ -277,3 +277,9 @@ def test_a_column_that_only_later_files_have_is_named(save):
     paths = [save("x,y\n1,2\n3,5\n", "a.csv"), save("x,y,z\n1,2,7\n3,5,8\n", "b.csv")]
     with pytest.warns(lw.LeastwiseWarning, match="no such column: z"):
         assert lw.read(paths).columns == ["x", "y"]
+
+
+def test_an_unnamed_column_that_starts_late_is_named(save):
+    rows = [f"{i},{i * i % 7},{'9' * (i > 400)}\n" for i in range(1, 420)]
+    with pytest.warns(lw.LeastwiseWarning, match="Column 3 .* line 401"):
+        assert lw.read(save("".join(rows))).columns == ["V1", "V2"]

@@ -74,6 +74,9 @@ class TextTable(TableFile):
             x: ColumnReader(form, notation, plan.spellings) for x, form in plan.schema.items()
         }
         labels = {name: j for name, j in self.layout.columns if name == LABEL_COLUMN}
+        # Columns with no name that began empty matter only if all the columns are wanted.
+        unlisted = set(range(self.layout.width)).difference(j for _, j in self.layout.columns)
+        unlisted = unlisted if len(positions) >= len(self.names) else set()
         senses_of_na = {form.na_is for form in plan.schema.values()}
 
         def parsed(block: Block) -> tuple[Block, dict[int, pl.Series]]:
@@ -81,7 +84,7 @@ class TextTable(TableFile):
             if "quoted" in senses_of_na:  # a space keeps "NA" apart, once its quotes are dropped
                 parts = [replace(x, data=x.data.replace(b'"NA"', b'"NA "')) for x in parts]
             types = {positions[name]: reader.quick_type() for name, reader in readers.items()}
-            types |= dict.fromkeys(labels.values(), pl.String())
+            types |= dict.fromkeys([*labels.values(), *unlisted], pl.String())
             has_na = senses_of_na == {"missing"} and "NA" in self.blocks.options.missing_words
             try:
                 frame = parse(
@@ -99,6 +102,12 @@ class TextTable(TableFile):
             def place(row: int) -> str:
                 return self.blocks.place(lines[row])
 
+            for j in unlisted:
+                if (is_filled := cells[j].str.strip_chars() != "").any():
+                    warn(
+                        f"Column {j + 1} has no name and begins empty, so it is left out, but "
+                        f"{place(is_filled.arg_true()[0])} has a value in it. To keep it, name it."
+                    )
             columns = {x: cells[j].str.strip_chars() for x, j in labels.items()}
             columns |= {x: readers[x].read(cells[j], place) for x, j in positions.items()}
             return Batch(pl.DataFrame(columns), place, block.done)
