@@ -237,6 +237,7 @@ def test_truth_values_and_ranks_beside_numbers(mtcars, subset, rows):
 def test_an_offset_stays_out_of_the_products_of_a_dot(mtcars):
     fit = lw.lm("mpg ~ wt + qsec + offset(log(hp))", mtcars)
     close(fit.update("~ .^2").coef, lw.lm("mpg ~ wt * qsec + offset(log(hp))", mtcars).coef)
+    refused(lambda: fit.update("~ .:am"), "offset")  # which would otherwise be lost
     point = {"wt": 3, "qsec": 18, "hp": 100}
     close(fit.explain(at=point).fit_at, fit.predict(point)[0])
 

@@ -283,3 +283,9 @@ def test_an_unnamed_column_that_starts_late_is_named(save):
     rows = [f"{i},{i * i % 7},{'9' * (i > 400)}\n" for i in range(1, 420)]
     with pytest.warns(lw.LeastwiseWarning, match="Column 3 .* line 401"):
         assert lw.read(save("".join(rows))).columns == ["V1", "V2"]
+
+
+def test_a_huge_number_as_a_partition_key(save, tmp_path):
+    (tmp_path / "dose=1e20").mkdir()
+    save("x,y\n1,2\n3,5\n", "dose=1e20/a.csv")
+    assert lw.read(tmp_path)["dose"].to_list() == [1e20, 1e20]

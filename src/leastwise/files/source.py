@@ -148,7 +148,8 @@ class FileSource(StreamSource):
 
     def as_written(self, name: str) -> pl.Series:
         """The cells of one column, as text."""
-        source = self._with_formats({name: replace(self._formats([name])[name], as_text=True)})
+        formats = self._formats([name]).items()  # a partition's key has none
+        source = self._with_formats({x: replace(form, as_text=True) for x, form in formats})
         return pl.concat(batch.frame[name].cast(pl.String) for batch in source._read([name]))
 
     def pieces(self, columns: Names, most_rows: int) -> list[Callable[[], Iterator[Batch]]]:

@@ -188,8 +188,9 @@ def _assemble(
     old_offsets: Sequence[Expression] = (),
 ) -> Formula:
     terms, offsets = [], []
+    kept_offsets = [x for x in old_offsets if (x,) in expansion.terms]
     for variables in expansion.terms:
-        if len(variables) > 1 and any(x in old_offsets for x in variables):
+        if len(variables) > 1 and any(x in kept_offsets for x in variables):
             continue  # a dot brought it into the product, as in `.^2`
         if any(is_call(variable, "offset") for variable in variables):
             if len(variables) > 1:
