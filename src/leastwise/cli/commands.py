@@ -239,12 +239,9 @@ def _show(table: Table, form: str) -> None:
 def _setting(model: LinearModel, name: str, text: str) -> Any:
     """A level such as 01 or 1.10 stays as it is written."""
     design = model._fit.design
-    is_text = design.kinds.get(name) in ("text", "categories")
-    is_level = any(
-        text in variable.levels and (name == x.text or (is_text and name in x.names()))
-        for x, variable in design.variables.items()
-    )
-    return text if is_level else _number_or_text(text)
+    of_factor = (v.levels for x, v in design.variables.items() if x.text == name)
+    levels = set(design.text_levels().get(name, ())).union(*of_factor)
+    return text if text in levels else _number_or_text(text)
 
 
 def _number_or_text(text: str) -> Any:

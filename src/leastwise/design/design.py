@@ -147,6 +147,15 @@ class Design:
                 f"{variable} is not the kind of column that it was in the fit."
             ) from None
 
+    def text_levels(self) -> dict[str, set[str]]:
+        """For each column of text or categories, the levels of the variables that read it."""
+        variables = self.variables.values()
+        return {
+            name: {x for v in variables if name in v.expression.names() for x in v.levels}
+            for name, kind in self.kinds.items()
+            if kind in ("text", "categories")
+        }
+
     def require_same_kinds(self, chunk: Chunk) -> None:
         """Dates and numbers could pass for each other, and give a wrong prediction."""
         for name, column in chunk.columns.items():

@@ -16,13 +16,7 @@ from leastwise.sources.source import Source
 
 def read_as_fitted(design: Design, source: Source) -> Source:
     """With the fit's columns of text and its decimal mark, where those would be guessed."""
-    variables = design.variables.values()
-    levels = {
-        name: {x for v in variables if name in v.expression.names() for x in v.levels}
-        for name, kind in design.kinds.items()
-        if kind in ("text", "categories")
-    }
-    return source.for_prediction(levels, design.decimal)
+    return source.for_prediction(design.text_levels(), design.decimal)
 
 
 def columns_needed(design: Design, source: Source, also: Sequence[Expression] = ()) -> list[str]:

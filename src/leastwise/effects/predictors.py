@@ -12,6 +12,7 @@ from leastwise.design.operand import Operand
 from leastwise.display.numbers import in_prose
 from leastwise.distributions import ratio
 from leastwise.effects.grid import ReferenceGrid
+from leastwise.effects.settings import without_midnight
 from leastwise.errors import LeastwiseError, require_name, suggestion
 from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Name
@@ -20,7 +21,6 @@ from leastwise.sources.columns import Column, Factor, numbers_in
 from leastwise.sources.times import Times
 
 _LOGARITHMS = ("log", "logb", "log2", "log10")
-_MIDNIGHT = " 00:00:00"
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class Predictor:
     @property
     def level_names(self) -> list[str]:
         """For a reader: dates that are stored as instants lose their midnight."""
-        are_dates = all(level.endswith(_MIDNIGHT) for level in self.levels)
-        return [level.removesuffix(_MIDNIGHT) if are_dates else level for level in self.levels]
+        are_dates = all(without_midnight(level) != level for level in self.levels)
+        return list(map(without_midnight, self.levels) if are_dates else self.levels)
 
     def typical(self) -> float:
         """The mean, or the commonest level."""
@@ -69,7 +69,7 @@ class Predictor:
         if self.levels:
             return self.level_names[int(value)]
         if self.clock:
-            return self.clock.label(round(value)).removesuffix(_MIDNIGHT)
+            return without_midnight(self.clock.label(round(value)))
         return in_prose(value, 4)
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError, scan_with, warn
 from leastwise.files.blocks import Block, Blocks, Text
-from leastwise.files.column_format import Schema
+from leastwise.files.column_format import Place, Schema
 from leastwise.files.columns import ColumnReader
 from leastwise.files.layout import find_layout
 from leastwise.files.numbers import Notation, decimal_mark
@@ -103,21 +103,13 @@ class TextTable(TableFile):
                 return self.blocks.place(lines[row])
 
             for j in unlisted:
-                if (is_filled := cells[j].str.strip_chars() != "").any():
-                    warn(
-                        f"Column {j + 1} has no name and begins empty, so it is left out, but "
-                        f"{place(is_filled.arg_true()[0])} has a value in it. To keep it, name it."
-                    )
+                _warn_if_filled(j, cells[j], place)
             columns = {x: cells[j].str.strip_chars() for x, j in labels.items()}
             columns |= {x: readers[x].read(cells[j], place) for x, j in positions.items()}
             return Batch(pl.DataFrame(columns), place, block.done)
 
-        if plan.keeps_empty_rows and 0 not in self.layout.shape.numeric:
-            for row in (row for row in self.layout.units if row[0].strip("-=")):
-                warn(
-                    f"The words on {self.blocks.place(row.line)} are taken for units, and get no "
-                    "prediction. If that row is data, empty its cells that hold no number."
-                )
+        if plan.keeps_empty_rows:
+            self._warn_of_labelled_units()
         watch, blocks = TotalsWatch(), self.blocks.of_table(self.layout, plan.keeps_empty_rows)
         with reading(self.name):
             for block, cells in in_threads(parsed, blocks):
@@ -129,6 +121,15 @@ class TextTable(TableFile):
                         f"give {scan_with(keep_totals=True)}."
                     )
                 yield batch
+
+    def _warn_of_labelled_units(self) -> None:
+        """If such a row is data after all, every prediction is out by one row."""
+        for row in self.layout.units:
+            if row[0].strip("-=") and 0 not in self.layout.shape.numeric:
+                warn(
+                    f"The words on {self.blocks.place(row.line)} are taken for units, and get no "
+                    "prediction. If that row is data, empty its cells that hold no number."
+                )
 
     def _find_table(self, blocks: Blocks) -> None:
         head = blocks.head()
@@ -155,3 +156,11 @@ class TextTable(TableFile):
         own, positions = {x: self.own_name(x) or x for x in schema}, dict(self.layout.columns)
         require_distinct(self.names, list(own.values()), self.name)
         return {name: positions[own[name]] for name in schema}
+
+
+def _warn_if_filled(position: int, cells: pl.Series, place: Place) -> None:
+    if (is_filled := cells.str.strip_chars() != "").any():
+        warn(
+            f"Column {position + 1} has no name and begins empty, so it is left out, but "
+            f"{place(is_filled.arg_true()[0])} has a value in it. To keep it, name it."
+        )

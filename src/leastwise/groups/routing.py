@@ -141,12 +141,7 @@ class _Router:
 def _as_in_the_fit(fits: Fits, new: Source) -> Source:
     """A file must be read with the fit's columns of text, which may look like numbers in it."""
     grouping, designs = fits.groups.grouping, fits.designs
-    levels: dict[str, set[str]] = {
-        name: set()
-        for design in (grouping.design, designs[0])
-        for name, kind in design.kinds.items()
-        if kind in ("text", "categories")
-    }
+    levels = {name: set[str]() for name in grouping.design.text_levels() | designs[0].text_levels()}
     known = [(v.expression, v.levels) for design in designs for v in design.variables.values()]
     for expression, values in [*known, *zip(grouping.ways, fits.groups.keys, strict=True)]:
         for name in levels.keys() & expression.names():

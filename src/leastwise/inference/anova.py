@@ -49,15 +49,15 @@ def anova_table(fit: LeastSquares, kind: int | str) -> Table:
     by_term = {1: _sequential, 2: _after_other_terms, 3: _after_all_terms}[number](fit)
     df, sum_sq = np.array([*by_term.values(), (fit.df_residual, fit.rss)], float).T
     tests = f_tests(sum_sq, np.append(df[:-1], 0), fit.variance, fit.df_residual)
-    title, layout = "Analysis of Variance Table", partial(anova_layout, shown=())
+    title, shown = "Analysis of Variance Table", []
     if number > 1:
         title = f"Anova Table (Type {'I' * number} tests)"
-        layout = partial(anova_layout, shown=("sum_sq", "df", "statistic", "p_value"))
+        shown = ["sum_sq", "df", "statistic", "p_value"]
     return Table(
         [*by_term, "Residuals"],
         {"df": df, "sum_sq": sum_sq, "mean_sq": ratio(sum_sq, df)} | tests,
         headings=TEST_HEADINGS | {"sum_sq": "Sum Sq"},
-        layout=layout,
+        layout=partial(anova_layout, shown=shown),
         title=[title, "", f"Response: {fit.design.formula.response}"],
     )
 
