@@ -97,11 +97,15 @@ def calls(formula, data, path, out):
         "lasso": lambda _: lw.lasso(formula, data, weights="w"),
         "ridge": lambda _: lw.ridge(formula, data, weights="w"),
         "score": lambda fit: fit.score(data),
+        "Regressor": lambda _: lw.Regressor(formula).fit(pl.read_parquet(path)),
+        "pairs": lambda _: lw.pairs(data, ["y", "x0", "x1", "f"]).savefig(out / "plot.png"),
         "lw.summary": lambda _: lw.summary(data),
         "cor": lambda _: lw.cor(data),
         "model_matrix": lambda _: lw.model_matrix(formula, data),
         **{f"leastwise {x}": command(x) for x in ("fit", "anova", "effects", "compare", "select")},
-        "leastwise check": command("check"),
+        **{f"leastwise {x}": command(x) for x in ("check", "explain")},
+        "leastwise plot": command("plot", "-o", out / "command.png"),
+        "leastwise report": command("report", "-o", out / "command.html"),
         "leastwise predict": command("predict", "-o", out / "new.parquet"),
     }
 
