@@ -15,7 +15,7 @@ def kinds(seed):
         "HC1": "HC1",
         "HC3": "HC3",
         "Bootstrap of rows": lw.Bootstrap(399, seed),
-        "CR1": lw.Cluster("firm"),
+        "CR1": lw.Cluster("firm", kind="CR1"),
         "CR2": lw.Cluster("firm", kind="CR2"),
         "Bootstrap of clusters": lw.Bootstrap(399, seed, "firm"),
         "Two-way": lw.Cluster(["firm", "year"]),

@@ -87,7 +87,7 @@ def test_influence_and_robust_errors(number):
         1e-6,
         1e-12,
     )
-    kinds = {"cluster": lw.Cluster("site"), "newey_west": lw.NeweyWest(3)}
+    kinds = {"cluster": lw.Cluster("site", kind="CR1"), "newey_west": lw.NeweyWest(3)}
     for name, errors in case["robust"].items():
         ours = fit.tidy(vcov=kinds.get(name, name))["std_error"]
         near(ours[~np.isnan(ours)], errors, 1e-6)

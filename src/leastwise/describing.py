@@ -8,10 +8,10 @@ from typing import Any
 from leastwise.design.contrasts import as_contrast, contrast_table
 from leastwise.design.description import describe
 from leastwise.design.learn import learn_design
+from leastwise.design.recipe import recipe_for
 from leastwise.display.descriptions import DataSummary, Description
 from leastwise.display.table import Table
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.arguments import recipe_for
 from leastwise.formula.formula import parse_formula
 from leastwise.inference.summary import Summary
 from leastwise.model import LinearModel

@@ -27,6 +27,10 @@ class LeastwiseError(ValueError):
         super().__init__("\n".join(map(visible, message.split("\n"))))
 
 
+class NoRowsError(LeastwiseError):
+    """No row is left to fit."""
+
+
 class LeastwiseWarning(UserWarning):
     """The result stands, but something about it deserves a look."""
 

@@ -2,22 +2,22 @@
 
 from functools import partial
 from os import PathLike
-from typing import overload
+from typing import cast, overload
 
 from leastwise.covariance.kinds import OwnCovariance, Vcov, kind_of
 from leastwise.design.contrasts import Contrasts
+from leastwise.design.grouping import columns_for_dot, ways_of
 from leastwise.errors import LeastwiseError, require_choice, warn
 from leastwise.estimators.ar1 import autoregressive_fit
 from leastwise.estimators.dispatch import least_squares
 from leastwise.estimators.ols import LeastSquares
-from leastwise.estimators.reestimated import reestimated, start_of
+from leastwise.estimators.reestimated import reestimated
 from leastwise.estimators.robust.fit import METHODS, robust_fit
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.groups.fits import Fits
-from leastwise.groups.keys import columns_for_dot, ways_of
 from leastwise.groups.responses import has_several_responses, recipes_of
 from leastwise.inference.notes import lookalike_levels
 from leastwise.model import LinearModel, Names
@@ -156,7 +156,7 @@ def without_rows(model: LinearModel | PenalizedModel) -> LinearModel | Penalized
     return _restored(*from_json(model._as_json()))
 
 
-def _restored(fit: Fit, history: History) -> LinearModel | PenalizedModel:
+def _restored(data: FittedData[Fit], history: History) -> LinearModel | PenalizedModel:
     if history.penalty:
-        return PenalizedModel(FittedData(start_of(fit), None), history.penalty)
-    return LinearModel(FittedData(fit, None), history)
+        return PenalizedModel(cast(FittedData[LeastSquares], data), history.penalty)
+    return LinearModel(data, history)

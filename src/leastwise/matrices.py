@@ -10,6 +10,7 @@ from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.design.matrix import dense_rows
+from leastwise.design.recipe import recipe_for, require_column
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
@@ -17,7 +18,6 @@ from leastwise.distributions import ratio
 from leastwise.errors import LeastwiseError, as_names, listing, plural, require_name
 from leastwise.estimators.dispatch import least_squares
 from leastwise.estimators.ols import LeastSquares
-from leastwise.fitting.arguments import recipe_for, require_column
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.syntax import Name, Unary
 from leastwise.linalg.basics import column_norms
@@ -67,7 +67,9 @@ def cor(data: Data, columns: Data = None) -> Table | float:
         )
     skipped = [name for name in source.names if chosen is None and name not in names]
     notes = [f"Not numeric, so left out: {listing(skipped)}."] if skipped else []
-    return _correlations(_as_one_model(source, names), notes)
+    table = _correlations(_as_one_model(source, names), notes)
+    table._inputs = source.stamps.paths
+    return table
 
 
 def pairs(
@@ -133,7 +135,8 @@ def _written_out(design: Design, source: Source) -> Table:
 
     encoded = source.map(encode, design.recipe.columns, dense_rows(design.width))
     names, parts = zip(*encoded, strict=True)
-    table = Table.of_matrix(RowNames.joined(names), design.names, np.hstack(parts).T)
+    rows, inputs = RowNames.joined(names), source.stamps.paths
+    table = Table.of_matrix(rows, design.names, np.hstack(parts).T, inputs=inputs)
     table.notes.clear()  # it singles out no row, so it needs no caution on their numbers
     return table
 

@@ -266,7 +266,8 @@ class LinearModel(Printable):
             interval: `"confidence"` for the mean response, or `"prediction"` for one new response.
             level: The level of the interval.
             vcov: Robust standard errors, for a confidence interval.
-            weights: The new rows' weights, for a prediction interval from a weighted fit.
+            weights: The new rows' weights, for a prediction interval from a weighted fit. By
+                default they come from the fit's own expression, if `new` has its columns.
             back_transform: For a response such as `log(y)`, answer in the units of `y`, with its
                 `"median"` or its smeared `"mean"`.
             se: Add `se_fit`, the standard error of each fitted mean.
@@ -669,14 +670,9 @@ class LinearModel(Printable):
             scratch.write_text(text, encoding="utf-8")
 
     def _as_json(self) -> str:
-        from leastwise.saving.save import as_json, require_no_rows
+        from leastwise.saving.save import without_rows_as_json
 
-        require_no_rows(self._fit.design)
-        history = replace(self._history, residuals=self._residual_summary())
-        noted = replace(self._fit.observations, extents=self._data.extents())
-        if self._data.source:
-            noted = replace(noted, covariates=self._data.covariates())
-        return as_json(self._fit, history, noted)
+        return without_rows_as_json(self._data, self._history)
 
     def __getstate__(self) -> Any:
         from leastwise.saving.pickling import packed

@@ -138,7 +138,7 @@ class PenalizedModel(Printable):
     def __init__(self, unpenalized: FittedData[LeastSquares], penalty: Penalty) -> None:
         fit, self._unpenalized, self._penalty = unpenalized.fit, unpenalized, penalty
         self._fit = Penalized(fit, fit.triangle, penalty.method, penalty.value)
-        self._data = FittedData(self._fit, unpenalized.source)
+        self._data = FittedData(self._fit, unpenalized.source, dict(unpenalized.remembered))
 
     def __str__(self) -> str:
         shown = {name: value for name, value in self.coef.items() if value}
@@ -279,11 +279,15 @@ class PenalizedModel(Printable):
         return penalties, shrinkage.standardized(penalties)
 
     def _as_json(self) -> str:
+        from leastwise.saving.facts import saved_facts
         from leastwise.saving.save import as_json, require_no_rows
 
-        require_no_rows(self._fit.design)
+        recipe = self._fit.design.recipe
+        require_no_rows([*recipe.variables, recipe.subset], "a saved model holds no rows")
         noted = replace(self._fit.observations, extents=self._data.extents())
-        return as_json(self._unpenalized.fit, History(penalty=self._penalty), noted)
+        return as_json(
+            self._unpenalized.fit, History(penalty=self._penalty), noted, saved_facts(self._data)
+        )
 
     def _forecast(
         self, new: Data, back_transform: str | None = None, unseen: str = "error", **others: Any

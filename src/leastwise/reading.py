@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.files.options import ReadOptions
-from leastwise.sources.columns import LARGEST_EXACT_INTEGER
+from leastwise.sources.exact import LARGEST_EXACT_INTEGER
 
 if TYPE_CHECKING:
     import polars as pl

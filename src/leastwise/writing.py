@@ -91,7 +91,9 @@ def write_predictions(
             raise OSError(str(error).partition("\n")[0]) from error
 
 
-def as_csv(frame: "pl.DataFrame", path: str | os.PathLike[str] | None) -> str:
+def as_csv(
+    frame: "pl.DataFrame", path: str | os.PathLike[str] | None, inputs: Iterable[Path]
+) -> str:
     """The frame's first column holds row labels, and as in R has no name."""
     import polars as pl
 
@@ -99,7 +101,11 @@ def as_csv(frame: "pl.DataFrame", path: str | os.PathLike[str] | None) -> str:
     header = names.write_csv(include_header=False)
     text = header + _inert(frame).fill_nan(None).write_csv(include_header=False, null_value="NA")
     if path is not None:
-        with replacing(path, "table", header=header.encode()) as scratch:
+        # Correlations have the data's own columns, so only their row labels tell them from it.
+        is_square = frame.to_series(0).to_list() == frame.columns[1:]
+        label = _inert(frame[:1, :1]).write_csv(include_header=False).rstrip("\n") + ","
+        start = header + label if is_square else header
+        with replacing(path, "table", inputs, start.encode()) as scratch:
             scratch.write_bytes(text.encode())
     return text
 

@@ -206,10 +206,11 @@ def test_kinds_given_as_text_are_equal_and_know_their_columns():
 def test_wrong_arguments_are_refused(wrong):
     fit = lw.lm("y ~ x", panel())
     refused(lambda: fit.vcov(lw.Cluster(wrong)))
-    refused(lambda: lw.Cluster("firm", kind=wrong), "CR2")
+
     refused(lambda: lw.Bootstrap(wrong), "draws")
     refused(lambda: lw.Bootstrap(seed=wrong), "seed")
     if wrong is not None:
+        refused(lambda: lw.Cluster("firm", kind=wrong), "CR2")
         refused(lambda: fit.vcov(lw.Bootstrap(cluster=wrong)))
         refused(lambda: kind_of(wrong), "Bootstrap")
 

@@ -86,7 +86,7 @@ def test_check_does_not_advise_what_is_done():
 
 
 def test_nested_models_must_agree_on_it_and_show_its_degrees_of_freedom(mtcars):
-    small = lw.lm("mpg ~ wt", mtcars, vcov=lw.Cluster("carb"))
+    small = lw.lm("mpg ~ wt", mtcars, vcov=lw.Cluster("carb", "CR1"))
     refused(lambda: lw.anova(small, lw.lm("mpg ~ wt + hp", mtcars)), "vcov=")
     assert lw.anova(small, small.update("~ . + hp"))["2", "df_denominator"] == 5
 

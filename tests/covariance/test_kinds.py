@@ -26,7 +26,7 @@ def test_robust_tests(r, plain):
 
 def test_robust_confidence_intervals(plain, mtcars):
     row = np.asarray(lw.model_matrix(plain.formula, mtcars))[0]
-    kind = lw.Cluster("carb")
+    kind = lw.Cluster("carb", "CR1")
     margin = stats.t.ppf(0.975, 5) * np.sqrt(row @ np.asarray(plain.vcov(kind)) @ row)
     fit, _, high = np.asarray(plain.predict(mtcars, "confidence", vcov=kind))[0]
     close(high - fit, margin)

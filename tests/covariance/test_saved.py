@@ -6,7 +6,8 @@ from helpers import close, refused
 
 import leastwise as lw
 from leastwise.covariance.kinds import OwnCovariance, kind_of
-from leastwise.saving.covariances import SavedCovariance, loaded_covariance, saved_covariance
+from leastwise.saving.covariances import loaded_covariance, saved_covariance
+from leastwise.saving.schema import SavedCovariance
 
 KINDS = [
     kind_of("HC3"),
@@ -58,7 +59,8 @@ def test_clusters_given_as_an_array_are_not_kept(plain, make):
     ids = [f"id{i % 16}" for i in range(32)]
     kind, covariance = loaded(plain, text := saved(plain, make(ids)))
     again = saved_covariance(OwnCovariance(kind, covariance)).model_dump(mode="json")
-    assert "id1" not in text and again["kind"] == json.loads(text)["kind"]
+    assert "id1" not in text and again["kind"]["by"] == [] == json.loads(text)["kind"]["by"]
+    assert again["description"] == json.loads(text)["description"]
     close(again["meat"], json.loads(text)["meat"], 1e-12)  # its draws were summed in another order
     refused(lambda: plain.vcov(kind), "array", "vcov=")
 

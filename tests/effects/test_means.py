@@ -40,4 +40,24 @@ def test_studentized_range(means, df):
 
 
 def test_means_refuse_to_hold_fixed_what_must_vary(mtcars):
-    refused(lambda: lw.lm("mpg ~ factor(cyl) + I(cyl * wt)", mtcars).means("cyl"), "both use cyl")
+    refused(lambda: lw.lm("mpg ~ hp + I(hp > 150)", mtcars).means("I(hp > 150)"), "hp stays fixed")
+
+
+def test_what_is_computed_from_a_column_follows_it(mtcars):
+    wt, hp = mtcars["wt"].mean(), mtcars["hp"].mean()
+    fit = lw.lm("mpg ~ factor(cyl) + I(cyl * wt)", mtcars)
+    close(fit.means("cyl")["estimate"], fit.predict({"cyl": [4, 6, 8], "wt": wt}))
+    for terms in ("hp + I(hp > 150)", "cut(hp, c(0, 150, 400))", "I(hp > 50 * wt)"):
+        fit = lw.lm(f"mpg ~ factor(am) + {terms}", mtcars)
+        wanted = fit.predict({"am": [0, 1], "hp": 100, "wt": wt})
+        close(fit.means("am", at={"hp": 100})["estimate"], wanted)
+    fit = lw.lm("mpg ~ factor(am) + hp + I(hp > 150) + factor(gear) + wt:I(gear == 3)", mtcars)
+    each = [fit.predict({"am": [0, 1], "hp": hp, "wt": wt, "gear": gear}) for gear in (3, 4, 5)]
+    close(fit.means("am")["estimate"], np.mean(each, axis=0))
+
+
+def test_a_mean_that_cannot_be_estimated_is_not_in_the_family(mtcars):
+    crossed = lw.lm("mpg ~ factor(cyl) * factor(gear)", mtcars).pairwise(["cyl", "gear"])
+    cells = lw.lm("mpg ~ factor(10 * cyl + gear)", mtcars).pairwise("factor(10 * cyl + gear)")
+    close(np.sort(crossed["p_value"])[: len(cells)], np.sort(cells["p_value"]), 1e-7)
+    assert "family of 8 estimates" in crossed.notes[-1]

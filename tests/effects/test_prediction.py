@@ -25,8 +25,12 @@ def test_an_empty_cell_has_no_prediction(mtcars):
 def test_weighted_prediction_intervals(mtcars):
     fit = lw.lm("mpg ~ wt", mtcars, weights="1 / wt")
     close(fit.predict(mtcars, "prediction", weights="1 / wt"), fit.predict(interval="prediction"))
-    with pytest.warns(lw.LeastwiseWarning, match="weight of 1"):
-        fit.predict(mtcars, "prediction")
+    close(fit.predict(mtcars, "prediction"), fit.predict(interval="prediction"))
+    by_cyl = lw.lm("mpg ~ wt", mtcars, weights="1 / hp", by="cyl")
+    close(by_cyl.predict(mtcars, "prediction"), by_cyl.predict(interval="prediction"))
+    for weights in ("1 / hp", 1 / mtcars["wt"]):
+        with pytest.warns(lw.LeastwiseWarning, match="weight of 1"):
+            fit.update(weights=weights).predict(mtcars.drop("hp"), "prediction")
 
 
 def test_back_transforming(mtcars):

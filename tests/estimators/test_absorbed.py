@@ -172,12 +172,12 @@ def test_clustered_errors_do_not_count_nested_effects():
     fit, (wanted, _) = absorbing(table, EFFECTS[0]), with_dummies(table, EFFECTS[0])
     ratio = np.sqrt(wanted.df_residual / (fit.nobs - 3))
     for by, factor in (("unit", ratio), ("region", ratio), ("g", 1)):
-        errors = [x.tidy(vcov=lw.Cluster(by))["std_error"][-2:] for x in (fit, wanted)]
+        errors = [x.tidy(vcov=lw.Cluster(by, "CR1"))["std_error"][-2:] for x in (fit, wanted)]
         close(errors[0], factor * errors[1])
     close(*(x.tidy(vcov=lw.Cluster("region", "CR2"))[-2:] for x in (fit, wanted)), 1e-7)
-    refused(lambda: fit.tidy(vcov=lw.Cluster("g", "CR2")), "nested", "unit")
+    close(*(x.tidy(vcov=lw.Cluster("g", "CR2"))[-2:] for x in (fit, wanted)), 1e-7)
     refused(lambda: fit.tidy(vcov=lw.Bootstrap()), "absorbed effects")
-    assert "| unit" in " ".join(wanted.summary(lw.Cluster("unit")).notes)
+    assert "| unit" in " ".join(wanted.summary(lw.Cluster("unit", "CR1")).notes)
 
 
 def test_one_treated_cluster_has_no_clustered_error():

@@ -36,7 +36,7 @@ def test_against_r(data, case, name):
 def test_panels_against_fixest(data, case):
     table = lw.read(data / "Fatalities.csv").with_columns(region=pl.col("state").str.head(1))
     options = {"weights": "pop", "subset": "-c(2:7, 20, 50:55, 100)"}
-    fit = lw.lm(case["formula"], table, vcov=lw.Cluster(case["by"]), **options)
+    fit = lw.lm(case["formula"], table, vcov=lw.Cluster(case["by"], "CR1"), **options)
     close(np.asarray(fit.tidy())[:, :4], case["tidy"], 1e-6)
     close([fit.nobs, fit.r_squared, fit.adj_r_squared, fit.within_r_squared], case["figures"], 1e-7)
     if case["formula"].endswith("| state"):

@@ -228,7 +228,7 @@ def test_rows_are_held_a_few_groups_at_a_time(mixed, monkeypatch, cells, passes)
 
 @pytest.mark.parametrize("formula", ["y ~ x + z + (w > 1)", "y ~ poly(x, 2) + z"])
 def test_a_groups_model_is_like_any_other(mixed, formula, tmp_path):
-    frame = mixed.to_pandas()
+    frame = mixed.to_pandas().set_axis(range(1001, 1601))
     own = frame[frame.g == "b"]
     model, expected = lw.lm(formula, frame, by="g")["b"], lw.lm(formula, own)
     assert_same_answers(model, expected)
@@ -261,7 +261,9 @@ def test_rows_keep_their_numbers(mixed):
 def test_a_pickle_holds_no_other_group_or_column():
     table = {"g": list("aaaabbbb"), "y": [1, 3, 2, 5, 1, 2, 4, 3], "x": [1, 2, 3, 4] * 2}
     table |= {"f": ["p", "q"] * 2 + ["secret", "q"] * 2, "other": ["private"] * 8}
-    fits = lw.lm("y ~ x + f", pl.DataFrame(table), by="g")
+    with pytest.warns(lw.LeastwiseWarning, match="g = b, f is measured from 'q' and not 'p'"):
+        fits = lw.lm("y ~ x + f", pl.DataFrame(table), by="g")
+    assert "not comparable" in fits.coef.notes[0] and fits.tidy().to_polars()["note"][-1]
     assert b"private" not in pickle.dumps(fits)
     assert b"secret" in pickle.dumps(fits["b"]) and b"secret" not in pickle.dumps(fits["a"])
 
@@ -442,3 +444,24 @@ def test_what_only_all_the_rows_can_show(mixed):
         refused(lambda: lw.lm(formula, stray, by="g"), "looks numeric", "oops")  # noqa: B023
     refused(lambda: lw.lm("y ~ 1", {"y": range(2000)}, by="y"), "a group of its own")
     refused(lambda: lw.lm("y ~ x", mixed[:0], by="g"), "no rows")
+
+
+@pytest.mark.parametrize("by", ["g", "z > median(z)", ["g", "round(w)"]])
+def test_a_groups_model_keeps_its_group(mixed, by, tmp_path):
+    model = list(lw.lm("y ~ z", mixed, by=by).values())[1]
+    model.save(tmp_path / "model.json")
+    mixed.write_csv(tmp_path / "rows.csv")
+    for twin in (model, lw.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
+        for table in (mixed.reverse(), mixed.to_pandas(), tmp_path / "rows.csv"):
+            close(twin.update(data=table).coef, model.coef)
+    refused(lambda: model.update("w ~ x", data=mixed.select("w", "x")), "group")
+    first, second = map(int, model.influence().rows[:2])  # as the whole data numbers them
+    for twin in (model, pickle.loads(pickle.dumps(model))):
+        assert twin.update(subset=f"-c({first})").influence().rows[0] == str(second)
+
+
+def test_the_subset_that_check_advises_drops_the_row_that_it_names():
+    x = np.tile(np.arange(20.0), 2)
+    table = {"g": np.repeat(["a", "b"], 20), "x": x, "y": x + np.sin(np.arange(40))}
+    table["y"][30] += 25
+    assert 'subset="-c(31)"' in str(lw.lm("y ~ x", table, by="g")["b"].check())

@@ -9,6 +9,17 @@ figures <- function(table, ...) unname(as.matrix(as.data.frame(table)[, c(...)])
 table <- na.omit(read.csv(file.path(arguments[2], "large.csv"), stringsAsFactors = TRUE))
 table$on <- as.numeric(table$site > 6)
 
+# The classical type 2 hypothesis, tested with a robust V. Anova(vcov. =) would choose the hypothesis with V too.
+type_2_test <- function(term, fit, V) {
+  X <- model.matrix(fit) * sqrt(if (is.null(weights(fit))) 1 else weights(fit))
+  has <- attr(terms(fit), "factors") > 0
+  containing <- which(colSums(has[has[, term], , drop = FALSE]) == sum(has[, term]))
+  assign <- attr(model.matrix(fit), "assign")
+  left <- qr.resid(qr(X[, !assign %in% containing, drop = FALSE]), X[, assign == term, drop = FALSE])
+  L <- t(qr.Q(qr(left))) %*% X
+  drop(t(L %*% coef(fit)) %*% solve(L %*% V %*% t(L), L %*% coef(fit))) / nrow(L)
+}
+
 answers <- function(study) {
   d <- table
   d$.w <- if (is.null(study$weights)) 1 else d$w
@@ -34,7 +45,7 @@ answers <- function(study) {
     found$pairs <- figures(summary(pairs(grid, adjust = study$adjust), infer = TRUE), "estimate", "SE", "p.value", "lower.CL")
   }
   if (study$vcov != "classical" && attr(terms(fit), "intercept")) {
-    found$type2 <- attempt(I(head(Anova(fit, vcov. = V)$F, -1)))
+    found$type2 <- attempt(I(sapply(seq_along(labels(terms(fit))), type_2_test, fit, V)))
     summed <- update(fit, contrasts = lapply(fit$contrasts, function(x) "contr.sum"))
     found$type3 <- attempt(I(head(Anova(summed, type = 3, vcov. = vcovHC(summed, study$vcov))$F[-1], -1)))
     found$against_first <- attempt(waldtest(fit, update(fit, reformulate(labels(terms(fit))[1], ".")), vcov = V)$F[2])

@@ -105,7 +105,7 @@ def test_a_failed_save_leaves_the_old_file(plain, tmp_path, monkeypatch):
     [
         (lambda text: text[:500], "not a whole model"),
         (lambda text: "[" * 100_000, "not a whole model"),
-        (lambda text: text.replace('"version":1', '"version":3'), "Upgrade"),
+        (lambda text: text.replace('"version":1', '"version":99'), "Upgrade"),
         (lambda text: text.replace("scale(hp)", "__import__('os')"), "__import__"),
         (lambda text: text.replace('"coefficients":[', '"coefficients":[1'), "coefficients"),
     ],

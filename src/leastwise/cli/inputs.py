@@ -113,7 +113,7 @@ class Inputs(ExitStack):
             if name == "NEWEYWEST" and len(numbers) <= 1 and not clusters:
                 return NeweyWest(*map(int, numbers))
         if clusters and name in ("", "CR1", "CR2") and not numbers:
-            return Cluster(clusters, name or "CR1")
+            return Cluster(clusters, name or None)
         if not clusters and not numbers and name in ("", "CLASSICAL", *INFLATIONS):
             return name.replace("CLASSICAL", "classical") or None
         raise LeastwiseError(f"--vcov takes {VCOV_KINDS}, not {kind}.")

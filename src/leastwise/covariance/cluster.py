@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from leastwise.covariance.absorbed import nested_effects
 from leastwise.covariance.covariance import Covariance
-from leastwise.covariance.cr1 import cr1
-from leastwise.covariance.cr2 import cr2
+from leastwise.covariance.cr1 import ClusterScores, cr1
+from leastwise.covariance.cr2 import HatColumns, cr2
 from leastwise.covariance.ways import ClusteredKind, Ways, checked_ids
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.arguments import PerRow
@@ -12,7 +13,8 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.sources.source import Source
 
-_KINDS = {"CR1": cr1, "CR2": cr2}
+_FEW_FOR_CR1 = 30  # with fewer clusters, CR1's intervals are too short
+_DOUBTFUL_FOR_CR1 = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +26,18 @@ class Cluster(ClusteredKind):
             in several ways, a list of them or `"firm + year"`.
         kind: `"CR1"` multiplies by G/(G − 1) × (n − 1)/(n − p) and tests on G − 1 df, with the
             smallest G of any way. `"CR2"` corrects for each cluster's leverage and gives each
-            estimate its own df, which matters if the clusters are few or unequal.
+            estimate its own df, which matters if the clusters are few or unequal. By default it is
+            CR2 for one way of fewer than 30 clusters, wherever that is defined, and else CR1.
     """
 
     by: PerRow
-    kind: str = "CR1"
+    kind: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "by", checked_ids("Cluster's by", self.by))
-        if not (isinstance(self.kind, str) and self.kind.upper() in _KINDS):
+        if self.kind is None:
+            return
+        if not (isinstance(self.kind, str) and self.kind.upper() in ("CR1", "CR2")):
             raise LeastwiseError(
                 'kind must be "CR1" or "CR2". To cluster in two ways, give a list: ["a", "b"].'
             )
@@ -46,4 +51,17 @@ class Cluster(ClusteredKind):
         return Ways.of(self.by, source).own_columns
 
     def covariance(self, data: FittedData[Fit]) -> Covariance:
-        return self._remembered(data, self.by, _KINDS[self.kind])
+        return self._remembered(data, self.by, self._of_ways)
+
+    def _of_ways(self, fit: Fit, ways: Ways) -> Covariance:
+        if self.kind == "CR2":
+            ways.require_one("CR2")
+            return cr2(fit, ways, HatColumns.of(fit, ways, nested_effects(fit, ways, [0])))
+        sums = ClusterScores.of(fit, ways)
+        count, hat = sums.ids[0].count, None
+        if len(sums.ids) == 1 and count < _DOUBTFUL_FOR_CR1:
+            hat = HatColumns.of(fit, ways, sums.nested)
+        can_be_cr2 = hat is not None and not hat.obstacle(count)
+        if hat and can_be_cr2 and self.kind is None and count < _FEW_FOR_CR1:
+            return cr2(fit, ways, hat)
+        return cr1(fit, ways, sums, advises_cr2=can_be_cr2)

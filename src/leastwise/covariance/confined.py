@@ -30,9 +30,9 @@ def confined(
 ) -> Unseen:
     """From each way's ids and meat. `marked_products` are read only if needed and not given."""
     found, usual = [np.empty((fit.rank, 0))], fit.sigma**2
-    first = int(bool(fit.absorption))  # `with_absorbed` sees to the hidden intercept
+
     for way, meat in enumerate(meats):
-        if np.linalg.eigvalsh(meat[first:, first:]).min(initial=np.inf) > _FAINT * usual:
+        if np.linalg.eigvalsh(meat).min(initial=np.inf) > _FAINT * usual:
             continue
         marked = marked or ways.reduce(fit, marked_products, add_each, not is_sparse(fit))
         products = fit.rotated(fit.rotated(marked[way]).T) if is_sparse(fit) else marked[way]

@@ -6,32 +6,33 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Matrix
-from leastwise.covariance.absorbed import marked_scores, nested_effects, with_absorbed
+from leastwise.arrays import Matrix, Vector
+from leastwise.covariance.absorbed import nested_shares
 from leastwise.covariance.cluster_sums import summed_scores
 from leastwise.covariance.confined import confined, is_sparse, marked_products, variances_along
-from leastwise.covariance.sandwich import Sandwich, Unseen
+from leastwise.covariance.sandwich import MOST_UNSEEN, Sandwich, Unseen
+from leastwise.covariance.single_clusters import (
+    resting_on_one_cluster,
+    signed_products,
+    unseen_with_effects,
+)
 from leastwise.covariance.ways import Ways
 from leastwise.design.ids import Ids
 from leastwise.fitting.fit import Fit
 from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.sources.source import add_each
 
-FEW_CLUSTERS = 50
 _ROUNDING = 1e-10
 _REPAIRED = (
     "Clustering in several ways gave some combination of the coefficients a negative variance. "
     "So along each of its principal axes, the covariance is raised to the largest one-way variance."
-)
-_CR2_WITH_EFFECTS = (
-    "With absorbed effects, CR2 takes no weights, and each effect after the | must be nested in "
-    "the clusters. Write any other before it, as a factor."
 )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Clustered(Sandwich):
     by: tuple[str, ...]  # each way, or none if there was an array
+    advises_cr2: bool = False  # whether the clusters are few, and CR2 is defined
 
     @property
     def cautions(self) -> list[str]:
@@ -48,36 +49,52 @@ class Clustered(Sandwich):
         ]
 
     def _few_clusters(self) -> list[str]:
-        if self.df + 1 >= FEW_CLUSTERS:
-            return []
-        remedy = ", which takes one way of clustering" * (len(self.by) > 1)
-        by = json.dumps(self.by[0], ensure_ascii=False) if len(self.by) == 1 else "..."
+        by = json.dumps(self.by[0], ensure_ascii=False) if self.by else "..."
         caution = (
             f"With only {self.df + 1} clusters these errors tend to be too small. The one to "
-            f'trust is CR2{remedy}: vcov=lw.Cluster({by}, kind="CR2").'
+            f'trust is CR2: vcov=lw.Cluster({by}, kind="CR2").'
         )
-        return [caution, _CR2_WITH_EFFECTS] if self.fit.absorption else [caution]
+        return [caution] if self.advises_cr2 else []
 
 
-def cr1(fit: Fit, ways: Ways) -> Clustered:
-    # Rows in memory can be read again at little cost, if that turns out to be needed.
-    with_marks = not (ways.source.in_memory or fit.absorption)
-    sums, marked, raw = ways.reduce(
-        fit,
-        lambda fitted, ids: (
-            summed_scores(fitted, ids),
-            marked_products(fitted, ids) if with_marks else [],
-            marked_scores(fitted, ids) if fit.absorption else 0.0,
-        ),
-        lambda a, b: (a[0].merge(b[0]), add_each(a[1], b[1]), a[2] + b[2]),
-        is_dense=bool(fit.absorption) or (with_marks and not is_sparse(fit)),
-    )
-    ids, scores = sums.total()
-    scores = fit.rotated(scores)
+@dataclass(frozen=True)
+class ClusterScores:
+    """What the first pass over the rows finds."""
+
+    ids: list[Ids]  # for each way, with a row for each combination of clusters
+    scores: Matrix  # a column for each of those
+    products: list[Matrix]  # for each way, those that reveal what rests on a single cluster
+    nested_shares: Vector  # of each absorbed effect's levels
+
+    @classmethod
+    def of(cls, fit: Fit, ways: Ways) -> "ClusterScores":
+        # Rows in memory can be read again at little cost, if that turns out to be needed.
+        needs_products = bool(fit.absorption) or not ways.source.in_memory
+        products_of = signed_products if fit.absorption else marked_products
+        sums, products = ways.reduce(
+            fit,
+            lambda fitted, ids: (
+                summed_scores(fitted, ids),
+                products_of(fitted, ids) if needs_products else [],
+            ),
+            lambda a, b: (a[0].merge(b[0]), add_each(a[1], b[1])),
+            is_dense=needs_products and not is_sparse(fit),
+        )
+        ids, scores = sums.total()
+        shares = nested_shares(fit, ways, [way.count for way in ids])
+        return cls(ids, fit.rotated(scores), products, shares)
+
+    @property
+    def nested(self) -> list[int]:
+        return list(np.flatnonzero(self.nested_shares == 1).tolist())
+
+
+def cr1(fit: Fit, ways: Ways, sums: ClusterScores, advises_cr2: bool) -> Clustered:
+    ids, scores = sums.ids, sums.scores
     text, fewest = ways.described([way.count for way in ids]), min(way.count for way in ids)
     df = fit.df_residual
-    if fit.absorption and (nested := nested_effects(fit, ways, [way.count for way in ids])):
-        df += min(fit.absorption.rank_of(nested), fit.absorption.rank) - 1  # they are not counted
+    if fit.absorption and sums.nested:  # such effects are not counted
+        df += min(fit.absorption.rank_of(sums.nested), fit.absorption.rank) - 1
     correction = fewest / (fewest - 1) * (fit.nobs - 1) / max(df, 1)
 
     def meat_of(*crossed: Ids) -> Matrix:
@@ -89,9 +106,14 @@ def cr1(fit: Fit, ways: Ways) -> Clustered:
     for size in range(2, len(ids) + 1):  # inclusion and exclusion
         for crossed in itertools.combinations(ids, size):
             meat -= (-1) ** size * meat_of(*crossed)
-    unseen = confined(fit, ways, ids, one_way, marked)
     if fit.absorption:
-        unseen = with_absorbed(unseen, fit, np.asarray(raw))
+        found = [
+            resting_on_one_cluster(fit, ways, way, ids[way].count, signed)
+            for way, signed in enumerate(sums.products)
+        ]
+        unseen = unseen_with_effects(fit, np.hstack(found), sums.nested_shares.max() > MOST_UNSEEN)
+    else:
+        unseen = confined(fit, ways, ids, one_way, sums.products)
     lift = _lift(meat, one_way, unseen) if len(ids) > 1 else None
     return Clustered(
         fit,
@@ -101,6 +123,7 @@ def cr1(fit: Fit, ways: Ways) -> Clustered:
         unseen=unseen,
         remarks=() if lift is None else (_REPAIRED,),
         by=ways.as_text,
+        advises_cr2=advises_cr2,
     )
 
 

@@ -13,11 +13,6 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.serial import SerialSum
 
-_ONE_SERIES = (
-    "The lags run along the rows in their order, from one unit into the next. For a panel, "
-    "clustering by unit is usual."
-)
-
 
 @dataclass(frozen=True)
 class NeweyWest(CovarianceKind):
@@ -40,6 +35,12 @@ class NeweyWest(CovarianceKind):
         return True
 
     def covariance(self, data: FittedData[Fit]) -> Sandwich:
+        if effects := data.fit.design.formula.absorbed:
+            raise LeastwiseError(
+                "Newey-West errors take the rows for one series in time, and would run from one "
+                f"level of {effects[0].as_effect} into the next. For a panel, cluster by unit with "
+                "lw.Cluster. For a single series, move the effects before the | as factors."
+            )
         n = data.fit.nobs
         lags = min(int(4 * (n / 100) ** (2 / 9)), n - 1) if self.lags is None else int(self.lags)
         if lags >= n:
@@ -50,9 +51,7 @@ class NeweyWest(CovarianceKind):
             data, lambda run: of_run(run.fit.scores(run)), SerialSum.merge, any_order=False
         )
         text = f"Newey-West ({plural(lags, 'lag')})"
-        remarks = (_ONE_SERIES,) * bool(data.fit.absorption)
-        df = data.fit.df_residual
-        return Sandwich(data.fit, df, text, meat=meat.total, unseen=unseen, remarks=remarks)
+        return Sandwich(data.fit, data.fit.df_residual, text, meat=meat.total, unseen=unseen)
 
 
 def _bartlett(lags: int, scores: Matrix) -> Matrix:

@@ -30,7 +30,7 @@ class Heteroscedastic(CovarianceKind):
 
     def covariance(self, data: FittedData[Fit]) -> Sandwich:
         if self.name > "HC1":
-            data.fit.require_leverage(self.name)
+            data.require_leverage(self.name)
         is_dense = not data.fit.large_factor
         meat, unseen = sum_scores(data, self._meat, lambda a, b: a + b, is_dense=is_dense)
         return Sandwich(data.fit, data.fit.df_residual, self.description, meat=meat, unseen=unseen)

@@ -14,7 +14,7 @@ from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.sources.source import T
 
 _NOISE = 1e-12  # a variance below this share of the usual ones is rounding
-_MOST_UNSEEN = 0.01  # of an estimate's variance, which understates its error by half a per cent
+MOST_UNSEEN = 0.01  # of an estimate's variance, which understates its error by half a per cent
 LONE_ROW = "a row of leverage 1, whose residual is 0 whatever its error"
 LONE_CLUSTER = (
     "what is fitted within a single cluster, such as its own dummy or a treatment that it alone "
@@ -54,7 +54,7 @@ class Unseen:
 
     def carry(self, directions: Matrix) -> Mask:
         """Whether the estimate along each unit direction rests on these errors."""
-        return np.asarray(np.square(directions @ self.q).sum(axis=1) > _MOST_UNSEEN)
+        return np.asarray(np.square(directions @ self.q).sum(axis=1) > MOST_UNSEEN)
 
 
 def sum_scores(
@@ -112,7 +112,7 @@ class Sandwich(Covariance):
         """NaN if the scores show nothing of some direction among the rows."""
         variances, axes = np.linalg.eigh(basis @ self.meat @ basis.T)
         unseen = np.linalg.svd(basis @ self.unseen.q, compute_uv=False).max(initial=0) ** 2
-        if unseen > _MOST_UNSEEN or not variances[0] > self._noise:
+        if unseen > MOST_UNSEEN or not variances[0] > self._noise:
             return np.nan
         return float(np.mean((departures @ axes) ** 2 / variances))
 

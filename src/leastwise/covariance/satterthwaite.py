@@ -93,6 +93,7 @@ class Satterthwaite:
         variances -= np.square(self.overlap.diagonals(contrasts)).sum(axis=0)
         return np.asarray((contrasts @ self.mean * contrasts).sum(axis=1) ** 2 / variances)
 
+    @np.errstate(all="ignore")
     def wishart_df(self, contrasts: Matrix) -> float:
         """Of all the rows together."""
         (count, height, _), size = self.shared.shape, len(contrasts)
@@ -101,6 +102,8 @@ class Satterthwaite:
             warn(f"With so many clusters, CR2 has no joint test of {size} equations. Use CR1.")
             return np.nan
         values, axes = np.linalg.eigh(contrasts @ self.mean @ contrasts.T)
+        if not values[0] > 1e-100:  # the clusters show nothing of some combination
+            return np.nan
         contrasts = (axes / np.sqrt(values)).T @ contrasts  # so that the mean is I
         variance = sum(map(_variance, self.own.forms(contrasts)))
         variance -= sum(map(_variance, self.overlap.forms(contrasts)))
@@ -116,7 +119,7 @@ class Satterthwaite:
             moments = (self.kernel @ moments).reshape(height, size, height, size)
             variance += np.einsum("asbt,bsat->", moments, moments)
             variance += np.einsum("asbt,btas->", moments, moments)
-        return float(size * (size + 1) / variance)
+        return float(np.divide(size * (size + 1), variance))
 
 
 def _variance(forms: Matrix) -> float:

@@ -3,19 +3,25 @@
 import copy
 import reprlib
 from collections.abc import Callable, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
+import numpy as np
+
 from leastwise import limits
+from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.ids import Ids
+from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Operand
+from leastwise.design.recipe import columns_used
 from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.errors import LeastwiseError, listing
-from leastwise.fitting.arguments import PerRow, columns_used, per_row
+from leastwise.errors import LeastwiseError, NoRowsError, listing
+from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.problem import Problem
 from leastwise.formula.syntax import Chain, Expression, without_parentheses
 from leastwise.sources.source import Merge, Source, T
 
@@ -88,11 +94,37 @@ class Ways:
             return task(fitted, [Ids.of(_complete(x), fitted.counted) for x in operands])
 
         return despite_stray_cells(
-            self.source.with_codes([name for name in columns if name not in fit.design.kinds]),
+            self._with_codes(fit),
             lambda source: FittedData(fit, source).reduce(
                 with_ids, merge, columns, is_dense=is_dense, any_order=True
             ),
         )
+
+    def null_vectors_without(self, fit: Fit, way: int, marks: Vector) -> Matrix:
+        """The combinations of the columns that cannot be estimated without some clusters."""
+        key, recipe = list(self.texts)[way], fit.design.recipe
+        recipe = replace(
+            recipe,
+            also_complete=(*recipe.also_complete, key),
+            data_columns=recipe.data_columns.union(self.columns),
+        )
+
+        def without(matrix: ModelMatrix) -> ModelMatrix:
+            ids = Ids.of(evaluate_frozen(key, matrix.chunk, recipe.learned), slice(None))
+            return matrix[np.flatnonzero(~np.isin(ids.marks(), marks)[ids.codes])]
+
+        def null_vectors(source: Source) -> Matrix:
+            try:
+                return fit.null_vectors_of(
+                    Problem(replace(fit.design, recipe=recipe), source, without)
+                )
+            except NoRowsError:
+                return np.eye(len(fit.shift))
+
+        return despite_stray_cells(self._with_codes(fit), null_vectors)
+
+    def _with_codes(self, fit: Fit) -> Source:
+        return self.source.with_codes([x for x in self.columns if x not in fit.design.kinds])
 
 
 class ClusteredKind(CovarianceKind):

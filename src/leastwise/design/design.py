@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Vector
+from leastwise.arrays import Mask, Vector
 from leastwise.design.coding import CodedTerm, Variable, code_terms
 from leastwise.design.factors import unseen_level
 from leastwise.design.functions import names_read, traits
@@ -20,7 +20,15 @@ from leastwise.errors import LeastwiseError, require_name, suggestion
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.formula.syntax import Chain, Expression, Name
 from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Column, ColumnKind, Factor, is_missing, kind_of, numbers_in
+from leastwise.sources.columns import (
+    Column,
+    ColumnKind,
+    Factor,
+    empty_column,
+    is_missing,
+    kind_of,
+    numbers_in,
+)
 from leastwise.sources.times import Times, unwanted_zone
 
 INTERCEPT = "(Intercept)"
@@ -122,6 +130,7 @@ class Design:
             *formula.offsets,
             self.recipe.weights,
             *formula.absorbed_variables,
+            *self.recipe.other_responses,
         }
         others = tuple(variable for variable in self.recipe.variables if variable not in own)
         return replace(self, recipe=replace(self.recipe, formula=formula, also_complete=others))
@@ -135,6 +144,11 @@ class Design:
             frame, y, checked_weights(frame.variables[weights]) if weights else None
         )
 
+    def in_subset(self, chunk: Chunk) -> Mask:
+        """Whether the subset chooses each row."""
+        chosen, _ = self.recipe.chosen(self.in_fitted_units(chunk))
+        return np.isin(chunk.offsets(), chosen.offsets())
+
     def new_frame(self, chunk: Chunk, also: Sequence[Expression] = ()) -> ModelFrame:
         """The rows of new data for which there can be a prediction."""
         try:
@@ -146,6 +160,11 @@ class Design:
             raise LeastwiseError(
                 f"{variable} is not the kind of column that it was in the fit."
             ) from None
+
+    def schema(self) -> Chunk:
+        """A chunk of no rows, with each column of the kind that it had in the fit."""
+        columns = {x: empty_column(kind, self.zones.get(x)) for x, kind in self.kinds.items()}
+        return Chunk(columns, 0)
 
     def text_levels(self) -> dict[str, set[str]]:
         """For each column of text or categories, the levels of the variables that read it."""

@@ -223,6 +223,13 @@ def traits(expression: Expression | None) -> Function:
     return FUNCTIONS[expression.function] if isinstance(expression, Call) else _NO_TRAITS
 
 
+def subject_of(expression: Expression) -> Expression:
+    """What a sentence calls it: `cyl` for `relevel(factor(cyl), "6")`."""
+    while traits(expression).keeps_name:
+        expression = expression.children[0]
+    return expression
+
+
 def names_read(expression: Expression) -> list[str]:
     """The names that each row needs, once all statistics are frozen."""
     if isinstance(expression, Name):

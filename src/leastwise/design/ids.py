@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from leastwise.arrays import Indices, Labels, Matrix, Selector, Vector
 from leastwise.design.operand import Operand
 from leastwise.errors import LeastwiseError
-from leastwise.sources.columns import Factor, are_too_long, label_of
-from leastwise.sources.spelling import is_number
+from leastwise.sources.columns import Factor, label_of
+from leastwise.sources.exact import identities, identity_of, may_have_merged
 
 
 @dataclass(frozen=True)
 class Ids:
-    labels: Labels  # distinct numbers, or distinct text
+    labels: Labels  # distinct text, or the identities of distinct numbers
     codes: Indices  # for each row, its place among the labels
 
     @classmethod
@@ -29,8 +29,8 @@ class Ids:
         if isinstance(x.value, Factor):
             used, codes = _distinct(x.value.codes[rows])
             return cls(np.array(x.value.levels, object)[used], codes)
-        ids = cls(*_distinct(x.vector()[rows]))
-        if are_too_long(ids.labels):
+        ids = cls(*_distinct(identities(x.vector())[rows]))
+        if not np.iscomplexobj(ids.labels) and may_have_merged(ids.labels):
             raise x.must_be("text to define groups: its numbers are too long to tell apart")
         return ids
 
@@ -38,7 +38,7 @@ class Ids:
     def joined(cls, parts: Sequence["Ids"]) -> "Ids":
         """The rows of one part after another, under sorted labels."""
         parts = [part for part in parts if part.count] or parts[:1]
-        if len({part.labels.dtype for part in parts}) > 1:
+        if len({part.labels.dtype == object for part in parts}) > 1:
             raise LeastwiseError("The ids are numbers in some rows and text in others.")
         are_alike = all(np.array_equal(part.labels, parts[0].labels) for part in parts[1:])
         listed = parts[:1] if are_alike else parts
@@ -78,7 +78,8 @@ class Ids:
             text = (label.encode(errors="replace") for label in self.labels)
             bits = np.fromiter(map(zlib.crc32, text), np.uint64, self.count)
         else:
-            bits = (self.labels + 0.0).view(np.uint64)  # −0 is 0
+            bits = (self.labels.real + 0.0).view(np.uint64)  # −0 is 0
+            bits = bits + (self.labels.imag + 0.0).view(np.uint64) // np.uint64(3)
         for _ in range(3):  # Knuth's multiplicative hash
             bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
         return 1 + bits / 2.0**64
@@ -101,7 +102,7 @@ class Numbering:
             texts = wanted if wanted.dtype == object else map(label_of, wanted.tolist())
             return np.fromiter(map(self._places.get, texts, repeat(-1)), np.intp, len(wanted))
         if wanted.dtype == object:
-            wanted = np.array([float(x) if is_number(x) else np.nan for x in wanted])
+            wanted = np.array(list(map(identity_of, wanted)))
         order, ascending = self._sorted
         places = ascending.searchsorted(wanted).clip(max=len(order) - 1)
         return np.where(ascending[places] == wanted, order[places], -1)
@@ -143,7 +144,8 @@ def _distinct(values: Labels) -> tuple[Labels, Indices]:
         labels = sorted(dict.fromkeys(values))
         places = dict(zip(labels, range(len(labels)), strict=True))
         return np.array(labels, object), np.fromiter(map(places.get, values), np.intp, len(values))
-    least, most = (values.min(), values.max()) if len(values) else (0, np.inf)
+    is_real = len(values) and not np.iscomplexobj(values)
+    least, most = (values.min(), values.max()) if is_real else (0, np.inf)
     if most - least < 8 * len(values) and abs(least) < 2**53:
         codes = values.astype(np.intp)
         if (codes == values).all():

@@ -26,7 +26,8 @@ def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) ->
     schema = source.schema(recipe.columns)
     clocks = {name: x for name, x in schema.columns.items() if isinstance(x, Times)}
     if recipe.subset:
-        everything = replace(recipe, subset=None, learned=recipe.matrices)
+        known = {**recipe.matrices, **recipe.learned_for_subset}
+        everything = replace(recipe, subset=None, learned=known)
         while wanted := _unlearned([recipe.subset], schema, everything.learned):
             everything, _ = _learn(wanted, everything, source, recipe.columns)
         recipe = replace(recipe, learned_for_subset=everything.learned)

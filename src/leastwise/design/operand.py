@@ -13,7 +13,8 @@ from leastwise.design.stray_cells import NotNumericError, first_stray_cell
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
 from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Column, Factor, Logical, are_too_long, is_missing, label_of
+from leastwise.sources.columns import Column, Factor, Logical, is_missing, label_of
+from leastwise.sources.exact import identities, may_have_merged, remainders_of
 from leastwise.sources.frames import matrix_column
 from leastwise.sources.times import Times
 
@@ -137,10 +138,10 @@ class Operand:
         values = self.vector()
         if isinstance(self.value, Logical):
             return Factor.declared(np.nan_to_num(values, nan=-1).astype(np.intp), ["FALSE", "TRUE"])
-        distinct = np.unique(values[~np.isnan(values)])
+        distinct = np.unique(identities(values)[~np.isnan(values)])
         if len(distinct) > limits.MODEL_COLUMNS:
             raise too_many_levels(self.expression, len(distinct))
-        if are_too_long(distinct):
+        if may_have_merged(distinct if remainders_of(values) is None else values):
             raise self.must_be("text to serve as a factor: its numbers are too long to tell apart")
         if isinstance(self.value, Times) and not self.value.is_span:
             return Factor.of_numbers(values, self.value.label)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.arrays import Labels, Vector
 from leastwise.design.collation import collation_key
 from leastwise.design.factors import crossed, level_order
 from leastwise.design.operand import FORMAT_1, Operand, Value, as_stored, elementwise, on_one_clock
 from leastwise.design.vectors import sequence
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.sources.columns import Factor, Logical
+from leastwise.sources.exact import identities, identity_of, may_have_merged, remainders_of
 from leastwise.sources.spelling import is_number
 from leastwise.sources.times import Times
 
@@ -95,6 +96,8 @@ def _compare(symbol: str, left: Operand, right: Operand) -> Logical:
         return np.where(np.isnan(a) | np.isnan(b), np.nan, _COMPARISONS[symbol](a, b))
 
     both = left, right
+    if any(remainders_of(x.value) is not None for x in both):
+        return _compare_exactly(symbol, left, right)
     has_text = any(isinstance(x.value, Factor | str) for x in both)
     is_order = symbol not in ("==", "!=")
     has_numbers = any(not isinstance(x.value, Factor | str) and not x.missing().all() for x in both)
@@ -108,6 +111,23 @@ def _compare(symbol: str, left: Operand, right: Operand) -> Logical:
         order = _declared_order(left, right) or _declared_order(right, left) or order
     ranks = (np.where(side.codes < 0, np.nan, side.codes_among(order)) for side in sides)
     return Logical(compare(*ranks))
+
+
+def _compare_exactly(symbol: str, left: Operand, right: Operand) -> Logical:
+    """For whole numbers that are too long for a float, such as 64-bit ids."""
+    a, b = _identities(left), _identities(right)
+    known = ~(np.isnan(a) | np.isnan(b))
+    return Logical(np.where(known, _COMPARISONS[symbol](a, b), np.nan))
+
+
+def _identities(x: Operand) -> Labels:
+    if isinstance(x.value, Factor):
+        return np.array([*map(identity_of, x.value.levels), np.nan])[x.value.codes]
+    if not x.is_constant:
+        return identities(x.vector())
+    if any(not isinstance(item, str) and may_have_merged(np.array(item)) for item in x.constants()):
+        raise x.must_be("in quotes, since it has too many digits to be held as a number")
+    return np.array(list(map(identity_of, x.labels())))
 
 
 def _rounded_like(x: Operand, other: Operand) -> Operand:
@@ -142,6 +162,9 @@ def _declared_order(x: Operand, other: Operand) -> list[str] | None:
 
 def _is_among(x: Operand, options: Operand) -> Logical:
     """As in R, a missing value is among the options only if NA is."""
+    if remainders_of(x.value) is not None:
+        found = np.isin(_identities(x), _identities(options))
+        return Logical((found | (x.missing() & ("NA" in options.labels()))).astype(float))
     is_plain = isinstance(x.value, Times) and FORMAT_1 in x.learned  # it matched labels in c()
     wanted = [] if is_plain and isinstance(options.value, str) else options.labels()
     if isinstance(x.value, Logical):

@@ -4,18 +4,25 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.arrays import Mask
-from leastwise.design.evaluate import evaluate
+from leastwise.design.evaluate import NAMED_CONSTANTS, evaluate
 from leastwise.design.functions import names_read, taken_for_levels
 from leastwise.design.operand import BY_POSITION, Learned, Operand, matrix_columns, matrix_key
-from leastwise.errors import LeastwiseError
-from leastwise.formula.formula import Formula
+from leastwise.design.unknown import require_known_functions
+from leastwise.errors import LeastwiseError, misspelt
+from leastwise.formula.formula import Formula, unknown_column
 from leastwise.formula.syntax import Expression, Name
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Factor, Logical
+from leastwise.sources.frames import matrix_column
+from leastwise.sources.source import Source
+
+if TYPE_CHECKING:
+    from leastwise.design.grouping import GroupKey
 
 COUNTED_SUBSET = "(subset)"  # heads the name of a column that says how often to use each row
 
@@ -45,15 +52,16 @@ class Recipe:
     also_complete: tuple[Expression, ...] = ()  # holds a submodel to its parent's rows
     learned: Learned = field(default_factory=dict)
     learned_for_subset: Learned = field(default_factory=dict)
+    other_responses: tuple[Expression, ...] = ()  # of cbind(), whose complete rows it shares
+    group: "GroupKey | None" = field(default=None, compare=False)  # with by=, the source's own
 
     @cached_property
     def variables(self) -> list[Expression]:
         """Everything that must be present for a row to be used."""
         formula = self.formula
         every = (formula.response, *formula.predictors, *formula.offsets, self.weights)
-        return list(
-            dict.fromkeys(filter(None, every + formula.absorbed_variables + self.also_complete))
-        )
+        others = (*formula.absorbed_variables, *self.other_responses, *self.also_complete)
+        return list(dict.fromkeys(filter(None, every + others)))
 
     @cached_property
     def columns(self) -> list[str]:
@@ -71,6 +79,16 @@ class Recipe:
     def matrices(self) -> Learned:
         """The part of `learned` that says which columns make up each matrix."""
         return {key: x for key, x in self.learned.items() if key.startswith(matrix_key("")[:-1])}
+
+    def reading(self, source: Source) -> "Recipe":
+        """The same recipe with its names looked up in a source, and with nothing yet learned."""
+        used = columns_used(filter(None, [*self.variables, self.subset]), source)
+        matrices = {
+            matrix_key(name): list(suffixes)
+            for name, suffixes in source.matrices.items()
+            if matrix_column(name, suffixes[0]) in used
+        }
+        return replace(self, data_columns=frozenset(used), learned=matrices, learned_for_subset={})
 
     def columns_of(self, expressions: Iterable[Expression]) -> list[str]:
         """Those that each row needs."""
@@ -162,3 +180,33 @@ def _describe(x: Operand, row: int) -> str:
     values = [f"{name} is {y[row]:g}" for name, y in inputs.items() if isinstance(y, np.ndarray)]
     cause = f", where {' and '.join(values[:3])}" if values else ""
     return f"{x.expression} is {problem} in {x.chunk.name_row(row)}{cause}"
+
+
+def recipe_for(
+    formula: Formula,
+    source: Source,
+    weights: Expression | None = None,
+    subset: Expression | None = None,
+    also_complete: tuple[Expression, ...] = (),
+) -> Recipe:
+    return Recipe(formula, frozenset(), weights, subset, also_complete).reading(source)
+
+
+def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]:
+    """The columns that the expressions read, having checked that every name means something."""
+    names: dict[str, None] = {}
+    for expression in expressions:
+        require_known_functions(expression)
+        for name in expression.names():
+            if source.has(name) or name not in NAMED_CONSTANTS:
+                require_column(name, source)
+                parts = [matrix_column(name, x) for x in source.matrices.get(name, ())]
+                names |= dict.fromkeys(parts or [name])
+    return list(names)
+
+
+def require_column(name: str, source: Source, where: str = "the data") -> None:
+    if not source.answers_to(name):
+        error = unknown_column(name, source.names, where)
+        is_typo = misspelt(name, source.names)
+        raise error if is_typo else LeastwiseError(f"{error} {source.advice}".strip())

@@ -17,7 +17,11 @@ _INSTEAD = {
     "Q": "Put the name in backticks.",
     "cr": "Use ns().",
     "s": "For a smooth curve, use ns(x, df = 4).",
-    "Error": "There are no error strata. Add the blocks as a factor.",
+    "Error": (
+        "There are no error strata, and adding the blocks as a factor would test a whole-plot "
+        "treatment against the wrong error. Test it on the means of the whole plots."
+    ),
+    "i": "For a coefficient at each level, write factor(f), or factor(f):x for a slope at each.",
     "lag": "In R it silently does nothing. Add a lagged column, as with the frame's shift(1).",
     "wday": "For the day of the week as a factor, use weekdays().",
     "contr.treatment": "Write C(f, treatment), with base = the position of any other base level.",
@@ -42,7 +46,7 @@ def _hint(name: str) -> str:
     typed = _letters(name)
     meant = [f for f in FUNCTIONS if sorted(_letters(f)) == sorted(typed)]
     meant = meant or [f for f in FUNCTIONS if len(typed) > 2 and typed in _one_short(_letters(f))]
-    if len(meant) == 1:
+    if len(meant) == 1 and len(typed) > 1:  # the case of a single letter is no slip
         return f"Did you mean '{meant[0]}'?"
     if name.startswith("as."):
         conversions = sorted((f for f in FUNCTIONS if f.startswith("as.")), key=str.lower)

@@ -30,7 +30,7 @@ def dfbetas(fitted: FittedChunk) -> Matrix:
 
 
 def influence_table(data: FittedData[Fit]) -> Table:
-    data.fit.require_leverage("influence()")
+    data.require_leverage("influence()")
     names, values = data.named(measures, is_dense=not data.fit.large_factor)
     note = "A row of leverage 1 is always fitted exactly, so its other measures are undefined."
     return Table.of_matrix(names, MEASURES, values.T, notes=[note] if 1 in values[0] else [])
@@ -38,12 +38,11 @@ def influence_table(data: FittedData[Fit]) -> Table:
 
 def dfbetas_table(data: FittedData[Fit]) -> Table:
     fit = data.fit
-    fit.require_leverage("dfbetas()")
+    data.require_leverage("dfbetas()")
     names, values = data.named(dfbetas)
     shown = fit.kept >= fit.design.in_model.start
-    return Table.of_matrix(
-        names, [fit.design.column_names[j] for j in fit.kept[shown]], values[shown].T
-    )
+    columns = [fit.design.column_names[j] for j in fit.kept[shown]]
+    return Table.of_matrix(names, columns, values[shown].T, inputs=data.problem.source.stamps.paths)
 
 
 def augmented(data: FittedData[Fit]) -> Any:

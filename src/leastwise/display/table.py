@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -65,12 +66,14 @@ class Table(Printable):
         notes: Sequence[str] = (),
         remarks: Sequence[str] = (),
         keys: Mapping[str, ArrayLike] | None = None,
+        inputs: Sequence[Path] = (),
     ) -> None:
         pairs = columns.items() if isinstance(columns, Mapping) else columns
         self._rows, self._remarks = rows, remarks  # a row with a remark prints with a dagger
         self._columns = [(name, _as_array(values)) for name, values in pairs]
         # What the row labels are made of. They do not print, but are columns of a frame.
         self._keys = {name: _as_array(values) for name, values in (keys or {}).items()}
+        self._inputs = inputs  # the files that it was made from, which it must not replace
         self._headings = headings or {}
         self._layout = layout
         self.title = list(title)
@@ -157,7 +160,7 @@ class Table(Printable):
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write every digit, with the row labels in a first column. Or return the text."""
-        text = as_csv(self.to_polars(), path)
+        text = as_csv(self.to_polars(), path, self._inputs)
         return text if path is None else None
 
     def to_markdown(self) -> str:
@@ -227,6 +230,7 @@ class Table(Printable):
     def _part(self, rows: Rows, columns: Any, layout: Layout, remarks: Sequence[str]) -> "Table":
         part = Table(rows, columns, headings=self._headings, layout=layout, remarks=remarks)
         part.title, part.notes, part._keys = list(self.title), list(self.notes), self._keys
+        part._inputs = self._inputs
         return part
 
     def _laid_out(self) -> TextTable:

@@ -6,7 +6,7 @@ means (Searle, Speed and Milliken, 1980). A numeric column with two values count
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,18 @@ import numpy as np
 from leastwise.arrays import Indices, Mask, Vector
 from leastwise.design.coding import Variable
 from leastwise.design.design import Design
-from leastwise.effects.grid import Dimension, Mixture, ReferenceGrid
-from leastwise.effects.nesting import nested_weights, nests
+from leastwise.effects.dimensions import Dimension, Dimensions, column_at_levels, label
+from leastwise.effects.grid import Mixture, ReferenceGrid
+from leastwise.effects.nesting import nested_weights
+from leastwise.effects.occupancy import category_dimensions, category_weights, occupancy_of
 from leastwise.effects.settings import as_fitted, as_keys, settings_of
 from leastwise.errors import LeastwiseError, as_names, listing, require_choice, suggestion
-from leastwise.fitting.cells import Cells
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
-from leastwise.formula.syntax import Name
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.margins import CompletedModel
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import label_of, numbers_in
+from leastwise.sources.times import Times
 
 MOST_ROWS = 50_000
 
@@ -34,25 +36,24 @@ class Averaging:
     def __init__(self, data: FittedData[Fit], names: Any, by: Any, at: Any, weights: str) -> None:
         require_choice("weights", weights, ["equal", "proportional"])
         self.data, self.design, self.is_proportional = data, data.fit.design, weights != "equal"
-        design, typical = self.design, {k: x.typical for k, x in data.covariates().items()}
-        factors = (design.variables[v] for v in design.formula.predictors)
+        design, settings = self.design, settings_of(self.design, at)
+        columns = [name for name, given in settings.items() if _sets_column(design, name, given)]
+        self.dimensions, self._occupancy = Dimensions.of(design, columns), occupancy_of(data)
+        self.categories = category_dimensions(data, self.dimensions)  # as the rows have them
+        typical = data.covariates([x for x in self.dimensions.columns if x not in columns])
         self.values: dict[Dimension, Sequence[float]] = {
-            **{factor: range(len(factor.levels)) for factor in factors if factor.is_factor},
-            **typical,  # type: ignore[dict-item]
+            **{factor: self._occupancy.levels_of(factor) for factor in self.dimensions.factors},
+            **{x: typical[x].typical if x in typical else [] for x in self.dimensions.columns},
         }
-        self.categories = [d for d, x in self.values.items() if len(x) > 1]  # as the rows have them
-        self.chosen = dict(self._chosen(name, x) for name, x in settings_of(design, at).items())
+        self.chosen = dict(self._chosen(name, x) for name, x in settings.items())
         self.values |= self.chosen
-        if gaps := [name for name, values in self.values.items() if not values]:
-            raise LeastwiseError(
-                f"Means hold each numeric column at its mean, and {gaps[0]} has none."
-            )
+        self._require_values()
         self.names = list(map(self._dimension, as_names("The factor", names)))
         self.by = list(map(self._dimension, [] if by is None else as_names("by", by)))
         self.require_not_absorbed(self.names)
         if not self.names or len({*self.names, *self.by}) < len(self.names + self.by):
             raise LeastwiseError("Name one or more factors, and in by only others.")
-        self.nests = nests(design, self._combinations) if self._may_be_nested() else []
+        self.nests = [pair for pair in self._occupancy.nests if self.values.keys() >= set(pair)]
         outer = [a for a, b in self.nests if b in self.names and a not in self.names + self.by]
         self.names += dict.fromkeys(outer)
         self.cells = self._cells()
@@ -78,63 +79,59 @@ class Averaging:
         if isinstance(dimension, Variable):
             return [dimension.levels[int(code)] for code in values]
         chunk = self.design.in_fitted_units(Chunk({dimension: values}, len(values)))
-        return as_keys(chunk.columns[dimension])
+        column = chunk.columns[dimension]
+        if isinstance(column, Times) and not column.is_span:  # a mean falls between two seconds
+            column = replace(column, values=column.values.round())
+        return as_keys(column)
 
     def _chosen(self, name: str, given: list[Any]) -> tuple[Dimension, Sequence[float]]:
         if name in self.values:
             return name, list(
                 dict.fromkeys(numbers_in(as_fitted(self.design, name, given)).tolist())
             )
-        factor = self.design.factor(name)
-        for label in (labels := list(dict.fromkeys(map(label_of, given)))):
-            if label not in factor.levels:
+        factor = self._free_factor(name)
+        for level in (levels := list(dict.fromkeys(map(label_of, given)))):
+            if level not in factor.levels:
                 raise LeastwiseError(
-                    f"{name} has no level '{label}'. {suggestion(label, factor.levels)}"
+                    f"{name} has no level '{level}'. {suggestion(level, factor.levels)}"
                 )
-        return factor, list(map(factor.levels.index, labels))
+        return factor, list(map(factor.levels.index, levels))
+
+    def _require_values(self) -> None:
+        for name in (str(name) for name, values in self.values.items() if not values):
+            if self.design.kinds[name] in ("text", "categories"):
+                raise LeastwiseError(
+                    f"Means must average over the levels of {name}, which the model uses only "
+                    "inside expressions. Use slopes() or predict(), or make those into columns."
+                )
+            raise LeastwiseError(
+                f"Means hold each numeric column at its mean, and {name} has none."
+            )
 
     def _dimension(self, name: str) -> Dimension:
         if name in self.values and (name in self.chosen or name in self.categories):
-            dimension: Dimension = name
-        elif name in self.values and not any(_reads(d, name) for d in self.values):
+            return name
+        if name in self.values:
             raise LeastwiseError(
                 f"{name} is numeric in this model. To make it a factor, write factor({name}). "
                 f'For means at some of its values, give them: at={{"{name}": [...]}}.'
             )
-        else:
-            if not any(_reads(d, name) for d in self.values):
-                self.design.require_not_absorbed([name])
-                known = self.design.recipe.columns_of(self.design.formula.predictors)
-                if name not in map(label, self.values):
-                    raise LeastwiseError(
-                        f"The model has no factor '{name}'. {suggestion(name, known)}"
-                    )
-            dimension = self.design.factor(name)
-        _require_own_columns(dimension, self.design)
-        return dimension
+        predictors = self.design.formula.predictors
+        known = self.design.recipe.columns_of(predictors)
+        if name not in known and name not in map(str, predictors):
+            self.design.require_not_absorbed([name])
+            raise LeastwiseError(f"The model has no factor '{name}'. {suggestion(name, known)}")
+        return self._free_factor(name)
 
-    def _may_be_nested(self) -> bool:
-        """Nesting leaves cells empty, and so columns aliased."""
-        return bool(len(self.data.fit.aliased) and len(self.categories) > 1 and self.data.source)
-
-    @cached_property
-    def _combinations(self) -> Mixture:
-        """Those of the categories that the rows have, each with its total weight."""
-        categories = self.categories
-
-        def count(fitted: FittedChunk) -> Cells:
-            matrix = fitted.matrix
-            keys = [
-                numbers_in(matrix.chunk.columns[d])
-                if isinstance(d, str)
-                else matrix.variables[d.expression.text]
-                for d in categories
-            ]
-            weights = np.ones(matrix.size) if matrix.weights is None else matrix.weights
-            return Cells.of([key[fitted.counted] for key in keys], weights[None, fitted.counted])
-
-        found = self.data.reduce(count, Cells.merge, is_dense=False, any_order=True)
-        return Mixture(dict(zip(categories, found.keys, strict=True)), found.sums.T)
+    def _free_factor(self, name: str) -> Variable:
+        factor = self.dimensions.leaders.get(name) or self.design.factor(name)
+        if factor not in self.dimensions.factors:
+            column = self.design.recipe.columns_of([factor.expression])[0]
+            raise LeastwiseError(
+                f"{factor.expression} cannot vary while {column} stays fixed, since it is computed "
+                f'from that column. Ask for the means of "{column}", or use slopes() or predict().'
+            )
+        return factor
 
     def _cells(self) -> dict[Dimension, Vector]:
         shown = self.names + self.by
@@ -147,7 +144,8 @@ class Averaging:
         cells = {d: np.array(self.values[d], float)[i] for d, i in zip(shown, places, strict=True)}
         exists: Mask = np.ones(size, bool)
         for a, b in (pair for pair in self.nests if cells.keys() >= set(pair)):
-            seen = set(zip(self._combinations.values[a], self._combinations.values[b], strict=True))
+            occupied = self._occupancy.cells.values
+            seen = set(zip(occupied[a], occupied[b], strict=True))
             exists &= [pair in seen for pair in zip(cells[a], cells[b], strict=True)]
         return {d: values[exists] for d, values in cells.items()}
 
@@ -165,40 +163,38 @@ class Averaging:
         mixtures = [
             Mixture.equal(d, self.values[d])
             for d in free
-            if d not in nested + weighed and (isinstance(d, str) or d in self.chosen)
+            if d not in nested + weighed and not self._is_plain_factor(d)
         ]
         if weighed:
-            seen = self._combinations.within({d: self.values[d] for d in weighed})
+            seen = category_weights(self.data, weighed).within({d: self.values[d] for d in weighed})
             mixtures.append(Mixture(seen.values, seen.weights / seen.weights.sum()))
         if nested:
-            seen = self._combinations.within({d: self.values[d] for d in nested})
+            seen = self._occupancy.cells.within({d: self.values[d] for d in nested})
             mixtures.append(nested_weights(seen, self.cells, self.is_proportional))
         columns = {d: x for d, x in self.cells.items() if isinstance(d, str)}
         levels: Mapping[Variable, Indices] = {
             d: x.astype(np.intp) for d, x in self.cells.items() if isinstance(d, Variable)
         }
-        return ReferenceGrid(self.design, len(self.cells[self.names[0]]), columns, levels, mixtures)
+        model, size = CompletedModel(self.data), len(self.cells[self.names[0]])
+        return ReferenceGrid(model, size, columns, levels, mixtures, self.dimensions)
+
+    def _is_plain_factor(self, dimension: Dimension) -> bool:
+        """Whether the grid can average it over all its levels at once, with nothing following."""
+        if isinstance(dimension, str) or dimension in self.dimensions.leaders.values():
+            return False
+        return len(self.values[dimension]) == len(dimension.levels)
 
 
-def label(dimension: Dimension) -> str:
-    return Name(dimension).text if isinstance(dimension, str) else dimension.expression.text
+def _sets_column(design: Design, name: str, given: Sequence[Any]) -> bool:
+    """Whether `at` gives values of a numeric column, and not levels of a factor made from it."""
+    if design.kinds.get(name) in (None, "text", "categories", "truth"):
+        return False
+    factors = [x for x in design.variables.values() if x.is_factor and _reads(x, name)]
+    if any(column_at_levels(design, factor) is not None for factor in factors):
+        return False
+    levels = {level for factor in factors for level in factor.levels}
+    return not all(isinstance(x, str | bool) and label_of(x) in levels for x in given)
 
 
 def _reads(dimension: Dimension, column: str) -> bool:
     return isinstance(dimension, Variable) and column in dimension.expression.names()
-
-
-def _require_own_columns(dimension: Dimension, design: Design) -> None:
-    """A column's own numeric variables follow it, but a factor's level is set directly."""
-    is_column = isinstance(dimension, str)
-    expression = Name(dimension) if isinstance(dimension, str) else dimension.expression
-    own = set(design.recipe.columns_of([expression]))
-    for other in design.inputs:
-        follows = is_column and not (
-            other in design.variables and design.variables[other].is_factor
-        )
-        if other != expression and not follows and (shared := own.intersection(other.names())):
-            raise LeastwiseError(
-                f"{expression} cannot vary while {other} stays fixed, "
-                f"since both use {min(shared)}. Use slopes() or predict()."
-            )

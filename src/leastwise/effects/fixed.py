@@ -11,6 +11,7 @@ from leastwise.effects.settings import as_keys
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.fit import Fit
 from leastwise.sources.columns import label_of
+from leastwise.sources.exact import whole_number
 from leastwise.sources.times import Times
 
 
@@ -49,6 +50,8 @@ def _keys(design: Design, levels: EffectLevels, order: Labels) -> dict[str, Labe
         unit = "days" if traits(variable).counts_days else design.kinds.get(name)
         if values.dtype != object and (unit == "days" or unit == "seconds"):
             values = np.array(as_keys(Times(values, unit, design.zones.get(name))), object)
+        if np.iscomplexobj(values):
+            values = np.array(list(map(whole_number, values)), object)
         is_whole = values.dtype != object and not (values % 1).any()
         keys[name] = values[order].astype(int if is_whole else values.dtype)
     return keys

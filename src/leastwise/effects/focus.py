@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.arrays import Matrix
-from leastwise.design.coding import Part
+from leastwise.design.coding import Part, Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate, evaluate_between_steps, moves_smoothly
 from leastwise.design.functions import taken_for_levels
@@ -17,6 +17,7 @@ from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand
 from leastwise.design.statistics import RunningMoments
 from leastwise.effects.grid import coded
+from leastwise.effects.occupancy import Occupancy
 from leastwise.effects.term_sums import TermSums
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.syntax import Expression, Name
@@ -25,6 +26,7 @@ from leastwise.sources.columns import Column, Factor, Logical, numbers_in
 from leastwise.sources.times import Times
 
 _STEP = 1e-5  # of a value: the errors of truncation and of rounding are then both near 1e-10
+DERIVATIVE_PRECISION = 1e-7
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,11 @@ class Differences(Focus):
     levels: Sequence[str]
     column: Column | None = None  # a value for each, unless they are those of its one factor
 
+    @classmethod
+    def of_factor(cls, name: str, factor: Variable, occupancy: Occupancy) -> "Differences":
+        levels = [factor.levels[code] for code in occupancy.levels_of(factor)]
+        return cls(name, [factor.expression], levels if len(levels) > 1 else factor.levels)
+
     @property
     def contrasts(self) -> list[str]:
         return [f"{level} - {self.levels[0]}" for level in self.levels[1:]]
@@ -103,7 +110,9 @@ class Differences(Focus):
         moved, recipe = self.moved(parts), sums.design.recipe
         expressions = [part.variable.expression for part in moved]
         if self.column is None:
-            at_each = sums.of(parts, fixed={part.label: part.coding().T for part in moved})
+            (part,), levels = moved, Factor(np.arange(len(self.levels)), self.levels)
+            coding = part.coding()[levels.codes_among(part.variable.levels)]
+            at_each = sums.of(parts, fixed={part.label: coding.T})
         elif recipe.columns_of(expressions) == [self.name]:
             values = evaluate(
                 expressions, Chunk({self.name: self.column}, len(self.levels)), recipe.learned
@@ -160,19 +169,21 @@ def is_categorical(design: Design, name: str) -> bool:
     return is_text or name in made_levels
 
 
-def focus_on(design: Design, name: str, seen: Mapping[str, ColumnValues]) -> Focus:
+def focus_on(
+    design: Design, name: str, seen: Mapping[str, ColumnValues], occupancy: Occupancy
+) -> Focus:
     """On a column of the data or else, by its label, on a variable that shares none."""
     if name in design.absorbed_columns:
         raise NoSlopeError(f"The effect of {name} is absorbed, so it has no slope.")
     if name not in seen:
-        return _on_variable(design, name, seen)
+        return _on_variable(design, name, occupancy)
     users = [v for v in design.inputs if name in design.recipe.columns_of([v])]
     sole = design.variables.get(users[0]) if len(users) == 1 else None
     if sole and sole.is_factor and design.recipe.columns_of(users) == [name]:
-        return Differences(name, users, sole.levels)
+        return Differences.of_factor(name, sole, occupancy)
     if sole and design.kinds[name] == "text" and design.recipe.columns_of(users) == [name]:
         # Text that is read as a number or a date.
-        return _on_variable(design, users[0].text, seen)
+        return _on_variable(design, users[0].text, occupancy)
     if (levels := seen[name].levels) is not None:
         order = _in_models_order(levels.in_order(), design, users)
         return Differences(name, users, order, _column_of(design, name, levels, order))
@@ -181,7 +192,7 @@ def focus_on(design: Design, name: str, seen: Mapping[str, ColumnValues]) -> Foc
     if any(moves_smoothly(v, name) for v in users):
         return Derivative(name, users, seen[name].spread)
     if sole:
-        return _on_variable(design, users[0].text, seen)
+        return _on_variable(design, users[0].text, occupancy)
     raise NoSlopeError(
         f"The fit changes with {name} only in steps, so it has no slope. Use predict()."
     )
@@ -191,7 +202,7 @@ class NoSlopeError(LeastwiseError):
     """One that a table of all the slopes can do without."""
 
 
-def _on_variable(design: Design, label: str, seen: Mapping[str, ColumnValues]) -> Focus:
+def _on_variable(design: Design, label: str, occupancy: Occupancy) -> Focus:
     variables = {v.text: design.variables[v] for v in design.formula.predictors}
     if label not in variables:
         known = design.recipe.columns_of(design.formula.predictors)
@@ -201,7 +212,7 @@ def _on_variable(design: Design, label: str, seen: Mapping[str, ColumnValues]) -
     if len(variable.suffixes) > 1 or not set(others).isdisjoint(columns):
         raise NoSlopeError(f"{label} cannot change by itself. Ask for the slope of {columns[0]}.")
     if variable.is_factor:
-        return Differences(label, [variable.expression], variable.levels)
+        return Differences.of_factor(label, variable, occupancy)
     return Unit(label, [variable.expression])
 
 

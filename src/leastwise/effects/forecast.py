@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,7 @@ from leastwise.design.inverse import Inverse, inverse_of, log_base
 from leastwise.display.numbers import format_number
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
-from leastwise.effects.new_rows import read_as_fitted
+from leastwise.effects.new_rows import read_as_fitted, weights_in
 from leastwise.effects.prediction import Predicted, Predictions, require_classical
 from leastwise.errors import LeastwiseError, require_choice, warn
 from leastwise.fitting.arguments import PerRow, per_row
@@ -25,6 +26,9 @@ from leastwise.writing import write_predictions
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+SMEARING = "the smearing factor"  # its name among the facts of the rows
 
 
 @dataclass(frozen=True)
@@ -58,15 +62,16 @@ class Forecast:
     def table(self) -> Table:
         parts = list(self._parts())
         names = RowNames.joined([part.names for part in parts])
-        values = np.hstack([part.values for part in parts])
-        return Table.of_matrix(names, self.predictions.columns, values.T, notes=self.notes)
+        values, columns = np.hstack([part.values for part in parts]), self.predictions.columns
+        return Table.of_matrix(names, columns, values.T, notes=self.notes, inputs=self._inputs)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        sources = [source for source in (self.data.source, self.new) if source]
-        frames = (self._frame(part) for part in self._parts())
-        write_predictions(
-            frames, path, [file for source in sources for file in source.stamps.paths]
-        )
+        write_predictions(map(self._frame, self._parts()), path, self._inputs)
+
+    @property
+    def _inputs(self) -> list[Path]:
+        sources = filter(None, [self.data.source, self.new])
+        return [file for source in sources for file in source.stamps.paths]
 
     @property
     def notes(self) -> list[str]:
@@ -104,11 +109,13 @@ class Forecast:
         else:
             source = read_as_fitted(self.data.fit.design, self.new)
             weights, source = per_row("weights", self.weights, source, ())
-            if predictions.interval == "prediction" and self.data.fit.is_weighted and not weights:
-                warn(
-                    "The fit is weighted, and these intervals assume that new rows have a weight "
-                    "of 1. Give weights= for others."
-                )
+            if predictions.interval == "prediction" and self.data.fit.is_weighted:
+                weights = weights or weights_in(source, self.data.fit.design.recipe)
+                if not weights:
+                    warn(
+                        "The fit is weighted, and these intervals assume that new rows have a "
+                        "weight of 1. Give weights= for others."
+                    )
             parts = predictions.over(source, self.data.extents(), weights)
         return (replace(part, values=convert(part.values)) for part in parts)
 
@@ -125,8 +132,13 @@ class Forecast:
         require_undone(self.data, inverse)
         lift = np.zeros((len(self.predictions.columns), 1))
         if self.back_transform == "mean":
+            if (smearing := log_smearing(self.data)) is None:
+                raise LeastwiseError(
+                    "The smeared mean is for an unweighted fit to a logged response, and not for "
+                    'rlm. Use back_transform="median".'
+                )
             # A prediction interval is for one response, not for a mean, so its ends stay.
-            lift[: 1 if self.predictions.interval == "prediction" else None] = self._smearing()
+            lift[: 1 if self.predictions.interval == "prediction" else None] = smearing
 
         def convert(values: Matrix) -> Matrix:
             original = inverse(values + lift)
@@ -135,19 +147,21 @@ class Forecast:
 
         return convert
 
-    def _smearing(self) -> float:
-        """The logarithm of the mean of the exponentiated residuals."""
-        fit = self.data.fit
-        base = log_base(fit.design.formula.response)
-        if base is None or fit.is_weighted or fit.call == "rlm":  # a wild row would rule it
-            raise LeastwiseError(
-                "The smeared mean is for an unweighted fit to a logged response, and not for rlm. "
-                'Use back_transform="median".'
-            )
-        total = self.data.reduce(
-            lambda f: float((base**f.residuals).sum()), float.__add__, is_dense=False
-        )
-        return float(np.log(total / fit.nobs) / np.log(base))
+
+def log_smearing(data: FittedData[Fit]) -> float | None:
+    """The logarithm of the mean of the exponentiated residuals, where a smeared mean is sound."""
+    fit, base = data.fit, log_base(data.fit.design.formula.response)
+    if base is None or fit.is_weighted or fit.call == "rlm":  # a wild row would rule it
+        return None
+
+    def log_total(fitted: FittedChunk) -> float:
+        return float(np.logaddexp.reduce(fitted.residuals * np.log(base)))
+
+    def from_rows() -> float:
+        total = data.reduce(log_total, np.logaddexp, is_dense=False, any_order=True)
+        return float((total - np.log(fit.nobs)) / np.log(base))
+
+    return data.fact(SMEARING, from_rows)
 
 
 def require_undone(data: FittedData[Fit], inverse: Inverse) -> None:

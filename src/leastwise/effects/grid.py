@@ -4,8 +4,8 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
-from typing import TypeAlias
+from functools import cached_property, reduce
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -14,14 +14,15 @@ from leastwise.design.coding import Part, Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.operand import Operand
+from leastwise.effects.dimensions import Dimension, Dimensions, column_at_levels
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.cells import Cells, distinct
-from leastwise.fitting.fit import Combinations, Fit
+from leastwise.fitting.fit import Combinations
+from leastwise.fitting.margins import CompletedModel
 from leastwise.linalg.basics import row_products
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column
 
-Dimension: TypeAlias = Variable | str  # a factor, or a numeric column of the data
 Point: TypeAlias = dict[Dimension, float]  # a factor's value is the position of its level
 
 
@@ -58,11 +59,16 @@ class Mixture:
 class ReferenceGrid:
     """A factor that nothing sets is averaged equally over its levels."""
 
-    design: Design
+    model: CompletedModel
     size: int  # the number of cells
     columns: Mapping[str, Column] = field(default_factory=dict)  # of the data, set in each cell
     levels: Mapping[Variable, Indices] = field(default_factory=dict)  # of factors, in each cell
     mixtures: Sequence[Mixture] = ()  # independent of one another
+    dimensions: Dimensions = field(default=Dimensions((), (), {}))
+
+    @property
+    def design(self) -> Design:
+        return self.model.design
 
     def multipliers(self) -> Matrix:
         """A row for each cell, over the constant and the terms' columns. NaN where undefined."""
@@ -73,37 +79,47 @@ class ReferenceGrid:
         each = (self._mean_product([Part(Variable(x))])[0] for x in self.design.formula.offsets)
         return sum(each, np.zeros(self.size))
 
-    def predictions(self, fit: Fit, with_coordinates: bool = True) -> Combinations:
-        return fit.combine(self.multipliers(), with_coordinates).plus(self.offsets())
+    def predictions(self, with_coordinates: bool = True) -> Combinations:
+        return self.model.combine(self.multipliers(), with_coordinates).plus(self.offsets())
 
     def _mean_product(self, parts: Sequence[Part]) -> Matrix:
         """The columns of a term, averaged over those dimensions that it reads."""
-        numeric = (part.variable.expression for part in parts if not part.variable.is_factor)
-        read: set[Dimension] = {
-            *self.design.recipe.columns_of(numeric),
-            *(part.variable for part in parts),
-        }
+        read = {d for part in parts for d in self.dimensions.behind(self.design, part.variable)}
         margins = [x.margin(read) for x in self.mixtures if not read.isdisjoint(x.values)]
         total: Matrix = np.zeros(1)
         for combination in itertools.product(*margins):
             point = {name: x for each, _ in combination for name, x in each.items()}
-            held = {
-                name: np.full(self.size, x) for name, x in point.items() if isinstance(name, str)
-            }
-            chunk = self.design.in_fitted_units(Chunk({**self.columns, **held}, self.size))
-            product = reduce(row_products, [self._values(part, chunk, point) for part in parts])
+            levels, chunk = self._at(point)
+            product = reduce(row_products, [self._values(part, levels, chunk) for part in parts])
             total = total + product * math.prod(weight for _, weight in combination)
         return total
 
-    def _values(self, part: Part, chunk: Chunk, point: Point) -> Matrix:
+    def _at(self, point: Point) -> tuple[dict[Variable, Indices], Chunk]:
+        """The level of each free factor and the value of each column, in every cell."""
+        levels, columns = dict(self.levels), dict(self.columns)
+        for dimension, value in point.items():
+            if isinstance(dimension, str):
+                columns[dimension] = np.full(self.size, value)
+            else:
+                levels[dimension] = np.full(self.size, int(value))
+        for name, values in self._led_columns.items():
+            if (leader := self.dimensions.leaders[name]) in levels:
+                columns[name] = values[levels[leader]]
+        return levels, self.design.in_fitted_units(Chunk(columns, self.size))
+
+    @cached_property
+    def _led_columns(self) -> dict[str, Column]:
+        leaders = self.dimensions.leaders.items()
+        return {name: cast(Column, column_at_levels(self.design, x)) for name, x in leaders}
+
+    def _values(self, part: Part, levels: Mapping[Variable, Indices], chunk: Chunk) -> Matrix:
         variable, recipe = part.variable, self.design.recipe
-        if variable in self.levels:
-            return part.coding().T[:, self.levels[variable]]
-        if variable in point:
-            return np.repeat(part.coding()[int(point[variable]), :, None], self.size, axis=1)
-        is_set = self.columns.keys() >= set(recipe.columns_of([variable.expression]))
-        if variable.is_factor and not is_set:
+        if variable in levels:
+            return part.coding().T[:, levels[variable]]
+        if variable in self.dimensions.factors:
             return np.repeat(part.coding().mean(axis=0)[:, None], self.size, axis=1)
+        if not chunk.columns.keys() >= set(recipe.columns_of([variable.expression])):
+            return np.full((part.width, self.size), np.nan)  # a margin of a free factor
         return coded(part, evaluate_frozen(variable.expression, chunk, recipe.learned))
 
 

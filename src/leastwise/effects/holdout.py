@@ -8,7 +8,7 @@ from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.covariance import Covariance
 from leastwise.design.design import Design, checked_weights
 from leastwise.design.matrix import dense_rows
-from leastwise.design.recipe import complete_rows
+from leastwise.design.recipe import columns_used, complete_rows
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.display.named import NamedValues
 from leastwise.display.row_names import RowNames
@@ -16,7 +16,7 @@ from leastwise.display.table import Table
 from leastwise.effects.new_rows import columns_needed, read_as_fitted
 from leastwise.effects.prediction import Cautions, Predictions
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.arguments import PerRow, columns_used, per_row
+from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
@@ -95,7 +95,8 @@ def model_matrix(data: FittedData[Fit], new: Source | None) -> Table:
         source.require_order("a result for each row", "", columns)
         labels, parts = zip(*source.map(encode, columns, dense_rows(design.width)), strict=True)
         names, values = RowNames.joined(labels), np.hstack(parts)
-    return Table.of_matrix(names, design.names, values[design.in_model].T)
+    inputs = [file for each in filter(None, [data.source, new]) for file in each.stamps.paths]
+    return Table.of_matrix(names, design.names, values[design.in_model].T, inputs=inputs)
 
 
 def _response(design: Design) -> Expression:

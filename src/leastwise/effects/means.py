@@ -10,8 +10,8 @@ from leastwise.arrays import Indices, Vector
 from leastwise.covariance.covariance import Covariance
 from leastwise.display.numbers import percent
 from leastwise.display.table import Table
-from leastwise.effects.averaging import MOST_ROWS, Averaging, label
-from leastwise.effects.grid import Dimension
+from leastwise.effects.averaging import MOST_ROWS, Averaging
+from leastwise.effects.dimensions import Dimension, label
 from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted
 from leastwise.effects.settings import written
 from leastwise.errors import LeastwiseError, listing, require_choice, require_probability
@@ -30,7 +30,7 @@ _HEADINGS = {
 
 def means_table(covariance: Covariance, averaging: Averaging, level: float) -> Table:
     averaging.require_not_absorbed([*averaging.by, *averaging.chosen])
-    means = covariance.estimates(averaging.grid.predictions(covariance.fit))
+    means = covariance.estimates(averaging.grid.predictions())
     df = np.full(averaging.grid.size, means.df)
     columns = {"estimate": means.values, "std_error": means.std_errors, "df": df}
     notes = _notes(averaging, means.values) + means.caveats
@@ -54,18 +54,18 @@ def pairwise_table(
     families = _families(averaging)
     pairs = [_pairs(cells, adjust) for cells in families]
     multipliers, offsets = averaging.grid.multipliers(), averaging.grid.offsets()
-    parts, caveats = [], list[str]()
-    for cells, (a, b) in zip(families, pairs, strict=True):
-        found = covariance.fit.difference(multipliers[a] - multipliers[b]).plus(
-            offsets[a] - offsets[b]
-        )
+    parts, caveats, sizes = [], list[str](), set()
+    for a, b in pairs:
+        found = averaging.grid.model.difference(multipliers[a] - multipliers[b])
+        found = found.plus(offsets[a] - offsets[b])
+        # A mean from which no difference can be estimated is not in the family.
+        size = len(np.union1d(*(cells[~np.isnan(found.values)] for cells in (a, b))))
+        sizes.add(size)
         family, between = (
             covariance.estimates(found),
             partial(covariance.between, found.coordinates),
         )
-        parts.append(
-            tidy_columns(family, level) | adjusted(adjust, family, len(cells), level, between)
-        )
+        parts.append(tidy_columns(family, level) | adjusted(adjust, family, size, level, between))
         if family.draws is not None and adjust in ("tukey", "scheffe", "dunnett") and len(a) > 1:
             caveats.append("This method uses the bootstrap's standard errors, not its percentiles.")
         caveats += family.caveats
@@ -73,8 +73,7 @@ def pairwise_table(
     first, second = np.hstack(pairs)
     names, groups = _cell_names(averaging), _group_names(averaging)
     contrasts = [f"{names[a]} - {names[b]}" for a, b in zip(first, second, strict=True)]
-    sizes = listing(sorted({len(cells) for cells in families}), last="or")
-    method = f"{ADJUSTMENTS[adjust]} for a family of {sizes} estimates"
+    method = f"{ADJUSTMENTS[adjust]} for a family of {listing(sorted(sizes), last='or')} estimates"
     notes = [*_notes(averaging, columns["estimate"]), *dict.fromkeys(caveats)]
     by = {name: [keys[a] for a in first] for name, keys in _keys(averaging, averaging.by).items()}
     return estimates_table(
@@ -145,8 +144,7 @@ def _notes(averaging: Averaging, estimates: Vector) -> list[str]:
         f"Held at: {at_choice}.": at_choice,
         f"Because of {crossed}, the differences depend on the other variables.": crossed,
         f"Results are on the scale of {formula.response}.": is_transformed,
-        "NA: the data cannot estimate this, as when a cell is empty.": has_gaps,
-        "If factors are nested, that takes the rows to see, and a saved model has none.": has_gaps
-        and averaging.data.source is None,
+        "NA: the data cannot estimate this, as when a cell is empty or other effects explain a "
+        "variable.": has_gaps,
     }
     return [note for note, is_true in applies.items() if is_true]

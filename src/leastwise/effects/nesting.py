@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from leastwise.arrays import Vector
-from leastwise.design.coding import Variable
 from leastwise.design.design import Design
 from leastwise.distributions import ratio
-from leastwise.effects.grid import Dimension, Mixture
+from leastwise.effects.dimensions import Dimension, label
+from leastwise.effects.grid import Mixture
 from leastwise.fitting.cells import distinct
 
 
@@ -21,13 +21,12 @@ def nests(design: Design, seen: Mixture) -> list[tuple[Dimension, Dimension]]:
         return len(distinct([seen.values[d] for d in dimensions], size)[0])
 
     def terms_of(d: Dimension) -> set[object]:
-        label = d.expression.text if isinstance(d, Variable) else d
-        return {term for term in design.formula.terms if label in term.members}
+        return {term for term in design.formula.terms if label(d) in term.members}
 
     return [
         (outer, inner)
         for outer, inner in itertools.permutations(seen.values, 2)
-        if count(outer) < count(inner) == count(outer, inner)
+        if 1 < count(outer) < count(inner) == count(outer, inner)
         or (
             set() < terms_of(inner) < terms_of(outer)
             and count(outer, inner) < count(outer) * count(inner)

@@ -7,9 +7,8 @@ import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.design.operand import matrix_columns, matrix_key
-from leastwise.design.recipe import ModelFrame
+from leastwise.design.recipe import ModelFrame, Recipe, require_column
 from leastwise.errors import LeastwiseError, listing
-from leastwise.fitting.arguments import require_column
 from leastwise.formula.syntax import Expression
 from leastwise.sources.source import Source
 
@@ -35,6 +34,13 @@ def columns_needed(design: Design, source: Source, also: Sequence[Expression] = 
     for name in columns:
         require_column(name, source, "the new data")
     return columns
+
+
+def weights_in(source: Source, recipe: Recipe) -> Expression | None:
+    """The fit's own weights, if they are an expression in columns that the new data has."""
+    columns = recipe.columns_of(filter(None, [recipe.weights]))
+    is_known = all(source.answers_to(x) and not x.startswith("(weights)") for x in columns)
+    return recipe.weights if is_known else None
 
 
 def with_seen_levels(design: Design, frame: ModelFrame) -> ModelFrame:

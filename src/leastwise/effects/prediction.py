@@ -11,6 +11,7 @@ from leastwise.covariance.covariance import Covariance, Estimates
 from leastwise.design.design import checked_weights
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.matrix import ModelMatrix, dense_rows
+from leastwise.design.recipe import columns_used
 from leastwise.display.row_names import RowNames
 from leastwise.distributions import f_quantile, ratio
 from leastwise.effects.extrapolation import Extrapolation
@@ -24,7 +25,6 @@ from leastwise.errors import (
     require_switch,
     warn,
 )
-from leastwise.fitting.arguments import columns_used
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedChunk

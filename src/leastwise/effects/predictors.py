@@ -14,6 +14,7 @@ from leastwise.distributions import ratio
 from leastwise.effects.grid import ReferenceGrid
 from leastwise.effects.settings import without_midnight
 from leastwise.errors import LeastwiseError, require_name, suggestion
+from leastwise.fitting.margins import CompletedModel
 from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Name
 from leastwise.sources.chunk import Chunk
@@ -169,4 +170,4 @@ def grid_at(
     """Predictors without a setting are held at typical values."""
     held = {p.name: p.at(np.array([p.typical()]))[np.zeros(size, np.intp)] for p in predictors}
     chosen = {p.name: p.at(settings[p.name]) for p in predictors if p.name in settings}
-    return ReferenceGrid(sample.fit.design, size, held | chosen)
+    return ReferenceGrid(CompletedModel(sample.data), size, held | chosen)

@@ -11,6 +11,7 @@ from leastwise.errors import LeastwiseError, suggestion
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column, Factor, Logical, is_missing, label_of
 from leastwise.sources.convert import as_column
+from leastwise.sources.exact import identities
 from leastwise.sources.times import Times
 
 
@@ -53,7 +54,7 @@ def as_keys(column: Column) -> list[Any]:
     if isinstance(column, Logical):
         return [label_of(bool(x)) for x in column.values]
     if isinstance(column, Times) and not column.is_span:
-        return [column.label(round(x)) for x in column.values]
+        return list(map(column.label, identities(column.values).tolist()))
     return np.asarray(column.values if isinstance(column, Times) else column).tolist()  # type: ignore[no-any-return]
 
 

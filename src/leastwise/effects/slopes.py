@@ -19,9 +19,11 @@ from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate_frozen, jumps
 from leastwise.design.levels import LevelCounts
 from leastwise.design.matrix import ModelMatrix
+from leastwise.design.recipe import columns_used
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.display.table import Table
 from leastwise.effects.focus import (
+    DERIVATIVE_PRECISION,
     ColumnValues,
     Derivative,
     Focus,
@@ -29,12 +31,13 @@ from leastwise.effects.focus import (
     focus_on,
     is_categorical,
 )
+from leastwise.effects.occupancy import Occupancy, occupancy_of
 from leastwise.effects.settings import as_fitted, as_keys, settings_of, written
 from leastwise.effects.term_sums import TermSums
 from leastwise.errors import LeastwiseError, as_names, listing, plural, require_probability
-from leastwise.fitting.arguments import columns_used
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.margins import CompletedModel
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name
 from leastwise.inference.coefficients import estimates_table, tidy_columns
@@ -55,16 +58,19 @@ def slopes_table(
     settings = {name: _set_column(design, name, x) for name, x in settings_of(design, at).items()}
     columns = columns_used(groupings, source)
 
+    model, occupancy = CompletedModel(data), occupancy_of(data)
+
     def work(data: FittedData[Fit]) -> tuple[_Plan, NDArray[Any], NDArray[Any]]:
-        plan = _Plan.of(data, wanted, groupings, settings, columns)
+        plan = _Plan.of(data, wanted, groupings, settings, columns, occupancy).over(model.design)
         sums, sizes = data.reduce(plan.sums, add_each, columns, is_dense=False, any_order=True)
         return plan, sums, sizes
 
     plan, sums, sizes = despite_stray_cells(source, lambda s: work(FittedData(data.fit, s)))
     present = np.flatnonzero(sizes[:-1])
-    means = (sums[:, :, present] / sizes[present, None]).reshape(-1, design.width + 2)
+    means = (sums[:, :, present] / sizes[present, None]).reshape(-1, model.design.width + 2)
     labels, keys = plan.rows(present)
-    slopes, differences = data.fit.combine(means[:, :-1]), data.fit.difference(means[:, :-1])
+    slopes = model.combine(means[:, :-1], precision=DERIVATIVE_PRECISION)
+    differences = model.difference(means[:, :-1])
     is_slope = np.equal(keys["contrast"], "dY/dX")  # and so in units of its own
     found = Combinations(
         np.where(is_slope, slopes.values, differences.values),
@@ -92,6 +98,7 @@ class _Plan:
         groupings: Sequence[Expression],
         settings: Mapping[str, Column],
         columns: Sequence[str],
+        occupancy: Occupancy,
     ) -> "_Plan":
         """A first pass finds the groups, and what kind of values each predictor has."""
         design = data.fit.design
@@ -117,7 +124,7 @@ class _Plan:
         foci, skipped = [], []
         for name in every if wanted is None else dict.fromkeys(wanted):
             try:
-                foci.append(focus_on(design, name, seen))
+                foci.append(focus_on(design, name, seen, occupancy))
             except NoSlopeError as error:
                 if wanted:
                     raise
@@ -127,6 +134,15 @@ class _Plan:
         plan = cls(design, foci, groups, settings, skipped)
         plan._require_room()
         return plan
+
+    def over(self, completed: Design) -> "_Plan":
+        """The same slopes, which also move the margins that the formula leaves out."""
+        margins = [x for x in completed.formula.predictors if x not in self.design.variables]
+        foci = [
+            replace(x, variables=[*x.variables, *(v for v in margins if x.name in v.names())])
+            for x in self.foci
+        ]
+        return replace(self, design=completed, foci=foci)
 
     def sums(self, fitted: FittedChunk) -> tuple[NDArray[Any], NDArray[Any]]:
         """By contrast, setting, group and column, the last being the offset; and the groups' sizes.
@@ -178,8 +194,8 @@ class _Plan:
             "Each row counts once in the average, whatever its weight.": fit.is_weighted,
             f"Where the fit jumps with {stepped}, the jump is not counted.": stepped,
             f"Left out, with no group: {plural(ungrouped, 'row')}.": ungrouped,
-            "NA: the data cannot estimate this, as when a cell is empty or a term aliased, or the "
-            "slope is infinite in some row.": has_gaps,
+            "NA: the data cannot estimate this, as when a cell is empty, other terms or absorbed "
+            "effects explain the predictor, or the slope is infinite in some row.": has_gaps,
         }
         units = [
             f"The slope on {focus.name} is per {'day' if kind == 'days' else 'second'}."
@@ -205,7 +221,7 @@ class _Plan:
         ]
 
     def _at(self, matrix: ModelMatrix, point: Mapping[str, Column]) -> ModelMatrix:
-        if not point:
+        if not point and all(x.text in matrix.variables for x in self.design.formula.predictors):
             return matrix
         held = {name: x[np.zeros(matrix.size, np.intp)] for name, x in point.items()}
         frame = self.design.new_frame(

@@ -10,7 +10,7 @@ from leastwise.arrays import Matrix
 from leastwise.display.numbers import format_general
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.ols import LeastSquares
-from leastwise.estimators.reestimated import Departure, Reestimated, no_rows
+from leastwise.estimators.reestimated import Departure, Reestimated, no_rows, require_scatter
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.serial import SerialSum
 from leastwise.linalg import factored
@@ -56,7 +56,8 @@ def autoregressive_fit(data: FittedData[LeastSquares]) -> Autoregressive:
     from scipy.optimize import minimize_scalar
 
     start, scale = data.fit, data.fit.rss**0.5
-    if start.df_residual < 2 or not scale:
+    require_scatter(start, "no errors whose correlation could be estimated")
+    if start.df_residual < 2:
         raise LeastwiseError("There are too few residuals from which to estimate a correlation.")
     data.problem.source.require_order("gls", "")
 

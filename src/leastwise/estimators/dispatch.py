@@ -5,14 +5,18 @@ from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.design.recipe import Recipe
 from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.estimators.absorbed.estimate import absorbed_fit
+from leastwise.estimators.absorbed.estimate import absorbed_solve
+from leastwise.estimators.absorbed.fit import Absorbed
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.problem import Problem
 from leastwise.sources.source import Source
 
 
 def fit_of(design: Design, source: Source) -> LeastSquares:
-    return (absorbed_fit if design.formula.absorbed else LeastSquares.of)(design, source)
+    if design.formula.absorbed:
+        return Absorbed(design, *absorbed_solve(Problem(design, source)))
+    return LeastSquares.of(design, source)
 
 
 def least_squares(

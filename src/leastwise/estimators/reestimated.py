@@ -74,5 +74,13 @@ def start_of(fit: Fit) -> LeastSquares:
     return start
 
 
+def require_scatter(start: LeastSquares, lacking: str) -> None:
+    if start.df_residual and not start.rss:
+        raise LeastwiseError(
+            f"The least-squares fit is exact up to rounding, so there are {lacking}. Use lm(). "
+            "Is the response computed from the predictors?"
+        )
+
+
 def no_rows(rank: int) -> Matrix:
     return np.empty((rank, 0))

@@ -15,7 +15,7 @@ from leastwise.design.operand import Learned
 from leastwise.errors import LeastwiseError, require_choice
 from leastwise.estimators.dispatch import least_squares
 from leastwise.estimators.ols import LeastSquares
-from leastwise.fitting.arguments import make_recipe, recipe_for
+from leastwise.fitting.arguments import make_recipe
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.solve import weighted_solve
@@ -47,7 +47,15 @@ def updated(
         design = replace(found.design, recipe=replace(found.design.recipe, also_complete=()))
         fit = LeastSquares(design, found.observations, found.triangle, found.solution)
         return FittedData(fit, data.source)
-    source = new or data.verified_source()
+    if new is None:
+        source = data.verified_source()
+    else:
+        source = recipe.group.rows_in(new) if recipe.group else new
+    if source.lacks_rows and "subset" in given:
+        raise LeastwiseError(
+            "This model was pickled, and so holds only the rows of its subset. To choose other "
+            "rows, give data= too."
+        )
     per_row = {"weights": recipe.weights, "subset": recipe.subset}
     for name in given:
         require_choice("An argument of update", name, ["data", *per_row, "contrasts", "vcov"])
@@ -59,7 +67,12 @@ def updated(
             )
     arguments = per_row | dict(given)
     contrasts: Any = arguments.pop("contrasts", contrasts_for(fit.design, formula))
-    return least_squares(*make_recipe(formula, source, **arguments), contrasts)
+    fresh, source = make_recipe(formula, source, **arguments)
+    fresh = replace(fresh, other_responses=recipe.other_responses, group=recipe.group)
+    fresh = fresh.reading(source)
+    if source.lacks_rows:  # the subset's statistics were of rows that are gone
+        fresh = replace(fresh, learned_for_subset=recipe.learned_for_subset)
+    return least_squares(fresh, source, contrasts)
 
 
 def on_same_rows(
@@ -73,7 +86,7 @@ def on_same_rows(
         return FittedData(found, data.source)
     design, source = data.fit.design, data.verified_source()
     old = design.recipe
-    recipe = recipe_for(formula, source, old.weights, old.subset, tuple(old.variables))
+    recipe = replace(old, formula=formula, also_complete=tuple(old.variables)).reading(source)
     learned = {**recipe.learned, **(learned or {}), **old.learned}
     recipe = replace(recipe, learned=learned, learned_for_subset=old.learned_for_subset)
     return least_squares(recipe, source, contrasts_for(design, formula))

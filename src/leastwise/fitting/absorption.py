@@ -106,8 +106,16 @@ class Absorption:
 
     def axes(self, matrix: ModelMatrix) -> Matrix:
         """Their columns of Q, transposed, for a few rows. They are as exact as the leverage."""
+        return self._columns_of_q(matrix, np.unique(codes_in(matrix)[0]))
+
+    def basis(self, matrix: ModelMatrix, with_largest: bool) -> Matrix:
+        """As `axes`, but the same for every chunk, with all the largest effect's levels or none."""
+        return self._columns_of_q(matrix, np.arange(self.levels[0].count if with_largest else 0))
+
+    def _columns_of_q(self, matrix: ModelMatrix, levels: Indices) -> Matrix:
+        """For these levels of the largest effect, and then for all that the others add to it."""
         first = codes_in(matrix)[0]
-        own = (np.unique(first)[:, None] == first) / np.sqrt(self.first_weights[first])
+        own = (levels[:, None] == first) / np.sqrt(self.first_weights[first])
         others = [] if self.coordinates is None else [by_row(self.coordinates, matrix).T]
         return matrix.weighted(np.vstack([own, *others]))
 

@@ -6,19 +6,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from leastwise.design.evaluate import NAMED_CONSTANTS, evaluate_frozen
-from leastwise.design.operand import matrix_key
-from leastwise.design.recipe import Recipe
+from leastwise.design.evaluate import evaluate_frozen
+from leastwise.design.recipe import Recipe, columns_used, recipe_for
 from leastwise.design.unknown import require_known_functions
-from leastwise.errors import LeastwiseError, misspelt
+from leastwise.errors import LeastwiseError
 from leastwise.fitting.listed_rows import times_listed
-from leastwise.formula.formula import Formula, unknown_column
+from leastwise.formula.formula import Formula
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name, is_call
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Logical
 from leastwise.sources.convert import as_column
-from leastwise.sources.frames import matrix_column, require_same_index
+from leastwise.sources.frames import require_same_index
 from leastwise.sources.source import Source
 
 PerRow: TypeAlias = Any  # an expression in the formula language, or an array
@@ -31,47 +30,29 @@ def make_recipe(
         raise LeastwiseError(f"The formula {formula} has no response. Put one before the ~.")
     if is_call(formula.response, "cbind"):
         raise LeastwiseError("Fit one response at a time, without cbind().")
+    _require_no_instruments(formula)
     variables = [formula.response, *formula.predictors]
     weights, source = per_row("weights", weights, source, variables)
     subset, source = per_row("subset", subset, source, variables)
     return recipe_for(formula, source, weights, subset), source
 
 
-def recipe_for(
-    formula: Formula,
-    source: Source,
-    weights: Expression | None = None,
-    subset: Expression | None = None,
-    also_complete: tuple[Expression, ...] = (),
-) -> Recipe:
-    recipe = Recipe(formula, frozenset(), weights, subset, also_complete)
-    used = columns_used(filter(None, [*recipe.variables, subset]), source)
-    matrices = {
-        matrix_key(name): list(suffixes)
-        for name, suffixes in source.matrices.items()
-        if matrix_column(name, suffixes[0]) in used
-    }
-    return Recipe(formula, frozenset(used), weights, subset, also_complete, matrices)
+def _require_no_instruments(formula: Formula) -> None:
+    """`y ~ x + w | z + w` is how R's `ivreg` writes that z is an instrument for x.
 
-
-def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]:
-    """The columns that the expressions read, having checked that every name means something."""
-    names: dict[str, None] = {}
-    for expression in expressions:
-        require_known_functions(expression)
-        for name in expression.names():
-            if source.has(name) or name not in NAMED_CONSTANTS:
-                require_column(name, source)
-                parts = [matrix_column(name, x) for x in source.matrices.get(name, ())]
-                names |= dict.fromkeys(parts or [name])
-    return list(names)
-
-
-def require_column(name: str, source: Source, where: str = "the data") -> None:
-    if not source.answers_to(name):
-        error = unknown_column(name, source.names, where)
-        is_typo = misspelt(name, source.names)
-        raise error if is_typo else LeastwiseError(f"{error} {source.advice}".strip())
+    The main effect that `treat * period` brings may be absorbed, and is then aliased.
+    """
+    for effect in formula.absorbed:
+        twin = next((x for x in formula.terms if x.as_absorbed == effect), None)
+        if twin is None:
+            continue
+        is_margin = any(map(twin.is_marginal_to, formula.terms))
+        if not is_margin or any(map(effect.is_marginal_to, formula.absorbed)):
+            raise LeastwiseError(
+                f"{twin} is on both sides of the |. That is how ivreg writes instruments, but here "
+                "the | is followed by effects to absorb, and no instrument is used. To absorb "
+                f"{effect.as_effect}, write it after the | alone."
+            )
 
 
 def per_row(
@@ -96,6 +77,13 @@ def per_row(
     column, count = as_column(given, role), source.count()
     if role == "subset" and not isinstance(column, Logical):
         column = times_listed(role, given, source)
+    elif len(given) != count and (own := source.own_positions()) is not None:
+        if len(given) != len(own):
+            raise LeastwiseError(
+                f"{role} has {len(given):,} values. It needs one for each of the data's {count:,} "
+                f"rows, or for each of the {len(own):,} that this model has of them."
+            )
+        column = column[own.searchsorted(np.arange(count)).clip(max=len(own) - 1)]
     elif len(given) != count:
         raise LeastwiseError(
             f"{role} has {len(given):,} values, but the data has {count:,} rows. It needs one for "

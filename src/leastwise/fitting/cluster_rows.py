@@ -77,5 +77,5 @@ def require_room(cells: int) -> None:
     if cells > limits.CLUSTER_CELLS:
         raise LeastwiseError(
             f"So many clusters and columns would need more than {limits.CLUSTER_CELLS:,} numbers "
-            "in memory. Use lw.Cluster without kind, which serves well with many clusters."
+            'in memory. Use lw.Cluster with kind="CR1", which serves well with many clusters.'
         )

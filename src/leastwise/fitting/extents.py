@@ -23,6 +23,7 @@ class Extents:
 
     @classmethod
     def of(cls, design: Design, matrix: ModelMatrix) -> Extents:
+        matrix = matrix.without_zero_weights()
         values = measured(design, matrix) if matrix.size else {}
         ranges = {name: (float(x.min()), float(x.max())) for name, x in values.items()}
         return cls({name: ends for name, ends in ranges.items() if np.isfinite(ends).all()})

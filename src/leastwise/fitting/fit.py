@@ -15,9 +15,11 @@ from leastwise.errors import LeastwiseError
 from leastwise.fitting.absorption import Absorption
 from leastwise.fitting.large_factor import LargeFactor
 from leastwise.fitting.observations import Observations
-from leastwise.fitting.problem import RowTransform
+from leastwise.fitting.problem import Problem, RowTransform
+from leastwise.fitting.solve import weighted_solve
 from leastwise.linalg.basics import column_norms
-from leastwise.linalg.solution import Solution
+from leastwise.linalg.solution import Solution, solve
+from leastwise.linalg.triangle import Triangle
 
 if TYPE_CHECKING:
     from leastwise.fitting.fitted import FittedChunk
@@ -97,15 +99,6 @@ class Fit:
     def refusal(self, what: str) -> LeastwiseError:
         return LeastwiseError(f"{what} is not available for {self.kind}. {self.instead}".strip())
 
-    def require_leverage(self, what: str) -> None:
-        if not self.is_least_squares:
-            raise self.refusal(what)
-        if not self.has_influence:
-            raise LeastwiseError(
-                f"{what} needs the leverage of each row, which cannot be computed exactly when "
-                "several absorbed effects have so many levels."
-            )
-
     def regressors(self, matrix: ModelMatrix) -> ModelMatrix:
         """The columns on which the coefficients were estimated, for some of the rows used."""
         return matrix
@@ -142,15 +135,25 @@ class Fit:
         )
         return {int(j): self.kept[k].tolist() for j, k in zip(self.aliased, involved, strict=True)}
 
-    def combine(self, multipliers: Matrix, with_coordinates: bool = True) -> Combinations:
-        """From a row of multipliers for each, over the constant and the terms' columns."""
+    def combine(
+        self, multipliers: Matrix, with_coordinates: bool = True, precision: float = 0.0
+    ) -> Combinations:
+        """From a row of multipliers for each, over the constant and the terms' columns.
+
+        If the multipliers have a relative error, such as that of a numerical derivative, its size
+        is their `precision`. They are then estimable if they would be without it.
+        """
         solution = self._solution
         shifted = multipliers - np.outer(multipliers[:, 0], solution.shift[:-1])
         kept = shifted[:, self.kept]
         values = kept @ solution.shifted_coefficients + multipliers[:, 0] * solution.shift[-1]
         if not (with_coordinates or len(self.aliased)):
             return Combinations(values, np.empty((len(values), 0)))
-        return self._if_estimable(values, kept @ solution.inverse, shifted @ solution.null_vectors)
+        breaches = shifted @ solution.null_vectors
+        breaches[
+            np.abs(breaches) < precision * (np.abs(shifted) @ np.abs(solution.null_vectors))
+        ] = 0
+        return self._if_estimable(values, kept @ solution.inverse, breaches)
 
     def difference(self, multipliers: Matrix) -> Combinations:
         """`combine` for differences of predictions. One that is mere rounding is 0."""
@@ -195,6 +198,14 @@ class Fit:
     def rotated(self, sums: Matrix) -> Matrix:
         """The coordinates of sums of shifted rows, with a column for each sum."""
         return self._solution.inverse.T @ sums[self.kept]
+
+    def triangle_of(self, problem: Problem) -> Triangle:
+        """The triangle of other columns or other rows, with this fit's effects absorbed."""
+        return weighted_solve(problem)[1]
+
+    def null_vectors_of(self, problem: Problem) -> Matrix:
+        """A column for each combination of that problem's columns that it cannot estimate."""
+        return solve(self.triangle_of(problem), self.design.formula.intercept).null_vectors
 
     def has_rss(self, rss: float) -> bool:
         """Whether a sum of squares found another way is this fit's, but for rounding."""

@@ -19,6 +19,7 @@ from leastwise.fitting.problem import Problem
 from leastwise.linalg.factored import Compact
 from leastwise.linalg.projection import Influence, Projection
 from leastwise.sources.chunk import Chunk
+from leastwise.sources.parts import only_rows
 from leastwise.sources.row_order import RowOrder
 from leastwise.sources.source import CHUNK_ROWS, Source, T
 
@@ -100,7 +101,8 @@ class FittedData(Generic[AnyFit]):
 
     fit: AnyFit
     source: Source | None  # None for a model that was loaded
-    remembered: dict[object, Any] = field(default_factory=dict)  # answers that must not change
+    # Answers that cost a pass, or must not change. A saved model keeps some in place of its rows.
+    remembered: dict[object, Any] = field(default_factory=dict)
 
     @property
     def problem(self) -> Problem:
@@ -159,31 +161,51 @@ class FittedData(Generic[AnyFit]):
         names, values = zip(*self.map(with_names, **options), strict=True)
         return RowNames.joined(names), np.concatenate(values, axis=-1)
 
+    def require_leverage(self, what: str) -> None:
+        if not self.fit.is_least_squares:
+            raise self.fit.refusal(what)
+        if (
+            self.problem and not self.fit.has_influence
+        ):  # a saved model lacks the rows, first of all
+            raise LeastwiseError(
+                f"{what} needs the leverage of each row, which cannot be computed exactly when "
+                "several absorbed effects have so many levels."
+            )
+
+    def fact(self, name: object, from_rows: Callable[[], T]) -> T:
+        """Something that is found from the rows once, and then remembered."""
+        if name not in self.remembered:
+            self.remembered[name] = from_rows()
+        return cast(T, self.remembered[name])
+
     def extents(self) -> Extents:
         """Rows in memory are swept when this is first needed, since it would slow their fit."""
         design, source = self.fit.design, self.source
         if source is None or not source.in_memory:
             return self.fit.observations.extents
-        if Extents not in self.remembered:
-            self.remembered[Extents] = source.reduce(
+        return self.fact(
+            Extents,
+            lambda: source.reduce(
                 lambda chunk: Extents.of(design, design.encode(chunk)),
                 Extents.merge,
                 design.recipe.columns,
-            )
-        return cast(Extents, self.remembered[Extents])
+            ),
+        )
 
-    def covariates(self) -> Mapping[str, Covariate]:
-        """Those that the fit did not note cost a pass."""
-        names, noted = covariate_names(self.fit.design), self.fit.observations.covariates
+    def covariates(self, names: Sequence[str]) -> Mapping[str, Covariate]:
+        """The typical values of some numeric columns. Any that were not noted cost a pass."""
+        every, noted = covariate_names(self.fit.design), self.fit.observations.covariates
+
+        def from_rows() -> Mapping[str, Covariate]:
+            return self.reduce(
+                lambda fitted: Observations.of(fitted.matrix, every, False),
+                Observations.merge,
+                is_dense=False,
+                any_order=True,
+            ).covariates
+
         if not noted.keys() >= set(names):
-            if Covariate not in self.remembered:
-                self.remembered[Covariate] = self.reduce(
-                    lambda fitted: Observations.of(fitted.matrix, names, False),
-                    Observations.merge,
-                    is_dense=False,
-                    any_order=True,
-                ).covariates
-            noted = self.remembered[Covariate]
+            noted = self.fact(Covariate, from_rows)
         return {name: noted[name] for name in names}
 
     def column_means(self) -> Vector:
@@ -194,6 +216,16 @@ class FittedData(Generic[AnyFit]):
             lambda fitted: fitted.matrix.dense().sum(axis=1), lambda a, b: a + b, any_order=True
         )
         return np.asarray(sums / sums[0])
+
+    def pickled_source(self, also: Sequence[str] = ()) -> Source | None:
+        """A source with no cell but those of the fit's rows, in its columns and in those `also`."""
+        design = self.fit.design
+        if self.source is None:
+            return None
+        columns = list(dict.fromkeys([*design.recipe.columns, *also]))
+        if design.recipe.subset is None:
+            return self.source.only(columns)
+        return only_rows(self.source, columns, design.in_subset)
 
     def verified_source(self) -> Source:
         """For work that reads the source by itself. An unguarded source costs a pass."""

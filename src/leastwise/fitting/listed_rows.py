@@ -25,7 +25,7 @@ def times_listed(role: str, given: Any, source: Source) -> Vector:
         return _by_number(role, column, source.count())
     if not isinstance(column, Factor) or (column.codes < 0).any():
         raise LeastwiseError(f"{role} must list row numbers or row labels, with none missing.")
-    return _by_label(role, [column.levels[code] for code in column.codes], _labels(source))
+    return _by_label(role, [column.levels[code] for code in column.codes], _labels(source), source)
 
 
 def rows_as_shown(role: str, given: Any, source: Source) -> Indices:
@@ -44,7 +44,8 @@ def rows_as_shown(role: str, given: Any, source: Source) -> Indices:
     ):
         labels = _labels(source)
         if all(map(str.isdecimal, labels)):
-            return np.flatnonzero(_by_label(role, list(map(label_of, column.tolist())), labels))
+            wanted = list(map(label_of, column.tolist()))
+            return np.flatnonzero(_by_label(role, wanted, labels, source))
     return np.flatnonzero(times_listed(role, given, source))
 
 
@@ -75,10 +76,10 @@ def _by_number(role: str, numbers: Vector, count: int) -> Vector:
 
 def _by_index(role: str, index: Any, source: Source) -> Vector:
     labels = source.map(lambda chunk: chunk.names().for_pandas(), [])
-    return _by_label(role, list(index), [label for part in labels for label in part])
+    return _by_label(role, list(index), [label for part in labels for label in part], source)
 
 
-def _by_label(role: str, wanted: list[Any], labels: list[Any]) -> Vector:
+def _by_label(role: str, wanted: list[Any], labels: list[Any], source: Source) -> Vector:
     times, known = Counter(wanted), Counter(labels)
     for label in times:
         if not known[label]:
@@ -89,4 +90,6 @@ def _by_label(role: str, wanted: list[Any], labels: list[Any]) -> Vector:
                 f"{role} lists '{label}', which is the label of {known[label]:,} rows. "
                 "Give true or false for each row."
             )
-    return np.array([times[label] for label in labels], float)
+    listed = np.array([times[label] for label in labels], float)
+    own = source.own_positions()
+    return listed if own is None else np.bincount(own, listed, source.count()).astype(float)

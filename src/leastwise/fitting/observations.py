@@ -19,6 +19,7 @@ class Covariate:
 
     mean: float
     distinct: frozenset[float]  # never more than three, which is enough to tell two from many
+    count: int = 1
 
     @classmethod
     @np.errstate(all="ignore")
@@ -26,11 +27,13 @@ class Covariate:
         distinct = set(values[:32].tolist())
         if len(distinct) <= 2 and len(values) > 32:
             distinct.update(np.unique(values)[:3].tolist())
-        return cls(float(values.sum()) / max(len(values), 1), frozenset(sorted(distinct)[:3]))
+        mean = float(values.sum()) / max(len(values), 1)
+        return cls(mean, frozenset(sorted(distinct)[:3]), len(values))
 
-    def merge(self, other: "Covariate", others_share: float) -> "Covariate":
-        mean = self.mean + others_share * (other.mean - self.mean)
-        return Covariate(mean, frozenset(sorted(self.distinct | other.distinct)[:3]))
+    def merge(self, other: "Covariate") -> "Covariate":
+        count = self.count + other.count
+        mean = self.mean + other.count / max(count, 1) * (other.mean - self.mean)
+        return Covariate(mean, frozenset(sorted(self.distinct | other.distinct)[:3]), count)
 
     @property
     def typical(self) -> list[float]:
@@ -41,9 +44,14 @@ class Covariate:
 
 
 def covariate_names(design: Design) -> list[str]:
-    """The columns behind the numeric variables."""
+    """The columns that adjusted means may have to hold at a typical value.
+
+    They are those behind the numeric variables, and behind a factor such as `I(x > z)`.
+    """
+    recipe = design.recipe
     factors = {v for v in design.formula.predictors if design.variables[v].is_factor}
-    return design.recipe.columns_of(v for v in design.inputs if v not in factors)
+    held = (v for v in design.inputs if v not in factors or len(recipe.columns_of([v])) > 1)
+    return recipe.columns_of(held)
 
 
 def noted_covariates(design: Design) -> list[str]:
@@ -67,11 +75,12 @@ class Observations:
         w, weighting = matrix.weights, (0.0, 1.0, 1.0)
         if w is not None and matrix.size:
             weighting = float(np.log(w[w > 0]).sum()), float(w.min()), float(w.max())
+        columns = {name: numbers_in(matrix.chunk.columns[name]) for name in covariates}
         return cls(
             matrix.size,
             matrix.incomplete,
             *weighting,
-            {name: Covariate.of(numbers_in(matrix.chunk.columns[name])) for name in covariates},
+            {name: Covariate.of(values[matrix.counted]) for name, values in columns.items()},
             RowOrder.of(matrix.target) if with_order else None,
         )
 
@@ -80,16 +89,14 @@ class Observations:
         return self.least_weight != self.greatest_weight
 
     def merge(self, other: "Observations") -> "Observations":
-        used = self.used + other.used
         present = [each for each in (self, other) if each.used] or [self]
-        share = other.used / max(used, 1)
         return Observations(
-            used,
+            self.used + other.used,
             self.incomplete + other.incomplete,
             self.log_weights + other.log_weights,
             min(each.least_weight for each in present),
             max(each.greatest_weight for each in present),
-            {name: c.merge(other.covariates[name], share) for name, c in self.covariates.items()},
+            {name: c.merge(other.covariates[name]) for name, c in self.covariates.items()},
             self.order and other.order and self.order.merge(other.order),
             self.extents.merge(other.extents),
         )

@@ -33,7 +33,7 @@ def absorbed_effects(effects: Expression) -> list[tuple[Expression, ...]]:
             )
     if len(expanded) > limits.ABSORBED_EFFECTS:
         raise LeastwiseError(f"At most {limits.ABSORBED_EFFECTS} effects can be absorbed.")
-    return [tuple(map(_unwrapped, effect)) for effect in expanded]
+    return [tuple(map(without_factor, effect)) for effect in expanded]
 
 
 def _crossed(node: Expression) -> Expression:
@@ -42,7 +42,7 @@ def _crossed(node: Expression) -> Expression:
     return Chain(list(map(_crossed, node.children)), [x.replace("^", ":") for x in node.operators])
 
 
-def _unwrapped(variable: Expression) -> Expression:
+def without_factor(variable: Expression) -> Expression:
     """Any column has levels here, so `factor(x)` is `x`."""
     is_factor = is_call(variable, "factor") or is_call(variable, "as.factor")
     is_plain = is_factor and len(variable.children) == 1 and isinstance(variable.children[0], Name)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from leastwise.errors import LeastwiseError, listing, suggestion, warn
-from leastwise.formula.absorbed import absorbed_effects, split_at_bar
+from leastwise.errors import LeastwiseError, listing, suggestion, visible, warn
+from leastwise.formula.absorbed import absorbed_effects, split_at_bar, without_factor
 from leastwise.formula.expansion import Expansion
 from leastwise.formula.parser import parse_sides
 from leastwise.formula.syntax import (
@@ -33,6 +33,11 @@ class Term:
     def as_effect(self) -> str:
         """How it is written after the bar."""
         return "^".join(variable.text for variable in self.variables)
+
+    @property
+    def as_absorbed(self) -> "Term":
+        """The effect that absorbs it, if it is a term of factors: `year` for `factor(year)`."""
+        return Term(map(without_factor, self.variables))
 
     def is_marginal_to(self, other: "Term") -> bool:
         """Whether `other` is a higher-order term that contains this one."""
@@ -129,7 +134,8 @@ class Formula:
             right += " | " + " + ".join(x.as_effect for x in self.absorbed)
         return f"{self.response} ~ {right}" if self.response else f"~{right}"
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return visible(str(self))
 
 
 def parse_formula(

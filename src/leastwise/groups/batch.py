@@ -5,11 +5,13 @@ to being aliased, and the fit is far from exact. Every other is fitted by itself
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from leastwise.arrays import Indices, Mask, Matrix, Vector
 from leastwise.design.design import Design
+from leastwise.design.grouping import GroupKey
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.observations import Observations
@@ -73,7 +75,7 @@ class Batch:
     def of_models(self, of_groups: Matrix | Mask) -> Matrix:
         return np.repeat(of_groups, len(self.designs), axis=0)
 
-    def fit(self, number: int) -> LeastSquares:
+    def fit(self, number: int, key: GroupKey) -> LeastSquares:
         """One of the safe ones, as any other fit. This reads no rows."""
         group, response = divmod(number, len(self.designs))
         sums, least, greatest = self.census.sums, self.census.least, self.census.greatest
@@ -88,7 +90,9 @@ class Batch:
         r, shift = self.triangles.r[number].copy(), self.triangles.shift[number].copy()
         triangle = Triangle(r, shift, int(self.nobs[number]), np.zeros(len(r)))
         solution = solve(triangle, self.design.formula.intercept)
-        return LeastSquares(self.designs[response], observations, triangle, solution)
+        design = self.designs[response]
+        design = replace(design, recipe=replace(design.recipe, group=key))
+        return LeastSquares(design, observations, triangle, solution)
 
     def std_errors(self, numbers: Indices, meats: Matrix | None) -> Matrix:
         root = self.root[numbers]

@@ -10,11 +10,11 @@ from leastwise import limits
 from leastwise.arrays import Indices, Matrix, Vector
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
+from leastwise.design.grouping import Cell, Grouping, Ranks
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.extents import measured
-from leastwise.groups.keys import Cell, Grouping, Ranks
 from leastwise.groups.responses import widened
 from leastwise.groups.triangles import Triangles
 from leastwise.sources.chunk import Chunk
@@ -83,6 +83,7 @@ class Census:
         }
         values = measured(design, matrix) if with_extents else {}
         if weights is not None:
+            values = {name: np.where(weights > 0, x, np.nan) for name, x in values.items()}
             sums["nobs"] = np.bincount(codes[weights > 0], minlength=count)
             sums["log_weights"] = np.bincount(
                 codes, np.log(np.where(weights > 0, weights, 1)), count
@@ -97,10 +98,8 @@ class Census:
         return replace(
             self,
             sums={**self.sums, **sums},
-            least={k: _pooled(np.minimum, np.inf, [], x, codes, count) for k, x in values.items()},
-            greatest={
-                k: _pooled(np.maximum, -np.inf, [], x, codes, count) for k, x in values.items()
-            },
+            least={k: _pooled(np.fmin, np.inf, [], x, codes, count) for k, x in values.items()},
+            greatest={k: _pooled(np.fmax, -np.inf, [], x, codes, count) for k, x in values.items()},
             triangles=Triangles.of(matrix, codes, count),
         )
 
@@ -120,8 +119,8 @@ class Census:
             {**self.ranks, **other.ranks},
             self.keyless + other.keyless,
             pooled(np.add, 0, self.sums, other.sums),
-            pooled(np.minimum, np.inf, self.least, other.least),
-            pooled(np.maximum, -np.inf, self.greatest, other.greatest),
+            pooled(np.fmin, np.inf, self.least, other.least),
+            pooled(np.fmax, -np.inf, self.greatest, other.greatest),
             triangles,
         )
 

@@ -12,9 +12,11 @@ from leastwise.arrays import Indices, Mask, Matrix
 from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
+from leastwise.design.coding import Variable
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.functions import taken_for_levels
+from leastwise.design.grouping import Grouping, Groups, name_of
 from leastwise.design.recipe import Recipe
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.display.progress import progress
@@ -26,7 +28,6 @@ from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name
 from leastwise.groups.batch import Batch
 from leastwise.groups.census import Census
-from leastwise.groups.keys import Grouping, Groups, name_of
 from leastwise.groups.responses import designs_of, fit_together, has_several_responses, is_plain
 from leastwise.groups.rows import Shelf
 from leastwise.groups.sandwiches import meats_of
@@ -34,6 +35,7 @@ from leastwise.groups.sharing import has_shared_subset, shared_designs
 from leastwise.inference.notes import lookalike_levels
 from leastwise.model import LinearModel
 from leastwise.selection.history import History
+from leastwise.sources.chunk import Chunk
 from leastwise.sources.source import Source
 
 
@@ -68,14 +70,15 @@ class Fits:
             elif together:
                 self._keep(number, FittedData(together[response], self.shelf.source))
             else:
-                rows = self.shelf.source_of(group)
-                self._keep(number, least_squares(self.recipes[response], rows, contrasts))
+                key = self.groups.key(group) if ways else None
+                recipe = replace(self.recipes[response], group=key)
+                self._keep(number, least_squares(recipe, self.shelf.source_of(group), contrasts))
 
         self.numbers = np.arange(len(self.groups) * len(self.recipes))
         self.failures = self.attempt(fit, self.split(kind)[1])
         self.numbers = self._without(self.failures)
         alike = [note for design in self.designs for note in lookalike_levels(design)]
-        for note in dict.fromkeys([*alike[:3], *self._failure_note()]):
+        for note in dict.fromkeys([*alike[:3], *self._failure_note(), *self.coding_notes]):
             warn(note)
 
     def _reduce(self, source: Source, contrasts: Contrasts) -> list[LeastSquares]:
@@ -101,12 +104,27 @@ class Fits:
     def model(self, number: int) -> LinearModel:
         if number not in self.models:
             assert self.batch
-            fit, rows = self.batch.fit(number), self.shelf.source_of(number // len(self.recipes))
-            self._keep(number, FittedData(fit, rows))
+            group = number // len(self.recipes)
+            fit = self.batch.fit(number, self.groups.key(group))
+            self._keep(number, FittedData(fit, self.shelf.source_of(group)))
         return self.models[number]
 
     def _keep(self, number: int, data: FittedData[LeastSquares]) -> None:
         self.models[number] = LinearModel(data, History(vcov=OwnCovariance.of(data, self.kind)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        chooses = self._in_subset if self.recipes[0].subset else None
+        return vars(self) | {"shelf": self.shelf.for_pickle(chooses)}
+
+    def _in_subset(self, chunk: Chunk) -> Mask:
+        """A group that is fitted by itself may have its own statistics for the subset."""
+        if self.batch:
+            return self.batch.design.in_subset(chunk)
+        groups, is_chosen = self.groups.find(chunk), np.zeros(chunk.size, bool)
+        for number, model in self.models.items():
+            is_own = groups == number // len(self.recipes)
+            is_chosen[is_own] = model._fit.design.in_subset(chunk[is_own])
+        return is_chosen
 
     @cached_property
     def extents(self) -> Census:
@@ -181,7 +199,35 @@ class Fits:
 
     @property
     def notes(self) -> list[str]:
-        return self.keyless_notes + self._failure_note()
+        return self.keyless_notes + self._failure_note() + self.coding_notes
+
+    @cached_property
+    def recoded(self) -> dict[int, dict[str, str]]:
+        """By model, the coefficients that mean something else than in others, each with the cause.
+
+        A group that lacks a factor's first level measures the other levels from another baseline.
+        """
+        usual: dict[Expression, Variable] = {}
+        for design in self.designs:
+            for name, variable in design.variables.items():
+                usual[name] = max(usual.get(name, variable), variable, key=lambda x: len(x.levels))
+        return {
+            number: found
+            for number, model in self.models.items()
+            if (found := _recoded_columns(model._fit.design, usual))
+        }
+
+    @property
+    def coding_notes(self) -> list[str]:
+        about: dict[str, list[str]] = {}
+        for number, causes in self.recoded.items():
+            for cause in dict.fromkeys(causes.values()):
+                about.setdefault(cause, []).append(self.labels[number])
+        return [
+            f"For {listing(labels, most=3)}, {cause}, so those coefficients are not comparable "
+            "with the other groups'."
+            for cause, labels in list(about.items())[:3]
+        ]
 
     @property
     def keyless_notes(self) -> list[str]:
@@ -212,6 +258,23 @@ class Fits:
             raise LeastwiseError(
                 f"By {listing(self.ways)}, each of the {len(sizes):,} rows is a group of its own."
             )
+
+
+def _recoded_columns(design: Design, usual: Mapping[Expression, Variable]) -> dict[str, str]:
+    causes: dict[str, str] = {}
+    for term in design.terms:
+        for part in (part for part in term.factors if not part.all_levels):
+            own, other = part.variable, usual[part.variable.expression]
+            if own.contrast == "treatment" and own.levels[0] != other.levels[0]:
+                cause = (
+                    f"{part.label} is measured from '{own.levels[0]}' and not '{other.levels[0]}'"
+                )
+            elif own.contrast != "treatment" and own.levels != other.levels:
+                cause = f"the contrasts of {part.label} are among other levels"
+            else:
+                continue
+            causes |= dict.fromkeys(term.names(), cause)
+    return causes
 
 
 def unused_name(name: str, taken: Mapping[str, object]) -> str:

@@ -10,11 +10,12 @@ from leastwise.design.coding import Variable
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
+from leastwise.design.grouping import name_of
 from leastwise.design.learn import learn_design, within_limits
-from leastwise.design.recipe import Recipe
+from leastwise.design.recipe import Recipe, recipe_for
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.ols import LeastSquares
-from leastwise.fitting.arguments import PerRow, make_recipe, recipe_for
+from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.observations import Observations, noted_covariates
 from leastwise.fitting.problem import Problem, encode
@@ -22,7 +23,6 @@ from leastwise.fitting.reduce import reduce_chunk
 from leastwise.fitting.solve import chunk_rows, solved
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Call, Chain, Expression, Group, is_call
-from leastwise.groups.keys import name_of
 from leastwise.linalg.basics import r_factor
 from leastwise.linalg.triangle import Triangle
 from leastwise.sources.chunk import Chunk
@@ -59,7 +59,8 @@ def recipes_of(
 
     def recipe_of(y: Expression) -> Recipe:
         others = tuple(other for other in bound.children if other != y)
-        return replace(whole, formula=replace(formula, response=y), also_complete=others)
+        own = replace(formula, response=y)
+        return replace(whole, formula=own, also_complete=(), other_responses=others)
 
     whole = recipe_for(first.formula, source, first.weights, first.subset, bound.children)
     return dict(zip(names, map(recipe_of, bound.children), strict=True)), source
@@ -74,7 +75,7 @@ def designs_of(recipes: list[Recipe], source: Source, contrasts: Contrasts) -> l
         y.vector()
     learnt = partial(replace, design.recipe)
     return [
-        replace(design, recipe=learnt(formula=x.formula, also_complete=x.also_complete))
+        replace(design, recipe=learnt(formula=x.formula, other_responses=x.other_responses))
         for x in recipes
     ]
 
@@ -89,7 +90,7 @@ def widened(designs: list[Design]) -> Design:
         for y in _responses([design.recipe for design in designs[:-1]])
     ]
     formula = replace(formula, terms=(*formula.terms, *(Term([y]) for y in others)))
-    recipe = replace(last.recipe, formula=formula, also_complete=())
+    recipe = replace(last.recipe, formula=formula, other_responses=())
     variables = {**last.variables, **{y: Variable(y) for y in others}}
     return within_limits(replace(last, recipe=recipe, variables=variables))
 

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Indices, Mask, Matrix
+from leastwise.design.grouping import Groups
 from leastwise.design.matrix import dense_rows
+from leastwise.design.recipe import columns_used, require_column
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
+from leastwise.effects.new_rows import weights_in
 from leastwise.errors import LeastwiseError, LeastwiseWarning, listing, plural, suggestion, warn
-from leastwise.fitting.arguments import columns_used, per_row, require_column
-from leastwise.fitting.cluster_rows import in_order_of
+from leastwise.fitting.arguments import per_row
 from leastwise.fitting.extents import FAR, measured
 from leastwise.groups.batch import Batch
 from leastwise.groups.census import Census, encoded, groups_in, with_groups
 from leastwise.groups.fits import Fits
-from leastwise.groups.keys import Groups
 from leastwise.groups.rows import Shelf
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.source import Source
@@ -36,6 +37,8 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
         columns = recipe.columns_of(
             [*fits.formula.predictors, *fits.formula.offsets, *fits.formula.absorbed_variables]
         )
+        if options["interval"] == "prediction":
+            weights = weights or weights_in(source, recipe)
         columns += columns_used(filter(None, [weights]), source)
     read = list(dict.fromkeys([*fits.groups.grouping.columns, *columns]))
     for name in read:
@@ -57,7 +60,7 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
 
     rows = RowNames.joined(names)
     sizes = np.bincount(groups + 1, minlength=len(fits.groups) + 1)
-    order, starts = in_order_of(groups + 1), sizes.cumsum()
+
     shelf = fits.shelf if new is None else Shelf(source, fits.groups, sizes[1:], columns)
     waiting = fits.numbers[np.isin(fits.numbers // count, groups[is_waiting])]
     cautions: dict[int, list[str]] = {}
@@ -66,7 +69,9 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
         own = None if new is None else shelf.source_of(group)
         table, cautions[number] = _of_model(fits, number, own, options)
         assert isinstance(table._rows, RowNames)
-        values[response][:, order[starts[group] + table._rows.positions]] = np.asarray(table).T
+        values[response][:, rows.positions.searchsorted(table._rows.positions)] = np.transpose(
+            table
+        )
     _warn_once(fits, cautions)
 
     failed = [number // count for number in fits.failures]
@@ -78,7 +83,10 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
     if fits.responses:
         asked = [y if len(asked) == 1 else f"{y}_{x}" for y in fits.responses for x in asked]
     notes = [] if options["back_transform"] else first.notes
-    return Table(rows, zip(asked, values.reshape(len(asked), -1), strict=True), notes=notes)
+    inputs = [*fits.shelf.source.stamps.paths, *source.stamps.paths]
+    return Table.of_matrix(
+        rows, asked, values.reshape(len(asked), -1).T, notes=notes, inputs=inputs
+    )
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from leastwise.arrays import Indices, Mask, Matrix
 from leastwise.covariance.hc import INFLATIONS
+from leastwise.design.grouping import Groups
 from leastwise.groups.batch import Batch
 from leastwise.groups.census import encoded, most_rows, with_groups
-from leastwise.groups.keys import Groups
 from leastwise.groups.responses import columns_of_response, widened
 from leastwise.groups.triangles import blocks
 from leastwise.linalg.projection import FULL_LEVERAGE

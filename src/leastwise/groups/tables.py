@@ -111,7 +111,9 @@ def coefficient_matrix(fits: Fits, numbers: Indices) -> Table:
         fit = fits.models[numbers[row]]._fit
         fill(row, fit.design.names, fit.coefficients)
     pairs = [(name, values) for (name, _), values in columns.items()]
-    return Table([fits.labels[i] for i in numbers], pairs, keys=_keys(fits, numbers))
+    return Table(
+        [fits.labels[i] for i in numbers], pairs, keys=_keys(fits, numbers), notes=fits.coding_notes
+    )
 
 
 def _stacked(
@@ -127,8 +129,10 @@ def _stacked(
 
     def add(number: int) -> None:
         table = of_one(fits.model(number)._covariance(kind or "classical"))
-        rows = np.full(len(table), number)
-        pieces.append(_Piece(rows, table.rows, dict(table.items()), table.notes, table._remarks))
+        rows, recoded = np.full(len(table), number), fits.recoded.get(number, {})
+        marks = zip(table.rows, table._remarks, strict=False)
+        remarks = [remark or recoded.get(name, "") for name, remark in marks]
+        pieces.append(_Piece(rows, table.rows, dict(table.items()), table.notes, remarks))
 
     for number, cause in fits.attempt(add, alone).items():
         table = of_one(fits.model(number)._covariance("classical"))

@@ -1,13 +1,15 @@
 """Which coefficients a table or a plot shows, in what order, and under what names."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from leastwise.design.coding import Part
 from leastwise.design.design import Design
-from leastwise.design.functions import names_read
+from leastwise.design.functions import names_read, subject_of
 from leastwise.errors import LeastwiseError, as_names, suggestion
+from leastwise.formula.formula import Term
 from leastwise.formula.syntax import Name
 
 
@@ -22,7 +24,28 @@ def matching(argument: str, given: Any, designs: Sequence[Design]) -> list[str]:
                 f"{suggestion(pattern, known)}"
             )
         found |= dict.fromkeys(names)
-    return list(found)
+    usual = usual_spellings(designs)
+    wanted = {usual[name] for name in found}
+    return [*found, *(name for name in usual if usual[name] in wanted and name not in found)]
+
+
+def usual_spellings(designs: Sequence[Design]) -> dict[str, str]:
+    """Each coefficient's name in the first model that has it, since `a:b` and `b:a` are one."""
+    first: dict[frozenset[tuple[str, str]], str] = {}
+    spellings = {name: name for design in designs for name in design.names}
+    for term in (term for design in designs for term in design.terms if len(term.term) > 1):
+        pieces = ([(part.label, x) for x in part.names()] for part in reversed(term.parts))
+        for name, product in zip(term.names(), itertools.product(*pieces), strict=True):
+            spellings[name] = first.setdefault(frozenset(product), name)
+    return spellings
+
+
+def has_effect(design: Design, effect: Term) -> bool:
+    """Whether a model has an effect for each level of these columns, absorbed or as dummies."""
+    dummies = (term.term for term in design.terms if not term.numerics)
+    wanted = set(map(subject_of, effect.variables))
+    others = (*design.formula.absorbed, *dummies)
+    return any(wanted <= set(map(subject_of, other.variables)) for other in others)
 
 
 def shown_names(designs: Sequence[Design], keep: Any, drop: Any) -> list[str]:

@@ -21,7 +21,13 @@ from leastwise.errors import (
     require_switch,
 )
 from leastwise.fitting.fit import Fit
-from leastwise.inference.choosing import matching, new_names, shown_names
+from leastwise.inference.choosing import (
+    has_effect,
+    matching,
+    new_names,
+    shown_names,
+    usual_spellings,
+)
 from leastwise.inference.coefficients import coefficient_estimates
 from leastwise.inference.notes import inseparable, inseparable_notes
 from leastwise.inference.summary import glance_table
@@ -92,7 +98,9 @@ def shown_labels(fits: Sequence[Fit], style: Style) -> dict[str, str]:
     designs = [fit.design for fit in fits]
     hidden = {x for each in style.indicated.values() for x in matching("indicate", each, designs)}
     labels, names = new_names(designs, style.rename), shown_names(designs, style.keep, style.drop)
-    return {name: labels.get(name, name) for name in names if name not in hidden}
+    usual = usual_spellings(designs)
+    renamed = {usual[name]: label for name, label in reversed(labels.items()) if label != name}
+    return {name: renamed.get(usual[name], usual[name]) for name in names if name not in hidden}
 
 
 def comparison_parts(
@@ -109,13 +117,19 @@ def comparison_parts(
     ]
     for label, given in style.indicated.items():
         names = set(matching("indicate", given, [fit.design for fit in fits]))
-        lines.append((label, ["No" if names.isdisjoint(x.design.names) else "Yes" for x in fits]))
+        terms = {x.term for fit in fits for x in fit.design.terms if names.issuperset(x.names())}
+        has = [
+            not names.isdisjoint(fit.design.names)
+            or any(term.as_absorbed in fit.design.formula.absorbed for term in terms)
+            for fit in fits
+        ]
+        lines.append((label, ["Yes" if each else "No" for each in has]))
     if not all(fit.is_least_squares for fit in fits):
         lines.append(("Estimator", [fit.estimator for fit in fits]))
     for effect in dict.fromkeys(x for fit in fits for x in fit.design.formula.absorbed):
         name = effect.as_effect
-        has = ["Yes" if effect in fit.design.formula.absorbed else "No" for fit in fits]
-        lines.append(((style.rename or {}).get(name, f"{name} effects"), has))
+        answers = ["Yes" if has_effect(fit.design, effect) else "No" for fit in fits]
+        lines.append(((style.rename or {}).get(name, f"{name} effects"), answers))
     statistics, cautions = _statistics(covariances, style)
     notes = [_legend(style), *cautions, *kinds_of_error(covariances, headings)]
     notes += [caution for covariance in covariances for caution in covariance.cautions]

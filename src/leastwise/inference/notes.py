@@ -5,8 +5,10 @@ import unicodedata
 from collections.abc import Collection
 
 from leastwise.design.design import INTERCEPT, Design
+from leastwise.design.recode import pure_terms
 from leastwise.errors import listing
 from leastwise.fitting.fit import Fit
+from leastwise.formula.formula import Term
 
 _MOST_ALIASES = 6
 
@@ -14,6 +16,7 @@ _MOST_ALIASES = 6
 def summary_notes(fit: Fit) -> list[str]:
     design = fit.design
     notes = fit.notes + alias_notes(fit) + inseparable_notes(fit) + _time_notes(design)
+    notes += _missing_margin_notes(design)
     if not fit.df_residual:
         notes.append(
             "There are as many coefficients as rows, so the fit is exact and nothing can be tested."
@@ -36,12 +39,16 @@ def summary_notes(fit: Fit) -> list[str]:
             "that of a model that has one. "
             f"Centred about the mean, it is {fit.centred_r_squared:.4g}."
         )
-    if design.recipe.also_complete and fit.observations.incomplete:
+    recipe, deleted = design.recipe, "some may have been deleted for a missing value in"
+    if recipe.also_complete and fit.observations.incomplete:
         notes.append(
-            "The rows are those of the search or of cbind(), so some may have been deleted for a "
-            "missing value in a variable that is not in this model. update() refits on all that "
-            "are complete."
+            f"The rows are those of the search, so {deleted} a variable that is not in this model. "
+            "update() refits on all that are complete."
         )
+    if recipe.other_responses and fit.observations.incomplete:
+        others = listing(recipe.other_responses, last="or")
+        notes.append(f"The rows are those of cbind(), so {deleted} {others}.")
+
     return notes + lookalike_levels(design)
 
 
@@ -62,6 +69,23 @@ def lookalike_levels(design: Design) -> list[str]:
 
 def _essence(level: str) -> str:
     return "".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
+
+
+def _missing_margin_notes(design: Design) -> list[str]:
+    """R gives f contrasts in `x:z + x:f`, as if there were a slope on x to depart from."""
+    if not any(len(term.term) > 1 and term.factors for term in design.terms):
+        return []
+    spanned = {frozenset[str](), *(pure for term in design.terms for pure in pure_terms(term))}
+    notes = []
+    for term in design.terms:
+        for part in (part for part in term.factors if not part.all_levels):
+            rest = Term(x for x in term.term.variables if x.text != part.label)
+            if rest.members not in spanned:
+                notes.append(
+                    f"As in R, {term.term} lacks a column for one level of {part.label}, so the "
+                    f"fit depends on how {part.label} is coded. Add the term {rest}."
+                )
+    return notes
 
 
 def _time_notes(design: Design) -> list[str]:

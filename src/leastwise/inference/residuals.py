@@ -19,6 +19,13 @@ class ResidualSummary:
 
     names: Sequence[str]
     values: Sequence[float]
+    has_labels: bool = False  # whether the names are the data's own, and not row numbers
+
+    def without_labels(self) -> "ResidualSummary":
+        """With numbers in place of any labels of rows, which could name people."""
+        if not self.has_labels:
+            return self
+        return ResidualSummary([str(row + 1) for row in range(len(self.values))], self.values)
 
 
 def summarise_residuals(data: FittedData[Fit]) -> ResidualSummary:
@@ -27,7 +34,7 @@ def summarise_residuals(data: FittedData[Fit]) -> ResidualSummary:
         return ResidualSummary([], [])
     if data.fit.df_residual <= FEW_DF:
         names, values = data.named(lambda f: f.weighted_residuals, False, any_order=True)
-        return ResidualSummary([str(label) for label in names.labels], values.tolist())
+        return ResidualSummary(list(map(str, names.labels)), values.tolist(), names.is_labelled)
 
     def one_pass(task: Callable[[Vector], T], merge: Callable[[T, T], T]) -> T:
         return data.reduce(

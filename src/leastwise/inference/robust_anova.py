@@ -45,15 +45,17 @@ def _sequential(covariance: Covariance, term: CodedTerm) -> FTest:
 
 
 def _after_other_terms(covariance: Covariance, term: CodedTerm) -> FTest:
-    """What is left of its coefficients after their regression on those of its interactions."""
+    """What is left of its coefficients after their regression on those of its interactions.
+
+    That regression uses the bread, so that the hypothesis depends on the design alone. With the
+    robust covariance in its place, the hypothesis would be chosen by the errors that test it.
+    """
     fit = covariance.fit
     relatives = [other for other in fit.design.terms if term.term.is_marginal_to(other.term)]
     own, others = coefficients_of(fit, [term]), coefficients_of(fit, relatives)
-    if count := len(others.values):
-        between = covariance.between(np.vstack([others.coordinates, own.coordinates]))
-        if np.isnan(wald_test(covariance, others).statistic) or np.isnan(between).any():
-            return FTest(np.nan, len(own.values), covariance.df)
-        slopes = np.linalg.solve(between[:count, :count], between[:count, count:]).T
+    if len(others.values):
+        axes, r = np.linalg.qr(others.coordinates.T)
+        slopes = np.linalg.solve(r, (own.coordinates @ axes).T).T
         own = Combinations(
             own.values - slopes @ others.values, own.coordinates - slopes @ others.coordinates
         )

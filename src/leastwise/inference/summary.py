@@ -190,6 +190,7 @@ def _robust_notes(covariance: Covariance, test: FTest | None) -> list[str]:
     if not covariance.description:
         return []
     notes = [f"Standard errors, t tests and the F test are {covariance.description}."]
+    notes += covariance.notes[1:]
     if test and np.isnan(test.statistic):
         notes.append("The F test is undefined: the residuals show no error for some of the slopes.")
     return notes

@@ -11,11 +11,12 @@ from matplotlib.figure import Figure
 from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance, Estimates
 from leastwise.display.numbers import percent
-from leastwise.effects.averaging import Averaging, label
+from leastwise.effects.averaging import Averaging
+from leastwise.effects.dimensions import label
 from leastwise.effects.events import EventStudy
 from leastwise.effects.means import means_table
 from leastwise.effects.settings import written
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, listing
 from leastwise.inference.coefficients import coefficient_estimates
 from leastwise.inference.comparison import kinds_of_error
 from leastwise.inference.notes import inseparable
@@ -77,7 +78,7 @@ def plot_coefficients(
         with drawing(1, ax, options, size=(5.2, 3.3)) as sheet:
             _draw_events(sheet.axes[0], series, events[0], effect, options)
             sheet.caption(
-                notes + _without_errors(series),
+                notes + _without_errors(series) + _not_estimated(series, events[0]),
                 [f"Each is measured from {events[0].name} = {events[0].baseline}."],
             )
         return sheet.figure
@@ -166,6 +167,8 @@ def _draw_events(
     every = np.concatenate([[study.origin], *(x.places for x in series)])
     _draw(ax, series, options, "Model", _least_gap(every))
     ax.plot(study.origin, 0, "o", color="black", markerfacecolor="white", zorder=4)
+    ax.update_datalim(np.column_stack([every, 0 * every]))  # even a time with no estimate
+    ax.autoscale_view()
     if study.levels:
         Ruler("x", study.levels).lay(ax)
     elif not (every % 1).any():
@@ -214,6 +217,13 @@ def _draw(
 def _without_errors(series: Sequence[_Series]) -> list[str]:
     has_any = any((np.isnan(x.low) & ~np.isnan(x.values)).any() for x in series)
     return ["A crossed point has no standard error, so its precision is unknown."] * has_any
+
+
+def _not_estimated(series: Sequence[_Series], study: EventStudy) -> list[str]:
+    times = np.unique(np.concatenate([x.places[np.isnan(x.values)] for x in series]))
+    names = [study.levels[int(time)] if study.levels else written(float(time)) for time in times]
+    note = f"The data cannot estimate the effect at {study.name} = {listing(names)}."
+    return [note] if names else []
 
 
 def _least_gap(places: Vector) -> float:

@@ -1,7 +1,7 @@
 """A model seen along one predictor: a line for each group, and the rows moved to match."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -93,7 +93,8 @@ class Slice:
         cells = self._cells(x, np.full(len(x), self.groups[line]))
         weights = self._weights(cells) if band == "prediction" and fit.is_weighted else None
         predictions = Predictions(self.covariance, band, level)
-        return self._in_own_units(predictions.at(cells.predictions(fit, bool(band)), weights))
+        found = replace(cells, model=cells.model.with_fit(fit)).predictions(bool(band))
+        return self._in_own_units(predictions.at(found, weights))
 
     def adjustment(self) -> str:
         """What was done to the points, if anything."""
@@ -176,7 +177,7 @@ class Slice:
         if not (self.held or self._moves_by() or self.sample.fit.absorption):
             return raw
         cells = self._cells(self.x.values[rows], np.take(self.groups, self.line_of_row[rows]))
-        on_line = cells.predictions(self.sample.fit, with_coordinates=False).values
+        on_line = cells.predictions(with_coordinates=False).values
         values = np.full(len(rows), np.nan)
         values[rows] = self._in_own_units(on_line + self.sample.residuals[rows])
         values[np.isinf(values)] = np.nan

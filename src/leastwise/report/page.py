@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import jinja2
+import numpy as np
 
 from leastwise.advice.check import check
 from leastwise.arrays import Vector
@@ -32,6 +33,7 @@ from leastwise.report.words import Interpreter
 
 _MOST_FIT_PLOTS = 6
 _LONGEST_EQUATION = 30
+_DIGITS = range(4, 16)
 _READING_GUIDES = {
     1: (
         "Residuals against fitted values. Look for a level band: a bend means a missing curve, "
@@ -80,7 +82,7 @@ def render_report(
     return environment.get_template("page.html").render(
         formula=str(fit.design.formula),
         fit=fit,
-        equation=_equation(fit.design, words.coefficients),
+        equation=_equation(fit.design, words.coefficients, _digits_needed(sample)),
         coefficients=coefficients,
         readings=readings(data, sample, covariance, words),
         error_notes=[*table.notes, *notes],
@@ -91,13 +93,28 @@ def render_report(
     )
 
 
-def _equation(design: Design, coefficients: Vector) -> list[str]:
+def _digits_needed(sample: Sample) -> int:
+    """The fewest digits, from four, with which the equation gives the fit's own predictions.
+
+    Rounding may move none by over a hundredth of the residuals' size. The terms of a polynomial in
+    the year nearly cancel, and so need many.
+    """
+    fit = sample.fit
+    exact = fit.estimated.values * (fit.kept >= fit.design.in_model.start)
+    size = np.sqrt(np.mean(sample.residuals**2)) or 1e-6 * np.ptp(sample.values)
+    moves = np.zeros((fit.design.width + 1, len(_DIGITS)))
+    moves[fit.kept] = [[float(f"{b:.{digits}g}") - b for digits in _DIGITS] for b in exact] or 0
+    errors = np.abs(sample.matrix.times(moves, 0 * fit.shift)).max(axis=1)
+    return next((n for n, error in zip(_DIGITS, errors, strict=True) if error <= size / 100), 15)
+
+
+def _equation(design: Design, coefficients: Vector, digits: int) -> list[str]:
     """In pieces, so that a narrow screen breaks it between terms."""
     pairs = zip(design.names, coefficients, strict=True)
     known = [(name, b) for name, b in pairs if not math.isnan(b)]
     pieces = []
     for name, b in known[:_LONGEST_EQUATION]:
-        product = in_prose(abs(b), 4) + ("" if name == INTERCEPT else f" × {name}")
+        product = in_prose(abs(b), digits) + ("" if name == INTERCEPT else f" × {name}")
         pieces.append(f"{'−' if b < 0 else '+'} {product}")
     if pieces:
         pieces[0] = pieces[0].removeprefix("+ ")

@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.arrays import Vector
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.contrasts import OwnContrasts
-from leastwise.design.functions import traits
+from leastwise.design.functions import subject_of, traits
 from leastwise.design.inverse import log_base
 from leastwise.display.numbers import in_prose
 from leastwise.display.prose import capitalized
@@ -103,7 +103,7 @@ class Interpreter:
         numbers = [piece for piece in pieces if not piece.part.variable.is_factor]
         within = [piece for piece in pieces if piece.part.all_levels]
         contrasts = [piece for piece in pieces if piece not in numbers and piece not in within]
-        conditions = [f"{_name(p.variable)} is {p.level}" for p in within] + [
+        conditions = [f"{subject_of(p.variable)} is {p.level}" for p in within] + [
             self._at_zero(v) for v in self._partners(term)
         ]
         where = f"Where {listing(conditions)}, " if conditions else ""
@@ -134,7 +134,7 @@ class Interpreter:
             return self._cell(term, conditions, b)
         else:
             return (
-                f"Part of how {listing(_name(p.variable) for p in pieces)} act together. "
+                f"Part of how {listing(subject_of(p.variable) for p in pieces)} act together. "
                 "It has no simple reading on its own."
             )
         text += (
@@ -157,7 +157,7 @@ class Interpreter:
         return f"{self._level(b)} when {listing(conditions + rest, most=5)}."
 
     def _contrast(self, piece: _Piece, b: float) -> str:
-        variable, name = piece.part.variable, _name(piece.variable)
+        variable, name = piece.part.variable, subject_of(piece.variable)
         if variable.contrast == "treatment" and variable.levels == ("FALSE", "TRUE"):
             return f"when {name} is true rather than false, there is {self._change(b)}"
         if variable.contrast == "treatment":
@@ -197,7 +197,7 @@ class Interpreter:
             if abs(weight) > 1e-12 * np.abs(weights).max()
         )
         return (
-            f"the means of {self.response} by {_name(piece.variable)}, weighted "
+            f"the means of {self.response} by {subject_of(piece.variable)}, weighted "
             f"{listing(weighed)}, add up to {in_prose(b)}"
         )
 
@@ -207,13 +207,13 @@ class Interpreter:
             subject = f"the slope of {self.response} on {first.variable}"
         else:
             subject = (
-                f"the difference in {self.response} between {_name(first.variable)} = "
+                f"the difference in {self.response} between {subject_of(first.variable)} = "
                 f"{first.level} and {first.part.variable.levels[0]}"
             )
         if contrasts:
             return (
-                f"{subject} is {_signed(b)} when {_name(second.variable)} is {second.level} than "
-                f"when it is {second.part.variable.levels[0]}"
+                f"{subject} is {_signed(b)} when {subject_of(second.variable)} is {second.level} "
+                f"than when it is {second.part.variable.levels[0]}"
             )
         return f"{subject} is {_signed(b)} for each additional {self._unit(second.variable)}"
 
@@ -248,7 +248,7 @@ class Interpreter:
             if isinstance(coded.contrast, OwnContrasts) and not np.allclose(
                 np.sum(coded.contrast.rows, axis=0), 0
             ):
-                return f"it holds where the contrasts of {_name(variable)} are all 0"
+                return f"it holds where the contrasts of {subject_of(variable)} are all 0"
             if self._is_curve(variable):
                 columns = listing(self.design.recipe.columns_of([variable]))
                 return f"it depends on how the curve in {columns} is written"
@@ -271,7 +271,7 @@ class Interpreter:
         if variable.is_factor:
             is_baseline = variable.contrast == "treatment"
             level = variable.levels[0] if is_baseline else "averaged over its levels"
-            return f"{_name(expression)} is {level}"
+            return f"{subject_of(expression)} is {level}"
         return self._number_at_zero(expression)
 
     @staticmethod
@@ -310,12 +310,6 @@ def _pure_log_base(expression: Expression) -> float | None:
 
 def _is_standardized(variable: Expression) -> bool:
     return is_call(variable, "scale") and len(variable.children) == 1
-
-
-def _name(variable: Expression) -> Expression:
-    while traits(variable).keeps_name:
-        variable = variable.children[0]
-    return variable
 
 
 def _signed(value: float, unit: str = "") -> str:

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from leastwise.arrays import Labels
 from leastwise.design.design import Design
 from leastwise.design.effect_levels import EffectLevels
 from leastwise.design.ids import Ids
@@ -15,7 +16,8 @@ def saved_absorption(found: Absorption, design: Design) -> SavedAbsorption:
     effects = [
         SavedEffect(
             place=design.formula.absorbed.index(levels.effect),
-            levels=[each.tolist() for each in levels.values()],
+            levels=[(x.real if np.iscomplexobj(x) else x).tolist() for x in levels.values()],
+            remainders=[x.imag.tolist() if np.iscomplexobj(x) else None for x in levels.values()],
             values=values.tolist(),
             null=null.T.tolist(),
         )
@@ -45,11 +47,10 @@ def loaded_absorption(saved: SavedAbsorption, design: Design, aliased: int) -> A
     for x in saved.effects:
         lengths = {len(each) for each in [x.values, *x.levels, *x.null]}
         is_shaped = (len(x.levels), len(x.null)) == (len(absorbed[x.place]), 1 + aliased)
-        is_distinct = len(set(zip(*x.levels, strict=False))) == len(x.values)
-        require_agreement(is_shaped and is_distinct and len(lengths) == 1, "absorbed effects")
-        labels = (
-            np.array(each, object if isinstance(each[0], str) else float) for each in x.levels
-        )
+        require_agreement(is_shaped and len(lengths) == 1, "absorbed effects")
+        labels = list(map(_labels, x.levels, x.remainders or [None] * len(x.levels)))
+        is_distinct = len(set(zip(*labels, strict=True))) == len(x.values)
+        require_agreement(is_distinct and len(labels) == len(x.levels), "absorbed effects")
         ids = [Ids.joined([Ids(each, np.arange(len(each)))]) for each in labels]
         levels.append(EffectLevels(absorbed[x.place], ids))
     return Absorption(
@@ -65,3 +66,8 @@ def loaded_absorption(saved: SavedAbsorption, design: Design, aliased: int) -> A
         singletons=saved.singletons,
         total_squares=saved.total_squares,
     )
+
+
+def _labels(levels: list[float] | list[str], remainders: list[float] | None) -> Labels:
+    labels = np.array(levels, object if isinstance(levels[0], str) else float)
+    return labels if remainders is None else labels.astype(float) + 1j * np.array(remainders)

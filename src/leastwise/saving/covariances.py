@@ -33,11 +33,11 @@ from leastwise.saving.schema import (
 
 
 @dataclass(frozen=True)
-class _GivenAsArray(CovarianceKind):
+class GivenAsArray(CovarianceKind):
     def covariance(self, data: FittedData[Fit]) -> Covariance:
         raise LeastwiseError(
-            "The clusters of this model were given as an array, which a saved model does not "
-            "keep. Give vcov= again."
+            "The clusters of this model were given as an array, which was not kept when it was "
+            "saved or pickled. Give vcov= again."
         )
 
 
@@ -62,13 +62,14 @@ def principal_axes(columns: Matrix) -> Rows:
 
 def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
     """The covariance says what it can, since a loaded model's kind may know nothing."""
+    is_default = isinstance(kind, Cluster) and kind.kind is None
     match kind, covariance:
         case _, BiasReduced(by=by, satterthwaite=sums):
             count, height, width = sums.shared.shape
             if min(count, height * width) * height * width > limits.SAVED_CR2_CELLS:
                 raise LeastwiseError(
                     "With so many clusters and columns, CR2 is too large to save. "
-                    "Save the model with another vcov."
+                    'Save it with update(vcov=lw.Cluster(..., kind="CR1")).'
                 )
             own, shared, overlap = (
                 [matrix.ravel().tolist() for matrix in stack.pooled()]
@@ -77,14 +78,15 @@ def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
             return SavedCR2(
                 name="CR2",
                 by=list(by),
+                is_default=is_default,
                 kernel=sums.kernel.tolist(),
                 own=own,
                 shared=shared,
                 overlap=overlap,
                 mean=sums.mean.tolist(),
             )
-        case _, Clustered(by=by):
-            return SavedCR1(name="CR1", by=list(by))
+        case _, Clustered(by=by, advises_cr2=advises):
+            return SavedCR1(name="CR1", by=list(by), is_default=is_default, advises_cr2=advises)
         case _, Resampled(by=by, moves=moves, blind=blind):
             is_of_rows = isinstance(kind, Bootstrap) and kind.cluster is None
             # In the order of the seed's draws, each would be an equation in the rows.
@@ -125,29 +127,45 @@ def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covarian
     given = by[0] if len(by) == 1 else saved.by
     if isinstance(saved, SavedBootstrap):
         moves = sized_matrix(saved.moves, p)
-        kind = _GivenAsArray() if is_array else Bootstrap(len(moves), saved.seed, given)
+        kind = GivenAsArray() if is_array else Bootstrap(len(moves), saved.seed, given)
         require_agreement(len(moves) > 1, "covariance")
         return kind, Resampled.of(
             fit, df, text, moves, sized_matrix(saved.blind, p, len(moves)), by
         )
     kind, lone = (
-        _GivenAsArray() if is_array else Cluster(given, saved.name),
+        GivenAsArray() if is_array else Cluster(given, None if saved.is_default else saved.name),
         Unseen(unseen, cluster_cause(fit)),
     )
     if isinstance(saved, SavedCR1):
-        return kind, Clustered(fit, df, text, meat=meat, unseen=lone, remarks=remarks, by=by)
+        return kind, Clustered(
+            fit,
+            df,
+            text,
+            meat=meat,
+            unseen=lone,
+            remarks=remarks,
+            by=by,
+            advises_cr2=saved.advises_cr2,
+        )
     sums = _satterthwaite(saved, p)
     return kind, BiasReduced(fit, df, text, meat=meat, unseen=lone, by=by, satterthwaite=sums)
 
 
 def _satterthwaite(saved: SavedCR2, p: int) -> Satterthwaite:
     width = len(saved.kernel)
-    require_agreement(width in (p, 2 * p), "covariance")
+    has_stacks = all([saved.own, saved.shared, saved.overlap]) or not p
+    require_agreement(width >= p and has_stacks, "covariance")
     own, shared, overlap = (
         Stack.of(sized_matrix(rows, height * p).reshape(len(rows), height, p))
         for rows, height in ((saved.own, p), (saved.shared, width), (saved.overlap, p))
     )
     kernel, mean = sized_matrix(saved.kernel, width), sized_matrix(saved.mean, p, p)
+    # With the weights scaled as they are, no entry of a true record comes near this size.
+    largest = max(
+        np.abs(x).max(initial=0)
+        for x in map(np.array, (kernel, mean, saved.own, saved.shared, saved.overlap))
+    )
+    require_agreement(largest < 1e50, "covariance")
     return Satterthwaite(kernel, own, shared, overlap, mean)
 
 

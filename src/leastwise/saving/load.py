@@ -9,34 +9,36 @@ import numpy as np
 import pydantic
 
 from leastwise import limits
-from leastwise.arrays import Matrix
 from leastwise.design.coding import Variable
 from leastwise.design.contrasts import as_contrast
 from leastwise.design.design import Design
 from leastwise.design.evaluate import NAMED_CONSTANTS
+from leastwise.design.grouping import Grouping, GroupKey
 from leastwise.design.learn import within_limits
 from leastwise.design.operand import FORMAT_1, matrix_columns
 from leastwise.design.recipe import Recipe
+from leastwise.design.statistics import UnlearnedError
 from leastwise.design.unknown import require_known_functions
 from leastwise.errors import LeastwiseError, require_path
 from leastwise.estimators.absorbed.fit import Absorbed
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.observations import Covariate, Observations, noted_covariates
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.observations import Covariate, Observations
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.parser import parse_expression
 from leastwise.inference.residuals import FEW_DF, QUARTILE_NAMES, ResidualSummary
 from leastwise.linalg.basics import column_norms
-from leastwise.linalg.exact import ExactProducts
 from leastwise.linalg.solution import Solution, solve
-from leastwise.linalg.triangle import Triangle
 from leastwise.saving import schema
 from leastwise.saving.absorption import loaded_absorption
 from leastwise.saving.covariances import loaded_covariance
 from leastwise.saving.departures import loaded_departure
+from leastwise.saving.facts import loaded_facts
 from leastwise.saving.penalty import loaded_penalty
 from leastwise.saving.schema import require_agreement
+from leastwise.saving.triangles import loaded_triangle
 from leastwise.selection.history import History, steps_table
 from leastwise.sources.chunk import Chunk
 
@@ -46,7 +48,7 @@ class _Label(pydantic.BaseModel):
     version: int
 
 
-def load(path: str | os.PathLike[str]) -> tuple[Fit, History]:
+def load(path: str | os.PathLike[str]) -> tuple[FittedData[Fit], History]:
     require_path(path)
     try:
         content = Path(os.path.expanduser(path)).read_bytes().removeprefix(codecs.BOM_UTF8)
@@ -54,28 +56,40 @@ def load(path: str | os.PathLike[str]) -> tuple[Fit, History]:
         raise LeastwiseError(f"Cannot read {path}: {error.strerror}") from error
     _require_known_format(content, path)
     try:
-        fit, history = from_json(content)
+        data, history = from_json(content)
         require_agreement(bool(history.residuals or history.penalty), "residuals")
-        return fit, history
+        return data, history
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         reason = f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}"
-    except (ValueError, TypeError, IndexError, ArithmeticError) as error:
+    except (ValueError, TypeError, LookupError, ArithmeticError, UnlearnedError) as error:
         reason = str(error)  # such as a statistic of the wrong shape
     raise LeastwiseError(f"The saved model {path} is damaged. {reason}")
 
 
 @np.errstate(all="ignore")
-def from_json(content: str | bytes) -> tuple[Fit, History]:
+def from_json(content: str | bytes) -> tuple[FittedData[Fit], History]:
     saved = schema.SavedModel.model_validate_json(content)
     if saved.version == 1:  # which read every time in UTC, and widened every number to float64
         kinds = saved.design.kinds
         saved.design.zones = {name: "UTC" for name in kinds if kinds[name] == "seconds"}
         kinds |= {name: "float64" for name in kinds if kinds[name] == "numbers"}
         saved.design.statistics[FORMAT_1] = list[str]()
+    if saved.version < 3:
+        _from_version_2(saved)
     start = _fit(saved)
     fit = loaded_departure(saved.departure, start) if saved.departure else start
-    return fit, _history(saved, fit)
+    return FittedData(fit, None, loaded_facts(saved.facts, fit.design)), _history(saved, fit)
+
+
+def _from_version_2(saved: schema.SavedModel) -> None:
+    design, vcov = saved.design, saved.vcov
+    if not saved.chosen_by:  # then only cbind() held a model to the rows of other variables
+        design.other_responses, design.also_complete = design.also_complete, []
+    if vcov and isinstance(vcov.kind, schema.SavedCR1):
+        is_one_way = len(vcov.kind.by) < 2
+        vcov.kind.is_default = vcov.df + 1 >= 30 or not is_one_way
+        vcov.kind.advises_cr2 = vcov.df + 1 < 50 and is_one_way
 
 
 def _require_known_format(content: bytes, path: object) -> None:
@@ -94,11 +108,9 @@ def _require_known_format(content: bytes, path: object) -> None:
 
 def _fit(saved: schema.SavedModel) -> LeastSquares:
     design = _design(saved.design)
-    triangle = _triangle(saved.triangle, design.width + 2)
-    require_agreement(
-        triangle.count <= saved.tally.used and triangle.total_weight > 0, "counts of rows"
-    )
-    require_agreement(set(noted_covariates(design)) <= saved.covariates.keys(), "covariates")
+    require_agreement(design.formula.response is not None, "response")
+    triangle = loaded_triangle(saved.triangle, design.width + 2)
+    require_agreement(triangle.count <= saved.tally.used, "counts of rows")
     solved = solve(triangle, design.formula.intercept)
     solution = _stored_solution(saved.solution, solved)
     typical = saved.covariates.items()
@@ -134,7 +146,8 @@ def _design(saved: schema.SavedDesign) -> Design:
     terms = tuple(Term(map(parse_expression, term)) for term in f.terms)
     offsets = tuple(map(parse_expression, f.offsets))
     absorbed = tuple(Term(map(parse_expression, effect)) for effect in f.absorbed)
-    formula = Formula(parse_expression(f.response), terms, f.intercept, offsets, f.typed, absorbed)
+    response = parse_expression(f.response) if f.response else None
+    formula = Formula(response, terms, f.intercept, offsets, f.typed, absorbed)
     reparsed = parse_formula(str(formula), known=formula.predictors)
     require_agreement(
         reparsed == formula and all(len(term.members) == len(term) for term in terms), "terms"
@@ -147,6 +160,8 @@ def _design(saved: schema.SavedDesign) -> Design:
         tuple(map(parse_expression, saved.also_complete)),
         saved.statistics,
         saved.subset_statistics,
+        tuple(map(parse_expression, saved.other_responses)),
+        _group(saved.group) if saved.group else None,
     )
     for expression in recipe.variables:
         require_known_functions(expression)
@@ -171,25 +186,14 @@ def _design(saved: schema.SavedDesign) -> Design:
     return design
 
 
-def _triangle(saved: schema.SavedTriangle, width: int) -> Triangle:
-    require_agreement(
-        len(saved.shift) == len(saved.slack) == width and saved.shift[0] == 0, "triangle"
-    )
-    exact = None
-    if saved.products_high is not None and saved.products_low is not None:
-        high, low = (_square(rows, width) for rows in (saved.products_high, saved.products_low))
-        exact = ExactProducts(high + np.triu(high, 1).T, low + np.triu(low, 1).T)
-    r = _square(saved.r, width)
-    require_agreement(np.abs(r).max() + np.abs(saved.shift).max() < 2e150, "triangle")
-    return Triangle(r, np.array(saved.shift), saved.count, np.array(saved.slack), exact)
-
-
-def _square(rows: list[list[float]], width: int) -> Matrix:
-    require_agreement(list(map(len, rows)) == list(range(width, 0, -1)), "triangle")
-    matrix = np.zeros((width, width))
-    for i, row in enumerate(rows):
-        matrix[i, i:] = row
-    return matrix
+def _group(saved: schema.SavedGroup) -> GroupKey:
+    require_agreement(saved.grouping.group is None, "group")
+    design = _design(saved.grouping)
+    require_agreement(design.kinds.keys() >= set(design.recipe.columns), "group")
+    cell = tuple(x if isinstance(x, str) else complex(*x) if x[1] else x[0] for x in saved.cell)
+    key = GroupKey(Grouping.of(design), cell)
+    require_agreement(0 < len(cell) == len(key.grouping.ways) and bool(str(key)), "group")
+    return key
 
 
 def _history(saved: schema.SavedModel, fit: Fit) -> History:

@@ -9,8 +9,10 @@ from leastwise.fitting.absorption import Absorption
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.observations import noted_covariates
+from leastwise.saving.covariances import GivenAsArray
+from leastwise.saving.facts import saved_facts
 from leastwise.saving.load import from_json
-from leastwise.saving.save import as_json
+from leastwise.saving.save import as_json, require_no_rows
 from leastwise.selection.history import History
 from leastwise.selection.scope import Repeatable
 from leastwise.sources.row_order import RowOrder
@@ -23,23 +25,28 @@ State: TypeAlias = tuple[
 
 def packed(data: FittedData[Fit], history: History) -> State:
     """The covariance goes as it is, since a pickle may keep clusters that came as an array."""
-    fit, source, own = data.fit, data.source, history.vcov
-    if source:
-        clusters = own.kind.columns(source) if own else []
-        source = source.only(list(dict.fromkeys([*fit.design.recipe.columns, *clusters])))
-    noted = fit.observations
-    if source and noted_covariates(fit.design):  # one of a batch of groups has yet to note them
-        noted = replace(noted, covariates=data.covariates())
-    text = as_json(fit, replace(history, vcov=None), noted)
+    fit, own, noted, facts = data.fit, history.vcov, data.fit.observations, None
+    source = data.pickled_source(own.kind.columns(data.source) if own and data.source else [])
+    if source and source.lacks_rows:
+        require_no_rows([fit.design.recipe.subset], "a pickle holds only the rows of its subset")
+        if own and own.kind.goes_by_position:  # the array has a value for each row left out too
+            own = replace(own, kind=GivenAsArray())
+    if source is None:
+        facts = saved_facts(data)
+    elif names := noted_covariates(fit.design):  # one of a batch of groups has yet to note them
+        noted = replace(noted, covariates=data.covariates(names))
+    text = as_json(fit, replace(history, vcov=None), noted, facts)
     return text, source, fit.observations.order, _of_fit(own, None), fit.absorption, history.search
 
 
 def unpacked(state: State) -> tuple[FittedData[Fit], History]:
     text, source, order, own, absorption, search = state
-    fit, history = from_json(text)
+    loaded, history = from_json(text)
+    fit = loaded.fit
     fit.observations = start_of(fit).observations = replace(fit.observations, order=order)
     fit.absorption = fit.transform = absorption  # with what passes over the rows need
-    return FittedData(fit, source), replace(history, vcov=_of_fit(own, fit), search=search)
+    data = FittedData(fit, source) if source else loaded
+    return data, replace(history, vcov=_of_fit(own, fit), search=search)
 
 
 def _of_fit(own: OwnCovariance | None, fit: Any) -> OwnCovariance | None:

@@ -1,54 +1,70 @@
 """Writing a model."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from leastwise.arrays import Matrix
 from leastwise.design.coding import Variable
 from leastwise.design.contrasts import OwnContrasts
 from leastwise.design.design import Design
 from leastwise.design.functions import traits
+from leastwise.design.grouping import GroupKey
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.reestimated import Reestimated, start_of
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.observations import Observations
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.observations import Observations, covariate_names
+from leastwise.formula.syntax import Expression
+from leastwise.inference.residuals import summarise_residuals
 from leastwise.saving import schema
 from leastwise.saving.absorption import saved_absorption
 from leastwise.saving.covariances import saved_covariance
 from leastwise.saving.departures import saved_departure
+from leastwise.saving.facts import saved_facts
 from leastwise.saving.penalty import saved_penalty
+from leastwise.saving.schema import SavedFacts
+from leastwise.saving.triangles import saved_triangle
 from leastwise.selection.history import History
 
 
-def require_no_rows(design: Design) -> None:
-    """A file is promised to hold no column of the data."""
-    recipe = design.recipe
-    for expression in filter(None, [*recipe.variables, recipe.subset]):
+def require_no_rows(expressions: Iterable[Expression | None], promise: str) -> None:
+    """Refuse a function whose frozen statistic is a whole column of the data."""
+    for expression in filter(None, expressions):
         for node in expression.walk():
             if traits(node).holds_values:
                 raise LeastwiseError(
-                    f"{node} keeps every value of its column, and a saved model holds no rows. "
-                    "Compute it in the data, or pickle the model."
+                    f"{node} keeps every value of its column, and {promise}. "
+                    "Compute it in the data."
                 )
 
 
-def as_json(own: Fit, history: History, observations: Observations) -> str:
+def without_rows_as_json(data: FittedData[Fit], history: History) -> str:
+    """The whole saved model, with what its methods would otherwise read the rows for."""
+    recipe = data.fit.design.recipe
+    ways = recipe.group.grouping.ways if recipe.group else []
+    require_no_rows([*recipe.variables, recipe.subset, *ways], "a saved model holds no rows")
+    noted = replace(data.fit.observations, extents=data.extents())
+
+    if data.source:
+        noted = replace(noted, covariates=data.covariates(covariate_names(data.fit.design)))
+    residuals = (history.residuals or summarise_residuals(data)).without_labels()
+    return as_json(data.fit, replace(history, residuals=residuals), noted, saved_facts(data))
+
+
+def as_json(
+    own: Fit, history: History, observations: Observations, facts: SavedFacts | None = None
+) -> str:
     fit = start_of(own)
-    triangle, solution, steps = fit.triangle, fit.solution, history.steps
+    solution, steps = fit.solution, history.steps
     path = {k: [x if math.isfinite(x) else None for x in steps[k]] for k in steps} if steps else {}
     saved = schema.SavedModel(
         format=schema.FORMAT,
         version=schema.VERSION,
         design=_design(fit.design),
-        triangle=schema.SavedTriangle(
-            r=_upper(triangle.r),
-            shift=triangle.shift.tolist(),
-            slack=triangle.slack.tolist(),
-            count=triangle.count,
-            products_high=_upper(triangle.exact.high) if triangle.exact else None,
-            products_low=_upper(triangle.exact.low) if triangle.exact else None,
-        ),
+        triangle=saved_triangle(fit.triangle),
+        facts=facts,
         tally=schema.SavedObservations.model_validate(observations, from_attributes=True),
         solution=schema.SavedSolution(
             coefficients=solution.coefficients.tolist(),
@@ -74,7 +90,7 @@ def _design(design: Design) -> schema.SavedDesign:
     variables = {str(v): _variable(design.variables[v]) for v in formula.predictors}
     record = {
         "formula": {
-            "response": str(formula.response),
+            "response": formula.response and formula.response.text,
             "terms": [[variable.text for variable in term.variables] for term in formula.terms],
             "intercept": formula.intercept,
             "offsets": [offset.text for offset in formula.offsets],
@@ -91,8 +107,15 @@ def _design(design: Design) -> schema.SavedDesign:
         "kinds": dict(design.kinds),
         "zones": dict(design.zones),
         "decimal": design.decimal,
+        "other_responses": [response.text for response in recipe.other_responses],
+        "group": recipe.group and _group(recipe.group),
     }
     return schema.SavedDesign.model_validate(record)
+
+
+def _group(key: GroupKey) -> schema.SavedGroup:
+    cell = [x if isinstance(x, str) else (float(x.real), float(x.imag)) for x in key.cell]
+    return schema.SavedGroup(grouping=_design(key.grouping.design), cell=cell)
 
 
 def _variable(v: Variable) -> dict[str, object]:
@@ -100,7 +123,3 @@ def _variable(v: Variable) -> dict[str, object]:
     if isinstance(v.contrast, OwnContrasts):
         contrast = dict(zip(v.contrast.names, np.transpose(v.contrast.rows).tolist(), strict=True))
     return {"suffixes": list(v.suffixes), "levels": list(v.levels), "contrast": contrast}
-
-
-def _upper(matrix: Matrix) -> list[list[float]]:
-    return [row[i:].tolist() for i, row in enumerate(matrix)]

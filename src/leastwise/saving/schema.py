@@ -8,7 +8,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.sources.columns import ColumnKind
 
 FORMAT: Final = "leastwise model"
-VERSION: Final = 2
+VERSION: Final = 3
 
 Number = Annotated[float, Field(gt=-1e300, lt=1e300)]
 Size = Annotated[float, Field(ge=0, lt=1e300)]
@@ -21,7 +21,7 @@ class _Record(BaseModel):
 
 
 class SavedFormula(_Record):
-    response: str
+    response: str | None
     terms: list[Annotated[list[str], Field(min_length=1)]]
     intercept: bool
     offsets: list[str]
@@ -49,6 +49,13 @@ class SavedDesign(_Record):
     kinds: dict[str, ColumnKind]
     zones: dict[str, Annotated[str, Field(min_length=1)]] = {}
     decimal: Literal[".", ","] | None = None
+    other_responses: list[str] = []
+    group: "SavedGroup | None" = None
+
+
+class SavedGroup(_Record):
+    grouping: SavedDesign
+    cell: list[str | tuple[Number, Number]]  # a number comes with the remainder that it lacks
 
 
 class SavedTriangle(_Record):
@@ -98,6 +105,8 @@ class SavedNeweyWest(_Record):
 class SavedCR1(_Record):
     name: Literal["CR1"]
     by: list[str]  # empty if the clusters were given as an array
+    is_default: bool = False  # whether the number of clusters chose this kind
+    advises_cr2: bool = False
 
 
 class SavedCR2(_Record):
@@ -105,6 +114,7 @@ class SavedCR2(_Record):
 
     name: Literal["CR2"]
     by: list[str]
+    is_default: bool = False
     kernel: Rows
     own: Rows
     shared: Rows
@@ -135,6 +145,7 @@ class SavedCovariance(_Record):
 class SavedEffect(_Record):
     place: Count  # in the formula
     levels: list[list[Number] | list[str]]  # by variable
+    remainders: list[list[Number] | None] = []  # of levels that have too many digits for a float
     values: Annotated[list[Number], Field(min_length=1)]
     null: Rows
 
@@ -167,9 +178,23 @@ class SavedPenalty(_Record):
     folds: str
 
 
+class SavedOccupancy(_Record):
+    nests: list[tuple[str, str]]
+    cells: dict[str, list[Number]]  # by the label of a factor, or of a column of two values
+    weights: list[Size]
+
+
+class SavedFacts(_Record):
+    """What a fresh model would read its rows for."""
+
+    margins: SavedTriangle | None
+    occupancy: SavedOccupancy
+    smearing: Number | None
+
+
 class SavedModel(_Record):
     format: Literal["leastwise model"]
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     design: SavedDesign
     triangle: SavedTriangle
     tally: SavedObservations
@@ -184,6 +209,7 @@ class SavedModel(_Record):
     absorption: SavedAbsorption | None = None
     departure: SavedDeparture | None = None
     penalty: SavedPenalty | None = None
+    facts: SavedFacts | None = None  # a pickle keeps the rows instead
 
 
 def require_agreement(condition: bool, part: str) -> None:

@@ -13,11 +13,13 @@ from leastwise import limits
 from leastwise.arrays import Indices
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate_frozen
+from leastwise.design.functions import traits
 from leastwise.design.ids import Ids, Numbering
+from leastwise.design.recipe import columns_used
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.errors import LeastwiseError, require_count
 from leastwise.estimators.ols import LeastSquares
-from leastwise.fitting.arguments import PerRow, columns_used, per_row
+from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import reduce_chunk
@@ -110,6 +112,7 @@ class Plan:
 
     def deal(self, data: FittedData[LeastSquares], few: int, least: int = 1) -> Deal:
         """By default a `few` rows or groups get a fold each. Training needs at `least` so many."""
+        require_no_peeking(data.fit.design)
         lead = 0 if self.time is None else least
         if self.is_random or self.time is True:
             units, noun, columns = data.fit.nobs, "rows", list[str]()
@@ -146,6 +149,7 @@ def fit_with_folds(
     design: Design, source: Source, count: int, seed: int
 ) -> tuple[FittedData[LeastSquares], Folds]:
     """A fit and random folds from one pass, which deals the rows before it has counted them."""
+    require_no_peeking(design)
     if count > limits.FOLDS:
         raise LeastwiseError(f"folds can be at most {limits.FOLDS:,}.")
     _require_room(count, design)
@@ -161,6 +165,24 @@ def fit_with_folds(
     folds = Folds([part for part in parts if part.count] or parts[:1])
     triangle, solution = solved(Problem(design, source), observations, folds.whole)
     return FittedData(LeastSquares(design, observations, triangle, solution), source), folds
+
+
+def require_no_peeking(design: Design) -> None:
+    """Refuse a predictor that has learned from the responses of the rows that will be held out.
+
+    As a factor, `reorder(f, y)` only changes the order of the levels, which changes no prediction.
+    """
+    responses = set(design.recipe.columns_of(filter(None, [design.formula.response])))
+    for variable in design.inputs:
+        inner = variable
+        while traits(inner).makes_levels and traits(inner).keeps_name:
+            inner = inner.children[0]
+        for node in (node for node in inner.walk() if traits(node).only_learns):
+            if seen := responses.intersection(x for by in node.children[1:] for x in by.names()):
+                raise LeastwiseError(
+                    f"{node} has learned from {min(seen)} in every row, so no row can be held out "
+                    f"from {variable}. Use {node.children[0]} as a factor, or score() new rows."
+                )
 
 
 def _by_blocks(numbers: Indices, folds: int, seed: int, total: int | None = None) -> Indices:
@@ -181,7 +203,8 @@ def _by_blocks(numbers: Indices, folds: int, seed: int, total: int | None = None
 def _row_numbers(data: FittedData[LeastSquares]) -> Callable[[Chunk], Indices]:
     """From 0, however the rows are chunked. If some are not used, a pass counts the others."""
     fit = data.fit
-    if not (fit.observations.incomplete or fit.design.recipe.subset or fit.is_weighted):
+    recipe = fit.design.recipe
+    if not (fit.observations.incomplete or recipe.subset or recipe.group or fit.is_weighted):
         return Chunk.positions
 
     def size_by_start(fitted: FittedChunk) -> dict[int, int]:

@@ -43,8 +43,7 @@ class Scope:
 
     def __getstate__(self) -> dict[str, object]:
         """Like a model's pickle, it holds only the columns that are used."""
-        source = self.source and self.source.only(self.fit.design.recipe.columns)
-        return vars(self) | {"source": source}
+        return vars(self) | {"source": FittedData(self.fit, self.source).pickled_source()}
 
     def on(self, fit: LeastSquares) -> "Scope":
         """The same terms, for a fit of the scope's design to other rows. It keeps no source."""

@@ -16,7 +16,7 @@ from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Term
 from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
-from leastwise.selection.folds import Deal, Folds, Plan
+from leastwise.selection.folds import Deal, Folds, Plan, require_no_peeking
 from leastwise.selection.history import History
 from leastwise.sources.chunk import Chunk
 
@@ -25,6 +25,7 @@ _FEW = 100  # so many rows or groups are by default left out one at a time
 
 def cross_validate(data: FittedData[LeastSquares], history: History, plan: Plan) -> CrossValidation:
     source, search = data.problem.source, history.search
+    require_no_peeking((search.scope.fit if search else data.fit).design)
     if history.chosen_by and not search:
         raise LeastwiseError(
             f"These terms come from {history.chosen_by} on the same rows, so their error would be "

@@ -1,7 +1,7 @@
 """A run of rows, and the means to name any one of them."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,15 @@ class Chunk:
         kept = self.offsets()[rows]
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Chunk(columns, len(kept), self.origin, kept)
+
+    def detached(self) -> "Chunk":
+        """The same rows with an origin of their own. They keep their positions and their names."""
+        names = self.names()
+        origin = Origin(names.positions, names.index, names.is_labelled)
+        return Chunk(self.columns, self.size, origin)
+
+    def narrowed(self, columns: Sequence[str]) -> "Chunk":
+        return replace(self, columns={name: self.columns[name] for name in columns})
 
     def offsets(self) -> Indices:
         """Each row's position within the origin."""

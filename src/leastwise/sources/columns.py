@@ -8,11 +8,10 @@ import numpy as np
 
 from leastwise.arrays import Indices, Mask, Selector, Vector
 from leastwise.display.numbers import format_number
+from leastwise.sources.exact import LARGEST_EXACT_INTEGER, identities, whole_number
 from leastwise.sources.times import Times
 
 SortKey: TypeAlias = tuple[Any, ...]
-
-LARGEST_EXACT_INTEGER = 2.0**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +43,14 @@ class Factor:
 
     @classmethod
     def of_numbers(cls, values: Vector, label: Callable[[float], str] | None = None) -> "Factor":
-        distinct = np.unique(values[~np.isnan(values)])
-        codes = np.where(np.isnan(values), -1, distinct.searchsorted(values))
+        exact = identities(values)
+        distinct = np.unique(exact[~np.isnan(values)])
+        codes = np.where(np.isnan(values), -1, distinct.searchsorted(exact))
         numbers = distinct.tolist()
         if distinct.itemsize < 8:  # a float32 reads as it was typed: 0.2, not 0.200000002980232
             numbers = np.where(distinct % 1, distinct.astype(str).astype(float), numbers).tolist()
-        return cls(codes, list(map(label or number_label, numbers)), [(x,) for x in numbers])
+        keys = [(x.real, x.imag) if isinstance(x, complex) else (x,) for x in numbers]
+        return cls(codes, list(map(label or label_of, numbers)), keys)
 
     def __getitem__(self, rows: Selector) -> "Factor":
         return replace(self, codes=self.codes[rows])
@@ -82,6 +83,18 @@ def kind_of(column: Column) -> ColumnKind:
     return "truth" if isinstance(column, Logical) else "numbers"
 
 
+def empty_column(kind: ColumnKind, zone: str | None) -> Column:
+    nothing = np.empty(0)
+    match kind:
+        case "text" | "categories":
+            return Factor(np.empty(0, np.intp), [], is_text=kind == "text")
+        case "days" | "seconds":
+            return Times(nothing, kind, zone)
+        case "span":
+            return Times(nothing, "seconds", is_span=True)
+    return Logical(nothing) if kind == "truth" else nothing
+
+
 def is_missing(column: Column) -> Mask:
     if isinstance(column, Factor):
         return column.codes < 0
@@ -92,12 +105,7 @@ def numbers_in(column: Column) -> Vector:
     """A factor holds none, and gives NaN."""
     if isinstance(column, Factor):
         return np.full(len(column.codes), np.nan)
-    return np.asarray(column, float) if isinstance(column, np.ndarray) else column.values
-
-
-def are_too_long(numbers: Vector) -> bool:
-    """Whether two whole numbers, such as IDs, could have been rounded into one."""
-    return bool(((np.abs(numbers) > LARGEST_EXACT_INTEGER) & np.isfinite(numbers)).any())
+    return column.astype(float, copy=False) if isinstance(column, np.ndarray) else column.values
 
 
 def label_of(value: object) -> str:
@@ -106,6 +114,8 @@ def label_of(value: object) -> str:
         return str(value).upper()
     if isinstance(value, Times):
         return value.label(float(value))
+    if isinstance(value, complex):  # the identity of a long whole number
+        return str(whole_number(value))
     return number_label(value) if isinstance(value, float) else str(value)
 
 

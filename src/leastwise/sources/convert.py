@@ -4,15 +4,21 @@ import datetime as dt
 import functools
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Indices
+from leastwise.arrays import Indices, Vector
 from leastwise.errors import LeastwiseError
-from leastwise.sources.columns import Column, Factor, Logical, label_of
+from leastwise.sources.columns import Column, Factor, Logical, label_of, numbers_in
+from leastwise.sources.exact import (
+    LARGEST_EXACT_INTEGER,
+    from_integers,
+    remainders_of,
+    with_remainders,
+)
 from leastwise.sources.threads import THREADS, in_threads
 from leastwise.sources.times import EPOCH, NO_ONE_ZONE, Times, zone_name
 
@@ -53,6 +59,29 @@ def as_column(values: Any, name: str) -> Column:
     return _from_objects(values, name)
 
 
+def as_series(column: Column) -> "pl.Series":
+    """The way back, from one of our columns to a Polars series."""
+    import polars as pl
+
+    if isinstance(column, Factor):
+        labels = np.array([*column.levels, None], object)[column.codes]
+        return pl.Series(labels.tolist(), dtype=pl.String)
+    values = pl.Series(np.asarray(numbers_in(column)), nan_to_null=True)
+    if (remainders := remainders_of(column)) is not None:
+        return values.cast(pl.Int128) + pl.Series(remainders).cast(pl.Int128)
+    if isinstance(column, Logical):
+        return values.cast(pl.Boolean)
+    if not isinstance(column, Times):
+        return values
+    if column.unit == "days" and not column.is_span:
+        return values.cast(pl.Int32).cast(pl.Date)
+    microseconds = (values * (86_400e6 if column.unit == "days" else 1e6)).round().cast(pl.Int64)
+    if column.is_span:
+        return microseconds.cast(pl.Duration("us"))
+    is_offset = column.zone and column.zone[0] in "+-"  # which Polars does not take for a zone
+    return microseconds.cast(pl.Datetime("us", "UTC" if is_offset else column.zone))
+
+
 def _from_polars(series: "pl.Series", name: str) -> Column:
     import polars as pl
 
@@ -60,7 +89,10 @@ def _from_polars(series: "pl.Series", name: str) -> Column:
     if kind in (pl.Float64, pl.Float32):
         return series.to_numpy()
     if kind.is_numeric() or kind == pl.Null:
-        return series.cast(pl.Float64).to_numpy()
+        floats = series.cast(pl.Float64).to_numpy()
+        if kind in (pl.Int64, pl.UInt64) and _has_long_values(floats):
+            return from_integers(series.fill_null(0).to_numpy(), floats)
+        return floats
     if kind == pl.Boolean:
         return Logical(series.cast(pl.Float64).to_numpy())
     if kind == pl.Time:
@@ -75,6 +107,11 @@ def _from_polars(series: "pl.Series", name: str) -> Column:
         coded = series.cast(private_categories()) if kind == pl.String else series
         return Factor(_polars_codes(coded), categories_of(coded), is_text=True)
     return _from_objects(series.to_list(), name)
+
+
+def _has_long_values(floats: Vector) -> bool:
+    largest = np.fmax.reduce(floats, initial=0), -np.fmin.reduce(floats, initial=0)
+    return bool(max(largest) >= LARGEST_EXACT_INTEGER)
 
 
 def private_categories() -> "pl.Categorical":
@@ -122,7 +159,7 @@ def _from_pandas(series: Any, name: str) -> Column:
         return _from_numpy(series.to_numpy(), name)
     if isinstance(kind, pd.CategoricalDtype):
         codes = pd.Categorical(series).codes.astype(np.intp)
-        return Factor.declared(codes, [label_of(level) for level in kind.categories])
+        return Factor.declared(codes, _encodable(list(map(label_of, kind.categories))))
     if isinstance(kind, pd.PeriodDtype):
         return _from_numpy(period_times(series.array), name)
     if isinstance(kind, pd.IntervalDtype):
@@ -135,13 +172,15 @@ def _from_pandas(series: Any, name: str) -> Column:
     if kind.kind in "fiub":
         is_single = kind.kind == "f" and getattr(kind, "itemsize", 8) == 4
         numbers = series.to_numpy(dtype=np.float32 if is_single else np.float64, na_value=np.nan)
+        if kind.kind in "iu" and _has_long_values(numbers):
+            return from_integers(series.to_numpy(dtype=f"{kind.kind}8", na_value=0), numbers)
         return Logical(numbers) if kind.kind == "b" else numbers
     try:
         codes, distinct = pd.factorize(series)
     except (TypeError, NotImplementedError):
         raise _unusable(name, "lists or other collections") from None
     if kind.type is str:
-        return Factor(codes, distinct.tolist(), is_text=True)
+        return Factor(codes, _encodable(distinct.tolist()), is_text=True)
     return _from_distinct(codes, distinct.tolist(), name)
 
 
@@ -160,7 +199,9 @@ def _from_numpy(array: NDArray[Any], name: str, zone: str | None = None) -> Colu
         case "f" if array.itemsize <= 8:  # float32 stays so, to compare as it does elsewhere
             return array
         case "f" | "i" | "u":
-            return array.astype(np.float64)
+            floats = array.astype(np.float64)
+            is_long = array.dtype.kind != "f" and array.itemsize == 8 and _has_long_values(floats)
+            return from_integers(array, floats) if is_long else floats
         case "b":
             return Logical(array.astype(np.float64))
         case "m" if np.datetime_data(array.dtype)[0] in "YM":
@@ -170,8 +211,17 @@ def _from_numpy(array: NDArray[Any], name: str, zone: str | None = None) -> Colu
         case "M" if np.datetime_data(array.dtype)[0] in "YMWD":
             return Times((array - np.datetime64(0, "D")) / np.timedelta64(1, "D"), "days")
         case "M":
-            return Times((array - np.datetime64(0, "s")) / _SECOND, "seconds", zone)
+            seconds = (array - np.datetime64(0, "s")) / _SECOND
+            return Times(with_remainders(seconds, _nanoseconds(array)), "seconds", zone)
     return _from_objects(array.tolist(), name)
+
+
+def _nanoseconds(times: NDArray[Any]) -> NDArray[Any] | None:
+    """Those past the last whole microsecond, which seconds since 1970 are too coarse to show."""
+    if np.datetime_data(times.dtype)[0] != "ns":
+        return None
+    nanoseconds = np.where(np.isnat(times), 0, times.view(np.int64) % 1000)
+    return nanoseconds if nanoseconds.any() else None
 
 
 def _from_objects(values: Iterable[Any], name: str) -> Column:
@@ -198,8 +248,15 @@ def _from_distinct(codes: Indices, distinct: Sequence[Any], name: str) -> Column
         gap = np.float32("nan") if kinds == {np.float32} else type(distinct[0])("NaT")
         return _from_numpy(np.array([*distinct, gap])[codes], name)
     if all_are(Real, Decimal) and np.timedelta64 not in kinds:
-        return by_row(distinct)
+        floats = by_row(distinct)
+        if all_are(Integral) and _has_long_values(floats) and max(map(abs, distinct)) < 2**100:
+            lost = [int(x) - int(float(x)) for x in distinct]
+            return with_remainders(floats, np.nan_to_num(by_row(lost)))
+        return floats
     if all_are(dt.datetime):
+        if any(getattr(x, "nanosecond", 0) for x in distinct):  # pandas' own, which NumPy can hold
+            instants = np.array([*(x.asm8 for x in distinct), "NaT"], "datetime64[ns]")
+            return _from_numpy(instants[codes], name, zone_name(distinct[0].tzinfo))
         seconds = (x.replace(tzinfo=x.tzinfo or dt.UTC).timestamp() for x in distinct)
         zones = set(map(zone_name, {id(x.tzinfo): x.tzinfo for x in distinct}.values()))
         return Times(by_row(seconds), "seconds", zones.pop() if len(zones) == 1 else NO_ONE_ZONE)
@@ -208,10 +265,17 @@ def _from_distinct(codes: Indices, distinct: Sequence[Any], name: str) -> Column
     if all_are(dt.timedelta):
         return Times(by_row(x.total_seconds() for x in distinct), "seconds", is_span=True)
     if all_are(str, Real, Decimal, np.bool_) and np.timedelta64 not in kinds:
-        labels = Factor(codes, [label_of(x) for x in distinct])
+        labels = Factor(codes, _encodable(list(map(label_of, distinct))))
         levels = list(dict.fromkeys(labels.levels))  # 1 and "1" are one level
         return Factor(labels.codes_among(levels), levels, is_text=True)
     raise _unusable(name, " and ".join(sorted(kind.__name__ for kind in kinds)))
+
+
+def _encodable(levels: list[str]) -> list[str]:
+    """Python's text may hold half of a surrogate pair, which no file can. It is spelled out."""
+    if "".join(levels).isascii():
+        return levels
+    return [level.encode(errors="backslashreplace").decode() for level in levels]
 
 
 def _is_absent(value: Any) -> bool:

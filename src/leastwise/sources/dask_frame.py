@@ -85,10 +85,11 @@ class DaskSource(ScheduledSource):
         """Unless it starts from Parquet, a graph holds cells of every column, and so is run."""
         frame = self._selected(columns)
         leaves = (step for step in frame.expr.walk() if not step.dependencies())
-        if not all(_is_a(step, "ReadParquet") for step in leaves):
+        if holds_cells := not all(_is_a(step, "ReadParquet") for step in leaves):
             parts = [dask.delayed(part) for part in dask.compute(*frame.to_delayed())]
             frame = dd.from_delayed(parts, meta=frame._meta, verify_meta=False)
-        return DaskSource(frame).replaced(attached=self.attached, stamps=self.stamps)
+        narrow = DaskSource(frame)
+        return narrow.replaced(attached=self.attached, stamps=self.stamps, holds_cells=holds_cells)
 
     def order(self) -> Order:
         """Only a shuffle loses the order. A sort after it restores one, unless there are ties."""

@@ -10,6 +10,7 @@ from leastwise.arrays import Indices, Mask, Matrix
 from leastwise.display.row_names import RowNames
 from leastwise.sources.chunk import Chunk, Origin
 from leastwise.sources.columns import Column, Factor, Logical, is_missing, numbers_in
+from leastwise.sources.exact import concatenated
 from leastwise.sources.times import Times
 
 EXTREMES = 100  # of each kind
@@ -75,10 +76,11 @@ def _concatenate(parts: Sequence[Column]) -> Column:
     known = [part for part in parts if not is_missing(part).all()] or parts[:1]
     if not any(isinstance(part, Factor) for part in known):
         first = known[0]
-        values = np.concatenate(list(map(numbers_in, parts)))
+        values = concatenated(list(map(numbers_in, parts)))
         if isinstance(first, Logical | Times):
             return replace(first, values=values)
-        return values.astype(np.result_type(*(x for x in known if isinstance(x, np.ndarray))))
+        kind = np.result_type(*(x for x in known if isinstance(x, np.ndarray)))
+        return values.astype(kind, copy=False)
     factors = [x if isinstance(x, Factor) else Factor.of_numbers(numbers_in(x)) for x in parts]
     keys: dict[str, Any] = {}
     for factor in factors:

@@ -53,9 +53,9 @@ class LazySource(StreamSource):
     def only(self, columns: Names) -> Source:
         """A query that starts from a frame holds all of it, and so is run."""
         query = self.query.select(self._selector([x for x in columns if x not in self.attached]))
-        if not all(_inputs(query)):
-            query = query.collect().lazy()
-        return LazySource(query).replaced(attached=self.attached, stamps=self.stamps)
+        holds_cells = not all(_inputs(query))
+        narrow = LazySource(query.collect().lazy() if holds_cells else query)
+        return narrow.replaced(attached=self.attached, stamps=self.stamps, holds_cells=holds_cells)
 
     def order(self) -> Order:
         """Polars drops a request to keep an order that it knows its input does not have."""

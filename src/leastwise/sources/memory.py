@@ -12,7 +12,7 @@ from leastwise.sources.source import Names, Source, T, Task
 
 
 class MemorySource(Source):
-    in_memory = True
+    in_memory = holds_cells = True
 
     def __init__(self, frame: Frame, is_shared: bool = False) -> None:
         """A frame `is_shared` if the caller could still overwrite it, through a NumPy array."""

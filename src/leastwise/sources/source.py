@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from leastwise.arrays import Matrix
+from leastwise.arrays import Indices, Matrix
 from leastwise.errors import LeastwiseError
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column
@@ -55,6 +55,8 @@ class Source(ABC):
     in_memory = False
     is_query = False  # whether each pass computes the rows anew
     is_guarded = False  # whether its rows cannot change without its noticing
+    holds_cells = False  # whether a pickle of it would, and not just the paths of files
+    lacks_rows = False  # whether it is what a pickle kept of the rows, after a subset
 
     @abstractmethod
     def _schema(self, columns: Names) -> Chunk: ...
@@ -86,7 +88,12 @@ class Source(ABC):
         return self._extended(*self._attaching(task, columns), most, added)
 
     def count(self) -> int:
+        """The number of rows in the whole data, even if this source gives only some of them."""
         return self.reduce(lambda chunk: chunk.size, int.__add__, self.names[:1])
+
+    def own_positions(self) -> Indices | None:
+        """Where its rows stand in the whole data, if it gives only some of them."""
+        return None
 
     def has(self, name: str) -> bool:
         return name in self._name_set or name in self.attached or name in self.hidden

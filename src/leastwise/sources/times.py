@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.arrays import Selector, Vector
 from leastwise.errors import LeastwiseError
+from leastwise.sources.exact import remainders_of, with_remainders
 
 EPOCH = dt.datetime(1970, 1, 1)
 # For instants whose local clock is not known. It is a real name, so that Polars can carry it.
@@ -42,7 +43,10 @@ class Times:
             seconds = seconds + _utc_offsets(seconds, self.zone)
         elif zone and not self.zone:
             seconds = _instants(seconds, zone)
-        return Times(np.asarray(seconds / _SECONDS[other.unit]), other.unit, zone, self.is_span)
+        values: Vector = np.asarray(seconds / _SECONDS[other.unit])
+        if self.unit == other.unit:
+            values = with_remainders(values, remainders_of(self.values))
+        return Times(values, other.unit, zone, self.is_span)
 
     def counted(self, moments: Sequence[dt.datetime], name: object) -> Vector:
         """On this clock. An offset fixes an instant, but moves no local date."""
@@ -55,11 +59,23 @@ class Times:
             values[is_local] = Times(readings[is_local], "seconds").on_clock_of(self).values
         return np.asarray(values)
 
-    def label(self, value: float) -> str:
+    def label(self, identity: complex) -> str:
+        """What the clock reads. The second time that it does so, in autumn, its offset follows."""
+        value, nanoseconds, offset = identity.real, int(identity.imag), None
+        if nanoseconds:
+            value = round(value * 1e6 - nanoseconds / 1e3) / 1e6
         if self.zone and self.zone != NO_ONE_ZONE:
-            value += float(_utc_offsets(np.array(value), self.zone))
+            ahead = float(_utc_offsets(np.array(value), self.zone))
+            if value - _instants(np.array(value + ahead), self.zone) > 1:
+                offset = dt.timezone(dt.timedelta(seconds=ahead))
+            value += ahead
         moment = EPOCH + dt.timedelta(**{self.unit: value})
-        return str(moment.date() if self.unit == "days" else moment)
+        if self.unit == "days":
+            return str(moment.date())
+        text = moment.replace(tzinfo=offset).isoformat(
+            " ", "microseconds" if nanoseconds else "auto"
+        )
+        return f"{text[:26]}{nanoseconds:03}{text[26:]}" if nanoseconds else text
 
 
 DAYS = Times(np.empty(0), "days")

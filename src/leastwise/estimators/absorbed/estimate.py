@@ -9,13 +9,12 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Matrix, Vector
-from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
-from leastwise.errors import LeastwiseError
-from leastwise.estimators.absorbed.fit import Absorbed
+from leastwise.errors import LeastwiseError, warn
 from leastwise.estimators.absorbed.panel import Panel
 from leastwise.estimators.absorbed.sums import GroupSums, crosstabs, pairs_of
 from leastwise.fitting.absorption import Absorption, added_ranks, within
+from leastwise.fitting.observations import Observations
 from leastwise.fitting.precision import with_stored_precision
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import MOST_INFLATION, triangle_of
@@ -25,15 +24,24 @@ from leastwise.linalg.crosstab import Crosstab
 from leastwise.linalg.dummies import Dummies
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
-from leastwise.sources.source import Source, merge_each
+from leastwise.sources.source import merge_each
 from leastwise.sources.threads import in_threads
 
 _SLACK = 1e-11  # of a column: if the effects leave less of it, they explain it
 _LEVERAGE_CELLS = 20_000_000
 
 
-def absorbed_fit(design: Design, source: Source) -> Absorbed:
-    panel = Panel(design, source)
+def absorbed_solve(
+    problem: Problem, is_quiet: bool = False
+) -> tuple[Observations, Triangle, Solution, Absorption]:
+    """As `weighted_solve`, with the effects absorbed. If it `is_quiet`, it warns of nothing."""
+    design, source, panel = problem.design, problem.source, Panel(problem)
+    if panel.singletons > 4 * panel.count and not is_quiet:
+        warn(
+            f"Only {panel.count:,} of the {panel.count + panel.singletons:,} rows are fitted. The "
+            f"others are alone in a level of {panel.levels[0].label} or another effect. A control "
+            "goes before the |."
+        )
     sizes, shift, count = [x.count for x in panel.levels], panel.shift, panel.count
     if sum(sizes) * len(shift) > limits.ABSORBED_CELLS:
         raise LeastwiseError(
@@ -61,9 +69,9 @@ def absorbed_fit(design: Design, source: Source) -> Absorbed:
     )
     total = float(sums.products[-1, -1] - sums.products[0, -1] * sums.means[-1])
     solution = solve(triangle, intercept=True)
-    triangle, solution = with_stored_precision(Problem(design, source), triangle, solution, lengths)
+    triangle, solution = with_stored_precision(problem, triangle, solution, lengths)
     absorption = _absorption(panel, dummies, parts, solution, total)
-    return Absorbed(design, observations, triangle, solution, absorption)
+    return observations, triangle, solution, absorption
 
 
 def _explained(dummies: Dummies, sums: GroupSums) -> tuple[list[Matrix], Matrix]:

@@ -10,10 +10,12 @@ from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.display.numbers import format_general
 from leastwise.errors import listing, plural
+from leastwise.estimators.absorbed.estimate import absorbed_solve
 from leastwise.estimators.ols import LeastSquares
 from leastwise.fitting.absorption import Absorption, by_row, within
 from leastwise.fitting.fit import Combinations
 from leastwise.fitting.observations import Observations
+from leastwise.fitting.problem import Problem
 from leastwise.linalg.solution import Solution
 from leastwise.linalg.triangle import Triangle
 
@@ -45,6 +47,9 @@ class Absorbed(LeastSquares):
 
     def regressors(self, matrix: ModelMatrix) -> ModelMatrix:
         return within(matrix, self.absorption.parts)
+
+    def triangle_of(self, problem: Problem) -> Triangle:
+        return absorbed_solve(problem, is_quiet=True)[1]
 
     def linear_predictor(self, matrix: ModelMatrix) -> tuple[Vector, Vector]:
         values, residuals = super().linear_predictor(matrix)

@@ -13,12 +13,13 @@ from leastwise.design.effect_levels import EffectLevels, ids_of
 from leastwise.design.ids import Ids
 from leastwise.design.level_pass import no_rows_error
 from leastwise.design.matrix import ModelMatrix
-from leastwise.errors import LeastwiseError, warn
+from leastwise.errors import NoRowsError
 from leastwise.fitting.absorption import codes_in, with_levels
 from leastwise.fitting.cell_sums import CellSums
 from leastwise.fitting.cross_products import WrittenColumns
+from leastwise.fitting.problem import Encoder, Problem
 from leastwise.sources.chunk import Chunk
-from leastwise.sources.source import CHUNK_ROWS, Merge, Source, T, add_each, merge_each
+from leastwise.sources.source import CHUNK_ROWS, Merge, T, add_each, merge_each
 
 _HELD_ROWS = 2**23  # so many rows of a frame keep their codes from pass to pass
 
@@ -29,8 +30,8 @@ class _Rows:
     ids: list[list[Ids]]  # by effect and variable
 
     @classmethod
-    def of(cls, design: Design, chunk: Chunk) -> "_Rows":
-        matrix, learned = design.encode(chunk).without_zero_weights(), design.recipe.learned
+    def of(cls, design: Design, encode: Encoder, chunk: Chunk) -> "_Rows":
+        matrix, learned = encode(chunk).without_zero_weights(), design.recipe.learned
         return cls(matrix, [ids_of(x, matrix.chunk, learned) for x in design.formula.absorbed])
 
 
@@ -47,11 +48,12 @@ class _Shift:
 class Panel:
     """Making one takes a pass, and another if several effects have levels of one row."""
 
-    def __init__(self, design: Design, source: Source) -> None:
-        self.design, self.source = design, source
+    def __init__(self, problem: Problem) -> None:
+        design, source = self.design, self.source = problem.design, problem.source
+        self._rows_of = functools.partial(_Rows.of, design, problem.encoder)
         self._held: list[_Rows] | None = None
         if source.in_memory and source.count() <= _HELD_ROWS:
-            self._held = list(source.map(functools.partial(_Rows.of, design), *self._reading))
+            self._held = list(source.map(self._rows_of, *self._reading))
         shift, *counted = self._reduce(_count_levels, merge_each)
         if shift.values is None:
             raise no_rows_error(design.recipe, source)
@@ -66,14 +68,9 @@ class Panel:
             self._drop_singletons(counts)
         self.count, self.singletons = int(counts[0].sum()), before - int(counts[0].sum())
         if not self.count:
-            raise LeastwiseError(
+            raise NoRowsError(
                 "No rows are left to fit: once those alone in a level of an absorbed effect are "
                 "dropped, so are all the others. Is one of the effects an ID for each row?"
-            )
-        if self.singletons > 4 * self.count:
-            warn(
-                f"Only {self.count:,} of the {before:,} rows are fitted. The others are alone in a "
-                f"level of {self.levels[0].label} or another effect. A control goes before the |."
             )
 
     def reduce(self, task: Callable[[ModelMatrix], T], merge: Merge[T]) -> T:
@@ -90,8 +87,8 @@ class Panel:
     def _reduce(self, task: Callable[[_Rows], T], merge: Merge[T]) -> T:
         if self._held is not None:
             return functools.reduce(merge, map(task, self._held))
-        design = self.design
-        return self.source.reduce(lambda x: task(_Rows.of(design, x)), merge, *self._reading)
+        rows_of = self._rows_of
+        return self.source.reduce(lambda chunk: task(rows_of(chunk)), merge, *self._reading)
 
     @property
     def _reading(self) -> tuple[list[str], int]:

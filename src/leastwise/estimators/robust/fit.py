@@ -8,7 +8,7 @@ from leastwise import limits
 from leastwise.arrays import Matrix, Vector
 from leastwise.errors import LeastwiseError, plural
 from leastwise.estimators.ols import LeastSquares
-from leastwise.estimators.reestimated import Departure, Reestimated, no_rows
+from leastwise.estimators.reestimated import Departure, Reestimated, no_rows, require_scatter
 from leastwise.estimators.robust.losses import EFFICIENT, HUBER, RESISTANT
 from leastwise.estimators.robust.reweighting import Rows, minimised
 from leastwise.estimators.robust.search import least_scale
@@ -47,7 +47,8 @@ class Robust(Reestimated):
 
 def robust_fit(data: FittedData[LeastSquares], method: str = "mm") -> Robust:
     start = data.fit
-    if start.df_residual < 2 or not start.rss:
+    require_scatter(start, "no wild rows to discount")
+    if start.df_residual < 2:
         raise LeastwiseError("There are too few residuals to tell which of them are wild.")
     return _mm(Rows(data)) if method == "mm" else _huber(Rows(data, may_be_factored=True))
 

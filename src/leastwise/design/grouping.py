@@ -3,26 +3,29 @@
 import datetime as dt
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from leastwise.arrays import Indices
+from leastwise.arrays import Indices, Mask
 from leastwise.design.collation import collation_key
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
 from leastwise.design.ids import Ids
 from leastwise.design.learn import learn_design
 from leastwise.design.operand import Operand, Value
+from leastwise.design.recipe import recipe_for
 from leastwise.errors import LeastwiseError, as_names
-from leastwise.fitting.arguments import recipe_for
 from leastwise.formula.formula import Formula
 from leastwise.formula.parser import parse_expression, parse_sides
 from leastwise.formula.syntax import Chain, Expression, Name
 from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Factor, Logical, SortKey, are_too_long, label_of
+from leastwise.sources.columns import Factor, Logical, SortKey, label_of
+from leastwise.sources.exact import identity_of, whole_number
+from leastwise.sources.parts import RowsWhere
 from leastwise.sources.source import Source
+from leastwise.sources.spelling import is_number
 from leastwise.sources.times import EPOCH, Times
 
 Cell: TypeAlias = tuple[Any, ...]  # a group, as a level or a number for each way of grouping
@@ -74,8 +77,12 @@ class Grouping:
     @classmethod
     def learned(cls, ways: Sequence[Expression], source: Source) -> "Grouping":
         recipe = recipe_for(Formula(None, ()), source, also_complete=tuple(ways))
-        design = learn_design(recipe, source)
-        operands = evaluate(ways, source.schema(recipe.columns), design.recipe.learned)
+        return cls.of(learn_design(recipe, source))
+
+    @classmethod
+    def of(cls, design: Design) -> "Grouping":
+        ways, learned = design.recipe.also_complete, design.recipe.learned
+        operands = evaluate(ways, design.schema(), learned)
         for x in operands:
             if x.is_constant:
                 raise x.must_be("a column, or made from one, to define groups")
@@ -129,7 +136,7 @@ def _sort_key(values: list[Any], declared: Mapping[str, SortKey]) -> Callable[[A
     if declared.keys() >= set(values):
         return declared.__getitem__
     if not isinstance(values[0], str):
-        return float
+        return lambda identity: (identity.real, identity.imag)
     return _ascii_key if all(map(str.isascii, values)) else collation_key
 
 
@@ -144,8 +151,10 @@ def _ids(x: Operand, kind: Value) -> Ids:
     """As levels or as numbers, whichever the way was in the fit."""
     if isinstance(x.value, Factor) and isinstance(kind, Factor):
         return Ids.of(x, slice(None))
-    if are_too_long(x.vector()):
-        raise x.must_be("text to define groups: its numbers are too long to tell apart")
+    if isinstance(x.value, Factor) and x.value.is_text and isinstance(kind, np.ndarray):
+        ids = Ids.of(x, slice(None))  # a file holds long ids as text
+        if all(map(is_number, ids.labels)):
+            return Ids.joined([Ids(np.array(list(map(identity_of, ids.labels))), ids.codes)])
     ids = Ids.of(x, slice(None)) if len(x.vector()) else Ids(np.empty(0), np.empty(0, np.intp))
     labels = ids.labels + 0.0  # −0 is 0
     if isinstance(x.value, np.ndarray) and x.value.itemsize < 8:  # 0.2, not 0.200000002980232
@@ -168,9 +177,22 @@ def _as_python(values: Sequence[Any], kind: Value) -> list[Any]:
         case Times(unit="days"):
             return [EPOCH.date() + dt.timedelta(days=x) for x in values]
         case Times():
-            start = EPOCH.replace(tzinfo=dt.UTC if kind.zone else None)
-            return [start + dt.timedelta(seconds=x) for x in values]
-    return list(map(int, values) if all(x.is_integer() for x in values) else values)
+            return [_instant(x, kind) for x in values]
+    are_whole = all(float(x.real).is_integer() for x in values)
+    return list(map(whole_number, values) if are_whole else values)
+
+
+def _instant(identity: complex, clock: Times) -> dt.datetime | str:
+    """Python's times stop at the microsecond, so a finer one goes by its text."""
+    if identity.imag:
+        return (
+            clock.label(identity)
+            if not clock.zone
+            else f"{replace(clock, zone='UTC').label(identity)}+00:00"
+        )
+    return EPOCH.replace(tzinfo=dt.UTC if clock.zone else None) + dt.timedelta(
+        seconds=identity.real
+    )
 
 
 @dataclass(frozen=True)
@@ -198,6 +220,9 @@ class Groups:
         )
         return list(map(", ".join, zip(*parts, strict=True))) or [""]
 
+    def key(self, group: int) -> "GroupKey":
+        return GroupKey(self.grouping, self.cells[group])
+
     def find(self, chunk: Chunk, unknown: int = -1) -> Indices:
         """Each row's group: -1 if a key is missing, and `unknown` if it is none of these."""
         cells, codes, _ = self.grouping.split(chunk)
@@ -207,3 +232,34 @@ class Groups:
     @functools.cached_property
     def _numbers(self) -> dict[Cell, int]:
         return dict(zip(self.cells, range(len(self)), strict=True))
+
+
+@dataclass(frozen=True)
+class GroupKey:
+    """The group that a model is of, so that it can find its own rows in any data."""
+
+    grouping: Grouping
+    cell: Cell
+
+    def __str__(self) -> str:
+        return Groups(self.grouping, [self.cell]).labels[0]
+
+    def chooses(self, chunk: Chunk) -> Mask:
+        return np.asarray(Groups(self.grouping, [self.cell]).find(chunk) == 0)
+
+    def rows_in(self, source: Source) -> Source:
+        design = self.grouping.design
+        for name in self.grouping.columns:
+            if not source.answers_to(name):
+                raise LeastwiseError(
+                    f"This is the model of the group {self}, and the data has no column '{name}'. "
+                    "To fit all its rows, use lw.lm(fit.formula, data)."
+                )
+        source = source.for_prediction(self._text_levels(), None)
+        design.require_same_kinds(source.schema(self.grouping.columns))
+        return RowsWhere(source, self.grouping.columns, self.chooses)
+
+    def _text_levels(self) -> dict[str, set[str]]:
+        """A file must be read with the keys that were text as text."""
+        texts = {x for x in self.cell if isinstance(x, str)}
+        return dict.fromkeys(self.grouping.design.text_levels(), texts)

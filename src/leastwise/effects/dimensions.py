@@ -1,0 +1,86 @@
+"""What a table of means can set: which factors are free, and which follow a column of the data."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from leastwise.design.coding import Variable
+from leastwise.design.design import Design
+from leastwise.design.evaluate import evaluate_frozen
+from leastwise.design.functions import subject_of
+from leastwise.errors import LeastwiseError
+from leastwise.formula.syntax import Name
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import Column, Factor, Logical
+from leastwise.sources.spelling import is_number
+
+Dimension: TypeAlias = Variable | str  # a factor, or a numeric column of the data
+
+
+@dataclass(frozen=True)
+class Dimensions:
+    """Whatever is computed from a column follows that column.
+
+    With `hp` held at 100, `I(hp > 150)` is false. Beside `factor(year)`, a trend in `year` has the
+    year of each level. A factor that shares no column is free, and its level is set directly.
+    """
+
+    factors: Sequence[Variable]  # the free ones
+    columns: Sequence[str]  # those that are set as numbers
+    leaders: Mapping[str, Variable]  # for a shared column, the free factor that gives its value
+
+    @classmethod
+    def of(cls, design: Design, chosen_columns: Sequence[str] = ()) -> "Dimensions":
+        """The `chosen_columns` are those to which the user gives values."""
+        columns_of = design.recipe.columns_of
+        factors = [x for x in map(design.variables.get, design.inputs) if x and x.is_factor]
+        users = Counter(name for x in design.inputs for name in columns_of([x]))
+        leaders: dict[str, Variable] = {}
+        for factor in factors:
+            own = columns_of([factor.expression])
+            if users[own[0]] > 1 and column_at_levels(design, factor) is not None:
+                leaders.setdefault(own[0], factor)
+        numeric = (x for x in design.inputs if design.variables.get(x) not in factors)
+        columns, free = [*columns_of(numeric), *chosen_columns], list(factors)
+
+        def follows(factor: Variable) -> bool:
+            shares = not {*columns, *leaders}.isdisjoint(columns_of([factor.expression]))
+            return shares and factor not in leaders.values()
+
+        while follower := next(filter(follows, free), None):
+            free.remove(follower)
+            columns += columns_of([follower.expression])  # which may make others follow
+        return cls(free, [x for x in dict.fromkeys(columns) if x not in leaders], leaders)
+
+    def behind(self, design: Design, variable: Variable) -> list[Dimension]:
+        """The dimensions that decide the value of one of the model's variables."""
+        if variable in self.factors:
+            return [variable]
+        return [self.leaders.get(x, x) for x in design.recipe.columns_of([variable.expression])]
+
+
+def column_at_levels(design: Design, factor: Variable) -> Column | None:
+    """The value of its column at each level, if the factor's levels are just those values."""
+    inner = subject_of(factor.expression)
+    if not isinstance(inner, Name) or inner.name not in design.kinds:
+        return None
+    kind, codes = design.kinds[inner.name], np.arange(len(factor.levels))
+    levels = Factor(codes, factor.levels, is_text=True)
+    column: Column = levels
+    if kind == "truth":
+        column = Logical(levels.mapped([level == "TRUE" for level in factor.levels]))
+    elif kind in ("numbers", "float64", "span"):
+        column = levels.mapped([float(x) if is_number(x) else np.nan for x in factor.levels])
+    try:  # `factor(x, labels =)` renames the values, and so does not give its own levels back
+        chunk = design.in_fitted_units(Chunk({inner.name: column}, len(codes)))
+        again = evaluate_frozen(factor.expression, chunk, design.recipe.learned).factor()
+    except LeastwiseError:
+        return None
+    return chunk.columns[inner.name] if (again.codes_among(factor.levels) == codes).all() else None
+
+
+def label(dimension: Dimension) -> str:
+    return Name(dimension).text if isinstance(dimension, str) else dimension.expression.text

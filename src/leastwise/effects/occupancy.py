@@ -1,0 +1,84 @@
+"""Which combinations of the categories have rows: nested factors, and levels with no weight."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.design.coding import Variable
+from leastwise.effects.dimensions import Dimension, Dimensions
+from leastwise.effects.grid import Mixture
+from leastwise.effects.nesting import nests
+from leastwise.fitting.cells import Cells
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.margins import CompletedModel
+from leastwise.fitting.observations import covariate_names
+from leastwise.sources.columns import numbers_in
+
+OCCUPANCY = "the occupied cells"  # its name among the facts of the rows
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    """The categories that cannot be averaged freely. A saved model keeps this."""
+
+    nests: Sequence[tuple[Dimension, Dimension]]  # each outer category with an inner one
+    cells: Mixture  # the occupied combinations of those, and of any factor with an empty level
+
+    def levels_of(self, factor: Variable) -> list[int]:
+        """The positions of the levels that have a row of positive weight."""
+        if factor not in self.cells.values:
+            return list(range(len(factor.levels)))
+        return list(map(int, np.unique(self.cells.values[factor])))
+
+
+REGULAR = Occupancy((), Mixture({}, np.ones((1, 1))))
+
+
+def occupancy_of(data: FittedData[Fit]) -> Occupancy:
+    """An empty cell leaves some column aliased, so a model with none needs no pass."""
+
+    def from_rows() -> Occupancy:
+        design = data.fit.design
+        # With no rows to show any nesting, a mean over an empty cell is NaN.
+        if not CompletedModel(data).has_aliased_columns or data.source is None:
+            return REGULAR
+        seen = category_weights(data, category_dimensions(data, Dimensions.of(design)))
+        pairs = nests(design, seen)
+        irregular = [
+            d
+            for d, values in seen.values.items()
+            if any(d in pair for pair in pairs)
+            or (isinstance(d, Variable) and len(set(values)) < len(d.levels))
+        ]
+        if not irregular:
+            return REGULAR
+        return Occupancy(pairs, seen.within({d: seen.values[d].tolist() for d in irregular}))
+
+    return data.fact(OCCUPANCY, from_rows)
+
+
+def category_dimensions(data: FittedData[Fit], dimensions: Dimensions) -> list[Dimension]:
+    """The free factors, and the numeric columns that have just two values."""
+    noted = [name for name in dimensions.columns if name in covariate_names(data.fit.design)]
+    two_valued = (name for name, x in data.covariates(noted).items() if len(x.typical) == 2)
+    return [*dimensions.factors, *two_valued]
+
+
+def category_weights(data: FittedData[Fit], categories: Sequence[Dimension]) -> Mixture:
+    """Each combination of the categories that the rows have, with its total weight."""
+
+    def count(fitted: FittedChunk) -> Cells:
+        matrix = fitted.matrix
+        keys = [
+            numbers_in(matrix.chunk.columns[d])
+            if isinstance(d, str)
+            else matrix.variables[d.expression.text]
+            for d in categories
+        ]
+        weights = np.ones(matrix.size) if matrix.weights is None else matrix.weights
+        return Cells.of([key[fitted.counted] for key in keys], weights[None, fitted.counted])
+
+    found = data.reduce(count, Cells.merge, is_dense=False, any_order=True)
+    return Mixture(dict(zip(categories, found.keys, strict=True)), found.sums.T)

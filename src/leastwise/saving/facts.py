@@ -1,0 +1,53 @@
+"""What a saved model keeps in place of its rows, for adjusted means and for smearing."""
+
+from typing import Any
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.effects.dimensions import Dimension, Dimensions, label
+from leastwise.effects.forecast import SMEARING, log_smearing
+from leastwise.effects.grid import Mixture
+from leastwise.effects.occupancy import OCCUPANCY, Occupancy, occupancy_of
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.margins import MARGINS, margin_triangle, with_margins
+from leastwise.saving.schema import SavedFacts, SavedOccupancy, require_agreement
+from leastwise.saving.triangles import loaded_triangle, saved_triangle
+
+
+def saved_facts(data: FittedData[Fit]) -> SavedFacts | None:
+    """None for a model that was loaded from a format that did not keep them."""
+    if data.source is None and SMEARING not in data.remembered:
+        return None
+    margins, occupancy = margin_triangle(data), occupancy_of(data)
+    return SavedFacts(
+        margins=saved_triangle(margins) if margins else None,
+        occupancy=SavedOccupancy(
+            nests=[(label(outer), label(inner)) for outer, inner in occupancy.nests],
+            cells={label(d): values.tolist() for d, values in occupancy.cells.values.items()},
+            weights=occupancy.cells.weights[:, 0].tolist(),
+        ),
+        smearing=log_smearing(data),
+    )
+
+
+def loaded_facts(saved: SavedFacts | None, design: Design) -> dict[object, Any]:
+    if saved is None:
+        return {}
+    margins = saved.margins and loaded_triangle(saved.margins, with_margins(design).width + 2)
+    occupancy = _loaded_occupancy(saved.occupancy, design)
+    return {MARGINS: margins, OCCUPANCY: occupancy, SMEARING: saved.smearing}
+
+
+def _loaded_occupancy(saved: SavedOccupancy, design: Design) -> Occupancy:
+    dimensions = Dimensions.of(design)
+    every: list[Dimension] = [*dimensions.factors, *dimensions.columns]
+    known = {label(d): d for d in every}
+    require_agreement(known.keys() >= saved.cells.keys() >= set().union(*saved.nests), "cells")
+    values = {known[name]: np.array(each) for name, each in saved.cells.items()}
+    for dimension, each in values.items():
+        are_levels = isinstance(dimension, str) or set(each) <= set(range(len(dimension.levels)))
+        require_agreement(are_levels and len(each) == len(saved.weights) > 0, "cells")
+    nests = [(known[outer], known[inner]) for outer, inner in saved.nests]
+    return Occupancy(nests, Mixture(values, np.array(saved.weights)[:, None]))
