@@ -40,6 +40,13 @@ def visible(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
+def encodable(texts: list[str]) -> list[str]:
+    """Python's text may hold half of a surrogate pair, which no file can. It is spelled out."""
+    if "".join(texts).isascii():
+        return texts
+    return [text.encode(errors="backslashreplace").decode() for text in texts]
+
+
 def warn(message: str) -> None:
     """Warn, pointing at the first caller outside this package."""
     frame, level = inspect.currentframe(), 1

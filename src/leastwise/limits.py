@@ -20,7 +20,8 @@ CLUSTER_CELLS = 50_000_000  # numbers held for the clusters, by CR2 and the boot
 GROUP_CELLS = 200_000_000  # groups × columns², for by=
 CR2_COLUMNS = 1_000  # weights count each twice
 CR2_WORK = 200_000_000_000  # clusters × columns³, and as many steps for a joint test
-SAVED_CR2_CELLS = 5_000_000
+SAVED_CR2_CELLS = 5_000_000  # past this, only the coefficients' degrees of freedom are saved
+SAVED_DEFAULT_CR2_CELLS = 200_000  # the same, if CR2 was not asked for by name
 BOOTSTRAP_COLUMNS = 500
 BOOTSTRAP_CELLS = 20_000_000  # draws × columns
 EXPLAINED_CELLS = 10_000_000

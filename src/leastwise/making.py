@@ -86,6 +86,7 @@ def lm(
     kind = kind_of(vcov)
     source = open_source(data, keep=True)
     ways = ways_of(by, source)
+    source = source.chosen_by([name for way in ways for name in way.names()]) if ways else source
     parsed = parse_formula(formula, columns_for_dot(formula, ways, source))
     if ways or has_several_responses(parsed):
         recipes, source = recipes_of(parsed, source, weights, subset)

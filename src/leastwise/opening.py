@@ -90,7 +90,14 @@ def _from_arrow(stream: Data) -> Frame:
 
     with reading(f"the {type(stream).__name__}"):
         if not importlib.util.find_spec("pyarrow"):
-            return PolarsFrame(pl.DataFrame(stream))
+            frame = pl.DataFrame(stream)
+            # Polars forgets the order of a dictionary, but a DuckDB relation can tell it.
+            kinds = zip(frame.columns, getattr(stream, "types", []), strict=False)
+            enums = {x: dict(kind.children)["values"] for x, kind in kinds if kind.id == "enum"}
+            ordered = [
+                frame[x].cast(pl.String).cast(pl.Enum(levels)) for x, levels in enums.items()
+            ]
+            return PolarsFrame(frame.with_columns(ordered))
         import pyarrow as pa
 
         return ArrowFrame(pa.table(stream))

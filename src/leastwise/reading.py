@@ -1,8 +1,8 @@
 """`read` and `scan`: files with options given outright."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.files.options import ReadOptions
@@ -18,7 +18,7 @@ class Options(TypedDict, total=False):
     separator: str
     decimal: str
     encoding: str
-    missing: str | float | Sequence[str | float]
+    missing: str | float | Sequence[str | float] | Mapping[str, Any]
     skip: int
     lines: tuple[int, int | None]
     header: bool
@@ -26,6 +26,7 @@ class Options(TypedDict, total=False):
     sheet: str | int
     date_format: str
     keep_totals: bool
+    fill: bool
 
 
 def read(path: str | PathLike[str], **options: Unpack[Options]) -> "pl.DataFrame":
@@ -37,11 +38,12 @@ def read(path: str | PathLike[str], **options: Unpack[Options]) -> "pl.DataFrame
         path: Delimited text, a workbook, Parquet, Feather, or a file of Stata, SPSS, SAS or R.
         **options: Whatever should not be worked out from the file. `separator` is one character,
             and a space stands for any run of spaces. `decimal` is `"."` or `","`. `encoding` is a
-            Python codec. `missing` replaces the usual missing-value words. `skip` counts the lines
-            above the header, and `lines` gives the first and last of the table, from 1. `header`
-            says whether there is one, and `names` names the columns.
-            `sheet` is a name, or a number from 1. `date_format` is as for
-            `strftime`. `keep_totals` accepts a row that looks like totals.
+            Python codec. `missing` adds words or codes that mean a missing value, for all columns
+            or as a dict by column. `skip` counts the lines above the header, and `lines` gives the
+            first and last of the table, from 1. `header` says whether there is one, and `names`
+            names the columns. `sheet` is a name, or a number from 1. `date_format` is as for
+            `strftime`. `keep_totals` accepts a row that looks like totals, and `fill` one that
+            leaves out its last cells.
     """
     import polars as pl
 
@@ -68,6 +70,8 @@ def _as_integers(column: "pl.Series", source: "FileSource") -> "pl.Series":
     """If they all are. Long ones, such as IDs, are read again, since a float rounds them."""
     import polars as pl
 
+    if column.dtype == pl.Int128 and (column.abs() < 2**63).all():
+        return column.cast(pl.Int64)
     if not (column.dtype.is_float() and (column % 1 == 0).all()):
         return column
     if (column.abs() < LARGEST_EXACT_INTEGER).all():

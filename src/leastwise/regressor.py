@@ -1,6 +1,6 @@
 """A formula as a scikit-learn estimator. Nothing else imports scikit-learn."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
@@ -13,12 +13,14 @@ from leastwise.design.inverse import inverse_of
 from leastwise.effects.forecast import require_undone
 from leastwise.errors import LeastwiseError, require_choice
 from leastwise.fitting.arguments import per_row
+from leastwise.fitting.fit import Fit
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.formula.syntax import Name
 from leastwise.making import lm, without_rows
 from leastwise.model import LinearModel
 from leastwise.opening import Data, open_source
 from leastwise.penalized import PenalizedModel, lasso, ridge
+from leastwise.sources.columns import numbers_in
 from leastwise.sources.convert import library_of
 from leastwise.sources.source import Source
 
@@ -44,7 +46,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     Attributes:
         model_: The fitted model, which like a saved one has no rows.
-        coef_: Its coefficients but for the intercept, by column of the model matrix.
+        coef_: A coefficient for each column of X, in order, and 0 for one that has none. If some
+            column has several, or shares one, there is no `coef_`: see `model_.coef`.
         intercept_: Its intercept, or 0.
     """
 
@@ -65,7 +68,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         require_choice("method", self.method, ["lm", "lasso", "ridge"])
         if self.method == "lm" and self.penalty is not None:
             raise LeastwiseError('A penalty needs method="lasso" or "ridge".')
-        formula, source = _with_response(self.formula, self._source(X, is_fitting=True), y)
+        features = self._source(X, is_fitting=True)
+        formula, source = _with_response(self.formula, features, y)
         weights = None if sample_weight is None else np.asarray(sample_weight)
         options: dict[str, Any] = {"weights": weights, "contrasts": self.contrasts}
         model: LinearModel | PenalizedModel
@@ -82,10 +86,17 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             )
         require_undone(model._data, inverse)
         self.model_ = without_rows(model)
-        has_intercept = "(Intercept)" in model.coef
-        self.intercept_ = model.coef[0] if has_intercept else 0.0
-        self.coef_ = np.asarray(model.coef)[int(has_intercept) :]
+        self.intercept_ = model.coef[0] if "(Intercept)" in model.coef else 0.0
+        self._by_feature = _coefficients_by_feature(model._fit, features.names)
         return self
+
+    @property
+    def coef_(self) -> Vector:
+        if self._by_feature is None:
+            raise AttributeError(
+                "The model has no one coefficient for each column of X. Read model_.coef."
+            )
+        return self._by_feature
 
     def predict(self, X: Data) -> Vector:  # noqa: N803
         """NaN where a predictor is missing. A transformed response gives its median."""
@@ -123,15 +134,42 @@ def _has_names(table: Data) -> bool:
     return is_frame or isinstance(table, Mapping | str | PathLike)
 
 
+def _coefficients_by_feature(fit: Fit, features: Sequence[str]) -> Vector | None:
+    """scikit-learn's selectors read `coef_` by the position of each column in X."""
+    design, found = fit.design, dict[str, float]()
+    for term in design.terms:
+        name, *others = design.recipe.columns_of(term.term.variables)
+        if others or term.width > 1 or name in found:
+            return None
+        found[name] = fit.coefficients[term.start - design.in_model.start]
+    return np.nan_to_num([found.get(name, 0.0) for name in features])
+
+
+def _holds(source: Source, name: object, values: Any) -> bool:
+    """Whether a column of X is the response itself, and not another under the same name."""
+    if not (isinstance(name, str) and name in source.names):
+        return False
+    parts = source.map(lambda chunk: numbers_in(chunk.columns[name]), [name])
+    return np.array_equal(np.concatenate(list(parts)), np.ravel(values), equal_nan=True)
+
+
 def _with_response(text: str, source: Source, y: Any) -> tuple[Formula, Source]:
+    values = (
+        None if y is None else check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    )
     own = getattr(y, "name", None)  # a response that was left among the predictors is none of them
-    formula = parse_formula(text, [name for name in source.names if name != own])
+    left_in = own if _holds(source, own, values) else None
+    formula = parse_formula(text, [name for name in source.names if name != left_in])
     response = formula.response or Name(source.unused(["y"])[0])
     names = list(response.names())
     if len(names) != 1:
         raise LeastwiseError(f"The response must be made from one column, and {response} is not.")
     if y is not None:
-        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        if names[0] in source.names and not _holds(source, names[0], values):
+            raise LeastwiseError(
+                f"The formula calls the response {names[0]}, but X has another column of that "
+                "name. Rename it, or leave the response out of the formula."
+            )
         _, source = per_row("y", column_or_1d(values, warn=True), source, ())
         source = source.replaced(attached={names[0]: source.attached["(y)"]})
     elif not source.has(names[0]):

@@ -18,7 +18,17 @@ def panel():
 
 
 @pytest.mark.parametrize("effects", ["| firm + year", "+ factor(firm) + factor(year)"])
-@pytest.mark.parametrize("term", ["treat:post", "I(treat * post)", "I(treat == 1 & post)"])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "treat:post",
+        "I(treat * post)",
+        "as.numeric(treat == 1 & post)",
+        "factor(treat * post)",
+        "ifelse(post == 1, treat, 0)",
+        "I((arm == 't') * post * treat / 2)",
+    ],
+)
 def test_the_treated_have_no_slope_beside_their_own_effects(panel, term, effects):
     fit = lw.lm(f"y ~ x + {term} {effects}", panel)
     slopes = fit.slopes(["x", "treat", "post"])["estimate"]

@@ -61,3 +61,15 @@ def test_a_mean_that_cannot_be_estimated_is_not_in_the_family(mtcars):
     cells = lw.lm("mpg ~ factor(10 * cyl + gear)", mtcars).pairwise("factor(10 * cyl + gear)")
     close(np.sort(crossed["p_value"])[: len(cells)], np.sort(cells["p_value"]), 1e-7)
     assert "family of 8 estimates" in crossed.notes[-1]
+
+
+def test_conditions_on_one_column_make_one_factor(mtcars, tmp_path):
+    fit = lw.lm("mpg ~ I(hp > 150) + I(hp > 100) + factor(am)", mtcars)
+    fit.save(tmp_path / "model.json")
+    wanted = lw.lm("mpg ~ cut(hp, c(0, 100, 150, 400)) + factor(am)", mtcars)
+    for model in (fit, lw.load(tmp_path / "model.json")):
+        close(model.means("am"), wanted.means("am"))
+        close(model.means(["I(hp > 150)", "I(hp > 100)"]), wanted.means("hp"))
+    refused(
+        lambda: lw.lm("mpg ~ interaction(cyl, am) + am:wt + factor(vs)", mtcars).means("vs"), "cyl"
+    )

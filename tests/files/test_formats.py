@@ -79,7 +79,7 @@ def test_labels_and_odd_columns_from_r(request):
 def test_a_labelled_code_among_numbers_must_be_declared(tmp_path):
     frame = FRAME.assign(x=[*FRAME["x"][:-1], 99])
     write_spss(frame, path := tmp_path / "a.sav", {"x": {99: "refused", 1: "none"}})
-    refused(lambda: lw.lm("y ~ x", path), "'refused'", 'missing=["99"]')
+    refused(lambda: lw.lm("y ~ x", path), "'refused'", 'missing={"x": ["99"]}')
     assert lw.lm("y ~ x", lw.scan(path, missing=99)).nobs == 8
     assert lw.lm("y ~ g", path).nobs == 9
 

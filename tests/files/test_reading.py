@@ -114,8 +114,8 @@ BROKEN = {
     "second table": (written() + "\nBy year\ny,x,g\n1,2,a\n", ["line 403", "lines=(1, 402)"]),
     "second table, padded": (written() + ",,\ny,x,g\n1,2,a\n", ["line 403", "lines=(1, 402)"]),
     "second table, narrow": (written() + "\na,b\n1,2\n3,4\n", ["line 403", "lines="]),
-    "first table, narrow": ("a,b\n" + "1,2\n3,4\n" * 5 + "\n" + written(), ["lines=(1, 11)"]),
-    "first table, short": ("g,x,y\nA,1,2\nB,2,5\n\nx,y\n1,9\n2,7\n3,4\n4,3\n", ["lines=(1, 3)"]),
+    "first table, narrow": ("a,b\n" + "1,2\n3,4\n" * 5 + "\n" + written(), ["lines=(13, None)"]),
+    "first table, short": ("g,x,y\nA,1,2\nB,2,5\n\nx,y\n1,9\n2,7\n3,4\n4,3\n", ["lines=(5, None)"]),
     "total of three": ("g,x,y\na,12,25.1\nb,31,60.4\nc,7,16.2\nTotal,50,101.7\n", ["line 5"]),
     "statistics": (written() + "1,2,Mean\n3,4,SD\n0,1,Min\n9,9,Max\n", ["line 402"]),
     "word in the first row": ("g,x,y\nAl,tbd,\nBo,2,1\nCy,3,5\nDi,4,4\n", ["'tbd'"]),
@@ -322,7 +322,7 @@ def test_options_given_outright(save):
     table = lw.read(path, separator="|", decimal=",", encoding="iso8859-2", missing="-999", skip=2)
     assert (table.columns, table.rows()) == (
         ["1990", "2000", "code"],
-        [(1.037, None, "NA"), (2, 3, "ő")],
+        [(1.037, None, None), (2, 3, "ő")],
     )
     refused(lambda: lw.read(path, sep="|"), "separator")
     refused(lambda: lw.read(path, encoding="utf-8"), "utf-8")

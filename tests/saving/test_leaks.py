@@ -90,3 +90,23 @@ def test_a_damaged_cr2_record_gives_no_traceback(mtcars, tmp_path, part, factor)
         assert "CR2" in str(lw.load(path).summary())
     except lw.LeastwiseError as error:
         assert "damaged" in str(error)
+
+
+def test_a_pickle_holds_no_category_of_the_rows_left_out(people):
+    rows = people.assign(name=pd.Categorical(people.index)).reset_index(drop=True)
+    fit = lw.lm("y ~ x", rows, subset="agreed == 1", vcov=lw.Cluster("name"))
+    assert b"person 1." in pickle.dumps(fit) and b"person 2." not in pickle.dumps(fit)
+
+
+def test_a_wide_model_with_few_clusters_is_saved_in_brief(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = {
+        "y": rng.normal(size=2400),
+        "f": np.arange(2400) % 120,
+        "c": rng.integers(20, size=2400),
+    }
+    fit = lw.lm("y ~ factor(f)", rows, vcov=lw.Cluster("c"))
+    fit.save(path := tmp_path / "model.json")
+    assert path.stat().st_size < 1e6 and str(lw.load(path).summary()) == str(fit.summary())
+    close(lw.load(path).tidy(), fit.tidy())
+    refused(lambda: lw.load(path).estimate("factor(f)1 - factor(f)2"), "update(data=")

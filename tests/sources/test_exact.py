@@ -70,3 +70,17 @@ def test_half_a_surrogate_pair_is_spelled_out(tmp_path):
     fit.save(tmp_path / "model.json")
     assert fit.tidy().to_polars()["row"][1] == "fb\\udc80"
     close(lw.load(tmp_path / "model.json").predict({"f": ["b\udc80"]}), [3.5])
+
+
+@pytest.mark.parametrize("name", ["long", "unsigned", "nanoseconds"])
+def test_a_file_and_a_frame_agree(name, tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(2, 40))
+    frame = pd.DataFrame({"x": x, "y": y, "id": IDS[name]})
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    for formula, by in (("y ~ x | id", None), ("y ~ x + factor(id)", None), ("y ~ x", "id")):
+        for old, new in ((frame, path), (path, frame)):
+            fit = lw.lm(formula, old, by=by)
+            close(fit.predict(new), fit.predict())
+    if name != "nanoseconds":
+        assert lw.lm("y ~ x", path, subset=f'id == "{frame.id[7]}"').nobs == 5
+        refused(lambda: lw.lm("y ~ x", path, subset=f"id == {frame.id[7]}"), "in quotes")

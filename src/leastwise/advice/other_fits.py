@@ -1,5 +1,7 @@
 """`rlm` and `gls` as remedies. Like a formula, each is offered only if it does its job."""
 
+import json
+
 import numpy as np
 
 from leastwise.advice.examination import held
@@ -50,4 +52,9 @@ def autoregressive(fitted: FittedChunk) -> list[Offer]:
 def _offer(fit: Fit, gain: str) -> Offer:
     recipe = fit.design.recipe
     arguments = [f"{name}=..." for name in ("weights", "subset") if getattr(recipe, name)]
+    if recipe.group:  # the call must fit this group's rows, and not all of them
+        ways = [str(way) for way in recipe.group.grouping.ways]
+        arguments.append(
+            f"by={json.dumps(ways[0] if len(ways) == 1 else ways, ensure_ascii=False)}"
+        )
     return Offer(str(recipe.formula), gain, function=fit.call, arguments=("data", *arguments))

@@ -87,6 +87,8 @@ class Inputs(ExitStack):
         given = {option.name: getattr(self.options, option.name) for option in fields(ReadOptions)}
         if given["separator"] in ("tab", r"\t"):
             given["separator"] = "\t"
+        if self.options.missing_in:
+            given["missing"] = _missing_by_column(self.options.missing_in, given["missing"])
         reading = ReadOptions(**given | overrides)
         if files == ["-"]:
             return FileSource(self._saved_stdin(), reading, name="standard input")
@@ -144,3 +146,15 @@ class Inputs(ExitStack):
             ) from None
         except (OSError, ValueError) as error:
             raise LeastwiseError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+
+
+def _missing_by_column(pairs: list[str], everywhere: list[str] | None) -> dict[str, list[str]]:
+    if everywhere:
+        raise LeastwiseError("Give --missing for all columns, or --missing-in for each, not both.")
+    words: dict[str, list[str]] = {}
+    for pair in pairs:
+        column, sign, word = pair.partition("=")
+        if not sign:
+            raise LeastwiseError(f"--missing-in takes COLUMN=WORD, such as age=99, not {pair}.")
+        words.setdefault(column, []).append(word)
+    return words

@@ -69,6 +69,7 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="the text encoding")
     words = "a word for missing; repeat for more"
     add("--missing", "--na", metavar="WORD", action="append", help=words)
+    add("--missing-in", metavar="COLUMN=WORD", help="the same, for one column", **_REPEATED)
     add("--skip", metavar="N", type=int, help="lines above the header")
     add("--lines", metavar="FIRST:LAST", type=_line_range, help="those of the table, from 1")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row has names")
@@ -76,6 +77,8 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     add("--sheet", help="a sheet's name, or its number from 1")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
     add("--keep-totals", action="store_true", help="accept a row that looks like totals")
+
+    add("--fill", action="store_true", help="accept rows that leave out their last cells")
 
 
 def _line_range(text: str) -> tuple[int, int | None]:
@@ -92,12 +95,21 @@ def in_shell_spelling(message: str) -> str:
         if isinstance(value, bool):
             return f"--{'' if value else 'no-'}{name}"
         if name in ("lines", "names"):
-            value = (":" if name == "lines" else ",").join(map(str, value))
+            value = (":" if name == "lines" else ",").join(
+                "" if x is None else str(x) for x in value
+            )
+        if isinstance(value, dict):
+            ((column, codes),) = value.items()
+            codes = codes if isinstance(codes, list) else [codes]
+            name, value = "missing-in", [f"{column}={code}" for code in codes]
         words = (visible(str(x)) for x in (value if isinstance(value, list) else [value]))
         return " ".join(f"--{name}{'=' if x[:1] == '-' else ' '}{shlex.quote(x)}" for x in words)
 
     text = r'"(?:[^"\\\n]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
-    value = rf"{text}|True|False|[1-9]\d*|\([1-9]\d*, [1-9]\d*\)|\[{text}(?:, {text})*\]"
+    words = rf"{text}|\[{text}(?:, {text})*\]"
+    value = (
+        rf"{words}|True|False|[1-9]\d*|\([1-9]\d*, (?:[1-9]\d*|None)\)|\{{{text}: (?:{words})\}}"
+    )
     return re.sub(rf"lw\.scan\(path, (\w+)=({value})\)", flag, message)
 
 

@@ -20,7 +20,7 @@ from leastwise.covariance.absorbed import cluster_marks
 from leastwise.covariance.covariance import FTest
 from leastwise.covariance.cr1 import Clustered
 from leastwise.covariance.sandwich import MOST_UNSEEN, Unseen, cluster_cause
-from leastwise.covariance.satterthwaite import Satterthwaite, Stack
+from leastwise.covariance.satterthwaite import KnownDegrees, Satterthwaite, Stack
 from leastwise.covariance.single_clusters import unseen_with_effects
 from leastwise.covariance.ways import Ways
 from leastwise.design.ids import Ids
@@ -37,7 +37,7 @@ _SINGULAR = 1e-10  # as where a cluster has its own dummy
 
 @dataclass(frozen=True, kw_only=True)
 class BiasReduced(Clustered):
-    satterthwaite: Satterthwaite
+    satterthwaite: Satterthwaite | KnownDegrees
 
     @property
     def cautions(self) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Matrix, Vector
-from leastwise.errors import warn
+from leastwise.errors import LeastwiseError, warn
 
 _CELLS_AT_ONCE = 2**21
 _MOST_POOLED = 2_000  # cells in a cluster's matrix, past which pooling needs too much memory
@@ -120,6 +120,37 @@ class Satterthwaite:
             variance += np.einsum("asbt,bsat->", moments, moments)
             variance += np.einsum("asbt,btas->", moments, moments)
         return float(np.divide(size * (size + 1), variance))
+
+
+@dataclass(frozen=True)
+class KnownDegrees:
+    """Only the degrees of freedom that a summary shows, for a model too wide to save them all."""
+
+    directions: Matrix  # of the coefficients
+    by_coefficient: Vector
+    of_all_slopes: float
+    slopes: int
+
+    def df(self, contrasts: Matrix) -> Vector:
+        alike = np.abs(contrasts @ self.directions.T)
+        if (alike.max(axis=1, initial=0) < 1 - 1e-12).any():
+            raise self._unknown()
+        return np.asarray(self.by_coefficient[alike.argmax(axis=1)])
+
+    def wishart_df(self, contrasts: Matrix) -> float:
+        rank = len(self.directions)
+        if np.array_equal(contrasts, np.eye(self.slopes, rank, rank - self.slopes)):
+            return self.of_all_slopes
+        if len(contrasts) > 1:
+            raise self._unknown()
+        return float(self.df(contrasts)[0])
+
+    @staticmethod
+    def _unknown() -> LeastwiseError:
+        return LeastwiseError(
+            "With so many columns, a saved model keeps CR2's degrees of freedom only for its "
+            'coefficients. Refit it with update(data=...), or save it with kind="CR1".'
+        )
 
 
 def _variance(forms: Matrix) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.design.factors import factor, level_order, unseen_level
 from leastwise.design.operand import Basis, Operand, Value, elementwise
+from leastwise.design.value_labels import numeric_codes, require_answers
 from leastwise.sources.columns import Factor, Logical
 from leastwise.sources.spelling import is_number
 
@@ -17,7 +18,10 @@ _TRUTHS = dict.fromkeys(["TRUE", "True", "true", "T"], 1.0) | dict.fromkeys(
 
 
 def as_numeric(x: Operand) -> Value:
-    """As in R, text is parsed, but a factor gives the positions of its levels."""
+    """As in R, text is parsed, a labelled column gives its codes, and a factor its positions."""
+    if (numbers := numeric_codes(x)) is not None:
+        require_answers(x)
+        return numbers
     if (order := level_order(x)) is not None:
         codes = x.factor().codes_among(order)
         if (unseen := (codes < 0) & ~x.missing()).any():

@@ -41,6 +41,7 @@ class Design:
     kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # of the data's columns
     zones: Mapping[str, str] = field(default_factory=dict)  # of those that have one
     decimal: str | None = None  # the mark in the fit's files, and so in new ones that do not say
+    percentages: tuple[str, ...] = ()  # the columns that those files wrote with a % sign
 
     @property
     def formula(self) -> Formula:

@@ -16,6 +16,7 @@ from leastwise.design.ids import Ids
 from leastwise.design.learn import learn_design
 from leastwise.design.operand import Operand, Value
 from leastwise.design.recipe import recipe_for
+from leastwise.design.unknown import require_known_functions
 from leastwise.errors import LeastwiseError, as_names
 from leastwise.formula.formula import Formula
 from leastwise.formula.parser import parse_expression, parse_sides
@@ -42,6 +43,7 @@ def ways_of(by: object, source: Source) -> list[Expression]:
     if not ways or len(set(ways)) < len(ways):
         raise LeastwiseError("by must name at least one column, and none of them twice.")
     for way in ways:
+        require_known_functions(way)
         if isinstance(way, Chain) and way.operators[0] in "+*/" and len(way.names()) > 1:
             raise LeastwiseError(
                 f"by does no arithmetic on ids, as {way} would. For a group for each combination, "

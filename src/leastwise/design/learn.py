@@ -26,7 +26,7 @@ def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) ->
     schema = source.schema(recipe.columns)
     clocks = {name: x for name, x in schema.columns.items() if isinstance(x, Times)}
     if recipe.subset:
-        known = {**recipe.matrices, **recipe.learned_for_subset}
+        known = {**recipe.declared, **recipe.learned_for_subset}
         everything = replace(recipe, subset=None, learned=known)
         while wanted := _unlearned([recipe.subset], schema, everything.learned):
             everything, _ = _learn(wanted, everything, source, recipe.columns)
@@ -57,6 +57,9 @@ def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) ->
         columns,
         zones,
         source.decimal,
+        tuple(
+            x for x, has_sign in source.written_as_percentages(recipe.columns).items() if has_sign
+        ),
     )
     return within_limits(design)
 

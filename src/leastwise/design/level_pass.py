@@ -97,6 +97,8 @@ def no_rows_error(recipe: Recipe, source: Source) -> LeastwiseError:
     every, chosen, gaps = _gaps(recipe, source)
     if not chosen:
         cause = f"No rows meet the subset {recipe.subset}." if every else "The data has no rows."
+        if recipe.group and not every:
+            cause = f"The data has no rows of this model's group, {recipe.group}."
         return LeastwiseError(cause)
     if empty := [variable for variable, count in gaps.items() if count == chosen]:
         parsed = (x for x in empty[0].walk() if isinstance(x, Call) and x.function in _PARSERS)

@@ -1,6 +1,7 @@
 """An evaluated piece of a formula, and the forms in which a function can ask for it."""
 
 import datetime as dt
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -14,7 +15,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.columns import Column, Factor, Logical, is_missing, label_of
-from leastwise.sources.exact import identities, may_have_merged, remainders_of
+from leastwise.sources.exact import identities, may_have_merged, remainders_of, with_remainders
 from leastwise.sources.frames import matrix_column
 from leastwise.sources.times import Times
 
@@ -22,6 +23,7 @@ from leastwise.sources.times import Times
 # their dates are those of UTC, and nearly all that is computed from them is a plain number.
 FORMAT_1 = "times as in format 1"
 BY_POSITION = "A vector is never matched to the rows by position, so add it to the data"
+_NANOSECONDS = re.compile(r":\d\d\.\d{6}(\d{1,3})")
 _SINGLE = "a single value here. To test for any of several, use %in%"
 
 
@@ -174,7 +176,11 @@ class Operand:
             raise self.must_be(f"dates written like 2024-01-31 ({error})") from None
         values = clock.counted(moments, self.expression)
         if isinstance(self.value, Factor):
-            return replace(clock, values=self.value.mapped(values))
+            finest = [
+                int(x[1].ljust(3, "0")) if (x := _NANOSECONDS.search(t)) else 0 for t in texts
+            ]
+            remainders = np.nan_to_num(self.value.mapped(finest)) if any(finest) else None
+            return replace(clock, values=with_remainders(self.value.mapped(values), remainders))
         return replace(clock, values=values.reshape(()))
 
     def comparable(self, constant: "Operand") -> Vector:

@@ -10,9 +10,10 @@ from leastwise.arrays import Labels, Vector
 from leastwise.design.collation import collation_key
 from leastwise.design.factors import crossed, level_order
 from leastwise.design.operand import FORMAT_1, Operand, Value, as_stored, elementwise, on_one_clock
+from leastwise.design.value_labels import labels_by_code, numeric_codes
 from leastwise.design.vectors import sequence
 from leastwise.errors import LeastwiseError, suggestion
-from leastwise.sources.columns import Factor, Logical
+from leastwise.sources.columns import Factor, Logical, label_of
 from leastwise.sources.exact import identities, identity_of, may_have_merged, remainders_of
 from leastwise.sources.spelling import is_number
 from leastwise.sources.times import Times
@@ -43,6 +44,8 @@ def unary(symbol: str, x: Operand) -> Value:
 
 
 def binary(symbol: str, left: Operand, right: Operand) -> Value:
+    if symbol == "%in%" or symbol in _COMPARISONS:
+        left, right = _in_terms_of(left, right), _in_terms_of(right, left)
     if symbol == "%in%":
         return _is_among(left, right)
     if symbol in _ARITHMETIC or symbol in _COMPARISONS:
@@ -65,6 +68,23 @@ def binary(symbol: str, left: Operand, right: Operand) -> Value:
         return np.where((a == settled) | (b == settled), settled, np.minimum(a, b))
 
     return _logical(connect, left, right)
+
+
+def _in_terms_of(x: Operand, other: Operand) -> Operand:
+    """A labelled column as its codes, if it is compared with numbers or with codes of text."""
+    if not (labels := labels_by_code(x)) or isinstance(other.value, Factor):
+        return x
+    texts = (
+        [item for item in other.constants() if isinstance(item, str)] if other.is_constant else []
+    )
+    if not texts and (numbers := numeric_codes(x)) is not None:
+        return replace(x, value=numbers)
+    if set(texts).isdisjoint(labels.values()):
+        codes = {label: label_of(code) for code, label in labels.items()}
+        given = x.factor()
+        levels = [codes.get(level, level) for level in given.levels]
+        return replace(x, value=Factor(given.codes, levels, is_text=True))
+    return x
 
 
 def _as_time(symbol: str, left: Value, right: Value, result: Value) -> Value:
@@ -126,7 +146,7 @@ def _identities(x: Operand) -> Labels:
     if not x.is_constant:
         return identities(x.vector())
     if any(not isinstance(item, str) and may_have_merged(np.array(item)) for item in x.constants()):
-        raise x.must_be("in quotes, since it has too many digits to be held as a number")
+        raise LeastwiseError("A number with more than 15 digits, such as an id, must be in quotes.")
     return np.array(list(map(identity_of, x.labels())))
 
 

@@ -13,6 +13,7 @@ from leastwise.design.evaluate import NAMED_CONSTANTS, evaluate
 from leastwise.design.functions import names_read, taken_for_levels
 from leastwise.design.operand import BY_POSITION, Learned, Operand, matrix_columns, matrix_key
 from leastwise.design.unknown import require_known_functions
+from leastwise.design.value_labels import declared_labels, is_about_labels
 from leastwise.errors import LeastwiseError, misspelt
 from leastwise.formula.formula import Formula, unknown_column
 from leastwise.formula.syntax import Expression, Name
@@ -80,6 +81,11 @@ class Recipe:
         """The part of `learned` that says which columns make up each matrix."""
         return {key: x for key, x in self.learned.items() if key.startswith(matrix_key("")[:-1])}
 
+    @property
+    def declared(self) -> Learned:
+        """The part of `learned` that the source gave without a pass: matrices and value labels."""
+        return {**self.matrices, **{k: x for k, x in self.learned.items() if is_about_labels(k)}}
+
     def reading(self, source: Source) -> "Recipe":
         """The same recipe with its names looked up in a source, and with nothing yet learned."""
         used = columns_used(filter(None, [*self.variables, self.subset]), source)
@@ -88,7 +94,11 @@ class Recipe:
             for name, suffixes in source.matrices.items()
             if matrix_column(name, suffixes[0]) in used
         }
-        return replace(self, data_columns=frozenset(used), learned=matrices, learned_for_subset={})
+        labels = {k: x for name in used for k, x in declared_labels(name, source).items()}
+        declared = {**matrices, **labels}
+        return replace(
+            self, data_columns=frozenset(used), learned=declared, learned_for_subset=labels
+        )
 
     def columns_of(self, expressions: Iterable[Expression]) -> list[str]:
         """Those that each row needs."""

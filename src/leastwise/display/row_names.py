@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.arrays import Indices, Labels, Selector
+from leastwise.errors import encodable
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class RowNames:
             return np.asarray(self.index)
         is_array = isinstance(self.index, np.ndarray)
         texts = self.index if is_array else self.index.to_flat_index().astype(str).fillna("NA")
-        return np.array(list(map(str, texts)), object)
+        return np.array(encodable(list(map(str, texts))), object)
 
     def in_prose(self) -> list[str]:
         """A number from 1 is never left to pass for a pandas index."""

@@ -54,6 +54,8 @@ class Averaging:
         if not self.names or len({*self.names, *self.by}) < len(self.names + self.by):
             raise LeastwiseError("Name one or more factors, and in by only others.")
         self.nests = [pair for pair in self._occupancy.nests if self.values.keys() >= set(pair)]
+        occupied = self._occupancy.cells.values
+        self._ties = [pair for pair in self.dimensions.ties(design) if occupied.keys() >= set(pair)]
         outer = [a for a, b in self.nests if b in self.names and a not in self.names + self.by]
         self.names += dict.fromkeys(outer)
         self.cells = self._cells()
@@ -129,7 +131,7 @@ class Averaging:
             column = self.design.recipe.columns_of([factor.expression])[0]
             raise LeastwiseError(
                 f"{factor.expression} cannot vary while {column} stays fixed, since it is computed "
-                f'from that column. Ask for the means of "{column}", or use slopes() or predict().'
+                f'from that column. Write means("{column}", at={{"{column}": [...]}}).'
             )
         return factor
 
@@ -143,7 +145,7 @@ class Averaging:
         places = np.unravel_index(np.arange(size), shape, order="F")
         cells = {d: np.array(self.values[d], float)[i] for d, i in zip(shown, places, strict=True)}
         exists: Mask = np.ones(size, bool)
-        for a, b in (pair for pair in self.nests if cells.keys() >= set(pair)):
+        for a, b in (pair for pair in [*self.nests, *self._ties] if cells.keys() >= set(pair)):
             occupied = self._occupancy.cells.values
             seen = set(zip(occupied[a], occupied[b], strict=True))
             exists &= [pair in seen for pair in zip(cells[a], cells[b], strict=True)]
@@ -151,7 +153,7 @@ class Averaging:
 
     def _grid(self) -> ReferenceGrid:
         free = [d for d in self.values if d not in self.cells]
-        nested = [d for d in self.values if any(d in pair for pair in self.nests)]
+        nested = [d for d in self.values if any(d in pair for pair in [*self.nests, *self._ties])]
         weighed = [
             d
             for d in free
@@ -170,7 +172,11 @@ class Averaging:
             mixtures.append(Mixture(seen.values, seen.weights / seen.weights.sum()))
         if nested:
             seen = self._occupancy.cells.within({d: self.values[d] for d in nested})
-            mixtures.append(nested_weights(seen, self.cells, self.is_proportional))
+            if self._ties and not self.is_proportional:  # together they make one factor
+                seen = Mixture(seen.values, np.ones_like(seen.weights))
+            mixtures.append(
+                nested_weights(seen, self.cells, self.is_proportional or bool(self._ties))
+            )
         columns = {d: x for d, x in self.cells.items() if isinstance(d, str)}
         levels: Mapping[Variable, Indices] = {
             d: x.astype(np.intp) for d, x in self.cells.items() if isinstance(d, Variable)

@@ -1,5 +1,6 @@
 """What a table of means can set: which factors are free, and which follow a column of the data."""
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from leastwise.design.coding import Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate_frozen
-from leastwise.design.functions import subject_of
+from leastwise.design.functions import subject_of, taken_for_levels
 from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Name
 from leastwise.sources.chunk import Chunk
@@ -52,14 +53,34 @@ class Dimensions:
 
         while follower := next(filter(follows, free), None):
             free.remove(follower)
+            _require_no_lone_levels(follower, users, [*columns, *leaders])
             columns += columns_of([follower.expression])  # which may make others follow
         return cls(free, [x for x in dict.fromkeys(columns) if x not in leaders], leaders)
+
+    def ties(self, design: Design) -> list[tuple[Variable, Variable]]:
+        """The pairs of free factors that read one column, and so cannot take every combination."""
+        read = {x: set(design.recipe.columns_of([x.expression])) for x in self.factors}
+        return [(a, b) for a, b in itertools.combinations(self.factors, 2) if read[a] & read[b]]
 
     def behind(self, design: Design, variable: Variable) -> list[Dimension]:
         """The dimensions that decide the value of one of the model's variables."""
         if variable in self.factors:
             return [variable]
         return [self.leaders.get(x, x) for x in design.recipe.columns_of([variable.expression])]
+
+
+def _require_no_lone_levels(factor: Variable, users: Counter[str], known: Sequence[str]) -> None:
+    """In `interaction(a, b) + b:x`, the mean of a would be none of its levels."""
+    for name in taken_for_levels([factor.expression]):
+        if name.name in users and name.name not in known:
+            raise UnknownLevelsError(
+                f"Means must average over the levels of {name}, which the model uses only inside "
+                f"{factor.expression}. Write the interaction with *, or use slopes() or predict()."
+            )
+
+
+class UnknownLevelsError(LeastwiseError):
+    """The model has no means, though it has slopes and predictions."""
 
 
 def column_at_levels(design: Design, factor: Variable) -> Column | None:

@@ -9,9 +9,13 @@ import numpy as np
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.display.numbers import in_prose
-from leastwise.errors import plural
+from leastwise.errors import LeastwiseError, plural
 from leastwise.fitting.extents import Extents, measured
+from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import numbers_in
 from leastwise.sources.times import Times
+
+_MOST_FRACTION = 2
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Extrapolation:
                 )
                 place = matrix.chunk.name_row(row)
                 example = f"{name} is {value} in {place}, and ran from {low} to {high} in the fit"
+        if is_far.any() and not matrix.chunk.origin.place:  # in a file, each has its own % sign
+            _require_fractions(design, matrix.chunk[is_far])
         return cls(int(is_far.sum()), example)
 
     def merge(self, other: Extrapolation) -> Extrapolation:
@@ -43,3 +49,16 @@ class Extrapolation:
             f"{plural(self.count, 'new row')} {'lies' if self.count == 1 else 'lie'} far outside "
             f"the data: {self.example}. Nothing shows that the model holds there. Check the units."
         )
+
+
+def _require_fractions(design: Design, far_rows: Chunk) -> None:
+    """The fit read `25%` as 0.25, so a 25 that lies far outside the data was meant as 25%."""
+    for name in design.recipe.columns_of(design.inputs):
+        values = numbers_in(far_rows.columns[name]) if name in design.percentages else np.empty(0)
+        if (is_large := np.abs(values) > _MOST_FRACTION).any():
+            row = int(is_large.argmax())
+            raise LeastwiseError(
+                f"{name} is {values[row]:g} in {far_rows.name_row(row)}, which means "
+                f"{100 * values[row]:,g}%, since the fit's data wrote it with a % sign. For "
+                f"{values[row]:g}%, give {values[row] / 100:g}."
+            )

@@ -15,7 +15,19 @@ from leastwise.sources.source import Source
 
 def read_as_fitted(design: Design, source: Source) -> Source:
     """With the fit's columns of text and its decimal mark, where those would be guessed."""
+    require_percent_signs(design, source)
     return source.for_prediction(design.text_levels(), design.decimal)
+
+
+def require_percent_signs(design: Design, source: Source) -> None:
+    """After a fit to `10%`, a bare 25 in a file could mean 25% or 2,500%."""
+    present = [name for name in design.percentages if source.answers_to(name)]
+    for name, has_sign in source.written_as_percentages(present).items():
+        if not has_sign:
+            raise LeastwiseError(
+                f"{name} was written with a % sign in the fit, and has none in the new data. "
+                "Write 25% for a quarter there too."
+            )
 
 
 def columns_needed(design: Design, source: Source, also: Sequence[Expression] = ()) -> list[str]:

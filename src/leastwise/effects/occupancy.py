@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.design.coding import Variable
-from leastwise.effects.dimensions import Dimension, Dimensions
+from leastwise.effects.dimensions import Dimension, Dimensions, UnknownLevelsError
 from leastwise.effects.grid import Mixture
 from leastwise.effects.nesting import nests
 from leastwise.fitting.cells import Cells
@@ -24,7 +24,7 @@ class Occupancy:
     """The categories that cannot be averaged freely. A saved model keeps this."""
 
     nests: Sequence[tuple[Dimension, Dimension]]  # each outer category with an inner one
-    cells: Mixture  # the occupied combinations of those, and of any factor with an empty level
+    cells: Mixture  # the combinations of those, of tied factors, and of any with an empty level
 
     def levels_of(self, factor: Variable) -> list[int]:
         """The positions of the levels that have a row of positive weight."""
@@ -37,19 +37,24 @@ REGULAR = Occupancy((), Mixture({}, np.ones((1, 1))))
 
 
 def occupancy_of(data: FittedData[Fit]) -> Occupancy:
-    """An empty cell leaves some column aliased, so a model with none needs no pass."""
+    """Most models need no pass, since an empty cell would have left some column aliased."""
 
     def from_rows() -> Occupancy:
         design = data.fit.design
-        # With no rows to show any nesting, a mean over an empty cell is NaN.
-        if not CompletedModel(data).has_aliased_columns or data.source is None:
+        try:
+            dimensions = Dimensions.of(design)
+        except UnknownLevelsError:
             return REGULAR
-        seen = category_weights(data, category_dimensions(data, Dimensions.of(design)))
-        pairs = nests(design, seen)
+        ties, has_empty_cells = dimensions.ties(design), CompletedModel(data).has_aliased_columns
+        # With no rows to show any nesting, a mean over an empty cell is NaN.
+        if not (has_empty_cells or ties) or data.source is None:
+            return REGULAR
+        seen = category_weights(data, category_dimensions(data, dimensions))
+        pairs = nests(design, seen) if has_empty_cells else []
         irregular = [
             d
             for d, values in seen.values.items()
-            if any(d in pair for pair in pairs)
+            if any(d in pair for pair in [*pairs, *ties])
             or (isinstance(d, Variable) and len(set(values)) < len(d.levels))
         ]
         if not irregular:

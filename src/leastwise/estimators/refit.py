@@ -70,8 +70,8 @@ def updated(
     fresh, source = make_recipe(formula, source, **arguments)
     fresh = replace(fresh, other_responses=recipe.other_responses, group=recipe.group)
     fresh = fresh.reading(source)
-    if source.lacks_rows:  # the subset's statistics were of rows that are gone
-        fresh = replace(fresh, learned_for_subset=recipe.learned_for_subset)
+    if source.lacks_rows:  # some statistics were of rows or levels that are gone
+        fresh = replace(fresh, learned=recipe.learned, learned_for_subset=recipe.learned_for_subset)
     return least_squares(fresh, source, contrasts)
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.arrays import Indices
-from leastwise.errors import LeastwiseError, plural, scan_with, warn
+from leastwise.errors import LeastwiseError, plural, warn
 from leastwise.files.layout import Layout
 from leastwise.files.options import ReadOptions
-from leastwise.files.rows import Row, Rows, UnclosedQuoteError, split_rows
+from leastwise.files.rows import MisplacedRowError, Row, Rows, UnclosedQuoteError, split_rows
 
 PASSAGE_SIZE = 2**19  # which the processor's cache holds
 BLOCK_PASSAGES = 32  # each call of the parser has a cost
@@ -57,7 +57,8 @@ class Blocks:
         if not head:
             where = " from that line on" * (self.options.first_line > 1)
             raise LeastwiseError(f"{self.text.name} is empty{where}.")
-        return head
+        width = max((len(row.cells) for row in head if not row.is_comment), default=0)
+        return [row.padded(width) for row in head] if self.options.fill else head
 
     def of_table(self, layout: Layout, keeps_empty_rows: bool = False) -> Iterator[Block]:
         parts, ending = [], None
@@ -67,12 +68,14 @@ class Blocks:
             if done == 1:
                 count = min(20 + 20_000 // layout.width, _MOST_NOTES)
                 last = rows[~is_empty & ((~is_empty)[::-1].cumsum()[::-1] <= count)].listed()
+                last = [row.padded(layout.width * self.options.fill) for row in last]
                 ending = layout.shape.without_notes(last)
                 is_blank_cell = is_empty & (rows.initials == ord('"')) & (layout.width == 1)
                 is_kept &= (rows.lines <= (ending[-1].line if ending else 0)) | is_blank_cell
-            is_odd = (
-                is_kept & ~is_empty & ((rows.widths != layout.width) | (rows.initials == ord("#")))
+            is_ragged = (
+                rows.widths > layout.width if self.options.fill else rows.widths != layout.width
             )
+            is_odd = is_kept & ~is_empty & (is_ragged | (rows.initials == ord("#")))
             if is_odd.any():
                 is_kept[is_odd] = [self._is_data(row, layout) for row in rows[is_odd].listed()]
             parts.append(rows[is_kept])
@@ -104,11 +107,11 @@ class Blocks:
                 yield rows, min(done, 0.99) if ahead else 1
         except UnclosedQuoteError as error:
             (line,) = error.args
-            raise self._fault(
-                f"A quotation mark on {self.place(line)} is not closed.", line
-            ) from None
+            message = f"A quotation mark on {self.place(line)} is not closed."
+            raise MisplacedRowError(message, int(line)) from None
 
     def _is_data(self, row: Row, layout: Layout) -> bool:
+        row = row.padded(layout.width * self.options.fill)
         count, beyond = len(row.cells), row.cells[layout.columns[-1][1] + 1 :]
         is_ragged = count < layout.width or (count > layout.width and any(map(str.strip, beyond)))
         if row.is_comment and not is_ragged and layout.shape.values(row) > 1:
@@ -120,14 +123,7 @@ class Blocks:
         if is_ragged:
             found = f"The row at {self.place(row.line)} has {plural(count, 'cell')}"
             text = self.separator.join(row.cells)[:80]
-            raise self._fault(
-                f"{found}, but the table has {layout.width}: {text}".strip(), row.line
-            )
+            is_short = count < layout.width and not layout.shape.words(row)
+            message = f"{found}, but the table has {layout.width}: {text}".strip()
+            raise MisplacedRowError(message, row.line, is_short)
         return True
-
-    def _fault(self, message: str, line: int) -> LeastwiseError:
-        first = self.options.first_line
-        remedy = f"if the table ends above it, give {scan_with(lines=(first, int(line) - 1))}"
-        if line <= first + 1:
-            remedy = f"if the separator is another, give it, as in {scan_with(separator=';')}"
-        return LeastwiseError(f"{message}\nCorrect it or, {remedy}.")

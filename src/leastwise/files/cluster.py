@@ -43,6 +43,15 @@ class ClusterFiles(ScheduledSource):
     def for_prediction(self, levels: Mapping[str, Collection[str]], decimal: str | None) -> Source:
         return self.replaced(files=self.files.for_prediction(levels, decimal))
 
+    def chosen_by(self, columns: Names) -> Source:
+        return self.replaced(files=self.files.chosen_by(columns))
+
+    def value_labels(self, name: str) -> list[tuple[Any, str]]:
+        return self.files.value_labels(name)
+
+    def written_as_percentages(self, columns: Names) -> Mapping[str, bool]:
+        return self.files.written_as_percentages([x for x in columns if x not in self.attached])
+
     def partitions(self, columns: Names) -> list[Any]:
         pieces = self.files.pieces(columns or self.names[:1], PARTITION_ROWS)
         return [graph_node(piece) for piece in pieces]

@@ -14,6 +14,7 @@ import polars as pl
 from leastwise.errors import scan_with, warn
 from leastwise.files import dates, numbers
 from leastwise.files.options import MISSING_WORDS, ReadOptions
+from leastwise.files.rows import MisplacedRowError
 from leastwise.sources.source import StrayCellError
 from leastwise.sources.spelling import MARK, is_mark, is_number, looks_numeric
 
@@ -22,6 +23,7 @@ Place: TypeAlias = Callable[[int], str]
 Schema: TypeAlias = Mapping[str, "ColumnFormat"]
 
 TRUTH = {x: x[0] in "Tt" for x in "TRUE True true T FALSE False false F".split()}
+_WHOLE_NUMBER = re.compile(r"-?[1-9]\d{0,29}|0")
 _TYPES = {"numbers": pl.Float64(), "truth values": pl.Boolean(), "text": pl.String()}
 
 
@@ -42,6 +44,7 @@ class ColumnFormat:
     na_is: Literal["missing", "a level", "quoted", "unclear"] = "missing"
     date_formats: tuple[str, ...] = ()  # those that fit the cells seen so far
     zone: str | None = None
+    time_unit: Literal["us", "ns"] = "us"
 
     @property
     def is_settled(self) -> bool:
@@ -51,7 +54,7 @@ class ColumnFormat:
     def dtype(self) -> pl.DataType:
         if self.date_formats and not self.as_text:
             kind = dates.parse_dates(pl.Series([], dtype=pl.String), self.date_formats[0]).dtype
-            return pl.Datetime("us", self.zone) if kind == pl.Datetime else kind
+            return pl.Datetime(self.time_unit, self.zone) if kind == pl.Datetime else kind
         return pl.String() if self.as_text else self.declared or _TYPES[self.contents or "numbers"]
 
     def after_cells(self, cells: list[str], opening: str) -> "ColumnFormat":
@@ -103,23 +106,27 @@ class ColumnFormat:
         remedy = (
             f"Correct the cell, or if it marks a missing value, give {scan_with(missing=cell)}."
         )
-        if is_name := cell.casefold() == self.name.casefold():
-            lines = self.options.first_line, int(place(row).split()[1]) - 1
-            remedy = f"If a second table starts there, choose one, as in {scan_with(lines=lines)}."
-        elif self.date_formats:
+        if cell.casefold() == self.name.casefold():
+            found = (
+                f"Column '{self.name}' has its own name on {place(row)}, as a second table would."
+            )
+            raise MisplacedRowError(found, int(place(row).split()[1]))
+        if self.date_formats:
             contents = f"dates like {dates.example(self.date_formats[0])}"
             remedy += " For another way of writing dates, give date_format."
         message = (
             f"Column '{self.name}' holds {contents}, but {place(row)} holds '{cell}'. {remedy}"
         )
         better = None if self.contents == "dates" else replace(self, as_text=True, why_text=message)
-        return StrayCellError(message, "" if is_name else self.name, None if is_name else better)
+        return StrayCellError(message, self.name, better)
 
     def _decided(self, present: list[str], opening: str) -> "ColumnFormat":
         cells = present[:300]
         if formats := dates.formats_of(cells, self.options.date_format):
             formats = dates.best_formats(every := pl.Series(present), formats)
-            return replace(self, contents="dates", date_formats=formats, zone=dates.zone_of(every))
+            dated = replace(self, contents="dates", date_formats=formats, zone=dates.zone_of(every))
+            has_nanoseconds = every.str.contains(r":\d\d\.\d{7}").any()
+            return replace(dated, time_unit="ns") if has_nanoseconds else dated
         if 2 * sum(map(looks_numeric, cells)) > len(cells):
             if dates.look_like_serials(self.name, cells):
                 warn(
@@ -127,11 +134,14 @@ class ColumnFormat:
                     "from 1900, not from 1970 as dates do. They are used as they are."
                 )
             wholes = any(x.lstrip("-").isdecimal() for x in cells)
+            if all(map(_WHOLE_NUMBER.fullmatch, cells)) and max(map(len, cells)) > 15:
+                return replace(self, contents="numbers", declared=pl.Int128())  # such as ids
             return replace(self, contents="numbers", unit=numbers.unit_of(cells), has_wholes=wholes)
         levels = set(cells)
         if levels <= TRUTH.keys() - {"T", "F"} or levels == {"T", "F"}:
             return replace(self, contents="truth values")
-        if self.options.missing is None and all(re.fullmatch("[A-Z]{2,5}", x) for x in levels):
+        is_na_settled = self.options.takes_all_as_data or "NA" in self.options.given_words
+        if not is_na_settled and all(re.fullmatch("[A-Z]{2,5}", x) for x in levels):
             return replace(
                 self, contents="text", na_is="quoted" if f'"{cells[0]}"' in opening else "unclear"
             )

@@ -27,7 +27,8 @@ class ColumnReader:
     def quick_type(self) -> pl.DataType:
         """What the parser can make of clean cells at once."""
         form = self.form
-        if form.contents == "numbers" and not (form.as_text or form.as_codes or form.unit):
+        is_plain = not (form.as_text or form.as_codes or form.unit or form.declared)
+        if form.contents == "numbers" and is_plain:
             return pl.Float64() if self.notation.mark == "." else pl.Int64()
         return pl.String()
 
@@ -67,8 +68,18 @@ class ColumnReader:
             return cells.cast(pl.Float64)
         if values.null_count() > cells.null_count():
             raise form.stray(cells, values.is_null() & cells.is_not_null(), place)
+        if form.declared:
+            return self._long_numbers(cells)
         if form.as_codes and form.contents == "numbers":
             self._require_one_spelling(cells, place)
+        return values
+
+    def _long_numbers(self, cells: pl.Series) -> pl.Series:
+        """Whole numbers with more digits than a float holds."""
+        values, name = cells.cast(pl.Int128, strict=False), self.form.name
+        if values.null_count() > cells.null_count():
+            message = f"Column '{name}' starts with long whole numbers, and then has others."
+            raise StrayCellError(message, name, replace(self.form, declared=None))
         return values
 
     def _is_clean(self, level: str) -> bool:
@@ -87,7 +98,7 @@ class ColumnReader:
     def _dates(self, cells: pl.Series, place: Place) -> pl.Series:
         form, name = self.form, self.form.name
         first, *others = form.date_formats or ["%Y-%m-%d"]
-        values = dates.parse_dates(cells, first)
+        values = dates.parse_dates(cells, first, form.time_unit)
 
         def refuse(is_unclear: pl.Series, remedy: str) -> None:
             if is_unclear.any():
@@ -97,7 +108,10 @@ class ColumnReader:
 
         for other in others:
             choices = [scan_with(date_format=x.replace("%.f", "")) for x in (first, other)]
-            refuse(values != dates.parse_dates(cells, other), f"Give {' or '.join(choices)}.")
+            refuse(
+                values != dates.parse_dates(cells, other, form.time_unit),
+                f"Give {' or '.join(choices)}.",
+            )
         if "%y" in first and first != form.options.date_format:
             option = scan_with(date_format=first)
             remedy = f"Write the years in full or, for 1969 to 2068, give {option}."

@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -60,7 +61,7 @@ def _formats_for(example: re.Match[str]) -> list[str]:
     return [day + time[0] + clock for day in days for clock in _TIMES] if time else days
 
 
-def parse_dates(cells: pl.Series, form: str) -> pl.Series:
+def parse_dates(cells: pl.Series, form: str, unit: Literal["us", "ns"] = "us") -> pl.Series:
     """Null where a cell is not in this format. In a column with times, a bare day is midnight."""
     form = form.replace(".%f", "%.f").replace("%f", "%6f")  # Polars' own %f counts nanoseconds
     if re.search("%[HI]", form) and "%M" not in form:  # it also insists on minutes
@@ -69,8 +70,10 @@ def parse_dates(cells: pl.Series, form: str) -> pl.Series:
     day, *clock = re.split(_CLOCK, form, maxsplit=1)
     parsed = cells.str.to_date(day or "%F", strict=False)
     if clock:
-        moments = cells.str.to_datetime(form, time_unit="us", strict=False)
-        parsed = moments.dt.replace_time_zone(None).fill_null(parsed.cast(pl.Datetime("us")))
+        moments = cells.str.to_datetime(form, time_unit=unit, strict=False)
+        parsed = moments.dt.replace_time_zone(None).fill_null(
+            parsed.cast(pl.Datetime(unit), strict=False)
+        )
     return parsed.set((parsed.dt.year() < 100).fill_null(False), None)  # 24 is not the year 24
 
 

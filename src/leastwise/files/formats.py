@@ -16,6 +16,11 @@ from leastwise.sources.stream import reading
 _ARCHIVES = (".zst", ".7z", ".rar", ".lz4", ".tar", ".tgz")
 
 
+_NOT_TEXT = {*statistical.READSTAT, *statistical.R_SUFFIXES}
+_NOT_TEXT |= {".parquet", ".feather", ".arrow", ".xlsx", ".xls", ".xlsb", ".ods"}
+_ARROW_STREAM = b"\xff\xff\xff\xff"
+
+
 def open_table(path: Path, name: str, options: ReadOptions) -> TableFile:
     table = _opened(path, name, options)
     if (options.lines or options.names) and not isinstance(table, TextTable):
@@ -35,8 +40,8 @@ def _opened(path: Path, name: str, options: ReadOptions) -> TableFile:
         if signature.startswith(b"PAR1") or suffix == ".parquet":
             return ParquetFile(path, name)
         try:
-            if signature == b"ARROW1":
-                return statistical.feather_file(path, name)
+            if signature.startswith((b"ARROW1", _ARROW_STREAM)):
+                return statistical.arrow_file(path, name, signature.startswith(_ARROW_STREAM))
             if suffix in statistical.READSTAT:
                 return statistical.readstat_file(path, name, options)
             if suffix in statistical.R_SUFFIXES:
@@ -51,7 +56,19 @@ def _opened(path: Path, name: str, options: ReadOptions) -> TableFile:
             raise LeastwiseError(
                 f"Cannot read {name}: {str(error) or type(error).__name__}"
             ) from error
+        _require_packed_text(path, name, is_zip)
         return TextTable(TextFile.at(path, name, options.encoding), options)
+
+
+def _require_packed_text(path: Path, name: str, is_zip: bool) -> None:
+    """Only text can be read as it is unpacked. The other formats need a file of their own."""
+    inner = [path.stem] if path.suffix.lower() in (".gz", ".bz2", ".xz") else []
+    if is_zip:
+        with zipfile.ZipFile(path) as archive:
+            inner = archive.namelist()[:1]
+    for member in inner:
+        if Path(member).suffix.lower() in _NOT_TEXT:
+            raise LeastwiseError(f"{name} holds {member}, which is not text. Unpack it first.")
 
 
 def _is_workbook(path: Path) -> bool:

@@ -6,12 +6,12 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leastwise.errors import LeastwiseError, scan_with
+from leastwise.errors import LeastwiseError, listing, scan_with
 from leastwise.files.options import ReadOptions
-from leastwise.files.rows import Row
+from leastwise.files.rows import MisplacedRowError, Row
 from leastwise.files.shape import Shape
 from leastwise.sources.source import LABEL_COLUMN
-from leastwise.sources.spelling import is_value
+from leastwise.sources.spelling import is_value, looks_like_measurement
 
 _RUN = 3  # so many regular rows are a table
 
@@ -33,15 +33,17 @@ def find_layout(head: Sequence[Row], options: ReadOptions, name: str, has_labels
     first = next((row for row in head if _may_begin_table(row, shape)), head[0])
     header = _header(head, first, shape, options, has_labels)
     at = head.index(header) + 1 if header else head.index(first)
-    units = list(itertools.takewhile(shape.holds_units, head[at:-1] if header else []))
-    units = units if len(units) <= _RUN else []
+    units = _described_below(head[at:-1], shape) if header else []
     at += len(units)
     titles = head[: head.index(header or first)]
     above = [x.line for x in titles if not x.is_comment and _is_figures(x) and x.filled > 1]
-    if len(above) > 1:
-        choice = scan_with(lines=(max(above[0] - 1, 1), above[-1]))
-        raise LeastwiseError(f"{name} holds more than one table. Choose one, as in {choice}.")
     body = [row for row in shape.without_notes(head[at:]) if not row.is_comment]
+    if second := (header or first) if len(above) > 1 else _second_header(body, shape):
+        raise MisplacedRowError(
+            f"{name} holds more than one table. Another starts at line {second.line}.", second.line
+        )
+    if header and body:
+        _require_no_doubtful_units(body[0], shape, name)
     names = _names(header, shape, has_labels) if header else [""] * shape.width
     used = [j for j, x in enumerate(names) if x or any(row[j] for row in body)] or [0]
     if header:
@@ -55,6 +57,41 @@ def find_layout(head: Sequence[Row], options: ReadOptions, name: str, has_labels
         columns[labels:] = [(x, j) for x, (_, j) in zip(given, columns[labels:], strict=True)]
     start = head[at - 1].last_line + 1 if header else first.line
     return Layout(shape, header, start, columns, len(names), body, units)
+
+
+def _described_below(rows: Sequence[Row], shape: Shape) -> list[Row]:
+    """The rows between the header and the data: units, questions, or an agency's metadata."""
+    units = list(itertools.takewhile(shape.holds_units, rows))
+    if len(units) < _RUN:
+        return units
+
+    def is_described(row: Row) -> bool:
+        """Among much metadata, a row such as `Observations, 120` has a label in place of a date."""
+        has_label = 0 in shape.numeric and re.fullmatch(r"\D*[^\W\d]{3}\D*", row[0]) is not None
+        return shape.holds_units(row) or (has_label and row[0] not in shape.missing)
+
+    return list(itertools.takewhile(is_described, rows))
+
+
+def _second_header(body: Sequence[Row], shape: Shape) -> Row | None:
+    """A row with a different word for each column of numbers, above more regular rows."""
+    for row, below in itertools.pairwise(body[1:] if len(shape.numeric) > 1 else []):
+        words = shape.words(row) if row[shape.numeric[0]][:1].isalpha() else []
+        are_names = len(set(words)) == len(shape.numeric) and shape.holds_units(row)
+        if are_names and shape.is_regular(below):
+            return row
+    return None
+
+
+def _require_no_doubtful_units(row: Row, shape: Shape, name: str) -> None:
+    """`5 kg, 3 m` above plain numbers could be the units, or the first row of data."""
+    words = shape.words(row)
+    if len(words) == len(shape.numeric) > 1 and all(map(looks_like_measurement, words)):
+        raise LeastwiseError(
+            f"In {name}, the row under the header holds {listing(words, most=3)}. If those are "
+            f"units, give {scan_with(missing=list(dict.fromkeys(words)))}. If they are data, "
+            "leave only the numbers."
+        )
 
 
 def _is_figures(row: Row) -> bool:

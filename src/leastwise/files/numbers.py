@@ -68,11 +68,7 @@ class Notation:
             doubtful = cells.str.contains(AMBIGUOUS) & (cells.str.contains(",") | may_group)
             if self.mark is None and doubtful.any():
                 cell = cells[row := doubtful.arg_true()[0]]
-                raise LeastwiseError(
-                    f"In column '{name}', '{cell}' on {place(row)} is ambiguous: it could mean "
-                    f"{cell.replace(',', '').replace('.', '')} or {cell.replace(',', '.')}. "
-                    f"Give the decimal mark: {scan_with(decimal='.')} or {scan_with(decimal=',')}."
-                )
+                raise ambiguous_number(name, cell, place(row))
             self.mark = self.mark or ("." if is_unclear.any() else None)
         values = _parsed(cells, self.mark or ".", unit)
         if (
@@ -86,6 +82,14 @@ class Notation:
                 name,
             )
         return values
+
+
+def ambiguous_number(name: str, cell: str, place: str) -> LeastwiseError:
+    return LeastwiseError(
+        f"In column '{name}', '{cell}' on {place} is ambiguous: it could mean "
+        f"{cell.replace(',', '').replace('.', '')} or {cell.replace(',', '.')}. "
+        f"Give the decimal mark: {scan_with(decimal='.')} or {scan_with(decimal=',')}."
+    )
 
 
 def _points_may_group(cells: pl.Series, has_wholes: bool) -> bool:

@@ -1,13 +1,17 @@
 """What a user can say outright about a file, in place of having it worked out."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
-from leastwise.errors import LeastwiseError, require_choice, require_count
+from leastwise.errors import LeastwiseError, require_choice, require_count, require_switch
 
 # "None" is not among them: it is a common level.
 MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", ".")
+
+
+MissingWords: TypeAlias = str | float | Sequence[str | float]
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,7 @@ class ReadOptions:
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
-    missing: str | float | Sequence[str | float] | None = None
+    missing: MissingWords | Mapping[str, MissingWords] | None = None
     skip: int | None = None
     lines: tuple[int, int | None] | None = None
     header: bool | None = None
@@ -23,6 +27,7 @@ class ReadOptions:
     sheet: str | int | None = None
     date_format: str | None = None
     keep_totals: bool = False
+    fill: bool = False
 
     def __post_init__(self) -> None:
         mark = self.separator
@@ -30,8 +35,14 @@ class ReadOptions:
             isinstance(mark, str) and len(mark.encode()) == 1 and mark not in '"\r\n'
         ):
             raise LeastwiseError(f"separator must be one plain character, not {mark!r}.")
-        if isinstance(self.missing, Iterator):
-            raise LeastwiseError("missing must be a word, a number or a list of them.")
+        given = self.missing.values() if isinstance(self.missing, Mapping) else []
+        if any(isinstance(x, Iterator | Mapping) for x in given) or isinstance(
+            self.missing, Iterator
+        ):
+            raise LeastwiseError(
+                "missing must be a word, a number, a list of them, or a dict of those by column."
+            )
+        require_switch("fill", self.fill)
         require_choice("decimal", self.decimal, (None, ".", ","))
         require_choice("header", self.header, (None, True, False))
         if self.skip is not None:
@@ -59,13 +70,31 @@ class ReadOptions:
         return self.lines[1] if self.lines else None
 
     @property
+    def given_words(self) -> list[str]:
+        """Those that the user gave as missing, for any column."""
+        lists = self.missing.values() if isinstance(self.missing, Mapping) else [self.missing]
+        return [word for each in lists for word in _as_words(each)]
+
+    @property
+    def takes_all_as_data(self) -> bool:
+        """Whether `missing=""` says that no word or code stands for a missing value."""
+        return self.missing is not None and not any(self.given_words)
+
+    @property
     def missing_words(self) -> list[str]:
-        """Words given outright replace the usual ones. An empty cell is always missing."""
-        if self.missing is None:
-            return list(MISSING_WORDS)
-        if isinstance(self.missing, str) or not isinstance(self.missing, Iterable):
-            return ["", str(self.missing)]
-        return ["", *map(str, self.missing)]
+        """The given words add to the usual ones. An empty cell is always missing."""
+        return [""] if self.takes_all_as_data else [*MISSING_WORDS, *self.given_words]
+
+    def names_column(self, name: str) -> bool:
+        """Whether `missing` has an entry for this very column."""
+        return isinstance(self.missing, Mapping) and self.for_column(name).missing is not None
+
+    def for_column(self, name: str) -> "ReadOptions":
+        """With only that column's missing words. As in a formula, the case of a name may differ."""
+        if not isinstance(self.missing, Mapping):
+            return self
+        by_folded = {str(key).casefold(): words for key, words in self.missing.items()}
+        return replace(self, missing=self.missing.get(name, by_folded.get(name.casefold())))
 
     def _check_lines(self, lines: object) -> None:
         if not (isinstance(lines, tuple | list) and len(lines) == 2 and self.skip is None):
@@ -77,3 +106,9 @@ class ReadOptions:
 
 def _is_list_of_names(names: object) -> bool:
     return isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+
+
+def _as_words(given: object) -> list[str]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [] if given is None else [str(given)]
+    return list(map(str, given))

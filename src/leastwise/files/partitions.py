@@ -7,6 +7,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.files.dates import zone_of
 
 
 def partition_keys(files: Sequence[Path], roots: Sequence[Path]) -> dict[str, pl.Series]:
@@ -34,8 +35,13 @@ def _typed(text: pl.Series) -> pl.Series:
     text = text.replace(["__HIVE_DEFAULT_PARTITION__", ""], None)
     numbers = (text.cast(kind, strict=False) for kind in (pl.Int64, pl.Float64))
     truth = text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
-    times = text.str.to_datetime("%F %T%.f", strict=False)
-    for values in (*numbers, truth, text.str.to_date("%F", strict=False), times):
+    spaced = text.str.replace("T", " ", literal=True)
+    times = spaced.str.to_datetime("%F %T%.f", strict=False)
+    instants = spaced.str.to_datetime("%F %T%.f%#z", strict=False)
+    instants = (
+        instants.dt.convert_time_zone(zone_of(text) or "UTC") if instants.count() else instants
+    )
+    for values in (*numbers, truth, text.str.to_date("%F", strict=False), times, instants):
         if (values.count(), values.n_unique()) == (text.count(), text.n_unique()):
             return values
     is_codes = text.str.contains(

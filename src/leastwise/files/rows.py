@@ -14,12 +14,21 @@ import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.arrays import Indices, Mask
+from leastwise.errors import LeastwiseError
 
 _LINE_FEED, _QUOTE = b'\n"'
 
 
 class UnclosedQuoteError(Exception):
     """Its argument is the line."""
+
+
+class MisplacedRowError(LeastwiseError):
+    """A row does not belong to the table. An option may mend that, and `remedies` looks for one."""
+
+    def __init__(self, message: str, line: int = 0, is_short: bool = False) -> None:
+        super().__init__(message)
+        self.line, self.is_short = line, is_short
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,10 @@ class Row:
     @property
     def last_line(self) -> int:
         return self.line + "".join(self.cells).count("\n")
+
+    def padded(self, width: int) -> "Row":
+        lacking = width - len(self.cells)
+        return Row(self.line, self.cells + [""] * lacking) if lacking > 0 else self
 
     @cached_property
     def filled(self) -> int:

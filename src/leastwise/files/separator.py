@@ -19,7 +19,9 @@ def separator_of(opening: str) -> str:
     if 2 * sum(bool(re.search(r"\d(  +|,\d+ )-?\d", x)) for x in lines) > len(lines):
         marks = [mark for mark in ";|" if mark in marks] or [" "]  # aligned numbers
     rows = [x for x in lines if re.search(r"\d", x)] or lines or [""]
-    outlines = [re.sub(f"[^{''.join(marks)}]+", "a", x.strip(" ")) for x in rows]
+    # Padding varies from row to row, and would keep their outlines from being alike.
+    unpadded = (re.sub(" +", " ", x.strip(" ")) for x in rows)
+    outlines = [re.sub(f"[^{''.join(marks)}]+", "a", x) for x in unpadded]
     try:
         return csv.Sniffer().sniff(statistics.mode(outlines), "".join(marks)).delimiter
     except csv.Error:

@@ -16,6 +16,9 @@ from leastwise.sources.spelling import (
     looks_like_measurement,
 )
 
+_FIELD_WIDTH = re.compile(r"\d*[sdn]")  # of text, a date or a number, in the RDB format
+_SCALE = re.compile(r"(1?[ ,.']?000)+(s\b|'s| ?[^\W\d])|1/")  # a unit such as 1000 t or 1/s
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -75,7 +78,10 @@ class Shape:
             return False
         text = [j for j in range(self.width) if j not in self.numeric and row[j]]
         has_level = any(self._recurs(row, j) for j in text)
-        is_stray = (text and len(words) == 1) or all(map(looks_like_measurement, words))
+        if all(_FIELD_WIDTH.fullmatch(x.strip()) for x in row.cells):
+            return True
+        amounts = [x for x in words if looks_like_measurement(x) and not _SCALE.match(x)]
+        is_stray = (text and len(words) == 1) or len(amounts) == len(words)
         is_fault = any(looks_like_bound(x) or re.match("#[A-Z]", x) for x in words)
         return is_rule or not (has_level or is_stray or is_fault)
 

@@ -11,7 +11,7 @@ import polars as pl
 import polars.selectors as cs
 
 from leastwise.arrays import Matrix
-from leastwise.errors import LeastwiseError, listing, require_path, warn
+from leastwise.errors import LeastwiseError, listing, require_name, require_path, suggestion, warn
 from leastwise.files.column_format import ColumnFormat, Schema
 from leastwise.files.formats import open_table
 from leastwise.files.options import ReadOptions
@@ -19,6 +19,7 @@ from leastwise.files.partitions import partition_keys
 from leastwise.files.paths import matching_files, require_no_table_format
 from leastwise.files.tables import Reading, TableFile
 from leastwise.files.text import TextTable
+from leastwise.files.typed import LoadedFile
 from leastwise.sources.chunk import Chunk
 from leastwise.sources.frames import PolarsFrame
 from leastwise.sources.source import Names, StrayCellError, Task
@@ -62,6 +63,13 @@ class FileSource(StreamSource):
         self._keys = {key: values for key, values in keys.items() if key not in first.names}
         self.names = [*first.names, *self._keys]
         self.hidden, self.advice = first.hidden, first.advice
+        for column in options.missing if isinstance(options.missing, Mapping) else []:
+            require_name("Each key of missing", column)
+            if not self.answers_to(column):
+                raise LeastwiseError(
+                    f"missing names '{column}', which is no column of {first.name}. "
+                    f"{suggestion(column, self.names)}"
+                )
         self.is_typed = not isinstance(first, TextTable)
         tables = (self._table(number, []) for number in range(len(files)) if not self.is_typed)
         self.decimal = next((table.decimal for table in tables if table.decimal), None)
@@ -95,6 +103,26 @@ class FileSource(StreamSource):
             x: replace(form, as_codes=True) for x, form in formats if form.contents == "numbers"
         }
         return self._with_formats(codes) if codes else self
+
+    def chosen_by(self, columns: Names) -> "FileSource":
+        own = {self._table(0, []).own_name(name) or name for name in columns}
+        return self.replaced(_plan=replace(self._plan, chosen_by=self._plan.chosen_by | own))
+
+    def value_labels(self, name: str) -> list[tuple[Any, str]]:
+        if (
+            not isinstance(self._table(0, []), LoadedFile)
+            or name not in self.names
+            or name in self._keys
+        ):
+            return []
+        tables = (self._table(number, [name]) for number in range(len(self._files)))
+        return list(dict.fromkeys(pair for x in tables for pair in x.value_labels(name).items()))
+
+    def written_as_percentages(self, columns: Names) -> Mapping[str, bool]:
+        if self.is_typed:
+            return {}
+        formats = self._formats([name for name in columns if name not in self.attached]).items()
+        return {name: form.unit == "%" for name, form in formats if form.contents == "numbers"}
 
     def for_prediction(
         self, levels: Mapping[str, Collection[str]], decimal: str | None
@@ -136,7 +164,9 @@ class FileSource(StreamSource):
             except StrayCellError as stray:
                 if stray.better is None and stray.column:
                     warn(f"{stray} The column is left as text.")
-                    stray.better = ColumnFormat(stray.column, self._options, "text", as_text=True)
+                    stray.better = ColumnFormat(
+                        stray.column, self._options.for_column(stray.column), "text", as_text=True
+                    )
                 source = source.corrected(stray)
         if not self.is_typed:  # categories were only a quick way to parse text
             frames = [frame.with_columns(cs.categorical().cast(pl.String)) for frame in frames]
@@ -169,7 +199,7 @@ class FileSource(StreamSource):
         """Usually the top of the first file is enough to settle them."""
         self.require_unchanged()
         known, columns = self._cache.formats, [name for name in columns if name not in self._keys]
-        new = {name: ColumnFormat(name, self._options) for name in columns if name not in known}
+        new = {x: ColumnFormat(x, self._options.for_column(x)) for x in columns if x not in known}
         for number in range(len(self._files)):
             if unsettled := {name: form for name, form in new.items() if not form.is_settled}:
                 new |= self._table(number, list(unsettled)).settled(unsettled)

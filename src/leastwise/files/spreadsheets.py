@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from leastwise.errors import optional_library
+from leastwise.errors import LeastwiseError, optional_library
 
 Cells: TypeAlias = dict[tuple[int, int], object]
 
 UNCALCULATED = "#FORMULA"
+_STRICT_NAMESPACE = b"purl.oclc.org/ooxml/spreadsheetml"
+_ENCRYPTED_PART = "EncryptedPackage".encode("utf-16-le")
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,14 @@ def xlsx_book(path: Path) -> Book:
     import openpyxl
 
     file = io.BytesIO(path.read_bytes())
-    book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     with zipfile.ZipFile(file) as archive:
         parts = [archive.read(x) for x in archive.namelist() if x.endswith("workbook.xml")]
+    if any(_STRICT_NAMESPACE in part for part in parts):
+        raise LeastwiseError(
+            f"{path.name} is a Strict Open XML workbook, which cannot be read. Save it as an "
+            "ordinary Excel Workbook (.xlsx)."
+        )
+    book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     is_stale = re.search(rb'fullCalcOnLoad="(1|true)"', b"".join(parts)) is not None
     shown = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
     return Book(book.sheetnames, shown, lambda title: _xlsx_cells(book[title], is_stale))
@@ -38,8 +45,11 @@ def xlsx_book(path: Path) -> Book:
 
 def other_book(path: Path) -> Book:
     """xls, xlsb or ods."""
+    content = path.read_bytes()
+    if _ENCRYPTED_PART in content:
+        raise LeastwiseError(f"{path.name} is protected by a password. Save a copy without one.")
     calamine = optional_library("python_calamine", path.name)
-    book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+    book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
 
     def cells(title: str) -> Cells:
         shows_merges = path.suffix.lower() != ".ods"

@@ -1,5 +1,6 @@
 """The files of Stata, SPSS, SAS and R, and Feather."""
 
+import codecs
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,12 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError, listing, optional_library, scan_with
+from leastwise.files.column_format import ColumnFormat
+from leastwise.files.epochs import from_sas, from_spss, from_stata
+from leastwise.files.labelled import LabelledColumn
 from leastwise.files.options import ReadOptions
 from leastwise.files.typed import LoadedFile
 from leastwise.sources.arrow import ArrowFrame
-from leastwise.sources.columns import number_label
 
 READSTAT = {
     ".dta": "dta",
@@ -22,25 +25,43 @@ READSTAT = {
     ".xpt": "xport",
     ".sas7bdat": "sas7bdat",
 }
+_TIMES = {"dta": from_stata, "sav": from_spss, "por": from_spss}  # and else those of SAS
 R_SUFFIXES = (".rds", ".rda", ".rdata")
 
 
-def feather_file(path: Path, name: str) -> LoadedFile:
-    frame = ArrowFrame(optional_library("pyarrow.feather", name).read_table(path))
-    return LoadedFile(name, frame.names, frame.series, frame.labels, frame.hidden)
+def arrow_file(path: Path, name: str, is_stream: bool) -> LoadedFile:
+    """Feather, or the form in which Arrow is streamed."""
+    with optional_library("pyarrow", name).OSFile(str(path)) as file:
+        ipc = optional_library("pyarrow.ipc", name)
+        frame = ArrowFrame((ipc.open_stream if is_stream else ipc.open_file)(file).read_all())
+
+    def column(title: str) -> LabelledColumn:
+        return LabelledColumn(frame.series(title))
+
+    return LoadedFile(name, frame.names, column, frame.labels, frame.hidden)
 
 
 def readstat_file(path: Path, name: str, options: ReadOptions) -> LoadedFile:
-    read = getattr(optional_library("pyreadstat", name), f"read_{READSTAT[path.suffix.lower()]}")
+    kind = READSTAT[path.suffix.lower()]
+    read = getattr(optional_library("pyreadstat", name), f"read_{kind}")
+    # The library wants iconv's name for an encoding, such as iso8859-1 for latin-1.
+    encoding = options.encoding and codecs.lookup(options.encoding).name
     frame, described = read(
-        path, output_format="polars", **{"encoding": options.encoding} if options.encoding else {}
+        path, output_format="polars", disable_datetime_conversion=True, encoding=encoding
     )
 
-    def column(title: str) -> pl.Series:
+    def column(title: str) -> LabelledColumn:
         values: pl.Series = frame.get_column(title)
+        labels = described.variable_value_labels.get(title, {})
         if values.dtype == pl.String:
             values = values.replace("", None)  # which is how these formats write missing text
-        return _labelled(values, described.variable_value_labels.get(title, {}), options, name)
+        found = LabelledColumn(values, labels).resolved(options, name)
+        if not found.values.dtype.is_numeric():
+            return found
+        # A code for a missing value is one of the stored numbers, and not of the dates.
+        numbers = ColumnFormat(title, options.for_column(title)).without_missing_codes(found.values)
+        display = described.original_variable_types.get(title) or ""
+        return LabelledColumn(_TIMES.get(kind, from_sas)(numbers, display).alias(title))
 
     return LoadedFile(name, frame.columns, column)
 
@@ -69,37 +90,12 @@ def r_file(path: Path, name: str, options: ReadOptions) -> LoadedFile:
     frame = frames.get(str(options.sheet), next(iter(frames.values())))
     columns, rows = {str(k): x for k, x in frame.value.items()}, frame.attributes["row.names"]
     labels = pl.Series(rows.tolist()) if rows.dtype.kind in "UO" else None
-    return LoadedFile(
-        name, list(columns), lambda x: _r_column(x, columns[x], options, name), labels
-    )
+    titles = list(map(str, frame.attributes.get("names", columns)))  # which may repeat
 
+    def column(title: str) -> LabelledColumn:
+        return _r_column(title, columns[title], name).resolved(options, name)
 
-def _labelled(
-    values: pl.Series, labels: dict[Any, str], options: ReadOptions, name: str
-) -> pl.Series:
-    """A factor in the order of its codes, or numbers if only some of them have labels."""
-    if not labels:
-        return values
-    given = options.missing_words if options.missing is not None else []
-    spelled = {
-        x: x if isinstance(x, str) else number_label(float(x))
-        for x in values.drop_nulls().unique().sort()
-    }
-    codes = [x for x in spelled if spelled[x] not in given and labels.get(x) not in given]
-    plain = [x for x in codes if x not in labels]
-    if not plain or values.dtype == pl.String:
-        levels = [labels.get(x, x) for x in codes]
-        return values.replace_strict(codes, levels, default=None, return_dtype=pl.String).cast(
-            pl.Enum(list(dict.fromkeys(levels)))
-        )
-    apart = [x for x in codes if x < min(plain[0], 0) or not plain[0] - 2 <= x <= plain[-1] + 2]
-    if apart and options.missing is None:
-        raise LeastwiseError(
-            f"In {name}, {values.name} holds numbers, but {spelled[apart[0]]} is labelled "
-            f"'{labels[apart[0]]}'. Give {scan_with(missing=[spelled[x] for x in apart])} if such "
-            f"codes are missing, and {scan_with(missing='')} if they are numbers."
-        )
-    return values.set(~values.is_in(codes).fill_null(True), None)
+    return LoadedFile(name, titles, column, labels)
 
 
 @dataclass(frozen=True)
@@ -118,27 +114,44 @@ class _AnyClass(dict[str, Any]):
         return _RObject
 
 
-def _r_column(title: str, column: Any, options: ReadOptions, name: str) -> pl.Series:
+def _r_column(title: str, column: Any, name: str) -> LabelledColumn:
     column = column if isinstance(column, _RObject) else _RObject(column, {})
     array, attributes = column.value, column.attributes
     if not hasattr(array, "shape") or array.size != len(array) or column.is_a("integer64"):
         raise LeastwiseError(f"In {name}, {title} is not a plain column of numbers, text or dates.")
     values = pl.Series(title, np.ma.ravel(getattr(array, "values", array)).tolist())
     values = values.fill_nan(None) if values.dtype.is_float() else values
+    if not column.is_a("haven_labelled"):
+        return LabelledColumn(_as_its_class(values, column))
+    codes, labels = attributes.get("labels"), {}
+    if codes is not None and hasattr(
+        codes, "coords"
+    ):  # the library keeps no names for the codes of text
+        names = codes.coords[codes.dims[0]].values.tolist()
+        labels = dict(zip(codes.values.tolist(), names, strict=True))
+    return LabelledColumn(_without_declared_codes(values, attributes), labels)
+
+
+def _without_declared_codes(values: pl.Series, attributes: Mapping[str, Any]) -> pl.Series:
+    """A column from SPSS keeps the codes, and the range of them, that were declared missing."""
+    comparable = values if values.dtype == pl.String else values.cast(pl.Float64)
+    codes = pl.Series(np.ravel(attributes.get("na_values", [])).tolist()).cast(comparable.dtype)
+    is_missing = comparable.is_in(codes.implode())
+    if "na_range" in attributes:
+        low, high = np.ravel(attributes["na_range"]).tolist()
+        is_missing |= (comparable >= low) & (comparable <= high)
+    return values.set(is_missing.fill_null(False), None)
+
+
+def _as_its_class(values: pl.Series, column: _RObject) -> pl.Series:
+    attributes = column.attributes
     if column.is_a("factor"):
         levels = pl.Series(attributes["levels"].tolist(), dtype=pl.String)
-        return (
-            levels.gather(values.cast(pl.Int64) - 1).cast(pl.Enum(levels.drop_nulls())).alias(title)
-        )
+        levels = levels.fill_null("<NA>" if "NA" in levels else "NA")  # the level that addNA makes
+        return levels.gather(values.cast(pl.Int64) - 1).cast(pl.Enum(levels)).alias(values.name)
     if column.is_a("Date"):
-        return values.cast(pl.Int32).cast(pl.Date)
+        return values.cast(pl.Float64).floor().cast(pl.Int32).cast(pl.Date)
     if column.is_a("POSIXct"):
         zone = str(next(iter(attributes.get("tzone", [])), "") or "UTC")
         return (values.cast(pl.Float64) * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", zone))
-    if column.is_a("haven_labelled") and "labels" in attributes:
-        codes = attributes["labels"]
-        names = codes.coords[codes.dims[0]].values.tolist()
-        return _labelled(
-            values, dict(zip(codes.values.tolist(), names, strict=True)), options, name
-        )
     return values

@@ -1,8 +1,9 @@
 """One file, as named and typed columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -17,6 +18,7 @@ class Reading:
     schema: Schema
     decimal: str | None = None  # for a file that does not show its own
     keeps_totals: bool = False
+    chosen_by: frozenset[str] = frozenset()  # those of subset and by may have a level Total
     keeps_empty_rows: bool = False  # in new data, so that each prediction stays beside its row
     spellings: dict[str, pl.Series] = field(default_factory=dict)  # of the codes met so far
 
@@ -39,6 +41,10 @@ class TableFile(ABC):
 
     def split(self, most_rows: int) -> list["TableFile"]:
         return [self]
+
+    def value_labels(self, name: str) -> Mapping[Any, str]:
+        """For a factor that the file stores as codes, the label of each code."""
+        return {}
 
     def own_name(self, name: str) -> str | None:
         """A name that differs only in case is found, if it is the only one."""

@@ -1,21 +1,26 @@
 """Delimited text, or a worksheet written as such, as named and typed columns."""
 
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 
 import polars as pl
 
 from leastwise.errors import LeastwiseError, scan_with, warn
 from leastwise.files.blocks import Block, Blocks, Text
-from leastwise.files.column_format import Place, Schema
+from leastwise.files.column_format import ColumnFormat, Place, Schema
 from leastwise.files.columns import ColumnReader
 from leastwise.files.layout import find_layout
 from leastwise.files.numbers import Notation, decimal_mark
 from leastwise.files.options import ReadOptions
-from leastwise.files.rows import parse
+from leastwise.files.preamble import announced_codes
+from leastwise.files.remedies import with_remedy
+from leastwise.files.rows import MisplacedRowError, parse
 from leastwise.files.separator import NO_SEPARATOR, separator_of
 from leastwise.files.tables import Reading, TableFile
-from leastwise.files.totals import TotalsWatch
+from leastwise.files.totals import TotalsWatch, is_total_level
 from leastwise.sources.source import LABEL_COLUMN, require_distinct
 from leastwise.sources.spelling import looks_numeric
 from leastwise.sources.stream import Batch, reading
@@ -23,8 +28,9 @@ from leastwise.sources.threads import in_threads
 
 
 class TextTable(TableFile):
-    def __init__(self, text: Text, options: ReadOptions) -> None:
-        self.name = text.name
+    def __init__(self, text: Text, options: ReadOptions, is_trial: bool = False) -> None:
+        """A table that `is_trial` tries out an option for a message, and suggests none itself."""
+        self.name, self._text, self._options, self._is_trial = text.name, text, options, is_trial
         self._opening, _ = next(text.passages(options.first_line, 2**16), ("", 1))
         if "\0" in self._opening:
             raise LeastwiseError(
@@ -33,9 +39,11 @@ class TextTable(TableFile):
             )
         count = options.last_line and options.last_line - options.first_line + 1
         lines = self._opening.split("\n")[:count]
-        self._find_table(Blocks(text, options.separator or separator_of("\n".join(lines)), options))
-        if not options.separator and self._is_one_column(lines):
-            self._find_table(Blocks(text, NO_SEPARATOR, options))
+        separator = options.separator or separator_of("\n".join(lines))
+        with self._reading():
+            self._find_table(Blocks(text, separator, options))
+            if not options.separator and self._is_one_column(lines):
+                self._find_table(Blocks(text, NO_SEPARATOR, options))
         layout = self.layout
         self.names = [name for name, _ in layout.columns if name != LABEL_COLUMN]
         numbers = [row[j] for j in layout.shape.numeric[:200] for row in layout.body[:50]]
@@ -51,7 +59,7 @@ class TextTable(TableFile):
     def settled(self, schema: Schema) -> Schema:
         found, positions = dict(schema), self._positions(schema)
         blocks = self.blocks.of_table(self.layout)
-        with reading(self.name):
+        with self._reading():
             for name, j in positions.items():
                 found[name] = found[name].after_cells(
                     [x[j] for x in self.layout.body], self._opening
@@ -78,6 +86,8 @@ class TextTable(TableFile):
         unlisted = set(range(self.layout.width)).difference(j for _, j in self.layout.columns)
         unlisted = unlisted if len(positions) >= len(self.names) else set()
         senses_of_na = {form.na_is for form in plan.schema.values()}
+        takes_any_as_data = any(form.options.takes_all_as_data for form in plan.schema.values())
+        has_na = senses_of_na == {"missing"} and not takes_any_as_data
 
         def parsed(block: Block) -> tuple[Block, dict[int, pl.Series]]:
             parts = block.parts
@@ -85,7 +95,7 @@ class TextTable(TableFile):
                 parts = [replace(x, data=x.data.replace(b'"NA"', b'"NA "')) for x in parts]
             types = {positions[name]: reader.quick_type() for name, reader in readers.items()}
             types |= dict.fromkeys([*labels.values(), *unlisted], pl.String())
-            has_na = senses_of_na == {"missing"} and "NA" in self.blocks.options.missing_words
+
             try:
                 frame = parse(
                     parts, types, "NA" if has_na and any(b"N" in x.data for x in parts) else None
@@ -111,9 +121,10 @@ class TextTable(TableFile):
         if plan.keeps_empty_rows:
             self._warn_of_labelled_units()
         watch, blocks = TotalsWatch(), self.blocks.of_table(self.layout, plan.keeps_empty_rows)
-        with reading(self.name):
+        with self._reading():
             for block, cells in in_threads(parsed, blocks):
                 batch = batch_of(block, cells)
+                self._require_no_announced_code(batch, plan.schema)
                 if not plan.keeps_totals and (line := watch.see(batch.frame, block)):
                     raise LeastwiseError(
                         f"The values on {self.blocks.place(line)} look like totals or averages of "
@@ -121,6 +132,63 @@ class TextTable(TableFile):
                         f"give {scan_with(keep_totals=True)}."
                     )
                 yield batch
+        for position, level in watch.doubtful_cells(block):
+            self._require_no_total_level(plan, position, level)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with reading(self.name):
+                yield
+        except MisplacedRowError as error:
+            if self._is_trial:
+                raise
+            raise with_remedy(error, self._text, self._options, self._rows_read_with) from None
+
+    def _rows_read_with(self, options: ReadOptions) -> int:
+        """How many rows of data other options would give, or 0 if they would fail."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                trial = TextTable(self._text, options, is_trial=True)
+                return sum(len(block.lines) for block in trial.blocks.of_table(trial.layout))
+        except LeastwiseError:
+            return 0
+
+    @cached_property
+    def _announced_codes(self) -> dict[float, tuple[str, int]]:
+        above = (self.layout.header.line if self.layout.header else self.layout.start) - 1
+        opening = next(self._text.passages(1, 2**16))[0] if above else ""
+        return announced_codes(opening.split("\n")[:above])
+
+    def _require_no_announced_code(self, batch: Batch, schema: Schema) -> None:
+        """A code that the user gave as missing is no longer among the values."""
+        for name in schema if self._announced_codes else []:
+            column, options = batch.frame[name], schema[name].options
+            is_settled = options.takes_all_as_data or self._options.names_column(name)
+            if column.dtype != pl.Float64 or is_settled:
+                continue
+            if (is_code := column.is_in(list(self._announced_codes))).any() and batch.place:
+                row = is_code.arg_true()[0]
+                code, line = self._announced_codes[column[row]]
+                raise LeastwiseError(
+                    f"In column '{name}', {batch.place(row)} holds {code}, which {self._text.unit} "
+                    f"{line} calls missing. Give {scan_with(missing=code)} if it is, and "
+                    f"{scan_with(missing={name: ''})} if it is a number."
+                )
+
+    def _require_no_total_level(self, plan: Reading, position: int, level: str) -> None:
+        """This reads the table again, with the column that holds the level."""
+        name = next((name for name, j in self.layout.columns if j == position), None)
+        if name is None or self.names.count(name) != 1 or name in plan.chosen_by:
+            return
+        as_text = {name: ColumnFormat(name, self._options.for_column(name), "text", as_text=True)}
+        again = replace(plan, schema={**plan.schema, **as_text}, keeps_totals=True)
+        if is_total_level(level, (batch.frame for batch in self.batches(again)), name):
+            raise LeastwiseError(
+                f"In {self.name}, the rows in which {name} is '{level}' look like totals of the "
+                "others. Leave them out with subset or, if they are data, give "
+                f"{scan_with(keep_totals=True)}."
+            )
 
     def _warn_of_labelled_units(self) -> None:
         """If such a row is data after all, every prediction is out by one row."""

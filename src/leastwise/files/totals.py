@@ -4,10 +4,11 @@ A long file is searched in outline: its ends and its largest rows stay as they a
 stretch between them is lumped into its sum.
 """
 
+import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,7 @@ Outline: TypeAlias = tuple[Matrix, Indices]  # a row for each column, and lines 
 _CHANCE = 3e-5  # of such a coincidence anywhere in the file
 _COLUMNS = 6
 _LABEL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|mean|average)\W*")
+_WHOLE = re.compile(r"(?i)((grand |sub)?totals?|sum|all|overall|both|world)\b")
 _STATISTIC = re.compile(r"(?i)\s*(sd|se|std?\.? ?dev|median|min|max|count|n)\W*")
 _EDGE = 200  # rows kept at each end, and on each side of the largest
 
@@ -29,6 +31,7 @@ class TotalsWatch:
     def __init__(self) -> None:
         self._outlines: list[Outline] = []
         self._count = 0
+        self._largest = -np.inf, b""  # the greatest value of the first numeric column, with its row
 
     @np.errstate(all="ignore")
     def see(self, frame: pl.DataFrame, block: Block) -> int | None:
@@ -36,6 +39,7 @@ class TotalsWatch:
         if frame.height and (numbers := [x for x in frame if x.dtype == pl.Float64][:_COLUMNS]):
             self._outlines.append(_outline([x.to_numpy() for x in numbers], block.lines))
             self._count += frame.height
+            self._note_largest(numbers[0], block)
         if len(self._outlines) > (32 if block.ending is None else 1):
             values, lines = map(np.hstack, zip(*self._outlines, strict=True))
             self._outlines = [_outline(list(values), lines)]
@@ -48,6 +52,61 @@ class TotalsWatch:
                 if chance < (0.05 if line in labelled else _CHANCE):
                     return line
         return next((line for line, is_proof in labelled.items() if is_proof), None)
+
+    @np.errstate(all="ignore")
+    def doubtful_cells(self, block: Block) -> list[tuple[int, str]]:
+        """The positions and words of any cells that could name a level that totals the others.
+
+        Such a level, as for a region Total in each year, has the largest row. Its name gives it
+        away or, in a short table, the rows that have its name add up to half of a column.
+        """
+        text, separator = self._largest[1].decode(), block.parts[0].separator
+        cells = (
+            next(csv.reader([text.rstrip("\n")], delimiter=separator), [])
+            if "\n" not in text[:-1]
+            else []
+        )
+        words = [(j, x.strip()) for j, x in enumerate(cells) if re.search(r"[^\W\d]{2}", x)]
+        if not words or self._count < 6:
+            return []
+        return [(j, x) for j, x in words if _WHOLE.match(x) or self._holds_half(x, block)]
+
+    def _holds_half(self, word: str, block: Block) -> bool:
+        (values, lines), rows = self._outlines[0], block.parts[0]
+        if not len(lines) == len(rows.lines) == self._count:
+            return False
+        cell = re.compile(
+            re.escape(word.encode()) + rb'(?=[" ]*[\n%s])' % re.escape(rows.separator.encode())
+        )
+        starts = [found.start() for found in cell.finditer(rows.data)]
+        own = np.unique(rows.starts.searchsorted(starts, "right") - 1)
+        return bool((np.abs(2 * values[:, own].sum(axis=1) / values.sum(axis=1) - 1) < 1e-9).any())
+
+    def _note_largest(self, column: pl.Series, block: Block) -> None:
+        row = column.arg_max()
+        if row is not None and (value := column[row]) > self._largest[0]:
+            for part in block.parts:
+                if row < len(part.lines):
+                    self._largest = value, part.data[part.starts[row] : part.starts[row + 1]]
+                    return
+                row -= len(part.lines)
+
+
+def is_total_level(level: str, frames: Iterable[pl.DataFrame], column: str) -> bool:
+    """Whether the rows with this level add up to all the others, which are at least twice as many.
+
+    A name such as Total allows for rounding. Any other needs two columns that agree exactly.
+    """
+    sums: Any = 0
+    for frame in frames:
+        values = np.nan_to_num(frame.select(pl.col(pl.Float64)).to_numpy(), posinf=0, neginf=0)
+        values = np.column_stack([np.ones(frame.height), values])
+        is_own = (frame[column].cast(pl.String) == level).fill_null(False).to_numpy()
+        sums = sums + np.array([values[is_own].sum(axis=0), values[~is_own].sum(axis=0)])
+    (count, *own), (other_count, *others) = sums
+    is_named = _WHOLE.match(level) is not None
+    agree = np.isclose(own, others, rtol=2e-3 if is_named else 1e-9, atol=0) & (np.abs(own) > 0)
+    return bool(count >= 2 and other_count >= 2 * count and agree.sum() >= (1 if is_named else 2))
 
 
 def _labelled(ending: list[Row]) -> dict[int, bool]:
@@ -102,7 +161,8 @@ def _suspects(values: Matrix, is_row: Mask, count: int) -> Iterator[tuple[float,
     start, chance, found = 0, 1.0, list[int]()
     while len(found) < 8 and (shares := closeness(rows[:1] + start, rows)).min() < 0.01:
         at = int(np.argmax(shares <= min(shares.min() * 1e3, 0.01)))
-        summed = values[np.isclose(values[:, at], above[:, at] - above[:, start], rtol=0.01)]
+        run = above[:, at] - above[:, start]
+        summed = values[np.abs(values[:, at] - run) <= 0.01 * np.abs(run) + 1e-8]
         is_new = not (summed[:, at] == summed[:, found].T).all(axis=1).any()  # designs repeat
         found.append(at)
         places = at - start if start else 0.1 if at == rows[-1] else count / 10
@@ -142,7 +202,10 @@ def _chance(values: Matrix, is_row: Mask, start: int, at: int) -> float:
     gaps[order[1 : len(spreads)]] = np.minimum(gaps[order[1 : len(spreads)]], spreads[1:])
     # Logarithms, fractions and differences match exactly by accident, but do not also stand out.
     every = np.abs(values[:, is_row])
-    larger, typical = (sizes <= every.T).mean(axis=0), np.quantile(every, 0.75, axis=1)
+    larger, typical = (
+        (sizes <= every.T).mean(axis=0),
+        np.sort(every)[:, 3 * (every.shape[1] - 1) // 4],
+    )
     is_whole = start == 0 and at == len(is_row) - 1
     floors = np.where((sizes > 3 * typical) | is_whole, 1e-5, 0.05)
     first, *further = np.maximum(misses / gaps, floors)[order]

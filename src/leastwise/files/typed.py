@@ -1,13 +1,15 @@
 """Files that record the types of their columns."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import polars as pl
 
 from leastwise.files.column_format import ColumnFormat, Contents, Place, Schema
+from leastwise.files.labelled import LabelledColumn
 from leastwise.files.tables import Reading, TableFile
 from leastwise.sources.arrow import merged_levels
 from leastwise.sources.columns import label_of
@@ -55,7 +57,7 @@ class LoadedFile(TypedFile):
         self,
         name: str,
         names: list[str],
-        column: Callable[[str], pl.Series],
+        column: Callable[[str], LabelledColumn],
         labels: pl.Series | None = None,
         hidden: Sequence[str] = (),
     ) -> None:
@@ -64,10 +66,13 @@ class LoadedFile(TypedFile):
 
     def _type(self, name: str) -> pl.DataType:
         require_distinct(self.names, [name], self.name)
-        return self._column(name).dtype
+        return self._column(name).values.dtype
+
+    def value_labels(self, name: str) -> Mapping[Any, str]:
+        return self._column(self.own_name(name) or name).labels
 
     def _frames(self, names: Sequence[str]) -> Iterator[tuple[pl.DataFrame, float]]:
-        yield pl.DataFrame(self._labels | {name: self._column(name) for name in names}), 1.0
+        yield pl.DataFrame(self._labels | {name: self._column(name).values for name in names}), 1.0
 
 
 def _after_type(form: ColumnFormat, dtype: pl.DataType) -> ColumnFormat:
@@ -88,9 +93,8 @@ def _conformed(column: pl.Series, form: ColumnFormat, place: Place) -> pl.Series
     if form.options.missing is not None and column.dtype.is_numeric():
         column = form.without_missing_codes(column)
     elif form.options.missing is not None and contents == "text":
-        column = column.set(
-            column.cast(pl.String).is_in(form.options.missing_words).fill_null(False), None
-        )
+        words = ["", *form.options.given_words]  # such a file has its own way to say missing
+        column = column.set(column.cast(pl.String).is_in(words).fill_null(False), None)
     if form.as_text or form.contents == "text":
         is_ready = column.dtype == form.dtype and not form.as_text
         return column if is_ready else as_labels(column).cast(form.dtype)

@@ -4,16 +4,17 @@ import csv
 import datetime as dt
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError, listing, scan_with, suggestion, warn
 from leastwise.files.column_format import Schema
-from leastwise.files.numbers import AMBIGUOUS
+from leastwise.files.numbers import AMBIGUOUS, ambiguous_number
 from leastwise.files.options import ReadOptions
 from leastwise.files.spreadsheets import UNCALCULATED, Book, Cells
 from leastwise.files.text import TextTable
+from leastwise.sources.spelling import looks_numeric
 
 
 class Worksheet:
@@ -72,6 +73,9 @@ class WorkbookTable(TextTable):
         rows = range(self.layout.start, (options.last_line or 2**62) + 1)
         uncalculated = [key for key, x in cells.items() if x is UNCALCULATED and key[0] in rows]
         self._uncalculated = {sheet.columns.index(j): row for row, j in reversed(uncalculated)}
+        texts = {key: x for key, x in cells.items() if isinstance(x, str) and key[0] in rows}
+        unclear = {} if options.decimal else _unclear_points(texts)
+        self._unclear = {sheet.columns.index(j): cell for j, cell in unclear.items()}
 
     def _positions(self, schema: Schema) -> dict[str, int]:
         positions = super()._positions(schema)
@@ -82,7 +86,22 @@ class WorkbookTable(TextTable):
                     f"In column '{name}', the formula on {place} has never been calculated."
                     " Open the workbook in a spreadsheet and save it."
                 )
+            if position in self._unclear:
+                row, cell = self._unclear[position]
+                raise ambiguous_number(name, cell, self.blocks.place(row))
         return positions
+
+
+def _unclear_points(texts: Mapping[tuple[int, int], str]) -> dict[int, tuple[int, str]]:
+    """For each column whose only text with a mark is like `139.750`, its first such row and cell.
+
+    A spreadsheet would have made a number of it, if the point were its own decimal mark.
+    """
+    marked = {key: x for key, x in texts.items() if re.search(r"\d[.,]\d", x)}
+    is_unclear = {key: looks_numeric(x) and re.match(AMBIGUOUS, x) for key, x in marked.items()}
+    settled = {column for (_, column), unclear in is_unclear.items() if not unclear}
+    cells = sorted(marked.items(), reverse=True)
+    return {column: (row, x) for (row, column), x in cells if column not in settled and "." in x}
 
 
 def _chosen_sheet(book: Book, name: str, choice: str | int | None) -> Cells:

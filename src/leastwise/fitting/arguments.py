@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from leastwise.design.comparisons import require_known_levels
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.recipe import Recipe, columns_used, recipe_for
 from leastwise.design.unknown import require_known_functions
@@ -34,7 +35,10 @@ def make_recipe(
     variables = [formula.response, *formula.predictors]
     weights, source = per_row("weights", weights, source, variables)
     subset, source = per_row("subset", subset, source, variables)
-    return recipe_for(formula, source, weights, subset), source
+    recipe = recipe_for(formula, source, weights, subset)
+    source = source.chosen_by(subset.names()) if subset else source
+    require_known_levels(recipe, source.with_codes(recipe.codes))
+    return recipe, source
 
 
 def _require_no_instruments(formula: Formula) -> None:

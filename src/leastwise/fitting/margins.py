@@ -7,7 +7,7 @@ data can estimate is judged in the *completed* model, which has every margin of 
 
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,16 +15,20 @@ import numpy as np
 from leastwise.arrays import Matrix, Vector
 from leastwise.design.coding import Variable
 from leastwise.design.design import Design
+from leastwise.design.evaluate import evaluate
 from leastwise.design.recode import pure_terms
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.problem import Problem
 from leastwise.formula.formula import Term
-from leastwise.formula.syntax import Chain, Expression, Literal, call, is_call, without_parentheses
+from leastwise.formula.syntax import Expression, Literal, call, is_call, without_parentheses
 from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
+from leastwise.sources.columns import Logical
+from leastwise.sources.times import Times
 
-_HIGHEST_ORDER = 3  # of the margins that are tried, since a term of k variables has 2ᵏ
+# A term of k variables has 2ᵏ margins, so only the lower orders are tried.
+_HIGHEST_ORDER, _MANY_FACTORS = 3, 5
 
 MARGINS = "the triangle with the missing margins"  # its name among the facts of the rows
 
@@ -34,12 +38,11 @@ class CompletedModel:
 
     def __init__(self, data: FittedData[Fit]) -> None:
         self.fit = self._judge = data.fit
-        self._margin_means: Vector = np.empty(0)
+
         if triangle := margin_triangle(data):
             design = with_margins(self.fit.design)
             solution = solve(triangle, design.formula.intercept)
             self._judge = Fit(design, self.fit.observations, solution, np.nan, 0)
-            self._margin_means = triangle.means[self.fit.design.width + 1 : -1]
 
     def with_fit(self, fit: Fit) -> "CompletedModel":
         """The same model with the estimates of another fit, such as one that lacks a few rows."""
@@ -72,12 +75,12 @@ class CompletedModel:
 
     def _gaps(self, multipliers: Matrix, precision: float = 0.0) -> Vector:
         """NaN for each combination that the completed model cannot estimate, and 0 for the rest."""
-        if not len(self._margin_means):
-            return np.zeros(len(multipliers))
-        own, margins = np.split(multipliers, [self.fit.design.width + 1], axis=1)
-        # A margin to which the caller could give no value stays at its mean.
-        margins = np.where(np.isnan(margins), own[:, :1] * self._margin_means, margins)
-        return 0 * self._judge.combine(np.hstack([own, margins]), precision=precision).values
+        gaps, width = np.zeros(len(multipliers)), self.fit.design.width + 1
+        if self.design.width >= width:
+            # Where a factor such as factor(a * b) is set directly, its margins have no value.
+            is_set = ~np.isnan(multipliers[:, width:]).any(axis=1)
+            gaps[is_set] = 0 * self._judge.combine(multipliers[is_set], precision=precision).values
+        return gaps
 
 
 def margin_triangle(data: FittedData[Fit]) -> Triangle | None:
@@ -96,7 +99,8 @@ def margin_triangle(data: FittedData[Fit]) -> Triangle | None:
 
 def _may_be_explained(fit: Fit, completed: Design) -> bool:
     """Whether there are other effects that could hold a margin. Only the rows can then tell."""
-    margins = completed.formula.terms[len(fit.design.terms) :]
+    added = completed.formula.terms[len(fit.design.terms) :]
+    margins = [x for x in added if fit.design.variables.keys() >= set(x.variables)]
     factors = [x.term for x in fit.design.terms if not x.numerics]
     has_other_factors = any(x.members.isdisjoint(y.members) for x in factors for y in margins)
     return has_other_factors or bool(completed.formula.absorbed)
@@ -104,13 +108,14 @@ def _may_be_explained(fit: Fit, completed: Design) -> bool:
 
 def with_margins(design: Design) -> Design:
     """The design with each missing margin as a last term. Its own terms keep their coding."""
-    if all(len(_factors_of(term.variables)) == 1 for term in design.formula.terms):
+    if all(len(design.recipe.columns_of(x.variables)) < 2 for x in design.formula.terms):
         return design
     spanned = {pure for term in design.terms for pure in pure_terms(term)}
     margins: dict[Term, None] = {}
     for term in design.formula.terms:
-        factors = _factors_of(term.variables)
-        for order in range(1, min(len(factors), _HIGHEST_ORDER + 1)):
+        factors = list(dict.fromkeys(x for v in term.variables for x in _factors_of(v, design)))
+        highest = _HIGHEST_ORDER if len(factors) <= _MANY_FACTORS else 1
+        for order in range(1, min(len(factors), highest + 1)):
             candidates = map(Term, itertools.combinations(factors, order))
             margins |= dict.fromkeys(x for x in candidates if x.members not in spanned)
     if not margins:
@@ -120,19 +125,26 @@ def with_margins(design: Design) -> Design:
     return replace(design, recipe=replace(design.recipe, formula=formula), variables=variables)
 
 
-def _factors_of(variables: Sequence[Expression]) -> list[Expression]:
-    """What is multiplied together in a term. `I(a * b)` and `I(a & b)` are products too."""
-    factors: list[Expression] = []
-    for variable in variables:
-        inner = without_parentheses(variable.children[0]) if is_call(variable, "I") else None
-        is_product = isinstance(inner, Chain) and set(inner.operators) <= {"*", "&"}
-        if inner and is_product and len(inner.names()) > 1:
-            factors += [_as_number(x) for x in inner.children if x.names()]
-        else:
-            factors.append(variable)
-    return list(dict.fromkeys(factors))
+def _factors_of(variable: Expression, design: Design) -> list[Expression]:
+    """A variable that is computed from several columns is an interaction by another name.
+
+    So `as.numeric(treat == 1 & post)` gives its largest parts that read one column each.
+    """
+    recipe = design.recipe
+
+    def parts_of(node: Expression) -> Iterator[Expression]:
+        if (count := len(recipe.columns_of([node]))) == 1:
+            yield without_parentheses(node)
+        elif count:
+            yield from (part for child in node.children for part in parts_of(child))
+
+    if len(recipe.columns_of([variable])) < 2 or is_call(variable, "interaction"):
+        return [variable]
+    operands = evaluate(list(parts_of(variable)), design.schema(), recipe.learned)
+    numbers = (x for x in operands if isinstance(x.value, np.ndarray | Logical | Times))
+    return [_as_number(x.expression) for x in numbers if not x.is_constant] or [variable]
 
 
 def _as_number(factor: Expression) -> Expression:
-    """One side of `a & b` may be missing in a row that the fit uses, and must not drop that row."""
+    """A part may be missing in a row that the fit uses, as in `a & b`, and must not drop it."""
     return call("ifelse", call("is.na", factor), Literal(0.0), factor)

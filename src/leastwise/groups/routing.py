@@ -13,7 +13,7 @@ from leastwise.design.matrix import dense_rows
 from leastwise.design.recipe import columns_used, require_column
 from leastwise.display.row_names import RowNames
 from leastwise.display.table import Table
-from leastwise.effects.new_rows import weights_in
+from leastwise.effects.new_rows import require_percent_signs, weights_in
 from leastwise.errors import LeastwiseError, LeastwiseWarning, listing, plural, suggestion, warn
 from leastwise.fitting.arguments import per_row
 from leastwise.fitting.extents import FAR, measured
@@ -149,6 +149,7 @@ class _Router:
 def _as_in_the_fit(fits: Fits, new: Source) -> Source:
     """A file must be read with the fit's columns of text, which may look like numbers in it."""
     grouping, designs = fits.groups.grouping, fits.designs
+    require_percent_signs(designs[0], new)
     levels = {name: set[str]() for name in grouping.design.text_levels() | designs[0].text_levels()}
     known = [(v.expression, v.levels) for design in designs for v in design.variables.values()]
     for expression, values in [*known, *zip(grouping.ways, fits.groups.keys, strict=True)]:

@@ -14,7 +14,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.fitting.cluster_rows import in_order_of
 from leastwise.groups.census import GROUP, groups_in, most_rows, with_groups
 from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Column, Factor
+from leastwise.sources.columns import Column, only_used_levels
 from leastwise.sources.excerpts import joined
 from leastwise.sources.parts import RowsWhere, only_rows
 from leastwise.sources.source import Names, Order, Source, T, Task, slices
@@ -146,12 +146,4 @@ def _by_itself(rows: Chunk) -> Chunk:
 
 def _own_levels(column: Column) -> Column:
     """Text has only the levels that occur. Those of the other groups could be very many."""
-    if not isinstance(column, Factor) or column.keeps_unused:
-        return column
-    used = np.unique(column.codes[column.codes >= 0])
-    return replace(
-        column,
-        codes=np.where(column.codes < 0, -1, used.searchsorted(column.codes)),
-        levels=[column.levels[code] for code in used],
-        keys=column.keys and [column.keys[code] for code in used],
-    )
+    return column if getattr(column, "keeps_unused", False) else only_used_levels(column)

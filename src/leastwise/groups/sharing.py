@@ -41,7 +41,7 @@ def has_shared_subset(recipe: Recipe, source: Source) -> bool:
 
 def _learn_nothing(expressions: Sequence[Expression], recipe: Recipe, source: Source) -> bool:
     try:
-        evaluate(expressions, source.schema(recipe.columns), recipe.matrices)
+        evaluate(expressions, source.schema(recipe.columns), recipe.declared)
     except UnlearnedError:
         return False
     return not recipe.matrices

@@ -7,10 +7,10 @@ from typing import Any
 
 from leastwise.design.coding import Part
 from leastwise.design.design import Design
-from leastwise.design.functions import names_read, subject_of
+from leastwise.design.functions import names_read, subject_of, traits
 from leastwise.errors import LeastwiseError, as_names, suggestion
 from leastwise.formula.formula import Term
-from leastwise.formula.syntax import Name
+from leastwise.formula.syntax import Expression, Name
 
 
 def matching(argument: str, given: Any, designs: Sequence[Design]) -> list[str]:
@@ -43,9 +43,16 @@ def usual_spellings(designs: Sequence[Design]) -> dict[str, str]:
 def has_effect(design: Design, effect: Term) -> bool:
     """Whether a model has an effect for each level of these columns, absorbed or as dummies."""
     dummies = (term.term for term in design.terms if not term.numerics)
-    wanted = set(map(subject_of, effect.variables))
     others = (*design.formula.absorbed, *dummies)
-    return any(wanted <= set(map(subject_of, other.variables)) for other in others)
+    return any(_subjects(effect.variables) <= _subjects(other.variables) for other in others)
+
+
+def _subjects(variables: Sequence[Expression]) -> set[Expression]:
+    """What has the levels, however it is wrapped: a and b for `interaction(factor(a), b)`."""
+    found: set[Expression] = set()
+    for inner in map(subject_of, variables):
+        found |= _subjects(inner.children) if traits(inner).makes_levels else {inner}
+    return found
 
 
 def shown_names(designs: Sequence[Design], keep: Any, drop: Any) -> list[str]:

@@ -115,7 +115,11 @@ class Slice:
             notes.append(f"Rows with other values of {self.by.name} are left out.")
         if lost := int((is_on_a_line & np.isnan(self.points.values)).sum()):
             notes.append(f"Left out, with no adjusted value: {plural(lost, 'row')}.")
-        if not self.has_bands:
+        if self._lacks_a_line():
+            notes.append(
+                "No line is drawn where other effects hide its height. See slopes() instead."
+            )
+        elif not self.has_bands:
             notes.append("There is no band: effects nested in the clusters hide its height.")
         if fit.absorption:
             notes.append(
@@ -128,6 +132,11 @@ class Slice:
             weight = in_prose(self._typical_weight())
             notes.append(f"The prediction band is for a row of average variance (weight {weight}).")
         return notes + self.covariance.notes
+
+    def _lacks_a_line(self) -> bool:
+        values = self.x.values[~np.isnan(self.x.values)][:50]
+        lines = (self.curve(self.sample.fit, values, line) for line in range(len(self.groups)))
+        return any(np.isnan(line).all() for line in lines)
 
     def _groups(self, at: Sequence[Any] | None) -> list[float]:
         by = self.by

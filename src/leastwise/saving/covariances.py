@@ -15,13 +15,16 @@ from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
 from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
-from leastwise.covariance.satterthwaite import Satterthwaite, Stack
+from leastwise.covariance.satterthwaite import KnownDegrees, Satterthwaite, Stack
 from leastwise.errors import LeastwiseError, visible
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.inference.summary import overall_f_test
+from leastwise.linalg.basics import unit_rows
 from leastwise.saving.schema import (
     Rows,
     SavedBootstrap,
+    SavedBriefCR2,
     SavedCovariance,
     SavedCR1,
     SavedCR2,
@@ -64,13 +67,9 @@ def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
     """The covariance says what it can, since a loaded model's kind may know nothing."""
     is_default = isinstance(kind, Cluster) and kind.kind is None
     match kind, covariance:
-        case _, BiasReduced(by=by, satterthwaite=sums):
-            count, height, width = sums.shared.shape
-            if min(count, height * width) * height * width > limits.SAVED_CR2_CELLS:
-                raise LeastwiseError(
-                    "With so many clusters and columns, CR2 is too large to save. "
-                    'Save it with update(vcov=lw.Cluster(..., kind="CR1")).'
-                )
+        case _, BiasReduced(satterthwaite=sums) as cr2 if not _can_be_whole(sums, is_default):
+            return _in_brief(cr2, is_default)
+        case _, BiasReduced(by=by, satterthwaite=Satterthwaite() as sums):
             own, shared, overlap = (
                 [matrix.ravel().tolist() for matrix in stack.pooled()]
                 for stack in (sums.own, sums.shared, sums.overlap)
@@ -105,6 +104,27 @@ def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
     raise LeastwiseError(f"A covariance of the kind {type(kind).__name__} cannot be saved.")
 
 
+def _can_be_whole(sums: Satterthwaite | KnownDegrees, is_default: bool) -> bool:
+    if isinstance(sums, KnownDegrees):
+        return False
+    count, height, width = sums.shared.shape
+    most = limits.SAVED_DEFAULT_CR2_CELLS if is_default else limits.SAVED_CR2_CELLS
+    return min(count, height * width) * height * width <= most
+
+
+def _in_brief(covariance: BiasReduced, is_default: bool) -> SavedBriefCR2:
+    fit = covariance.fit
+    test = overall_f_test(covariance)
+    has_test = test is not None and not np.isnan(test.statistic)
+    return SavedBriefCR2(
+        name="CR2 in brief",
+        by=list(covariance.by),
+        is_default=is_default,
+        by_coefficient=covariance.df_of(fit.estimated.coordinates).tolist(),
+        of_all_slopes=test.df_residual + test.df - 1 if test and has_test else None,
+    )
+
+
 def loaded_covariance(record: SavedCovariance, fit: Fit) -> OwnCovariance:
     return OwnCovariance(*_loaded(record, fit))
 
@@ -133,7 +153,9 @@ def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covarian
             fit, df, text, moves, sized_matrix(saved.blind, p, len(moves)), by
         )
     kind, lone = (
-        GivenAsArray() if is_array else Cluster(given, None if saved.is_default else saved.name),
+        GivenAsArray()
+        if is_array
+        else Cluster(given, None if saved.is_default else saved.name[:3]),
         Unseen(unseen, cluster_cause(fit)),
     )
     if isinstance(saved, SavedCR1):
@@ -147,8 +169,16 @@ def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covarian
             by=by,
             advises_cr2=saved.advises_cr2,
         )
-    sums = _satterthwaite(saved, p)
+    sums = (
+        _known_degrees(saved, fit) if isinstance(saved, SavedBriefCR2) else _satterthwaite(saved, p)
+    )
     return kind, BiasReduced(fit, df, text, meat=meat, unseen=lone, by=by, satterthwaite=sums)
+
+
+def _known_degrees(saved: SavedBriefCR2, fit: Fit) -> KnownDegrees:
+    require_agreement(len(saved.by_coefficient) == fit.rank, "covariance")
+    directions, df = unit_rows(fit.estimated.coordinates), np.array(saved.by_coefficient)
+    return KnownDegrees(directions, df, saved.of_all_slopes or np.nan, fit.df_model)
 
 
 def _satterthwaite(saved: SavedCR2, p: int) -> Satterthwaite:

@@ -176,7 +176,9 @@ def _design(saved: schema.SavedDesign) -> Design:
         require_agreement(len(set(v.levels)) == len(v.levels) != 1, "levels")
         contrast = as_contrast(v.contrast, expression.text, v.levels)
         variables[expression] = Variable(expression, tuple(v.suffixes), tuple(v.levels), contrast)
-    design = within_limits(Design(recipe, variables, saved.kinds, saved.zones, saved.decimal))
+    design = within_limits(
+        Design(recipe, variables, saved.kinds, saved.zones, saved.decimal, tuple(saved.percentages))
+    )
     # Evaluating on no rows tries every frozen statistic.
     frame = design.new_frame(Chunk(dict.fromkeys(recipe.columns, np.empty(0)), 0))
     for expression, variable in variables.items():

@@ -107,6 +107,7 @@ def _design(design: Design) -> schema.SavedDesign:
         "kinds": dict(design.kinds),
         "zones": dict(design.zones),
         "decimal": design.decimal,
+        "percentages": list(design.percentages),
         "other_responses": [response.text for response in recipe.other_responses],
         "group": recipe.group and _group(recipe.group),
     }

@@ -49,6 +49,7 @@ class SavedDesign(_Record):
     kinds: dict[str, ColumnKind]
     zones: dict[str, Annotated[str, Field(min_length=1)]] = {}
     decimal: Literal[".", ","] | None = None
+    percentages: list[str] = []
     other_responses: list[str] = []
     group: "SavedGroup | None" = None
 
@@ -122,6 +123,14 @@ class SavedCR2(_Record):
     mean: Rows
 
 
+class SavedBriefCR2(_Record):
+    name: Literal["CR2 in brief"]
+    by: list[str]
+    is_default: bool
+    by_coefficient: list[Size]
+    of_all_slopes: Number | None
+
+
 class SavedBootstrap(_Record):
     name: Literal["Bootstrap"]
     by: list[str] | None  # None for rows
@@ -130,7 +139,9 @@ class SavedBootstrap(_Record):
     blind: Rows
 
 
-SavedKind: TypeAlias = SavedHC | SavedNeweyWest | SavedCR1 | SavedCR2 | SavedBootstrap
+SavedKind: TypeAlias = (
+    SavedHC | SavedNeweyWest | SavedCR1 | SavedCR2 | SavedBriefCR2 | SavedBootstrap
+)
 
 
 class SavedCovariance(_Record):

@@ -57,13 +57,18 @@ class ArrowFrame(Frame):
                 column = pa.chunked_array([pa.array(column.to_pandas().astype("category"))])
             if not pa.types.is_dictionary(column.type):
                 return pl.Series(name, column)
-            levels = declared_levels(field, column.chunks)
-            parts = [_labels(x.dictionary).gather(pl.Series(x.indices)) for x in column.chunks]
-            text = pl.concat([pl.Series(dtype=pl.String), *parts]).alias(name)
-            return text if levels is None else text.cast(pl.Enum(levels))
+            return dictionary_series(column, field).alias(name)
 
     def _convert(self, name: str) -> Column:
         return as_column(self.series(name), name)
+
+
+def dictionary_series(column: Any, field: Any = None) -> pl.Series:
+    """An Arrow column of categories, with its levels in their declared order."""
+    levels = declared_levels(field, column.chunks)
+    parts = [_labels(x.dictionary).gather(pl.Series(x.indices)) for x in column.chunks]
+    text = pl.concat([pl.Series(dtype=pl.String), *parts])
+    return text if levels is None else text.cast(pl.Enum(levels))
 
 
 def stored_index(
@@ -85,7 +90,7 @@ def stored_index(
 
 def declared_levels(field: Any, parts: Iterable[Any]) -> list[str] | None:
     """The order of the dictionaries, unless they are a Polars Categorical's, which has none."""
-    if any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or {}):
+    if field and any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or {}):
         return None
     return merged_levels([_labels(part.dictionary).drop_nulls().to_list() for part in parts])
 

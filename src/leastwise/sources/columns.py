@@ -95,6 +95,19 @@ def empty_column(kind: ColumnKind, zone: str | None) -> Column:
     return Logical(nothing) if kind == "truth" else nothing
 
 
+def only_used_levels(column: Column) -> Column:
+    """The same column, without the levels that none of its rows has."""
+    if not isinstance(column, Factor):
+        return column
+    used = np.unique(column.codes[column.codes >= 0])
+    return replace(
+        column,
+        codes=np.where(column.codes < 0, -1, used.searchsorted(column.codes)),
+        levels=[column.levels[code] for code in used],
+        keys=column.keys and [column.keys[code] for code in used],
+    )
+
+
 def is_missing(column: Column) -> Mask:
     if isinstance(column, Factor):
         return column.codes < 0

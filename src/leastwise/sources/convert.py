@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.arrays import Indices, Vector
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, encodable
 from leastwise.sources.columns import Column, Factor, Logical, label_of, numbers_in
 from leastwise.sources.exact import (
     LARGEST_EXACT_INTEGER,
@@ -90,8 +90,9 @@ def _from_polars(series: "pl.Series", name: str) -> Column:
         return series.to_numpy()
     if kind.is_numeric() or kind == pl.Null:
         floats = series.cast(pl.Float64).to_numpy()
-        if kind in (pl.Int64, pl.UInt64) and _has_long_values(floats):
-            return from_integers(series.fill_null(0).to_numpy(), floats)
+        if kind in (pl.Int64, pl.UInt64, pl.Int128) and _has_long_values(floats):
+            lost = series.cast(pl.Int128) - series.cast(pl.Float64).cast(pl.Int128, strict=False)
+            return with_remainders(floats, lost.cast(pl.Float64).fill_null(0).to_numpy())
         return floats
     if kind == pl.Boolean:
         return Logical(series.cast(pl.Float64).to_numpy())
@@ -159,11 +160,15 @@ def _from_pandas(series: Any, name: str) -> Column:
         return _from_numpy(series.to_numpy(), name)
     if isinstance(kind, pd.CategoricalDtype):
         codes = pd.Categorical(series).codes.astype(np.intp)
-        return Factor.declared(codes, _encodable(list(map(label_of, kind.categories))))
+        return Factor.declared(codes, encodable(list(map(label_of, kind.categories))))
     if isinstance(kind, pd.PeriodDtype):
         return _from_numpy(period_times(series.array), name)
     if isinstance(kind, pd.IntervalDtype):
         return _from_pandas(series.astype("category"), name)
+    if isinstance(kind, pd.ArrowDtype) and str(kind).startswith("dictionary"):
+        from leastwise.sources.arrow import dictionary_series
+
+        return as_column(dictionary_series(series.array.__arrow_array__()), name)
     if str(kind) == "string_view[pyarrow]":  # pandas cannot yet compute with these
         return as_column(series.array.__arrow_array__(), name)
     if isinstance(kind, pd.DatetimeTZDtype):
@@ -180,7 +185,7 @@ def _from_pandas(series: Any, name: str) -> Column:
     except (TypeError, NotImplementedError):
         raise _unusable(name, "lists or other collections") from None
     if kind.type is str:
-        return Factor(codes, _encodable(distinct.tolist()), is_text=True)
+        return Factor(codes, encodable(distinct.tolist()), is_text=True)
     return _from_distinct(codes, distinct.tolist(), name)
 
 
@@ -209,11 +214,23 @@ def _from_numpy(array: NDArray[Any], name: str, zone: str | None = None) -> Colu
         case "m":
             return Times(array / _SECOND, "seconds", is_span=True)
         case "M" if np.datetime_data(array.dtype)[0] in "YMWD":
-            return Times((array - np.datetime64(0, "D")) / np.timedelta64(1, "D"), "days")
+            days = (array - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+            return Times(_with_infinities(days, array, 2**31 - 1), "days")
         case "M":
-            seconds = (array - np.datetime64(0, "s")) / _SECOND
-            return Times(with_remainders(seconds, _nanoseconds(array)), "seconds", zone)
+            nanoseconds = _nanoseconds(array)
+            # Whole microseconds give the same float in any unit, and so match from any source.
+            is_fine = np.datetime_data(array.dtype)[0] == "ns"
+            whole = array.astype("datetime64[us]") if is_fine else array
+            seconds = _with_infinities((whole - np.datetime64(0, "s")) / _SECOND, array, 2**63 - 1)
+            return Times(with_remainders(seconds, nanoseconds), "seconds", zone)
     return _from_objects(array.tolist(), name)
+
+
+def _with_infinities(values: Vector, times: NDArray[Any], greatest: int) -> Vector:
+    """Databases store an infinite date as the greatest number that its type holds."""
+    stored = times.view(np.int64)
+    values[stored == greatest], values[stored == -greatest] = np.inf, -np.inf
+    return values
 
 
 def _nanoseconds(times: NDArray[Any]) -> NDArray[Any] | None:
@@ -265,17 +282,10 @@ def _from_distinct(codes: Indices, distinct: Sequence[Any], name: str) -> Column
     if all_are(dt.timedelta):
         return Times(by_row(x.total_seconds() for x in distinct), "seconds", is_span=True)
     if all_are(str, Real, Decimal, np.bool_) and np.timedelta64 not in kinds:
-        labels = Factor(codes, _encodable(list(map(label_of, distinct))))
+        labels = Factor(codes, encodable(list(map(label_of, distinct))))
         levels = list(dict.fromkeys(labels.levels))  # 1 and "1" are one level
         return Factor(labels.codes_among(levels), levels, is_text=True)
     raise _unusable(name, " and ".join(sorted(kind.__name__ for kind in kinds)))
-
-
-def _encodable(levels: list[str]) -> list[str]:
-    """Python's text may hold half of a surrogate pair, which no file can. It is spelled out."""
-    if "".join(levels).isascii():
-        return levels
-    return [level.encode(errors="backslashreplace").decode() for level in levels]
 
 
 def _is_absent(value: Any) -> bool:

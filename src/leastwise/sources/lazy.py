@@ -18,6 +18,9 @@ from leastwise.sources.stream import Batch, StreamSource, reading
 _MAY_REORDER = re.compile(r"maintain_order: false|JOIN:|\.(unique|shuffle|sample\w*)\(")
 
 
+_TOP_ROWS = re.compile(r"SORT BY \[slice(?!.*maintain_order: true)")  # it puts ties in any order
+
+
 class LazySource(StreamSource):
     is_query = True
 
@@ -64,12 +67,13 @@ class LazySource(StreamSource):
         if "maintain_order: false" in request:
             return "lost"
         _, _, before_sort = plan.partition("SORT BY")
-        if _MAY_REORDER.search(before_sort) and (key := _sort_key(self.query)) is not None:
+        may_reorder = _MAY_REORDER.search(before_sort) or _TOP_ROWS.search(plan)
+        if may_reorder and (key := _sort_key(self.query)) is not None:
             with reading(self.description):
                 is_unique = pl.struct(pl.selectors.by_name(key)).n_unique() == pl.len()
                 if not (key and self.query.select(is_unique).collect().item()):
                     return "lost"
-        return "doubtful" if _MAY_REORDER.search(plan) else "kept"
+        return "doubtful" if may_reorder or _MAY_REORDER.search(plan) else "kept"
 
     def _selector(self, columns: Names) -> pl.Expr:
         """By position, because Polars reads names such as `^x$` and `*` as patterns."""

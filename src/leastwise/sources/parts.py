@@ -4,7 +4,8 @@ The rows keep the positions and the names that they have in the whole data. So a
 the same to a group's model as to any other.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from leastwise.arrays import Indices, Mask, Matrix
 from leastwise.errors import LeastwiseError
 from leastwise.sources.chunk import Chunk
+from leastwise.sources.columns import only_used_levels
 from leastwise.sources.convert import as_series, library_of
 from leastwise.sources.excerpts import joined
 from leastwise.sources.frames import PolarsFrame, matrix_column
@@ -22,6 +24,8 @@ _IS_OWN = "(is own)"  # a column that marks the chosen rows in a frame of all of
 
 class RowsWhere(Source):
     """The rows of another source for which a function of some `keys` is true."""
+
+    is_partial = True
 
     def __init__(self, whole: Source, keys: Names, chooses: Callable[[Chunk], Mask]) -> None:
         self.whole, self.keys, self.chooses = whole, keys, chooses
@@ -63,6 +67,12 @@ class RowsWhere(Source):
     def corrected(self, stray: StrayCellError) -> Source:
         return self.replaced(whole=self.whole.corrected(stray))
 
+    def value_labels(self, name: str) -> list[tuple[Any, str]]:
+        return self.whole.value_labels(name)
+
+    def written_as_percentages(self, columns: Names) -> Mapping[str, bool]:
+        return self.whole.written_as_percentages([x for x in columns if x not in self.attached])
+
     def why_text(self, name: str) -> LeastwiseError | None:
         return self.whole.why_text(name)
 
@@ -89,10 +99,11 @@ class RowsWhere(Source):
 class KeptRows(Source):
     """What a pickle keeps of a source: some of its rows, in some of its columns."""
 
-    in_memory = is_guarded = holds_cells = True
+    in_memory = is_guarded = holds_cells = is_partial = True
 
     def __init__(self, rows: Chunk, like: Source) -> None:
         self.rows, self._count = rows, like.count()
+        self._labels = {name: like.value_labels(name) for name in rows.columns}
         self.matrices = {
             name: parts
             for name, parts in like.matrices.items()
@@ -122,6 +133,9 @@ class KeptRows(Source):
     def own_positions(self) -> Indices:
         return self.rows.positions()
 
+    def value_labels(self, name: str) -> list[tuple[Any, str]]:
+        return self._labels.get(name, [])
+
     def only(self, columns: Names) -> Source:
         return KeptRows(joined(list(self.map(_itself, columns))), self)
 
@@ -134,7 +148,9 @@ def only_rows(source: Source, columns: Names, chooses: Callable[[Chunk], Mask]) 
     narrow = source.only(columns)
     if not narrow.holds_cells:
         return narrow
-    return RowsWhere(narrow, columns, chooses).only(columns).replaced(lacks_rows=True)
+    rows = joined(list(RowsWhere(narrow, columns, chooses).map(_itself, columns)))
+    own = {name: only_used_levels(column) for name, column in rows.columns.items()}
+    return KeptRows(replace(rows, columns=own), narrow).replaced(lacks_rows=True)
 
 
 def _itself(chunk: Chunk) -> Chunk:

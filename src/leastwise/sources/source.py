@@ -56,6 +56,7 @@ class Source(ABC):
     is_query = False  # whether each pass computes the rows anew
     is_guarded = False  # whether its rows cannot change without its noticing
     holds_cells = False  # whether a pickle of it would, and not just the paths of files
+    is_partial = False  # whether it gives only some rows of the data
     lacks_rows = False  # whether it is what a pickle kept of the rows, after a subset
 
     @abstractmethod
@@ -122,6 +123,18 @@ class Source(ABC):
     def with_codes(self, columns: Names) -> "Source":
         """Where the kinds of column are guessed, a source that merges no two codes in these."""
         return self
+
+    def chosen_by(self, columns: Names) -> "Source":
+        """Where totals are refused, a source that leaves these columns' levels to the user."""
+        return self
+
+    def value_labels(self, name: str) -> list[tuple[Any, str]]:
+        """For a factor that a file stores as codes, each code with its label."""
+        return []
+
+    def written_as_percentages(self, columns: Names) -> Mapping[str, bool]:
+        """For each of these that is a column of numbers in text, whether they have a % sign."""
+        return {}
 
     def for_prediction(
         self, levels: Mapping[str, Collection[str]], decimal: str | None

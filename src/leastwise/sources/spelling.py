@@ -27,6 +27,13 @@ looks_like_date = _DATE.fullmatch
 looks_like_time = re.compile(r"\d{1,3}:\d\d(:\d\d)?([.,]\d+)?").fullmatch
 
 
+means_no_answer = re.compile(
+    r"(?i)\W*((do ?n.?t|do not|does ?n.?t|not) know|can.?t (choose|say)|refus|missing\b|unknown\b"
+    r"|no (answer|response|opinion)|not (applicable|asked|answered|stated|ascertained)"
+    r"|inapplicable|prefer not|(dk|n/?a|iap)\b)"
+).match
+
+
 def is_number(text: str) -> bool:
     """As Python and R read one."""
     return _PLAIN.fullmatch(text) is not None

@@ -62,8 +62,9 @@ class Times:
     def label(self, identity: complex) -> str:
         """What the clock reads. The second time that it does so, in autumn, its offset follows."""
         value, nanoseconds, offset = identity.real, int(identity.imag), None
-        if nanoseconds:
-            value = round(value * 1e6 - nanoseconds / 1e3) / 1e6
+        if np.isinf(value):
+            return "Inf" if value > 0 else "-Inf"
+
         if self.zone and self.zone != NO_ONE_ZONE:
             ahead = float(_utc_offsets(np.array(value), self.zone))
             if value - _instants(np.array(value + ahead), self.zone) > 1:
