@@ -44,9 +44,9 @@ class BiasReduced(Clustered):
         return []
 
     def df_of(self, coordinates: Matrix) -> Vector:
-        """G − 1 for a row of zeros or NaN."""
+        """G − 1 for a row of zeros or NaN, and for one whose error the residuals do not show."""
         directions, df = unit_rows(coordinates), np.full(len(coordinates), float(self.df))
-        rows = np.abs(directions).sum(axis=1) > 0
+        rows = (np.abs(directions).sum(axis=1) > 0) & ~self.unseen.carry(directions)
         found = self.satterthwaite.df(directions[rows])
         df[rows] = np.where(np.isfinite(found), found.clip(1, self.df + 1), self.df)
         return df

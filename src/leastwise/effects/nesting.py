@@ -41,7 +41,8 @@ def nested_weights(
     size = len(seen.weights)
     shown = [d for d in seen.values if d in cells]
     free = sorted(
-        (d for d in seen.values if d not in cells), key=lambda d: len(set(seen.values[d]))
+        (d for d in seen.values if d not in cells),
+        key=lambda d: (len(set(seen.values[d])), label(d)),
     )
     weights = seen.weights[:, 0] if is_proportional else np.ones(size)
     for depth in range(0 if is_proportional else len(free)):
