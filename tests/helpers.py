@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import leastwise as lw
-from leastwise.sources.frames import PolarsFrame
-from leastwise.sources.stream import Batch, StreamSource
+from leastwise.data.sources.frames import PolarsFrame
+from leastwise.data.sources.stream import Batch, StreamSource
 
 FORMULA = "y ~ poly(x, 2) + scale(w) + ns(z, 3) + h + g"
 

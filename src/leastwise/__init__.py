@@ -3,41 +3,41 @@
 from typing import TYPE_CHECKING
 
 from leastwise.advice.findings import Check, Finding
-from leastwise.comparing import anova, compare
+from leastwise.api.compare import anova, compare
+from leastwise.api.correlations import cor, model_matrix, pairs
+from leastwise.api.describe import contrasts, summary
+from leastwise.api.lasso import PenalizedModel, lasso, ridge
+from leastwise.api.linear_model import LinearModel
+from leastwise.api.lm import gls, lm, load, rlm
+from leastwise.api.many_models import Models
+from leastwise.api.read import read, scan
+from leastwise.api.results import BoxCox, Comparison, Subsets
 from leastwise.covariance.bootstrap import Bootstrap
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.hac import NeweyWest
-from leastwise.describing import contrasts, summary
 from leastwise.diagnostics.cross_validation import CrossValidation
-from leastwise.display.descriptions import DataSummary, Description
-from leastwise.display.named import NamedValues
-from leastwise.display.table import Table
-from leastwise.errors import LeastwiseError, LeastwiseWarning
 from leastwise.formula.formula import Formula
 from leastwise.inference.hypothesis import Hypothesis
 from leastwise.inference.lack_of_fit import LackOfFit
 from leastwise.inference.summary import Summary
-from leastwise.making import gls, lm, load, rlm
-from leastwise.matrices import cor, model_matrix, pairs
-from leastwise.model import LinearModel
-from leastwise.models import Models
-from leastwise.penalized import PenalizedModel, lasso, ridge
-from leastwise.reading import read, scan
-from leastwise.results import BoxCox, Comparison, Subsets
+from leastwise.support.display.descriptions import DataSummary, Description
+from leastwise.support.display.named import NamedValues
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError, LeastwiseWarning
 from leastwise.teaching.matrix_form import Explanation
 from leastwise.teaching.one_way import OneWayExplanation
 from leastwise.teaching.rrandom import RRandom
 from leastwise.teaching.simple_form import SimpleExplanation
 
 if TYPE_CHECKING:
-    from leastwise.regressor import Regressor as Regressor
+    from leastwise.api.regressor import Regressor as Regressor
 else:
 
     def __getattr__(name: str) -> object:
         """scikit-learn is optional and slow to import, so `Regressor` waits to be asked for."""
         if name != "Regressor":
             raise AttributeError(f"module 'leastwise' has no attribute '{name}'")
-        from leastwise.regressor import Regressor
+        from leastwise.api.regressor import Regressor
 
         return Regressor
 

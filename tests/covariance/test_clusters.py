@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leastwise as lw
-from leastwise import limits
 from leastwise.covariance.kinds import covariance_of, kind_of
+from leastwise.support import limits
 
 ORACLE = Path(__file__).parents[1] / "oracle"
 CASES = json.loads((ORACLE / "covariances.json").read_text(encoding="utf-8"))

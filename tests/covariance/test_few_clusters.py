@@ -24,7 +24,7 @@ def test_the_default_is_cr2_below_thirty_clusters():
 
 
 def test_where_cr2_is_past_its_limits_the_default_is_cr1_with_no_caution(monkeypatch):
-    monkeypatch.setattr(lw.limits, "CR2_COLUMNS", 5)
+    monkeypatch.setattr(lw.support.limits, "CR2_COLUMNS", 5)
     fit = lw.lm("y ~ x | unit + time", panel(), vcov=lw.Cluster("unit"))
     close(fit.tidy(), fit.tidy(vcov=lw.Cluster("unit", "CR1")))
     assert "CR2" not in " ".join(fit.summary().notes)
@@ -63,7 +63,7 @@ def test_one_cluster_gives_no_test_however_the_treatment_is_coded(treatment, uni
 
 
 def test_an_event_study_of_one_cluster_has_no_tests_even_if_leverage_is_unknown(monkeypatch):
-    monkeypatch.setattr(lw.linalg.dummies, "FACTORED_LEVELS", 1)
+    monkeypatch.setattr(lw.linalg.fixed_effect_solver, "FACTORED_LEVELS", 1)
     formula = "y ~ I(unit < 3):factor(time) | unit + time"
     fit = lw.lm(formula, panel(120), vcov=lw.Cluster("state"))
     assert np.isnan(fit.tidy()["std_error"]).all()

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leastwise as lw
-from leastwise import limits
+from leastwise.support import limits
 
 OWN = {"trend": [-1, 0, 1], "bend": [1, 1, -2]}
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leastwise as lw
-from leastwise.linalg import crosstab, dummies, gradients
+from leastwise.linalg import conjugate_gradient, crosstab, fixed_effect_solver
 
 
 def panel(seed, rows=160, sets=1, left=1.0):
@@ -74,7 +74,7 @@ def test_absorbed_equals_dummies(seed, effects, sets, weights):
 def test_when_the_effects_explain_nearly_all(seed, effects, sets, weights, iterates):
     table = panel(seed, 160 * sets, sets, left=1e-6)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(dummies, "FACTORED_LEVELS", 0 if iterates else 1000)
+        patch.setattr(fixed_effect_solver, "FACTORED_LEVELS", 0 if iterates else 1000)
         fit = absorbing(table, effects, weights=weights)
     wanted, _ = with_dummies(table, effects, weights=weights)
     gaps = (fit.tidy()["estimate"] - wanted.tidy()["estimate"][-2:]) / fit.tidy()["std_error"]
@@ -101,12 +101,14 @@ def test_each_way_to_iterate_solves_the_normal_equations(moves):
     residuals = fit.residuals()
     for codes in table.values():
         unexplained = np.linalg.norm(np.bincount(codes, residuals) / np.bincount(codes) ** 0.5)
-        assert unexplained < gradients.TOLERANCE * 2.5 * np.linalg.norm(residuals)  # y's and x's
+        assert unexplained < conjugate_gradient.TOLERANCE * 2.5 * np.linalg.norm(
+            residuals
+        )  # y's and x's
     close([x @ residuals, residuals @ residuals], [0, fit.rss], atol=1e-5)
 
 
 def test_failing_to_converge_is_an_error(monkeypatch):
-    monkeypatch.setattr(dummies, "MOST_STEPS", 1)
+    monkeypatch.setattr(fixed_effect_solver, "MOST_STEPS", 1)
     rows = np.arange(30_000)
     table = {"a": rows // 3, "b": rows % 1103, "x": np.sin(rows), "y": np.sin(rows % 1103 / 99)}
     refused(lambda: lw.lm("y ~ x | a + b", table), "did not converge")

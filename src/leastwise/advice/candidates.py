@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.advice.curvature import Curve
-from leastwise.arrays import Vector
 from leastwise.diagnostics.boxcox import powered
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.formula.formula import Formula
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name, call
+from leastwise.support.arrays import Vector
 
 # What is harder to read must fit better. Each is a share of the residual standard error.
 _FOR_POWER = {1: 0.0, 0: 0.01, 0.5: 0.04, -1: 0.06}

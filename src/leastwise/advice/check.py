@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.advice import notes, row_findings
+from leastwise.advice import closing_notes, row_findings
+from leastwise.advice.autocorrelation import autocorrelation
 from leastwise.advice.collinearity import collinearity
 from leastwise.advice.diagnosis import Diagnosis
 from leastwise.advice.examination import fitted_to
 from leastwise.advice.findings import Check, Finding
 from leastwise.advice.mistakes import dates_as_numbers, mistakes
-from leastwise.advice.panel import unclustered, whole_units
-from leastwise.advice.serial import autocorrelation
+from leastwise.advice.panel_units import unclustered, whole_units
 from leastwise.covariance.covariance import CovarianceKind
 from leastwise.diagnostics.assumptions import sum_residuals, tests_table
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.sample import Sample
 
@@ -38,7 +38,7 @@ def check(data: FittedData[LeastSquares], sample: Sample, kind: CovarianceKind |
         unrelated = unclustered(data, kind) + unrelated
     if basic := mistakes(sample, fitted, kind):
         skipped = "Not checked: the residuals, whose patterns would only echo the first problem."
-        lines = [skipped, notes.BEYOND_RESIDUALS]
+        lines = [skipped, closing_notes.BEYOND_RESIDUALS]
         return Check(formula, basic + dates + unrelated, tests, possible.labels, lines)
 
     diagnosis = Diagnosis(sample, fitted, kind)
@@ -55,8 +55,11 @@ def check(data: FittedData[LeastSquares], sample: Sample, kind: CovarianceKind |
     if kind and any(finding.rows for finding in found):
         lines.append("The effects of single rows are measured in classical standard errors.")
     if examination.projection and not (examination.sizes() or examination.proviso or serial):
-        lines += notes.despite_tests(tests, sample, examination)
-    lines += [*notes.limits(sample, examination, not findings), notes.BEYOND_RESIDUALS]
+        lines += closing_notes.despite_tests(tests, sample, examination)
+    lines += [
+        *closing_notes.limits(sample, examination, not findings),
+        closing_notes.BEYOND_RESIDUALS,
+    ]
     return Check(formula, findings, tests, possible.labels, lines, remarks)
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from leastwise.advice.findings import Finding
 from leastwise.diagnostics.vif import vif_table
-from leastwise.display.numbers import in_prose
-from leastwise.errors import listing
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.estimators.refit import from_triangle
 from leastwise.formula.formula import Term
-from leastwise.inference.notes import alias_notes
+from leastwise.inference.summary_notes import alias_notes
+from leastwise.support.display.number_formats import in_prose
+from leastwise.support.errors import listing
 
 MOST_INFLATION = 10.0
 

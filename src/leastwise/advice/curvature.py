@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.design.coding import CodedTerm
 from leastwise.design.evaluate import evaluate
-from leastwise.distributions import f_p_value, ratio
 from leastwise.fitting.absorption import swept
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, call, is_call
 from leastwise.linalg.basics import column_norms, row_products
 from leastwise.linalg.projection import Projection
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.distributions import f_p_value, ratio
 
 # The chance of a false alarm, shared out among the probes of each family.
 RISKS = {"power": 0.007, "interaction": 0.004, "fitted": 0.002}

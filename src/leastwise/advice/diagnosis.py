@@ -15,10 +15,10 @@ from leastwise.advice.remedies import Remedies
 from leastwise.advice.suspects import Suspects
 from leastwise.covariance.covariance import CovarianceKind
 from leastwise.diagnostics.assumptions import bonferroni
-from leastwise.distributions import t_p_value
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.linalg.projection import Projection
+from leastwise.support.distributions import t_p_value
 
 _FAR_APART = 2.5  # in long tails, an outlier is this many times further out than the next row
 _ALIKE = 2.0  # an intercept of their own leaves at most this multiple of the error without them

@@ -11,19 +11,19 @@ import numpy as np
 
 from leastwise.advice import patterns
 from leastwise.advice.curvature import LEAST_SHARE, Curve, straightened
-from leastwise.arrays import Mask
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.memory import ChunkSource
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.diagnostics.assumptions import bonferroni
 from leastwise.estimators.dispatch import fit_of
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.estimators.refit import contrasts_for
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.problem import encode
 from leastwise.formula.formula import Formula
 from leastwise.linalg.projection import Projection
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.memory import ChunkSource
+from leastwise.support.arrays import Mask
 
 OUTLIER_RISK = 0.025  # with the other risks, about 6% of sound models get a finding
 LARGE_COOKS_DISTANCE = 0.5

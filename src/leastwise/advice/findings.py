@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from leastwise.display.escape import as_html
-from leastwise.display.numbers import in_prose
-from leastwise.display.prose import Printable, html_lines, wrapped
-from leastwise.display.table import Table
-from leastwise.errors import plural, visible
+from leastwise.support.display.escape import as_html
+from leastwise.support.display.number_formats import in_prose
+from leastwise.support.display.prose import Printable, html_lines, wrapped
+from leastwise.support.display.table import Table
+from leastwise.support.errors import plural, visible
 
 TITLES = {
     "missing_code": "A code for missing values was taken as a number",

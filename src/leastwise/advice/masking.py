@@ -6,10 +6,10 @@ import numpy as np
 
 from leastwise.advice.examination import OUTLIER_RISK, failing_bonferroni, held
 from leastwise.advice.suspects import Deletion, Suspects
-from leastwise.distributions import t_p_value
-from leastwise.errors import LeastwiseError
-from leastwise.estimators.robust.fit import robust_fit
+from leastwise.estimators.robust.estimator import robust_fit
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.support.distributions import t_p_value
+from leastwise.support.errors import LeastwiseError
 
 APART = 1.5  # a group is this many times further out than the rest
 _MOST_COLUMNS = 25  # past this, the search for the MM fit is slow and unsure

@@ -10,14 +10,14 @@ from leastwise.advice.curvature import LEAST_SHARE
 from leastwise.advice.examination import refitted
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.suspects import Suspects
-from leastwise.arrays import Vector
 from leastwise.covariance.covariance import CovarianceKind
-from leastwise.display.numbers import in_prose, p_in_prose
-from leastwise.distributions import f_p_value, ratio
-from leastwise.errors import listing, plural, scan_with
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import Name
+from leastwise.support.arrays import Vector
+from leastwise.support.display.number_formats import in_prose, p_in_prose
+from leastwise.support.distributions import f_p_value, ratio
+from leastwise.support.errors import listing, plural, scan_with
 
 INTERCEPT_RISK = 0.01
 # 99, -9999, 999.9 and the like, with the 98 and 888 that surveys use for other kinds of gap.

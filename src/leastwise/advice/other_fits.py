@@ -8,10 +8,10 @@ from leastwise.advice.examination import held
 from leastwise.advice.findings import Offer
 from leastwise.advice.patterns import LEAST_CORRELATION
 from leastwise.advice.suspects import Suspects, column_in_prose, sizes_of_moves
-from leastwise.display.numbers import in_prose
-from leastwise.estimators.ar1 import autoregressive_fit
+from leastwise.estimators.gls.estimator import autoregressive_fit
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.support.display.number_formats import in_prose
 
 _SET_ASIDE = 3.5  # in robust scales; the weight there is a fifth
 _NOTABLE_GAIN = 0.85  # in the standard errors

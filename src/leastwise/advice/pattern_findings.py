@@ -14,11 +14,11 @@ from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import covariance_of
 from leastwise.diagnostics.durbin_watson import DurbinWatson
-from leastwise.display.numbers import in_prose, p_in_prose
-from leastwise.display.prose import capitalized
-from leastwise.errors import listing
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.support.display.number_formats import in_prose, p_in_prose
+from leastwise.support.display.prose import capitalized
+from leastwise.support.errors import listing
 
 _MANY_ROWS = 100
 _BOUNDLESS = 1e6

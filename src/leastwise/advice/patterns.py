@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.advice.curvature import main_effects
-from leastwise.arrays import Indices, Vector
 from leastwise.diagnostics.assumptions import shapiro_wilk
 from leastwise.diagnostics.durbin_watson import DurbinWatson
-from leastwise.distributions import f_p_value, ratio
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.linalg.projection import Projection
+from leastwise.support.arrays import Indices, Vector
+from leastwise.support.distributions import f_p_value, ratio
 
 SPREAD_RISKS = {"fitted": 0.009, "predictors": 0.009, "middle": 0.001}
 SHAPE_RISK, ORDER_RISK = 0.005, 0.002

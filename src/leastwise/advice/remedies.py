@@ -9,8 +9,8 @@ from leastwise.advice.candidates import Candidate, candidates
 from leastwise.advice.examination import Examination, examine, refitted
 from leastwise.advice.findings import Offer
 from leastwise.advice.masking import Group, outlying_group, robust_fit_to
-from leastwise.display.numbers import in_prose
-from leastwise.errors import LeastwiseError, listing
+from leastwise.support.display.number_formats import in_prose
+from leastwise.support.errors import LeastwiseError, listing
 
 _SHRUNK = 0.9  # a problem must fall to this share of its size
 _EXPLAINED = 0.6  # of what a curve accounts for

@@ -8,12 +8,12 @@ from leastwise.advice.examination import LARGE_COOKS_DISTANCE, failing_bonferron
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.suspects import MOST_NAMED, Deletion, Suspects
 from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER, bonferroni
-from leastwise.display.numbers import in_prose, p_in_prose
-from leastwise.display.prose import capitalized
-from leastwise.distributions import t_p_value
-from leastwise.errors import listing, plural
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
+from leastwise.support.display.number_formats import in_prose, p_in_prose
+from leastwise.support.display.prose import capitalized
+from leastwise.support.distributions import t_p_value
+from leastwise.support.errors import listing, plural
 
 
 def influential_rows(fitted: FittedChunk) -> Suspects:

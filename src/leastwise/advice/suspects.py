@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Indices, Mask, Matrix, Vector
 from leastwise.covariance.covariance import Covariance
-from leastwise.display.numbers import in_prose
-from leastwise.errors import listing
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.support.arrays import Indices, Mask, Matrix, Vector
+from leastwise.support.display.number_formats import in_prose
+from leastwise.support.errors import listing
 
 MOST_NAMED = 5
 

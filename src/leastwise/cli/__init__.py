@@ -7,9 +7,9 @@ import signal
 import sys
 import warnings
 
+from leastwise.cli.arguments_parser import in_shell_spelling, make_parser
 from leastwise.cli.inputs import Inputs
-from leastwise.cli.parser import in_shell_spelling, make_parser
-from leastwise.errors import LeastwiseError, LeastwiseWarning
+from leastwise.support.errors import LeastwiseError, LeastwiseWarning
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
 

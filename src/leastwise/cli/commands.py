@@ -7,16 +7,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from leastwise import comparing
+from leastwise.api import compare as comparing
+from leastwise.api.lasso import PenalizedModel, lasso, ridge
+from leastwise.api.linear_model import LinearModel
+from leastwise.api.lm import load
+from leastwise.api.many_models import Models
 from leastwise.cli.inputs import Inputs, named
-from leastwise.display.prose import wrapped
-from leastwise.display.table import Table
-from leastwise.errors import LeastwiseError, require_choice, visible
-from leastwise.making import load
-from leastwise.model import LinearModel
-from leastwise.models import Models
-from leastwise.penalized import PenalizedModel, lasso, ridge
-from leastwise.writing import require_not_input
+from leastwise.support.display.prose import wrapped
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError, require_choice, visible
+from leastwise.support.writing import require_not_input
 
 Command: TypeAlias = Callable[[Inputs, Namespace], None]
 

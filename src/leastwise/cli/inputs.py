@@ -10,18 +10,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
+from leastwise.api.linear_model import LinearModel
+from leastwise.api.lm import gls, lm, rlm
+from leastwise.api.many_models import Models
 from leastwise.covariance.bootstrap import Bootstrap
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import INFLATIONS
 from leastwise.covariance.kinds import Vcov
-from leastwise.errors import LeastwiseError
-from leastwise.files.options import ReadOptions
-from leastwise.making import gls, lm, rlm
-from leastwise.model import LinearModel
-from leastwise.models import Models
-from leastwise.sources.source import Source
-from leastwise.writing import require_not_input
+from leastwise.data.files.read_options import ReadOptions
+from leastwise.data.sources.source import Source
+from leastwise.support.errors import LeastwiseError
+from leastwise.support.writing import require_not_input
 
 CONNECTION_SECONDS = 10
 VCOV_KINDS = (
@@ -82,7 +82,7 @@ class Inputs(ExitStack):
         )
 
     def open(self, files: list[str], **overrides: Any) -> Source:
-        from leastwise.files.source import FileSource
+        from leastwise.data.files.file_source import FileSource
 
         given = {option.name: getattr(self.options, option.name) for option in fields(ReadOptions)}
         if given["separator"] in ("tab", r"\t"):
@@ -96,7 +96,7 @@ class Inputs(ExitStack):
         if self.options.scheduler is None:
             return source
         self._connect(self.options.scheduler)
-        from leastwise.files.cluster import ClusterFiles
+        from leastwise.data.files.on_dask import ClusterFiles
 
         return ClusterFiles(source)
 

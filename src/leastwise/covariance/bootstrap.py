@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Mask, Matrix, Vector
-from leastwise.covariance.absorbed import require_nested
 from leastwise.covariance.covariance import Covariance
+from leastwise.covariance.nested_effects import require_nested
 from leastwise.covariance.resampling import Units, resample
 from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
 from leastwise.covariance.ways import ClusteredKind, Ways, checked_ids
-from leastwise.errors import LeastwiseError, require_count
+from leastwise.data.sources.source import Source
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.cluster_rows import ClusterRows, require_room
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.basics import unit_rows
-from leastwise.sources.source import Source
+from leastwise.support import limits
+from leastwise.support.arrays import Mask, Matrix, Vector
+from leastwise.support.errors import LeastwiseError, require_count
 
 # What rests on one unit is lost in 25% to 37% of the draws, and the rest do not show its error.
 # What rests on either of two is lost in at most 14%.

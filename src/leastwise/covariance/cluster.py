@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from leastwise.covariance.absorbed import nested_effects
 from leastwise.covariance.covariance import Covariance
 from leastwise.covariance.cr1 import ClusterScores, cr1
 from leastwise.covariance.cr2 import HatColumns, cr2
+from leastwise.covariance.nested_effects import nested_effects
 from leastwise.covariance.ways import ClusteredKind, Ways, checked_ids
-from leastwise.errors import LeastwiseError
+from leastwise.data.sources.source import Source
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
-from leastwise.sources.source import Source
+from leastwise.support.errors import LeastwiseError
 
 _FEW_FOR_CR1 = 30  # with fewer clusters, CR1's intervals are too short
 _DOUBTFUL_FOR_CR1 = 50

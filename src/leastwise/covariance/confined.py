@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.arrays import Mask, Matrix, Vector
 from leastwise.covariance.sandwich import Unseen, cluster_cause
 from leastwise.covariance.ways import Ways
+from leastwise.data.sources.source import add_each
 from leastwise.design.ids import Ids
 from leastwise.fitting.cell_sums import CellSums
 from leastwise.fitting.cross_products import GroupedColumns
@@ -19,7 +19,7 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.linalg.basics import NARROW, cross_products
 from leastwise.linalg.projection import FULL_LEVERAGE
-from leastwise.sources.source import add_each
+from leastwise.support.arrays import Mask, Matrix, Vector
 
 _ROUNDING = 1e-10
 _FAINT = 0.05  # of σ². Scores that vary more than this along an axis do show its errors.

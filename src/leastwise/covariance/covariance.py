@@ -10,13 +10,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
-from leastwise.distributions import f_p_value, ratio, t_multiplier, t_p_value
-from leastwise.errors import require_probability
+from leastwise.data.sources.source import Source
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.linalg.basics import column_norms
-from leastwise.sources.source import Source
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.distributions import f_p_value, ratio, t_multiplier, t_p_value
+from leastwise.support.errors import require_probability
 
 
 @dataclass(frozen=True)

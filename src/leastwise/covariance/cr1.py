@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
-from leastwise.covariance.absorbed import nested_shares
 from leastwise.covariance.cluster_sums import summed_scores
 from leastwise.covariance.confined import confined, is_sparse, marked_products, variances_along
+from leastwise.covariance.nested_effects import nested_shares
 from leastwise.covariance.sandwich import MOST_UNSEEN, Sandwich, Unseen
 from leastwise.covariance.single_clusters import (
     resting_on_one_cluster,
@@ -17,10 +16,11 @@ from leastwise.covariance.single_clusters import (
     unseen_with_effects,
 )
 from leastwise.covariance.ways import Ways
+from leastwise.data.sources.source import add_each
 from leastwise.design.ids import Ids
 from leastwise.fitting.fit import Fit
 from leastwise.linalg.projection import FULL_LEVERAGE
-from leastwise.sources.source import add_each
+from leastwise.support.arrays import Matrix, Vector
 
 _ROUNDING = 1e-10
 _REPAIRED = (

@@ -14,23 +14,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Indices, Matrix, Vector
-from leastwise.covariance.absorbed import cluster_marks
 from leastwise.covariance.covariance import FTest
 from leastwise.covariance.cr1 import Clustered
+from leastwise.covariance.nested_effects import cluster_marks
 from leastwise.covariance.sandwich import MOST_UNSEEN, Unseen, cluster_cause
 from leastwise.covariance.satterthwaite import KnownDegrees, Satterthwaite, Stack
 from leastwise.covariance.single_clusters import unseen_with_effects
 from leastwise.covariance.ways import Ways
 from leastwise.design.ids import Ids
-from leastwise.errors import LeastwiseError
 from leastwise.fitting.absorption import codes_in
 from leastwise.fitting.cluster_rows import ClusterRows
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.linalg.basics import unit_rows
 from leastwise.linalg.projection import FULL_LEVERAGE
+from leastwise.support import limits
+from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.support.errors import LeastwiseError
 
 _SINGULAR = 1e-10  # as where a cluster has its own dummy
 

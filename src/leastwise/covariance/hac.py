@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Matrix
 from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.sandwich import Sandwich, sum_scores
-from leastwise.errors import LeastwiseError, plural, require_count
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
-from leastwise.fitting.serial import SerialSum
+from leastwise.fitting.serial_sums import SerialSum
+from leastwise.support.arrays import Matrix
+from leastwise.support.errors import LeastwiseError, plural, require_count
 
 
 @dataclass(frozen=True)

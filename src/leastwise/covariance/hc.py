@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.sandwich import Sandwich, sum_scores
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.factored import products
+from leastwise.support.arrays import Matrix, Vector
 
 # What each squared score is multiplied by, given its row's leverage h.
 INFLATIONS: dict[str, Callable[[Vector, Fit], Any]] = {

@@ -6,9 +6,9 @@ from typing import TypeAlias
 from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.covariance.hc import INFLATIONS, Heteroscedastic
 from leastwise.covariance.sandwich import Sandwich, Unseen
-from leastwise.errors import LeastwiseError
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.support.errors import LeastwiseError
 
 Vcov: TypeAlias = str | CovarianceKind | None
 

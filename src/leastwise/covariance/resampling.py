@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix
-from leastwise.display.progress import progress
+from leastwise.support.arrays import Indices, Matrix
+from leastwise.support.display.progress import progress
 
 _BLOCK = 512  # units. Changing this or the next changes what a seed gives.
 _GROUP = 128  # draws that share a generator

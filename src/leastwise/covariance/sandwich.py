@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Mask, Matrix, Vector
 from leastwise.covariance.covariance import Covariance
+from leastwise.data.sources.source import T
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.basics import column_norms, unit_rows
 from leastwise.linalg.projection import FULL_LEVERAGE
-from leastwise.sources.source import T
+from leastwise.support.arrays import Mask, Matrix, Vector
 
 _NOISE = 1e-12  # a variance below this share of the usual ones is rounding
 MOST_UNSEEN = 0.01  # of an estimate's variance, which understates its error by half a per cent

@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Matrix, Vector
-from leastwise.errors import LeastwiseError, warn
+from leastwise.support import limits
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.errors import LeastwiseError, warn
 
 _CELLS_AT_ONCE = 2**21
 _MOST_POOLED = 2_000  # cells in a cluster's matrix, past which pooling needs too much memory

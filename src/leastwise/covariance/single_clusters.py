@@ -11,7 +11,6 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.sandwich import Unseen, cluster_cause
 from leastwise.covariance.ways import Ways
 from leastwise.design.ids import Ids
@@ -19,6 +18,7 @@ from leastwise.fitting.cell_sums import CellSums
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.linalg.basics import column_norms, unit_rows
+from leastwise.support.arrays import Matrix, Vector
 
 # Demeaning leaves most of such a column within its cluster. These shares are well below that.
 _SUSPECT_AXIS, _SUSPECT_CLUSTER = 0.3, 0.25

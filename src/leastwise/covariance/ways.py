@@ -8,22 +8,22 @@ from typing import Any, cast
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.covariance import Covariance, CovarianceKind
+from leastwise.data.sources.source import Merge, Source, T
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.ids import Ids
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Operand
 from leastwise.design.recipe import columns_used
 from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.errors import LeastwiseError, NoRowsError, listing
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.problem import Problem
 from leastwise.formula.syntax import Chain, Expression, without_parentheses
-from leastwise.sources.source import Merge, Source, T
+from leastwise.support import limits
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.errors import LeastwiseError, NoRowsError, listing
 
 _TERM_OPERATORS = frozenset("+ - * / ^ %in% | &".split())
 

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Vector
+from leastwise.data.sources.columns import Factor, Logical
+from leastwise.data.sources.quantiles import ValuePass
 from leastwise.design.factors import factor
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand, Value, is_true
 from leastwise.design.statistics import LARGEST_SQUARES, Moments, Quantiles, Statistic, learned
-from leastwise.errors import LeastwiseError, require_choice
 from leastwise.formula.syntax import Expression
-from leastwise.sources.columns import Factor, Logical
-from leastwise.sources.quantiles import ValuePass
+from leastwise.support import limits
+from leastwise.support.arrays import Vector
+from leastwise.support.errors import LeastwiseError, require_choice
 
 _SCORES: dict[str, Callable[[Vector], Any]] = {
     "mean": np.mean,

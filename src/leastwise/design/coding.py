@@ -8,10 +8,10 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix
 from leastwise.design.contrasts import Contrast, contrast_matrix, contrast_names
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Expression
+from leastwise.support.arrays import Indices, Matrix
 
 _FEW_COLUMNS = 4  # up to here, writing out a factor's columns is quicker than group sums
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from leastwise.sources.columns import SortKey
+from leastwise.data.sources.columns import SortKey
 
 _PUNCTUATION = "\t\n _-–—,;:!?.'‘’\"“”()[]{}§@*/\\&#%`^°+±<=>|~≤≥¢$£¥€"
 _RANKS = {mark: rank - len(_PUNCTUATION) for rank, mark in enumerate(_PUNCTUATION)}

@@ -6,16 +6,16 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Factor, label_of
+from leastwise.data.sources.source import Source
 from leastwise.design.evaluate import evaluate
 from leastwise.design.recipe import Recipe, columns_used
 from leastwise.design.statistics import UnlearnedError
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.design.value_labels import labels_by_code
-from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.syntax import Chain, Expression
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Factor, label_of
-from leastwise.sources.source import Source
+from leastwise.support.errors import LeastwiseError, suggestion
 
 
 def require_known_levels(recipe: Recipe, source: Source) -> None:

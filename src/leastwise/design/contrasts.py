@@ -8,15 +8,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from leastwise.arrays import Matrix
+from leastwise.data.sources.columns import Factor, label_of
+from leastwise.data.sources.convert import library_of
 from leastwise.design.conversions import as_factor
 from leastwise.design.factors import learned_levels, with_first_level
 from leastwise.design.operand import Operand
 from leastwise.design.polynomials import lanczos
-from leastwise.display.table import Table
-from leastwise.errors import LeastwiseError, listing, plural, require_choice
-from leastwise.sources.columns import Factor, label_of
-from leastwise.sources.convert import library_of
+from leastwise.support.arrays import Matrix
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError, listing, plural, require_choice
 
 KINDS = ("treatment", "sum", "helmert", "poly")
 MOST_POLYNOMIAL_LEVELS = 95  # R's own limit

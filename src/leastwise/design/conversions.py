@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.data.sources.columns import Factor, Logical
+from leastwise.data.sources.spelling import is_number
 from leastwise.design.factors import factor, level_order, unseen_level
 from leastwise.design.operand import Basis, Operand, Value, elementwise
 from leastwise.design.value_labels import numeric_codes, require_answers
-from leastwise.sources.columns import Factor, Logical
-from leastwise.sources.spelling import is_number
 
 _TRUTHS = dict.fromkeys(["TRUE", "True", "true", "T"], 1.0) | dict.fromkeys(
     ["FALSE", "False", "false", "F"], 0.0

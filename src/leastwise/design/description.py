@@ -7,17 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Column, Factor, Logical, numbers_in
+from leastwise.data.sources.quantiles import Sketch, quantiles
+from leastwise.data.sources.source import Source, merge_each
+from leastwise.data.sources.times import Times
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand
 from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.display.descriptions import MISSING, Description
 from leastwise.formula.syntax import Name
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Column, Factor, Logical, numbers_in
-from leastwise.sources.quantiles import Sketch, quantiles
-from leastwise.sources.source import Source, merge_each
-from leastwise.sources.times import Times
+from leastwise.support.arrays import Vector
+from leastwise.support.display.descriptions import MISSING, Description
 
 _FIGURES = ["Min.", "1st Qu.", "Median", "Mean", "3rd Qu.", "Max."]
 

@@ -8,19 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Mask, Vector
-from leastwise.design.coding import CodedTerm, Variable, code_terms
-from leastwise.design.factors import unseen_level
-from leastwise.design.functions import names_read, traits
-from leastwise.design.matrix import ModelMatrix
-from leastwise.design.operand import Operand
-from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
-from leastwise.design.statistics import UnlearnedError
-from leastwise.errors import LeastwiseError, require_name, suggestion
-from leastwise.formula.formula import Formula, parse_formula
-from leastwise.formula.syntax import Chain, Expression, Name
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import (
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import (
     Column,
     ColumnKind,
     Factor,
@@ -29,7 +18,18 @@ from leastwise.sources.columns import (
     kind_of,
     numbers_in,
 )
-from leastwise.sources.times import Times, unwanted_zone
+from leastwise.data.sources.times import Times, unwanted_zone
+from leastwise.design.coding import CodedTerm, Variable, code_terms
+from leastwise.design.factors import unseen_level
+from leastwise.design.functions import names_read, traits
+from leastwise.design.matrix import ModelMatrix
+from leastwise.design.operand import Operand
+from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
+from leastwise.design.statistics import UnlearnedError
+from leastwise.formula.formula import Formula, parse_formula
+from leastwise.formula.syntax import Chain, Expression, Name
+from leastwise.support.arrays import Mask, Vector
+from leastwise.support.errors import LeastwiseError, require_name, suggestion
 
 INTERCEPT = "(Intercept)"
 

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import Indices, Labels, Mask
+from leastwise.data.sources.chunk import Chunk
 from leastwise.design.collation import collation_key
 from leastwise.design.evaluate import evaluate
 from leastwise.design.ids import Ids, Numbering
 from leastwise.design.operand import Learned
 from leastwise.formula.formula import Term
-from leastwise.sources.chunk import Chunk
+from leastwise.support.arrays import Indices, Labels, Mask
 
 
 def ids_of(effect: Term, chunk: Chunk, learned: Learned) -> list[Ids]:

@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Logical
+from leastwise.data.sources.times import Times
 from leastwise.design import operators
 from leastwise.design.functions import FUNCTIONS, traits
 from leastwise.design.operand import (
@@ -21,11 +24,8 @@ from leastwise.design.operand import (
     on_one_clock,
 )
 from leastwise.design.statistics import Statistic, UnlearnedError
-from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, Unary
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Logical
-from leastwise.sources.times import Times
+from leastwise.support.errors import LeastwiseError, listing
 
 # A column of the same name comes first.
 NAMED_CONSTANTS = {"pi": math.pi, "T": True, "F": False, "True": True, "False": False}

@@ -6,15 +6,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Vector
+from leastwise.data.sources.columns import Factor, SortKey
+from leastwise.data.sources.times import Times
 from leastwise.design.collation import collation_key
 from leastwise.design.operand import Operand, Value, is_true, too_many_levels
 from leastwise.design.statistics import Levels, Moments, learned
-from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.syntax import call
-from leastwise.sources.columns import Factor, SortKey
-from leastwise.sources.times import Times
+from leastwise.support import limits
+from leastwise.support.arrays import Vector
+from leastwise.support.errors import LeastwiseError, suggestion
 
 _REFERENCE, _OTHER = "relevel: first", "relevel: later"  # heads of sort keys
 

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Mask, Vector
+from leastwise.data.sources.columns import Factor, Logical
 from leastwise.design import (
     aggregates,
+    calendar,
     contrasts,
     conversions,
-    dates,
     factors,
     polynomials,
     splines,
     vectors,
 )
 from leastwise.design.operand import Operand, Value, as_stored, elementwise, is_true
-from leastwise.distributions import special
 from leastwise.formula.syntax import Call, Expression, Name
-from leastwise.sources.columns import Factor, Logical
+from leastwise.support.arrays import Mask, Vector
+from leastwise.support.distributions import special
 
 
 @dataclass(frozen=True)
@@ -188,13 +188,13 @@ FUNCTIONS: dict[str, Function] = {
     "as.logical": Function(conversions.as_logical, is_step=True),
     "as.vector": Function(conversions.as_vector),
     # Dates
-    "as.Date": Function(dates.as_date, counts_days=True, is_step=True),
-    **{name: _CALENDAR(dates.part(name)) for name in "year quarter day hour".split()},
-    "month": _CALENDAR(dates.month),
-    "months": _CALENDAR(dates.months),
-    "weekdays": _CALENDAR(dates.weekdays),
-    "quarters": _CALENDAR(dates.quarters),
-    "format": _CALENDAR(dates.formatted),
+    "as.Date": Function(calendar.as_date, counts_days=True, is_step=True),
+    **{name: _CALENDAR(calendar.part(name)) for name in "year quarter day hour".split()},
+    "month": _CALENDAR(calendar.month),
+    "months": _CALENDAR(calendar.months),
+    "weekdays": _CALENDAR(calendar.weekdays),
+    "quarters": _CALENDAR(calendar.quarters),
+    "format": _CALENDAR(calendar.formatted),
     # Bases
     "scale": Function(aggregates.scale, is_basis=True),
     "poly": _POLY,

@@ -8,7 +8,13 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from leastwise.arrays import Indices, Mask
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Factor, Logical, SortKey, label_of
+from leastwise.data.sources.long_numbers import identity_of, whole_number
+from leastwise.data.sources.parts import RowsWhere
+from leastwise.data.sources.source import Source
+from leastwise.data.sources.spelling import is_number
+from leastwise.data.sources.times import EPOCH, Times
 from leastwise.design.collation import collation_key
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
@@ -17,17 +23,11 @@ from leastwise.design.learn import learn_design
 from leastwise.design.operand import Operand, Value
 from leastwise.design.recipe import recipe_for
 from leastwise.design.unknown import require_known_functions
-from leastwise.errors import LeastwiseError, as_names
 from leastwise.formula.formula import Formula
 from leastwise.formula.parser import parse_expression, parse_sides
 from leastwise.formula.syntax import Chain, Expression, Name
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Factor, Logical, SortKey, label_of
-from leastwise.sources.exact import identity_of, whole_number
-from leastwise.sources.parts import RowsWhere
-from leastwise.sources.source import Source
-from leastwise.sources.spelling import is_number
-from leastwise.sources.times import EPOCH, Times
+from leastwise.support.arrays import Indices, Mask
+from leastwise.support.errors import LeastwiseError, as_names
 
 Cell: TypeAlias = tuple[Any, ...]  # a group, as a level or a number for each way of grouping
 Ranks: TypeAlias = Mapping[tuple[int, str], SortKey]  # of levels that are not in alphabetical order

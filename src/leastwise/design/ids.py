@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Indices, Labels, Matrix, Selector, Vector
+from leastwise.data.sources.columns import Factor, label_of
+from leastwise.data.sources.long_numbers import identities, identity_of, may_have_merged
 from leastwise.design.operand import Operand
-from leastwise.errors import LeastwiseError
-from leastwise.sources.columns import Factor, label_of
-from leastwise.sources.exact import identities, identity_of, may_have_merged
+from leastwise.support.arrays import Indices, Labels, Matrix, Selector, Vector
+from leastwise.support.errors import LeastwiseError
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Matrix
+from leastwise.data.sources.chunk import Chunk
 from leastwise.design.evaluate import evaluate
 from leastwise.design.functions import traits
 from leastwise.design.recipe import Recipe
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Name, Unary
-from leastwise.sources.chunk import Chunk
+from leastwise.support.arrays import Matrix
 
 _Step = Callable[[Any], Any]
 

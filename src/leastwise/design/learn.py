@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from leastwise import limits
-from leastwise.arrays import Vector
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Factor, Logical, kind_of
+from leastwise.data.sources.source import Source, merge_each
+from leastwise.data.sources.times import Times
 from leastwise.design.coding import Variable
 from leastwise.design.contrasts import MOST_POLYNOMIAL_LEVELS, Contrasted, Contrasts, as_contrast
 from leastwise.design.design import Design, find_factor
@@ -14,12 +16,10 @@ from leastwise.design.level_pass import LevelPass, checked_levels
 from leastwise.design.operand import Basis, Learned, Operand
 from leastwise.design.recipe import Recipe
 from leastwise.design.statistics import Statistic, UnlearnedError
-from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Chain, Expression, is_call
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Factor, Logical, kind_of
-from leastwise.sources.source import Source, merge_each
-from leastwise.sources.times import Times
+from leastwise.support import limits
+from leastwise.support.arrays import Vector
+from leastwise.support.errors import LeastwiseError
 
 
 def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) -> Design:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from leastwise import limits
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Factor
+from leastwise.data.sources.source import Source, add_each
 from leastwise.design.evaluate import evaluate
 from leastwise.design.factors import require_reference
 from leastwise.design.functions import traits
@@ -12,11 +14,9 @@ from leastwise.design.operand import Operand, too_many_levels
 from leastwise.design.recipe import Recipe, complete_rows
 from leastwise.design.statistics import UnlearnedError
 from leastwise.design.stray_cells import first_stray_cell, is_misread, require_codes, stray_rows
-from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.syntax import Call, Expression, Name, is_call
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Factor
-from leastwise.sources.source import Source, add_each
+from leastwise.support import limits
+from leastwise.support.errors import LeastwiseError, listing
 
 _PARSERS = ("as.numeric", "as.double", "as.integer")  # which make text that is no number missing
 

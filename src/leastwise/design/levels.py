@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise import limits
+from leastwise.data.sources.columns import Factor, SortKey
 from leastwise.design.collation import collation_key
 from leastwise.formula.syntax import Expression
-from leastwise.sources.columns import Factor, SortKey
+from leastwise.support import limits
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Indices, Matrix, Selector, Vector
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.source import slices
 from leastwise.design.coding import CodedTerm, Part, Variable
 from leastwise.formula.formula import Term
 from leastwise.formula.syntax import Name
 from leastwise.linalg.basics import row_products
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.source import slices
+from leastwise.support.arrays import Indices, Matrix, Selector, Vector
 
 _BLOCK_CELLS = 360_000  # about what stays in a processor's cache
 _FEWEST_BLOCK_ROWS = 12_500  # with fewer, Python and BLAS start-up costs show

@@ -8,16 +8,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Indices, Mask, Matrix, Selector, Vector
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Column, Factor, Logical, is_missing, label_of
+from leastwise.data.sources.frames import matrix_column
+from leastwise.data.sources.long_numbers import (
+    identities,
+    may_have_merged,
+    remainders_of,
+    with_remainders,
+)
+from leastwise.data.sources.times import Times
 from leastwise.design.stray_cells import NotNumericError, first_stray_cell
-from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Column, Factor, Logical, is_missing, label_of
-from leastwise.sources.exact import identities, may_have_merged, remainders_of, with_remainders
-from leastwise.sources.frames import matrix_column
-from leastwise.sources.times import Times
+from leastwise.support import limits
+from leastwise.support.arrays import Indices, Mask, Matrix, Selector, Vector
+from leastwise.support.errors import LeastwiseError
 
 # Among the statistics of a model from release 0.1.0, which goes on reading times as that did:
 # their dates are those of UTC, and nearly all that is computed from them is a plain number.

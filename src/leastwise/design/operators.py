@@ -6,17 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Labels, Vector
+from leastwise.data.sources.columns import Factor, Logical, label_of
+from leastwise.data.sources.long_numbers import (
+    identities,
+    identity_of,
+    may_have_merged,
+    remainders_of,
+)
+from leastwise.data.sources.spelling import is_number
+from leastwise.data.sources.times import Times
 from leastwise.design.collation import collation_key
 from leastwise.design.factors import crossed, level_order
 from leastwise.design.operand import FORMAT_1, Operand, Value, as_stored, elementwise, on_one_clock
 from leastwise.design.value_labels import labels_by_code, numeric_codes
 from leastwise.design.vectors import sequence
-from leastwise.errors import LeastwiseError, suggestion
-from leastwise.sources.columns import Factor, Logical, label_of
-from leastwise.sources.exact import identities, identity_of, may_have_merged, remainders_of
-from leastwise.sources.spelling import is_number
-from leastwise.sources.times import Times
+from leastwise.support.arrays import Labels, Vector
+from leastwise.support.errors import LeastwiseError, suggestion
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": np.add,

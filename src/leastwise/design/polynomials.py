@@ -12,13 +12,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Matrix, Vector
+from leastwise.data.sources.quantiles import ValuePass
 from leastwise.design.operand import Basis, Operand, is_true
 from leastwise.design.statistics import Statistic, learned
-from leastwise.errors import LeastwiseError
 from leastwise.linalg.basics import column_norms
-from leastwise.sources.quantiles import ValuePass
+from leastwise.support import limits
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.errors import LeastwiseError
 
 
 def poly(

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leastwise.arrays import Mask
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Factor, Logical
+from leastwise.data.sources.frames import matrix_column
+from leastwise.data.sources.source import Source
 from leastwise.design.evaluate import NAMED_CONSTANTS, evaluate
 from leastwise.design.functions import names_read, taken_for_levels
 from leastwise.design.operand import BY_POSITION, Learned, Operand, matrix_columns, matrix_key
 from leastwise.design.unknown import require_known_functions
 from leastwise.design.value_labels import declared_labels, is_about_labels
-from leastwise.errors import LeastwiseError, misspelt
 from leastwise.formula.formula import Formula, unknown_column
 from leastwise.formula.syntax import Expression, Name
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Factor, Logical
-from leastwise.sources.frames import matrix_column
-from leastwise.sources.source import Source
+from leastwise.support.arrays import Mask
+from leastwise.support.errors import LeastwiseError, misspelt
 
 if TYPE_CHECKING:
     from leastwise.design.grouping import GroupKey

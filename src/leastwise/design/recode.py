@@ -12,9 +12,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix
 from leastwise.design.coding import CodedTerm, Part, kronecker
 from leastwise.design.design import Design
+from leastwise.support.arrays import Indices, Matrix
 
 PureTerm: TypeAlias = frozenset[str]  # the labels of its variables; empty for the constant
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Vector
 from leastwise.design.operand import Basis, Operand, is_true
 from leastwise.design.statistics import Moments, Quantiles, learned
-from leastwise.errors import LeastwiseError
+from leastwise.support import limits
+from leastwise.support.arrays import Vector
+from leastwise.support.errors import LeastwiseError
 
 _MOST_KNOTS = 500
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.data.sources.quantiles import Sketch, ValuePass, quantiles
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand, too_many_levels
-from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Expression
-from leastwise.sources.quantiles import Sketch, ValuePass, quantiles
+from leastwise.support.arrays import Vector
+from leastwise.support.errors import LeastwiseError
 
 LARGEST_SQUARES = 1e299  # a greater sum is cut to this, which can still be saved
 

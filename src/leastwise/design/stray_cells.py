@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
-from leastwise.arrays import Indices
-from leastwise.errors import LeastwiseError, scan_with
+from leastwise.data.sources import spelling
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Factor
+from leastwise.data.sources.source import Source, StrayCellError, T
+from leastwise.data.sources.spelling import is_number, looks_numeric
 from leastwise.formula.syntax import Expression
-from leastwise.sources import spelling
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Factor
-from leastwise.sources.source import Source, StrayCellError, T
-from leastwise.sources.spelling import is_number, looks_numeric
+from leastwise.support.arrays import Indices
+from leastwise.support.errors import LeastwiseError, scan_with
 
 _FEW_LEVELS = 20  # so few doses or days are plausible levels
 _LEVELS_EXAMINED = 2_000

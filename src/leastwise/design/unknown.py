@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from leastwise.design.functions import FUNCTIONS
-from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.syntax import Call, Expression
+from leastwise.support.errors import LeastwiseError, listing
 
 _AS_A_COLUMN = "Compute it in the data, and use that column."
 _INSTEAD = {

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.data.sources.columns import Factor
+from leastwise.data.sources.source import Source
+from leastwise.data.sources.spelling import means_no_answer
 from leastwise.design.operand import Learned, Operand
-from leastwise.errors import LeastwiseError, scan_with
 from leastwise.formula.syntax import Name
-from leastwise.sources.columns import Factor
-from leastwise.sources.source import Source
-from leastwise.sources.spelling import means_no_answer
+from leastwise.support.arrays import Vector
+from leastwise.support.errors import LeastwiseError, scan_with
 
 _CODES, _LABELS = "codes({})", "labels({})"
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Indices
 from leastwise.design.operand import Basis, Constants, Operand, Value
-from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Name
+from leastwise.support import limits
+from leastwise.support.arrays import Indices
+from leastwise.support.errors import LeastwiseError
 
 
 def c(*items: Operand) -> Value:

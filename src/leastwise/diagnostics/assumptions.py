@@ -6,19 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.diagnostics.durbin_watson import DurbinWatson, sum_steps
-from leastwise.display.layouts import estimates_layout
-from leastwise.display.table import Table
-from leastwise.distributions import chi_squared_p_value, f_p_value, ratio, t_p_value
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.reduce import triangle_of
 from leastwise.fitting.sample import Sample
-from leastwise.fitting.serial import SerialSum
+from leastwise.fitting.serial_sums import SerialSum
 from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.display.layouts import estimates_layout
+from leastwise.support.display.table import Table
+from leastwise.support.distributions import chi_squared_p_value, f_p_value, ratio, t_p_value
 
 SHAPIRO_ROWS = 5_000
 POSSIBLE_OUTLIER = 3.0

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.chebyshev import Chebyshev, chebpts2
 
-from leastwise.arrays import Matrix, Vector
-from leastwise.distributions import chi_squared_quantile
-from leastwise.errors import LeastwiseError, require_probability
-from leastwise.estimators.ols import LeastSquares
+from leastwise.data.sources.source import add_each
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Expression, Name
 from leastwise.linalg.solution import solve
-from leastwise.sources.source import add_each
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.distributions import chi_squared_quantile
+from leastwise.support.errors import LeastwiseError, require_probability
 
 WIDEST = 3.0
 _FAMILIAR = {

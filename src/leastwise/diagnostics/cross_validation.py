@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Vector
-from leastwise.display.named import NamedValues
-from leastwise.display.numbers import format_number
-from leastwise.display.prose import Printable, wrapped
-from leastwise.errors import plural
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.support.arrays import Vector
+from leastwise.support.display.named import NamedValues
+from leastwise.support.display.number_formats import format_number
+from leastwise.support.display.prose import Printable, wrapped
+from leastwise.support.errors import plural
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Vector
-from leastwise.distributions import normal_cdf, ratio
-from leastwise.fitting.serial import SerialSum
+from leastwise.fitting.serial_sums import SerialSum
 from leastwise.linalg import factored
 from leastwise.linalg.factored import Compact, stacked
 from leastwise.linalg.projection import Projection
+from leastwise.support.arrays import Vector
+from leastwise.support.distributions import normal_cdf, ratio
 
 _EXACT_ROWS = 100  # as in R, from here on the distribution is taken to be normal
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Matrix
+from leastwise.data.sources.chunk import Chunk
 from leastwise.design.matrix import dense_rows
-from leastwise.display.table import Table
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.basics import unit_rows
-from leastwise.sources.chunk import Chunk
+from leastwise.support.arrays import Matrix
+from leastwise.support.display.table import Table
 
 MEASURES = ["hat", "rstandard", "rstudent", "cooks_distance", "dffits", "covratio"]
 

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from leastwise.arrays import Matrix
-from leastwise.display.table import Table
-from leastwise.errors import listing
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.formula.formula import Term
 from leastwise.linalg.basics import r_factor
+from leastwise.support.arrays import Matrix
+from leastwise.support.display.table import Table
+from leastwise.support.errors import listing
 
 
 def vif_table(fit: LeastSquares, by_column: Collection[Term] = ()) -> Table:

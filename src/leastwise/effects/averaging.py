@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices, Mask, Vector
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import label_of, numbers_in
+from leastwise.data.sources.times import Times
 from leastwise.design.coding import Variable
 from leastwise.design.design import Design
 from leastwise.effects.dimensions import Dimension, Dimensions, column_at_levels, label
 from leastwise.effects.grid import Mixture, ReferenceGrid
-from leastwise.effects.nesting import nested_weights
+from leastwise.effects.nested_factors import nested_weights
 from leastwise.effects.occupancy import category_dimensions, category_weights, occupancy_of
 from leastwise.effects.settings import as_fitted, as_keys, settings_of
-from leastwise.errors import LeastwiseError, as_names, listing, require_choice, suggestion
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.margins import CompletedModel
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import label_of, numbers_in
-from leastwise.sources.times import Times
+from leastwise.support.arrays import Indices, Mask, Vector
+from leastwise.support.errors import LeastwiseError, as_names, listing, require_choice, suggestion
 
 MOST_ROWS = 50_000
 

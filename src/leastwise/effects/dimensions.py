@@ -8,15 +8,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Column, Factor, Logical
+from leastwise.data.sources.spelling import is_number
 from leastwise.design.coding import Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.functions import subject_of, taken_for_levels
-from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Name
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Column, Factor, Logical
-from leastwise.sources.spelling import is_number
+from leastwise.support.errors import LeastwiseError
 
 Dimension: TypeAlias = Variable | str  # a factor, or a numeric column of the data
 

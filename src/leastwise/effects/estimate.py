@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.covariance.covariance import Covariance, Estimates
-from leastwise.display.table import Table
-from leastwise.errors import LeastwiseError, require_choice, require_probability
 from leastwise.fitting.fit import Combinations
 from leastwise.inference.coefficients import estimates_table, tidy_columns
 from leastwise.inference.expressions import Quantity, flattened
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError, require_choice, require_probability
 
 _SIDES = {"two-sided": 0, "two.sided": 0, "greater": 1, "less": -1}
 

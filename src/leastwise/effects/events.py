@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.data.sources.columns import label_of
+from leastwise.data.sources.spelling import is_number, looks_like_date
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.functions import names_read
 from leastwise.effects.settings import without_midnight
-from leastwise.errors import LeastwiseError, suggestion
 from leastwise.fitting.fit import Combinations, Fit
-from leastwise.sources.columns import label_of
-from leastwise.sources.spelling import is_number, looks_like_date
+from leastwise.support.arrays import Vector
+from leastwise.support.errors import LeastwiseError, suggestion
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import numbers_in
+from leastwise.data.sources.times import Times
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
-from leastwise.display.numbers import in_prose
-from leastwise.errors import LeastwiseError, plural
 from leastwise.fitting.extents import Extents, measured
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import numbers_in
-from leastwise.sources.times import Times
+from leastwise.support.display.number_formats import in_prose
+from leastwise.support.errors import LeastwiseError, plural
 
 _MOST_FRACTION = 2
 

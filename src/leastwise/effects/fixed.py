@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from leastwise.arrays import Labels
+from leastwise.data.sources.columns import label_of
+from leastwise.data.sources.long_numbers import whole_number
+from leastwise.data.sources.times import Times
 from leastwise.design.design import Design
 from leastwise.design.effect_levels import EffectLevels
 from leastwise.design.functions import traits
-from leastwise.display.table import Table
 from leastwise.effects.settings import as_keys
-from leastwise.errors import LeastwiseError
 from leastwise.fitting.fit import Fit
-from leastwise.sources.columns import label_of
-from leastwise.sources.exact import whole_number
-from leastwise.sources.times import Times
+from leastwise.support.arrays import Labels
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError
 
 
 def fixed_effects(fit: Fit) -> dict[str, Table]:

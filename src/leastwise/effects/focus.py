@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Matrix
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Column, Factor, Logical, numbers_in
+from leastwise.data.sources.times import Times
 from leastwise.design.coding import Part, Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate, evaluate_between_steps, moves_smoothly
@@ -19,11 +21,9 @@ from leastwise.design.statistics import RunningMoments
 from leastwise.effects.grid import coded
 from leastwise.effects.occupancy import Occupancy
 from leastwise.effects.term_sums import TermSums
-from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.syntax import Expression, Name
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Column, Factor, Logical, numbers_in
-from leastwise.sources.times import Times
+from leastwise.support.arrays import Matrix
+from leastwise.support.errors import LeastwiseError, suggestion
 
 _STEP = 1e-5  # of a value: the errors of truncation and of rounding are then both near 1e-10
 DERIVATIVE_PRECISION = 1e-7

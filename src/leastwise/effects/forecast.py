@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
+from leastwise.data.sources.source import Source
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.inverse import Inverse, inverse_of, log_base
-from leastwise.display.numbers import format_number
-from leastwise.display.row_names import RowNames
-from leastwise.display.table import Table
 from leastwise.effects.new_rows import read_as_fitted, weights_in
 from leastwise.effects.prediction import Predicted, Predictions, require_classical
-from leastwise.errors import LeastwiseError, require_choice, warn
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.syntax import Name
-from leastwise.sources.source import Source
-from leastwise.writing import write_predictions
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.display.number_formats import format_number
+from leastwise.support.display.row_names import RowNames
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError, require_choice, warn
+from leastwise.support.writing import write_predictions
 
 if TYPE_CHECKING:
     import polars as pl

@@ -9,19 +9,19 @@ from typing import TypeAlias, cast
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix, Vector
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Column
 from leastwise.design.coding import Part, Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.operand import Operand
 from leastwise.effects.dimensions import Dimension, Dimensions, column_at_levels
-from leastwise.errors import LeastwiseError
 from leastwise.fitting.cells import Cells, distinct
 from leastwise.fitting.fit import Combinations
 from leastwise.fitting.margins import CompletedModel
 from leastwise.linalg.basics import row_products
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Column
+from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.support.errors import LeastwiseError
 
 Point: TypeAlias = dict[Dimension, float]  # a factor's value is the position of its level
 

@@ -4,25 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.covariance import Covariance
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.source import Source
 from leastwise.design.design import Design, checked_weights
 from leastwise.design.matrix import dense_rows
 from leastwise.design.recipe import columns_used, complete_rows
 from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.display.named import NamedValues
-from leastwise.display.row_names import RowNames
-from leastwise.display.table import Table
 from leastwise.effects.new_rows import columns_needed, read_as_fitted
 from leastwise.effects.prediction import Cautions, Predictions
-from leastwise.errors import LeastwiseError
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.syntax import Expression
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.source import Source
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.display.named import NamedValues
+from leastwise.support.display.row_names import RowNames
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError
 
 
 def score(data: FittedData[Fit], new: Source, weights: PerRow, unseen: str) -> NamedValues:

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices, Vector
 from leastwise.covariance.covariance import Covariance
-from leastwise.display.numbers import percent
-from leastwise.display.table import Table
 from leastwise.effects.averaging import MOST_ROWS, Averaging
 from leastwise.effects.dimensions import Dimension, label
 from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted
 from leastwise.effects.settings import written
-from leastwise.errors import LeastwiseError, listing, require_choice, require_probability
 from leastwise.fitting.cells import distinct
 from leastwise.formula.syntax import Name
 from leastwise.inference.coefficients import estimates_table, tidy_columns
+from leastwise.support.arrays import Indices, Vector
+from leastwise.support.display.number_formats import percent
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError, listing, require_choice, require_probability
 
 _HEADINGS = {
     "std_error": "SE",

@@ -10,9 +10,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.covariance import Estimates
-from leastwise.distributions import f_p_value, f_quantile, normal_cdf, normal_quantile, special
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.distributions import (
+    f_p_value,
+    f_quantile,
+    normal_cdf,
+    normal_quantile,
+    special,
+)
 
 ADJUSTMENTS = {
     "tukey": "Tukey's method",

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.data.sources.source import Source
 from leastwise.design.design import Design
 from leastwise.design.operand import matrix_columns, matrix_key
 from leastwise.design.recipe import ModelFrame, Recipe, require_column
-from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.syntax import Expression
-from leastwise.sources.source import Source
+from leastwise.support.errors import LeastwiseError, listing
 
 
 def read_as_fitted(design: Design, source: Source) -> Source:

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.data.sources.columns import numbers_in
 from leastwise.design.coding import Variable
 from leastwise.effects.dimensions import Dimension, Dimensions, UnknownLevelsError
 from leastwise.effects.grid import Mixture
-from leastwise.effects.nesting import nests
+from leastwise.effects.nested_factors import nests
 from leastwise.fitting.cells import Cells
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.margins import CompletedModel
 from leastwise.fitting.observations import covariate_names
-from leastwise.sources.columns import numbers_in
 
 OCCUPANCY = "the occupied cells"  # its name among the facts of the rows
 

@@ -6,18 +6,24 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.covariance import Covariance, Estimates
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.source import Source
 from leastwise.design.design import checked_weights
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.matrix import ModelMatrix, dense_rows
 from leastwise.design.recipe import columns_used
-from leastwise.display.row_names import RowNames
-from leastwise.distributions import f_quantile, ratio
 from leastwise.effects.extrapolation import Extrapolation
 from leastwise.effects.new_rows import columns_needed, with_seen_levels
 from leastwise.effects.terms import TermParts
-from leastwise.errors import (
+from leastwise.fitting.extents import Extents
+from leastwise.fitting.fit import Combinations, Fit
+from leastwise.fitting.fitted import FittedChunk
+from leastwise.formula.syntax import Expression
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.display.row_names import RowNames
+from leastwise.support.distributions import f_quantile, ratio
+from leastwise.support.errors import (
     LeastwiseError,
     plural,
     require_choice,
@@ -25,12 +31,6 @@ from leastwise.errors import (
     require_switch,
     warn,
 )
-from leastwise.fitting.extents import Extents
-from leastwise.fitting.fit import Combinations, Fit
-from leastwise.fitting.fitted import FittedChunk
-from leastwise.formula.syntax import Expression
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.source import Source
 
 CLASSICAL_INSTEAD = (
     "With prediction intervals, standard errors are classical and assume errors of one spread. "

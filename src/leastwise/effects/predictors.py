@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Column, Factor, numbers_in
+from leastwise.data.sources.times import Times
 from leastwise.design.functions import names_read, taken_for_levels, traits
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand
-from leastwise.display.numbers import in_prose
-from leastwise.distributions import ratio
 from leastwise.effects.grid import ReferenceGrid
 from leastwise.effects.settings import without_midnight
-from leastwise.errors import LeastwiseError, require_name, suggestion
 from leastwise.fitting.margins import CompletedModel
 from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Name
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Column, Factor, numbers_in
-from leastwise.sources.times import Times
+from leastwise.support.arrays import Vector
+from leastwise.support.display.number_formats import in_prose
+from leastwise.support.distributions import ratio
+from leastwise.support.errors import LeastwiseError, require_name, suggestion
 
 _LOGARITHMS = ("log", "logb", "log2", "log10")
 

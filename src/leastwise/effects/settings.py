@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Column, Factor, Logical, is_missing, label_of
+from leastwise.data.sources.convert import as_column
+from leastwise.data.sources.long_numbers import identities
+from leastwise.data.sources.times import Times
 from leastwise.design.design import Design
-from leastwise.display.numbers import in_prose
-from leastwise.errors import LeastwiseError, suggestion
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Column, Factor, Logical, is_missing, label_of
-from leastwise.sources.convert import as_column
-from leastwise.sources.exact import identities
-from leastwise.sources.times import Times
+from leastwise.support.display.number_formats import in_prose
+from leastwise.support.errors import LeastwiseError, suggestion
 
 
 def settings_of(design: Design, at: Any) -> dict[str, list[Any]]:

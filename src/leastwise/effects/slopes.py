@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Indices
 from leastwise.covariance.covariance import Covariance
+from leastwise.data.sources.columns import Column, label_of
+from leastwise.data.sources.source import add_each, merge_each
 from leastwise.design.coding import Part, Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate_frozen, jumps
@@ -21,7 +22,6 @@ from leastwise.design.levels import LevelCounts
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.recipe import columns_used
 from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.display.table import Table
 from leastwise.effects.focus import (
     DERIVATIVE_PRECISION,
     ColumnValues,
@@ -34,15 +34,15 @@ from leastwise.effects.focus import (
 from leastwise.effects.occupancy import Occupancy, occupancy_of
 from leastwise.effects.settings import as_fitted, as_keys, settings_of, written
 from leastwise.effects.term_sums import TermSums
-from leastwise.errors import LeastwiseError, as_names, listing, plural, require_probability
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.margins import CompletedModel
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name
 from leastwise.inference.coefficients import estimates_table, tidy_columns
-from leastwise.sources.columns import Column, label_of
-from leastwise.sources.source import add_each, merge_each
+from leastwise.support.arrays import Indices
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError, as_names, listing, plural, require_probability
 
 _MOST_CELLS = 50_000_000  # slopes times coefficients
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Indices, Matrix
 from leastwise.design.coding import Part
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.linalg.basics import row_products
+from leastwise.support.arrays import Indices, Matrix
 
 
 class TermSums:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from leastwise.arrays import Matrix
 from leastwise.design.matrix import ModelMatrix
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.support.arrays import Matrix
 
 
 class TermParts:

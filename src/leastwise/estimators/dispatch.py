@@ -1,16 +1,16 @@
 """From a recipe to its least-squares fit, with or without absorbed effects."""
 
+from leastwise.data.sources.source import Source
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.design.recipe import Recipe
 from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.estimators.absorbed.estimate import absorbed_solve
 from leastwise.estimators.absorbed.fit import Absorbed
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.absorbed.solve_within import absorbed_solve
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.problem import Problem
-from leastwise.sources.source import Source
 
 
 def fit_of(design: Design, source: Source) -> LeastSquares:

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
-from leastwise.errors import LeastwiseError
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.errors import LeastwiseError
 
 
 @dataclass(frozen=True)

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices
+from leastwise.data.sources.source import Source
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.learn import within_limits
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Learned
-from leastwise.errors import LeastwiseError, require_choice
 from leastwise.estimators.dispatch import least_squares
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.arguments import make_recipe
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.solve import weighted_solve
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Call
-from leastwise.sources.source import Source
+from leastwise.support.arrays import Indices
+from leastwise.support.errors import LeastwiseError, require_choice
 
 
 def from_triangle(fit: LeastSquares, formula: Formula) -> LeastSquares | None:

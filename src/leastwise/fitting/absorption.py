@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix, Vector
 from leastwise.design.effect_levels import EffectLevels, ids_of
 from leastwise.design.ids import Ids
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Learned
+from leastwise.support.arrays import Indices, Matrix, Vector
 
 
 def with_levels(

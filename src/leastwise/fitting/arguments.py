@@ -6,20 +6,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Logical
+from leastwise.data.sources.convert import as_column
+from leastwise.data.sources.frames import require_same_index
+from leastwise.data.sources.source import Source
 from leastwise.design.comparisons import require_known_levels
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.recipe import Recipe, columns_used, recipe_for
 from leastwise.design.unknown import require_known_functions
-from leastwise.errors import LeastwiseError
 from leastwise.fitting.listed_rows import times_listed
 from leastwise.formula.formula import Formula
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name, is_call
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Logical
-from leastwise.sources.convert import as_column
-from leastwise.sources.frames import require_same_index
-from leastwise.sources.source import Source
+from leastwise.support.errors import LeastwiseError
 
 PerRow: TypeAlias = Any  # an expression in the formula language, or an array
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Matrix
 from leastwise.design.ids import Ids
+from leastwise.support.arrays import Matrix
 
 _FEW_CELLS = 2**16
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Indices, Matrix
+from leastwise.support.arrays import Indices, Matrix
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from leastwise import limits
-from leastwise.arrays import Indices, Matrix
 from leastwise.design.ids import Ids
-from leastwise.errors import LeastwiseError
+from leastwise.support import limits
+from leastwise.support.arrays import Indices, Matrix
+from leastwise.support.errors import LeastwiseError
 
 _BATCH_CELLS = 2**22
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix, Vector
+from leastwise.data.sources.threads import in_threads
 from leastwise.design.coding import CodedTerm
 from leastwise.design.matrix import ModelMatrix
 from leastwise.linalg.basics import NARROW, cross_products
-from leastwise.sources.threads import in_threads
+from leastwise.support.arrays import Indices, Matrix, Vector
 
 _SAMPLE_ROWS = 128
 _SHARES = 4  # fixed, so that the rounding does not depend on the number of processors

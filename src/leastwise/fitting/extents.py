@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from leastwise.arrays import Mask, Vector
+from leastwise.data.sources.columns import Factor, numbers_in
 from leastwise.design.design import Design
 from leastwise.design.functions import traits
 from leastwise.design.matrix import ModelMatrix
 from leastwise.formula.syntax import Name
-from leastwise.sources.columns import Factor, numbers_in
+from leastwise.support.arrays import Mask, Vector
 
 FAR = 0.5  # of the range's own width, beyond either end
 

@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
-from leastwise.errors import LeastwiseError
 from leastwise.fitting.absorption import Absorption
 from leastwise.fitting.large_factor import LargeFactor
 from leastwise.fitting.observations import Observations
@@ -20,6 +18,8 @@ from leastwise.fitting.solve import weighted_solve
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.errors import LeastwiseError
 
 if TYPE_CHECKING:
     from leastwise.fitting.fitted import FittedChunk

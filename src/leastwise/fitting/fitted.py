@@ -8,20 +8,20 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.parts import only_rows
+from leastwise.data.sources.row_order import RowOrder
+from leastwise.data.sources.source import CHUNK_ROWS, Source, T
 from leastwise.design.matrix import ModelMatrix, dense_rows
-from leastwise.display.row_names import RowNames
-from leastwise.errors import CHANGED_DATA, LeastwiseError
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.observations import Covariate, Observations, covariate_names
 from leastwise.fitting.problem import Problem
 from leastwise.linalg.factored import Compact
 from leastwise.linalg.projection import Influence, Projection
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.parts import only_rows
-from leastwise.sources.row_order import RowOrder
-from leastwise.sources.source import CHUNK_ROWS, Source, T
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.display.row_names import RowNames
+from leastwise.support.errors import CHANGED_DATA, LeastwiseError
 
 AnyFit = TypeVar("AnyFit", bound=Fit, covariant=True)
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.design.coding import CodedTerm
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.linalg.basics import NARROW, unit_rows
 from leastwise.linalg.factored import Factored
+from leastwise.support.arrays import Matrix, Vector
 
 
 @dataclass(frozen=True)

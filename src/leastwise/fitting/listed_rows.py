@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices, Vector
-from leastwise.errors import LeastwiseError, suggestion
-from leastwise.sources.columns import Factor, Logical, label_of
-from leastwise.sources.convert import as_column, library_of
-from leastwise.sources.frames import require_same_index
-from leastwise.sources.source import Source
+from leastwise.data.sources.columns import Factor, Logical, label_of
+from leastwise.data.sources.convert import as_column, library_of
+from leastwise.data.sources.frames import require_same_index
+from leastwise.data.sources.source import Source
+from leastwise.support.arrays import Indices, Vector
+from leastwise.support.errors import LeastwiseError, suggestion
 
 
 def times_listed(role: str, given: Any, source: Source) -> Vector:

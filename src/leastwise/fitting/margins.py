@@ -12,7 +12,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
+from leastwise.data.sources.columns import Logical
+from leastwise.data.sources.times import Times
 from leastwise.design.coding import Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
@@ -24,8 +25,7 @@ from leastwise.formula.formula import Term
 from leastwise.formula.syntax import Expression, Literal, call, is_call, without_parentheses
 from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
-from leastwise.sources.columns import Logical
-from leastwise.sources.times import Times
+from leastwise.support.arrays import Matrix, Vector
 
 # A term of k variables has 2ᵏ margins, so only the lower orders are tried.
 _HIGHEST_ORDER, _MANY_FACTORS = 3, 5

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.data.sources.columns import numbers_in
+from leastwise.data.sources.row_order import RowOrder
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.fitting.extents import Extents
-from leastwise.sources.columns import numbers_in
-from leastwise.sources.row_order import RowOrder
+from leastwise.support.arrays import Vector
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.source import CHUNK_ROWS
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
 from leastwise.design.matrix import ModelMatrix
@@ -19,8 +20,7 @@ from leastwise.fitting.problem import Encoder, Problem
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.source import CHUNK_ROWS
+from leastwise.support.arrays import Matrix, Vector
 
 # A column with fewer digits was measured so, and is taken as exact, as R's tolerance takes it.
 _FEWEST_DIGITS, _MOST_DIGITS = 7, 14

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.source import Source
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.source import Source
 
 # How an estimator changes the rows before it solves: by reweighting them, for example.
 RowTransform: TypeAlias = Callable[[ModelMatrix], ModelMatrix]

@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from leastwise.data.sources.chunk import Chunk
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.fitting.cross_products import GroupedColumns, WrittenColumns
 from leastwise.fitting.problem import Encoder
 from leastwise.linalg.basics import r_factor
 from leastwise.linalg.cholesky import as_triangle, is_plainly_unsafe, safe_factor
-from leastwise.linalg.exact import ExactProducts
+from leastwise.linalg.exact_products import ExactProducts
 from leastwise.linalg.householder import by_householder
 from leastwise.linalg.triangle import Triangle
-from leastwise.sources.chunk import Chunk
 
 # Up to this many rows × columns², the most careful route costs about a millisecond.
 SMALL_WORK = 1_000_000

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.data.sources.excerpts import Sampling
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
-from leastwise.sources.excerpts import Sampling
+from leastwise.support.arrays import Vector
 
 MOST_ROWS = 100_000
 _MOST_CELLS = 4_000_000

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.source import CHUNK_ROWS, Source, merge_each
 from leastwise.design.design import Design
 from leastwise.design.level_pass import no_rows_error
 from leastwise.design.matrix import ModelMatrix
-from leastwise.errors import LeastwiseError
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.observations import Observations, noted_covariates
 from leastwise.fitting.precision import with_stored_precision
@@ -17,8 +17,8 @@ from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import reduce_chunk
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.source import CHUNK_ROWS, Source, merge_each
+from leastwise.support.arrays import Vector
+from leastwise.support.errors import LeastwiseError
 
 # Squares must be float64s: those of any large values, and of a small response's residuals.
 _LARGEST, _SMALLEST, _SMALLEST_RESPONSE = 1e150, 1e-290, 1e-130

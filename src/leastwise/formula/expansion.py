@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import TypeAlias
 
-from leastwise import limits
-from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Chain, Dot, Expression, Group, Literal, Name, Unary
+from leastwise.support import limits
+from leastwise.support.errors import LeastwiseError
 
 # A term is a set of variables, held as the bits of an integer. Dicts serve as ordered sets.
 _Terms: TypeAlias = dict[int, None]

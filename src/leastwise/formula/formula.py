@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from leastwise.errors import LeastwiseError, listing, suggestion, visible, warn
-from leastwise.formula.absorbed import absorbed_effects, split_at_bar, without_factor
+from leastwise.formula.bar import absorbed_effects, split_at_bar, without_factor
 from leastwise.formula.expansion import Expansion
 from leastwise.formula.parser import parse_sides
 from leastwise.formula.syntax import (
@@ -19,6 +18,7 @@ from leastwise.formula.syntax import (
     is_call,
     without_parentheses,
 )
+from leastwise.support.errors import LeastwiseError, listing, suggestion, visible, warn
 
 
 class Term:

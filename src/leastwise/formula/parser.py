@@ -2,10 +2,10 @@
 
 import functools
 
-from leastwise import limits
-from leastwise.errors import LeastwiseError
 from leastwise.formula.syntax import Call, Chain, Dot, Expression, Group, Literal, Name, Unary, Word
 from leastwise.formula.tokens import CONSTANTS, Token, syntax_error, tokenize, unquoted
+from leastwise.support import limits
+from leastwise.support.errors import LeastwiseError
 
 COMPARISONS = ("==", "!=", "<", ">", "<=", ">=")
 _BINARY = {

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from leastwise.display.numbers import format_number
+from leastwise.support.display.number_formats import format_number
 
 NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))(?:[\w.]|[^\x00-\xbf\u2000-\u2bff\u3000\ufeff×÷])*"
 _PLAIN_NAME = re.compile(f"(?!_){NAME_PATTERN}")

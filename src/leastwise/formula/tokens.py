@@ -4,9 +4,9 @@ import math
 import re
 from typing import NamedTuple
 
-from leastwise import limits
-from leastwise.errors import LeastwiseError, visible
 from leastwise.formula.syntax import NAME_PATTERN
+from leastwise.support import limits
+from leastwise.support.errors import LeastwiseError, visible
 
 CONSTANTS = {
     "TRUE": True,

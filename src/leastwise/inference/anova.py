@@ -7,15 +7,15 @@ from numbers import Real
 
 import numpy as np
 
-from leastwise.arrays import Vector
 from leastwise.design.coding import CodedTerm
 from leastwise.design.design import Design
-from leastwise.display.layouts import TEST_HEADINGS, anova_layout
-from leastwise.display.table import Table
-from leastwise.distributions import f_p_value, ratio
-from leastwise.errors import LeastwiseError, require_choice
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.linalg.submodels import Submodel
+from leastwise.support.arrays import Vector
+from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout
+from leastwise.support.display.table import Table
+from leastwise.support.distributions import f_p_value, ratio
+from leastwise.support.errors import LeastwiseError, require_choice
 
 _TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
 

@@ -8,9 +8,9 @@ from typing import Any
 from leastwise.design.coding import Part
 from leastwise.design.design import Design
 from leastwise.design.functions import names_read, subject_of, traits
-from leastwise.errors import LeastwiseError, as_names, suggestion
 from leastwise.formula.formula import Term
 from leastwise.formula.syntax import Expression, Name
+from leastwise.support.errors import LeastwiseError, as_names, suggestion
 
 
 def matching(argument: str, given: Any, designs: Sequence[Design]) -> list[str]:

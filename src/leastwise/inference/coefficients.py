@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance, Estimates
-from leastwise.display.layouts import coefficient_layout, estimates_layout
-from leastwise.display.numbers import percent
-from leastwise.display.table import Table
-from leastwise.distributions import ratio
-from leastwise.inference.notes import inseparable, inseparable_notes
+from leastwise.inference.summary_notes import inseparable, inseparable_notes
+from leastwise.support.arrays import Vector
+from leastwise.support.display.layouts import coefficient_layout, estimates_layout
+from leastwise.support.display.number_formats import percent
+from leastwise.support.display.table import Table
+from leastwise.support.distributions import ratio
 
 _STANDARDIZED = (
     "Standardized: in standard deviations of the response, for one of each column, even where "

@@ -9,17 +9,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from leastwise.covariance.covariance import Covariance, Estimates
-from leastwise.display.numbers import percent
-from leastwise.display.table import Table, plain_layout
-from leastwise.display.text_table import TextColumn, TextTable
-from leastwise.errors import (
-    LeastwiseError,
-    as_names,
-    require_choice,
-    require_count,
-    require_probability,
-    require_switch,
-)
 from leastwise.fitting.fit import Fit
 from leastwise.inference.choosing import (
     has_effect,
@@ -29,8 +18,19 @@ from leastwise.inference.choosing import (
     usual_spellings,
 )
 from leastwise.inference.coefficients import coefficient_estimates
-from leastwise.inference.notes import inseparable, inseparable_notes
 from leastwise.inference.summary import glance_table
+from leastwise.inference.summary_notes import inseparable, inseparable_notes
+from leastwise.support.display.number_formats import percent
+from leastwise.support.display.table import Table, plain_layout
+from leastwise.support.display.text_table import TextColumn, TextTable
+from leastwise.support.errors import (
+    LeastwiseError,
+    as_names,
+    require_choice,
+    require_count,
+    require_probability,
+    require_switch,
+)
 
 Line: TypeAlias = tuple[str, list[str]]  # a label, and a cell for each model
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from leastwise.display.layouts import estimates_layout
-from leastwise.display.table import Table
-from leastwise.distributions import ratio
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.inference.anova import anova_table
+from leastwise.support.display.layouts import estimates_layout
+from leastwise.support.display.table import Table
+from leastwise.support.distributions import ratio
 
 
 def effect_sizes_table(fit: LeastSquares) -> Table:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.design.design import Design
-from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, Unary
-from leastwise.inference.notes import alias_notes
+from leastwise.inference.summary_notes import alias_notes
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.errors import LeastwiseError, listing, suggestion
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": np.add,

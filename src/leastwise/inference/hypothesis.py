@@ -7,13 +7,13 @@ import numpy as np
 
 from leastwise.covariance.covariance import Covariance
 from leastwise.design.coding import CodedTerm
-from leastwise.display.layouts import TEST_HEADINGS, anova_layout
-from leastwise.display.table import Table
-from leastwise.errors import LeastwiseError, listing
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.inference.expressions import Quantity, flattened
-from leastwise.inference.notes import alias_notes
+from leastwise.inference.summary_notes import alias_notes
 from leastwise.inference.wald import coefficients_of, orthonormal, why_no_test
+from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError, listing
 
 _MOST_LISTED = 12
 

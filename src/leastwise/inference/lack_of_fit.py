@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from leastwise.display.layouts import TEST_HEADINGS, anova_layout
-from leastwise.display.table import Table
-from leastwise.errors import LeastwiseError
+from leastwise.data.sources.columns import Factor, numbers_in
 from leastwise.fitting.cells import Cells
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.inference.anova import f_tests
-from leastwise.sources.columns import Factor, numbers_in
+from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError
 
 
 class LackOfFit(Table):

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.arrays import Matrix
 from leastwise.covariance.covariance import Covariance, FTest
 from leastwise.design.coding import CodedTerm
 from leastwise.design.recode import express
-from leastwise.display.layouts import TEST_HEADINGS, anova_layout
-from leastwise.display.table import Table
-from leastwise.errors import LeastwiseError
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.inference.anova import anova_table, anova_type, with_sum_contrasts
 from leastwise.inference.wald import coefficients_of, wald_table, wald_test, why_no_test
+from leastwise.support.arrays import Matrix
+from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError
 
 
 def robust_anova_table(fit: LeastSquares, covariance: Covariance, kind: int | str) -> Table:

@@ -7,18 +7,6 @@ import numpy as np
 
 from leastwise.covariance.covariance import Covariance, FTest
 from leastwise.design.recipe import Recipe
-from leastwise.display.escape import as_html
-from leastwise.display.numbers import (
-    format_general,
-    format_number,
-    format_numbers,
-    format_p_values,
-    zap_small,
-)
-from leastwise.display.prose import Printable, html_lines, wrapped
-from leastwise.display.table import Table
-from leastwise.display.text_table import named_vector
-from leastwise.errors import visible
 from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
 from leastwise.inference.coefficients import (
@@ -26,8 +14,20 @@ from leastwise.inference.coefficients import (
     coefficient_table,
     estimates_table,
 )
-from leastwise.inference.notes import inseparable_notes, summary_notes
-from leastwise.inference.residuals import FEW_DF, ResidualSummary
+from leastwise.inference.residual_quartiles import FEW_DF, ResidualSummary
+from leastwise.inference.summary_notes import inseparable_notes, summary_notes
+from leastwise.support.display.escape import as_html
+from leastwise.support.display.number_formats import (
+    format_general,
+    format_number,
+    format_numbers,
+    format_p_values,
+    zap_small,
+)
+from leastwise.support.display.prose import Printable, html_lines, wrapped
+from leastwise.support.display.table import Table
+from leastwise.support.display.text_table import named_vector
+from leastwise.support.errors import visible
 
 DIGITS = 4
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.covariance import Covariance, FTest
 from leastwise.design.coding import CodedTerm
-from leastwise.display.layouts import TEST_HEADINGS, anova_layout
-from leastwise.display.table import Table
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.linalg.basics import column_norms
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout
+from leastwise.support.display.table import Table
 
 
 def orthonormal(equations: Combinations) -> tuple[Matrix, Vector] | None:

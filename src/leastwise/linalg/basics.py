@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
+from leastwise.support.arrays import Matrix, Vector
 
 NARROW = 48  # up to so many columns, products are made in strips that BLAS gives to one thread
 _NARROWEST, _STRIP_WORK = 9, 2**18

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix, Vector
 from leastwise.linalg.basics import SCIPY_WIDTH, invert_upper, lapack, r_factor, unit_rows
+from leastwise.support.arrays import Indices, Matrix, Vector
 
 NULL_TOLERANCE = 1e-11
 _SMALLEST_SQUARE = 1e-280  # below this, products have lost digits to underflow

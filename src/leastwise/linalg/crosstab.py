@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix, Vector
+from leastwise.support.arrays import Indices, Matrix, Vector
 
 Pairs: TypeAlias = tuple[Indices, Indices, Vector | None]
 Table: TypeAlias = Any  # a NumPy array, or one of SciPy's sparse ones

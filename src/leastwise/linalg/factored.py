@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.linalg.basics import cross_products
+from leastwise.support.arrays import Matrix, Vector
 
 Compact: TypeAlias = Any  # a matrix with a column for each row: an array, or else `Factored`
 

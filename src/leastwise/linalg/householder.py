@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from leastwise.arrays import Matrix
 from leastwise.linalg.basics import SCIPY_WIDTH, lapack, r_factor
+from leastwise.support.arrays import Matrix
 
 
 def by_householder(blocks: Iterable[Matrix], width: int) -> Matrix:

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.linalg.basics import unit_rows
+from leastwise.support.arrays import Matrix, Vector
 
 FULL_LEVERAGE = 0.9999  # past this, a residual shows less than a hundredth of its error
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix, Vector
 from leastwise.linalg.basics import solve_upper
+from leastwise.support.arrays import Indices, Matrix, Vector
 
 
 @dataclass(frozen=True)

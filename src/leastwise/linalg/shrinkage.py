@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
-from leastwise.errors import LeastwiseError
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.triangle import Triangle
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.errors import LeastwiseError
 
 _PENALTIES = 100
 _ROUNDING = 1e-13  # of the response's length, or of the largest singular value

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import EPSILON, Indices, Mask, Matrix, Vector
-from leastwise.linalg import exact
+from leastwise.linalg import exact_products
 from leastwise.linalg.basics import column_norms, invert_upper, solve_upper
 from leastwise.linalg.rank import echelon
 from leastwise.linalg.triangle import Triangle
+from leastwise.support.arrays import EPSILON, Indices, Mask, Matrix, Vector
 
 _REFINEMENT_STEPS = 3
 _ESTIMABILITY_MARGIN = 100
@@ -115,13 +115,13 @@ def solve(triangle: Triangle, intercept: bool) -> Solution:
     return replace(solution, rss=0.0) if is_exact else solution
 
 
-def _refined(solution: Solution, products: exact.ExactProducts) -> Solution:
+def _refined(solution: Solution, products: exact_products.ExactProducts) -> Solution:
     """Iterative refinement of the semi-normal equations (Björck, 1987), with exact residuals."""
     r, root = solution.r, solution.root
     lengths = np.sqrt(products.high.diagonal())
     raw_condition = np.abs(lengths[:-1] @ np.abs(root)).max()
     shifted_condition = (column_norms(r) @ np.abs(solution.inverse)).max()
-    if exact.PRECISION * raw_condition**2 > EPSILON * shifted_condition:
+    if exact_products.PRECISION * raw_condition**2 > EPSILON * shifted_condition:
         return solution  # shifting has already done better than refinement could
     b = np.append(solution.coefficients, -1)
     for _ in range(_REFINEMENT_STEPS):
@@ -132,7 +132,7 @@ def _refined(solution: Solution, products: exact.ExactProducts) -> Solution:
         b[:-1] -= step
         if raw_condition < 1e3:  # one step was enough
             break
-    if exact.PRECISION * (lengths @ np.abs(b)) ** 2 > 1e-14 * rss:
+    if exact_products.PRECISION * (lengths @ np.abs(b)) ** 2 > 1e-14 * rss:
         rss = solution.rss
     shifted = b[:-1].copy()
     if solution.kept[0] == 0:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.arrays import Mask, Matrix, Vector
 from leastwise.linalg.basics import column_norms, invert_upper, r_factor
 from leastwise.linalg.rank import echelon
 from leastwise.linalg.triangle import Triangle
+from leastwise.support.arrays import Mask, Matrix, Vector
 
 _CLEARLY_INDEPENDENT = 1e6  # times a column's noise
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import EPSILON, Indices, Matrix, Vector
 from leastwise.linalg.basics import column_norms, r_factor
-from leastwise.linalg.exact import ExactProducts
+from leastwise.linalg.exact_products import ExactProducts
 from leastwise.linalg.householder import absorb_triangle
+from leastwise.support.arrays import EPSILON, Indices, Matrix, Vector
 
 # Numbers written with 15 digits, as R and spreadsheets write them, are no more exact than this.
 DATA_PRECISION = 4e-15

@@ -14,14 +14,14 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from leastwise.display.escape import as_plot_text
-from leastwise.errors import LeastwiseError, plural
 from leastwise.plots.fonts import add_fallbacks
 from leastwise.plots.legends import keep_clear, make_room_below
 from leastwise.plots.looks import GREY, short
-from leastwise.plots.margins import fit_margins
-from leastwise.plots.options import Limits, Options
+from leastwise.plots.page_margins import fit_margins
 from leastwise.plots.rulers import Side, shows_dates
+from leastwise.plots.style_options import Limits, Options
+from leastwise.support.display.escape import as_plot_text
+from leastwise.support.errors import LeastwiseError, plural
 
 AxesArgument: TypeAlias = Axes | Sequence[Axes] | np.ndarray[Any, Any] | None
 

@@ -8,25 +8,25 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance, Estimates
-from leastwise.display.numbers import percent
+from leastwise.data.sources.columns import label_of
 from leastwise.effects.averaging import Averaging
 from leastwise.effects.dimensions import label
 from leastwise.effects.events import EventStudy
 from leastwise.effects.means import means_table
 from leastwise.effects.settings import written
-from leastwise.errors import LeastwiseError, listing
 from leastwise.inference.coefficients import coefficient_estimates
 from leastwise.inference.comparison import kinds_of_error
-from leastwise.inference.notes import inseparable
+from leastwise.inference.summary_notes import inseparable
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes, whole_ticks
 from leastwise.plots.legends import add_legend, entry
 from leastwise.plots.looks import BLUE, GUIDE, MARKERS, MOST_GROUPS, short
 from leastwise.plots.marks import users_style
-from leastwise.plots.options import Options
 from leastwise.plots.rulers import Ruler
-from leastwise.sources.columns import label_of
+from leastwise.plots.style_options import Options
+from leastwise.support.arrays import Vector
+from leastwise.support.display.number_formats import percent
+from leastwise.support.errors import LeastwiseError, listing
 
 _MOST_COEFFICIENTS = 100
 

@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from leastwise.errors import require_choice
-from leastwise.plots.margins import fit_margins
-from leastwise.writing import replacing
+from leastwise.plots.page_margins import fit_margins
+from leastwise.support.errors import require_choice
+from leastwise.support.writing import replacing
 
 
 def use_no_window() -> None:

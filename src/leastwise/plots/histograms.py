@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.support.arrays import Vector
 
 _MOST_STEPS = 2_000  # with more, a bar that holds one step more than the next looks no taller
 

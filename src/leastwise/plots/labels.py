@@ -10,8 +10,8 @@ from matplotlib.path import Path
 from matplotlib.text import Annotation
 from matplotlib.transforms import Bbox
 
-from leastwise.arrays import Indices, Labels, Matrix, Vector
 from leastwise.plots.looks import GREY, short
+from leastwise.support.arrays import Indices, Labels, Matrix, Vector
 
 _SIDES = [(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)]
 _GAPS = [4.5, 13, 24, 36]  # in points

@@ -10,8 +10,8 @@ from matplotlib.legend import Legend
 from matplotlib.patches import Rectangle
 from matplotlib.text import Text
 
-from leastwise.arrays import Mask, Matrix, Vector
 from leastwise.plots.looks import short
+from leastwise.support.arrays import Mask, Matrix, Vector
 
 _ROWS_INSIDE = 4
 _SLACK = 1.15  # the layout is not final, and the axes may yet shrink

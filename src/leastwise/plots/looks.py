@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from leastwise.display.escape import as_plot_text
+from leastwise.support.display.escape import as_plot_text
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")

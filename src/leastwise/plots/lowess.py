@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from leastwise.arrays import Indices, Vector
+from leastwise.support.arrays import Indices, Vector
 
 _SPAN = 2 / 3
 _ROBUST_ROUNDS = 3

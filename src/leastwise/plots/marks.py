@@ -9,14 +9,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgb
 
-from leastwise.arrays import Indices, Mask, Vector
-from leastwise.errors import LeastwiseError
 from leastwise.fitting.sample import Sample
 from leastwise.plots.histograms import even_edges
 from leastwise.plots.looks import BLUE, MARKERS, VERMILION
 from leastwise.plots.lowess import lowess
-from leastwise.plots.options import Options
 from leastwise.plots.rulers import straightened, unstraightened
+from leastwise.plots.style_options import Options
+from leastwise.support.arrays import Indices, Mask, Vector
+from leastwise.support.errors import LeastwiseError
 
 DENSE = 20_000  # more points than this are drawn as a density
 THINNED_ROWS = 5_000  # of a dense plot, for a smooth or for points coloured by group

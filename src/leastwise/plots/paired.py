@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.arrays import Mask
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Factor, Logical, numbers_in
+from leastwise.data.sources.excerpts import Sampling
+from leastwise.data.sources.source import Source, merge_each
 from leastwise.design.levels import LevelCounts
 from leastwise.design.recipe import Recipe
 from leastwise.effects.predictors import Predictor, as_factor, level_counts
-from leastwise.errors import LeastwiseError, listing
 from leastwise.fitting.sample import MOST_ROWS
 from leastwise.plots.looks import MOST_GROUPS
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import Factor, Logical, numbers_in
-from leastwise.sources.excerpts import Sampling
-from leastwise.sources.source import Source, merge_each
+from leastwise.support.arrays import Mask
+from leastwise.support.errors import LeastwiseError, listing
 
 MOST_PAIRED = 14
 MOST_LEVELS = 12

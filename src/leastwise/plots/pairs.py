@@ -10,18 +10,18 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from leastwise.arrays import Vector
-from leastwise.display.table import Table
+from leastwise.data.sources.columns import label_of
 from leastwise.effects.predictors import Predictor
 from leastwise.plots.canvas import AxesArgument, Sheet, drawing
 from leastwise.plots.histograms import bin_edges
 from leastwise.plots.legends import entry
 from leastwise.plots.looks import BLUE, GREY, MARKERS, VERMILION, short, two_decimals
 from leastwise.plots.marks import Pen, jitter, users_style
-from leastwise.plots.options import Feature, Options
 from leastwise.plots.paired import Paired
 from leastwise.plots.rulers import Ruler, refuse_idle_scale, straightened, unstraightened
-from leastwise.sources.columns import label_of
+from leastwise.plots.style_options import Feature, Options
+from leastwise.support.arrays import Vector
+from leastwise.support.display.table import Table
 
 
 def plot_pairs(

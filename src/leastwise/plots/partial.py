@@ -10,15 +10,15 @@ from matplotlib.figure import Figure
 
 from leastwise.design.coding import CodedTerm
 from leastwise.effects.predictors import Predictor, named_predictor, predictors_of
-from leastwise.errors import LeastwiseError, as_names, require_choice, suggestion
 from leastwise.fitting.sample import Sample
-from leastwise.inference.notes import inseparable
+from leastwise.inference.summary_notes import inseparable
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
 from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.looks import VERMILION
 from leastwise.plots.marks import Pen, jitter
-from leastwise.plots.options import Options
 from leastwise.plots.rulers import Ruler, scale_features
+from leastwise.plots.style_options import Options
+from leastwise.support.errors import LeastwiseError, as_names, require_choice, suggestion
 
 _DASHED: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.4, "zorder": 3}
 

@@ -8,13 +8,13 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from leastwise.arrays import Matrix, Vector
+from leastwise.estimators.penalized.penalty import ErrorCurve
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
 from leastwise.plots.legends import add_legend, entry
 from leastwise.plots.looks import BLUE, GUIDE, PALETTE, VERMILION
 from leastwise.plots.marks import users_style
-from leastwise.plots.options import Options
-from leastwise.selection.penalty import ErrorCurve
+from leastwise.plots.style_options import Options
+from leastwise.support.arrays import Matrix, Vector
 
 _NAMED = len(PALETTE) - 1  # the last colour is a grey
 

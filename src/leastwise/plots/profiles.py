@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from leastwise.diagnostics.boxcox import Profile
-from leastwise.display.numbers import percent
-from leastwise.display.table import Table
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes, whole_ticks
 from leastwise.plots.legends import add_legend
 from leastwise.plots.looks import BLUE, GUIDE, VERMILION, two_decimals
 from leastwise.plots.marks import users_style
-from leastwise.plots.options import Options
+from leastwise.plots.style_options import Options
+from leastwise.support.display.number_formats import percent
+from leastwise.support.display.table import Table
 
 
 def plot_boxcox(profile: Profile, ax: AxesArgument, style: Mapping[str, Any]) -> Figure:

@@ -11,13 +11,13 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
-from leastwise.arrays import Vector
-from leastwise.display.numbers import in_prose
+from leastwise.data.sources.times import DAYS, EPOCH, NO_ONE_ZONE, Times
 from leastwise.effects.predictors import Predictor
-from leastwise.errors import LeastwiseError
 from leastwise.plots.looks import short
-from leastwise.plots.options import Feature
-from leastwise.sources.times import DAYS, EPOCH, NO_ONE_ZONE, Times
+from leastwise.plots.style_options import Feature
+from leastwise.support.arrays import Vector
+from leastwise.support.display.number_formats import in_prose
+from leastwise.support.errors import LeastwiseError
 
 Side = Literal["x", "y"]
 _MOST_LEVEL_TICKS = 15

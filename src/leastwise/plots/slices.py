@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Indices, Matrix, Vector
 from leastwise.covariance.covariance import Covariance
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import label_of
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.inverse import inverse_of
-from leastwise.display.numbers import in_prose
 from leastwise.effects.grid import ReferenceGrid
 from leastwise.effects.prediction import Predictions
 from leastwise.effects.predictors import grid_at, named_predictor, predictors_of, response_of
-from leastwise.errors import LeastwiseError, listing, plural, require_choice
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
 from leastwise.plots.looks import MOST_GROUPS
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.columns import label_of
+from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.support.display.number_formats import in_prose
+from leastwise.support.errors import LeastwiseError, listing, plural, require_choice
 
 _GRID_POINTS = 200
 

@@ -8,28 +8,28 @@ import jinja2
 import numpy as np
 
 from leastwise.advice.check import check
-from leastwise.arrays import Vector
 from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.design.coding import CodedTerm
 from leastwise.design.design import INTERCEPT, Design
-from leastwise.display.numbers import format_p_values, in_prose
 from leastwise.effects.predictors import predictors_of
-from leastwise.errors import visible
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample
 from leastwise.inference.coefficients import tidy
-from leastwise.inference.residuals import summarise_residuals
+from leastwise.inference.residual_quartiles import summarise_residuals
 from leastwise.inference.summary import Summary
 from leastwise.plots.export import as_data_uri
-from leastwise.plots.fit import plot_slice
+from leastwise.plots.fitted_line import plot_slice
 from leastwise.plots.looks import MOST_GROUPS
 from leastwise.plots.partial import plot_partial
-from leastwise.plots.residuals import plot_residuals
+from leastwise.plots.residual_panels import plot_residuals
 from leastwise.plots.slices import Slice
-from leastwise.report.slopes import readings
+from leastwise.report.slope_sentences import readings
 from leastwise.report.words import Interpreter
+from leastwise.support.arrays import Vector
+from leastwise.support.display.number_formats import format_p_values, in_prose
+from leastwise.support.errors import visible
 
 _MOST_FIT_PLOTS = 6
 _LONGEST_EQUATION = 30

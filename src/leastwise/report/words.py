@@ -8,18 +8,18 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.arrays import Vector
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.contrasts import OwnContrasts
 from leastwise.design.functions import subject_of, traits
 from leastwise.design.inverse import log_base
-from leastwise.display.numbers import in_prose
-from leastwise.display.prose import capitalized
-from leastwise.errors import listing
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.formula.syntax import Expression, Name, is_call, quoted_name
-from leastwise.inference.notes import inseparable
+from leastwise.inference.summary_notes import inseparable
+from leastwise.support.arrays import Vector
+from leastwise.support.display.number_formats import in_prose
+from leastwise.support.display.prose import capitalized
+from leastwise.support.errors import listing
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import itertools
 
 import numpy as np
 
-from leastwise.arrays import Labels
 from leastwise.design.design import Design
 from leastwise.design.effect_levels import EffectLevels
 from leastwise.design.ids import Ids
 from leastwise.fitting.absorption import Absorption
 from leastwise.saving.schema import SavedAbsorption, SavedEffect, require_agreement
+from leastwise.support.arrays import Labels
 
 
 def saved_absorption(found: Absorption, design: Design) -> SavedAbsorption:

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Matrix
 from leastwise.covariance.bootstrap import Bootstrap, Resampled
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.covariance import Covariance, CovarianceKind
@@ -16,7 +14,6 @@ from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
 from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
 from leastwise.covariance.satterthwaite import KnownDegrees, Satterthwaite, Stack
-from leastwise.errors import LeastwiseError, visible
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.inference.summary import overall_f_test
@@ -33,6 +30,9 @@ from leastwise.saving.schema import (
     SavedNeweyWest,
     require_agreement,
 )
+from leastwise.support import limits
+from leastwise.support.arrays import Matrix
+from leastwise.support.errors import LeastwiseError, visible
 
 
 @dataclass(frozen=True)

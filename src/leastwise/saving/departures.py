@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from leastwise.estimators.ar1 import Autoregressive
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.gls.estimator import Autoregressive
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.estimators.reestimated import Departure, Reestimated
-from leastwise.estimators.robust.fit import Robust
+from leastwise.estimators.robust.estimator import Robust
 from leastwise.saving.covariances import principal_axes, sized_matrix
 from leastwise.saving.schema import SavedDeparture, require_agreement
 

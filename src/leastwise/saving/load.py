@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pydantic
 
-from leastwise import limits
+from leastwise.data.sources.chunk import Chunk
 from leastwise.design.coding import Variable
 from leastwise.design.contrasts import as_contrast
 from leastwise.design.design import Design
@@ -19,16 +19,15 @@ from leastwise.design.operand import FORMAT_1, matrix_columns
 from leastwise.design.recipe import Recipe
 from leastwise.design.statistics import UnlearnedError
 from leastwise.design.unknown import require_known_functions
-from leastwise.errors import LeastwiseError, require_path
 from leastwise.estimators.absorbed.fit import Absorbed
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.observations import Covariate, Observations
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.parser import parse_expression
-from leastwise.inference.residuals import FEW_DF, QUARTILE_NAMES, ResidualSummary
+from leastwise.inference.residual_quartiles import FEW_DF, QUARTILE_NAMES, ResidualSummary
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.solution import Solution, solve
 from leastwise.saving import schema
@@ -37,10 +36,11 @@ from leastwise.saving.covariances import loaded_covariance
 from leastwise.saving.departures import loaded_departure
 from leastwise.saving.facts import loaded_facts
 from leastwise.saving.penalty import loaded_penalty
+from leastwise.saving.saved_triangles import loaded_triangle
 from leastwise.saving.schema import require_agreement
-from leastwise.saving.triangles import loaded_triangle
 from leastwise.selection.history import History, steps_table
-from leastwise.sources.chunk import Chunk
+from leastwise.support import limits
+from leastwise.support.errors import LeastwiseError, require_path
 
 
 class _Label(pydantic.BaseModel):

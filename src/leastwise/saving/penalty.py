@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from leastwise.estimators.penalized.penalty import ErrorCurve, Penalty
 from leastwise.saving.schema import SavedPenalty, require_agreement
-from leastwise.selection.penalty import ErrorCurve, Penalty
 
 
 def saved_penalty(penalty: Penalty) -> SavedPenalty:

@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from leastwise.covariance.kinds import OwnCovariance
+from leastwise.data.sources.row_order import RowOrder
+from leastwise.data.sources.source import Source
 from leastwise.estimators.reestimated import start_of
 from leastwise.fitting.absorption import Absorption
 from leastwise.fitting.fit import Fit
@@ -15,8 +17,6 @@ from leastwise.saving.load import from_json
 from leastwise.saving.save import as_json, require_no_rows
 from leastwise.selection.history import History
 from leastwise.selection.scope import Repeatable
-from leastwise.sources.row_order import RowOrder
-from leastwise.sources.source import Source
 
 State: TypeAlias = tuple[
     str, Source | None, RowOrder | None, OwnCovariance | None, Absorption | None, Repeatable | None

@@ -11,22 +11,22 @@ from leastwise.design.contrasts import OwnContrasts
 from leastwise.design.design import Design
 from leastwise.design.functions import traits
 from leastwise.design.grouping import GroupKey
-from leastwise.errors import LeastwiseError
 from leastwise.estimators.reestimated import Reestimated, start_of
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.observations import Observations, covariate_names
 from leastwise.formula.syntax import Expression
-from leastwise.inference.residuals import summarise_residuals
+from leastwise.inference.residual_quartiles import summarise_residuals
 from leastwise.saving import schema
 from leastwise.saving.absorption import saved_absorption
 from leastwise.saving.covariances import saved_covariance
 from leastwise.saving.departures import saved_departure
 from leastwise.saving.facts import saved_facts
 from leastwise.saving.penalty import saved_penalty
+from leastwise.saving.saved_triangles import saved_triangle
 from leastwise.saving.schema import SavedFacts
-from leastwise.saving.triangles import saved_triangle
 from leastwise.selection.history import History
+from leastwise.support.errors import LeastwiseError
 
 
 def require_no_rows(expressions: Iterable[Expression | None], promise: str) -> None:

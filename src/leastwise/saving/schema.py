@@ -4,8 +4,8 @@ from typing import Annotated, Final, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from leastwise.errors import LeastwiseError
-from leastwise.sources.columns import ColumnKind
+from leastwise.data.sources.columns import ColumnKind
+from leastwise.support.errors import LeastwiseError
 
 FORMAT: Final = "leastwise model"
 VERSION: Final = 3

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.arrays import Mask, Matrix, Vector
+from leastwise.support.arrays import Mask, Matrix, Vector
 
 _BATCH_CELLS = 2**18
 

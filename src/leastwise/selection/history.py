@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leastwise.covariance.kinds import OwnCovariance
-from leastwise.display.layouts import TEST_HEADINGS, path_layout
-from leastwise.display.table import Table
-from leastwise.inference.residuals import ResidualSummary
-from leastwise.selection.penalty import Penalty
+from leastwise.estimators.penalized.penalty import Penalty
+from leastwise.inference.residual_quartiles import ResidualSummary
 from leastwise.selection.scope import Repeatable
+from leastwise.support.display.layouts import TEST_HEADINGS, path_layout
+from leastwise.support.display.table import Table
 
 _HEADINGS = TEST_HEADINGS | {"df_residual": "Resid. Df", "bic": "BIC", "adj_r_squared": "Adj. R2"}
 

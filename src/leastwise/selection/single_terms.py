@@ -6,16 +6,16 @@ import numpy as np
 
 from leastwise.covariance.covariance import Covariance, CovarianceKind, FTest
 from leastwise.covariance.kinds import covariance_of
-from leastwise.display.layouts import TEST_HEADINGS, anova_layout
-from leastwise.display.table import Table
-from leastwise.distributions import ratio
-from leastwise.errors import LeastwiseError
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.inference.anova import f_tests, model_columns
 from leastwise.inference.robust_anova import restriction
 from leastwise.inference.wald import coefficients_of, wald_test, why_no_test
 from leastwise.linalg.submodels import Change, Submodel
 from leastwise.selection.scope import Scope, aic
+from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout
+from leastwise.support.display.table import Table
+from leastwise.support.distributions import ratio
+from leastwise.support.errors import LeastwiseError
 
 
 def drop1_table(fit: LeastSquares, covariance: Covariance) -> Table:

@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leastwise.display.table import Table
-from leastwise.distributions import f_p_value
-from leastwise.errors import LeastwiseError, require_choice, require_probability
 from leastwise.formula.formula import Term
 from leastwise.selection.history import steps_table
 from leastwise.selection.scope import Repeatable, Scope, aic
+from leastwise.support.display.table import Table
+from leastwise.support.distributions import f_p_value
+from leastwise.support.errors import LeastwiseError, require_choice, require_probability
 
 CRITERIA = {"aic": "AIC", "bic": "BIC", "adj_r_squared": "adjusted R-squared", "p": "p-value"}
 _TIE = 1e-9  # smaller gains than this are rounding

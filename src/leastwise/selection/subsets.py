@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Vector
-from leastwise.distributions import ratio
-from leastwise.errors import LeastwiseError, require_count
 from leastwise.formula.formula import Term
 from leastwise.linalg.basics import r_factor, unit_rows
 from leastwise.linalg.submodels import Submodel
 from leastwise.selection.branch_and_bound import BranchAndBound, projected_out
 from leastwise.selection.scope import Scope
+from leastwise.support import limits
+from leastwise.support.arrays import Vector
+from leastwise.support.distributions import ratio
+from leastwise.support.errors import LeastwiseError, require_count
 
 
 def require_searchable(terms: Sequence[Term]) -> None:

@@ -6,19 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.data.sources.chunk import Chunk
 from leastwise.diagnostics.cross_validation import CrossValidation, leave_one_out, sums_of_errors
-from leastwise.display.named import NamedValues
-from leastwise.errors import LeastwiseError, warn
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.folds import Deal, Folds, Plan, require_no_peeking
 from leastwise.formula.formula import Term
 from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
-from leastwise.selection.folds import Deal, Folds, Plan, require_no_peeking
 from leastwise.selection.history import History
-from leastwise.sources.chunk import Chunk
+from leastwise.support.arrays import Vector
+from leastwise.support.display.named import NamedValues
+from leastwise.support.errors import LeastwiseError, warn
 
 _FEW = 100  # so many rows or groups are by default left out one at a time
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from leastwise import limits
-from leastwise.arrays import Matrix, Vector
-from leastwise.errors import LeastwiseError, require_switch
-from leastwise.estimators.ols import LeastSquares
+from leastwise.data.sources.frames import DictFrame
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.formula import unknown_column
-from leastwise.sources.frames import DictFrame
+from leastwise.support import limits
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.errors import LeastwiseError, require_switch
 from leastwise.teaching.matrix_form import Exercise, Explanation
 from leastwise.teaching.one_way import OneWayExplanation
 from leastwise.teaching.simple_form import SimpleExplanation

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.covariance.covariance import Covariance
-from leastwise.display.escape import as_markdown
-from leastwise.display.numbers import format_p_values, percent
-from leastwise.display.prose import Printable
-from leastwise.distributions import f_p_value, t_multiplier, t_p_value
-from leastwise.errors import LeastwiseError, listing, visible
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.display.escape import as_markdown
+from leastwise.support.display.number_formats import format_p_values, percent
+from leastwise.support.display.prose import Printable
+from leastwise.support.distributions import f_p_value, t_multiplier, t_p_value
+from leastwise.support.errors import LeastwiseError, listing, visible
 from leastwise.teaching.notation import (
     Array,
     Equation,

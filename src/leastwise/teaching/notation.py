@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leastwise.arrays import Matrix
-from leastwise.display.escape import as_markdown
-from leastwise.display.numbers import format_number, format_numbers
-from leastwise.display.prose import wrapped
+from leastwise.support.arrays import Matrix
+from leastwise.support.display.escape import as_markdown
+from leastwise.support.display.number_formats import format_number, format_numbers
+from leastwise.support.display.prose import wrapped
 
 DIGITS = 6
 _SHOWN_IN_FULL = 8

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leastwise.arrays import Indices
-from leastwise.distributions import f_p_value
-from leastwise.errors import listing
+from leastwise.support.arrays import Indices
+from leastwise.support.distributions import f_p_value
+from leastwise.support.errors import listing
 from leastwise.teaching.matrix_form import Exercise, Explanation, p_text
 from leastwise.teaching.notation import Equation, Heading, Line, Prose, as_row, factor, number
 

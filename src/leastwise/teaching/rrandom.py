@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from leastwise.arrays import Vector
-from leastwise.distributions import normal_quantile
-from leastwise.errors import LeastwiseError, require_count
+from leastwise.support.arrays import Vector
+from leastwise.support.distributions import normal_quantile
+from leastwise.support.errors import LeastwiseError, require_count
 
 _STATE_WORDS = 624
 _FINE = 2**27  # a normal takes two uniforms, since one has too few bits for the far tails

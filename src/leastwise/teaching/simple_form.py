@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leastwise.arrays import Vector
+from leastwise.support.arrays import Vector
 from leastwise.teaching.matrix_form import Exercise, Explanation, p_text
 from leastwise.teaching.notation import Equation, Heading, Line, Prose, as_row, factor, number
 

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
-from leastwise.display.numbers import format_general
-from leastwise.errors import listing, plural
-from leastwise.estimators.absorbed.estimate import absorbed_solve
-from leastwise.estimators.ols import LeastSquares
+from leastwise.estimators.absorbed.solve_within import absorbed_solve
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.absorption import Absorption, by_row, within
 from leastwise.fitting.fit import Combinations
 from leastwise.fitting.observations import Observations
 from leastwise.fitting.problem import Problem
 from leastwise.linalg.solution import Solution
 from leastwise.linalg.triangle import Triangle
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.display.number_formats import format_general
+from leastwise.support.errors import listing, plural
 
 
 class Absorbed(LeastSquares):

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Mask, Vector
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.source import CHUNK_ROWS, Merge, T, add_each, merge_each
 from leastwise.design.design import Design
 from leastwise.design.effect_levels import EffectLevels, ids_of
 from leastwise.design.ids import Ids
 from leastwise.design.level_pass import no_rows_error
 from leastwise.design.matrix import ModelMatrix
-from leastwise.errors import NoRowsError
 from leastwise.fitting.absorption import codes_in, with_levels
 from leastwise.fitting.cell_sums import CellSums
 from leastwise.fitting.cross_products import WrittenColumns
 from leastwise.fitting.problem import Encoder, Problem
-from leastwise.sources.chunk import Chunk
-from leastwise.sources.source import CHUNK_ROWS, Merge, T, add_each, merge_each
+from leastwise.support.arrays import Mask, Vector
+from leastwise.support.errors import NoRowsError
 
 _HELD_ROWS = 2**23  # so many rows of a frame keep their codes from pass to pass
 

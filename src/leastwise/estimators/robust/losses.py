@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.arrays import Matrix
+from leastwise.support.arrays import Matrix
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
-from leastwise.errors import LeastwiseError
-from leastwise.estimators.ols import LeastSquares
+from leastwise.data.sources.quantiles import Sketch, quantiles
+from leastwise.data.sources.source import Merge, T, add_each, slices
+from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.estimators.robust.losses import NORMAL_MAD, RESISTANT, Bisquare, Huber
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.factored import products
-from leastwise.sources.quantiles import Sketch, quantiles
-from leastwise.sources.source import Merge, T, add_each, slices
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.errors import LeastwiseError
 
 MOST_STEPS = 1_000
 _TOLERANCE = 1e-6  # of a standard error

@@ -5,9 +5,9 @@ Every array has a row for each candidate, so that they are all improved at once.
 
 import numpy as np
 
-from leastwise.arrays import Matrix, Vector
 from leastwise.estimators.robust.losses import NORMAL_MAD, RESISTANT
 from leastwise.linalg.basics import unit_rows
+from leastwise.support.arrays import Matrix, Vector
 
 CANDIDATES, _FINALISTS = 500, 8
 _FIRST_ROWS, _FINALIST_ROWS = 400, 3_000

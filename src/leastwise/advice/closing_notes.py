@@ -1,0 +1,73 @@
+"""What `check` adds below its findings: tests that mislead, and what it could not judge."""
+
+from collections.abc import Iterator
+
+from leastwise.advice.autocorrelation import order_obstacle
+from leastwise.advice.curvature import LEAST_SHARE
+from leastwise.advice.examination import LEAST_DF, Examination
+from leastwise.advice.panel_units import units_obstacle
+from leastwise.advice.patterns import LEAST_CORRELATION
+from leastwise.fitting.absorption import APPROXIMATE_LEVERAGE
+from leastwise.fitting.sample import Sample
+from leastwise.support.display.table import Table
+from leastwise.support.errors import listing
+
+BEYOND_RESIDUALS = (
+    "Not checked, because residuals cannot show it: whether the rows were sampled independently, "
+    "whether a variable is left out, and whether any relation is causal."
+)
+_FEW_ROWS = 30
+_LEVEL = 0.05
+_LEAST_SPREAD_SHARE = 0.04  # the R² of Breusch and Pagan's regression, for spreads in the ratio 1.5
+
+
+def despite_tests(tests: Table, sample: Sample, examination: Examination) -> Iterator[str]:
+    """For a model in which nothing was found."""
+    fit, statistic = sample.fit, dict(zip(tests.rows, tests["statistic"], strict=True))
+    sizes = {
+        "breusch_pagan": statistic["breusch_pagan"] / fit.nobs / _LEAST_SPREAD_SHARE,
+        "durbin_watson": (1 - statistic["durbin_watson"] / 2) / LEAST_CORRELATION,
+        "reset": 2 * statistic["reset"] / fit.df_residual / LEAST_SHARE,
+        "shapiro_wilk": examination.size("non_normality"),
+    }
+    if order_obstacle(sample, examination):
+        del sizes["durbin_watson"]
+    significant = [name for name in sizes if tests[name, "p_value"] < _LEVEL]
+    reasons = {
+        "the departure is too small to matter": [x for x in significant if sizes[x] < 1],
+        "among so many checks the evidence is weak": [x for x in significant if sizes[x] >= 1],
+    }
+    for reason, names in reasons.items():
+        if names:
+            verb = "has" if len(names) == 1 else "have"
+            yield f"In tests, {listing(names)} {verb} p < {_LEVEL}, but {reason}."
+
+
+def limits(sample: Sample, examination: Examination, is_sound: bool) -> Iterator[str]:
+    shapes = ["curvature", "interactions"] if examination.has_numbers else ["interactions"]
+    effects = sample.fit.absorption
+    if examination.projection is None:
+        is_short = sample.fit.df_residual < LEAST_DF + 3
+        reason = "there are too few rows" if is_short else "too little is left in the residuals"
+        skipped = [*shapes[: not examination.curves], "spread", "normality", "autocorrelation"]
+        yield f"Not checked: {listing(skipped)}, because {reason}."
+    else:
+        obstacle = units_obstacle(sample.fit) if effects else order_obstacle(sample, examination)
+        if is_sound:
+            errors = "non-normal errors" if obstacle else "non-normal or correlated errors"
+            rows = ["outliers", *["leverage"] * (not effects), "influence"]
+            sought = [*shapes, "uneven spread", errors, *rows, "collinearity"]
+            yield f"Looked for: {listing(sought, most=len(sought))}."
+        if "heteroscedasticity" in examination.sizes():
+            yield "Not checked: normality, which cannot be judged until the spread is even."
+        if obstacle:
+            yield f"Not checked: autocorrelation, because {obstacle}."
+        if sample.fit.nobs < _FEW_ROWS:
+            yield f"With only {sample.fit.nobs} rows, only large departures can be detected."
+    if effects and not effects.has_exact_leverage:
+        yield APPROXIMATE_LEVERAGE
+    if not sample.is_whole:
+        yield (
+            f"Patterns and remedies were judged on {sample}. "
+            "The most extreme rows were found among all of them."
+        )

@@ -1,0 +1,1 @@
+"""What users import: the fitting functions, the models that they return, and functions of data."""

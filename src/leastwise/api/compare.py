@@ -1,0 +1,96 @@
+"""Functions of several models."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from leastwise.api.linear_model import LinearModel, Names
+from leastwise.api.results import Comparison
+from leastwise.covariance.kinds import Vcov
+from leastwise.inference.anova import nested_table
+from leastwise.inference.comparison import USUAL_STARS, Style
+from leastwise.inference.nested_models import require_nested
+from leastwise.inference.robust_anova import nested_wald_table
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError
+
+
+def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
+    """F tests between nested models fitted to the same rows. One model gives its own table.
+
+    With robust errors they are Wald tests, each on the covariance of the larger model.
+    """
+    _require_models(models)
+    if len(models) == 1:
+        return models[0].anova(vcov=vcov)
+    if vcov is None and any(model._kind() != models[0]._kind() for model in models):
+        raise LeastwiseError("The models have different kinds of standard error. Give vcov=.")
+    data = {id(x): x._least_squares("A test between models") for x in models}
+    largest = max(models, key=lambda model: -model.df_residual)
+    with_largest = [(model, largest) for model in models] if len(models) > 2 else []
+    for pair in [*itertools.pairwise(models), *with_largest]:
+        small, large = sorted(pair, key=lambda model: -model.df_residual)
+        require_nested(data[id(small)].fit, data[id(large)])
+    smallest = min(models, key=lambda model: -model.df_residual)
+    covariances = [
+        model._covariance("classical" if model is smallest else vcov) for model in models
+    ]
+    if any(covariance.description for covariance in covariances):
+        return nested_wald_table([data[id(x)] for x in models], covariances)
+    return nested_table([data[id(x)].fit for x in models])
+
+
+def compare(
+    *models: LinearModel,
+    names: Sequence[str] | None = None,
+    vcov: Vcov | Sequence[Vcov] = None,
+    digits: int = 3,
+    keep: Names | None = None,
+    drop: Names | None = None,
+    rename: Mapping[str, str] | None = None,
+    indicate: Names | Mapping[str, Names] | None = None,
+    stars: bool | Sequence[float] = USUAL_STARS,
+    statistics: Sequence[str] | None = None,
+    intervals: bool = False,
+    level: float = 0.95,
+) -> Comparison:
+    """Models side by side. Print it, `plot` it, or use `to_markdown`, `to_html` or `to_latex`.
+
+    Args:
+        *models: The models.
+        names: A heading for each. By default, their numbers.
+        vcov: One kind of standard error for all, or a list with one for each.
+        digits: Decimal places. Small numbers get more, to show two significant digits.
+        keep: The rows to show, in order: coefficients, terms, columns, or patterns such as `"x*"`.
+        drop: Those to leave out.
+        rename: Labels for coefficients, or for variables wherever they stand.
+        indicate: Terms to show as one row of Yes and No, as in `{"Year effects": "year"}`.
+        stars: The p-values below which an estimate gets one star, two, and so on; or False.
+        statistics: The last rows, from `response nobs r_squared adj_r_squared within_r_squared
+            sigma aic bic`, which are the default, and `log_likelihood statistic df_residual vcov`.
+        intervals: Show confidence intervals in place of standard errors.
+        level: Their level.
+    """
+    _require_models(models)
+    style = Style(digits, keep, drop, rename, indicate, stars, statistics, intervals, level)
+    kinds: Sequence[Any] = vcov if isinstance(vcov, list | tuple) else [vcov] * len(models)
+    numbers = [f"({number + 1})" for number in range(len(models))]
+    headings = numbers if names is None else list(map(str, np.ravel(np.array(names, object))))
+    if not len(kinds) == len(headings) == len(models):
+        raise LeastwiseError(
+            f"names, and a list for vcov, need one entry for each of the {len(models)} models."
+        )
+    table = Comparison(list(map(LinearModel._covariance, models, kinds)), headings, style)
+    for name, model in zip(headings, models, strict=True):
+        table.notes += [f"{name}: {note}" for note in model._history.notes]
+    return table
+
+
+def _require_models(models: Sequence[object]) -> None:
+    if not models or not all(isinstance(model, LinearModel) for model in models):
+        raise LeastwiseError(
+            "Give one or more models from lm, rlm or gls, each as an argument of its own. "
+            "For fits by group, write *fits.values()."
+        )

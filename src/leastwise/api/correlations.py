@@ -1,0 +1,161 @@
+"""Matrices made straight from data: the model matrix, correlations and scatterplots."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from leastwise.data.opening import Data, is_vector, open_source
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Factor
+from leastwise.data.sources.source import Source
+from leastwise.design.contrasts import Contrasts
+from leastwise.design.design import Design
+from leastwise.design.learn import learn_design
+from leastwise.design.matrix import dense_rows
+from leastwise.design.recipe import recipe_for, require_column
+from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.estimators.dispatch import least_squares
+from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.formula.formula import Formula, Term, parse_formula
+from leastwise.formula.syntax import Name, Unary
+from leastwise.linalg.basics import column_norms
+from leastwise.support.arrays import Matrix
+from leastwise.support.display.row_names import RowNames
+from leastwise.support.display.table import Table
+from leastwise.support.distributions import ratio
+from leastwise.support.errors import LeastwiseError, as_names, listing, plural, require_name
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from leastwise.plots.canvas import AxesArgument
+    from leastwise.plots.paired import Paired
+
+
+def model_matrix(formula: str | Formula, data: Data, *, contrasts: Contrasts = None) -> Table:
+    """The matrix X of a formula, for the complete rows. The formula needs no response."""
+    source = open_source(data)
+    recipe = recipe_for(parse_formula(formula, source.names), source)
+    if recipe.formula.absorbed:
+        raise LeastwiseError("Absorbed effects have no columns. Leave out the | and what follows.")
+    return despite_stray_cells(
+        source.with_codes(recipe.codes),
+        lambda s: _written_out(learn_design(recipe, s, contrasts), s),
+    )
+
+
+@overload
+def cor(data: Data, columns: Sequence[str] | None = None) -> Table: ...
+@overload
+def cor(data: Data, columns: Data) -> float: ...
+def cor(data: Data, columns: Data = None) -> Table | float:
+    """Pearson correlations of `columns`, or of all numeric ones, over the rows complete in them.
+
+    `cor(x, y)` of two vectors is a single number, over their complete pairs.
+    """
+    if _is_vector(data):
+        if not _is_vector(columns):
+            raise LeastwiseError("cor needs two vectors of numbers, as in cor(x, y), or a table.")
+        return float(cor({"x": data, "y": columns}, ["x", "y"])["x"][1])
+    chosen = None if columns is None else as_names("columns", columns)
+    source = open_source(data)
+    names = _not_text(source, source.names) if chosen is None else chosen
+    if not names:
+        raise LeastwiseError(
+            "There are no numeric columns." if chosen is None else "columns is empty."
+        )
+    skipped = [name for name in source.names if chosen is None and name not in names]
+    notes = [f"Not numeric, so left out: {listing(skipped)}."] if skipped else []
+    table = _correlations(_as_one_model(source, names), notes)
+    table._inputs = source.stamps.paths
+    return table
+
+
+def pairs(
+    data: Data,
+    columns: Sequence[str] | None = None,
+    *,
+    by: str | None = None,
+    ax: "AxesArgument" = None,
+    **style: Any,
+) -> "Figure":
+    """A scatterplot matrix, with the correlations of the numeric columns.
+
+    Args:
+        data: A frame, a dict of columns or a path.
+        columns: By default, all but `by`. A factor with more than 12 levels is left out.
+        by: A column whose levels colour the points.
+        ax: Matplotlib axes to draw in, one for each panel.
+        **style: Options such as `title`, `bins`, `marker` or `color={level: colour}`.
+    """
+    from leastwise.plots.pairs import plot_pairs
+
+    if _is_vector(data):
+        raise LeastwiseError("pairs needs a table of columns, as in pairs({'x': x, 'y': y}).")
+    source = open_source(data)
+    if by is not None:
+        require_name("by", by)
+        require_column(by, source, "the data")
+    names = (
+        [x for x in source.names if x != by] if columns is None else as_names("columns", columns)
+    )
+    for name in names:
+        require_column(name, source, "the data")
+    distinct = list(dict.fromkeys(names))
+    paired, correlations = despite_stray_cells(source, lambda s: _paired(s, distinct, by))
+    return plot_pairs(paired, correlations, ax, style)
+
+
+def _paired(source: Source, names: Sequence[str], by: str | None) -> tuple["Paired", Table | None]:
+    from leastwise.plots.paired import gather
+
+    if not (numeric := _not_text(source, names)):
+        return gather(source, names, by, None, source.count()), None
+    fit = _as_one_model(source, numeric)
+    return gather(source, names, by, fit.design.recipe, fit.nobs), _correlations(fit, [])
+
+
+def _is_vector(data: Data) -> bool:
+    """Here a list of text is the paths of a table."""
+    return is_vector(data) and not (
+        isinstance(data, list | tuple) and data and isinstance(data[0], str)
+    )
+
+
+def _not_text(source: Source, names: Sequence[str]) -> list[str]:
+    kinds = source.schema(names).columns
+    return [name for name in names if not isinstance(kinds[name], Factor)]
+
+
+def _written_out(design: Design, source: Source) -> Table:
+    def encode(chunk: Chunk) -> tuple[RowNames, Matrix]:
+        matrix = design.matrix_of(design.recipe.frame(chunk))
+        return matrix.chunk.names(), matrix.dense()[design.in_model]
+
+    encoded = source.map(encode, design.recipe.columns, dense_rows(design.width))
+    names, parts = zip(*encoded, strict=True)
+    rows, inputs = RowNames.joined(names), source.stamps.paths
+    table = Table.of_matrix(rows, design.names, np.hstack(parts).T, inputs=inputs)
+    table.notes.clear()  # it singles out no row, so it needs no caution on their numbers
+    return table
+
+
+def _as_one_model(source: Source, columns: Sequence[str]) -> LeastSquares:
+    """The last column regressed on the others, whose triangle holds all their covariances."""
+    # The unary plus makes truth values count as numbers, and text an error that names the cell.
+    *others, last = (Unary("+", Name(name)) for name in dict.fromkeys(columns))
+    formula = Formula(last, tuple(Term([x]) for x in others))
+    return least_squares(recipe_for(formula, source), source).fit
+
+
+def _correlations(fit: LeastSquares, notes: Sequence[str]) -> Table:
+    design, centred = fit.design, fit.triangle.centred
+    names = design.recipe.columns_of([*design.formula.predictors, *design.recipe.variables])
+    lengths = column_norms(centred)
+    unit = ratio(centred, np.where(lengths > fit.solution.noise[1:], lengths, np.nan))
+    matrix = np.clip(unit.T @ unit, -1, 1)
+    np.fill_diagonal(matrix, np.rint(matrix.diagonal()))
+    if dropped := fit.observations.incomplete:
+        notes = [*notes, f"{plural(dropped, 'row')} with a missing value left out."]
+    return Table.of_matrix(names, names, matrix, notes=notes)

@@ -1,0 +1,66 @@
+"""What the groups have in common, and what must be asked of all their rows at once."""
+
+from collections.abc import Sequence
+
+from leastwise.data.sources.columns import kind_of
+from leastwise.data.sources.source import Source, StrayCellError, merge_each
+from leastwise.design.contrasts import Contrasts
+from leastwise.design.design import Design
+from leastwise.design.evaluate import evaluate
+from leastwise.design.level_pass import checked_levels
+from leastwise.design.levels import LevelCounts
+from leastwise.design.recipe import Recipe
+from leastwise.design.statistics import UnlearnedError
+from leastwise.design.stray_cells import is_misread
+from leastwise.fitting.responses import designs_of, is_plain
+from leastwise.formula.syntax import Expression, Name
+from leastwise.linalg.basics import NARROW
+from leastwise.support.errors import LeastwiseError
+
+
+def shared_designs(recipes: list[Recipe], source: Source, contrasts: Contrasts) -> list[Design]:
+    """For each response, the design of any group that has every level. Empty if none can be."""
+    recipe = recipes[0]
+    every = [*recipe.variables, *filter(None, [recipe.subset])]
+    if is_plain(recipe.formula) and _learn_nothing(every, recipe, source):
+        try:
+            designs = designs_of(recipes, source, contrasts)
+            return designs if 0 < len(designs[0].names) <= NARROW else []
+        except StrayCellError:
+            raise
+        except LeastwiseError:
+            pass  # it need not hold for every group, and those for which it does will say so
+    _require_no_stray_cells(recipe, source)
+    return []
+
+
+def has_shared_subset(recipe: Recipe, source: Source) -> bool:
+    """`x > mean(x)` is not one: each group has its own mean."""
+    return recipe.subset is None or _learn_nothing([recipe.subset], recipe, source)
+
+
+def _learn_nothing(expressions: Sequence[Expression], recipe: Recipe, source: Source) -> bool:
+    try:
+        evaluate(expressions, source.schema(recipe.columns), recipe.declared)
+    except UnlearnedError:
+        return False
+    return not recipe.matrices
+
+
+def _require_no_stray_cells(recipe: Recipe, source: Source) -> None:
+    """One cell makes a column of numbers text, which the other groups would take for a factor."""
+    schema = source.schema(recipe.columns)
+    text = [name for name, column in schema.columns.items() if kind_of(column) == "text"]
+    names = [x for x in recipe.formula.predictors if isinstance(x, Name) and x.name in text]
+    if not names:
+        return
+    counts = source.reduce(
+        lambda chunk: [
+            LevelCounts.of(x.expression, x.factor()) for x in evaluate(names, chunk, {})
+        ],
+        merge_each,
+        [x.name for x in names],
+    )
+    for found, kind in zip(counts, evaluate(names, schema, {}), strict=True):
+        if is_misread(found.counts) and not all(map(str.isdecimal, found.counts)):
+            checked_levels(found, kind, recipe, source)

@@ -1,0 +1,180 @@
+"""A formula as a scikit-learn estimator. Nothing else imports scikit-learn."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+
+from leastwise.api.lasso import PenalizedModel, lasso, ridge
+from leastwise.api.linear_model import LinearModel
+from leastwise.api.lm import lm, without_rows
+from leastwise.data.opening import Data, open_source
+from leastwise.data.sources.columns import numbers_in
+from leastwise.data.sources.convert import library_of
+from leastwise.data.sources.source import Source
+from leastwise.design.contrasts import Contrasts
+from leastwise.design.inverse import inverse_of
+from leastwise.effects.forecast import require_undone
+from leastwise.fitting.arguments import per_row
+from leastwise.fitting.fit import Fit
+from leastwise.formula.formula import Formula, parse_formula
+from leastwise.formula.syntax import Name
+from leastwise.support.arrays import Vector
+from leastwise.support.errors import LeastwiseError, require_choice
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+except ImportError as error:
+    raise LeastwiseError(
+        "lw.Regressor needs scikit-learn. Run: pip install 'leastwise[sklearn]'"
+    ) from error
+
+
+class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """For `Pipeline`, `cross_val_score` and `GridSearchCV`. It needs the extra `sklearn`.
+
+    Args:
+        formula: Over the columns of a frame, or `x0`, `x1`, ... of an array. It needs no response.
+            If it has one, `y` is that column: `"log(price) ~ ."` takes prices and predicts them.
+        method: `"lm"`, `"lasso"` or `"ridge"`.
+        penalty: As for `lasso`.
+        contrasts: As for `lm`.
+        unseen: `"nan"` predicts NaN for a level that the fit did not see.
+
+    Attributes:
+        model_: The fitted model, which like a saved one has no rows.
+        coef_: A coefficient for each column of X, in order, and 0 for one that has none. If some
+            column has several, or shares one, there is no `coef_`: see `model_.coef`.
+        intercept_: Its intercept, or 0.
+    """
+
+    def __init__(
+        self,
+        formula: str = "~ .",
+        *,
+        method: str = "lm",
+        penalty: float | str | None = None,
+        contrasts: Contrasts = None,
+        unseen: str = "error",
+    ) -> None:
+        self.formula, self.method, self.penalty = formula, method, penalty
+        self.contrasts, self.unseen = contrasts, unseen
+
+    def fit(self, X: Data, y: Any = None, sample_weight: Any = None) -> Self:  # noqa: N803
+        """Without `y`, the formula's response must be a column of `X`."""
+        require_choice("method", self.method, ["lm", "lasso", "ridge"])
+        if self.method == "lm" and self.penalty is not None:
+            raise LeastwiseError('A penalty needs method="lasso" or "ridge".')
+        features = self._source(X, is_fitting=True)
+        formula, source = _with_response(self.formula, features, y)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        options: dict[str, Any] = {"weights": weights, "contrasts": self.contrasts}
+        model: LinearModel | PenalizedModel
+        if self.method == "lm":
+            model = lm(formula, source, **options)
+        else:
+            model = (lasso if self.method == "lasso" else ridge)(
+                formula, source, self.penalty, **options
+            )
+        if not (inverse := inverse_of(model._fit.design.recipe)):
+            raise LeastwiseError(
+                f"Predictions must be in the units of y, and {formula.response} cannot be undone. "
+                "Compute it first, and give it as y."
+            )
+        require_undone(model._data, inverse)
+        self.model_ = without_rows(model)
+        self.intercept_ = model.coef[0] if "(Intercept)" in model.coef else 0.0
+        self._by_feature = _coefficients_by_feature(model._fit, features.names)
+        return self
+
+    @property
+    def coef_(self) -> Vector:
+        if self._by_feature is None:
+            raise AttributeError(
+                "The model has no one coefficient for each column of X. Read model_.coef."
+            )
+        return self._by_feature
+
+    def predict(self, X: Data) -> Vector:  # noqa: N803
+        """NaN where a predictor is missing. A transformed response gives its median."""
+        check_is_fitted(self)
+        source, model = self._source(X, is_fitting=False), self.model_
+        if isinstance(model.formula.response, Name):
+            return np.asarray(model.predict(source, unseen=self.unseen))
+        return np.asarray(model.predict(source, back_transform="median", unseen=self.unseen)["fit"])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _source(self, table: Data, is_fitting: bool) -> Source:
+        """Columns go by name if both the table and the fit have names, and else by place."""
+        if _has_names(table) and (is_fitting or hasattr(self, "feature_names_in_")):
+            source = open_source(table)
+            if is_fitting:
+                self.feature_names_in_ = np.array(source.names, object)
+                self.n_features_in_ = len(source.names)
+            return source
+        numbers = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+        array = validate_data(self, table, reset=is_fitting, **numbers)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(array.shape[1])])
+        return open_source(dict(zip(names, array.T, strict=True)))
+
+
+def _has_names(table: Data) -> bool:
+    if library_of(table) == "pandas":
+        return all(isinstance(name, str) for name in getattr(table, "columns", [0]))
+    if hasattr(table, "toarray"):  # sparse matrices are refused as arrays, but one kind is a dict
+        return False
+    is_frame = library_of(table) in ("polars", "pyarrow", "dask")
+    return is_frame or isinstance(table, Mapping | str | PathLike)
+
+
+def _coefficients_by_feature(fit: Fit, features: Sequence[str]) -> Vector | None:
+    """scikit-learn's selectors read `coef_` by the position of each column in X."""
+    design, found = fit.design, dict[str, float]()
+    for term in design.terms:
+        name, *others = design.recipe.columns_of(term.term.variables)
+        if others or term.width > 1 or name in found:
+            return None
+        found[name] = fit.coefficients[term.start - design.in_model.start]
+    return np.nan_to_num([found.get(name, 0.0) for name in features])
+
+
+def _holds(source: Source, name: object, values: Any) -> bool:
+    """Whether a column of X is the response itself, and not another under the same name."""
+    if not (isinstance(name, str) and name in source.names):
+        return False
+    parts = source.map(lambda chunk: numbers_in(chunk.columns[name]), [name])
+    return np.array_equal(np.concatenate(list(parts)), np.ravel(values), equal_nan=True)
+
+
+def _with_response(text: str, source: Source, y: Any) -> tuple[Formula, Source]:
+    values = (
+        None if y is None else check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    )
+    own = getattr(y, "name", None)  # a response that was left among the predictors is none of them
+    left_in = own if _holds(source, own, values) else None
+    formula = parse_formula(text, [name for name in source.names if name != left_in])
+    response = formula.response or Name(source.unused(["y"])[0])
+    names = list(response.names())
+    if len(names) != 1:
+        raise LeastwiseError(f"The response must be made from one column, and {response} is not.")
+    if y is not None:
+        if names[0] in source.names and not _holds(source, names[0], values):
+            raise LeastwiseError(
+                f"The formula calls the response {names[0]}, but X has another column of that "
+                "name. Rename it, or leave the response out of the formula."
+            )
+        _, source = per_row("y", column_or_1d(values, warn=True), source, ())
+        source = source.replaced(attached={names[0]: source.attached["(y)"]})
+    elif not source.has(names[0]):
+        raise LeastwiseError(
+            "Regressor requires y to be passed, but the target y is None. "
+            "Or name a column of X before the ~."
+        )
+    return replace(formula, response=response, typed=None), source

@@ -1,0 +1,1 @@
+"""From whatever the user passes as data to chunks of typed columns."""

@@ -1,0 +1,77 @@
+"""A Parquet file, as the frame that was saved: with its index, categories and periods."""
+
+import copy
+import importlib.util
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from leastwise.data.files.table_file import TableFile
+from leastwise.data.files.typed import TypedFile, as_labels
+from leastwise.data.sources.arrow import declared_levels, period_starts, stored_index
+from leastwise.data.sources.lazy import LazySource
+from leastwise.data.sources.source import LABEL_COLUMN
+from leastwise.support.errors import warn
+
+
+class ParquetFile(TypedFile):
+    def __init__(self, path: Path, name: str) -> None:
+        self._path, self.name = path, name
+        query = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        with path.open("rb") as file:
+            from_pandas = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
+        self._described = {x["field_name"]: x for x in from_pandas.get("columns", [])}
+        every = query.collect_schema().names()
+        self.names, self.hidden, labels = stored_index(every, from_pandas)
+        if labels:
+            query = query.select(pl.nth(every.index(labels)).alias(LABEL_COLUMN), pl.all())
+        self._source = LazySource(query, name)
+
+    def split(self, most_rows: int) -> list[TableFile]:
+        parts: list[TableFile] = []
+        for start in range(0, self._source.count() or 1, most_rows):
+            parts.append(part := copy.copy(self))
+            part.start, part._source = (
+                start,
+                LazySource(self._source.query.slice(start, most_rows), self.name),
+            )
+        return parts
+
+    def _type(self, name: str) -> pl.DataType:
+        empty = self._restored(self._source.empty.frame.get_column(name))
+        if (
+            empty.dtype.is_numeric()
+            and self._described.get(name, {}).get("pandas_type") == "categorical"
+        ):
+            values = pl.concat(
+                x.frame.get_column(name).unique() for x in self._source.batches([name])
+            )
+            return pl.Enum(
+                as_labels(values.unique().sort()).drop_nulls().unique(maintain_order=True)
+            )
+        levels = self._levels(name) if isinstance(empty.dtype, pl.Categorical) else None
+        return empty.dtype if levels is None else pl.Enum(levels)
+
+    def _frames(self, names: Sequence[str]) -> Iterator[tuple[pl.DataFrame, float]]:
+        total, read = max(self._source.count(), 1), 0
+        for batch in self._source.batches(names):
+            read += batch.frame.height
+            yield pl.DataFrame({x.name: self._restored(x) for x in batch.frame}), read / total
+
+    def _restored(self, column: pl.Series) -> pl.Series:
+        kind = self._described.get(column.name, {}).get("numpy_type", "")
+        return period_starts(column, kind) if kind.startswith("period[") else column
+
+    def _levels(self, name: str) -> list[str] | None:
+        """Their order is only in the file's dictionaries, which Polars does not show."""
+        if not importlib.util.find_spec("pyarrow"):
+            if name in self._described:
+                warn(f"Without PyArrow, the categories of {name} lose their order and are sorted.")
+            return None
+        from pyarrow import parquet
+
+        with parquet.ParquetFile(self._path) as file:
+            parts = (batch[name] for batch in file.iter_batches(2**20, columns=[name]))
+            return declared_levels(file.schema_arrow.field(name), parts)

@@ -1,0 +1,50 @@
+"""Columns that folders named `key=value` give to the files within them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+import polars as pl
+
+from leastwise.data.files.dates import zone_of
+from leastwise.support.errors import LeastwiseError
+
+
+def partition_keys(files: Sequence[Path], roots: Sequence[Path]) -> dict[str, pl.Series]:
+    """A value for each file. Folders that the user named, and that all files share, give none."""
+    alike = (
+        len(set(parts)) == 1 for parts in zip(*(x.absolute().parts for x in roots), strict=False)
+    )
+    shared = [*alike, False].index(False)
+    folders = [
+        [x.partition("=") for x in file.absolute().parent.parts[shared:] if "=" in x]
+        for file in files
+    ]
+    keys = [{unquote(key): unquote(value) for key, _, value in each if key} for each in folders]
+    for file, own in zip(files, keys, strict=True):
+        if differing := own.keys() ^ keys[0].keys():
+            raise LeastwiseError(
+                f"Only one of {files[0]} and {file} lies in a folder {min(differing)}=. "
+                "Choose the files with a pattern."
+            )
+    return {name: _typed(pl.Series(name, [own[name] for own in keys])) for name in keys[0]}
+
+
+def _typed(text: pl.Series) -> pl.Series:
+    """As numbers or dates, if that loses no value and merges none."""
+    text = text.replace(["__HIVE_DEFAULT_PARTITION__", ""], None)
+    numbers = (text.cast(kind, strict=False) for kind in (pl.Int64, pl.Float64))
+    truth = text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+    spaced = text.str.replace("T", " ", literal=True)
+    times = spaced.str.to_datetime("%F %T%.f", strict=False)
+    instants = spaced.str.to_datetime("%F %T%.f%#z", strict=False)
+    instants = (
+        instants.dt.convert_time_zone(zone_of(text) or "UTC") if instants.count() else instants
+    )
+    for values in (*numbers, truth, text.str.to_date("%F", strict=False), times, instants):
+        if (values.count(), values.n_unique()) == (text.count(), text.n_unique()):
+            return values
+    is_codes = text.str.contains(
+        r"^\d+$"
+    ).any()  # which would otherwise pass for numbers gone wrong
+    return text.cast(pl.Enum(text.unique().drop_nulls().sort())) if is_codes else text

@@ -1,0 +1,126 @@
+"""From a name, a folder or a pattern to files, in a fixed order."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from glob import glob
+from pathlib import Path
+
+from leastwise.data.sources.stream import reading
+from leastwise.support.errors import LeastwiseError
+
+_NOT_DATA = re.compile(
+    r"(?i)(readme|licen[cs]e)(\.txt|\.rst)?|thumbs\.db|desktop\.ini"
+    r"|.*\.(md|pdf|png|jpg|svg|html|docx|py|r|ipynb|crc|json|ya?ml|toml|log|sh|sql)"
+)
+_TABLE_FORMATS = {
+    "_delta_log": "pl.scan_delta",
+    "metadata/*.metadata.json": "pl.scan_iceberg",
+    ".hoodie": "pl.from_arrow on the batches of a hudi.HudiTable",
+}
+
+
+def matching_files(pattern: str | os.PathLike[str]) -> tuple[list[Path], Path]:
+    """The files, and the deepest folder that the pattern names outright.
+
+    A name that exists is taken as it stands, even if it holds `[` or `*`.
+    """
+    text = os.fspath(pattern)
+    if "://" in text:
+        raise LeastwiseError(f"Only local files can be read. Download {text} first.")
+    with reading(text[:200]):
+        path = Path(os.path.expanduser(text))
+        if path.is_file():
+            return [path], path.parent
+        if text and path.is_dir():
+            files, root = (
+                [x for x in _files_in(path, set()) if not _NOT_DATA.fullmatch(x.name)],
+                path,
+            )
+            _require_one_kind(files, path)
+        elif text and path.exists():
+            raise LeastwiseError(
+                f"{text} is a pipe or a device, and the data must be read more than once. "
+                "Save it first."
+            )
+        else:
+            files = _matches(str(path).replace("[", "[[]")) or _matches(str(path))
+            root = next(folder for folder in [*path.parents, Path()] if folder.is_dir())
+            if not path.name.startswith(("_", "~")):
+                files = [
+                    x for x in files if not any(map(_is_bookkeeping, x.relative_to(root).parts))
+                ]
+    if not files:
+        raise LeastwiseError(f"There is no file '{text[:200]}'.")
+    files = [file for file in files if file.stat().st_size] or files  # Spark leaves empty parts
+    return sorted(files, key=_natural_order), root
+
+
+def require_no_table_format(files: list[Path]) -> None:
+    """Such a table keeps the files that it has deleted, and only its log tells them apart."""
+    parquet = {file.absolute().parent for file in files if file.suffix == ".parquet"}
+    for folder in {
+        above for each in parquet for above in itertools.islice([each, *each.parents], 6)
+    }:
+        for sign, call in _TABLE_FORMATS.items():
+            if any(folder.glob(sign)):
+                kind = {"_": "a Delta", "m": "an Iceberg", ".": "a Hudi"}[sign[0]]
+                raise LeastwiseError(
+                    f"{folder} is {kind} table, whose files include deleted rows. "
+                    f"Open it with {call}, and pass that as the data."
+                )
+
+
+def _files_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Linked folders too, but each only once."""
+    seen.add(folder.resolve())
+    for path in sorted(x for x in folder.iterdir() if not _is_bookkeeping(x.name)):
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in seen:
+            yield from _files_in(path, seen)
+
+
+def _is_bookkeeping(name: str) -> bool:
+    """Such as Spark's _SUCCESS, or Excel's lock on an open workbook."""
+    return name.startswith((".", "~$")) or re.fullmatch(r"_[^.=]*", name) is not None
+
+
+def _require_one_kind(files: list[Path], folder: Path) -> None:
+    """The same table saved in two formats would be counted twice."""
+    if not files:
+        raise LeastwiseError(f"The folder {folder} holds no data files.")
+    kinds = {_kind(file): file for file in files}
+    if len(kinds) > 1:
+        one, other, *_ = kinds.values()
+        raise LeastwiseError(
+            f"The folder {folder} holds both {one.name} and {other.name}. "
+            f"Choose with a pattern, such as {folder / f'*{one.suffix}'}."
+        )
+    stems = {file.with_name(_unpacked(file.name)): file for file in files}
+    if len(stems) < len(files):
+        twin = next(file for file in files if file not in stems.values())
+        raise LeastwiseError(f"The folder {folder} holds {twin.name} both packed and unpacked.")
+
+
+def _kind(file: Path) -> str:
+    with file.open("rb") as opened:
+        if opened.read(4) == b"PAR1":
+            return "parquet"
+    suffix = Path(_unpacked(file.name)).suffix.lower()
+    return "text" if suffix in (".csv", ".tsv", "") else suffix
+
+
+def _unpacked(name: str) -> str:
+    return re.sub(r"(?i)\.(gz|bz2|xz|zip)$", "", name)
+
+
+def _matches(pattern: str) -> list[Path]:
+    names = glob(pattern, recursive=True)  # noqa: PTH207
+    return [path for path in map(Path, names) if path.is_file()]
+
+
+def _natural_order(file: Path) -> list[int | str]:
+    """So that part-10 follows part-9."""
+    return [int(run) if run.isdecimal() else run for run in re.split(r"(\d+)", str(file))]

@@ -1,0 +1,107 @@
+"""From whatever the user passes as data to a source."""
+
+import importlib.util
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from leastwise.data.files.read_options import ReadOptions
+from leastwise.data.sources.convert import library_of
+from leastwise.data.sources.frames import DictFrame, Frame, PandasFrame, PolarsFrame
+from leastwise.data.sources.memory import MemorySource
+from leastwise.data.sources.source import Source
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError
+
+Data: TypeAlias = Any  # no static type spans pandas, Polars, Arrow and Dask without importing them
+
+
+def open_source(data: Data, *, keep: bool = False) -> Source:
+    """With `keep`, the source must outlive any edit that the caller makes to the data."""
+    if isinstance(data, Source):
+        return data
+    if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
+        from leastwise.data.files.file_source import FileSource
+
+        return FileSource(data, ReadOptions())
+    library = library_of(data)
+    if library == "polars" and hasattr(data, "collect_schema") and hasattr(data, "sink_csv"):
+        from leastwise.data.sources.lazy import LazySource
+
+        return LazySource.watching_files(data)
+    if library == "dask" and hasattr(type(data), "merge"):
+        from leastwise.data.sources.dask_frame import DaskSource
+
+        return DaskSource(data)
+    frame = _as_frame(data, library)
+    return MemorySource(frame.snapshot(), frame.is_shared) if keep else MemorySource(frame)
+
+
+def is_vector(values: Any) -> bool:
+    """Whether this is one column, and not a table or the paths of one."""
+    if isinstance(values, list | tuple | range):
+        is_paths = all(isinstance(x, os.PathLike) for x in values)
+        return not (values and (is_paths or isinstance(values[0], Mapping)))
+    is_arrow = library_of(values) == "pyarrow" and hasattr(values, "type")
+    return is_arrow or (library_of(values) != "dask" and len(getattr(values, "shape", ())) == 1)
+
+
+def _as_frame(data: Data, library: str) -> Frame:
+    if data is None:
+        raise LeastwiseError(
+            'The data is missing. Give the table or its path, as in lw.lm("y ~ x", data): '
+            "a formula never sees Python's variables."
+        )
+    if "GroupBy" in type(data).__name__:
+        raise LeastwiseError(
+            'The data must be a frame, not its groups. Fit each with by="g", or give each group '
+            'its own line in one model: "y ~ x * g".'
+        )
+    if isinstance(data, Mapping | Table):
+        return DictFrame(dict(data.items()))
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return DictFrame({name: [row.get(name) for row in data] for name in names})
+    if library in ("polars", "pyarrow") and is_vector(data):
+        raise LeastwiseError("The data must be a table, not one column. Use data.select(['x']).")
+    if library == "pandas" and data.ndim == 1:
+        raise LeastwiseError(
+            "The data must be a frame, not a Series. Use data[['x']] for one column, "
+            "or data.iloc[[0]] for one row."
+        )
+    if library == "pandas":
+        return PandasFrame(data)
+    if library == "polars" and hasattr(data, "height"):
+        return PolarsFrame(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return _from_arrow(data)
+    raise LeastwiseError(
+        "The data must be a pandas, Polars or Dask frame, an Arrow table or stream, "
+        f"a dict of columns or a path, not a {type(data).__name__}."
+    )
+
+
+def _from_arrow(stream: Data) -> Frame:
+    """A stream may be readable only once, so it is held in memory."""
+    import polars as pl
+
+    from leastwise.data.sources.arrow import ArrowFrame
+    from leastwise.data.sources.stream import reading
+
+    with reading(f"the {type(stream).__name__}"):
+        if not importlib.util.find_spec("pyarrow"):
+            frame = pl.DataFrame(stream)
+            # Polars forgets the order of a dictionary, but a DuckDB relation can tell it.
+            kinds = zip(frame.columns, getattr(stream, "types", []), strict=False)
+            enums = {x: dict(kind.children)["values"] for x, kind in kinds if kind.id == "enum"}
+            ordered = [
+                frame[x].cast(pl.String).cast(pl.Enum(levels)) for x, levels in enums.items()
+            ]
+            return PolarsFrame(frame.with_columns(ordered))
+        import pyarrow as pa
+
+        return ArrowFrame(pa.table(stream))
+
+
+def _is_path(data: Data) -> bool:
+    return isinstance(data, str | os.PathLike)

@@ -1,0 +1,135 @@
+"""A Dask frame, as a source."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from glob import glob
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.core import flatten
+
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import Column, Factor, is_missing
+from leastwise.data.sources.frames import PandasFrame
+from leastwise.data.sources.scheduled import Reader, ScheduledSource
+from leastwise.data.sources.source import CHUNK_ROWS, Names, Order, Source, Task
+from leastwise.data.sources.stamps import Stamps
+from leastwise.support.arrays import Matrix
+
+
+class DaskSource(ScheduledSource):
+    is_query = True
+
+    def __init__(self, frame: Any) -> None:
+        super().__init__()
+        self.frame = frame.copy()
+        self.names = [str(name) for name in frame.columns]
+        scans = [step.path for step in frame.expr.walk() if _is_a(step, "ReadParquet")]
+        patterns = [f"{x}{below}" for x in flatten(scans) for below in ("", "/**")]
+        files = (Path(x) for each in patterns for x in glob(each, recursive=True))  # noqa: PTH207
+        self.stamps = Stamps(filter(Path.is_file, files))
+
+    def _schema(self, columns: Names) -> Chunk:
+        meta = self.frame._meta
+        declared = next(self.reader(columns, CHUNK_ROWS)(meta, 0))
+        objects = [str(k) for k in meta.columns[meta.dtypes == "object"] if str(k) in columns]
+        # Only its values say what an `object` column holds.
+        found = self.reduce(_kinds, lambda a, b: a | b, objects) if objects else {}
+        return replace(declared, columns={**declared.columns, **found})
+
+    def partitions(self, columns: Names) -> list[Any]:
+        return list(self._selected(columns or self.names[:1]).to_delayed())
+
+    def reader(self, columns: Names, most: int) -> Reader:
+        meta = self.frame._meta
+        # Unknown categories differ from partition to partition, and so declare no order.
+        undeclared = [
+            str(key)
+            for key, kind in meta.dtypes.items()
+            if isinstance(kind, pd.CategoricalDtype)
+            and not (kind.ordered or self.frame[key].cat.known)
+        ]
+        # An unnamed integer index often restarts in each partition, and so labels nothing.
+        is_labelled = meta.index.name is not None or meta.index.dtype.kind not in "iu"
+
+        def chunks(partition: Any, start: int | None) -> Iterator[Chunk]:
+            frame = PandasFrame(partition)
+            frame.is_labelled = is_labelled
+            for run in frame.runs(columns, most):
+                chunk = frame.chunk(columns, run, start)
+                resorted = {
+                    name: _sorted_by_value(column)
+                    for name, column in chunk.columns.items()
+                    if name in undeclared and isinstance(column, Factor)
+                }
+                yield replace(chunk, columns={**chunk.columns, **resorted})
+
+        return chunks
+
+    def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
+        reader = self.reader(columns, most)
+
+        def extend(partition: Any, start: int | None) -> Any:
+            values = np.hstack([task(chunk) for chunk in reader(partition, start)])
+            return partition.assign(**dict(zip(added, values, strict=True)))
+
+        meta = self.frame._meta.assign(**dict.fromkeys(added, np.nan))
+        parts = self.positioned_tasks(extend, self.names)
+        return dd.from_delayed(parts, meta=meta, verify_meta=False)
+
+    def only(self, columns: Names) -> Source:
+        """Unless it starts from Parquet, a graph holds cells of every column, and so is run."""
+        frame = self._selected(columns)
+        leaves = (step for step in frame.expr.walk() if not step.dependencies())
+        if holds_cells := not all(_is_a(step, "ReadParquet") for step in leaves):
+            parts = [dask.delayed(part) for part in dask.compute(*frame.to_delayed())]
+            frame = dd.from_delayed(parts, meta=frame._meta, verify_meta=False)
+        narrow = DaskSource(frame)
+        return narrow.replaced(attached=self.attached, stamps=self.stamps, holds_cells=holds_cells)
+
+    def order(self) -> Order:
+        """Only a shuffle loses the order. A sort after it restores one, unless there are ties."""
+        steps = _steps_to_rows(self.frame.expr.lower_completely())
+        if not any(_is_a(step, "ShuffleBase", "BroadcastJoin") for step in steps):
+            return "kept"
+        last = self.frame.expr
+        while _is_a(last, "Blockwise") and last.dependencies():
+            last = last.dependencies()[0]
+        if not _is_a(last, "SortValues", "SetIndex"):
+            return "lost"
+        rows = type(self.frame)(last)
+        key = rows[last.by] if _is_a(last, "SortValues") else rows.index.to_frame()
+        return "doubtful" if len(key.drop_duplicates()) == len(key) else "lost"
+
+    def _selected(self, columns: Names) -> Any:
+        return self.frame[[key for key in self.frame.columns if str(key) in columns]]
+
+
+def _steps_to_rows(last: Any) -> list[Any]:
+    """Without those behind a single number, such as `nunique()`, which has no order to lose."""
+    steps, waiting = {}, [last]
+    for step in waiting:  # the list grows
+        if step._name not in steps and getattr(step, "ndim", 1) > 0:
+            steps[step._name] = step
+            waiting += step.dependencies()
+    return list(steps.values())
+
+
+def _is_a(step: object, *kinds: str) -> bool:
+    """By name, since Dask keeps the classes of its plans in private modules."""
+    return any(kind.__name__ in kinds for kind in type(step).__mro__)
+
+
+def _sorted_by_value(factor: Factor) -> Factor:
+    try:
+        return Factor(factor.codes, factor.levels, [(float(level),) for level in factor.levels])
+    except ValueError:
+        return Factor(factor.codes, factor.levels)
+
+
+def _kinds(chunk: Chunk) -> dict[str, Column]:
+    return {name: x[:0] for name, x in chunk.columns.items() if not is_missing(x).all()}

@@ -1,0 +1,60 @@
+"""Rows in memory, as a source."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.frames import Frame
+from leastwise.data.sources.source import Names, Source, T, Task
+from leastwise.support.arrays import Matrix
+from leastwise.support.display.progress import progress
+from leastwise.support.errors import CHANGED_DATA, LeastwiseError
+
+
+class MemorySource(Source):
+    in_memory = holds_cells = True
+
+    def __init__(self, frame: Frame, is_shared: bool = False) -> None:
+        """A frame `is_shared` if the caller could still overwrite it, through a NumPy array."""
+        self.frame, self.names, self.index = frame, frame.names, frame.index
+        self.hidden, self.matrices = frame.hidden, frame.matrices
+        self.is_guarded, self._witness = not is_shared, frame.witness() if is_shared else None
+
+    def _schema(self, columns: Names) -> Chunk:
+        return self.frame.chunk(columns, slice(0, 0))
+
+    def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
+        with progress() as report:
+            for run in self.frame.runs(columns, most):
+                yield task(self.frame.chunk(columns, run))
+                report(run.stop / max(self.frame.height, 1))
+
+    def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
+        return self.frame.with_columns(super()._extended(task, columns, most, added))
+
+    def count(self) -> int:
+        return self.frame.height
+
+    def only(self, columns: Names) -> Source:
+        own = [name for name in columns if name not in self.attached]
+        narrow = MemorySource(self.frame.select(own))
+        return narrow.replaced(attached=self.attached, is_guarded=self.is_guarded)
+
+    def require_unchanged(self) -> None:
+        if self._witness is not None and not self._witness.equals(self.frame.witness()):
+            raise LeastwiseError(CHANGED_DATA)
+
+
+class ChunkSource(Source):
+    """One chunk, such as a sample of some larger source."""
+
+    in_memory = is_guarded = True
+
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk, self.names = chunk, list(chunk.columns)
+
+    def _schema(self, columns: Names) -> Chunk:
+        return self.chunk[:0]
+
+    def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
+        yield task(self.chunk)

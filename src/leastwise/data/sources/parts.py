@@ -1,0 +1,177 @@
+"""Sources that give only some rows of the data, such as those of one group.
+
+The rows keep the positions and the names that they have in the whole data. So a row's number means
+the same to a group's model as to any other.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.columns import only_used_levels
+from leastwise.data.sources.convert import as_series, library_of
+from leastwise.data.sources.excerpts import joined
+from leastwise.data.sources.frames import PolarsFrame, matrix_column
+from leastwise.data.sources.source import Names, Order, Source, StrayCellError, T, Task, slices
+from leastwise.support.arrays import Indices, Mask, Matrix
+from leastwise.support.errors import LeastwiseError
+
+_IS_OWN = "(is own)"  # a column that marks the chosen rows in a frame of all of them
+
+
+class RowsWhere(Source):
+    """The rows of another source for which a function of some `keys` is true."""
+
+    is_partial = True
+
+    def __init__(self, whole: Source, keys: Names, chooses: Callable[[Chunk], Mask]) -> None:
+        self.whole, self.keys, self.chooses = whole, keys, chooses
+        self.names, self.matrices, self.advice = whole.names, whole.matrices, whole.advice
+        self.hidden, self.decimal = [*whole.hidden, *whole.attached], whole.decimal
+        self.stamps, self.in_memory, self.index = whole.stamps, whole.in_memory, whole.index
+        self.is_query, self.is_guarded = whole.is_query, whole.is_guarded
+        self.lacks_rows = whole.lacks_rows
+
+    def _schema(self, columns: Names) -> Chunk:
+        return self.whole.schema(columns)
+
+    def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
+        return self.whole.map(self._of_own_rows(task, columns), self._with_keys(columns), most)
+
+    def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
+        """The whole is extended and then cut down, since only it knows its kind of frame."""
+        chooses = self.chooses
+
+        def marked(chunk: Chunk) -> Matrix:
+            is_own = chooses(chunk)
+            values = np.zeros((1 + len(added), chunk.size))
+            values[0] = is_own
+            values[1:, is_own] = task(chunk[is_own].detached())
+            return values
+
+        frame = self.whole.extended([_IS_OWN, *added], marked, self._with_keys(columns), most)
+        return _marked_rows(frame)
+
+    def count(self) -> int:
+        return self.whole.count()
+
+    def own_positions(self) -> Indices:
+        return np.concatenate(list(self.map(Chunk.positions, [])))
+
+    def answers_to(self, name: str) -> bool:
+        return self.has(name) or self.whole.answers_to(name)
+
+    def corrected(self, stray: StrayCellError) -> Source:
+        return self.replaced(whole=self.whole.corrected(stray))
+
+    def value_labels(self, name: str) -> list[tuple[Any, str]]:
+        return self.whole.value_labels(name)
+
+    def written_as_percentages(self, columns: Names) -> Mapping[str, bool]:
+        return self.whole.written_as_percentages([x for x in columns if x not in self.attached])
+
+    def why_text(self, name: str) -> LeastwiseError | None:
+        return self.whole.why_text(name)
+
+    def with_codes(self, columns: Names) -> Source:
+        return self.replaced(whole=self.whole.with_codes(columns))
+
+    def only(self, columns: Names) -> Source:
+        return KeptRows(joined(list(self.map(_itself, columns))), self)
+
+    def require_unchanged(self) -> None:
+        self.whole.require_unchanged()
+
+    def order(self) -> Order:
+        return self.whole.order()
+
+    def _with_keys(self, columns: Names) -> Names:
+        return list(dict.fromkeys([*self.keys, *columns]))
+
+    def _of_own_rows(self, task: Task[T], columns: Names) -> Task[T]:
+        chooses = self.chooses  # the task may travel to a cluster, and must not hold the source
+        return lambda chunk: task(chunk[chooses(chunk)].narrowed(columns).detached())
+
+
+class KeptRows(Source):
+    """What a pickle keeps of a source: some of its rows, in some of its columns."""
+
+    in_memory = is_guarded = holds_cells = is_partial = True
+
+    def __init__(self, rows: Chunk, like: Source) -> None:
+        self.rows, self._count = rows, like.count()
+        self._labels = {name: like.value_labels(name) for name in rows.columns}
+        self.matrices = {
+            name: parts
+            for name, parts in like.matrices.items()
+            if matrix_column(name, parts[0]) in rows.columns
+        }
+        self.names = [name for name in like.names if name in rows.columns or name in self.matrices]
+        self.hidden = [name for name in rows.columns if name not in self.names]
+        self.is_query, self.lacks_rows, self.stamps = like.is_query, like.lacks_rows, like.stamps
+
+    def _schema(self, columns: Names) -> Chunk:
+        return self.rows.narrowed(columns)[:0]
+
+    def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
+        rows = self.rows.narrowed(columns)
+        return (task(rows[run].detached()) for run in slices(rows.size, most, len(columns)))
+
+    def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
+        import polars as pl
+
+        shown = {name: x for name, x in self.rows.columns.items() if name in self.names}
+        frame = pl.DataFrame({name: as_series(column) for name, column in shown.items()})
+        return PolarsFrame(frame).with_columns(super()._extended(task, columns, most, added))
+
+    def count(self) -> int:
+        return self._count
+
+    def own_positions(self) -> Indices:
+        return self.rows.positions()
+
+    def value_labels(self, name: str) -> list[tuple[Any, str]]:
+        return self._labels.get(name, [])
+
+    def only(self, columns: Names) -> Source:
+        return KeptRows(joined(list(self.map(_itself, columns))), self)
+
+    def require_unchanged(self) -> None:
+        """Nothing can change these rows, whatever has become of their files."""
+
+
+def only_rows(source: Source, columns: Names, chooses: Callable[[Chunk], Mask]) -> Source:
+    """As `Source.only`, without the rows that are not chosen. Files stay as their paths."""
+    narrow = source.only(columns)
+    if not narrow.holds_cells:
+        return narrow
+    rows = joined(list(RowsWhere(narrow, columns, chooses).map(_itself, columns)))
+    own = {name: only_used_levels(column) for name, column in rows.columns.items()}
+    return KeptRows(replace(rows, columns=own), narrow).replaced(lacks_rows=True)
+
+
+def _itself(chunk: Chunk) -> Chunk:
+    return chunk
+
+
+def _marked_rows(frame: Any) -> Any:
+    """The marked rows of whatever kind of frame `Source.extended` gives."""
+    import polars as pl
+
+    match library_of(frame):
+        case "polars":
+            return frame.filter(pl.col(_IS_OWN) == 1).drop(_IS_OWN)
+        case "pyarrow":  # which cannot filter its own string views
+            return _marked_rows(pl.DataFrame(frame)).to_arrow()
+        case "pandas" | "dask":
+            return frame[frame[_IS_OWN] == 1].drop(columns=_IS_OWN)
+    rows = np.flatnonzero(frame.pop(_IS_OWN))
+    return {name: _rows_of(values, rows) for name, values in frame.items()}
+
+
+def _rows_of(values: Any, rows: Indices) -> Any:
+    is_list = library_of(values) == "python"
+    return [values[row] for row in rows] if is_list else getattr(values, "iloc", values)[rows]

@@ -1,0 +1,122 @@
+"""Rows that arrive a batch at a time, from a Polars query or from files."""
+
+import bisect
+import functools
+import itertools
+import lzma
+import os
+import sys
+import threading
+import zipfile
+import zlib
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import polars as pl
+
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.frames import PolarsFrame
+from leastwise.data.sources.source import CHUNK_CELLS, CHUNK_ROWS, Names, Source, T, Task
+from leastwise.support.display.progress import progress
+from leastwise.support.errors import LeastwiseError
+
+_FAILURES = (
+    *(OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+)
+
+
+@dataclass(frozen=True)
+class Batch:
+    frame: pl.DataFrame
+    place: Callable[[int], str] | None = None  # where a row stands in its file
+    done: float | None = None  # the share of the data read so far, if that is known
+
+
+class StreamSource(Source):
+    @abstractmethod
+    def batches(self, columns: Names) -> Iterator[Batch]:
+        """At least one batch, with any row labels as its first column."""
+
+    def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
+        with progress() as report:
+            for chunk, done in self.chunks(columns, most):
+                yield task(chunk)
+                report(done)
+
+    def chunks(self, columns: Names, most: int) -> Iterator[tuple[Chunk, float | None]]:
+        return chunks_of(self.batches(columns or self.names[:1]), columns, most, start=0)
+
+
+def chunks_of(
+    batches: Iterator[Batch], columns: Names, most: int, start: int | None
+) -> Iterator[tuple[Chunk, float | None]]:
+    """Each chunk, and the share of the data read so far."""
+    # Small batches are joined, since each chunk costs a factorization. Wide models ask for more.
+    wanted = most if most > CHUNK_ROWS else CHUNK_ROWS // 8
+    for batch in _joined(batches, min(wanted, CHUNK_CELLS // 8 // max(len(columns), 1))):
+        frame = PolarsFrame(batch.frame)
+        for run in frame.runs(columns, most):
+            yield frame.chunk(columns, run, start, batch.place), batch.done
+        start = None if start is None else start + frame.height
+
+
+def _joined(batches: Iterator[Batch], least_rows: int) -> Iterator[Batch]:
+    waiting: list[Batch] = []
+    for batch in batches:
+        if waiting and batch.frame.schema != waiting[0].frame.schema:
+            yield _join(waiting)
+            waiting = []
+        waiting.append(batch)
+        if sum(each.frame.height for each in waiting) >= least_rows:
+            yield _join(waiting)
+            waiting = []
+    if waiting:
+        yield _join(waiting)
+
+
+def _join(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    starts = list(itertools.accumulate((batch.frame.height for batch in batches), initial=0))
+    places = [batch.place for batch in batches]
+
+    def place(row: int) -> str:
+        number = bisect.bisect(starts, row) - 1
+        within = places[number]
+        return within(row - starts[number]) if within else ""
+
+    return Batch(pl.concat([batch.frame for batch in batches]), place, batches[-1].done)
+
+
+@contextmanager
+def reading(description: str) -> Iterator[None]:
+    """Report a library's failure to read as the user's error that it is."""
+    _require_live_threads(os.getpid())
+    try:
+        yield
+    except _FAILURES as error:
+        reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
+        raise LeastwiseError(f"Cannot read {description}: {reason}") from error
+
+
+def _require_live_threads(process: int) -> None:
+    workers = sys.modules.get("multiprocessing")
+    is_forked = (
+        workers and workers.parent_process() and workers.get_start_method(True) in ("fork", None)
+    )
+    if is_forked and not _polars_answers(process):
+        raise LeastwiseError(
+            "Polars cannot read in a process that was forked after it had started its threads. "
+            'Use multiprocessing.get_context("spawn").Pool().'
+        )
+
+
+@functools.cache
+def _polars_answers(process: int) -> bool:
+    probe = threading.Thread(target=pl.read_csv, args=[b"x\n1\n"], daemon=True)
+    probe.start()
+    probe.join(3)
+    return not probe.is_alive()

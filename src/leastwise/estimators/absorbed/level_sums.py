@@ -1,0 +1,58 @@
+"""All that absorbing needs of the rows: cross products, group sums and cross-tabulations."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.data.sources.source import add_each
+from leastwise.design.ids import add_by_group
+from leastwise.design.matrix import ModelMatrix
+from leastwise.fitting.absorption import codes_in
+from leastwise.linalg.basics import cross_products
+from leastwise.linalg.crosstab import Crosstab
+from leastwise.support.arrays import Matrix, Vector
+
+
+@dataclass(frozen=True)
+class GroupSums:
+    """Of the weighted and shifted `[1, X, y]`."""
+
+    products: Matrix
+    by_level: list[Matrix]  # for each effect, with a column for each level
+
+    @classmethod
+    @np.errstate(all="ignore")  # overflow shows in the result, where it can be named
+    def of(cls, matrix: ModelMatrix, shift: Vector, sizes: Sequence[int]) -> "GroupSums":
+        products = np.zeros((len(shift), len(shift)))
+        by_level: list[Matrix] = [np.zeros((len(shift), size)) for size in sizes]
+        for rows, block in matrix.blocks(matrix.terms, shift):
+            roots = None if matrix.weights is None else np.sqrt(matrix.weights[rows])
+            if roots is not None:
+                block *= roots
+            products += cross_products(block)
+            if roots is not None:
+                block *= roots
+            for sums, codes in zip(by_level, codes_in(matrix), strict=True):
+                add_by_group(sums, codes[rows], block)
+        return cls(products, by_level)
+
+    def merge(self, other: "GroupSums") -> "GroupSums":
+        return GroupSums(self.products + other.products, add_each(self.by_level, other.by_level))
+
+    @property
+    def means(self) -> Vector:
+        return np.asarray(self.products[0, 1:] / self.products[0, 0])
+
+
+def pairs_of(count: int) -> list[tuple[int, int]]:
+    return list(itertools.combinations(range(count), 2))
+
+
+def crosstabs(matrix: ModelMatrix, sizes: Sequence[int], rows: int) -> list[Crosstab]:
+    codes = codes_in(matrix)
+    return [
+        Crosstab.of((codes[j], codes[k], matrix.weights), (sizes[j], sizes[k]), rows)
+        for j, k in pairs_of(len(sizes))
+    ]

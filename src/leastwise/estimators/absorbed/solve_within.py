@@ -1,0 +1,133 @@
+"""From a panel's sums to its fit, by the theorem of Frisch, Waugh and Lovell."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.sources.source import merge_each
+from leastwise.data.sources.threads import in_threads
+from leastwise.design.matrix import ModelMatrix
+from leastwise.estimators.absorbed.level_sums import GroupSums, crosstabs, pairs_of
+from leastwise.estimators.absorbed.panel import Panel
+from leastwise.fitting.absorption import Absorption, added_ranks, within
+from leastwise.fitting.observations import Observations
+from leastwise.fitting.precision import with_stored_precision
+from leastwise.fitting.problem import Problem
+from leastwise.fitting.reduce import MOST_INFLATION, triangle_of
+from leastwise.fitting.solve import noting, require_moderate
+from leastwise.linalg.basics import invert_upper
+from leastwise.linalg.crosstab import Crosstab
+from leastwise.linalg.fixed_effect_solver import Dummies
+from leastwise.linalg.solution import Solution, solve
+from leastwise.linalg.triangle import Triangle
+from leastwise.support import limits
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.errors import LeastwiseError, warn
+
+_SLACK = 1e-11  # of a column: if the effects leave less of it, they explain it
+_LEVERAGE_CELLS = 20_000_000
+
+
+def absorbed_solve(
+    problem: Problem, is_quiet: bool = False
+) -> tuple[Observations, Triangle, Solution, Absorption]:
+    """As `weighted_solve`, with the effects absorbed. If it `is_quiet`, it warns of nothing."""
+    design, source, panel = problem.design, problem.source, Panel(problem)
+    if panel.singletons > 4 * panel.count and not is_quiet:
+        warn(
+            f"Only {panel.count:,} of the {panel.count + panel.singletons:,} rows are fitted. The "
+            f"others are alone in a level of {panel.levels[0].label} or another effect. A control "
+            "goes before the |."
+        )
+    sizes, shift, count = [x.count for x in panel.levels], panel.shift, panel.count
+    if sum(sizes) * len(shift) > limits.ABSORBED_CELLS:
+        raise LeastwiseError(
+            f"{sum(sizes):,} absorbed levels and {design.width:,} columns are too many: their "
+            f"product is limited to {limits.ABSORBED_CELLS:,}. Move a large factor after the |."
+        )
+    note = noting(design, source)
+
+    def summed(matrix: ModelMatrix) -> list[Any]:
+        return [note(matrix), GroupSums.of(matrix, shift, sizes), *crosstabs(matrix, sizes, count)]
+
+    observations, sums, *tables = panel.reduce(summed, merge_each)
+    lengths = np.sqrt(sums.products.diagonal())
+    require_moderate(lengths + np.abs(shift) * lengths[0], design)
+    tables = list(in_threads(Crosstab.total, tables))
+    weights = [each[0].copy() for each in sums.by_level]
+    dummies = Dummies(weights, dict(zip(pairs_of(len(sizes)), tables, strict=True)))
+    with ThreadPoolExecutor(1) as pool:
+        if not dummies.is_factored:  # so there are many levels, whose sets can be found meanwhile
+            pool.submit(lambda: dummies.sets)
+        parts, left_over = _explained(dummies, sums)
+    triangle = _from_products(left_over, sums, shift, count) or _from_rows(panel, dummies, parts)
+    triangle = replace(
+        triangle, slack=triangle.slack + _SLACK * lengths * (np.arange(len(shift)) > 0)
+    )
+    total = float(sums.products[-1, -1] - sums.products[0, -1] * sums.means[-1])
+    solution = solve(triangle, intercept=True)
+    triangle, solution = with_stored_precision(problem, triangle, solution, lengths)
+    absorption = _absorption(panel, dummies, parts, solution, total)
+    return observations, triangle, solution, absorption
+
+
+def _explained(dummies: Dummies, sums: GroupSums) -> tuple[list[Matrix], Matrix]:
+    """The effects' part in each column, about its mean, and the cross products of the rest."""
+    products = sums.products[1:, 1:]
+    parts, explained = dummies.solve([x[1:].T for x in sums.by_level], products.diagonal())
+    parts[0] -= sums.means
+    return parts, products - explained
+
+
+def _from_products(
+    left_over: Matrix, sums: GroupSums, shift: Vector, count: int
+) -> Triangle | None:
+    """Unless so much has cancelled that few digits are left, as `safe_factor` judges it."""
+    lengths = np.sqrt(sums.products.diagonal())
+    try:
+        centred = np.linalg.cholesky(left_over).T
+    except np.linalg.LinAlgError:
+        return None
+    with np.errstate(all="ignore"):
+        if not np.square(lengths[1:, None] * invert_upper(centred)).sum() <= MOST_INFLATION:
+            return None
+    r = np.zeros_like(sums.products)
+    r[0], r[1:, 1:] = sums.products[0] / lengths[0], centred
+    return Triangle(r, shift, count, np.zeros(len(shift)))
+
+
+def _from_rows(panel: Panel, dummies: Dummies, parts: Sequence[Matrix]) -> Triangle:
+    """Two more passes: one absorbs what rounding left of the effects, and one reduces the rows."""
+    sizes, shift = [x.count for x in panel.levels], panel.shift
+    again = panel.reduce(lambda x: GroupSums.of(within(x, parts), shift, sizes), GroupSums.merge)
+    for part, correction in zip(parts, _explained(dummies, again)[0], strict=True):
+        part += correction
+    return panel.reduce(lambda matrix: triangle_of(within(matrix, parts)), Triangle.merge)
+
+
+def _absorption(
+    panel: Panel, dummies: Dummies, parts: list[Matrix], solution: Solution, total_squares: float
+) -> Absorption:
+    sizes = [x.count for x in panel.levels]
+    added = added_ranks(sizes, dummies.sets, range(len(sizes)))
+    is_exact = np.count_nonzero(added) <= 2
+    y_less_xb = np.append(-solution.padded(solution.shifted_coefficients)[1:], 1)
+    aliased = [part[:, :-1] @ solution.null_vectors[1:] for part in parts]
+    is_cheap = dummies.is_factored and 0 < sizes[0] * sum(sizes[1:]) <= _LEVERAGE_CELLS
+    return Absorption(
+        panel.levels,
+        panel.design.recipe.learned,
+        values=[part @ y_less_xb for part in parts],
+        sets=dummies.sets,
+        null=[np.column_stack(x) for x in zip(dummies.null_vector(), aliased, strict=True)],
+        rank=sum(added) if is_exact else dummies.rank or sum(added),
+        is_rank_exact=bool(is_exact or dummies.rank),
+        singletons=panel.singletons,
+        total_squares=total_squares,
+        parts=parts,
+        first_weights=dummies.weights[0],
+        coordinates=dummies.coordinates() if is_cheap else None,
+    )

@@ -1,0 +1,1 @@
+"""Generalized least squares, for errors that are correlated."""

@@ -1,0 +1,46 @@
+"""The residuals, as a summary shows them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from leastwise.data.sources.quantiles import Sketch, quantiles
+from leastwise.data.sources.source import T
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
+from leastwise.support.arrays import Vector
+
+QUARTILE_NAMES = ("Min", "1Q", "Median", "3Q", "Max")
+FEW_DF = 5  # up to here R lists every residual
+
+
+@dataclass(frozen=True)
+class ResidualSummary:
+    """The quartiles of the weighted residuals, or all of them if there are few."""
+
+    names: Sequence[str]
+    values: Sequence[float]
+    has_labels: bool = False  # whether the names are the data's own, and not row numbers
+
+    def without_labels(self) -> "ResidualSummary":
+        """With numbers in place of any labels of rows, which could name people."""
+        if not self.has_labels:
+            return self
+        return ResidualSummary([str(row + 1) for row in range(len(self.values))], self.values)
+
+
+def summarise_residuals(data: FittedData[Fit]) -> ResidualSummary:
+    in_memory = data.problem.source.in_memory
+    if not data.fit.df_residual:
+        return ResidualSummary([], [])
+    if data.fit.df_residual <= FEW_DF:
+        names, values = data.named(lambda f: f.weighted_residuals, False, any_order=True)
+        return ResidualSummary(list(map(str, names.labels)), values.tolist(), names.is_labelled)
+
+    def one_pass(task: Callable[[Vector], T], merge: Callable[[T, T], T]) -> T:
+        return data.reduce(
+            lambda f: task(f.weighted_residuals), merge, is_dense=False, any_order=True
+        )
+
+    sketch = one_pass(lambda residuals: Sketch.of(residuals, in_memory), Sketch.merge)
+    quartiles = quantiles(sketch, [0, 0.25, 0.5, 0.75, 1], one_pass)
+    return ResidualSummary(QUARTILE_NAMES, quartiles.tolist())

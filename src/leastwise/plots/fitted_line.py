@@ -1,0 +1,195 @@
+"""The data with the fitted line or curve, in the data's own units."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from leastwise.covariance.covariance import Covariance
+from leastwise.data.sources.columns import label_of
+from leastwise.effects.prediction import require_classical
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.sample import Sample
+from leastwise.plots.canvas import AxesArgument, drawing, name_axes
+from leastwise.plots.labels import label_points
+from leastwise.plots.legends import add_legend, entry
+from leastwise.plots.looks import GREY, MARKERS, VERMILION, as_sentence
+from leastwise.plots.marks import Pen, jitter
+from leastwise.plots.rulers import Ruler, refuse_idle_scale, straightened, unstraightened
+from leastwise.plots.slices import Slice
+from leastwise.plots.style_options import Feature, Options
+from leastwise.support.arrays import Indices, Vector
+from leastwise.support.display.number_formats import percent
+from leastwise.support.errors import listing, plural, require_choice, require_probability
+
+_MOST_LABELS = 8
+_BANDS = {
+    None: [],
+    "none": [],
+    "confidence": ["confidence"],
+    "prediction": ["prediction"],
+    "both": ["confidence", "prediction"],
+}
+
+
+class Omission(NamedTuple):
+    positions: Indices  # of the rows left out
+    fit: Fit  # to the others
+
+
+def plot_fit(
+    sample: Sample,
+    covariance: Covariance,
+    x: str | None,
+    by: str | None,
+    at: Sequence[Any] | None,
+    interval: str | None,
+    level: float,
+    ax: AxesArgument,
+    style: Mapping[str, Any],
+    without: Omission | None = None,
+) -> Figure:
+    require_choice("interval", interval, ["auto", *_BANDS])
+    require_probability("level", level)
+    return plot_slice(Slice(sample, covariance, x, by, at), interval, level, ax, style, without)
+
+
+def plot_slice(
+    view: Slice,
+    interval: str | None,
+    level: float,
+    ax: AxesArgument,
+    style: Mapping[str, Any],
+    without: Omission | None = None,
+) -> Figure:
+    fit = view.sample.fit
+    if interval == "auto":  # with weights, a prediction band depends on the new row's weight
+        is_plain = not (view.by or fit.is_weighted or without or view.covariance.description)
+        interval = "both" if is_plain else "confidence"
+    if "prediction" in _BANDS[interval]:
+        require_classical(view.covariance)
+    interval = interval if view.has_bands else None
+    features: list[Feature] = ["points", "xscale", "yscale"]
+    options = Options.of(style, [*features, "groups"] if view.by else features)
+    picture, pen, bands = _Picture(view, options), Pen.of(view.sample, options), _BANDS[interval]
+    with drawing(1, ax, options, size=(5.2, 3.6)) as sheet:
+        (axes,) = sheet.axes
+        picture.draw_data(axes, pen)
+        for line, label in enumerate(picture.labels):
+            picture.draw_line(axes, fit, line, label=entry(label))
+            for band in bands:
+                picture.draw_band(axes, line, band, level)
+        if without:
+            picture.draw_omission(axes, without)
+        picture.finish(axes)
+        add_legend(axes, view.by.name if view.by else None, beside=bool(view.by and sheet.is_ours))
+        sentences = [as_sentence(fit.design.formula)]
+        if view.by and bands:
+            sentences.append(f"Bands: {percent(level)} {listing(bands)}.")
+        sentences += view.notes(with_prediction_band="prediction" in bands)
+        sheet.caption(sentences, [view.adjustment(), pen.approximations(smooths=False)])
+    return sheet.figure
+
+
+class _Picture:
+    def __init__(self, view: Slice, options: Options) -> None:
+        self.view = view
+        self.across = Ruler.of("x", view.x, options.xscale)
+        self.up = Ruler.of("y", replace(view.response, values=view.points.values), options.yscale)
+        refuse_idle_scale(options.xscale, [self.across])
+        refuse_idle_scale(options.yscale, [self.up])
+        self.labels, self.colours = ["Fit"], [VERMILION]
+        if by := view.by:
+
+            def key(value: Any) -> str:
+                is_number = isinstance(value, Real) and not by.levels
+                return by.describe(value) if is_number else label_of(value)
+
+            self.labels = [by.describe(value) for value in view.groups]
+            shown = [by.levels[int(x)] for x in view.groups] if by.levels else self.labels
+            self.colours = options.colours(by.name, shown, by.levels or shown, key)
+
+    def draw_data(self, ax: Axes, pen: Pen) -> None:
+        view, (x, y) = self.view, self._points()
+        self.across.lay(ax)
+        self.up.lay(ax)
+        if not view.by:
+            pen.points(ax, x, y)
+        elif pen.is_dense:
+            pen.points(ax, x, y, color=GREY)
+        else:
+            pen.groups(ax, x, y, view.line_of_row, self.colours)
+
+    def draw_line(self, ax: Axes, fit: Fit, line: int, **look: Any) -> None:
+        usual: dict[str, Any] = {"color": self.colours[line], "linewidth": 2, "zorder": 4}
+        if self.view.x.levels:
+            usual |= {"marker": MARKERS[line], "markeredgecolor": "white", "markersize": 8}
+            usual |= {"linestyle": "-" if self.view.by else ""}
+        span = self.view.span(line)
+        (y,) = self.view.curve(fit, span, line)
+        ax.plot(self._along(span, line), self.up.places(y), **usual | look)
+
+    def draw_omission(self, ax: Axes, without: Omission) -> None:
+        sample, (x, y) = self.view.sample, self._points()
+        rows, count = (
+            np.flatnonzero(np.isin(sample.positions, without.positions)),
+            len(without.positions),
+        )
+        names = listing(sample.labels[rows]) if len(rows) == count else ""
+        label = f"Without {names if 0 < len(names) <= 16 else plural(count, 'row')}"
+        look: dict[str, Any] = {"linewidth": 1.5, "linestyle": "--"}
+        if self.view.x.levels:
+            look |= {"marker": "_", "markersize": 22, "markeredgecolor": "black"}
+            look |= {"linestyle": "--" if self.view.by else ""}
+        for line, colour in enumerate(self.colours if self.view.by else ["black"]):
+            self.draw_line(ax, without.fit, line, color=colour, **look)
+        ax.plot([], [], color="black", label=entry(label), **look)
+        ring: dict[str, Any] = {"s": 90, "facecolor": "none", "edgecolor": "black", "zorder": 4.5}
+        ax.scatter(x[rows], y[rows], **ring)
+        label_points(ax, x, y, sample.labels, rows if len(rows) <= _MOST_LABELS else rows[:0])
+
+    def draw_band(self, ax: Axes, line: int, band: str, level: float) -> None:
+        view, span = self.view, self.view.span(line)
+        x = self._along(span, line)
+        low, high = map(self.up.places, view.curve(view.sample.fit, span, line, band, level)[1:])
+        # A reciprocal's limit can run off to infinity, and the band then fills the axes.
+        high = np.where(
+            np.isposinf(high), 100 * np.nanmax(np.abs(self.up.places(view.points.values))), high
+        )
+        label = "" if view.by else f"{percent(level)} {band}"
+        look: dict[str, Any] = {"color": self.colours[line], "label": label}
+        if view.x.levels:
+            ax.vlines(x, low, high, linewidth=3.5 if band == "confidence" else 1, zorder=3, **look)
+        elif band == "confidence":
+            ax.fill_between(x, low, high, alpha=0.22, linewidth=0, zorder=2.5, **look)
+        else:
+            both = [*x, np.nan, *x], [*low, np.nan, *high]
+            ax.plot(*both, linestyle="--", linewidth=1, zorder=3, **look)
+
+    def finish(self, ax: Axes) -> None:
+        view = self.view
+        # A band that runs off to infinity must not flatten the data.
+        y = straightened(ax.yaxis, self.up.places(view.points.values))
+        lowest = ax.dataLim.minposy if self.up.is_log else ax.dataLim.y0
+        bottom, top = straightened(ax.yaxis, np.array([lowest, ax.dataLim.y1]))
+        span = np.nanmax(y) - np.nanmin(y) or 1
+        low, high = max(bottom, np.nanmin(y) - span / 2), min(top, np.nanmax(y) + span / 2)
+        ax.set_ylim(*unstraightened(ax.yaxis, np.array([low - span / 20, high + span / 20])))
+        name_axes(ax, view.x.name, view.response.name)
+        if view.points.is_adjusted:
+            ax.set_ylabel(f"{ax.get_ylabel()} (adjusted)")
+
+    def _points(self) -> tuple[Vector, Vector]:
+        view = self.view
+        x = jitter(view.x.values, 0.18 / len(view.groups)) if view.x.levels else view.x.values
+        return self._along(x, view.line_of_row), self.up.places(view.points.values)
+
+    def _along(self, x: Vector, line: Any) -> Vector:
+        """At each level of x, the groups stand side by side."""
+        if self.view.x.levels:
+            return np.asarray(x + 0.5 * ((line + 0.5) / len(self.view.groups) - 0.5))
+        return self.across.places(x)

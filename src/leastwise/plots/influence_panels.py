@@ -1,0 +1,139 @@
+"""The panels about leverage and Cook's distance."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from leastwise.effects.predictors import Predictor, predictors_of
+from leastwise.fitting.sample import Sample
+from leastwise.plots.canvas import name_axes, whole_ticks
+from leastwise.plots.labels import label_points, most_extreme
+from leastwise.plots.legends import add_legend
+from leastwise.plots.looks import BLUE, GUIDE, VERMILION
+from leastwise.plots.marks import STANDARDIZED, Pen, jitter, users_style
+from leastwise.plots.rulers import Ruler
+from leastwise.support.arrays import Vector
+
+_MOST_STEMS = 2_000
+_VISIBLE_BESIDE_ONE = 0.05  # an axis that reached 1 would crush leverages smaller than this
+
+
+def cooks_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
+    x, y = sample.positions + 1.0, sample.influence.cooks_distance
+    _stems(ax, sample, pen, y)
+    _label(ax, sample, x, y, y, exact_at=(x, 0))
+    name_axes(ax, "Obs. number", "Cook's distance", "Cook's distance")
+
+
+def against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
+    x, y = sample.influence.leverage, sample.influence.standardized
+    ax.axhline(0, linestyle=":", **GUIDE)
+    if np.ptp(x) < 1e-10 * x.mean() and (factors := [p for p in predictors_of(sample) if p.levels]):
+        _against_cells(ax, sample, pen, factors)  # a balanced design: leverage would show nothing
+        return
+    pen.points(ax, x, y)
+    pen.smooth(ax, x, y)
+    last = float(np.max(x[x < 1], initial=0))
+    if x.max() == 1:
+        last = 1.15 * last if 0 < last < _VISIBLE_BESIDE_ONE else 1
+    _label(ax, sample, x, y, sample.influence.cooks_distance, (last, 0), is_off_scale=last < 1)
+    right = 1.06 * last or 1
+    ax.set(xlim=(0, right), ylim=ax.get_ylim())
+    h = np.linspace(right / 500, min(right, 1), 200)
+    shown = []
+    for level in (0.5, 1.0) * sample.fit.is_least_squares:
+        contour = np.sqrt(level * sample.fit.parameters * (1 - h) / h)
+        if contour[-1] < np.abs(ax.get_ylim()).max():
+            ax.plot([*h, np.nan, *h], [*contour, np.nan, *-contour], linestyle="--", **GUIDE)
+            shown.append(f"{level:g}")
+    key = f" (dashed: Cook's distance {', '.join(shown)})" if shown else ""
+    name_axes(ax, "Leverage" + key, STANDARDIZED, "Residuals vs Leverage")
+
+
+def cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
+    """On the scale h / (1 − h), rows with equal standardized residuals lie on a line through 0."""
+    leverage, y = sample.influence.leverage, sample.influence.cooks_distance
+    x = np.where(leverage < 1, leverage / (1 - leverage), np.nan)
+    pen.points(ax, x, y)
+    pen.smooth(ax, x, y)
+    last = np.nanmax(x) * (1.15 if leverage.max() == 1 else 1)
+    _label(ax, sample, x, y, y, exact_at=(last, 0), is_off_scale=True)
+    right, top = 1.06 * last or 1, 1.1 * np.nanmax(np.nan_to_num(y)) or 1
+    ax.set(xlim=(0, right), ylim=(0, top))
+    largest = np.nanmax(np.abs(sample.influence.standardized))
+    sizes = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, largest)[1:4]
+    for size in sizes:
+        ax.axline((0, 0), slope=size**2 / max(sample.fit.parameters, 1), linestyle="--", **GUIDE)
+    ticks = MaxNLocator(4).tick_values(0, right / (1 + right))
+    ticks = [h for h in ticks if h == 0 or (h < 1 and right / 9 < h / (1 - h) <= right)]
+    ax.set_xticks([h / (1 - h) for h in ticks], [f"{h:.3g}" for h in ticks])
+    key = ", ".join(f"{size:g}" for size in sizes)
+    title = "Cook's dist vs Leverage h/(1 − h)"
+    name_axes(ax, f"Leverage (dashed: |residual| {key})", "Cook's distance", title)
+
+
+def leverage_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
+    leverage, average = sample.influence.leverage, sample.fit.parameters / sample.fit.nobs
+    _stems(ax, sample, pen, leverage)
+    ends = sample.positions[[0, -1]] + 1
+    for times, dashes in ((2, "--"), (3, ":")):
+        label = f"{times} × average"
+        ax.plot(ends, [times * average] * 2, dashes, color=VERMILION, linewidth=1, label=label)
+    ax.set_ylim(0, 1.12 * max(leverage.max(), 3 * average) or 1)
+    add_legend(ax)
+    high = np.where((leverage > 2 * average) | (leverage == 1), leverage, np.nan)
+    label_points(ax, sample.positions + 1.0, leverage, sample.labels, most_extreme(high))
+    name_axes(ax, "Obs. number", "Leverage", "Leverage by Row")
+
+
+def _against_cells(ax: Axes, sample: Sample, pen: Pen, factors: Sequence[Predictor]) -> None:
+    codes = np.nan_to_num([factor.values for factor in factors], nan=-1).astype(np.intp)
+    cells, cell_of_row = np.unique(codes, axis=1, return_inverse=True)
+    names = [np.take([*f.level_names, "NA"], each) for f, each in zip(factors, cells, strict=True)]
+    Ruler("x", [":".join(cell) for cell in zip(*names, strict=True)]).lay(ax)
+    x, y = jitter(cell_of_row.ravel().astype(float)), sample.influence.standardized
+    pen.points(ax, x, y)
+    label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
+    title = "Constant Leverage: Residuals vs Levels"
+    name_axes(ax, ":".join(factor.name for factor in factors), STANDARDIZED, title)
+
+
+def _label(
+    ax: Axes,
+    sample: Sample,
+    x: Vector,
+    y: Vector,
+    extremity: Vector,
+    exact_at: tuple[Vector | float, float],
+    is_off_scale: bool = False,
+) -> None:
+    """The extremes, and any rows of leverage 1. Those have no height, so they get a mark."""
+    rows, is_exact = most_extreme(extremity), sample.influence.leverage == 1
+    if is_exact.any():
+        x, y = np.where(is_exact, exact_at[0], x), np.where(is_exact, exact_at[1], y)
+        label = "Leverage 1 (off the scale)" if is_off_scale else "Leverage 1"
+        marker = ">" if is_off_scale else "D"
+        ax.plot(x[is_exact], y[is_exact], marker, c=VERMILION, clip_on=False, label=label)
+        add_legend(ax)
+        rows = np.append(rows, np.flatnonzero(is_exact)[:3])
+    label_points(ax, x, y, sample.labels, rows)
+
+
+def _stems(ax: Axes, sample: Sample, pen: Pen, heights: Vector) -> None:
+    """With many rows, only the tallest stem at each place could be seen, so only it is drawn."""
+    x = sample.positions + 1.0
+    tallest_first = np.argsort(-heights)
+    places = (x * min(1, _MOST_STEMS / x[-1])).astype(int)
+    _, first_at_each = np.unique(places[tallest_first], return_index=True)
+    rows = tallest_first[first_at_each]
+    look: dict[str, Any] = {
+        "color": BLUE,
+        "linewidth": 1.2 if len(x) < 150 else 0.7,
+    } | pen.options.bar_style
+    with users_style():
+        ax.vlines(x[rows], 0, heights[rows], **look)
+    whole_ticks(ax)
+    ax.set_ylim(bottom=0)

@@ -1,0 +1,112 @@
+"""Residuals in the order of the rows. A sample has lost its neighbours, so these see every row."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from leastwise.data.sources.source import T
+from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.sample import Sample
+from leastwise.fitting.serial_sums import SerialSum
+from leastwise.plots.canvas import name_axes, whole_ticks
+from leastwise.plots.labels import label_points, most_extreme
+from leastwise.plots.legends import add_legend
+from leastwise.plots.looks import BLUE, GUIDE, VERMILION
+from leastwise.plots.marks import Pen, residuals_name, users_style
+from leastwise.support.arrays import Matrix, Vector
+
+_STRETCHES = 400
+_MOST_JOINED = 5_000  # more rows than this would be one blot
+
+
+def against_order(ax: Axes, sample: Sample, pen: Pen) -> None:
+    _require_order(sample)
+    x, y = sample.positions + 1.0, sample.weighted_residuals
+    extremes, colour = most_extreme(np.abs(y)), pen.options.bar_style.get("color", BLUE)
+    if sample.is_whole and len(x) <= _MOST_JOINED:
+        pen.scatter(ax, x, y)
+        ax.plot(x, y, color=colour, linewidth=0.8 if len(x) < 500 else 0.4, alpha=0.6)
+    else:
+        pen.scatter(ax, x[extremes], y[extremes])
+        length = math.ceil(x[-1] / _STRETCHES)
+        totals = _over_all_rows(sample, partial(_stretches, length), _merge_stretches)
+        count, places, total, high, negated_low = totals[:, totals[0] > 0]
+        look: dict[str, Any] = {"color": colour, "alpha": 0.3, "linewidth": 0, "label": "Range"}
+        ax.fill_between(places / count, -negated_low, high, **look)
+        label = f"Mean of each {length:,} rows"
+        ax.plot(places / count, total / count, color=colour, linewidth=1, label=label)
+        add_legend(ax)
+    ax.axhline(0, linestyle=":", **GUIDE)
+    label_points(ax, x, y, sample.labels, extremes)
+    whole_ticks(ax)
+    name_axes(ax, "Obs. number", residuals_name(sample), "Residuals vs Order")
+
+
+def autocorrelation(ax: Axes, sample: Sample, pen: Pen) -> None:
+    _require_order(sample)
+    heights = _autocorrelations(sample)
+    look: dict[str, Any] = {"color": BLUE, "linewidth": 2} | pen.options.bar_style
+    with users_style():
+        ax.vlines(np.arange(1, len(heights) + 1), 0, heights, **look)
+    ax.axhline(0, **GUIDE)
+    bound = 1.96 / math.sqrt(sample.fit.nobs)
+    for each in (-bound, bound):
+        ax.axhline(each, color=VERMILION, linestyle="--", linewidth=1)
+    ax.update_datalim([(0.5, -bound), (0.5, bound)])
+    ax.autoscale_view()
+    whole_ticks(ax)
+    name_axes(ax, "Lag (dashed: ±1.96/√n)", "Autocorrelation", "Autocorrelation of Residuals")
+
+
+def _require_order(sample: Sample) -> None:
+    sample.data.problem.source.require_order("a plot in the order of the rows", "")
+
+
+def _over_all_rows(
+    sample: Sample, task: Callable[[FittedChunk], T], merge: Callable[[T, T], T]
+) -> T:
+    return task(sample) if sample.is_whole else sample.data.reduce(task, merge, is_dense=False)
+
+
+def _stretches(length: int, fitted: FittedChunk) -> Matrix:
+    """By stretch of rows: the count, the sums of row numbers and residuals, and both extremes."""
+    positions = fitted.chunk.positions()[fitted.counted]
+    residuals = fitted.weighted_residuals[fitted.counted]
+    stretch = np.minimum(positions // length, _STRETCHES - 1)
+    sums = [np.bincount(stretch, x, _STRETCHES) for x in (None, positions + 1.0, residuals)]
+    highs = np.full((2, _STRETCHES), -np.inf)
+    np.maximum.at(highs[0], stretch, residuals)
+    np.maximum.at(highs[1], stretch, -residuals)
+    return np.vstack([*sums, highs])
+
+
+def _merge_stretches(a: Matrix, b: Matrix) -> Matrix:
+    return np.vstack([a[:3] + b[:3], np.maximum(a[3:], b[3:])])
+
+
+def _autocorrelations(sample: Sample) -> Vector:
+    """From lag 1, about the mean and for as many lags as R's `acf`."""
+    n = sample.fit.nobs
+    lags = min(int(10 * math.log10(n)), n - 1)
+    sums = _over_all_rows(sample, partial(_lagged_sums, lags), SerialSum.merge)
+    products, total = sums.total[:-1], sums.total[-1]
+    # At lag k, the first k rows have no earlier partner, and the last k no later one.
+    unpaired = np.append(0, np.cumsum(sums.head[0] + sums.tail[0, ::-1]))
+    mean, pairs = total / n, n - np.arange(lags + 1)
+    centred = products - mean * (2 * total - unpaired) + pairs * mean**2
+    return np.asarray(centred[1:] / centred[0])
+
+
+def _lagged_sums(lags: int, fitted: FittedChunk) -> SerialSum:
+    residuals = fitted.weighted_residuals[fitted.counted]
+    return SerialSum.of(partial(_products, lags), lags, residuals[None])
+
+
+def _products(lags: int, run: Matrix) -> Vector:
+    """The sum of products at each lag from 0, and then the plain sum."""
+    (e,) = run
+    return np.array([*(e[lag:] @ e[: max(len(e) - lag, 0)] for lag in range(lags + 1)), e.sum()])

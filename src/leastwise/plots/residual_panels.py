@@ -1,0 +1,197 @@
+"""Plots of residuals: R's six panels, and more by name."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER
+from leastwise.effects.predictors import Predictor, predictors_of, response_of
+from leastwise.fitting.absorption import APPROXIMATE_LEVERAGE
+from leastwise.fitting.sample import Sample
+from leastwise.plots import canvas, influence_panels, order_panels
+from leastwise.plots.canvas import AxesArgument
+from leastwise.plots.histograms import bin_edges
+from leastwise.plots.labels import label_points, most_extreme
+from leastwise.plots.legends import add_legend
+from leastwise.plots.looks import BLUE, GUIDE, VERMILION, as_sentence
+from leastwise.plots.marks import STANDARDIZED, Pen, jitter, residuals_name, users_style
+from leastwise.plots.rulers import Ruler, refuse_idle_scale, scale_features
+from leastwise.plots.style_options import Feature, Options
+from leastwise.support.arrays import Vector
+from leastwise.support.distributions import normal_quantile
+from leastwise.support.errors import LeastwiseError, listing, require_choice
+
+Which: TypeAlias = int | str | Sequence[int | str]
+
+
+@dataclass(frozen=True)
+class Panel:
+    draw: Callable[[Axes, Sample, Pen], None]
+    features: Sequence[Feature] = ()
+    smooths: bool = False
+    sees_all_rows: bool = False  # and not just the sample
+
+
+def plot_residuals(
+    sample: Sample, which: Which, ax: AxesArgument, style: Mapping[str, Any]
+) -> Figure:
+    if not sample.fit.rss:
+        raise LeastwiseError("The model fits exactly, so there are no residuals to plot.")
+    chosen = chosen_panels(sample, which)
+    options = Options.of(style, {feature for panel in chosen for feature in panel.features})
+    pen = Pen.of(sample, options)
+    with canvas.drawing(len(chosen), ax, options) as sheet:
+        for panel, each in zip(chosen, sheet.axes, strict=True):
+            each.margins(0.06, 0.12)
+            with np.errstate(all="ignore"):
+                panel.draw(each, sample, pen)
+        sheet.caption(_sentences(sample, chosen), [_approximations(sample, pen, chosen)])
+    return sheet.figure
+
+
+def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
+    chosen: list[Panel] = []
+    names: Any = which if isinstance(which, list | tuple | range | np.ndarray) else [which]
+    for name in names:
+        require_choice("which", name, [*range(1, 7), *NAMED, "predictors"])
+        if name == "predictors":
+            for x in predictors_of(sample):
+                draw = partial(_against_predictor, predictor=x)
+                chosen.append(Panel(draw, ["points", *scale_features([x])], smooths=not x.levels))
+        else:
+            if name in (4, 6, "studentized") and not sample.fit.is_least_squares:
+                raise sample.fit.refusal(f"The plot {name!r}")
+            chosen.append(NAMED[name] if isinstance(name, str) else NUMBERED[name - 1])
+    return chosen
+
+
+def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
+    sentences = [as_sentence(sample.fit.design.formula)]
+    if any(panel in NUMBERED for panel in chosen):
+        sentences.append(
+            "The three most extreme rows are always labelled, and need not be outliers."
+        )
+    if len(exact := np.flatnonzero(sample.influence.leverage == 1)):
+        rows = listing((sample.labels[row] for row in exact), most=3)
+        sentences.append(f"Rows of leverage 1 have no standardized residual: {rows}.")
+    if sample.fit.absorption and not sample.fit.absorption.has_exact_leverage:
+        sentences.append(APPROXIMATE_LEVERAGE)
+    return [*sentences, sample.names.caution or ""]
+
+
+def _approximations(sample: Sample, pen: Pen, chosen: Sequence[Panel]) -> str:
+    sampled = [panel for panel in chosen if not panel.sees_all_rows]
+    if not sampled or (sample.is_whole and not any("points" in x.features for x in sampled)):
+        return ""
+    text = pen.approximations(smooths=any(panel.smooths for panel in sampled))
+    if not sample.is_whole and len(sampled) < len(chosen):
+        text += " Order and autocorrelation use every row."
+    return text
+
+
+def _against_fitted(ax: Axes, sample: Sample, pen: Pen) -> None:
+    x, y = _fitted_places(ax, sample, pen), sample.weighted_residuals
+    _smoothed_cloud(ax, sample, pen, x, y, np.abs(y))
+    ax.axhline(0, linestyle=":", **GUIDE)
+    canvas.name_axes(ax, "Fitted values", residuals_name(sample), "Residuals vs Fitted")
+
+
+def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
+    y = sample.influence.standardized
+    order = np.argsort(y)[: np.isfinite(y).sum()]
+    weights = sample.stands_for[order]
+    n, ranks = weights.sum(), weights.cumsum() - (weights - 1) / 2
+    margin = 3 / 8 if n <= 10 else 1 / 2
+    x = np.full(len(y), np.nan)
+    x[order] = normal_quantile((ranks - margin) / (n + 1 - 2 * margin))
+    # Where points merge into a line, one for each small step along it draws the same picture.
+    if pen.is_dense:
+        order = order[np.unique(np.round((x + y)[order] * 200), return_index=True)[1]]
+    pen.scatter(ax, x[order], y[order])
+    quartiles = normal_quantile([0.25, 0.75]), np.nanquantile(y[sample.is_sampled], [0.25, 0.75])
+    ax.axline(*zip(*quartiles, strict=True), linestyle="--", **GUIDE)
+    label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
+    canvas.name_axes(ax, "Theoretical Quantiles", STANDARDIZED, "Q-Q Residuals")
+
+
+def _scale_location(ax: Axes, sample: Sample, pen: Pen) -> None:
+    y = np.sqrt(np.abs(sample.influence.standardized))
+    _smoothed_cloud(ax, sample, pen, _fitted_places(ax, sample, pen), y, y)
+    ax.set_ylim(bottom=0)
+    canvas.name_axes(ax, "Fitted values", "√|Standardized residuals|", "Scale-Location")
+
+
+def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
+    x, y = _fitted_places(ax, sample, pen), sample.influence.studentized
+    pen.points(ax, x, y)
+    ax.axhline(0, linestyle=":", **GUIDE)
+    for bound in (-POSSIBLE_OUTLIER, POSSIBLE_OUTLIER):
+        ax.axhline(bound, color=VERMILION, linestyle="--", linewidth=1)
+    beyond = np.where(np.abs(y) > POSSIBLE_OUTLIER, np.abs(y), np.nan)
+    label_points(ax, x, y, sample.labels, most_extreme(beyond, 6))
+    canvas.name_axes(ax, "Fitted values", "Studentized residuals", "Studentized Residuals")
+
+
+def _histogram(ax: Axes, sample: Sample, pen: Pen) -> None:
+    residuals, sigma = sample.weighted_residuals, sample.fit.sigma
+    edges = bin_edges(residuals, pen.options.bins, most=80).tolist()
+    look: dict[str, Any] = {"color": BLUE, "edgecolor": "white", "linewidth": 0.5, "alpha": 0.6}
+    with users_style():
+        look |= pen.options.bar_style
+        ax.hist(residuals, edges, weights=sample.stands_for, density=True, **look)
+    places = np.linspace(min(residuals.min(), -3 * sigma), max(residuals.max(), 3 * sigma), 400)
+    density = np.exp(-((places / sigma) ** 2) / 2) / (sigma * np.sqrt(2 * np.pi))
+    ax.plot(places, density, color=VERMILION, label="Normal")
+    add_legend(ax)
+    canvas.name_axes(ax, residuals_name(sample), "Density", "Histogram of Residuals")
+
+
+def _against_predictor(ax: Axes, sample: Sample, pen: Pen, predictor: Predictor) -> None:
+    ruler, y = Ruler.of("x", predictor, pen.options.xscale), sample.weighted_residuals
+    ruler.lay(ax)
+    if predictor.levels:
+        x = jitter(predictor.values)
+        pen.points(ax, x, y)
+        label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
+    else:
+        _smoothed_cloud(ax, sample, pen, ruler.places(predictor.values), y, np.abs(y))
+    ax.axhline(0, linestyle=":", **GUIDE)
+    canvas.name_axes(ax, predictor.name, residuals_name(sample), f"Residuals vs {predictor.name}")
+
+
+def _smoothed_cloud(
+    ax: Axes, sample: Sample, pen: Pen, x: Vector, y: Vector, extremity: Vector
+) -> None:
+    pen.points(ax, x, y)
+    pen.smooth(ax, x, y)
+    label_points(ax, x, y, sample.labels, most_extreme(extremity))
+
+
+def _fitted_places(ax: Axes, sample: Sample, pen: Pen) -> Vector:
+    fitted = replace(response_of(sample, None), name="the fitted values", values=sample.values)
+    ruler = Ruler.of("x", fitted, pen.options.xscale)
+    refuse_idle_scale(pen.options.xscale, [ruler])
+    ruler.lay(ax)
+    return ruler.places(sample.values)
+
+
+NUMBERED = [
+    Panel(_against_fitted, ["points", "xscale"], smooths=True),
+    Panel(_quantile_quantile, ["points"]),
+    Panel(_scale_location, ["points", "xscale"], smooths=True),
+    Panel(influence_panels.cooks_by_row),
+    Panel(influence_panels.against_leverage, ["points"], smooths=True),
+    Panel(influence_panels.cooks_against_leverage, ["points"], smooths=True),
+]
+NAMED = {
+    "studentized": Panel(_studentized, ["points", "xscale"]),
+    "leverage": Panel(influence_panels.leverage_by_row),
+    "histogram": Panel(_histogram, ["bins"]),
+    "order": Panel(order_panels.against_order, ["points"], sees_all_rows=True),
+    "acf": Panel(order_panels.autocorrelation, sees_all_rows=True),
+}

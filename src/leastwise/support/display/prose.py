@@ -1,0 +1,38 @@
+"""Paragraphs for terminals and notebooks, and the base of every printable result."""
+
+import textwrap
+from collections.abc import Iterable
+
+from leastwise.support.display.escape import as_html
+from leastwise.support.display.text_table import LINE_WIDTH
+from leastwise.support.errors import visible
+
+
+class Printable:
+    """A result that shows at the prompt as it prints, as results do in R."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def capitalized(phrase: object) -> str:
+    """Unlike `str.capitalize`, it leaves the names within the phrase alone."""
+    text = str(phrase)
+    return text[:1].upper() + text[1:]
+
+
+def wrapped(paragraph: str, first: str = "", later: str = "") -> str:
+    return textwrap.fill(
+        visible(paragraph),
+        LINE_WIDTH,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def html_lines(lines: Iterable[str], small: bool = False) -> str:
+    body = "<br>\n".join(as_html(line) for line in lines if line)
+    style = ' style="font-size:90%"' if small else ""
+    return f"<p{style}>{body}</p>\n" if body else ""

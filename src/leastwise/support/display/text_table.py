@@ -1,0 +1,117 @@
+"""A table whose cells are already text, and the four ways to write it out."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from leastwise.support.display.escape import as_html, as_latex, as_markdown
+from leastwise.support.errors import visible
+
+LINE_WIDTH = 80
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    heading: str
+    cells: Sequence[str]
+    flush_left: bool = False
+
+
+@dataclass(frozen=True)
+class TextTable:
+    row_labels: Sequence[str]
+    columns: Sequence[TextColumn]
+    legend: Sequence[str] = ()
+    rules: Sequence[int] = ()  # rows with a line above them, in formats that draw lines
+
+    def plain(self) -> str:
+        """As R prints a matrix: columns that do not fit continue underneath."""
+        labels = _aligned(TextColumn("", self.row_labels, flush_left=True))
+        panels: list[list[list[str]]] = [[labels]]
+        used = width_of(labels[0])
+        for cells in map(_aligned, self.columns):
+            used += 1 + width_of(cells[0])
+            if used >= LINE_WIDTH and len(panels[-1]) > 1:
+                panels.append([labels])
+                used = width_of(labels[0]) + 1 + width_of(cells[0])
+            panels[-1].append(cells)
+        lines = [" ".join(row) for panel in panels for row in zip(*panel, strict=True)]
+        return "\n".join([*lines, *(["---", *self.legend] if self.legend else [])])
+
+    def html(self) -> str:
+        sides = ["left" if left else "right" for left in self._flush_left()]
+        lines = []
+        for number, row in enumerate(self._rows(as_html)):
+            tags = ["th"] + ["td" if number else "th"] * len(self.columns)
+            rule = ";border-top:1px solid" if number - 1 in self.rules else ""
+            cells = (
+                f'<{tag} style="text-align:{side}{rule}">{cell}</{tag}>'
+                for tag, side, cell in zip(tags, sides, row, strict=True)
+            )
+            lines.append(f"<tr>{''.join(cells)}</tr>")
+        head, body = lines[0], "\n".join(lines[1:])
+        return f"<table>\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody>\n</table>"
+
+    def markdown(self) -> str:
+        head, *body = self._rows(as_markdown)
+        rule = [":--" if left else "--:" for left in self._flush_left()]
+        return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
+
+    def latex(self, booktabs: bool = False) -> str:
+        top, middle, bottom = (
+            (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
+        )
+        escape = _with_true_minus if booktabs else as_latex
+        head, *body = (" & ".join(row) + r" \\" for row in self._rows(escape))
+        for row in self.rules:
+            body[row] = f"{middle}\n{body[row]}"
+        sides = "".join("l" if left else "r" for left in self._flush_left())
+        opening = [rf"\begin{{tabular}}{{{sides}}}", top, head, middle]
+        return "\n".join([*opening, *body, bottom, r"\end{tabular}"])
+
+    def _flush_left(self) -> list[bool]:
+        return [True, *(column.flush_left for column in self.columns)]
+
+    def _rows(self, escape: Callable[[str], str]) -> Iterator[list[str]]:
+        columns = [["", *self.row_labels], *([c.heading, *c.cells] for c in self.columns)]
+        for row in zip(*columns, strict=True):
+            yield [escape(cell.strip()) for cell in row]
+
+
+def _with_true_minus(cell: str) -> str:
+    is_numeric = re.fullmatch(r"[-\d.,e+ ()\[\]*†]+", cell)
+    return re.sub(r"(?<![\de])-(?=\d)", "$-$", as_latex(cell)) if is_numeric else as_latex(cell)
+
+
+def named_vector(names: Sequence[str], cells: Sequence[str], gap: int = 1) -> str:
+    """As R prints a named vector: names above values, all equally wide."""
+    names = [visible(name) for name in names]
+    width = max(map(width_of, [*names, *cells]))
+    per_line = max(1, LINE_WIDTH // (width + gap))
+    return "\n".join(
+        "".join(padded(text, width) + " " * gap for text in texts[start : start + per_line])
+        for start in range(0, len(names), per_line)
+        for texts in (names, cells)
+    )
+
+
+def width_of(text: str) -> int:
+    """How many columns of a terminal the text takes."""
+    if text.isascii():
+        return len(text)
+    spacing = (character for character in text if not unicodedata.combining(character))
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in spacing)
+
+
+def padded(text: str, width: int, flush_left: bool = False) -> str:
+    padding = " " * (width - width_of(text))
+    return text + padding if flush_left else padding + text
+
+
+def _aligned(column: TextColumn) -> list[str]:
+    texts = [
+        text if text.isprintable() else visible(text) for text in (column.heading, *column.cells)
+    ]
+    width = max(map(width_of, texts))
+    return [padded(text, width, column.flush_left) for text in texts]

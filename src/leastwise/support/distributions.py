@@ -1,0 +1,56 @@
+"""Tail probabilities and quantiles, from `scipy.special`: `scipy.stats` is slow to import."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leastwise.support.arrays import Vector
+from leastwise.support.errors import require_probability
+
+
+def special() -> Any:
+    import scipy.special
+
+    return scipy.special
+
+
+def t_p_value(statistic: ArrayLike, df: ArrayLike) -> Vector:
+    """Two-sided."""
+    return np.asarray(2 * special().stdtr(df, -np.abs(statistic)))
+
+
+def t_multiplier(level: float, df: ArrayLike) -> Vector:
+    """Half the width of an interval, in standard errors."""
+    require_probability("level", level)
+    return np.asarray(-special().stdtrit(df, (1 - level) / 2))
+
+
+def f_p_value(statistic: ArrayLike, df_numerator: ArrayLike, df_denominator: ArrayLike) -> Vector:
+    return np.asarray(special().fdtrc(df_numerator, df_denominator, statistic))
+
+
+def f_quantile(probability: float, df_numerator: ArrayLike, df_denominator: ArrayLike) -> Vector:
+    return np.asarray(special().fdtri(df_numerator, df_denominator, probability))
+
+
+def chi_squared_p_value(statistic: float, df: float) -> float:
+    return float(special().chdtrc(df, statistic))
+
+
+def chi_squared_quantile(probability: float, df: float) -> float:
+    return float(special().chdtri(df, 1 - probability))
+
+
+def normal_cdf(z: ArrayLike) -> Vector:
+    return np.asarray(special().ndtr(z))
+
+
+def normal_quantile(probability: ArrayLike) -> Vector:
+    return np.asarray(special().ndtri(probability))
+
+
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Vector:
+    """Division in which 0/0 is NaN and 1/0 infinite, without complaint, as in R."""
+    with np.errstate(all="ignore"):
+        return np.asarray(np.divide(numerator, denominator))
