@@ -7,7 +7,7 @@ from helpers import Pieces, close
 from scipy import stats
 
 import leastwise as lw
-from leastwise.covariance.covariance import Covariance, CovarianceKind
+from leastwise.fitting.covariance import Covariance, CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.problem import Problem

@@ -8,9 +8,9 @@ from leastwise.advice import other_fits, pattern_findings
 from leastwise.advice.examination import Examination
 from leastwise.advice.findings import Finding
 from leastwise.advice.patterns import is_serial
-from leastwise.covariance.covariance import CovarianceKind
 from leastwise.diagnostics.assumptions import ResidualSums, repeats_rows
 from leastwise.diagnostics.durbin_watson import DurbinWatson
+from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.sample import Sample
 
 

@@ -13,9 +13,9 @@ from leastwise.advice.examination import fitted_to
 from leastwise.advice.findings import Check, Finding
 from leastwise.advice.mistakes import dates_as_numbers, mistakes
 from leastwise.advice.panel_units import unclustered, whole_units
-from leastwise.covariance.covariance import CovarianceKind
 from leastwise.diagnostics.assumptions import sum_residuals, tests_table
 from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.sample import Sample
 

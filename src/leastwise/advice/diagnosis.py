@@ -13,8 +13,8 @@ from leastwise.advice.findings import Finding
 from leastwise.advice.masking import Group, outlying_group, robust_fit_to
 from leastwise.advice.remedies import Remedies
 from leastwise.advice.suspects import Suspects
-from leastwise.covariance.covariance import CovarianceKind
 from leastwise.diagnostics.assumptions import bonferroni
+from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.linalg.projection import Projection

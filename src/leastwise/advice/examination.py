@@ -18,7 +18,7 @@ from leastwise.design.learn import learn_design
 from leastwise.diagnostics.assumptions import bonferroni
 from leastwise.estimators.dispatch import fit_of
 from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.estimators.refit import contrasts_for
+from leastwise.estimators.refitting import contrasts_for
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.problem import encode
 from leastwise.formula.formula import Formula

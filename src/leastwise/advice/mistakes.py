@@ -10,7 +10,7 @@ from leastwise.advice.curvature import LEAST_SHARE
 from leastwise.advice.examination import refitted
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.suspects import Suspects
-from leastwise.covariance.covariance import CovarianceKind
+from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import Name

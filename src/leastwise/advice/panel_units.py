@@ -7,13 +7,13 @@ import numpy as np
 from leastwise.advice.findings import Finding
 from leastwise.advice.pattern_findings import NOTABLE_RATIO, most_changed
 from leastwise.covariance.cluster import Cluster
-from leastwise.covariance.covariance import CovarianceKind
+from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.nested_effects import nested_effects
-from leastwise.covariance.ways import Ways
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.excerpts import Sampling
 from leastwise.fitting.absorption import codes_in
+from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.sample import Sample
@@ -47,7 +47,7 @@ def units_obstacle(fit: Fit) -> str | None:
 def _allows_for_units(data: FittedData[Fit], kind: CovarianceKind | None) -> bool:
     if not isinstance(kind, Cluster):
         return bool(kind and kind.allows_correlation)
-    ways = Ways.of(kind.by, data.problem.source, data.fit)
+    ways = ClusterVariables.of(kind.by, data.problem.source, data.fit)
     return 0 in nested_effects(data.fit, ways, [0] * len(ways.texts))
 
 

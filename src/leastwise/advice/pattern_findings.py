@@ -9,11 +9,11 @@ from leastwise.advice.examination import Examination
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.patterns import Shape, Spread
 from leastwise.advice.suspects import Suspects
-from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import covariance_of
 from leastwise.diagnostics.durbin_watson import DurbinWatson
+from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.support.display.number_formats import in_prose, p_in_prose

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.support.arrays import Indices, Mask, Matrix, Vector

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
 from leastwise.data.opening import Data, open_source
 from leastwise.data.sources.source import Source
 from leastwise.design.contrasts import Contrasts
@@ -23,8 +22,9 @@ from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.estimators.penalized.estimator import Penalized
 from leastwise.estimators.penalized.penalty import RULES, Penalty
 from leastwise.fitting.arguments import PerRow, make_recipe
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fitted import FittedData
-from leastwise.fitting.folds import USUAL_FOLDS, Folds, Plan, fit_with_folds
+from leastwise.fitting.folds import USUAL_FOLDS, FoldPlan, Folds, fit_with_folds
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.inference.summary import call_text
 from leastwise.inference.summary_notes import lookalike_levels
@@ -70,7 +70,7 @@ def lasso(
             or `"1se"` for the largest λ whose error is within one standard error of that.
         folds: How many. By default 10, or 5 in time order, or none if the penalty is a number.
     """
-    plan = Plan(folds, seed, groups, time)
+    plan = FoldPlan(folds, seed, groups, time)
     return _fitted("lasso", formula, data, penalty, plan, weights, subset, contrasts)
 
 
@@ -88,7 +88,7 @@ def ridge(
     contrasts: Contrasts = None,
 ) -> PenalizedModel:
     """Minimise RSS/2n + λ‖β‖²/2, which shrinks every slope. The rest is as for `lasso`."""
-    plan = Plan(folds, seed, groups, time)
+    plan = FoldPlan(folds, seed, groups, time)
     return _fitted("ridge", formula, data, penalty, plan, weights, subset, contrasts)
 
 
@@ -97,7 +97,7 @@ def _fitted(
     formula: str | Formula,
     data: Data,
     choice: float | str | None,
-    plan: Plan,
+    plan: FoldPlan,
     weights: PerRow,
     subset: PerRow,
     contrasts: Contrasts,
@@ -225,7 +225,7 @@ class PenalizedModel(Printable):
             own = penalty.tuned(training, inner, self.formula.intercept) if rule else penalty
             return Penalized(like, training, own.method, own.value)
 
-        plan = Plan(folds, seed, groups, time)
+        plan = FoldPlan(folds, seed, groups, time)
         if plan.is_random and penalty.curve and not penalty.curve.has_random_folds:
             raise LeastwiseError(
                 f"This fit used {penalty.curve.description}, and random folds would flatter it. "

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from leastwise.api.results import BoxCox, Comparison, Subsets
-from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.covariance.kinds import OwnCovariance, Vcov, covariance_of, kind_of
 from leastwise.data.opening import Data, open_source
 from leastwise.design.contrasts import contrast_table
@@ -29,12 +28,13 @@ from leastwise.effects.slopes import slopes_table
 from leastwise.effects.terms import TermParts
 from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.estimators.reestimated import Reestimated, reestimated, start_of
-from leastwise.estimators.refit import updated, without_rows
+from leastwise.estimators.refitting import updated, without_rows
 from leastwise.estimators.robust.estimator import Robust
 from leastwise.fitting.arguments import PerRow
+from leastwise.fitting.covariance import Covariance, CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
-from leastwise.fitting.folds import Plan
+from leastwise.fitting.folds import FoldPlan
 from leastwise.fitting.listed_rows import rows_as_shown
 from leastwise.fitting.sample import Sample
 from leastwise.formula.formula import Formula
@@ -660,7 +660,7 @@ class LinearModel(Printable):
             time: The same, or `True` for the order of the rows. Each fold is then a period, and
                 is predicted from the earlier ones alone.
         """
-        plan = Plan(folds, seed, groups, time)
+        plan = FoldPlan(folds, seed, groups, time)
         return cross_validate(self._ordinary("cross_validate()"), self._history, plan)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 from leastwise.api.groups import routing, stacked_tables
 from leastwise.api.groups.fits import Fits
 from leastwise.api.linear_model import LinearModel
-from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.kinds import Vcov, kind_of
 from leastwise.data.opening import Data, open_source
 from leastwise.data.sources.columns import label_of
 from leastwise.fitting.arguments import PerRow
+from leastwise.fitting.covariance import CovarianceKind
 from leastwise.formula.formula import Formula
 from leastwise.inference.summary import call_text
 from leastwise.support.display.escape import as_html

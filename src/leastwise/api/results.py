@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
 from leastwise.design.design import INTERCEPT
 from leastwise.diagnostics.boxcox import WIDEST, Profile, powered
 from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
 from leastwise.inference.comparison import Style, comparison_parts, shown_labels

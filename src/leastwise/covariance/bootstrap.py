@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
+from leastwise.covariance.cluster_variables import ClusteredKind, ClusterVariables, checked_ids
 from leastwise.covariance.nested_effects import require_nested
 from leastwise.covariance.resampling import Units, resample
 from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
-from leastwise.covariance.ways import ClusteredKind, Ways, checked_ids
 from leastwise.data.sources.source import Source
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.cluster_rows import ClusterRows, require_room
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.basics import unit_rows
@@ -51,7 +51,7 @@ class Bootstrap(ClusteredKind):
         return self.cluster is not None
 
     def columns(self, source: Source) -> list[str]:
-        return [] if self.cluster is None else Ways.of(self.cluster, source).own_columns
+        return [] if self.cluster is None else ClusterVariables.of(self.cluster, source).own_columns
 
     def covariance(self, data: FittedData[Fit]) -> Covariance:
         fit = data.fit
@@ -69,7 +69,7 @@ class Bootstrap(ClusteredKind):
         units = Units(fit.nobs, lambda: data.map(_rows), are_products=False)
         return self._of(fit, units, fit.df_residual, "the rows", ())
 
-    def _of_clusters(self, fit: Fit, ways: Ways) -> "Resampled":
+    def _of_clusters(self, fit: Fit, ways: ClusterVariables) -> "Resampled":
         ways.require_one("The bootstrap")
         rows = ways.reduce(
             fit, lambda fitted, ids: ClusterRows.of(ids[0], _rows(fitted).T), ClusterRows.merge

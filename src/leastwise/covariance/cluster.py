@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from leastwise.covariance.covariance import Covariance
+from leastwise.covariance.cluster_variables import ClusteredKind, ClusterVariables, checked_ids
 from leastwise.covariance.cr1 import ClusterScores, cr1
 from leastwise.covariance.cr2 import HatColumns, cr2
 from leastwise.covariance.nested_effects import nested_effects
-from leastwise.covariance.ways import ClusteredKind, Ways, checked_ids
 from leastwise.data.sources.source import Source
 from leastwise.fitting.arguments import PerRow
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.support.errors import LeastwiseError
@@ -48,12 +48,12 @@ class Cluster(ClusteredKind):
         return True
 
     def columns(self, source: Source) -> list[str]:
-        return Ways.of(self.by, source).own_columns
+        return ClusterVariables.of(self.by, source).own_columns
 
     def covariance(self, data: FittedData[Fit]) -> Covariance:
         return self._remembered(data, self.by, self._of_ways)
 
-    def _of_ways(self, fit: Fit, ways: Ways) -> Covariance:
+    def _of_ways(self, fit: Fit, ways: ClusterVariables) -> Covariance:
         if self.kind == "CR2":
             ways.require_one("CR2")
             return cr2(fit, ways, HatColumns.of(fit, ways, nested_effects(fit, ways, [0])))

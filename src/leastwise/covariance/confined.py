@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.covariance.sandwich import Unseen, cluster_cause
-from leastwise.covariance.ways import Ways
 from leastwise.data.sources.source import add_each
 from leastwise.design.ids import Ids
 from leastwise.fitting.cell_sums import CellSums
@@ -26,7 +26,7 @@ _FAINT = 0.05  # of σ². Scores that vary more than this along an axis do show 
 
 
 def confined(
-    fit: Fit, ways: Ways, ids: list[Ids], meats: list[Matrix], marked: list[Matrix]
+    fit: Fit, ways: ClusterVariables, ids: list[Ids], meats: list[Matrix], marked: list[Matrix]
 ) -> Unseen:
     """From each way's ids and meat. `marked_products` are read only if needed and not given."""
     found, usual = [np.empty((fit.rank, 0))], fit.sigma**2
@@ -80,7 +80,7 @@ def _by_group_sums(fitted: FittedChunk, marks: Vector) -> Matrix:
     return products
 
 
-def _are_confined(fit: Fit, ways: Ways, way: int, axes: Matrix) -> Mask:
+def _are_confined(fit: Fit, ways: ClusterVariables, way: int, axes: Matrix) -> Mask:
     """Another pass settles the rare directions that lie almost within one cluster."""
 
     def leverages(fitted: FittedChunk, ids: list[Ids]) -> CellSums:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.covariance.cluster_sums import summed_scores
+from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.covariance.confined import confined, is_sparse, marked_products, variances_along
 from leastwise.covariance.nested_effects import nested_shares
 from leastwise.covariance.sandwich import MOST_UNSEEN, Sandwich, Unseen
@@ -15,7 +16,6 @@ from leastwise.covariance.single_clusters import (
     signed_products,
     unseen_with_effects,
 )
-from leastwise.covariance.ways import Ways
 from leastwise.data.sources.source import add_each
 from leastwise.design.ids import Ids
 from leastwise.fitting.fit import Fit
@@ -67,7 +67,7 @@ class ClusterScores:
     nested_shares: Vector  # of each absorbed effect's levels
 
     @classmethod
-    def of(cls, fit: Fit, ways: Ways) -> "ClusterScores":
+    def of(cls, fit: Fit, ways: ClusterVariables) -> "ClusterScores":
         # Rows in memory can be read again at little cost, if that turns out to be needed.
         needs_products = bool(fit.absorption) or not ways.source.in_memory
         products_of = signed_products if fit.absorption else marked_products
@@ -89,7 +89,7 @@ class ClusterScores:
         return list(np.flatnonzero(self.nested_shares == 1).tolist())
 
 
-def cr1(fit: Fit, ways: Ways, sums: ClusterScores, advises_cr2: bool) -> Clustered:
+def cr1(fit: Fit, ways: ClusterVariables, sums: ClusterScores, advises_cr2: bool) -> Clustered:
     ids, scores = sums.ids, sums.scores
     text, fewest = ways.described([way.count for way in ids]), min(way.count for way in ids)
     df = fit.df_residual

@@ -14,16 +14,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.covariance.covariance import FTest
+from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.covariance.cr1 import Clustered
 from leastwise.covariance.nested_effects import cluster_marks
 from leastwise.covariance.sandwich import MOST_UNSEEN, Unseen, cluster_cause
 from leastwise.covariance.satterthwaite import KnownDegrees, Satterthwaite, Stack
 from leastwise.covariance.single_clusters import unseen_with_effects
-from leastwise.covariance.ways import Ways
 from leastwise.design.ids import Ids
 from leastwise.fitting.absorption import codes_in
 from leastwise.fitting.cluster_rows import ClusterRows
+from leastwise.fitting.covariance import FTest
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.linalg.basics import unit_rows
@@ -69,7 +69,7 @@ class HatColumns:
     places: list[Indices]  # with weights, the place of each such level among its cluster's
 
     @classmethod
-    def of(cls, fit: Fit, ways: Ways, nested: list[int]) -> "HatColumns":
+    def of(cls, fit: Fit, ways: ClusterVariables, nested: list[int]) -> "HatColumns":
         if fit.absorption and len(nested) < len(fit.absorption.levels):
             nested = [0] if 0 in nested else []  # the axes of the others are known only together
         pairs = [(k, 0) for k in nested if fit.observations.has_uneven_weights]
@@ -126,7 +126,7 @@ class HatColumns:
         return ClusterRows.of(ids[0], np.vstack(columns).T)
 
 
-def cr2(fit: Fit, ways: Ways, hat: HatColumns) -> BiasReduced:
+def cr2(fit: Fit, ways: ClusterVariables, hat: HatColumns) -> BiasReduced:
     _require_feasible(hat, 2)
     rows = ways.reduce(fit, hat.rows, ClusterRows.merge).pooled()
     text = ways.described([rows.count])

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.sandwich import Sandwich, sum_scores
+from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.serial_sums import SerialSum

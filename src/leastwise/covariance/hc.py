@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.sandwich import Sandwich, sum_scores
+from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.factored import products

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.covariance.hc import INFLATIONS, Heteroscedastic
 from leastwise.covariance.sandwich import Sandwich, Unseen
+from leastwise.fitting.covariance import Covariance, CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.support.errors import LeastwiseError

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.covariance.ways import Ways
+from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.design.ids import Ids
 from leastwise.fitting.absorption import codes_in
 from leastwise.fitting.fit import Fit
@@ -13,7 +13,9 @@ from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError, listing
 
 
-def cluster_marks(fit: Fit, ways: Ways, pairs: Sequence[tuple[int, int]]) -> list[Vector]:
+def cluster_marks(
+    fit: Fit, ways: ClusterVariables, pairs: Sequence[tuple[int, int]]
+) -> list[Vector]:
     """For each pair of an effect and a way of clustering, the cluster that holds each level.
 
     A cluster goes by its mark. A level with rows in several clusters gets NaN.
@@ -36,7 +38,7 @@ def cluster_marks(fit: Fit, ways: Ways, pairs: Sequence[tuple[int, int]]) -> lis
     return [np.where(least == -negated, least, np.nan) for least, negated in ranges]
 
 
-def nested_shares(fit: Fit, ways: Ways, counts: Sequence[int]) -> Vector:
+def nested_shares(fit: Fit, ways: ClusterVariables, counts: Sequence[int]) -> Vector:
     """For each absorbed effect, the share of its levels that each lie within one cluster.
 
     With several ways it is the largest such share. An effect with fewer levels than a way's
@@ -55,12 +57,12 @@ def nested_shares(fit: Fit, ways: Ways, counts: Sequence[int]) -> Vector:
     return shares
 
 
-def nested_effects(fit: Fit, ways: Ways, counts: Sequence[int]) -> list[int]:
+def nested_effects(fit: Fit, ways: ClusterVariables, counts: Sequence[int]) -> list[int]:
     """The effects whose every level lies within one cluster."""
     return list(np.flatnonzero(nested_shares(fit, ways, counts) == 1).tolist())
 
 
-def require_nested(fit: Fit, ways: Ways, count: int, what: str) -> None:
+def require_nested(fit: Fit, ways: ClusterVariables, count: int, what: str) -> None:
     """Then each cluster is demeaned on its own, and its rows can stand for it."""
     if fit.absorption:
         nested = nested_effects(fit, ways, [count])

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
 from leastwise.data.sources.source import T
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.basics import column_norms, unit_rows

@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.covariance.sandwich import Unseen, cluster_cause
-from leastwise.covariance.ways import Ways
 from leastwise.design.ids import Ids
 from leastwise.fitting.cell_sums import CellSums
 from leastwise.fitting.fit import Fit
@@ -35,7 +35,9 @@ def signed_products(fitted: FittedChunk, ways: list[Ids]) -> list[Matrix]:
     return [(q * np.sign(way.marks() - 1.5)[way.codes]) @ q.T for way in ways]
 
 
-def resting_on_one_cluster(fit: Fit, ways: Ways, way: int, count: int, signed: Matrix) -> Matrix:
+def resting_on_one_cluster(
+    fit: Fit, ways: ClusterVariables, way: int, count: int, signed: Matrix
+) -> Matrix:
     """Their directions in the fit's coordinates, as columns, for one way of `count` clusters."""
     values, axes = np.linalg.eigh(signed)
     suspects = axes[:, (np.abs(values) > _SUSPECT_AXIS) | (count < _ENOUGH_TO_AVERAGE)]

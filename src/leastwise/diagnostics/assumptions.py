@@ -42,7 +42,7 @@ class ResidualSums:
             regression = replace(matrix, response=squares, offset=None, weights=ones)
             squares_on_x = triangle_of(regression).select(fit.kept[fit.kept > 0])
         centre = fit.triangle.means[-1] if fit.design.formula.intercept else 0.0
-        spread = math.sqrt(fit.effects @ fit.effects / fit.triangle.total_weight) or math.inf
+        spread = math.sqrt(fit.qty @ fit.qty / fit.triangle.total_weight) or math.inf
         z = (matrix.target - fitted.residuals - centre) / spread
         added = np.array([matrix.weighted(z * z), matrix.weighted(z * z * z), residuals, squares])
         return cls(
@@ -117,7 +117,7 @@ def _breusch_pagan(sums: ResidualSums, fit: Fit) -> tuple[float, float]:
     """Koenker's studentized form: n R²."""
     if sums.squares_on_x:
         solution = solve(sums.squares_on_x, intercept=True)
-        effects, rest = solution.effects, solution.rss
+        effects, rest = solution.qty, solution.rss
     else:
         effects, squares = sums.powers[:-4, -1], sums.powers[-1, -1]
         rest = squares - effects @ effects

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance, Estimates
+from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.fit import Combinations
 from leastwise.inference.coefficients import estimates_table, tidy_columns
 from leastwise.inference.expressions import Quantity, flattened

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source
 from leastwise.design.design import Design, checked_weights
@@ -14,6 +13,7 @@ from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.effects.new_rows import columns_needed, read_as_fitted
 from leastwise.effects.prediction import Cautions, Predictions
 from leastwise.fitting.arguments import PerRow, per_row
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData

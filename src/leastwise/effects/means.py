@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
 from leastwise.effects.averaging import MOST_ROWS, Averaging
 from leastwise.effects.dimensions import Dimension, label
 from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted
 from leastwise.effects.settings import written
 from leastwise.fitting.cells import distinct
+from leastwise.fitting.covariance import Covariance
 from leastwise.formula.syntax import Name
 from leastwise.inference.coefficients import estimates_table, tidy_columns
 from leastwise.support.arrays import Indices, Vector

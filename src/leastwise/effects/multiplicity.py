@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from leastwise.covariance.covariance import Estimates
+from leastwise.fitting.covariance import Estimates
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.distributions import (
     f_p_value,

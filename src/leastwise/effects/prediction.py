@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance, Estimates
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source
 from leastwise.design.design import checked_weights
@@ -16,6 +15,7 @@ from leastwise.design.recipe import columns_used
 from leastwise.effects.extrapolation import Extrapolation
 from leastwise.effects.new_rows import columns_needed, with_seen_levels
 from leastwise.effects.terms import TermParts
+from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedChunk

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.covariance.covariance import Covariance
 from leastwise.data.sources.columns import Column, label_of
 from leastwise.data.sources.source import add_each, merge_each
 from leastwise.design.coding import Part, Variable
@@ -34,6 +33,7 @@ from leastwise.effects.focus import (
 from leastwise.effects.occupancy import Occupancy, occupancy_of
 from leastwise.effects.settings import as_fitted, as_keys, settings_of, written
 from leastwise.effects.term_sums import TermSums
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.margins import CompletedModel

@@ -19,7 +19,7 @@ from leastwise.support.errors import LeastwiseError
 
 
 @dataclass(frozen=True)
-class Departure:
+class CoefficientShift:
     move: Vector
     sigma: float
     meat: Matrix
@@ -31,11 +31,11 @@ class Reestimated(Fit, ABC):
     is_least_squares = False
     r_squared = math.nan
 
-    def __init__(self, start: LeastSquares, departure: Departure) -> None:
+    def __init__(self, start: LeastSquares, departure: CoefficientShift) -> None:
         old, move = start.solution, departure.move
         solution = replace(
             old,
-            effects=old.effects + move,
+            qty=old.qty + move,
             coefficients=old.coefficients + old.root @ move,
             shifted_coefficients=old.shifted_coefficients + old.inverse @ move,
             rss=old.rss + float(move @ move),

@@ -212,16 +212,16 @@ class Fit:
         return bool(abs(rss**0.5 - self.rss**0.5) <= self._solution.rss_tolerance)
 
     @cached_property
-    def effects(self) -> Vector:
+    def qty(self) -> Vector:
         """The slopes on the last axes of the coordinates. Their squares sum to the model's."""
-        effects = self._solution.effects[int(self.design.formula.intercept) :]
+        effects = self._solution.qty[int(self.design.formula.intercept) :]
         is_noise = not self.rss and effects @ effects <= self._solution.noise[-1] ** 2
         return effects * 0 if is_noise else effects
 
     @cached_property
     def r_squared(self) -> float:
         """About the mean, or about zero if there is no intercept."""
-        explained = float(self.effects @ self.effects)
+        explained = float(self.qty @ self.qty)
         return explained / (explained + self.rss) if explained + self.rss else math.nan
 
     @property

@@ -59,7 +59,7 @@ class Folds:
 
 
 @dataclass(frozen=True)
-class Deal:
+class FoldAssignment:
     """The part to which each row of a fit belongs."""
 
     data: FittedData[LeastSquares]
@@ -89,7 +89,7 @@ class Deal:
 
 
 @dataclass(frozen=True)
-class Plan:
+class FoldPlan:
     """The folds that the user asked for."""
 
     folds: int | None = None
@@ -110,7 +110,7 @@ class Plan:
     def is_random(self) -> bool:
         return self.groups is None and self.time is None
 
-    def deal(self, data: FittedData[LeastSquares], few: int, least: int = 1) -> Deal:
+    def deal(self, data: FittedData[LeastSquares], few: int, least: int = 1) -> FoldAssignment:
         """By default a `few` rows or groups get a fold each. Training needs at `least` so many."""
         require_no_peeking(data.fit.design)
         lead = 0 if self.time is None else least
@@ -142,7 +142,7 @@ class Plan:
 
         how = IN_TIME if lead else "" if self.is_random else BY_GROUP
         method = "Leave-one-out" if folds == data.fit.nobs else f"{folds}-fold"
-        return Deal(data, columns, dealer, count, lead, f"{method} cross-validation{how}")
+        return FoldAssignment(data, columns, dealer, count, lead, f"{method} cross-validation{how}")
 
 
 def fit_with_folds(

@@ -23,7 +23,7 @@ HELD_CELLS = 2**24
 
 
 @dataclass(frozen=True)
-class _Lot:
+class _CachedRows:
     """The rows of some groups, one group after another."""
 
     has: Mask
@@ -32,7 +32,7 @@ class _Lot:
     codes: frozenset[str]  # the columns that were read as codes
 
 
-class Shelf:
+class GroupRowCache:
     """One pass fetches the rows of as many groups as fit in `HELD_CELLS`, and not just of one.
 
     A group that is too large for that is picked out of the data at each of its passes.
@@ -42,7 +42,7 @@ class Shelf:
         self.source, self.groups, self.sizes, self.columns = source, groups, sizes, columns
         self._most_rows = HELD_CELLS // (len(columns) + 2)
         self._expected: Mask = np.ones(len(sizes), bool)
-        self._lot: _Lot | None = None
+        self._cached: _CachedRows | None = None
 
     def source_of(self, group: int) -> Source:
         return GroupSource(self, group) if self.groups.grouping.ways else self.source
@@ -61,12 +61,15 @@ class Shelf:
             only = np.arange(len(self.sizes)) == group
             yield from self._picked(self.source.with_codes(list(codes)), only, columns)
             return
-        lot = self._lot
+        cached = self._cached
         if not (
-            lot and lot.has[group] and lot.rows.columns.keys() >= {*columns} and lot.codes >= codes
+            cached
+            and cached.has[group]
+            and cached.rows.columns.keys() >= {*columns}
+            and cached.codes >= codes
         ):
-            lot = self._lot = self._fetch(group, columns, codes)
-        yield lot.rows.narrowed(columns)[lot.starts[group] : lot.starts[group + 1]]
+            cached = self._cached = self._fetch(group, columns, codes)
+        yield cached.rows.narrowed(columns)[cached.starts[group] : cached.starts[group + 1]]
 
     @cached_property
     def order(self) -> Order:
@@ -76,21 +79,21 @@ class Shelf:
             return "lost"
         return "kept"
 
-    def _fetch(self, group: int, columns: Names, codes: frozenset[str]) -> _Lot:
-        if self._lot:  # what one model has needed, the next will
-            columns, codes = [*columns, *self._lot.rows.columns], codes | self._lot.codes
+    def _fetch(self, group: int, columns: Names, codes: frozenset[str]) -> _CachedRows:
+        if self._cached:  # what one model has needed, the next will
+            columns, codes = [*columns, *self._cached.rows.columns], codes | self._cached.codes
         columns = [x for x in dict.fromkeys([*self.columns, *columns]) if x != GROUP]
         wanted = self._expected & (self.sizes <= self._most_rows)
         wanted[group] = True
-        lots = (self.sizes * wanted).cumsum() // self._most_rows
-        has = wanted & (lots == lots[group])
+        portions = (self.sizes * wanted).cumsum() // self._most_rows
+        has = wanted & (portions == portions[group])
         rows = despite_stray_cells(
             self.source.with_codes(list(codes)),
             lambda source: joined(list(self._picked(source, has, [*columns, GROUP]))),
         )
         found = groups_in(rows)
         starts = np.append(0, np.bincount(found, minlength=len(has)).cumsum())
-        return _Lot(has, rows[in_order_of(found)], starts, codes)
+        return _CachedRows(has, rows[in_order_of(found)], starts, codes)
 
     def _picked(self, source: Source, wanted: Mask, columns: Names) -> Iterator[Chunk]:
         groups, is_wanted = self.groups, np.append(wanted, False)
@@ -103,20 +106,20 @@ class Shelf:
         read = dict.fromkeys([*groups.grouping.columns, *columns])
         return source.map(pick, [name for name in read if name != GROUP], most_rows())
 
-    def for_pickle(self, chooses: Callable[[Chunk], Mask] | None) -> "Shelf":
+    def for_pickle(self, chooses: Callable[[Chunk], Mask] | None) -> "GroupRowCache":
         """As for one model, a pickle holds no other column, and no row that a subset left out."""
         read = list(dict.fromkeys([*self.groups.grouping.columns, *self.columns]))
         source = only_rows(self.source, read, chooses) if chooses else self.source.only(read)
-        return Shelf(source, self.groups, self.sizes, self.columns)
+        return GroupRowCache(source, self.groups, self.sizes, self.columns)
 
 
 class GroupSource(RowsWhere):
-    """The rows of one group, which come from the shelf."""
+    """The rows of one group, which come from the cache."""
 
-    def __init__(self, shelf: Shelf, group: int) -> None:
-        key = shelf.groups.key(group)
-        super().__init__(shelf.source, key.grouping.columns, key.chooses)
-        self.shelf, self.group, self.codes = shelf, group, frozenset[str]()
+    def __init__(self, row_cache: GroupRowCache, group: int) -> None:
+        key = row_cache.groups.key(group)
+        super().__init__(row_cache.source, key.grouping.columns, key.chooses)
+        self.row_cache, self.group, self.codes = row_cache, group, frozenset[str]()
 
     def _schema(self, columns: Names) -> Chunk:
         return _by_itself(next(self._chunks(columns))[:0])
@@ -130,13 +133,13 @@ class GroupSource(RowsWhere):
         return self.replaced(codes=self.codes | {*columns}) if columns else self
 
     def require_unchanged(self) -> None:
-        """The shelf looks whenever it reads."""
+        """The cache looks whenever it reads."""
 
     def order(self) -> Order:
-        return self.shelf.order
+        return self.row_cache.order
 
     def _chunks(self, columns: Names) -> Iterator[Chunk]:
-        return self.shelf.chunks(self.group, columns, self.codes)
+        return self.row_cache.chunks(self.group, columns, self.codes)
 
 
 def _by_itself(rows: Chunk) -> Chunk:

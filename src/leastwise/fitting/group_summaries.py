@@ -25,7 +25,7 @@ WEIGHTS = "(weights)"  # among the extremes, which are otherwise those of the pr
 
 
 @dataclass(frozen=True)
-class Census:
+class GroupSummaries:
     """Every array has a row for each group. Those of chunks merge."""
 
     cells: list[Cell]
@@ -44,19 +44,21 @@ class Census:
         recipe: Recipe | None,
         designs: list[Design],
         with_extents: bool,
-    ) -> "Census":
+    ) -> "GroupSummaries":
         """`recipe` gives the subset, if it is one for all. Triangles need the shared `designs`."""
         wide = widened(designs) if designs else None
 
-        def counted(chunk: Chunk) -> Census:
+        def counted(chunk: Chunk) -> GroupSummaries:
             cells, codes, ranks = grouping.split(chunk)
             chunk = with_groups(wide.in_fitted_units(chunk) if wide else chunk, codes)
             chosen = recipe.chosen(chunk)[0] if recipe else chunk
             rows = _sizes(chunk, len(cells))
             sums = {"rows": rows, "chosen": rows if chosen is chunk else _sizes(chosen, len(cells))}
-            census = cls(cells, ranks, chosen.size - int(sums["chosen"].sum()), sums)
+            summaries = cls(cells, ranks, chosen.size - int(sums["chosen"].sum()), sums)
             return (
-                census._reduced(designs[0], wide, chunk, chosen, with_extents) if wide else census
+                summaries._reduced(designs[0], wide, chunk, chosen, with_extents)
+                if wide
+                else summaries
             )
 
         columns = dict.fromkeys([*grouping.columns, *(recipe.columns if recipe else [])])
@@ -66,7 +68,7 @@ class Census:
 
     def _reduced(
         self, design: Design, wide: Design, chunk: Chunk, chosen: Chunk, with_extents: bool
-    ) -> "Census":
+    ) -> "GroupSummaries":
         count = len(self.cells)
         _require_room(count, wide.width + 2)
         frame, matrix, codes = encoded(wide, chosen)
@@ -103,7 +105,7 @@ class Census:
             triangles=Triangles.of(matrix, codes, count),
         )
 
-    def merge(self, other: "Census") -> "Census":
+    def merge(self, other: "GroupSummaries") -> "GroupSummaries":
         numbers = dict(zip(self.cells, range(len(self.cells)), strict=True))
         places = np.array([numbers.setdefault(x, len(numbers)) for x in other.cells], np.intp)
         count, triangles = len(numbers), None
@@ -114,7 +116,7 @@ class Census:
         def pooled(pool: np.ufunc, start: float, ours: Any, theirs: Any) -> dict[str, Matrix]:
             return {k: _pooled(pool, start, ours[k], theirs[k], places, count) for k in ours}
 
-        return Census(
+        return GroupSummaries(
             list(numbers),
             {**self.ranks, **other.ranks},
             self.keyless + other.keyless,
@@ -124,7 +126,7 @@ class Census:
             triangles,
         )
 
-    def __getitem__(self, groups: Indices) -> "Census":
+    def __getitem__(self, groups: Indices) -> "GroupSummaries":
         sums, least, greatest = (
             {name: values[groups] for name, values in each.items()}
             for each in (self.sums, self.least, self.greatest)
@@ -133,7 +135,7 @@ class Census:
             [self.cells[g] for g in groups],
             self.triangles and self.triangles[groups],
         )
-        return Census(cells, {}, self.keyless, sums, least, greatest, triangles)
+        return GroupSummaries(cells, {}, self.keyless, sums, least, greatest, triangles)
 
 
 def most_rows(design: Design | None = None) -> int:

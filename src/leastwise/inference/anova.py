@@ -68,8 +68,8 @@ def _sequential(fit: LeastSquares) -> dict[str, tuple[int, float]]:
     for term in fit.design.terms:
         first, last = solution.kept.searchsorted([term.columns.start, term.columns.stop])
         if last > first:
-            effects = solution.effects[first:last]
-            found[term.term.label] = last - first, float(effects @ effects)
+            qty = solution.qty[first:last]
+            found[term.term.label] = last - first, float(qty @ qty)
     return found
 
 

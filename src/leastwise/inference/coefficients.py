@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance, Estimates
+from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.inference.summary_notes import inseparable, inseparable_notes
 from leastwise.support.arrays import Vector
 from leastwise.support.display.layouts import coefficient_layout, estimates_layout

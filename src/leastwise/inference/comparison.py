@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance, Estimates
+from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.fit import Fit
 from leastwise.inference.choosing import (
     has_effect,

@@ -12,7 +12,7 @@ from leastwise.support.distributions import ratio
 def effect_sizes_table(fit: LeastSquares) -> Table:
     table = anova_table(fit, 2).head(-1)
     sum_sq = table["sum_sq"]
-    total = fit.total_squares if fit.absorption else fit.rss + np.square(fit.effects).sum()
+    total = fit.total_squares if fit.absorption else fit.rss + np.square(fit.qty).sum()
     columns = {
         "df": table["df"],
         "partial_r_squared": ratio(sum_sq, sum_sq + fit.rss),

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
 from leastwise.design.coding import CodedTerm
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.inference.expressions import Quantity, flattened
 from leastwise.inference.summary_notes import alias_notes

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.estimators.refit import from_triangle, on_same_rows
+from leastwise.estimators.refitting import from_triangle, on_same_rows
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Chain, Literal, call

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance, FTest
 from leastwise.design.coding import CodedTerm
 from leastwise.design.recode import express
 from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.fitting.covariance import Covariance, FTest
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.inference.anova import anova_table, anova_type, with_sum_contrasts
@@ -39,9 +39,7 @@ def _sequential(covariance: Covariance, term: CodedTerm) -> FTest:
     if not fit.is_least_squares:
         raise LeastwiseError(f"For {fit.kind}, terms have no order. Give type=2 or type=3.")
     axes = np.isin(fit.kept, term.columns)
-    return covariance.joint_test(
-        np.eye(fit.rank)[axes], fit.effects[axes[fit.rank - fit.df_model :]]
-    )
+    return covariance.joint_test(np.eye(fit.rank)[axes], fit.qty[axes[fit.rank - fit.df_model :]])
 
 
 def _after_other_terms(covariance: Covariance, term: CodedTerm) -> FTest:

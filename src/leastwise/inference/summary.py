@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance, FTest
 from leastwise.design.recipe import Recipe
 from leastwise.fitting.arguments import as_given
+from leastwise.fitting.covariance import Covariance, FTest
 from leastwise.fitting.fit import Fit
 from leastwise.inference.coefficients import (
     coefficient_estimates,
@@ -149,7 +149,7 @@ def overall_f_test(covariance: Covariance) -> FTest | None:
     if not fit.df_model:
         return None
     basis = np.eye(fit.df_model, fit.rank, fit.rank - fit.df_model)
-    return covariance.joint_test(basis, fit.effects)
+    return covariance.joint_test(basis, fit.qty)
 
 
 def glance_table(covariance: Covariance) -> Table:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance, FTest
 from leastwise.design.coding import CodedTerm
+from leastwise.fitting.covariance import Covariance, FTest
 from leastwise.fitting.fit import Combinations, Fit
 from leastwise.linalg.basics import column_norms
 from leastwise.support.arrays import Matrix, Vector

@@ -20,7 +20,7 @@ _ROUNDING = 1e-12  # of the column itself: its sums are no more exact
 _WIDEST_BAND, _MOST_BAND_CELLS, _RIDGE = 200, 50_000_000, 1e-9
 
 
-class Gradients:
+class ConjugateGradient:
     def __init__(self, right: Matrix, weights: Vector, squares: Vector, left: Vector) -> None:
         """Each column had these `squares`, of which so much is `left` to be explained."""
         self.solution, self.residual = np.zeros_like(right), right.copy()

@@ -14,7 +14,7 @@ import numpy as np
 
 from leastwise.linalg.basics import invert_upper
 from leastwise.linalg.cholesky import pivoted_cholesky
-from leastwise.linalg.conjugate_gradient import Gradients, banded_inverse
+from leastwise.linalg.conjugate_gradient import ConjugateGradient, banded_inverse
 from leastwise.linalg.crosstab import Table, connected_sets, part, strips, times, transposed_times
 from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.errors import LeastwiseError
@@ -25,7 +25,7 @@ _NEGLIGIBLE = 1e-12  # of a level's weight: no more is left of a level that the 
 _MOST_PRODUCTS = 200_000_000  # in forming a sparse S
 
 
-class Dummies:
+class FixedEffectSolver:
     def __init__(self, weights: Sequence[Vector], tables: Mapping[tuple[int, int], Table]) -> None:
         """From the weight of each level, and a table for each pair of factors, in their order."""
         self.weights, self.tables = weights, tables
@@ -149,7 +149,7 @@ class Dummies:
 
     def _iterated(self, right: Matrix, squares: Vector, within: Vector) -> tuple[Matrix, Matrix]:
         """Cheap steps come first. If they are slow, S is formed, and then its band factored."""
-        search = Gradients(right, self.rest, squares, within)
+        search = ConjugateGradient(right, self.rest, squares, within)
         is_formed_at_once = self._products <= 4 * self._pairs
         can_be_formed = self._products <= _MOST_PRODUCTS
         if not (is_formed_at_once and can_be_formed):

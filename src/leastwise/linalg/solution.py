@@ -27,7 +27,7 @@ class Solution:
     shift: Vector  # of the constant, the features and the response; zeros without an intercept
     r: Matrix  # of the kept columns
     inverse: Matrix  # R⁻¹, which turns the shifted kept columns into orthonormal ones
-    effects: Vector  # Qᵀy: the square of each is what its column takes from the residual
+    qty: Vector  # Qᵀy: the square of each is what its column takes from the residual
     dependencies: Matrix  # each aliased column, as a combination of the kept ones
     noise: Vector
     coefficients: Vector  # of the kept columns as they are
@@ -95,7 +95,7 @@ def solve(triangle: Triangle, intercept: bool) -> Solution:
     columns = triangle.shifted_by(shift)[:, first:]
     form = echelon(columns, noise[first:], columns.shape[1] - 1, triangle.count)
     rank = len(form.kept)
-    r, effects, left_over = form.r[:rank, form.kept], form.r[:rank, -1], form.r[rank:, -1]
+    r, qty, left_over = form.r[:rank, form.kept], form.r[:rank, -1], form.r[rank:, -1]
     kept, aliased = form.kept + first, form.aliased + first
     solved = solve_upper(r, form.r[:rank, [*form.aliased, -1]])
     shifted = solved[:, -1]
@@ -104,7 +104,7 @@ def solve(triangle: Triangle, intercept: bool) -> Solution:
         coefficients[0] += shift[-1] - shift[kept] @ shifted
     rss = float(left_over @ left_over)
     inverse, dependencies = invert_upper(r), solved[:, :-1]
-    factors = r, inverse, effects, dependencies, noise
+    factors = r, inverse, qty, dependencies, noise
     solution = Solution(kept, aliased, shift, *factors, coefficients, shifted, rss, triangle.count)
     if triangle.exact and rank:
         solution = _refined(solution, triangle.exact.select(np.array([*kept, -1])))
@@ -136,5 +136,5 @@ def _refined(solution: Solution, products: exact_products.ExactProducts) -> Solu
         rss = solution.rss
     shifted = b[:-1].copy()
     if solution.kept[0] == 0:
-        shifted[0] = (solution.effects[0] - r[0, 1:] @ shifted[1:]) / r[0, 0]
+        shifted[0] = (solution.qty[0] - r[0, 1:] @ shifted[1:]) / r[0, 0]
     return replace(solution, coefficients=b[:-1], shifted_coefficients=shifted, rss=rss)

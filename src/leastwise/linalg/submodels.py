@@ -54,7 +54,7 @@ class Submodel:
         dropped, added = self.columns - columns, columns - self.columns
         change = None
         if dropped and not added and self.rank == len(self.columns) and 0 not in dropped:
-            lost = self._squares_along(self.inverse[self._places(dropped)], self.effects)
+            lost = self._squares_along(self.inverse[self._places(dropped)], self.qty)
             change = Change(lost, -len(dropped))
         elif not (added or dropped):
             change = Change(0.0, 0)
@@ -79,7 +79,7 @@ class Submodel:
         return invert_upper(self._fitted[:, : self.rank])
 
     @property
-    def effects(self) -> Vector:
+    def qty(self) -> Vector:
         return self._fitted[:, -1]
 
     def _adding(self, added: list[int]) -> Change | None:

@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from leastwise.covariance.covariance import Covariance, Estimates
 from leastwise.data.sources.columns import label_of
 from leastwise.effects.averaging import Averaging
 from leastwise.effects.dimensions import label
 from leastwise.effects.events import EventStudy
 from leastwise.effects.means import means_table
 from leastwise.effects.settings import written
+from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.inference.coefficients import coefficient_estimates
 from leastwise.inference.comparison import kinds_of_error
 from leastwise.inference.summary_notes import inseparable

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from leastwise.covariance.covariance import Covariance
 from leastwise.data.sources.columns import label_of
 from leastwise.effects.prediction import require_classical
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.columns import label_of
 from leastwise.design.evaluate import evaluate_frozen
@@ -15,6 +14,7 @@ from leastwise.design.inverse import inverse_of
 from leastwise.effects.grid import ReferenceGrid
 from leastwise.effects.prediction import Predictions
 from leastwise.effects.predictors import grid_at, named_predictor, predictors_of, response_of
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
 from leastwise.plots.looks import MOST_GROUPS

@@ -8,11 +8,11 @@ import jinja2
 import numpy as np
 
 from leastwise.advice.check import check
-from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.design.coding import CodedTerm
 from leastwise.design.design import INTERCEPT, Design
 from leastwise.effects.predictors import predictors_of
 from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.fitting.covariance import Covariance, CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample

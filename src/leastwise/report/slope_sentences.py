@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
 from leastwise.design.design import Design
 from leastwise.effects.predictors import Predictor, predictors_of
 from leastwise.effects.slopes import slopes_table
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample

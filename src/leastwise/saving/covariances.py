@@ -6,7 +6,6 @@ import numpy as np
 
 from leastwise.covariance.bootstrap import Bootstrap, Resampled
 from leastwise.covariance.cluster import Cluster
-from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.covariance.cr1 import Clustered
 from leastwise.covariance.cr2 import BiasReduced
 from leastwise.covariance.hac import NeweyWest
@@ -14,6 +13,7 @@ from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
 from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
 from leastwise.covariance.satterthwaite import KnownDegrees, Satterthwaite, Stack
+from leastwise.fitting.covariance import Covariance, CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.inference.summary import overall_f_test

@@ -4,7 +4,7 @@ import numpy as np
 
 from leastwise.estimators.gls.estimator import Autoregressive
 from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.estimators.reestimated import Departure, Reestimated
+from leastwise.estimators.reestimated import CoefficientShift, Reestimated
 from leastwise.estimators.robust.estimator import Robust
 from leastwise.saving.covariances import principal_axes, sized_matrix
 from leastwise.saving.schema import SavedDeparture, require_agreement
@@ -33,7 +33,7 @@ def loaded_departure(saved: SavedDeparture, start: LeastSquares) -> Reestimated:
         sized_matrix(saved.meat, start.rank, start.rank),
         sized_matrix(saved.lone_rows, start.rank),
     )
-    departure = Departure(np.array(saved.move), saved.sigma, meat, lone.T)
+    departure = CoefficientShift(np.array(saved.move), saved.sigma, meat, lone.T)
     if saved.method == "ar1":
         return Autoregressive(start, departure, saved.rho)
     return Robust(start, departure, saved.method, saved.slight)

@@ -2,7 +2,7 @@
 
 A node has decided the first terms and still holds all the others. It keeps the rows of R⁻¹ for the
 undecided columns: dropping a column projects its row out of the rest, and raises the RSS by the
-square of the effects along that row. Dropping d more terms costs at least the d-th smallest of
+square of the qty along that row. Dropping d more terms costs at least the d-th smallest of
 their separate costs, which bounds every model below the node (after Furnival and Wilson, 1974).
 It also costs at least the sum of their squared coefficients over the largest eigenvalue that their
 rows' cross products could have, which is the better bound if the terms are nearly independent.
@@ -46,9 +46,9 @@ class BranchAndBound:
         if rss < self.least_rss[size := dropped.bit_count()]:
             self.least_rss[size], self.dropped[size] = rss, dropped
 
-    def run(self, inverse: Matrix, effects: Vector, rss: float) -> None:
+    def run(self, inverse: Matrix, qty: Vector, rss: float) -> None:
         """The rows of `inverse` have length 1."""
-        self.effects, self.starts = effects, np.cumsum([0, *self.widths])
+        self.qty, self.starts = qty, np.cumsum([0, *self.widths])
         self.overlaps = [self._overlaps(inverse, depth) for depth in range(self.count)]
         self.offer(rss, 0)
         stack = [_Nodes(0, inverse[None], np.array([rss]), np.zeros(1, np.uint64))]
@@ -71,7 +71,7 @@ class BranchAndBound:
 
     def _promising(self, nodes: _Nodes) -> _Nodes:
         squared_lengths = np.einsum("nij,nij->ni", nodes.inverse, nodes.inverse)
-        squares = (nodes.inverse @ self.effects) ** 2
+        squares = (nodes.inverse @ self.qty) ** 2
         costs = squares / squared_lengths
         widths = self.widths[nodes.depth :]
         if max(widths) > 1:  # a term costs at least as much as any one of its columns
@@ -87,7 +87,7 @@ class BranchAndBound:
     def _children(self, nodes: _Nodes) -> _Nodes:
         width = self.widths[nodes.depth]
         axes, inverse = projected_out(nodes.inverse[:, :width], nodes.inverse[:, width:])
-        rss = nodes.rss + np.square(axes @ self.effects).sum(axis=1)
+        rss = nodes.rss + np.square(axes @ self.qty).sum(axis=1)
         without = _Nodes(nodes.depth + 1, inverse, rss, nodes.dropped | np.uint64(1 << nodes.depth))
         self._record(without)
         margins = self.margins[nodes.depth]

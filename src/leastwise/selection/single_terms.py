@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance, CovarianceKind, FTest
 from leastwise.covariance.kinds import covariance_of
 from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.fitting.covariance import Covariance, CovarianceKind, FTest
 from leastwise.inference.anova import f_tests, model_columns
 from leastwise.inference.robust_anova import restriction
 from leastwise.inference.wald import coefficients_of, wald_test, why_no_test

@@ -39,7 +39,7 @@ def best_of_each_size(scope: Scope, max_size: int | None) -> list[list[Term]]:
         search.offer(rss, sum(bits.values()) - sum(bits[term] for term in terms))
     place = {column: i for i, column in enumerate(sorted(whole.columns))}
     directions = unit_rows(whole.inverse[[place[j] for term in order for j in own[term]]])
-    search.run(directions, whole.effects, whole.rss)
+    search.run(directions, whole.qty, whole.rss)
     return [
         [t for t in scope.terms if not search.dropped[len(order) - size] & bits[t]]
         for size in range(1, most + 1)
@@ -97,7 +97,7 @@ def _backward_order(scope: Scope, whole: Submodel, own: dict[Term, list[int]]) -
     rows = {term: [place[j] for j in columns] for term, columns in own.items()}
     terms, dropped, directions = list(scope.terms), [], unit_rows(whole.inverse)
     while terms:
-        costs = np.abs(directions @ whole.effects).tolist()  # of a term, judge by its best column
+        costs = np.abs(directions @ whole.qty).tolist()  # of a term, judge by its best column
         weakest = min(scope.droppable(terms), key=lambda t: max(costs[j] for j in rows[t]))
         terms.remove(weakest)
         dropped.append(weakest)

@@ -11,7 +11,7 @@ from leastwise.diagnostics.cross_validation import CrossValidation, leave_one_ou
 from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
-from leastwise.fitting.folds import Deal, Folds, Plan, require_no_peeking
+from leastwise.fitting.folds import FoldAssignment, FoldPlan, Folds, require_no_peeking
 from leastwise.formula.formula import Term
 from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
@@ -23,7 +23,9 @@ from leastwise.support.errors import LeastwiseError, warn
 _FEW = 100  # so many rows or groups are by default left out one at a time
 
 
-def cross_validate(data: FittedData[LeastSquares], history: History, plan: Plan) -> CrossValidation:
+def cross_validate(
+    data: FittedData[LeastSquares], history: History, plan: FoldPlan
+) -> CrossValidation:
     source, search = data.problem.source, history.search
     require_no_peeking((search.scope.fit if search else data.fit).design)
     if history.chosen_by and not search:
@@ -49,7 +51,7 @@ def cross_validate(data: FittedData[LeastSquares], history: History, plan: Plan)
 
 
 def validated(
-    deal: Deal,
+    deal: FoldAssignment,
     refit: Callable[[Triangle, Folds], Fit],
     repeated: str | None = None,
     candidates: Sequence[Term] = (),

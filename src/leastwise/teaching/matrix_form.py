@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance
 from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.fitting.covariance import Covariance
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.display.escape import as_markdown
 from leastwise.support.display.number_formats import format_p_values, percent

@@ -213,7 +213,7 @@ def test_passes_do_not_grow_with_the_groups(mixed):
 def test_only_the_rows_of_awkward_groups_are_held(mixed):
     table = mixed.with_columns(z=pl.when(h="h4").then("x").otherwise("z"))
     fits = lw.lm("y ~ x + z", in_pieces(table), by="h")
-    assert fits._fits.shelf._lot.rows.size == table.filter(h="h4").height
+    assert fits._fits.row_cache._cached.rows.size == table.filter(h="h4").height
     assert list(fits.tidy().to_pandas().query("note != ''")["h"].unique()) == ["h4"]
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from leastwise.api.groups.sharing import has_shared_subset, shared_designs
 from leastwise.api.linear_model import LinearModel
-from leastwise.covariance.covariance import CovarianceKind
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
 from leastwise.data.sources.chunk import Chunk
@@ -25,9 +24,10 @@ from leastwise.estimators.dispatch import least_squares
 from leastwise.estimators.ols.batch import Batch
 from leastwise.estimators.ols.batch_sandwiches import meats_of
 from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.fitted import FittedData
-from leastwise.fitting.group_rows import Shelf
-from leastwise.fitting.group_summaries import Census
+from leastwise.fitting.group_rows import GroupRowCache
+from leastwise.fitting.group_summaries import GroupSummaries
 from leastwise.fitting.responses import designs_of, fit_together, has_several_responses, is_plain
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name
@@ -68,11 +68,13 @@ class Fits:
             if self.batch and self.batch.is_safe[number]:
                 self.model(number)
             elif together:
-                self._keep(number, FittedData(together[response], self.shelf.source))
+                self._keep(number, FittedData(together[response], self.row_cache.source))
             else:
                 key = self.groups.key(group) if ways else None
                 recipe = replace(self.recipes[response], group=key)
-                self._keep(number, least_squares(recipe, self.shelf.source_of(group), contrasts))
+                self._keep(
+                    number, least_squares(recipe, self.row_cache.source_of(group), contrasts)
+                )
 
         self.numbers = np.arange(len(self.groups) * len(self.recipes))
         self.failures = self.attempt(fit, self.split(kind)[1])
@@ -87,18 +89,18 @@ class Fits:
         columns = [*recipe.columns, *(self.kind.columns(source) if self.kind else [])]
         if not self.ways:
             self.groups, self.keyless = Groups(grouping, [()]), 0
-            self.shelf = Shelf(source, self.groups, np.zeros(1, np.intp), columns)
+            self.row_cache = GroupRowCache(source, self.groups, np.zeros(1, np.intp), columns)
             if not is_plain(self.formula):
                 return []
             return fit_together(designs_of(self.recipes, source, contrasts), source)
         designs = shared_designs(self.recipes, source, contrasts)
         shared = recipe if has_shared_subset(recipe, source) else None
-        census = Census.of(source, grouping, shared, designs, not source.in_memory)
-        sizes = census.sums["rows"].astype(np.intp)
-        self.groups, self.keyless = Groups(grouping, census.cells), census.keyless
+        summaries = GroupSummaries.of(source, grouping, shared, designs, not source.in_memory)
+        sizes = summaries.sums["rows"].astype(np.intp)
+        self.groups, self.keyless = Groups(grouping, summaries.cells), summaries.keyless
         self._require_groups(sizes)
-        self.shelf = Shelf(source, self.groups, sizes, columns)
-        self.batch = Batch(designs, census) if designs else None
+        self.row_cache = GroupRowCache(source, self.groups, sizes, columns)
+        self.batch = Batch(designs, summaries) if designs else None
         return []
 
     def model(self, number: int) -> LinearModel:
@@ -106,7 +108,7 @@ class Fits:
             assert self.batch
             group = number // len(self.recipes)
             fit = self.batch.fit(number, self.groups.key(group))
-            self._keep(number, FittedData(fit, self.shelf.source_of(group)))
+            self._keep(number, FittedData(fit, self.row_cache.source_of(group)))
         return self.models[number]
 
     def _keep(self, number: int, data: FittedData[LeastSquares]) -> None:
@@ -114,7 +116,7 @@ class Fits:
 
     def __getstate__(self) -> dict[str, Any]:
         chooses = self._in_subset if self.recipes[0].subset else None
-        return vars(self) | {"shelf": self.shelf.for_pickle(chooses)}
+        return vars(self) | {"row_cache": self.row_cache.for_pickle(chooses)}
 
     def _in_subset(self, chunk: Chunk) -> Mask:
         """A group that is fitted by itself may have its own statistics for the subset."""
@@ -127,16 +129,16 @@ class Fits:
         return is_chosen
 
     @cached_property
-    def extents(self) -> Census:
+    def extents(self) -> GroupSummaries:
         """Of the batch's predictors. As for one model, rows in memory are swept only for this."""
         assert self.batch
-        source, grouping = self.shelf.source, self.groups.grouping
+        source, grouping = self.row_cache.source, self.groups.grouping
         if not source.in_memory:
-            return self.batch.census
-        census = Census.of(source, grouping, self.recipes[0], self.batch.designs, True)
-        if census.cells != self.groups.cells:
+            return self.batch.summaries
+        summaries = GroupSummaries.of(source, grouping, self.recipes[0], self.batch.designs, True)
+        if summaries.cells != self.groups.cells:
             raise LeastwiseError(CHANGED_DATA)
-        return replace(census, triangles=None)
+        return replace(summaries, triangles=None)
 
     def split(self, kind: CovarianceKind | None) -> tuple[Indices, Indices, Matrix | None]:
         """The models whose errors the batch can give, the others, and the batch's robust meats."""
@@ -145,7 +147,7 @@ class Fits:
             holds = self.batch.is_safe[self.numbers]
         elif self.batch and isinstance(kind, Heteroscedastic):
             if kind.name not in self._meats:
-                found = meats_of(kind.name, self.batch, self.groups, self.shelf.source)
+                found = meats_of(kind.name, self.batch, self.groups, self.row_cache.source)
                 self._meats[kind.name] = found
             meats, holds = self._meats[kind.name][0], self._meats[kind.name][1][self.numbers]
         return self.numbers[holds], self.numbers[~holds], meats
@@ -153,7 +155,7 @@ class Fits:
     def attempt(self, work: Callable[[int], object], numbers: Indices) -> dict[int, str]:
         """Work on some models, and say why any failed. To fail in every group is an error."""
         causes = {}
-        for number in self.in_turn(numbers, self.shelf):
+        for number in self.in_turn(numbers, self.row_cache):
             try:
                 work(number)
             except LeastwiseError as error:
@@ -168,8 +170,8 @@ class Fits:
     def _without(self, failures: Mapping[int, str]) -> Indices:
         return self.numbers[~np.isin(self.numbers, list(failures))]
 
-    def in_turn(self, numbers: Indices, shelf: Shelf) -> Iterator[int]:
-        with shelf.expecting(numbers // len(self.recipes)), progress("Groups") as report:
+    def in_turn(self, numbers: Indices, row_cache: GroupRowCache) -> Iterator[int]:
+        with row_cache.expecting(numbers // len(self.recipes)), progress("Groups") as report:
             for done, number in enumerate(numbers.tolist(), 1):
                 yield number
                 report(done / len(numbers))

@@ -17,8 +17,8 @@ from leastwise.effects.new_rows import require_percent_signs, weights_in
 from leastwise.estimators.ols.batch import Batch
 from leastwise.fitting.arguments import per_row
 from leastwise.fitting.extents import FAR, measured
-from leastwise.fitting.group_rows import Shelf
-from leastwise.fitting.group_summaries import Census, encoded, groups_in, with_groups
+from leastwise.fitting.group_rows import GroupRowCache
+from leastwise.fitting.group_summaries import GroupSummaries, encoded, groups_in, with_groups
 from leastwise.support.arrays import Indices, Mask, Matrix
 from leastwise.support.display.row_names import RowNames
 from leastwise.support.display.table import Table
@@ -36,7 +36,7 @@ _UNSEEN = -2
 
 def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> Table:
     """`options` are those of one model's forecast. Without `new`, the rows are those used."""
-    source, recipe, count = fits.shelf.source, fits.recipes[0], len(fits.recipes)
+    source, recipe, count = fits.row_cache.source, fits.recipes[0], len(fits.recipes)
     columns = list(recipe.columns)
     if new is not None:
         weights, source = per_row("weights", options["weights"], _as_in_the_fit(fits, new), ())
@@ -68,12 +68,14 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
     rows = RowNames.joined(names)
     sizes = np.bincount(groups + 1, minlength=len(fits.groups) + 1)
 
-    shelf = fits.shelf if new is None else Shelf(source, fits.groups, sizes[1:], columns)
+    row_cache = (
+        fits.row_cache if new is None else GroupRowCache(source, fits.groups, sizes[1:], columns)
+    )
     waiting = fits.numbers[np.isin(fits.numbers // count, groups[is_waiting])]
     cautions: dict[int, list[str]] = {}
-    for number in fits.in_turn(waiting, shelf):
+    for number in fits.in_turn(waiting, row_cache):
         group, response = divmod(number, count)
-        own = None if new is None else shelf.source_of(group)
+        own = None if new is None else row_cache.source_of(group)
         table, cautions[number] = _of_model(fits, number, own, options)
         assert isinstance(table._rows, RowNames)
         values[response][:, rows.positions.searchsorted(table._rows.positions)] = np.transpose(
@@ -90,7 +92,7 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
     if fits.responses:
         asked = [y if len(asked) == 1 else f"{y}_{x}" for y in fits.responses for x in asked]
     notes = [] if options["back_transform"] else first.notes
-    inputs = [*fits.shelf.source.stamps.paths, *source.stamps.paths]
+    inputs = [*fits.row_cache.source.stamps.paths, *source.stamps.paths]
     return Table.of_matrix(
         rows, asked, values.reshape(len(asked), -1).T, notes=notes, inputs=inputs
     )
@@ -102,7 +104,7 @@ class _Router:
 
     groups: Groups
     batch: Batch | None
-    extents: Census | None
+    extents: GroupSummaries | None
     responses: int
     is_new: bool
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.api.groups.fits import Fits, unused_name
-from leastwise.covariance.covariance import Covariance, CovarianceKind, Estimates
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.estimators.ols.batch import Batch
+from leastwise.fitting.covariance import Covariance, CovarianceKind, Estimates
 from leastwise.inference import coefficients
 from leastwise.inference.summary import glance_table
 from leastwise.support.arrays import Indices, Matrix
@@ -67,9 +67,9 @@ def tidy(fits: Fits, kind: CovarianceKind | None, level: float) -> Table:
 def glance(fits: Fits, kind: CovarianceKind | None) -> Table:
     def of_batch(batch: Batch, numbers: Indices, meats: Matrix | None) -> _Piece:
         rss, nobs, df_residual = batch.rss[numbers], batch.nobs[numbers], batch.df_residual[numbers]
-        explained, df = np.square(batch.effects[numbers]).sum(axis=1), batch.effects.shape[1]
+        explained, df = np.square(batch.qty[numbers]).sum(axis=1), batch.qty.shape[1]
         r_squared, f = explained / (explained + rss), batch.f_statistics(numbers, meats)
-        log_weights = batch.of_models(batch.census.sums["log_weights"])[numbers]
+        log_weights = batch.of_models(batch.summaries.sums["log_weights"])[numbers]
         log_likelihood = (log_weights - nobs * (np.log(2 * np.pi * rss / nobs) + 1)) / 2
         columns = {
             "r_squared": r_squared,

@@ -79,7 +79,7 @@ class Absorbed(LeastSquares):
 
     @property
     def figures(self) -> dict[str, float]:
-        explained = float(self.effects @ self.effects)
+        explained = float(self.qty @ self.qty)
         return {"within_r_squared": explained / ((explained + self.rss) or math.nan)}
 
     @property

@@ -20,7 +20,7 @@ from leastwise.fitting.reduce import MOST_INFLATION, triangle_of
 from leastwise.fitting.solve import noting, require_moderate
 from leastwise.linalg.basics import invert_upper
 from leastwise.linalg.crosstab import Crosstab
-from leastwise.linalg.fixed_effect_solver import Dummies
+from leastwise.linalg.fixed_effect_solver import FixedEffectSolver
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.support import limits
@@ -58,26 +58,26 @@ def absorbed_solve(
     require_moderate(lengths + np.abs(shift) * lengths[0], design)
     tables = list(in_threads(Crosstab.total, tables))
     weights = [each[0].copy() for each in sums.by_level]
-    dummies = Dummies(weights, dict(zip(pairs_of(len(sizes)), tables, strict=True)))
+    solver = FixedEffectSolver(weights, dict(zip(pairs_of(len(sizes)), tables, strict=True)))
     with ThreadPoolExecutor(1) as pool:
-        if not dummies.is_factored:  # so there are many levels, whose sets can be found meanwhile
-            pool.submit(lambda: dummies.sets)
-        parts, left_over = _explained(dummies, sums)
-    triangle = _from_products(left_over, sums, shift, count) or _from_rows(panel, dummies, parts)
+        if not solver.is_factored:  # so there are many levels, whose sets can be found meanwhile
+            pool.submit(lambda: solver.sets)
+        parts, left_over = _explained(solver, sums)
+    triangle = _from_products(left_over, sums, shift, count) or _from_rows(panel, solver, parts)
     triangle = replace(
         triangle, slack=triangle.slack + _SLACK * lengths * (np.arange(len(shift)) > 0)
     )
     total = float(sums.products[-1, -1] - sums.products[0, -1] * sums.means[-1])
     solution = solve(triangle, intercept=True)
     triangle, solution = with_stored_precision(problem, triangle, solution, lengths)
-    absorption = _absorption(panel, dummies, parts, solution, total)
+    absorption = _absorption(panel, solver, parts, solution, total)
     return observations, triangle, solution, absorption
 
 
-def _explained(dummies: Dummies, sums: GroupSums) -> tuple[list[Matrix], Matrix]:
+def _explained(solver: FixedEffectSolver, sums: GroupSums) -> tuple[list[Matrix], Matrix]:
     """The effects' part in each column, about its mean, and the cross products of the rest."""
     products = sums.products[1:, 1:]
-    parts, explained = dummies.solve([x[1:].T for x in sums.by_level], products.diagonal())
+    parts, explained = solver.solve([x[1:].T for x in sums.by_level], products.diagonal())
     parts[0] -= sums.means
     return parts, products - explained
 
@@ -99,35 +99,39 @@ def _from_products(
     return Triangle(r, shift, count, np.zeros(len(shift)))
 
 
-def _from_rows(panel: Panel, dummies: Dummies, parts: Sequence[Matrix]) -> Triangle:
+def _from_rows(panel: Panel, solver: FixedEffectSolver, parts: Sequence[Matrix]) -> Triangle:
     """Two more passes: one absorbs what rounding left of the effects, and one reduces the rows."""
     sizes, shift = [x.count for x in panel.levels], panel.shift
     again = panel.reduce(lambda x: GroupSums.of(within(x, parts), shift, sizes), GroupSums.merge)
-    for part, correction in zip(parts, _explained(dummies, again)[0], strict=True):
+    for part, correction in zip(parts, _explained(solver, again)[0], strict=True):
         part += correction
     return panel.reduce(lambda matrix: triangle_of(within(matrix, parts)), Triangle.merge)
 
 
 def _absorption(
-    panel: Panel, dummies: Dummies, parts: list[Matrix], solution: Solution, total_squares: float
+    panel: Panel,
+    solver: FixedEffectSolver,
+    parts: list[Matrix],
+    solution: Solution,
+    total_squares: float,
 ) -> Absorption:
     sizes = [x.count for x in panel.levels]
-    added = added_ranks(sizes, dummies.sets, range(len(sizes)))
+    added = added_ranks(sizes, solver.sets, range(len(sizes)))
     is_exact = np.count_nonzero(added) <= 2
     y_less_xb = np.append(-solution.padded(solution.shifted_coefficients)[1:], 1)
     aliased = [part[:, :-1] @ solution.null_vectors[1:] for part in parts]
-    is_cheap = dummies.is_factored and 0 < sizes[0] * sum(sizes[1:]) <= _LEVERAGE_CELLS
+    is_cheap = solver.is_factored and 0 < sizes[0] * sum(sizes[1:]) <= _LEVERAGE_CELLS
     return Absorption(
         panel.levels,
         panel.design.recipe.learned,
         values=[part @ y_less_xb for part in parts],
-        sets=dummies.sets,
-        null=[np.column_stack(x) for x in zip(dummies.null_vector(), aliased, strict=True)],
-        rank=sum(added) if is_exact else dummies.rank or sum(added),
-        is_rank_exact=bool(is_exact or dummies.rank),
+        sets=solver.sets,
+        null=[np.column_stack(x) for x in zip(solver.null_vector(), aliased, strict=True)],
+        rank=sum(added) if is_exact else solver.rank or sum(added),
+        is_rank_exact=bool(is_exact or solver.rank),
         singletons=panel.singletons,
         total_squares=total_squares,
         parts=parts,
-        first_weights=dummies.weights[0],
-        coordinates=dummies.coordinates() if is_cheap else None,
+        first_weights=solver.weights[0],
+        coordinates=solver.coordinates() if is_cheap else None,
     )

@@ -7,7 +7,7 @@ differences and of the two ends. So one pass serves the whole search.
 import numpy as np
 
 from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.estimators.reestimated import Departure, Reestimated, no_rows, require_scatter
+from leastwise.estimators.reestimated import CoefficientShift, Reestimated, no_rows, require_scatter
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.serial_sums import SerialSum
 from leastwise.linalg import factored
@@ -24,7 +24,7 @@ _NEAR_ONE = 0.999
 class Autoregressive(Reestimated):
     call, estimator, kind = "gls", "GLS", "a fit with correlated errors"
 
-    def __init__(self, start: LeastSquares, departure: Departure, rho: float) -> None:
+    def __init__(self, start: LeastSquares, departure: CoefficientShift, rho: float) -> None:
         super().__init__(start, departure)
         self.rho = rho
 
@@ -85,7 +85,7 @@ def autoregressive_fit(data: FittedData[LeastSquares]) -> Autoregressive:
     root, innovation = invert_upper(r[:-1, :-1]), scale * r[-1, -1] / start.df_residual**0.5
     move, sigma = scale * root @ r[:-1, -1], float(innovation / np.sqrt(1 - rho**2))
     meat = innovation**2 * root @ root.T
-    return Autoregressive(start, Departure(move, sigma, meat, no_rows(start.rank)), rho)
+    return Autoregressive(start, CoefficientShift(move, sigma, meat, no_rows(start.rank)), rho)
 
 
 def _squared_steps(rows: Compact) -> Matrix:

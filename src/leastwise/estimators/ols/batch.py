@@ -13,7 +13,7 @@ from leastwise.design.design import Design
 from leastwise.design.grouping import GroupKey
 from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.extents import Extents
-from leastwise.fitting.group_summaries import WEIGHTS, Census
+from leastwise.fitting.group_summaries import WEIGHTS, GroupSummaries
 from leastwise.fitting.group_triangles import Triangles, inverses, r_factors
 from leastwise.fitting.observations import Observations
 from leastwise.fitting.precision import CANCELLATION, NEARLY_CONSTANT
@@ -33,12 +33,12 @@ class Batch:
     """Every array has a row for each model: the responses of one group, then those of the next."""
 
     @np.errstate(all="ignore")
-    def __init__(self, designs: Sequence[Design], census: Census) -> None:
-        assert census.triangles
-        self.designs, self.design, self.census = list(designs), designs[0], census
+    def __init__(self, designs: Sequence[Design], summaries: GroupSummaries) -> None:
+        assert summaries.triangles
+        self.designs, self.design, self.summaries = list(designs), designs[0], summaries
         intercept, width = self.design.formula.intercept, self.design.width
         parts = [
-            census.triangles.select(columns_of_response(width, j)) for j in range(len(designs))
+            summaries.triangles.select(columns_of_response(width, j)) for j in range(len(designs))
         ]
         self.triangles = Triangles(
             np.stack([part.r for part in parts], axis=1).reshape(-1, width + 2, width + 2),
@@ -51,10 +51,10 @@ class Batch:
 
         # The names are those of a `Solution` and a `Fit`.
         self.rank = r.shape[1] - 1
-        self.nobs = self.of_models(census.sums["nobs"]).astype(int)
+        self.nobs = self.of_models(summaries.sums["nobs"]).astype(int)
         self.df_residual, self.rss = self.nobs - self.rank, r[:, -1, -1] ** 2
         self.sigma = np.sqrt(self.rss / self.df_residual)
-        self.inverse, self.effects = inverse[:, :-1, :-1], r[:, int(intercept) : -1, -1]
+        self.inverse, self.qty = inverse[:, :-1, :-1], r[:, int(intercept) : -1, -1]
         self.shifted_coefficients = -inverse[:, :-1, -1] * r[:, -1, -1:]
         self.coefficients, self.root = self.shifted_coefficients.copy(), self.inverse.copy()
         if intercept:
@@ -64,7 +64,7 @@ class Batch:
 
         sizes = np.sqrt(_squares(unshifted))
         self.is_safe: Mask = (
-            self.of_models(_is_ordinary(census))
+            self.of_models(_is_ordinary(summaries))
             & (self.df_residual > 0)
             & (np.vecdot(_squares(r), _squares(inverse.mT)) <= MOST_INFLATION)
             & ((sizes > 1 / _MOST_SIZE) & (sizes < _MOST_SIZE)).all(axis=1)
@@ -78,7 +78,7 @@ class Batch:
     def fit(self, number: int, key: GroupKey) -> LeastSquares:
         """One of the safe ones, as any other fit. This reads no rows."""
         group, response = divmod(number, len(self.designs))
-        sums, least, greatest = self.census.sums, self.census.least, self.census.greatest
+        sums, least, greatest = self.summaries.sums, self.summaries.least, self.summaries.greatest
         ranges = {name: (float(least[name][group]), float(greatest[name][group])) for name in least}
         observations = Observations(
             int(sums["used"][group]),
@@ -102,14 +102,14 @@ class Batch:
 
     def f_statistics(self, numbers: Indices, meats: Matrix | None) -> Vector:
         """For the test that all slopes are zero."""
-        effects = self.effects[numbers]
-        if not (df := effects.shape[1]):
+        qty = self.qty[numbers]
+        if not (df := qty.shape[1]):
             return np.full(len(numbers), np.nan)
         if meats is None:
-            scaled = effects / self.sigma[numbers, None] ** 2
+            scaled = qty / self.sigma[numbers, None] ** 2
         else:
-            scaled = np.linalg.solve(meats[numbers, -df:, -df:], effects[..., None])[..., 0]
-        return np.asarray(np.vecdot(effects, scaled) / df)
+            scaled = np.linalg.solve(meats[numbers, -df:, -df:], qty[..., None])[..., 0]
+        return np.asarray(np.vecdot(qty, scaled) / df)
 
 
 def _squares(matrices: Matrix) -> Matrix:
@@ -117,11 +117,11 @@ def _squares(matrices: Matrix) -> Matrix:
     return np.asarray(np.einsum("gij,gij->gj", matrices, matrices))
 
 
-def _is_ordinary(census: Census) -> Mask:
+def _is_ordinary(summaries: GroupSummaries) -> Mask:
     """Whether each group has every level, and no value or weight that is an error."""
-    sums = census.sums
+    sums = summaries.sums
     levels = [x.all(axis=1) for name, x in sums.items() if name.startswith("levels of ")]
-    weights = [census.least[WEIGHTS] >= 0] if WEIGHTS in census.least else []
+    weights = [summaries.least[WEIGHTS] >= 0] if WEIGHTS in summaries.least else []
     return np.asarray(np.all([sums["faults"] == 0, *levels, *weights], axis=0))
 
 

@@ -31,7 +31,7 @@ class Penalized(Fit):
             shift=shift,
             r=column_norms(triangle.r[:, :-1])[None],  # enough to judge rounding
             inverse=nothing,
-            effects=nothing[0],
+            qty=nothing[0],
             dependencies=nothing,
             noise=triangle.noise(),
             coefficients=np.append(shift[-1] - shift[1:-1] @ slopes, slopes),

@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.data.sources.excerpts import lottery
 from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.estimators.reestimated import Departure, Reestimated, no_rows, require_scatter
+from leastwise.estimators.reestimated import CoefficientShift, Reestimated, no_rows, require_scatter
 from leastwise.estimators.robust.losses import EFFICIENT, HUBER, RESISTANT
 from leastwise.estimators.robust.reweighting import Rows, minimised
 from leastwise.estimators.robust.search import least_scale
@@ -25,7 +25,9 @@ _SLIGHT = 0.25  # of a weight
 class Robust(Reestimated):
     call, kind = "rlm", "a robust fit"
 
-    def __init__(self, start: LeastSquares, departure: Departure, method: str, slight: int) -> None:
+    def __init__(
+        self, start: LeastSquares, departure: CoefficientShift, method: str, slight: int
+    ) -> None:
         super().__init__(start, departure)
         self.method, self.slight = method, slight
         self.estimator = "MM" if method == "mm" else "Huber"
@@ -67,7 +69,9 @@ def _huber(rows: Rows) -> Robust:
     share = inside / start.nobs
     correction = 1 + start.rank / (start.nobs - 1) * (1 - share) / share
     meat = squares / start.df_residual * (scale * correction / share) ** 2 * np.eye(start.rank)
-    return Robust(start, Departure(move, scale, meat, no_rows(start.rank)), "huber", int(slight))
+    return Robust(
+        start, CoefficientShift(move, scale, meat, no_rows(start.rank)), "huber", int(slight)
+    )
 
 
 def _mm(rows: Rows) -> Robust:
@@ -103,7 +107,7 @@ def _mm(rows: Rows) -> Robust:
         return unit_rows(moves[:, leverage > FULL_LEVERAGE].T).T
 
     lone = rows.reduce(lone_rows, lambda a, b: np.hstack([a, b]))
-    return Robust(start, Departure(move, scale, root @ root.T, lone), "mm", int(slight))
+    return Robust(start, CoefficientShift(move, scale, root @ root.T, lone), "mm", int(slight))
 
 
 def s_estimate(rows: Rows) -> tuple[Vector, float]:

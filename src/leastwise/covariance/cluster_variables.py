@@ -8,7 +8,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from leastwise.covariance.covariance import Covariance, CovarianceKind
 from leastwise.data.sources.source import Merge, Source, T
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.ids import Ids
@@ -17,6 +16,7 @@ from leastwise.design.operand import Operand
 from leastwise.design.recipe import columns_used
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.fitting.arguments import PerRow, per_row
+from leastwise.fitting.covariance import Covariance, CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.problem import Problem
@@ -29,12 +29,12 @@ _TERM_OPERATORS = frozenset("+ - * / ^ %in% | &".split())
 
 
 @dataclass(frozen=True)
-class Ways:
+class ClusterVariables:
     texts: dict[Expression, str | None]  # None for one that was given as an array
     source: Source  # which holds those arrays
 
     @classmethod
-    def of(cls, by: PerRow, source: Source, fit: Fit | None = None) -> "Ways":
+    def of(cls, by: PerRow, source: Source, fit: Fit | None = None) -> "ClusterVariables":
         variables, rows = (fit.design.recipe.variables, fit.nobs) if fit else ([], 0)
         is_several = _may_be_ways(by) and (len(by) < rows or len(by) < source.count())
         texts: dict[Expression, str | None] = {}
@@ -135,12 +135,15 @@ class ClusteredKind(CovarianceKind):
         return any(_is_array(x) and not _is_text(x) for x in vars(self).values())
 
     def _remembered(
-        self, data: FittedData[Fit], by: PerRow, estimate: Callable[[Fit, Ways], Covariance]
+        self,
+        data: FittedData[Fit],
+        by: PerRow,
+        estimate: Callable[[Fit, ClusterVariables], Covariance],
     ) -> Covariance:
         """A query could give other ids the next time, so its first answer stands."""
         if self in data.remembered:
             return cast(Covariance, data.remembered[self])
-        ways = Ways.of(by, data.problem.source, data.fit)
+        ways = ClusterVariables.of(by, data.problem.source, data.fit)
         covariance = estimate(data.fit, ways)
         if ways.source.is_query and ways.as_text:
             data.remembered[self] = covariance
