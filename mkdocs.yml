@@ -46,6 +46,7 @@ nav:
       - effects.md
       - publishing.md
       - panels.md
+      - estimators.md
       - robust.md
       - selection.md
       - prediction.md

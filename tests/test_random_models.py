@@ -39,8 +39,21 @@ def fitted(number):
     )
 
 
+# R is asked for an answer only where it is defined. These shares of the models must have each.
+LEAST_SHARES = {
+    "coef": 1,
+    "robust": 0.85,
+    "predict": 0.75,
+    "type2": 0.5,
+    "step": 0.3,
+    "type3": 0.25,
+}
+
+
 def cases_with(key):
-    return pytest.mark.parametrize("number", [i for i, case in enumerate(CASES) if key in case])
+    numbers = [number for number, case in enumerate(CASES) if key in case]
+    assert len(numbers) >= LEAST_SHARES[key] * len(CASES), f"Stored answers for {key} are absent."
+    return pytest.mark.parametrize("number", numbers)
 
 
 def near(got, want, rtol=1e-7):
@@ -88,6 +101,7 @@ def test_influence_and_robust_errors(number):
         1e-12,
     )
     kinds = {"cluster": lw.Cluster("site", kind="CR1"), "newey_west": lw.NeweyWest(3)}
+    assert case["robust"].keys() >= {"HC1", "HC3", "HC4", *kinds}
     for name, errors in case["robust"].items():
         ours = fit.tidy(vcov=kinds.get(name, name))["std_error"]
         near(ours[~np.isnan(ours)], errors, 1e-6)

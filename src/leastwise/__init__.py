@@ -6,12 +6,16 @@ from leastwise.advice.findings import Check, Finding
 from leastwise.api.compare import anova, compare
 from leastwise.api.correlations import cor, model_matrix, pairs
 from leastwise.api.describe import contrasts, summary
+from leastwise.api.gls import gls
+from leastwise.api.groups.summaries import Summaries
 from leastwise.api.lasso import PenalizedModel, lasso, ridge
 from leastwise.api.linear_model import LinearModel
-from leastwise.api.lm import gls, lm, load, rlm
+from leastwise.api.lm import lm
+from leastwise.api.loading import load
 from leastwise.api.many_models import Models
 from leastwise.api.read import read, scan
 from leastwise.api.results import BoxCox, Comparison, Subsets
+from leastwise.api.rlm import RobustModel, rlm
 from leastwise.covariance.bootstrap import Bootstrap
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.hac import NeweyWest
@@ -67,8 +71,10 @@ __all__ = [
     "OneWayExplanation",
     "PenalizedModel",
     "RRandom",
+    "RobustModel",
     "SimpleExplanation",
     "Subsets",
+    "Summaries",
     "Summary",
     "Table",
     "anova",

@@ -1,6 +1,5 @@
-"""Whatever is passed in the wrong place, the error is ours."""
+"""Whatever is passed in the wrong place is refused, and the error is ours."""
 
-import contextlib
 import inspect
 
 import pandas as pd
@@ -12,7 +11,31 @@ FRAME = pd.DataFrame(
     {"y": [1, 3, 2, 5, 4, 7, 9, 6.5], "x": range(8), "f": list("aabbaabb"), "g": list("uvuvuvuv")}
 )
 FIT = lw.lm("y ~ x + f + g", FRAME)
-WRONG = [["x", "f"], {"x": ["f"]}, [["f"]], 2.5, None, FRAME, FRAME["f"], FRAME.groupby("f"), len]
+WRONG = {
+    "names": ["x", "f"],
+    "dict": {"x": ["f"]},
+    "nested": [["f"]],
+    "number": 2.5,
+    "none": None,
+    "frame": FRAME,
+    "column": FRAME["f"],
+    "grouped": FRAME.groupby("f"),
+    "function": len,
+}
+# For each parameter, those of the values above that do make sense for it. No other may be accepted.
+SENSIBLE = {
+    **dict.fromkeys("keep drop by terms name scope columns equations".split(), "names"),
+    "indicate": "names dict",
+    "data": "frame",
+    "new": "frame none",
+    "values": "names dict frame column",
+    "weights": "number",
+    "penalty": "number none",
+    "groups": "column",
+    "at": "column",
+    "stars": "none",
+    "interval": "none",
+}
 RIGHT = {
     "formula": "y ~ x",
     "data": FRAME,
@@ -30,7 +53,9 @@ CALLS = {f"lw.{x}": f for x, f in inspect.getmembers(lw, inspect.isfunction) if 
 FITS = lw.lm("cbind(y, y^2) ~ x", FRAME, by="g")
 LASSO = lw.lasso("y ~ x + f", FRAME)
 CALLS |= {f"lasso.{x}": f for x, f in inspect.getmembers(LASSO, inspect.ismethod) if x[0] != "_"}
-CALLS |= {f"Models.{x}": getattr(FITS, x) for x in ("tidy", "glance", "predict", "__getitem__")}
+CALLS |= {f"Models.{x}": getattr(FITS, x) for x in vars(lw.Models) if x[0] != "_"}
+CALLS = {name: call for name, call in CALLS.items() if callable(call)}
+CALLS["Models.__getitem__"] = FITS.__getitem__
 
 
 @pytest.mark.parametrize("call", CALLS)
@@ -43,15 +68,21 @@ def test_no_raw_error(call, tmp_path, monkeypatch):
     needed |= {"data": FRAME} if call in ("lw.lm", "lw.rlm", "lw.gls", "lw.lasso") else {}
     models = [FIT] * any(p.name == "models" for p in parameters)
     for p in (p for p in parameters if p.kind != p.VAR_KEYWORD):
-        for wrong in (x for x in WRONG if x is not p.default):
+        for kind, wrong in WRONG.items():
+            if wrong is p.default:
+                continue
             try:
-                with contextlib.suppress(lw.LeastwiseError):
-                    if p.kind == p.VAR_POSITIONAL:
-                        function(wrong, **needed)
-                    else:
-                        function(*models, **needed | {p.name: wrong})
+                if p.kind == p.VAR_POSITIONAL:
+                    function(wrong, **needed)
+                else:
+                    function(*models, **needed | {p.name: wrong})
+            except lw.LeastwiseError:
+                continue
             except Exception as error:
                 failures.append(f"{p.name}={str(wrong)[:20]!r}: {error!r:.90}")
+            else:
+                if kind not in SENSIBLE.get(p.name, "").split():
+                    failures.append(f"{p.name}={kind} was accepted")
     assert not failures, "\n".join(failures)
 
 

@@ -216,7 +216,6 @@ def test_groups_and_responses_as_json(command, mtcars):
         ("check 'cbind(mpg, hp) ~ wt' cars.csv", "check takes one model"),
         ("predict 'cbind(mpg, hp) ~ wt' cars.csv", "predict takes one model"),
         ("anova 'mpg ~ wt' cars.csv --by am", "Only fit takes --by"),
-        ("fit 'mpg ~ wt' cars.csv --by am --save m.json", "--save takes one model"),
     ],
 )
 def test_commands_that_take_one_model_say_so(command, line, words):

@@ -123,6 +123,6 @@ def test_a_model_of_no_coefficients_has_robust_errors_for_none(mtcars, kind):
 
 def test_cluster_ids_are_never_multiplied(plain):
     for by in ("~gear*carb", "gear + carb - am", "(gear / carb)", "gear^carb", "gear | carb"):
-        refused(lambda by=by: plain.vcov(lw.Cluster(by)), "interaction(a, b)")
+        refused(lambda by=by: plain.vcov(lw.Cluster(by)), "interaction(gear, carb")
     close(plain.vcov(lw.Cluster("gear:carb")), plain.vcov(lw.Cluster("I(10 * gear + carb)")))
     assert "4 clusters" in plain.vcov(lw.Cluster("hp %/% 100")).notes[0]

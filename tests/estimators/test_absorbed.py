@@ -250,3 +250,14 @@ def test_the_hour_that_comes_twice_is_two_levels():
     close(fit.predict(table, type="terms")["x"], fit.coef["x"] * (table["x"] - table["x"].mean()))
     close(fit.effect_sizes()["added_r_squared"], fit.r_squared - fit.update("~ 1").r_squared)
     assert fit.df_residual == 11 and fit.fixed_effects()["k"].rows[0] == "2024-11-03 00:00:00"
+
+
+def test_check_finds_a_curve_that_the_effects_would_drown():
+    """Nearly all of x² is between the units, so it must be swept like the model's own columns."""
+    rng, unit = np.random.default_rng(0), np.arange(1000) // 10
+    x = rng.choice([-40, 0, 40], 100)[unit] + rng.normal(size=1000)
+    z = rng.choice([-40, 0, 40], 100)[unit] + rng.normal(size=1000)
+    table = {"y": x * z / 30 + rng.normal(size=1000), "x": x, "z": z, "unit": unit}
+    assert lw.lm("y ~ x + z | unit", table).check().findings[0].formulas == [
+        "y ~ x + z + x:z | unit"
+    ]

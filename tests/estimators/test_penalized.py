@@ -87,9 +87,11 @@ def test_more_columns_than_rows():
 
 
 def test_the_path_and_its_cross_validation_take_one_pass(mixed):
-    source = Pieces(*mixed.iter_slices(77))
+    table = mixed.sample(70_000, with_replacement=True, seed=0)
+    source = Pieces(*table.iter_slices(9_000))
     fit = lw.lasso("y ~ x + z + w", source)
     assert source.passes == 1
+    close(fit.path, lw.lasso("y ~ x + z + w", table).path)
     source.locked = True
     assert fit.at("1se").penalty > fit.penalty and fit.at(9).terms == []
     assert "least error in 10-fold" in str(fit) and fit.path["nonzero"][[0, -1]].tolist() == [0, 3]
@@ -133,7 +135,7 @@ def test_saving_and_pickling(mixed, tmp_path):
     close(loaded.predict(mixed, back_transform="median")["fit"], np.exp(fit.predict(mixed)))
     refused(loaded.cross_validate, "saved model")
     saved = json.loads((tmp_path / "m.json").read_text())
-    saved["penalty"]["curve"].reverse()
+    saved["estimator"]["state"]["curve"].reverse()
     (tmp_path / "m.json").write_text(json.dumps(saved))
     refused(lambda: lw.load(tmp_path / "m.json"), "damaged", "penalty")
 
@@ -153,10 +155,18 @@ def test_refusals(mtcars):
     refused(lambda: given.at("min"), "not cross-validated")
     refused(given.plot_error, "not cross-validated")
     refused(lambda: given.predict(mtcars, interval="prediction"), "no standard errors")
-    refused(lambda: given.summary(), "summary", "no standard errors")
+    refused(given.confint, "confint", "no standard errors")
     refused(lambda: lw.lasso(CARS, mtcars, -1), "0 or more")
     refused(lambda: lw.lasso("mpg ~ wt | cyl", mtcars), "absorbs no effects")
     refused(lambda: lw.lasso("mpg ~ 1", mtcars), "needs a predictor")
     refused(lambda: lw.lasso("mpg ~ wt", mtcars.head(1)), "too few rows")
     refused(lambda: lw.lasso("mpg ~ wt", mtcars, folds=33), "at most 32")
     refused(lambda: lw.lasso("mpg ~ wt", mtcars).cross_validate(2), "at least 3")
+
+
+@pytest.mark.parametrize("rows", [600, 70_000])
+@pytest.mark.parametrize("formula", ["y ~ z + w", "y ~ x + z"])
+def test_the_penalty_is_tuned_on_the_folds_that_cross_validate_deals(mixed, formula, rows):
+    table = mixed.sample(rows, with_replacement=True, seed=0)
+    fit = lw.ridge(formula, table, folds=7, seed=3)
+    close(fit.path["mse"].min(), fit.at(fit.penalty).cross_validate(7, seed=3).mse)

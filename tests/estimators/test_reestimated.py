@@ -10,6 +10,7 @@ import pytest
 from helpers import Pieces, close, refused
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 import leastwise as lw
 
@@ -30,6 +31,59 @@ def test_against_r(data, case, name):
     close([*fit.tidy()["std_error"], fit.sigma], np.append(wanted["se"], wanted["sigma"]), 1e-4)
     if name == "ar1":
         close(fit.rho, case["rho"], atol=1e-5)
+
+
+@pytest.mark.parametrize("case", [x for x in ANSWERS["fits"] if not x["weights"]])
+def test_robust_errors_of_hubers_fit_are_those_of_sandwich(data, case):
+    fit = lw.rlm(case["formula"], data / f"{case['data']}.csv", method="huber")
+    for kind in ("HC0", "HC1", "HC2", "HC3"):
+        close(fit.tidy(vcov=kind)["std_error"], case["huber_robust"][kind], 1e-4)
+
+
+@pytest.mark.parametrize("name", ["mm", "huber"])
+@pytest.mark.parametrize("by", [None, "id"])
+def test_the_bootstrap_refits_each_resample(name, by):
+    rng, ids = np.random.default_rng(2), np.arange(200) // (5 if by else 1)
+    table = pl.DataFrame({"x": rng.normal(size=200), "y": rng.standard_t(3, 200), "id": ids})
+    draws, slopes = np.random.default_rng(7), []
+    for _ in range(20):
+        times = np.bincount(draws.integers(ids[-1] + 1, size=ids[-1] + 1), minlength=ids[-1] + 1)
+        slopes.append(ESTIMATORS[name]("y ~ x", table[np.arange(200).repeat(times[ids])]).coef["x"])
+    fit = ESTIMATORS[name]("y ~ x", table, vcov=lw.Bootstrap(20, 7, by))
+    close(fit.tidy()["x", "std_error"], np.std(slopes, ddof=1), 1e-5)
+
+
+def test_a_draw_that_lacks_a_level_says_nothing_of_it(mtcars):
+    fit = lw.rlm("mpg ~ wt + I(carb == 8)", mtcars, method="huber", vcov=lw.Bootstrap(50))
+    assert np.isnan(fit.tidy()["std_error"]).tolist() == [False, False, True]
+
+
+def series(seed, curve=0.0, rho=0.8):
+    rng = np.random.default_rng(seed)
+    errors = lfilter([1], [1, -rho], rng.normal(size=200))
+    x = np.linspace(-2, 2, 200)
+    return {"x": x, "y": x + curve * x**2 + errors}
+
+
+def test_check_of_gls_is_not_fooled_by_the_correlation_that_it_allows_for():
+    def kinds(make, **options):
+        return [
+            [x.kind for x in make("y ~ x", series(i, **options)).check().findings]
+            for i in range(30)
+        ]
+
+    assert sum("nonlinearity" in x for x in kinds(lw.lm)) >= 10
+    assert sum(map(bool, kinds(lw.gls))) <= 4
+    assert sum("nonlinearity" in x for x in kinds(lw.gls, curve=2)) >= 27
+
+
+def test_check_of_rlm_sees_past_the_rows_that_it_discounts():
+    table = series(0, rho=0)
+    table["y"][[5, 50]] += 30
+    found = lw.rlm("y ~ x", table).check()
+    assert not found.findings and set(found.remarks[0].rows) == {"6", "51"}
+    table["y"] += table["x"] ** 2
+    assert lw.rlm("y ~ x", table).check().findings[0].formulas == ["y ~ x + I(x^2)"]
 
 
 @pytest.mark.parametrize("case", ANSWERS["panels"], ids=lambda x: f"{x['formula'][36:]}, {x['by']}")
@@ -94,7 +148,7 @@ def test_they_serve_as_models(mtcars, name, tmp_path):
         close(twin.predict(mtcars, "confidence"), fit.predict(mtcars, "confidence"))
     assert lw.compare(lw.lm(fit.formula, mtcars), fit)["Estimator", "(1)"] == "Least squares"
     assert len(fit.plot().axes) == 4 and len(fit.plot_fit("wt").axes) == 1
-    for call in (fit.influence, fit.drop1, fit.step, fit.check, lambda: fit.tidy(vcov="HC3")):
+    for call in (fit.influence, fit.step, fit.boxcox):
         refused(call, "not available", "lm()")
 
 

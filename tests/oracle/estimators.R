@@ -18,6 +18,8 @@ fits <- lapply(models, function(m) {
   figures <- function(fit, s) list(coef = unname(coef(fit)), se = unname(sqrt(diag(vcov(fit)))), sigma = s)
   list(data = m[1], formula = m[2], weights = m[3], mm = figures(mm, mm$scale),
        huber = figures(huber, huber$s), ar1 = figures(ar, ar$sigma),
+       huber_robust = if (m[3] == "") lapply(c(HC0 = "HC0", HC1 = "HC1", HC2 = "HC2", HC3 = "HC3"),
+                                             function(x) unname(sqrt(diag(sandwich::vcovHC(huber, x))))),
        rho = unname(coef(ar$modelStruct$corStruct, FALSE)))
 })
 

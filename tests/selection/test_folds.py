@@ -153,3 +153,26 @@ def test_folds_that_cannot_be_made(plain, mtcars):
 
 def test_a_penalty_chosen_by_group_is_not_judged_by_random_folds(mtcars):
     refused(lw.lasso("mpg ~ wt + hp", mtcars, groups="carb").cross_validate, "groups=")
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda d: lw.lm("y ~ ns(z, 4) + scale(x)", d),
+        lambda d: lw.lm("y ~ I(x > median(x)) + g", d),
+        lambda d: lw.lm("y ~ x | h + g", d),
+        lambda d: lw.rlm("y ~ x + g", d, method="huber"),
+        lambda d: lw.ridge("y ~ bs(x, 5)", d, 0.1),
+    ],
+)
+def test_knots_effects_and_robust_weights_are_learned_again_in_each_fold(mixed, make):
+    table = mixed.drop_nulls()
+    want, _ = by_hand(make, table, dealt(table.height, 4))
+    for source in (mixed, Pieces(*mixed.iter_slices(77))):
+        close(make(source).cross_validate(4).rmse, want, 1e-7)
+
+
+def test_a_scaled_response_keeps_one_scale_in_all_the_folds(mixed):
+    scaled, plain = (lw.lm(f"{y} ~ ns(z, 4)", mixed) for y in ("scale(y)", "y"))
+    close(scaled.cross_validate(4).rmse * mixed["y"].std(), plain.cross_validate(4).rmse)

@@ -8,9 +8,9 @@ from leastwise.advice import other_fits, pattern_findings
 from leastwise.advice.examination import Examination
 from leastwise.advice.findings import Finding
 from leastwise.advice.patterns import is_serial
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.diagnostics.assumptions import ResidualSums, repeats_rows
 from leastwise.diagnostics.durbin_watson import DurbinWatson
-from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.sample import Sample
 
 
@@ -35,7 +35,10 @@ def order_obstacle(sample: Sample, examination: Examination) -> str | None:
     if repeats_rows(sample):
         return "the subset repeats rows, and their copies lie side by side"
     # A trend makes a series nearly sorted too, but then the residuals are small beside its steps.
-    breaks, r_squared = min((steps > 0).mean(), (steps < 0).mean()), sample.fit.r_squared
+    breaks, r_squared = (
+        min((steps > 0).mean(), (steps < 0).mean()),
+        sample.fit.figures.get("r_squared", 0),
+    )
     if (not breaks and r_squared < 0.95) or (breaks < 0.03 and r_squared < 0.8):
         return "the rows are sorted by the response"
     if examination.curves and not sample.is_whole:

@@ -43,7 +43,7 @@ class Candidate:
     def cost(self, before: FittedChunk, after: FittedChunk) -> float:
         """The change in BIC / 2n, with the Jacobian, and the awkwardness. Below 0 is a gain."""
         n, added = before.fit.nobs, after.fit.rank - before.fit.rank
-        misfit = np.log(max(after.fit.rss / before.fit.rss, 1e-20)) / 2
+        misfit = np.log(max(after.fit.residual_squares / before.fit.residual_squares, 1e-20)) / 2
         if self.power != 1:
             y = before.matrix.target
             y = np.maximum(y, y[y > 0].min() / 4)  # at 0 itself a root is infinitely steep

@@ -13,18 +13,28 @@ from leastwise.advice.examination import fitted_to
 from leastwise.advice.findings import Check, Finding
 from leastwise.advice.mistakes import dates_as_numbers, mistakes
 from leastwise.advice.panel_units import unclustered, whole_units
+from leastwise.advice.working_residuals import check_working_residuals
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.diagnostics.assumptions import sum_residuals, tests_table
-from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.fitting.covariance import CovarianceKind
+from leastwise.estimators.ols.estimator import LeastSquares, as_least_squares
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.sample import Sample
 
 
-@np.errstate(all="ignore")
-def check(data: FittedData[LeastSquares], sample: Sample, kind: CovarianceKind | None) -> Check:
+def check(sample: Sample, kind: CovarianceKind | None) -> Check:
     """`kind` is that of the standard errors in use."""
+    if sample.fit.has(Has.SUMS_OF_SQUARES):
+        return _of_least_squares(as_least_squares(sample.data, "check()"), sample, kind)
+    return check_working_residuals(sample, kind)
+
+
+@np.errstate(all="ignore")
+def _of_least_squares(
+    data: FittedData[LeastSquares], sample: Sample, kind: CovarianceKind | None
+) -> Check:
     fit, formula = data.fit, str(data.fit.design.formula)
-    if not fit.rss or fit.df_residual < 2:
+    if not fit.residual_squares or fit.df_residual < 2:
         is_exact = fit.df_residual > 1
         reason = "the fit is exact" if is_exact else "there are almost as many coefficients as rows"
         lines = [f"Not checked: anything that needs residuals, because {reason}."]
@@ -34,7 +44,7 @@ def check(data: FittedData[LeastSquares], sample: Sample, kind: CovarianceKind |
     sums, fitted = sum_residuals(data), _random_part(sample)
     tests, possible = tests_table(sample, sums), row_findings.possible_outliers(sample)
     dates, unrelated = list(dates_as_numbers(sample)), collinearity(fit)
-    if fit.absorption:
+    if fit.effects.levels:
         unrelated = unclustered(data, kind) + unrelated
     if basic := mistakes(sample, fitted, kind):
         skipped = "Not checked: the residuals, whose patterns would only echo the first problem."
@@ -43,7 +53,7 @@ def check(data: FittedData[LeastSquares], sample: Sample, kind: CovarianceKind |
 
     diagnosis = Diagnosis(sample, fitted, kind)
     examination = diagnosis.examination
-    serial = [] if fit.absorption else list(autocorrelation(sample, examination, sums, kind))
+    serial = [] if fit.effects.levels else list(autocorrelation(sample, examination, sums, kind))
     found = list(_offering_once([*dates, *diagnosis.findings(), *serial, *unrelated]))
     findings, remarks = [x for x in found if not x.is_remark], [x for x in found if x.is_remark]
 
@@ -66,7 +76,7 @@ def check(data: FittedData[LeastSquares], sample: Sample, kind: CovarianceKind |
 def _random_part(sample: Sample) -> FittedChunk:
     if sample.is_whole:
         return sample
-    rows = whole_units(sample) if sample.fit.absorption else sample.chunk[sample.is_sampled]
+    rows = whole_units(sample) if sample.fit.effects.levels else sample.chunk[sample.is_sampled]
     return fitted_to(sample.fit.design, rows)
 
 

@@ -7,7 +7,6 @@ from leastwise.advice.curvature import LEAST_SHARE
 from leastwise.advice.examination import LEAST_DF, Examination
 from leastwise.advice.panel_units import units_obstacle
 from leastwise.advice.patterns import LEAST_CORRELATION
-from leastwise.fitting.absorption import APPROXIMATE_LEVERAGE
 from leastwise.fitting.sample import Sample
 from leastwise.support.display.table import Table
 from leastwise.support.errors import listing
@@ -45,7 +44,7 @@ def despite_tests(tests: Table, sample: Sample, examination: Examination) -> Ite
 
 def limits(sample: Sample, examination: Examination, is_sound: bool) -> Iterator[str]:
     shapes = ["curvature", "interactions"] if examination.has_numbers else ["interactions"]
-    effects = sample.fit.absorption
+    effects = sample.fit.effects.levels
     if examination.projection is None:
         is_short = sample.fit.df_residual < LEAST_DF + 3
         reason = "there are too few rows" if is_short else "too little is left in the residuals"
@@ -64,8 +63,7 @@ def limits(sample: Sample, examination: Examination, is_sound: bool) -> Iterator
             yield f"Not checked: autocorrelation, because {obstacle}."
         if sample.fit.nobs < _FEW_ROWS:
             yield f"With only {sample.fit.nobs} rows, only large departures can be detected."
-    if effects and not effects.has_exact_leverage:
-        yield APPROXIMATE_LEVERAGE
+    yield from sample.fit.effects.leverage_notes
     if not sample.is_whole:
         yield (
             f"Patterns and remedies were judged on {sample}. "

@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.advice.findings import Finding
 from leastwise.diagnostics.vif import vif_table
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.refitting import from_triangle
 from leastwise.formula.formula import Term
 from leastwise.inference.summary_notes import alias_notes

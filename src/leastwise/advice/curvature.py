@@ -8,7 +8,6 @@ import numpy as np
 
 from leastwise.design.coding import CodedTerm
 from leastwise.design.evaluate import evaluate
-from leastwise.fitting.absorption import swept
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, call, is_call
@@ -85,10 +84,9 @@ def _merit(curve: Curve) -> tuple[bool, float]:
 
 
 def _tried(probe: Probe, fitted: FittedChunk, projection: Projection) -> Curve | None:
-    columns = swept(probe.columns, fitted.matrix) if fitted.fit.absorption else probe.columns
-    directions = projection.new_directions(fitted.matrix.weighted(columns))
+    directions = projection.new_directions(fitted.as_regressors(probe.columns))
     df = projection.df - len(directions)
-    if not len(directions) or df < 2 or projection.rss < 1e-18 * fitted.rss:
+    if not len(directions) or df < 2 or projection.rss < 1e-18 * fitted.residual_squares:
         return None
     squares = float(np.square(directions @ projection.residuals).sum())
     statistic = ratio(squares / len(directions), max(projection.rss - squares, 0) / df)
@@ -133,7 +131,7 @@ def _probes(fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
             extended = formula.with_terms([*formula.terms, crossed])
             yield Probe("interaction", crossed.variables, row_products(first, second), extended)
     if len(mains) != 1 or mains[0].width > 1:
-        z = _standardized(fitted.values)
+        z = _standardized(fitted.linear)
         yield Probe("fitted", (), np.array([z * z, z * z * z]))
 
 
@@ -151,7 +149,7 @@ def _powers(term: CodedTerm, fitted: FittedChunk, projection: Projection) -> Ite
         distinct = len(np.unique(values))
     # Through k distinct values, a polynomial of degree k − 1 already passes exactly.
     candidates = range(term.width + 1, min(term.width + 5, distinct))
-    weighted = ((k, fitted.matrix.weighted(_power(z, k)[None])) for k in candidates)
+    weighted = ((k, fitted.as_regressors(_power(z, k)[None])) for k in candidates)
     new = (degree for degree, column in weighted if len(projection.new_directions(column)))
     degrees: list[int] = []
     for degree in itertools.islice(new, 2):

@@ -13,8 +13,8 @@ from leastwise.advice.findings import Finding
 from leastwise.advice.masking import Group, outlying_group, robust_fit_to
 from leastwise.advice.remedies import Remedies
 from leastwise.advice.suspects import Suspects
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.diagnostics.assumptions import bonferroni
-from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.linalg.projection import Projection
@@ -110,7 +110,7 @@ class Diagnosis:
             offers = self.remedies.for_problem("influence")
             findings.append(row_findings.influence(influential, offers))
         # In a panel, leverage mostly says how small a row's level is.
-        if not self.sample.fit.absorption:
+        if not self.sample.fit.effects.levels:
             remote = row_findings.remote_rows(self.sample, influential)
             findings += [row_findings.high_leverage(remote)] if remote else []
         return findings
@@ -154,7 +154,10 @@ class Diagnosis:
 
     def _leads(self, outlying: Suspects) -> bool:
         """Whether they account for more of the residuals than any curve does."""
-        share = np.square(self.sample.weighted_residuals[outlying.rows]).sum() / self.sample.fit.rss
+        share = (
+            np.square(self.sample.weighted_residuals[outlying.rows]).sum()
+            / self.sample.fit.residual_squares
+        )
         return all(share > curve.share for curve in self.examination.curves)
 
     @cached_property

@@ -16,11 +16,11 @@ from leastwise.data.sources.memory import ChunkSource
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
 from leastwise.diagnostics.assumptions import bonferroni
-from leastwise.estimators.dispatch import fit_of
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import OLS
 from leastwise.estimators.refitting import contrasts_for
-from leastwise.fitting.fitted import FittedChunk, FittedData
-from leastwise.fitting.problem import encode
+from leastwise.fitting.estimator import Estimator
+from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.problem import Problem, encode
 from leastwise.formula.formula import Formula
 from leastwise.linalg.projection import Projection
 from leastwise.support.arrays import Mask
@@ -103,10 +103,10 @@ def examine(fitted: FittedChunk, sets_aside: bool = True) -> Examination:
     outlying = failing_bonferroni(fitted)
     if has_outliers := sets_aside and bool(outlying.any()):
         clean = fitted_to(fit.design, fitted.chunk[~outlying])
-    if not clean.fit.rss or clean.fit.df_residual < LEAST_DF:
+    if not clean.fit.residual_squares or clean.fit.df_residual < LEAST_DF:
         return Examination(fitted, largest_cooks, has_outliers, [])
     curves, projection = straightened(clean)
-    if projection.rss < _LEAST_REMAINDER * clean.rss or projection.df < LEAST_DF:
+    if projection.rss < _LEAST_REMAINDER * clean.residual_squares or projection.df < LEAST_DF:
         return Examination(fitted, largest_cooks, has_outliers, curves)
     spread, shape = patterns.spread_of(clean, projection), patterns.shape_of(projection)
     return Examination(fitted, largest_cooks, has_outliers, curves, projection, spread, shape)
@@ -116,19 +116,16 @@ def failing_bonferroni(fitted: FittedChunk) -> Mask:
     return bonferroni(fitted.influence.studentized, fitted.fit) < OUTLIER_RISK
 
 
-def held(fitted: FittedChunk) -> FittedData[LeastSquares]:
-    """These rows as data of their own, so that another estimator makes no pass over a stream."""
-    source = ChunkSource(fitted.chunk)
-    return FittedData(LeastSquares.of(fitted.fit.design, source), source)
-
-
-def fitted_to(design: Design, chunk: Chunk) -> FittedChunk:
-    fit = fit_of(design, ChunkSource(chunk))
-    return FittedChunk(fit, encode(design, fit.transform, chunk))
+def fitted_to(design: Design, chunk: Chunk, estimator: Estimator = OLS) -> FittedChunk:
+    """A fit to these rows alone, which makes no pass over the data that they came from."""
+    fit = estimator.fit(Problem(design, ChunkSource(chunk)))
+    return FittedChunk(fit, encode(design, fit.rows_used, chunk))
 
 
 def refitted(fitted: FittedChunk, formula: Formula) -> FittedChunk:
     design, chunk = fitted.fit.design, fitted.chunk
     recipe = replace(design.recipe, formula=formula, also_complete=())
     contrasts = contrasts_for(design, formula)
-    return fitted_to(learn_design(recipe, ChunkSource(chunk), contrasts), chunk)
+    return fitted_to(
+        learn_design(recipe, ChunkSource(chunk), contrasts), chunk, fitted.fit.estimator
+    )

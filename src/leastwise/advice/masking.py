@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.advice.examination import OUTLIER_RISK, failing_bonferroni, held
+from leastwise.advice.examination import OUTLIER_RISK, failing_bonferroni, fitted_to
 from leastwise.advice.suspects import Deletion, Suspects
-from leastwise.estimators.robust.estimator import robust_fit
+from leastwise.estimators.robust.estimator import RobustRegression
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.support.distributions import t_p_value
 from leastwise.support.errors import LeastwiseError
@@ -32,7 +32,7 @@ class Group:
     @property
     def sigma_ratio(self) -> float:
         """Of the residual standard error without it to that with it."""
-        return max(self.deletion.sigma / self.suspects.fitted.fit.sigma, 1e-10)
+        return max(self.deletion.sigma / self.suspects.fitted.fit.scale, 1e-10)
 
     @property
     def variance_with_shift(self) -> float:
@@ -51,10 +51,10 @@ class Group:
 
 def robust_fit_to(fitted: FittedChunk) -> FittedChunk | None:
     fit = fitted.fit
-    if fit.absorption or not 0 < fit.rank <= min(_MOST_COLUMNS, fit.nobs / 3):
+    if fit.effects.levels or not 0 < fit.rank <= min(_MOST_COLUMNS, fit.nobs / 3):
         return None
     try:
-        return FittedChunk(robust_fit(held(fitted)), fitted.matrix)
+        return fitted_to(fit.design, fitted.chunk, RobustRegression())
     except LeastwiseError:  # half of the rows fit exactly
         return None
 
@@ -65,7 +65,7 @@ def outlying_group(robust: FittedChunk | None, fitted: FittedChunk) -> Group | N
     if robust is None:
         return None
     sizes = np.abs(robust.weighted_residuals)
-    deletion = _confirmed(Suspects.ranked(fitted, sizes > _SUSPECT * robust.fit.sigma, sizes))
+    deletion = _confirmed(Suspects.ranked(fitted, sizes > _SUSPECT * robust.fit.scale, sizes))
     deletion = deletion and _confirmed(_apart(deletion))
     if not deletion or len(deletion.suspects) > _LARGEST_SHARE * fitted.fit.nobs:
         return None

@@ -10,7 +10,8 @@ from leastwise.advice.curvature import LEAST_SHARE
 from leastwise.advice.examination import refitted
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.suspects import Suspects
-from leastwise.fitting.covariance import CovarianceKind
+from leastwise.covariance.covariance_kind import CovarianceKind
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import Name
@@ -26,10 +27,10 @@ _CODE = re.compile(r"-9|-?(9+[789]|8{3,}|7{3,})(\.9+)?")
 
 def mistakes(sample: Sample, fitted: FittedChunk, kind: CovarianceKind | None) -> list[Finding]:
     """Of the most basic kind that there is. `fitted` is a fit to the random part of the sample."""
-    return [*_missing_codes(sample)] or [*_binary(sample, kind)] or [*_no_intercept(fitted)]
+    return [*missing_codes(sample)] or [*_binary(sample, kind)] or [*_no_intercept(fitted)]
 
 
-def _missing_codes(sample: Sample) -> Iterator[Finding]:
+def missing_codes(sample: Sample) -> Iterator[Finding]:
     design = sample.fit.design
     variables = [design.formula.response, *design.formula.predictors]
     factors = [v for v in design.formula.predictors if design.variables[v].is_factor]
@@ -50,7 +51,8 @@ def _missing_codes(sample: Sample) -> Iterator[Finding]:
     if found:
         rows = Suspects(sample, np.flatnonzero(is_coded))
         sentences = [*found.values(), "Such a number usually marks a missing value."]
-        sentences += [rows.effect_of_deleting()] if sample.is_whole else []
+        if sample.is_whole and sample.fit.has(Has.SUMS_OF_SQUARES):
+            sentences.append(rows.effect_of_deleting())
         option = scan_with(missing=[*spellings] if len(spellings) > 1 else next(iter(spellings)))
         advice = f"Read a file with {option}. In a frame, make those cells missing."
         yield Finding("missing_code", " ".join(sentences), advice, (), rows.labels, list(found))
@@ -93,7 +95,7 @@ def _binary(sample: Sample, kind: CovarianceKind | None) -> Iterator[Finding]:
         "glm(family = binomial) in R, or logit in statsmodels. "
         "For average differences in probability this model will do"
     )
-    robust = "robust standard errors" if sample.fit.absorption else 'update(vcov="HC3")'
+    robust = "robust standard errors" if sample.fit.effects.levels else 'update(vcov="HC3")'
     advice += "." if kind else f", with {robust}."
     yield Finding("binary_response", message, advice)
 
@@ -104,10 +106,12 @@ def _no_intercept(fitted: FittedChunk) -> Iterator[Finding]:
         return
     formula = replace(before.design.formula, intercept=True, typed=None)
     after = refitted(fitted, formula).fit
-    gain = before.rss - after.rss
-    if after.rank <= before.rank or gain < LEAST_SHARE * before.rss:  # a factor may supply it
+    gain = before.residual_squares - after.residual_squares
+    if (
+        after.rank <= before.rank or gain < LEAST_SHARE * before.residual_squares
+    ):  # a factor may supply it
         return
-    p_value = float(f_p_value(ratio(gain, after.sigma**2), 1, after.df_residual))
+    p_value = float(f_p_value(ratio(gain, after.scale**2), 1, after.df_residual))
     if p_value < INTERCEPT_RISK:
         message = (
             "The formula forces the fit through zero, but the data puts the intercept at "
@@ -115,7 +119,7 @@ def _no_intercept(fitted: FittedChunk) -> Iterator[Finding]:
             "coefficient, and R² is measured about zero, which flatters it."
         )
         advice = "Leave the intercept out only if the response must be 0 where the predictors are."
-        offer = Offer.lowering_sigma(str(formula), before.sigma, after.sigma)
+        offer = Offer.lowering_sigma(str(formula), before.scale, after.scale)
         yield Finding("missing_intercept", message, advice, [offer])
 
 

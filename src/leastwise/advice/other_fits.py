@@ -4,11 +4,11 @@ import json
 
 import numpy as np
 
-from leastwise.advice.examination import held
+from leastwise.advice.examination import fitted_to
 from leastwise.advice.findings import Offer
 from leastwise.advice.patterns import LEAST_CORRELATION
 from leastwise.advice.suspects import Suspects, column_in_prose, sizes_of_moves
-from leastwise.estimators.gls.estimator import autoregressive_fit
+from leastwise.estimators.gls.estimator import GeneralizedLeastSquares
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.support.display.number_formats import in_prose
@@ -18,7 +18,7 @@ _NOTABLE_GAIN = 0.85  # in the standard errors
 
 
 def robust_for_rows(robust: FittedChunk, suspects: Suspects) -> list[Offer]:
-    if (np.abs(robust.weighted_residuals[suspects.rows]) < _SET_ASIDE * robust.fit.sigma).any():
+    if (np.abs(robust.weighted_residuals[suspects.rows]) < _SET_ASIDE * robust.fit.scale).any():
         return []
     fit = suspects.fitted.fit
     values = robust.fit.estimated.values
@@ -31,22 +31,23 @@ def robust_for_rows(robust: FittedChunk, suspects: Suspects) -> list[Offer]:
 
 
 def robust_for_tails(robust: FittedChunk | None, fitted: FittedChunk) -> list[Offer]:
-    if not (robust and robust.fit.own_meat):
+    if robust is None:
         return []
-    share = float(np.median(robust.fit.own_meat[0].diagonal())) ** 0.5 / fitted.fit.sigma
+    errors = robust.fit.default_covariance().std_errors(np.eye(robust.fit.rank))
+    share = float(np.median(errors)) / fitted.fit.scale
     gain = f"the standard errors are about {1 - share:.0%} smaller"
     return [_offer(robust.fit, gain)] if share < _NOTABLE_GAIN else []
 
 
 def autoregressive(fitted: FittedChunk) -> list[Offer]:
     """`fitted` has all the rows."""
-    fit = autoregressive_fit(held(fitted))
-    residuals = FittedChunk(fit, fitted.matrix).weighted_residuals
-    fresh = residuals[1:] - fit.rho * residuals[:-1]
+    series = fitted_to(fitted.fit.design, fitted.chunk, GeneralizedLeastSquares())
+    fit, rho = series.fit, series.fit.figures["rho"]
+    fresh = fit.decorrelated(series.weighted_residuals, series.matrix)[1:]
     left = float(np.corrcoef(fresh[1:], fresh[:-1])[0, 1])
-    if not abs(left) < max(LEAST_CORRELATION, 2 / len(fresh) ** 0.5) or fit.rho > 0.999:
+    if not abs(left) < max(LEAST_CORRELATION, 2 / len(fresh) ** 0.5) or rho > 0.999:
         return []
-    return [_offer(fit, f"rho is {fit.rho:.2f}, and the correlation left is {left:z.2f}")]
+    return [_offer(fit, f"rho is {rho:.2f}, and the correlation left is {left:z.2f}")]
 
 
 def _offer(fit: Fit, gain: str) -> Offer:
@@ -57,4 +58,6 @@ def _offer(fit: Fit, gain: str) -> Offer:
         arguments.append(
             f"by={json.dumps(ways[0] if len(ways) == 1 else ways, ensure_ascii=False)}"
         )
-    return Offer(str(recipe.formula), gain, function=fit.call, arguments=("data", *arguments))
+    return Offer(
+        str(recipe.formula), gain, function=fit.estimator.function, arguments=("data", *arguments)
+    )

@@ -8,12 +8,11 @@ from leastwise.advice.findings import Finding
 from leastwise.advice.pattern_findings import NOTABLE_RATIO, most_changed
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.cluster_variables import ClusterVariables
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.nested_effects import nested_effects
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.excerpts import Sampling
-from leastwise.fitting.absorption import codes_in
-from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.sample import Sample
@@ -24,13 +23,13 @@ _LEAST_UNITS = 30  # with fewer, clustered errors differ a good deal by chance
 
 def whole_units(sample: Sample) -> Chunk:
     """About as many rows as the sample. Drawn singly, most would be alone in their levels."""
-    assert sample.fit.absorption
+
     stride = round(sample.fit.nobs / sample.is_sampled.sum())
-    if sample.fit.absorption.levels[0].count < 500 * stride:  # the levels are large
+    if sample.fit.effects.levels[0].count < 500 * stride:  # the levels are large
         return sample.chunk[sample.is_sampled]
 
     def chosen(fitted: FittedChunk) -> Sampling:
-        chunk = fitted.chunk[codes_in(fitted.matrix)[0] % stride == 0]
+        chunk = fitted.chunk[fitted.fit.effects.codes(fitted.matrix)[0] % stride == 0]
         return Sampling.of(chunk, 1, np.empty((0, chunk.size)))
 
     return sample.data.reduce(chosen, Sampling.merge, is_dense=False).excerpt()[0]
@@ -38,8 +37,8 @@ def whole_units(sample: Sample) -> Chunk:
 
 def units_obstacle(fit: Fit) -> str | None:
     """Why `unclustered` cannot judge."""
-    assert fit.absorption
-    units = fit.absorption.levels[0]
+
+    units = fit.effects.levels[0]
     too_few = f"{units.label} has fewer than {_LEAST_UNITS} levels"
     return too_few if units.count < _LEAST_UNITS else None
 
@@ -53,8 +52,8 @@ def _allows_for_units(data: FittedData[Fit], kind: CovarianceKind | None) -> boo
 
 def unclustered(data: FittedData[Fit], kind: CovarianceKind | None) -> list[Finding]:
     """A unit's own effect takes out its level, but not what lingers from one row to the next."""
-    assert data.fit.absorption
-    units = data.fit.absorption.levels[0]
+
+    units = data.fit.effects.levels[0]
     if units_obstacle(data.fit) or _allows_for_units(data, kind):
         return []
     names = ", ".join(map(str, units.effect.variables))

@@ -9,11 +9,12 @@ from leastwise.advice.examination import Examination
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.patterns import Shape, Spread
 from leastwise.advice.suspects import Suspects
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import covariance_of
 from leastwise.diagnostics.durbin_watson import DurbinWatson
-from leastwise.fitting.covariance import CovarianceKind
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.support.display.number_formats import in_prose, p_in_prose
@@ -63,7 +64,7 @@ def heteroscedasticity(
     offers: Sequence[Offer],
     kind: CovarianceKind | None,
 ) -> Finding:
-    name = "HC1" if data.fit.absorption else "HC3"
+    name = "HC1" if data.fit.effects.levels else "HC3"
     effect = _ALLOWED_FOR if kind else _effect_on_errors(data, Heteroscedastic(name), proviso)
     residuals = "weighted residuals" if data.fit.is_weighted else "residuals"
     contrast = f"are {spread.ratio:.1f} times as wide {spread.wide} as {spread.narrow}"
@@ -78,7 +79,7 @@ def heteroscedasticity(
     advice = "If you know how the variance changes, give weights= in proportion to its inverse."
     if data.fit.is_weighted:
         advice = "The weights do not match the variance: they should go as its inverse."
-    if not kind:
+    if not kind and data.fit.has(Has.SCORES):
         keep = "Or keep" if offers else "Keep"
         advice = (
             f'{keep} the formula and use robust standard errors: update(vcov="{name}"). {advice}'
@@ -141,6 +142,11 @@ def autocorrelation(
         'groups, add the group to the model or use vcov=lw.Cluster("group"). '
         "If the order is only that of a sort, ignore this."
     )
+    if not data.fit.has(Has.SCORES):
+        advice = (
+            "This is left after the correlation that the model allows for. Add a trend or a "
+            "season, or fit lm() with vcov=lw.NeweyWest()."
+        )
     return Finding("autocorrelation", message, advice, offers, is_remark=is_allowed)
 
 
@@ -164,7 +170,7 @@ def most_changed(
     fit, coordinates = data.fit, data.fit.estimated.coordinates
     usual, robust = (covariance_of(data, x).std_errors(coordinates) for x in (before, kind))
     changes = np.log(robust / usual) if only_larger else np.abs(np.log(robust / usual))
-    if fit.absorption or (fit.design.formula.intercept and fit.rank > 1):
+    if fit.effects.levels or (fit.design.formula.intercept and fit.rank > 1):
         changes[0] = np.nan
     if np.isnan(changes).all():
         return None
@@ -174,7 +180,7 @@ def most_changed(
 
 def _effect_on_errors(data: FittedData[Fit], kind: CovarianceKind, proviso: str) -> str:
     """After a proviso it gives no figures, which would be of another fit than the finding's."""
-    if proviso or not (changed := most_changed(data, kind)):
+    if proviso or not data.fit.has(Has.SCORES) or not (changed := most_changed(data, kind)):
         return "Standard errors may be wrong."
     name, usual, robust = changed
     if max(robust / usual, usual / robust) < NOTABLE_RATIO:

@@ -13,7 +13,6 @@ import numpy as np
 from leastwise.advice.curvature import main_effects
 from leastwise.diagnostics.assumptions import shapiro_wilk
 from leastwise.diagnostics.durbin_watson import DurbinWatson
-from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.linalg.projection import Projection
 from leastwise.support.arrays import Indices, Vector
@@ -120,7 +119,7 @@ def _without_own_errors(fitted: FittedChunk) -> Vector:
     fit = fitted.fit
     noise = np.square(fitted.residuals).mean() * (fit.parameters - fit.rank) / fit.df_residual
     is_noisy = noise > _MOST_NOISE * fitted.values.var()
-    return Fit.linear_predictor(fit, fitted.matrix)[0] if is_noisy else fitted.values
+    return fit.without_effects(fitted.matrix)[0] if is_noisy else fitted.values
 
 
 def _trend(

@@ -89,7 +89,10 @@ class Remedies:
             after = trial.result
             if kind == "nonlinearity" and trial.candidate.power == 1:
                 # With the same response, the fit itself shows whether a curve was only hidden.
-                return self.fitted.rss - after.fitted.rss > _EXPLAINED * before.curves[0].squares
+                return (
+                    self.fitted.residual_squares - after.fitted.residual_squares
+                    > _EXPLAINED * before.curves[0].squares
+                )
             is_newly_bent = after.curves and not before.curves
             if is_newly_bent and trial.candidate.loss(self.fitted, after.fitted) > 1:
                 return False
@@ -126,7 +129,7 @@ class Remedies:
         if is_same_scale and (
             not before.has_outliers or after.size(kind) > before.size(kind) * _SHRUNK
         ):
-            offer = Offer.lowering_sigma(formula, self.fitted.fit.sigma, after.fitted.fit.sigma)
+            offer = Offer.lowering_sigma(formula, self.fitted.fit.scale, after.fitted.fit.scale)
         else:
             offer = Offer(formula, _gain(before, after, kind))
         names = {

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.support.arrays import Indices, Mask, Matrix, Vector
@@ -66,14 +65,14 @@ class Suspects:
         """In closed form. None if the other rows cannot determine the fit."""
         fit = self.fitted.fit
         q, residuals = self.fitted.q[:, self.rows], self.fitted.weighted_residuals[self.rows]
-        if fit.absorption:  # their axes span the intercept's
-            q = np.vstack([q[1:], fit.absorption.axes(self.fitted.matrix[self.rows])])
+        hidden = int(fit.effects.hold_intercept)  # the effects' own axes span the intercept's
+        q = np.vstack([q[hidden:], fit.effects.columns_of_q(self.fitted.matrix[self.rows])])
         remaining, df = np.eye(len(q)) - q @ q.T, fit.df_residual - len(self)
         if df < 1 or not len(q) or np.linalg.eigvalsh(remaining)[0] < 1e-10:
             return None
         pull = np.linalg.solve(remaining, q @ residuals)
-        rss = max(float(fit.rss - residuals @ residuals - (q @ residuals) @ pull), 0)
-        pull = np.append(0, pull[: fit.rank - 1]) if fit.absorption else pull
+        rss = max(float(fit.residual_squares - residuals @ residuals - (q @ residuals) @ pull), 0)
+        pull = np.append(np.zeros(hidden), pull[: fit.rank - hidden])
         return Deletion(self, pull, remaining, (rss / df) ** 0.5, df)
 
 
@@ -118,13 +117,13 @@ class Deletion:
         )
 
     def sigma_change(self) -> str:
-        movement = _movement(self.suspects.fitted.fit.sigma, self.sigma)
+        movement = _movement(self.suspects.fitted.fit.scale, self.sigma)
         return f"the residual standard error {movement}"
 
 
 def sizes_of_moves(fit: Fit, moves: Vector) -> Vector:
     """In standard errors. The intercept counts only if it is alone."""
-    sizes: Vector = np.abs(moves) / Covariance.classical(fit).std_errors(fit.estimated.coordinates)
+    sizes: Vector = np.abs(moves) / fit.default_covariance().std_errors(fit.estimated.coordinates)
     if fit.design.formula.intercept and fit.rank > 1:
         sizes[0] = -1
     return sizes

@@ -1,14 +1,16 @@
 """Functions of several models."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from leastwise.api.linear_model import LinearModel, Names
+from leastwise.api.linear_model import LinearModel
+from leastwise.api.model.base import Names
 from leastwise.api.results import Comparison
 from leastwise.covariance.kinds import Vcov
+from leastwise.estimators.ols.estimator import ordinary_fit
+from leastwise.fitting.abilities import Has
 from leastwise.inference.anova import nested_table
 from leastwise.inference.comparison import USUAL_STARS, Style
 from leastwise.inference.nested_models import require_nested
@@ -27,7 +29,13 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
         return models[0].anova(vcov=vcov)
     if vcov is None and any(model._kind() != models[0]._kind() for model in models):
         raise LeastwiseError("The models have different kinds of standard error. Give vcov=.")
-    data = {id(x): x._least_squares("A test between models") for x in models}
+    if len({model._fit.estimator for model in models}) > 1:
+        raise LeastwiseError(
+            "The models were fitted by different estimators or with different options, so neither "
+            "is a special case of the other. Set them side by side with lw.compare()."
+        )
+    models[0]._fit.require(Has.TESTS, "A test between models")
+    data = {id(x): ordinary_fit(x._data) for x in models}
     largest = max(models, key=lambda model: -model.df_residual)
     with_largest = [(model, largest) for model in models] if len(models) > 2 else []
     for pair in [*itertools.pairwise(models), *with_largest]:
@@ -37,8 +45,8 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
     covariances = [
         model._covariance("classical" if model is smallest else vcov) for model in models
     ]
-    if any(covariance.description for covariance in covariances):
-        return nested_wald_table([data[id(x)] for x in models], covariances)
+    if not all(x.is_classical and x.fit.has(Has.SUMS_OF_SQUARES) for x in covariances):
+        return nested_wald_table([model._data for model in models], covariances)
     return nested_table([data[id(x)].fit for x in models])
 
 
@@ -77,7 +85,7 @@ def compare(
     style = Style(digits, keep, drop, rename, indicate, stars, statistics, intervals, level)
     kinds: Sequence[Any] = vcov if isinstance(vcov, list | tuple) else [vcov] * len(models)
     numbers = [f"({number + 1})" for number in range(len(models))]
-    headings = numbers if names is None else list(map(str, np.ravel(np.array(names, object))))
+    headings = numbers if names is None else _headings(names)
     if not len(kinds) == len(headings) == len(models):
         raise LeastwiseError(
             f"names, and a list for vcov, need one entry for each of the {len(models)} models."
@@ -91,6 +99,15 @@ def compare(
 def _require_models(models: Sequence[object]) -> None:
     if not models or not all(isinstance(model, LinearModel) for model in models):
         raise LeastwiseError(
-            "Give one or more models from lm, rlm or gls, each as an argument of its own. "
+            "Give one or more fitted models, each as an argument of its own. "
             "For fits by group, write *fits.values()."
         )
+
+
+def _headings(names: Any) -> list[str]:
+    """The headings as text. Numbers, such as years, and the keys of groups may be headings too."""
+    is_several = isinstance(names, Iterable) and not isinstance(names, str | Mapping)
+    given = list(names) if is_several else [names]
+    if not (is_several or isinstance(names, str)) or any(isinstance(x, list) for x in given):
+        raise LeastwiseError(f"names must be a list of headings, not {reprlib.repr(names)}.")
+    return list(map(str, given))

@@ -1,7 +1,7 @@
 """Matrices made straight from data: the model matrix, correlations and scatterplots."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
 
@@ -15,8 +15,7 @@ from leastwise.design.learn import learn_design
 from leastwise.design.matrix import dense_rows
 from leastwise.design.recipe import recipe_for, require_column
 from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.estimators.dispatch import least_squares
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import OLS, LeastSquares
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.syntax import Name, Unary
 from leastwise.linalg.basics import column_norms
@@ -146,7 +145,7 @@ def _as_one_model(source: Source, columns: Sequence[str]) -> LeastSquares:
     # The unary plus makes truth values count as numbers, and text an error that names the cell.
     *others, last = (Unary("+", Name(name)) for name in dict.fromkeys(columns))
     formula = Formula(last, tuple(Term([x]) for x in others))
-    return least_squares(recipe_for(formula, source), source).fit
+    return cast(LeastSquares, OLS.fit_recipe(recipe_for(formula, source), source).fit)
 
 
 def _correlations(fit: LeastSquares, notes: Sequence[str]) -> Table:

@@ -1,30 +1,17 @@
-"""The functions that make models: by fitting them, or from a file."""
+"""`lm`, which fits a formula by least squares."""
 
-from functools import partial
-from os import PathLike
 from typing import cast, overload
 
-from leastwise.api.groups.fits import Fits
-from leastwise.api.lasso import PenalizedModel
-from leastwise.api.linear_model import LinearModel, Names
+from leastwise.api.fitting_call import fit_formula
+from leastwise.api.linear_model import LinearModel
 from leastwise.api.many_models import Models
-from leastwise.covariance.kinds import OwnCovariance, Vcov, kind_of
-from leastwise.data.opening import Data, open_source
+from leastwise.api.model.base import Names
+from leastwise.covariance.kinds import Vcov
+from leastwise.data.opening import Data
 from leastwise.design.contrasts import Contrasts
-from leastwise.design.grouping import columns_for_dot, ways_of
-from leastwise.estimators.dispatch import least_squares
-from leastwise.estimators.gls.estimator import autoregressive_fit
-from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.estimators.reestimated import reestimated
-from leastwise.estimators.robust.estimator import METHODS, robust_fit
-from leastwise.fitting.arguments import PerRow, make_recipe
-from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedData
-from leastwise.fitting.responses import has_several_responses, recipes_of
-from leastwise.formula.formula import Formula, parse_formula
-from leastwise.inference.summary_notes import lookalike_levels
-from leastwise.selection.history import History
-from leastwise.support.errors import LeastwiseError, require_choice, warn
+from leastwise.estimators.ols.estimator import OLS
+from leastwise.fitting.arguments import PerRow
+from leastwise.formula.formula import Formula
 
 
 @overload
@@ -83,81 +70,5 @@ def lm(
     Returns:
         The model or, with `by` or with `cbind(y1, y2)` as the response, the `Models`.
     """
-    kind = kind_of(vcov)
-    source = open_source(data, keep=True)
-    ways = ways_of(by, source)
-    source = source.chosen_by([name for way in ways for name in way.names()]) if ways else source
-    parsed = parse_formula(formula, columns_for_dot(formula, ways, source))
-    if ways or has_several_responses(parsed):
-        recipes, source = recipes_of(parsed, source, weights, subset)
-        return Models(Fits(parsed, recipes, source, ways, contrasts, kind))
-    fitted = least_squares(*make_recipe(parsed, source, weights, subset), contrasts)
-    for note in lookalike_levels(fitted.fit.design):
-        warn(note)
-    return LinearModel(fitted, History(vcov=OwnCovariance.of(fitted, kind)))
-
-
-def rlm(
-    formula: str | Formula,
-    data: Data = None,
-    *,
-    method: str = "mm",
-    weights: PerRow = None,
-    subset: PerRow = None,
-    contrasts: Contrasts = None,
-) -> LinearModel:
-    """Fit a linear model that a few wild rows cannot sway. The arguments are those of `lm`.
-
-    `method="mm"`, as in R's `lmrob`, withstands a group of bad rows even far out in the
-    predictors. `"huber"`, as in `MASS::rlm`, is quicker, and withstands only wild responses.
-    """
-    require_choice("method", method := str(method).lower(), METHODS)
-    start = _start(formula, data, weights, subset, contrasts)
-    return LinearModel(reestimated(start, partial(robust_fit, method=method)))
-
-
-def gls(
-    formula: str | Formula,
-    data: Data = None,
-    *,
-    correlation: str = "ar1",
-    weights: PerRow = None,
-    subset: PerRow = None,
-    contrasts: Contrasts = None,
-) -> LinearModel:
-    """Fit a linear model whose errors follow an AR(1) process over the rows used, in their order.
-
-    It uses REML, as nlme's `gls` does with `corAR1()`. The other arguments are those of `lm`.
-    """
-    require_choice("correlation", str(correlation).lower(), ["ar1"])
-    start = _start(formula, data, weights, subset, contrasts)
-    return LinearModel(reestimated(start, autoregressive_fit))
-
-
-def _start(
-    formula: str | Formula, data: Data, weights: PerRow, subset: PerRow, contrasts: Contrasts
-) -> FittedData[LeastSquares]:
-    model = lm(formula, data, weights=weights, subset=subset, contrasts=contrasts)
-    if isinstance(model, Models):
-        raise LeastwiseError("Only lm takes several responses. Fit one at a time.")
-    return model._least_squares("")
-
-
-def load(path: str | PathLike[str]) -> LinearModel | PenalizedModel:
-    """Open a model written by `save`. Nothing in the file is ever executed."""
-    from leastwise.saving.load import load
-
-    return _restored(*load(path))
-
-
-def without_rows(model: LinearModel | PenalizedModel) -> LinearModel | PenalizedModel:
-    """As if it had been saved and loaded."""
-    from leastwise.saving.load import from_json
-
-    return _restored(*from_json(model._as_json()))
-
-
-def _restored(data: FittedData[Fit], history: History) -> LinearModel | PenalizedModel:
-    if history.penalty:
-        return PenalizedModel(cast(FittedData[LeastSquares], data), history.penalty)
-    return LinearModel(data, history)
+    rows = {"weights": weights, "subset": subset, "contrasts": contrasts}
+    return cast(LinearModel | Models, fit_formula(OLS, formula, data, **rows, vcov=vcov, by=by))

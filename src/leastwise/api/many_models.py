@@ -1,18 +1,21 @@
-"""The models that `lm` returns for groups of rows, or for several responses."""
+"""The models that a fitting function returns for groups of rows, or for several responses."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NoReturn
+from os import PathLike
+from typing import Any, NoReturn, cast
 
 from leastwise.api.groups import routing, stacked_tables
 from leastwise.api.groups.fits import Fits
+from leastwise.api.groups.summaries import Summaries
 from leastwise.api.linear_model import LinearModel
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.kinds import Vcov, kind_of
 from leastwise.data.opening import Data, open_source
 from leastwise.data.sources.columns import label_of
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.arguments import PerRow
-from leastwise.fitting.covariance import CovarianceKind
 from leastwise.formula.formula import Formula
 from leastwise.inference.summary import call_text
 from leastwise.support.display.escape import as_html
@@ -79,6 +82,15 @@ class Models(Printable, Mapping[Any, LinearModel]):
         """How many rows are in no group, because a value of `by` is missing."""
         return self._fits.keyless
 
+    def summary(self, vcov: Vcov = None) -> Summaries:
+        """The summary of each model, by its key."""
+        return Summaries(self._fits, self._keys, vcov)
+
+    def confint(self, level: float = 0.95, vcov: Vcov = None) -> Table:
+        """Confidence intervals for each coefficient of each model: `conf_low conf_high`."""
+        next(iter(self.values()))._fit.require(Has.TESTS, "confint()")
+        return cast(Table, self.tidy(level, vcov)[["conf_low", "conf_high"]])
+
     def tidy(self, level: float = 0.95, vcov: Vcov = None) -> Table:
         """A row for each coefficient of each model, with the key column `term` too."""
         return stacked_tables.tidy(self._fits, self._kind(vcov), level)
@@ -97,11 +109,15 @@ class Models(Printable, Mapping[Any, LinearModel]):
         weights: PerRow = None,
         back_transform: str | None = None,
         se: bool = False,
+        simultaneous: bool = False,
+        type: str = "response",
+        unseen: str = "error",
     ) -> Any:
         """A prediction for every row of `new`, from the model of its own group.
 
         It is NaN where a key or a predictor is missing, or the group could not be fitted. A group
-        that the fit did not see is an error. The arguments are as for `LinearModel.predict`.
+        that the fit did not see is an error, unless `unseen` is `"nan"`. The arguments are as for
+        `LinearModel.predict`.
 
         Returns:
             An array or a `Table`, as from one model. With `cbind`, a `Table` with a column for
@@ -110,9 +126,25 @@ class Models(Printable, Mapping[Any, LinearModel]):
         self._fits.require_suitable(kind_of(vcov))
         options = {"interval": interval, "level": level, "vcov": vcov, "se": se}
         options |= {"weights": weights, "back_transform": back_transform}
+        options |= {"simultaneous": simultaneous, "type": type, "unseen": unseen}
         table = routing.predictions(self._fits, None if new is None else open_source(new), options)
-        is_bare = len(table.columns) == 1 and not (self._fits.responses or back_transform)
-        return table["fit"] if is_bare else table
+        is_bare = table.columns == ["fit"] and type != "terms"
+        return table["fit"] if is_bare and not (self._fits.responses or back_transform) else table
+
+    def score(self, new: Data, *, weights: PerRow = None, unseen: str = "error") -> Table:
+        """A row for each model, with what its `score` gives for the rows of its own group."""
+        figures = routing.scores(self._fits, open_source(new), weights, unseen)
+        return stacked_tables.of_each_model(self._fits, figures, list(next(iter(figures.values()))))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write all the models in one JSON file, without their rows. `load` opens it."""
+        from leastwise.saving.save import saved_models, write_record
+
+        fits = self._fits
+        records = {i: fits.model(i)._record() for i in fits.in_turn(fits.numbers)}
+        entries = [records.get(i) or fits.failures[i] for i in range(len(fits.labels))]
+        record = saved_models(fits.formula, fits.responses, fits.groups, fits.keyless, entries)
+        write_record(record, path, fits.inputs)
 
     def __getattr__(self, name: str) -> NoReturn:
         is_of_one = hasattr(LinearModel, name) and not name.startswith("_")
@@ -146,7 +178,7 @@ class Models(Printable, Mapping[Any, LinearModel]):
 
     def _call(self) -> str:
         fits = self._fits
-        call = call_text(replace(fits.recipes[0], formula=fits.formula))
+        call = call_text(replace(fits.recipes[0], formula=fits.formula), fits.estimator)
         by = ", ".join(map(str, fits.ways))
         by = f"c({by})" if len(fits.ways) > 1 else by
         return visible(f"{call[:-1]}, by = {by})") if by else call

@@ -7,9 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from leastwise.api.lasso import PenalizedModel, lasso, ridge
-from leastwise.api.linear_model import LinearModel
-from leastwise.api.lm import lm, without_rows
+from leastwise.api.fitting_call import fit_formula
+from leastwise.api.loading import as_if_saved
 from leastwise.data.opening import Data, open_source
 from leastwise.data.sources.columns import numbers_in
 from leastwise.data.sources.convert import library_of
@@ -17,12 +16,13 @@ from leastwise.data.sources.source import Source
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.inverse import inverse_of
 from leastwise.effects.forecast import require_undone
+from leastwise.estimators.registry import estimator_named
 from leastwise.fitting.arguments import per_row
 from leastwise.fitting.fit import Fit
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.formula.syntax import Name
 from leastwise.support.arrays import Vector
-from leastwise.support.errors import LeastwiseError, require_choice
+from leastwise.support.errors import LeastwiseError
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -39,7 +39,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     Args:
         formula: Over the columns of a frame, or `x0`, `x1`, ... of an array. It needs no response.
             If it has one, `y` is that column: `"log(price) ~ ."` takes prices and predicts them.
-        method: `"lm"`, `"lasso"` or `"ridge"`.
+        method: `"lm"`, `"lasso"`, `"ridge"`, or for a robust fit `"mm"` or `"huber"`.
         penalty: As for `lasso`.
         contrasts: As for `lm`.
         unseen: `"nan"` predicts NaN for a level that the fit did not see.
@@ -65,27 +65,18 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Data, y: Any = None, sample_weight: Any = None) -> Self:  # noqa: N803
         """Without `y`, the formula's response must be a column of `X`."""
-        require_choice("method", self.method, ["lm", "lasso", "ridge"])
-        if self.method == "lm" and self.penalty is not None:
-            raise LeastwiseError('A penalty needs method="lasso" or "ridge".')
+        estimator = estimator_named("method", self.method, penalty=self.penalty)
         features = self._source(X, is_fitting=True)
         formula, source = _with_response(self.formula, features, y)
         weights = None if sample_weight is None else np.asarray(sample_weight)
-        options: dict[str, Any] = {"weights": weights, "contrasts": self.contrasts}
-        model: LinearModel | PenalizedModel
-        if self.method == "lm":
-            model = lm(formula, source, **options)
-        else:
-            model = (lasso if self.method == "lasso" else ridge)(
-                formula, source, self.penalty, **options
-            )
+        model = fit_formula(estimator, formula, source, weights=weights, contrasts=self.contrasts)
         if not (inverse := inverse_of(model._fit.design.recipe)):
             raise LeastwiseError(
                 f"Predictions must be in the units of y, and {formula.response} cannot be undone. "
                 "Compute it first, and give it as y."
             )
         require_undone(model._data, inverse)
-        self.model_ = without_rows(model)
+        self.model_ = as_if_saved(model)
         self.intercept_ = model.coef[0] if "(Intercept)" in model.coef else 0.0
         self._by_feature = _coefficients_by_feature(model._fit, features.names)
         return self

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.design.design import INTERCEPT
 from leastwise.diagnostics.boxcox import WIDEST, Profile, powered
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from leastwise import __version__
 from leastwise.cli import commands
 from leastwise.cli.inputs import VCOV_KINDS
+from leastwise.estimators.registry import ESTIMATORS
 from leastwise.support.errors import visible
 
 _REPEATED: dict[str, Any] = {"action": "append", "default": []}
@@ -54,6 +55,8 @@ def make_parser() -> argparse.ArgumentParser:
 
 def _fitting(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("fitting").add_argument
+    add("--estimator", choices=list(ESTIMATORS), help="how to fit (default lm, least squares)")
+    add("--penalty", help="for lasso or ridge: a number, or min (default) or 1se")
     add("--weights", metavar="EXPRESSION", help='such as "1 / x^2"')
     add("--subset", metavar="EXPRESSION", help='the rows to use, such as "year > 2000"')
     add("--contrast", metavar="FACTOR=KIND", help="treatment, sum, helmert or poly", **_REPEATED)
@@ -113,11 +116,6 @@ def in_shell_spelling(message: str) -> str:
     return re.sub(rf"lw\.scan\(path, (\w+)=({value})\)", flag, message)
 
 
-def _estimator(parser: argparse.ArgumentParser) -> None:
-    kinds = "in place of least squares: a robust fit (mm or huber), or GLS with AR(1) errors"
-    parser.add_argument("--estimator", choices=["mm", "huber", "ar1"], help=kinds)
-
-
 def _json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -163,7 +161,6 @@ def _plot(parser: argparse.ArgumentParser) -> None:
     add(
         "--which",
         metavar="LIST",
-        default="1,2,3,5",
         help="any of 1 to 6, studentized, leverage, histogram, predictors, order and acf; or "
         "one of fit, added_variable and partial_residual (default 1,2,3,5)",
     )
@@ -173,7 +170,7 @@ def _plot(parser: argparse.ArgumentParser) -> None:
 
 def _anova(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--type", type=int, choices=[1, 2, 3], help="of the sums of squares (default 1)")
+    add("--type", type=int, choices=[1, 2, 3], help="of the tests (default 1 for least squares)")
     add("--against", metavar="FORMULA", help='compare with a nested model, such as "~ . - x"')
 
 
@@ -214,8 +211,10 @@ def _select(parser: argparse.ArgumentParser) -> None:
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--best-subsets", action="store_true", help="search all subsets of the terms")
     for method in ("lasso", "ridge"):
-        instead(f"--{method}", dest="method", action="store_const", const=method, help="fit that")
-    add("--penalty", help="a number, or min (default) or 1se to choose by cross-validation")
+        instead(
+            f"--{method}", dest="estimator", action="store_const", const=method, help="fit that"
+        )
+
     add("--folds", metavar="N", type=int, help="cross-validate the whole choice")
     add("--groups", metavar="COLUMN", help="the same, with each group in one fold")
     add("--time", metavar="COLUMN", help="the same, predicting each period from earlier ones")
@@ -230,14 +229,14 @@ def _explain(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS: dict[commands.Command, list[Callable[[argparse.ArgumentParser], object]]] = {
-    commands.fit: [_estimator, _groups, _json, _save],
-    commands.predict: [_estimator, _predict, _level, _output("a .csv or .parquet file", False)],
+    commands.fit: [_groups, _json, _save],
+    commands.predict: [_predict, _level, _output("a .csv or .parquet file", False)],
     commands.check: [_json],
-    commands.plot: [_estimator, _output("a .png, .svg or .pdf file"), _plot],
+    commands.plot: [_output("a .png, .svg or .pdf file"), _plot],
     commands.report: [_output("an HTML file")],
     commands.anova: [_anova],
-    commands.effects: [_estimator, _effects, _level, _format],
-    commands.compare: [_estimator, _compare, _level, _format],
+    commands.effects: [_effects, _level, _format],
+    commands.compare: [_compare, _level, _format],
     commands.select: [_select, _save],
     commands.explain: [_explain, _level],
 }

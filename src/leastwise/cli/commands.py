@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from leastwise.api import compare as comparing
-from leastwise.api.lasso import PenalizedModel, lasso, ridge
 from leastwise.api.linear_model import LinearModel
-from leastwise.api.lm import load
+from leastwise.api.loading import load
 from leastwise.api.many_models import Models
-from leastwise.cli.inputs import Inputs, named
-from leastwise.support.display.prose import wrapped
+from leastwise.cli.inputs import Inputs, named, number_or_text
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, require_choice, visible
 from leastwise.support.writing import require_not_input
@@ -24,40 +22,10 @@ Command: TypeAlias = Callable[[Inputs, Namespace], None]
 def fit(inputs: Inputs, options: Namespace) -> None:
     """Fit a model, or one for each group or response, and print R's summary."""
     model = inputs.fit_each(by=options.by or None)
-    if isinstance(model, Models):
-        if options.save:
-            raise LeastwiseError(
-                "--save takes one model. Give one response, and --subset for --by."
-            )
-        _summarise_each(model, options.json)
-        return
     summary = model.summary()
     if options.save:
         model.save(options.save)
     print(_json(summary.to_dict()) if options.json else summary)
-
-
-def _summarise_each(models: Models, as_json: bool) -> None:
-    fits = models._fits
-    if not as_json:
-        for number, model in zip(fits.numbers, models.values(), strict=True):
-            print(f"{visible(fits.labels[number])}:\n{model.summary()}\n")
-        failures = [f"{fits.labels[i]} has no model. {cause}" for i, cause in fits.failures.items()]
-        for note in [*fits.keyless_notes, *failures]:
-            print(wrapped(note, "Note: ", "  "))
-        return
-
-    def keyed(number: Any) -> dict[str, Any]:
-        return {"key": {name: values[number] for name, values in fits.keys.items()}}
-
-    pairs = zip(fits.numbers, models.values(), strict=True)
-    result = {
-        "formula": str(models.formula),
-        "models": [keyed(number) | model.summary().to_dict() for number, model in pairs],
-        "failures": [keyed(number) | {"cause": cause} for number, cause in fits.failures.items()],
-        "missing_keys": models.missing_keys,
-    }
-    print(_json(result))
 
 
 def predict(inputs: Inputs, options: Namespace) -> None:
@@ -66,10 +34,15 @@ def predict(inputs: Inputs, options: Namespace) -> None:
     if "~" in options.formula and not options.formula.lower().endswith(".json"):
         if not options.files:
             raise LeastwiseError("After the formula, give the file to fit it to.")
-        model: LinearModel | PenalizedModel = inputs.fit()
+        model = inputs.fit()
         overrides = {"lines": None}  # those are of the file that was fitted
     else:
         model, new = load(options.formula), options.files + new
+        if isinstance(model, Models):
+            raise LeastwiseError(
+                f"{options.formula} holds several models, and predict takes one. Open it in Python "
+                "with lw.load."
+            )
         if not new or options.weights or options.subset or options.contrast or options.estimator:
             raise LeastwiseError(
                 "A saved model needs --new FILE, and takes no --weights, --subset, --contrast "
@@ -114,8 +87,9 @@ def plot(inputs: Inputs, options: Namespace) -> None:
     elif which in ("added_variable", "partial_residual"):
         figure = model.plot_partial(kind=which)
     else:
-        names = which.replace(",", " ").split()
-        figure = model.plot([int(name) if name.isdecimal() else name for name in names])
+        names = (which or "").replace(",", " ").split()
+        panels = [int(name) if name.isdecimal() else name for name in names]
+        figure = model.plot(None if which is None else panels)
     save_figure(figure, options.output, model._inputs())
 
 
@@ -128,7 +102,7 @@ def anova(inputs: Inputs, options: Namespace) -> None:
     """Test each term, or one model against another."""
     model = inputs.fit()
     if options.against is None:
-        print(model.anova(options.type or 1).to_text())
+        print(model.anova(options.type).to_text())
     else:
         both = [model.update(options.against), model]
         print(comparing.anova(*sorted(both, key=lambda each: -each.df_residual)))
@@ -175,11 +149,9 @@ def compare(inputs: Inputs, options: Namespace) -> None:
 def select(inputs: Inputs, options: Namespace) -> None:
     """Choose terms, stepwise or from all subsets, or shrink them by ridge or the lasso."""
     folds = {name: getattr(options, name) for name in ("folds", "seed", "groups", "time")}
-    if options.method:
+    if "penalty" in inputs.estimator.option_names:
         _penalize(inputs, options, folds)
         return
-    if options.penalty:
-        raise LeastwiseError("--penalty goes with --lasso or --ridge.")
     model = inputs.fit()
     if options.best_subsets:
         if options.scope or options.keep:
@@ -203,24 +175,16 @@ def select(inputs: Inputs, options: Namespace) -> None:
 def _penalize(inputs: Inputs, options: Namespace, folds: dict[str, Any]) -> None:
     if options.scope or options.keep or options.criterion or inputs.vcov:
         raise LeastwiseError(
-            f"--{options.method} takes no --scope, --keep, --criterion, --vcov or --cluster."
+            f"--{options.estimator} takes no --scope, --keep, --criterion, --vcov or --cluster."
         )
-    model = (lasso if options.method == "lasso" else ridge)(
-        options.formula,
-        inputs.open(options.files),
-        options.penalty and _number_or_text(options.penalty),
-        weights=options.weights,
-        subset=options.subset,
-        contrasts=inputs.contrasts,
-        **folds,
-    )
+    model = inputs.fit()
     validation = _validation(model, folds)
     if options.save:
         model.save(options.save)
     print(f"{model}{validation}")
 
 
-def _validation(model: LinearModel | PenalizedModel, folds: dict[str, Any]) -> str:
+def _validation(model: LinearModel, folds: dict[str, Any]) -> str:
     is_asked = any(folds[name] is not None for name in ("folds", "groups", "time"))
     return f"\n{model.cross_validate(**folds)}" if is_asked else ""
 
@@ -241,14 +205,7 @@ def _setting(model: LinearModel, name: str, text: str) -> Any:
     design = model._fit.design
     of_factor = (v.levels for x, v in design.variables.items() if x.text == name)
     levels = set(design.text_levels().get(name, ())).union(*of_factor)
-    return text if text in levels else _number_or_text(text)
-
-
-def _number_or_text(text: str) -> Any:
-    try:
-        return float(text)
-    except ValueError:
-        return text
+    return text if text in levels else number_or_text(text)
 
 
 def _json(value: Any) -> str:

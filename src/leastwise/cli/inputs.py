@@ -6,20 +6,22 @@ import tempfile
 from argparse import Namespace
 from contextlib import ExitStack
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
+from leastwise.api.fitting_call import fit_formula
 from leastwise.api.linear_model import LinearModel
-from leastwise.api.lm import gls, lm, rlm
 from leastwise.api.many_models import Models
 from leastwise.covariance.bootstrap import Bootstrap
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.hac import NeweyWest
-from leastwise.covariance.hc import INFLATIONS
+from leastwise.covariance.hc import HC_NAMES
 from leastwise.covariance.kinds import Vcov
 from leastwise.data.files.read_options import ReadOptions
 from leastwise.data.sources.source import Source
+from leastwise.estimators.ols.estimator import OLS
+from leastwise.estimators.registry import estimator_named
+from leastwise.fitting.estimator import Estimator
 from leastwise.support.errors import LeastwiseError
 from leastwise.support.writing import require_not_input
 
@@ -38,6 +40,13 @@ def named(option: str, texts: list[str], form: str = "NAME=VALUE") -> dict[str, 
     if len(values) < len(pairs):
         raise LeastwiseError(f"{option} is given twice for one name.")
     return values
+
+
+def number_or_text(text: str) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 class Inputs(ExitStack):
@@ -62,16 +71,8 @@ class Inputs(ExitStack):
     ) -> LinearModel | Models:
         options = self.options
         self._data = self._data or self.open(options.files)
-        if estimator := getattr(options, "estimator", None):
-            if by or self.vcov:
-                raise LeastwiseError("--estimator takes no --by, --vcov or --cluster.")
-            fit: Any = gls if estimator == "ar1" else partial(rlm, method=estimator)
-            rows = {"weights": options.weights, "subset": options.subset}
-            return cast(
-                LinearModel,
-                fit(formula or options.formula, self._data, contrasts=self.contrasts, **rows),
-            )
-        return lm(
+        fitted: LinearModel | Models = fit_formula(
+            self.estimator,
             formula or options.formula,
             self._data,
             weights=options.weights,
@@ -80,6 +81,16 @@ class Inputs(ExitStack):
             vcov=self.vcov,
             by=by,
         )
+        return fitted
+
+    @property
+    def estimator(self) -> Estimator:
+        """The one that `--estimator` names, with those of its options that the command has."""
+        given = vars(self.options)
+        options = {"penalty": given["penalty"] and number_or_text(given["penalty"])}
+        estimator = estimator_named("--estimator", given["estimator"] or OLS.name, **options)
+        folds = {name: given[name] for name in estimator.option_names if name in given}
+        return estimator.with_options(folds | {k: x for k, x in options.items() if k in folds})
 
     def open(self, files: list[str], **overrides: Any) -> Source:
         from leastwise.data.files.file_source import FileSource
@@ -116,7 +127,7 @@ class Inputs(ExitStack):
                 return NeweyWest(*map(int, numbers))
         if clusters and name in ("", "CR1", "CR2") and not numbers:
             return Cluster(clusters, name or None)
-        if not clusters and not numbers and name in ("", "CLASSICAL", *INFLATIONS):
+        if not clusters and not numbers and name in ("", "CLASSICAL", *HC_NAMES):
             return name.replace("CLASSICAL", "classical") or None
         raise LeastwiseError(f"--vcov takes {VCOV_KINDS}, not {kind}.")
 

@@ -6,9 +6,13 @@ import numpy as np
 
 from leastwise.covariance.cluster_variables import ClusteredKind, ClusterVariables, checked_ids
 from leastwise.covariance.nested_effects import require_nested
+from leastwise.covariance.refitted_draws import held_rows, refitted_draws, require_few_enough
 from leastwise.covariance.resampling import Units, resample
 from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
+from leastwise.data.sources.excerpts import joined
 from leastwise.data.sources.source import Source
+from leastwise.design.ids import Ids
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.cluster_rows import ClusterRows, require_room
 from leastwise.fitting.covariance import Covariance
@@ -61,16 +65,34 @@ class Bootstrap(ClusteredKind):
                 f"The bootstrap takes at most {limits.BOOTSTRAP_COLUMNS} columns, and "
                 f"{limits.BOOTSTRAP_CELLS:,} draws × columns, not {self.draws:,} × {fit.rank:,}."
             )
+        if not fit.has(Has.SUMS_OF_SQUARES):
+            require_few_enough(fit, int(self.draws))
         if self.cluster is not None:
             return self._remembered(data, self.cluster, self._of_clusters)
-        if fit.absorption:
-            raise fit.refusal("A bootstrap of single rows")
+        fit.require(Has.EVERY_COLUMN, "A bootstrap of single rows")
         data.problem.source.require_order("a bootstrap of rows", "")
-        units = Units(fit.nobs, lambda: data.map(_rows), are_products=False)
-        return self._of(fit, units, fit.df_residual, "the rows", ())
+        if fit.has(Has.SUMS_OF_SQUARES):
+            units = Units(fit.nobs, lambda: data.map(_rows), are_products=False)
+            found = resample(units, fit.rank, int(self.draws), int(self.seed))
+        else:
+            rows = joined(list(data.map(held_rows, is_dense=False)))
+            found = refitted_draws(fit, rows, np.arange(rows.size), int(self.draws), int(self.seed))
+        return self._of(fit, found, fit.df_tests, "the rows", ())
 
     def _of_clusters(self, fit: Fit, ways: ClusterVariables) -> "Resampled":
         ways.require_one("The bootstrap")
+        if fit.has(Has.SUMS_OF_SQUARES):
+            return self._from_cross_products(fit, ways)
+        parts = ways.reduce(
+            fit, lambda fitted, ids: [(held_rows(fitted), ids[0])], list.__add__, is_dense=False
+        )
+        rows, ids = joined([rows for rows, _ in parts]), Ids.joined([ids for _, ids in parts])
+        text = ways.described([ids.count])
+        found = refitted_draws(fit, rows, ids.codes, int(self.draws), int(self.seed))
+        return self._of(fit, found, ids.count - 1, text, ways.as_text)
+
+    def _from_cross_products(self, fit: Fit, ways: ClusterVariables) -> "Resampled":
+        """Least squares needs only each cluster's cross products, and no refitting."""
         rows = ways.reduce(
             fit, lambda fitted, ids: ClusterRows.of(ids[0], _rows(fitted).T), ClusterRows.merge
         ).pooled()
@@ -81,10 +103,13 @@ class Bootstrap(ClusteredKind):
         for clusters, batch in rows.batches():
             products[clusters] = (batch.mT @ batch)[:, i, j]
         units = Units(rows.count, lambda: [products.T], are_products=True)
-        return self._of(fit, units, rows.count - 1, text, ways.as_text)
+        found = resample(units, fit.rank, int(self.draws), int(self.seed))
+        return self._of(fit, found, rows.count - 1, text, ways.as_text)
 
-    def _of(self, fit: Fit, units: Units, df: int, text: str, by: tuple[str, ...]) -> "Resampled":
-        moves, blind = resample(units, fit.rank, int(self.draws), int(self.seed))
+    def _of(
+        self, fit: Fit, found: tuple[Matrix, Matrix], df: float, text: str, by: tuple[str, ...]
+    ) -> "Resampled":
+        moves, blind = found
         text = f"bootstrap of {text}, {self.draws:,} draws, with percentile intervals"
         return Resampled.of(fit, df, text, moves, blind, by)
 
@@ -103,12 +128,10 @@ class Resampled(Sandwich):
 
     @classmethod
     def of(
-        cls, fit: Fit, df: int, text: str, moves: Matrix, blind: Matrix, by: tuple[str, ...]
+        cls, fit: Fit, df: float, text: str, moves: Matrix, blind: Matrix, by: tuple[str, ...]
     ) -> "Resampled":
-        unseen, meat = (
-            Unseen(np.eye(fit.rank, int(bool(fit.absorption))), cluster_cause(fit)),
-            _covariance(moves),
-        )
+        unseen = Unseen(np.eye(fit.rank, int(fit.effects.hold_intercept)), cluster_cause(fit))
+        meat = _covariance(moves)
         remarks: tuple[str, ...] = ()
         if partial := int(blind.any(axis=1).sum()):
             remarks = (
@@ -127,6 +150,9 @@ class Resampled(Sandwich):
             by=by,
         )
 
+    def corrected_for_curvature(self) -> Covariance:
+        return self  # refitting needs no bread
+
     def resampled(self, coordinates: Matrix) -> Matrix:
         """A lost draw is filled with a quantile of the others, which keeps their percentiles."""
         moves, lost = self.moves @ coordinates.T, self._lost(coordinates)
@@ -141,9 +167,8 @@ class Resampled(Sandwich):
             f"An estimate has no test if more than {_MOST_LOST:.0%} of the draws cannot determine "
             "it, as when it rests on a single row or a single cluster."
         )
-        return [lost] * bool(_too_many(self._lost(coordinates)).any()) + super().why_no_error(
-            coordinates
-        )
+        reasons = super().why_no_error(coordinates)
+        return [lost, *reasons] if _too_many(self._lost(coordinates)).any() else reasons
 
     def between(self, coordinates: Matrix) -> Matrix:
         """Each pair uses the draws that determine both."""
@@ -156,7 +181,7 @@ class Resampled(Sandwich):
 
     def wald_f(self, basis: Matrix, departures: Vector) -> float:
         lost = np.asarray(self._lost(basis).any(axis=1))
-        if _too_many(lost) or (self.df < len(basis) and self.df != self.fit.df_residual):
+        if _too_many(lost) or (self.df < len(basis) and self.df != self.fit.df_tests):
             return np.nan  # G clusters show G − 1 directions, and any more are an artefact
         kept = replace(self, meat=_covariance(self.moves[~lost]))
         return Sandwich.wald_f(kept, basis, departures)

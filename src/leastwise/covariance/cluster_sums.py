@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 
 from leastwise.design.ids import Ids, add_by_group
-from leastwise.fitting.cell_sums import CellSums
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.group_sums import GroupSums
 
 
-def summed_scores(fitted: FittedChunk, ways: list[Ids]) -> CellSums:
+def summed_scores(fitted: FittedChunk, ways: list[Ids]) -> GroupSums:
     """Before `Fit.rotated`. The columns of a large factor are never written out."""
     matrix, shift, cells = fitted.regressors, fitted.fit.shift, Ids.crossed(ways)
     sums = np.zeros((len(shift), cells.count))
     if not cells.count:
-        return CellSums.of(ways, cells, sums)
-    residuals, codes = matrix.weighted(fitted.weighted_residuals), cells.codes
+        return GroupSums.of(ways, cells, sums)
+    residuals, codes = matrix.weighted(fitted.score_factors), cells.codes
     if len(codes) < matrix.size:  # a row of no weight adds nothing, to whichever cell
         codes = np.zeros(matrix.size, np.intp)
-        codes[matrix.counted] = cells.codes
+        codes[fitted.counted] = cells.codes
     written = [term for term in matrix.terms if not term.is_grouped]
     columns = [0, *(column for term in written for column in term.columns)]
     for rows, block in matrix.blocks(written, shift[columns]):
@@ -31,4 +31,4 @@ def summed_scores(fitted: FittedChunk, ways: list[Ids]) -> CellSums:
             table: Any = np.bincount(pairs, residuals * values, term.cell_count * cells.count)
             sums[positions] = term.by_column(table.reshape(term.cell_count, -1).T).T
             sums[positions] -= np.outer(shift[positions], sums[0])
-    return CellSums.of(ways, cells, sums)
+    return GroupSums.of(ways, cells, sums)

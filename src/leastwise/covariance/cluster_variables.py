@@ -8,15 +8,21 @@ from typing import Any, cast
 
 import numpy as np
 
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.data.sources.source import Merge, Source, T
 from leastwise.design.evaluate import evaluate_frozen
+from leastwise.design.id_variables import (
+    complete_ids,
+    joins_columns,
+    require_no_arithmetic,
+    with_ids_as_codes,
+)
 from leastwise.design.ids import Ids
 from leastwise.design.matrix import ModelMatrix
-from leastwise.design.operand import Operand
 from leastwise.design.recipe import columns_used
 from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.fitting.arguments import PerRow, per_row
-from leastwise.fitting.covariance import Covariance, CovarianceKind
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.problem import Problem
@@ -24,8 +30,6 @@ from leastwise.formula.syntax import Chain, Expression, without_parentheses
 from leastwise.support import limits
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError, NoRowsError, listing
-
-_TERM_OPERATORS = frozenset("+ - * / ^ %in% | &".split())
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ class ClusterVariables:
         def with_ids(fitted: FittedChunk) -> T:
             learned = fitted.fit.design.recipe.learned
             operands = (evaluate_frozen(way, fitted.chunk, learned) for way in ways)
-            return task(fitted, [Ids.of(_complete(x), fitted.counted) for x in operands])
+            return task(fitted, [complete_ids("cluster", x, fitted.counted) for x in operands])
 
         return despite_stray_cells(
             self._with_codes(fit),
@@ -114,17 +118,17 @@ class ClusterVariables:
             return matrix[np.flatnonzero(~np.isin(ids.marks(), marks)[ids.codes])]
 
         def null_vectors(source: Source) -> Matrix:
+            problem = Problem(replace(fit.design, recipe=recipe), source, without)
             try:
-                return fit.null_vectors_of(
-                    Problem(replace(fit.design, recipe=recipe), source, without)
-                )
+                triangle = fit.effects.triangle_of(problem)
+                return fit.linearization.of_triangle(triangle).solution.null_vectors
             except NoRowsError:
                 return np.eye(len(fit.shift))
 
         return despite_stray_cells(self._with_codes(fit), null_vectors)
 
     def _with_codes(self, fit: Fit) -> Source:
-        return self.source.with_codes([x for x in self.columns if x not in fit.design.kinds])
+        return with_ids_as_codes(self.source, self.columns, fit.design)
 
 
 class ClusteredKind(CovarianceKind):
@@ -154,18 +158,6 @@ class ClusteredKind(CovarianceKind):
 
     def __hash__(self) -> int:
         return hash(_key(self))
-
-
-def _complete(x: Operand) -> Operand:
-    if not x.is_constant and (absent := x.missing()).any():
-        remedy = (
-            ""
-            if x.expression.text.startswith("`(")
-            else f' Fit with subset="!is.na({x.expression})".'
-        )
-        row = x.chunk.name_row(int(absent.argmax()))
-        raise LeastwiseError(f"The cluster {x.expression} is missing in {row}.{remedy}")
-    return x
 
 
 def checked_ids(argument: str, by: Any) -> PerRow:
@@ -210,12 +202,8 @@ def _may_be_ways(by: PerRow) -> bool:
 def _summands(by: Expression) -> list[Expression]:
     """`a + b` is two ways. The other operators cross and nest in a formula, but would not here."""
     node = without_parentheses(by)
-    is_joined = isinstance(node, Chain) and not _TERM_OPERATORS.isdisjoint(node.operators)
-    if not is_joined or len(node.names()) < 2:
+    if not joins_columns(node):
         return [by]
     if set(cast(Chain, node).operators) != {"+"}:
-        raise LeastwiseError(
-            f"Cluster does no arithmetic on ids, as {by} would. For a cluster per pair, write "
-            'interaction(a, b). To cluster in two ways, write ["a", "b"].'
-        )
+        require_no_arithmetic("Cluster", by, 'To cluster in two ways, write ["a", "b"].')
     return [way for child in node.children for way in _summands(child)]

@@ -13,10 +13,10 @@ from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.covariance.sandwich import Unseen, cluster_cause
 from leastwise.data.sources.source import add_each
 from leastwise.design.ids import Ids
-from leastwise.fitting.cell_sums import CellSums
 from leastwise.fitting.cross_products import GroupedColumns
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.group_sums import GroupSums
 from leastwise.linalg.basics import NARROW, cross_products
 from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.support.arrays import Mask, Matrix, Vector
@@ -29,7 +29,7 @@ def confined(
     fit: Fit, ways: ClusterVariables, ids: list[Ids], meats: list[Matrix], marked: list[Matrix]
 ) -> Unseen:
     """From each way's ids and meat. `marked_products` are read only if needed and not given."""
-    found, usual = [np.empty((fit.rank, 0))], fit.sigma**2
+    found, usual = [np.empty((fit.rank, 0))], fit.scale**2
 
     for way, meat in enumerate(meats):
         if np.linalg.eigvalsh(meat).min(initial=np.inf) > _FAINT * usual:
@@ -55,7 +55,7 @@ def variances_along(axes: Matrix, meat: Matrix) -> Vector:
 def is_sparse(fit: Fit) -> bool:
     """Whether large factors make Q too costly to write out."""
     grouped = sum(term.width for term in fit.design.terms if term.is_grouped)
-    return grouped > NARROW and not fit.absorption
+    return grouped > NARROW and fit.regresses_on_own_columns
 
 
 def marked_products(fitted: FittedChunk, ways: list[Ids]) -> list[Matrix]:
@@ -67,7 +67,7 @@ def marked_products(fitted: FittedChunk, ways: list[Ids]) -> list[Matrix]:
 
 
 def _by_group_sums(fitted: FittedChunk, marks: Vector) -> Matrix:
-    matrix, shift = fitted.matrix, fitted.fit.shift
+    matrix, shift = fitted.regressors, fitted.fit.shift
     if not len(marks):
         return np.zeros((len(shift), len(shift)))
     weights = np.ones(matrix.size) if matrix.weights is None else matrix.weights.copy()
@@ -83,9 +83,9 @@ def _by_group_sums(fitted: FittedChunk, marks: Vector) -> Matrix:
 def _are_confined(fit: Fit, ways: ClusterVariables, way: int, axes: Matrix) -> Mask:
     """Another pass settles the rare directions that lie almost within one cluster."""
 
-    def leverages(fitted: FittedChunk, ids: list[Ids]) -> CellSums:
-        along = fitted.matrix.weighted(fitted.fit.coordinates(fitted.regressors, axes))
-        return CellSums.of([ids[way]], ids[way], ids[way].sums(along[:, fitted.counted] ** 2))
+    def leverages(fitted: FittedChunk, ids: list[Ids]) -> GroupSums:
+        along = fitted.regressors.weighted(fitted.fit.coordinates(fitted.regressors, axes))
+        return GroupSums.of([ids[way]], ids[way], ids[way].sums(along[:, fitted.counted] ** 2))
 
-    _, shares = ways.reduce(fit, leverages, CellSums.merge).total()
+    _, shares = ways.reduce(fit, leverages, GroupSums.merge).total()
     return np.asarray(shares.max(axis=1) > FULL_LEVERAGE)

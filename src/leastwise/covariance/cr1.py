@@ -69,8 +69,9 @@ class ClusterScores:
     @classmethod
     def of(cls, fit: Fit, ways: ClusterVariables) -> "ClusterScores":
         # Rows in memory can be read again at little cost, if that turns out to be needed.
-        needs_products = bool(fit.absorption) or not ways.source.in_memory
-        products_of = signed_products if fit.absorption else marked_products
+        is_demeaned = fit.effects.hold_intercept
+        needs_products = is_demeaned or not ways.source.in_memory
+        products_of = signed_products if is_demeaned else marked_products
         sums, products = ways.reduce(
             fit,
             lambda fitted, ids: (
@@ -92,9 +93,7 @@ class ClusterScores:
 def cr1(fit: Fit, ways: ClusterVariables, sums: ClusterScores, advises_cr2: bool) -> Clustered:
     ids, scores = sums.ids, sums.scores
     text, fewest = ways.described([way.count for way in ids]), min(way.count for way in ids)
-    df = fit.df_residual
-    if fit.absorption and sums.nested:  # such effects are not counted
-        df += min(fit.absorption.rank_of(sums.nested), fit.absorption.rank) - 1
+    df = fit.df_residual + fit.effects.parameters_of(sums.nested)  # nested ones are not counted
     correction = fewest / (fewest - 1) * (fit.nobs - 1) / max(df, 1)
 
     def meat_of(*crossed: Ids) -> Matrix:
@@ -106,7 +105,7 @@ def cr1(fit: Fit, ways: ClusterVariables, sums: ClusterScores, advises_cr2: bool
     for size in range(2, len(ids) + 1):  # inclusion and exclusion
         for crossed in itertools.combinations(ids, size):
             meat -= (-1) ** size * meat_of(*crossed)
-    if fit.absorption:
+    if fit.effects.hold_intercept:
         found = [
             resting_on_one_cluster(fit, ways, way, ids[way].count, signed)
             for way, signed in enumerate(sums.products)

@@ -21,7 +21,7 @@ from leastwise.covariance.sandwich import MOST_UNSEEN, Unseen, cluster_cause
 from leastwise.covariance.satterthwaite import KnownDegrees, Satterthwaite, Stack
 from leastwise.covariance.single_clusters import unseen_with_effects
 from leastwise.design.ids import Ids
-from leastwise.fitting.absorption import codes_in
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.cluster_rows import ClusterRows
 from leastwise.fitting.covariance import FTest
 from leastwise.fitting.fit import Fit
@@ -70,29 +70,34 @@ class HatColumns:
 
     @classmethod
     def of(cls, fit: Fit, ways: ClusterVariables, nested: list[int]) -> "HatColumns":
-        if fit.absorption and len(nested) < len(fit.absorption.levels):
+        if len(nested) < len(fit.effects.levels):
             nested = [0] if 0 in nested else []  # the axes of the others are known only together
         pairs = [(k, 0) for k in nested if fit.observations.has_uneven_weights]
         return cls(fit, nested, list(map(_places_within, cluster_marks(fit, ways, pairs))))
 
     @property
     def _is_crossed(self) -> bool:
-        effects = self.fit.absorption
-        return effects is not None and len(self.nested) < len(effects.levels)
+        """Whether some absorbed effect has levels that lie in several clusters."""
+        return len(self.nested) < len(self.fit.effects.levels)
 
     @property
     def width(self) -> int:
         """The number of columns in U."""
-        effects = self.fit.absorption
-        if not (effects and self._is_crossed):
+        if not self._is_crossed:
             return self.fit.rank
-        return self.fit.rank + effects.rank - (effects.levels[0].count if self.nested else 0)
+        effects = self.fit.effects
+        left_out = effects.levels[0].count if self.nested else 0
+        return self.fit.rank + 1 + effects.parameters - left_out
 
     def obstacle(self, clusters: int) -> str | None:
         """Why CR2 cannot be computed for so many clusters, if it cannot."""
-        effects, width = self.fit.absorption, self.width + sum(x.max() + 1 for x in self.places)
+        if not self.fit.has(Has.LEVERAGE):
+            return (
+                f'CR2 is not defined for {self.fit.kind}, which has no hat matrix. Use kind="CR1".'
+            )
+        effects, width = self.fit.effects, self.width + sum(x.max() + 1 for x in self.places)
         width *= 2 if self.fit.observations.has_uneven_weights else 1
-        if effects and self._is_crossed and not effects.has_exact_leverage:
+        if self._is_crossed and not effects.has_exact_leverage:
             return (
                 "CR2 needs the leverage of each row, which cannot be computed exactly when "
                 'several absorbed effects have so many levels. Use kind="CR1".'
@@ -111,14 +116,15 @@ class HatColumns:
         The weights are scaled to a geometric mean of 1, so that U and WU are alike in size.
         """
         fit, matrix, q = fitted.fit, fitted.matrix, [fitted.q]
-        if fit.absorption and self._is_crossed:
-            q.append(fit.absorption.basis(matrix, with_largest=not self.nested))
-        u, e = np.vstack(q)[:, fitted.counted], fitted.weighted_residuals[fitted.counted]
+        if self._is_crossed:
+            largest = np.arange(0 if self.nested else fit.effects.levels[0].count)
+            q.append(fit.effects.columns_of_q(fitted.regressors, largest))
+        u, e = np.vstack(q)[:, fitted.counted], fitted.score_factors[fitted.counted]
         if matrix.weights is None or not fit.observations.has_uneven_weights:
             return ClusterRows.of(ids[0], np.vstack([u, e]).T)
         weights = matrix.weights[fitted.counted] / np.exp(fit.observations.log_weights / fit.nobs)
         dummies = [
-            np.arange(places.max() + 1)[:, None] == places[codes_in(matrix)[k]]
+            np.arange(places.max() + 1)[:, None] == places[fit.effects.codes(matrix)[k]]
             for k, places in zip(self.nested, self.places, strict=True)
         ]
         roots = np.sqrt(weights)
@@ -133,7 +139,7 @@ def cr2(fit: Fit, ways: ClusterVariables, hat: HatColumns) -> BiasReduced:
     _require_feasible(hat, rows.count)
     p, m = fit.rank, hat.width
     width = 2 * m if fit.observations.has_uneven_weights else m
-    in_hat = np.diag(np.arange(m) >= bool(fit.absorption)) * 1.0  # effects hold the constant
+    in_hat = np.diag(np.arange(m) >= fit.effects.hold_intercept) * 1.0
     kernel = -in_hat
     if width > m:
         weighted = rows.parts[0][:, m:width] @ in_hat
@@ -158,7 +164,7 @@ def cr2(fit: Fit, ways: ClusterVariables, hat: HatColumns) -> BiasReduced:
         overlap.append((z @ kernel @ z.mT @ adjusted, adjusted))
     mean = np.sum([np.tensordot(x, x, ((0, 1), (0, 1))) for x, _ in own], axis=0)
     hidden = np.vstack(confined).T
-    if fit.absorption:
+    if fit.effects.hold_intercept:
         hides_level = bool(hat.nested) or np.square(hidden[0]).sum() > MOST_UNSEEN
         unseen = unseen_with_effects(fit, hidden, hides_level)
     else:

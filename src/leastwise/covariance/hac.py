@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.sandwich import Sandwich, sum_scores
-from leastwise.fitting.covariance import CovarianceKind
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.serial_sums import SerialSum
@@ -48,10 +48,10 @@ class NeweyWest(CovarianceKind):
         data.problem.source.require_order("Newey-West errors", "")
         of_run = partial(SerialSum.of, partial(_bartlett, lags), lags)
         meat, unseen = sum_scores(
-            data, lambda run: of_run(run.fit.scores(run)), SerialSum.merge, any_order=False
+            data, lambda run: of_run(run.scores), SerialSum.merge, any_order=False
         )
         text = f"Newey-West ({plural(lags, 'lag')})"
-        return Sandwich(data.fit, data.fit.df_residual, text, meat=meat.total, unseen=unseen)
+        return Sandwich(data.fit, data.fit.df_tests, text, meat=meat.total, unseen=unseen)
 
 
 def _bartlett(lags: int, scores: Matrix) -> Matrix:

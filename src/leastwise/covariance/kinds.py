@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from leastwise.covariance.hc import INFLATIONS, Heteroscedastic
-from leastwise.covariance.sandwich import Sandwich, Unseen
-from leastwise.fitting.covariance import Covariance, CovarianceKind
+from leastwise.covariance.covariance_kind import CovarianceKind
+from leastwise.covariance.hc import HC_NAMES, Heteroscedastic
+from leastwise.fitting.abilities import Has
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.support.errors import LeastwiseError
 
 Vcov: TypeAlias = str | CovarianceKind | None
-
-_LONE_WEIGHTED = "a single row, such as the only one in its level that has any weight"
 
 
 def kind_of(vcov: Vcov) -> CovarianceKind | None:
@@ -22,7 +21,7 @@ def kind_of(vcov: Vcov) -> CovarianceKind | None:
     if vcov is None or (isinstance(vcov, str) and vcov == "classical"):
         return None
     name = vcov.upper() if isinstance(vcov, str) else vcov
-    if not (isinstance(name, str) and name in INFLATIONS):
+    if not (isinstance(name, str) and name in HC_NAMES):
         given = repr(vcov) if isinstance(vcov, str) else f"a {type(vcov).__name__}"
         raise LeastwiseError(
             'vcov must be "classical", "HC0" to "HC4", lw.Cluster("firm"), '
@@ -50,10 +49,7 @@ def covariance_of(
     kind = kind_of(vcov)
     if own and (vcov is None or kind == own.kind):
         return own.covariance
-    fit = data.fit
-    if fit.own_meat is None:
-        return kind.covariance(data) if kind else Covariance.classical(fit)
-    if kind:
-        raise fit.refusal("vcov=")
-    meat, lone_rows = fit.own_meat
-    return Sandwich(fit, fit.df_residual, meat=meat, unseen=Unseen(lone_rows, _LONE_WEIGHTED))
+    if kind is None:
+        return data.fit.default_covariance()
+    data.fit.require(Has.TESTS | Has.SCORES, "vcov=")
+    return kind.covariance(data).corrected_for_curvature()

@@ -6,7 +6,6 @@ import numpy as np
 
 from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.design.ids import Ids
-from leastwise.fitting.absorption import codes_in
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.support.arrays import Matrix, Vector
@@ -20,11 +19,11 @@ def cluster_marks(
 
     A cluster goes by its mark. A level with rows in several clusters gets NaN.
     """
-    sizes = [fit.absorption.levels[k].count for k, _ in pairs if fit.absorption]
+    sizes = [fit.effects.levels[k].count for k, _ in pairs]
 
     def extremes(fitted: FittedChunk, ids: list[Ids]) -> list[Matrix]:
         """For each level, the smallest mark among its rows, and the negative of the largest."""
-        codes, found = codes_in(fitted.matrix), []
+        codes, found = fitted.fit.effects.codes(fitted.matrix), []
         for (k, way), size in zip(pairs, sizes, strict=True):
             found.append(np.full((2, size), np.inf))
             marks = ids[way].marks()[ids[way].codes]
@@ -44,7 +43,7 @@ def nested_shares(fit: Fit, ways: ClusterVariables, counts: Sequence[int]) -> Ve
     With several ways it is the largest such share. An effect with fewer levels than a way's
     `counts` of clusters cannot be nested in it, and is not examined.
     """
-    levels = fit.absorption.levels if fit.absorption else []
+    levels = fit.effects.levels
     shares = np.array([not ways.texts.keys().isdisjoint(x.effect.variables) for x in levels], float)
     doubtful = [
         (k, way)
@@ -64,10 +63,9 @@ def nested_effects(fit: Fit, ways: ClusterVariables, counts: Sequence[int]) -> l
 
 def require_nested(fit: Fit, ways: ClusterVariables, count: int, what: str) -> None:
     """Then each cluster is demeaned on its own, and its rows can stand for it."""
-    if fit.absorption:
-        nested = nested_effects(fit, ways, [count])
-        if others := [x.label for k, x in enumerate(fit.absorption.levels) if k not in nested]:
-            raise LeastwiseError(
-                f"{what} needs each absorbed effect to be nested in the clusters. Move "
-                f"{listing(others)} before the |, as a factor."
-            )
+    nested = nested_effects(fit, ways, [count])
+    if others := [x.label for k, x in enumerate(fit.effects.levels) if k not in nested]:
+        raise LeastwiseError(
+            f"{what} needs each absorbed effect to be nested in the clusters. Move "
+            f"{listing(others)} before the |, as a factor."
+        )

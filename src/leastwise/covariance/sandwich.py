@@ -1,7 +1,7 @@
 """What the robust kinds share: a pass over the scores, and knowing where they show nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,7 +27,7 @@ HIDDEN_LEVEL = (
 
 
 def cluster_cause(fit: Fit) -> str:
-    return HIDDEN_LEVEL if fit.absorption else LONE_CLUSTER
+    return HIDDEN_LEVEL if fit.effects.hold_intercept else LONE_CLUSTER
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Unseen:
         return Unseen(np.hstack([self.q, other.q]), self.cause, self.example or other.example)
 
     def __str__(self) -> str:
-        return self.cause + f", as in {self.example}" * bool(self.example)
+        return f"{self.cause}, as in {self.example}" if self.example else self.cause
 
     def carry(self, directions: Matrix) -> Mask:
         """Whether the estimate along each unit direction rests on these errors."""
@@ -87,6 +87,12 @@ class Sandwich(Covariance):
     def notes(self) -> list[str]:
         return [*super().notes, *self.remarks]
 
+    def corrected_for_curvature(self) -> Covariance:
+        if (correction := self.fit.curvature_correction) is None:
+            return self
+        unseen = replace(self.unseen, q=unit_rows((correction @ self.unseen.q).T).T)
+        return replace(self, meat=correction @ self.meat @ correction, unseen=unseen)
+
     def std_errors(self, coordinates: Matrix) -> Vector:
         directions = unit_rows(coordinates)
         variances = self._variances(directions)
@@ -121,4 +127,4 @@ class Sandwich(Covariance):
 
     @property
     def _noise(self) -> float:
-        return _NOISE * float(self.meat.diagonal().max(initial=self.fit.sigma**2))
+        return _NOISE * float(self.meat.diagonal().max(initial=self.fit.scale**2))

@@ -14,9 +14,9 @@ import numpy as np
 from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.covariance.sandwich import Unseen, cluster_cause
 from leastwise.design.ids import Ids
-from leastwise.fitting.cell_sums import CellSums
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.group_sums import GroupSums
 from leastwise.linalg.basics import column_norms, unit_rows
 from leastwise.support.arrays import Matrix, Vector
 
@@ -78,7 +78,7 @@ def span_of(directions: Matrix) -> Matrix:
 class _Survey:
     """What one more pass shows of the clusters, and of the columns before they are demeaned."""
 
-    leverage: CellSums  # of each cluster, along the suspect axes
+    leverage: GroupSums  # of each cluster, along the suspect axes
     least_mark: Vector  # for each column, among the clusters in which it is not all 0
     greatest_mark: Vector
     coordinates: Matrix  # of each column
@@ -89,9 +89,9 @@ class _Survey:
         ids, q, columns = ways[way], fitted.q, fitted.matrix.dense()
         leverage = ids.sums([np.square(axes.T @ q).sum(axis=0)])
         marks = np.broadcast_to(ids.marks()[ids.codes], columns.shape)
-        shifted = fitted.matrix.weighted(columns - fitted.fit.shift[:, None])
+        shifted = fitted.regressors.weighted(columns - fitted.fit.shift[:, None])
         return cls(
-            CellSums.of([ids], ids, leverage),
+            GroupSums.of([ids], ids, leverage),
             marks.min(axis=1, where=columns != 0, initial=np.inf),
             marks.max(axis=1, where=columns != 0, initial=-np.inf),
             q @ shifted.T,

@@ -1,6 +1,9 @@
-"""Alphabetical order as desktop R has it, the same on every machine."""
+"""The order of levels. Text is in alphabetical order as desktop R has it, on every machine."""
 
+import contextlib
 import unicodedata
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from leastwise.data.sources.columns import SortKey
 
@@ -33,3 +36,28 @@ def collation_key(text: str) -> SortKey:
             letters.append(_RANKS.get(character, ord(character)))
             accents.append(0)
     return letters, accents, [character.isupper() for character in text], text
+
+
+_ASCII = sorted(map(chr, range(128)), key=collation_key)
+_ASCII_RANKS = bytes(1 + _ASCII.index(chr(code).lower()) for code in range(128)).ljust(256)
+
+
+def _ascii_key(text: str) -> bytes:
+    """The order of `collation_key`, far faster: by the letters, and then lower case first."""
+    letters = text.encode()
+    return letters.translate(_ASCII_RANKS) + b"\0" + letters.swapcase()
+
+
+def in_level_order(levels: Collection[Any], declared: Mapping[Any, SortKey] = {}) -> list[Any]:
+    """Levels in the order that a factor gives them, whether of a term, a group or an effect.
+
+    That is the `declared` order if every level has a place in it, and else numbers go by size and
+    text by the alphabet.
+    """
+    if all(level in declared for level in levels):
+        # One chunk may have declared numbers and another text. The column is then text.
+        with contextlib.suppress(TypeError):
+            return sorted(levels, key=declared.__getitem__)
+    if not all(isinstance(level, str) for level in levels):
+        return sorted(levels, key=lambda number: (number.real, number.imag))
+    return sorted(levels, key=_ascii_key if all(map(str.isascii, levels)) else collation_key)

@@ -134,11 +134,17 @@ class Design:
             *self.recipe.other_responses,
         }
         others = tuple(variable for variable in self.recipe.variables if variable not in own)
-        return replace(self, recipe=replace(self.recipe, formula=formula, also_complete=others))
+        recipe = replace(self.recipe, formula=formula, also_complete=others)
+        # The levels of a dropped factor could name people, and must not reach a pickle.
+        variables = {v: self.variables[v] for v in formula.predictors if v in self.variables}
+        return replace(self, recipe=recipe, variables=variables)
 
     def encode(self, chunk: Chunk, assume_finite: bool = False) -> ModelMatrix:
         """The rows of a chunk that the fit uses."""
-        frame = self.recipe.frame(self.in_fitted_units(chunk), assume_finite)
+        return self.with_response(self.recipe.frame(self.in_fitted_units(chunk), assume_finite))
+
+    def with_response(self, frame: ModelFrame) -> ModelMatrix:
+        """The matrix of a frame that holds the response and any weights too."""
         response, weights = self.formula.response, self.recipe.weights
         y = frame.variables[response].vector() if response else None
         return self.matrix_of(

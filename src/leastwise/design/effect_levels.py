@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
-from leastwise.design.collation import collation_key
+from leastwise.design.collation import in_level_order
 from leastwise.design.evaluate import evaluate
 from leastwise.design.ids import Ids, Numbering
 from leastwise.design.operand import Learned
@@ -69,6 +69,7 @@ class EffectLevels:
 
 
 def _ranks(labels: Labels) -> Labels:
+    """Numbers that sort as the labels do."""
     if labels.dtype != object:
         return labels
-    return np.argsort(sorted(range(len(labels)), key=list(map(collation_key, labels)).__getitem__))
+    return Numbering(np.array(in_level_order(labels), object)).find(labels)

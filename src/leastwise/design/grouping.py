@@ -2,7 +2,7 @@
 
 import datetime as dt
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, cast
 
@@ -15,9 +15,10 @@ from leastwise.data.sources.parts import RowsWhere
 from leastwise.data.sources.source import Source
 from leastwise.data.sources.spelling import is_number
 from leastwise.data.sources.times import EPOCH, Times
-from leastwise.design.collation import collation_key
+from leastwise.design.collation import in_level_order
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
+from leastwise.design.id_variables import require_no_arithmetic
 from leastwise.design.ids import Ids
 from leastwise.design.learn import learn_design
 from leastwise.design.operand import Operand, Value
@@ -32,9 +33,6 @@ from leastwise.support.errors import LeastwiseError, as_names
 Cell: TypeAlias = tuple[Any, ...]  # a group, as a level or a number for each way of grouping
 Ranks: TypeAlias = Mapping[tuple[int, str], SortKey]  # of levels that are not in alphabetical order
 
-_ASCII = sorted(map(chr, range(128)), key=collation_key)
-_ASCII_RANKS = bytes(1 + _ASCII.index(chr(code).lower()) for code in range(128)).ljust(256)
-
 
 def ways_of(by: object, source: Source) -> list[Expression]:
     if by is None:
@@ -44,12 +42,16 @@ def ways_of(by: object, source: Source) -> list[Expression]:
         raise LeastwiseError("by must name at least one column, and none of them twice.")
     for way in ways:
         require_known_functions(way)
-        if isinstance(way, Chain) and way.operators[0] in "+*/" and len(way.names()) > 1:
-            raise LeastwiseError(
-                f"by does no arithmetic on ids, as {way} would. For a group for each combination, "
-                f"write by={way.names()}. For the arithmetic, write I({way})."
-            )
+        if not (isinstance(way, Chain) and way.operators[0] in ("&", "|", "%in%", "-")):
+            remedy = f"Or write by={way.names()}. For the arithmetic, write I({way})."
+            require_no_arithmetic("by", way, remedy)
     return ways
+
+
+def cells_of(keys: Sequence[Ids]) -> list[Cell]:
+    """Each group as a tuple of its keys. With no keys, there is one group."""
+    values = [key.labels[key.codes].tolist() for key in keys]
+    return list(zip(*values, strict=True)) if keys else [()]
 
 
 def name_of(way: Expression) -> str:
@@ -98,10 +100,13 @@ class Grouping:
     def columns(self) -> list[str]:
         return self.design.recipe.columns_of(self.ways)
 
-    def split(self, chunk: Chunk) -> tuple[list[Cell], Indices, Ranks]:
-        """The chunk's groups, and each row's place among them, which is -1 if a key is missing."""
+    def split(self, chunk: Chunk) -> tuple[list[Ids], Indices, Ranks]:
+        """The keys of the chunk's groups, each row's group, and the declared order of any levels.
+
+        A row with a missing key is in the group −1.
+        """
         if not self.ways:
-            return [()], np.zeros(chunk.size, np.intp), {}
+            return [], np.zeros(chunk.size, np.intp), {}
         operands = evaluate(
             self.ways, self.design.in_fitted_units(chunk), self.design.recipe.learned
         )
@@ -113,39 +118,24 @@ class Grouping:
         codes = cells.codes if is_whole else np.full(chunk.size, -1)
         if not is_whole:
             codes[is_keyed] = cells.codes
-        values = (way.labels[way.of_cells(cells).codes].tolist() for way in ways)
+
         ranks = {
             (number, level): rank
             for number, x in enumerate(operands)
             if isinstance(x.value, Factor) and x.value.keys
             for level, rank in zip(x.value.levels, x.value.keys, strict=True)
         }
-        return list(zip(*values, strict=True)), codes, ranks
+        return [way.of_cells(cells) for way in ways], codes, ranks
 
     def order(self, cells: list[Cell], ranks: Ranks) -> Indices:
         """By levels, as a factor would have them, with the first way varying slowest."""
         places = []
         for number, values in enumerate(zip(*cells, strict=True)):
-            distinct = list(set(values))
             declared = {level: rank for (way, level), rank in ranks.items() if way == number}
-            distinct.sort(key=_sort_key(distinct, declared))
+            distinct = in_level_order(set(values), declared)
             place = dict(zip(distinct, range(len(distinct)), strict=True))
             places.append([place[x] for x in values])
         return np.lexsort(places[::-1]) if places else np.arange(len(cells))
-
-
-def _sort_key(values: list[Any], declared: Mapping[str, SortKey]) -> Callable[[Any], Any]:
-    if declared.keys() >= set(values):
-        return declared.__getitem__
-    if not isinstance(values[0], str):
-        return lambda identity: (identity.real, identity.imag)
-    return _ascii_key if all(map(str.isascii, values)) else collation_key
-
-
-def _ascii_key(text: str) -> bytes:
-    """The order of `collation_key`, far faster: by the letters, and then lower case first."""
-    letters = text.encode()
-    return letters.translate(_ASCII_RANKS) + b"\0" + letters.swapcase()
 
 
 @np.errstate(invalid="ignore")
@@ -227,7 +217,8 @@ class Groups:
 
     def find(self, chunk: Chunk, unknown: int = -1) -> Indices:
         """Each row's group: -1 if a key is missing, and `unknown` if it is none of these."""
-        cells, codes, _ = self.grouping.split(chunk)
+        keys, codes, _ = self.grouping.split(chunk)
+        cells = cells_of(keys)
         found = np.array([*(self._numbers.get(cell, unknown) for cell in cells), -1])
         return cast(Indices, found[codes])
 

@@ -35,6 +35,10 @@ class Ids:
         return ids
 
     @classmethod
+    def of_numbers(cls, values: Labels) -> "Ids":
+        return cls(*_distinct(np.asarray(values)))
+
+    @classmethod
     def joined(cls, parts: Sequence["Ids"]) -> "Ids":
         """The rows of one part after another, under sorted labels."""
         parts = [part for part in parts if part.count] or parts[:1]

@@ -64,6 +64,27 @@ def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) ->
     return within_limits(design)
 
 
+def statistics_to_keep(design: Design) -> Learned:
+    """The frozen statistics that a fit to some of the rows should not learn again.
+
+    Knots, quantiles and ranks of the predictors are learned again, since they decide what the model
+    can fit. Those of `poly` and `scale` do not. Those of the response must stay, so that all the
+    errors are on one scale, and so must the numbering of a factor's levels.
+    """
+    recipe, schema = design.recipe, design.schema()
+    predictors = design.formula.predictors
+    flexible = [x for x in predictors if not (is_call(x, "poly") or is_call(x, "scale"))]
+    fixed = [x for x in recipe.variables if x not in flexible]
+
+    def is_kept(key: str) -> bool:
+        if key in recipe.declared or key.startswith("levels("):
+            return True
+        others = {name: x for name, x in recipe.learned.items() if name != key}
+        return not _unlearned(flexible, schema, others) or bool(_unlearned(fixed, schema, others))
+
+    return {key: values for key, values in recipe.learned.items() if is_kept(key)}
+
+
 def within_limits(design: Design) -> Design:
     if design.width > limits.MODEL_COLUMNS:
         widest = max(design.terms, key=lambda term: term.width)

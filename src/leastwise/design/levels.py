@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.data.sources.columns import Factor, SortKey
-from leastwise.design.collation import collation_key
+from leastwise.design.collation import in_level_order
 from leastwise.formula.syntax import Expression
 from leastwise.support import limits
 
@@ -39,9 +39,4 @@ class LevelCounts:
         return len(self.counts) > limits.MODEL_COLUMNS
 
     def in_order(self) -> list[str]:
-        if len(self.keys) == len(self.counts):
-            try:
-                return sorted(self.counts, key=self.keys.__getitem__)
-            except TypeError:  # numbers in one chunk and text in another: text it is
-                pass
-        return sorted(self.counts, key=collation_key)
+        return in_level_order(self.counts, self.keys)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.diagnostics.durbin_watson import DurbinWatson, sum_steps
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.reduce import triangle_of
@@ -36,8 +36,8 @@ class ResidualSums:
     @classmethod
     def of(cls, fit: LeastSquares, fitted: FittedChunk) -> "ResidualSums":
         matrix, residuals, counted = fitted.matrix, fitted.weighted_residuals, fitted.counted
-        squares, squares_on_x = (residuals / fit.sigma) ** 2, None
-        if fit.is_weighted or fit.absorption or not fit.design.formula.intercept:
+        squares, squares_on_x = (residuals / fit.scale) ** 2, None
+        if fit.is_weighted or fit.effects.levels or not fit.design.formula.intercept:
             ones = None if matrix.weights is None else (matrix.weights > 0).astype(float)
             regression = replace(matrix, response=squares, offset=None, weights=ones)
             squares_on_x = triangle_of(regression).select(fit.kept[fit.kept > 0])
@@ -81,7 +81,7 @@ def tests_table(sample: Sample, sums: ResidualSums | None) -> Table:
             shapiro_wilk(sample.weighted_residuals[sample.is_sampled]),
             (largest, bonferroni(largest, sample.fit)),
         ]
-        if sample.fit.absorption:
+        if sample.fit.effects.levels:
             results[1:3] = np.nan
             notes.append("durbin_watson and reset do not allow for absorbed effects, and are NA.")
         elif repeats_rows(sample):
@@ -140,5 +140,5 @@ def _reset(products: Matrix, fit: Fit) -> tuple[float, float]:
         return math.nan, math.nan
     # Divided before it is squared, since with extreme weights the square alone overflows.
     gain = float(np.square((raw[2, :2] @ axes)[new] / np.sqrt(left_over[new])).sum())
-    statistic = float(ratio(gain / df, max(fit.rss - gain, 0) / df_residual))
+    statistic = float(ratio(gain / df, max(fit.residual_squares - gain, 0) / df_residual))
     return statistic, float(f_p_value(statistic, df, df_residual))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import Chebyshev, chebpts2
 
 from leastwise.data.sources.source import add_each
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Expression, Name
@@ -72,7 +72,7 @@ def profile(data: FittedData[LeastSquares], level: float = 0.95) -> Profile:
     log_rss = far(powers)
     log_rss[is_near] = np.log(np.maximum(near(powers[is_near]), 1e-14 * fine_rss.max()))
 
-    likelihood = fit.log_likelihood - fit.nobs / 2 * (log_rss - np.log(fit.rss))
+    likelihood = fit.figures["log_likelihood"] - fit.nobs / 2 * (log_rss - np.log(fit.rss))
     cutoff = likelihood.max() - chi_squared_quantile(level, 1) / 2
     inside = powers[likelihood >= cutoff]
     interval, best = (float(inside[0]), float(inside[-1])), float(powers[likelihood.argmax()])

@@ -6,6 +6,7 @@ import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
 from leastwise.design.matrix import dense_rows
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.basics import unit_rows
@@ -30,7 +31,8 @@ def dfbetas(fitted: FittedChunk) -> Matrix:
 
 
 def influence_table(data: FittedData[Fit]) -> Table:
-    data.require_leverage("influence()")
+    data.fit.require(Has.LEVERAGE, "influence()")
+    data.require_exact_leverage("influence()")
     names, values = data.named(measures, is_dense=not data.fit.large_factor)
     note = "A row of leverage 1 is always fitted exactly, so its other measures are undefined."
     return Table.of_matrix(names, MEASURES, values.T, notes=[note] if 1 in values[0] else [])
@@ -38,7 +40,8 @@ def influence_table(data: FittedData[Fit]) -> Table:
 
 def dfbetas_table(data: FittedData[Fit]) -> Table:
     fit = data.fit
-    data.require_leverage("dfbetas()")
+    fit.require(Has.LEVERAGE, "dfbetas()")
+    data.require_exact_leverage("dfbetas()")
     names, values = data.named(dfbetas)
     shown = fit.kept >= fit.design.in_model.start
     columns = [fit.design.column_names[j] for j in fit.kept[shown]]
@@ -47,7 +50,7 @@ def dfbetas_table(data: FittedData[Fit]) -> Table:
 
 def augmented(data: FittedData[Fit]) -> Any:
     fit, encode, source = data.fit, data.problem.encoder, data.verified_source()
-    measured = MEASURES if fit.has_influence else []
+    measured = MEASURES if fit.has(Has.LEVERAGE) and fit.effects.has_exact_leverage else []
 
     def added(chunk: Chunk) -> Matrix:
         values = np.full((2 + len(measured), chunk.size), np.nan)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.formula.formula import Term
 from leastwise.linalg.basics import r_factor
 from leastwise.support.arrays import Matrix

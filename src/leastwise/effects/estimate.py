@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, Estimates
-from leastwise.fitting.fit import Combinations
 from leastwise.inference.coefficients import estimates_table, tidy_columns
 from leastwise.inference.expressions import Quantity, flattened
 from leastwise.support.display.table import Table

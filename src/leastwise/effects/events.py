@@ -11,7 +11,8 @@ from leastwise.data.sources.spelling import is_number, looks_like_date
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.functions import names_read
 from leastwise.effects.settings import without_midnight
-from leastwise.fitting.fit import Combinations, Fit
+from leastwise.fitting.combinations import Combinations
+from leastwise.fitting.fit import Fit
 from leastwise.support.arrays import Vector
 from leastwise.support.errors import LeastwiseError, suggestion
 

@@ -12,17 +12,23 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.columns import Column, Factor, Logical, numbers_in
 from leastwise.data.sources.times import Times
 from leastwise.design.coding import Part, Variable
-from leastwise.design.design import Design
-from leastwise.design.evaluate import evaluate, evaluate_between_steps, moves_smoothly
+from leastwise.design.design import Design, encoded
+from leastwise.design.evaluate import (
+    evaluate,
+    evaluate_between_steps,
+    evaluate_frozen,
+    moves_smoothly,
+)
 from leastwise.design.functions import taken_for_levels
 from leastwise.design.levels import LevelCounts
+from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Operand
 from leastwise.design.statistics import RunningMoments
 from leastwise.effects.grid import coded
 from leastwise.effects.occupancy import Occupancy
 from leastwise.effects.term_sums import TermSums
 from leastwise.formula.syntax import Expression, Name
-from leastwise.support.arrays import Matrix
+from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError, suggestion
 
 _STEP = 1e-5  # of a value: the errors of truncation and of rounding are then both near 1e-10
@@ -42,6 +48,13 @@ class Focus(ABC):
     def change(self, parts: Sequence[Part], sums: TermSums) -> NDArray[Any]:
         """In a term's columns, summed over the rows: by contrast, group and column."""
 
+    @abstractmethod
+    def scenarios(self, design: Design, matrix: ModelMatrix) -> tuple[list[ModelMatrix], Any]:
+        """The rows with this predictor changed in several ways, and the size of the change.
+
+        Each contrast is a later scenario less the first, divided by that size.
+        """
+
     def moved(self, parts: Sequence[Part]) -> list[Part]:
         return [part for part in parts if part.variable.expression in self.variables]
 
@@ -52,6 +65,13 @@ class Unit(Focus):
 
     def change(self, parts: Sequence[Part], sums: TermSums) -> NDArray[Any]:
         return sums.of(parts, fixed={self.variables[0].text: np.ones((1, 1))})
+
+    def scenarios(self, design: Design, matrix: ModelMatrix) -> tuple[list[ModelMatrix], Any]:
+        label = self.variables[0].text
+        x = matrix.variables[label]
+        step = _STEP * (x.std() or 1) if x.size else 1.0
+        moved = ({**matrix.variables, label: x + change} for change in (-step, step))
+        return [replace(matrix, variables=each) for each in moved], 2 * step
 
 
 @dataclass(frozen=True)
@@ -72,22 +92,40 @@ class Derivative(Focus):
                 total += sums.of(parts, varying={part.label: sums.remembered[self.name, variable]})
         return np.asarray(total)
 
+    def scenarios(self, design: Design, matrix: ModelMatrix) -> tuple[list[ModelMatrix], Any]:
+        is_factor = {x: design.variables[x].is_factor for x in design.formula.predictors}
+        smooth = [x for x in self.variables if not is_factor.get(x)]
+        below, above = self._nearby(matrix.chunk)
+        moved = (
+            {x: self._at(values, x, matrix.chunk, design) for x in smooth}
+            for values in (below, above)
+        )
+        return [_with_values(design, matrix, each) for each in moved], above - below
+
     def _derivative(self, variable: Expression, sums: TermSums) -> Matrix:
-        chunk, learned = sums.chunk, sums.design.recipe.learned
-        column, spread = chunk.columns[self.name], self.spread
-        x, sd = numbers_in(column), np.sqrt(spread.squares / spread.count) or 1
+        below, above = self._nearby(sums.chunk)
+        low, high = (
+            np.atleast_2d(self._at(values, variable, sums.chunk, sums.design).numbers())
+            for values in (below, above)
+        )
+        return np.asarray((high - low) / (above - below))
+
+    def _nearby(self, chunk: Chunk) -> tuple[Vector, Vector]:
+        """The column a little below its own values, and a little above them."""
+        x, spread = numbers_in(chunk.columns[self.name]), self.spread
+        sd = np.sqrt(spread.squares / spread.count) or 1
         # A logarithm needs a step in proportion to a small value, unless values reach 0.
         is_positive = spread.least > 0 and x.min(initial=1) > 0
         step = _STEP * np.clip(np.abs(x), 0 if is_positive else min(sd, 1) / 100, sd)
         step = np.maximum(step, 4 * np.spacing(np.abs(x)))
+        return x - step, x + step
 
-        def at(values: Matrix) -> Matrix:
-            moved = replace(column, values=values) if isinstance(column, Times) else values
-            nearby = replace(chunk, columns={**chunk.columns, self.name: moved})
-            return np.atleast_2d(evaluate_between_steps(variable, nearby, chunk, learned).numbers())
-
-        above, below = x + step, x - step
-        return np.asarray((at(above) - at(below)) / (above - below))
+    def _at(self, values: Vector, variable: Expression, chunk: Chunk, design: Design) -> Operand:
+        """A variable when the column has these values. Any steps in it stay where they were."""
+        column = chunk.columns[self.name]
+        moved = replace(column, values=values) if isinstance(column, Times) else values
+        nearby = replace(chunk, columns={**chunk.columns, self.name: moved})
+        return evaluate_between_steps(variable, nearby, chunk, design.recipe.learned)
 
 
 @dataclass(frozen=True)
@@ -126,15 +164,42 @@ class Differences(Focus):
             )
         return np.asarray(at_each[1:] - at_each[0])
 
+    def scenarios(self, design: Design, matrix: ModelMatrix) -> tuple[list[ModelMatrix], Any]:
+        if self.column is None:
+            variable = design.variables[self.variables[0]]
+            codes = (np.full(matrix.size, variable.levels.index(x)) for x in self.levels)
+            changes = ({**matrix.variables, self.variables[0].text: each} for each in codes)
+            return [replace(matrix, variables=each) for each in changes], 1.0
+        values = self._at_each_level(self.variables, matrix.chunk, design)
+        return [_with_values(design, matrix, each) for each in values], 1.0
+
     def _in_every_row(self, moved: Sequence[Part], sums: TermSums) -> Iterator[dict[str, Matrix]]:
+        expressions = [part.variable.expression for part in moved]
+        for values in self._at_each_level(expressions, sums.chunk, sums.design):
+            yield {part.label: coded(part, values[part.variable.expression]) for part in moved}
+
+    def _at_each_level(
+        self, variables: Sequence[Expression], chunk: Chunk, design: Design
+    ) -> Iterator[dict[Expression, Operand]]:
+        """The variables when every row has the first level, then the second, and so on."""
         assert self.column is not None
-        chunk, expressions = sums.chunk, [part.variable.expression for part in moved]
         for level in range(len(self.levels)):
             columns = {**chunk.columns, self.name: self.column[np.full(chunk.size, level)]}
-            values = evaluate(
-                expressions, replace(chunk, columns=columns), sums.design.recipe.learned
-            )
-            yield {p.label: coded(p, x) for p, x in zip(moved, values, strict=True)}
+            values = evaluate(variables, replace(chunk, columns=columns), design.recipe.learned)
+            yield dict(zip(variables, values, strict=True))
+
+
+def _with_values(
+    design: Design, matrix: ModelMatrix, values: Mapping[Expression, Operand]
+) -> ModelMatrix:
+    """The matrix with other values for some of its variables or offsets."""
+    predictors, offset = design.formula.predictors, matrix.offset
+    changed = {v.text: encoded(design.variables[v], values[v]) for v in predictors if v in values}
+    for moved in (x for x in design.formula.offsets if x in values):
+        before = evaluate_frozen(moved, matrix.chunk, design.recipe.learned).vector()
+        assert offset is not None
+        offset = offset + (values[moved].vector() - before)
+    return replace(matrix, variables={**matrix.variables, **changed}, offset=offset)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.inverse import Inverse, inverse_of, log_base
 from leastwise.effects.new_rows import read_as_fitted, weights_in
 from leastwise.effects.prediction import Predicted, Predictions, require_classical
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
@@ -48,8 +49,10 @@ class Forecast:
             raise LeastwiseError(
                 "se is on the model's scale. With back_transform, use an interval."
             )
-        if self.data.fit.absorption and (asked.has_interval or asked.with_se):
-            raise self.data.fit.refusal("The error of a prediction")
+        if asked.has_interval or asked.with_se:
+            self.data.fit.require(Has.TESTS | Has.EVERY_COLUMN, "The error of a prediction")
+        if self.back_transform:
+            self.data.fit.require(Has.ADDITIVE_ERRORS, "back_transform")
         if asked.interval == "prediction":
             require_classical(asked.covariance)
 
@@ -151,7 +154,7 @@ class Forecast:
 def log_smearing(data: FittedData[Fit]) -> float | None:
     """The logarithm of the mean of the exponentiated residuals, where a smeared mean is sound."""
     fit, base = data.fit, log_base(data.fit.design.formula.response)
-    if base is None or fit.is_weighted or fit.call == "rlm":  # a wild row would rule it
+    if base is None or fit.is_weighted or not fit.has(Has.MEAN_ERROR_OF_ZERO):
         return None
 
     def log_total(fitted: FittedChunk) -> float:

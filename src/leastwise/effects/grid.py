@@ -16,8 +16,8 @@ from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.operand import Operand
 from leastwise.effects.dimensions import Dimension, Dimensions, column_at_levels
-from leastwise.fitting.cells import Cells, distinct
-from leastwise.fitting.fit import Combinations
+from leastwise.fitting.combinations import Combinations
+from leastwise.fitting.group_sums import GroupSums, distinct
 from leastwise.fitting.margins import CompletedModel
 from leastwise.linalg.basics import row_products
 from leastwise.support.arrays import Indices, Matrix, Vector
@@ -42,8 +42,9 @@ class Mixture:
         kept = np.logical_and.reduce([np.isin(self.values[d], x) for d, x in allowed.items()])
         if not kept.any():
             raise LeastwiseError("No row has the values that at gives, so none can be weighted.")
-        cells = Cells.of([self.values[d][kept] for d in allowed], self.weights[kept].T)
-        return Mixture(dict(zip(allowed, cells.keys, strict=True)), cells.sums.T)
+        cells = GroupSums.of_values([self.values[d][kept] for d in allowed], self.weights[kept].T)
+        keys, sums = cells.total_by_value()
+        return Mixture(dict(zip(allowed, keys, strict=True)), sums.T)
 
     def margin(self, wanted: Collection[Dimension]) -> Iterator[tuple[Point, Vector]]:
         """Each combination of those among its dimensions, with its weight."""

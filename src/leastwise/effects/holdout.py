@@ -13,7 +13,6 @@ from leastwise.design.stray_cells import despite_stray_cells
 from leastwise.effects.new_rows import columns_needed, read_as_fitted
 from leastwise.effects.prediction import Cautions, Predictions
 from leastwise.fitting.arguments import PerRow, per_row
-from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
@@ -22,12 +21,12 @@ from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.display.named import NamedValues
 from leastwise.support.display.row_names import RowNames
 from leastwise.support.display.table import Table
-from leastwise.support.errors import LeastwiseError
+from leastwise.support.errors import LeastwiseError, NoRowsError
 
 
 def score(data: FittedData[Fit], new: Source, weights: PerRow, unseen: str) -> NamedValues:
     design, extents = data.fit.design, data.extents()
-    predictions = Predictions(Covariance.classical(data.fit), unseen=unseen)
+    predictions = Predictions(data.fit.default_covariance(), unseen=unseen)
     weights, source = per_row("weights", weights, read_as_fitted(design, new), ())
     columns = columns_needed(design, source, [*predictions.absorbed, _response(design)])
     columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
@@ -53,7 +52,7 @@ def score(data: FittedData[Fit], new: Source, weights: PerRow, unseen: str) -> N
     )
     cautions.warn(data.fit)
     if not parts:
-        raise LeastwiseError("No row of the new data has both a response and a prediction.")
+        raise NoRowsError("No row of the new data has both a response and a prediction.")
     counts, w, means, squares, sizes, within = np.transpose(parts)
     means -= means[0]
     total = within.sum() + w @ (means - np.average(means, weights=w)) ** 2
@@ -64,7 +63,7 @@ def score(data: FittedData[Fit], new: Source, weights: PerRow, unseen: str) -> N
 
 def augmented(fit: Fit, new: Source, unseen: str) -> Any:
     design, source = fit.design, read_as_fitted(fit.design, new)
-    predictions = Predictions(Covariance.classical(fit), unseen=unseen)
+    predictions = Predictions(fit.default_covariance(), unseen=unseen)
     response = [_response(design)]
     response *= all(map(source.answers_to, design.recipe.columns_of(response)))
     columns = columns_needed(design, source, [*predictions.absorbed, *response])

@@ -10,8 +10,8 @@ from leastwise.effects.averaging import MOST_ROWS, Averaging
 from leastwise.effects.dimensions import Dimension, label
 from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted
 from leastwise.effects.settings import written
-from leastwise.fitting.cells import distinct
 from leastwise.fitting.covariance import Covariance
+from leastwise.fitting.group_sums import distinct
 from leastwise.formula.syntax import Name
 from leastwise.inference.coefficients import estimates_table, tidy_columns
 from leastwise.support.arrays import Indices, Vector
@@ -34,9 +34,8 @@ def means_table(covariance: Covariance, averaging: Averaging, level: float) -> T
     df = np.full(averaging.grid.size, means.df)
     columns = {"estimate": means.values, "std_error": means.std_errors, "df": df}
     notes = _notes(averaging, means.values) + means.caveats
-    notes += ["The absorbed effects are at their mean over the rows."] * bool(
-        covariance.fit.absorption
-    )
+    if covariance.fit.effects.hold_intercept:
+        notes.append("The absorbed effects are at their mean over the rows.")
     return estimates_table(
         list(map(str.__add__, _cell_names(averaging), _group_names(averaging))),
         columns | means.limits(level),
@@ -135,7 +134,8 @@ def _notes(averaging: Averaging, estimates: Vector) -> list[str]:
     fixed = shown | {label(d) for d, values in chosen.items() if len(values) == 1}
     own = (term for term in formula.terms if label(averaging.names[0]) in term.members)
     crossed = "" if nested else listing(term for term in own if not fixed >= term.members)
-    is_transformed = not isinstance(formula.response, Name)
+    link = averaging.data.fit.link
+    is_transformed = link.is_identity and not isinstance(formula.response, Name)
     has_gaps = np.isnan(estimates).any()
     applies = {
         f"Results are averaged over the levels of: {averaged}{how}.": averaged,
@@ -144,6 +144,7 @@ def _notes(averaging: Averaging, estimates: Vector) -> list[str]:
         f"Held at: {at_choice}.": at_choice,
         f"Because of {crossed}, the differences depend on the other variables.": crossed,
         f"Results are on the scale of {formula.response}.": is_transformed,
+        f"Results are on the {link.name} scale, and not the response's.": not link.is_identity,
         "NA: the data cannot estimate this, as when a cell is empty or other effects explain a "
         "variable.": has_gaps,
     }

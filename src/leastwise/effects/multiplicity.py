@@ -104,6 +104,8 @@ def maximum_tail(covariance: Matrix) -> Tail:
 
 def studentized(tail: Tail, t: Vector, df: Vector | float) -> Vector:
     """The tail at t times s, averaged over the estimate s of a standard deviation of 1."""
+    if np.isinf(df).all():  # the standard deviation is known
+        return tail(t)
     dfs, places = np.unique(np.broadcast_to(df, t.shape), return_inverse=True)
     low, high = (np.log(special().chdtri(dfs, p) / dfs) / 2 for p in (1 - 1e-14, 1e-14))
     # The integrand is smooth and vanishes at both ends, so an even grid converges geometrically.

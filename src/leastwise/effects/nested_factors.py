@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.design.design import Design
 from leastwise.effects.dimensions import Dimension, label
 from leastwise.effects.grid import Mixture
-from leastwise.fitting.cells import distinct
+from leastwise.fitting.group_sums import distinct
 from leastwise.support.arrays import Vector
 from leastwise.support.distributions import ratio
 

@@ -61,6 +61,8 @@ def with_seen_levels(design: Design, frame: ModelFrame) -> ModelFrame:
     for predictor in design.formula.predictors:
         if (variable := design.variables[predictor]).is_factor:
             is_seen &= frame.variables[predictor].factor().codes_among(variable.levels) >= 0
+    if is_seen.all():
+        return frame
     kept = np.flatnonzero(is_seen)
     chunk = frame.chunk[kept]
     variables = {v: x.in_rows(kept, chunk) for v, x in frame.variables.items()}

@@ -10,9 +10,9 @@ from leastwise.design.coding import Variable
 from leastwise.effects.dimensions import Dimension, Dimensions, UnknownLevelsError
 from leastwise.effects.grid import Mixture
 from leastwise.effects.nested_factors import nests
-from leastwise.fitting.cells import Cells
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.group_sums import GroupSums
 from leastwise.fitting.margins import CompletedModel
 from leastwise.fitting.observations import covariate_names
 
@@ -74,7 +74,7 @@ def category_dimensions(data: FittedData[Fit], dimensions: Dimensions) -> list[D
 def category_weights(data: FittedData[Fit], categories: Sequence[Dimension]) -> Mixture:
     """Each combination of the categories that the rows have, with its total weight."""
 
-    def count(fitted: FittedChunk) -> Cells:
+    def count(fitted: FittedChunk) -> GroupSums:
         matrix = fitted.matrix
         keys = [
             numbers_in(matrix.chunk.columns[d])
@@ -83,7 +83,10 @@ def category_weights(data: FittedData[Fit], categories: Sequence[Dimension]) -> 
             for d in categories
         ]
         weights = np.ones(matrix.size) if matrix.weights is None else matrix.weights
-        return Cells.of([key[fitted.counted] for key in keys], weights[None, fitted.counted])
+        return GroupSums.of_values(
+            [key[fitted.counted] for key in keys], weights[None, fitted.counted]
+        )
 
-    found = data.reduce(count, Cells.merge, is_dense=False, any_order=True)
-    return Mixture(dict(zip(categories, found.keys, strict=True)), found.sums.T)
+    found = data.reduce(count, GroupSums.merge, is_dense=False, any_order=True)
+    keys, sums = found.total_by_value()
+    return Mixture(dict(zip(categories, keys, strict=True)), sums.T)

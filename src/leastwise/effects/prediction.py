@@ -15,10 +15,13 @@ from leastwise.design.recipe import columns_used
 from leastwise.effects.extrapolation import Extrapolation
 from leastwise.effects.new_rows import columns_needed, with_seen_levels
 from leastwise.effects.terms import TermParts
+from leastwise.fitting.abilities import Has
+from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.extents import Extents
-from leastwise.fitting.fit import Combinations, Fit
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.links import IDENTITY
 from leastwise.formula.syntax import Expression
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.display.row_names import RowNames
@@ -57,7 +60,7 @@ class Cautions:
             warn(f"{self.fault}, so its prediction is NaN.")
         if self.inestimable:
             rows = plural(self.inestimable, "row")
-            warn(f"The prediction is NaN for {rows}. {fit.why_no_prediction}")
+            warn(f"The prediction is NaN for {rows}. {fit.effects.why_no_prediction}")
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class Predictions:
     is_simultaneous: bool = False
     terms: TermParts | None = None  # to give each term's part instead
     unseen: str = "error"
+    on_link_scale: bool = False
 
     def __post_init__(self) -> None:
         require_choice("unseen", self.unseen, ["error", "nan"])
@@ -97,12 +101,20 @@ class Predictions:
         return ["fit", *["lwr", "upr"] * self.has_interval, *["se_fit"] * self.with_se]
 
     def at(self, found: Combinations, weights: Vector | None = None) -> Matrix:
-        """`fit`, then any `lwr`, `upr` and `se_fit`."""
-        if len(self.columns) == 1:
-            return found.values[None]
-        means = self.covariance.estimates(found)
-        limits = self._limits(means, weights) if self.has_interval else []
-        return np.array([found.values, *limits, *[means.std_errors] * self.with_se])
+        """`fit`, then any `lwr`, `upr` and `se_fit`, from values of the linear predictor.
+
+        An interval is made on the link's scale, so that it stays within the response's range.
+        """
+        link = IDENTITY if self.on_link_scale else self.covariance.fit.link
+        rows = [link.mean(found.values)]
+        if len(self.columns) > 1:
+            means = self.covariance.estimates(found)
+        if self.has_interval:
+            ends = map(link.mean, self._limits(means, weights))
+            rows += list(ends if link.is_identity else np.sort(list(ends), axis=0))
+        if self.with_se:
+            rows.append(means.std_errors * np.abs(link.slope(found.values)))
+        return rows[0][None] if len(rows) == 1 else np.array(rows)
 
     def _limits(self, means: Estimates, weights: Vector | None) -> list[Vector]:
         fit = self.covariance.fit
@@ -110,7 +122,7 @@ class Predictions:
             reach = np.sqrt(fit.rank * f_quantile(self.level, fit.rank, means.df))
             return [means.values + side * reach * means.std_errors for side in (-1, 1)]
         if self.interval == "prediction":
-            of_one = ratio(fit.sigma, 1 if weights is None else np.sqrt(weights))
+            of_one = ratio(fit.scale, 1 if weights is None else np.sqrt(weights))
             means = replace(means, std_errors=np.hypot(means.std_errors, of_one))
         return list(means.limits(self.level).values())
 
@@ -160,6 +172,7 @@ class Predictions:
 
 
 def require_classical(covariance: Covariance) -> None:
+    covariance.fit.require(Has.TESTS | Has.ADDITIVE_ERRORS, "A prediction interval")
     if covariance.description:
         raise LeastwiseError(
             "A prediction interval needs the variance of one new error, which robust standard "

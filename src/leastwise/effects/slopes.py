@@ -1,6 +1,7 @@
 """`slopes`: how the prediction changes with each predictor, on average over the rows.
 
-A mean slope is linear in the coefficients, so one pass gives its multipliers at any size.
+Without a link, a mean slope is linear in the coefficients, so one pass gives its multipliers at any
+size. With a link, the same pass gives its value and its gradient, for the delta method.
 """
 
 import itertools
@@ -33,14 +34,16 @@ from leastwise.effects.focus import (
 from leastwise.effects.occupancy import Occupancy, occupancy_of
 from leastwise.effects.settings import as_fitted, as_keys, settings_of, written
 from leastwise.effects.term_sums import TermSums
+from leastwise.fitting.abilities import Has
+from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance
-from leastwise.fitting.fit import Combinations, Fit
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.margins import CompletedModel
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name
 from leastwise.inference.coefficients import estimates_table, tidy_columns
-from leastwise.support.arrays import Indices
+from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, as_names, listing, plural, require_probability
 
@@ -51,6 +54,7 @@ def slopes_table(
     data: FittedData[Fit], covariance: Covariance, names: Any, by: Any, at: Any, level: float
 ) -> Table:
     require_probability("level", level)
+    data.fit.require(Has.TESTS, "slopes()")
     design, source = data.fit.design, data.problem.source
     wanted = None if names is None else as_names("The predictor", names)
     texts = [] if by is None else as_names("by", by)
@@ -76,6 +80,8 @@ def slopes_table(
         np.where(is_slope, slopes.values, differences.values),
         np.where(is_slope[:, None], slopes.coordinates, differences.coordinates),
     )
+    if not data.fit.link.is_identity:  # the multipliers were only the gradient
+        found = replace(found, values=0 * found.values)
     estimates = covariance.estimates(found.plus(means[:, -1]))
     notes = plan.notes(data.fit, int(sizes[-1]), bool(np.isnan(estimates.values).any()))
     notes += estimates.caveats + covariance.notes
@@ -145,7 +151,10 @@ class _Plan:
         return replace(self, design=completed, foci=foci)
 
     def sums(self, fitted: FittedChunk) -> tuple[NDArray[Any], NDArray[Any]]:
-        """By contrast, setting, group and column, the last being the offset; and the groups' sizes.
+        """The sums of the slopes' multipliers, and the sizes of the groups.
+
+        The sums are by contrast, setting, group and column. The last column is what the multipliers
+        leave out: the offset's part or, with a link, the whole value.
 
         A last group holds the rows that belong to none.
         """
@@ -161,7 +170,12 @@ class _Plan:
         each = [
             TermSums(self.design, self._at(matrix, x), groups, count + 1) for x in self._points()
         ]
-        return np.stack(list(map(self._changes, each)), axis=1), each[0].sizes
+        if fitted.fit.link.is_identity:
+            changes = list(map(self._changes, each))
+        else:
+            own = fitted.fit.effects.of_rows(matrix)
+            changes = [self._through_link(fitted.fit, x, groups, own) for x in each]
+        return np.stack(changes, axis=1), each[0].sizes
 
     def rows(self, present: Indices) -> tuple[list[str], dict[str, list[Any]]]:
         """The label and the keys of each slope."""
@@ -243,6 +257,27 @@ class _Plan:
                 block[..., -1:] += focus.change([Part(Variable(offset))], sums)
             blocks.append(block)
         return np.concatenate(blocks)
+
+    def _through_link(
+        self, fit: Fit, rows: TermSums, groups: Indices, effects: Vector | None
+    ) -> NDArray[Any]:
+        """As `_changes`, for the mean μ(η). Its gradient in the coefficients is μ′(η) x."""
+        design, count = self.design, len(rows.sizes)
+
+        def totals(scenario: ModelMatrix, size: Any) -> Matrix:
+            linear = fit.without_effects(replace(scenario, terms=fit.design.terms))[0]
+            linear = linear if effects is None else linear + effects
+            sums = TermSums(design, scenario, groups, count, fit.link.slope(linear) / size)
+            by_term = [sums.of(term.parts)[0] for term in design.terms]
+            means = np.bincount(groups, fit.link.mean(linear) / size, count)
+            return np.column_stack([sums.sizes, *by_term, means])
+
+        blocks = []
+        for focus in self.foci:
+            scenarios, size = focus.scenarios(design, rows.matrix)
+            first, *others = (totals(scenario, size) for scenario in scenarios)
+            blocks += [each - first for each in others]
+        return np.array(blocks)
 
     def _require_room(self) -> None:
         for x, levels in self.groups.items():

@@ -12,14 +12,23 @@ from leastwise.design.coding import Part
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.linalg.basics import row_products
-from leastwise.support.arrays import Indices, Matrix
+from leastwise.support.arrays import Indices, Matrix, Vector
 
 
 class TermSums:
-    def __init__(self, design: Design, matrix: ModelMatrix, groups: Indices, count: int) -> None:
+    def __init__(
+        self,
+        design: Design,
+        matrix: ModelMatrix,
+        groups: Indices,
+        count: int,
+        weights: Vector | None = None,
+    ) -> None:
+        """`groups` numbers each row's group, of `count`. Any `weights` multiply the rows."""
+        self._weights = weights
         self.design, self.matrix, self.chunk = design, matrix, matrix.chunk
         self._groups, self._count = groups, count
-        self.sizes = np.bincount(groups, minlength=count).astype(float)
+        self.sizes = np.bincount(groups, weights, count).astype(float)
         self.remembered: dict[object, Matrix] = {}
 
     def of(
@@ -53,9 +62,11 @@ class TermSums:
             cells = cells * count + own[part.label]
         size = self._count * math.prod(counts)
         if not numerics:
-            sums = np.bincount(cells, minlength=size) if factors else self.sizes
+            sums = np.bincount(cells, self._weights, size) if factors else self.sizes
         else:
             columns = reduce(row_products, [own[p.label] for p in numerics])
+            if self._weights is not None:
+                columns = columns * self._weights
             each = [np.bincount(cells, x, size) if size > 1 else [x.sum()] for x in columns]
             sums = np.transpose(each)
         sums = sums.reshape(self._count, *counts, *(part.width for part in reversed(numerics)))

@@ -31,6 +31,6 @@ class TermParts:
 
     def of_rows(self, matrix: ModelMatrix) -> Matrix:
         parts = matrix.times(self.slopes, self.centre)
-        if not self.fit.absorption:  # whose effects are no term
+        if not self.fit.effects.levels:  # new rows need not have the absorbed effects, no terms
             parts[:, np.isnan(self.fit.predict(matrix, False).values)] = np.nan
         return parts

@@ -1,38 +1,42 @@
 """A fit that starts from least squares and moves away from it.
 
-It keeps the coordinates of that fit, in which the weighted columns are orthonormal. There its
+It keeps the coordinates of that fit, in which the weighted columns are orthonormal. In those its
 coefficients are a `move` from the start, and their covariance is a `meat`.
 """
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.covariance.sandwich import Sandwich, Unseen
+from leastwise.estimators.ols.estimator import LeastSquares
+from leastwise.fitting.covariance import Covariance
+from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.linearization import Linearization
+from leastwise.fitting.problem import Problem
+from leastwise.fitting.summary_text import SummaryText, deleted_rows_lines, residual_error_line
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError
+
+_LONE_WEIGHTED = "a single row, such as the only one in its level that has any weight"
 
 
 @dataclass(frozen=True)
 class CoefficientShift:
     move: Vector
-    sigma: float
+    sigma: float  # the scale of the errors
     meat: Matrix
-    lone_rows: Matrix  # the coordinates of those whose errors the meat cannot show
+    lone_rows: Matrix  # the coordinates of any rows whose errors the meat cannot show, as columns
 
 
-class Reestimated(Fit, ABC):
-    instead = "Fit the same formula with lm() for it."
-    is_least_squares = False
-    r_squared = math.nan
+class Reestimated(Fit):
+    shows_residuals = shows_f_test = True
+    convergence_slack = 0.0  # its residuals follow exactly from the move
 
-    def __init__(self, start: LeastSquares, departure: CoefficientShift) -> None:
-        old, move = start.solution, departure.move
+    def __init__(self, estimator: Estimator, start: Linearization, found: CoefficientShift) -> None:
+        old, move = start.solution, found.move
         solution = replace(
             old,
             qty=old.qty + move,
@@ -40,46 +44,36 @@ class Reestimated(Fit, ABC):
             shifted_coefficients=old.shifted_coefficients + old.inverse @ move,
             rss=old.rss + float(move @ move),
         )
-        super().__init__(
-            start.design, start.observations, solution, departure.sigma, start.df_residual
-        )
-        self.start, self.departure = start, departure
-        self.own_meat = departure.meat, departure.lone_rows
-
-    @abstractmethod
-    def again(self, data: FittedData[LeastSquares]) -> "Reestimated":
-        """The same estimator, from another start."""
+        super().__init__(estimator, start, solution)
+        self.found = found
 
     @property
-    def column_means(self) -> Vector:
-        return self.start.column_means
+    def scale(self) -> float:
+        return self.found.sigma
 
-    def shares_rows(self, other: Fit) -> bool:
-        return self.start.shares_rows(other)
+    def default_covariance(self) -> Covariance:
+        unseen = Unseen(self.found.lone_rows, _LONE_WEIGHTED)
+        return Sandwich(self, self.df_tests, meat=self.found.meat, unseen=unseen)
 
+    @property
+    def figures(self) -> dict[str, float]:
+        return {"sigma": self.scale, "rss": self.residual_squares}
 
-def reestimated(
-    start: FittedData[LeastSquares], estimator: Callable[[FittedData[LeastSquares]], Reestimated]
-) -> FittedData[Fit]:
-    if start.fit.absorption:
-        raise LeastwiseError("Only lm absorbs effects. Move them before the | as factors.")
-    return FittedData(estimator(start), start.source)
-
-
-def start_of(fit: Fit) -> LeastSquares:
-    """The least-squares fit of the same formula."""
-    start = fit.start if isinstance(fit, Reestimated) else fit
-    if not isinstance(start, LeastSquares):
-        raise fit.refusal("This")
-    return start
+    def text_with(self, line: str) -> SummaryText:
+        """The text of a summary whose first line under the coefficients describes the estimator."""
+        error = residual_error_line(self.scale, self.df_residual)
+        return SummaryText([line, error, *deleted_rows_lines(self.observations)])
 
 
-def require_scatter(start: LeastSquares, lacking: str) -> None:
+def least_squares_start(problem: Problem, lacking: str) -> FittedData[LeastSquares]:
+    """The fit from which to set out. If it is exact, the error says what is then `lacking`."""
+    start = LeastSquares(Linearization.of(problem))
     if start.df_residual and not start.rss:
         raise LeastwiseError(
             f"The least-squares fit is exact up to rounding, so there are {lacking}. Use lm(). "
             "Is the response computed from the predictors?"
         )
+    return FittedData(start, problem.source)
 
 
 def no_rows(rank: int) -> Matrix:

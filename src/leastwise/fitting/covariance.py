@@ -4,19 +4,19 @@ With the bread L Lᵀ, every covariance is L M Lᵀ. A combination c of the coef
 coordinates c L, and the meat M applies to those.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from leastwise.data.sources.source import Source
-from leastwise.fitting.fit import Combinations, Fit
-from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.combinations import Combinations
 from leastwise.linalg.basics import column_norms
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.distributions import f_p_value, ratio, t_multiplier, t_p_value
 from leastwise.support.errors import require_probability
+
+if TYPE_CHECKING:
+    from leastwise.fitting.fit import Fit
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,11 @@ class Estimates:
     df: Vector | float
     caveats: list[str]  # why some have no standard error
     draws: Matrix | None = None  # of a bootstrap, with a column for each estimate
+
+    @property
+    def are_normal(self) -> bool:
+        """Whether the tests are z tests."""
+        return bool(np.isinf(self.df).all())
 
     def tests(self) -> dict[str, Vector]:
         t = ratio(self.values, self.std_errors)
@@ -51,6 +56,11 @@ class FTest:
     df_residual: float
 
     @property
+    def is_chi_squared(self) -> bool:
+        """Whether the scale is known. The statistic times `df` is then chi-squared."""
+        return self.df_residual == np.inf
+
+    @property
     def p_value(self) -> float:
         return float(f_p_value(self.statistic, self.df, self.df_residual))
 
@@ -59,14 +69,10 @@ class FTest:
 class Covariance:
     """The classical one, whose meat is σ²I."""
 
-    fit: Fit
-    df: int
+    fit: "Fit"
+    df: float  # of its tests
     description: str | None = None  # of a kind that was asked for
     is_classical: ClassVar[bool] = True
-
-    @classmethod
-    def classical(cls, fit: Fit) -> "Covariance":
-        return cls(fit, fit.df_residual)
 
     @property
     def notes(self) -> list[str]:
@@ -84,6 +90,10 @@ class Covariance:
         draws = None if moves is None else combinations.values + moves
         return Estimates(combinations.values, std_errors, df, self.why_no_error(coordinates), draws)
 
+    def corrected_for_curvature(self) -> "Covariance":
+        """A sandwich whose bread was that of the working rows, with the fit's true bread."""
+        return self
+
     def resampled(self, coordinates: Matrix) -> Matrix | None:
         """For a bootstrap, how far each draw (a row) moves each combination."""
         return None
@@ -97,36 +107,15 @@ class Covariance:
         return self.df
 
     def std_errors(self, coordinates: Matrix) -> Vector:
-        return self.fit.sigma * column_norms(coordinates.T)
+        return self.fit.scale * column_norms(coordinates.T)
 
     def why_no_error(self, coordinates: Matrix) -> list[str]:
         return []
 
     def between(self, coordinates: Matrix) -> Matrix:
-        scaled = self.fit.sigma * coordinates
+        scaled = self.fit.scale * coordinates
         return scaled @ scaled.T
 
     def wald_f(self, basis: Matrix, departures: Vector) -> float:
         """The F statistic for departures along orthonormal rows."""
-        return float(ratio(departures @ departures / len(departures), self.fit.sigma**2))
-
-
-class CovarianceKind(ABC):
-    """A way to estimate the covariance, from a fit and at most a few passes over its rows."""
-
-    def columns(self, source: Source) -> list[str]:
-        """Those that it reads besides the model's own, which a pickle must keep."""
-        return []
-
-    @property
-    def allows_correlation(self) -> bool:
-        """Between the errors of different rows. Every kind allows for uneven spread."""
-        return False
-
-    @property
-    def goes_by_position(self) -> bool:
-        """Whether it holds a value for each row, and so cannot serve other data."""
-        return False
-
-    @abstractmethod
-    def covariance(self, data: FittedData[Fit]) -> Covariance: ...
+        return float(ratio(departures @ departures / len(departures), self.fit.scale**2))

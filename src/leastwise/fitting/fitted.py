@@ -14,7 +14,7 @@ from leastwise.data.sources.row_order import RowOrder
 from leastwise.data.sources.source import CHUNK_ROWS, Source, T
 from leastwise.design.matrix import ModelMatrix, dense_rows
 from leastwise.fitting.extents import Extents
-from leastwise.fitting.fit import Fit
+from leastwise.fitting.fit import Fit, WorkingRows
 from leastwise.fitting.observations import Covariate, Observations, covariate_names
 from leastwise.fitting.problem import Problem
 from leastwise.linalg.factored import Compact
@@ -31,43 +31,66 @@ class FittedChunk:
 
     def __init__(self, fit: Fit, matrix: ModelMatrix) -> None:
         self.fit, self.matrix, self.chunk, self.counted = fit, matrix, matrix.chunk, matrix.counted
-        self.values, self.residuals = fit.linear_predictor(matrix)
-        self.weighted_residuals: Vector = matrix.weighted(self.residuals)
-        self.rss = float(np.square(self.weighted_residuals).sum())
-        if not fit.rss:  # what is left in the rows that count is rounding noise
+        self.linear, self.residuals = fit.linear_predictor(matrix)
+        self.values = fit.link.mean(self.linear)
+        self.weighted_residuals = fit.weighted_residuals(matrix, self.linear, self.residuals)
+        self.residual_squares = float(np.square(self.weighted_residuals).sum())
+        if not fit.residual_squares:  # what is left in the rows that count is rounding noise
             self.residuals[self.counted] = self.weighted_residuals[self.counted] = 0
 
     @cached_property
+    def working(self) -> WorkingRows:
+        return self.fit.working_rows(self.matrix, self.linear, self.residuals)
+
+    @property
     def regressors(self) -> ModelMatrix:
-        return self.fit.regressors(self.matrix)
+        return self.working.regressors
+
+    @cached_property
+    def score_factors(self) -> Vector:
+        """The weighted working residuals. Each row's score is its column of `q` times this."""
+        return self.regressors.weighted(self.working.residuals)
+
+    @property
+    def scores(self) -> Matrix:
+        """The score of each row that counts, in coordinates, as a column."""
+        return (self.q * self.score_factors)[:, self.counted]
 
     @cached_property
     def q(self) -> Matrix:
-        """These rows of Q in √W X = QR, transposed."""
-        return self.matrix.weighted(self.fit.coordinates(self.regressors))
+        """These rows of Q in √W X = QR, transposed, for the working weights and regressors."""
+        return self.regressors.weighted(self.fit.coordinates(self.regressors))
 
     @cached_property
     def compact_q(self) -> Compact:
         """`q` for the rows that count, in factors if that is quicker."""
-        factor, matrix = self.fit.large_factor, self.matrix
-        if factor and matrix.size > 4 * self.fit.rank:
-            return factor.q(matrix.without_zero_weights())
+        factor = self.fit.large_factor
+        if factor and self.matrix.size > 4 * self.fit.rank:
+            return factor.q(self.regressors.without_zero_weights())
         return self.q[:, self.counted]
 
     @cached_property
     def influence(self) -> Influence:
-        """With a large factor, this needs no Q."""
+        """The leverage and the standardized residuals. With a large factor they need no Q."""
         fit, factor = self.fit, self.fit.large_factor
-        leverage = factor.leverage(self.matrix) if factor else np.einsum("ij,ij->j", self.q, self.q)
-        if fit.absorption:
-            leverage += fit.absorption.leverage(self.matrix)
-        rss = fit.rss if fit.is_least_squares else fit.sigma**2 * fit.df_residual
-        return Influence(self.weighted_residuals, leverage, rss, fit.parameters, fit.df_residual)
+        if factor:
+            leverage = factor.leverage(self.regressors)
+        else:
+            leverage = np.einsum("ij,ij->j", self.q, self.q)
+        leverage += fit.effects.leverage(self.regressors)
+        squares = fit.scale**2 * fit.df_residual if fit.df_residual else 0.0
+        return Influence(
+            self.weighted_residuals, leverage, squares, fit.parameters, fit.df_residual
+        )
 
     @cached_property
     def projection(self) -> Projection:
         own = self.influence
         return Projection(own.residuals, own.leverage, own.rss, own.rank, own.df, self.q)
+
+    def as_regressors(self, columns: Matrix) -> Matrix:
+        """Other columns, treated as the model's own were, so that `projection` can add them."""
+        return self.regressors.weighted(self.fit.effects.swept(columns, self.regressors))
 
 
 @dataclass(frozen=True)
@@ -83,7 +106,7 @@ class _Audit:
     def of(cls, fitted: FittedChunk, with_order: bool) -> "_Audit":
         y = fitted.matrix.target
         order, magnitude = (RowOrder.of(y), float(np.abs(y).sum())) if with_order else (None, 0)
-        return cls(len(y), fitted.rss, order, magnitude)
+        return cls(len(y), fitted.residual_squares, order, magnitude)
 
     def merge(self, other: "_Audit") -> "_Audit":
         order = self.order and other.order and self.order.merge(other.order)
@@ -111,7 +134,7 @@ class FittedData(Generic[AnyFit]):
                 "This needs the rows of the data, and a saved model has none. "
                 "Fit it again with update(data=...)."
             )
-        return Problem(self.fit.design, self.source, self.fit.transform)
+        return Problem(self.fit.design, self.source, self.fit.rows_used)
 
     def reduce(
         self,
@@ -161,12 +184,9 @@ class FittedData(Generic[AnyFit]):
         names, values = zip(*self.map(with_names, **options), strict=True)
         return RowNames.joined(names), np.concatenate(values, axis=-1)
 
-    def require_leverage(self, what: str) -> None:
-        if not self.fit.is_least_squares:
-            raise self.fit.refusal(what)
-        if (
-            self.problem and not self.fit.has_influence
-        ):  # a saved model lacks the rows, first of all
+    def require_exact_leverage(self, what: str) -> None:
+        # A saved model lacks the rows, which `problem` says first.
+        if self.problem and not self.fit.effects.has_exact_leverage:
             raise LeastwiseError(
                 f"{what} needs the leverage of each row, which cannot be computed exactly when "
                 "several absorbed effects have so many levels."
@@ -210,7 +230,7 @@ class FittedData(Generic[AnyFit]):
 
     def column_means(self) -> Vector:
         """Of the constant and the terms' columns over the rows used, whatever their weights."""
-        if not self.fit.is_weighted and (means := self.fit.column_means) is not None:
+        if (means := self.fit.column_means) is not None:
             return means.copy()
         sums = self.reduce(
             lambda fitted: fitted.matrix.dense().sum(axis=1), lambda a, b: a + b, any_order=True
@@ -256,7 +276,7 @@ class FittedData(Generic[AnyFit]):
 
     def _require_unchanged(self, audit: _Audit) -> None:
         fitted = self.fit.observations
-        if audit.used != fitted.used or not self.fit.has_rss(audit.rss):
+        if audit.used != fitted.used or not self.fit.has_residual_squares(audit.rss):
             raise LeastwiseError(CHANGED_DATA)
         now, then = audit.order, fitted.order
         if now and then and not now.agrees_with(then, audit.magnitude):

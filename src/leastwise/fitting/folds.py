@@ -11,27 +11,34 @@ import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.columns import Factor
+from leastwise.data.sources.parts import RowsWhere
 from leastwise.data.sources.source import Merge, Source, T, merge_each
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.functions import traits
+from leastwise.design.id_variables import complete_ids, require_no_arithmetic, with_ids_as_codes
 from leastwise.design.ids import Ids, Numbering
 from leastwise.design.recipe import columns_used
 from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.arguments import PerRow, per_row
+from leastwise.fitting.estimator import Estimator
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import reduce_chunk
 from leastwise.fitting.solve import chunk_rows, noting, solved
-from leastwise.formula.syntax import Chain, Expression
+from leastwise.formula.parser import parse_expression
+from leastwise.formula.syntax import Expression
 from leastwise.linalg.triangle import Triangle
 from leastwise.support import limits
-from leastwise.support.arrays import Indices
+from leastwise.support.arrays import Indices, Mask
 from leastwise.support.errors import LeastwiseError, require_count
 
 BY_GROUP, IN_TIME = " by group", " in time order"
 USUAL_FOLDS, _USUAL_FOLDS_IN_TIME = 10, 5
+# Up to so many rows are dealt into exactly equal folds, for which they must first be counted. More
+# are dealt by their positions in the data, in blocks of about this size, and need no count.
 _BLOCK_ROWS = 2**16
 
 
@@ -62,7 +69,7 @@ class Folds:
 class FoldAssignment:
     """The part to which each row of a fit belongs."""
 
-    data: FittedData[LeastSquares]
+    data: FittedData[Fit]
     columns: Sequence[str]  # that the dealer reads
     dealer: Callable[[Chunk], Indices]
     count: int
@@ -80,11 +87,28 @@ class FoldAssignment:
             any_order=bool(self.columns),
         )
 
+    def training_rows(self) -> Iterator[Source]:
+        """For each part that is held out, the rows from which it is predicted."""
+        source, dealer = self.data.problem.source, self.dealer
+        source.require_order("cross-validation by refitting", "")
+
+        def dealt(fitted: FittedChunk) -> list[tuple[Indices, Indices]]:
+            rows = _counted(fitted)
+            return [(rows.positions(), dealer(rows))] if rows.size else []
+
+        pieces = self.data.reduce(dealt, list.__add__, self.columns, is_dense=False)
+        part_of_row = np.full(source.count(), -1, np.int16)
+        for positions, parts in pieces:
+            part_of_row[positions] = parts
+        for k in range(self.lead, self.count):
+            is_other = part_of_row < k if self.lead else part_of_row != k
+            yield RowsWhere(source, [], partial(_is_marked, is_other & (part_of_row >= 0)))
+
     def folds(self) -> Folds:
         fit = self.data.fit
         parts = self.reduce(partial(_triangles, fit.design), merge_each)
         # What was rounding noise in the whole data is so in its parts.
-        slack = fit.triangle.slack
+        slack = fit.linearization.triangle.slack
         return Folds([replace(x, slack=np.maximum(x.slack, slack)) for x in parts], self.lead)
 
 
@@ -110,7 +134,12 @@ class FoldPlan:
     def is_random(self) -> bool:
         return self.groups is None and self.time is None
 
-    def deal(self, data: FittedData[LeastSquares], few: int, least: int = 1) -> FoldAssignment:
+    def columns(self, source: Source) -> list[str]:
+        """The columns of the data that the groups or times are read from."""
+        texts = (x for x in (self.groups, self.time) if isinstance(x, str))
+        return columns_used(map(parse_expression, texts), source)
+
+    def deal(self, data: FittedData[Fit], few: int, least: int = 1) -> FoldAssignment:
         """By default a `few` rows or groups get a fold each. Training needs at `least` so many."""
         require_no_peeking(data.fit.design)
         lead = 0 if self.time is None else least
@@ -118,7 +147,7 @@ class FoldPlan:
             units, noun, columns = data.fit.nobs, "rows", list[str]()
             if lead:
                 data.problem.source.require_order("folds in time order", "")
-            number = _row_numbers(data)
+            number = Chunk.positions if units > _BLOCK_ROWS and not lead else _row_numbers(data)
         else:
             role, given = ("time", self.time) if lead else ("groups", self.groups)
             data, columns, number, units = _key_numbers(data, role, given)
@@ -146,25 +175,44 @@ class FoldPlan:
 
 
 def fit_with_folds(
-    design: Design, source: Source, count: int, seed: int
-) -> tuple[FittedData[LeastSquares], Folds]:
-    """A fit and random folds from one pass, which deals the rows before it has counted them."""
-    require_no_peeking(design)
-    if count > limits.FOLDS:
-        raise LeastwiseError(f"folds can be at most {limits.FOLDS:,}.")
+    estimator: Estimator, problem: Problem, plan: FoldPlan
+) -> tuple[Linearization, Folds, str]:
+    """Least squares on all the rows, the triangles of the folds, and those folds in words.
+
+    One pass serves for both if the rows can be dealt before they are counted. That is so if they
+    are many, or if they are in memory and turn out all to be used.
+    """
+    design, source, count = problem.design, problem.source, plan.folds or USUAL_FOLDS
+    guess = source.count() if source.in_memory else _BLOCK_ROWS + 1
+    if plan.is_random and not source.is_partial and count < min(guess, limits.FOLDS):
+        require_no_peeking(design)
+        whole, folds = _dealt_by_position(problem, count, plan.seed, guess)
+        if (used := whole.triangle.count) > _BLOCK_ROWS or (
+            used == guess and not design.recipe.subset
+        ):
+            return whole, folds, f"{count}-fold cross-validation"
+    else:
+        whole = Linearization.of(problem)
+    assignment = plan.deal(FittedData(Fit(estimator, whole), source), USUAL_FOLDS)
+    return whole, assignment.folds(), assignment.description
+
+
+def _dealt_by_position(
+    problem: Problem, count: int, seed: int, total: int
+) -> tuple[Linearization, Folds]:
+    design, source = problem.design, problem.source
     _require_room(count, design)
     note = noting(design, source)
 
     def reduced(chunk: Chunk) -> list[Any]:
         matrix = design.encode(chunk)
-        parts = _dealt(matrix.chunk, lambda x: _by_blocks(x.positions(), count, seed), count)
+        parts = _dealt(matrix.chunk, lambda x: _by_blocks(x.positions(), count, seed, total), count)
         return [note(matrix), *_triangles(design, parts)]
 
     most_rows = chunk_rows(design, source)
     observations, *parts = source.reduce(reduced, merge_each, design.recipe.columns, most_rows)
-    folds = Folds([part for part in parts if part.count] or parts[:1])
-    triangle, solution = solved(Problem(design, source), observations, folds.whole)
-    return FittedData(LeastSquares(design, observations, triangle, solution), source), folds
+    folds = Folds(parts)
+    return Linearization(design, observations, *solved(problem, observations, folds.whole)), folds
 
 
 def require_no_peeking(design: Design) -> None:
@@ -185,26 +233,26 @@ def require_no_peeking(design: Design) -> None:
                 )
 
 
-def _by_blocks(numbers: Indices, folds: int, seed: int, total: int | None = None) -> Indices:
-    """Equal random folds, dealt within blocks so that no list of all the rows is needed."""
+def _by_blocks(numbers: Indices, folds: int, seed: int, total: int) -> Indices:
+    """The random fold of each of some rows or groups, which are numbered from 0 among `total`."""
     size = folds * -(-_BLOCK_ROWS // folds)  # a whole number of rows for each fold
     blocks = range(numbers.min() // size, numbers.max() // size + 1)
 
     def shuffled(block: int) -> Indices:
-        rng = np.random.default_rng([seed, block])
-        if total is None:  # the rows may end anywhere, so each short run has one of every fold
-            return rng.permuted(np.arange(size).reshape(-1, folds), axis=1).ravel()
-        return rng.permutation(min(size, total - block * size))
+        return np.random.default_rng([seed, block]).permutation(
+            size if total > _BLOCK_ROWS else total
+        )
 
     dealt: Indices = np.concatenate(list(map(shuffled, blocks))) % folds
     return dealt.take(numbers - blocks[0] * size)
 
 
-def _row_numbers(data: FittedData[LeastSquares]) -> Callable[[Chunk], Indices]:
+def _row_numbers(data: FittedData[Fit]) -> Callable[[Chunk], Indices]:
     """From 0, however the rows are chunked. If some are not used, a pass counts the others."""
     fit = data.fit
     recipe = fit.design.recipe
-    if not (fit.observations.incomplete or recipe.subset or recipe.group or fit.is_weighted):
+    is_partial = recipe.subset or data.problem.source.is_partial or fit.effects.levels
+    if not (fit.observations.incomplete or is_partial or fit.is_weighted):
         return Chunk.positions
 
     def size_by_start(fitted: FittedChunk) -> dict[int, int]:
@@ -217,23 +265,22 @@ def _row_numbers(data: FittedData[LeastSquares]) -> Callable[[Chunk], Indices]:
 
 
 def _key_numbers(
-    data: FittedData[LeastSquares], role: str, given: PerRow
-) -> tuple[FittedData[LeastSquares], list[str], Callable[[Chunk], Indices], int]:
+    data: FittedData[Fit], role: str, given: PerRow
+) -> tuple[FittedData[Fit], list[str], Callable[[Chunk], Indices], int]:
     """Data that can read the groups or times, their columns, each row's rank, and their count."""
     fit = data.fit
     key, source = per_row(role, given, data.problem.source, fit.design.recipe.variables)
     assert key is not None
     columns, ids = columns_used([key], source), partial(_ids, role, key, fit.design)
     if role == "groups":
-        if isinstance(key, Chain) and len(columns) > 1:
-            raise LeastwiseError(f"groups={key} would be arithmetic. Write interaction(a, b).")
-        source = source.with_codes([name for name in columns if name not in fit.design.kinds])
+        require_no_arithmetic("groups", key)
+        source = with_ids_as_codes(source, columns, fit.design)
 
     def distinct(fitted: FittedChunk) -> Ids:
         found = ids(_counted(fitted))
         return Ids.joined([Ids(found.labels, found.codes[:0])])
 
-    def found_in(source: Source) -> tuple[FittedData[LeastSquares], Ids]:
+    def found_in(source: Source) -> tuple[FittedData[Fit], Ids]:
         read = FittedData(fit, source)
         options = {"is_dense": False, "any_order": True}
         return read, read.reduce(distinct, lambda *both: Ids.joined(both), columns, **options)
@@ -245,12 +292,14 @@ def _key_numbers(
 
 def _ids(role: str, key: Expression, design: Design, chunk: Chunk) -> Ids:
     x = evaluate_frozen(key, chunk, design.recipe.learned)
-    if not x.is_constant and (absent := x.missing()).any():
-        row = chunk.name_row(int(absent.argmax()))
-        raise LeastwiseError(f"{key} is missing in {row}, so it has no fold. Leave it out.")
+
     if role == "time" and isinstance(x.value, Factor):
         raise x.must_be("numbers or dates, to put the rows in order")
-    return Ids.of(x, slice(None))
+    return complete_ids("group" if role == "groups" else "time", x)
+
+
+def _is_marked(marks: Mask, chunk: Chunk) -> Mask:
+    return marks[chunk.positions()]
 
 
 def _counted(fitted: FittedChunk) -> Chunk:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import CHUNK_CELLS, CHUNK_ROWS, Source
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
-from leastwise.design.grouping import Cell, Grouping, Ranks
+from leastwise.design.grouping import Cell, Grouping, Ranks, cells_of
+from leastwise.design.ids import Ids
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
 from leastwise.fitting.extents import measured
+from leastwise.fitting.group_sums import merged_groups
 from leastwise.fitting.group_triangles import Triangles
 from leastwise.fitting.responses import widened
 from leastwise.support import limits
@@ -28,7 +31,7 @@ WEIGHTS = "(weights)"  # among the extremes, which are otherwise those of the pr
 class GroupSummaries:
     """Every array has a row for each group. Those of chunks merge."""
 
-    cells: list[Cell]
+    keys: list[Ids]  # each way's value in every group
     ranks: Ranks
     keyless: int  # rows with a missing key
     sums: Mapping[str, Matrix]
@@ -49,12 +52,13 @@ class GroupSummaries:
         wide = widened(designs) if designs else None
 
         def counted(chunk: Chunk) -> GroupSummaries:
-            cells, codes, ranks = grouping.split(chunk)
+            keys, codes, ranks = grouping.split(chunk)
+            count = len(keys[0].codes)
             chunk = with_groups(wide.in_fitted_units(chunk) if wide else chunk, codes)
             chosen = recipe.chosen(chunk)[0] if recipe else chunk
-            rows = _sizes(chunk, len(cells))
-            sums = {"rows": rows, "chosen": rows if chosen is chunk else _sizes(chosen, len(cells))}
-            summaries = cls(cells, ranks, chosen.size - int(sums["chosen"].sum()), sums)
+            rows = _sizes(chunk, count)
+            sums = {"rows": rows, "chosen": rows if chosen is chunk else _sizes(chosen, count)}
+            summaries = cls(keys, ranks, chosen.size - int(sums["chosen"].sum()), sums)
             return (
                 summaries._reduced(designs[0], wide, chunk, chosen, with_extents)
                 if wide
@@ -66,10 +70,17 @@ class GroupSummaries:
         order = grouping.order(whole.cells, whole.ranks)
         return whole[order[whole.sums["chosen"][order] > 0]]
 
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return cells_of(self.keys)
+
+    def __len__(self) -> int:
+        return len(self.sums["rows"])
+
     def _reduced(
         self, design: Design, wide: Design, chunk: Chunk, chosen: Chunk, with_extents: bool
     ) -> "GroupSummaries":
-        count = len(self.cells)
+        count = len(self)
         _require_room(count, wide.width + 2)
         frame, matrix, codes = encoded(wide, chosen)
         weights = matrix.weights
@@ -100,24 +111,24 @@ class GroupSummaries:
         return replace(
             self,
             sums={**self.sums, **sums},
-            least={k: _pooled(np.fmin, np.inf, [], x, codes, count) for k, x in values.items()},
-            greatest={k: _pooled(np.fmax, -np.inf, [], x, codes, count) for k, x in values.items()},
+            least={k: _pooled(np.fmin, np.inf, x, codes, count) for k, x in values.items()},
+            greatest={k: _pooled(np.fmax, -np.inf, x, codes, count) for k, x in values.items()},
             triangles=Triangles.of(matrix, codes, count),
         )
 
     def merge(self, other: "GroupSummaries") -> "GroupSummaries":
-        numbers = dict(zip(self.cells, range(len(self.cells)), strict=True))
-        places = np.array([numbers.setdefault(x, len(numbers)) for x in other.cells], np.intp)
-        count, triangles = len(numbers), None
+        keys, groups = merged_groups([self.keys, other.keys], len(self) + len(other))
+        places, count, triangles = groups.codes, len(keys[0].codes), None
         if self.triangles and other.triangles:
             _require_room(count, self.triangles.shift.shape[1])
             triangles = self.triangles.merge(other.triangles, places, count)
 
         def pooled(pool: np.ufunc, start: float, ours: Any, theirs: Any) -> dict[str, Matrix]:
-            return {k: _pooled(pool, start, ours[k], theirs[k], places, count) for k in ours}
+            both = {name: np.concatenate([ours[name], theirs[name]]) for name in ours}
+            return {name: _pooled(pool, start, x, places, count) for name, x in both.items()}
 
         return GroupSummaries(
-            list(numbers),
+            keys,
             {**self.ranks, **other.ranks},
             self.keyless + other.keyless,
             pooled(np.add, 0, self.sums, other.sums),
@@ -131,11 +142,9 @@ class GroupSummaries:
             {name: values[groups] for name, values in each.items()}
             for each in (self.sums, self.least, self.greatest)
         )
-        cells, triangles = (
-            [self.cells[g] for g in groups],
-            self.triangles and self.triangles[groups],
-        )
-        return GroupSummaries(cells, {}, self.keyless, sums, least, greatest, triangles)
+        keys = [Ids(key.labels, key.codes[groups]) for key in self.keys]
+        triangles = self.triangles and self.triangles[groups]
+        return GroupSummaries(keys, {}, self.keyless, sums, least, greatest, triangles)
 
 
 def most_rows(design: Design | None = None) -> int:
@@ -175,12 +184,10 @@ def _undecided(recipe: Recipe, chunk: Chunk, count: int) -> Matrix | int:
     return _sizes(chunk[np.broadcast_to(condition.missing(), chunk.size)], count)
 
 
-def _pooled(
-    pool: np.ufunc, start: float, first: Any, more: Matrix, places: Indices, count: int
-) -> Matrix:
-    pooled = np.full((count, *more.shape[1:]), float(start))
-    pooled[: len(first)] = first
-    pool.at(pooled, places, more)
+def _pooled(pool: np.ufunc, start: float, values: Matrix, places: Indices, count: int) -> Matrix:
+    """The sum, the least or the greatest of the values at each of `count` places."""
+    pooled = np.full((count, *values.shape[1:]), float(start))
+    pool.at(pooled, places, values)
     return pooled
 
 

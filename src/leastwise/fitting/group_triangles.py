@@ -51,9 +51,10 @@ class Triangles:
 
     @np.errstate(all="ignore")
     def merge(self, other: "Triangles", places: Indices, count: int) -> "Triangles":
-        """Among the `count` groups of both, ours come first and the other's are at `places`."""
+        """`places` has the place among the `count` groups of each of ours, and then of theirs."""
         both = Triangles.empty(count, self.shift.shape[1])
-        both.r[: len(self.r)], both.shift[: len(self.r)] = self.r, self.shift
+        own, places = np.split(places, [len(self.r)])
+        both.r[own], both.shift[own] = self.r, self.shift
         is_new = both.r[places, 0, 0] == 0
         ours, theirs, shared = (
             both[places[~is_new]],

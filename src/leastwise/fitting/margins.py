@@ -18,8 +18,10 @@ from leastwise.design.coding import Variable
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
 from leastwise.design.recode import pure_terms
-from leastwise.fitting.fit import Combinations, Fit
+from leastwise.fitting.combinations import Combinations
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
 from leastwise.formula.formula import Term
 from leastwise.formula.syntax import Expression, Literal, call, is_call, without_parentheses
@@ -42,7 +44,8 @@ class CompletedModel:
         if triangle := margin_triangle(data):
             design = with_margins(self.fit.design)
             solution = solve(triangle, design.formula.intercept)
-            self._judge = Fit(design, self.fit.observations, solution, np.nan, 0)
+            completed = Linearization(design, self.fit.observations, triangle, solution)
+            self._judge = Fit(self.fit.estimator, completed)
 
     def with_fit(self, fit: Fit) -> "CompletedModel":
         """The same model with the estimates of another fit, such as one that lacks a few rows."""
@@ -90,7 +93,7 @@ def margin_triangle(data: FittedData[Fit]) -> Triangle | None:
         fit, design = data.fit, with_margins(data.fit.design)
         if design is fit.design or (data.source is None and not _may_be_explained(fit, design)):
             return None
-        triangle = fit.triangle_of(Problem(design, data.verified_source()))
+        triangle = fit.effects.triangle_of(Problem(design, data.verified_source()))
         aliased = solve(triangle, design.formula.intercept).aliased
         return triangle if len(aliased) > len(fit.aliased) else None
 

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
+
+if TYPE_CHECKING:
+    from leastwise.fitting.fit import Fit
 
 # How an estimator changes the rows before it solves: by reweighting them, for example.
 RowTransform: TypeAlias = Callable[[ModelMatrix], ModelMatrix]
@@ -20,6 +23,8 @@ class Problem:
     design: Design
     source: Source
     transform: RowTransform | None = None
+    # A fit to much the same rows, from which an estimator that iterates may start.
+    start: "Fit | None" = None
 
     @property
     def encoder(self) -> Encoder:

@@ -16,9 +16,9 @@ from leastwise.design.evaluate import evaluate
 from leastwise.design.grouping import name_of
 from leastwise.design.learn import learn_design, within_limits
 from leastwise.design.recipe import Recipe, recipe_for
-from leastwise.estimators.ols.least_squares import LeastSquares
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.extents import Extents
+from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.observations import Observations, noted_covariates
 from leastwise.fitting.problem import Problem, encode
 from leastwise.fitting.reduce import reduce_chunk
@@ -32,11 +32,6 @@ from leastwise.support.errors import LeastwiseError
 
 def has_several_responses(formula: Formula) -> bool:
     return formula.response is not None and is_call(formula.response, "cbind")
-
-
-def is_plain(formula: Formula) -> bool:
-    """Whether least squares on its columns is all that it asks for. Only then is work shared."""
-    return not formula.absorbed
 
 
 def recipes_of(
@@ -95,8 +90,8 @@ def widened(designs: list[Design]) -> Design:
     return within_limits(replace(last, recipe=recipe, variables=variables))
 
 
-def fit_together(designs: list[Design], source: Source) -> list[LeastSquares]:
-    """In one pass over all the rows."""
+def fit_together(designs: list[Design], source: Source) -> list[Linearization]:
+    """Solve for every response, in one pass over all the rows."""
     design, wide = designs[0], widened(designs)
     labels = [term.term.label for term in wide.terms[len(design.terms) :]]
     covariates, is_guarded, in_memory = (
@@ -118,7 +113,7 @@ def fit_together(designs: list[Design], source: Source) -> list[LeastSquares]:
     for number, each in enumerate(designs):
         own = replace(noted, order=orders[number] if orders else None)
         part = _of_response(triangle, design.width, number)
-        fits.append(LeastSquares(each, own, *solved(Problem(each, source), own, part)))
+        fits.append(Linearization(each, own, *solved(Problem(each, source), own, part)))
     return fits
 
 

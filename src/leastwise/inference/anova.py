@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.design.coding import CodedTerm
 from leastwise.design.design import Design
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.linalg.submodels import Submodel
 from leastwise.support.arrays import Vector
 from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout

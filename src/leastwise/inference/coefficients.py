@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance, Estimates
+from leastwise.fitting.fit import Fit
 from leastwise.inference.summary_notes import inseparable, inseparable_notes
 from leastwise.support.arrays import Vector
 from leastwise.support.display.layouts import coefficient_layout, estimates_layout
@@ -30,15 +32,22 @@ def coefficient_estimates(covariance: Covariance) -> Estimates:
     """NaN for the aliased ones."""
     fit = covariance.fit
     kept = covariance.estimates(fit.estimated)
-    if fit.absorption:  # what is said of the hidden intercept would puzzle
+    if fit.effects.hold_intercept:  # what is said of the hidden intercept would puzzle
         kept = replace(kept, caveats=covariance.why_no_error(fit.estimated.coordinates[1:]))
     df = fit.by_coefficient(kept.df) if isinstance(kept.df, np.ndarray) else kept.df
     draws = None if kept.draws is None else fit.by_coefficient(kept.draws.T).T
     return Estimates(fit.coefficients, fit.by_coefficient(kept.std_errors), df, kept.caveats, draws)
 
 
-def coefficient_table(names: list[str], estimates: Estimates) -> Table:
-    return Table(names, estimates.tests(), headings=_R_HEADINGS, layout=coefficient_layout)
+def coefficient_table(fit: Fit, estimates: Estimates) -> Table:
+    """The table of a summary."""
+    names, headings = fit.design.names, _R_HEADINGS
+    if not fit.has(Has.TESTS):
+        columns = {"estimate": estimates.values}
+        return Table(names, columns, headings=headings, layout=estimates_layout)
+    if estimates.are_normal:
+        headings = headings | {"statistic": "z value", "p_value": "Pr(>|z|)"}
+    return Table(names, estimates.tests(), headings=headings, layout=coefficient_layout)
 
 
 def tidy_columns(estimates: Estimates, level: float) -> dict[str, Vector]:
@@ -53,24 +62,31 @@ def estimates_table(
     return Table(labels, columns, layout=estimates_layout, notes=notes, **options)
 
 
-def tidy(covariance: Covariance, level: float, spreads: Vector | None = None) -> Table:
-    """With the `spreads` of the constant, the columns and the response, it is standardized."""
-    estimates = coefficient_estimates(covariance)
+def tidy(covariance: Covariance, level: float, standardized: bool = False) -> Table:
+    fit, estimates = covariance.fit, coefficient_estimates(covariance)
     columns = tidy_columns(estimates, level)
-    if spreads is not None:
-        design = covariance.fit.design
-        scales = ratio(spreads[:-1], spreads[-1])[design.in_model]
-        for name in ("estimate", "std_error", "conf_low", "conf_high"):
-            columns[name] = columns[name] * scales
-        for values in list(columns.values())[1:] * (not design.in_model.start):
-            values[0] = np.nan  # the intercept is 0 by construction, and has no test
+    if standardized:
+        fit.require(Has.ADDITIVE_ERRORS, "standardized=True")
+        columns = _standardized(fit, columns)
+    if not fit.has(Has.TESTS):
+        columns = {"estimate": columns["estimate"]}
     table = _table(covariance, estimates, columns, layout=estimates_layout)
-    if spreads is not None:
-        within = " Each is that of what the absorbed effects leave." * bool(
-            covariance.fit.absorption
-        )
-        table.notes.append(_STANDARDIZED + within)
+    if standardized and fit.effects.hold_intercept:
+        table.notes.append(f"{_STANDARDIZED} Each is that of what the absorbed effects leave.")
+    elif standardized:
+        table.notes.append(_STANDARDIZED)
     return table
+
+
+def _standardized(fit: Fit, columns: dict[str, Vector]) -> dict[str, Vector]:
+    spreads, in_model = fit.linearization.spreads, fit.design.in_model
+    scales = ratio(spreads[:-1], spreads[-1])[in_model]
+    for name in ("estimate", "std_error", "conf_low", "conf_high"):
+        columns[name] = columns[name] * scales
+    if not in_model.start:  # the intercept is then 0 by construction, and has no test
+        for name in columns.keys() - {"estimate"}:
+            columns[name][0] = np.nan
+    return columns
 
 
 def confint(covariance: Covariance, level: float) -> Table:

@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.fit import Fit
+from leastwise.fitting.summary_text import heading_of
 from leastwise.inference.choosing import (
     has_effect,
     matching,
@@ -35,22 +37,10 @@ from leastwise.support.errors import (
 Line: TypeAlias = tuple[str, list[str]]  # a label, and a cell for each model
 
 USUAL_STARS = (0.05, 0.01, 0.001)
-_STATISTICS = {
-    "response": "Response",
-    "nobs": "Observations",
-    "r_squared": "R-squared",
-    "adj_r_squared": "Adjusted R-squared",
-    "within_r_squared": "Within R-squared",
-    "sigma": "Residual std. error",
-    "rho": "AR(1) correlation",
-    "aic": "AIC",
-    "bic": "BIC",
-    "log_likelihood": "Log likelihood",
-    "statistic": "F statistic",
-    "df_residual": "Residual df",
-    "vcov": "Standard errors",
-}
-_USUAL_STATISTICS = list(_STATISTICS)[:9]
+# The last rows come in this order. A figure that is not listed goes before the AIC.
+_FIRST_STATISTICS = ("response", "nobs", "r_squared", "adj_r_squared", "within_r_squared", "sigma")
+_LAST_STATISTICS = ("aic", "bic")
+_ONLY_IF_ASKED = ("log_likelihood", "rss", "statistic", "df_residual", "vcov")
 _LIKELIHOODS = ("aic", "bic", "log_likelihood")
 
 
@@ -124,8 +114,8 @@ def comparison_parts(
             for fit in fits
         ]
         lines.append((label, ["Yes" if each else "No" for each in has]))
-    if not all(fit.is_least_squares for fit in fits):
-        lines.append(("Estimator", [fit.estimator for fit in fits]))
+    if not all(fit.has(Has.SUMS_OF_SQUARES) for fit in fits):
+        lines.append(("Estimator", [fit.estimator.label for fit in fits]))
     for effect in dict.fromkeys(x for fit in fits for x in fit.design.formula.absorbed):
         name = effect.as_effect
         answers = ["Yes" if has_effect(fit.design, effect) else "No" for fit in fits]
@@ -159,17 +149,19 @@ def _coefficient_cells(
         if name in labels:
             inner = ", ".join(_decimal(x, style.digits) for x in rest)
             second = f"[{inner}]" if style.intervals else f"({inner})"
-            cells[labels[name]] = _decimal(b, style.digits) + mark, "" if math.isnan(b) else second
+            has_error = fit.has(Has.TESTS) and not math.isnan(b)
+            cells[labels[name]] = _decimal(b, style.digits) + mark, second if has_error else ""
     return cells
 
 
 def _statistics(covariances: Sequence[Covariance], style: Style) -> tuple[list[Line], list[str]]:
     fits, notes = [covariance.fit for covariance in covariances], []
-    names = (
-        _USUAL_STATISTICS if style.statistics is None else as_names("statistics", style.statistics)
-    )
+    own = (name for fit in fits for name in fit.figures)
+    own = (name for name in own if name not in _LAST_STATISTICS + _ONLY_IF_ASKED)
+    usual = list(dict.fromkeys([*_FIRST_STATISTICS, *own, *_LAST_STATISTICS]))
+    names = usual if style.statistics is None else as_names("statistics", style.statistics)
     for name in names:
-        require_choice("Each of statistics", name, sorted(_STATISTICS))
+        require_choice("Each of statistics", name, sorted({*usual, *_ONLY_IF_ASKED, "rho"}))
     if not all(map(fits[0].shares_rows, fits)):
         hidden = " AIC and BIC are not shown and" * any(name in _LIKELIHOODS for name in names)
         if hidden or any(name.endswith("r_squared") for name in names):
@@ -182,7 +174,7 @@ def _statistics(covariances: Sequence[Covariance], style: Style) -> tuple[list[L
         notes.append("Without an intercept, R-squared is measured about zero.")
     figures = [_figures(covariance, style.digits) for covariance in covariances]
     return [
-        (_STATISTICS[name], [x.get(name, "") for x in figures])
+        (heading_of(name), [x.get(name, "") for x in figures])
         for name in names
         if any(x.get(name) for x in figures)
     ], notes
@@ -190,9 +182,7 @@ def _statistics(covariances: Sequence[Covariance], style: Style) -> tuple[list[L
 
 def _figures(covariance: Covariance, digits: int) -> dict[str, str]:
     texts = {
-        name: ""
-        if np.isnan(x) and not covariance.fit.is_least_squares
-        else str(x)
+        name: str(x)
         if isinstance(x, np.integer)
         else f"{x:.1f}"
         if name in _LIKELIHOODS
@@ -200,7 +190,8 @@ def _figures(covariance: Covariance, digits: int) -> dict[str, str]:
         for name, (x,) in glance_table(covariance).items()
     }
     response = str(covariance.fit.design.formula.response)
-    return texts | {"response": response, "vcov": _in_brief(covariance.description or "classical")}
+    errors = covariance.description or ("classical" if covariance.fit.has(Has.TESTS) else "")
+    return texts | {"response": response, "vcov": _in_brief(errors)}
 
 
 def _in_brief(description: str) -> str:

@@ -1,8 +1,6 @@
 """How large the effects are, on scales that do not depend on units."""
 
-import numpy as np
-
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.inference.anova import anova_table
 from leastwise.support.display.layouts import estimates_layout
 from leastwise.support.display.table import Table
@@ -12,11 +10,11 @@ from leastwise.support.distributions import ratio
 def effect_sizes_table(fit: LeastSquares) -> Table:
     table = anova_table(fit, 2).head(-1)
     sum_sq = table["sum_sq"]
-    total = fit.total_squares if fit.absorption else fit.rss + np.square(fit.qty).sum()
+
     columns = {
         "df": table["df"],
         "partial_r_squared": ratio(sum_sq, sum_sq + fit.rss),
-        "added_r_squared": ratio(sum_sq, total),
+        "added_r_squared": ratio(sum_sq, fit.total_squares),
         "cohens_f_squared": ratio(sum_sq, fit.rss),
     }
     note = "Each term comes after all those that do not contain it, as in type 2 tests."

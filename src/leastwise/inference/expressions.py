@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from leastwise.design.design import Design
-from leastwise.fitting.fit import Combinations, Fit
+from leastwise.fitting.combinations import Combinations
+from leastwise.fitting.fit import Fit
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, Unary
 from leastwise.inference.summary_notes import alias_notes

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.design.coding import CodedTerm
+from leastwise.fitting.abilities import Has
+from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance
-from leastwise.fitting.fit import Combinations, Fit
+from leastwise.fitting.fit import Fit
 from leastwise.inference.expressions import Quantity, flattened
 from leastwise.inference.summary_notes import alias_notes
 from leastwise.inference.wald import coefficients_of, orthonormal, why_no_test
-from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout
+from leastwise.support.display.layouts import CHI_SQUARED_HEADINGS, TEST_HEADINGS, anova_layout
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, listing
 
@@ -22,7 +24,7 @@ class Hypothesis(Table):
     """An F test, printed as `car::linearHypothesis` prints it.
 
     Attributes:
-        statistic: The F statistic.
+        statistic: The F statistic, or the chi-squared one for a model with z tests.
         p_value: Its p-value.
         df: The number of independent equations.
     """
@@ -48,21 +50,27 @@ class Hypothesis(Table):
         self.df, self.statistic, self.p_value = test.df, test.statistic, test.p_value
         columns = {
             "df_residual": [test.df_residual + self.df, test.df_residual],
-            "rss": [fit.rss + sum_sq, fit.rss],
+            "rss": [fit.residual_squares + sum_sq, fit.residual_squares],
             "df": [np.nan, self.df],
             "sum_sq": [np.nan, sum_sq],
             "statistic": [np.nan, self.statistic],
             "p_value": [np.nan, self.p_value],
         }
-        if not covariance.is_classical:  # sums of squares say nothing of a robust test
-            del columns["rss"], columns["sum_sq"]
+        if not (covariance.is_classical and fit.has(Has.SUMS_OF_SQUARES)):
+            del columns["rss"], columns["sum_sq"]  # they say nothing of any other test
+        headings = TEST_HEADINGS | {"statistic": "F"}
+        if test.is_chi_squared:
+            headings |= CHI_SQUARED_HEADINGS
+            self.statistic *= test.df
+            columns["statistic"][1] = self.statistic
+            columns["df_residual"] = [fit.df_residual + self.df, fit.df_residual]
         if len(equations) > max(_MOST_LISTED, len(texts)):
             equations[_MOST_LISTED:] = [f"and {len(equations) - _MOST_LISTED:,} more"]
         models = ["Model 1: restricted model", f"Model 2: {fit.design.formula}"]
         super().__init__(
             ["1", "2"],
             {name: np.array(values, float) for name, values in columns.items()},
-            headings=TEST_HEADINGS | {"statistic": "F"},
+            headings=headings,
             layout=anova_layout,
             title=["Linear hypothesis test:", *equations, "", *models, ""],
             notes=notes + (covariance.why_no_error(basis) or why_no_test(covariance, [test])),

@@ -3,9 +3,9 @@
 import numpy as np
 
 from leastwise.data.sources.columns import Factor, numbers_in
-from leastwise.fitting.cells import Cells
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.group_sums import GroupSums
 from leastwise.inference.anova import f_tests
 from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout
 from leastwise.support.display.table import Table
@@ -22,8 +22,9 @@ class LackOfFit(Table):
 
     def __init__(self, data: FittedData[Fit], is_robust: bool) -> None:
         fit = data.fit
-        cells = data.reduce(_replicates, Cells.merge, is_dense=False, any_order=True)
-        (weights, sums), count = cells.sums, cells.sums.shape[1]
+        cells = data.reduce(_replicates, GroupSums.merge, is_dense=False, any_order=True)
+        weights, sums = cells.total()[1]
+        count = len(sums)
         df = np.array([count - fit.rank, fit.nobs - count], float)
         if not df[1]:
             raise LeastwiseError(
@@ -35,8 +36,8 @@ class LackOfFit(Table):
                 "The model has a coefficient for each combination of its predictors, so it cannot "
                 "lack fit."
             )
-        lack = min(float((sums**2 / weights).sum()), fit.rss)
-        sum_sq = np.array([lack, fit.rss - lack])
+        lack = min(float((sums**2 / weights).sum()), fit.residual_squares)
+        sum_sq = np.array([lack, fit.residual_squares - lack])
         tests = f_tests(sum_sq, df * [1, 0], sum_sq[1] / df[1], df[1])
         self.statistic, self.p_value = (float(values[0]) for values in tests.values())
         note = "This test assumes independent errors of even spread, whatever the model's vcov."
@@ -50,7 +51,7 @@ class LackOfFit(Table):
         )
 
 
-def _replicates(fitted: FittedChunk) -> Cells:
+def _replicates(fitted: FittedChunk) -> GroupSums:
     """A basis goes by the columns behind it, since its own last digits may differ by row."""
     design, matrix, keys = fitted.fit.design, fitted.matrix, []
     for variable in design.formula.predictors:
@@ -60,4 +61,4 @@ def _replicates(fitted: FittedChunk) -> Cells:
         keys += list(map(numbers_in, columns)) if is_basis else list(values)
     weights = np.ones(matrix.size) if matrix.weights is None else matrix.weights
     summed = np.array([weights, weights * fitted.residuals])
-    return Cells.of([key[fitted.counted] for key in keys], summed[:, fitted.counted])
+    return GroupSums.of_values([key[fitted.counted] for key in keys], summed[:, fitted.counted])

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.refitting import from_triangle, on_same_rows
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
@@ -41,7 +41,9 @@ def require_nested(small: LeastSquares, large: FittedData[LeastSquares]) -> None
             f"The models are not nested: {inner} is no special case of {outer}. "
             "Compare them by AIC instead."
         )
-    if again.rank != small.rank or not (small.has_rss(again.rss) or again.has_rss(small.rss)):
+    if again.rank != small.rank or not (
+        small.has_residual_squares(again.rss) or again.has_residual_squares(small.rss)
+    ):
         raise LeastwiseError(
             f"The models are not nested, because the predictors of {inner} hold other values than "
             f"in the data of {outer}. Fit both to the same data."

@@ -7,9 +7,11 @@ import numpy as np
 
 from leastwise.design.coding import CodedTerm
 from leastwise.design.recode import express
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
+from leastwise.fitting.abilities import Has
+from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, FTest
-from leastwise.fitting.fit import Combinations, Fit
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.inference.anova import anova_table, anova_type, with_sum_contrasts
 from leastwise.inference.wald import coefficients_of, wald_table, wald_test, why_no_test
@@ -36,7 +38,7 @@ def robust_anova_table(fit: LeastSquares, covariance: Covariance, kind: int | st
 def _sequential(covariance: Covariance, term: CodedTerm) -> FTest:
     """The axes of the coordinates follow the columns in order, so the term has its own."""
     fit = covariance.fit
-    if not fit.is_least_squares:
+    if not fit.has(Has.TERM_ORDER):
         raise LeastwiseError(f"For {fit.kind}, terms have no order. Give type=2 or type=3.")
     axes = np.isin(fit.kept, term.columns)
     return covariance.joint_test(np.eye(fit.rank)[axes], fit.qty[axes[fit.rank - fit.df_model :]])
@@ -74,9 +76,7 @@ def _after_all_terms(covariance: Covariance, term: CodedTerm) -> FTest:
     return wald_test(covariance, fit.combine(multipliers))
 
 
-def nested_wald_table(
-    data: Sequence[FittedData[LeastSquares]], covariances: Sequence[Covariance]
-) -> Table:
+def nested_wald_table(data: Sequence[FittedData[Fit]], covariances: Sequence[Covariance]) -> Table:
     """Each model against the one before, on the covariance of the larger of the two."""
     figures, notes = [[np.nan] * 4], list[str]()
     for (a, first), (b, second) in itertools.pairwise(zip(data, covariances, strict=True)):
@@ -102,7 +102,7 @@ def nested_wald_table(
 
 
 def restriction(small: Fit, large: FittedData[Fit]) -> Combinations:
-    """The directions of the large model that the small one lacks, and its residuals along them."""
+    """The directions that only the large model has, and how far apart the fits are along them."""
     design = small.design
     if set(design.formula.absorbed) != set(large.fit.design.formula.absorbed):
         raise LeastwiseError('A test of absorbed effects needs vcov="classical".')
@@ -110,9 +110,13 @@ def restriction(small: Fit, large: FittedData[Fit]) -> Combinations:
     def products(fitted: FittedChunk) -> Matrix:
         rows = fitted.matrix
         matrix = design.matrix_of(design.new_frame(rows.chunk), rows.response, rows.weights)
-        matrix = small.absorption(matrix) if small.absorption else matrix
-        inner = FittedChunk(small, matrix)
-        return np.asarray(fitted.q @ np.vstack([inner.q, inner.weighted_residuals]).T)
+        inner, weighted = FittedChunk(small, small.rows_used(matrix)), fitted.regressors.weighted
+        if small.link.is_identity:  # a large mean costs the residuals no digits
+            gaps = inner.residuals - fitted.residuals
+        else:
+            gaps = fitted.linear - inner.linear
+        columns = np.vstack([small.coordinates(inner.regressors), gaps])
+        return np.asarray(fitted.q @ weighted(columns).T)
 
     columns = design.recipe.columns_of(design.inputs)
     summed = large.reduce(products, lambda a, b: a + b, columns, any_order=True)

@@ -1,6 +1,6 @@
 """What R's `summary` and `print` show of a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from leastwise.design.recipe import Recipe
 from leastwise.fitting.arguments import as_given
 from leastwise.fitting.covariance import Covariance, FTest
+from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fit import Fit
+from leastwise.fitting.summary_text import DIGITS
 from leastwise.inference.coefficients import (
     coefficient_estimates,
     coefficient_table,
@@ -19,7 +21,6 @@ from leastwise.inference.summary_notes import inseparable_notes, summary_notes
 from leastwise.support.display.escape import as_html
 from leastwise.support.display.number_formats import (
     format_general,
-    format_number,
     format_numbers,
     format_p_values,
     zap_small,
@@ -29,7 +30,8 @@ from leastwise.support.display.table import Table
 from leastwise.support.display.text_table import named_vector
 from leastwise.support.errors import visible
 
-DIGITS = 4
+# In `glance`, these figures follow the test of all the slopes, and the others come before it.
+_LATER_FIGURES = ("log_likelihood", "aic", "bic", "rss")
 
 
 class Summary(Printable):
@@ -45,15 +47,17 @@ class Summary(Printable):
     """
 
     def __init__(
-        self, covariance: Covariance, residuals: ResidualSummary, notes: Sequence[str] = ()
+        self, covariance: Covariance, residuals: ResidualSummary | None, notes: Sequence[str] = ()
     ) -> None:
         fit = self._fit = covariance.fit
-        self.residuals, self._call = residuals, call_text(fit.design.recipe, fit.call)
+        self.residuals, self._text = residuals, fit.summary_text
+        self._call = call_text(fit.design.recipe, fit.estimator)
         estimates = coefficient_estimates(covariance)
-        self.coefficients: Table = coefficient_table(fit.design.names, estimates)
+        self.coefficients: Table = coefficient_table(fit, estimates)
         self.f_test = overall_f_test(covariance)
-        self.sigma = fit.sigma
-        self.r_squared, self.adj_r_squared = fit.r_squared, fit.adj_r_squared
+        self.sigma, self.r_squared, self.adj_r_squared = (
+            fit.figures.get(name, np.nan) for name in ("sigma", "r_squared", "adj_r_squared")
+        )
         robust = _robust_notes(covariance, self.f_test)
         self.notes = [
             *robust,
@@ -64,7 +68,9 @@ class Summary(Printable):
         ]
 
     def __str__(self) -> str:
-        lines = ["", "Call:", self._call, "", *self._residual_lines(), ""]
+        lines = [*self._text.title, "", "Call:", self._call, ""]
+        for block in filter(None, [self._residual_lines(), self._text.above]):
+            lines += [*block, ""]
         if len(self.coefficients):
             lines += [self._coefficients_heading(), self.coefficients.to_text()]
         else:
@@ -73,10 +79,13 @@ class Summary(Printable):
         return "\n".join(lines + [wrapped(note, "Note: ", "  ") for note in self.notes])
 
     def _repr_html_(self) -> str:
-        heading, *residuals = self._residual_lines()
+        blocks = "".join(
+            f"<p><b>{as_html(heading)}</b></p>\n<pre>{'<br>'.join(map(as_html, lines))}</pre>\n"
+            for heading, *lines in filter(None, [self._residual_lines(), self._text.above])
+        )
         return (
-            f"<div>\n<p><code>{as_html(self._call)}</code></p>\n"
-            f"<p><b>{heading}</b></p>\n<pre>{'<br>'.join(map(as_html, residuals))}</pre>\n"
+            f"<div>\n{html_lines(self._text.title)}"
+            f"<p><code>{as_html(self._call)}</code></p>\n{blocks}"
             f"<p><b>{self._coefficients_heading()}</b></p>\n{self.coefficients.to_html()}\n"
             + html_lines(line.replace("\t", " ") for line in self._fit_lines())
             + html_lines((f"Note: {note}" for note in self.notes), small=True)
@@ -96,15 +105,14 @@ class Summary(Printable):
             "nobs": fit.nobs,
             "missing": fit.observations.incomplete,
             "df_residual": fit.df_residual,
-            "sigma": self.sigma,
-            "r_squared": self.r_squared,
-            "adj_r_squared": self.adj_r_squared,
             **fit.figures,
             "f_test": self.f_test and vars(self.f_test) | {"p_value": self.f_test.p_value},
             "notes": self.notes,
         }
 
     def _residual_lines(self) -> list[str]:
+        if self.residuals is None:
+            return []
         fit, values = self._fit, self.residuals.values
         is_weighted = fit.observations.has_uneven_weights
         heading = "Weighted Residuals:" if is_weighted else "Residuals:"
@@ -115,27 +123,17 @@ class Summary(Printable):
         return [heading, *text.split("\n")]
 
     def _coefficients_heading(self) -> str:
+        heading = self._text.coefficients_heading
         if aliased := len(self._fit.aliased):
-            return f"Coefficients: ({aliased} not defined because of singularities)"
-        return "Coefficients:"
+            return f"{heading} ({aliased} not defined because of singularities)"
+        return heading
 
     def _fit_lines(self) -> list[str]:
-        fit, test = self._fit, self.f_test
-        sigma = format_number(float(f"{self.sigma:.{DIGITS}g}"), missing="NaN")
+        # Only R's own tab, between the two R², may stand for itself.
         lines = [
-            *map(visible, fit.details),
-            f"Residual standard error: {sigma} on {fit.df_residual} degrees of freedom",
+            "\tAdjusted".join(map(visible, line.split("\tAdjusted"))) for line in self._text.below
         ]
-        if dropped := fit.observations.incomplete:
-            lines.append(
-                f"  ({dropped} observation{'s' * (dropped > 1)} deleted due to missingness)"
-            )
-        if (test or fit.absorption) and fit.is_least_squares:
-            lines += [
-                f"Multiple R-squared:  {format_general(self.r_squared)},"
-                f"\tAdjusted R-squared:  {format_general(self.adj_r_squared)} ",
-            ]
-        if test:
+        if test := self.f_test:
             lines += [
                 f"F-statistic: {format_general(test.statistic)} "
                 f"on {test.df} and {round(test.df_residual, 1):.12g} DF,"
@@ -146,7 +144,7 @@ class Summary(Printable):
 
 def overall_f_test(covariance: Covariance) -> FTest | None:
     fit = covariance.fit
-    if not fit.df_model:
+    if not (fit.df_model and fit.shows_f_test):
         return None
     basis = np.eye(fit.df_model, fit.rank, fit.rank - fit.df_model)
     return covariance.joint_test(basis, fit.qty)
@@ -154,28 +152,28 @@ def overall_f_test(covariance: Covariance) -> FTest | None:
 
 def glance_table(covariance: Covariance) -> Table:
     fit, test = covariance.fit, overall_f_test(covariance) or FTest(np.nan, 0, np.nan)
-    figures = {
-        "r_squared": fit.r_squared,
-        "adj_r_squared": fit.adj_r_squared,
-        **fit.figures,
-        "sigma": fit.sigma,
-        "statistic": test.statistic,
-        "p_value": test.p_value,
-        "df": fit.df_model,
-        "log_likelihood": fit.log_likelihood,
-        "aic": fit.information_criterion(2),
-        "bic": fit.information_criterion(np.log(fit.nobs)),
-        "rss": fit.rss,
-        "df_residual": fit.df_residual,
-        "nobs": fit.nobs,
-    }
-    return estimates_table(["1"], {k: np.array([x]) for k, x in figures.items()}, covariance.notes)
+    tested = {"statistic": test.statistic, "p_value": test.p_value, "df": fit.df_model}
+    columns = glance_columns(
+        fit.figures, tested if fit.shows_f_test else {}, fit.df_residual, fit.nobs
+    )
+    return estimates_table(["1"], {k: np.array([x]) for k, x in columns.items()}, covariance.notes)
 
 
-def call_text(recipe: Recipe, function: str = "lm") -> str:
+def glance_columns(
+    figures: Mapping[str, Any], test: Mapping[str, Any], df_residual: Any, nobs: Any
+) -> dict[str, Any]:
+    """The columns of `glance` in their order, for one model or for many."""
+    leading = ("r_squared", "adj_r_squared", "within_r_squared", "rho")
+    first = {name: figures[name] for name in leading if name in figures}
+    first |= {name: x for name, x in figures.items() if name not in _LATER_FIGURES}
+    return {**first, **test, **figures, "df_residual": df_residual, "nobs": nobs}
+
+
+def call_text(recipe: Recipe, estimator: Estimator) -> str:
     given = {"subset": recipe.subset, "weights": recipe.weights}
     texts = [f"{role} = {as_given(role, x) or '<array>'}" for role, x in given.items() if x]
-    return visible(f"{function}({', '.join([f'formula = {recipe.formula}', *texts])})")
+    arguments = [f"formula = {recipe.formula}", *estimator.call_arguments, *texts]
+    return visible(f"{estimator.function}({', '.join(arguments)})")
 
 
 def brief_text(fit: Fit) -> str:
@@ -183,13 +181,18 @@ def brief_text(fit: Fit) -> str:
     names, values = fit.design.names, format_numbers(fit.coefficients, DIGITS)
     body = f"Coefficients:\n{named_vector(names, values, gap=2)}" if names else "No coefficients"
     notes = "".join(f"\n{wrapped(note, 'Note: ', '  ')}" for note in inseparable_notes(fit))
-    return f"\nCall:\n{call_text(fit.design.recipe, fit.call)}\n\n{body}\n{notes}"
+    return f"\nCall:\n{call_text(fit.design.recipe, fit.estimator)}\n\n{body}\n{notes}"
 
 
 def _robust_notes(covariance: Covariance, test: FTest | None) -> list[str]:
     if not covariance.description:
         return []
-    notes = [f"Standard errors, t tests and the F test are {covariance.description}."]
+    what = (
+        "Standard errors, t tests and the F test"
+        if covariance.fit.shows_f_test
+        else "Standard errors and tests"
+    )
+    notes = [f"{what} are {covariance.description}."]
     notes += covariance.notes[1:]
     if test and np.isnan(test.statistic):
         notes.append("The F test is undefined: the residuals show no error for some of the slopes.")

@@ -1,11 +1,11 @@
 """What a summary says beyond R's text."""
 
-import math
 import unicodedata
 from collections.abc import Collection
 
 from leastwise.design.design import INTERCEPT, Design
 from leastwise.design.recode import pure_terms
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.formula.formula import Term
 from leastwise.support.errors import listing
@@ -17,7 +17,7 @@ def summary_notes(fit: Fit) -> list[str]:
     design = fit.design
     notes = fit.notes + alias_notes(fit) + inseparable_notes(fit) + _time_notes(design)
     notes += _missing_margin_notes(design)
-    if not fit.df_residual:
+    if not fit.df_residual and fit.has(Has.TESTS):
         notes.append(
             "There are as many coefficients as rows, so the fit is exact and nothing can be tested."
         )
@@ -26,19 +26,6 @@ def summary_notes(fit: Fit) -> list[str]:
             for variable in design.formula.predictors
             if len(design.variables[variable].levels) == fit.nobs
         ]
-    elif math.isnan(fit.r_squared) and fit.is_least_squares:
-        notes.append("The response is constant, so R-squared is undefined.")
-    elif not fit.rss:
-        notes.append(
-            "The fit is exact up to rounding, so the tests mean nothing. "
-            "Is the response computed from the predictors?"
-        )
-    if not design.formula.intercept and fit.rank and not math.isnan(fit.centred_r_squared):
-        notes.append(
-            "With no intercept, R-squared is measured about zero and cannot be compared with "
-            "that of a model that has one. "
-            f"Centred about the mean, it is {fit.centred_r_squared:.4g}."
-        )
     recipe, deleted = design.recipe, "some may have been deleted for a missing value in"
     if recipe.also_complete and fit.observations.incomplete:
         notes.append(
@@ -138,9 +125,9 @@ def alias_notes(fit: Fit, about: Collection[int] | None = None) -> list[str]:
         if about is None or not {j, *kept}.isdisjoint(about)
     ]
     for column, involved in found[:_MOST_ALIASES]:
-        others = [names[j] for j in involved if j or not fit.absorption]
+        others = [names[j] for j in involved if j or not fit.effects.hold_intercept]
         cause = f"a linear combination of {listing(others)}" if involved else "zero in every row"
-        if fit.absorption:
+        if fit.effects.hold_intercept:
             cause = f"explained by {listing([*others, 'the absorbed effects'])}"
         notes.append(f"{names[column]} has no estimate, because it is {cause}.")
     if rest := [names[column] for column, _ in found[_MOST_ALIASES:]]:

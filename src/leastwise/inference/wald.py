@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from leastwise.design.coding import CodedTerm
+from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, FTest
-from leastwise.fitting.fit import Combinations, Fit
+from leastwise.fitting.fit import Fit
 from leastwise.linalg.basics import column_norms
 from leastwise.support.arrays import Matrix, Vector
-from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout
+from leastwise.support.display.layouts import CHI_SQUARED_HEADINGS, TEST_HEADINGS, anova_layout
 from leastwise.support.display.table import Table
 
 
@@ -39,7 +40,7 @@ def coefficients_of(fit: Fit, terms: Sequence[CodedTerm]) -> Combinations:
 def why_no_test(covariance: Covariance, tests: Sequence[FTest]) -> list[str]:
     if not any(test.df and np.isnan(test.p_value) for test in tests):
         return []
-    if not covariance.fit.df_residual or not covariance.fit.rss:
+    if not covariance.fit.df_residual or not covariance.fit.residual_squares:
         return ["There is no test, because the fit is exact and leaves no residuals."]
     return [
         "There is no test where the residuals show no error for some of what is tested, as with "
@@ -53,10 +54,14 @@ def wald_table(covariance: Covariance, tests: Mapping[str, FTest], title: Sequen
     df, df_residual, statistic, p_value = np.array([*figures, (covariance.df, *[np.nan] * 3)]).T
     has_own_df = any(test.df_residual != covariance.df for test in tests.values())
     columns = {"df": df} | ({"df_residual": df_residual} if has_own_df else {})
+    rows, headings = [*tests, "Residuals"], TEST_HEADINGS | {"statistic": "F"}
+    if covariance.df == np.inf:
+        rows, headings, statistic = list(tests), headings | CHI_SQUARED_HEADINGS, statistic * df
+    columns |= {"statistic": statistic, "p_value": p_value}
     return Table(
-        [*tests, "Residuals"],
-        columns | {"statistic": statistic, "p_value": p_value},
-        headings=TEST_HEADINGS | {"statistic": "F"},
+        rows,
+        {name: values[: len(rows)] for name, values in columns.items()},
+        headings=headings,
         layout=anova_layout,
         title=title,
         notes=[*covariance.notes, *why_no_test(covariance, list(tests.values()))],

@@ -22,6 +22,8 @@ class Shrinkage(ABC):
     Z is the triangle's few rows in place of the data's. A constant column gets a slope of 0.
     """
 
+    selects = False  # whether it sets some slopes to exactly 0
+
     def __init__(self, triangle: Triangle, intercept: bool) -> None:
         spreads, noise = column_norms(triangle.centred), triangle.noise()[1:]
         lengths = np.where(spreads > noise, spreads, np.inf)[:-1]
@@ -40,6 +42,10 @@ class Shrinkage(ABC):
     @abstractmethod
     def standardized(self, penalties: Vector) -> Matrix:
         """b, with a row for each of some falling penalties."""
+
+    def degrees_of_freedom(self, penalty: float, slopes: Vector) -> float:
+        """How many the slopes use up. For the lasso, it is the number that are not 0."""
+        return int(np.count_nonzero(slopes))
 
     def slopes(self, penalties: Vector) -> Matrix:
         return np.asarray(self.standardized(penalties) / self.scales)
@@ -63,6 +69,11 @@ class Ridge(Shrinkage):
         effects, d, axes = self._components
         return np.asarray(effects * d / (d**2 + penalties[:, None]) @ axes)
 
+    def degrees_of_freedom(self, penalty: float, slopes: Vector) -> float:
+        """The trace of the hat matrix."""
+        variances = self._components[1] ** 2
+        return float((variances / (variances + penalty)).sum())
+
     @cached_property
     def _components(self) -> tuple[Vector, Vector, Matrix]:
         u, d, axes = np.linalg.svd(self.z, full_matrices=False)
@@ -75,6 +86,8 @@ class Lasso(Shrinkage):
 
     This is the homotopy of Osborne, Presnell and Turlach (2000).
     """
+
+    selects = True
 
     def penalties(self) -> Vector:
         largest = np.abs(self.y @ self.z).max() or 1.0  # at which the first column enters

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from leastwise.data.sources.columns import label_of
 from leastwise.effects.prediction import require_classical
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
@@ -69,7 +70,10 @@ def plot_slice(
     fit = view.sample.fit
     if interval == "auto":  # with weights, a prediction band depends on the new row's weight
         is_plain = not (view.by or fit.is_weighted or without or view.covariance.description)
-        interval = "both" if is_plain else "confidence"
+        has_both = is_plain and fit.has(Has.TESTS) and fit.has(Has.ADDITIVE_ERRORS)
+        interval = "both" if has_both else "confidence"
+    elif _BANDS[interval]:
+        fit.require(Has.TESTS, "A band")
     if "prediction" in _BANDS[interval]:
         require_classical(view.covariance)
     interval = interval if view.has_bands else None

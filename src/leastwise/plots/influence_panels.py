@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from leastwise.effects.predictors import Predictor, predictors_of
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.sample import Sample
 from leastwise.plots.canvas import name_axes, whole_ticks
 from leastwise.plots.labels import label_points, most_extreme
@@ -44,7 +45,7 @@ def against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     ax.set(xlim=(0, right), ylim=ax.get_ylim())
     h = np.linspace(right / 500, min(right, 1), 200)
     shown = []
-    for level in (0.5, 1.0) * sample.fit.is_least_squares:
+    for level in (0.5, 1.0) if sample.fit.has(Has.LEVERAGE) else ():
         contour = np.sqrt(level * sample.fit.parameters * (1 - h) / h)
         if contour[-1] < np.abs(ax.get_ylim()).max():
             ax.plot([*h, np.nan, *h], [*contour, np.nan, *-contour], linestyle="--", **GUIDE)

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from leastwise.design.coding import CodedTerm
 from leastwise.effects.predictors import Predictor, named_predictor, predictors_of
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.sample import Sample
 from leastwise.inference.summary_notes import inseparable
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
@@ -39,6 +40,7 @@ def plot_partial(
 def _added_variables(
     sample: Sample, names: Sequence[str] | None, ax: AxesArgument, style: Mapping[str, Any]
 ) -> Figure:
+    sample.fit.require(Has.TESTS, "An added-variable plot")
     places, pen = _coefficients(sample, names), Pen.of(sample, Options.of(style, ["points"]))
     with drawing(len(places), ax, pen.options) as sheet:
         for each, place in zip(sheet.axes, places, strict=True):
@@ -127,7 +129,7 @@ def _partial_residual(
     slopes[sample.fit.kept] = sample.fit.estimated.values
     component = np.sum([slopes[t.columns] @ sample.matrix.product(t.parts) for t in terms], axis=0)
     component -= component[sample.is_sampled].mean()
-    y = component + sample.residuals
+    y = component + sample.residuals / sample.fit.link.slope(sample.linear)
     ruler = Ruler.of("x", predictor, pen.options.xscale)
     ruler.lay(ax)
     places = ruler.places(predictor.values)

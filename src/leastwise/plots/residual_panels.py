@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER
 from leastwise.effects.predictors import Predictor, predictors_of, response_of
-from leastwise.fitting.absorption import APPROXIMATE_LEVERAGE
+from leastwise.fitting.abilities import Has
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
 from leastwise.plots import canvas, influence_panels, order_panels
 from leastwise.plots.canvas import AxesArgument
@@ -38,11 +39,11 @@ class Panel:
 
 
 def plot_residuals(
-    sample: Sample, which: Which, ax: AxesArgument, style: Mapping[str, Any]
+    sample: Sample, which: Which | None, ax: AxesArgument, style: Mapping[str, Any]
 ) -> Figure:
-    if not sample.fit.rss:
+    if not sample.fit.residual_squares:
         raise LeastwiseError("The model fits exactly, so there are no residuals to plot.")
-    chosen = chosen_panels(sample, which)
+    chosen = chosen_panels(sample, usual_panels(sample.fit) if which is None else which)
     options = Options.of(style, {feature for panel in chosen for feature in panel.features})
     pen = Pen.of(sample, options)
     with canvas.drawing(len(chosen), ax, options) as sheet:
@@ -52,6 +53,11 @@ def plot_residuals(
                 panel.draw(each, sample, pen)
         sheet.caption(_sentences(sample, chosen), [_approximations(sample, pen, chosen)])
     return sheet.figure
+
+
+def usual_panels(fit: Fit) -> list[int]:
+    """R's four, less that of the leverage for a fit that has no bread to measure it by."""
+    return [1, 2, 3, 5] if fit.has(Has.TESTS) else [1, 2, 3]
 
 
 def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
@@ -64,8 +70,7 @@ def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
                 draw = partial(_against_predictor, predictor=x)
                 chosen.append(Panel(draw, ["points", *scale_features([x])], smooths=not x.levels))
         else:
-            if name in (4, 6, "studentized") and not sample.fit.is_least_squares:
-                raise sample.fit.refusal(f"The plot {name!r}")
+            sample.fit.require(_NEEDS.get(name, Has.NOTHING), f"The plot {name!r}")
             chosen.append(NAMED[name] if isinstance(name, str) else NUMBERED[name - 1])
     return chosen
 
@@ -79,9 +84,7 @@ def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
     if len(exact := np.flatnonzero(sample.influence.leverage == 1)):
         rows = listing((sample.labels[row] for row in exact), most=3)
         sentences.append(f"Rows of leverage 1 have no standardized residual: {rows}.")
-    if sample.fit.absorption and not sample.fit.absorption.has_exact_leverage:
-        sentences.append(APPROXIMATE_LEVERAGE)
-    return [*sentences, sample.names.caution or ""]
+    return [*sentences, *sample.fit.effects.leverage_notes, sample.names.caution or ""]
 
 
 def _approximations(sample: Sample, pen: Pen, chosen: Sequence[Panel]) -> str:
@@ -138,7 +141,7 @@ def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 
 def _histogram(ax: Axes, sample: Sample, pen: Pen) -> None:
-    residuals, sigma = sample.weighted_residuals, sample.fit.sigma
+    residuals, sigma = sample.weighted_residuals, sample.fit.scale
     edges = bin_edges(residuals, pen.options.bins, most=80).tolist()
     look: dict[str, Any] = {"color": BLUE, "edgecolor": "white", "linewidth": 0.5, "alpha": 0.6}
     with users_style():
@@ -195,3 +198,8 @@ NAMED = {
     "order": Panel(order_panels.against_order, ["points"], sees_all_rows=True),
     "acf": Panel(order_panels.autocorrelation, sees_all_rows=True),
 }
+
+
+_NEEDS = dict.fromkeys([4, 6, "studentized"], Has.LEVERAGE) | dict.fromkeys(
+    [5, "leverage"], Has.TESTS
+)

@@ -14,6 +14,7 @@ from leastwise.design.inverse import inverse_of
 from leastwise.effects.grid import ReferenceGrid
 from leastwise.effects.prediction import Predictions
 from leastwise.effects.predictors import grid_at, named_predictor, predictors_of, response_of
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
@@ -74,7 +75,9 @@ class Slice:
     @property
     def has_bands(self) -> bool:
         fit = self.sample.fit
-        return not (fit.absorption and np.isnan(self.covariance.std_errors(np.eye(1, fit.rank))[0]))
+        if fit.effects.hold_intercept:
+            return not np.isnan(self.covariance.std_errors(np.eye(1, fit.rank))[0])
+        return fit.has(Has.TESTS)
 
     def span(self, line: int) -> Vector:
         """Values of x for a line. That of a level spans the level's own data."""
@@ -103,7 +106,8 @@ class Slice:
             return f"Held fixed: {fixed}. The points are the raw data." if fixed else ""
         notes = [f"Held fixed: {fixed}."] if fixed else []
         targets = ["these values"] if fixed else []
-        targets += ["the mean of the absorbed effects"] * bool(self.sample.fit.absorption)
+        if self.sample.fit.effects.hold_intercept:
+            targets.append("the mean of the absorbed effects")
         if self.by and self._moves_by():
             targets.append(f"the nearest line's {self.by.name}")
         return " ".join([*notes, f"Points are adjusted to {' and '.join(targets)}."])
@@ -119,9 +123,9 @@ class Slice:
             notes.append(
                 "No line is drawn where other effects hide its height. See slopes() instead."
             )
-        elif not self.has_bands:
+        elif fit.has(Has.TESTS) and not self.has_bands:
             notes.append("There is no band: effects nested in the clusters hide its height.")
-        if fit.absorption:
+        if fit.effects.hold_intercept:
             notes.append(
                 "The slope rests only on variation within the effects, so judge its strength "
                 "by plot_partial()."
@@ -183,7 +187,9 @@ class Slice:
         """Each row keeps its residual, and so lies as far from its line as from its own fit."""
         rows = (self.line_of_row >= 0) & ~np.isnan(self.x.values)
         raw = Points(np.where(rows, self.response.values, np.nan), is_adjusted=False)
-        if not (self.held or self._moves_by() or self.sample.fit.absorption):
+        fit = self.sample.fit
+        is_moved = self.held or self._moves_by() or fit.effects.hold_intercept
+        if not (is_moved and fit.has(Has.ADDITIVE_ERRORS)):
             return raw
         cells = self._cells(self.x.values[rows], np.take(self.groups, self.line_of_row[rows]))
         on_line = cells.predictions(with_coordinates=False).values

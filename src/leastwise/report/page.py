@@ -8,22 +8,23 @@ import jinja2
 import numpy as np
 
 from leastwise.advice.check import check
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.design.coding import CodedTerm
-from leastwise.design.design import INTERCEPT, Design
+from leastwise.design.design import INTERCEPT
 from leastwise.effects.predictors import predictors_of
-from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.fitting.covariance import Covariance, CovarianceKind
+from leastwise.fitting.abilities import Has
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample
+from leastwise.fitting.summary_text import heading_of
 from leastwise.inference.coefficients import tidy
-from leastwise.inference.residual_quartiles import summarise_residuals
 from leastwise.inference.summary import Summary
 from leastwise.plots.export import as_data_uri
 from leastwise.plots.fitted_line import plot_slice
 from leastwise.plots.looks import MOST_GROUPS
 from leastwise.plots.partial import plot_partial
-from leastwise.plots.residual_panels import plot_residuals
+from leastwise.plots.residual_panels import plot_residuals, usual_panels
 from leastwise.plots.slices import Slice
 from leastwise.report.slope_sentences import readings
 from leastwise.report.words import Interpreter
@@ -49,9 +50,10 @@ _READING_GUIDES = {
 
 
 def render_report(
-    data: FittedData[LeastSquares],
+    data: FittedData[Fit],
     covariance: Covariance,
     kind: CovarianceKind | None,
+    summary: Summary,
     notes: Sequence[str],
 ) -> str:
     fit, sample = data.fit, Sample(data)
@@ -77,20 +79,29 @@ def render_report(
     residual_plots = [
         (as_data_uri(partial(plot_residuals, sample, which, style={})), guide)
         for which, guide in _READING_GUIDES.items()
-        if fit.rss
+        if fit.residual_squares and which in usual_panels(fit)
     ]
     return environment.get_template("page.html").render(
         formula=str(fit.design.formula),
         fit=fit,
-        equation=_equation(fit.design, words.coefficients, _digits_needed(sample)),
+        equation=_equation(fit, words.coefficients, _digits_needed(sample)),
         coefficients=coefficients,
         readings=readings(data, sample, covariance, words),
         error_notes=[*table.notes, *notes],
-        summary=Summary(covariance, summarise_residuals(data), notes),
-        check=check(data, sample, kind),
+        summary=summary,
+        figures=_headline_figures(fit),
+        check=check(sample, kind) if fit.has(Has.TESTS) else None,
         fit_plots=_fit_plots(sample, covariance),
         residual_plots=residual_plots,
     )
+
+
+def _headline_figures(fit: Fit) -> dict[str, float]:
+    """The two figures that say most about the fit, under their headings."""
+    about_zero = "" if fit.design.formula.intercept else " (about zero)"
+    headings = {"r_squared": f"R²{about_zero}", "sigma": "Residual standard error"}
+    shown = [name for name in fit.figures if name not in ("adj_r_squared", "rss")][:2]
+    return {headings.get(name) or heading_of(name): fit.figures[name] for name in shown}
 
 
 def _digits_needed(sample: Sample) -> int:
@@ -108,8 +119,10 @@ def _digits_needed(sample: Sample) -> int:
     return next((n for n, error in zip(_DIGITS, errors, strict=True) if error <= size / 100), 15)
 
 
-def _equation(design: Design, coefficients: Vector, digits: int) -> list[str]:
-    """In pieces, so that a narrow screen breaks it between terms."""
+def _equation(fit: Fit, coefficients: Vector, digits: int) -> list[str]:
+    """The equation in pieces, so that a narrow screen breaks it between terms."""
+    design, response = fit.design, fit.design.formula.response
+    left = f"{response} ≈" if fit.link.is_identity else f"{fit.link.name}(mean of {response}) ="
     pairs = zip(design.names, coefficients, strict=True)
     known = [(name, b) for name, b in pairs if not math.isnan(b)]
     pieces = []
@@ -122,7 +135,7 @@ def _equation(design: Design, coefficients: Vector, digits: int) -> list[str]:
         pieces.append(f"+ {len(known) - _LONGEST_EQUATION:,} more terms")
     pieces += [f"+ {offset.children[0]}" for offset in design.formula.offsets]
     pieces += [f"+ the effect of {effect.as_effect}" for effect in design.formula.absorbed]
-    return [f"{design.formula.response} ≈", *(pieces or ["0"])]
+    return [left, *(pieces or ["0"])]
 
 
 def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
@@ -133,7 +146,7 @@ def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
     plots: list[tuple[str, str]] = []
     for x in predictors[:_MOST_FIT_PLOTS]:
         own = [t for t, used in zip(design.terms, crossed, strict=True) if x.name in used]
-        if sample.fit.absorption and _is_one_slope(own, sample.fit):
+        if sample.fit.effects.hold_intercept and _is_one_slope(own, sample.fit):
             plots.append(_within_effects(sample, own[0].term.label))
             continue
         partners = [

@@ -52,6 +52,7 @@ class Interpreter:
         self.base = _pure_log_base(response)
         self.response = response
         self.outcome = response.children[0] if self.base else response
+        self.link = fit.link
 
     @cached_property
     def coefficients(self) -> Vector:
@@ -75,8 +76,8 @@ class Interpreter:
     def difference(self, name: str, contrast: str, b: float) -> str:
         """A slope, or a difference between two levels, of a column of the data."""
         if contrast == "dY/dX":
-            return f"each additional {self._unit(Name(name))} goes with {self._change(b)}"
-        return f"having {name} = {contrast} goes with {self._change(b)}"
+            return f"each additional {self._unit(Name(name))} goes with {self._change_in_mean(b)}"
+        return f"having {name} = {contrast} goes with {self._change_in_mean(b)}"
 
     def _columns(self) -> Iterator[tuple[CodedTerm | None, list[_Piece]]]:
         if not self.design.in_model.start:
@@ -218,6 +219,12 @@ class Interpreter:
         return f"{subject} is {_signed(b)} for each additional {self._unit(second.variable)}"
 
     def _change(self, b: float) -> str:
+        """A change in the linear predictor, as a phrase."""
+        if self.link.is_identity:
+            return self._change_in_mean(b)
+        return f"a {self.link.name} of the average {self.response} that is {_signed(b)}"
+
+    def _change_in_mean(self, b: float) -> str:
         if not self.base:
             return f"an average {self.response} that is {_signed(b)}"
         exponent = b * math.log(self.base)
@@ -229,7 +236,7 @@ class Interpreter:
         if self.base:
             typical = in_prose(_exp(b * math.log(self.base)))
             return f"The typical (geometric mean) {self.outcome} is {typical}"
-        return f"The average {self.response} is {in_prose(b)}"
+        return f"The average {self.response} is {in_prose(float(self.link.mean(np.array(b))))}"
 
     def _partners(self, term: CodedTerm) -> list[Expression]:
         """The variables that this term interacts with. Its coefficient holds where they are 0."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from leastwise.covariance.bootstrap import Bootstrap, Resampled
 from leastwise.covariance.cluster import Cluster
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.cr1 import Clustered
 from leastwise.covariance.cr2 import BiasReduced
 from leastwise.covariance.hac import NeweyWest
@@ -13,13 +14,12 @@ from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
 from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
 from leastwise.covariance.satterthwaite import KnownDegrees, Satterthwaite, Stack
-from leastwise.fitting.covariance import Covariance, CovarianceKind
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.inference.summary import overall_f_test
 from leastwise.linalg.basics import unit_rows
 from leastwise.saving.schema import (
-    Rows,
     SavedBootstrap,
     SavedBriefCR2,
     SavedCovariance,
@@ -28,11 +28,10 @@ from leastwise.saving.schema import (
     SavedHC,
     SavedKind,
     SavedNeweyWest,
-    require_agreement,
 )
 from leastwise.support import limits
-from leastwise.support.arrays import Matrix
 from leastwise.support.errors import LeastwiseError, visible
+from leastwise.support.records import principal_axes, require_agreement, sized_matrix
 
 
 @dataclass(frozen=True)
@@ -49,18 +48,12 @@ def saved_covariance(own: OwnCovariance) -> SavedCovariance:
     assert isinstance(covariance, Sandwich) and covariance.description
     return SavedCovariance(
         kind=saved_kind,
-        df=int(covariance.df),
+        df=None if np.isinf(covariance.df) else int(covariance.df),
         description=covariance.description,
         remarks=list(covariance.remarks),
         meat=covariance.meat.tolist(),
         unseen=principal_axes(covariance.unseen.q),
     )
-
-
-def principal_axes(columns: Matrix) -> Rows:
-    """They have the same outer products, and are no row of the data."""
-    axes, lengths, _ = np.linalg.svd(columns, full_matrices=False)
-    return list((axes * lengths).T.tolist())
 
 
 def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
@@ -131,19 +124,22 @@ def loaded_covariance(record: SavedCovariance, fit: Fit) -> OwnCovariance:
 
 def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covariance]:
     kind: CovarianceKind
-    saved, p, df, text = record.kind, fit.rank, record.df, visible(record.description)
+    saved, p, text = record.kind, fit.rank, visible(record.description)
+    df = np.inf if record.df is None else record.df
     meat, unseen = sized_matrix(record.meat, p, p), sized_matrix(record.unseen, p).T
     remarks = tuple(map(visible, record.remarks))
     tolerance = 1e-9 * np.abs(meat).max(initial=0)
     require_agreement(
-        df <= fit.nobs and np.allclose(meat, meat.T, rtol=0, atol=tolerance), "covariance"
+        (df <= fit.nobs or df == fit.df_tests)
+        and np.allclose(meat, meat.T, rtol=0, atol=tolerance),
+        "covariance",
     )
     if isinstance(saved, SavedHC | SavedNeweyWest):
-        require_agreement(df == fit.df_residual, "covariance")
+        require_agreement(df == fit.df_tests, "covariance")
         kind = Heteroscedastic(saved.name) if isinstance(saved, SavedHC) else NeweyWest(saved.lags)
         return kind, Sandwich(fit, df, text, meat=meat, unseen=Unseen(unseen), remarks=remarks)
     by, is_array = tuple(saved.by or ()), saved.by == []
-    require_agreement(df == fit.df_residual if saved.by is None else df > 0, "covariance")
+    require_agreement(df == fit.df_tests if saved.by is None else df > 0, "covariance")
     given = by[0] if len(by) == 1 else saved.by
     if isinstance(saved, SavedBootstrap):
         moves = sized_matrix(saved.moves, p)
@@ -197,10 +193,3 @@ def _satterthwaite(saved: SavedCR2, p: int) -> Satterthwaite:
     )
     require_agreement(largest < 1e50, "covariance")
     return Satterthwaite(kernel, own, shared, overlap, mean)
-
-
-def sized_matrix(rows: Rows, width: int, height: int | None = None) -> Matrix:
-    require_agreement(
-        all(len(row) == width for row in rows) and height in (None, len(rows)), "covariance"
-    )
-    return np.array(rows, float).reshape(len(rows), width)

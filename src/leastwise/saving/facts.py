@@ -13,7 +13,8 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.margins import MARGINS, margin_triangle, with_margins
 from leastwise.saving.saved_triangles import loaded_triangle, saved_triangle
-from leastwise.saving.schema import SavedFacts, SavedOccupancy, require_agreement
+from leastwise.saving.schema import SavedFacts, SavedOccupancy
+from leastwise.support.records import require_agreement
 
 
 def saved_facts(data: FittedData[Fit]) -> SavedFacts | None:

@@ -2,7 +2,8 @@
 
 import codecs
 import os
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +14,17 @@ from leastwise.design.coding import Variable
 from leastwise.design.contrasts import as_contrast
 from leastwise.design.design import Design
 from leastwise.design.evaluate import NAMED_CONSTANTS
-from leastwise.design.grouping import Grouping, GroupKey
+from leastwise.design.grouping import Cell, Grouping, GroupKey, Groups
 from leastwise.design.learn import within_limits
-from leastwise.design.operand import FORMAT_1, matrix_columns
+from leastwise.design.operand import matrix_columns
 from leastwise.design.recipe import Recipe
 from leastwise.design.statistics import UnlearnedError
 from leastwise.design.unknown import require_known_functions
-from leastwise.estimators.absorbed.fit import Absorbed
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.registry import ESTIMATORS
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.observations import Covariate, Observations
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.parser import parse_expression
@@ -31,16 +32,17 @@ from leastwise.inference.residual_quartiles import FEW_DF, QUARTILE_NAMES, Resid
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.solution import Solution, solve
 from leastwise.saving import schema
-from leastwise.saving.absorption import loaded_absorption
 from leastwise.saving.covariances import loaded_covariance
-from leastwise.saving.departures import loaded_departure
 from leastwise.saving.facts import loaded_facts
-from leastwise.saving.penalty import loaded_penalty
+from leastwise.saving.migrations import migrated
 from leastwise.saving.saved_triangles import loaded_triangle
-from leastwise.saving.schema import require_agreement
 from leastwise.selection.history import History, steps_table
 from leastwise.support import limits
 from leastwise.support.errors import LeastwiseError, require_path
+from leastwise.support.records import require_agreement
+
+# What a record of the wrong shape, such as a statistic with too few values, can raise.
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, UnlearnedError)
 
 
 class _Label(pydantic.BaseModel):
@@ -48,81 +50,90 @@ class _Label(pydantic.BaseModel):
     version: int
 
 
-def load(path: str | os.PathLike[str]) -> tuple[FittedData[Fit], History]:
+@dataclass(frozen=True)
+class LoadedModels:
+    """What a file holds of the models of several groups or responses."""
+
+    formula: Formula
+    responses: list[str]
+    groups: Groups
+    keyless: int
+    models: list[tuple[FittedData[Fit], History] | str]  # text says why a model is absent
+
+
+def load(path: str | os.PathLike[str]) -> tuple[FittedData[Fit], History] | LoadedModels:
     require_path(path)
     try:
         content = Path(os.path.expanduser(path)).read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise LeastwiseError(f"Cannot read {path}: {error.strerror}") from error
-    _require_known_format(content, path)
+    label = _known_label(content, path)
     try:
-        data, history = from_json(content)
-        require_agreement(bool(history.residuals or history.penalty), "residuals")
-        return data, history
+        if label.format == schema.FORMAT_OF_SEVERAL:
+            return _several(schema.SavedModels.model_validate_json(content))
+        if label.version < schema.VERSION:
+            return restored(migrated(content))
+        return restored(schema.SavedModel.model_validate_json(content))
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         reason = f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}"
-    except (ValueError, TypeError, LookupError, ArithmeticError, UnlearnedError) as error:
-        reason = str(error)  # such as a statistic of the wrong shape
+    except _DAMAGE as error:
+        reason = str(error)
     raise LeastwiseError(f"The saved model {path} is damaged. {reason}")
 
 
 @np.errstate(all="ignore")
-def from_json(content: str | bytes) -> tuple[FittedData[Fit], History]:
-    saved = schema.SavedModel.model_validate_json(content)
-    if saved.version == 1:  # which read every time in UTC, and widened every number to float64
-        kinds = saved.design.kinds
-        saved.design.zones = {name: "UTC" for name in kinds if kinds[name] == "seconds"}
-        kinds |= {name: "float64" for name in kinds if kinds[name] == "numbers"}
-        saved.design.statistics[FORMAT_1] = list[str]()
-    if saved.version < 3:
-        _from_version_2(saved)
-    start = _fit(saved)
-    fit = loaded_departure(saved.departure, start) if saved.departure else start
+def restored(saved: schema.SavedModel) -> tuple[FittedData[Fit], History]:
+    linearization, entry = _linearization(saved), saved.estimator
+    if entry.name not in ESTIMATORS:
+        raise LeastwiseError(f"This leastwise has no estimator called '{entry.name}'.")
+    estimator = ESTIMATORS[entry.name].with_options(entry.options)
+    estimator.require_suitable(linearization.design.formula)
+    fit = estimator.restore(linearization, entry.state)
     return FittedData(fit, None, loaded_facts(saved.facts, fit.design)), _history(saved, fit)
 
 
-def _from_version_2(saved: schema.SavedModel) -> None:
-    design, vcov = saved.design, saved.vcov
-    if not saved.chosen_by:  # then only cbind() held a model to the rows of other variables
-        design.other_responses, design.also_complete = design.also_complete, []
-    if vcov and isinstance(vcov.kind, schema.SavedCR1):
-        is_one_way = len(vcov.kind.by) < 2
-        vcov.kind.is_default = vcov.df + 1 >= 30 or not is_one_way
-        vcov.kind.advises_cr2 = vcov.df + 1 < 50 and is_one_way
+def _several(saved: schema.SavedModels) -> LoadedModels:
+    grouping = _grouping(saved.grouping)
+    groups = Groups(grouping, [_cell(each, grouping) for each in saved.cells])
+    models = [x if isinstance(x, str) else restored(x) for x in saved.models]
+    has_all = len(models) == len(groups) * max(len(saved.responses), 1)
+    is_distinct = len(set(groups.labels)) == len(groups)
+    require_agreement(
+        has_all and is_distinct and not all(isinstance(x, str) for x in models), "models"
+    )
+    first = next(x[0].fit.design.formula for x in models if not isinstance(x, str))
+    formula = parse_formula(saved.formula, known=first.predictors)
+    return LoadedModels(formula, saved.responses, groups, saved.keyless, models)
 
 
-def _require_known_format(content: bytes, path: object) -> None:
+def _known_label(content: bytes, path: object) -> _Label:
     try:
         label = _Label.model_validate_json(content)
     except pydantic.ValidationError:
         label = None
-    if label is None or label.format != schema.FORMAT:
+    if label is None or label.format not in (schema.FORMAT, schema.FORMAT_OF_SEVERAL):
         raise LeastwiseError(f"{path} is not a whole model saved by leastwise.")
     if label.version > schema.VERSION:
         raise LeastwiseError(
             f"{path} has format version {label.version}, "
             f"and this leastwise reads up to {schema.VERSION}. Upgrade leastwise."
         )
+    return label
 
 
-def _fit(saved: schema.SavedModel) -> LeastSquares:
+def _linearization(saved: schema.SavedModel) -> Linearization:
     design = _design(saved.design)
     require_agreement(design.formula.response is not None, "response")
     triangle = loaded_triangle(saved.triangle, design.width + 2)
     require_agreement(triangle.count <= saved.tally.used, "counts of rows")
-    solved = solve(triangle, design.formula.intercept)
-    solution = _stored_solution(saved.solution, solved)
+    solution = _stored_solution(saved.solution, solve(triangle, design.formula.intercept))
     typical = saved.covariates.items()
     covariates = {name: Covariate(at[0] if at else np.nan, frozenset(at)) for name, at in typical}
     observations = Observations(
         **dict(saved.tally), covariates=covariates, extents=Extents(saved.extents)
     )
-    require_agreement(bool(saved.absorption) == bool(design.formula.absorbed), "absorbed effects")
-    if saved.absorption:
-        absorption = loaded_absorption(saved.absorption, design, len(solution.aliased))
-        return Absorbed(design, observations, triangle, solution, absorption)
-    return LeastSquares(design, observations, triangle, solution)
+    return Linearization(design, observations, triangle, solution)
 
 
 def _stored_solution(saved: schema.SavedSolution, solved: Solution) -> Solution:
@@ -189,13 +200,22 @@ def _design(saved: schema.SavedDesign) -> Design:
 
 
 def _group(saved: schema.SavedGroup) -> GroupKey:
-    require_agreement(saved.grouping.group is None, "group")
-    design = _design(saved.grouping)
-    require_agreement(design.kinds.keys() >= set(design.recipe.columns), "group")
-    cell = tuple(x if isinstance(x, str) else complex(*x) if x[1] else x[0] for x in saved.cell)
-    key = GroupKey(Grouping.of(design), cell)
-    require_agreement(0 < len(cell) == len(key.grouping.ways) and bool(str(key)), "group")
+    grouping = _grouping(saved.grouping)
+    key = GroupKey(grouping, _cell(saved.cell, grouping))
+    require_agreement(bool(key.cell) and bool(str(key)), "group")
     return key
+
+
+def _grouping(saved: schema.SavedDesign) -> Grouping:
+    require_agreement(saved.group is None, "group")
+    design = _design(saved)
+    require_agreement(design.kinds.keys() >= set(design.recipe.columns), "group")
+    return Grouping.of(design)
+
+
+def _cell(saved: Sequence[str | tuple[float, float]], grouping: Grouping) -> Cell:
+    require_agreement(len(saved) == len(grouping.ways), "group")
+    return tuple(x if isinstance(x, str) else complex(*x) if x[1] else x[0] for x in saved)
 
 
 def _history(saved: schema.SavedModel, fit: Fit) -> History:
@@ -205,13 +225,11 @@ def _history(saved: schema.SavedModel, fit: Fit) -> History:
             all(len(values) == len(steps.moves) for values in steps.columns.values()), "steps"
         )
         table = steps_table(steps.moves, {k: np.array(v, float) for k, v in steps.columns.items()})
+    require_agreement(fit.shows_residuals == (saved.residuals is not None), "residuals")
     if saved.residuals is not None:
         shown = len(QUARTILE_NAMES) if fit.df_residual > FEW_DF else fit.observations.used
         counts = {len(saved.residuals), len(saved.residual_names), shown if fit.df_residual else 0}
         require_agreement(len(counts) == 1, "residuals")
         residuals = ResidualSummary(saved.residual_names, saved.residuals)
     vcov = loaded_covariance(saved.vcov, fit) if saved.vcov else None
-    penalty = loaded_penalty(saved.penalty) if saved.penalty else None
-    can_be_penalized = fit.design.width > 0 and not (saved.absorption or saved.departure)
-    require_agreement(can_be_penalized or not penalty, "penalty")
-    return History(saved.chosen_by, table, residuals, vcov, penalty=penalty)
+    return History(saved.chosen_by, table, residuals, vcov)

@@ -1,8 +1,10 @@
 """Writing a model."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
 
@@ -10,23 +12,20 @@ from leastwise.design.coding import Variable
 from leastwise.design.contrasts import OwnContrasts
 from leastwise.design.design import Design
 from leastwise.design.functions import traits
-from leastwise.design.grouping import GroupKey
-from leastwise.estimators.reestimated import Reestimated, start_of
+from leastwise.design.grouping import Cell, GroupKey, Groups
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
-from leastwise.fitting.observations import Observations, covariate_names
+from leastwise.fitting.observations import covariate_names
+from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression
-from leastwise.inference.residual_quartiles import summarise_residuals
 from leastwise.saving import schema
-from leastwise.saving.absorption import saved_absorption
 from leastwise.saving.covariances import saved_covariance
-from leastwise.saving.departures import saved_departure
 from leastwise.saving.facts import saved_facts
-from leastwise.saving.penalty import saved_penalty
 from leastwise.saving.saved_triangles import saved_triangle
-from leastwise.saving.schema import SavedFacts
 from leastwise.selection.history import History
 from leastwise.support.errors import LeastwiseError
+from leastwise.support.records import Record
+from leastwise.support.writing import replacing
 
 
 def require_no_rows(expressions: Iterable[Expression | None], promise: str) -> None:
@@ -40,31 +39,25 @@ def require_no_rows(expressions: Iterable[Expression | None], promise: str) -> N
                 )
 
 
-def without_rows_as_json(data: FittedData[Fit], history: History) -> str:
-    """The whole saved model, with what its methods would otherwise read the rows for."""
-    recipe = data.fit.design.recipe
+def saved_model(data: FittedData[Fit], history: History) -> schema.SavedModel:
+    """The whole record of a model, with what its methods would otherwise read the rows for."""
+    fit, recipe, steps = data.fit, data.fit.design.recipe, history.steps
     ways = recipe.group.grouping.ways if recipe.group else []
     require_no_rows([*recipe.variables, recipe.subset, *ways], "a saved model holds no rows")
-    noted = replace(data.fit.observations, extents=data.extents())
-
+    observations = replace(fit.observations, extents=data.extents())
     if data.source:
-        noted = replace(noted, covariates=data.covariates(covariate_names(data.fit.design)))
-    residuals = (history.residuals or summarise_residuals(data)).without_labels()
-    return as_json(data.fit, replace(history, residuals=residuals), noted, saved_facts(data))
-
-
-def as_json(
-    own: Fit, history: History, observations: Observations, facts: SavedFacts | None = None
-) -> str:
-    fit = start_of(own)
-    solution, steps = fit.solution, history.steps
+        covariates = data.covariates(covariate_names(fit.design))
+        observations = replace(observations, covariates=covariates)
+    residuals = history.residual_summary(data)
+    residuals = residuals and residuals.without_labels()
+    solution, estimator = fit.linearization.solution, fit.estimator
     path = {k: [x if math.isfinite(x) else None for x in steps[k]] for k in steps} if steps else {}
-    saved = schema.SavedModel(
+    return schema.SavedModel(
         format=schema.FORMAT,
         version=schema.VERSION,
         design=_design(fit.design),
-        triangle=saved_triangle(fit.triangle),
-        facts=facts,
+        triangle=saved_triangle(fit.linearization.triangle),
+        facts=saved_facts(data),
         tally=schema.SavedObservations.model_validate(observations, from_attributes=True),
         solution=schema.SavedSolution(
             coefficients=solution.coefficients.tolist(),
@@ -73,16 +66,40 @@ def as_json(
         ),
         covariates={name: x.typical for name, x in observations.covariates.items()},
         extents=dict(observations.extents.ranges),
-        residual_names=list(history.residuals.names) if history.residuals else [],
-        residuals=list(history.residuals.values) if history.residuals else None,
+        residual_names=list(residuals.names) if residuals else [],
+        residuals=list(residuals.values) if residuals else None,
         chosen_by=history.chosen_by,
-        penalty=saved_penalty(history.penalty) if history.penalty else None,
         steps=schema.SavedSteps(moves=steps.rows, columns=path) if steps else None,
         vcov=saved_covariance(history.vcov) if history.vcov else None,
-        absorption=saved_absorption(fit.absorption, fit.design) if fit.absorption else None,
-        departure=saved_departure(own) if isinstance(own, Reestimated) else None,
+        estimator=schema.SavedEstimator(
+            name=estimator.name, options=asdict(estimator), state=dict(fit.saved_state())
+        ),
     )
-    return saved.model_dump_json() + "\n"
+
+
+def saved_models(
+    formula: Formula,
+    responses: list[str],
+    groups: Groups,
+    keyless: int,
+    models: list[schema.SavedModel | str],
+) -> schema.SavedModels:
+    return schema.SavedModels(
+        format=schema.FORMAT_OF_SEVERAL,
+        version=schema.VERSION,
+        responses=responses,
+        formula=str(formula),
+        grouping=_design(groups.grouping.design),
+        cells=list(map(_cell, groups.cells)),
+        keyless=keyless,
+        models=models,
+    )
+
+
+def write_record(record: Record, path: str | PathLike[str], inputs: Sequence[Path]) -> None:
+    """`inputs` are the files that the model was fitted to, which must not be overwritten."""
+    with replacing(path, "model", inputs) as scratch:
+        scratch.write_text(record.model_dump_json() + "\n", encoding="utf-8")
 
 
 def _design(design: Design) -> schema.SavedDesign:
@@ -115,8 +132,11 @@ def _design(design: Design) -> schema.SavedDesign:
 
 
 def _group(key: GroupKey) -> schema.SavedGroup:
-    cell = [x if isinstance(x, str) else (float(x.real), float(x.imag)) for x in key.cell]
-    return schema.SavedGroup(grouping=_design(key.grouping.design), cell=cell)
+    return schema.SavedGroup(grouping=_design(key.grouping.design), cell=_cell(key.cell))
+
+
+def _cell(cell: Cell) -> list[str | tuple[float, float]]:
+    return [x if isinstance(x, str) else (float(x.real), float(x.imag)) for x in cell]
 
 
 def _variable(v: Variable) -> dict[str, object]:

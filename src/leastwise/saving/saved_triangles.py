@@ -4,8 +4,9 @@ import numpy as np
 
 from leastwise.linalg.exact_products import ExactProducts
 from leastwise.linalg.triangle import Triangle
-from leastwise.saving.schema import SavedTriangle, require_agreement
+from leastwise.saving.schema import SavedTriangle
 from leastwise.support.arrays import Matrix
+from leastwise.support.records import require_agreement
 
 
 def saved_triangle(triangle: Triangle) -> SavedTriangle:

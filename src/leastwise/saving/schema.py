@@ -1,26 +1,21 @@
 """The saved format. It is data only: expressions are text for our own parser."""
 
-from typing import Annotated, Final, Literal, TypeAlias
+from typing import Annotated, Any, Final, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, JsonValue
 
 from leastwise.data.sources.columns import ColumnKind
-from leastwise.support.errors import LeastwiseError
+from leastwise.support.records import Count, MatrixRows, Number, Record, Size
 
 FORMAT: Final = "leastwise model"
+FORMAT_OF_SEVERAL: Final = "leastwise models"
 VERSION: Final = 3
 
-Number = Annotated[float, Field(gt=-1e300, lt=1e300)]
-Size = Annotated[float, Field(ge=0, lt=1e300)]
-Count = Annotated[int, Field(ge=0, lt=2**53)]
+
 Statistics = dict[str, list[Number] | list[str]]
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
-
-
-class SavedFormula(_Record):
+class SavedFormula(Record):
     response: str | None
     terms: list[Annotated[list[str], Field(min_length=1)]]
     intercept: bool
@@ -29,7 +24,7 @@ class SavedFormula(_Record):
     absorbed: list[Annotated[list[str], Field(min_length=1)]] = []
 
 
-class SavedVariable(_Record):
+class SavedVariable(Record):
     suffixes: Annotated[list[str], Field(min_length=1)]
     levels: list[str]
     contrast: (
@@ -37,7 +32,7 @@ class SavedVariable(_Record):
     )  # or by column
 
 
-class SavedDesign(_Record):
+class SavedDesign(Record):
     formula: SavedFormula
     columns: list[str]
     weights: str | None
@@ -54,12 +49,12 @@ class SavedDesign(_Record):
     group: "SavedGroup | None" = None
 
 
-class SavedGroup(_Record):
+class SavedGroup(Record):
     grouping: SavedDesign
     cell: list[str | tuple[Number, Number]]  # a number comes with the remainder that it lacks
 
 
-class SavedTriangle(_Record):
+class SavedTriangle(Record):
     """Each matrix holds its rows from the diagonal on."""
 
     r: list[list[Number]]
@@ -70,7 +65,7 @@ class SavedTriangle(_Record):
     products_low: list[list[Number]] | None
 
 
-class SavedObservations(_Record):
+class SavedObservations(Record):
     used: Count
     incomplete: Count
     log_weights: Number
@@ -78,7 +73,7 @@ class SavedObservations(_Record):
     greatest_weight: Size
 
 
-class SavedSolution(_Record):
+class SavedSolution(Record):
     """Stored, and not only recomputed, so that predictions keep their last bit."""
 
     coefficients: list[Number]
@@ -86,44 +81,41 @@ class SavedSolution(_Record):
     rss: Size
 
 
-class SavedSteps(_Record):
+class SavedSteps(Record):
     moves: list[str]
     columns: dict[str, list[float | None]]
 
 
-Rows: TypeAlias = list[list[Number]]
-
-
-class SavedHC(_Record):
+class SavedHC(Record):
     name: Literal["HC0", "HC1", "HC2", "HC3", "HC4"]
 
 
-class SavedNeweyWest(_Record):
+class SavedNeweyWest(Record):
     name: Literal["NeweyWest"]
     lags: Count | None
 
 
-class SavedCR1(_Record):
+class SavedCR1(Record):
     name: Literal["CR1"]
     by: list[str]  # empty if the clusters were given as an array
     is_default: bool = False  # whether the number of clusters chose this kind
     advises_cr2: bool = False
 
 
-class SavedCR2(_Record):
+class SavedCR2(Record):
     """Each stack has a flattened matrix for each principal component, and none for a cluster."""
 
     name: Literal["CR2"]
     by: list[str]
     is_default: bool = False
-    kernel: Rows
-    own: Rows
-    shared: Rows
-    overlap: Rows
-    mean: Rows
+    kernel: MatrixRows
+    own: MatrixRows
+    shared: MatrixRows
+    overlap: MatrixRows
+    mean: MatrixRows
 
 
-class SavedBriefCR2(_Record):
+class SavedBriefCR2(Record):
     name: Literal["CR2 in brief"]
     by: list[str]
     is_default: bool
@@ -131,12 +123,12 @@ class SavedBriefCR2(_Record):
     of_all_slopes: Number | None
 
 
-class SavedBootstrap(_Record):
+class SavedBootstrap(Record):
     name: Literal["Bootstrap"]
     by: list[str] | None  # None for rows
     seed: Annotated[int, Field(ge=0)]
-    moves: Rows
-    blind: Rows
+    moves: MatrixRows
+    blind: MatrixRows
 
 
 SavedKind: TypeAlias = (
@@ -144,58 +136,28 @@ SavedKind: TypeAlias = (
 )
 
 
-class SavedCovariance(_Record):
+class SavedCovariance(Record):
     kind: Annotated[SavedKind, Field(discriminator="name")]
-    df: Count
+    df: Count | None  # None for z tests
     description: str
     remarks: list[str]
-    meat: Rows
-    unseen: Rows  # principal axes
+    meat: MatrixRows
+    unseen: MatrixRows  # principal axes
 
 
-class SavedEffect(_Record):
-    place: Count  # in the formula
-    levels: list[list[Number] | list[str]]  # by variable
-    remainders: list[list[Number] | None] = []  # of levels that have too many digits for a float
-    values: Annotated[list[Number], Field(min_length=1)]
-    null: Rows
+class SavedEstimator(Record):
+    name: str  # in the registry
+    options: dict[str, JsonValue]
+    state: dict[str, Any]  # which the estimator itself checks
 
 
-class SavedAbsorption(_Record):
-    effects: Annotated[list[SavedEffect], Field(min_length=1)]
-    sets: list[tuple[list[Count], list[Count]]]
-    rank: Count
-    is_rank_exact: bool
-    singletons: Count
-    total_squares: Number
-
-
-class SavedDeparture(_Record):
-    """Of another estimator from least squares."""
-
-    method: Literal["mm", "huber", "ar1"]
-    move: list[Number]
-    sigma: Annotated[float, Field(gt=0, lt=1e300)]
-    meat: Rows
-    lone_rows: Rows  # principal axes
-    slight: Count = 0  # rows of little weight
-    rho: Annotated[float, Field(gt=-1, lt=1)] = 0.0
-
-
-class SavedPenalty(_Record):
-    method: Literal["lasso", "ridge"]
-    choice: Size | Literal["min", "1se"]
-    curve: list[tuple[Size, Size, Size]]  # penalties, with their errors and standard errors
-    folds: str
-
-
-class SavedOccupancy(_Record):
+class SavedOccupancy(Record):
     nests: list[tuple[str, str]]
     cells: dict[str, list[Number]]  # by the label of a factor, or of a column of two values
     weights: list[Size]
 
 
-class SavedFacts(_Record):
+class SavedFacts(Record):
     """What a fresh model would read its rows for."""
 
     margins: SavedTriangle | None
@@ -203,7 +165,7 @@ class SavedFacts(_Record):
     smearing: Number | None
 
 
-class SavedModel(_Record):
+class SavedModel(Record):
     format: Literal["leastwise model"]
     version: Literal[1, 2, 3]
     design: SavedDesign
@@ -213,16 +175,23 @@ class SavedModel(_Record):
     covariates: dict[str, Annotated[list[Number], Field(max_length=2)]]
     extents: dict[str, tuple[Number, Number]] = {}
     residual_names: list[str]
-    residuals: list[Number] | None  # a pickle keeps the rows instead
+    residuals: list[Number] | None  # None if its summary shows none
     chosen_by: str | None
     steps: SavedSteps | None
     vcov: SavedCovariance | None = None
-    absorption: SavedAbsorption | None = None
-    departure: SavedDeparture | None = None
-    penalty: SavedPenalty | None = None
-    facts: SavedFacts | None = None  # a pickle keeps the rows instead
+    estimator: SavedEstimator
+    facts: SavedFacts | None = None  # None if it was first saved in an earlier version
 
 
-def require_agreement(condition: bool, part: str) -> None:
-    if not condition:
-        raise LeastwiseError(f"The entry for its {part} does not agree with the rest.")
+class SavedModels(Record):
+    """The models of several groups or responses."""
+
+    format: Literal["leastwise models"]
+    version: Literal[3]
+    responses: list[str]
+    formula: str
+    grouping: SavedDesign
+    cells: Annotated[list[list[str | tuple[Number, Number]]], Field(min_length=1)]
+    keyless: Count
+    # For each group in turn, the model of each response, or else why there is none.
+    models: list[SavedModel | str]

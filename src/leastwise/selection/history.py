@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leastwise.covariance.kinds import OwnCovariance
-from leastwise.estimators.penalized.penalty import Penalty
-from leastwise.inference.residual_quartiles import ResidualSummary
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
+from leastwise.inference.residual_quartiles import ResidualSummary, summarise_residuals
 from leastwise.selection.scope import Repeatable
 from leastwise.support.display.layouts import TEST_HEADINGS, path_layout
 from leastwise.support.display.table import Table
@@ -23,7 +24,12 @@ class History:
     residuals: ResidualSummary | None = None  # kept by a saved model, which has no rows
     vcov: OwnCovariance | None = None
     search: Repeatable | None = None  # the one that `chosen_by` names, while nothing has changed
-    penalty: Penalty | None = None  # of ridge or the lasso
+
+    def residual_summary(self, data: FittedData[Fit]) -> ResidualSummary | None:
+        """The residuals as a summary shows them, or None if it shows none."""
+        if not data.fit.shows_residuals:
+            return None
+        return self.residuals or summarise_residuals(data)
 
     @property
     def notes(self) -> list[str]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from leastwise.design.coding import code_terms
 from leastwise.design.recode import pure_terms, subsets
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.refitting import from_triangle, on_same_rows
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term, parse_formula

@@ -1,15 +1,19 @@
 """`drop1` and `add1`: the models one term away."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.kinds import covariance_of
-from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.fitting.covariance import Covariance, CovarianceKind, FTest
+from leastwise.design.coding import CodedTerm
+from leastwise.estimators.ols.estimator import LeastSquares
+from leastwise.fitting.abilities import Has
+from leastwise.fitting.covariance import Covariance, FTest
 from leastwise.inference.anova import f_tests, model_columns
 from leastwise.inference.robust_anova import restriction
-from leastwise.inference.wald import coefficients_of, wald_test, why_no_test
+from leastwise.inference.wald import coefficients_of, wald_table, wald_test, why_no_test
 from leastwise.linalg.submodels import Change, Submodel
 from leastwise.selection.scope import Scope, aic
 from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout
@@ -18,21 +22,34 @@ from leastwise.support.distributions import ratio
 from leastwise.support.errors import LeastwiseError
 
 
-def drop1_table(fit: LeastSquares, covariance: Covariance) -> Table:
+def drop1_table(covariance: Covariance) -> Table:
     """As in R, a term's columns are deleted and the others keep their coding."""
-    whole, terms = model_columns(fit), fit.design.terms
-    interactions = [term.term for term in terms if len(term.term) > 1]
+    own, every = covariance.fit, covariance.fit.design.terms
+    interactions = [term.term for term in every if len(term.term) > 1]
+    terms = [term for term in every if not any(map(term.term.is_marginal_to, interactions))]
+    if not own.has(Has.SUMS_OF_SQUARES):
+        title = ["Single term deletions, by Wald tests", "", "Model:", str(own.design.formula)]
+        return wald_table(covariance, {x.term.label: _of_term(covariance, x) for x in terms}, title)
+    fit = LeastSquares(own.linearization)
+    whole = model_columns(fit)
     changes = {
-        term.term.label: whole.change_to(whole.columns.difference(term.columns))
-        for term in terms
-        if not any(map(term.term.is_marginal_to, interactions))
+        term.term.label: whole.change_to(whole.columns.difference(term.columns)) for term in terms
     }
     tests = [
         (covariance, wald_test(covariance, coefficients_of(fit, [term])))
         for term in terms
-        if covariance.description and term.term.label in changes
+        if covariance.description
     ]
     return _table("Single term deletions", fit, whole, changes, tests)
+
+
+def _of_term(covariance: Covariance, term: CodedTerm) -> FTest:
+    """The Wald test of a term. It has none if aliasing gives another term a share in it."""
+    fit = covariance.fit
+    others = (kept for j, kept in fit.dependencies.items() if j not in term.columns)
+    test = wald_test(covariance, coefficients_of(fit, [term]))
+    is_shared = any(j in term.columns for kept in others for j in kept)
+    return replace(test, statistic=np.nan) if is_shared else test
 
 
 def add1_table(fit: LeastSquares, scope: Scope, kind: CovarianceKind | None) -> Table:
@@ -65,8 +82,8 @@ def _table(
     count = base.triangle.count
     rss, rank = np.add([(0.0, 0), *changes.values()], [base.rss, base.rank]).T
     sum_sq, df = np.abs([(np.nan, np.nan), *changes.values()]).T
-    rank += fit.absorbed_df
-    df_larger = count - np.maximum(rank, base.rank + fit.absorbed_df)
+    rank += fit.effects.parameters
+    df_larger = count - np.maximum(rank, base.rank + fit.effects.parameters)
     criterion = [aic(each, int(size), count) for each, size in zip(rss, rank, strict=True)]
     tests = f_tests(sum_sq, df, ratio(np.minimum(rss, base.rss), df_larger), df_larger)
     notes = []

@@ -1,32 +1,38 @@
 """Cross-validation that repeats, without each fold, all that was done to make the model."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
+from leastwise.design.learn import learn_design, statistics_to_keep
+from leastwise.design.recipe import complete_rows
 from leastwise.diagnostics.cross_validation import CrossValidation, leave_one_out, sums_of_errors
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.effects.new_rows import with_seen_levels
+from leastwise.estimators.ols.estimator import LeastSquares
+from leastwise.estimators.refitting import contrasts_for
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.folds import FoldAssignment, FoldPlan, Folds, require_no_peeking
+from leastwise.fitting.linearization import Linearization
+from leastwise.fitting.problem import Problem
 from leastwise.formula.formula import Term
-from leastwise.linalg.solution import solve
-from leastwise.linalg.triangle import Triangle
 from leastwise.selection.history import History
 from leastwise.support.arrays import Vector
 from leastwise.support.display.named import NamedValues
-from leastwise.support.errors import LeastwiseError, warn
+from leastwise.support.errors import LeastwiseError, LeastwiseWarning, warn
 
 _FEW = 100  # so many rows or groups are by default left out one at a time
 
 
-def cross_validate(
-    data: FittedData[LeastSquares], history: History, plan: FoldPlan
-) -> CrossValidation:
-    source, search = data.problem.source, history.search
+def cross_validate(data: FittedData[Fit], history: History, plan: FoldPlan) -> CrossValidation:
+    fit, search = data.fit, history.search
+    fit.require(Has.INDEPENDENT_ROWS, "cross_validate()")
+    source = data.problem.source
     require_no_peeking((search.scope.fit if search else data.fit).design)
     if history.chosen_by and not search:
         raise LeastwiseError(
@@ -34,48 +40,88 @@ def cross_validate(
             "too small. A search cannot be repeated in each fold after update() or another search. "
             "Cross-validate the model that one search returns, or score() new rows."
         )
-    if not search and plan.is_random and plan.folds in (None, data.fit.nobs):
-        sums = data.reduce(leave_one_out, operator.add, is_dense=not data.fit.large_factor)
-        return _result(sums, data.fit, data.fit.nobs, "Leave-one-out cross-validation")
-    widest = search.scope.fit if search else data.fit
-
-    def refit(training: Triangle, _: Folds) -> Fit:
-        solution = solve(training, widest.design.formula.intercept)
-        fit = LeastSquares(widest.design, widest.observations, training, solution)
-        return search.repeated(fit) if search else fit
-
-    deal = plan.deal(FittedData(widest, source), _FEW)
     if search:
-        return validated(deal, refit, history.chosen_by, search.scope.terms)
-    return validated(deal, refit)
+        assignment = plan.deal(FittedData(search.scope.fit, source), _FEW)
+        fits = [
+            search.repeated(LeastSquares(training)) for training, _ in _training_sets(assignment)
+        ]
+        return validated(assignment, fits, history.chosen_by, search.scope.terms)
+    has_closed_form = fit.has(Has.SUMS_OF_SQUARES) and fit.effects.has_exact_leverage
+    if has_closed_form and plan.is_random and plan.folds in (None, fit.nobs):
+        sums = data.reduce(leave_one_out, operator.add, is_dense=not fit.large_factor)
+        return _result(sums, fit, fit.nobs, "Leave-one-out cross-validation")
+    assignment = plan.deal(data, _FEW)
+    return validated(assignment, fits_without_each_fold(assignment))
+
+
+def fits_without_each_fold(assignment: FoldAssignment) -> list[Fit]:
+    """From the folds' triangles if the estimator can do that, and else from the rows."""
+    fit = assignment.data.fit
+    estimator, design = fit.estimator, fit.design
+    frozen = statistics_to_keep(design)
+    must_relearn = len(frozen) < len(design.recipe.learned)
+    if estimator.fits_triangles(design.formula) and not must_relearn:
+        return [estimator.fit_triangle(*each) for each in _training_sets(assignment)]
+    recipe, contrasts = (
+        replace(design.recipe, learned=frozen),
+        contrasts_for(design, design.formula),
+    )
+    fits = []
+    for number, rows in enumerate(assignment.training_rows(), 1):
+        try:
+            with warnings.catch_warnings(action="ignore", category=LeastwiseWarning):
+                own = learn_design(recipe, rows, contrasts) if must_relearn else design
+                fits.append(estimator.fit(Problem(own, rows)))
+        except LeastwiseError as error:
+            raise LeastwiseError(
+                f"The model cannot be fitted without fold {number}. {error}"
+            ) from error
+    return fits
+
+
+def _training_sets(assignment: FoldAssignment) -> Iterator[tuple[Linearization, Folds]]:
+    """For each fold, the other rows as one solved triangle, and again as folds."""
+    whole = assignment.data.fit.linearization
+    for training, _, inner in assignment.folds().splits():
+        yield whole.of_triangle(training), inner
 
 
 def validated(
-    deal: FoldAssignment,
-    refit: Callable[[Triangle, Folds], Fit],
+    assignment: FoldAssignment,
+    fits: Sequence[Fit],
     repeated: str | None = None,
     candidates: Sequence[Term] = (),
 ) -> CrossValidation:
-    """`refit` is given the training rows, both whole and as folds."""
-    fits = [refit(training, inner) for training, _, inner in deal.folds().splits()]
-    lead = deal.lead
+    """Predict each fold by its own fit.
+
+    `repeated` names any choice that each fit made again, among the terms that are `candidates`.
+    """
+    lead = assignment.lead
 
     def errors(parts: Iterator[Chunk]) -> Vector:
-        sums = np.zeros(4)
-        for fit, part in zip(fits, list(parts)[lead:], strict=True):
-            if part.size:
-                matrix = fit.design.encode(part)
-                missed = fit.linear_predictor(matrix)[1]
-                if len(fit.aliased):
-                    missed[np.isnan(fit.predict(matrix, False).values)] = np.nan
-                sums += sums_of_errors(matrix.weighted(missed), matrix.weights)
-        return sums
+        pairs = zip(fits, list(parts)[lead:], strict=True)
+        return sum((_errors_of(fit, part) for fit, part in pairs if part.size), np.zeros(4))
 
-    result = _result(deal.reduce(errors, operator.add), deal.data.fit, len(fits), deal.description)
+    sums = assignment.reduce(errors, operator.add)
+    result = _result(sums, assignment.data.fit, len(fits), assignment.description)
     used = [terms_used(fit) for fit in fits]
     shares = np.array([np.mean([term in terms for terms in used]) for term in candidates])
     chosen = NamedValues([term.label for term in candidates], shares) if candidates else None
     return replace(result, repeated=repeated, chosen=chosen)
+
+
+def _errors_of(fit: Fit, held_out: Chunk) -> Vector:
+    """As `sums_of_errors`. A row with a level that the fit never saw counts as not predicted."""
+    design = fit.design
+    frame = complete_rows(
+        design.recipe.variables, design.in_fitted_units(held_out), design.recipe.learned
+    )
+    matrix = design.with_response(with_seen_levels(design, frame))
+    assert matrix.response is not None
+    missed = matrix.response - fit.link.mean(fit.predict(matrix, False).values)
+    sums = sums_of_errors(matrix.weighted(missed), matrix.weights)
+    sums[-1] += held_out.size - matrix.size
+    return sums
 
 
 def terms_used(fit: Fit) -> list[Term]:

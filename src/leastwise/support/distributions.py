@@ -27,11 +27,18 @@ def t_multiplier(level: float, df: ArrayLike) -> Vector:
 
 
 def f_p_value(statistic: ArrayLike, df_numerator: ArrayLike, df_denominator: ArrayLike) -> Vector:
-    return np.asarray(special().fdtrc(df_numerator, df_denominator, statistic))
+    """With an infinite denominator, it is the chi-squared test of the statistic times its df."""
+    p = special().fdtrc(df_numerator, df_denominator, statistic)
+    if (is_normal := np.isinf(df_denominator)).any():
+        limit = special().chdtrc(df_numerator, np.multiply(statistic, df_numerator))
+        p = np.where(is_normal, limit, p)
+    return np.asarray(p)
 
 
 def f_quantile(probability: float, df_numerator: ArrayLike, df_denominator: ArrayLike) -> Vector:
-    return np.asarray(special().fdtri(df_numerator, df_denominator, probability))
+    limit = special().chdtri(df_numerator, 1 - probability) / df_numerator
+    finite = special().fdtri(df_numerator, df_denominator, probability)
+    return np.asarray(np.where(np.isinf(df_denominator), limit, finite))
 
 
 def chi_squared_p_value(statistic: float, df: float) -> float:

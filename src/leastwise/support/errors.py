@@ -8,7 +8,7 @@ import os
 import re
 import reprlib
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -129,7 +129,8 @@ def require_name(argument: str, value: object) -> None:
 def as_names(argument: str, value: Any) -> list[str]:
     """One name, or several."""
     names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    if not all(isinstance(name, str) for name in names):
+    is_table = isinstance(value, Mapping) or hasattr(value, "columns")  # its values would be lost
+    if is_table or not all(isinstance(name, str) for name in names):
         raise LeastwiseError(
             f"{argument} must be a name in quotes or a list of them, not {reprlib.repr(value)}."
         )

@@ -24,6 +24,7 @@ SAVED_CR2_CELLS = 5_000_000  # past this, only the coefficients' degrees of free
 SAVED_DEFAULT_CR2_CELLS = 200_000  # the same, if CR2 was not asked for by name
 BOOTSTRAP_COLUMNS = 500
 BOOTSTRAP_CELLS = 20_000_000  # draws × columns
+REFITTED_ROWS = 200_000_000  # draws × rows, for a bootstrap that fits each draw afresh
 EXPLAINED_CELLS = 10_000_000
 ROW_CHARACTERS = 10_000_000
 FILE_COLUMNS = 100_000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.data.sources.frames import DictFrame
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.formula import unknown_column
 from leastwise.support import limits

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.fitting.covariance import Covariance
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.display.escape import as_markdown
 from leastwise.support.display.number_formats import format_p_values, percent
@@ -137,7 +136,7 @@ class Explanation(Printable):
 
     def _digits_of(self, coefficients: Vector) -> float:
         fit = self._exercise.fit
-        std_errors = Covariance.classical(fit).std_errors(fit.estimated.coordinates)
+        std_errors = fit.default_covariance().std_errors(fit.estimated.coordinates)
         # A coefficient that is truly 0 has no digits to share, so its standard error judges it.
         floor = np.fmax(std_errors, 1e-6 * np.linalg.norm(self.Y) / np.linalg.norm(self.X, axis=0))
         sizes = np.fmax(np.abs(fit.estimated.values), floor)

@@ -465,3 +465,18 @@ def test_the_subset_that_check_advises_drops_the_row_that_it_names():
     table = {"g": np.repeat(["a", "b"], 20), "x": x, "y": x + np.sin(np.arange(40))}
     table["y"][30] += 25
     assert 'subset="-c(31)"' in str(lw.lm("y ~ x", table, by="g")["b"].check())
+
+
+def test_robust_errors_of_a_batch_notice_changed_data(mixed):
+    source = in_pieces(mixed)
+    fits = lw.lm("y ~ x", source, by="g")
+    source.frames = [frame.with_columns(pl.col("y") * 1.001) for frame in source.frames]
+    refused(lambda: fits.tidy(vcov="HC1"), "has changed")
+
+
+def test_a_batch_aliases_what_is_constant_but_for_rounding():
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet([1, 1, 1], 200).astype(np.float32)
+    table = {"y": rng.normal(size=200), "total": shares.sum(axis=1), "g": np.arange(200) % 2}
+    assert np.ptp(table["total"]) > 0
+    assert np.isnan(lw.lm("y ~ total", table, by="g").coef["total"]).all()

@@ -1,14 +1,17 @@
 """A fit for each group and response: together where that is safe, and else one at a time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from leastwise.api.groups.sharing import has_shared_subset, shared_designs
-from leastwise.api.linear_model import LinearModel
+from leastwise.api.linear_model import LinearModel, model_of
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
 from leastwise.data.sources.chunk import Chunk
@@ -20,15 +23,16 @@ from leastwise.design.functions import taken_for_levels
 from leastwise.design.grouping import Grouping, Groups, name_of
 from leastwise.design.recipe import Recipe
 from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.estimators.dispatch import least_squares
 from leastwise.estimators.ols.batch import Batch
 from leastwise.estimators.ols.batch_sandwiches import meats_of
-from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.fitting.covariance import CovarianceKind
+from leastwise.estimators.ols.estimator import LeastSquares
+from leastwise.fitting.estimator import Estimator
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.group_rows import GroupRowCache
 from leastwise.fitting.group_summaries import GroupSummaries
-from leastwise.fitting.responses import designs_of, fit_together, has_several_responses, is_plain
+from leastwise.fitting.linearization import Linearization
+from leastwise.fitting.responses import designs_of, fit_together, has_several_responses
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name
 from leastwise.inference.summary_notes import lookalike_levels
@@ -38,26 +42,81 @@ from leastwise.support.arrays import Indices, Mask, Matrix
 from leastwise.support.display.progress import progress
 from leastwise.support.errors import CHANGED_DATA, LeastwiseError, listing, plural, warn
 
+if TYPE_CHECKING:
+    from leastwise.saving.load import LoadedModels
+
 
 class Fits:
     """The models are numbered by group and, within each, by response."""
 
+    groups: Groups
+    keyless: int  # the rows that are in no group
+    numbers: Indices  # of the models that could be fitted
+    failures: dict[int, str]  # why each of the others could not
+
     def __init__(
         self,
+        estimator: Estimator,
+        formula: Formula,
+        recipes: Mapping[str, Recipe],
+        ways: list[Expression],
+        kind: CovarianceKind | None,
+    ) -> None:
+        """This only notes what is asked for. `fitted` and `loaded` find the models."""
+        self.estimator, self.formula, self.ways, self.kind = estimator, formula, ways, kind
+        self.recipes = list(recipes.values())
+        self.responses = list(recipes) if has_several_responses(formula) else []
+        self.batch: Batch | None = None
+        self.models: dict[int, LinearModel] = {}  # those that have been needed so far
+        self._row_cache: GroupRowCache | None = None
+        self._meats: dict[str, tuple[Matrix, Mask]] = {}
+
+    @classmethod
+    def fitted(
+        cls,
+        estimator: Estimator,
         formula: Formula,
         recipes: Mapping[str, Recipe],
         source: Source,
         ways: list[Expression],
         contrasts: Contrasts,
         kind: CovarianceKind | None,
-    ) -> None:
-        self.formula, self.recipes, self.ways, self.kind = formula, [*recipes.values()], ways, kind
-        self.responses = list(recipes) if has_several_responses(formula) else []
-        self.require_suitable(kind)
-        self.batch: Batch | None = None
-        self.models: dict[int, LinearModel] = {}  # those that have been needed so far
-        self._meats: dict[str, tuple[Matrix, Mask]] = {}
-        ids = [x.name for x in [*ways, *taken_for_levels(ways)] if isinstance(x, Name)]
+    ) -> "Fits":
+        fits = cls(estimator, formula, recipes, ways, kind)
+        fits.require_suitable(kind)
+        fits._fit(source, contrasts)
+        alike = [note for design in fits.designs for note in lookalike_levels(design)]
+        for note in dict.fromkeys([*alike[:3], *fits._failure_note(), *fits.coding_notes]):
+            warn(note)
+        return fits
+
+    @classmethod
+    def loaded(cls, saved: "LoadedModels") -> "Fits":
+        entries = dict(enumerate(saved.models))
+        models = {i: model_of(*x) for i, x in entries.items() if not isinstance(x, str)}
+        first, ways = next(iter(models.values())), list(saved.groups.grouping.ways)
+        recipes = dict.fromkeys(saved.responses or [""], first._fit.design.recipe)
+        fits = cls(first._fit.estimator, saved.formula, recipes, ways, first._kind())
+        fits.groups, fits.keyless, fits.models = saved.groups, saved.keyless, models
+        fits.failures = {i: cause for i, cause in entries.items() if isinstance(cause, str)}
+        fits.numbers = np.array(list(models))
+        return fits
+
+    @property
+    def row_cache(self) -> GroupRowCache:
+        if self._row_cache is None:
+            raise LeastwiseError(
+                "This needs the rows of the data, and saved models have none. Fit them again."
+            )
+        return self._row_cache
+
+    @property
+    def inputs(self) -> Sequence[Path]:
+        """The files that the models were fitted to."""
+        return self._row_cache.source.stamps.paths if self._row_cache else ()
+
+    def _fit(self, source: Source, contrasts: Contrasts) -> None:
+        ids = [x.name for x in [*self.ways, *taken_for_levels(self.ways)] if isinstance(x, Name)]
         codes = [*self.recipes[0].codes, *filter(source.answers_to, ids)]
         together = despite_stray_cells(
             source.with_codes(codes), lambda x: self._reduce(x, contrasts)
@@ -65,41 +124,42 @@ class Fits:
 
         def fit(number: int) -> None:
             group, response = divmod(number, len(self.recipes))
+            rows = self.row_cache.source_of(group)
             if self.batch and self.batch.is_safe[number]:
                 self.model(number)
             elif together:
-                self._keep(number, FittedData(together[response], self.row_cache.source))
+                self._keep(number, FittedData(LeastSquares(together[response]), rows))
             else:
-                key = self.groups.key(group) if ways else None
+                key = self.groups.key(group) if self.ways else None
                 recipe = replace(self.recipes[response], group=key)
-                self._keep(
-                    number, least_squares(recipe, self.row_cache.source_of(group), contrasts)
-                )
+                self._keep(number, self.estimator.fit_recipe(recipe, rows, contrasts))
 
         self.numbers = np.arange(len(self.groups) * len(self.recipes))
-        self.failures = self.attempt(fit, self.split(kind)[1])
+        self.failures = self.attempt(fit, self.split(self.kind)[1])
         self.numbers = self._without(self.failures)
-        alike = [note for design in self.designs for note in lookalike_levels(design)]
-        for note in dict.fromkeys([*alike[:3], *self._failure_note(), *self.coding_notes]):
-            warn(note)
 
-    def _reduce(self, source: Source, contrasts: Contrasts) -> list[LeastSquares]:
+    def _reduce(self, source: Source, contrasts: Contrasts) -> list[Linearization]:
         """The passes that all the models share. Without groups, that is the whole fit."""
         recipe, grouping = self.recipes[0], Grouping.learned(self.ways, source)
-        columns = [*recipe.columns, *(self.kind.columns(source) if self.kind else [])]
+        shares_passes = self.estimator.shares_passes(self.formula)
+        columns = [
+            *recipe.columns,
+            *self.estimator.columns(source),
+            *(self.kind.columns(source) if self.kind else []),
+        ]
         if not self.ways:
             self.groups, self.keyless = Groups(grouping, [()]), 0
-            self.row_cache = GroupRowCache(source, self.groups, np.zeros(1, np.intp), columns)
-            if not is_plain(self.formula):
+            self._row_cache = GroupRowCache(source, self.groups, np.zeros(1, np.intp), columns)
+            if not shares_passes:
                 return []
             return fit_together(designs_of(self.recipes, source, contrasts), source)
-        designs = shared_designs(self.recipes, source, contrasts)
+        designs = shared_designs(self.recipes, source, contrasts, shares_passes)
         shared = recipe if has_shared_subset(recipe, source) else None
         summaries = GroupSummaries.of(source, grouping, shared, designs, not source.in_memory)
         sizes = summaries.sums["rows"].astype(np.intp)
         self.groups, self.keyless = Groups(grouping, summaries.cells), summaries.keyless
         self._require_groups(sizes)
-        self.row_cache = GroupRowCache(source, self.groups, sizes, columns)
+        self._row_cache = GroupRowCache(source, self.groups, sizes, columns)
         self.batch = Batch(designs, summaries) if designs else None
         return []
 
@@ -111,12 +171,12 @@ class Fits:
             self._keep(number, FittedData(fit, self.row_cache.source_of(group)))
         return self.models[number]
 
-    def _keep(self, number: int, data: FittedData[LeastSquares]) -> None:
-        self.models[number] = LinearModel(data, History(vcov=OwnCovariance.of(data, self.kind)))
+    def _keep(self, number: int, data: FittedData[Fit]) -> None:
+        self.models[number] = model_of(data, History(vcov=OwnCovariance.of(data, self.kind)))
 
     def __getstate__(self) -> dict[str, Any]:
         chooses = self._in_subset if self.recipes[0].subset else None
-        return vars(self) | {"row_cache": self.row_cache.for_pickle(chooses)}
+        return vars(self) | {"_row_cache": self._row_cache and self._row_cache.for_pickle(chooses)}
 
     def _in_subset(self, chunk: Chunk) -> Mask:
         """A group that is fitted by itself may have its own statistics for the subset."""
@@ -155,7 +215,7 @@ class Fits:
     def attempt(self, work: Callable[[int], object], numbers: Indices) -> dict[int, str]:
         """Work on some models, and say why any failed. To fail in every group is an error."""
         causes = {}
-        for number in self.in_turn(numbers, self.row_cache):
+        for number in self.in_turn(numbers):
             try:
                 work(number)
             except LeastwiseError as error:
@@ -170,8 +230,11 @@ class Fits:
     def _without(self, failures: Mapping[int, str]) -> Indices:
         return self.numbers[~np.isin(self.numbers, list(failures))]
 
-    def in_turn(self, numbers: Indices, row_cache: GroupRowCache) -> Iterator[int]:
-        with row_cache.expecting(numbers // len(self.recipes)), progress("Groups") as report:
+    def in_turn(self, numbers: Indices, rows: GroupRowCache | None = None) -> Iterator[int]:
+        """Each of these numbers, while the cache of `rows` fetches those groups many at a time."""
+        rows = rows or self._row_cache
+        expecting = rows.expecting(numbers // len(self.recipes)) if rows else nullcontext()
+        with expecting, progress("Groups") as report:
             for done, number in enumerate(numbers.tolist(), 1):
                 yield number
                 report(done / len(numbers))
@@ -234,7 +297,7 @@ class Fits:
     @property
     def keyless_notes(self) -> list[str]:
         rows, ways = plural(self.keyless, "row"), listing(self.ways, last="or")
-        return [f"{rows} left out, because {ways} is missing."] * bool(self.keyless)
+        return [f"{rows} left out, because {ways} is missing."] if self.keyless else []
 
     def _failure_note(self) -> list[str]:
         if not self.failures:

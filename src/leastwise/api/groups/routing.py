@@ -1,7 +1,8 @@
 """Predictions in which each row goes to the models of its own group."""
 
+import operator
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,23 +11,27 @@ import numpy as np
 from leastwise.api.groups.fits import Fits
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source
-from leastwise.design.grouping import Groups
+from leastwise.design.grouping import Groups, cells_of
 from leastwise.design.matrix import dense_rows
 from leastwise.design.recipe import columns_used, require_column
+from leastwise.effects import holdout
 from leastwise.effects.new_rows import require_percent_signs, weights_in
 from leastwise.estimators.ols.batch import Batch
-from leastwise.fitting.arguments import per_row
+from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.extents import FAR, measured
 from leastwise.fitting.group_rows import GroupRowCache
 from leastwise.fitting.group_summaries import GroupSummaries, encoded, groups_in, with_groups
 from leastwise.support.arrays import Indices, Mask, Matrix
+from leastwise.support.display.named import NamedValues
 from leastwise.support.display.row_names import RowNames
 from leastwise.support.display.table import Table
 from leastwise.support.errors import (
     LeastwiseError,
     LeastwiseWarning,
+    NoRowsError,
     listing,
     plural,
+    require_choice,
     suggestion,
     warn,
 )
@@ -36,9 +41,10 @@ _UNSEEN = -2
 
 def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> Table:
     """`options` are those of one model's forecast. Without `new`, the rows are those used."""
-    source, recipe, count = fits.row_cache.source, fits.recipes[0], len(fits.recipes)
-    columns = list(recipe.columns)
-    if new is not None:
+    recipe, count = fits.recipes[0], len(fits.recipes)
+    if new is None:
+        source, columns = fits.row_cache.source, list(recipe.columns)
+    else:
         weights, source = per_row("weights", options["weights"], _as_in_the_fit(fits, new), ())
         options = {**options, "weights": weights}
         columns = recipe.columns_of(
@@ -47,19 +53,17 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
         if options["interval"] == "prediction":
             weights = weights or weights_in(source, recipe)
         columns += columns_used(filter(None, [weights]), source)
-    read = list(dict.fromkeys([*fits.groups.grouping.columns, *columns]))
-    for name in read:
-        require_column(name, source, "the new data")
+    read = _with_keys(fits, source, columns)
     source.require_order("a prediction for each row", "", read)
 
     # The first model's forecast checks the options, and shows what is asked for.
     first = fits.model(int(fits.numbers[0]))._forecast(new, **options)
     asked = first.predictions.columns
     is_plain = asked == ["fit"] and not options["back_transform"] and options["weights"] is None
-    batch = fits.batch if is_plain else None
-    router = _Router(
-        fits.groups, batch, fits.extents if batch and new else None, count, new is not None
-    )
+    is_usual = options["type"] != "terms" and options["unseen"] == "error"
+    batch = fits.batch if is_plain and is_usual else None
+    extents = fits.extents if batch and new else None
+    router = _Router(fits.groups, batch, extents, count, new is not None, options["unseen"])
     names, *parts = zip(*source.map(router.route, read, dense_rows(len(read))), strict=True)
     groups, is_waiting, bare = (np.concatenate(each, axis=-1) for each in parts)
     values = np.full((count, len(asked), len(groups)), np.nan)
@@ -91,11 +95,44 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
         warn(f"The prediction is NaN for {plural(lost, 'row')} whose model could not be fitted.")
     if fits.responses:
         asked = [y if len(asked) == 1 else f"{y}_{x}" for y in fits.responses for x in asked]
-    notes = [] if options["back_transform"] else first.notes
-    inputs = [*fits.row_cache.source.stamps.paths, *source.stamps.paths]
+    notes = [] if options["back_transform"] or options["type"] == "terms" else first.notes
+    inputs = [*fits.inputs, *source.stamps.paths]
     return Table.of_matrix(
         rows, asked, values.reshape(len(asked), -1).T, notes=notes, inputs=inputs
     )
+
+
+def scores(fits: Fits, new: Source, weights: PerRow, unseen: str) -> dict[int, NamedValues]:
+    """How well each model predicts the rows of its own group, if `new` has any."""
+    require_choice("unseen", unseen, ["error", "nan"])
+    weights, source = per_row("weights", weights, _as_in_the_fit(fits, new), ())
+    read = _with_keys(fits, source, [])
+    router = _Router(fits.groups, None, None, 1, True, unseen)
+    count = len(fits.groups) + 1
+    sizes: Indices = source.reduce(
+        lambda chunk: np.bincount(router.groups_of(chunk) + 1, minlength=count), operator.add, read
+    )
+    row_cache = GroupRowCache(source, fits.groups, sizes[1:], read)
+    found, present = {}, fits.numbers[sizes[1:][fits.numbers // len(fits.recipes)] > 0]
+    for number in fits.in_turn(present, row_cache):
+        rows = row_cache.source_of(number // len(fits.recipes))
+        try:
+            found[number] = holdout.score(fits.model(number)._data, rows, weights, unseen)
+        except NoRowsError:  # none of the group's rows has both a response and a prediction
+            continue
+        except LeastwiseError as error:
+            raise LeastwiseError(f"For {fits.labels[number]}: {error}") from None
+    if not found:
+        raise LeastwiseError("No row of the new data has both a response and a prediction.")
+    return found
+
+
+def _with_keys(fits: Fits, source: Source, columns: Sequence[str]) -> list[str]:
+    """These columns and those of `by`, which the source must all have."""
+    read = list(dict.fromkeys([*fits.groups.grouping.columns, *columns]))
+    for name in read:
+        require_column(name, source, "the new data")
+    return read
 
 
 @dataclass(frozen=True)
@@ -107,13 +144,20 @@ class _Router:
     extents: GroupSummaries | None
     responses: int
     is_new: bool
+    unseen: str
+
+    def groups_of(self, chunk: Chunk) -> Indices:
+        """Each row's group, or −1 if it has none."""
+        self.groups.grouping.design.require_same_kinds(chunk)
+        is_strict = self.is_new and self.unseen == "error"
+        found = self.groups.find(chunk, _UNSEEN if is_strict else -1)
+        if (found == _UNSEEN).any():
+            raise self._unseen(chunk, int(found.argmin()))
+        return found
 
     def route(self, chunk: Chunk) -> tuple[RowNames, Indices, Mask, Matrix]:
         """The rows' names and groups, which are left to their models, and the others' values."""
-        self.groups.grouping.design.require_same_kinds(chunk)
-        found = self.groups.find(chunk, _UNSEEN if self.is_new else -1)
-        if (found == _UNSEEN).any():
-            raise self._unseen(chunk, int(found.argmin()))
+        found = self.groups_of(chunk)
         values, is_waiting = np.full((self.responses, chunk.size), np.nan), found >= 0
         if self.batch:
             is_safe = self.batch.is_safe.reshape(-1, self.responses).all(axis=1)
@@ -148,7 +192,7 @@ class _Router:
 
     def _unseen(self, chunk: Chunk, row: int) -> LeastwiseError:
         grouping = self.groups.grouping
-        (label,) = Groups(grouping, grouping.split(chunk[row : row + 1])[0]).labels
+        (label,) = Groups(grouping, cells_of(grouping.split(chunk[row : row + 1])[0])).labels
         return LeastwiseError(
             f"The fit has no group {label}, which is that of {chunk.name_row(row)}. "
             f"{suggestion(label, self.groups.labels[:2000])}"

@@ -12,17 +12,19 @@ from leastwise.design.levels import LevelCounts
 from leastwise.design.recipe import Recipe
 from leastwise.design.statistics import UnlearnedError
 from leastwise.design.stray_cells import is_misread
-from leastwise.fitting.responses import designs_of, is_plain
+from leastwise.fitting.responses import designs_of
 from leastwise.formula.syntax import Expression, Name
 from leastwise.linalg.basics import NARROW
 from leastwise.support.errors import LeastwiseError
 
 
-def shared_designs(recipes: list[Recipe], source: Source, contrasts: Contrasts) -> list[Design]:
+def shared_designs(
+    recipes: list[Recipe], source: Source, contrasts: Contrasts, can_share: bool
+) -> list[Design]:
     """For each response, the design of any group that has every level. Empty if none can be."""
     recipe = recipes[0]
     every = [*recipe.variables, *filter(None, [recipe.subset])]
-    if is_plain(recipe.formula) and _learn_nothing(every, recipe, source):
+    if can_share and _learn_nothing(every, recipe, source):
         try:
             designs = designs_of(recipes, source, contrasts)
             return designs if 0 < len(designs[0].names) <= NARROW else []

@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.api.groups.fits import Fits, unused_name
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.estimators.ols.batch import Batch
-from leastwise.fitting.covariance import Covariance, CovarianceKind, Estimates
+from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.inference import coefficients
-from leastwise.inference.summary import glance_table
+from leastwise.inference.summary import glance_columns, glance_table
 from leastwise.support.arrays import Indices, Matrix
+from leastwise.support.display.named import NamedValues
 from leastwise.support.display.table import Table
 from leastwise.support.distributions import f_p_value
 from leastwise.support.errors import listing, plural, require_probability
@@ -64,27 +66,23 @@ def tidy(fits: Fits, kind: CovarianceKind | None, level: float) -> Table:
     )
 
 
+def of_each_model(fits: Fits, figures: Mapping[int, NamedValues], names: Sequence[str]) -> Table:
+    """A row for each model, with NaN if `figures` has none for it."""
+    values = [figures.get(number, [np.nan] * len(names)) for number in fits.numbers.tolist()]
+    labels, keys = [fits.labels[i] for i in fits.numbers], _keys(fits, fits.numbers)
+    return Table.of_matrix(labels, names, np.array(list(map(np.asarray, values))), keys=keys)
+
+
 def glance(fits: Fits, kind: CovarianceKind | None) -> Table:
     def of_batch(batch: Batch, numbers: Indices, meats: Matrix | None) -> _Piece:
-        rss, nobs, df_residual = batch.rss[numbers], batch.nobs[numbers], batch.df_residual[numbers]
-        explained, df = np.square(batch.qty[numbers]).sum(axis=1), batch.qty.shape[1]
-        r_squared, f = explained / (explained + rss), batch.f_statistics(numbers, meats)
-        log_weights = batch.of_models(batch.summaries.sums["log_weights"])[numbers]
-        log_likelihood = (log_weights - nobs * (np.log(2 * np.pi * rss / nobs) + 1)) / 2
-        columns = {
-            "r_squared": r_squared,
-            "adj_r_squared": 1 - (1 - r_squared) * (df + df_residual) / df_residual,
-            "sigma": batch.sigma[numbers],
+        df_residual, df = batch.df_residual[numbers], batch.qty.shape[1]
+        f = batch.f_statistics(numbers, meats)
+        test = {
             "statistic": f,
             "p_value": f_p_value(f, df, df_residual),
             "df": np.full(len(numbers), df),
-            "log_likelihood": log_likelihood,
-            "aic": 2 * (batch.rank + 1) - 2 * log_likelihood,
-            "bic": np.log(nobs) * (batch.rank + 1) - 2 * log_likelihood,
-            "rss": rss,
-            "df_residual": df_residual,
-            "nobs": nobs,
         }
+        columns = glance_columns(batch.figures(numbers), test, df_residual, batch.nobs[numbers])
         return _Piece(numbers, (), columns, _notes_of(kind))
 
     return _stacked(fits, kind, of_batch, glance_table, has_terms=False)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from leastwise.support.errors import LeastwiseError, optional_library
 
-Cells: TypeAlias = dict[tuple[int, int], object]
+GroupSums: TypeAlias = dict[tuple[int, int], object]
 
 UNCALCULATED = "#FORMULA"
 _STRICT_NAMESPACE = b"purl.oclc.org/ooxml/spreadsheetml"
@@ -22,7 +22,7 @@ _ENCRYPTED_PART = "EncryptedPackage".encode("utf-16-le")
 class Book:
     titles: list[str]
     shown: list[str]
-    cells: Callable[[str], Cells]
+    cells: Callable[[str], GroupSums]
 
 
 def xlsx_book(path: Path) -> Book:
@@ -51,7 +51,7 @@ def other_book(path: Path) -> Book:
     calamine = optional_library("python_calamine", path.name)
     book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
 
-    def cells(title: str) -> Cells:
+    def cells(title: str) -> GroupSums:
         shows_merges = path.suffix.lower() != ".ods"
         sheet = book.get_sheet_by_name(title, load_merged_cells=shows_merges)
         top, left = sheet.start or (0, 0)
@@ -66,12 +66,12 @@ def other_book(path: Path) -> Book:
     )
 
 
-def _xlsx_cells(sheet: Any, is_stale: bool) -> Cells:
+def _xlsx_cells(sheet: Any, is_stale: bool) -> GroupSums:
     # The public readers pad every row, and show a formula or its value but never both.
     from openpyxl.utils.escape import unescape
     from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
-    cells: Cells = {}
+    cells: GroupSums = {}
     formulas = []
 
     class Parser(WorkSheetParser):  # type: ignore[misc]
@@ -101,7 +101,7 @@ def _xlsx_cells(sheet: Any, is_stale: bool) -> Cells:
     return _filled_down(cells, ((x.min_row, x.min_col, x.max_row) for x in merged))
 
 
-def _filled_down(cells: Cells, merged: Iterable[tuple[int, int, int]]) -> Cells:
+def _filled_down(cells: GroupSums, merged: Iterable[tuple[int, int, int]]) -> GroupSums:
     """A merged cell's value holds for each of its rows that has other cells."""
     rows = {row for row, _ in cells}
     for top, column, bottom in merged:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from leastwise.data.files.column_format import Schema
 from leastwise.data.files.number_notation import AMBIGUOUS, ambiguous_number
 from leastwise.data.files.read_options import ReadOptions
-from leastwise.data.files.spreadsheets import UNCALCULATED, Book, Cells
+from leastwise.data.files.spreadsheets import UNCALCULATED, Book, GroupSums
 from leastwise.data.files.text import TextTable
 from leastwise.data.sources.spelling import looks_numeric
 from leastwise.support import limits
@@ -20,7 +20,7 @@ from leastwise.support.errors import LeastwiseError, listing, scan_with, suggest
 class Worksheet:
     unit = "row"
 
-    def __init__(self, cells: Cells, name: str, options: ReadOptions) -> None:
+    def __init__(self, cells: GroupSums, name: str, options: ReadOptions) -> None:
         self.name, self._decimal = name, options.decimal or "."
         last = max((row for row, _ in cells if row <= (options.last_line or row)), default=0)
         self.columns = sorted(
@@ -104,7 +104,7 @@ def _unclear_points(texts: Mapping[tuple[int, int], str]) -> dict[int, tuple[int
     return {column: (row, x) for (row, column), x in cells if column not in settled and "." in x}
 
 
-def _chosen_sheet(book: Book, name: str, choice: str | int | None) -> Cells:
+def _chosen_sheet(book: Book, name: str, choice: str | int | None) -> GroupSums:
     if choice is not None:
         numbered = {str(number): title for number, title in enumerate(book.shown, 1)}
         title = str(choice) if choice in book.titles else numbered.get(str(choice))
@@ -126,6 +126,6 @@ def _chosen_sheet(book: Book, name: str, choice: str | int | None) -> Cells:
     return cells
 
 
-def _holds_table(cells: Cells) -> bool:
+def _holds_table(cells: GroupSums) -> bool:
     """As opposed to an empty sheet, or a cover with a few lines of prose."""
     return len({row for (row, _), x in cells.items() if re.fullmatch(r"[-\d.,e]+", str(x))}) > 1

@@ -9,14 +9,14 @@ import numpy as np
 from leastwise.data.sources.source import add_each
 from leastwise.design.ids import add_by_group
 from leastwise.design.matrix import ModelMatrix
-from leastwise.fitting.absorption import codes_in
+from leastwise.estimators.absorbed.coded_rows import codes_in
 from leastwise.linalg.basics import cross_products
 from leastwise.linalg.crosstab import Crosstab
 from leastwise.support.arrays import Matrix, Vector
 
 
 @dataclass(frozen=True)
-class GroupSums:
+class LevelSums:
     """Of the weighted and shifted `[1, X, y]`."""
 
     products: Matrix
@@ -24,7 +24,7 @@ class GroupSums:
 
     @classmethod
     @np.errstate(all="ignore")  # overflow shows in the result, where it can be named
-    def of(cls, matrix: ModelMatrix, shift: Vector, sizes: Sequence[int]) -> "GroupSums":
+    def of(cls, matrix: ModelMatrix, shift: Vector, sizes: Sequence[int]) -> "LevelSums":
         products = np.zeros((len(shift), len(shift)))
         by_level: list[Matrix] = [np.zeros((len(shift), size)) for size in sizes]
         for rows, block in matrix.blocks(matrix.terms, shift):
@@ -38,8 +38,8 @@ class GroupSums:
                 add_by_group(sums, codes[rows], block)
         return cls(products, by_level)
 
-    def merge(self, other: "GroupSums") -> "GroupSums":
-        return GroupSums(self.products + other.products, add_each(self.by_level, other.by_level))
+    def merge(self, other: "LevelSums") -> "LevelSums":
+        return LevelSums(self.products + other.products, add_each(self.by_level, other.by_level))
 
     @property
     def means(self) -> Vector:

@@ -14,9 +14,9 @@ from leastwise.design.effect_levels import EffectLevels, ids_of
 from leastwise.design.ids import Ids
 from leastwise.design.level_pass import no_rows_error
 from leastwise.design.matrix import ModelMatrix
-from leastwise.fitting.absorption import codes_in, with_levels
-from leastwise.fitting.cell_sums import CellSums
+from leastwise.estimators.absorbed.coded_rows import codes_in, with_levels
 from leastwise.fitting.cross_products import WrittenColumns
+from leastwise.fitting.group_sums import GroupSums
 from leastwise.fitting.problem import Encoder, Problem
 from leastwise.support.arrays import Mask, Vector
 from leastwise.support.errors import NoRowsError
@@ -110,7 +110,7 @@ def _count_levels(rows: _Rows) -> list[Any]:
     for variables in rows.ids:
         cells = Ids.crossed(variables)
         counts = np.bincount(cells.codes, minlength=cells.count).astype(float)
-        counted.append(CellSums.of(variables, cells, counts[None]))
+        counted.append(GroupSums.of(variables, cells, counts[None]))
     return [_Shift(WrittenColumns(matrix, matrix.terms).shift if matrix.size else None), *counted]
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from leastwise.data.sources.source import merge_each
 from leastwise.data.sources.threads import in_threads
 from leastwise.design.matrix import ModelMatrix
-from leastwise.estimators.absorbed.level_sums import GroupSums, crosstabs, pairs_of
+from leastwise.estimators.absorbed.coded_rows import within
+from leastwise.estimators.absorbed.effects import AbsorbedEffects, added_ranks
+from leastwise.estimators.absorbed.level_sums import LevelSums, crosstabs, pairs_of
 from leastwise.estimators.absorbed.panel import Panel
-from leastwise.fitting.absorption import Absorption, added_ranks, within
-from leastwise.fitting.observations import Observations
+from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.precision import with_stored_precision
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import MOST_INFLATION, triangle_of
@@ -31,10 +32,11 @@ _SLACK = 1e-11  # of a column: if the effects leave less of it, they explain it
 _LEVERAGE_CELLS = 20_000_000
 
 
-def absorbed_solve(
-    problem: Problem, is_quiet: bool = False
-) -> tuple[Observations, Triangle, Solution, Absorption]:
-    """As `weighted_solve`, with the effects absorbed. If it `is_quiet`, it warns of nothing."""
+def absorbed_solve(problem: Problem, is_quiet: bool = False) -> Linearization:
+    """Least squares with the effects absorbed. If it `is_quiet`, it warns of nothing.
+
+    The triangle is of the columns less what the effects explain of them, but with their own means.
+    """
     design, source, panel = problem.design, problem.source, Panel(problem)
     if panel.singletons > 4 * panel.count and not is_quiet:
         warn(
@@ -51,7 +53,7 @@ def absorbed_solve(
     note = noting(design, source)
 
     def summed(matrix: ModelMatrix) -> list[Any]:
-        return [note(matrix), GroupSums.of(matrix, shift, sizes), *crosstabs(matrix, sizes, count)]
+        return [note(matrix), LevelSums.of(matrix, shift, sizes), *crosstabs(matrix, sizes, count)]
 
     observations, sums, *tables = panel.reduce(summed, merge_each)
     lengths = np.sqrt(sums.products.diagonal())
@@ -70,11 +72,11 @@ def absorbed_solve(
     total = float(sums.products[-1, -1] - sums.products[0, -1] * sums.means[-1])
     solution = solve(triangle, intercept=True)
     triangle, solution = with_stored_precision(problem, triangle, solution, lengths)
-    absorption = _absorption(panel, solver, parts, solution, total)
-    return observations, triangle, solution, absorption
+    effects = _effects(panel, solver, parts, solution, total)
+    return Linearization(design, observations, triangle, solution, effects)
 
 
-def _explained(solver: FixedEffectSolver, sums: GroupSums) -> tuple[list[Matrix], Matrix]:
+def _explained(solver: FixedEffectSolver, sums: LevelSums) -> tuple[list[Matrix], Matrix]:
     """The effects' part in each column, about its mean, and the cross products of the rest."""
     products = sums.products[1:, 1:]
     parts, explained = solver.solve([x[1:].T for x in sums.by_level], products.diagonal())
@@ -83,7 +85,7 @@ def _explained(solver: FixedEffectSolver, sums: GroupSums) -> tuple[list[Matrix]
 
 
 def _from_products(
-    left_over: Matrix, sums: GroupSums, shift: Vector, count: int
+    left_over: Matrix, sums: LevelSums, shift: Vector, count: int
 ) -> Triangle | None:
     """Unless so much has cancelled that few digits are left, as `safe_factor` judges it."""
     lengths = np.sqrt(sums.products.diagonal())
@@ -102,26 +104,26 @@ def _from_products(
 def _from_rows(panel: Panel, solver: FixedEffectSolver, parts: Sequence[Matrix]) -> Triangle:
     """Two more passes: one absorbs what rounding left of the effects, and one reduces the rows."""
     sizes, shift = [x.count for x in panel.levels], panel.shift
-    again = panel.reduce(lambda x: GroupSums.of(within(x, parts), shift, sizes), GroupSums.merge)
+    again = panel.reduce(lambda x: LevelSums.of(within(x, parts), shift, sizes), LevelSums.merge)
     for part, correction in zip(parts, _explained(solver, again)[0], strict=True):
         part += correction
     return panel.reduce(lambda matrix: triangle_of(within(matrix, parts)), Triangle.merge)
 
 
-def _absorption(
+def _effects(
     panel: Panel,
     solver: FixedEffectSolver,
     parts: list[Matrix],
     solution: Solution,
     total_squares: float,
-) -> Absorption:
+) -> AbsorbedEffects:
     sizes = [x.count for x in panel.levels]
     added = added_ranks(sizes, solver.sets, range(len(sizes)))
     is_exact = np.count_nonzero(added) <= 2
     y_less_xb = np.append(-solution.padded(solution.shifted_coefficients)[1:], 1)
     aliased = [part[:, :-1] @ solution.null_vectors[1:] for part in parts]
     is_cheap = solver.is_factored and 0 < sizes[0] * sum(sizes[1:]) <= _LEVERAGE_CELLS
-    return Absorption(
+    return AbsorbedEffects(
         panel.levels,
         panel.design.recipe.learned,
         values=[part @ y_less_xb for part in parts],
@@ -130,7 +132,7 @@ def _absorption(
         rank=sum(added) if is_exact else solver.rank or sum(added),
         is_rank_exact=bool(is_exact or solver.rank),
         singletons=panel.singletons,
-        total_squares=total_squares,
+        response_squares=total_squares,
         parts=parts,
         first_weights=solver.weights[0],
         coordinates=solver.coordinates() if is_cheap else None,

@@ -4,40 +4,100 @@ For any ρ, the cross products of the whitened rows follow from those of the row
 differences and of the two ends. So one pass serves the whole search.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
-from leastwise.estimators.ols.least_squares import LeastSquares
-from leastwise.estimators.reestimated import CoefficientShift, Reestimated, no_rows, require_scatter
+from leastwise.design.matrix import ModelMatrix
+from leastwise.estimators.ols.estimator import LeastSquares
+from leastwise.estimators.reestimated import (
+    CoefficientShift,
+    Reestimated,
+    least_squares_start,
+    no_rows,
+)
+from leastwise.fitting.abilities import Has
+from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.linearization import Linearization
+from leastwise.fitting.problem import Problem
 from leastwise.fitting.serial_sums import SerialSum
+from leastwise.fitting.summary_text import SummaryText
 from leastwise.linalg import factored
 from leastwise.linalg.basics import cross_products, invert_upper
 from leastwise.linalg.factored import Compact, stacked
 from leastwise.support.arrays import Matrix
 from leastwise.support.display.number_formats import format_general
-from leastwise.support.errors import LeastwiseError
+from leastwise.support.errors import LeastwiseError, require_choice
 
 _FARTHEST = 9.0  # in atanh ρ
 _NEAR_ONE = 0.999
 
 
-class Autoregressive(Reestimated):
-    call, estimator, kind = "gls", "GLS", "a fit with correlated errors"
+@dataclass(frozen=True)
+class GeneralizedLeastSquares(Estimator):
+    correlation: str = "ar1"
+    function = "gls"
 
-    def __init__(self, start: LeastSquares, departure: CoefficientShift, rho: float) -> None:
-        super().__init__(start, departure)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "correlation", str(self.correlation).lower())
+        require_choice("correlation", self.correlation, ["ar1"])
+
+    @property
+    def name(self) -> str:
+        return self.correlation
+
+    @property
+    def label(self) -> str:
+        return "GLS"
+
+    def fit(self, problem: Problem) -> "AutoregressiveFit":
+        start = least_squares_start(problem, "no errors whose correlation could be estimated")
+        return AutoregressiveFit(self, start.fit.linearization, *_by_reml(start))
+
+    def restore(
+        self, linearization: Linearization, state: Mapping[str, Any]
+    ) -> "AutoregressiveFit":
+        from leastwise.estimators.gls.record import SavedAutoregressiveFit
+
+        saved = SavedAutoregressiveFit.model_validate(state)
+        return AutoregressiveFit(self, linearization, saved.shift_from(linearization), saved.rho)
+
+
+class AutoregressiveFit(Reestimated):
+    abilities = Has.TESTS | Has.ADDITIVE_ERRORS | Has.MEAN_ERROR_OF_ZERO | Has.EVERY_COLUMN
+    kind = "a fit with correlated errors"
+
+    def __init__(
+        self, estimator: Estimator, start: Linearization, found: CoefficientShift, rho: float
+    ) -> None:
+        super().__init__(estimator, start, found)
         self.rho = rho
 
-    def again(self, data: FittedData[LeastSquares]) -> "Autoregressive":
-        return autoregressive_fit(data)
+    def decorrelated(self, weighted: Matrix, matrix: ModelMatrix) -> Matrix:
+        """Take from each row what the one before it predicts (Prais and Winsten, 1954)."""
+        steps = np.diff(matrix.chunk.positions()) if matrix.size < self.nobs else 1
+        correlations = self.rho ** np.maximum(steps, 1)
+        fresh = (weighted[..., 1:] - correlations * weighted[..., :-1]) / np.sqrt(
+            1 - correlations**2
+        )
+        return np.concatenate([weighted[..., :1], fresh], axis=-1)
 
     @property
     def figures(self) -> dict[str, float]:
-        return {"rho": self.rho}
+        return super().figures | {"rho": self.rho}
 
     @property
-    def details(self) -> list[str]:
-        return [f"AR(1) errors along the rows, by REML: rho = {format_general(self.rho)}"]
+    def summary_text(self) -> SummaryText:
+        rho = format_general(self.rho)
+        return self.text_with(f"AR(1) errors along the rows, by REML: rho = {rho}")
+
+    def saved_state(self) -> Mapping[str, Any]:
+        from leastwise.estimators.gls.record import SavedAutoregressiveFit
+
+        return SavedAutoregressiveFit.state_of(self.found, rho=self.rho)
 
     @property
     def notes(self) -> list[str]:
@@ -52,11 +112,12 @@ class Autoregressive(Reestimated):
         return notes
 
 
-def autoregressive_fit(data: FittedData[LeastSquares]) -> Autoregressive:
+def _by_reml(data: FittedData[LeastSquares]) -> tuple[CoefficientShift, float]:
+    """The shift from least squares, and ρ."""
     from scipy.optimize import minimize_scalar
 
     start, scale = data.fit, data.fit.rss**0.5
-    require_scatter(start, "no errors whose correlation could be estimated")
+
     if start.df_residual < 2:
         raise LeastwiseError("There are too few residuals from which to estimate a correlation.")
     data.problem.source.require_order("gls", "")
@@ -85,7 +146,7 @@ def autoregressive_fit(data: FittedData[LeastSquares]) -> Autoregressive:
     root, innovation = invert_upper(r[:-1, :-1]), scale * r[-1, -1] / start.df_residual**0.5
     move, sigma = scale * root @ r[:-1, -1], float(innovation / np.sqrt(1 - rho**2))
     meat = innovation**2 * root @ root.T
-    return Autoregressive(start, CoefficientShift(move, sigma, meat, no_rows(start.rank)), rho)
+    return CoefficientShift(move, sigma, meat, no_rows(start.rank)), rho
 
 
 def _squared_steps(rows: Compact) -> Matrix:

@@ -11,10 +11,12 @@ import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.design.grouping import GroupKey
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
+from leastwise.estimators.ols.figures import least_squares_figures
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.group_summaries import WEIGHTS, GroupSummaries
 from leastwise.fitting.group_triangles import Triangles, inverses, r_factors
+from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.observations import Observations
 from leastwise.fitting.precision import CANCELLATION, NEARLY_CONSTANT
 from leastwise.fitting.responses import columns_of_response
@@ -92,7 +94,18 @@ class Batch:
         solution = solve(triangle, self.design.formula.intercept)
         design = self.designs[response]
         design = replace(design, recipe=replace(design.recipe, group=key))
-        return LeastSquares(design, observations, triangle, solution)
+        return LeastSquares(Linearization(design, observations, triangle, solution))
+
+    def figures(self, numbers: Indices) -> dict[str, Vector]:
+        """What `LeastSquares.figures` gives, with a value for each of these models."""
+        return least_squares_figures(
+            np.square(self.qty[numbers]).sum(axis=1),
+            self.rss[numbers],
+            self.nobs[numbers],
+            self.df_residual[numbers],
+            self.design.formula.intercept,
+            self.of_models(self.summaries.sums["log_weights"])[numbers],
+        )
 
     def std_errors(self, numbers: Indices, meats: Matrix | None) -> Matrix:
         root = self.root[numbers]

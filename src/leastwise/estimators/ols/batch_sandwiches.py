@@ -1,11 +1,8 @@
 """The meats of HC0 to HC4 for a whole batch, in one more pass."""
 
-from types import SimpleNamespace
-from typing import Any
-
 import numpy as np
 
-from leastwise.covariance.hc import INFLATIONS
+from leastwise.covariance.hc import inflation
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source, add_each
 from leastwise.design.grouping import Groups
@@ -34,12 +31,8 @@ def meats_of(name: str, batch: Batch, groups: Groups, source: Source) -> tuple[M
                 models = found * responses + response
                 q, squares = _projected(batch, models, response, block, weights)
                 leverage = np.einsum("gjn,gjn->gn", q, q)
-                fits: Any = SimpleNamespace(
-                    nobs=batch.nobs[models, None],
-                    df_residual=batch.df_residual[models, None],
-                    parameters=batch.rank,
-                )
-                meats[models] = (q * (squares * INFLATIONS[name](leverage, fits))[:, None]) @ q.mT
+                counts = batch.nobs[models, None], batch.df_residual[models, None]
+                meats[models] = (q * (squares * inflation(name, leverage, *counts))[:, None]) @ q.mT
                 rss[models] = squares.sum(axis=1)
                 lone_rows[models] = (leverage > FULL_LEVERAGE).sum(axis=1)
         return [meats, rss, lone_rows]

@@ -1,31 +1,153 @@
 """Ridge and the lasso, as fits that can predict."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from leastwise.data.sources.source import Source
+from leastwise.estimators.penalized.penalty import RULES, ErrorCurve, error_curve
+from leastwise.fitting.abilities import Has
+from leastwise.fitting.covariance import Covariance
+from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fit import Fit
+from leastwise.fitting.folds import FoldPlan, Folds, fit_with_folds
+from leastwise.fitting.linearization import Linearization
+from leastwise.fitting.problem import Problem
+from leastwise.fitting.summary_text import SummaryText, deleted_rows_lines
+from leastwise.formula.formula import Formula
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.shrinkage import Lasso, Ridge, Shrinkage
 from leastwise.linalg.solution import Solution
 from leastwise.linalg.triangle import Triangle
+from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.display.number_formats import format_general, format_number
+from leastwise.support.display.prose import wrapped
+from leastwise.support.errors import LeastwiseError
 
-METHODS: dict[str, type[Shrinkage]] = {"lasso": Lasso, "ridge": Ridge}
+
+@dataclass(frozen=True)
+class PenalizedRegression(Estimator):
+    """The options are those of `lw.lasso`. `groups` and `time` are the text of expressions."""
+
+    penalty: float | str | None = None
+    folds: int | None = None
+    seed: int = 0
+    groups: str | None = None
+    time: str | bool | None = None
+
+    shrinkage: ClassVar[type[Shrinkage]]
+
+    def __post_init__(self) -> None:
+        given: Any = "min" if self.penalty is None else self.penalty
+        is_size = isinstance(given, Real) and not isinstance(given, bool)
+        if not (0 <= float(given) < math.inf if is_size else str(given) in RULES):
+            raise LeastwiseError(
+                f'penalty must be a number, 0 or more, or "min" or "1se", not {given!r:.60}.'
+            )
+        if not all(isinstance(x, str | bool | None) for x in (self.groups, self.time)):
+            raise LeastwiseError("Here groups and time must be columns, and not arrays.")
+        plan = self.plan  # which checks the other options
+        object.__setattr__(self, "penalty", float(given) if is_size else str(given))
+        object.__setattr__(self, "folds", plan.folds and int(plan.folds))
+        object.__setattr__(self, "seed", int(plan.seed))
+
+    @property
+    def label(self) -> str:
+        return self.function.capitalize()
+
+    @property
+    def plan(self) -> FoldPlan:
+        return FoldPlan(self.folds, self.seed, self.groups, self.time)
+
+    @property
+    def rule(self) -> str | None:
+        """How cross-validation chooses the penalty, unless that was given as a number."""
+        return self.penalty if isinstance(self.penalty, str) else None
+
+    def require_suitable(self, formula: Formula) -> None:
+        super().require_suitable(formula)
+        if not formula.terms:
+            raise LeastwiseError(f"{self.function} needs a predictor to penalize.")
+
+    def columns(self, source: Source) -> list[str]:
+        return self.plan.columns(source)
+
+    def fit(self, problem: Problem) -> "PenalizedFit":
+        if not (self.rule or self.folds or not self.plan.is_random):
+            return PenalizedFit(self, Linearization.of(problem), None)
+        whole, folds, description = fit_with_folds(self, problem, self.plan)
+        return self._tuned(whole, folds, description)
+
+    def fits_triangles(self, formula: Formula) -> bool:
+        return True
+
+    def fit_triangle(self, training: Linearization, folds: Folds) -> "PenalizedFit":
+        return self._tuned(training, folds, "") if self.rule else PenalizedFit(self, training, None)
+
+    def _tuned(self, whole: Linearization, folds: Folds, description: str) -> "PenalizedFit":
+        shrinkage = partial(self.shrinkage, intercept=whole.design.formula.intercept)
+        return PenalizedFit(self, whole, error_curve(shrinkage, whole.triangle, folds, description))
+
+    def restore(self, linearization: Linearization, state: Mapping[str, Any]) -> "PenalizedFit":
+        from leastwise.estimators.penalized.record import loaded_curve
+
+        return PenalizedFit(self, linearization, loaded_curve(state, bool(self.rule)))
 
 
-class Penalized(Fit):
-    """No column is aliased, since the penalty settles them all. It has no bread and no σ."""
+@dataclass(frozen=True)
+class LassoRegression(PenalizedRegression):
+    function, shrinkage = "lasso", Lasso
 
-    is_least_squares = False
+
+@dataclass(frozen=True)
+class RidgeRegression(PenalizedRegression):
+    function, shrinkage = "ridge", Ridge
+
+
+class _Unknown(Covariance):
+    """No estimate has a standard error."""
+
+    def std_errors(self, coordinates: Matrix) -> Vector:
+        return np.full(len(coordinates), np.nan)
+
+
+class PenalizedFit(Fit):
+    """No column is aliased, since the penalty settles them all. The fit has no bread."""
+
+    abilities = (
+        Has.ADDITIVE_ERRORS | Has.MEAN_ERROR_OF_ZERO | Has.INDEPENDENT_ROWS | Has.EVERY_COLUMN
+    )
     kind = "a penalized fit"
-    instead = "Its coefficients are biased by design, and have no standard errors."
+    instead = (
+        "Its coefficients are biased by design, and have no standard errors. Judge it by "
+        "cross_validate() or score(), or fit the same formula with lm()."
+    )
+    convergence_slack = 0.0
+    estimator: PenalizedRegression
 
-    def __init__(self, like: Fit, triangle: Triangle, method: str, penalty: float) -> None:
-        """`like` lends its design and what it noted of the rows."""
-        self.call, self.shrinkage = method, METHODS[method](triangle, like.design.formula.intercept)
-        (slopes,), shift = self.shrinkage.slopes(np.array([penalty])), self.shrinkage.shift
+    def __init__(
+        self, estimator: PenalizedRegression, unpenalized: Linearization, curve: ErrorCurve | None
+    ) -> None:
+        triangle, intercept = unpenalized.triangle, unpenalized.design.formula.intercept
+        self.curve, self.shrinkage = curve, estimator.shrinkage(triangle, intercept)
+        if estimator.rule:
+            self.penalty = self.required_curve().chosen(estimator.rule)
+        else:
+            self.penalty = cast(float, estimator.penalty)
+        (self.slopes,) = self.shrinkage.slopes(np.array([self.penalty]))
+        super().__init__(estimator, unpenalized, self._as_solution(triangle))
+        used = intercept + self.shrinkage.degrees_of_freedom(self.penalty, self.slopes)
+        self.df_residual = max(self.nobs - round(used), 0)
+
+    def _as_solution(self, triangle: Triangle) -> Solution:
+        slopes, shift = self.slopes, self.shrinkage.shift
         nothing = np.empty((len(slopes) + 1, 0))
-        solution = Solution(
+        return Solution(
             kept=np.arange(len(slopes) + 1),
             aliased=np.arange(0),
             shift=shift,
@@ -39,4 +161,68 @@ class Penalized(Fit):
             rss=float(self.shrinkage.squared_errors(slopes[None], triangle)[0]),
             count=triangle.count,
         )
-        super().__init__(like.design, like.observations, solution, math.nan, 0)
+
+    def default_covariance(self) -> Covariance:
+        return _Unknown(self, self.df_tests)
+
+    def required_curve(self) -> ErrorCurve:
+        if self.curve is None:
+            raise LeastwiseError(
+                "This fit was given its penalty, and was not cross-validated. Fit it with folds=10."
+            )
+        return self.curve
+
+    def at(self, penalty: float | str) -> "PenalizedFit":
+        return PenalizedFit(
+            replace(self.estimator, penalty=penalty), self.linearization, self.curve
+        )
+
+    @cached_property
+    def path(self) -> tuple[Vector, Matrix]:
+        """A falling sequence of penalties, and a row of standardized slopes for each."""
+        penalties = self.curve.penalties if self.curve else self.shrinkage.penalties()
+        return penalties, self.shrinkage.standardized(penalties)
+
+    @property
+    def figures(self) -> dict[str, float]:
+        total = (
+            float(self.shrinkage.y @ self.shrinkage.y) * self.linearization.triangle.total_weight
+        )
+        return {
+            "r_squared": 1 - self.residual_squares / total if total else math.nan,
+            "penalty": self.penalty,
+            "nonzero": int(np.count_nonzero(self.slopes)),
+            "rss": self.residual_squares,
+        }
+
+    @property
+    def penalty_line(self) -> str:
+        line, rule = f"Penalty: {format_number(self.penalty, 4)}", self.estimator.rule
+        if rule and self.curve:
+            line += f", by {RULES[rule]} in {self.curve.description}"
+        return wrapped(line)
+
+    @property
+    def summary_text(self) -> SummaryText:
+        figures = self.figures
+        return SummaryText(
+            [
+                *self.penalty_line.split("\n"),
+                f"Slopes other than 0: {figures['nonzero']:,} of {len(self.slopes):,}",
+                f"R-squared on the {self.nobs:,} fitted rows:  "
+                f"{format_general(figures['r_squared'])}",
+                *deleted_rows_lines(self.observations),
+            ]
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            "The penalty shrinks the coefficients on purpose, so they have no standard errors or "
+            "tests. To judge the predictions, use cross_validate()."
+        ]
+
+    def saved_state(self) -> Mapping[str, Any]:
+        from leastwise.estimators.penalized.record import saved_curve
+
+        return saved_curve(self.curve)

@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.data.sources.quantiles import Sketch, quantiles
 from leastwise.data.sources.source import Merge, T, add_each, slices
-from leastwise.estimators.ols.least_squares import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.robust.losses import NORMAL_MAD, RESISTANT, Bisquare, Huber
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.factored import products

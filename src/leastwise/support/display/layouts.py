@@ -26,6 +26,9 @@ TEST_HEADINGS = {
 }
 
 
+CHI_SQUARED_HEADINGS = {"statistic": "Chisq", "p_value": "Pr(>Chisq)"}
+
+
 def path_layout(table: Table) -> TextTable:
     """The steps of a search, of which the first has no change to show."""
     text = plain_layout(table)

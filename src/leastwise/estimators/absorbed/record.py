@@ -1,18 +1,41 @@
 """Absorbed effects, saved with all that a prediction needs."""
 
 import itertools
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
-from leastwise.design.design import Design
 from leastwise.design.effect_levels import EffectLevels
 from leastwise.design.ids import Ids
-from leastwise.fitting.absorption import Absorption
-from leastwise.saving.schema import SavedAbsorption, SavedEffect, require_agreement
+from leastwise.estimators.absorbed.effects import AbsorbedEffects
+from leastwise.fitting.linearization import Linearization
 from leastwise.support.arrays import Labels
+from leastwise.support.records import Count, MatrixRows, Number, Record, require_agreement
 
 
-def saved_absorption(found: Absorption, design: Design) -> SavedAbsorption:
+class SavedEffect(Record):
+    place: Count  # in the formula
+    levels: list[list[Number] | list[str]]  # by variable
+    remainders: list[list[Number] | None] = []  # of levels that have too many digits for a float
+    values: Annotated[list[Number], Field(min_length=1)]
+    null: MatrixRows
+
+
+class SavedEffects(Record):
+    effects: Annotated[list[SavedEffect], Field(min_length=1)]
+    sets: list[Annotated[list[list[Count]], Field(min_length=2, max_length=2)]]
+    rank: Count
+    is_rank_exact: bool
+    singletons: Count
+    total_squares: Number
+
+
+def saved_effects(linearization: Linearization) -> dict[str, Any]:
+    """The absorbed effects, as values that JSON holds."""
+    found, design = linearization.effects, linearization.design
+    assert isinstance(found, AbsorbedEffects)
     effects = [
         SavedEffect(
             place=design.formula.absorbed.index(levels.effect),
@@ -23,17 +46,20 @@ def saved_absorption(found: Absorption, design: Design) -> SavedAbsorption:
         )
         for levels, values, null in zip(found.levels, found.values, found.null, strict=True)
     ]
-    return SavedAbsorption(
+    return SavedEffects(
         effects=effects,
-        sets=[(a.tolist(), b.tolist()) for a, b in found.sets.values()],
+        sets=[[a.tolist(), b.tolist()] for a, b in found.sets.values()],
         rank=int(found.rank),
         is_rank_exact=found.is_rank_exact,
         singletons=found.singletons,
         total_squares=found.total_squares,
-    )
+    ).model_dump()
 
 
-def loaded_absorption(saved: SavedAbsorption, design: Design, aliased: int) -> Absorption:
+def with_saved_effects(linearization: Linearization, record: object) -> Linearization:
+    """The linearization of a saved model, with the effects that `saved_effects` wrote."""
+    saved, design = SavedEffects.model_validate(record), linearization.design
+    aliased = len(linearization.solution.aliased)
     absorbed, sizes = design.formula.absorbed, [len(x.values) for x in saved.effects]
     pairs = list(itertools.combinations(range(len(sizes)), 2))
     agreements = [
@@ -53,7 +79,7 @@ def loaded_absorption(saved: SavedAbsorption, design: Design, aliased: int) -> A
         require_agreement(is_distinct and len(labels) == len(x.levels), "absorbed effects")
         ids = [Ids.joined([Ids(each, np.arange(len(each)))]) for each in labels]
         levels.append(EffectLevels(absorbed[x.place], ids))
-    return Absorption(
+    effects = AbsorbedEffects(
         levels,
         design.recipe.learned,
         values=[np.array(x.values) for x in saved.effects],
@@ -64,8 +90,9 @@ def loaded_absorption(saved: SavedAbsorption, design: Design, aliased: int) -> A
         rank=saved.rank,
         is_rank_exact=saved.is_rank_exact,
         singletons=saved.singletons,
-        total_squares=saved.total_squares,
+        response_squares=saved.total_squares,
     )
+    return replace(linearization, effects=effects)
 
 
 def _labels(levels: list[float] | list[str], remainders: list[float] | None) -> Labels:

@@ -1,0 +1,186 @@
+"""`check` for an estimator other than least squares, which looks at its working residuals.
+
+These are uncorrelated and of one spread if the model is right. So adding a column to their
+regression is a score test, and the tests that serve least squares serve here too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import astuple
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.advice import pattern_findings
+from leastwise.advice.autocorrelation import order_obstacle
+from leastwise.advice.closing_notes import BEYOND_RESIDUALS
+from leastwise.advice.collinearity import collinearity
+from leastwise.advice.curvature import Curve, straightened
+from leastwise.advice.examination import LEAST_DF, OUTLIER_RISK, Examination, fitted_to, refitted
+from leastwise.advice.findings import Check, Finding, Offer
+from leastwise.advice.mistakes import dates_as_numbers, missing_codes
+from leastwise.advice.patterns import is_serial, shape_of, spread_of
+from leastwise.advice.row_findings import possible_outliers
+from leastwise.advice.suspects import Suspects
+from leastwise.covariance.covariance_kind import CovarianceKind
+from leastwise.covariance.single_clusters import span_of
+from leastwise.design.matrix import ModelMatrix
+from leastwise.diagnostics.assumptions import bonferroni, shapiro_wilk, tests_table
+from leastwise.diagnostics.durbin_watson import DurbinWatson
+from leastwise.estimators.ols.estimator import LeastSquares
+from leastwise.fitting.abilities import Has
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.sample import Sample
+from leastwise.linalg.basics import unit_rows
+from leastwise.linalg.projection import Projection
+from leastwise.support.arrays import Matrix
+from leastwise.support.display.layouts import estimates_layout
+from leastwise.support.display.prose import capitalized
+from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError, listing
+
+_DISCOUNTED = 3.5  # robust standard deviations, where a row keeps about a fifth of its weight
+_SHAPES = {"non_normality": "non-normal errors", "outlier": "outliers"}
+
+
+class WorkingChunk(FittedChunk):
+    """Some rows of a fit, whose `projection` is that of the decorrelated working rows."""
+
+    def __init__(self, fit: Fit, matrix: ModelMatrix, correlations: Fit | None = None) -> None:
+        """The rows are decorrelated as the fit says, unless another gives the `correlations`."""
+        super().__init__(fit, matrix)
+        self._decorrelated = (correlations or fit).decorrelated
+
+    def as_regressors(self, columns: Matrix) -> Matrix:
+        return self._decorrelated(super().as_regressors(columns), self.matrix)
+
+    @cached_property
+    def projection(self) -> Projection:
+        fit = self.fit
+        q = span_of(unit_rows(self._decorrelated(self.q, self.matrix)).T).T
+        residuals = self._decorrelated(self.score_factors, self.matrix)
+        residuals = residuals - (q @ residuals) @ q  # they are orthogonal only over all the rows
+        leverage = np.einsum("ij,ij->j", q, q) + fit.effects.leverage(self.regressors)
+        df = round(self.matrix.size - leverage.sum())
+        squares = float(residuals @ residuals)
+        return Projection(residuals, leverage, squares, self.matrix.size - df, df, q)
+
+
+@np.errstate(all="ignore")
+def check_working_residuals(sample: Sample, kind: CovarianceKind | None) -> Check:
+    """`kind` is that of the standard errors in use."""
+    fit = sample.fit
+    rows = WorkingChunk(fit, sample.matrix[np.flatnonzero(sample.is_sampled)])
+    overlaps, formula = collinearity(LeastSquares(fit.linearization)), str(fit.design.formula)
+    if rows.projection.df < LEAST_DF or not rows.projection.rss:
+        note = "Not checked: anything that needs residuals, because there are too few rows."
+        return Check(formula, overlaps, tests_table(sample, None), [], [note], was_checked=False)
+    if not fit.has(Has.INDEPENDENT_ROWS):
+        rows = _with_fair_correlations(rows)
+    curves, projection = straightened(rows)
+    found = Examination(rows, 0.0, False, curves, projection)
+    findings = [*missing_codes(sample), *dates_as_numbers(sample)]
+    if curves:
+        findings.append(pattern_findings.nonlinearity(found, _offers(rows, curves[0])))
+    sought = ["curvature", "interactions"]
+    if fit.has(Has.ADDITIVE_ERRORS):
+        findings += _about_errors(sample, rows, found, kind)
+        sought += ["uneven spread", *(["correlated errors"] if sample.is_whole else [])]
+        sought += [words for name, words in _SHAPES.items() if name not in fit.allows_for]
+    findings += overlaps
+    problems = [finding for finding in findings if not finding.is_remark]
+    remarks = [finding for finding in findings if finding.is_remark]
+    notes = [remark.message for remark in remarks]
+    if not problems:
+        notes.append(f"Looked for: {listing([*sought, 'collinearity'])}.")
+    if not sample.is_whole:
+        notes.append(f"Patterns were judged on {sample}.")
+    tests, possible = _tests(sample, rows.projection), possible_outliers(sample).labels
+    return Check(formula, problems, tests, possible, [*notes, BEYOND_RESIDUALS], remarks)
+
+
+def _with_fair_correlations(rows: WorkingChunk) -> WorkingChunk:
+    """A curve that is left out passes for correlation, and then hides behind it.
+
+    So if the plain residuals suggest a curve, the correlations are estimated with it in the model.
+    """
+    curves, _ = straightened(fitted_to(rows.fit.design, rows.chunk))
+    if not (curves and curves[0].formula):
+        return rows
+    try:
+        return WorkingChunk(rows.fit, rows.matrix, refitted(rows, curves[0].formula).fit)
+    except LeastwiseError:
+        return rows
+
+
+def _offers(rows: WorkingChunk, curve: Curve) -> list[Offer]:
+    """The formula with the curve's terms, if the same estimator then shows less of a curve."""
+    if curve.formula is None:
+        return []
+    try:
+        after = refitted(rows, curve.formula)
+    except LeastwiseError:
+        return []
+    left, _ = straightened(WorkingChunk(after.fit, after.matrix))
+    if not left:
+        return [Offer(str(curve.formula), "the pattern goes")]
+    shares = f"the share falls from {curve.share:.0%} to {left[0].share:.0%}"
+    return [Offer(str(curve.formula), shares)] if left[0].share < curve.share else []
+
+
+def _about_errors(
+    sample: Sample, rows: WorkingChunk, found: Examination, kind: CovarianceKind | None
+) -> Iterator[Finding]:
+    """Uneven spread, shape, outliers and order, for errors that add to the fitted values."""
+    fit, projection, proviso = sample.fit, found.projection, found.proviso
+    assert projection is not None
+    spread, shape = spread_of(rows, projection), shape_of(projection)
+    if is_uneven := bool(spread and spread.is_problem):
+        assert spread is not None
+        yield pattern_findings.heteroscedasticity(spread, proviso, sample.data, [], kind)
+    if "outlier" in fit.allows_for:
+        yield from _discounted_rows(sample)
+    elif not is_uneven:
+        yield from _outliers(rows, projection)
+    if shape.is_problem and not is_uneven and "non_normality" not in fit.allows_for:
+        yield pattern_findings.non_normality(shape, proviso, fit.nobs, [])
+    has_order = sample.is_whole and not order_obstacle(sample, found)
+    if has_order and is_serial(test := DurbinWatson.of(projection)):
+        yield pattern_findings.autocorrelation(test, proviso, sample.data, [], kind)
+
+
+def _outliers(rows: WorkingChunk, projection: Projection) -> Iterator[Finding]:
+    sizes = np.abs(np.nan_to_num(projection.studentized))
+    if suspects := Suspects.ranked(rows, bonferroni(sizes, rows.fit) < OUTLIER_RISK, sizes):
+        message = (
+            f"{capitalized(suspects)} {suspects.either('is', 'are')} further from the fit than "
+            f"chance explains, by up to {sizes.max():.1f} standard deviations."
+        )
+        advice = f"Check the data for an error. If there is none, {suspects.with_and_without()}."
+        yield Finding("outlier", message, advice, rows=suspects.labels)
+
+
+def _discounted_rows(sample: Sample) -> Iterator[Finding]:
+    sizes = np.abs(sample.weighted_residuals) / sample.fit.scale
+    if suspects := Suspects.ranked(sample, sizes > _DISCOUNTED, sizes):
+        message = (
+            f"{capitalized(suspects)} {suspects.either('lies', 'lie')} more than {_DISCOUNTED:g} "
+            "robust standard deviations from the fit, which discounts "
+            f"{suspects.either('it', 'them')}."
+        )
+        advice = "Check the data there for an error."
+        yield Finding("outlier", message, advice, rows=suspects.labels, is_remark=True)
+
+
+def _tests(sample: Sample, projection: Projection) -> Table:
+    """The tests of `check` that hold for working residuals. The others are NaN."""
+    table = tests_table(sample, None)
+    results = np.array(table)
+    if sample.is_whole:
+        results[table.rows.index("durbin_watson")] = astuple(DurbinWatson.of(projection))
+    if sample.fit.has(Has.ADDITIVE_ERRORS) and not sample.fit.allows_for:
+        results[table.rows.index("shapiro_wilk")] = shapiro_wilk(projection.residuals)
+    note = "A test that is NA holds only for least squares."
+    return Table.of_matrix(
+        table.rows, table.columns, results, layout=estimates_layout, notes=[note]
+    )

@@ -1,0 +1,45 @@
+"""What every fitting function does with its arguments, whichever estimator it uses."""
+
+from typing import Any
+
+from leastwise.api.groups.fits import Fits
+from leastwise.api.linear_model import model_of
+from leastwise.api.many_models import Models
+from leastwise.api.model.base import Names
+from leastwise.covariance.kinds import OwnCovariance, Vcov, kind_of
+from leastwise.data.opening import Data, open_source
+from leastwise.design.contrasts import Contrasts
+from leastwise.design.grouping import columns_for_dot, ways_of
+from leastwise.fitting.arguments import PerRow, make_recipe
+from leastwise.fitting.estimator import Estimator
+from leastwise.fitting.responses import has_several_responses, recipes_of
+from leastwise.formula.formula import Formula, parse_formula
+from leastwise.inference.summary_notes import lookalike_levels
+from leastwise.selection.history import History
+from leastwise.support.errors import warn
+
+
+def fit_formula(
+    estimator: Estimator,
+    formula: str | Formula,
+    data: Data,
+    *,
+    weights: PerRow = None,
+    subset: PerRow = None,
+    contrasts: Contrasts = None,
+    vcov: Vcov = None,
+    by: Names | None = None,
+) -> Any:
+    """The model or, with `by` or with several responses, the `Models`."""
+    kind, source = kind_of(vcov), open_source(data, keep=True)
+    ways = ways_of(by, source)
+    source = source.chosen_by([name for way in ways for name in way.names()]) if ways else source
+    parsed = parse_formula(formula, columns_for_dot(formula, ways, source))
+    estimator.require_suitable(parsed)
+    if ways or has_several_responses(parsed):
+        recipes, source = recipes_of(parsed, source, weights, subset)
+        return Models(Fits.fitted(estimator, parsed, recipes, source, ways, contrasts, kind))
+    fitted = estimator.fit_recipe(*make_recipe(parsed, source, weights, subset), contrasts)
+    for note in lookalike_levels(fitted.fit.design):
+        warn(note)
+    return model_of(fitted, History(vcov=OwnCovariance.of(fitted, kind)))

@@ -1,0 +1,54 @@
+"""The summaries of several models, one after another."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from leastwise.api.groups.fits import Fits
+from leastwise.covariance.kinds import Vcov, kind_of
+from leastwise.inference.summary import Summary
+from leastwise.support.display.prose import Printable, wrapped
+from leastwise.support.display.table import UnknownNameError
+from leastwise.support.errors import suggestion, visible
+
+
+class Summaries(Printable, Mapping[Any, Summary]):
+    """A mapping from the key of each model to its `Summary`. It prints them all."""
+
+    def __init__(self, fits: Fits, keys: Sequence[Any], vcov: Vcov) -> None:
+        fits.require_suitable(kind_of(vcov))
+        self._fits = fits
+        self._by_number = {i: fits.model(i).summary(vcov) for i in fits.in_turn(fits.numbers)}
+        self._by_key = {keys[number]: summary for number, summary in self._by_number.items()}
+
+    def __getitem__(self, key: Any) -> Summary:
+        if key not in self._by_key:
+            hint = suggestion(str(key), list(map(repr, self._by_key))[:2000])
+            raise UnknownNameError(f"There is no summary for {key!r}. {hint}")
+        return self._by_key[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._by_key)
+
+    def __len__(self) -> int:
+        return len(self._by_key)
+
+    def __str__(self) -> str:
+        fits = self._fits
+        parts = [f"{visible(fits.labels[i])}:\n{x}\n" for i, x in self._by_number.items()]
+        failures = [f"{fits.labels[i]} has no model. {cause}" for i, cause in fits.failures.items()]
+        notes = [wrapped(note, "Note: ", "  ") for note in [*fits.keyless_notes, *failures]]
+        return "\n".join([*parts, *notes])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures of every model as plain Python values."""
+        fits = self._fits
+
+        def keyed(number: int) -> dict[str, Any]:
+            return {"key": {name: values[number] for name, values in fits.keys.items()}}
+
+        return {
+            "formula": str(fits.formula),
+            "models": [keyed(i) | summary.to_dict() for i, summary in self._by_number.items()],
+            "failures": [keyed(i) | {"cause": cause} for i, cause in fits.failures.items()],
+            "missing_keys": fits.keyless,
+        }

@@ -1,0 +1,1 @@
+"""The methods of a fitted model, with a file for each topic. `LinearModel` joins them."""

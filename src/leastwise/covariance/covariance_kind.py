@@ -1,0 +1,29 @@
+"""A kind of covariance that `vcov=` can ask for."""
+
+from abc import ABC, abstractmethod
+
+from leastwise.data.sources.source import Source
+from leastwise.fitting.covariance import Covariance
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
+
+
+class CovarianceKind(ABC):
+    """A way to estimate the covariance, from a fit and at most a few passes over its rows."""
+
+    def columns(self, source: Source) -> list[str]:
+        """The columns that it reads besides the model's own, which a pickle must keep."""
+        return []
+
+    @property
+    def allows_correlation(self) -> bool:
+        """Whether the errors of different rows may be related. All kinds allow uneven spread."""
+        return False
+
+    @property
+    def goes_by_position(self) -> bool:
+        """Whether it holds a value for each row, and so cannot serve other data."""
+        return False
+
+    @abstractmethod
+    def covariance(self, data: FittedData[Fit]) -> Covariance: ...

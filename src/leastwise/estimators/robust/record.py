@@ -1,0 +1,8 @@
+"""What a robust fit saves."""
+
+from leastwise.estimators.shift_record import SavedShift
+from leastwise.support.records import Count
+
+
+class SavedRobustFit(SavedShift):
+    slight: Count  # the number of rows of little weight

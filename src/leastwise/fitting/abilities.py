@@ -1,0 +1,32 @@
+"""What a fit has to offer. Code outside `estimators/` asks this, and never which fit it has."""
+
+from enum import Flag, auto
+
+
+class Has(Flag):
+    """Each member is something that certain methods need. `NEEDS` says what it is."""
+
+    NOTHING = 0
+    TESTS = auto()
+    SCORES = auto()
+    LEVERAGE = auto()
+    SUMS_OF_SQUARES = auto()
+    TERM_ORDER = auto()
+    ADDITIVE_ERRORS = auto()
+    MEAN_ERROR_OF_ZERO = auto()
+    INDEPENDENT_ROWS = auto()
+    EVERY_COLUMN = auto()
+
+
+# Each phrase completes the sentence "It needs ...", in the message that refuses a method.
+NEEDS = {
+    Has.TESTS: "standard errors",
+    Has.SCORES: "each row's own term in the estimating equations",
+    Has.LEVERAGE: "the leverage of each row on its own fitted value",
+    Has.SUMS_OF_SQUARES: "the sums of squares of a least-squares fit",
+    Has.TERM_ORDER: "a fit that splits into the parts that each term adds in turn",
+    Has.ADDITIVE_ERRORS: "errors of one spread that add to the fitted values",
+    Has.MEAN_ERROR_OF_ZERO: "a fit of the mean, which counts every row in full",
+    Has.INDEPENDENT_ROWS: "rows that can be left out or resampled one by one",
+    Has.EVERY_COLUMN: "a coefficient for every column of the model",
+}

@@ -1,0 +1,52 @@
+"""The weighted least-squares problem on which an estimator rests, with its solution.
+
+For least squares it is the fit itself. For an estimator that iterates, it is the last step, or else
+the least-squares fit from which the estimator set out. It decides which columns are aliased, and it
+gives the coordinates in which every covariance is worked out.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.fitting.group_effects import NO_EFFECTS, GroupEffects
+from leastwise.fitting.observations import Observations
+from leastwise.fitting.problem import Problem
+from leastwise.fitting.solve import weighted_solve
+from leastwise.linalg.basics import column_norms
+from leastwise.linalg.solution import Solution, solve
+from leastwise.linalg.triangle import Triangle
+from leastwise.support.arrays import Vector
+
+
+@dataclass(frozen=True)
+class Linearization:
+    design: Design
+    observations: Observations
+    triangle: Triangle
+    solution: Solution
+    effects: GroupEffects = NO_EFFECTS
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Linearization":
+        """Read the rows once, and solve."""
+        return cls(problem.design, *weighted_solve(problem))
+
+    def of_triangle(self, triangle: Triangle) -> "Linearization":
+        """The same design, solved for some of the rows, such as those outside a fold."""
+        solution = solve(triangle, self.design.formula.intercept)
+        return replace(self, triangle=triangle, solution=solution)
+
+    @property
+    def total_squares(self) -> float:
+        """The sum of squares of the response about its mean."""
+        before_effects = self.effects.total_squares
+        if before_effects is None:
+            return float(np.square(self.triangle.centred[:, -1]).sum())
+        return before_effects
+
+    @property
+    def spreads(self) -> Vector:
+        """The length of the constant, of each column and of the response, about their means."""
+        return np.append(0, column_norms(self.triangle.centred))

@@ -1,0 +1,27 @@
+"""The link between a mean μ and the linear predictor η = Xb."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from leastwise.support.arrays import Vector
+
+Function: TypeAlias = Callable[[Vector], Vector]
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    of_mean: Function  # η from μ
+    mean: Function  # μ from η
+    slope: Function  # dμ/dη, from η
+
+    @property
+    def is_identity(self) -> bool:
+        return self.name == "identity"
+
+
+IDENTITY = Link("identity", np.asarray, np.asarray, np.ones_like)
+LOG = Link("log", np.log, np.exp, np.exp)
