@@ -1,31 +1,53 @@
-"""The stated limits. Each is checked before the work that it guards begins."""
+"""Limits on the size of a task, so that it is refused before it exhausts memory or time.
 
+Each limit is checked before the work that it guards begins. A "cell" is one number in an array.
+"""
+
+# Formulas and the columns that they make
 FORMULA_CHARACTERS = 300_000
-NESTING_DEPTH = 50
-TERMS = 8_000
-MODEL_COLUMNS = 8_000
-DEGREE = 50
-SEQUENCE_LENGTH = 1_000_000
-HELD_VALUES = 10_000_000  # of a stream, for rank() and reorder()
-IDENTIFIER_LEVELS = 1_000  # past this, a factor with a level for every row is refused
+NESTING_DEPTH = 50  # of parentheses, calls and other expressions within one another
+TERMS = 8_000  # after operators such as * and ^ are expanded
+MODEL_COLUMNS = 8_000  # of the model matrix, and so also the levels of one factor
+DEGREE = 50  # of a polynomial or a spline
+SEQUENCE_LENGTH = 1_000_000  # of a vector that a formula makes, as with seq() or rep()
+HELD_VALUES = 10_000_000  # streamed values held at once, for rank() and reorder()
+# With more levels than this, a factor or a grouping that has one for every row is refused as an ID.
+IDENTIFIER_LEVELS = 1_000
+
+# Best subsets
 SUBSET_TERMS = 40
+# Terms that are aliased, or that recode one another, need a slower search that refits each model.
 ENTANGLED_SUBSET_TERMS = 20
-ABSORBED_EFFECTS = 20
-ABSORBED_CELLS = 500_000_000  # levels × columns
-ROBUST_COLUMNS = 300
+
+# Estimators
+ABSORBED_EFFECTS = 20  # terms after the bar
+ABSORBED_CELLS = 500_000_000  # absorbed levels × columns
+ROBUST_COLUMNS = 300  # for the MM estimate
+GROUP_CELLS = 200_000_000  # groups × columns², for by=
+
+# Cross-validation
 FOLDS = 1_000
 FOLD_CELLS = 500_000_000  # folds × columns²
-CLUSTER_WAYS = 6
-CLUSTER_CELLS = 50_000_000  # numbers held for the clusters, by CR2 and the bootstrap
-GROUP_CELLS = 200_000_000  # groups × columns², for by=
-CR2_COLUMNS = 1_000  # weights count each twice
-CR2_WORK = 200_000_000_000  # clusters × columns³, and as many steps for a joint test
-SAVED_CR2_CELLS = 5_000_000  # past this, only the coefficients' degrees of freedom are saved
-SAVED_DEFAULT_CR2_CELLS = 200_000  # the same, if CR2 was not asked for by name
+
+# Clustered standard errors
+CLUSTER_WAYS = 6  # clustering variables in multiway clustering
+CLUSTER_CELLS = 50_000_000  # numbers held for all the clusters, by CR2 and the bootstrap
+CR2_COLUMNS = 1_000  # with unequal weights, each column counts twice
+CR2_WORK = 200_000_000_000  # clusters × columns³; also the operations in one joint test
+# A saved model keeps the sums behind CR2's degrees of freedom only up to this size. Past it, the
+# model keeps just the degrees of freedom that its summary needs.
+SAVED_CR2_CELLS = 5_000_000
+SAVED_DEFAULT_CR2_CELLS = 200_000  # the same limit, if CR2 was not asked for by name
+
+# The bootstrap
 BOOTSTRAP_COLUMNS = 500
 BOOTSTRAP_CELLS = 20_000_000  # draws × columns
 REFITTED_ROWS = 200_000_000  # draws × rows, for a bootstrap that fits each draw afresh
-EXPLAINED_CELLS = 10_000_000
-ROW_CHARACTERS = 10_000_000
-FILE_COLUMNS = 100_000
-SHEET_CELLS = 50_000_000
+
+# Worked solutions
+EXPLAINED_CELLS = 10_000_000  # rows × columns of the matrix X that explain() holds
+
+# Files
+ROW_CHARACTERS = 10_000_000  # in one row of a text file
+FILE_COLUMNS = 100_000  # in a text file
+SHEET_CELLS = 50_000_000  # rows × columns of a worksheet

@@ -1,4 +1,8 @@
-"""Writing files whole or not at all."""
+"""Writing files safely.
+
+A file is written whole or not at all. It never replaces an input, nor any other file except an
+earlier output of the same kind.
+"""
 
 import os
 import re
@@ -13,32 +17,47 @@ from leastwise.support.errors import LeastwiseError, require_path
 if TYPE_CHECKING:
     import polars as pl
 
-Kind: TypeAlias = Literal["model", "report", "picture", "table of predictions", "table"]
+OutputKind: TypeAlias = Literal["model", "report", "picture", "table of predictions", "table"]
 
-_SIGNS = {
+# For each kind of output, a pattern in the bytes that marks a file as an earlier one of that kind.
+_SIGNATURES = {
     "model": rb'\A\s*\{\s*"format":\s*"leastwise',
     "report": rb"(?s)\A<!doctype html>.*<title>Regression report: ",
     "picture": rb"Matplotlib",
     "table of predictions": rb"\Arow,fit(,lwr,upr)?(,se_fit)?\r?\n",
 }
+_EXAMINED_BYTES = 2**12  # how much of the start of a file is searched for its signature
 
 
 @contextmanager
 def replacing(
-    path: str | os.PathLike[str], kind: Kind, inputs: Iterable[Path] = (), header: bytes = b""
+    path: str | os.PathLike[str], kind: OutputKind, inputs: Iterable[Path] = (), header: bytes = b""
 ) -> Iterator[Path]:
-    """A scratch path to write to, which takes the place of `path` only if all goes well."""
+    """Yield a scratch path to write to, which replaces `path` only if the block ends without error.
+
+    Args:
+        path: The file to write.
+        kind: What is written. An existing file is replaced only if it is empty, or is an earlier
+            output of this kind.
+        inputs: Files that must never be replaced, such as the data.
+        header: For the kind "table", the bytes with which an earlier version of it would begin.
+    """
     require_path(path)
     try:
         target = Path(os.path.expanduser(path)).resolve()
         require_not_input(target, inputs)
         if target.exists() and not target.is_file():
             raise LeastwiseError(f"Cannot write {path}: it is not an ordinary file.")
-        if target.exists() and target.stat().st_size and not _is_earlier(kind, target, header):
+        if (
+            target.exists()
+            and target.stat().st_size
+            and not _is_earlier_output(kind, target, header)
+        ):
             raise LeastwiseError(
                 f"{path} exists, and is not an earlier {kind} from leastwise. "
                 "Choose another name, or delete it first."
             )
+        # The scratch file is beside the target, because a rename is atomic only on one file system.
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".leastwise-") as folder:
             scratch = Path(folder) / target.name
             yield scratch
@@ -49,23 +68,25 @@ def replacing(
         raise LeastwiseError(f"Cannot write {path}: {error.strerror or error}") from error
 
 
-def _is_earlier(kind: Kind, path: Path, header: bytes) -> bool:
+def _is_earlier_output(kind: OutputKind, path: Path, header: bytes) -> bool:
+    """Return whether an existing file looks like an earlier output of this kind."""
     with path.open("rb") as file:
-        if kind == "table":  # it is known by its columns
+        if kind == "table":  # a table has no fixed signature, so its column names identify it
             return file.read(len(header)) == header
-        start = file.read(2**12)
-        if kind == "table of predictions" and start.startswith(b"PAR1"):
+        content = file.read(_EXAMINED_BYTES)
+        if kind == "table of predictions" and content.startswith(b"PAR1"):
             import polars as pl
 
+            # The column names of a Parquet file are matched as if they were the header of a CSV.
             with suppress(pl.exceptions.PolarsError):
-                start = ",".join(pl.read_parquet_schema(path)).encode() + b"\n"
-        # A PDF names its maker at the end.
-        return (
-            re.search(_SIGNS[kind], start + file.read() if kind == "picture" else start) is not None
-        )
+                content = ",".join(pl.read_parquet_schema(path)).encode() + b"\n"
+        if kind == "picture":  # a PDF names the program that made it near its end
+            content += file.read()
+        return re.search(_SIGNATURES[kind], content) is not None
 
 
 def require_not_input(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse to write to `path` if it is one of the `inputs`, under any name or link."""
     if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
         raise LeastwiseError(
             f"{path.name} is an input, and writing to it would destroy it. Choose another name."
@@ -75,7 +96,7 @@ def require_not_input(path: Path, inputs: Iterable[Path]) -> None:
 def write_predictions(
     frames: Iterable["pl.DataFrame"], path: str | os.PathLike[str], inputs: Iterable[Path] = ()
 ) -> None:
-    """CSV or Parquet, by the suffix, one frame at a time."""
+    """Write the frames, one at a time, to a single CSV or Parquet file, as the suffix says."""
     import polars as pl
 
     require_path(path)
@@ -86,25 +107,33 @@ def write_predictions(
         )
     with replacing(path, "table of predictions", inputs) as scratch:
         try:
-            (_write_csv if suffix == ".csv" else _write_parquet)(frames, scratch)
-        except pl.exceptions.PolarsError as error:  # as which a full disk may come
+            if suffix == ".csv":
+                _write_csv(frames, scratch)
+            else:
+                _write_parquet(frames, scratch)
+        except pl.exceptions.PolarsError as error:  # Polars may report a full disk in this way
             raise OSError(str(error).partition("\n")[0]) from error
 
 
 def as_csv(
     frame: "pl.DataFrame", path: str | os.PathLike[str] | None, inputs: Iterable[Path]
 ) -> str:
-    """The frame's first column holds row labels, and as in R has no name."""
+    """Return a frame as CSV text, and also write that text to `path` if one is given.
+
+    The frame's first column holds the row labels. As in R's `write.csv`, its heading is blank.
+    """
     import polars as pl
 
-    names = _inert(pl.DataFrame([["", *frame.columns[1:]]], orient="row"))
+    names = _safe_for_spreadsheets(pl.DataFrame([["", *frame.columns[1:]]], orient="row"))
     header = names.write_csv(include_header=False)
-    text = header + _inert(frame).fill_nan(None).write_csv(include_header=False, null_value="NA")
+    cells = _safe_for_spreadsheets(frame).fill_nan(None)
+    text = header + cells.write_csv(include_header=False, null_value="NA")
     if path is not None:
-        # Correlations have the data's own columns, so only their row labels tell them from it.
+        # A correlation matrix has the same header as its data, so only its first row label can tell
+        # an earlier copy of it from a data file.
         is_square = frame.to_series(0).to_list() == frame.columns[1:]
-        label = _inert(frame[:1, :1]).write_csv(include_header=False).rstrip("\n") + ","
-        start = header + label if is_square else header
+        first_label = _safe_for_spreadsheets(frame[:1, :1]).write_csv(include_header=False)
+        start = header + first_label.rstrip("\n") + "," if is_square else header
         with replacing(path, "table", inputs, start.encode()) as scratch:
             scratch.write_bytes(text.encode())
     return text
@@ -113,10 +142,16 @@ def as_csv(
 def _write_csv(frames: Iterable["pl.DataFrame"], path: Path) -> None:
     with path.open("wb") as file:
         for number, frame in enumerate(frames):
-            _inert(frame).write_csv(file, include_header=number == 0, null_value="NA")
+            _safe_for_spreadsheets(frame).write_csv(
+                file, include_header=number == 0, null_value="NA"
+            )
 
 
 def _write_parquet(frames: Iterable["pl.DataFrame"], path: Path) -> None:
+    """Write each frame to a file beside `path`, and then stream those files into one.
+
+    Polars cannot append to a Parquet file, and the frames together may not fit in memory.
+    """
     import polars as pl
 
     parts = []
@@ -126,7 +161,7 @@ def _write_parquet(frames: Iterable["pl.DataFrame"], path: Path) -> None:
     pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path)
 
 
-def _inert(frame: "pl.DataFrame") -> "pl.DataFrame":
+def _safe_for_spreadsheets(frame: "pl.DataFrame") -> "pl.DataFrame":
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     import polars as pl
 

@@ -1,4 +1,4 @@
-"""Users' text stays text, whatever it is written into."""
+"""Escaping users' text, so that HTML, LaTeX, Markdown and Matplotlib show it literally."""
 
 import html
 import re
@@ -16,7 +16,7 @@ _MARKDOWN = re.compile(r"[\\`*_\[\]|$~^]")
 
 
 def as_html(text: str) -> str:
-    # Notebooks typeset whatever lies between dollar signs, unless a tag parts them.
+    # Notebooks typeset whatever lies between dollar signs, unless a tag separates the signs.
     return html.escape(visible(text)).replace("$", "<span>$</span>")
 
 
@@ -29,4 +29,5 @@ def as_markdown(text: str) -> str:
 
 
 def as_plot_text(text: str) -> str:
+    """Escape dollar signs, between which Matplotlib would typeset mathematics."""
     return visible(text).replace("$", r"\$")

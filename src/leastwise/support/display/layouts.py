@@ -1,4 +1,7 @@
-"""R's layouts for tables of tests: coefficient tables and analyses of variance."""
+"""R's layouts for tables of tests: coefficient tables and analyses of variance.
+
+A layout is a function that turns the numbers of a `Table` into the text of a `TextTable`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -14,6 +17,8 @@ from leastwise.support.display.table import Table, plain_layout
 from leastwise.support.display.text_table import TextColumn, TextTable
 
 _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+
+# What R prints above each column of a table of tests.
 TEST_HEADINGS = {
     "df": "Df",
     "sum_sq": "Sum of Sq",
@@ -24,20 +29,21 @@ TEST_HEADINGS = {
     "statistic": "F value",
     "p_value": "Pr(>F)",
 }
-
-
 CHI_SQUARED_HEADINGS = {"statistic": "Chisq", "p_value": "Pr(>Chisq)"}
 
 
 def path_layout(table: Table) -> TextTable:
-    """The steps of a search, of which the first has no change to show."""
+    """Lay out the steps of a search, leaving blank the changes that the starting model lacks."""
     text = plain_layout(table)
-    columns = [replace(c, cells=["" if x == "NA" else x for x in c.cells]) for c in text.columns]
+    columns = []
+    for column in text.columns:
+        cells = ["" if cell == "NA" else cell for cell in column.cells]
+        columns.append(replace(column, cells=cells))
     return replace(text, columns=columns)
 
 
 def estimates_layout(table: Table) -> TextTable:
-    """Four digits, with p-values as in a summary."""
+    """Lay out estimates to four significant digits, with p-values written as in a summary."""
     text = plain_layout(table, digits=4)
     columns = [
         replace(column, cells=format_p_values(table[name], 3)) if name == "p_value" else column
@@ -47,26 +53,39 @@ def estimates_layout(table: Table) -> TextTable:
 
 
 def coefficient_layout(table: Table, digits: int = 4) -> TextTable:
-    """Estimates and standard errors share a format, chosen so that the smallest shows."""
-    estimate, error, statistic, p_value = (values.tolist() for _, values in list(table.items())[:4])
-    sizes = [abs(x) for x in estimate + error if x and math.isfinite(x)]
+    """Lay out a coefficient table as R's `printCoefmat` does.
+
+    The first four columns must be the estimate, its standard error, the statistic and the p-value.
+    Estimates and standard errors share one format, with enough decimals to give the smallest of
+    them `digits` significant digits.
+    """
+    estimates, std_errors, statistics, p_values = (
+        values.tolist() for _, values in list(table.items())[:4]
+    )
+    both = estimates + std_errors
+    sizes = [abs(x) for x in both if x and math.isfinite(x)]
     decimals = max(1, digits - 1 - math.floor(math.log10(min(sizes, default=1))))
-    paired = format_numbers([round(x, decimals) for x in estimate + error], digits, "NaN")
+    both_texts = format_numbers([round(x, decimals) for x in both], digits, "NaN")
     formatted = [
-        paired[: len(table)],
-        paired[len(table) :],
-        format_numbers([round(x, digits - 1) for x in statistic], digits, "NaN"),
-        format_p_values(p_value, digits - 1, "NaN"),
+        both_texts[: len(table)],
+        both_texts[len(table) :],
+        format_numbers([round(x, digits - 1) for x in statistics], digits, "NaN"),
+        format_p_values(p_values, digits - 1, "NaN"),
     ]
-    for row in (row for row, value in enumerate(estimate) if math.isnan(value)):  # aliased
-        for cells in formatted:
-            cells[row] = "NA"
+    for row, estimate in enumerate(estimates):
+        if math.isnan(estimate):  # R prints NA, and not NaN, for an aliased coefficient
+            for cells in formatted:
+                cells[row] = "NA"
     columns = list(map(TextColumn, map(table.heading, table.columns), formatted))
-    return _starred(table, columns, p_value)
+    return _starred(table, columns, p_values)
 
 
 def anova_layout(table: Table, shown: Sequence[str] = (), digits: int = 5) -> TextTable:
-    """Missing cells are blank, and other columns are rounded beside their largest value."""
+    """Lay out an analysis of variance as R does, with missing cells left blank.
+
+    Columns other than the statistic and the p-value are rounded to `digits` digits of their largest
+    value. `shown` names the columns to print, which by default are all of them.
+    """
     columns = []
     for name in shown or table.columns:
         values = table[name].tolist()
@@ -82,6 +101,7 @@ def anova_layout(table: Table, shown: Sequence[str] = (), digits: int = 5) -> Te
 
 
 def _starred(table: Table, columns: list[TextColumn], p_values: Sequence[float]) -> TextTable:
+    """Return the table's text, with significance stars and their legend if any p is below 0.1."""
     if not any(p < 0.1 for p in p_values):
         return TextTable(table.rows, columns)
     marks = TextColumn("", [stars(p) for p in p_values], flush_left=True)

@@ -17,19 +17,21 @@ from leastwise.support.errors import suggestion
 
 
 class NamedValues(Printable, NDArrayOperatorsMixin, dict[str, float]):
-    """A dict that also reads by position, and converts with `numpy.asarray`.
+    """Numbers with names, such as a model's coefficients.
 
-    Arithmetic keeps the names, so `numpy.exp(fit.coef)` prints as R's `exp(coef(fit))` does.
+    This is a dict that can also be read by position, and converted with `numpy.asarray`. Arithmetic
+    keeps the names, so `numpy.exp(fit.coef)` prints as R's `exp(coef(fit))` does.
     """
 
-    # pandas keeps the names of nothing less than a dict. Two columns can share a name, so the
-    # lists are what counts.
+    # The class derives from dict because pandas keeps the names only of a real dict. But two
+    # columns can share a name, so the methods read `_names` and `_values` and not the dict.
     def __init__(self, names: Sequence[str], values: Vector) -> None:
         super().__init__(zip(names, values.tolist(), strict=True))
-        self._names, self._values = list(names), values
+        self._names = list(names)
+        self._values = values
 
     def __getitem__(self, name: Any) -> Any:
-        """One number by name or position, or several by a slice, a mask or a list."""
+        """Return one number by name or position, or several by a slice, a mask or a list."""
         if isinstance(name, Integral):
             return float(self._values[int(name)])
         if isinstance(name, list) and all(isinstance(each, str) for each in name):
@@ -50,9 +52,10 @@ class NamedValues(Printable, NDArrayOperatorsMixin, dict[str, float]):
         return np.array(self._values, dtype)
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        """Apply a NumPy function, keeping the names if it gives one float for each number."""
         arrays = (np.asarray(x) if isinstance(x, NamedValues) else x for x in inputs)
         if any(isinstance(x, NamedValues) for x in options.get("out", ())):
-            del options["out"]  # `coef *= 2` must not reach the model
+            del options["out"]  # `coef *= 2` must not change the model's own array
         result = getattr(function, method)(*arrays, **options)
         is_elementwise = method == "__call__" and function.signature is None
         if is_elementwise and np.shape(result) == self._values.shape and result.dtype.kind == "f":

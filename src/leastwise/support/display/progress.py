@@ -9,8 +9,13 @@ PATIENCE = 1.5  # seconds before the bar appears
 
 @contextmanager
 def progress(doing: str = "Reading rows") -> Iterator[Callable[[float | None], None]]:
-    """Gives a function to call with the share done so far, if that is known."""
-    if not ("ipykernel" in type(sys.stderr).__module__ or (sys.stderr and sys.stderr.isatty())):
+    """Show a progress bar labelled `doing`, and yield the function that moves it.
+
+    Call that function with the share of the work done, from 0 to 1. If the share is unknown, call
+    it with None, and only the elapsed time is shown.
+    """
+    in_notebook = "ipykernel" in type(sys.stderr).__module__
+    if not (in_notebook or (sys.stderr and sys.stderr.isatty())):
         yield lambda done: None
         return
     from tqdm import tqdm

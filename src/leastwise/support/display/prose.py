@@ -16,12 +16,13 @@ class Printable:
 
 
 def capitalized(phrase: object) -> str:
-    """Unlike `str.capitalize`, it leaves the names within the phrase alone."""
+    """Capitalize the first letter. Unlike `str.capitalize`, this keeps the case of the rest."""
     text = str(phrase)
     return text[:1].upper() + text[1:]
 
 
 def wrapped(paragraph: str, first: str = "", later: str = "") -> str:
+    """Wrap a paragraph to the line width. `first` starts its first line, and `later` the others."""
     return textwrap.fill(
         visible(paragraph),
         LINE_WIDTH,
@@ -33,6 +34,7 @@ def wrapped(paragraph: str, first: str = "", later: str = "") -> str:
 
 
 def html_lines(lines: Iterable[str], small: bool = False) -> str:
+    """Return the non-empty lines, escaped, as one HTML paragraph, or "" if there are none."""
     body = "<br>\n".join(as_html(line) for line in lines if line)
     style = ' style="font-size:90%"' if small else ""
     return f"<p{style}>{body}</p>\n" if body else ""

@@ -1,4 +1,4 @@
-"""What rows are called: in print as in R, and in pandas by the index that they came with."""
+"""The names of rows of the data: R's names in print, and the original index in pandas."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,15 +13,22 @@ from leastwise.support.errors import encodable
 
 @dataclass(frozen=True)
 class RowNames:
+    """The names of some rows of the data.
+
+    A row is named by its label if the data has labels, and otherwise by its number from 1, as in R.
+    """
+
     positions: Indices  # in the whole data, from 0
     index: Any = None  # a pandas index or an array of labels, if the data has one
     is_labelled: bool = False  # whether rows go by that index, and not by their numbers from 1
 
     @classmethod
     def joined(cls, parts: Sequence["RowNames"]) -> "RowNames":
+        """Concatenate the names of several chunks of rows."""
         first, *rest = [part for part in parts if len(part)] or parts[:1]
-        index, later = first.index, [part.index for part in rest]
+        index = first.index
         if rest and index is not None:
+            later = [part.index for part in rest]
             is_array = isinstance(index, np.ndarray)
             index = np.concatenate([index, *later]) if is_array else index.append(later)
         return cls(np.concatenate([part.positions for part in parts]), index, first.is_labelled)
@@ -35,7 +42,7 @@ class RowNames:
 
     @cached_property
     def labels(self) -> Labels:
-        """Whole numbers, or text."""
+        """The name of each row, as an array of whole numbers or of text."""
         if not self.is_labelled:
             return self.positions + 1
         if self.index.dtype.kind in "iu":
@@ -45,18 +52,22 @@ class RowNames:
         return np.array(encodable(list(map(str, texts))), object)
 
     def in_prose(self) -> list[str]:
-        """A number from 1 is never left to pass for a pandas index."""
+        """Return each row's name as a sentence would give it, with text in quotes.
+
+        A row number is followed by any pandas index, so that one is not taken for the other.
+        """
         if self.caution:
             return [f"{n} [index {i}]" for n, i in zip(self.labels, self.index, strict=True)]
         return [x if x.isdecimal() else f"'{x}'" for x in map(str, self.labels)]
 
     @property
     def caution(self) -> str | None:
+        """A note for results whose row numbers could be taken for the pandas index, or None."""
         is_open_to_doubt = self.index is not None and not self.is_labelled
         return "Rows are numbered from 1, not by their pandas index." if is_open_to_doubt else None
 
     def for_pandas(self) -> Any:
-        """The index that the data has in pandas, or would have if it were read or converted."""
+        """Return the index that these rows have in pandas, or would have if they were in pandas."""
         if not isinstance(self.index, np.ndarray):
             return self.positions if self.index is None else self.index
         are_numbers = self.index.dtype == object and all(x.isdecimal() for x in self.labels)

@@ -26,29 +26,32 @@ if TYPE_CHECKING:
 Rows: TypeAlias = Sequence[str] | Labels | RowNames
 Layout: TypeAlias = Callable[["Table"], TextTable]
 
+# A table with more rows than PRINTED_IN_FULL prints only its first and last few.
 PRINTED_IN_FULL = 1_000
 PRINTED_AT_EACH_END = 10
 
 
 class UnknownNameError(LeastwiseError, KeyError):
-    """Also a `KeyError`, as callers of anything read by name expect."""
+    """The error for a name that a result does not have. Like a dict's error, it is a `KeyError`."""
 
-    __str__ = ValueError.__str__
+    __str__ = ValueError.__str__  # KeyError would put the message in quotes
 
 
 def plain_layout(table: "Table", digits: int = 7) -> TextTable:
-    """As R prints a data frame or a matrix: each column has its own number format."""
-    columns = [
-        TextColumn(table.heading(name), format_numbers(values.tolist(), digits))
-        if values.dtype.kind == "f"
-        else TextColumn(table.heading(name), [str(x) for x in values], values.dtype.kind == "O")
-        for name, values in table.items()
-    ]
+    """Lay out a table as R prints a data frame, with a number format for each column."""
+    columns = []
+    for name, values in table.items():
+        heading = table.heading(name)
+        if values.dtype.kind == "f":
+            columns.append(TextColumn(heading, format_numbers(values.tolist(), digits)))
+        else:
+            is_text = values.dtype.kind == "O"
+            columns.append(TextColumn(heading, [str(x) for x in values], flush_left=is_text))
     return TextTable(table.rows, columns)
 
 
 class Table(Printable):
-    """Named rows and columns.
+    """A table of results, with named rows and columns.
 
     `table["col"]` is an array, `table["row", "col"]` one value, and `numpy.asarray(table)` the
     whole matrix. A slice or a mask of rows, or a list of columns, gives a smaller table.
@@ -68,12 +71,26 @@ class Table(Printable):
         keys: Mapping[str, ArrayLike] | None = None,
         inputs: Sequence[Path] = (),
     ) -> None:
+        """Make a table from its row labels and its columns.
+
+        Args:
+            rows: The label of each row.
+            columns: The values of each column, by name. Given as pairs, names may repeat.
+            headings: What to print above a column, where that is not its name.
+            layout: The function that turns the values into text.
+            title: Lines to print above the table.
+            notes: Paragraphs to print below the table.
+            remarks: A caveat for each row, or "". A row that has one prints with a dagger.
+            keys: The values from which the row labels are made, such as each row's group. They do
+                not print, but become columns of an exported frame.
+            inputs: The files that the table was made from, which `to_csv` must not replace.
+        """
         pairs = columns.items() if isinstance(columns, Mapping) else columns
-        self._rows, self._remarks = rows, remarks  # a row with a remark prints with a dagger
+        self._rows = rows
+        self._remarks = remarks
         self._columns = [(name, _as_array(values)) for name, values in pairs]
-        # What the row labels are made of. They do not print, but are columns of a frame.
         self._keys = {name: _as_array(values) for name, values in (keys or {}).items()}
-        self._inputs = inputs  # the files that it was made from, which it must not replace
+        self._inputs = inputs
         self._headings = headings or {}
         self._layout = layout
         self.title = list(title)
@@ -100,10 +117,11 @@ class Table(Printable):
         return len(self), len(self._columns)
 
     def heading(self, column: str) -> str:
-        """What R prints above a column."""
+        """Return the heading printed above a column, such as `Std. Error` for `std_error`."""
         return self._headings.get(column, column)
 
     def items(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        """Iterate over the columns, as pairs of a name and an array."""
         return iter(self._columns)
 
     def __len__(self) -> int:
@@ -127,11 +145,11 @@ class Table(Printable):
         return self._column(key).copy()
 
     def head(self, n: int = 6) -> "Table":
-        """The first `n` rows or, if `n` is negative, all but the last ones."""
+        """Return the first `n` rows or, if `n` is negative, all but the last −`n`."""
         return self._with_rows(self._places(slice(n)))
 
     def tail(self, n: int = 6) -> "Table":
-        """The last `n` rows or, if `n` is negative, all but the first ones."""
+        """Return the last `n` rows or, if `n` is negative, all but the first −`n`."""
         return self._with_rows(self._places(slice(n), from_end=True))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -140,46 +158,57 @@ class Table(Printable):
         return np.asarray(np.column_stack([values for _, values in self._columns]), dtype)
 
     def to_pandas(self) -> "pd.DataFrame":
-        """A pandas frame indexed by the row labels or, for rows of the data, as the data is."""
+        """Return the table as a pandas frame, indexed by the row labels.
+
+        If the table's rows are rows of the data, the frame has the data's own index.
+        """
         import pandas as pd
 
-        names, columns = zip(*self._exported(), strict=True) if self._columns else ((), ())
+        exported = self._exported_columns()
         index = self._rows.for_pandas() if isinstance(self._rows, RowNames) else self.rows
-        return pd.DataFrame(dict(enumerate(columns)), index).set_axis(list(names), axis="columns")
+        # The columns are numbered first and named afterwards, because names may repeat.
+        frame = pd.DataFrame({j: values for j, (_, values) in enumerate(exported)}, index)
+        return frame.set_axis([name for name, _ in exported], axis="columns")
 
     def to_polars(self) -> "pl.DataFrame":
-        """A Polars frame, with the row labels in a first column, `row`."""
+        """Return the table as a Polars frame, with the row labels in a first column named `row`."""
         import polars as pl
 
         series = {"row": pl.Series(self.rows, dtype=pl.String)}
-        for name, values in self._exported():
+        for name, values in self._exported_columns():
             while name in series:
                 name += "_"
             series[name] = pl.Series(values.tolist() if values.dtype.kind == "O" else values.copy())
         return pl.DataFrame(series)
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
-        """Write every digit, with the row labels in a first column. Or return the text."""
+        """Write the table to `path` as CSV or, without a path, return the CSV text.
+
+        Numbers keep every digit, and the row labels are in the first column.
+        """
         text = as_csv(self.to_polars(), path, self._inputs)
         return text if path is None else None
 
     def to_markdown(self) -> str:
-        """A Markdown pipe table, followed by any notes."""
+        """Return the table as a Markdown pipe table, followed by any notes."""
         text = self._laid_out()
         return "\n\n".join([text.markdown(), *map(as_markdown, [*text.legend, *self.notes])])
 
     def to_latex(self, booktabs: bool = False) -> str:
-        """A LaTeX `tabular`, and any notes. It needs no package, unless you ask for `booktabs`."""
+        """Return the table as a LaTeX `tabular`, followed by any notes.
+
+        The result needs no LaTeX package, unless `booktabs` asks for that package's rules.
+        """
         text = self._laid_out()
         notes = (rf"{{\footnotesize {as_latex(note)}}}" for note in [*text.legend, *self.notes])
         return "\n\n".join([text.latex(booktabs), *notes])
 
     def to_html(self) -> str:
-        """An HTML table, with its title and notes."""
+        """Return the table as HTML, with its title and notes."""
         return self._html(self._laid_out())
 
     def to_text(self) -> str:
-        """The printed table with every row, however many there are."""
+        """Return the table as it prints, but with every row, however many there are."""
         return self._text(self._laid_out())
 
     def __str__(self) -> str:
@@ -197,6 +226,7 @@ class Table(Printable):
         return f"<div>\n{html_lines(self.title)}{text.html()}\n{footer}</div>"
 
     def _shown(self) -> tuple[TextTable, list[str]]:
+        """Return the text to print, and a note of any rows omitted from a long table."""
         if len(self) <= PRINTED_IN_FULL:
             return self._laid_out(), []
         ends = np.r_[:PRINTED_AT_EACH_END, len(self) - PRINTED_AT_EACH_END : len(self)]
@@ -204,7 +234,10 @@ class Table(Printable):
         return self._with_rows(ends)._laid_out(), [omission]
 
     def _places(self, rows: Any, from_end: bool = False) -> Indices:
-        """For a slice, a mask, or a list of labels."""
+        """Return the positions of the rows chosen by a slice, a mask or a list of labels.
+
+        With `from_end`, a slice counts backwards from the last row.
+        """
         if not isinstance(rows, slice) and np.asarray(rows).dtype != bool:
             return np.array([self._position(str(row)) for row in rows], np.intp)
         order = slice(None, None, -1 if from_end else 1)
@@ -216,38 +249,54 @@ class Table(Printable):
             ) from None
 
     def _with_rows(self, places: Indices) -> "Table":
-        rows = (
-            self._rows[places]
-            if isinstance(self._rows, RowNames)
-            else [self.rows[i] for i in places]
-        )
+        """Return a table of the rows at these positions."""
+        rows: Rows
+        if isinstance(self._rows, RowNames):
+            rows = self._rows[places]
+        else:
+            rows = [self.rows[i] for i in places]
         columns = [(name, values[places]) for name, values in self._columns]
-        remarks = [self._remarks[i] for i in places if self._remarks]
+        remarks = [self._remarks[i] for i in places] if self._remarks else []
         part = self._part(rows, columns, self._layout, remarks)
         part._keys = {name: values[places] for name, values in self._keys.items()}
         return part
 
     def _part(self, rows: Rows, columns: Any, layout: Layout, remarks: Sequence[str]) -> "Table":
+        """Return a table of these rows and columns, with this one's title, notes and keys."""
         part = Table(rows, columns, headings=self._headings, layout=layout, remarks=remarks)
-        part.title, part.notes, part._keys = list(self.title), list(self.notes), self._keys
+        part.title = list(self.title)
+        part.notes = list(self.notes)
+        part._keys = self._keys
         part._inputs = self._inputs
         return part
 
     def _laid_out(self) -> TextTable:
+        """Return the table's cells as text, with a dagger on each row that has a remark."""
         text = self._layout(self)
-        marked = [
-            x + " †" * bool(remark) for x, remark in zip(self.rows, self._remarks, strict=False)
+        if not any(self._remarks):
+            return text
+        labels = [
+            f"{label} †" if remark else label
+            for label, remark in zip(self.rows, self._remarks, strict=False)
         ]
-        return replace(text, row_labels=marked) if any(self._remarks) else text
+        return replace(text, row_labels=labels)
 
-    def _exported(self) -> list[tuple[str, NDArray[Any]]]:
-        """A frame has no notes, so any remarks go in a last column."""
-        keys = [(name + "_" * (name in self.columns), x) for name, x in self._keys.items()]
-        return (
-            keys + self._columns + [("note", np.array(self._remarks, object))] * any(self._remarks)
-        )
+    def _exported_columns(self) -> list[tuple[str, NDArray[Any]]]:
+        """Return the columns of an exported frame: the keys, the table's own, and any remarks.
+
+        A frame cannot show daggers or notes, so the remarks go in a last column named `note`.
+        """
+        exported = [
+            (f"{name}_" if name in self.columns else name, values)
+            for name, values in self._keys.items()
+        ]
+        exported += self._columns
+        if any(self._remarks):
+            exported.append(("note", np.array(self._remarks, object)))
+        return exported
 
     def _column(self, key: object) -> NDArray[Any]:
+        """Return a column or a key column, found by its name or by its printed heading."""
         for name, values in [*self._columns, *self._keys.items()]:
             if isinstance(key, str) and key in (name, self.heading(name)):
                 return values
@@ -257,6 +306,7 @@ class Table(Printable):
 
     @cached_property
     def _positions(self) -> dict[str, int]:
+        """The position of each row label. A label that is repeated finds its first row."""
         return {label: position for position, label in reversed(list(enumerate(self.rows)))}
 
     def _position(self, row: str) -> int:
@@ -268,5 +318,6 @@ class Table(Printable):
 
 
 def _as_array(values: ArrayLike) -> NDArray[Any]:
+    """Return the values as an array, with any text held as Python strings."""
     array = np.asarray(values)
     return array.astype(object) if array.dtype.kind == "U" else array

@@ -1,4 +1,4 @@
-"""A table whose cells are already text, and the four ways to write it out."""
+"""A table whose cells are already text, written out as plain text, HTML, Markdown or LaTeX."""
 
 import re
 import unicodedata
@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from leastwise.support.display.escape import as_html, as_latex, as_markdown
 from leastwise.support.errors import visible
 
-LINE_WIDTH = 80
+LINE_WIDTH = 80  # R's default width of the console
 
 
 @dataclass(frozen=True)
 class TextColumn:
+    """A column's heading and formatted cells, which are aligned right unless `flush_left`."""
+
     heading: str
     cells: Sequence[str]
     flush_left: bool = False
@@ -20,13 +22,15 @@ class TextColumn:
 
 @dataclass(frozen=True)
 class TextTable:
+    """Row labels and formatted columns, with any `legend` that explains significance stars."""
+
     row_labels: Sequence[str]
     columns: Sequence[TextColumn]
     legend: Sequence[str] = ()
     rules: Sequence[int] = ()  # rows with a line above them, in formats that draw lines
 
     def plain(self) -> str:
-        """As R prints a matrix: columns that do not fit continue underneath."""
+        """Write the table as R prints a matrix: columns that do not fit continue underneath."""
         labels = _aligned(TextColumn("", self.row_labels, flush_left=True))
         panels: list[list[list[str]]] = [[labels]]
         used = width_of(labels[0])
@@ -37,20 +41,24 @@ class TextTable:
                 used = width_of(labels[0]) + 1 + width_of(cells[0])
             panels[-1].append(cells)
         lines = [" ".join(row) for panel in panels for row in zip(*panel, strict=True)]
-        return "\n".join([*lines, *(["---", *self.legend] if self.legend else [])])
+        if self.legend:
+            lines += ["---", *self.legend]
+        return "\n".join(lines)
 
     def html(self) -> str:
         sides = ["left" if left else "right" for left in self._flush_left()]
         lines = []
         for number, row in enumerate(self._rows(as_html)):
-            tags = ["th"] + ["td" if number else "th"] * len(self.columns)
+            cell_tag = "th" if number == 0 else "td"
+            tags = ["th"] + [cell_tag] * len(self.columns)
             rule = ";border-top:1px solid" if number - 1 in self.rules else ""
             cells = (
                 f'<{tag} style="text-align:{side}{rule}">{cell}</{tag}>'
                 for tag, side, cell in zip(tags, sides, row, strict=True)
             )
             lines.append(f"<tr>{''.join(cells)}</tr>")
-        head, body = lines[0], "\n".join(lines[1:])
+        head = lines[0]
+        body = "\n".join(lines[1:])
         return f"<table>\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody>\n</table>"
 
     def markdown(self) -> str:
@@ -59,9 +67,10 @@ class TextTable:
         return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
 
     def latex(self, booktabs: bool = False) -> str:
-        top, middle, bottom = (
-            (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
-        )
+        if booktabs:
+            top, middle, bottom = r"\toprule", r"\midrule", r"\bottomrule"
+        else:
+            top = middle = bottom = r"\hline"
         escape = _with_true_minus if booktabs else as_latex
         head, *body = (" & ".join(row) + r" \\" for row in self._rows(escape))
         for row in self.rules:
@@ -71,33 +80,43 @@ class TextTable:
         return "\n".join([*opening, *body, bottom, r"\end{tabular}"])
 
     def _flush_left(self) -> list[bool]:
+        """Return whether each column is aligned left, starting with that of the row labels."""
         return [True, *(column.flush_left for column in self.columns)]
 
     def _rows(self, escape: Callable[[str], str]) -> Iterator[list[str]]:
+        """Yield the escaped cells of the headings and then of each row, with the label first."""
         columns = [["", *self.row_labels], *([c.heading, *c.cells] for c in self.columns)]
         for row in zip(*columns, strict=True):
             yield [escape(cell.strip()) for cell in row]
 
 
 def _with_true_minus(cell: str) -> str:
+    """Escape a cell for LaTeX, and set the sign of a negative number as a minus, not a hyphen."""
     is_numeric = re.fullmatch(r"[-\d.,e+ ()\[\]*†]+", cell)
     return re.sub(r"(?<![\de])-(?=\d)", "$-$", as_latex(cell)) if is_numeric else as_latex(cell)
 
 
 def named_vector(names: Sequence[str], cells: Sequence[str], gap: int = 1) -> str:
-    """As R prints a named vector: names above values, all equally wide."""
+    """Write values under their names, all equally wide, as R prints a named vector.
+
+    `gap` is the number of spaces after each column.
+    """
     names = [visible(name) for name in names]
     width = max(map(width_of, [*names, *cells]))
     per_line = max(1, LINE_WIDTH // (width + gap))
-    return "\n".join(
-        "".join(padded(text, width) + " " * gap for text in texts[start : start + per_line])
-        for start in range(0, len(names), per_line)
-        for texts in (names, cells)
-    )
+    lines = []
+    for start in range(0, len(names), per_line):
+        for texts in (names, cells):
+            on_line = texts[start : start + per_line]
+            lines.append("".join(padded(text, width) + " " * gap for text in on_line))
+    return "\n".join(lines)
 
 
 def width_of(text: str) -> int:
-    """How many columns of a terminal the text takes."""
+    """Return how many columns of a terminal the text takes.
+
+    A combining accent takes none, and a wide East Asian character takes two.
+    """
     if text.isascii():
         return len(text)
     spacing = (character for character in text if not unicodedata.combining(character))
@@ -110,6 +129,7 @@ def padded(text: str, width: int, flush_left: bool = False) -> str:
 
 
 def _aligned(column: TextColumn) -> list[str]:
+    """Return a column's heading and cells, all padded to one width."""
     texts = [
         text if text.isprintable() else visible(text) for text in (column.heading, *column.cells)
     ]
