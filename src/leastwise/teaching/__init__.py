@@ -1,1 +1,1 @@
-"""For a course: solutions worked by the textbook formulas, and R's random numbers."""
+"""Tools for a course: solutions worked by the textbook formulas, and R's random numbers."""

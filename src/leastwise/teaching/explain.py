@@ -21,6 +21,12 @@ from leastwise.teaching.simple_form import SimpleExplanation
 def explain(
     data: FittedData[LeastSquares], at: float | Mapping[str, Any] | None, level: float, matrix: bool
 ) -> Explanation:
+    """Return a fit's worked solution, in the simplest form that suits the model.
+
+    One factor is worked as a one-way analysis of variance, and one numeric predictor from its sums.
+    Any other model, and any with weights or an offset, is worked in matrix form. The arguments are
+    those of `LinearModel.explain`.
+    """
     require_switch("matrix", matrix)
     fit = data.fit
     design, kept = fit.design, fit.kept
@@ -34,23 +40,28 @@ def explain(
             "explain() needs at least one coefficient, and more rows than coefficients."
         )
 
-    def numbers(fitted: FittedChunk) -> Matrix:
+    def x_y_and_weights(fitted: FittedChunk) -> Matrix:
         matrix = fitted.matrix
         weights = np.ones(matrix.size) if matrix.weights is None else matrix.weights
         return np.vstack([matrix.dense()[kept], matrix.target, weights])[:, fitted.counted]
 
-    *columns, y, weights = data.gather(numbers, any_order=True)
+    *columns, y, weights = data.gather(x_y_and_weights, any_order=True)
     x = np.column_stack(columns)
-    is_line = kept.tolist() == [0, 1] and design.width == 1
-    is_plain = not (matrix or fit.is_weighted or design.formula.offsets)
-    is_simple = is_line and is_plain
-    centre = x.mean(axis=0) if is_simple else None
-    point, offset = (centre, 0.0) if at is None else _row_at(fit, at)
+    is_line = kept.tolist() == [0, 1] and design.width == 1  # an intercept and one slope
+    needs_matrix_form = matrix or fit.is_weighted or design.formula.offsets
+    is_simple = is_line and not needs_matrix_form
+    point: Vector | None = None
+    offset = 0.0
+    if at is not None:
+        point, offset = _row_at(fit, at)
+    elif is_simple:
+        point = x.mean(axis=0)
     exercise = Exercise(fit, x, y, weights if fit.is_weighted else None, point, level, offset)
     is_one_way = len(design.formula.predictors) == 1 and design.terms[0].factors
-    is_full = design.formula.intercept and not len(fit.aliased)
-    with np.errstate(all="ignore"):  # the formulas are allowed to fail: showing that is the point
-        if is_one_way and is_full and is_plain and at is None:
+    fits_every_mean = design.formula.intercept and not len(fit.aliased)
+    # The textbook formulas may overflow or cancel, and the worked solution should show that.
+    with np.errstate(all="ignore"):
+        if is_one_way and fits_every_mean and not needs_matrix_form and at is None:
             label = design.terms[0].parts[0].label
             groups = data.gather(lambda fitted: fitted.matrix.variables[label], any_order=True)
             return OneWayExplanation(exercise, groups.astype(np.intp))
@@ -58,7 +69,7 @@ def explain(
 
 
 def _row_at(fit: LeastSquares, at: float | Mapping[str, Any]) -> tuple[Vector, float]:
-    """The model's columns there, and any offset."""
+    """Return the row of X, without aliased columns, and the offset at the predictor values `at`."""
     design = fit.design
     columns = design.recipe.columns_of(design.inputs)
     if isinstance(at, Real) and len(columns) == 1:

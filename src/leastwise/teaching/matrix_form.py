@@ -19,10 +19,11 @@ from leastwise.teaching.notation import (
     Line,
     Prose,
     as_row,
-    factor,
     number,
+    operand,
 )
 
+# If the hand method and the solver share fewer digits than this, the worksheet explains why.
 TRUSTED_DIGITS = 9
 
 
@@ -35,8 +36,8 @@ class Exercise:
     y: Vector
     weights: Vector | None
     at: Vector | None  # a row of X at which to give intervals
-    level: float
-    offset_at: float
+    level: float  # the confidence level of those intervals
+    offset_at: float  # the model's offset at that row, or 0
 
 
 class Explanation(Printable):
@@ -47,7 +48,7 @@ class Explanation(Printable):
         X: The model matrix, with its column of ones.
         Y: The response.
         xtx: XᵀX.
-        xtx_inverse: Its inverse.
+        xtx_inverse: (XᵀX)⁻¹.
         xty: XᵀY.
         coefficients: (XᵀX)⁻¹XᵀY.
         fitted: The fitted values.
@@ -59,15 +60,15 @@ class Explanation(Printable):
         adj_r_squared: Adjusted R².
         sigma: The residual standard error.
         std_errors: The coefficients' standard errors.
-        t_values: Their t statistics.
-        p_values: Their p-values.
-        f_statistic: The F statistic.
-        t_critical: The multiplier for intervals.
+        t_values: The coefficients' t statistics.
+        p_values: The two-sided p-values of those t statistics.
+        f_statistic: The F statistic for the test that all slopes are 0.
+        t_critical: The critical value t* in the intervals, estimate ± t* × standard error.
         fit_at: The prediction at the chosen point.
-        confidence_interval: For the mean response there.
-        prediction_interval: For one new response there.
-        difference: These coefficients less those of `lm`'s solver.
-        digits: How many leading digits the two share, at worst.
+        confidence_interval: The interval for the mean response at the chosen point.
+        prediction_interval: The interval for one new response at the chosen point.
+        difference: The textbook's coefficients minus those of `lm`'s solver.
+        digits: The fewest leading digits that a textbook coefficient shares with the solver's.
     """
 
     def __init__(self, exercise: Exercise) -> None:
@@ -76,23 +77,29 @@ class Explanation(Printable):
         self.X, self.Y = exercise.x, exercise.y
         self.n, self.p = self.X.shape
         self._w = np.ones(self.n) if exercise.weights is None else exercise.weights
-        self.xtx, self.xty = (self.X.T * self._w) @ self.X, (self.X.T * self._w) @ self.Y
+        self.xtx = (self.X.T * self._w) @ self.X
+        self.xty = (self.X.T * self._w) @ self.Y
         self._solve()
         self.fitted = self.X @ self.coefficients
         self.residuals = self.Y - self.fitted
+
         centre = np.average(self.Y, weights=self._w) if self._has_intercept else 0.0
         self.rss = (self._w * self.residuals**2).sum()
         self.tss = (self._w * (self.Y - centre) ** 2).sum()
         self.ess = (self._w * (self.fitted - centre) ** 2).sum()
-        self.df_model, self.df_residual = self.p - self._has_intercept, self.n - self.p
+        self.df_model = self.p - self._has_intercept
+        self.df_residual = self.n - self.p
         self.r_squared = 1 - self.rss / self.tss
         variance = self.rss / self.df_residual
         self.adj_r_squared = 1 - variance / (self.tss / (self.n - self._has_intercept))
         self.f_statistic = self.ess / self.df_model / variance if self.df_model else np.nan
+
         self.sigma = np.sqrt(variance)
+        # At a unit vector, xᵀ(XᵀX)⁻¹x is one entry of the diagonal of (XᵀX)⁻¹.
         self.std_errors = self.sigma * np.sqrt([self._leverage(row) for row in np.eye(self.p)])
         self.t_values = self.coefficients / self.std_errors
         self.p_values = t_p_value(self.t_values, self.df_residual)
+
         self.t_critical = float(t_multiplier(exercise.level, self.df_residual))
         self.fit_at = self.leverage_at = np.nan
         if exercise.at is not None:
@@ -100,6 +107,7 @@ class Explanation(Printable):
             self.leverage_at = self._leverage(exercise.at)
         self.confidence_interval = self._interval(self.leverage_at)
         self.prediction_interval = self._interval(1 + self.leverage_at)
+
         self.difference = self.coefficients - exercise.fit.estimated.values
         self.digits = self._digits_of(self.coefficients)
 
@@ -118,6 +126,7 @@ class Explanation(Printable):
         return "\n\n".join([as_markdown(self._title()), *blocks])
 
     def _solve(self) -> None:
+        """Set `xtx_inverse` and `coefficients`, from the normal equations XᵀX b = XᵀY."""
         try:
             self.xtx_inverse = np.linalg.inv(self.xtx)
         except np.linalg.LinAlgError:
@@ -128,22 +137,31 @@ class Explanation(Printable):
         self.coefficients = self.xtx_inverse @ self.xty
 
     def _leverage(self, row: Vector) -> float:
+        """Return h = xᵀ(XᵀX)⁻¹x for a row x. The variance of xᵀb is σ²h."""
         return float(row @ self.xtx_inverse @ row)
 
-    def _interval(self, share: float) -> tuple[float, float]:
-        margin = self.t_critical * self.sigma * np.sqrt(share)
+    def _interval(self, variance_factor: float) -> tuple[float, float]:
+        """Return ŷ₀ ± t* s √v, where v is h for the mean and 1 + h for a new response."""
+        margin = self.t_critical * self.sigma * np.sqrt(variance_factor)
         return float(self.fit_at - margin), float(self.fit_at + margin)
 
     def _digits_of(self, coefficients: Vector) -> float:
+        """Return how many digits these coefficients share with the solver's, from 0 to 16.
+
+        That is −log₁₀ of the largest relative difference.
+        """
         fit = self._exercise.fit
         std_errors = fit.default_covariance().std_errors(fit.estimated.coordinates)
-        # A coefficient that is truly 0 has no digits to share, so its standard error judges it.
+        # A coefficient that is truly 0 has no digits to share, so the difference is taken relative
+        # to its standard error. In an exact fit that is 0 too, and a millionth of |Y|/|x| stands
+        # in.
         floor = np.fmax(std_errors, 1e-6 * np.linalg.norm(self.Y) / np.linalg.norm(self.X, axis=0))
         sizes = np.fmax(np.abs(fit.estimated.values), floor)
         worst = np.max(np.abs(coefficients - fit.estimated.values) / np.where(sizes, sizes, 1))
         return float(np.nan_to_num(-np.log10(np.clip(worst, 1e-16, 1)))) + 0.0
 
     def _sections(self) -> list[tuple[str, list[Line]]]:
+        """Return each heading of the worksheet with the lines under it."""
         sections: list[tuple[str, list[Line]]] = []
         for line in self._worksheet():
             if isinstance(line, Heading):
@@ -156,8 +174,10 @@ class Explanation(Printable):
         return f"{self._exercise.fit.design.formula}, worked by the textbook formulas"
 
     def _worksheet(self) -> Iterator[Heading | Line]:
+        """Yield the headings and lines of the worked solution, in order."""
         w = "" if self._exercise.weights is None else "W"
-        xtx, n, p = rf"X^\top {w}X", self.n, self.p
+        xtx = rf"X^\top {w}X"
+        n, p = self.n, self.p
         yield Heading("The data")
         yield self._legend()
         yield Array(Equation("X"), self.X)
@@ -189,7 +209,8 @@ class Explanation(Printable):
         yield Equation(rf"\mathrm{{SE}}(b) = {roots} = {as_row(self.std_errors)}")
         yield Equation(rf"t = b / \mathrm{{SE}}(b) = {as_row(self.t_values)}")
         if k := self.df_model:
-            model_df, f = "(p - 1)" if self._has_intercept else "p", self.f_statistic
+            model_df = "(p - 1)" if self._has_intercept else "p"
+            f = self.f_statistic
             yield Equation(
                 rf"F = \frac{{\mathrm{{ESS}} / {model_df}}}{{\mathrm{{RSS}} / (n - p)}}"
                 rf" = \frac{{{number(self.ess)} / {k}}}{{{rss} / {df}}} = {number(f)}"
@@ -199,7 +220,7 @@ class Explanation(Printable):
         if self._exercise.at is not None:
             yield Heading("Intervals at the chosen point")
             yield Equation(rf"x_0 = {as_row(self._exercise.at)}")
-            offset = f" + {factor(self._exercise.offset_at)}" * bool(self._exercise.offset_at)
+            offset = f" + {operand(self._exercise.offset_at)}" if self._exercise.offset_at else ""
             yield Equation(rf"\hat y_0 = x_0^\top b{offset} = {number(self.fit_at)}")
             yield Equation(rf"h = x_0^\top ({xtx})^{{-1}}x_0 = {number(self.leverage_at)}")
             yield from self._intervals()
@@ -207,8 +228,11 @@ class Explanation(Printable):
         yield self._comparison("The normal equations", self.coefficients)
 
     def _legend(self) -> Prose:
-        fit, design = self._exercise.fit, self._exercise.fit.design
-        kept, aliased = ([design.column_names[j] for j in x] for x in (fit.kept, fit.aliased))
+        """Return the paragraph that says what Y, X and any W hold."""
+        fit = self._exercise.fit
+        design = fit.design
+        kept = [design.column_names[j] for j in fit.kept]
+        aliased = [design.column_names[j] for j in fit.aliased]
         response = " - ".join(map(str, [design.formula.response, *design.formula.offsets]))
         columns = f"The p = {self.p} columns of X are" if self.p > 1 else "X has p = 1 column,"
         words = f"Y is {response}, in n = {self.n} rows. {columns} {listing(kept, most=12)}."
@@ -219,7 +243,9 @@ class Explanation(Printable):
         return Prose(words)
 
     def _sums_of_squares(self, w: str = "") -> Iterator[Line]:
-        total, explained, weighted = r"(y - \bar y)", r"(\hat y - \bar y)", w and rf"{w}\,"
+        """Yield the lines for RSS, TSS, ESS and R². `w` is the symbol of the weights, if any."""
+        total, explained = r"(y - \bar y)", r"(\hat y - \bar y)"
+        weighted = rf"{w}\," if w else ""
         if not self._has_intercept:
             total, explained = "y", r"\hat y"
             yield Prose("With no intercept, R measures these about zero, not about the mean.")
@@ -232,10 +258,11 @@ class Explanation(Printable):
         )
 
     def _intervals(self) -> Iterator[Line]:
+        """Yield the lines for the confidence and prediction intervals at the chosen point."""
         t, h = number(self.t_critical), number(self.leverage_at)
 
         def interval(extra: str, limits: tuple[float, float]) -> Equation:
-            figures = rf"{number(self.fit_at)} \pm {t} \times {factor(self.sigma)} \times"
+            figures = rf"{number(self.fit_at)} \pm {t} \times {operand(self.sigma)} \times"
             formula = rf"\hat y_0 \pm t^*\,s\,\sqrt{{{extra}h}}"
             return Equation(rf"{formula} = {figures} \sqrt{{{extra}{h}}} = ({as_row(limits)})")
 
@@ -248,6 +275,7 @@ class Explanation(Printable):
         yield interval("1 + ", self.prediction_interval)
 
     def _comparison(self, method: str, coefficients: Vector) -> Prose:
+        """Return a paragraph on how closely the coefficients from `method` match the solver's."""
         digits = self._digits_of(coefficients)
         gap = np.abs(coefficients - self._exercise.fit.estimated.values).max()
         words = (
@@ -264,4 +292,5 @@ class Explanation(Printable):
 
 
 def p_text(p_value: Vector | float) -> str:
+    """Write a p-value to four significant digits, as R would."""
     return format_p_values([float(p_value)], 4)[0]

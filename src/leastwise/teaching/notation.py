@@ -9,9 +9,13 @@ from leastwise.support.display.escape import as_markdown
 from leastwise.support.display.number_formats import format_number, format_numbers
 from leastwise.support.display.prose import wrapped
 
-DIGITS = 6
-_SHOWN_IN_FULL = 8
+DIGITS = 6  # significant digits of every number in a worksheet
+# A matrix with more rows or columns than these, or a longer list, is abbreviated with dots.
+_MOST_ROWS = 8
+_MOST_COLUMNS = 6
+_WIDEST_EQUATION = 78  # with its indent, an equation this long fills a line of 80 characters
 _FRACTION = re.compile(r"\\frac\{([^{}]*)\}\{([^{}]*)\}")
+# The plain text that stands for each piece of LaTeX.
 _SYMBOLS = {
     r"\sum ": "Σ",
     r"\bar x": "x̄",
@@ -34,11 +38,13 @@ _SYMBOLS = {
 
 
 class Heading(str):
-    """The title of the lines that follow."""
+    """The title of a section, which holds the lines up to the next heading."""
 
 
 @dataclass(frozen=True)
 class Prose:
+    """A paragraph of a worksheet."""
+
     words: str
 
     def text(self) -> str:
@@ -50,22 +56,29 @@ class Prose:
 
 @dataclass(frozen=True)
 class Equation:
-    """`a = b = c`. Only numbers and fixed symbols go in, never a user's text."""
+    """A chain of equalities in LaTeX, such as `a = b = c`.
+
+    The LaTeX is not escaped, so it may hold only numbers and fixed symbols, never a user's text.
+    """
 
     latex: str
 
     def text(self) -> str:
+        """Return the equation as plain text. A long one gets a line for each equals sign."""
         plain = re.sub(r"\\mathrm\{(.*?)\}|_\{(.*?)\}", lambda m: m[1] or m[2], self.latex)
         for latex, symbol in _SYMBOLS.items():
             plain = plain.replace(latex, symbol)
-        while "{" in plain:  # innermost first
+        while "{" in plain:  # each round rewrites the innermost roots and fractions
             plain = re.sub(r"\\sqrt\{([^{}]*)\}", lambda m: f"√{_enclosed(m[1])}", plain)
             plain = _FRACTION.sub(lambda m: f"{_enclosed(m[1])} / {_enclosed(m[2])}", plain)
         first, *steps = plain.split(" = ")
-        joint = " = " if len(plain) <= 78 else f"\n  {' ' * len(first)} = "
-        return f"  {first} = {joint.join(steps)}" if steps else f"  {plain}"
+        if not steps or len(plain) <= _WIDEST_EQUATION:
+            return f"  {plain}"
+        next_line = f"\n  {' ' * len(first)} = "
+        return f"  {first} = {next_line.join(steps)}"
 
     def markdown(self) -> str:
+        """Return the equation as display mathematics, with 1e-05 written as a power of ten."""
         typeset = re.sub(r"(\d)e\+?(-?)0*(\d+)", r"\1 \\times 10^{\2\3}", self.latex)
         return f"$${typeset}$$"
 
@@ -88,14 +101,20 @@ class Array:
         return Equation(rf"{self.name.latex} = \begin{{bmatrix}} {body} \end{{bmatrix}}").markdown()
 
     def _cells(self, dots: tuple[str, str]) -> list[list[str]]:
+        """Return the text of each cell. The two `dots` stand for omitted rows and columns."""
+        row_dots, column_dots = dots
         matrix = self.values.reshape(len(self.values), -1)
-        rows, columns = _shown(len(matrix), _SHOWN_IN_FULL), _shown(matrix.shape[1], 6)
+        rows = _shown_positions(len(matrix), _MOST_ROWS)
+        columns = _shown_positions(matrix.shape[1], _MOST_COLUMNS)
         numbers = matrix[[i for i in rows if i is not None]]
         texts = {j: iter(format_numbers(numbers[:, j], DIGITS)) for j in columns if j is not None}
-        return [
-            [dots[0] if i is None else dots[1] if j is None else next(texts[j]) for j in columns]
-            for i in rows
-        ]
+        cells = []
+        for i in rows:
+            if i is None:
+                cells.append([row_dots] * len(columns))
+            else:
+                cells.append([column_dots if j is None else next(texts[j]) for j in columns])
+        return cells
 
 
 Line = Prose | Equation | Array
@@ -105,19 +124,26 @@ def number(value: float) -> str:
     return format_number(value, DIGITS, "NaN")
 
 
-def factor(value: float) -> str:
-    """A number fit to stand after an operator, or under a power."""
+def operand(value: float) -> str:
+    """Write a number that follows an operator or is raised to a power.
+
+    It gets parentheses if it is negative or has an exponent.
+    """
     text = number(value)
     return f"({text})" if value < 0 or "e" in text else text
 
 
 def as_row(values: Sequence[float] | Matrix) -> str:
-    return ", ".join(r"\ldots" if i is None else number(values[i]) for i in _shown(len(values), 6))
+    """Write numbers as a list with commas, abbreviated if it is long."""
+    positions = _shown_positions(len(values), _MOST_COLUMNS)
+    return ", ".join(r"\ldots" if i is None else number(values[i]) for i in positions)
 
 
-def _shown(count: int, most: int) -> list[int | None]:
+def _shown_positions(count: int, most: int) -> list[int | None]:
+    """Return which of `count` items to show: all, or the first few, None for dots, and the last."""
     return [*range(count)] if count <= most else [*range(most - 3), None, count - 1]
 
 
 def _enclosed(text: str) -> str:
+    """Put an expression in parentheses if it has several parts that are not already inside some."""
     return f"({text})" if " " in re.sub(r"\([^()]*\)", "", text) else text

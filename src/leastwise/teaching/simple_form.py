@@ -6,11 +6,13 @@ import numpy as np
 
 from leastwise.support.arrays import Vector
 from leastwise.teaching.matrix_form import Exercise, Explanation, p_text
-from leastwise.teaching.notation import Equation, Heading, Line, Prose, as_row, factor, number
+from leastwise.teaching.notation import Equation, Heading, Line, Prose, as_row, number, operand
 
 
 class SimpleExplanation(Explanation):
-    """The worked solution for one predictor. It has the attributes of `Explanation`, and these.
+    """The worked solution for a straight line, from the sums of x and y.
+
+    It has all the attributes of `Explanation`, and those below.
 
     Attributes:
         x: The predictor.
@@ -25,16 +27,16 @@ class SimpleExplanation(Explanation):
         sxx: Σ(x − x̄)².
         syy: Σ(y − ȳ)².
         sxy: Σ(x − x̄)(y − ȳ).
-        slope: By the centred formula.
-        intercept: By the centred formula.
-        slope_raw: By the raw-sum formula.
-        intercept_raw: By the raw-sum formula.
-        correlation: r.
+        slope: The slope from the centred sums, Sxy / Sxx.
+        intercept: The intercept from the centred sums, ȳ − slope × x̄.
+        slope_raw: The slope from the raw sums, (nΣxy − ΣxΣy) / (nΣx² − (Σx)²).
+        intercept_raw: The intercept from the raw sums, (Σy − slope_raw × Σx) / n.
+        correlation: Pearson's r between x and y.
         correlation_squared: r², which equals R².
         se_slope: The slope's standard error.
-        se_intercept: The intercept's.
+        se_intercept: The intercept's standard error.
         t_slope: The slope's t statistic.
-        t_intercept: The intercept's.
+        t_intercept: The intercept's t statistic.
         at: The x at which the intervals are given.
     """
 
@@ -48,6 +50,7 @@ class SimpleExplanation(Explanation):
         self.t_intercept, self.t_slope = self.t_values
 
     def _solve(self) -> None:
+        """Find the line twice: from the raw sums, and more accurately from the centred sums."""
         x, y, n = self.X[:, 1], self.Y, self.n
         self.x, self.y = x, y
         self.sum_x, self.sum_y = x.sum(), y.sum()
@@ -65,14 +68,19 @@ class SimpleExplanation(Explanation):
         self.coefficients = np.array([self.intercept, self.slope])
 
     def _leverage(self, row: Vector) -> float:
-        one, x = row
-        return float(one**2 / self.n + (x - one * self.mean_x) ** 2 / self.sxx)
+        """Return h = 1/n + (x − x̄)²/Sxx for the row (1, x).
+
+        The row's first entry may also be 0, which gives the slope's variance factor 1/Sxx.
+        """
+        constant, x = row
+        return float(constant**2 / self.n + (x - constant * self.mean_x) ** 2 / self.sxx)
 
     def _worksheet(self) -> Iterator[Heading | Line]:
-        design, n = self._exercise.fit.design, self.n
-        sum_x, sum_y, mean_x = factor(self.sum_x), factor(self.sum_y), factor(self.mean_x)
-        sxx, s = number(self.sxx), factor(self.sigma)
-        b0, b1 = number(self.intercept), factor(self.slope)
+        design = self._exercise.fit.design
+        n = self.n
+        sum_x, sum_y, mean_x = operand(self.sum_x), operand(self.sum_y), operand(self.mean_x)
+        sxx, s = number(self.sxx), operand(self.sigma)
+        b0, b1 = number(self.intercept), operand(self.slope)
         yield Heading("The sums")
         yield Prose(f"x is {design.names[1]} and y is {design.formula.response}, in n = {n} rows.")
         yield Equation(rf"\sum x = {number(self.sum_x)}")
@@ -80,9 +88,9 @@ class SimpleExplanation(Explanation):
         yield Equation(rf"\sum x^2 = {number(self.sum_xx)}")
         yield Equation(rf"\sum y^2 = {number(self.sum_yy)}")
         yield Equation(rf"\sum xy = {number(self.sum_xy)}")
-        top = rf"{n} \times {factor(self.sum_xy)} - {sum_x} \times {sum_y}"
-        bottom = rf"{n} \times {factor(self.sum_xx)} - {sum_x}^2"
-        left_over = rf"{number(self.sum_y)} - {factor(self.slope_raw)} \times {sum_x}"
+        top = rf"{n} \times {operand(self.sum_xy)} - {sum_x} \times {sum_y}"
+        bottom = rf"{n} \times {operand(self.sum_xx)} - {sum_x}^2"
+        left_over = rf"{number(self.sum_y)} - {operand(self.slope_raw)} \times {sum_x}"
         yield Heading("The line, from the raw sums")
         yield Equation(
             r"b_1 = \frac{n\,\sum xy - \sum x\,\sum y}{n\,\sum x^2 - (\sum x)^2}"
@@ -116,7 +124,7 @@ class SimpleExplanation(Explanation):
             rf"{number(self.correlation)}"
         )
         yield Equation(
-            rf"R^2 = r^2 = {factor(self.correlation)}^2 = "
+            rf"R^2 = r^2 = {operand(self.correlation)}^2 = "
             rf"{number(self.correlation_squared)}"
         )
         yield Heading("Standard errors and tests")
@@ -149,7 +157,7 @@ class SimpleExplanation(Explanation):
         )
         yield Heading(f"Intervals at x = {number(self.at)}")
         yield Equation(
-            rf"\hat y_0 = b_0 + b_1\,x_0 = {b0} + {b1} \times {factor(self.at)} = "
+            rf"\hat y_0 = b_0 + b_1\,x_0 = {b0} + {b1} \times {operand(self.at)} = "
             rf"{number(self.fit_at)}"
         )
         yield Equation(
