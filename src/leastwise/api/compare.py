@@ -1,4 +1,4 @@
-"""Functions of several models."""
+"""`anova` and `compare`, the functions that take several models."""
 
 import itertools
 import reprlib
@@ -20,14 +20,22 @@ from leastwise.support.errors import LeastwiseError
 
 
 def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
-    """F tests between nested models fitted to the same rows. One model gives its own table.
+    """Return the F tests between nested models that were fitted to the same rows.
 
-    With robust errors they are Wald tests, each on the covariance of the larger model.
+    Each model is tested against the one before it, as in R's `anova`. A single model gives its own
+    table, as `model.anova()` does.
+
+    Args:
+        *models: The models, usually from the smallest to the largest.
+        vcov: The kind of standard error, as for `lm`. By default, the models' own. With robust
+            errors the tests are Wald tests, each on the covariance of the larger model.
     """
     _require_models(models)
     if len(models) == 1:
         return models[0].anova(vcov=vcov)
-    if vcov is None and any(model._kind() != models[0]._kind() for model in models):
+    if vcov is None and any(
+        model._covariance_kind() != models[0]._covariance_kind() for model in models
+    ):
         raise LeastwiseError("The models have different kinds of standard error. Give vcov=.")
     if len({model._fit.estimator for model in models}) > 1:
         raise LeastwiseError(
@@ -35,19 +43,23 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
             "is a special case of the other. Set them side by side with lw.compare()."
         )
     models[0]._fit.require(Has.TESTS, "A test between models")
-    data = {id(x): ordinary_fit(x._data) for x in models}
-    largest = max(models, key=lambda model: -model.df_residual)
+
+    # Whatever the estimator, nesting is judged on the least-squares fits of the same designs.
+    least_squares = {id(model): ordinary_fit(model._data) for model in models}
+    largest = min(models, key=lambda model: model.df_residual)
     with_largest = [(model, largest) for model in models] if len(models) > 2 else []
     for pair in [*itertools.pairwise(models), *with_largest]:
         small, large = sorted(pair, key=lambda model: -model.df_residual)
-        require_nested(data[id(small)].fit, data[id(large)])
-    smallest = min(models, key=lambda model: -model.df_residual)
+        require_nested(least_squares[id(small)].fit, least_squares[id(large)])
+
+    # No test uses the covariance of the smallest model, so it gets the one that costs nothing.
+    smallest = max(models, key=lambda model: model.df_residual)
     covariances = [
         model._covariance("classical" if model is smallest else vcov) for model in models
     ]
     if not all(x.is_classical and x.fit.has(Has.SUMS_OF_SQUARES) for x in covariances):
         return nested_wald_table([model._data for model in models], covariances)
-    return nested_table([data[id(x)].fit for x in models])
+    return nested_table([least_squares[id(model)].fit for model in models])
 
 
 def compare(
@@ -64,22 +76,27 @@ def compare(
     intervals: bool = False,
     level: float = 0.95,
 ) -> Comparison:
-    """Models side by side. Print it, `plot` it, or use `to_markdown`, `to_html` or `to_latex`.
+    """Return a table of models side by side, with a column for each.
+
+    Print the result, `plot` it, or publish it with `to_markdown`, `to_html` or `to_latex`.
 
     Args:
-        *models: The models.
-        names: A heading for each. By default, their numbers.
-        vcov: One kind of standard error for all, or a list with one for each.
-        digits: Decimal places. Small numbers get more, to show two significant digits.
+        *models: The fitted models.
+        names: A heading for each model. By default they are numbered (1), (2) and so on.
+        vcov: One kind of standard error for all the models, or a list with one for each.
+        digits: The number of decimal places. Small numbers get more, to show two significant
+            digits.
         keep: The rows to show, in order: coefficients, terms, columns, or patterns such as `"x*"`.
-        drop: Those to leave out.
-        rename: Labels for coefficients, or for variables wherever they stand.
+        drop: The rows to leave out, named as for `keep`.
+        rename: New labels for coefficients, or for variables in every coefficient that has them.
         indicate: Terms to show as one row of Yes and No, as in `{"Year effects": "year"}`.
-        stars: The p-values below which an estimate gets one star, two, and so on; or False.
-        statistics: The last rows, from `response nobs r_squared adj_r_squared within_r_squared
-            sigma aic bic`, which are the default, and `log_likelihood statistic df_residual vcov`.
-        intervals: Show confidence intervals in place of standard errors.
-        level: Their level.
+        stars: The p-values below which an estimate gets one star, two, and so on; or False for no
+            stars.
+        statistics: The figures in the last rows. The default ones are `response`, `nobs`,
+            `r_squared`, `adj_r_squared`, `within_r_squared`, `sigma`, `aic` and `bic`. The others
+            are `log_likelihood`, `statistic`, `df_residual` and `vcov`.
+        intervals: Whether to show confidence intervals in place of standard errors.
+        level: The confidence level of the intervals.
     """
     _require_models(models)
     style = Style(digits, keep, drop, rename, indicate, stars, statistics, intervals, level)
@@ -105,7 +122,7 @@ def _require_models(models: Sequence[object]) -> None:
 
 
 def _headings(names: Any) -> list[str]:
-    """The headings as text. Numbers, such as years, and the keys of groups may be headings too."""
+    """Return `names` as a list of text. Years and the keys of groups may be headings too."""
     is_several = isinstance(names, Iterable) and not isinstance(names, str | Mapping)
     given = list(names) if is_several else [names]
     if not (is_several or isinstance(names, str)) or any(isinstance(x, list) for x in given):

@@ -33,14 +33,17 @@ if TYPE_CHECKING:
 
 
 def model_matrix(formula: str | Formula, data: Data, *, contrasts: Contrasts = None) -> Table:
-    """The matrix X of a formula, for the complete rows. The formula needs no response."""
+    """Return the model matrix X of a formula, for the rows that have no missing value.
+
+    The formula needs no response. `data` and `contrasts` are as for `lm`.
+    """
     source = open_source(data)
     recipe = recipe_for(parse_formula(formula, source.names), source)
     if recipe.formula.absorbed:
         raise LeastwiseError("Absorbed effects have no columns. Leave out the | and what follows.")
     return despite_stray_cells(
         source.with_codes(recipe.codes),
-        lambda s: _written_out(learn_design(recipe, s, contrasts), s),
+        lambda s: _matrix_table(learn_design(recipe, s, contrasts), s),
     )
 
 
@@ -49,9 +52,11 @@ def cor(data: Data, columns: Sequence[str] | None = None) -> Table: ...
 @overload
 def cor(data: Data, columns: Data) -> float: ...
 def cor(data: Data, columns: Data = None) -> Table | float:
-    """Pearson correlations of `columns`, or of all numeric ones, over the rows complete in them.
+    """Return the table of Pearson correlations among columns, or the correlation of two vectors.
 
-    `cor(x, y)` of two vectors is a single number, over their complete pairs.
+    `cor(data)` uses all the numeric columns, and `cor(data, columns)` the named ones. A row with a
+    missing value in any of those columns is left out. `cor(x, y)` of two vectors returns a single
+    number, from the pairs in which neither is missing.
     """
     if _is_vector(data):
         if not _is_vector(columns):
@@ -59,14 +64,14 @@ def cor(data: Data, columns: Data = None) -> Table | float:
         return float(cor({"x": data, "y": columns}, ["x", "y"])["x"][1])
     chosen = None if columns is None else as_names("columns", columns)
     source = open_source(data)
-    names = _not_text(source, source.names) if chosen is None else chosen
+    names = _numeric_columns(source, source.names) if chosen is None else chosen
     if not names:
         raise LeastwiseError(
             "There are no numeric columns." if chosen is None else "columns is empty."
         )
     skipped = [name for name in source.names if chosen is None and name not in names]
     notes = [f"Not numeric, so left out: {listing(skipped)}."] if skipped else []
-    table = _correlations(_as_one_model(source, names), notes)
+    table = _correlations(_fit_of_columns(source, names), notes)
     table._inputs = source.stamps.paths
     return table
 
@@ -79,11 +84,12 @@ def pairs(
     ax: "AxesArgument" = None,
     **style: Any,
 ) -> "Figure":
-    """A scatterplot matrix, with the correlations of the numeric columns.
+    """Draw a scatterplot matrix, with the correlations of the numeric columns.
 
     Args:
         data: A frame, a dict of columns or a path.
-        columns: By default, all but `by`. A factor with more than 12 levels is left out.
+        columns: The columns to plot, by default all but `by`. A factor with more than 12 levels is
+            left out.
         by: A column whose levels colour the points.
         ax: Matplotlib axes to draw in, one for each panel.
         **style: Options such as `title`, `bins`, `marker` or `color={level: colour}`.
@@ -96,52 +102,64 @@ def pairs(
     if by is not None:
         require_name("by", by)
         require_column(by, source, "the data")
-    names = (
-        [x for x in source.names if x != by] if columns is None else as_names("columns", columns)
-    )
+    if columns is None:
+        names = [name for name in source.names if name != by]
+    else:
+        names = as_names("columns", columns)
     for name in names:
         require_column(name, source, "the data")
     distinct = list(dict.fromkeys(names))
-    paired, correlations = despite_stray_cells(source, lambda s: _paired(s, distinct, by))
+    paired, correlations = despite_stray_cells(
+        source, lambda s: _points_and_correlations(s, distinct, by)
+    )
     return plot_pairs(paired, correlations, ax, style)
 
 
-def _paired(source: Source, names: Sequence[str], by: str | None) -> tuple["Paired", Table | None]:
+def _points_and_correlations(
+    source: Source, names: Sequence[str], by: str | None
+) -> tuple["Paired", Table | None]:
+    """Return the points to plot, and the correlations of the numeric columns if there are any."""
     from leastwise.plots.paired import gather
 
-    if not (numeric := _not_text(source, names)):
+    if not (numeric := _numeric_columns(source, names)):
         return gather(source, names, by, None, source.count()), None
-    fit = _as_one_model(source, numeric)
+    fit = _fit_of_columns(source, numeric)
     return gather(source, names, by, fit.design.recipe, fit.nobs), _correlations(fit, [])
 
 
 def _is_vector(data: Data) -> bool:
-    """Here a list of text is the paths of a table."""
-    return is_vector(data) and not (
-        isinstance(data, list | tuple) and data and isinstance(data[0], str)
-    )
+    """Return whether `data` is one column. A list of text is not: it is the paths of a table."""
+    is_paths = isinstance(data, list | tuple) and data and isinstance(data[0], str)
+    return is_vector(data) and not is_paths
 
 
-def _not_text(source: Source, names: Sequence[str]) -> list[str]:
+def _numeric_columns(source: Source, names: Sequence[str]) -> list[str]:
+    """Return those of `names` that are not text or factors. Truth values count as numbers."""
     kinds = source.schema(names).columns
     return [name for name in names if not isinstance(kinds[name], Factor)]
 
 
-def _written_out(design: Design, source: Source) -> Table:
+def _matrix_table(design: Design, source: Source) -> Table:
+    """Return the design's model matrix for the complete rows of the source."""
+
     def encode(chunk: Chunk) -> tuple[RowNames, Matrix]:
         matrix = design.matrix_of(design.recipe.frame(chunk))
         return matrix.chunk.names(), matrix.dense()[design.in_model]
 
     encoded = source.map(encode, design.recipe.columns, dense_rows(design.width))
     names, parts = zip(*encoded, strict=True)
-    rows, inputs = RowNames.joined(names), source.stamps.paths
-    table = Table.of_matrix(rows, design.names, np.hstack(parts).T, inputs=inputs)
-    table.notes.clear()  # it singles out no row, so it needs no caution on their numbers
+    rows = RowNames.joined(names)
+    table = Table.of_matrix(rows, design.names, np.hstack(parts).T, inputs=source.stamps.paths)
+    table.notes.clear()  # the table singles out no row, so it needs no note on their numbering
     return table
 
 
-def _as_one_model(source: Source, columns: Sequence[str]) -> LeastSquares:
-    """The last column regressed on the others, whose triangle holds all their covariances."""
+def _fit_of_columns(source: Source, columns: Sequence[str]) -> LeastSquares:
+    """Regress the last column on the others, as a way to find all their covariances in one pass.
+
+    The fit keeps the R factor of the QR decomposition of the columns. Once they are centred, RᵀR is
+    their matrix of sums of squares and products.
+    """
     # The unary plus makes truth values count as numbers, and text an error that names the cell.
     *others, last = (Unary("+", Name(name)) for name in dict.fromkeys(columns))
     formula = Formula(last, tuple(Term([x]) for x in others))
@@ -149,9 +167,12 @@ def _as_one_model(source: Source, columns: Sequence[str]) -> LeastSquares:
 
 
 def _correlations(fit: LeastSquares, notes: Sequence[str]) -> Table:
-    design, centred = fit.design, fit.triangle.centred
+    """Return the correlations from `_fit_of_columns`: the cosines between the centred columns."""
+    design = fit.design
+    centred = fit.triangle.centred
     names = design.recipe.columns_of([*design.formula.predictors, *design.recipe.variables])
     lengths = column_norms(centred)
+    # A column that varies by no more than rounding noise is constant, and its correlations are NaN.
     unit = ratio(centred, np.where(lengths > fit.solution.noise[1:], lengths, np.nan))
     matrix = np.clip(unit.T @ unit, -1, 1)
     np.fill_diagonal(matrix, np.rint(matrix.diagonal()))

@@ -19,10 +19,12 @@ from leastwise.support.errors import LeastwiseError
 
 
 def summary(values: Any) -> Description | DataSummary | Summary:
-    """R's `summary`: the quartiles and mean of numbers or times, and the counts of anything else.
+    """Summarise a column, a table or a model, as R's `summary` does.
+
+    Numbers and times get their quartiles and mean. Other columns get counts.
 
     Args:
-        values: One column, any kind of data that `lm` takes, or a model.
+        values: One column, any kind of data that `lm` takes, or a fitted model.
     """
     if isinstance(values, LinearModel):
         return values.summary()
@@ -32,10 +34,10 @@ def summary(values: Any) -> Description | DataSummary | Summary:
 
 
 def contrasts(values: Sequence[Any], kind: Any = "treatment") -> Table:
-    """How `lm` would code these values as a factor: a row for each level.
+    """Return the matrix by which `lm` would code these values as a factor, a row for each level.
 
     Args:
-        values: One column.
+        values: The values of one column.
         kind: `"treatment"`, `"sum"`, `"helmert"`, `"poly"`, or a matrix.
     """
     if not is_vector(values):

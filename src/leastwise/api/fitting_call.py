@@ -30,10 +30,15 @@ def fit_formula(
     vcov: Vcov = None,
     by: Names | None = None,
 ) -> Any:
-    """The model or, with `by` or with several responses, the `Models`."""
-    kind, source = kind_of(vcov), open_source(data, keep=True)
-    ways = ways_of(by, source)
-    source = source.chosen_by([name for way in ways for name in way.names()]) if ways else source
+    """Fit a formula with any estimator. The other arguments are those of `lm`.
+
+    Return one model or, with `by` or with several responses, a `Models`.
+    """
+    kind = kind_of(vcov)
+    source = open_source(data, keep=True)
+    ways = ways_of(by, source)  # the expressions that define the groups
+    if ways:
+        source = source.chosen_by([name for way in ways for name in way.names()])
     parsed = parse_formula(formula, columns_for_dot(formula, ways, source))
     estimator.require_suitable(parsed)
     if ways or has_several_responses(parsed):

@@ -24,13 +24,15 @@ def gls(
     vcov: Vcov = None,
     by: Names | None = None,
 ) -> "LinearModel | Any":
-    """Fit a linear model whose errors follow an AR(1) process over the rows used, in their order.
+    """Fit a linear model with autocorrelated errors, by generalized least squares.
 
-    It uses REML, as nlme's `gls` does with `corAR1()`. The other arguments are those of `lm`.
+    The errors follow an AR(1) process over the rows used, in their order, and `correlation` must be
+    `"ar1"`. The autocorrelation is estimated by REML, as nlme's `gls` does with `corAR1()`, and is
+    the model's `rho`. The other arguments are those of `lm`.
 
     Returns:
-        The model or, with `by` or with `cbind(y1, y2)` as the response, the `Models`.
+        A `LinearModel` or, with `by` or with `cbind(y1, y2)` as the response, a `Models`.
     """
-    rows = {"weights": weights, "subset": subset, "contrasts": contrasts}
+    options = {"weights": weights, "subset": subset, "contrasts": contrasts}
     estimator = GeneralizedLeastSquares(correlation)
-    return fit_formula(estimator, formula, data, **rows, vcov=vcov, by=by)
+    return fit_formula(estimator, formula, data, **options, vcov=vcov, by=by)

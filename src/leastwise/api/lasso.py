@@ -52,19 +52,25 @@ def lasso(
     vcov: None = None,
     by: Names | None = None,
 ) -> PenalizedModel | Any:
-    """Minimise RSS/2n + λ‖β‖₁ on columns scaled to unit variance, which sets some slopes to 0.
+    """Fit the lasso, a penalized regression that sets some slopes to exactly 0.
 
-    The coefficients are in the data's units, and the intercept is not penalized. `formula`, `data`,
-    `weights`, `subset`, `contrasts` and `by` are as for `lm`. `seed`, `groups` and `time` make the
+    It minimises RSS/(2n) + λ‖β‖₁, with the columns scaled to unit variance. The coefficients are
+    reported in the data's units, and the intercept is not penalized. `formula`, `data`, `weights`,
+    `subset`, `contrasts` and `by` are as for `lm`. `seed`, `groups` and `time` assign the rows to
     folds, as for `LinearModel.cross_validate`.
 
     Args:
         penalty: λ, or how cross-validation chooses it: `"min"` (the default) for the least error,
-            or `"1se"` for the largest λ whose error is within one standard error of that.
-        folds: How many. By default 10, or 5 in time order, or none if the penalty is a number.
+            or `"1se"` for the largest λ whose error is within one standard error of the least.
+        folds: The number of folds. By default there are 10, or 5 with `time`. If the penalty is a
+            number, there is by default no cross-validation.
+
+    Returns:
+        A `PenalizedModel` or, with `by` or with `cbind(y1, y2)` as the response, a `Models`.
     """
-    rows = {"weights": weights, "subset": subset, "contrasts": contrasts, "vcov": vcov, "by": by}
-    return _fitted(LassoRegression(penalty, folds, seed), formula, data, groups, time, rows)
+    options = {"weights": weights, "subset": subset, "contrasts": contrasts, "vcov": vcov, "by": by}
+    estimator = LassoRegression(penalty, folds, seed)
+    return _fit_penalized(estimator, formula, data, groups, time, options)
 
 
 def ridge(
@@ -82,12 +88,17 @@ def ridge(
     vcov: None = None,
     by: Names | None = None,
 ) -> PenalizedModel | Any:
-    """Minimise RSS/2n + λ‖β‖²/2, which shrinks every slope. The rest is as for `lasso`."""
-    rows = {"weights": weights, "subset": subset, "contrasts": contrasts, "vcov": vcov, "by": by}
-    return _fitted(RidgeRegression(penalty, folds, seed), formula, data, groups, time, rows)
+    """Fit a ridge regression, which shrinks every slope towards 0 but removes none.
+
+    It minimises RSS/(2n) + λ‖β‖²/2, with the columns scaled to unit variance. The arguments and the
+    result are as for `lasso`.
+    """
+    options = {"weights": weights, "subset": subset, "contrasts": contrasts, "vcov": vcov, "by": by}
+    estimator = RidgeRegression(penalty, folds, seed)
+    return _fit_penalized(estimator, formula, data, groups, time, options)
 
 
-def _fitted(
+def _fit_penalized(
     estimator: PenalizedRegression,
     formula: str | Formula,
     data: Data,
@@ -95,14 +106,19 @@ def _fitted(
     time: PerRow,
     arguments: Mapping[str, Any],
 ) -> Any:
-    """An array of groups or times becomes a column, so that the estimator holds only its name."""
-    source, keys = open_source(data, keep=True), {}
+    """Fit a penalized estimator whose folds follow any `groups` or `time`.
+
+    An estimator's options must be values that JSON can hold. An array of groups or times therefore
+    becomes a column of the data, and the estimator holds only that column's name.
+    """
+    source = open_source(data, keep=True)
+    fold_options = {}
     for role, given in (("groups", groups), ("time", time)):
         if given is not None and not isinstance(given, bool):
             key, source = per_row(role, given, source, ())
             given = str(key)
-        keys[role] = given
-    return fit_formula(estimator.with_options(keys), formula, source, **arguments)
+        fold_options[role] = given
+    return fit_formula(estimator.with_options(fold_options), formula, source, **arguments)
 
 
 class PenalizedModel(LinearModel, estimator=PenalizedRegression):
@@ -112,14 +128,15 @@ class PenalizedModel(LinearModel, estimator=PenalizedRegression):
         shown = {name: value for name, value in self.coef.items() if value}
         cells = format_numbers(list(shown.values()), 4)
         body = named_vector(list(shown), cells, gap=2) if shown else "None"
-        zeros, fit = len(self.coef) - len(shown), self._fit
+        fit = self._fit
+        zeros = len(self.coef) - len(shown)
         heading = f"Coefficients (and {zeros:,} at 0):" if zeros else "Coefficients:"
         call = call_text(fit.design.recipe, fit.estimator)
         return f"\nCall:\n{call}\n\n{fit.penalty_line}\n\n{heading}\n{body}\n"
 
     @property
     def penalty(self) -> float:
-        """λ, as given or as chosen."""
+        """The penalty λ, as it was given or as cross-validation chose it."""
         return self._fit.penalty
 
     @property
@@ -129,30 +146,37 @@ class PenalizedModel(LinearModel, estimator=PenalizedRegression):
 
     @property
     def path(self) -> Table:
-        """For 100 falling penalties: `penalty nonzero`, and if cross-validated `mse std_error`.
+        """A table of the fit at 100 penalties, from the largest to the smallest.
 
-        The least `mse` is too hopeful, because it is the least. `cross_validate` allows for that.
+        Its columns are `penalty` and `nonzero`, the number of slopes that are not 0. A
+        cross-validated fit also has `mse`, the mean squared error, and its `std_error`.
+
+        The smallest `mse` understates the error on new data, because it was picked for being the
+        smallest. `cross_validate` allows for that.
         """
-        (penalties, slopes), curve = self._fit.path, self._fit.curve
+        penalties, slopes = self._fit.path
+        curve = self._fit.curve
         columns = {"penalty": penalties, "nonzero": np.count_nonzero(slopes, axis=1)}
         errors = {"mse": curve.mse, "std_error": curve.std_error} if curve else {}
         return Table(np.arange(1, len(penalties) + 1), columns | errors)
 
     def at(self, penalty: float | str) -> PenalizedModel:
-        """The model at another penalty, or at `"min"` or `"1se"`. It reads no rows."""
+        """Return the model at another penalty: a number, `"min"` or `"1se"`. No data is read."""
         data = self._data
-        # Without the rows, what was remembered of them is all that there is.
+        # A loaded model has no rows to read again, so it must keep what was saved about them.
         remembered = {} if data.source else data.remembered
         return PenalizedModel(FittedData(self._fit.at(penalty), data.source, remembered))
 
     def cross_validate(
         self, folds: int | None = None, seed: int = 0, *, groups: PerRow = None, time: PerRow = None
     ) -> CrossValidation:
-        """As `LinearModel.cross_validate`, by default with 10 folds.
+        """Estimate the error of predicting new rows, by default from 10 folds.
 
-        A chosen penalty is chosen again without each fold, by cross-validation among the others.
+        The arguments are as for `LinearModel.cross_validate`. If cross-validation chose the
+        penalty, it is chosen again for each fold left out, by cross-validation among the others.
         """
-        curve, rule = self._fit.curve, self._fit.estimator.rule
+        curve = self._fit.curve
+        rule = self._fit.estimator.rule
         plan = FoldPlan(folds, seed, groups, time)
         if plan.is_random and curve and not curve.has_random_folds:
             raise LeastwiseError(
@@ -160,19 +184,20 @@ class PenalizedModel(LinearModel, estimator=PenalizedRegression):
                 "Give groups= or time= again."
             )
         assignment = plan.deal(self._data, USUAL_FOLDS, least=2 if rule else 1)
-        repeated = rule and f"the choice of the penalty by {RULES[rule]}"
+        repeated = f"the choice of the penalty by {RULES[rule]}" if rule else None
         candidates = self.formula.terms if self._fit.shrinkage.selects else ()
         return validated(assignment, fits_without_each_fold(assignment), repeated, candidates)
 
     def plot_path(self, *, ax: AxesArgument = None, **style: Any) -> Figure:
-        """Each slope, for a standard deviation of its column, against the penalty."""
+        """Plot each slope, per standard deviation of its column, against the penalty."""
         from leastwise.plots.penalties import plot_path
 
-        names, title = self._fit.design.column_names[1:], self._fit.estimator.label
+        names = self._fit.design.column_names[1:]
+        title = self._fit.estimator.label
         return plot_path(*self._fit.path, names, self.penalty, title, ax, style)
 
     def plot_error(self, *, ax: AxesArgument = None, **style: Any) -> Figure:
-        """The cross-validated error against the penalty, with both choices marked."""
+        """Plot the cross-validated error against the penalty, with `"min"` and `"1se"` marked."""
         from leastwise.plots.penalties import plot_error
 
         return plot_error(self._fit.required_curve(), ax, style)

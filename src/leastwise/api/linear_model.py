@@ -22,22 +22,27 @@ class LinearModel(
     EffectMethods,
     RefittingMethods,
 ):
-    """A fitted model. `lm` and the other fitting functions make one, and nothing changes it.
+    """A fitted model, as `lm` and the other fitting functions return it. It never changes.
 
-    Wherever a method takes `vcov`, it is as for `lm`, or `"classical"`. By default it is the fit's.
+    Where a method takes `vcov`, that chooses the kind of standard error: any value that `lm` takes,
+    or `"classical"`. By default it is the kind that the model was fitted with. Where a method takes
+    `level`, that is the confidence level of its intervals. Every plot returns a Matplotlib figure,
+    and draws in the axes `ax` if they are given.
+
     A method that has no meaning for the model's estimator raises an error that says why.
     """
 
     _subclasses: ClassVar[dict[type[Estimator], type["LinearModel"]]] = {}
 
     def __init_subclass__(cls, estimator: type[Estimator] | None = None) -> None:
-        """A subclass adds the methods that only the fits of one `estimator` have."""
+        """Register a subclass as the model class of `estimator`, whose own methods it adds."""
         if estimator:
             cls._subclasses[estimator] = cls
 
 
 def model_of(data: FittedData[Fit], history: History) -> LinearModel:
-    """The model of a fit, in the class that has its estimator's own methods."""
-    classes = LinearModel._subclasses.items()
-    own = (model for estimator, model in classes if isinstance(data.fit.estimator, estimator))
-    return next(own, LinearModel)(data, history)
+    """Return a fit as a model of its estimator's own class, or else as a `LinearModel`."""
+    for estimator, model_class in LinearModel._subclasses.items():
+        if isinstance(data.fit.estimator, estimator):
+            return model_class(data, history)
+    return LinearModel(data, history)

@@ -24,7 +24,7 @@ def lm(
     contrasts: Contrasts = None,
     vcov: Vcov = None,
     by: None = None,
-) -> LinearModel: ...  # or Models, for a cbind() that no type can show
+) -> LinearModel: ...  # a formula with cbind() gives Models, which no annotation can show
 
 
 @overload
@@ -61,14 +61,15 @@ def lm(
             each row's variance.
         subset: A condition such as `"cyl != 6"`, an array of truth values, row labels, or row
             numbers from 1 (negative to leave rows out). A row listed twice is used twice.
-        contrasts: For any factor, `"treatment"`, `"sum"`, `"helmert"`, `"poly"`, or a matrix with
-            a row for each level and one column fewer. A dict of columns names them.
+        contrasts: A dict that gives, for any factor, its coding: `"treatment"`, `"sum"`,
+            `"helmert"`, `"poly"`, or a matrix with a row for each level and one column fewer. To
+            name the matrix's columns, give it as a dict of columns.
         vcov: The standard errors that every method gives unless told otherwise: `"HC0"` to
             `"HC4"`, a `Cluster`, a `NeweyWest` or a `Bootstrap`.
         by: A column or an expression, or a list of them, to fit each group of rows by itself.
 
     Returns:
-        The model or, with `by` or with `cbind(y1, y2)` as the response, the `Models`.
+        A `LinearModel` or, with `by` or with `cbind(y1, y2)` as the response, a `Models`.
     """
-    rows = {"weights": weights, "subset": subset, "contrasts": contrasts}
-    return cast(LinearModel | Models, fit_formula(OLS, formula, data, **rows, vcov=vcov, by=by))
+    options = {"weights": weights, "subset": subset, "contrasts": contrasts}
+    return cast(LinearModel | Models, fit_formula(OLS, formula, data, **options, vcov=vcov, by=by))

@@ -9,7 +9,11 @@ from leastwise.api.many_models import Models
 
 
 def load(path: str | PathLike[str]) -> "LinearModel | Any":
-    """Open a model, or the `Models`, that `save` wrote. Nothing in the file is ever executed."""
+    """Open a file that `save` wrote, and return its model or its `Models`.
+
+    A saved model has no rows of data, so a method that needs them raises an error. Nothing in the
+    file is ever executed.
+    """
     from leastwise.saving.load import load as read_saved
 
     found = read_saved(path)
@@ -17,7 +21,7 @@ def load(path: str | PathLike[str]) -> "LinearModel | Any":
 
 
 def as_if_saved(model: LinearModel) -> LinearModel:
-    """The model without its rows, as it would be if it were saved and loaded."""
+    """Return the model without its rows, as it would be if it were saved and loaded."""
     from leastwise.saving.load import restored
 
     return model_of(*restored(model._record()))

@@ -23,21 +23,23 @@ from leastwise.support.display.prose import Printable
 from leastwise.support.display.table import Table, UnknownNameError, plain_layout
 from leastwise.support.errors import plural, suggestion, visible
 
-_PRINTED = 10
+_PRINTED = 10  # how many models' coefficients are shown when the mapping is printed
 
 
 class Models(Printable, Mapping[Any, LinearModel]):
-    """A mapping from key to `LinearModel`, in the order of the levels or of `cbind`.
+    """The models for several groups or responses, as a mapping from key to `LinearModel`.
 
-    A key is a value of `by`, or the name of a response. Where there are several of those, it is a
-    tuple, with any response last. In the tables, each is a column of `to_pandas` and `to_polars`.
+    A key is a value of `by`, or the name of a response. If it takes several of those to name a
+    model, the key is a tuple, with any response last. The keys are in the order of the levels, and
+    then of `cbind`. In the tables, each part of the key is a column of `to_pandas` and `to_polars`.
     """
 
     def __init__(self, fits: Fits) -> None:
         self._fits = fits
 
     def __getitem__(self, key: Any) -> LinearModel:
-        number, fits = self._number(key), self._fits
+        fits = self._fits
+        number = self._number(key)
         if number is None:
             known = [", ".join(_labels(each)) for each in self._keys[:2000]]
             hint = suggestion(", ".join(_labels(key)), known)
@@ -69,35 +71,39 @@ class Models(Printable, Mapping[Any, LinearModel]):
 
     @property
     def coef(self) -> Table:
-        """A row for each model. A coefficient that it lacks, or that is aliased, is NaN."""
+        """The coefficients, a row for each model. One that is absent or aliased is NaN."""
         return stacked_tables.coefficient_matrix(self._fits, self._fits.numbers)
 
     @property
     def failures(self) -> dict[Any, str]:
-        """The keys that have no model, each with the cause."""
+        """The keys whose model could not be fitted, each with the reason."""
         return {self._keys[number]: cause for number, cause in self._fits.failures.items()}
 
     @property
     def missing_keys(self) -> int:
-        """How many rows are in no group, because a value of `by` is missing."""
+        """The number of rows that are in no group, because a value of `by` is missing."""
         return self._fits.keyless
 
     def summary(self, vcov: Vcov = None) -> Summaries:
-        """The summary of each model, by its key."""
+        """Return the summary of each model, as a mapping by key that prints them all."""
         return Summaries(self._fits, self._keys, vcov)
 
     def confint(self, level: float = 0.95, vcov: Vcov = None) -> Table:
-        """Confidence intervals for each coefficient of each model: `conf_low conf_high`."""
+        """Return the limits `conf_low` and `conf_high` for each coefficient of each model."""
         next(iter(self.values()))._fit.require(Has.TESTS, "confint()")
         return cast(Table, self.tidy(level, vcov)[["conf_low", "conf_high"]])
 
     def tidy(self, level: float = 0.95, vcov: Vcov = None) -> Table:
-        """A row for each coefficient of each model, with the key column `term` too."""
-        return stacked_tables.tidy(self._fits, self._kind(vcov), level)
+        """Return `LinearModel.tidy` of all the models in one table.
+
+        It has a row for each coefficient of each model. In `to_pandas` and `to_polars`, the
+        coefficient's name is in the column `term`.
+        """
+        return stacked_tables.tidy(self._fits, self._covariance_kind(vcov), level)
 
     def glance(self, vcov: Vcov = None) -> Table:
-        """A row for each model."""
-        return stacked_tables.glance(self._fits, self._kind(vcov))
+        """Return `LinearModel.glance` of all the models in one table, with a row for each."""
+        return stacked_tables.glance(self._fits, self._covariance_kind(vcov))
 
     def predict(
         self,
@@ -113,87 +119,108 @@ class Models(Printable, Mapping[Any, LinearModel]):
         type: str = "response",
         unseen: str = "error",
     ) -> Any:
-        """A prediction for every row of `new`, from the model of its own group.
+        """Predict every row of `new` from the model of its own group.
 
-        It is NaN where a key or a predictor is missing, or the group could not be fitted. A group
-        that the fit did not see is an error, unless `unseen` is `"nan"`. The arguments are as for
-        `LinearModel.predict`.
+        The prediction is NaN where a key or a predictor is missing, or the group could not be
+        fitted. A group that the fit did not see is an error, unless `unseen` is `"nan"`. The
+        arguments are as for `LinearModel.predict`.
 
-        Returns:
-            An array or a `Table`, as from one model. With `cbind`, a `Table` with a column for
-            each response, or with `y1_fit y1_lwr y1_upr` and so on.
+        The result is an array or a `Table`, as from one model. With `cbind` it is a `Table` with a
+        column for each response or, with intervals, `y1_fit`, `y1_lwr`, `y1_upr` and so on.
         """
         self._fits.require_suitable(kind_of(vcov))
-        options = {"interval": interval, "level": level, "vcov": vcov, "se": se}
-        options |= {"weights": weights, "back_transform": back_transform}
-        options |= {"simultaneous": simultaneous, "type": type, "unseen": unseen}
+        options = {
+            "interval": interval,
+            "level": level,
+            "vcov": vcov,
+            "se": se,
+            "weights": weights,
+            "back_transform": back_transform,
+            "simultaneous": simultaneous,
+            "type": type,
+            "unseen": unseen,
+        }
         table = routing.predictions(self._fits, None if new is None else open_source(new), options)
-        is_bare = table.columns == ["fit"] and type != "terms"
-        return table["fit"] if is_bare and not (self._fits.responses or back_transform) else table
+        has_only_fit = table.columns == ["fit"] and type != "terms"
+        return (
+            table["fit"] if has_only_fit and not (self._fits.responses or back_transform) else table
+        )
 
     def score(self, new: Data, *, weights: PerRow = None, unseen: str = "error") -> Table:
-        """A row for each model, with what its `score` gives for the rows of its own group."""
+        """Return `LinearModel.score` of each model, on the rows of `new` in its own group.
+
+        The table has a row for each model, which is NaN if that group has no rows to score.
+        """
         figures = routing.scores(self._fits, open_source(new), weights, unseen)
-        return stacked_tables.of_each_model(self._fits, figures, list(next(iter(figures.values()))))
+        names = list(next(iter(figures.values())))
+        return stacked_tables.of_each_model(self._fits, figures, names)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all the models in one JSON file, without their rows. `load` opens it."""
         from leastwise.saving.save import saved_models, write_record
 
         fits = self._fits
-        records = {i: fits.model(i)._record() for i in fits.in_turn(fits.numbers)}
+        records = {i: fits.model(i)._record() for i in fits.prefetching(fits.numbers)}
         entries = [records.get(i) or fits.failures[i] for i in range(len(fits.labels))]
         record = saved_models(fits.formula, fits.responses, fits.groups, fits.keyless, entries)
         write_record(record, path, fits.inputs)
 
     def __getattr__(self, name: str) -> NoReturn:
-        is_of_one = hasattr(LinearModel, name) and not name.startswith("_")
-        hint = f" Each of its models has: fits[key].{name}." * is_of_one
+        one_model_has_it = hasattr(LinearModel, name) and not name.startswith("_")
+        hint = f" Each of its models has: fits[key].{name}." if one_model_has_it else ""
         raise AttributeError(f"Models has no '{name}'.{hint}")
 
     def __copy__(self, *memo: object) -> "Models":
-        return self  # as for one model, a copy must keep all the columns
+        # The models never change, and the default copy would drop unused columns, as a pickle does.
+        return self
 
     __deepcopy__ = __copy__
 
-    def _kind(self, vcov: Vcov) -> CovarianceKind | None:
+    def _covariance_kind(self, vcov: Vcov) -> CovarianceKind | None:
         return self._fits.kind if vcov is None else kind_of(vcov)
 
     @cached_property
     def _keys(self) -> list[Any]:
+        """The key of each model, by number, including those that could not be fitted."""
         first, *others = self._fits.keys.values()
         return list(zip(first, *others, strict=True)) if others else first
 
     @cached_property
     def _numbers(self) -> dict[Any, int]:
-        """A key is also found by how it prints, so that 4 finds the level "4"."""
+        """The number of each model, by its key and also by the key's text, so that 4 finds "4"."""
         numbered = list(enumerate(self._keys))
         return {_labels(key): i for i, key in numbered} | {key: i for i, key in numbered}
 
     def _number(self, key: Any) -> int | None:
         try:
             return self._numbers.get(key, self._numbers.get(_labels(key)))
-        except TypeError:  # such as a list
+        except TypeError:  # the key cannot be hashed, as a list cannot
             return None
 
     def _call(self) -> str:
+        """Return the fitting call as R would print it, with `by` added as the last argument."""
         fits = self._fits
         call = call_text(replace(fits.recipes[0], formula=fits.formula), fits.estimator)
         by = ", ".join(map(str, fits.ways))
-        by = f"c({by})" if len(fits.ways) > 1 else by
+        if len(fits.ways) > 1:
+            by = f"c({by})"
         return visible(f"{call[:-1]}, by = {by})") if by else call
 
     def _brief(self) -> Table:
+        """Return the table that printing shows: the coefficients of the first few models."""
         shown = stacked_tables.coefficient_matrix(self._fits, self._fits.numbers[:_PRINTED])
-        which = f"the first {_PRINTED} of " * (len(self) > _PRINTED) + plural(len(self), "model")
-        options: dict[str, Any] = {
-            "title": [f"Coefficients of {which}:"],
-            "notes": self._fits.notes,
-        }
+        which = plural(len(self), "model")
+        if len(self) > _PRINTED:
+            which = f"the first {_PRINTED} of {which}"
         return Table(
-            shown.rows, list(shown.items()), layout=partial(plain_layout, digits=4), **options
+            shown.rows,
+            list(shown.items()),
+            layout=partial(plain_layout, digits=4),
+            title=[f"Coefficients of {which}:"],
+            notes=self._fits.notes,
         )
 
 
 def _labels(key: Any) -> tuple[str, ...]:
+    """Return the text of each part of a key."""
     return tuple(map(label_of, key if isinstance(key, tuple) else [key]))

@@ -1,4 +1,4 @@
-"""`read` and `scan`: files with options given outright."""
+"""`read` and `scan`, which open files and let the user set the reading options."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Options(TypedDict, total=False):
+    """The keyword arguments of `read` and `scan`. The docstring of `read` describes them."""
+
     separator: str
     decimal: str
     encoding: str
@@ -32,18 +34,26 @@ class Options(TypedDict, total=False):
 def read(path: str | PathLike[str], **options: Unpack[Options]) -> "pl.DataFrame":
     """Read a file, a folder or a glob into a Polars frame, by the same rules as `lm`.
 
-    An unnamed first column keeps the name `""`, and `lm` takes it for row labels.
+    An unnamed first column keeps the name `""`, and `lm` takes it for row labels. Each option is
+    worked out from the file unless it is given:
+
+    - `separator` is the one character between cells. A space stands for any run of spaces.
+    - `decimal` is the decimal mark, `"."` or `","`.
+    - `encoding` is the name of a Python codec.
+    - `missing` adds words or codes that mean a missing value, for all columns or as a dict by
+      column.
+    - `skip` is the number of lines above the header.
+    - `lines` gives the first and the last line of the table, counted from 1.
+    - `header` says whether the first row holds the names of the columns.
+    - `names` gives the names of the columns.
+    - `sheet` is the name of a worksheet, or its number from 1.
+    - `date_format` is the format of dates, as for `strftime`.
+    - `keep_totals=True` accepts a row that looks like totals.
+    - `fill=True` accepts a row that leaves out its last cells.
 
     Args:
         path: Delimited text, a workbook, Parquet, Feather, or a file of Stata, SPSS, SAS or R.
-        **options: Whatever should not be worked out from the file. `separator` is one character,
-            and a space stands for any run of spaces. `decimal` is `"."` or `","`. `encoding` is a
-            Python codec. `missing` adds words or codes that mean a missing value, for all columns
-            or as a dict by column. `skip` counts the lines above the header, and `lines` gives the
-            first and last of the table, from 1. `header` says whether there is one, and `names`
-            names the columns. `sheet` is a name, or a number from 1. `date_format` is as for
-            `strftime`. `keep_totals` accepts a row that looks like totals, and `fill` one that
-            leaves out its last cells.
+        **options: Any of the options above.
     """
     import polars as pl
 
@@ -55,7 +65,10 @@ def read(path: str | PathLike[str], **options: Unpack[Options]) -> "pl.DataFrame
 
 
 def scan(path: str | PathLike[str], **options: Unpack[Options]) -> "FileSource":
-    """A path with the options of `read`, to pass as data. Its rows are streamed, not loaded."""
+    """Open a path with the options of `read`, without loading its rows.
+
+    Pass the result as the data of `lm` or another function, which then streams the rows.
+    """
     from leastwise.data.files.file_source import FileSource
 
     for name in options:
@@ -67,7 +80,10 @@ def scan(path: str | PathLike[str], **options: Unpack[Options]) -> "FileSource":
 
 
 def _as_integers(column: "pl.Series", source: "FileSource") -> "pl.Series":
-    """If they all are. Long ones, such as IDs, are read again, since a float rounds them."""
+    """Return a column as integers if all its values are whole numbers, and otherwise unchanged.
+
+    A float rounds very long numbers, such as IDs, so those are read again from the file's text.
+    """
     import polars as pl
 
     if column.dtype == pl.Int128 and (column.abs() < 2**63).all():
@@ -77,5 +93,8 @@ def _as_integers(column: "pl.Series", source: "FileSource") -> "pl.Series":
     if (column.abs() < LARGEST_EXACT_INTEGER).all():
         return column.cast(pl.Int64)
     text = source.as_written(column.name)
-    exact = (text.cast(kind, strict=False) for kind in (pl.Int64, pl.Int128))
-    return next((x for x in exact if x.null_count() == column.null_count()), column)
+    for dtype in (pl.Int64, pl.Int128):
+        exact = text.cast(dtype, strict=False)
+        if exact.null_count() == column.null_count():  # no value failed to convert
+            return exact
+    return column

@@ -34,21 +34,25 @@ except ImportError as error:
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """For `Pipeline`, `cross_val_score` and `GridSearchCV`. It needs the extra `sklearn`.
+    """A formula as a scikit-learn estimator, for `Pipeline`, `cross_val_score` and `GridSearchCV`.
+
+    It needs the extra `sklearn`.
 
     Args:
-        formula: Over the columns of a frame, or `x0`, `x1`, ... of an array. It needs no response.
-            If it has one, `y` is that column: `"log(price) ~ ."` takes prices and predicts them.
+        formula: A formula in the columns of a frame, or in `x0`, `x1`, ... for an array. It needs
+            no response. If it has one, `y` is that column before any transformation, so
+            `"log(price) ~ ."` takes prices and predicts prices.
         method: `"lm"`, `"lasso"`, `"ridge"`, or for a robust fit `"mm"` or `"huber"`.
-        penalty: As for `lasso`.
-        contrasts: As for `lm`.
-        unseen: `"nan"` predicts NaN for a level that the fit did not see.
+        penalty: The penalty of the lasso or ridge, as for `lasso`.
+        contrasts: The coding of factors, as for `lm`.
+        unseen: What a level that the fit did not see gives in `predict`: `"error"` or `"nan"`.
 
     Attributes:
-        model_: The fitted model, which like a saved one has no rows.
-        coef_: A coefficient for each column of X, in order, and 0 for one that has none. If some
-            column has several, or shares one, there is no `coef_`: see `model_.coef`.
-        intercept_: Its intercept, or 0.
+        model_: The fitted model. Like a saved model, it has no rows of data.
+        coef_: A coefficient for each column of X, in order, and 0 for a column that has none. If a
+            column has several coefficients, as a factor may, or shares one with another column,
+            there is no `coef_`. Read `model_.coef` instead.
+        intercept_: The model's intercept, or 0 if it has none.
     """
 
     def __init__(
@@ -60,11 +64,14 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         contrasts: Contrasts = None,
         unseen: str = "error",
     ) -> None:
-        self.formula, self.method, self.penalty = formula, method, penalty
-        self.contrasts, self.unseen = contrasts, unseen
+        self.formula = formula
+        self.method = method
+        self.penalty = penalty
+        self.contrasts = contrasts
+        self.unseen = unseen
 
     def fit(self, X: Data, y: Any = None, sample_weight: Any = None) -> Self:  # noqa: N803
-        """Without `y`, the formula's response must be a column of `X`."""
+        """Fit the model and return `self`. Without `y`, the response must be a column of `X`."""
         estimator = estimator_named("method", self.method, penalty=self.penalty)
         features = self._source(X, is_fitting=True)
         formula, source = _with_response(self.formula, features, y)
@@ -90,9 +97,14 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self._by_feature
 
     def predict(self, X: Data) -> Vector:  # noqa: N803
-        """NaN where a predictor is missing. A transformed response gives its median."""
+        """Predict each row of `X` in the units of `y`, with NaN where a predictor is missing.
+
+        If the formula transforms the response, the prediction is transformed back, and so estimates
+        the median of `y`.
+        """
         check_is_fitted(self)
-        source, model = self._source(X, is_fitting=False), self.model_
+        source = self._source(X, is_fitting=False)
+        model = self.model_
         if isinstance(model.formula.response, Name):
             return np.asarray(model.predict(source, unseen=self.unseen))
         return np.asarray(model.predict(source, back_transform="median", unseen=self.unseen)["fit"])
@@ -103,31 +115,41 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _source(self, table: Data, is_fitting: bool) -> Source:
-        """Columns go by name if both the table and the fit have names, and else by place."""
+        """Open `X` as data, and record its columns if `is_fitting`.
+
+        Columns are matched by name if both `X` and the fit have names, and otherwise by position.
+        """
         if _has_names(table) and (is_fitting or hasattr(self, "feature_names_in_")):
             source = open_source(table)
             if is_fitting:
                 self.feature_names_in_ = np.array(source.names, object)
                 self.n_features_in_ = len(source.names)
             return source
-        numbers = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
-        array = validate_data(self, table, reset=is_fitting, **numbers)
+        checks = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+        array = validate_data(self, table, reset=is_fitting, **checks)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(array.shape[1])])
         return open_source(dict(zip(names, array.T, strict=True)))
 
 
 def _has_names(table: Data) -> bool:
+    """Return whether `table` has named columns, and so need not be read as a bare array."""
     if library_of(table) == "pandas":
         return all(isinstance(name, str) for name in getattr(table, "columns", [0]))
-    if hasattr(table, "toarray"):  # sparse matrices are refused as arrays, but one kind is a dict
+    # One kind of sparse matrix is a dict. It must go with the others, for scikit-learn to refuse.
+    if hasattr(table, "toarray"):
         return False
     is_frame = library_of(table) in ("polars", "pyarrow", "dask")
     return is_frame or isinstance(table, Mapping | str | PathLike)
 
 
 def _coefficients_by_feature(fit: Fit, features: Sequence[str]) -> Vector | None:
-    """scikit-learn's selectors read `coef_` by the position of each column in X."""
-    design, found = fit.design, dict[str, float]()
+    """Return a coefficient for each feature, or None if features and coefficients do not pair up.
+
+    scikit-learn's selectors read `coef_` by the position of each column in X, so a feature that is
+    unused or aliased gets 0.
+    """
+    design = fit.design
+    found: dict[str, float] = {}
     for term in design.terms:
         name, *others = design.recipe.columns_of(term.term.variables)
         if others or term.width > 1 or name in found:
@@ -136,8 +158,8 @@ def _coefficients_by_feature(fit: Fit, features: Sequence[str]) -> Vector | None
     return np.nan_to_num([found.get(name, 0.0) for name in features])
 
 
-def _holds(source: Source, name: object, values: Any) -> bool:
-    """Whether a column of X is the response itself, and not another under the same name."""
+def _column_equals(source: Source, name: object, values: Any) -> bool:
+    """Return whether the source has a column `name` that holds exactly these values."""
     if not (isinstance(name, str) and name in source.names):
         return False
     parts = source.map(lambda chunk: numbers_in(chunk.columns[name]), [name])
@@ -145,18 +167,20 @@ def _holds(source: Source, name: object, values: Any) -> bool:
 
 
 def _with_response(text: str, source: Source, y: Any) -> tuple[Formula, Source]:
-    values = (
-        None if y is None else check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-    )
-    own = getattr(y, "name", None)  # a response that was left among the predictors is none of them
-    left_in = own if _holds(source, own, values) else None
+    """Return the parsed formula with a response, and the data with `y` as that column."""
+    values = None
+    if y is not None:
+        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    # If the response was left among the columns of X, a `.` must not make it a predictor.
+    y_name = getattr(y, "name", None)
+    left_in = y_name if _column_equals(source, y_name, values) else None
     formula = parse_formula(text, [name for name in source.names if name != left_in])
     response = formula.response or Name(source.unused(["y"])[0])
     names = list(response.names())
     if len(names) != 1:
         raise LeastwiseError(f"The response must be made from one column, and {response} is not.")
     if y is not None:
-        if names[0] in source.names and not _holds(source, names[0], values):
+        if names[0] in source.names and not _column_equals(source, names[0], values):
             raise LeastwiseError(
                 f"The formula calls the response {names[0]}, but X has another column of that "
                 "name. Rename it, or leave the response out of the formula."

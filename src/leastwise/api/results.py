@@ -31,7 +31,10 @@ Model = TypeVar("Model")
 
 
 class Subsets(Table, Generic[Model]):
-    """The best model of each size: `terms`, `rss`, `r_squared`, `adj_r_squared`, `cp` and `bic`."""
+    """A table of the best model of each size, as `best_subsets` returns it.
+
+    Its columns are `terms`, `rss`, `r_squared`, `adj_r_squared`, `cp` (Mallows's Cp) and `bic`.
+    """
 
     def __init__(
         self,
@@ -44,30 +47,37 @@ class Subsets(Table, Generic[Model]):
         super().__init__(np.arange(1, len(models) + 1), {"terms": labels} | criteria(scope, models))
 
     def model(self, size: int | str) -> Model:
-        """The model with this many terms, or the best by `"cp"`, `"bic"` or `"adj_r_squared"`."""
+        """Return the best model with `size` terms.
+
+        `size` may instead be `"cp"`, `"bic"` or `"adj_r_squared"`, for the best by that criterion.
+        """
         require_choice("size", size, [*range(1, len(self) + 1), "cp", "bic", "adj_r_squared"])
         chosen = self._scope.fit_of(pick(size, self._scope, self._models))
         search = Repeatable.of(self._scope, partial(best_subset, size, len(self)))
         return self._as_model(chosen, History("a search of all subsets", search=search))
 
     def plot(self, *, ax: "AxesArgument" = None, **style: Any) -> "Figure":
-        """Cp, BIC and adjusted R² by size. `style` takes `title`, `ylim`, `color` and the like."""
+        """Plot Cp, BIC and adjusted R² by size. `style` takes `title`, `color` and the like."""
         from leastwise.plots.profiles import plot_subsets
 
         return plot_subsets(self, ax, style)
 
 
 class Comparison(Table):
-    """Models side by side, as `compare` gives them."""
+    """A table of models side by side, as `compare` returns it."""
 
     def __init__(
         self, covariances: Sequence[Covariance], headings: Sequence[str], style: Style
     ) -> None:
-        self._models, self._style = list(zip(headings, covariances, strict=True)), style
+        self._models = list(zip(headings, covariances, strict=True))
+        self._style = style
         super().__init__(**comparison_parts(covariances, headings, style))
 
     def plot(self, *, baseline: Any = None, ax: "AxesArgument" = None, **style: Any) -> "Figure":
-        """The table's coefficients with their intervals, as `plot_coef` draws one model's."""
+        """Plot the table's coefficients with their intervals, as `plot_coef` does for one model.
+
+        The intercept is left out unless the table was made with `keep`.
+        """
         from leastwise.plots.estimates import plot_coefficients
 
         labels = shown_labels([covariance.fit for _, covariance in self._models], self._style)
@@ -77,13 +87,13 @@ class Comparison(Table):
 
 
 class BoxCox(Printable):
-    """The power of the response under which the model fits best.
+    """The Box–Cox estimate of the power of the response under which the model fits best.
 
     Attributes:
         power: The estimate, between −3 and 3. A power of 0 means the logarithm.
-        interval: Its likelihood-ratio interval.
+        interval: The likelihood-ratio confidence interval for the power.
         rounded: A familiar power near the estimate.
-        formula: The model's formula with the response raised to that power.
+        formula: The model's formula with the response raised to the `rounded` power.
     """
 
     def __init__(self, profile: Profile, formula: Formula) -> None:
@@ -93,7 +103,7 @@ class BoxCox(Printable):
         self.formula = str(replace(formula, response=powered(formula.response, self.rounded)))
 
     def plot(self, *, ax: "AxesArgument" = None, **style: Any) -> "Figure":
-        """The profile log likelihood. `style` takes `title`, `xlim`, `color` and the like."""
+        """Plot the profile log likelihood. `style` takes `title`, `xlim`, `color` and the like."""
         from leastwise.plots.profiles import plot_boxcox
 
         return plot_boxcox(self._profile, ax, style)

@@ -1,4 +1,4 @@
-"""`rlm`, which fits a formula so that a few wild rows cannot sway it."""
+"""`rlm`, which fits a formula by robust regression, and the model that it returns."""
 
 from typing import Any, cast
 
@@ -25,23 +25,25 @@ def rlm(
     vcov: Vcov = None,
     by: Names | None = None,
 ) -> "RobustModel | Any":
-    """Fit a linear model that a few wild rows cannot sway. The arguments are those of `lm`.
+    """Fit a robust linear model, which a few outlying rows cannot sway.
 
-    `method="mm"`, as in R's `lmrob`, withstands a group of bad rows even far out in the
-    predictors. `"huber"`, as in `MASS::rlm`, is quicker, and withstands only wild responses.
+    `method="mm"` gives the MM estimate, as in R's `lmrob`. It withstands a group of bad rows even
+    if they lie far out in the predictors. `method="huber"` gives Huber's M estimate, as in
+    `MASS::rlm`. It is quicker, but withstands only outliers in the response. The other arguments
+    are those of `lm`.
 
     Returns:
-        The model or, with `by` or with `cbind(y1, y2)` as the response, the `Models`.
+        A `RobustModel` or, with `by` or with `cbind(y1, y2)` as the response, a `Models`.
     """
-    rows = {"weights": weights, "subset": subset, "contrasts": contrasts}
-    return fit_formula(RobustRegression(method), formula, data, **rows, vcov=vcov, by=by)
+    options = {"weights": weights, "subset": subset, "contrasts": contrasts}
+    return fit_formula(RobustRegression(method), formula, data, **options, vcov=vcov, by=by)
 
 
 class RobustModel(LinearModel, estimator=RobustRegression):
     """The `LinearModel` that `rlm` returns."""
 
     def robustness_weights(self) -> Vector:
-        """For each row used, the weight from 0 to 1 that the fit gave it."""
+        """Return the weight that the fit gave each row used, from 0 for an outlier up to 1."""
         fit = cast(RobustFit, self._fit)
         return self._data.gather(
             lambda fitted: fit.robustness_weights(fitted.matrix, fitted.residuals), is_dense=False

@@ -11,13 +11,18 @@ from leastwise.cli.arguments_parser import in_shell_spelling, make_parser
 from leastwise.cli.inputs import Inputs
 from leastwise.support.errors import LeastwiseError, LeastwiseWarning
 
-INTERRUPTED, PIPE_CLOSED = 130, 141
+# By the shell's convention, the exit status after a signal is 128 plus the signal's number.
+INTERRUPTED = 130  # SIGINT
+PIPE_CLOSED = 141  # SIGPIPE
 
 
 def main() -> None:
-    # With the freeze below, this saves 19% of a small fit, which would go on scanning imports.
+    """Run the command in `sys.argv`, and exit with its status."""
+    # The garbage collector would spend 19% of a small fit scanning the imported modules. A high
+    # threshold here, and the freeze before exit, prevent that.
     gc.set_threshold(200_000)
-    for name in {"SIGTERM", "SIGHUP"}.intersection(dir(signal)):  # so that scratch files go
+    # These signals become an ordinary exit, so that scratch files are removed.
+    for name in {"SIGTERM", "SIGHUP"}.intersection(dir(signal)):
         if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -28,6 +33,7 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> int:
+    """Run one command, print any error on standard error, and return the exit status."""
     options = make_parser().parse_args(arguments)
     try:
         with (
@@ -48,7 +54,7 @@ def run(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except OSError as error:
-        # Python would complain again when it flushes at exit.
+        # Standard output is sent nowhere, or Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):  # as under `| head`
             return PIPE_CLOSED

@@ -1,4 +1,8 @@
-"""The commands' arguments and help. `argparse` has them ready in a few milliseconds."""
+"""The commands' arguments and help. `argparse` has them ready in a few milliseconds.
+
+Each `_add_` function adds one set of options to a command's parser. `_COMMANDS`, at the end, says
+which sets each command has.
+"""
 
 import argparse
 import ast
@@ -14,10 +18,13 @@ from leastwise.cli.inputs import VCOV_KINDS
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.support.errors import visible
 
+# The settings of an option that may be given several times.
 _REPEATED: dict[str, Any] = {"action": "append", "default": []}
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser whose errors are a short message and a pointer to `--help`, without the usage."""
+
     def error(self, message: str) -> NoReturn:
         if re.match(r"unrecognized arguments:.* --by\b", message):
             message = "Only fit takes --by, for a model of each group. Choose one with --subset."
@@ -25,6 +32,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def make_parser() -> argparse.ArgumentParser:
+    """Return the parser of the whole command line. Each command's docstring is its help."""
     parser = _Parser(
         prog="leastwise", description="Linear regression with R's formulas and R's answers."
     )
@@ -48,12 +56,12 @@ def make_parser() -> argparse.ArgumentParser:
             nargs="*" if command is commands.predict else "+",
             help="data files, a folder, a pattern, or - for standard input",
         )
-        for add_options in (*own_options, _fitting, _reading):
+        for add_options in (*own_options, _add_fitting_options, _add_reading_options):
             add_options(each)
     return parser
 
 
-def _fitting(parser: argparse.ArgumentParser) -> None:
+def _add_fitting_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("fitting").add_argument
     add("--estimator", choices=list(ESTIMATORS), help="how to fit (default lm, least squares)")
     add("--penalty", help="for lasso or ridge: a number, or min (default) or 1se")
@@ -65,7 +73,7 @@ def _fitting(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
 
 
-def _reading(parser: argparse.ArgumentParser) -> None:
+def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading (worked out from the file unless given)").add_argument
     add("--separator", "--sep", metavar="CHAR", help="the character between cells, or tab")
     add("--decimal", metavar="CHAR", help="the decimal mark")
@@ -80,72 +88,85 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     add("--sheet", help="a sheet's name, or its number from 1")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
     add("--keep-totals", action="store_true", help="accept a row that looks like totals")
-
     add("--fill", action="store_true", help="accept rows that leave out their last cells")
 
 
 def _line_range(text: str) -> tuple[int, int | None]:
+    """Parse `FIRST:LAST` into two line numbers. The last is None if it is left out."""
     if not (found := re.fullmatch(r"(\d+)[-:,](\d*)", text)):
         raise argparse.ArgumentTypeError("give the first line and the last, as in 3:40")
     return int(found[1]), int(found[2]) if found[2] else None
 
 
 def in_shell_spelling(message: str) -> str:
-    """With a flag for each reading option that `scan_with` wrote."""
+    """Rewrite each reading option in a message as a flag.
 
-    def flag(match: re.Match[str]) -> str:
-        name, value = match[1].replace("_", "-"), ast.literal_eval(match[2])
-        if isinstance(value, bool):
-            return f"--{'' if value else 'no-'}{name}"
-        if name in ("lines", "names"):
-            value = (":" if name == "lines" else ",").join(
-                "" if x is None else str(x) for x in value
-            )
-        if isinstance(value, dict):
-            ((column, codes),) = value.items()
-            codes = codes if isinstance(codes, list) else [codes]
-            name, value = "missing-in", [f"{column}={code}" for code in codes]
-        words = (visible(str(x)) for x in (value if isinstance(value, list) else [value]))
-        return " ".join(f"--{name}{'=' if x[:1] == '-' else ' '}{shlex.quote(x)}" for x in words)
-
+    The library suggests an option as a call, which `scan_with` writes. For example,
+    `lw.scan(path, skip=2)` becomes `--skip 2`.
+    """
+    # The patterns match only the values that `scan_with` writes, all of which are Python literals.
     text = r'"(?:[^"\\\n]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
     words = rf"{text}|\[{text}(?:, {text})*\]"
-    value = (
-        rf"{words}|True|False|[1-9]\d*|\([1-9]\d*, (?:[1-9]\d*|None)\)|\{{{text}: (?:{words})\}}"
-    )
-    return re.sub(rf"lw\.scan\(path, (\w+)=({value})\)", flag, message)
+    count = r"[1-9]\d*"
+    line_range = rf"\({count}, (?:{count}|None)\)"
+    words_of_column = rf"\{{{text}: (?:{words})\}}"
+    value = rf"{words}|True|False|{count}|{line_range}|{words_of_column}"
+    return re.sub(rf"lw\.scan\(path, (\w+)=({value})\)", _as_flags, message)
 
 
-def _json(parser: argparse.ArgumentParser) -> None:
+def _as_flags(match: re.Match[str]) -> str:
+    """Return the flag, or the repeated flags, for a matched option's name and value."""
+    name = match[1].replace("_", "-")
+    value = ast.literal_eval(match[2])
+    if isinstance(value, bool):
+        return f"--{name}" if value else f"--no-{name}"
+    if name in ("lines", "names"):
+        separator = ":" if name == "lines" else ","
+        value = separator.join("" if x is None else str(x) for x in value)
+    if isinstance(value, dict):
+        ((column, codes),) = value.items()
+        codes = codes if isinstance(codes, list) else [codes]
+        name = "missing-in"
+        value = [f"{column}={code}" for code in codes]
+    flags = []
+    for item in value if isinstance(value, list) else [value]:
+        word = visible(str(item))
+        joint = "=" if word.startswith("-") else " "  # or the value would be taken for a flag
+        flags.append(f"--{name}{joint}{shlex.quote(word)}")
+    return " ".join(flags)
+
+
+def _add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def _groups(parser: argparse.ArgumentParser) -> None:
+def _add_by(parser: argparse.ArgumentParser) -> None:
     each = "fit each of its groups; repeat for more"
     parser.add_argument("--by", metavar="COLUMN", help=each, **_REPEATED)
 
 
-def _format(parser: argparse.ArgumentParser) -> None:
+def _add_format(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format", choices=["text", "csv", "markdown", "latex", "html"], default="text"
     )
 
 
-def _save(parser: argparse.ArgumentParser) -> None:
+def _add_save(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--save", metavar="FILE", type=Path, help="save the model as JSON")
 
 
-def _level(parser: argparse.ArgumentParser) -> None:
+def _add_level(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--level", type=float, default=0.95, help="of the intervals (default 0.95)")
 
 
-def _output(kinds: str, required: bool = True) -> Callable[[argparse.ArgumentParser], object]:
+def _add_output(kinds: str, required: bool = True) -> Callable[[argparse.ArgumentParser], object]:
+    """Return a function that adds `--output`. `kinds` names the kinds of file in its help."""
     return lambda parser: parser.add_argument(
         "-o", "--output", metavar="FILE", type=Path, required=required, help=f"write {kinds}"
     )
 
 
-def _predict(parser: argparse.ArgumentParser) -> None:
+def _add_predict_options(parser: argparse.ArgumentParser) -> None:
     forms = [f"%(prog)s {model} --new FILE [options]" for model in ("FORMULA FILE", "MODEL.json")]
     parser.usage = "\n       ".join(forms)
     add = parser.add_argument
@@ -156,7 +177,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add("--unseen", choices=["error", "nan"], default="error", help="for a level not in the fit")
 
 
-def _plot(parser: argparse.ArgumentParser) -> None:
+def _add_plot_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--which",
@@ -168,13 +189,13 @@ def _plot(parser: argparse.ArgumentParser) -> None:
     add("--by", metavar="COLUMN", help="with a line for each level of this one")
 
 
-def _anova(parser: argparse.ArgumentParser) -> None:
+def _add_anova_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--type", type=int, choices=[1, 2, 3], help="of the tests (default 1 for least squares)")
     add("--against", metavar="FORMULA", help='compare with a nested model, such as "~ . - x"')
 
 
-def _effects(parser: argparse.ArgumentParser) -> None:
+def _add_effects_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--slopes", metavar="COLUMN", help="its mean slope (default: all)", **_REPEATED)
     add("--means", metavar="FACTOR", help="the adjusted mean of each level", **_REPEATED)
@@ -186,7 +207,7 @@ def _effects(parser: argparse.ArgumentParser) -> None:
     add("--adjust", help="tukey (default), dunnett, bonferroni, holm, scheffe or none")
 
 
-def _compare(parser: argparse.ArgumentParser) -> None:
+def _add_compare_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     further = 'a further model, such as "~ . + age", where . is the one before; repeat for more'
     add("--with", dest="others", metavar="FORMULA", help=further, **_REPEATED)
@@ -199,7 +220,7 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     add("--no-stars", action="store_true", help="leave out the stars")
 
 
-def _select(parser: argparse.ArgumentParser) -> None:
+def _add_select_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--direction", choices=["both", "forward", "backward"], default="both")
     criteria = "aic (default), bic, adj_r_squared or p; for best subsets, bic (default), cp or "
@@ -221,7 +242,7 @@ def _select(parser: argparse.ArgumentParser) -> None:
     add("--seed", metavar="N", type=int, default=0, help="for the folds (default 0)")
 
 
-def _explain(parser: argparse.ArgumentParser) -> None:
+def _add_explain_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     place = "where to work the intervals: a number, or NAME=VALUE for each predictor"
     add("--at", metavar="VALUE", help=place, **_REPEATED)
@@ -229,14 +250,18 @@ def _explain(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS: dict[commands.Command, list[Callable[[argparse.ArgumentParser], object]]] = {
-    commands.fit: [_groups, _json, _save],
-    commands.predict: [_predict, _level, _output("a .csv or .parquet file", False)],
-    commands.check: [_json],
-    commands.plot: [_output("a .png, .svg or .pdf file"), _plot],
-    commands.report: [_output("an HTML file")],
-    commands.anova: [_anova],
-    commands.effects: [_effects, _level, _format],
-    commands.compare: [_compare, _level, _format],
-    commands.select: [_select, _save],
-    commands.explain: [_explain, _level],
+    commands.fit: [_add_by, _add_json, _add_save],
+    commands.predict: [
+        _add_predict_options,
+        _add_level,
+        _add_output("a .csv or .parquet file", required=False),
+    ],
+    commands.check: [_add_json],
+    commands.plot: [_add_output("a .png, .svg or .pdf file"), _add_plot_options],
+    commands.report: [_add_output("an HTML file")],
+    commands.anova: [_add_anova_options],
+    commands.effects: [_add_effects_options, _add_level, _add_format],
+    commands.compare: [_add_compare_options, _add_level, _add_format],
+    commands.select: [_add_select_options, _add_save],
+    commands.explain: [_add_explain_options, _add_level],
 }

@@ -1,4 +1,7 @@
-"""The commands. Each fits a model, calls one method, and prints."""
+"""The commands. Each fits a model, calls one method, and prints.
+
+The docstring of each command is also its `--help` text.
+"""
 
 import json
 import math
@@ -11,7 +14,7 @@ from leastwise.api import compare as comparing
 from leastwise.api.linear_model import LinearModel
 from leastwise.api.loading import load
 from leastwise.api.many_models import Models
-from leastwise.cli.inputs import Inputs, named, number_or_text
+from leastwise.cli.inputs import Inputs, number_or_text, parse_assignments
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, require_choice, visible
 from leastwise.support.writing import require_not_input
@@ -25,19 +28,21 @@ def fit(inputs: Inputs, options: Namespace) -> None:
     summary = model.summary()
     if options.save:
         model.save(options.save)
-    print(_json(summary.to_dict()) if options.json else summary)
+    print(_as_json(summary.to_dict()) if options.json else summary)
 
 
 def predict(inputs: Inputs, options: Namespace) -> None:
     """Predict new rows, from a formula and its data or from a saved model."""
-    new, overrides = [options.new] if options.new else [], {}
+    new = [options.new] if options.new else []
+    overrides = {}
     if "~" in options.formula and not options.formula.lower().endswith(".json"):
         if not options.files:
             raise LeastwiseError("After the formula, give the file to fit it to.")
         model = inputs.fit()
-        overrides = {"lines": None}  # those are of the file that was fitted
+        overrides = {"lines": None}  # --lines describes the fitted file, and not the new one
     else:
-        model, new = load(options.formula), options.files + new
+        model = load(options.formula)
+        new = options.files + new
         if isinstance(model, Models):
             raise LeastwiseError(
                 f"{options.formula} holds several models, and predict takes one. Open it in Python "
@@ -50,6 +55,7 @@ def predict(inputs: Inputs, options: Namespace) -> None:
             )
         if options.output:
             require_not_input(options.output, [Path(options.formula)])
+    level = {"level": options.level} if options.interval else {}
     forecast = model._forecast(
         inputs.open(new, **overrides) if new else None,
         interval=options.interval,
@@ -57,7 +63,7 @@ def predict(inputs: Inputs, options: Namespace) -> None:
         weights=options.new_weights,
         back_transform=options.back_transform,
         unseen=options.unseen,
-        **{"level": options.level} if options.interval else {},
+        **level,
     )
     if options.output:
         forecast.write(options.output)
@@ -70,10 +76,11 @@ def check(inputs: Inputs, options: Namespace) -> None:
     result = inputs.fit().check()
     fields = ("kind", "message", "remedy", "formulas", "rows", "terms")
     found = {
-        key: [{name: getattr(finding, name) for name in fields} for finding in getattr(result, key)]
-        for key in ("findings", "remarks")
+        "findings": [{name: getattr(x, name) for name in fields} for x in result.findings],
+        "remarks": [{name: getattr(x, name) for name in fields} for x in result.remarks],
+        "notes": result.notes,
     }
-    print(_json({**found, "notes": result.notes}) if options.json else result)
+    print(_as_json(found) if options.json else result)
 
 
 def plot(inputs: Inputs, options: Namespace) -> None:
@@ -81,7 +88,8 @@ def plot(inputs: Inputs, options: Namespace) -> None:
     from leastwise.plots.export import save_figure, use_no_window
 
     use_no_window()
-    model, which = inputs.fit(), options.which
+    model = inputs.fit()
+    which = options.which
     if which == "fit" or options.x or options.by:
         figure = model.plot_fit(options.x, options.by)
     elif which in ("added_variable", "partial_residual"):
@@ -114,9 +122,11 @@ def effects(inputs: Inputs, options: Namespace) -> None:
         raise LeastwiseError("--adjust goes with --pairwise.")
     if options.estimate and (options.by or options.at):
         raise LeastwiseError("--estimate takes no --by or --at.")
-    model, by = inputs.fit(), options.by or None
-    given = named("--at", options.at).items()
-    at = {name: [_setting(model, name, x) for x in texts.split(",")] for name, texts in given}
+    model = inputs.fit()
+    by = options.by or None
+    at = {}
+    for name, texts in parse_assignments("--at", options.at).items():
+        at[name] = [_predictor_value(model, name, text) for text in texts.split(",")]
     shared = {"at": at or None, "level": options.level}
     if options.estimate:
         table = model.estimate(options.estimate, level=options.level)
@@ -136,8 +146,10 @@ def compare(inputs: Inputs, options: Namespace) -> None:
         models.append(inputs.fit(str(models[-1].formula.updated(change))))
     table = comparing.compare(
         *models,
-        **{name: getattr(options, name) or None for name in ("keep", "drop", "indicate")},
-        rename=named("--rename", options.rename),
+        keep=options.keep or None,
+        drop=options.drop or None,
+        indicate=options.indicate or None,
+        rename=parse_assignments("--rename", options.rename),
         digits=options.digits,
         stars=not options.no_stars,
         intervals=options.intervals,
@@ -150,7 +162,7 @@ def select(inputs: Inputs, options: Namespace) -> None:
     """Choose terms, stepwise or from all subsets, or shrink them by ridge or the lasso."""
     folds = {name: getattr(options, name) for name in ("folds", "seed", "groups", "time")}
     if "penalty" in inputs.estimator.option_names:
-        _penalize(inputs, options, folds)
+        _select_by_penalty(inputs, options, folds)
         return
     model = inputs.fit()
     if options.best_subsets:
@@ -161,55 +173,66 @@ def select(inputs: Inputs, options: Namespace) -> None:
             "With --best-subsets, --criterion", criterion, ["bic", "cp", "adj_r_squared"]
         )
         subsets = model.best_subsets()
-        chosen, path = subsets.model(criterion), str(subsets)
+        chosen = subsets.model(criterion)
+        path = str(subsets)
     else:
         rules = {name: getattr(options, name) for name in ("scope", "enter", "leave", "keep")}
         chosen = model.step(options.direction, options.criterion or "aic", **rules)
         path = str(chosen.steps)
-    validation = _validation(chosen, folds)
+    validation = _cross_validation_text(chosen, folds)
     if options.save:
         chosen.save(options.save)
     print(f"{path}\n\nChosen: {visible(str(chosen.formula))}\n{chosen.summary()}{validation}")
 
 
-def _penalize(inputs: Inputs, options: Namespace, folds: dict[str, Any]) -> None:
+def _select_by_penalty(inputs: Inputs, options: Namespace, folds: dict[str, Any]) -> None:
+    """Run `select` for the lasso or ridge, where the penalty takes the place of a search."""
     if options.scope or options.keep or options.criterion or inputs.vcov:
         raise LeastwiseError(
             f"--{options.estimator} takes no --scope, --keep, --criterion, --vcov or --cluster."
         )
     model = inputs.fit()
-    validation = _validation(model, folds)
+    validation = _cross_validation_text(model, folds)
     if options.save:
         model.save(options.save)
     print(f"{model}{validation}")
 
 
-def _validation(model: LinearModel, folds: dict[str, Any]) -> str:
+def _cross_validation_text(model: LinearModel, folds: dict[str, Any]) -> str:
+    """Return the model's cross-validation as text, or "" if no option asked for one."""
     is_asked = any(folds[name] is not None for name in ("folds", "groups", "time"))
     return f"\n{model.cross_validate(**folds)}" if is_asked else ""
 
 
 def explain(inputs: Inputs, options: Namespace) -> None:
     """Work a fit by the textbook formulas."""
-    model, pairs = inputs.fit(), (text.rpartition("=") for text in options.at)
-    point = {name: _setting(model, name, value) for name, _, value in pairs}
-    print(model.explain(point.get("", point or None), options.level, matrix=options.matrix))
+    model = inputs.fit()
+    pairs = (text.rpartition("=") for text in options.at)
+    point = {name: _predictor_value(model, name, value) for name, _, value in pairs}
+    at = point.get("", point or None)  # a bare value, with no NAME=, has the empty name
+    print(model.explain(at, options.level, matrix=options.matrix))
 
 
 def _show(table: Table, form: str) -> None:
+    """Print a table in the format that `--format` names."""
     print(getattr(table, f"to_{form}")().rstrip("\n"))
 
 
-def _setting(model: LinearModel, name: str, text: str) -> Any:
-    """A level such as 01 or 1.10 stays as it is written."""
+def _predictor_value(model: LinearModel, name: str, text: str) -> Any:
+    """Return the value that `text` gives the predictor `name`: one of its levels, or a number.
+
+    Levels are tried first, so that one such as 01 or 1.10 stays as it is written.
+    """
     design = model._fit.design
-    of_factor = (v.levels for x, v in design.variables.items() if x.text == name)
-    levels = set(design.text_levels().get(name, ())).union(*of_factor)
+    levels = set(design.text_levels().get(name, ()))
+    for expression, variable in design.variables.items():
+        if expression.text == name:
+            levels.update(variable.levels)
     return text if text in levels else number_or_text(text)
 
 
-def _json(value: Any) -> str:
-    """JSON has no NaN or infinity, so they become null."""
+def _as_json(value: Any) -> str:
+    """Return a value as JSON text. JSON has no NaN or infinity, so those become null."""
 
     def finite(item: Any) -> Any:
         if isinstance(item, dict):
@@ -218,4 +241,4 @@ def _json(value: Any) -> str:
             return [finite(each) for each in item]
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
-    return json.dumps(finite(value), indent=2, default=str)  # a key may be a date
+    return json.dumps(finite(value), indent=2, default=str)  # a group's key may be a date

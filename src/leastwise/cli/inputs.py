@@ -1,4 +1,4 @@
-"""From the options that all commands share to data and a model."""
+"""Turning the options that all commands share into data and a fitted model."""
 
 import shutil
 import sys
@@ -25,14 +25,18 @@ from leastwise.fitting.estimator import Estimator
 from leastwise.support.errors import LeastwiseError
 from leastwise.support.writing import require_not_input
 
-CONNECTION_SECONDS = 10
+CONNECTION_SECONDS = 10  # how long to wait for a Dask scheduler
 VCOV_KINDS = (
     "classical, HC0 to HC4, NeweyWest[:LAGS] or Bootstrap[:DRAWS[:SEED]]; "
     "with --cluster, CR1, CR2 or Bootstrap"
 )
 
 
-def named(option: str, texts: list[str], form: str = "NAME=VALUE") -> dict[str, str]:
+def parse_assignments(option: str, texts: list[str], form: str = "NAME=VALUE") -> dict[str, str]:
+    """Return the `NAME=VALUE` texts of a repeated option as a dict.
+
+    Each is split at its last `=`. An error names the `option`, and shows the `form` that it takes.
+    """
     pairs = [text.rpartition("=") for text in texts]
     if not all(name for name, _, _ in pairs):
         raise LeastwiseError(f"{option} takes {form}.")
@@ -50,7 +54,11 @@ def number_or_text(text: str) -> Any:
 
 
 class Inputs(ExitStack):
-    """On exit, it removes any copy of standard input and leaves the cluster."""
+    """The data, the estimator and the fitting options that the command line asks for.
+
+    Use it as a context manager. On exit it removes any copy of standard input, and disconnects from
+    any Dask scheduler.
+    """
 
     def __init__(self, options: Namespace) -> None:
         super().__init__()
@@ -59,6 +67,7 @@ class Inputs(ExitStack):
         self._data: Source | None = None
 
     def fit(self, formula: str | None = None) -> LinearModel:
+        """Fit `formula`, by default the command's own, for a command that takes a single model."""
         if isinstance(model := self.fit_each(formula), Models):
             raise LeastwiseError(
                 f"{self.options.command.__name__} takes one model, and cbind() makes several. "
@@ -69,6 +78,7 @@ class Inputs(ExitStack):
     def fit_each(
         self, formula: str | None = None, by: list[str] | None = None
     ) -> LinearModel | Models:
+        """Fit `formula`, which gives several models with `by` or with several responses."""
         options = self.options
         self._data = self._data or self.open(options.files)
         fitted: LinearModel | Models = fit_formula(
@@ -85,14 +95,17 @@ class Inputs(ExitStack):
 
     @property
     def estimator(self) -> Estimator:
-        """The one that `--estimator` names, with those of its options that the command has."""
+        """The estimator that `--estimator` names, with those of its options that were parsed."""
         given = vars(self.options)
-        options = {"penalty": given["penalty"] and number_or_text(given["penalty"])}
-        estimator = estimator_named("--estimator", given["estimator"] or OLS.name, **options)
-        folds = {name: given[name] for name in estimator.option_names if name in given}
-        return estimator.with_options(folds | {k: x for k, x in options.items() if k in folds})
+        penalty = given["penalty"] and number_or_text(given["penalty"])
+        estimator = estimator_named("--estimator", given["estimator"] or OLS.name, penalty=penalty)
+        options = {name: given[name] for name in estimator.option_names if name in given}
+        if "penalty" in options:
+            options["penalty"] = penalty
+        return estimator.with_options(options)
 
     def open(self, files: list[str], **overrides: Any) -> Source:
+        """Open files, or standard input for `-`, with the reading options and any `overrides`."""
         from leastwise.data.files.file_source import FileSource
 
         given = {option.name: getattr(self.options, option.name) for option in fields(ReadOptions)}
@@ -113,11 +126,18 @@ class Inputs(ExitStack):
 
     @property
     def contrasts(self) -> dict[str, str]:
-        return named("--contrast", self.options.contrast, "FACTOR=KIND, such as tension=sum")
+        return parse_assignments(
+            "--contrast", self.options.contrast, "FACTOR=KIND, such as tension=sum"
+        )
 
     @property
     def vcov(self) -> Vcov:
-        kind, clusters = self.options.vcov, self.options.cluster or None
+        """The kind of standard error that `--vcov` and `--cluster` ask for, or None by default.
+
+        `--vcov` is a name in any case, which numbers may follow after colons: `Bootstrap:999:1`.
+        """
+        kind = self.options.vcov
+        clusters = self.options.cluster or None
         name, *numbers = (kind or "").upper().replace("-", "").split(":")
         if all(map(str.isdecimal, numbers)):
             if name == "BOOTSTRAP" and len(numbers) <= 2:
@@ -132,10 +152,14 @@ class Inputs(ExitStack):
         raise LeastwiseError(f"--vcov takes {VCOV_KINDS}, not {kind}.")
 
     def _saved_stdin(self) -> Path:
-        """The data is read more than once, and a pipe can be read only once."""
+        """Copy standard input to a scratch file, and return that file's path.
+
+        A fit reads its data more than once, but a pipe can be read only once.
+        """
         if self._has_read_stdin or self.options.scheduler:
             raise LeastwiseError("Standard input can be used only once, and not with --scheduler.")
         self._has_read_stdin = True
+        # Standard input may be redirected from the very file that the command would write.
         for output in map(vars(self.options).get, ("output", "save")):
             if output:
                 require_not_input(output, [Path("/dev/stdin")])
@@ -145,6 +169,7 @@ class Inputs(ExitStack):
         return path
 
     def _connect(self, address: str) -> None:
+        """Connect to a Dask scheduler, unless this command has already done so."""
         try:
             from distributed import Client
 
@@ -160,6 +185,10 @@ class Inputs(ExitStack):
 
 
 def _missing_by_column(pairs: list[str], everywhere: list[str] | None) -> dict[str, list[str]]:
+    """Return, for each column in `--missing-in`, the words that mean a missing value.
+
+    `everywhere` holds the words of `--missing`, which cannot be used with it.
+    """
     if everywhere:
         raise LeastwiseError("Give --missing for all columns, or --missing-in for each, not both.")
     words: dict[str, list[str]] = {}

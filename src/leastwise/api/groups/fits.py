@@ -1,4 +1,8 @@
-"""A fit for each group and response: together where that is safe, and else one at a time."""
+"""Fitting a model for each group of rows and each response.
+
+Least-squares models are solved all together, in a `Batch`, wherever that is numerically safe. Every
+other model is fitted by itself, to the rows of its group.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -9,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from leastwise.api.groups.comparability import fullest_codings, recoded_columns, recoding_notes
 from leastwise.api.groups.sharing import has_shared_subset, shared_designs
 from leastwise.api.linear_model import LinearModel, model_of
 from leastwise.covariance.covariance_kind import CovarianceKind
@@ -16,7 +21,6 @@ from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source
-from leastwise.design.coding import Variable
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.functions import taken_for_levels
@@ -47,12 +51,17 @@ if TYPE_CHECKING:
 
 
 class Fits:
-    """The models are numbered by group and, within each, by response."""
+    """The models behind a `Models`, one for each group and response.
+
+    Models are numbered by group and then by response. There is one recipe for each response, so
+    `divmod(number, len(recipes))` gives a model's group and response. `ways` are the expressions of
+    `by`, and `kind` is the models' own kind of covariance, or None for the classical one.
+    """
 
     groups: Groups
-    keyless: int  # the rows that are in no group
-    numbers: Indices  # of the models that could be fitted
-    failures: dict[int, str]  # why each of the others could not
+    keyless: int  # how many rows are in no group, because a value of `by` is missing
+    numbers: Indices  # the numbers of the models that could be fitted
+    failures: dict[int, str]  # the error message for each model that could not be fitted
 
     def __init__(
         self,
@@ -62,12 +71,12 @@ class Fits:
         ways: list[Expression],
         kind: CovarianceKind | None,
     ) -> None:
-        """This only notes what is asked for. `fitted` and `loaded` find the models."""
+        """Record what is asked for. The constructors `fitted` and `loaded` add the models."""
         self.estimator, self.formula, self.ways, self.kind = estimator, formula, ways, kind
         self.recipes = list(recipes.values())
         self.responses = list(recipes) if has_several_responses(formula) else []
         self.batch: Batch | None = None
-        self.models: dict[int, LinearModel] = {}  # those that have been needed so far
+        self.models: dict[int, LinearModel] = {}  # a model of the batch is added on first use
         self._row_cache: GroupRowCache | None = None
         self._meats: dict[str, tuple[Matrix, Mask]] = {}
 
@@ -82,21 +91,24 @@ class Fits:
         contrasts: Contrasts,
         kind: CovarianceKind | None,
     ) -> "Fits":
+        """Fit all the models, and warn once of any that failed or are not comparable."""
         fits = cls(estimator, formula, recipes, ways, kind)
         fits.require_suitable(kind)
         fits._fit(source, contrasts)
-        alike = [note for design in fits.designs for note in lookalike_levels(design)]
-        for note in dict.fromkeys([*alike[:3], *fits._failure_note(), *fits.coding_notes]):
+        lookalikes = [note for design in fits.designs for note in lookalike_levels(design)]
+        for note in dict.fromkeys([*lookalikes[:3], *fits._failure_note(), *fits.coding_notes]):
             warn(note)
         return fits
 
     @classmethod
     def loaded(cls, saved: "LoadedModels") -> "Fits":
+        """Rebuild saved models. A model that failed was saved as its error message."""
         entries = dict(enumerate(saved.models))
         models = {i: model_of(*x) for i, x in entries.items() if not isinstance(x, str)}
-        first, ways = next(iter(models.values())), list(saved.groups.grouping.ways)
+        first = next(iter(models.values()))
+        ways = list(saved.groups.grouping.ways)
         recipes = dict.fromkeys(saved.responses or [""], first._fit.design.recipe)
-        fits = cls(first._fit.estimator, saved.formula, recipes, ways, first._kind())
+        fits = cls(first._fit.estimator, saved.formula, recipes, ways, first._covariance_kind())
         fits.groups, fits.keyless, fits.models = saved.groups, saved.keyless, models
         fits.failures = {i: cause for i, cause in entries.items() if isinstance(cause, str)}
         fits.numbers = np.array(list(models))
@@ -116,10 +128,12 @@ class Fits:
         return self._row_cache.source.stamps.paths if self._row_cache else ()
 
     def _fit(self, source: Source, contrasts: Contrasts) -> None:
+        """Make the shared passes over the rows, and then fit each model that they leave."""
+        # A file's grouping columns are read as codes, so that IDs such as 1.1 and 1.10 stay apart.
         ids = [x.name for x in [*self.ways, *taken_for_levels(self.ways)] if isinstance(x, Name)]
         codes = [*self.recipes[0].codes, *filter(source.answers_to, ids)]
         together = despite_stray_cells(
-            source.with_codes(codes), lambda x: self._reduce(x, contrasts)
+            source.with_codes(codes), lambda x: self._shared_passes(x, contrasts)
         )
 
         def fit(number: int) -> None:
@@ -135,12 +149,18 @@ class Fits:
                 self._keep(number, self.estimator.fit_recipe(recipe, rows, contrasts))
 
         self.numbers = np.arange(len(self.groups) * len(self.recipes))
-        self.failures = self.attempt(fit, self.split(self.kind)[1])
+        _, alone, _ = self.split_by_batch(self.kind)
+        self.failures = self.try_each(fit, alone)
         self.numbers = self._without(self.failures)
 
-    def _reduce(self, source: Source, contrasts: Contrasts) -> list[Linearization]:
-        """The passes that all the models share. Without groups, that is the whole fit."""
-        recipe, grouping = self.recipes[0], Grouping.learned(self.ways, source)
+    def _shared_passes(self, source: Source, contrasts: Contrasts) -> list[Linearization]:
+        """Find the groups and set up the batch, in the passes that all the models share.
+
+        If there are no groups and the estimator allows it, one pass fits every response, and those
+        fits are returned. Otherwise the result is empty.
+        """
+        recipe = self.recipes[0]
+        grouping = Grouping.learned(self.ways, source)
         shares_passes = self.estimator.shares_passes(self.formula)
         columns = [
             *recipe.columns,
@@ -164,6 +184,7 @@ class Fits:
         return []
 
     def model(self, number: int) -> LinearModel:
+        """Return the model with this number, building it from the batch if it is not yet built."""
         if number not in self.models:
             assert self.batch
             group = number // len(self.recipes)
@@ -175,14 +196,16 @@ class Fits:
         self.models[number] = model_of(data, History(vcov=OwnCovariance.of(data, self.kind)))
 
     def __getstate__(self) -> dict[str, Any]:
+        """Pickle only the columns that the models use, and only the rows of their subset."""
         chooses = self._in_subset if self.recipes[0].subset else None
         return vars(self) | {"_row_cache": self._row_cache and self._row_cache.for_pickle(chooses)}
 
     def _in_subset(self, chunk: Chunk) -> Mask:
-        """A group that is fitted by itself may have its own statistics for the subset."""
+        """Return which rows meet the subset, as in `x > mean(x)`, of their own group's model."""
         if self.batch:
             return self.batch.design.in_subset(chunk)
-        groups, is_chosen = self.groups.find(chunk), np.zeros(chunk.size, bool)
+        groups = self.groups.find(chunk)
+        is_chosen = np.zeros(chunk.size, bool)
         for number, model in self.models.items():
             is_own = groups == number // len(self.recipes)
             is_chosen[is_own] = model._fit.design.in_subset(chunk[is_own])
@@ -190,7 +213,10 @@ class Fits:
 
     @cached_property
     def extents(self) -> GroupSummaries:
-        """Of the batch's predictors. As for one model, rows in memory are swept only for this."""
+        """The range of each predictor in each group of the batch, for warning of extrapolation.
+
+        Streamed data records the ranges while fitting. Data in memory is read again instead.
+        """
         assert self.batch
         source, grouping = self.row_cache.source, self.groups.grouping
         if not source.in_memory:
@@ -200,38 +226,50 @@ class Fits:
             raise LeastwiseError(CHANGED_DATA)
         return replace(summaries, triangles=None)
 
-    def split(self, kind: CovarianceKind | None) -> tuple[Indices, Indices, Matrix | None]:
-        """The models whose errors the batch can give, the others, and the batch's robust meats."""
-        meats, holds = None, np.zeros(len(self.numbers), bool)
+    def split_by_batch(self, kind: CovarianceKind | None) -> tuple[Indices, Indices, Matrix | None]:
+        """Divide the models by whether the batch can give their standard errors of this kind.
+
+        Return the numbers of the models for which it can, the numbers of the others, and the meat
+        of each model's sandwich covariance if `kind` is one of HC0 to HC4.
+        """
+        meats = None
+        in_batch = np.zeros(len(self.numbers), bool)
         if self.batch and kind is None:
-            holds = self.batch.is_safe[self.numbers]
+            in_batch = self.batch.is_safe[self.numbers]
         elif self.batch and isinstance(kind, Heteroscedastic):
             if kind.name not in self._meats:
                 found = meats_of(kind.name, self.batch, self.groups, self.row_cache.source)
                 self._meats[kind.name] = found
-            meats, holds = self._meats[kind.name][0], self._meats[kind.name][1][self.numbers]
-        return self.numbers[holds], self.numbers[~holds], meats
+            meats, is_valid = self._meats[kind.name]
+            in_batch = is_valid[self.numbers]
+        return self.numbers[in_batch], self.numbers[~in_batch], meats
 
-    def attempt(self, work: Callable[[int], object], numbers: Indices) -> dict[int, str]:
-        """Work on some models, and say why any failed. To fail in every group is an error."""
+    def try_each(self, work: Callable[[int], object], numbers: Indices) -> dict[int, str]:
+        """Call `work` with each model number, and return the error message of each that fails.
+
+        If the work fails for some response in every group, the error is raised instead.
+        """
         causes = {}
-        for number in self.in_turn(numbers):
+        for number in self.prefetching(numbers):
             try:
                 work(number)
             except LeastwiseError as error:
                 causes[number] = str(error)
-        spared = np.unique(self._without(causes) % len(self.recipes))
+        responses_left = np.unique(self._without(causes) % len(self.recipes))
         for number, cause in causes.items():
-            if number % len(self.recipes) not in spared:
-                everywhere = "This fails in every group. " * bool(self.ways)
+            if number % len(self.recipes) not in responses_left:
+                everywhere = "This fails in every group. " if self.ways else ""
                 raise LeastwiseError(f"{everywhere}For {self.labels[number]}: {cause}")
         return causes
 
     def _without(self, failures: Mapping[int, str]) -> Indices:
         return self.numbers[~np.isin(self.numbers, list(failures))]
 
-    def in_turn(self, numbers: Indices, rows: GroupRowCache | None = None) -> Iterator[int]:
-        """Each of these numbers, while the cache of `rows` fetches those groups many at a time."""
+    def prefetching(self, numbers: Indices, rows: GroupRowCache | None = None) -> Iterator[int]:
+        """Yield each model number, and show a progress bar.
+
+        Meanwhile the cache `rows`, by default the fit's own, reads many of those groups per pass.
+        """
         rows = rows or self._row_cache
         expecting = rows.expecting(numbers // len(self.recipes)) if rows else nullcontext()
         with expecting, progress("Groups") as report:
@@ -246,10 +284,9 @@ class Fits:
 
     @cached_property
     def keys(self) -> dict[str, list[Any]]:
-        """For each way of grouping and for the response, its value in every model."""
-        each = range(len(self.recipes))
+        """For each grouping variable, and for the response, its value in every model."""
         keys = {
-            name_of(way): [x for x in values for _ in each]
+            name_of(way): [value for value in values for _ in self.recipes]
             for way, values in zip(self.ways, self.groups.keys, strict=True)
         }
         if self.responses:
@@ -258,6 +295,7 @@ class Fits:
 
     @cached_property
     def labels(self) -> list[str]:
+        """What messages and tables call each model, as in `cyl = 4` or `cyl = 4, mpg`."""
         if not (self.ways and self.responses):
             return self.responses or self.groups.labels
         return [f"{group}, {y}" for group in self.groups.labels for y in self.responses]
@@ -268,31 +306,17 @@ class Fits:
 
     @cached_property
     def recoded(self) -> dict[int, dict[str, str]]:
-        """By model, the coefficients that mean something else than in others, each with the cause.
-
-        A group that lacks a factor's first level measures the other levels from another baseline.
-        """
-        usual: dict[Expression, Variable] = {}
-        for design in self.designs:
-            for name, variable in design.variables.items():
-                usual[name] = max(usual.get(name, variable), variable, key=lambda x: len(x.levels))
+        """By model number, the coefficients that mean something else than in the other groups."""
+        usual = fullest_codings(self.designs)
         return {
-            number: found
+            number: causes
             for number, model in self.models.items()
-            if (found := _recoded_columns(model._fit.design, usual))
+            if (causes := recoded_columns(model._fit.design, usual))
         }
 
     @property
     def coding_notes(self) -> list[str]:
-        about: dict[str, list[str]] = {}
-        for number, causes in self.recoded.items():
-            for cause in dict.fromkeys(causes.values()):
-                about.setdefault(cause, []).append(self.labels[number])
-        return [
-            f"For {listing(labels, most=3)}, {cause}, so those coefficients are not comparable "
-            "with the other groups'."
-            for cause, labels in list(about.items())[:3]
-        ]
+        return recoding_notes(self.recoded, self.labels) if self.recoded else []
 
     @property
     def keyless_notes(self) -> list[str]:
@@ -303,15 +327,17 @@ class Fits:
         if not self.failures:
             return []
         number, cause = next(iter(self.failures.items()))
-        others = " See failures for the others." * (len(self.failures) > 1)
+        others = " See failures for the others." if len(self.failures) > 1 else ""
         count = plural(len(self.failures), "model")
         return [f"{count} could not be fitted. For {self.labels[number]}: {cause}{others}"]
 
     def require_suitable(self, kind: CovarianceKind | None) -> None:
+        """Refuse clusters given as an array, whose positions mean nothing within a group."""
         if self.ways and kind and kind.goes_by_position:
             raise LeastwiseError("With by=, give the clusters as a column, and not as an array.")
 
     def _require_groups(self, sizes: Indices) -> None:
+        """Refuse a grouping that has no groups, or very many that each hold a single row."""
         ways, subset = listing(self.ways, last="or"), self.recipes[0].subset
         if self.keyless and not len(sizes):
             raise LeastwiseError(f"There are no groups to fit: {ways} is missing in every row.")
@@ -325,22 +351,6 @@ class Fits:
             )
 
 
-def _recoded_columns(design: Design, usual: Mapping[Expression, Variable]) -> dict[str, str]:
-    causes: dict[str, str] = {}
-    for term in design.terms:
-        for part in (part for part in term.factors if not part.all_levels):
-            own, other = part.variable, usual[part.variable.expression]
-            if own.contrast == "treatment" and own.levels[0] != other.levels[0]:
-                cause = (
-                    f"{part.label} is measured from '{own.levels[0]}' and not '{other.levels[0]}'"
-                )
-            elif own.contrast != "treatment" and own.levels != other.levels:
-                cause = f"the contrasts of {part.label} are among other levels"
-            else:
-                continue
-            causes |= dict.fromkeys(term.names(), cause)
-    return causes
-
-
 def unused_name(name: str, taken: Mapping[str, object]) -> str:
+    """Return `name`, with as many underscores added as keep it out of `taken`."""
     return unused_name(f"{name}_", taken) if name in taken else name

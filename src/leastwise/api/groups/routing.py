@@ -1,4 +1,8 @@
-"""Predictions in which each row goes to the models of its own group."""
+"""Predictions and scores in which each row goes to the models of its own group.
+
+One pass finds every row's group and, where it can, predicts the row from the batch of models that
+were solved together. The remaining rows "wait", and are then predicted a model at a time.
+"""
 
 import operator
 import warnings
@@ -36,14 +40,20 @@ from leastwise.support.errors import (
     warn,
 )
 
-_UNSEEN = -2
+_UNSEEN = -2  # the group number of a key that the fit did not see; −1 is that of a missing key
 
 
 def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> Table:
-    """`options` are those of one model's forecast. Without `new`, the rows are those used."""
-    recipe, count = fits.recipes[0], len(fits.recipes)
+    """Return a table that predicts each row of `new` from the models of that row's group.
+
+    `options` are the keyword arguments of `LinearModel.predict`. If `new` is None, the rows are
+    those that were fitted.
+    """
+    recipe = fits.recipes[0]
+    response_count = len(fits.recipes)
     if new is None:
-        source, columns = fits.row_cache.source, list(recipe.columns)
+        source = fits.row_cache.source
+        columns = list(recipe.columns)
     else:
         weights, source = per_row("weights", options["weights"], _as_in_the_fit(fits, new), ())
         options = {**options, "weights": weights}
@@ -56,65 +66,78 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
     read = _with_keys(fits, source, columns)
     source.require_order("a prediction for each row", "", read)
 
-    # The first model's forecast checks the options, and shows what is asked for.
+    # The first model's forecast checks the options, and says which columns the result has.
     first = fits.model(int(fits.numbers[0]))._forecast(new, **options)
-    asked = first.predictions.columns
-    is_plain = asked == ["fit"] and not options["back_transform"] and options["weights"] is None
-    is_usual = options["type"] != "terms" and options["unseen"] == "error"
-    batch = fits.batch if is_plain and is_usual else None
-    extents = fits.extents if batch and new else None
-    router = _Router(fits.groups, batch, extents, count, new is not None, options["unseen"])
-    names, *parts = zip(*source.map(router.route, read, dense_rows(len(read))), strict=True)
-    groups, is_waiting, bare = (np.concatenate(each, axis=-1) for each in parts)
-    values = np.full((count, len(asked), len(groups)), np.nan)
-    values[:, 0] = bare
-
-    rows = RowNames.joined(names)
-    sizes = np.bincount(groups + 1, minlength=len(fits.groups) + 1)
-
-    row_cache = (
-        fits.row_cache if new is None else GroupRowCache(source, fits.groups, sizes[1:], columns)
+    outputs = first.predictions.columns
+    # The batch can give fitted values under the default options, and nothing more.
+    batch_will_do = (
+        outputs == ["fit"]
+        and not options["back_transform"]
+        and options["weights"] is None
+        and options["type"] != "terms"
+        and options["unseen"] == "error"
     )
-    waiting = fits.numbers[np.isin(fits.numbers // count, groups[is_waiting])]
+    batch = fits.batch if batch_will_do else None
+    extents = fits.extents if batch and new else None
+    router = _Router(
+        fits.groups, batch, extents, response_count, new is not None, options["unseen"]
+    )
+    names, *parts = zip(*source.map(router.route, read, dense_rows(len(read))), strict=True)
+    groups, is_waiting, batch_values = (np.concatenate(each, axis=-1) for each in parts)
+    values = np.full((response_count, len(outputs), len(groups)), np.nan)
+    values[:, 0] = batch_values
+    rows = RowNames.joined(names)
+
+    # A group with any waiting row is predicted in full by its own models.
+    if new is None:
+        row_cache = fits.row_cache
+    else:
+        sizes = np.bincount(groups + 1, minlength=len(fits.groups) + 1)[1:]  # less the group −1
+        row_cache = GroupRowCache(source, fits.groups, sizes, columns)
+    waiting = fits.numbers[np.isin(fits.numbers // response_count, groups[is_waiting])]
     cautions: dict[int, list[str]] = {}
-    for number in fits.in_turn(waiting, row_cache):
-        group, response = divmod(number, count)
-        own = None if new is None else row_cache.source_of(group)
-        table, cautions[number] = _of_model(fits, number, own, options)
+    for number in fits.prefetching(waiting, row_cache):
+        group, response = divmod(number, response_count)
+        group_rows = None if new is None else row_cache.source_of(group)
+        table, cautions[number] = _predict_with_model(fits, number, group_rows, options)
         assert isinstance(table._rows, RowNames)
-        values[response][:, rows.positions.searchsorted(table._rows.positions)] = np.transpose(
-            table
-        )
+        places = rows.positions.searchsorted(table._rows.positions)
+        values[response][:, places] = np.transpose(table)
     _warn_once(fits, cautions)
 
-    failed = [number // count for number in fits.failures]
+    failed_groups = [number // response_count for number in fits.failures]
     if new is None:
         used = ~np.isnan(values[:, 0]).all(axis=0)
         rows, values = rows[used], values[..., used]
-    elif lost := int(np.isin(groups, failed).sum()):
+    elif lost := int(np.isin(groups, failed_groups).sum()):
         warn(f"The prediction is NaN for {plural(lost, 'row')} whose model could not be fitted.")
-    if fits.responses:
-        asked = [y if len(asked) == 1 else f"{y}_{x}" for y in fits.responses for x in asked]
+    if fits.responses and len(outputs) == 1:
+        outputs = list(fits.responses)
+    elif fits.responses:
+        outputs = [f"{y}_{output}" for y in fits.responses for output in outputs]
     notes = [] if options["back_transform"] or options["type"] == "terms" else first.notes
     inputs = [*fits.inputs, *source.stamps.paths]
-    return Table.of_matrix(
-        rows, asked, values.reshape(len(asked), -1).T, notes=notes, inputs=inputs
-    )
+    matrix = values.reshape(len(outputs), -1).T
+    return Table.of_matrix(rows, outputs, matrix, notes=notes, inputs=inputs)
 
 
 def scores(fits: Fits, new: Source, weights: PerRow, unseen: str) -> dict[int, NamedValues]:
-    """How well each model predicts the rows of its own group, if `new` has any."""
+    """Return, by model number, how well each model predicts the rows of `new` in its group.
+
+    A model whose group has no row to score is left out.
+    """
     require_choice("unseen", unseen, ["error", "nan"])
     weights, source = per_row("weights", weights, _as_in_the_fit(fits, new), ())
     read = _with_keys(fits, source, [])
     router = _Router(fits.groups, None, None, 1, True, unseen)
-    count = len(fits.groups) + 1
+    count = len(fits.groups) + 1  # the first count is of the rows that are in no group
     sizes: Indices = source.reduce(
         lambda chunk: np.bincount(router.groups_of(chunk) + 1, minlength=count), operator.add, read
     )
     row_cache = GroupRowCache(source, fits.groups, sizes[1:], read)
-    found, present = {}, fits.numbers[sizes[1:][fits.numbers // len(fits.recipes)] > 0]
-    for number in fits.in_turn(present, row_cache):
+    present = fits.numbers[sizes[1:][fits.numbers // len(fits.recipes)] > 0]
+    found = {}
+    for number in fits.prefetching(present, row_cache):
         rows = row_cache.source_of(number // len(fits.recipes))
         try:
             found[number] = holdout.score(fits.model(number)._data, rows, weights, unseen)
@@ -128,7 +151,7 @@ def scores(fits: Fits, new: Source, weights: PerRow, unseen: str) -> dict[int, N
 
 
 def _with_keys(fits: Fits, source: Source, columns: Sequence[str]) -> list[str]:
-    """These columns and those of `by`, which the source must all have."""
+    """Return the columns of `by` and then `columns`, after checking that the source has them."""
     read = list(dict.fromkeys([*fits.groups.grouping.columns, *columns]))
     for name in read:
         require_column(name, source, "the new data")
@@ -137,37 +160,48 @@ def _with_keys(fits: Fits, source: Source, columns: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class _Router:
-    """It may travel to a cluster, and so holds no source."""
+    """The task that finds the group of each row in a chunk, and predicts the rows that it can.
+
+    It may be sent to the workers of a Dask cluster, and so holds no data source.
+    """
 
     groups: Groups
-    batch: Batch | None
-    extents: GroupSummaries | None
-    responses: int
-    is_new: bool
-    unseen: str
+    batch: Batch | None  # None if every row must wait for its own model
+    extents: GroupSummaries | None  # the range of each predictor in each fitted group
+    responses: int  # how many models each group has
+    is_new: bool  # whether the rows are new ones, and not those that were fitted
+    unseen: str  # "error" or "nan", for a group that the fit did not see
 
     def groups_of(self, chunk: Chunk) -> Indices:
-        """Each row's group, or −1 if it has none."""
+        """Return the number of each row's group, or −1 if it has none."""
         self.groups.grouping.design.require_same_kinds(chunk)
         is_strict = self.is_new and self.unseen == "error"
         found = self.groups.find(chunk, _UNSEEN if is_strict else -1)
         if (found == _UNSEEN).any():
-            raise self._unseen(chunk, int(found.argmin()))
+            raise self._unseen_group_error(chunk, int(found.argmin()))
         return found
 
     def route(self, chunk: Chunk) -> tuple[RowNames, Indices, Mask, Matrix]:
-        """The rows' names and groups, which are left to their models, and the others' values."""
+        """Return the rows' names, their groups, which of them must wait, and the predictions.
+
+        The predictions have a row for each response, and are NaN where the batch gave none.
+        """
         found = self.groups_of(chunk)
-        values, is_waiting = np.full((self.responses, chunk.size), np.nan), found >= 0
+        values = np.full((self.responses, chunk.size), np.nan)
+        is_waiting = found >= 0
         if self.batch:
             is_safe = self.batch.is_safe.reshape(-1, self.responses).all(axis=1)
-            is_easy = np.append(is_safe, False)[found]
-            is_waiting &= ~is_easy
-            self._predict(self.batch, with_groups(chunk, found)[is_easy], values, is_waiting)
+            in_batch = np.append(is_safe, False)[found]  # the group −1 finds the added False
+            is_waiting &= ~in_batch
+            self._predict(self.batch, with_groups(chunk, found)[in_batch], values, is_waiting)
         return chunk.names(), found, is_waiting, values
 
     def _predict(self, batch: Batch, rows: Chunk, values: Matrix, is_waiting: Mask) -> None:
-        """A row that deserves a warning is left waiting, since its model can word that."""
+        """Write the batch's predictions for these rows into `values`.
+
+        A row that deserves a warning, for an undefined value or for lying far outside its group's
+        data, is marked in `is_waiting`, so that its own model will word the warning.
+        """
         design = batch.design
         if self.is_new:
             design.require_same_kinds(rows)
@@ -176,7 +210,9 @@ class _Router:
         else:
             chosen = design.recipe.chosen(design.in_fitted_units(rows))[0]
             frame, matrix, _ = encoded(design, chosen)
-        places, groups, x = frame.chunk.offsets(), groups_in(frame.chunk), matrix.dense().T
+        places = frame.chunk.offsets()
+        groups = groups_in(frame.chunk)
+        x = matrix.dense().T
         if frame.fault:
             is_waiting[np.setdiff1d(rows.offsets(), places)] = True
         if self.extents:
@@ -185,12 +221,14 @@ class _Router:
                 is_waiting[places] |= np.maximum(low - column, column - high) > FAR * (high - low)
         for response in range(self.responses):
             models = groups * self.responses + response
+            # Each model was solved with its columns, and lastly its response, shifted to near their
+            # means. Predicting on that scale loses no digits to a large mean.
             shift = batch.shift[models]
             shifted = (x - shift[:, :-1])[:, design.in_model]
             fitted = np.vecdot(shifted, batch.shifted_coefficients[models]) + shift[:, -1]
             values[response, places] = fitted if matrix.offset is None else fitted + matrix.offset
 
-    def _unseen(self, chunk: Chunk, row: int) -> LeastwiseError:
+    def _unseen_group_error(self, chunk: Chunk, row: int) -> LeastwiseError:
         grouping = self.groups.grouping
         (label,) = Groups(grouping, cells_of(grouping.split(chunk[row : row + 1])[0])).labels
         return LeastwiseError(
@@ -200,7 +238,10 @@ class _Router:
 
 
 def _as_in_the_fit(fits: Fits, new: Source) -> Source:
-    """A file must be read with the fit's columns of text, which may look like numbers in it."""
+    """Return the new data, set to be read as the fitted data was.
+
+    A column that was text in the fit must be read as text, even if it looks numeric in a new file.
+    """
     grouping, designs = fits.groups.grouping, fits.designs
     require_percent_signs(designs[0], new)
     levels = {name: set[str]() for name in grouping.design.text_levels() | designs[0].text_levels()}
@@ -211,10 +252,10 @@ def _as_in_the_fit(fits: Fits, new: Source) -> Source:
     return new.for_prediction(levels, designs[0].decimal)
 
 
-def _of_model(
+def _predict_with_model(
     fits: Fits, number: int, new: Source | None, options: Mapping[str, Any]
 ) -> tuple[Table, list[str]]:
-    """With its warnings."""
+    """Return one model's predictions, and the warnings that it would have given."""
     try:
         with warnings.catch_warnings(
             record=True, action="always", category=LeastwiseWarning
@@ -226,7 +267,11 @@ def _of_model(
 
 
 def _warn_once(fits: Fits, cautions: Mapping[int, list[str]]) -> None:
-    if numbers := [number for number, messages in cautions.items() if messages]:
-        first, others = numbers[0], listing((fits.labels[i] for i in numbers[1:]), most=3)
-        more = f" There are warnings for {others} too." * bool(others)
-        warn(f"For {fits.labels[first]}: {' '.join(cautions[first])}{more}")
+    """Give the warnings of the first model that has any, and only name the other such models."""
+    numbers = [number for number, messages in cautions.items() if messages]
+    if not numbers:
+        return
+    first = numbers[0]
+    others = listing((fits.labels[i] for i in numbers[1:]), most=3)
+    more = f" There are warnings for {others} too." if others else ""
+    warn(f"For {fits.labels[first]}: {' '.join(cautions[first])}{more}")

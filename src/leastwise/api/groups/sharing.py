@@ -1,4 +1,4 @@
-"""What the groups have in common, and what must be asked of all their rows at once."""
+"""Whether the groups can share one design, and the checks that need all their rows at once."""
 
 from collections.abc import Sequence
 
@@ -21,27 +21,36 @@ from leastwise.support.errors import LeastwiseError
 def shared_designs(
     recipes: list[Recipe], source: Source, contrasts: Contrasts, can_share: bool
 ) -> list[Design]:
-    """For each response, the design of any group that has every level. Empty if none can be."""
+    """Return, for each response, the design of any group that has every level of the factors.
+
+    The list is empty if the groups must be fitted one at a time. That is so if the estimator cannot
+    share passes (`can_share`), if the formula or the subset needs a statistic of each group's own
+    rows, as `poly` does, or if the model has no columns or more than `NARROW`.
+    """
     recipe = recipes[0]
-    every = [*recipe.variables, *filter(None, [recipe.subset])]
-    if can_share and _learn_nothing(every, recipe, source):
+    expressions = [*recipe.variables, *filter(None, [recipe.subset])]
+    if can_share and _need_no_statistics(expressions, recipe, source):
         try:
             designs = designs_of(recipes, source, contrasts)
             return designs if 0 < len(designs[0].names) <= NARROW else []
         except StrayCellError:
             raise
         except LeastwiseError:
-            pass  # it need not hold for every group, and those for which it does will say so
+            pass  # the error may not arise in every group; those where it does will report it
     _require_no_stray_cells(recipe, source)
     return []
 
 
 def has_shared_subset(recipe: Recipe, source: Source) -> bool:
-    """`x > mean(x)` is not one: each group has its own mean."""
-    return recipe.subset is None or _learn_nothing([recipe.subset], recipe, source)
+    """Return whether the subset, if any, is the same condition in every group.
+
+    `x > mean(x)` is not, because each group has its own mean.
+    """
+    return recipe.subset is None or _need_no_statistics([recipe.subset], recipe, source)
 
 
-def _learn_nothing(expressions: Sequence[Expression], recipe: Recipe, source: Source) -> bool:
+def _need_no_statistics(expressions: Sequence[Expression], recipe: Recipe, source: Source) -> bool:
+    """Return whether the expressions can be evaluated without first learning from the rows."""
     try:
         evaluate(expressions, source.schema(recipe.columns), recipe.declared)
     except UnlearnedError:
@@ -50,7 +59,11 @@ def _learn_nothing(expressions: Sequence[Expression], recipe: Recipe, source: So
 
 
 def _require_no_stray_cells(recipe: Recipe, source: Source) -> None:
-    """One cell makes a column of numbers text, which the other groups would take for a factor."""
+    """Refuse a predictor that is text only because of a few cells that are not numbers.
+
+    This must be checked over all the rows. A group without such a cell would not notice, and would
+    take the numbers for the levels of a factor.
+    """
     schema = source.schema(recipe.columns)
     text = [name for name, column in schema.columns.items() if kind_of(column) == "text"]
     names = [x for x in recipe.formula.predictors if isinstance(x, Name) and x.name in text]

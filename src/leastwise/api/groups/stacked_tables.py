@@ -1,4 +1,8 @@
-"""The tables of all the models, one after another."""
+"""Tables about all the models, made by stacking the rows that each model contributes.
+
+The models that were solved together, in a `Batch`, give their rows in one vectorised step. Each
+other model gives its own table.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,15 +24,15 @@ from leastwise.support.display.table import Table
 from leastwise.support.distributions import f_p_value
 from leastwise.support.errors import listing, plural, require_probability
 
-_MOST_NOTES = 6
+_MOST_NOTES = 6  # any further notes are only counted
 
 
 @dataclass(frozen=True)
 class _Piece:
-    """Some rows of a table, and the model that each is about."""
+    """Some rows of a stacked table."""
 
-    numbers: Indices
-    terms: Sequence[str]
+    numbers: Indices  # for each row, the number of the model that it is about
+    terms: Sequence[str]  # for each row, the name of its coefficient, if the table has those
     columns: Mapping[str, NDArray[Any]]
     notes: Sequence[str] = ()
     remarks: Sequence[str] = ()
@@ -36,7 +40,7 @@ class _Piece:
 
 @dataclass(frozen=True)
 class _Labels(Sequence[str]):
-    """As in `wt | cyl = 4`. They are written only if they are read."""
+    """Row labels such as `wt | cyl = 4`. There may be very many, so each is built when read."""
 
     terms: NDArray[Any]
     models: Sequence[str]
@@ -51,11 +55,13 @@ class _Labels(Sequence[str]):
 
 
 def tidy(fits: Fits, kind: CovarianceKind | None, level: float) -> Table:
+    """Return a table with a row for each coefficient of each model."""
     require_probability("level", level)
 
     def of_batch(batch: Batch, numbers: Indices, meats: Matrix | None) -> _Piece:
-        errors, df = batch.std_errors(numbers, meats), batch.df_residual[numbers, None]
-        estimates = Estimates(batch.coefficients[numbers], errors, df, [])
+        std_errors = batch.std_errors(numbers, meats)
+        df = batch.df_residual[numbers, None]
+        estimates = Estimates(batch.coefficients[numbers], std_errors, df, [])
         columns = {k: x.ravel() for k, x in (estimates.tests() | estimates.limits(level)).items()}
         return _Piece(
             numbers.repeat(batch.rank), batch.design.names * len(numbers), columns, _notes_of(kind)
@@ -67,15 +73,22 @@ def tidy(fits: Fits, kind: CovarianceKind | None, level: float) -> Table:
 
 
 def of_each_model(fits: Fits, figures: Mapping[int, NamedValues], names: Sequence[str]) -> Table:
-    """A row for each model, with NaN if `figures` has none for it."""
+    """Return a table with the columns `names` and a row for each model.
+
+    `figures` gives the values by model number. A model that is not in it gets NaN.
+    """
     values = [figures.get(number, [np.nan] * len(names)) for number in fits.numbers.tolist()]
-    labels, keys = [fits.labels[i] for i in fits.numbers], _keys(fits, fits.numbers)
+    labels = [fits.labels[i] for i in fits.numbers]
+    keys = _keys(fits, fits.numbers)
     return Table.of_matrix(labels, names, np.array(list(map(np.asarray, values))), keys=keys)
 
 
 def glance(fits: Fits, kind: CovarianceKind | None) -> Table:
+    """Return a table with a row of summary figures for each model."""
+
     def of_batch(batch: Batch, numbers: Indices, meats: Matrix | None) -> _Piece:
-        df_residual, df = batch.df_residual[numbers], batch.qty.shape[1]
+        df_residual = batch.df_residual[numbers]
+        df = batch.qty.shape[1]  # the number of slopes
         f = batch.f_statistics(numbers, meats)
         test = {
             "statistic": f,
@@ -89,8 +102,9 @@ def glance(fits: Fits, kind: CovarianceKind | None) -> Table:
 
 
 def coefficient_matrix(fits: Fits, numbers: Indices) -> Table:
-    """A row for each of these models, with NaN for a coefficient that it does not have."""
-    columns: dict[tuple[str, int], Matrix] = {}  # two coefficients can share a name
+    """Return the coefficients of these models, a row for each, with NaN for any that one lacks."""
+    # Two coefficients can share a name, so a column's key also counts its earlier namesakes.
+    columns: dict[tuple[str, int], Matrix] = {}
 
     def fill(rows: Indices | int, names: list[str], values: Matrix) -> None:
         for j, name in enumerate(names):
@@ -121,18 +135,30 @@ def _stacked(
     of_one: Callable[[Covariance], Table],
     has_terms: bool,
 ) -> Table:
+    """Return the rows of all the models as one table, in the order of the models.
+
+    Args:
+        fits: The models.
+        kind: The kind of covariance, or None for the classical one.
+        of_batch: Makes the rows of some models of the batch, from their numbers and any meats of
+            their sandwich covariances.
+        of_one: Makes the table of one model from its covariance.
+        has_terms: Whether each row is about a coefficient, and not about a whole model.
+    """
     fits.require_suitable(kind)
-    together, alone, meats = fits.split(kind)
+    together, alone, meats = fits.split_by_batch(kind)
     pieces = [of_batch(fits.batch, together, meats)] if fits.batch and len(together) else []
 
     def add(number: int) -> None:
         table = of_one(fits.model(number)._covariance(kind or "classical"))
-        rows, recoded = np.full(len(table), number), fits.recoded.get(number, {})
+        rows = np.full(len(table), number)
+        recoded = fits.recoded.get(number, {})
         marks = zip(table.rows, table._remarks, strict=False)
         remarks = [remark or recoded.get(name, "") for name, remark in marks]
         pieces.append(_Piece(rows, table.rows, dict(table.items()), table.notes, remarks))
 
-    for number, cause in fits.attempt(add, alone).items():
+    # A model that cannot have this kind of covariance keeps its estimates, but gets no tests.
+    for number, cause in fits.try_each(add, alone).items():
         table = of_one(fits.model(number)._covariance("classical"))
         unknown = {"std_error", "statistic", "p_value", "conf_low", "conf_high"}
         columns = {name: x * np.nan if name in unknown else x for name, x in table.items()}
@@ -142,14 +168,17 @@ def _stacked(
     order = numbers.argsort(kind="stable")
 
     def joined(parts: list[Any], blank: object, dtype: Any = None) -> NDArray[Any]:
-        filled = (
-            x if len(x) else [blank] * len(p.numbers) for x, p in zip(parts, pieces, strict=True)
-        )
-        return np.concatenate([np.asarray(x, dtype) for x in filled])[order]
+        """Join one part from each piece into a column, filling any empty part with `blank`."""
+        arrays = []
+        for part, piece in zip(parts, pieces, strict=True):
+            filled = part if len(part) else [blank] * len(piece.numbers)
+            arrays.append(np.asarray(filled, dtype))
+        return np.concatenate(arrays)[order]
 
     names = dict.fromkeys(name for piece in pieces for name in piece.columns)
     columns = {k: joined([piece.columns.get(k, ()) for piece in pieces], np.nan) for k in names}
-    numbers, keys = numbers[order], _keys(fits, numbers[order])
+    numbers = numbers[order]
+    keys = _keys(fits, numbers)
     terms = joined([piece.terms if has_terms else () for piece in pieces], "", object)
     if has_terms:
         keys[unused_name("term", keys)] = terms
@@ -161,6 +190,7 @@ def _stacked(
 
 
 def _keys(fits: Fits, numbers: Indices) -> dict[str, NDArray[Any]]:
+    """Return the key columns, of groups and responses, for rows that are about these models."""
     return {
         name: np.array(values, object if isinstance(values[0], str) else None)[numbers]
         for name, values in fits.keys.items()
@@ -172,16 +202,19 @@ def _notes_of(kind: CovarianceKind | None) -> list[str]:
 
 
 def _gathered_notes(fits: Fits, pieces: Sequence[_Piece]) -> list[str]:
-    """Each once, with the models that it is about unless that is all of them."""
+    """Return each distinct note once, naming the models that it is about unless that is all."""
     about: dict[str, list[int]] = {}
     for piece in pieces:
         for note in piece.notes:
             about.setdefault(note, []).extend(np.unique(piece.numbers).tolist())
-    notes = [
-        note
-        if len(numbers) >= len(fits.numbers)
-        else f"For {listing((fits.labels[i] for i in sorted(numbers)), most=3)}: {note}"
-        for note, numbers in about.items()
-    ]
+    notes = []
+    for note, numbers in about.items():
+        if len(numbers) >= len(fits.numbers):
+            notes.append(note)
+        else:
+            models = listing((fits.labels[i] for i in sorted(numbers)), most=3)
+            notes.append(f"For {models}: {note}")
+    if len(notes) <= _MOST_NOTES:
+        return notes
     rest = f"The models' own tables have {plural(len(notes) - _MOST_NOTES, 'more note')}."
-    return notes[:_MOST_NOTES] + [rest] * (len(notes) > _MOST_NOTES)
+    return [*notes[:_MOST_NOTES], rest]

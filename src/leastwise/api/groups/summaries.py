@@ -12,12 +12,12 @@ from leastwise.support.errors import suggestion, visible
 
 
 class Summaries(Printable, Mapping[Any, Summary]):
-    """A mapping from the key of each model to its `Summary`. It prints them all."""
+    """A mapping from the key of each model to its `Summary`. Printing it prints every summary."""
 
     def __init__(self, fits: Fits, keys: Sequence[Any], vcov: Vcov) -> None:
         fits.require_suitable(kind_of(vcov))
         self._fits = fits
-        self._by_number = {i: fits.model(i).summary(vcov) for i in fits.in_turn(fits.numbers)}
+        self._by_number = {i: fits.model(i).summary(vcov) for i in fits.prefetching(fits.numbers)}
         self._by_key = {keys[number]: summary for number, summary in self._by_number.items()}
 
     def __getitem__(self, key: Any) -> Summary:
@@ -40,7 +40,11 @@ class Summaries(Printable, Mapping[Any, Summary]):
         return "\n".join([*parts, *notes])
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures of every model as plain Python values."""
+        """Return the figures of every model as plain Python values.
+
+        The keys are `formula`, `models`, `failures` and `missing_keys`. Each entry of `models` is
+        that summary's own `to_dict`, with the model's `key` added.
+        """
         fits = self._fits
 
         def keyed(number: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from leastwise.api.model.base import ModelBase
 from leastwise.covariance.kinds import Vcov
 from leastwise.design.contrasts import contrast_table
 from leastwise.formula.formula import Formula
@@ -20,28 +21,25 @@ if TYPE_CHECKING:
     from leastwise.teaching.matrix_form import Explanation
 
 
-from leastwise.api.model.base import ModelBase
-
-
 class CoefficientMethods(ModelBase):
     @property
     def coef(self) -> NamedValues:
-        """The coefficients, read by name. Aliased ones are NaN."""
+        """The coefficients, by name. One that is aliased with earlier columns is NaN."""
         return NamedValues(self._fit.design.names, self._fit.coefficients)
 
     @property
     def formula(self) -> Formula:
-        """The formula, with any `.` written out. `str` of it parses back."""
+        """The formula, with any `.` written out. Its `str` can be fitted again."""
         return self._fit.design.formula
 
     @property
     def terms(self) -> list[str]:
-        """R's term labels."""
+        """The labels of the formula's terms, as R writes them."""
         return [term.label for term in self.formula.terms]
 
     @property
     def nobs(self) -> int:
-        """The number of rows used, less any of zero weight."""
+        """The number of rows used, not counting any of zero weight."""
         return self._fit.nobs
 
     @property
@@ -76,7 +74,7 @@ class CoefficientMethods(ModelBase):
 
     @property
     def within_r_squared(self) -> float:
-        """The share that the terms explain of what the absorbed effects leave."""
+        """The within R²: the share that the terms explain of what the absorbed effects leave."""
         if "within_r_squared" not in self._fit.figures:
             raise AttributeError("Only a model with absorbed effects has a within R².")
         return self._fit.figures["within_r_squared"]
@@ -95,61 +93,66 @@ class CoefficientMethods(ModelBase):
 
     @property
     def aic(self) -> float:
-        """As R's `AIC`, which counts the error variance as a parameter."""
+        """Akaike's information criterion. As in R, the error variance counts as a parameter."""
         return self._figure("aic")
 
     @property
     def bic(self) -> float:
-        """As R's `BIC`."""
+        """The Bayesian information criterion, as R's `BIC` gives it."""
         return self._figure("bic")
 
     @property
     def steps(self) -> Table | None:
-        """The path by which `step` chose this model, if it did."""
+        """The table of steps by which `step` chose this model, or None if it did not."""
         return self._history.steps
 
     def summary(self, vcov: Vcov = None) -> Summary:
-        """R's summary. The residual quartiles need a pass over the rows."""
+        """Return the summary that R prints: residuals, coefficients with their tests, and the fit.
+
+        The data is read again, to find the quartiles of the residuals.
+        """
         return self._summary(self._covariance(vcov))
 
     def tidy(self, level: float = 0.95, vcov: Vcov = None, *, standardized: bool = False) -> Table:
-        """A row for each coefficient: `estimate std_error statistic p_value conf_low conf_high`.
+        """Return a table with a row for each coefficient.
 
-        If `standardized`, each is in standard deviations of the response for one of its column.
+        Its columns are `estimate`, `std_error`, `statistic`, `p_value`, `conf_low` and `conf_high`.
+        With `standardized=True`, each coefficient is the change in the response, in standard
+        deviations, for a change of one standard deviation in its own column.
         """
         require_switch("standardized", standardized)
         return coefficients.tidy(self._covariance(vcov), level, standardized)
 
     def glance(self, vcov: Vcov = None) -> Table:
-        """The whole fit in one row, from `r_squared` and the F test to `aic` and `nobs`."""
+        """Return a table of one row about the whole fit, with `r_squared`, the F test and more."""
         return glance_table(self._covariance(vcov))
 
     def confint(self, level: float = 0.95, vcov: Vcov = None) -> Table:
-        """Confidence intervals for the coefficients: `conf_low conf_high`."""
-        return coefficients.confint(self._tested("confint()", vcov), level)
+        """Return the confidence limits of each coefficient, as `conf_low` and `conf_high`."""
+        return coefficients.confint(self._covariance_for_tests("confint()", vcov), level)
 
     def vcov(self, kind: Vcov = None) -> Table:
-        """The covariance matrix of the coefficients."""
-        return coefficients.covariance_matrix(self._tested("vcov()", kind))
+        """Return the covariance matrix of the coefficients. `kind` is as `vcov` is elsewhere."""
+        return coefficients.covariance_matrix(self._covariance_for_tests("vcov()", kind))
 
     def contrasts(self, name: str) -> Table:
-        """How a factor is coded: a row for each level."""
+        """Return the matrix by which the factor `name` is coded, with a row for each level."""
         factor = self._fit.design.factor(name)
         return contrast_table(factor.contrast, factor.levels)
 
     def fixed_effects(self) -> dict[str, Table]:
-        """For each absorbed effect, the `estimate` of every level.
+        """Return a dict with a table for each absorbed effect, of the `estimate` of every level.
 
-        The first effect holds the intercept, and the first level of each other is 0.
+        The first effect includes the intercept. In each other effect, the first level is 0.
         """
         return self._fit.effects.fixed_tables(self._fit)
 
     def fitted(self) -> Vector:
-        """The fitted values of the rows used."""
+        """Return the fitted value of each row used."""
         return self._data.gather(lambda fitted: fitted.values, is_dense=False)
 
     def residuals(self) -> Vector:
-        """The response less the fitted values, for the rows used."""
+        """Return the residual of each row used: its response minus its fitted value."""
         return self._data.gather(lambda fitted: fitted.residuals, is_dense=False)
 
     def explain(
@@ -159,19 +162,19 @@ class CoefficientMethods(ModelBase):
         *,
         matrix: bool = False,
     ) -> Explanation:
-        """The fit worked by the textbook formulas, with this model's numbers.
+        """Return the fit worked step by step by the textbook formulas, with this model's numbers.
 
         Args:
-            at: Where to work the intervals: a value of the one predictor (by default its mean), or
-                a dict with a value for each.
-            level: The level of those intervals.
-            matrix: Use the matrix form even for one predictor or one factor.
+            at: The point at which to work the confidence and prediction intervals. Give a value of
+                the only predictor (by default its mean), or a dict with a value for each predictor.
+            level: The confidence level of those intervals.
+            matrix: Whether to use the matrix form even for one predictor or one factor.
         """
         from leastwise.teaching.explain import explain
 
         if self._history.vcov:
             warn("The textbook's formulas give the classical standard errors, not this model's.")
-        return explain(self._ordinary("explain()"), at, level, matrix)
+        return explain(self._least_squares_data("explain()"), at, level, matrix)
 
     def _figure(self, name: str) -> float:
         return self._fit.figures.get(name, math.nan)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from leastwise.api.model.base import ModelBase
 from leastwise.api.results import BoxCox
 from leastwise.covariance.kinds import Vcov
 from leastwise.data.opening import Data, open_source
@@ -29,32 +30,38 @@ if TYPE_CHECKING:
     from leastwise.plots.residual_panels import Which
 
 
-from leastwise.api.model.base import ModelBase
-
-
 class DiagnosticMethods(ModelBase):
     def check(self) -> Check:
-        """What is wrong with this model, what that does to its conclusions, and what to try."""
+        """Check the model's assumptions.
+
+        The result says what is wrong, what that does to the conclusions, and what to try.
+        """
         from leastwise.advice.check import check
 
         self._fit.require(Has.TESTS, "check()")
-        return check(Sample(self._data), self._kind())
+        return check(Sample(self._data), self._covariance_kind())
 
     def influence(self) -> Table:
-        """For each row: `hat rstandard rstudent cooks_distance dffits covratio`."""
+        """Return a table of each row's leverage and influence, under R's names.
+
+        Its columns are `hat` (the leverage), `rstandard` and `rstudent` (the standardized and
+        studentized residuals), `cooks_distance`, `dffits` and `covratio`.
+        """
         return influence.influence_table(self._data)
 
     def dfbetas(self) -> Table:
-        """How far each row moves each coefficient, in standard errors."""
+        """Return a table of how far each row moves each coefficient, in standard errors."""
         return influence.dfbetas_table(self._data)
 
     def augment(self, new: Data = None, *, unseen: str = "error") -> Any:
-        """The data with all its rows, plus `fitted`, `residual` and the columns of `influence`.
+        """Return the data with all its rows, plus `fitted`, `residual` and the influence measures.
 
-        It is the kind of frame that was fitted, or a Polars frame for a path. If the data already
-        has one of these names, the new columns all start with a dot.
+        The result is the kind of frame that was fitted, or a Polars frame for a path. If the data
+        already has a column of one of those names, the added columns all start with a dot.
 
-        Rows that are `new` get `fitted`, and `residual` if they have the response.
+        Args:
+            new: Other data to use. It gets only `fitted`, and `residual` if it has the response.
+            unseen: What a level of `new` that the fit did not see gives: `"error"` or `"nan"`.
         """
         require_choice("unseen", unseen, ["error", "nan"])
         if new is not None:
@@ -62,15 +69,21 @@ class DiagnosticMethods(ModelBase):
         return influence.augmented(self._data)
 
     def vif(self) -> Table:
-        """Variance inflation for each term: `gvif df gvif_adjusted`."""
+        """Return a table of the generalized variance inflation factor of each term.
+
+        Its columns are `gvif`, `df` and `gvif_adjusted`, which is GVIF^(1/(2 df)). For a term of
+        one column, `gvif` is the ordinary VIF.
+        """
         return vif_table(LeastSquares(self._fit.linearization))
 
     def boxcox(self, level: float = 0.95) -> BoxCox:
-        """The power of the response that suits the model best, with its interval."""
-        return BoxCox(boxcox.profile(self._ordinary("boxcox()"), level), self._fit.design.formula)
+        """Return the Box–Cox power of the response that suits the model best, with its interval."""
+        return BoxCox(
+            boxcox.profile(self._least_squares_data("boxcox()"), level), self._fit.design.formula
+        )
 
     def plot(self, which: Which | None = None, *, ax: AxesArgument = None, **style: Any) -> Figure:
-        """Diagnostic plots.
+        """Draw diagnostic plots of the residuals.
 
         Args:
             which: One or several of R's panels 1 to 6, `"studentized"`, `"leverage"`,
@@ -96,25 +109,29 @@ class DiagnosticMethods(ModelBase):
         ax: AxesArgument = None,
         **style: Any,
     ) -> Figure:
-        """The fit with other predictors at typical values, and the points adjusted to match.
+        """Plot the data and the fitted line against one predictor.
 
-        Both are in the data's units. A logged variable gets a log axis.
+        Any other predictors are held at typical values, and the points are adjusted to match. The
+        plot is in the data's units, and a logged variable gets a log axis.
 
         Args:
             x: The predictor across the plot. By default, the first numeric one.
             by: A second predictor, with a line for each of its levels or values.
-            interval: `"confidence"`, `"prediction"`, `"both"` or None. By default both for a single
-                unweighted line, and else confidence bands.
-            at: The values of `by`. For a number, by default its 10th, 50th and 90th percentiles.
-            without: Rows, named as plots name them, for a dashed line that is fitted without them.
-            level: The level of the bands.
+            interval: The bands to draw: `"confidence"`, `"prediction"`, `"both"` or None. By
+                default a single unweighted line gets both, and other lines get confidence bands.
+            at: The values of `by` that get a line. For a numeric `by`, the default is its 10th,
+                50th and 90th percentiles.
+            without: Rows to leave out of a second, dashed line. Name them by label, or else by
+                number from 1.
+            level: The confidence level of the bands.
             vcov: The kind of standard error behind the confidence bands.
             ax: Matplotlib axes to draw in.
-            **style: As for `plot`, and `yscale`, and with `by`, `color={level: colour}`.
+            **style: The options of `plot`, and also `yscale` and, with `by`,
+                `color={level: colour}`.
         """
         from leastwise.plots.fitted_line import Omission, plot_fit
 
-        vcov = self._vcov_for(interval, vcov)
+        vcov = self._vcov_for_interval(interval, vcov)
         omission = None
         if without is not None:
             self._fit.require(Has.INDEPENDENT_ROWS | Has.EVERY_COLUMN, "without=")
@@ -141,7 +158,14 @@ class DiagnosticMethods(ModelBase):
         ax: AxesArgument = None,
         **style: Any,
     ) -> Figure:
-        """An `"added_variable"` or a `"partial_residual"` plot for each of `terms`, or for all."""
+        """Plot the part that each term plays, after allowing for the others.
+
+        Args:
+            terms: The term or terms to plot. By default, all of them.
+            kind: `"added_variable"`, or `"partial_residual"` for component-plus-residual plots.
+            ax: Matplotlib axes to draw in, one for each panel.
+            **style: Options such as `title`, `marker` or `color`.
+        """
         from leastwise.plots.partial import plot_partial
 
         return plot_partial(Sample(self._data), terms, kind, ax, style)
@@ -152,6 +176,9 @@ class DiagnosticMethods(ModelBase):
 
         with replacing(path, "report", self._inputs()) as scratch:
             covariance = self._covariance(vcov)
-            summary, notes = self._summary(covariance), self._history.notes
-            page = render_report(self._data, covariance, self._kind(vcov), summary, notes)
+            summary = self._summary(covariance)
+            notes = self._history.notes
+            page = render_report(
+                self._data, covariance, self._covariance_kind(vcov), summary, notes
+            )
             scratch.write_text(page, encoding="utf-8")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from leastwise.api.model.base import ModelBase, Names
 from leastwise.api.results import Comparison
 from leastwise.covariance.kinds import Vcov
 from leastwise.effects.averaging import Averaging
@@ -22,9 +23,6 @@ if TYPE_CHECKING:
     from leastwise.plots.canvas import AxesArgument
 
 
-from leastwise.api.model.base import ModelBase, Names
-
-
 class EffectMethods(ModelBase):
     def estimate(
         self,
@@ -33,15 +31,21 @@ class EffectMethods(ModelBase):
         level: float = 0.95,
         vcov: Vcov = None,
     ) -> Table:
-        """Functions of the coefficients, with the columns of `tidy`.
+        """Estimate functions of the coefficients, and return a table with the columns of `tidy`.
+
+        A function that is not linear gets its standard error by the delta method.
 
         Args:
-            *expressions: Over coefficient names, such as `"a + 2*b"`, `"a / b"` or `"exp(a) - 1"`.
-            alternative: `"greater"` or `"less"` than 0, for a one-sided test and interval.
-            level: The level of the intervals.
+            *expressions: The functions, written in the names of coefficients, such as `"a + 2*b"`,
+                `"a / b"` or `"exp(a) - 1"`.
+            alternative: `"two-sided"`, or `"greater"` or `"less"` than 0 for a one-sided test and
+                interval.
+            level: The confidence level of the intervals.
             vcov: The kind of standard error.
         """
-        return estimate_table(self._tested("estimate()", vcov), expressions, alternative, level)
+        return estimate_table(
+            self._covariance_for_tests("estimate()", vcov), expressions, alternative, level
+        )
 
     def slopes(
         self,
@@ -52,13 +56,17 @@ class EffectMethods(ModelBase):
         level: float = 0.95,
         vcov: Vcov = None,
     ) -> Table:
-        """The mean slope over the rows or, for a factor, the mean difference from its baseline.
+        """Return the average marginal effect of each predictor, with the columns of `tidy`.
+
+        For a numeric predictor, that is the slope of the prediction, averaged over the rows used.
+        For a factor, it is each level's mean difference from the baseline.
 
         Args:
-            name: One or several columns. By default, all. `"log(x)"` gives the slope on that scale.
-            by: Columns or expressions, for a mean within each group of rows.
+            name: One or several predictors, by default all of them. An expression such as
+                `"log(x)"` gives the slope on that scale.
+            by: Columns or expressions that define groups of rows, for an average within each group.
             at: Values to give some predictors in every row, such as `{"age": [30, 50]}`.
-            level: The level of the intervals.
+            level: The confidence level of the intervals.
             vcov: The kind of standard error.
         """
         return slopes_table(self._data, self._covariance(vcov), name, by, at, level)
@@ -73,18 +81,23 @@ class EffectMethods(ModelBase):
         level: float = 0.95,
         vcov: Vcov = None,
     ) -> Table:
-        """The adjusted mean of each level of a factor, or of each combination of several.
+        """Return the adjusted mean of each level of a factor, or of each combination of several.
+
+        An adjusted mean, or estimated marginal mean, is the prediction for that level, averaged
+        over the levels of the other factors, with numeric columns held at their means.
 
         Args:
-            name: Factors, columns of two values, or columns in `at`. The first varies fastest.
-            by: Others, within whose levels the means are given.
-            at: Values for numeric columns, in place of their means, or some levels of a factor.
-            weights: `"equal"` or `"proportional"`, for averaging over the other factors' levels.
-            level: The level of the intervals.
+            name: One or several factors, columns of two values, or columns named in `at`. In the
+                table, the first varies fastest.
+            by: Further factors, within each of whose levels the means are given.
+            at: Values at which to hold numeric columns, or the levels of a factor to keep.
+            weights: How to average over the other factors' levels: `"equal"`, or `"proportional"`
+                to their counts.
+            level: The confidence level of the intervals.
             vcov: The kind of standard error.
         """
         averaging = Averaging(self._data, name, by, at, weights)
-        return means_table(self._tested("means()", vcov), averaging, level)
+        return means_table(self._covariance_for_tests("means()", vcov), averaging, level)
 
     def pairwise(
         self,
@@ -97,13 +110,16 @@ class EffectMethods(ModelBase):
         level: float = 0.95,
         vcov: Vcov = None,
     ) -> Table:
-        """The differences between those means, as one family within each level of `by`.
+        """Return the differences between adjusted means, corrected for multiple comparisons.
 
-        `adjust` is `"tukey"`, `"bonferroni"`, `"holm"`, `"scheffe"` or `"none"`, or `"dunnett"`
-        for each level less the first.
+        The comparisons within each level of `by` form one family. `adjust` is `"tukey"`,
+        `"bonferroni"`, `"holm"`, `"scheffe"` or `"none"`, or else `"dunnett"`, which compares each
+        level only with the first. The other arguments are as for `means`.
         """
         averaging = Averaging(self._data, name, by, at, weights)
-        return pairwise_table(self._tested("pairwise()", vcov), averaging, adjust, level)
+        return pairwise_table(
+            self._covariance_for_tests("pairwise()", vcov), averaging, adjust, level
+        )
 
     def plot_coef(
         self,
@@ -117,13 +133,15 @@ class EffectMethods(ModelBase):
         ax: AxesArgument = None,
         **style: Any,
     ) -> Figure:
-        """The coefficients with their intervals, chosen and named as in `compare`.
+        """Plot the coefficients with their confidence intervals.
 
-        If `keep` is one term with a factor of numbers or dates, they run along it, as an event
-        study. Each is then measured from the first level, or from `baseline`.
+        `keep`, `drop` and `rename` choose and label the coefficients, as in `compare`. If `keep` is
+        one term with a factor whose levels are numbers or dates, the coefficients are plotted along
+        those levels, as in an event study. Each is then measured from the first level, or from the
+        level `baseline`.
         """
         chosen = Style(keep=keep, drop=drop, rename=rename, level=level)
-        table = Comparison([self._tested("plot_coef()", vcov)], [""], chosen)
+        table = Comparison([self._covariance_for_tests("plot_coef()", vcov)], [""], chosen)
         return table.plot(baseline=baseline, ax=ax, **style)
 
     def plot_means(
@@ -138,12 +156,21 @@ class EffectMethods(ModelBase):
         ax: AxesArgument = None,
         **style: Any,
     ) -> Figure:
-        """`means` with their intervals: the first name across, and a line for each of the rest."""
+        """Plot the adjusted means with their intervals. The arguments are as for `means`.
+
+        The first factor runs across the plot, and each combination of the others gets a line.
+        """
         from leastwise.plots.estimates import plot_means
 
         averaging = Averaging(self._data, name, by, at, weights)
-        return plot_means(self._tested("plot_means()", vcov), averaging, level, ax, style)
+        return plot_means(
+            self._covariance_for_tests("plot_means()", vcov), averaging, level, ax, style
+        )
 
     def effect_sizes(self) -> Table:
-        """For each term: `df partial_r_squared added_r_squared cohens_f_squared`."""
+        """Return a table of each term's effect size, from its type 2 sum of squares, SS.
+
+        Its columns are `df`, `partial_r_squared` = SS / (SS + RSS), `added_r_squared` = SS / TSS,
+        and `cohens_f_squared` = SS / RSS.
+        """
         return effect_sizes_table(as_least_squares(self._data, "effect_sizes()").fit)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from leastwise.api.model.base import ModelBase
 from leastwise.covariance.kinds import Vcov
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.abilities import Has
@@ -15,20 +15,19 @@ from leastwise.inference.robust_anova import robust_anova_table
 from leastwise.selection.single_terms import drop1_table
 from leastwise.support.display.table import Table
 
-if TYPE_CHECKING:
-    pass
-
-
-from leastwise.api.model.base import ModelBase
-
 
 class HypothesisMethods(ModelBase):
     def anova(self, type: int | str | None = None, vcov: Vcov = None) -> Table:
-        """Test each term: in order (1), after those not containing it (2), or after all (3).
+        """Return the analysis of variance, with a test of each term.
 
-        The default type is 1, or 2 for a model whose terms have no order, such as a robust fit.
+        Args:
+            type: 1 tests each term after the terms before it, 2 after all the terms that do not
+                contain it, and 3 after all the others. The default is 1, or 2 for a model that has
+                no sequential tests, such as a robust fit.
+            vcov: The kind of standard error. With robust errors the tests are Wald tests.
         """
-        covariance, fit = self._tested("anova()", vcov), self._fit
+        fit = self._fit
+        covariance = self._covariance_for_tests("anova()", vcov)
         if type is None:
             type = 1 if fit.has(Has.TERM_ORDER) else 2
         if covariance.is_classical and fit.has(Has.SUMS_OF_SQUARES):
@@ -36,15 +35,29 @@ class HypothesisMethods(ModelBase):
         return robust_anova_table(LeastSquares(fit.linearization), covariance, type)
 
     def hypothesis(self, *equations: str | Sequence[str], vcov: Vcov = None) -> Hypothesis:
-        """The joint F test of terms, or of equations over coefficient names: `"TV = 2 Radio"`."""
-        return Hypothesis(self._tested("hypothesis()", vcov), equations)
+        """Return the joint F test of linear hypotheses about the coefficients.
+
+        Args:
+            *equations: Equations in the names of coefficients, such as `"TV = 2 Radio"`. The name
+                of a term stands for the hypothesis that all its coefficients are 0.
+            vcov: The kind of standard error.
+        """
+        return Hypothesis(self._covariance_for_tests("hypothesis()", vcov), equations)
 
     def lack_of_fit(self) -> LackOfFit:
-        """Test the formula's shape against the scatter among rows with the same predictors."""
+        """Return the lack-of-fit F test, which asks whether the formula has the right shape.
+
+        It splits the residual sum of squares into lack of fit and pure error, which is the scatter
+        among rows that have the same predictors. The data must have some such rows.
+        """
         return LackOfFit(
-            self._ordinary("lack_of_fit()"), is_robust=bool(self._covariance(None).description)
+            self._least_squares_data("lack_of_fit()"),
+            is_robust=bool(self._covariance(None).description),
         )
 
     def drop1(self, vcov: Vcov = None) -> Table:
-        """The test and the AIC for dropping each term that no other contains."""
-        return drop1_table(self._tested("drop1()", vcov))
+        """Return a table of the test and the AIC for dropping each term by itself.
+
+        As in R, a term that is part of an interaction in the model is not dropped.
+        """
+        return drop1_table(self._covariance_for_tests("drop1()", vcov))

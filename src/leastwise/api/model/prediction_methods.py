@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from leastwise.api.model.base import ModelBase
 from leastwise.covariance.kinds import Vcov
 from leastwise.data.opening import Data, open_source
 from leastwise.diagnostics.cross_validation import CrossValidation
@@ -18,12 +19,6 @@ from leastwise.selection.validation import cross_validate
 from leastwise.support.display.named import NamedValues
 from leastwise.support.display.table import Table
 from leastwise.support.errors import require_choice
-
-if TYPE_CHECKING:
-    pass
-
-
-from leastwise.api.model.base import ModelBase
 
 
 class PredictionMethods(ModelBase):
@@ -41,60 +36,71 @@ class PredictionMethods(ModelBase):
         type: str = "response",
         unseen: str = "error",
     ) -> Any:
-        """A prediction for every row of `new`, NaN where a predictor is missing.
+        """Predict every row of `new`, with NaN where a predictor is missing.
 
         It warns once if rows lie outside the data by more than half a predictor's range.
 
         Args:
             new: Any kind of data that `lm` takes. By default, the rows that were fitted.
             interval: `"confidence"` for the mean response, or `"prediction"` for one new response.
-            level: The level of the interval.
-            vcov: Robust standard errors, for a confidence interval.
+            level: The confidence level of the interval.
+            vcov: The kind of standard error behind a confidence interval.
             weights: The new rows' weights, for a prediction interval from a weighted fit. By
                 default they come from the fit's own expression, if `new` has its columns.
-            back_transform: For a response such as `log(y)`, answer in the units of `y`, with its
-                `"median"` or its smeared `"mean"`.
+            back_transform: For a response such as `log(y)`, predict `y` itself: its `"median"`, or
+                its `"mean"` by Duan's smearing estimate.
             se: Add `se_fit`, the standard error of each fitted mean.
             simultaneous: Widen the confidence band to hold everywhere at once (Working–Hotelling).
             type: `"link"` gives the linear predictor in place of the mean response. `"terms"` gives
-                a table of each term's part in that, measured from its mean in the fit.
+                a table of each term's contribution, measured from its mean in the fit.
             unseen: `"nan"` predicts NaN for a level that the fit did not see, in place of an error.
 
         Returns:
-            An array, or if there is more to say, a `Table` of `fit` and any `lwr upr se_fit`.
+            An array or, if more is asked for, a `Table` of `fit` with any `lwr`, `upr`, `se_fit`.
         """
-        options = interval, level, vcov, weights, back_transform, se, simultaneous, type, unseen
-        return self._forecast(new, *options).result()
+        forecast = self._forecast(
+            new, interval, level, vcov, weights, back_transform, se, simultaneous, type, unseen
+        )
+        return forecast.result()
 
     def write_predictions(self, new: Data, path: str | PathLike[str], **options: Any) -> None:
-        """Stream `predict(new, **options)` to a `.csv` or `.parquet` file, with the row labels."""
+        """Write `predict(new, **options)` to a `.csv` or `.parquet` file, with the row labels.
+
+        The rows are streamed, so they need not fit in memory.
+        """
         self._forecast(new, **options).write(path)
 
     def score(self, new: Data, *, weights: PerRow = None, unseen: str = "error") -> NamedValues:
-        """How well the rows of `new` are predicted: `rmse mae r_squared nobs`.
+        """Return how well the model predicts `new`, as `rmse`, `mae`, `r_squared` and `nobs`.
 
-        Errors are on the scale of the formula's response, and R² is about the mean of `new`. Rows
-        without a response or a prediction are left out. `weights` are those of the new rows.
+        The errors are on the scale of the formula's response, and R² is measured about the mean
+        response of `new`. Rows without a response or a prediction are left out. `weights` are those
+        of the new rows, and `unseen` is as for `predict`.
         """
         return holdout.score(self._data, open_source(new), weights, unseen)
 
     def model_matrix(self, new: Data = None) -> Table:
-        """X for the complete rows of `new`, or those fitted, with the fit's levels and knots."""
+        """Return the model matrix X for the complete rows of `new`, or else for the rows fitted.
+
+        New rows are coded with the factor levels and spline knots of the fit.
+        """
         return holdout.model_matrix(self._data, None if new is None else open_source(new))
 
     def cross_validate(
         self, folds: int | None = None, seed: int = 0, *, groups: PerRow = None, time: PerRow = None
     ) -> CrossValidation:
-        """The error of predicting rows left out. A search for the terms is repeated in each fold.
+        """Estimate the error of predicting new rows, by leaving out each fold of rows in turn.
+
+        If a search chose the model's terms, the search is repeated without each fold.
 
         Args:
-            folds: How many. By default each row or group is left out by itself, but more than 100
-                groups make 10 folds, as do more than 100 rows of a model that was chosen by a
-                search or is not fitted by least squares. In time order there are 5.
-            seed: For dealing the rows or groups at random.
+            folds: The number of folds. By default each row or group is left out by itself. But more
+                than 100 groups make 10 folds, as do more than 100 rows of a model that was chosen
+                by a search or is not fitted by least squares. With `time`, the default is 5.
+            seed: The seed for assigning rows or groups to folds at random.
             groups: A column, an expression or an array. The rows of a group stay in one fold.
-            time: The same, or `True` for the order of the rows. Each fold is then a period, and
-                is predicted from the earlier ones alone.
+            time: A column, an expression or an array, or `True` for the order of the rows. Each
+                fold is then a period, and is predicted from the earlier ones alone.
         """
         plan = FoldPlan(folds, seed, groups, time)
         return cross_validate(self._data, self._history, plan)
@@ -112,10 +118,13 @@ class PredictionMethods(ModelBase):
         type: str = "response",
         unseen: str = "error",
     ) -> Forecast:
+        """Check the options of `predict`, and return a forecast to compute or to write out."""
         require_choice("type", type, ["response", "link", "terms"])
         terms = TermParts(self._data) if type == "terms" else None
-        vcov = self._vcov_for(interval, vcov)
-        options = interval, level, se, simultaneous, terms, unseen, type == "link"
-        predictions = Predictions(self._covariance(vcov), *options)
+        vcov = self._vcov_for_interval(interval, vcov)
+        on_link_scale = type == "link"
+        predictions = Predictions(
+            self._covariance(vcov), interval, level, se, simultaneous, terms, unseen, on_link_scale
+        )
         source = None if new is None else open_source(new)
         return Forecast(predictions, self._data, source, weights, back_transform)

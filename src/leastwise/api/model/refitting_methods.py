@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
+from leastwise.api.model.base import ModelBase
 from leastwise.api.results import Subsets
 from leastwise.covariance.kinds import OwnCovariance, Vcov, kind_of
 from leastwise.data.opening import Data, open_source
@@ -21,41 +22,49 @@ from leastwise.selection.subsets import best_of_each_size, require_searchable
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError
 
-if TYPE_CHECKING:
-    pass
-
-
-from leastwise.api.model.base import ModelBase
-
 
 class RefittingMethods(ModelBase):
     def update(self, change: str = "~ .", data: Data = None, **arguments: Any) -> Self:
-        """Fit a changed formula, where `.` stands for what was there: `"log(.) ~ . - age"`.
+        """Return a new model, fitted with a changed formula, other data or other options.
 
-        `data`, `weights`, `subset`, `contrasts`, `vcov` and the estimator's own options, such as
-        `method` or `penalty`, stay as they were unless they are given.
+        Args:
+            change: The new formula, in which `.` stands for what was on that side of the `~`, as in
+                `"log(.) ~ . - age"`.
+            data: Other data to fit. By default, the model's own.
+            **arguments: New values for `weights`, `subset`, `contrasts`, `vcov` or the estimator's
+                own options, such as `method` or `penalty`. Any not given stay as they were.
         """
-        is_same = isinstance(change, str) and change == "~ ."
+        is_same_formula = isinstance(change, str) and change == "~ ."
         has_vcov = "vcov" in arguments
-        kind = kind_of(arguments.pop("vcov")) if has_vcov else self._kind()
-        if is_same and has_vcov and data is None and not arguments:
-            return _with_errors(type(self), kind, self._data, self._history)
+        kind = kind_of(arguments.pop("vcov")) if has_vcov else self._covariance_kind()
+        if is_same_formula and has_vcov and data is None and not arguments:
+            return _model_with_vcov(type(self), kind, self._data, self._history)
         if data is not None and not has_vcov and kind and kind.goes_by_position:
             raise LeastwiseError(
                 "The fit's clusters went by the positions of its own rows. Give vcov= again."
             )
-        formula = self._fit.design.formula if is_same else self._fit.design.formula.updated(change)
+        formula = (
+            self._fit.design.formula
+            if is_same_formula
+            else self._fit.design.formula.updated(change)
+        )
         source = None if data is None else open_source(data, keep=True)
         refitted = updated(self._data, formula, source, arguments)
-        # The search still stands behind terms that it chose, unless the rows are new.
+        # The note that a search overstates the evidence still applies while any term that the
+        # search chose remains, unless the rows are new.
         keeps_terms = not set(formula.terms).isdisjoint(self._fit.design.formula.terms)
         was_searched = keeps_terms and (data is None or refitted.fit.shares_rows(self._fit))
         chosen_by = self._history.chosen_by if was_searched else None
-        return _with_errors(type(self), kind, refitted, History(chosen_by))
+        return _model_with_vcov(type(self), kind, refitted, History(chosen_by))
 
     def add1(self, scope: str | Sequence[str], vcov: Vcov = None) -> Table:
-        """The test and the AIC for adding each term of `scope`, such as `"~ . + age"`."""
-        return add1_table(self._ordinary("add1()").fit, self._scope(scope), self._kind(vcov))
+        """Return a table of the test and the AIC for adding each term of `scope` by itself.
+
+        `scope` gives the candidates, as in `"~ . + age + sex"`, or `"~ .^2"` for all interactions.
+        """
+        return add1_table(
+            self._least_squares_data("add1()").fit, self._scope(scope), self._covariance_kind(vcov)
+        )
 
     def step(
         self,
@@ -66,19 +75,21 @@ class RefittingMethods(ModelBase):
         leave: float = 0.1,
         keep: str | Sequence[str] = (),
     ) -> Self:
-        """Choose terms one at a time, on fixed rows. The path is in the result's `steps`.
+        """Return the model that a stepwise search chooses, adding or dropping one term at a time.
+
+        Every candidate is fitted to the same rows. The result's `steps` holds the path taken.
 
         Args:
             direction: `"both"`, `"forward"` or `"backward"`.
             criterion: `"aic"`, `"bic"`, `"adj_r_squared"` or `"p"`.
             scope: Terms that may be added to this model, such as `"~ .^2"`. Without it the search
                 is among the model's own terms, and `"forward"` starts from the intercept.
-            enter: With `"p"`, a term is added while its p-value is below this.
-            leave: With `"p"`, a term is dropped while its p-value is above this.
+            enter: With the criterion `"p"`, a term is added if its p-value is below this.
+            leave: With the criterion `"p"`, a term is dropped if its p-value is above this.
             keep: Terms that stay in every model.
         """
         rules = Rules(direction, criterion, enter, leave)
-        if criterion == "p" and self._kind():
+        if criterion == "p" and self._covariance_kind():
             raise LeastwiseError(
                 "A search on p-values uses classical tests, and this model has robust errors. "
                 'Choose another criterion, or first call update(vcov="classical").'
@@ -87,20 +98,27 @@ class RefittingMethods(ModelBase):
         start = () if direction == "forward" and scope is None else self._fit.design.formula.terms
         search = Search(searched, start, searched.named(keep), rules)
         history = History(str(rules), search.path(), search=search.repeatable())
-        return _with_errors(type(self), self._kind(), searched.fit_of(search.terms), history)
+        return _model_with_vcov(
+            type(self), self._covariance_kind(), searched.fit_of(search.terms), history
+        )
 
     def best_subsets(self, max_size: int | None = None) -> Subsets[Self]:
-        """The best model for each number of terms. Factors stay whole, and margins stay in."""
+        """Return a table of the best model for each number of terms, up to `max_size`.
+
+        The best has the least residual sum of squares. A factor enters or leaves as a whole, and an
+        interaction enters only with its main effects. The table's `model` method fits one.
+        """
         require_searchable(self._fit.design.formula.terms)
         scope = self._scope(None)
         return Subsets(
             scope,
             best_of_each_size(scope, max_size),
-            partial(_with_errors, type(self), self._kind()),
+            partial(_model_with_vcov, type(self), self._covariance_kind()),
         )
 
     def _scope(self, scope: str | Sequence[str] | None) -> Scope:
-        data = self._ordinary("A search for terms")
+        """Return the terms that a search may use: the model's own, and any that `scope` adds."""
+        data = self._least_squares_data("A search for terms")
         terms = () if scope is None else scope_terms(self._fit.design.formula, scope)
         return Scope(data, terms, was_chosen=bool(self._history.chosen_by))
 
@@ -108,6 +126,8 @@ class RefittingMethods(ModelBase):
 Model = TypeVar("Model", bound=ModelBase)
 
 
-def _with_errors(model: type[Model], vcov: Vcov, data: FittedData[Fit], history: History) -> Model:
-    """A model of this class, with this kind of standard error as its own."""
+def _model_with_vcov(
+    model: type[Model], vcov: Vcov, data: FittedData[Fit], history: History
+) -> Model:
+    """Return a model of the class `model`, whose default kind of standard error is `vcov`."""
     return model(data, replace(history, vcov=OwnCovariance.of(data, vcov)))
