@@ -1,1 +1,1 @@
-"""The formula language as syntax: parsing and the algebra of terms. No data."""
+"""The syntax of the formula language: parsing and the algebra of terms. It reads no data."""

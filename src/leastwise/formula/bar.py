@@ -1,6 +1,7 @@
-"""What stands after the bar in `y ~ x | firm + region^year`."""
+"""The absorbed effects of a formula, which follow the bar in `y ~ x | firm + region^year`."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from leastwise.formula.expansion import Expansion
 from leastwise.formula.syntax import Call, Chain, Expression, Name, is_call
@@ -11,7 +12,11 @@ from leastwise.support.errors import LeastwiseError
 def split_at_bar(
     right: Expression, known: Sequence[Expression] = ()
 ) -> tuple[Expression, Expression | None]:
-    """The terms, and the effects if there are any. A `known` variable is a logical or."""
+    """Return the part of a right side before the bar, and the part after it or None.
+
+    `known` lists the variables of an existing model. If the whole right side is one of them, its
+    bar is a logical or, and nothing is split.
+    """
     if not (isinstance(right, Chain) and right.operators[0] == "|") or right in known:
         return right, None
     if len(right.children) > 2:
@@ -23,9 +28,12 @@ def split_at_bar(
 
 
 def absorbed_effects(effects: Expression) -> list[tuple[Expression, ...]]:
-    """The variables of each. `a^b` and `a:b` both have a level for every pair."""
-    expanded = Expansion(_crossed(effects), None).terms
-    for variable in (variable for effect in expanded for variable in effect):
+    """Return the variables of each effect in the expression that follows the bar.
+
+    There, `a^b` means the same as `a:b`: one effect with a level for every pair of values.
+    """
+    expanded = Expansion(_carets_as_colons(effects), None).terms
+    for variable in chain.from_iterable(expanded):
         if not isinstance(variable, Name | Call) or is_call(variable, "offset"):
             raise LeastwiseError(
                 f"After the | come the columns whose effects are absorbed, and {variable} is none. "
@@ -36,14 +44,19 @@ def absorbed_effects(effects: Expression) -> list[tuple[Expression, ...]]:
     return [tuple(map(without_factor, effect)) for effect in expanded]
 
 
-def _crossed(node: Expression) -> Expression:
+def _carets_as_colons(node: Expression) -> Expression:
+    """Rewrite `a^b` as `a:b`, so that the algebra of terms reads it as an interaction."""
     if not isinstance(node, Chain):
         return node
-    return Chain(list(map(_crossed, node.children)), [x.replace("^", ":") for x in node.operators])
+    operands = [_carets_as_colons(child) for child in node.children]
+    return Chain(operands, [operator.replace("^", ":") for operator in node.operators])
 
 
 def without_factor(variable: Expression) -> Expression:
-    """Any column has levels here, so `factor(x)` is `x`."""
+    """Return `x` for `factor(x)` or `as.factor(x)`, and any other variable unchanged.
+
+    An absorbed variable is always treated as a factor, so the call adds nothing after the bar.
+    """
     is_factor = is_call(variable, "factor") or is_call(variable, "as.factor")
     is_plain = is_factor and len(variable.children) == 1 and isinstance(variable.children[0], Name)
     return variable.children[0] if is_plain else variable

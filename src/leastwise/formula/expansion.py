@@ -9,32 +9,46 @@ from leastwise.formula.syntax import Chain, Dot, Expression, Group, Literal, Nam
 from leastwise.support import limits
 from leastwise.support.errors import LeastwiseError
 
-# A term is a set of variables, held as the bits of an integer. Dicts serve as ordered sets.
+# A term is a set of variables, held as an integer whose bit i is set if the term has variable i.
+# The interaction of two terms is then their bitwise or. A dict serves as an ordered set of terms.
 _Terms: TypeAlias = dict[int, None]
 
 _TERM_OPERATORS = frozenset({"+", "-", "*", "/", ":", "^", "%in%"})
+# Many products can be the same term, so the limit on terms alone would not bound the running time.
 _MOST_PRODUCTS = 3_000_000
 
 
 class Expansion:
-    """Expands one right side, keeping its variables in order of first appearance, as R does."""
+    """The terms that the right side of a formula expands to.
+
+    `terms` holds each term as a tuple of its variables, with lower orders first. `variables`
+    numbers the variables in order of first appearance, as R does. `intercept` says whether the
+    model has one. `removed_in_vain` holds the terms of each subtraction that removed nothing, which
+    may be a typing mistake.
+    """
 
     def __init__(
         self, right: Expression, dot: Sequence[str] | None, known: Sequence[Expression] = ()
     ) -> None:
-        """`known` are the variables of an existing model, which stand whatever they hold."""
+        """Expand `right`, in which a dot stands for the columns named in `dot`.
+
+        `known` lists the variables of an existing model. These are accepted even if they contain a
+        `|`, which is otherwise refused as a random effect.
+        """
         self.variables: dict[Expression, int] = {}
         self.intercept = True
-        self._dot, self._known = dot, known
-        self._removing = False
-        self._products = 0
-        self._vain: list[int] = []
+        self._dot = dot
+        self._known = known
+        self._removing = False  # true under a minus sign, where 0 and 1 swap their meanings
+        self._product_count = 0
+        self._removed_in_vain: list[int] = []
         expanded = sorted(self._expand(right), key=int.bit_count)
         in_order = list(self.variables)
-        self.terms = [_members(term, in_order) for term in expanded]
-        self.removed_in_vain = [_members(term, in_order) for term in self._vain]
+        self.terms = [_variables_of(term, in_order) for term in expanded]
+        self.removed_in_vain = [_variables_of(term, in_order) for term in self._removed_in_vain]
 
     def _expand(self, node: Expression) -> _Terms:
+        """Return the terms of a node. A node that is no operation on terms is one variable."""
         match node:
             case Group():
                 return self._expand(node.inner)
@@ -62,15 +76,23 @@ class Expansion:
         return self._variable(node)
 
     def _variable(self, node: Expression) -> _Terms:
-        return {1 << self.variables.setdefault(node, len(self.variables)): None}
+        """Return the term of one variable, and give the variable a bit if it has none yet."""
+        bit = self.variables.setdefault(node, len(self.variables))
+        return {1 << bit: None}
 
     def _every_column(self) -> _Terms:
+        """Return a term for each column that the dot stands for."""
         if self._dot is None:
             raise LeastwiseError("The . in a formula has no meaning without data.")
-        columns = _within_limit(dict.fromkeys(range(len(self._dot))))
-        return {term: None for i in columns for term in self._variable(Name(self._dot[i]))}
+        if len(self._dot) > limits.TERMS:
+            raise _too_many_terms()
+        terms: _Terms = {}
+        for name in self._dot:
+            terms.update(self._variable(Name(name)))
+        return terms
 
     def _set_intercept(self, node: Literal) -> _Terms:
+        """Let a 0 or a 1 remove or add the intercept, and return no terms. NULL does nothing."""
         if node.value is None:
             return {}
         if isinstance(node.value, str):
@@ -86,16 +108,18 @@ class Expansion:
         return {}
 
     def _remove(self, terms: _Terms, operand: Expression) -> _Terms:
+        """Delete the terms of `operand` from `terms`, and return what is left."""
         self._removing = not self._removing
         removed = self._expand(operand)
         self._removing = not self._removing
         if terms.keys().isdisjoint(removed):
-            self._vain.extend(removed)
+            self._removed_in_vain.extend(removed)
         for term in removed:
             terms.pop(term, None)
         return terms
 
     def _combine(self, left: _Terms, symbol: str, operand: Expression, whole: Chain) -> _Terms:
+        """Return the terms of `left symbol operand`. Messages quote the `whole` expression."""
         if symbol == "-":
             return self._remove(left, operand)
         right = self._expand(operand)
@@ -111,11 +135,13 @@ class Expansion:
             return self._interactions(left, right)
         if symbol == "*":
             return left | right | self._interactions(left, right)
-        if symbol == "/":
-            return left | self._interactions(_united(left), right)
-        return self._interactions(left, _united(right))
+        if symbol == "/":  # (a + b) / c is a + b + a:b:c
+            return left | self._interactions(_interaction_of_all(left), right)
+        # The operator is %in%, and a %in% (b + c) is a:b:c.
+        return self._interactions(left, _interaction_of_all(right))
 
     def _power(self, node: Chain) -> _Terms:
+        """Return the terms of `(a + b + c)^k`, which are all products of up to k of its terms."""
         base_node, exponent = node.children
         base = self._expand(base_node)
         order = exponent.value if isinstance(exponent, Literal) else None
@@ -134,21 +160,24 @@ class Expansion:
         return terms
 
     def _interactions(self, left: _Terms, right: _Terms) -> _Terms:
+        """Return the interaction of each term of `left` with each term of `right`."""
         products: _Terms = {}
         for first in left:
-            self._products += len(right)
-            if self._products > _MOST_PRODUCTS:
+            self._product_count += len(right)
+            if self._product_count > _MOST_PRODUCTS:
                 raise _too_many_terms()
             products.update({first | second: None for second in right})
             _within_limit(products)
         return products
 
 
-def _united(terms: Iterable[int]) -> _Terms:
+def _interaction_of_all(terms: Iterable[int]) -> _Terms:
+    """Return the single term that has every variable of the given terms."""
     return {reduce(operator.or_, terms): None}
 
 
-def _members(term: int, variables: Sequence[Expression]) -> tuple[Expression, ...]:
+def _variables_of(term: int, variables: Sequence[Expression]) -> tuple[Expression, ...]:
+    """Return the variables whose bits are set in `term`, from the lowest bit up."""
     members = []
     while term:
         lowest = term & -term

@@ -22,7 +22,10 @@ from leastwise.support.errors import LeastwiseError, listing, suggestion, visibl
 
 
 class Term:
-    """One variable, or an interaction. `a:b` and `b:a` are one term with two labels."""
+    """A main effect of one variable, or an interaction of several.
+
+    `a:b` and `b:a` are equal, because they have the same `members`, but each keeps its own `label`.
+    """
 
     def __init__(self, variables: Iterable[Expression]) -> None:
         self.variables = tuple(variables)
@@ -31,12 +34,12 @@ class Term:
 
     @property
     def as_effect(self) -> str:
-        """How it is written after the bar."""
+        """The term as it is written after the bar, such as `region^year`."""
         return "^".join(variable.text for variable in self.variables)
 
     @property
     def as_absorbed(self) -> "Term":
-        """The effect that absorbs it, if it is a term of factors: `year` for `factor(year)`."""
+        """The absorbed effect that would replace this term, such as `year` for `factor(year)`."""
         return Term(map(without_factor, self.variables))
 
     def is_marginal_to(self, other: "Term") -> bool:
@@ -44,7 +47,7 @@ class Term:
         return self.members < other.members
 
     def expression(self) -> Expression:
-        """The term as it must be typed: `x > 3` needs parentheses among other terms."""
+        """Return the term as it must be typed among others, where `x > 3` needs parentheses."""
         parts = [Group(v) if isinstance(v, Chain | Unary) else v for v in self.variables]
         return _joined(parts, ":")
 
@@ -63,14 +66,14 @@ class Term:
 
 @dataclass(frozen=True)
 class Formula:
-    """`str(formula)` parses back to the same model."""
+    """A response and its expanded terms. `str(formula)` parses back to the same model."""
 
     response: Expression | None
     terms: tuple[Term, ...]
     intercept: bool = True
     offsets: tuple[Expression, ...] = ()
     typed: str | None = field(default=None, compare=False)  # the right side as the user wrote it
-    absorbed: tuple[Term, ...] = ()  # the effects after the bar, which hold the intercept
+    absorbed: tuple[Term, ...] = ()  # the effects after the bar, which also absorb the intercept
 
     @cached_property
     def predictors(self) -> tuple[Expression, ...]:
@@ -82,24 +85,35 @@ class Formula:
         return tuple(dict.fromkeys(v for effect in self.absorbed for v in effect.variables))
 
     def with_terms(self, terms: Iterable[Term]) -> "Formula":
-        """The same response and intercept over other terms, named as R names them afresh."""
+        """Return this formula with other terms, ordered and labelled as R would do it.
+
+        Terms of lower order come first. Within an interaction, the variables are in order of their
+        first appearance among the sorted terms.
+        """
         ordered = sorted(terms, key=len)
-        rank = {v: i for i, v in enumerate(dict.fromkeys(v for t in ordered for v in t.variables))}
+        variables = dict.fromkeys(variable for term in ordered for variable in term.variables)
+        rank = {variable: place for place, variable in enumerate(variables)}
         renamed = tuple(Term(sorted(term.variables, key=rank.__getitem__)) for term in ordered)
         return replace(self, terms=renamed, typed=None)
 
     def updated(self, change: str) -> "Formula":
-        """R's `update`: a dot in any part of `change` stands for that part of this formula."""
+        """Return the formula after `change`, as R's `update` does.
+
+        A dot in the response, the terms or the absorbed effects of `change` stands for that part of
+        this formula. If `change` has no response or no bar, that part stays as it is.
+        """
         left, right = parse_sides(change)
         right, effects = split_at_bar(right, self.predictors)
         right = _with_dot(right, self.right_side())
-        own = _joined([effect.expression() for effect in self.absorbed] or [Literal(None)], "+")
-        absorbed = absorbed_effects(_with_dot(effects or Dot(), own))
+        old_effects = [effect.expression() for effect in self.absorbed]
+        old_sum = _joined(old_effects or [Literal(None)], "+")  # NULL expands to no terms
+        absorbed = absorbed_effects(_with_dot(effects or Dot(), old_sum))
         expansion = Expansion(right, None, self.predictors)
         if expansion.removed_in_vain:
-            label = Term(expansion.removed_in_vain[0]).label
+            absent = Term(expansion.removed_in_vain[0])
+            label = absent.label
             known = [term.label for term in self.terms]
-            if Term(expansion.removed_in_vain[0]) in self.absorbed:
+            if absent in self.absorbed:
                 raise LeastwiseError(f"{label} is absorbed. To drop it, write ~ . | . - {label}.")
             raise LeastwiseError(
                 f"'{label}' is not a term of the model. {suggestion(label, known)}"
@@ -108,12 +122,13 @@ class Formula:
         return formula.with_terms(formula.terms)
 
     def with_variables(self, replacements: Mapping[Expression, Expression]) -> "Formula":
-        """The same terms, with some variables replaced wherever they stand."""
+        """Return this formula with some variables replaced in every term that has them."""
         return self.with_terms(
             Term(replacements.get(v, v) for v in term.variables) for term in self.terms
         )
 
     def right_side(self) -> Expression:
+        """Return the terms and offsets as one sum, which ends in `- 1` if there is no intercept."""
         parts = [*(term.expression() for term in self.terms), *self.offsets]
         if self.intercept:
             return _joined(parts or [Literal(1.0)], "+")
@@ -121,6 +136,7 @@ class Formula:
         return Chain([*parts, Literal(1.0)], signs) if parts else Literal(0.0)
 
     def _new_response(self, left: Expression | None) -> Expression | None:
+        """Return the response after an update, in whose `left` side a dot is the old response."""
         old = self.response
         if left is None or old is None:
             return left or old
@@ -141,21 +157,26 @@ class Formula:
 def parse_formula(
     text: str | Formula, columns: Sequence[str] | None = None, known: Sequence[Expression] = ()
 ) -> Formula:
-    """Parse and expand a formula. A dot stands for the `columns` that no other part uses."""
+    """Parse a formula and expand its terms.
+
+    A dot stands for those of the data's `columns` that are neither in the response nor absorbed.
+    `known` lists the variables of an existing model, in which a `|` is a logical or.
+    """
     if isinstance(text, Formula):
         return text
     response, right = parse_sides(text)
     right, effects = split_at_bar(right, known)
     absorbed = absorbed_effects(effects) if effects else []
-    elsewhere = [name for side in (response, effects) if side for name in side.names()]
+    used_elsewhere = [name for side in (response, effects) if side for name in side.names()]
     has_dot = any(isinstance(node, Dot) for node in right.walk())
     if "$" in text:
         _require_one_frame([response, right, effects])
-        # The dot writes its columns plainly, and `. - d$x` must meet them.
-        right = right.substituted(_plain_name) if has_dot else right
+        if has_dot:
+            # The dot expands to `x` and not to `d$x`, and `. - d$x` must still remove that term.
+            right = right.substituted(_plain_name)
     if has_dot and columns is not None:
-        columns = _respelled(columns, [*elsewhere, *right.names()])
-    dot = None if columns is None else [name for name in columns if name not in elsewhere]
+        columns = _spelled_as_in_formula(columns, [*used_elsewhere, *right.names()])
+    dot = None if columns is None else [name for name in columns if name not in used_elsewhere]
     expansion = Expansion(right, dot, known)
     if columns is not None:
         _check_removed_names(expansion, columns)
@@ -164,6 +185,7 @@ def parse_formula(
 
 
 def _require_one_frame(sides: Iterable[Expression | None]) -> None:
+    """Refuse a formula that names more than one frame, as `a$y ~ b$x` does."""
     names = (node for side in filter(None, sides) for node in side.walk())
     frames = dict.fromkeys(x.frame for x in names if isinstance(x, Name) and x.frame)
     if len(frames) > 1:
@@ -177,13 +199,18 @@ def _plain_name(node: Expression) -> Name | None:
     return Name(node.name) if isinstance(node, Name) else None
 
 
-def _respelled(columns: Sequence[str], names: Sequence[str]) -> list[str]:
-    """A file answers to a name in another case, and the dot must not add that column again."""
-    others = {name.casefold(): name for name in set(names).difference(columns, "TF", ["pi"])}
-    return [others.get(column.casefold(), column) for column in columns]
+def _spelled_as_in_formula(columns: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Return the columns, each in the upper or lower case that the formula's `names` give it.
+
+    A file's column `Price` may be written `price`, and the dot must not add it a second time.
+    """
+    unmatched = set(names).difference(columns, ["T", "F", "pi"])  # those three are constants
+    spellings = {name.casefold(): name for name in unmatched}
+    return [spellings.get(column.casefold(), column) for column in columns]
 
 
 def _with_dot(side: Expression, meaning: Expression) -> Expression:
+    """Return `side` with each dot replaced by `meaning` in parentheses."""
     return side.substituted(lambda node: Group(meaning) if isinstance(node, Dot) else None)
 
 
@@ -193,11 +220,15 @@ def _assemble(
     absorbed: Sequence[Sequence[Expression]],
     old_offsets: Sequence[Expression] = (),
 ) -> Formula:
+    """Build a formula from an expansion, separating the offsets from the terms.
+
+    `old_offsets` are the offsets of the formula that is being updated, if there is one.
+    """
     terms, offsets = [], []
     kept_offsets = [x for x in old_offsets if (x,) in expansion.terms]
     for variables in expansion.terms:
         if len(variables) > 1 and any(x in kept_offsets for x in variables):
-            continue  # a dot brought it into the product, as in `.^2`
+            continue  # a dot, as in `.^2`, brought an old offset into this interaction
         if any(is_call(variable, "offset") for variable in variables):
             if len(variables) > 1:
                 raise LeastwiseError(
@@ -214,7 +245,7 @@ def _assemble(
 
 
 def _check_removed_names(expansion: Expansion, columns: Sequence[str]) -> None:
-    """`. - typo` must not pass for `.`."""
+    """Refuse to subtract an unknown column, so that `. - typo` is not taken for `.`."""
     for variables in expansion.removed_in_vain:
         for variable in variables:
             if isinstance(variable, Name) and variable.name not in columns:

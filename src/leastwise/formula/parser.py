@@ -8,7 +8,8 @@ from leastwise.support import limits
 from leastwise.support.errors import LeastwiseError
 
 COMPARISONS = ("==", "!=", "<", ">", "<=", ">=")
-_BINARY = {
+# As in R, an operator with a higher number binds more tightly. Both tables share one scale.
+_BINARY_PRECEDENCE = {
     "|": 1,
     "&": 2,
     **dict.fromkeys(COMPARISONS, 4),
@@ -18,27 +19,29 @@ _BINARY = {
     ":": 8,
     "^": 10,
 }
-_PREFIX = {"!": 3, "+": 9, "-": 9}
+_PREFIX_PRECEDENCE = {"!": 3, "+": 9, "-": 9}
+# The advice to give when one of these operators is out of place.
 _HINTS = {
     "=": "To compare, write ==.",
     "~": "A formula has one ~.",
     ",": "Join terms with +.",
     "$": "If it is part of a column's name, put the name in backticks.",
 }
-_FUNCTION_ARGUMENTS = {"C": (1, "contr"), "reorder": (2, "FUN")}  # by position and by keyword
+# The position and the keyword of each argument that names a function, as `sum` does in `C(f, sum)`.
+_FUNCTION_ARGUMENTS = {"C": (1, "contr"), "reorder": (2, "FUN")}
 
 
 def parse_sides(source: str) -> tuple[Expression | None, Expression]:
-    """The two sides of `left ~ right`. The left may be absent."""
+    """Return the two sides of `left ~ right`. The left is None if it is absent."""
     if not isinstance(source, str):
         raise LeastwiseError(
             f'The formula must be text, such as "y ~ x", not a {type(source).__name__}.'
         )
-    return _sides(source)
+    return _cached_sides(source)
 
 
 @functools.lru_cache(maxsize=16)  # a simulation fits the same formula again and again
-def _sides(source: str) -> tuple[Expression | None, Expression]:
+def _cached_sides(source: str) -> tuple[Expression | None, Expression]:
     parser = _Parser(source)
     left = None if parser.at("~") or parser.token.kind == "end" else parser.expression()
     if parser.token.kind == "end" or parser.at("="):
@@ -52,6 +55,11 @@ def parse_expression(source: str) -> Expression:
 
 
 class _Parser:
+    """A position in a formula's tokens, with a method to parse each kind of expression.
+
+    `token` is the next token to be consumed, and `pending` holds the later ones in reverse order.
+    """
+
     def __init__(self, source: str) -> None:
         self.source = source
         self.pending = tokenize(source)[::-1]
@@ -59,35 +67,39 @@ class _Parser:
         self.depth = 0
 
     def last_expression(self) -> Expression:
+        """Parse an expression that must reach the end of the text."""
         expression = self.expression()
         if self.token.kind != "end":
             raise self.unexpected()
         return expression
 
     def expression(self, weakest: int = 1) -> Expression:
-        """An expression whose operators bind at least as tightly as `weakest`."""
+        """Parse an expression whose operators have a precedence of at least `weakest`."""
         self.depth += 1
         if self.depth > limits.NESTING_DEPTH:
             raise self.error(f"The formula is nested more than {limits.NESTING_DEPTH} deep.")
         left = self.operand()
         while (level := self.precedence()) >= weakest:
-            operands, operators = [left], list[str]()
+            operands = [left]
+            operators: list[str] = []
             while self.precedence() == level:
                 if operators and self.token.text in COMPARISONS:
                     raise self.error(
                         "Comparisons cannot be chained. Join them with &: a < x & x < b."
                     )
                 operators.append(self.advance().text)
-                operands.append(self.expression(level if operators[-1] == "^" else level + 1))
+                groups_from_right = operators[-1] == "^"  # a^b^c is a^(b^c)
+                operands.append(self.expression(level if groups_from_right else level + 1))
             left = Chain(operands, operators)
         self.depth -= 1
         return left
 
     def operand(self) -> Expression:
+        """Parse a constant, a name, a call, a prefix operation or an expression in parentheses."""
         kind, text, _ = self.token
         if kind == "end":
             raise self.error("The formula stops where a name or a number should follow.")
-        if kind == "operator" and text not in ("(", *_PREFIX):
+        if kind == "operator" and text not in ("(", *_PREFIX_PRECEDENCE):
             raise self.error(f"Expected a name or a number before {text}.")
         opening = self.advance()
         if kind == "number":
@@ -99,14 +111,15 @@ class _Parser:
         if kind == "name" and self.at("$"):
             return self.column_of(text)
         if kind == "name":
-            return self.call(text) if self.at("(") else _word(text)
-        if text in _PREFIX:
-            return Unary(text, self.expression(_PREFIX[text]))
+            return self.call(text) if self.at("(") else _bare_name(text)
+        if text in _PREFIX_PRECEDENCE:
+            return Unary(text, self.expression(_PREFIX_PRECEDENCE[text]))
         inner = self.expression()
         self.close(opening)
         return Group(inner)
 
     def column_of(self, frame: str) -> Name:
+        """Parse the `$column` that follows the name of a `frame`."""
         self.advance()
         if self.token.kind not in ("name", "backticks", "string"):
             raise self.error("Expected the name of a column after $.")
@@ -114,6 +127,7 @@ class _Parser:
         return Name(text if kind == "name" else unquoted(text), frame)
 
     def call(self, function: str) -> Call:
+        """Parse the arguments, in parentheses, that follow the name of a `function`."""
         opening = self.advance()
         arguments: list[tuple[str | None, Expression]] = []
         while not self.at(")") and self.token.kind != "end":
@@ -125,15 +139,17 @@ class _Parser:
                 self.advance()
             arguments.append((keyword, self.expression()))
         self.close(opening)
-        return _call(function.removeprefix("np."), arguments)
+        return _make_call(function.removeprefix("np."), arguments)
 
     def precedence(self) -> int:
-        return _BINARY.get(self.token.text, 0) if self.token.kind == "operator" else 0
+        """Return the precedence of the current token, or 0 if it is not a binary operator."""
+        return _BINARY_PRECEDENCE.get(self.token.text, 0) if self.token.kind == "operator" else 0
 
     def at(self, operator: str) -> bool:
         return self.token.text == operator and self.token.kind == "operator"
 
     def advance(self) -> Token:
+        """Consume the current token and return it."""
         token, self.token = self.token, self.pending.pop()
         return token
 
@@ -143,6 +159,7 @@ class _Parser:
         self.advance()
 
     def close(self, opening: Token) -> None:
+        """Consume the parenthesis that closes the `opening` one."""
         if self.token.kind == "end":
             raise syntax_error(self.source, opening.position, "This parenthesis is never closed.")
         self.expect(")")
@@ -157,17 +174,24 @@ class _Parser:
         return syntax_error(self.source, self.token.position, message)
 
 
-def _word(text: str) -> Expression:
+def _bare_name(text: str) -> Expression:
+    """Return what an unquoted name means: a constant such as TRUE, the dot, or a column."""
     if text in CONSTANTS:
         return Literal(CONSTANTS[text])
     return Dot() if text == "." else Name(text)
 
 
-def _call(function: str, arguments: list[tuple[str | None, Expression]]) -> Call:
-    position, keyword = _FUNCTION_ARGUMENTS.get(function, (-1, ""))
-    for place, (key, x) in enumerate(arguments):
-        if isinstance(x, Name) and (key == keyword if key else place == position):
-            arguments[place] = key, Word(x.name)
-    has_contrast = any(key in (None, "contr", "base") for key, _ in arguments[1:])
+def _make_call(function: str, arguments: list[tuple[str | None, Expression]]) -> Call:
+    """Build a call from its arguments, each of which is a keyword or None, and an expression.
+
+    An argument that names a function becomes a `Word`, so that it is not looked up as a column.
+    patsy's `C(f)`, which gives no contrast, becomes `factor(f)`.
+    """
+    function_position, function_keyword = _FUNCTION_ARGUMENTS.get(function, (-1, ""))
+    for position, (keyword, argument) in enumerate(arguments):
+        names_function = keyword == function_keyword if keyword else position == function_position
+        if names_function and isinstance(argument, Name):
+            arguments[position] = keyword, Word(argument.name)
+    has_contrast = any(keyword in (None, "contr", "base") for keyword, _ in arguments[1:])
     is_patsy_factor = function == "C" and not has_contrast
     return Call("factor" if is_patsy_factor else function, arguments)

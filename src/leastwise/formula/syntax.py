@@ -1,4 +1,4 @@
-"""Expressions as trees. Each knows its text as R would write it, which is also its identity."""
+"""Syntax trees for the expressions in a formula."""
 
 import math
 import re
@@ -6,36 +6,48 @@ from collections.abc import Callable, Iterator, Sequence
 
 from leastwise.support.display.number_formats import format_number
 
+# A name starts with a letter, an underscore, or a dot that no digit follows. It goes on with those,
+# digits, and any other character beyond ASCII, except for the usual spaces, punctuation and signs.
 NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))(?:[\w.]|[^\x00-\xbf\u2000-\u2bff\u3000\ufeff×÷])*"
-_PLAIN_NAME = re.compile(f"(?!_){NAME_PATTERN}")
+_PLAIN_NAME = re.compile(f"(?!_){NAME_PATTERN}")  # R quotes a name that starts with an underscore
 _RESERVED = frozenset(
     "if else repeat while function for next break in TRUE FALSE NULL Inf NaN NA .".split()
 )
-_UNSPACED = frozenset({"/", "^", ":", "%%", "%/%"})
+_UNSPACED = frozenset({"/", "^", ":", "%%", "%/%"})  # R prints no spaces around these operators
 _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"})
 
 
 class Expression:
+    """A node of a syntax tree.
+
+    `text` is the expression as R would print it. Two expressions are equal if their texts are.
+    """
+
     text: str
     children: tuple["Expression", ...] = ()
 
     def rebuilt(self, children: Sequence["Expression"]) -> "Expression":
-        """The same node over other children."""
+        """Return a node like this one, but with other children."""
         return self
 
     def walk(self) -> Iterator["Expression"]:
+        """Yield this node and every node below it, each before its children."""
         yield self
         for child in self.children:
             yield from child.walk()
 
     def names(self) -> list[str]:
-        """The names that it reads, in order of first use."""
+        """Return the names in the expression, in order of first use, but not those of functions."""
         return list(dict.fromkeys(node.name for node in self.walk() if isinstance(node, Name)))
 
     def substituted(
         self, replacement: Callable[["Expression"], "Expression | None"]
     ) -> "Expression":
-        """With each node for which `replacement` has an answer replaced by it."""
+        """Return a copy of the tree in which some nodes are replaced.
+
+        `replacement` is called on each node from the top down. It returns the new node, or None to
+        keep the node and go on to its children.
+        """
         return replacement(self) or self.rebuilt(
             [c.substituted(replacement) for c in self.children]
         )
@@ -51,16 +63,22 @@ class Expression:
 
 
 class Name(Expression):
-    """A column. In `d$x` the frame is only part of how it is written."""
+    """The name of a column, or of a constant such as `pi`.
+
+    In `d$x` the frame `d` affects only the printed text. The column is still looked up in the data.
+    """
 
     def __init__(self, name: str, frame: str | None = None) -> None:
-        self.name, self.frame = name, frame
-        self.text = (
-            quoted_name(name) if frame is None else f"{quoted_name(frame)}${quoted_name(name)}"
-        )
+        self.name = name
+        self.frame = frame
+        self.text = quoted_name(name)
+        if frame is not None:
+            self.text = f"{quoted_name(frame)}${self.text}"
 
 
 class Dot(Expression):
+    """The `.` that stands for all other columns, or in an update for part of the old formula."""
+
     text = "."
 
 
@@ -99,6 +117,8 @@ class Group(Expression):
 
 
 class Unary(Expression):
+    """A prefix operator and its operand, as in `-x` or `!x`."""
+
     def __init__(self, operator: str, operand: Expression) -> None:
         self.operator, self.operand = operator, operand
         self.children = (operand,)
@@ -109,9 +129,10 @@ class Unary(Expression):
 
 
 class Chain(Expression):
-    """`a + b - c`: operators of one precedence, applied from the left.
+    """Operands joined by binary operators of one precedence, as in `a + b - c`.
 
-    Flat, so that a sum of thousands of terms is not a tree thousands deep.
+    The operators apply from the left. The node is flat, so that a sum of thousands of terms does
+    not become a tree that is thousands of levels deep.
     """
 
     def __init__(self, operands: Sequence[Expression], operators: Sequence[str]) -> None:
@@ -126,6 +147,12 @@ class Chain(Expression):
 
 
 class Call(Expression):
+    """A call of a function.
+
+    `spelling` is the function's name as typed, and `function` is that name without any package.
+    `children` are the arguments, and `keywords` holds the keyword of each, or None.
+    """
+
     def __init__(self, spelling: str, arguments: Sequence[tuple[str | None, Expression]]) -> None:
         self.spelling = spelling
         self.function = spelling.rpartition("::")[2]  # splines::ns is ns
@@ -153,7 +180,7 @@ def without_parentheses(expression: Expression) -> Expression:
 
 
 def quoted_name(name: str) -> str:
-    """The name, in backticks if a formula needs them."""
+    """Return the name, in backticks if a formula needs them."""
     return name if _PLAIN_NAME.fullmatch(name) and name not in _RESERVED else _quoted(name, "`")
 
 

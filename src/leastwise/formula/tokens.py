@@ -1,4 +1,4 @@
-"""Cutting a formula into tokens, and pointing at a place in it."""
+"""Splitting a formula into tokens, and showing where in it a syntax error lies."""
 
 import math
 import re
@@ -28,6 +28,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
+# The advice to give for a character that no token can start with.
 _HINTS = {
     "[": "Name the column alone, choose rows with subset=, or put the whole name in backticks.",
     "%": "The operators with % are %in%, %% and %/%.",
@@ -36,16 +37,18 @@ _HINTS = {
     **dict.fromkeys("“”‘’", "Use straight quotes."),
     **dict.fromkeys("\"'`", "It opens a quotation that is empty or never closed."),
 }
+# An error quotes this many characters from its position on, and twice as many before it.
 _EXCERPT_REACH = 38
 
 
 class Token(NamedTuple):
-    kind: str
+    kind: str  # the name of a group in `_TOKEN`, or "end"
     text: str
     position: int
 
 
 def tokenize(source: str) -> list[Token]:
+    """Return the tokens of a formula, without spaces or comments, and then an "end" token."""
     if len(source) > limits.FORMULA_CHARACTERS:
         raise LeastwiseError(
             f"A formula can have at most {limits.FORMULA_CHARACTERS:,} characters."
@@ -62,13 +65,15 @@ def tokenize(source: str) -> list[Token]:
 
 
 def unquoted(text: str) -> str:
+    """Return a quoted string or name without its quotes, and with its escapes resolved."""
     escapes = {"n": "\n", "t": "\t", "r": "\r"}
     return re.sub(r"(?s)\\(.)", lambda match: escapes.get(match[1], match[1]), text[1:-1])
 
 
 def syntax_error(source: str, position: int, message: str) -> LeastwiseError:
-    """The message, above the formula with a caret under the place."""
-    start, stop = max(0, position - 2 * _EXCERPT_REACH), position + _EXCERPT_REACH
+    """Return an error that shows the message, then the formula with a caret at `position`."""
+    start = max(0, position - 2 * _EXCERPT_REACH)
+    stop = position + _EXCERPT_REACH
     line = re.sub(r"\s", " ", source)
     before = ("..." if start else "") + visible(line[start:position])
     after = line[position:stop] + ("..." if stop < len(source) else "")
