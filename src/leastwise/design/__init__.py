@@ -1,1 +1,1 @@
-"""What a formula becomes once it has seen data: levels, contrasts, frozen statistics."""
+"""Evaluating a formula on data: its levels, contrasts, frozen statistics and model columns."""

@@ -1,4 +1,9 @@
-"""The formula functions that need a statistic of a whole column, which is then frozen."""
+"""The formula functions that need a statistic of a whole column, such as `mean` and `scale`.
+
+Each statistic is learned once in the fit and then frozen, so that new data uses the same value.
+Missing values are left out of it whatever R's `na.rm` says, so that argument is accepted and
+ignored. `Moments` gives five numbers: the count, mean, sum of squares, minimum and maximum.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +24,7 @@ from leastwise.support import limits
 from leastwise.support.arrays import Vector
 from leastwise.support.errors import LeastwiseError, require_choice
 
+# The functions by which reorder() can sort levels.
 _SCORES: dict[str, Callable[[Vector], Any]] = {
     "mean": np.mean,
     "median": np.median,
@@ -50,13 +56,13 @@ def total(x: Operand, *, na_rm: Operand | None = None) -> Value:
 
 
 def length(x: Operand) -> Value:
-    """Missing values count, as in R."""
+    """R's `length`, which counts missing values too."""
     count = len(x.constants()) if x.is_constant else learned(_Length(x.expression), x)[0]
     return np.array(float(count))
 
 
 def var(x: Operand, *, na_rm: Operand | None = None) -> Vector:
-    count, _, squares = _squares(x)
+    count, _, squares = _count_mean_squares(x)
     return np.asarray(np.divide(squares, count - 1))
 
 
@@ -65,6 +71,7 @@ def sd(x: Operand, *, na_rm: Operand | None = None) -> Value:
 
 
 def quantile(x: Operand, probs: Operand | None = None, na_rm: Operand | None = None) -> Value:
+    """R's `quantile` of type 7. By default it gives the extremes and the quartiles."""
     shares = probs.constant_numbers() if probs else np.linspace(0, 1, 5)
     if probs and not (0 < len(shares) <= 1000 and ((shares >= 0) & (shares <= 1)).all()):
         raise probs.must_be("probabilities, at most 1,000")
@@ -77,25 +84,36 @@ def median(x: Operand, *, na_rm: Operand | None = None) -> Value:
 
 
 def scale(x: Operand, center: Operand | None = None, scale: Operand | None = None) -> Vector:
-    """Each of `center` and `scale` is TRUE, FALSE or a number."""
-    middle, spread = _fixed(center, x, if_false=0.0), _fixed(scale, x, if_false=1.0)
+    """R's `scale`: (x − center) / scale, where each option is TRUE, FALSE or a number.
+
+    TRUE, the default, centres on the mean and divides by √(Σ(x − center)² / (n − 1)). That divisor
+    is the standard deviation only if the centre is the mean.
+    """
+    middle = _given_number(center, x, if_false=0.0)
+    spread = _given_number(scale, x, if_false=1.0)
     if middle is None:
         middle = learned(Moments(x.expression), x)[1]
     if spread is None:
-        count, centre, squares = _squares(x)
-        spread = np.sqrt((squares + count * (centre - middle) ** 2) / max(count - 1, 1))
+        count, average, squares = _count_mean_squares(x)
+        spread = np.sqrt((squares + count * (average - middle) ** 2) / max(count - 1, 1))
     return np.asarray((x.vector() - middle) / spread)
 
 
 def rank(x: Operand, na_last: Operand | None = None, ties_method: Operand | None = None) -> Vector:
-    """Among the fit's values. A new value lies halfway between its neighbours' ranks."""
+    """R's `rank`, among the values that `x` had in the fit.
+
+    A new value that the fit did not see gets the rank halfway between those of its neighbours.
+    """
     if na_last and na_last.labels() != ["keep"]:
         raise na_last.must_be('"keep": a missing value stays missing')
     ties = "".join(ties_method.labels()) if ties_method else "average"
     require_choice("ties.method", ties, ["average", "min", "max"])
-    known, values = np.asarray(learned(_Sorted(x.expression), x)), x.vector()
-    distinct, places = np.unique(values, return_inverse=True)  # a search in order is far quicker
-    first, last = known.searchsorted(distinct) + 1.0, known.searchsorted(distinct, "right")
+    known = np.asarray(learned(_SortedValues(x.expression), x))
+    values = x.vector()
+    distinct, places = np.unique(values, return_inverse=True)  # sorted values are found far faster
+    # These are the lowest and highest ranks of each tie. For an unseen value, last is first − 1.
+    first = known.searchsorted(distinct) + 1.0
+    last = known.searchsorted(distinct, "right")
     middle = (first + last) / 2
     ranks = np.where(last < first, middle, {"min": first, "max": last}.get(ties, middle))
     return np.where(np.isnan(values), np.nan, ranks[places])
@@ -109,7 +127,7 @@ def reorder(
     decreasing: Operand | None = None,
     na_rm: Operand | None = None,
 ) -> Factor:
-    """The levels of `x` in order of a statistic of `by`."""
+    """R's `reorder`: sort the levels of `x` by the statistic `fun` of `by` within each level."""
     score = "".join(fun.labels()) if fun else "mean"
     require_choice("FUN of reorder()", score, list(_SCORES))
     statistic = _LevelsByScore(x.expression, by.expression, score, is_true(decreasing))
@@ -118,15 +136,19 @@ def reorder(
     return replace(result, keys=[(places.get(level, len(places)),) for level in result.levels])
 
 
-def _squares(x: Operand) -> Sequence[float]:
-    """The count, the mean, and a sum of squares about it that has not lost its digits."""
+def _count_mean_squares(x: Operand) -> Sequence[float]:
+    """Return the count, the mean, and the sum of squares about the mean.
+
+    A sum that has overflowed or underflowed is refused, because it has lost its digits.
+    """
     *figures, low, high = learned(Moments(x.expression), x)
     if low < high and not 1 / LARGEST_SQUARES < figures[-1] < LARGEST_SQUARES:
         raise x.must_be("in other units: its values are too small or too large to square")
     return figures
 
 
-def _fixed(option: Operand | None, x: Operand, if_false: float) -> float | None:
+def _given_number(option: Operand | None, x: Operand, if_false: float) -> float | None:
+    """Return the number that an option of `scale` gives, or None if it must be learned."""
     if option is None or isinstance(option.value, Logical):
         return None if is_true(option, True) else if_false
     return option.number(x.value)
@@ -141,6 +163,8 @@ class _Sum:
 
 
 class _Total(Statistic):
+    """The sum of a variable's values."""
+
     @property
     def key(self) -> str:
         return f"sum({self.variable})"
@@ -153,6 +177,8 @@ class _Total(Statistic):
 
 
 class _Length(_Total):
+    """The number of rows, including those where the variable is missing."""
+
     @property
     def key(self) -> str:
         return f"length({self.variable})"
@@ -162,8 +188,13 @@ class _Length(_Total):
 
 
 @dataclass(frozen=True)
-class _Held:
-    """Every value, by group, for a statistic that no summary gives."""
+class _HeldValues:
+    """All the values of a variable, for a statistic that no smaller summary determines.
+
+    `groups` maps each level to its values, with an array for each chunk. Values that are not
+    grouped go under the empty string. `count` is checked against the limit on what a stream may
+    hold.
+    """
 
     statistic: Statistic
     in_memory: bool
@@ -171,7 +202,7 @@ class _Held:
     count: int
     levels: LevelCounts | None = None
 
-    def merge(self, other: _Held) -> _Held:
+    def merge(self, other: _HeldValues) -> _HeldValues:
         count = self.count + other.count
         if count > limits.HELD_VALUES and not self.in_memory:
             raise LeastwiseError(
@@ -184,44 +215,53 @@ class _Held:
         return replace(self, groups=groups, count=count, levels=levels)
 
 
-class _Sorted(Statistic):
+class _SortedValues(Statistic):
+    """All the values of a variable in ascending order, from which `rank` reads its ranks."""
+
     @property
     def key(self) -> str:
         return f"rank({self.variable})"
 
-    def summarise(self, operands: Sequence[Operand], in_memory: bool) -> _Held:
+    def summarise(self, operands: Sequence[Operand], in_memory: bool) -> _HeldValues:
         values = self.sample(*operands)
-        return _Held(self, in_memory, {"": [values]}, len(values))
+        return _HeldValues(self, in_memory, {"": [values]}, len(values))
 
-    def finish(self, summary: _Held, second_pass: ValuePass) -> Any:
+    def finish(self, summary: _HeldValues, second_pass: ValuePass) -> Any:
         return np.sort(np.concatenate(summary.groups[""]))
 
 
 @dataclass(frozen=True)
 class _LevelsByScore(Statistic):
+    """The levels of a factor, sorted by the `score`, such as the mean, of `by` in each level."""
+
     by: Expression
     score: str
     is_decreasing: bool
 
     @property
     def key(self) -> str:
-        return f"reorder({self.variable}, {self.by}, {self.score}{', TRUE' * self.is_decreasing})"
+        decreasing = ", TRUE" if self.is_decreasing else ""
+        return f"reorder({self.variable}, {self.by}, {self.score}{decreasing})"
 
     @property
     def inputs(self) -> list[Expression]:
         return [self.variable, self.by]
 
-    def summarise(self, operands: Sequence[Operand], in_memory: bool) -> _Held:
+    def summarise(self, operands: Sequence[Operand], in_memory: bool) -> _HeldValues:
         x, by = operands
         values = np.ones(by.chunk.size) if self.score == "length" else by.vector()
         known = x.factor()[~np.isnan(values)]
         order = np.argsort(known.codes, kind="stable")
         starts = known.codes[order].searchsorted(np.arange(len(known.levels)))
+        # The first piece holds the rows whose level is missing, since their code is −1.
         _, *runs = np.split(values[~np.isnan(values)][order], starts)
         groups = {level: [run] for level, run in zip(known.levels, runs, strict=True) if len(run)}
-        return _Held(self, in_memory, groups, len(values), LevelCounts.of(self.variable, known))
+        return _HeldValues(
+            self, in_memory, groups, len(values), LevelCounts.of(self.variable, known)
+        )
 
-    def finish(self, summary: _Held, second_pass: ValuePass) -> list[str]:
+    def finish(self, summary: _HeldValues, second_pass: ValuePass) -> list[str]:
         assert summary.levels
-        scores = {k: _SCORES[self.score](np.concatenate(v)) for k, v in summary.groups.items()}
+        score_of = _SCORES[self.score]
+        scores = {level: score_of(np.concatenate(runs)) for level, runs in summary.groups.items()}
         return sorted(summary.levels.in_order(), key=scores.__getitem__, reverse=self.is_decreasing)

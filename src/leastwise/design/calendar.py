@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     import polars as pl
 
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
-_LOCAL_CLOCK = Times(np.empty(0), "seconds")
+_LOCAL_CLOCK = Times(np.empty(0), "seconds")  # it has no zone, so times convert to local readings
 
 
 def as_date(x: Operand) -> Value:
+    """R's `as.Date`: the local date of each time or ISO text, in whole days since 1970."""
     days = replace(DAYS, values=np.floor(x.times(DAYS).values))
     if isinstance(x.value, tuple):
         return tuple(replace(days, values=day) for day in days.values)
@@ -28,13 +29,13 @@ def as_date(x: Operand) -> Value:
 
 
 def part(name: str) -> Callable[[Operand], Value]:
-    """The function that gives the year, the month, and so on, as a number."""
-    return lambda x: getattr(_local(x).dt, name)().cast(float).to_numpy()
+    """Return the formula function that gives a part of a date, such as "year", as a number."""
+    return lambda x: getattr(_local_times(x).dt, name)().cast(float).to_numpy()
 
 
 def month(x: Operand, label: Operand | None = None) -> Value:
-    """With `label`, an ordered factor, as in lubridate."""
-    numbers = _local(x).dt.month()
+    """The month from 1 to 12 or, with `label`, as an ordered factor of names, as in lubridate."""
+    numbers = _local_times(x).dt.month()
     if not is_true(label):
         return numbers.cast(float).to_numpy()
     codes = numbers.fill_null(0).to_numpy().astype(np.intp) - 1
@@ -42,34 +43,36 @@ def month(x: Operand, label: Operand | None = None) -> Value:
 
 
 def months(x: Operand, abbreviate: Operand | None = None) -> Value:
-    return _written(x, "%b" if is_true(abbreviate) else "%B")
+    return _as_text(x, "%b" if is_true(abbreviate) else "%B")
 
 
 def weekdays(x: Operand, abbreviate: Operand | None = None) -> Value:
-    return _written(x, "%a" if is_true(abbreviate) else "%A")
+    return _as_text(x, "%a" if is_true(abbreviate) else "%A")
 
 
 def quarters(x: Operand) -> Value:
-    return as_column("Q" + _local(x).dt.quarter().cast(str), "quarters")
+    return as_column("Q" + _local_times(x).dt.quarter().cast(str), "quarters")
 
 
 def formatted(x: Operand, format: Operand) -> Value:
+    """R's `format` for dates and times, with a layout such as "%Y-%m"."""
     import polars as pl
 
     if not isinstance(format.value, str):
         raise format.must_be('a format in quotes, such as "%Y-%m"')
     try:
-        return _written(x, format.value)
+        return _as_text(x, format.value)
     except pl.exceptions.PolarsError:
         raise format.must_be('a format for local dates and times, such as "%Y-%m"') from None
 
 
-def _written(x: Operand, layout: str) -> Value:
-    return as_column(_local(x).dt.to_string(layout), layout)
+def _as_text(x: Operand, layout: str) -> Value:
+    """Return the local times as a column of text, in a `strftime` layout."""
+    return as_column(_local_times(x).dt.to_string(layout), layout)
 
 
-def _local(x: Operand) -> pl.Series:
-    """What the clock reads where the times were taken."""
+def _local_times(x: Operand) -> pl.Series:
+    """Return Polars datetimes, to the second, as the clock read in the column's own time zone."""
     import polars as pl
 
     is_time = isinstance(x.value, Factor) or (isinstance(x.value, Times) and not x.value.is_span)

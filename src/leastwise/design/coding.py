@@ -1,4 +1,8 @@
-"""Variables and terms after they have seen the data: their columns, by R's rules."""
+"""How the variables and terms of a formula are coded as model columns, by R's rules.
+
+A *cell* of a term is one combination of the levels of its factors. Columns are numbered as in the
+triangle, the R factor of `[1, X, y]`, where the constant is column 0.
+"""
 
 import itertools
 import math
@@ -13,14 +17,16 @@ from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Expression
 from leastwise.support.arrays import Indices, Matrix
 
-_FEW_COLUMNS = 4  # up to here, writing out a factor's columns is quicker than group sums
+_FEW_COLUMNS = 4  # with no more columns than this, building them is quicker than summing by cell
 
 
 @dataclass(frozen=True)
 class Variable:
+    """A predictor, with what the data showed of it: its levels, or the columns that it has."""
+
     expression: Expression
-    suffixes: tuple[str, ...] = ("",)  # of a numeric variable's columns
-    levels: tuple[str, ...] = ()  # of a factor
+    suffixes: tuple[str, ...] = ("",)  # for a numeric variable, how each column's name ends
+    levels: tuple[str, ...] = ()  # empty unless the variable is a factor
     contrast: Contrast = "treatment"
 
     @property
@@ -33,7 +39,7 @@ class Part:
     """A variable as one term uses it."""
 
     variable: Variable
-    all_levels: bool = False  # a column for every level, in place of contrasts
+    all_levels: bool = False  # whether a factor has a dummy for every level, in place of contrasts
 
     @cached_property
     def label(self) -> str:
@@ -41,10 +47,14 @@ class Part:
 
     @property
     def width(self) -> int:
+        """The number of columns that code the variable in this term."""
         levels = self.variable.levels
-        return len(levels) - (not self.all_levels) if levels else len(self.variable.suffixes)
+        if not levels:
+            return len(self.variable.suffixes)
+        return len(levels) if self.all_levels else len(levels) - 1
 
     def names(self, renamed: str | None = None) -> list[str]:
+        """Return R's names for the columns, such as `sexmale`, or `Sex: male` if `renamed`."""
         variable = self.variable
         suffixes: Sequence[str] = variable.levels or variable.suffixes
         if variable.is_factor and not self.all_levels:
@@ -54,18 +64,21 @@ class Part:
         return [self.label + suffix for suffix in suffixes]
 
     def coding(self) -> Matrix:
-        """A factor's columns, with a row for each level."""
+        """Return a factor's coding matrix, with a row for each level and a column for each name."""
         count = len(self.variable.levels)
         return np.eye(count) if self.all_levels else contrast_matrix(self.variable.contrast, count)
 
 
 @dataclass(frozen=True)
 class CodedTerm:
-    """A term's columns are all products of its parts' columns, the first part varying fastest."""
+    """A term and its model columns.
+
+    The columns are all products of one column from each part, with the first part varying fastest.
+    """
 
     term: Term
     parts: tuple[Part, ...]
-    start: int  # in the triangle, where the constant is column 0
+    start: int  # the number of the term's first column, where the constant is column 0
     width: int
 
     @property
@@ -73,14 +86,22 @@ class CodedTerm:
         return range(self.start, self.start + self.width)
 
     def names(self, rename: Mapping[str, str] | None = None) -> list[str]:
-        """R's or, with new names for some variables, a reader's."""
-        new = rename or {}
-        each = (
-            [new.get(x, x) for x in p.names(new.get(p.label))] if new else p.names()
-            for p in reversed(self.parts)
-        )
-        combinations, joint = itertools.product(*each), " × " if new else ":"
-        return [joint.join(reversed(combination)) for combination in combinations]
+        """Return the names of the term's columns, which by default are R's.
+
+        `rename` maps variables, or single columns of them, to names for a reader. If it has any
+        entries, the parts of an interaction are joined by " × " in place of ":".
+        """
+        slowest_first = self.parts[::-1]  # itertools.product varies its last argument fastest
+        if rename:
+            separator = " × "
+            names_by_part = [
+                [rename.get(name, name) for name in part.names(rename.get(part.label))]
+                for part in slowest_first
+            ]
+        else:
+            separator = ":"
+            names_by_part = [part.names() for part in slowest_first]
+        return [separator.join(reversed(names)) for names in itertools.product(*names_by_part)]
 
     @cached_property
     def factors(self) -> list[Part]:
@@ -96,31 +117,35 @@ class CodedTerm:
 
     @cached_property
     def is_grouped(self) -> bool:
-        """Whether to work with the cell of each row, and never build the columns."""
+        """Whether to work from the cell of each row, and never build the term's columns.
+
+        That pays if the factors make more than a few columns, and the cells are not far more
+        numerous than those columns: at most 8 times as many, and at most 2,000 more.
+        """
         width = math.prod(part.width for part in self.factors)
         return width > _FEW_COLUMNS and self.cell_count <= min(8 * width, width + 2000)
 
     def cell_coding(self) -> Matrix:
-        """The factors' columns, with a row for each combination of levels."""
+        """Return the joint coding matrix of the term's factors, with a row for each cell."""
         return kronecker([part.coding() for part in self.factors])
 
     def by_cell(self, by_column: Matrix) -> Matrix:
-        """`cell_coding() @ by_column`."""
-        if self._indicated is None:
+        """Return `cell_coding() @ by_column`, without building a coding that is only dummies."""
+        if self._dummy_cells is None:
             return self.cell_coding() @ by_column
         values = np.zeros((self.cell_count, by_column.shape[1]))
-        values[self._indicated] = by_column
+        values[self._dummy_cells] = by_column
         return values
 
     def by_column(self, by_cell: Matrix) -> Matrix:
-        """`by_cell @ cell_coding()`."""
-        if self._indicated is None:
+        """Return `by_cell @ cell_coding()`, without building a coding that is only dummies."""
+        if self._dummy_cells is None:
             return by_cell @ self.cell_coding()
-        return by_cell[:, self._indicated]
+        return by_cell[:, self._dummy_cells]
 
     @cached_property
-    def _indicated(self) -> Indices | None:
-        """If each column is the dummy of one cell, those cells."""
+    def _dummy_cells(self) -> Indices | None:
+        """The cell that each column is the dummy of, or None if the columns are not dummies."""
         slowest_first = self.factors[::-1]
         if not all(x.all_levels or x.variable.contrast == "treatment" for x in slowest_first):
             return None
@@ -128,7 +153,11 @@ class CodedTerm:
         return cells[tuple(slice(-x.width, None) for x in slowest_first)].ravel()
 
     def positions(self) -> Indices:
-        """The triangle's column for each numeric product (row) and column of `cell_coding`."""
+        """Return the numbers of the term's columns, arranged as a table.
+
+        The table has a row for each product of the numeric parts' columns, and a column for each
+        column of `cell_coding()`.
+        """
         slowest_first = self.parts[::-1]
         columns = np.array(self.columns).reshape([part.width for part in slowest_first])
         axes = np.argsort([part.variable.is_factor for part in slowest_first], kind="stable")
@@ -136,22 +165,28 @@ class CodedTerm:
 
 
 def kronecker(matrices: Sequence[Matrix]) -> Matrix:
-    """What a matrix for each part of a term does to the term. The first varies fastest."""
+    """Return the Kronecker product of one matrix for each part of a term.
+
+    The first matrix varies fastest, as the first part does among the term's columns.
+    """
     return reduce(lambda fast, slow: np.kron(slow, fast), matrices) if matrices else np.ones((1, 1))
 
 
 def code_terms(formula: Formula, variables: Mapping[Expression, Variable]) -> list[CodedTerm]:
-    """R's rule: a factor gets contrasts if the rest of its term lies within an earlier term.
+    """Return the formula's terms with their columns, coding each factor by R's rule.
 
-    Otherwise it gets a column for every level, as does the first factor if there is no intercept.
+    A factor gets contrasts if the rest of its term is empty or lies within an earlier term.
+    Otherwise it gets a dummy for every level, as does the first factor if there is no intercept.
     """
-    coded, start = [], 1
+    coded = []
+    start = 1  # column 0 is the constant
     earlier: set[frozenset[str]] = {frozenset()}
     needs_constant = not formula.intercept
     for term in formula.terms:
         parts = []
         for expression in term.variables:
-            variable, all_levels = variables[expression], False
+            variable = variables[expression]
+            all_levels = False
             if variable.is_factor:
                 rest = term.members - {expression.text}
                 has_margin = rest in earlier or any(rest <= other for other in earlier)

@@ -17,17 +17,24 @@ from leastwise.design.value_labels import labels_by_code
 from leastwise.formula.syntax import Chain, Expression
 from leastwise.support.errors import LeastwiseError, suggestion
 
+_LEVELS_FOR_SUGGESTION = 2_000  # no more levels than this are gathered to suggest a spelling from
+
 
 def require_known_levels(recipe: Recipe, source: Source) -> None:
-    """This reads the compared columns only until it has met every constant."""
-    expressions = filter(None, [*recipe.variables, recipe.subset])
-    pairs = [pair for x in expressions for node in x.walk() for pair in _compared(node, recipe)]
-    for variable, constants in pairs if not source.is_partial else []:
-        despite_stray_cells(source, partial(_require_levels, variable, constants, recipe))
+    """Refuse a model or a subset that compares a factor with a level that the data lacks.
+
+    The compared columns are read only until every constant has been found.
+    """
+    if source.is_partial:  # a level may well be absent from a part of the data
+        return
+    for expression in filter(None, [*recipe.variables, recipe.subset]):
+        for node in expression.walk():
+            for variable, constants in _compared(node, recipe):
+                despite_stray_cells(source, partial(_require_levels, variable, constants, recipe))
 
 
 def _compared(node: Expression, recipe: Recipe) -> Iterator[tuple[Expression, Expression]]:
-    """The side that reads columns and the side that is constant, if the node is such a test."""
+    """Yield the variable and the constants of a node that compares them by ==, != or %in%."""
     if isinstance(node, Chain) and node.operators in [("==",), ("!=",), ("%in%",)]:
         for variable, constants in (node.children, node.children[::-1]):
             if recipe.columns_of([variable]) and not recipe.columns_of([constants]):
@@ -37,28 +44,30 @@ def _compared(node: Expression, recipe: Recipe) -> Iterator[tuple[Expression, Ex
 def _require_levels(
     variable: Expression, constants: Expression, recipe: Recipe, source: Source
 ) -> None:
+    """Refuse any of the `constants` that is not a level of `variable`, if that is a factor."""
     columns = columns_used([variable], source)
     try:
         x, wanted = evaluate([variable, constants], source.schema(columns), recipe.learned)
-    except UnlearnedError:  # its levels are made by the formula, as those of cut(x, 3) are
+    except UnlearnedError:  # the formula itself will make the levels, as cut(x, 3) does
         return
     if not isinstance(x.value, Factor):
         return
-    labels = labels_by_code(x)
-    known = (
-        {*x.value.levels, *labels.values(), *map(label_of, labels)}
-        if x.value.keeps_unused
-        else set()
-    )
+    known: set[str] = set()
+    if x.value.keeps_unused:  # a declared level, or its code, counts even if no row has it
+        labels = labels_by_code(x)
+        known = {*x.value.levels, *labels.values(), *map(label_of, labels)}
     # An empty text and NA stand for a missing value, which a column need not have.
     unmet = set(wanted.labels()) - known - {"", "NA"}
+    if not unmet:
+        return
 
     def levels_in(chunk: Chunk) -> Sequence[str]:
         return evaluate([variable], chunk, recipe.learned)[0].factor().levels
 
-    for levels in source.map(levels_in, columns) if unmet else []:
+    for levels in source.map(levels_in, columns):
         unmet.difference_update(levels)
-        known.update(levels[: 2_000 - min(len(known), 2_000)])
+        room = max(_LEVELS_FOR_SUGGESTION - len(known), 0)
+        known.update(levels[:room])
         if not unmet:
             break
     if unmet and known:

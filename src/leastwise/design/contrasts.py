@@ -1,4 +1,4 @@
-"""How a factor's levels become columns."""
+"""Contrasts, which say how the levels of a factor become model columns."""
 
 from __future__ import annotations
 
@@ -20,23 +20,24 @@ from leastwise.support.errors import LeastwiseError, listing, plural, require_ch
 
 KINDS = ("treatment", "sum", "helmert", "poly")
 MOST_POLYNOMIAL_LEVELS = 95  # R's own limit
+_MOST_CONDITION = 1e10  # a user's contrasts count as dependent from this condition number up
 
 
 @dataclass(frozen=True)
 class OwnContrasts:
-    """A matrix that the user gave."""
+    """A contrast matrix that the user gave, with its levels and the names of its columns."""
 
     levels: tuple[str, ...]
     names: tuple[str, ...]
     rows: tuple[tuple[float, ...], ...]  # one for each level
 
 
-Contrast: TypeAlias = str | OwnContrasts
-Contrasts: TypeAlias = Mapping[str, Any] | None  # as the user gives them, by factor
+Contrast: TypeAlias = str | OwnContrasts  # a string is one of `KINDS`
+Contrasts: TypeAlias = Mapping[str, Any] | None  # the user's `contrasts=`, by the name of a factor
 
 
 def contrast_matrix(kind: Contrast, count: int) -> Matrix:
-    """A row for each of `count` levels, and one column fewer."""
+    """Return the contrast matrix for `count` levels: a row for each, and one column fewer."""
     if isinstance(kind, OwnContrasts):
         return np.array(kind.rows)
     if kind == "treatment":
@@ -45,12 +46,15 @@ def contrast_matrix(kind: Contrast, count: int) -> Matrix:
         return np.vstack([np.eye(count - 1), np.full(count - 1, -1.0)])
     if kind == "helmert":
         return np.eye(count, count - 1, -1) * np.arange(1, count) - np.tri(count - 1, count).T
+    # The kind is "poly": orthonormal polynomials in equally spaced scores, without the constant.
     scores = np.arange(count) - (count - 1) / 2
-    polynomials = lanczos(scores, np.ones(count), count - 1)[2][1:].T
+    _, _, by_degree = lanczos(scores, np.ones(count), count - 1)
+    polynomials = by_degree[1:].T
     return np.where(np.abs(polynomials) < 1e-15, 0.0, polynomials)
 
 
 def contrast_names(kind: Contrast, levels: Sequence[str]) -> list[str]:
+    """Return the suffix that R adds to the factor's name for each column of contrasts."""
     if isinstance(kind, OwnContrasts):
         return list(kind.names)
     if kind == "treatment":
@@ -66,7 +70,11 @@ def contrast_table(kind: Contrast, levels: Sequence[str]) -> Table:
 
 
 def as_contrast(given: Any, factor: str, levels: Sequence[str]) -> Contrast:
-    """From a kind's name, a matrix, a dict of columns, or a table with the levels as its rows."""
+    """Check the contrast that the user gave for a factor, and return it as a `Contrast`.
+
+    `given` is the name of a kind, a matrix, a dict of columns, or a table whose rows are labelled
+    with the levels. `factor` is the factor's name, for messages.
+    """
     if isinstance(given, str):
         kind = given.removeprefix("contr.")
         require_choice(f"The contrast for {factor}, unless it is a matrix,", kind, KINDS)
@@ -85,9 +93,10 @@ def as_contrast(given: Any, factor: str, levels: Sequence[str]) -> Contrast:
             f"The contrasts for {factor} need a row for each of {listing(levels)}, and "
             f"{plural(count - 1, 'column')}. The matrix is {len(matrix)} by {matrix.shape[1]}."
         )
-    whole = np.column_stack([np.ones(count), matrix])
-    sizes = np.abs(whole).max(axis=0)
-    if not (np.isfinite(whole).all() and sizes.all() and np.linalg.cond(whole / sizes) < 1e10):
+    basis = np.column_stack([np.ones(count), matrix])
+    sizes = np.abs(basis).max(axis=0)
+    can_be_scaled = np.isfinite(basis).all() and sizes.all()
+    if not (can_be_scaled and np.linalg.cond(basis / sizes) < _MOST_CONDITION):
         raise LeastwiseError(
             f"The contrasts for {factor} must be finite, and independent of one another and of "
             "the constant."
@@ -97,7 +106,10 @@ def as_contrast(given: Any, factor: str, levels: Sequence[str]) -> Contrast:
 
 
 def _unpacked(given: Any, factor: str) -> tuple[list[str] | None, list[str] | None, Matrix]:
-    """Any labels of the rows, any names of the columns, and the numbers."""
+    """Return the row labels, column names and numbers of a user's contrast matrix.
+
+    The labels are None, and the names are None or empty, if the matrix does not have usable ones.
+    """
     if isinstance(given, OwnContrasts):
         return list(given.levels), list(given.names), np.array(given.rows)
     labels = given.rows if isinstance(given, Table) else None
@@ -116,15 +128,14 @@ def _unpacked(given: Any, factor: str) -> tuple[list[str] | None, list[str] | No
     if matrix.ndim not in (1, 2) or not matrix.size:
         kinds = listing(map(repr, KINDS), last="or")
         raise LeastwiseError(f"The contrast for {factor} must be {kinds}, or a matrix of numbers.")
-    names = (
-        keys if all(isinstance(key, str) for key in keys) and len(set(keys)) == len(keys) else None
-    )
+    are_names = all(isinstance(key, str) for key in keys) and len(set(keys)) == len(keys)
+    names = keys if are_names else None
     return labels, names, matrix.reshape(len(matrix), -1)
 
 
 @dataclass(frozen=True, eq=False)
 class Contrasted(Factor):
-    """What `C` makes."""
+    """A factor that carries the kind of contrast that `C()` gave it."""
 
     contrast: str = "treatment"
 
@@ -134,26 +145,32 @@ def with_contrast(
 ) -> Contrasted:
     """R's `C(f, sum)` and `C(f, base = 2)`, and patsy's `C(f, Sum)` and `C(f, Treatment("b"))`."""
     x = replace(object, value=as_factor(object))
-    word, *reference = (contr and contr.labels()) or ["treatment"]
+    words = contr.labels() if contr else []
+    word, *reference = words or ["treatment"]
     kind = word.lower().removeprefix("contr.")
     require_choice("The contrast in C()", kind, [*KINDS, "sas"])
     if base and (reference or kind != "treatment"):
         raise base.must_be("left out: only treatment contrasts have a base")
-    if base or reference or kind == "sas":
+    if base or reference or kind == "sas":  # SAS takes the last level as the reference
         levels = learned_levels(object)
         first = levels[base.whole_number("base", 1, len(levels)) - 1] if base else levels[-1]
         if contr and reference:
             first = _patsy_reference(contr.constants()[-1], levels)
-        x, kind = replace(x, value=with_first_level(x, first)), "treatment"
+        x = replace(x, value=with_first_level(x, first))
+        kind = "treatment"
     return replace(Contrasted(**vars(x.factor())), contrast=kind)
 
 
 def treatment(reference: Operand | None = None) -> tuple[Any, ...]:
+    """patsy's `Treatment`, which gives `C()` the word "treatment" and any reference level."""
     return ("treatment", *(reference.constants()[:1] if reference else ()))
 
 
 def _patsy_reference(reference: object, levels: Sequence[str]) -> str:
-    """A level or, if it is a number and no level, a position from 0."""
+    """Return the level that patsy's reference means.
+
+    A number that is not itself a level is a position, counted from 0 or, if negative, from the end.
+    """
     is_position = isinstance(reference, float) and reference in range(-len(levels), len(levels))
     label = label_of(reference)
     return levels[int(label)] if is_position and label not in levels else label

@@ -12,13 +12,19 @@ from leastwise.design.factors import factor, level_order, unseen_level
 from leastwise.design.operand import Basis, Operand, Value, elementwise
 from leastwise.design.value_labels import numeric_codes, require_answers
 
-_TRUTHS = dict.fromkeys(["TRUE", "True", "true", "T"], 1.0) | dict.fromkeys(
-    ["FALSE", "False", "false", "F"], 0.0
-)
+# The spellings that R's as.logical() accepts.
+_TRUTHS = {
+    **dict.fromkeys(["TRUE", "True", "true", "T"], 1.0),
+    **dict.fromkeys(["FALSE", "False", "false", "F"], 0.0),
+}
 
 
 def as_numeric(x: Operand) -> Value:
-    """As in R, text is parsed, a labelled column gives its codes, and a factor its positions."""
+    """R's `as.numeric`.
+
+    A labelled column gives its codes, and a factor gives the positions of its levels, from 1. Text
+    is parsed, and becomes missing where it is not a number.
+    """
     if (numbers := numeric_codes(x)) is not None:
         require_answers(x)
         return numbers
@@ -39,7 +45,10 @@ def as_integer(x: Operand) -> Value:
 
 
 def as_logical(x: Operand) -> Logical:
-    """R makes other text missing, and so would drop its rows unasked."""
+    """R's `as.logical`, except that text which spells neither TRUE nor FALSE is refused.
+
+    R makes such text missing, and so would drop its rows without a warning.
+    """
     if not isinstance(x.value, Factor):
         return Logical(np.abs(np.sign(x.numbers() if x.is_constant else x.vector())))
     truths = x.value.mapped([_TRUTHS.get(level, np.nan) for level in x.value.levels])
@@ -51,6 +60,7 @@ def as_logical(x: Operand) -> Logical:
 
 
 def as_factor(x: Operand) -> Factor:
+    """R's `as.factor`. Unlike `factor`, it keeps the unused levels of an existing factor."""
     return x.value if isinstance(x.value, Factor) and not x.value.is_text else factor(x)
 
 
@@ -64,6 +74,7 @@ def as_character(x: Operand) -> Factor:
 
 
 def as_vector(x: Operand) -> Value:
+    """R's `as.vector`, which turns a factor into text and a one-column matrix into a column."""
     if isinstance(x.value, Factor):
         return as_character(x)
     return x.vector() if isinstance(x.value, Basis) else x.value

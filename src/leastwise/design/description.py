@@ -23,41 +23,47 @@ _FIGURES = ["Min.", "1st Qu.", "Median", "Mean", "3rd Qu.", "Max."]
 
 
 def describe(source: Source) -> dict[str, Description]:
-    return despite_stray_cells(source, _described)
+    """Return the description of each column of the source, by name."""
+    return despite_stray_cells(source, _describe_columns)
 
 
-def _described(source: Source) -> dict[str, Description]:
-    names, in_memory = source.names, source.in_memory
+def _describe_columns(source: Source) -> dict[str, Description]:
+    names = source.names
+    in_memory = source.in_memory
     kinds = source.schema(names).columns
 
-    def summarise(chunk: Chunk) -> list[_Seen]:
-        return [_Seen.of(chunk, name, kinds[name], in_memory) for name in names]
+    def summarise(chunk: Chunk) -> list[_ColumnSummary]:
+        return [_ColumnSummary.of(chunk, name, kinds[name], in_memory) for name in names]
 
-    merged: list[_Seen] = source.reduce(summarise, merge_each, names)
-    found = zip(names, merged, strict=True)
-    return {name: seen.described(name, kinds[name], source) for name, seen in found}
+    merged: list[_ColumnSummary] = source.reduce(summarise, merge_each, names)
+    return {
+        name: summary.described(name, kinds[name], source)
+        for name, summary in zip(names, merged, strict=True)
+    }
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _ColumnSummary:
+    """A summary of one column in some chunks, which merges with that of other chunks."""
+
     rows: int
-    present: int
+    present: int  # the number of rows that are not missing
     total: float
-    sketch: Sketch | None
-    levels: LevelCounts | None
+    sketch: Sketch | None  # for the quantiles of numbers and times
+    levels: LevelCounts | None  # for factors, text and truth values
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, chunk: Chunk, name: str, kind: Column, in_memory: bool) -> _Seen:
+    def of(cls, chunk: Chunk, name: str, kind: Column, in_memory: bool) -> _ColumnSummary:
         if isinstance(kind, Factor | Logical):
             factor = Operand(Name(name), chunk.columns[name], chunk, {}).factor()
             levels = LevelCounts.of(Name(name), factor)
             return cls(chunk.size, int((factor.codes >= 0).sum()), 0, None, levels)
-        values = _present(name, chunk)
+        values = _present_values(name, chunk)
         return cls(chunk.size, len(values), values.sum(), Sketch.of(values, in_memory), None)
 
-    def merge(self, other: _Seen) -> _Seen:
-        return _Seen(
+    def merge(self, other: _ColumnSummary) -> _ColumnSummary:
+        return _ColumnSummary(
             self.rows + other.rows,
             self.present + other.present,
             self.total + other.total,
@@ -67,6 +73,11 @@ class _Seen:
 
     @np.errstate(all="ignore")
     def described(self, name: str, kind: Column, source: Source) -> Description:
+        """Return the column's counts by level, or else its extremes, quartiles and mean.
+
+        `kind` is the column in a chunk of no rows. Exact quartiles may need a second pass over
+        `source`.
+        """
         missing = {MISSING: self.rows - self.present} if self.present < self.rows else {}
         if self.levels and self.levels.overflowed:
             return Description({"Length": self.rows} | missing, "text")
@@ -81,15 +92,18 @@ class _Seen:
             quartiles = quantiles(
                 self.sketch,
                 np.linspace(0, 1, 5).tolist(),
-                lambda task, merge: source.reduce(lambda c: task(_present(name, c)), merge, [name]),
+                lambda task, merge: source.reduce(
+                    lambda c: task(_present_values(name, c)), merge, [name]
+                ),
             )
             figures = np.insert(quartiles, 3, self.total / self.present)
-        is_date = isinstance(kind, Times) and not kind.is_span
-        label = partial(_time_label, kind) if isinstance(kind, Times) and is_date else None
+        label = None
+        if isinstance(kind, Times) and not kind.is_span:
+            label = partial(_time_label, kind)
         return Description(dict(zip(_FIGURES, figures, strict=True)) | missing, "numbers", label)
 
 
-def _present(name: str, chunk: Chunk) -> Vector:
+def _present_values(name: str, chunk: Chunk) -> Vector:
     values = numbers_in(chunk.columns[name])
     return values[~np.isnan(values)]
 

@@ -1,4 +1,4 @@
-"""A formula that has seen the data. Encoding a chunk with it is a pure function."""
+"""The design of a model: a formula together with everything that it learned from the data."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -36,11 +36,17 @@ INTERCEPT = "(Intercept)"
 
 @dataclass(frozen=True)
 class Design:
+    """A formula with its levels, contrasts and frozen statistics.
+
+    Encoding a chunk with a design is a pure function, so every chunk, and any new data, gets the
+    same model columns. Those are numbered as in the triangle, the R factor of `[1, X, y]`.
+    """
+
     recipe: Recipe
     variables: Mapping[Expression, Variable]
-    kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # of the data's columns
-    zones: Mapping[str, str] = field(default_factory=dict)  # of those that have one
-    decimal: str | None = None  # the mark in the fit's files, and so in new ones that do not say
+    kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # by column of the data
+    zones: Mapping[str, str] = field(default_factory=dict)  # the time zones of such columns
+    decimal: str | None = None  # the decimal mark of the fit's files, and the default for new ones
     percentages: tuple[str, ...] = ()  # the columns that those files wrote with a % sign
 
     @property
@@ -53,31 +59,37 @@ class Design:
 
     @cached_property
     def width(self) -> int:
-        """How many columns the terms have."""
+        """The number of columns that the terms have, which excludes the constant."""
         return sum(term.width for term in self.terms)
 
     @cached_property
     def column_names(self) -> list[str]:
-        """By column of the triangle, so with the constant first even if the model lacks it."""
+        """The name of every model column, with the constant first even if the model lacks it."""
         return [INTERCEPT, *(name for term in self.terms for name in term.names())]
 
     @property
     def in_model(self) -> slice:
-        """Which of `column_names` have coefficients. Absorbed effects hide the intercept."""
-        return slice(int(bool(self.formula.absorbed) or not self.formula.intercept), self.width + 1)
+        """The slice of `column_names` that has coefficients.
+
+        It omits the constant if there is no intercept, or if absorbed effects take its place.
+        """
+        shows_intercept = self.formula.intercept and not self.formula.absorbed
+        return slice(0 if shows_intercept else 1, self.width + 1)
 
     @property
     def names(self) -> list[str]:
+        """The names of the coefficients."""
         return self.column_names[self.in_model]
 
     @property
     def inputs(self) -> list[Expression]:
-        """What a prediction needs, besides the levels of any absorbed effects."""
+        """The variables that a prediction needs, besides those of any absorbed effects."""
         return [*self.formula.predictors, *self.formula.offsets]
 
     def require_not_absorbed(self, columns: Iterable[str]) -> None:
-        """Nothing can vary such a column, since its own effect is not among the coefficients."""
-        for name in set(columns).intersection(self.absorbed_columns):
+        """Refuse to vary any absorbed column, since its effect is not among the coefficients."""
+        if absorbed := set(columns).intersection(self.absorbed_columns):
+            name = next(iter(absorbed))
             raise LeastwiseError(
                 f"The effect of {name} is absorbed. To estimate it, move it before the |."
             )
@@ -88,10 +100,13 @@ class Design:
 
     @cached_property
     def time_units(self) -> dict[Expression, str]:
-        """The times that numeric variables count in, as in `{as.Date(t): "days"}`."""
+        """The unit of each time in the numeric predictors, as in `{as.Date(t): "days"}`.
+
+        A time is left out if the formula changes its unit, as `t / 3600` does.
+        """
         units: dict[Expression, str] = {}
         waiting = [v for v in self.formula.predictors if not self.variables[v].is_factor]
-        for node in waiting:  # the list grows
+        for node in waiting:  # children are appended, so this walks the trees breadth first
             kind = self.kinds.get(node.name) if isinstance(node, Name) else None
             if traits(node).counts_days and node.names():
                 units[node] = "days"
@@ -102,29 +117,38 @@ class Design:
         return units
 
     def factor(self, name: str) -> Variable:
-        """A factor by its label, or by the one column that it is made from."""
+        """Return the factor with this label, or the one that is made from this column alone."""
         return find_factor([self.variables[v] for v in self.formula.predictors], name)
 
     def is_matrix(self, variable: Expression) -> bool:
-        """Whether each of its several columns is made from another of the data's."""
+        """Whether the variable binds several columns of the data side by side, as `cbind` does.
+
+        A polynomial or a spline also has several columns, but is not a matrix in this sense.
+        """
         width = len(self.variables[variable].suffixes)
-        return (
-            1 < width == len(self.recipe.columns_of([variable])) and not traits(variable).is_curve
-        )
+        if width <= 1 or traits(variable).is_curve:
+            return False
+        return width == len(self.recipe.columns_of([variable]))
 
     def term(self, label: str) -> CodedTerm | None:
-        """By its label, however that is spaced or ordered."""
+        """Return the term with this label, however it is spaced or ordered, or else None."""
         try:
-            wanted = parse_formula(f"~ {label}").terms
+            parsed = parse_formula(f"~ {label}").terms
         except LeastwiseError:
             return None
-        is_one = len(wanted) == 1 and sorted(label.replace(" ", "")) == sorted(
-            wanted[0].label.replace(" ", "")
-        )
-        return next((term for term in self.terms if is_one and term.term == wanted[0]), None)
+        if len(parsed) != 1:
+            return None
+        (wanted,) = parsed
+        # Text such as `x - 1` also expands to one term, but is not that term's label.
+        if sorted(label.replace(" ", "")) != sorted(wanted.label.replace(" ", "")):
+            return None
+        return next((term for term in self.terms if term.term == wanted), None)
 
     def for_formula(self, formula: Formula) -> "Design":
-        """The design of another formula over the same variables, held to the same rows."""
+        """Return the design of another formula over the same variables and the same rows.
+
+        A variable that the new formula drops must still be present for a row to be used.
+        """
         own = {
             *formula.predictors,
             formula.response,
@@ -140,24 +164,29 @@ class Design:
         return replace(self, recipe=recipe, variables=variables)
 
     def encode(self, chunk: Chunk, assume_finite: bool = False) -> ModelMatrix:
-        """The rows of a chunk that the fit uses."""
+        """Return the model matrix of those rows of a chunk that the fit uses.
+
+        `assume_finite` skips the search for NaN and infinity in the plain numeric predictors. The
+        caller must then notice such values in its result.
+        """
         return self.with_response(self.recipe.frame(self.in_fitted_units(chunk), assume_finite))
 
     def with_response(self, frame: ModelFrame) -> ModelMatrix:
-        """The matrix of a frame that holds the response and any weights too."""
-        response, weights = self.formula.response, self.recipe.weights
-        y = frame.variables[response].vector() if response else None
-        return self.matrix_of(
-            frame, y, checked_weights(frame.variables[weights]) if weights else None
-        )
+        """Return the model matrix of a frame, including its response and any weights."""
+        response = weights = None
+        if self.formula.response:
+            response = frame.variables[self.formula.response].vector()
+        if self.recipe.weights:
+            weights = checked_weights(frame.variables[self.recipe.weights])
+        return self.matrix_of(frame, response, weights)
 
     def in_subset(self, chunk: Chunk) -> Mask:
-        """Whether the subset chooses each row."""
+        """Return a mask of the rows that the subset chooses."""
         chosen, _ = self.recipe.chosen(self.in_fitted_units(chunk))
         return np.isin(chunk.offsets(), chosen.offsets())
 
     def new_frame(self, chunk: Chunk, also: Sequence[Expression] = ()) -> ModelFrame:
-        """The rows of new data for which there can be a prediction."""
+        """Return the rows of new data that are complete in the `inputs`, and in `also`."""
         try:
             return complete_rows(
                 [*self.inputs, *also], self.in_fitted_units(chunk), self.recipe.learned
@@ -169,12 +198,12 @@ class Design:
             ) from None
 
     def schema(self) -> Chunk:
-        """A chunk of no rows, with each column of the kind that it had in the fit."""
+        """Return a chunk of no rows, with each column of the kind that it had in the fit."""
         columns = {x: empty_column(kind, self.zones.get(x)) for x, kind in self.kinds.items()}
         return Chunk(columns, 0)
 
     def text_levels(self) -> dict[str, set[str]]:
-        """For each column of text or categories, the levels of the variables that read it."""
+        """Return, for each column of text or categories, the levels of the factors that use it."""
         variables = self.variables.values()
         return {
             name: {x for v in variables if name in v.expression.names() for x in v.levels}
@@ -183,13 +212,17 @@ class Design:
         }
 
     def require_same_kinds(self, chunk: Chunk) -> None:
-        """Dates and numbers could pass for each other, and give a wrong prediction."""
+        """Refuse new data that has dates where the fit had numbers, or the reverse.
+
+        Either could be read as the other, and give a wrong prediction. Times with a zone other
+        than UTC are refused too, if the fit's times had none.
+        """
         for name, column in chunk.columns.items():
             kinds = {self.kinds.get(name), kind_of(column)}
             is_mixed = kinds & {"numbers", "float64", "span"} and kinds & {"days", "seconds"}
             if is_mixed and not is_missing(column).all():
-                then = "numbers" if kind_of(column) in ("days", "seconds") else "dates"
-                raise LeastwiseError(f"{name} held {then} in the fit, and must in new data too.")
+                before = "numbers" if kind_of(column) in ("days", "seconds") else "dates"
+                raise LeastwiseError(f"{name} held {before} in the fit, and must in new data too.")
             had_no_zone = self.kinds.get(name) == "seconds" and name not in self.zones
             if had_no_zone and getattr(column, "zone", None) not in (None, "UTC"):
                 raise unwanted_zone(name)
@@ -197,6 +230,7 @@ class Design:
     def matrix_of(
         self, frame: ModelFrame, response: Vector | None = None, weights: Vector | None = None
     ) -> ModelMatrix:
+        """Return the model matrix of a frame's predictors and offsets, with what else is given."""
         predictors = self.formula.predictors
         values = {v.text: encoded(self.variables[v], frame.variables[v]) for v in predictors}
         offsets = [frame.variables[offset].vector() for offset in self.formula.offsets]
@@ -206,10 +240,16 @@ class Design:
         )
 
     def in_fitted_units(self, chunk: Chunk) -> Chunk:
-        """Times go on the fit's clock, so that days are never read as seconds."""
-        converted, learned = dict[str, Column](), self.recipe.learned
+        """Return the chunk with its times in the fit's unit and zone.
+
+        Days are then never read as seconds. The kind "float64" comes from a model in the first
+        saved format, which widened all numbers to that type, and so its new data is widened too.
+        """
+        converted: dict[str, Column] = {}
+        learned = self.recipe.learned
         for name, column in chunk.columns.items():
-            if (kind := self.kinds.get(name)) == "days" or kind == "seconds":
+            kind = self.kinds.get(name)
+            if kind == "days" or kind == "seconds":
                 clock = Times(np.empty(0), kind, self.zones.get(name))
                 converted[name] = Operand(Name(name), column, chunk, learned).times(clock)
             elif kind == "float64" and kind_of(column) in ("numbers", "span"):
@@ -218,7 +258,7 @@ class Design:
 
 
 def _changes_unit(node: Expression) -> bool:
-    """As `t / 3600`, `t > "2024-01-31"` and `scale(t)` do."""
+    """Whether a node's value loses the unit of a time in it, as `t / 3600` and `scale(t)` do."""
     return (
         traits(node).is_basis
         or traits(node).reads_calendar
@@ -227,6 +267,10 @@ def _changes_unit(node: Expression) -> bool:
 
 
 def encoded(variable: Variable, x: Operand) -> NDArray[Any]:
+    """Return a numeric variable's columns, one in each row, or a factor's codes.
+
+    A code is a position among the fit's levels. A level that the fit did not see is refused.
+    """
     if not variable.is_factor:
         numbers = x.numbers()
         return numbers if numbers.ndim == 2 else numbers[None]
@@ -238,6 +282,7 @@ def encoded(variable: Variable, x: Operand) -> NDArray[Any]:
 
 
 def checked_weights(x: Operand) -> Vector:
+    """Return the weights as a vector, refusing any that is negative."""
     weights = x.vector()
     if weights.min(initial=0) < 0:
         row = int((weights < 0).argmax())
@@ -249,6 +294,7 @@ def checked_weights(x: Operand) -> Vector:
 
 
 def find_factor(variables: Sequence[Variable], name: str) -> Variable:
+    """Return the factor whose label is `name`, or the only one made from that column alone."""
     factors = {v.expression.text: v for v in variables if v.is_factor}
     require_name("A factor", name)
     if name in factors:

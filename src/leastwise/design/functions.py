@@ -26,26 +26,41 @@ from leastwise.support.distributions import special
 
 @dataclass(frozen=True)
 class Function:
-    """How to evaluate a function, and what the rest of the package may need to know of it."""
+    """A formula function: how to evaluate it, and the traits that other code may ask about."""
 
+    # It takes `Operand`s, under R's argument names with underscores for dots.
     apply: Callable[..., Value]
+    # The inverse takes predictions of a transformed response back to the data's units.
     inverse: Callable[[Any], Any] | None = None
-    log_base: float | None = None  # by default, if it is a logarithm
-    is_basis: bool = False  # it learns from its first argument, and is missing just where that is
-    is_curve: bool = False  # no one of its columns has a reading
-    makes_levels: bool = False  # it takes its arguments for categories
-    keeps_name: bool = False  # a sentence can call it by its first argument
-    keeps_time: bool = False  # dates go in on one clock, and come out on it
+    # This is the default base of a logarithm, and None for any other function.
+    log_base: float | None = None
+    # The function learns from its first argument, and is missing exactly where that argument is.
+    is_basis: bool = False
+    # Its columns describe one curve together, so that no single coefficient can be interpreted.
+    is_curve: bool = False
+    # It treats its arguments as categories.
+    makes_levels: bool = False
+    # Prose may call the result by the name of the first argument: `cyl` for `factor(cyl)`.
+    keeps_name: bool = False
+    # Times among its arguments are put in one unit and zone, and the result is such a time too.
+    keeps_time: bool = False
+    # The result is a date, counted in days.
     counts_days: bool = False
-    reads_calendar: bool = False  # it gives no time, and its text is never a misread number
-    is_step: bool = False  # it is flat between its jumps
-    only_learns: bool = False  # from all but its first argument, which later rows then do not need
-    holds_values: bool = False  # what it freezes is the data itself, which no file may keep
-    # Where its NaN is a fault and not a missing value, if that is not wherever it made one.
+    # The result is a part of a date. It is not a time, and its text is never a misread number.
+    reads_calendar: bool = False
+    # The function is constant between its jumps.
+    is_step: bool = False
+    # Arguments after the first serve only to learn a statistic, so new data need not have them.
+    only_learns: bool = False
+    # The statistic that it freezes is the data itself, which must not be saved to a file.
+    holds_values: bool = False
+    # From the arguments by name, this finds the rows where a NaN is an error and not a missing
+    # value. Without it, every NaN that the function itself produces is an error.
     undefined: Callable[[Mapping[str, Operand]], Mask | None] | None = None
 
 
 def log(x: Operand, base: Operand | None = None) -> Value:
+    """R's `log`. Bases 2 and 10 use their own functions, which are exact at powers of the base."""
     if base is None:
         return elementwise(np.log, x)
     exact = {2.0: np.log2, 10.0: np.log10}.get(base.number())
@@ -53,28 +68,33 @@ def log(x: Operand, base: Operand | None = None) -> Value:
 
 
 def rounded(x: Operand, digits: Operand | None = None) -> Value:
-    """The nearer of the two candidates as float64 holds them; on a tie, the even one."""
+    """R's `round`, which takes the nearer of the candidates below and above.
+
+    The distances are measured to the candidates as float64 holds them. A tie goes to the even one.
+    """
     scale = 10.0 ** digits.whole_number("number of digits", -300, 300) if digits else 1.0
 
     def nearer(values: Vector) -> Vector:
         below = np.floor(values * scale)
-        down, up = below / scale, np.ceil(values * scale) / scale
-        lean = (up - values) - (values - down)
+        down = below / scale
+        up = np.ceil(values * scale) / scale
+        lean = (up - values) - (values - down)  # positive if the lower candidate is nearer
         choice = np.where((lean > 0) | ((lean == 0) & (below % 2 == 0)), down, up)
-        return np.where(np.abs(below) < 1e15, choice, values)
+        return np.where(np.abs(below) < 1e15, choice, values)  # a float has only 15 sure digits
 
     return elementwise(nearer, x)
 
 
 def ifelse(test: Operand, yes: Operand, no: Operand) -> Value:
+    """R's `ifelse`. The result is text if either branch is text or a factor."""
     if not any(isinstance(branch.value, Factor | str) for branch in (yes, no)):
         chosen = as_stored(elementwise(_choose, test, yes, no), yes, no)
         branches = (x for x in (yes, no) if not (x.is_constant and x.missing()))
         is_logical = all(isinstance(x.value, Logical) for x in branches)
         return Logical(chosen) if is_logical and isinstance(chosen, np.ndarray) else chosen
-    a, b = yes.text(), no.text()
-    levels = list(dict.fromkeys([*a.levels, *b.levels]))
-    codes = np.where(test.vector(), a.codes_among(levels), b.codes_among(levels))
+    if_yes, if_no = yes.text(), no.text()
+    levels = list(dict.fromkeys([*if_yes.levels, *if_no.levels]))
+    codes = np.where(test.vector(), if_yes.codes_among(levels), if_no.codes_among(levels))
     return Factor(np.where(test.missing(), -1, codes), levels, is_text=True)
 
 
@@ -82,19 +102,32 @@ def _choose(test: Vector, yes: Any, no: Any) -> Vector:
     return np.where(np.isnan(test), np.nan, np.where(test, yes, no))
 
 
-def _in_the_branch_taken(arguments: Mapping[str, Operand]) -> Mask | None:
+def _undefined_in_branch_taken(arguments: Mapping[str, Operand]) -> Mask | None:
+    """Return the rows where `ifelse` is undefined in its test or in the branch that it takes.
+
+    So `ifelse(x > 0, log(x), 0)` is not an error where x is negative.
+    """
     masks = (arguments[name].undefined for name in ("test", "yes", "no"))
     test, yes, no = (np.array(False) if mask is None else mask for mask in masks)
     undefined = test | (_choose(arguments["test"].numbers(), yes, no) == 1)
     return undefined if undefined.any() and undefined.ndim < 2 else None
 
 
-def _as_in_x(arguments: Mapping[str, Operand]) -> Mask | None:
-    """As in R, text that is no number is missing, and so is a value outside the breaks."""
+def _undefined_as_in_x(arguments: Mapping[str, Operand]) -> Mask | None:
+    """Return the rows where the argument `x` was already undefined.
+
+    Any other NaN is a missing value, as in R: text that is not a number, or a value outside the
+    breaks of `cut`.
+    """
     return arguments["x"].undefined
 
 
-def _parallel(with_missing: Callable[..., Any], without: Callable[..., Any]) -> Function:
+def _rowwise_extreme(with_missing: Callable[..., Any], without: Callable[..., Any]) -> Function:
+    """Return `pmin` or `pmax`, made from two NumPy functions of a pair of arrays.
+
+    `with_missing` passes a NaN on. `without` skips it, and is used under `na.rm = TRUE`.
+    """
+
     def extreme(x: Operand, *others: Operand, na_rm: Operand | None = None) -> Value:
         pick = without if is_true(na_rm) else with_missing
         picked = elementwise(lambda *arrays: functools.reduce(pick, arrays), x, *others)
@@ -104,6 +137,7 @@ def _parallel(with_missing: Callable[..., Any], without: Callable[..., Any]) -> 
 
 
 def _of_numbers(function: Callable[..., Any], **traits: Any) -> Function:
+    """Return the formula function that applies a NumPy function to its one argument."""
     return Function(lambda x: elementwise(function, x), **traits)
 
 
@@ -113,20 +147,21 @@ def pnorm(q: Operand, mean: Operand | None = None, sd: Operand | None = None) ->
 
 
 def _special(name: str) -> Callable[[Any], Any]:
+    """Return a function of `scipy.special`, without importing SciPy until it is called."""
     return lambda values: getattr(special(), name)(values)
 
 
 def _bounded(function: Callable[[Any], Any], low: float, high: float) -> Callable[[Any], Any]:
-    """An inverse that would turn back beyond these values."""
+    """Return `function` with its argument clipped to the range on which it is monotone."""
     return lambda values: function(np.clip(values, low, high))
 
 
 _LOG = Function(log, inverse=np.exp, log_base=np.e)
 _LOGIT = _of_numbers(_special("logit"), inverse=_special("expit"))
 _POLY = Function(polynomials.poly, is_basis=True, is_curve=True)
-_AS_NUMERIC = Function(conversions.as_numeric, undefined=_as_in_x)
-_NAMES_LEVELS = functools.partial(Function, makes_levels=True, keeps_name=True, is_step=True)
-_CALENDAR = functools.partial(Function, reads_calendar=True, is_step=True)
+_AS_NUMERIC = Function(conversions.as_numeric, undefined=_undefined_as_in_x)
+_factor_function = functools.partial(Function, makes_levels=True, keeps_name=True, is_step=True)
+_calendar_function = functools.partial(Function, reads_calendar=True, is_step=True)
 _RIGHT_ANGLE = np.pi / 2
 
 FUNCTIONS: dict[str, Function] = {
@@ -156,11 +191,11 @@ FUNCTIONS: dict[str, Function] = {
     "ceiling": _of_numbers(np.ceil, keeps_time=True, is_step=True),
     "trunc": _of_numbers(np.trunc, keeps_time=True, is_step=True),
     "round": Function(rounded, keeps_time=True, is_step=True),
-    "pmin": _parallel(np.minimum, np.fmin),
-    "pmax": _parallel(np.maximum, np.fmax),
+    "pmin": _rowwise_extreme(np.minimum, np.fmin),
+    "pmax": _rowwise_extreme(np.maximum, np.fmax),
     "offset": Function(lambda x: x.vector()),
     # Conditions
-    "ifelse": Function(ifelse, keeps_time=True, undefined=_in_the_branch_taken),
+    "ifelse": Function(ifelse, keeps_time=True, undefined=_undefined_in_branch_taken),
     "is.na": Function(lambda x: Logical(x.missing().astype(float)), is_step=True),
     # Vectors and matrices
     "c": Function(vectors.c),
@@ -169,32 +204,32 @@ FUNCTIONS: dict[str, Function] = {
     "diff": Function(vectors.diff),
     "cbind": Function(vectors.cbind),
     # Factors
-    "factor": _NAMES_LEVELS(factors.factor),
-    "ordered": _NAMES_LEVELS(factors.ordered),
-    "relevel": _NAMES_LEVELS(factors.relevel),
-    "reorder": _NAMES_LEVELS(aggregates.reorder, only_learns=True),
-    "droplevels": _NAMES_LEVELS(factors.droplevels),
-    "C": _NAMES_LEVELS(contrasts.with_contrast),
+    "factor": _factor_function(factors.factor),
+    "ordered": _factor_function(factors.ordered),
+    "relevel": _factor_function(factors.relevel),
+    "reorder": _factor_function(aggregates.reorder, only_learns=True),
+    "droplevels": _factor_function(factors.droplevels),
+    "C": _factor_function(contrasts.with_contrast),
     "Treatment": Function(contrasts.treatment),
     "interaction": Function(factors.interaction, makes_levels=True),
-    "cut": Function(factors.cut, undefined=_as_in_x, is_step=True),
+    "cut": Function(factors.cut, undefined=_undefined_as_in_x, is_step=True),
     # Conversions
-    "as.factor": _NAMES_LEVELS(conversions.as_factor),
-    "as.ordered": _NAMES_LEVELS(conversions.as_ordered),
+    "as.factor": _factor_function(conversions.as_factor),
+    "as.ordered": _factor_function(conversions.as_ordered),
     "as.character": Function(conversions.as_character, makes_levels=True),
     "as.numeric": _AS_NUMERIC,
     "as.double": _AS_NUMERIC,
-    "as.integer": Function(conversions.as_integer, undefined=_as_in_x, is_step=True),
+    "as.integer": Function(conversions.as_integer, undefined=_undefined_as_in_x, is_step=True),
     "as.logical": Function(conversions.as_logical, is_step=True),
     "as.vector": Function(conversions.as_vector),
     # Dates
     "as.Date": Function(calendar.as_date, counts_days=True, is_step=True),
-    **{name: _CALENDAR(calendar.part(name)) for name in "year quarter day hour".split()},
-    "month": _CALENDAR(calendar.month),
-    "months": _CALENDAR(calendar.months),
-    "weekdays": _CALENDAR(calendar.weekdays),
-    "quarters": _CALENDAR(calendar.quarters),
-    "format": _CALENDAR(calendar.formatted),
+    **{name: _calendar_function(calendar.part(name)) for name in "year quarter day hour".split()},
+    "month": _calendar_function(calendar.month),
+    "months": _calendar_function(calendar.months),
+    "weekdays": _calendar_function(calendar.weekdays),
+    "quarters": _calendar_function(calendar.quarters),
+    "format": _calendar_function(calendar.formatted),
     # Bases
     "scale": Function(aggregates.scale, is_basis=True),
     "poly": _POLY,
@@ -219,28 +254,32 @@ _NO_TRAITS = Function(lambda x: x.value)
 
 
 def traits(expression: Expression | None) -> Function:
-    """Of the outermost function. Anything else has none."""
+    """Return the traits of an expression's outermost function. All are off if it is not a call."""
     return FUNCTIONS[expression.function] if isinstance(expression, Call) else _NO_TRAITS
 
 
 def subject_of(expression: Expression) -> Expression:
-    """What a sentence calls it: `cyl` for `relevel(factor(cyl), "6")`."""
+    """Return what prose calls an expression, such as `cyl` for `relevel(factor(cyl), "6")`."""
     while traits(expression).keeps_name:
         expression = expression.children[0]
     return expression
 
 
 def names_read(expression: Expression) -> list[str]:
-    """The names that each row needs, once all statistics are frozen."""
+    """Return the names that the expression reads in each row, once its statistics are frozen."""
     if isinstance(expression, Name):
         return [expression.name]
-    children = expression.children[: 1 if traits(expression).only_learns else None]
+    children = expression.children[:1] if traits(expression).only_learns else expression.children
     return list(dict.fromkeys(name for child in children for name in names_read(child)))
 
 
 def taken_for_levels(expressions: Iterable[Expression]) -> list[Name]:
-    """The names of which a function such as `factor` makes levels."""
-    calls = (node for x in expressions for node in x.walk() if traits(node).makes_levels)
-    # Only `interaction`, which keeps no one name, takes several.
-    arguments = (x.children[: 1 if traits(x).keeps_name else None] for x in calls)
-    return [x for each in arguments for x in each if isinstance(x, Name)]
+    """Return the names that a function such as `factor` treats as categories."""
+    names: list[Name] = []
+    for expression in expressions:
+        for node in expression.walk():
+            if traits(node).makes_levels:
+                # In a function that keeps its first argument's name, the others are options.
+                arguments = node.children[:1] if traits(node).keeps_name else node.children
+                names += [argument for argument in arguments if isinstance(argument, Name)]
+    return names

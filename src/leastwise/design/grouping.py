@@ -1,4 +1,8 @@
-"""Which group each row is in, and what the groups are called."""
+"""The groups of `by=`: which group each row is in, and what the groups are called.
+
+A *way* is one grouping expression, such as `cyl` in `by=["cyl", "am"]`. A row's value in a way is
+its *key*, and a *cell* is the tuple of keys that identifies one group.
+"""
 
 import datetime as dt
 import functools
@@ -30,11 +34,13 @@ from leastwise.formula.syntax import Chain, Expression, Name
 from leastwise.support.arrays import Indices, Mask
 from leastwise.support.errors import LeastwiseError, as_names
 
-Cell: TypeAlias = tuple[Any, ...]  # a group, as a level or a number for each way of grouping
-Ranks: TypeAlias = Mapping[tuple[int, str], SortKey]  # of levels that are not in alphabetical order
+Cell: TypeAlias = tuple[Any, ...]  # a level or a number for each way
+# The sort keys of levels that have a declared order, by the number of the way and the level.
+Ranks: TypeAlias = Mapping[tuple[int, str], SortKey]
 
 
 def ways_of(by: object, source: Source) -> list[Expression]:
+    """Return the expressions of the user's `by`, each of which is a column's name or is parsed."""
     if by is None:
         return []
     ways = [Name(x) if source.has(x) else parse_expression(x) for x in as_names("by", by)]
@@ -42,6 +48,7 @@ def ways_of(by: object, source: Source) -> list[Expression]:
         raise LeastwiseError("by must name at least one column, and none of them twice.")
     for way in ways:
         require_known_functions(way)
+        # A condition or a difference of columns is a plausible group, whereas a product is not.
         if not (isinstance(way, Chain) and way.operators[0] in ("&", "|", "%in%", "-")):
             remedy = f"Or write by={way.names()}. For the arithmetic, write I({way})."
             require_no_arithmetic("by", way, remedy)
@@ -49,17 +56,25 @@ def ways_of(by: object, source: Source) -> list[Expression]:
 
 
 def cells_of(keys: Sequence[Ids]) -> list[Cell]:
-    """Each group as a tuple of its keys. With no keys, there is one group."""
+    """Return each group's tuple of keys, from the groups' ids in each way.
+
+    With no ways there is one group, whose tuple is empty.
+    """
     values = [key.labels[key.codes].tolist() for key in keys]
     return list(zip(*values, strict=True)) if keys else [()]
 
 
 def name_of(way: Expression) -> str:
+    """Return the name of a way in tables and labels, where a column needs no backticks."""
     return way.name if isinstance(way, Name) else way.text
 
 
 def columns_for_dot(formula: str | Formula, ways: list[Expression], source: Source) -> list[str]:
-    """A column of `by` is constant in each model, and so is no predictor unless it is named."""
+    """Return the columns that a dot in the formula may stand for.
+
+    A column of `by` is constant within each group, so it is left out unless the formula's right
+    side names it.
+    """
     if not ways or isinstance(formula, Formula):
         return source.names
     keys = {name_of(way) for way in ways}.difference(parse_sides(formula)[1].names())
@@ -68,25 +83,30 @@ def columns_for_dot(formula: str | Formula, ways: list[Expression], source: Sour
 
 
 def _is_respelled(written: str, name: str, source: Source) -> bool:
+    """Whether `written` is not itself a column, but is the column `name` in another case."""
     return written.casefold() == name.casefold() and not source.has(written)
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """The expressions of `by`. Any statistic in them, as in `x > median(x)`, is of all the rows."""
+    """The expressions of `by`, ready to be evaluated on any chunk.
 
-    design: Design  # of no terms
-    kinds: list[Value]  # the ways' values in no rows
+    A statistic in them, as in `x > median(x)`, is learned from all the rows.
+    """
+
+    design: Design  # it has no terms, and holds the ways in `recipe.also_complete`
+    kinds: list[Value]  # each way's value on a chunk of no rows, which shows its type
 
     @classmethod
     def learned(cls, ways: Sequence[Expression], source: Source) -> "Grouping":
+        """Return the grouping by these ways, after learning any statistics in them."""
         recipe = recipe_for(Formula(None, ()), source, also_complete=tuple(ways))
         return cls.of(learn_design(recipe, source))
 
     @classmethod
     def of(cls, design: Design) -> "Grouping":
-        ways, learned = design.recipe.also_complete, design.recipe.learned
-        operands = evaluate(ways, design.schema(), learned)
+        """Return the grouping whose ways and statistics a design already holds."""
+        operands = evaluate(design.recipe.also_complete, design.schema(), design.recipe.learned)
         for x in operands:
             if x.is_constant:
                 raise x.must_be("a column, or made from one, to define groups")
@@ -101,9 +121,10 @@ class Grouping:
         return self.design.recipe.columns_of(self.ways)
 
     def split(self, chunk: Chunk) -> tuple[list[Ids], Indices, Ranks]:
-        """The keys of the chunk's groups, each row's group, and the declared order of any levels.
+        """Find the groups that occur in a chunk.
 
-        A row with a missing key is in the group −1.
+        The three results are the groups' keys in each way, the number of each row's group, and the
+        declared order of any levels. A row with a missing key has the number −1.
         """
         if not self.ways:
             return [], np.zeros(chunk.size, np.intp), {}
@@ -111,12 +132,15 @@ class Grouping:
             self.ways, self.design.in_fitted_units(chunk), self.design.recipe.learned
         )
         is_keyed = ~functools.reduce(np.logical_or, [x.missing() for x in operands])
-        if not (is_whole := is_keyed.all()):
+        are_all_keyed = is_keyed.all()
+        if not are_all_keyed:
             operands = [x.in_rows(np.flatnonzero(is_keyed), chunk) for x in operands]
-        ways = list(map(_ids, operands, self.kinds))
+        ways = list(map(_ids_as_in_fit, operands, self.kinds))
         cells = Ids.crossed(ways)
-        codes = cells.codes if is_whole else np.full(chunk.size, -1)
-        if not is_whole:
+        if are_all_keyed:
+            codes = cells.codes
+        else:
+            codes = np.full(chunk.size, -1)
             codes[is_keyed] = cells.codes
 
         ranks = {
@@ -128,7 +152,7 @@ class Grouping:
         return [way.of_cells(cells) for way in ways], codes, ranks
 
     def order(self, cells: list[Cell], ranks: Ranks) -> Indices:
-        """By levels, as a factor would have them, with the first way varying slowest."""
+        """Return the permutation that sorts cells in level order, with the first way slowest."""
         places = []
         for number, values in enumerate(zip(*cells, strict=True)):
             declared = {level: rank for (way, level), rank in ranks.items() if way == number}
@@ -139,8 +163,8 @@ class Grouping:
 
 
 @np.errstate(invalid="ignore")
-def _ids(x: Operand, kind: Value) -> Ids:
-    """As levels or as numbers, whichever the way was in the fit."""
+def _ids_as_in_fit(x: Operand, kind: Value) -> Ids:
+    """Return the ids of one way, as levels or as numbers, whichever its `kind` was in the fit."""
     if isinstance(x.value, Factor) and isinstance(kind, Factor):
         return Ids.of(x, slice(None))
     if isinstance(x.value, Factor) and x.value.is_text and isinstance(kind, np.ndarray):
@@ -149,7 +173,8 @@ def _ids(x: Operand, kind: Value) -> Ids:
             return Ids.joined([Ids(np.array(list(map(identity_of, ids.labels))), ids.codes)])
     ids = Ids.of(x, slice(None)) if len(x.vector()) else Ids(np.empty(0), np.empty(0, np.intp))
     labels = ids.labels + 0.0  # −0 is 0
-    if isinstance(x.value, np.ndarray) and x.value.itemsize < 8:  # 0.2, not 0.200000002980232
+    if isinstance(x.value, np.ndarray) and x.value.itemsize < 8:
+        # A float32 is labelled as it was typed: 0.2, not 0.200000002980232.
         labels = np.where(
             labels % 1, labels.astype(x.value.dtype).astype(str).astype(float), labels
         )
@@ -159,6 +184,7 @@ def _ids(x: Operand, kind: Value) -> Ids:
 
 
 def _as_python(values: Sequence[Any], kind: Value) -> list[Any]:
+    """Return the keys of one way as Python values of its `kind`, such as dates or integers."""
     match kind:
         case Factor():
             return list(values)
@@ -175,16 +201,17 @@ def _as_python(values: Sequence[Any], kind: Value) -> list[Any]:
 
 
 def _instant(identity: complex, clock: Times) -> dt.datetime | str:
-    """Python's times stop at the microsecond, so a finer one goes by its text."""
+    """Return a time as a datetime, or as text if it is finer than Python's microseconds.
+
+    The real part of `identity` is the seconds since 1970. Its imaginary part is any nanoseconds
+    that a float cannot hold.
+    """
+    if identity.imag and clock.zone:
+        return f"{replace(clock, zone='UTC').label(identity)}+00:00"
     if identity.imag:
-        return (
-            clock.label(identity)
-            if not clock.zone
-            else f"{replace(clock, zone='UTC').label(identity)}+00:00"
-        )
-    return EPOCH.replace(tzinfo=dt.UTC if clock.zone else None) + dt.timedelta(
-        seconds=identity.real
-    )
+        return clock.label(identity)
+    epoch = EPOCH.replace(tzinfo=dt.UTC if clock.zone else None)
+    return epoch + dt.timedelta(seconds=identity.real)
 
 
 @dataclass(frozen=True)
@@ -204,32 +231,33 @@ class Groups:
 
     @functools.cached_property
     def labels(self) -> list[str]:
-        """As in `cyl = 4, am = 0`."""
-        names = map(name_of, self.grouping.ways)
-        parts = (
-            [f"{name} = {x if type(x) in (str, int) else label_of(x)}" for x in v]
-            for name, v in zip(names, self.keys, strict=True)
-        )
-        return list(map(", ".join, zip(*parts, strict=True))) or [""]
+        """The label of each group, such as `cyl = 4, am = 0`."""
+        parts_by_way = []
+        for way, keys in zip(self.grouping.ways, self.keys, strict=True):
+            name = name_of(way)
+            texts = (key if type(key) in (str, int) else label_of(key) for key in keys)
+            parts_by_way.append([f"{name} = {text}" for text in texts])
+        return [", ".join(parts) for parts in zip(*parts_by_way, strict=True)] or [""]
 
     def key(self, group: int) -> "GroupKey":
         return GroupKey(self.grouping, self.cells[group])
 
     def find(self, chunk: Chunk, unknown: int = -1) -> Indices:
-        """Each row's group: -1 if a key is missing, and `unknown` if it is none of these."""
+        """Return each row's group: −1 if a key is missing, and `unknown` if the group is new."""
         keys, codes, _ = self.grouping.split(chunk)
         cells = cells_of(keys)
-        found = np.array([*(self._numbers.get(cell, unknown) for cell in cells), -1])
+        numbers = [self._group_numbers.get(cell, unknown) for cell in cells]
+        found = np.array([*numbers, -1])  # the code −1 picks the last item
         return cast(Indices, found[codes])
 
     @functools.cached_property
-    def _numbers(self) -> dict[Cell, int]:
+    def _group_numbers(self) -> dict[Cell, int]:
         return dict(zip(self.cells, range(len(self)), strict=True))
 
 
 @dataclass(frozen=True)
 class GroupKey:
-    """The group that a model is of, so that it can find its own rows in any data."""
+    """The group to which a model was fitted, by which it can find its own rows in any data."""
 
     grouping: Grouping
     cell: Cell
@@ -238,9 +266,11 @@ class GroupKey:
         return Groups(self.grouping, [self.cell]).labels[0]
 
     def chooses(self, chunk: Chunk) -> Mask:
+        """Return a mask of the chunk's rows that are in this group."""
         return np.asarray(Groups(self.grouping, [self.cell]).find(chunk) == 0)
 
     def rows_in(self, source: Source) -> Source:
+        """Return a source of only those rows that are in this group."""
         design = self.grouping.design
         for name in self.grouping.columns:
             if not source.answers_to(name):
@@ -253,6 +283,6 @@ class GroupKey:
         return RowsWhere(source, self.grouping.columns, self.chooses)
 
     def _text_levels(self) -> dict[str, set[str]]:
-        """A file must be read with the keys that were text as text."""
+        """Map each column of text to this group's text keys, so that a file reads it as text."""
         texts = {x for x in self.cell if isinstance(x, str)}
         return dict.fromkeys(self.grouping.design.text_levels(), texts)

@@ -15,14 +15,18 @@ _TERM_OPERATORS = frozenset("+ - * / ^ %in% | &".split())
 
 
 def joins_columns(expression: Expression) -> bool:
-    """Whether it combines several columns by an operator of the formula language, as `a + b`."""
+    """Whether the expression joins several columns by a formula operator, as `a + b` does."""
     node = without_parentheses(expression)
     is_joined = isinstance(node, Chain) and not _TERM_OPERATORS.isdisjoint(node.operators)
     return is_joined and len(node.names()) > 1
 
 
 def require_no_arithmetic(argument: str, expression: Expression, remedy: str = "") -> None:
-    """`firm * year` would give firm 2 in year 3 the same id as firm 3 in year 2."""
+    """Refuse ids that are computed from several columns, as in `firm * year`.
+
+    That product would give firm 2 in year 3 the same id as firm 3 in year 2. The message names the
+    user's `argument`, such as "by", and ends with `remedy`.
+    """
     if joins_columns(expression):
         columns = ", ".join(map(quoted_name, expression.names()))
         raise LeastwiseError(
@@ -32,15 +36,21 @@ def require_no_arithmetic(argument: str, expression: Expression, remedy: str = "
 
 
 def with_ids_as_codes(source: Source, columns: Sequence[str], design: Design) -> Source:
-    """A source that keeps ids such as 01 and 1 apart, in columns that the model does not use."""
+    """Return a source that keeps ids such as 01 and 1 apart in these columns.
+
+    Columns that the model itself uses are left alone, since they must be read as in the fit.
+    """
     return source.with_codes([name for name in columns if name not in design.kinds])
 
 
 def complete_ids(noun: str, x: Operand, rows: Selector = slice(None)) -> Ids:
-    """The ids of some rows. A missing one is an error, which calls the variable a `noun`."""
+    """Return the ids of the selected `rows`, but refuse an id that is missing in any row.
+
+    The message calls the variable a `noun`, such as "cluster".
+    """
     if not x.is_constant and (absent := x.missing()).any():
         row = x.chunk.name_row(int(absent.argmax()))
-        is_array = x.expression.text.startswith("`(")
+        is_array = x.expression.text.startswith("`(")  # an array becomes a column like `(cluster)`
         remedy = "Leave that row out." if is_array else f'Fit with subset="!is.na({x.expression})".'
         raise LeastwiseError(f"The {noun} {x.expression} is missing in {row}. {remedy}")
     return Ids.of(x, rows)

@@ -1,4 +1,7 @@
-"""Which group each row is in. A chunk numbers its own groups, and numberings merge."""
+"""Ids, which say which group or cluster each row is in.
+
+Each chunk numbers its own groups, and the numberings of several chunks can be merged.
+"""
 
 import zlib
 from collections.abc import Iterable, Sequence
@@ -19,11 +22,18 @@ from leastwise.support.errors import LeastwiseError
 
 @dataclass(frozen=True)
 class Ids:
-    labels: Labels  # distinct text, or the identities of distinct numbers
-    codes: Indices  # for each row, its place among the labels
+    """The group of each row, as a code that points into the groups' distinct labels.
+
+    A label is text or a number. A number too long for a float is held as a complex *identity*,
+    whose imaginary part is the remainder that the float lacks.
+    """
+
+    labels: Labels
+    codes: Indices  # for each row, the position of its label
 
     @classmethod
     def of(cls, x: Operand, rows: Selector) -> "Ids":
+        """Return the ids of the selected rows of a variable, which must not be missing in them."""
         if x.is_constant:
             raise x.must_be("a column, to define groups")
         if isinstance(x.value, Factor):
@@ -40,7 +50,7 @@ class Ids:
 
     @classmethod
     def joined(cls, parts: Sequence["Ids"]) -> "Ids":
-        """The rows of one part after another, under sorted labels."""
+        """Return the rows of one part after another, under one sorted set of labels."""
         parts = [part for part in parts if part.count] or parts[:1]
         if len({part.labels.dtype == object for part in parts}) > 1:
             raise LeastwiseError("The ids are numbers in some rows and text in others.")
@@ -53,7 +63,7 @@ class Ids:
 
     @classmethod
     def crossed(cls, ways: Sequence["Ids"]) -> "Ids":
-        """A cluster for each combination that occurs."""
+        """Return ids with a group for each combination of the given ids that occurs in a row."""
         cells, *others = ways
         for way in others:
             cells = cls(*_distinct(cells.codes * way.count + way.codes))
@@ -64,7 +74,10 @@ class Ids:
         return len(self.labels)
 
     def of_cells(self, cells: "Ids") -> "Ids":
-        """With a row for each of these cells, none of which straddles two clusters."""
+        """Return these ids with one entry for each cell, in place of one for each row.
+
+        `cells` must divide the same rows more finely, so that each cell lies within one group.
+        """
         if cells is self:
             return Ids(self.labels, np.arange(self.count))
         codes = np.empty(cells.count, np.intp)
@@ -72,12 +85,12 @@ class Ids:
         return Ids(self.labels, codes)
 
     def sums(self, values: Any) -> NDArray[Any]:
-        """Of each row of `values`, with a column for each cluster."""
+        """Return the sums by group, with a row for each row of `values` and a column per group."""
         sums = [np.bincount(self.codes, each, self.count) for each in values]
         return np.array(sums, float).reshape(len(sums), self.count)
 
     def marks(self) -> Vector:
-        """A number from 1 to 2 for each label, as if random, but the same in every chunk."""
+        """Return a hash of each label, between 1 and 2, which is the same in every chunk."""
         if self.labels.dtype == object:
             text = (label.encode(errors="replace") for label in self.labels)
             bits = np.fromiter(map(zlib.crc32, text), np.uint64, self.count)
@@ -90,18 +103,19 @@ class Ids:
 
 
 class Numbering:
-    """Finds labels among some distinct ones. A number and its text are one label."""
+    """A lookup of positions among distinct labels, in which a number and its text are equal."""
 
     def __init__(self, labels: Labels) -> None:
-        self.labels, self.is_text = labels, labels.dtype == object
+        self.labels = labels
+        self.is_text = labels.dtype == object
 
     def places_of(self, ids: Ids) -> Indices:
-        """For each row."""
+        """Return the position of each row's label among these labels, or −1 if it is absent."""
         is_same = ids.count == len(self.labels) and (ids.labels == self.labels).all()
         return ids.codes if is_same else self.find(ids.labels).take(ids.codes)
 
     def find(self, wanted: Labels) -> Indices:
-        """The place of each, or −1."""
+        """Return the position of each wanted label among these labels, or −1 if it is absent."""
         if self.is_text:
             texts = wanted if wanted.dtype == object else map(label_of, wanted.tolist())
             return np.fromiter(map(self._places.get, texts, repeat(-1)), np.intp, len(wanted))
@@ -122,17 +136,26 @@ class Numbering:
 
 
 def add_by_group(sums: Iterable[Vector], codes: Indices, block: Matrix) -> None:
-    """Add each row of `block` to the same row of `sums`, which has a column for each group."""
+    """Add the group totals of each row of `block` to the same row of `sums`, in place.
+
+    `codes` gives the group of each column of `block`, and `sums` has a column for each group.
+    """
     changes = codes[1:] != codes[:-1]
-    if 3 * np.count_nonzero(changes) < len(codes):
-        block, codes = _by_run(block, codes, np.flatnonzero(changes) + 1)
+    if 3 * np.count_nonzero(changes) < len(codes):  # runs of one group average over 3 observations
+        block, codes = _summed_by_run(block, codes, np.flatnonzero(changes) + 1)
     for total, values in zip(sums, block, strict=True):
         np.add.at(total, codes, values)
 
 
-def _by_run(block: Matrix, codes: Indices, breaks: Indices) -> tuple[Matrix, Indices]:
-    """Sorted rows are quicker to sum a run at a time, if the runs are long or of one length."""
-    starts, lengths = np.append(0, breaks), np.diff(breaks)
+def _summed_by_run(block: Matrix, codes: Indices, breaks: Indices) -> tuple[Matrix, Indices]:
+    """Return the block summed over each run of equal codes, and the code of each run.
+
+    `breaks` are the positions at which the code changes. Summing runs saves time only if they are
+    long, over 16 on average, or if all the inner ones have one length, as in a balanced panel.
+    Otherwise the block and the codes are returned unchanged.
+    """
+    starts = np.append(0, breaks)
+    lengths = np.diff(breaks)  # without the first and last runs, which the block may cut short
     if len(codes) > 16 * len(starts):
         return np.add.reduceat(block, starts, 1), codes[starts]
     if not len(lengths) or np.ptp(lengths):
@@ -143,13 +166,17 @@ def _by_run(block: Matrix, codes: Indices, breaks: Indices) -> tuple[Matrix, Ind
 
 
 def _distinct(values: Labels) -> tuple[Labels, Indices]:
-    """As `np.unique`, which is slow for text and needlessly sorts small whole numbers."""
+    """Return the sorted distinct values, and the position of each value among them.
+
+    `np.unique` gives the same, but is slow for text and needlessly sorts small whole numbers.
+    """
     if values.dtype == object:
         labels = sorted(dict.fromkeys(values))
         places = dict(zip(labels, range(len(labels)), strict=True))
         return np.array(labels, object), np.fromiter(map(places.get, values), np.intp, len(values))
     is_real = len(values) and not np.iscomplexobj(values)
     least, most = (values.min(), values.max()) if is_real else (0, np.inf)
+    # Whole numbers in a narrow range are ticked off in a table, of at most 8 entries for each row.
     if most - least < 8 * len(values) and abs(least) < 2**53:
         codes = values.astype(np.intp)
         if (codes == values).all():
@@ -158,5 +185,7 @@ def _distinct(values: Labels) -> tuple[Labels, Indices]:
             is_used = np.zeros(int(most - least) + 1, bool)
             is_used[codes] = True
             used = np.flatnonzero(is_used)
-            return used + least, codes if is_used.all() else (is_used.cumsum() - 1).take(codes)
+            if not is_used.all():
+                codes = (is_used.cumsum() - 1).take(codes)
+            return used + least, codes
     return np.unique(values, return_inverse=True)

@@ -1,4 +1,4 @@
-"""Undoing the transformation of a response, to speak in the data's own units."""
+"""Undoing the transformation of a response, to give predictions in the data's own units."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,9 +18,11 @@ _Step = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Inverse:
+    """The function from a transformed response, such as `log(y + 1)`, back to its `column`."""
+
     column: str
-    steps: list[_Step]
-    may_lose_sign: bool  # a square or a reciprocal is undone as that of a positive number
+    steps: list[_Step]  # the inverse of each operation, from the outermost inward
+    may_lose_sign: bool  # whether the response has ^ or /, whose inverse may assume a positive sign
 
     def __call__(self, values: Matrix) -> Matrix:
         with np.errstate(all="ignore"):
@@ -30,8 +32,9 @@ class Inverse:
 
 
 def inverse_of(recipe: Recipe) -> Inverse | None:
-    """None unless the response is one column under monotone functions."""
-    node, steps = recipe.formula.response, []
+    """Return the response's inverse, or None unless it is a monotone function of one column."""
+    node = recipe.formula.response
+    steps = []
     while node is not None and not isinstance(node, Name):
         peeled = _peel(node, recipe)
         if peeled is None:
@@ -45,7 +48,7 @@ def inverse_of(recipe: Recipe) -> Inverse | None:
 
 
 def log_base(expression: Expression | None) -> float | None:
-    """The base, if this is the logarithm of something."""
+    """Return the base if the expression is a logarithm to a constant base, and otherwise None."""
     if not (expression and traits(expression).log_base) or len(expression.children) == 1:
         return traits(expression).log_base
     base = expression.children[1]
@@ -57,7 +60,7 @@ def _number(constant: Expression) -> float:
 
 
 def _peel(node: Expression, recipe: Recipe) -> tuple[Expression, _Step] | None:
-    """The inside of the outermost operation, and that operation's inverse."""
+    """Return the operand of the outermost operation and that operation's inverse, or else None."""
     match node:
         case Group() | Unary(operator="+"):
             return node.children[0], np.positive
@@ -79,6 +82,11 @@ def _peel(node: Expression, recipe: Recipe) -> tuple[Expression, _Step] | None:
 
 
 def _undo(symbol: str, c: float, column_first: bool) -> _Step | None:
+    """Return the function that solves `z = y symbol c` for y, or None if there is none here.
+
+    `c` is a constant. Unless `column_first`, the equation is `z = c symbol y`.
+    """
+
     def root(z: Matrix) -> Matrix:
         if c > 0 and c % 2 == 1:  # an odd power keeps the sign
             return np.asarray(np.sign(z) * np.abs(z) ** (1 / c))
@@ -87,6 +95,6 @@ def _undo(symbol: str, c: float, column_first: bool) -> _Step | None:
     steps: dict[str, _Step] = {"+": lambda z: z - c, "*": lambda z: z / c}
     if column_first:
         steps |= {"-": lambda z: z + c, "/": lambda z: z * c, "^": root}
-    else:  # past zero, a reciprocal has run off to infinity
+    else:  # c / y nears zero as y grows, so a z at or past zero gives infinity
         steps |= {"-": lambda z: c - z, "/": lambda z: abs(c) / np.maximum(z * np.sign(c), 0)}
     return steps.get(symbol)

@@ -1,6 +1,6 @@
 """Learning a design from the data, in as few passes as the formula allows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,14 +23,20 @@ from leastwise.support.errors import LeastwiseError
 
 
 def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) -> Design:
+    """Return the design of a recipe, with its statistics, levels and contrasts.
+
+    The subset's statistics come first, from all the rows. The variables' statistics follow, from
+    the rows of the subset, and one that depends on another needs a further pass. The levels of
+    factors are counted in the complete rows, during one of those passes if possible.
+    """
     schema = source.schema(recipe.columns)
     clocks = {name: x for name, x in schema.columns.items() if isinstance(x, Times)}
     if recipe.subset:
         known = {**recipe.declared, **recipe.learned_for_subset}
-        everything = replace(recipe, subset=None, learned=known)
-        while wanted := _unlearned([recipe.subset], schema, everything.learned):
-            everything, _ = _learn(wanted, everything, source, recipe.columns)
-        recipe = replace(recipe, learned_for_subset=everything.learned)
+        all_rows = replace(recipe, subset=None, learned=known)
+        while wanted := _unlearned([recipe.subset], schema, all_rows.learned):
+            all_rows, _ = _learn(wanted, all_rows, source, recipe.columns)
+        recipe = replace(recipe, learned_for_subset=all_rows.learned)
 
     counts = None
     while wanted := _unlearned(recipe.variables, schema, recipe.learned):
@@ -43,35 +49,33 @@ def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) ->
     if counts is None and (level_pass := LevelPass.of(recipe, kinds, recipe.variables)):
         counts = source.reduce(level_pass.count, merge_each, recipe.columns)
     levels = {
-        c.variable: checked_levels(c, kinds[c.variable], recipe, source) for c in counts or []
+        each.variable: checked_levels(each, kinds[each.variable], recipe, source)
+        for each in counts or []
     }
     variables = {v: _variable(v, kind, levels.get(v, ())) for v, kind in kinds.items()}
-    columns = {name: kind_of(column) for name, column in schema.columns.items()}
+
+    column_kinds = {name: kind_of(column) for name, column in schema.columns.items()}
     zones = {name: x.zone for name, x in clocks.items() if x.zone}
     if clocks:
-        _require_clear_gaps(recipe.variables, schema, recipe.learned)
-        _require_clear_gaps(filter(None, [recipe.subset]), schema, recipe.learned_for_subset)
-    design = Design(
-        recipe,
-        _with_contrasts(variables, {} if contrasts is None else contrasts),
-        columns,
-        zones,
-        source.decimal,
-        tuple(
-            x for x, has_sign in source.written_as_percentages(recipe.columns).items() if has_sign
-        ),
-    )
-    return within_limits(design)
+        _require_clear_time_units(recipe.variables, schema, recipe.learned)
+        _require_clear_time_units(filter(None, [recipe.subset]), schema, recipe.learned_for_subset)
+    variables = _with_contrasts(variables, {} if contrasts is None else contrasts)
+    decimal = source.decimal
+    percent_signs = source.written_as_percentages(recipe.columns)
+    percentages = tuple(name for name, has_sign in percent_signs.items() if has_sign)
+    return within_limits(Design(recipe, variables, column_kinds, zones, decimal, percentages))
 
 
 def statistics_to_keep(design: Design) -> Learned:
-    """The frozen statistics that a fit to some of the rows should not learn again.
+    """Return the frozen statistics that a fit to some of the rows should not learn again.
 
     Knots, quantiles and ranks of the predictors are learned again, since they decide what the model
-    can fit. Those of `poly` and `scale` do not. Those of the response must stay, so that all the
-    errors are on one scale, and so must the numbering of a factor's levels.
+    can fit. The statistics of `poly` and `scale` do not, and are kept. The response's statistics
+    are kept so that all prediction errors are on one scale, and so is the numbering of a factor's
+    levels.
     """
-    recipe, schema = design.recipe, design.schema()
+    recipe = design.recipe
+    schema = design.schema()
     predictors = design.formula.predictors
     flexible = [x for x in predictors if not (is_call(x, "poly") or is_call(x, "scale"))]
     fixed = [x for x in recipe.variables if x not in flexible]
@@ -79,6 +83,7 @@ def statistics_to_keep(design: Design) -> Learned:
     def is_kept(key: str) -> bool:
         if key in recipe.declared or key.startswith("levels("):
             return True
+        # A statistic is dropped if a flexible variable needs it and no fixed variable does.
         others = {name: x for name, x in recipe.learned.items() if name != key}
         return not _unlearned(flexible, schema, others) or bool(_unlearned(fixed, schema, others))
 
@@ -86,20 +91,24 @@ def statistics_to_keep(design: Design) -> Learned:
 
 
 def within_limits(design: Design) -> Design:
+    """Return the design unchanged, but refuse one with more columns than a model may have."""
     if design.width > limits.MODEL_COLUMNS:
         widest = max(design.terms, key=lambda term: term.width)
-        raise LeastwiseError(
+        message = (
             f"The model would have {design.width:,} columns, "
             f"and the limit is {limits.MODEL_COLUMNS:,}. "
             f"The widest term is {widest.term}, with {widest.width:,}."
-            + " To absorb a large factor, move it after a |: y ~ x | firm."
-            * bool(widest.factors)
         )
+        if widest.factors:
+            message += " To absorb a large factor, move it after a |: y ~ x | firm."
+        raise LeastwiseError(message)
     return design
 
 
-def _require_clear_gaps(expressions: Iterable[Expression], schema: Chunk, learned: Learned) -> None:
-    """A datetime less a date could be meant in days or in seconds."""
+def _require_clear_time_units(
+    expressions: Iterable[Expression], schema: Chunk, learned: Learned
+) -> None:
+    """Refuse the difference of a datetime and a date, which could be meant in days or seconds."""
     for node in (node for expression in expressions for node in expression.walk()):
         if isinstance(node, Chain) and "-" in node.operators:
             values = [x.value for x in evaluate(node.children, schema, learned)]
@@ -113,6 +122,7 @@ def _require_clear_gaps(expressions: Iterable[Expression], schema: Chunk, learne
 def _unlearned(
     expressions: Sequence[Expression], schema: Chunk, learned: Learned
 ) -> list[Statistic]:
+    """Return the statistics that the expressions still lack, and that one pass can learn."""
     try:
         evaluate(expressions, schema, learned)
     except UnlearnedError as error:
@@ -127,7 +137,11 @@ def _learn(
     columns: Sequence[str],
     level_pass: LevelPass | None = None,
 ) -> tuple[Recipe, list[Any] | None]:
-    """One pass for the statistics, which the counting of levels can share."""
+    """Learn the `wanted` statistics, and count levels in the same pass if `level_pass` is given.
+
+    The results are the recipe with those statistics added, and the counts of levels or None. Exact
+    quantiles of a stream may take a second pass.
+    """
     in_memory = source.in_memory
 
     def operands(chunk: Chunk, statistic: Statistic) -> list[Operand]:
@@ -142,16 +156,19 @@ def _learn(
         def sample(chunk: Chunk) -> Vector:
             return statistic.sample(*operands(recipe.chosen(chunk)[0], statistic))
 
-        return statistic.finish(
-            summary, lambda task, merge: source.reduce(lambda c: task(sample(c)), merge, columns)
-        )
+        def second_pass(task: Callable[[Vector], Any], merge: Callable[[Any, Any], Any]) -> Any:
+            return source.reduce(lambda chunk: task(sample(chunk)), merge, columns)
+
+        return statistic.finish(summary, second_pass)
 
     summaries = source.reduce(summarise, merge_each, columns)
     found = {s.key: finish(s, summary) for s, summary in zip(wanted, summaries, strict=False)}
-    return replace(recipe, learned={**recipe.learned, **found}), summaries[len(wanted) :] or None
+    level_counts = summaries[len(wanted) :] or None
+    return replace(recipe, learned={**recipe.learned, **found}), level_counts
 
 
 def _variable(expression: Expression, kind: Operand, levels: Sequence[str]) -> Variable:
+    """Return a predictor with its default coding. `kind` is its value on a chunk of no rows."""
     match kind.value:
         case Contrasted(contrast=contrast) if is_call(expression, "C"):
             return Variable(expression, levels=tuple(levels), contrast=contrast)
@@ -168,6 +185,7 @@ def _variable(expression: Expression, kind: Operand, levels: Sequence[str]) -> V
 def _with_contrasts(
     variables: dict[Expression, Variable], contrasts: Mapping[str, Any]
 ) -> dict[Expression, Variable]:
+    """Give the variables the contrasts that the user chose, in place, and return them."""
     if not isinstance(contrasts, Mapping):
         raise LeastwiseError('contrasts must map factors to kinds, as in {"tension": "sum"}.')
     for name, choice in contrasts.items():

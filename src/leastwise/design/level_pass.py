@@ -18,26 +18,37 @@ from leastwise.formula.syntax import Call, Expression, Name, is_call
 from leastwise.support import limits
 from leastwise.support.errors import LeastwiseError, listing
 
-_PARSERS = ("as.numeric", "as.double", "as.integer")  # which make text that is no number missing
+# These functions turn text that is not a number into a missing value.
+_PARSERS = ("as.numeric", "as.double", "as.integer")
 
 
 @dataclass(frozen=True)
 class LevelPass:
+    """The task of counting the levels of the `factors` in each chunk's complete rows."""
+
     recipe: Recipe
-    variables: Sequence[Expression]  # those that decide which rows are complete
+    variables: Sequence[Expression]  # a row is complete if none of these is missing
     factors: Sequence[Expression]
 
     @classmethod
     def of(
         cls, recipe: Recipe, kinds: Mapping[Expression, Operand], variables: Sequence[Expression]
     ) -> "LevelPass | None":
+        """Return the pass for a recipe, or None if no predictor is a factor.
+
+        `kinds` holds the variables' values on a chunk of no rows, which show the factors.
+        """
         values = {v: kinds[v].value for v in recipe.formula.predictors if v in kinds}
         factors = [v for v, value in values.items() if isinstance(value, Factor)]
         return cls(recipe, variables, factors) if factors else None
 
     @classmethod
     def before_bases(cls, recipe: Recipe, schema: Chunk) -> "LevelPass | None":
-        """A pass that need not wait for `poly(x, 2)`, which is missing just where x is."""
+        """Return a pass that can run before bases such as `poly(x, 2)` have been learned.
+
+        A basis is missing exactly where x is, so x can stand in for it. The result is None if there
+        are no factors, or if a variable still needs some other statistic.
+        """
         stand_ins = [_basis_argument(v) or v for v in recipe.variables]
         variables = list(dict.fromkeys(stand_ins))
         try:
@@ -47,6 +58,7 @@ class LevelPass:
         return cls.of(recipe, kinds, variables)
 
     def count(self, chunk: Chunk) -> list[LevelCounts]:
+        """Return the counts of each factor's levels in one chunk."""
         frame = complete_rows(self.variables, self.recipe.chosen(chunk)[0], self.recipe.learned)
         frame.require_no_fault()
         counts = [LevelCounts.of(v, frame.variables[v].factor()) for v in self.factors]
@@ -60,10 +72,17 @@ class LevelPass:
 
 
 def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: Source) -> list[str]:
+    """Return a factor's levels in order, but refuse a factor that cannot be a predictor.
+
+    That is one with fewer than two levels or too many, an ID, or numbers that were misread as text.
+    `kind` is the variable's value on a chunk of no rows. The source is read only to explain an
+    error.
+    """
     variable, counts = found.variable, found.counts
     is_text = isinstance(kind.value, Factor) and kind.value.is_text
-    is_made = traits(variable).reads_calendar or any(is_call(x, "ifelse") for x in variable.walk())
-    if is_text and not is_made and is_misread(counts):
+    has_ifelse = any(is_call(node, "ifelse") for node in variable.walk())
+    is_made_by_formula = traits(variable).reads_calendar or has_ifelse
+    if is_text and not is_made_by_formula and is_misread(counts):
         # A stray cell made the column text even if its own row is not used.
         source.reduce(
             lambda chunk: _refuse_stray_cell(*evaluate([variable], chunk, recipe.learned)),
@@ -75,7 +94,7 @@ def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: So
         require_codes(variable, counts)
     if found.overflowed:
         raise too_many_levels(variable, len(counts))
-    if limits.IDENTIFIER_LEVELS < len(counts) == counts.total():
+    if len(counts) > limits.IDENTIFIER_LEVELS and len(counts) == counts.total():
         raise LeastwiseError(
             f"{variable} has {len(counts):,} levels, one for every row, so it is an ID and would "
             "fit any data perfectly. Leave it out of the formula."
@@ -93,38 +112,44 @@ def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: So
 
 
 def no_rows_error(recipe: Recipe, source: Source) -> LeastwiseError:
-    """Why there is nothing to fit."""
-    every, chosen, gaps = _gaps(recipe, source)
+    """Return the error that says why no rows are left to fit. This reads the data again."""
+    total, chosen, missing = _count_missing(recipe, source)
     if not chosen:
-        cause = f"No rows meet the subset {recipe.subset}." if every else "The data has no rows."
-        if recipe.group and not every:
-            cause = f"The data has no rows of this model's group, {recipe.group}."
-        return LeastwiseError(cause)
-    if empty := [variable for variable, count in gaps.items() if count == chosen]:
-        parsed = (x for x in empty[0].walk() if isinstance(x, Call) and x.function in _PARSERS)
-        hints = [
-            f" For the numbers of its levels, write {x.function}(factor({x.children[0]}))."
-            for x in parsed
-        ]
-        return LeastwiseError(
-            f"No rows are left to fit: {empty[0]} is missing in every row.{''.join(hints[:1])}"
-        )
+        if total:
+            return LeastwiseError(f"No rows meet the subset {recipe.subset}.")
+        if recipe.group:
+            return LeastwiseError(f"The data has no rows of this model's group, {recipe.group}.")
+        return LeastwiseError("The data has no rows.")
+    if empty := [variable for variable, count in missing.items() if count == chosen]:
+        message = f"No rows are left to fit: {empty[0]} is missing in every row."
+        for node in empty[0].walk():
+            if isinstance(node, Call) and node.function in _PARSERS:
+                remedy = f"{node.function}(factor({node.children[0]}))"
+                message += f" For the numbers of its levels, write {remedy}."
+                break
+        return LeastwiseError(message)
     return LeastwiseError(
         f"No rows are left to fit: each has a missing value. {_why_rows_are_lost(recipe, source)}"
     )
 
 
 def _why_rows_are_lost(recipe: Recipe, source: Source) -> str:
-    every, chosen, gaps = _gaps(recipe, source)
-    causes = [f"The subset keeps {chosen:,} of the {every:,} rows."] * (chosen < every)
-    if gaps:
-        counts = listing((f"{variable} in {count:,}" for variable, count in gaps.items()), most=3)
+    """Return sentences on the rows lost to the subset and to missing values, if there are any."""
+    total, chosen, missing = _count_missing(recipe, source)
+    causes = []
+    if chosen < total:
+        causes.append(f"The subset keeps {chosen:,} of the {total:,} rows.")
+    if missing:
+        counts = listing((f"{name} in {count:,}" for name, count in missing.items()), most=3)
         causes.append(f"Rows are dropped where a value is missing: {counts} of the {chosen:,}.")
     return " ".join(causes)
 
 
-def _gaps(recipe: Recipe, source: Source) -> tuple[int, int, dict[Expression, int]]:
-    """How many rows there are, how many are chosen, and in how many each variable is missing."""
+def _count_missing(recipe: Recipe, source: Source) -> tuple[int, int, dict[Expression, int]]:
+    """Return the number of rows, the number in the subset, and the missing values among those.
+
+    The last result maps each variable that has missing values to their count, the largest first.
+    """
     variables = [_basis_argument(v) or v for v in recipe.variables]
 
     def missing(chunk: Chunk) -> list[int]:
@@ -132,17 +157,19 @@ def _gaps(recipe: Recipe, source: Source) -> tuple[int, int, dict[Expression, in
         operands = evaluate(variables, chosen, recipe.learned)
         return [chunk.size, chosen.size, *(int(x.missing().sum()) for x in operands)]
 
-    every, chosen, *counts = source.reduce(missing, add_each, recipe.columns)
+    total, chosen, *counts = source.reduce(missing, add_each, recipe.columns)
     worst_first = sorted(zip(variables, counts, strict=True), key=lambda pair: -pair[1])
-    return every, chosen, {variable: count for variable, count in worst_first if count}
+    return total, chosen, {variable: count for variable, count in worst_first if count}
 
 
 def _refuse_stray_cell(x: Operand) -> None:
+    """Refuse a column of text if any of its cells in this chunk is not a number."""
     if isinstance(x.value, Factor) and x.value.is_text and len(stray_rows(x.value)):
         raise first_stray_cell(x.expression, x.value, x.chunk, as_predictor=True)
 
 
 def _basis_argument(variable: Expression) -> Expression | None:
+    """Return x for a basis such as `poly(x, 2)` that reads no other column, and otherwise None."""
     starts_unnamed = isinstance(variable, Call) and variable.keywords[:1] == (None,)
     if starts_unnamed and traits(variable).is_basis:
         first, *rest = variable.children

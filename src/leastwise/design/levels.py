@@ -13,12 +13,18 @@ from leastwise.support import limits
 
 @dataclass(frozen=True)
 class LevelCounts:
+    """The number of rows at each level of a factor, with the levels' sort keys if it has any."""
+
     variable: Expression
     counts: Counter[str]
     keys: dict[str, SortKey]
 
     @classmethod
     def of(cls, variable: Expression, factor: Factor, with_unused: bool = False) -> "LevelCounts":
+        """Count the levels in one chunk, stopping at one more than a model may have.
+
+        `with_unused` adds 1 to every count, so that levels with no rows are kept.
+        """
         with_missing = np.bincount(factor.codes + 1, minlength=len(factor.levels) + 1)
         frequencies = with_missing[1:] + with_unused
         present = np.flatnonzero(frequencies)[: limits.MODEL_COLUMNS + 1].tolist()

@@ -1,4 +1,4 @@
-"""A chunk of the model matrix, which is never built whole."""
+"""One chunk of the model matrix. The matrix of all the rows is never built."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,24 +16,28 @@ from leastwise.formula.syntax import Name
 from leastwise.linalg.basics import row_products
 from leastwise.support.arrays import Indices, Matrix, Selector, Vector
 
-_BLOCK_CELLS = 360_000  # about what stays in a processor's cache
-_FEWEST_BLOCK_ROWS = 12_500  # with fewer, Python and BLAS start-up costs show
-_MOST_BLOCK_ROWS = 32_768
-_MOST_BLOCK_CELLS = 2**24
+# A block is the model's columns written out for one run of rows. These constants set its size.
+_BLOCK_CELLS = 360_000  # about this many numbers stay in a processor's cache
+_FEWEST_BLOCK_ROWS = 12_500  # with fewer rows, the overhead of each Python and BLAS call shows
+_MOST_BLOCK_ROWS = 32_768  # this caps the blocks of a model with very few columns
+_MOST_BLOCK_CELLS = 2**24  # this caps the blocks of a very wide model, at 128 MiB
 _ALL = slice(None)
 
 
 @dataclass(frozen=True)
 class ModelMatrix:
-    """Matrices here are transposed, so that each model column is contiguous."""
+    """The complete rows of a chunk, from which the model's columns are built on demand.
+
+    Arrays here are transposed: each model column is a row of the array, and so is contiguous.
+    """
 
     terms: Sequence[CodedTerm]
     chunk: Chunk
-    variables: Mapping[str, NDArray[Any]]  # a factor's codes, or a matrix of columns
+    variables: Mapping[str, NDArray[Any]]  # by label: a factor's codes, or numeric columns
     offset: Vector | None = None
     response: Vector | None = None
     weights: Vector | None = None
-    incomplete: int = 0
+    incomplete: int = 0  # the number of rows that were dropped for a missing value
 
     @property
     def size(self) -> int:
@@ -41,13 +45,13 @@ class ModelMatrix:
 
     @cached_property
     def target(self) -> Vector:
-        """What the terms have to explain: the response less any offset."""
+        """The response minus any offset, which is what the terms have to explain."""
         assert self.response is not None
         return self.response if self.offset is None else self.response - self.offset
 
     @property
     def counted(self) -> Selector:
-        """The rows of positive weight."""
+        """A selector of the rows that have a positive weight."""
         return _ALL if self.weights is None else self.weights > 0
 
     def __getitem__(self, rows: Indices) -> "ModelMatrix":
@@ -61,16 +65,17 @@ class ModelMatrix:
         return self if weights is None or weights.all() else self[np.flatnonzero(weights)]
 
     def with_columns(self, columns: Matrix, target: Vector) -> "ModelMatrix":
-        """The same rows and weights, with any numbers in place of the terms and the response."""
+        """Return the same rows and weights, with `columns` as X and `target` as the response."""
         variable = Variable(Name("columns"), ("",) * len(columns))
         term = CodedTerm(Term([variable.expression]), (Part(variable),), 1, len(columns))
         return ModelMatrix([term], self.chunk, {"columns": columns}, None, target, self.weights)
 
     def weighted(self, values: Matrix) -> Matrix:
+        """Return the values times the square roots of the rows' weights."""
         return values if self.weights is None else values * np.sqrt(self.weights)
 
     def product(self, parts: Sequence[Part], rows: Selector = _ALL) -> Matrix:
-        """Every product of the parts' columns, the first part varying fastest."""
+        """Return every product of the parts' columns, with the first part varying fastest."""
         columns = [
             part.coding().T.take(self.variables[part.label][rows], axis=1)
             if part.variable.levels
@@ -80,7 +85,7 @@ class ModelMatrix:
         return reduce(row_products, columns)
 
     def cells(self, term: CodedTerm) -> Indices:
-        """Each row's combination of the term's factors, as a row of `term.cell_coding()`."""
+        """Return each row's combination of the term's levels, as a row of `term.cell_coding()`."""
         slowest, *others = reversed(term.factors)
         cells = self.variables[slowest.label]
         for part in others:
@@ -90,8 +95,13 @@ class ModelMatrix:
     def write(
         self, out: Matrix, terms: Sequence[CodedTerm], rows: Selector, shift: Vector
     ) -> Matrix:
-        """Fill `out` with the constant, the terms' columns, and any response, all less `shift`."""
-        out[0], start = 1, 1
+        """Fill `out` with `[1, X, y]` for the selected rows, and return it.
+
+        X holds the columns of `terms`, and y is the `target`, which is written only if `out` has
+        room for it. Each column but the constant has its entry of `shift` subtracted.
+        """
+        out[0] = 1
+        start = 1
         for term in terms:
             stop = start + term.width
             np.subtract(self.product(term.parts, rows), shift[start:stop, None], out[start:stop])
@@ -101,7 +111,10 @@ class ModelMatrix:
         return out
 
     def runs(self, width: int, most_rows: int | None = None) -> list[slice]:
-        """Equal runs of rows, whose columns fit in the cache."""
+        """Return slices that divide the rows evenly into blocks of `width` columns.
+
+        A block is sized to fit in the processor's cache, unless `most_rows` gives another limit.
+        """
         fitting = min(max(_BLOCK_CELLS // width, _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
         most = most_rows or min(fitting, _MOST_BLOCK_CELLS // width)
         return slices(self.size, most, width) if self.size else []
@@ -109,7 +122,10 @@ class ModelMatrix:
     def blocks(
         self, terms: Sequence[CodedTerm], shift: Vector, runs: Sequence[slice] | None = None
     ) -> Iterator[tuple[slice, Matrix]]:
-        """What `write` writes, for one run of rows after another, in one reused buffer."""
+        """Yield each run of rows with its block, as `write` fills it.
+
+        All blocks share one buffer, so each is overwritten by the next.
+        """
         width = len(shift)
         runs = runs or self.runs(width)
         buffer = np.empty(width * max((run.stop - run.start for run in runs), default=0))
@@ -119,19 +135,23 @@ class ModelMatrix:
 
     @property
     def width(self) -> int:
-        """With the constant and the response, as in the triangle."""
+        """The number of columns in `[1, X, y]`, which includes the constant and the response."""
         return 2 + sum(term.width for term in self.terms)
 
     def dense(self) -> Matrix:
-        """The constant and every term's columns, written out."""
+        """Return `[1, X]` in full, transposed."""
         width = self.width - 1
         return self.write(np.empty((width, self.size)), self.terms, _ALL, np.zeros(width))
 
     def times(self, multipliers: Matrix, shift: Vector) -> Matrix:
-        """`(([1, X] - shift) @ multipliers).T`, by looking up each row's cell for large factors."""
+        """Return `(([1, X] - shift) @ multipliers).T`.
+
+        The columns of large factors are never built. Their part is computed once for each
+        combination of levels, and then looked up for each row.
+        """
         written = [term for term in self.terms if not term.is_grouped]
         columns = [0, *(column for term in written for column in term.columns)]
-        # Looking up a cell gives a whole row, which is quickest if rows lie together.
+        # A lookup gives all the results of one observation, which Fortran order keeps together.
         order: Literal["C", "F"] = "C" if len(written) == len(self.terms) else "F"
         result = np.empty((multipliers.shape[1], self.size), order=order)
         for rows, block in self.blocks(written, shift[columns]):
@@ -149,5 +169,9 @@ class ModelMatrix:
 
 
 def dense_rows(width: int) -> int:
-    """Rows in a chunk, for a pass that holds a number for each row and model column."""
+    """Return the rows per chunk for a pass that holds all `width` model columns of a chunk.
+
+    A chunk has about 2²⁰ numbers, allowing for 8 further columns. A wide model gets up to 4 rows
+    for each column instead, as long as that makes no more than 2²⁴ numbers.
+    """
     return max(2**20 // (width + 8), min(4 * width, 2**24 // (width + 8)))

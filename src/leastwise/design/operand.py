@@ -24,23 +24,24 @@ from leastwise.support import limits
 from leastwise.support.arrays import Indices, Mask, Matrix, Selector, Vector
 from leastwise.support.errors import LeastwiseError
 
-# Among the statistics of a model from release 0.1.0, which goes on reading times as that did:
-# their dates are those of UTC, and nearly all that is computed from them is a plain number.
+# This key is among the statistics of a model that release 0.1.0 saved. Such a model reads times as
+# that release did: dates are those of UTC, and most functions of a time give a plain number.
 FORMAT_1 = "times as in format 1"
 BY_POSITION = "A vector is never matched to the rows by position, so add it to the data"
-_NANOSECONDS = re.compile(r":\d\d\.\d{6}(\d{1,3})")
-_SINGLE = "a single value here. To test for any of several, use %in%"
+_NANOSECONDS = re.compile(r":\d\d\.\d{6}(\d{1,3})")  # the digits after the microseconds
+_SINGLE_VALUE = "a single value here. To test for any of several, use %in%"
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
     """Several columns from one variable, such as `poly(x, 3)`."""
 
-    columns: Matrix  # a row for each
-    suffixes: Sequence[str]
+    columns: Matrix  # transposed, so that each column is a row of the array
+    suffixes: Sequence[str]  # how the name of each column ends
 
     @classmethod
     def numbered(cls, columns: Matrix) -> "Basis":
+        """Return a basis whose columns have the suffixes 1, 2, and so on."""
         return cls(columns, [str(number + 1) for number in range(len(columns))])
 
     def __getitem__(self, rows: Selector) -> "Basis":
@@ -49,20 +50,27 @@ class Basis:
 
 Constants: TypeAlias = tuple[float | str | Times, ...]  # what c() makes; a date keeps its clock
 Value: TypeAlias = Column | Basis | Constants | str | None  # a single number is a 0-d array
-Learned: TypeAlias = Mapping[str, Sequence[Any]]  # statistics frozen at the fit, by description
+Learned: TypeAlias = Mapping[str, Sequence[Any]]  # frozen statistics, by keys such as "moments(x)"
 
 
 @dataclass(eq=False, slots=True)
 class Operand:
+    """The value of an expression on one chunk, as the formula functions receive it.
+
+    Each method converts the value to one form, or raises an error that names the expression. A
+    *clock*, in these methods, is a `Times` that is used only for its unit and its time zone.
+    """
+
     expression: Expression
     value: Value
     chunk: Chunk
     learned: Learned
-    undefined: Mask | None = None  # rows where arithmetic, not the data, made a NaN
-    unfiltered: "Operand | None" = None  # a stray cell may lie in a row that was dropped
+    undefined: Mask | None = None  # the rows where arithmetic, and not the data, made a NaN
+    # This is the operand before rows were dropped, where an error can still find a non-number.
+    unfiltered: "Operand | None" = None
 
     def numbers(self) -> Vector:
-        """As numbers of any shape."""
+        """Return the value as floats: one number, a vector, or a transposed matrix of columns."""
         match self.value:
             case np.ndarray():
                 return self.value.astype(float, copy=False)
@@ -82,7 +90,7 @@ class Operand:
         raise self.must_be("numeric")
 
     def vector(self) -> Vector:
-        """As one number for each row."""
+        """Return the value as one number for each row."""
         numbers = self.numbers()
         if numbers.ndim == 2 and len(numbers) == 1:
             return np.asarray(numbers[0])
@@ -93,6 +101,7 @@ class Operand:
         return numbers
 
     def constants(self) -> Constants:
+        """Return a constant's items as a tuple, which is empty for NULL. A column is refused."""
         if isinstance(self.value, tuple):
             return self.value
         if isinstance(self.value, str):
@@ -108,7 +117,11 @@ class Operand:
         return (bool(number) if is_truth else number,)
 
     def constant_numbers(self, beside: Value = None) -> Vector:
-        """Dates count on the clock of the times that they stand `beside`, or else on their own."""
+        """Return a constant's items as numbers, none of which may be missing.
+
+        If `beside` is a column of times, dates are counted in its unit and zone, and not in their
+        own.
+        """
         items = self.constants()
         if isinstance(beside, Times):
             items = tuple(replace(self, value=items).times(beside).values)
@@ -118,16 +131,18 @@ class Operand:
         return numbers
 
     def labels(self) -> list[str]:
-        """The constants, spelled as levels are."""
+        """Return a constant's items as text, spelled as the levels of a factor are."""
         return list(map(label_of, self.constants()))
 
     def number(self, beside: Value = None) -> float:
+        """Return a constant as one finite number. A date is counted on the clock of `beside`."""
         numbers = self.constant_numbers(beside)
         if len(numbers) != 1 or not np.isfinite(numbers[0]):
             raise self.must_be("a single number")
         return float(numbers[0])
 
     def whole_number(self, role: str, least: int, most: int) -> int:
+        """Return a constant as an integer from `least` to `most`. An error calls it the `role`."""
         number = self.number()
         if not (number.is_integer() and least <= number <= most):
             raise LeastwiseError(
@@ -137,7 +152,7 @@ class Operand:
         return int(number)
 
     def factor(self) -> Factor:
-        """As categories, with a level for each distinct value."""
+        """Return a column as a factor, with a level for each distinct value."""
         if isinstance(self.value, Factor):
             return self.value
         if self.is_constant:
@@ -155,15 +170,15 @@ class Operand:
         return Factor.of_numbers(self.value if isinstance(self.value, np.ndarray) else values)
 
     def text(self) -> Factor:
-        """As categories, where a constant is one level with one code for all rows."""
+        """Return the value as a factor. A constant has one level, and one code for all rows."""
         if not self.is_constant:
             return self.factor()
         if len(self.labels()) != 1:
-            raise self.must_be(_SINGLE)
+            raise self.must_be(_SINGLE_VALUE)
         return Factor(np.where(self.missing(), -1, 0), self.labels())
 
     def times(self, clock: Times) -> Times:
-        """As times on the given clock, from times, from numbers in its unit, or from ISO text."""
+        """Return the value as times on a clock, from times, numbers in its unit, or ISO text."""
         if FORMAT_1 in self.learned:
             clock = replace(clock, zone="UTC")
         if isinstance(self.value, Times):
@@ -181,15 +196,17 @@ class Operand:
             raise self.must_be(f"dates written like 2024-01-31 ({error})") from None
         values = clock.counted(moments, self.expression)
         if isinstance(self.value, Factor):
-            finest = [
-                int(x[1].ljust(3, "0")) if (x := _NANOSECONDS.search(t)) else 0 for t in texts
-            ]
+            finest = [_nanoseconds(text) for text in texts]
             remainders = np.nan_to_num(self.value.mapped(finest)) if any(finest) else None
             return replace(clock, values=with_remainders(self.value.mapped(values), remainders))
         return replace(clock, values=values.reshape(()))
 
     def comparable(self, constant: "Operand") -> Vector:
-        """A constant in this column's own terms: on its clock, or rounded as its float32 is."""
+        """Return a constant as numbers that can be compared with this column.
+
+        A time is put on the column's clock. A number is rounded to the column's precision, so that
+        0.1 equals the 0.1 of a float32 column.
+        """
         if isinstance(self.value, Times):
             return constant.times(self.value).values
         if isinstance(self.value, np.ndarray) and constant.is_constant:
@@ -203,6 +220,7 @@ class Operand:
         return self.value is None or isinstance(self.value, str | tuple) or self.numbers().ndim == 0
 
     def missing(self) -> Mask:
+        """Return a mask of the missing rows. A row of a matrix is missing if any entry is."""
         if isinstance(self.value, Factor):
             return is_missing(self.value)
         if self.value is None or isinstance(self.value, str | tuple):
@@ -211,35 +229,47 @@ class Operand:
         return np.asarray(absent.any(axis=0) if absent.ndim == 2 else absent)
 
     def in_rows(self, rows: Indices, chunk: Chunk) -> "Operand":
-        """A column in some of its rows, which make up `chunk`."""
+        """Return this column in only the selected `rows`. `chunk` must hold just those rows."""
         assert self.value is not None and not isinstance(self.value, str | tuple)
         return Operand(self.expression, self.value[rows], chunk, self.learned, unfiltered=self)
 
     def must_be(self, requirement: str) -> LeastwiseError:
+        """Return the error that says what this expression must be."""
         return LeastwiseError(f"{self.expression} must be {requirement}.")
 
 
+def _nanoseconds(text: str) -> int:
+    """Return the nanoseconds after an ISO time's last microsecond, which Python's parser drops."""
+    match = _NANOSECONDS.search(text)
+    return int(match[1].ljust(3, "0")) if match else 0
+
+
 def matrix_key(name: str) -> str:
-    """Where the statistics keep the suffixes of a matrix that the data has as one column."""
+    """Return the key of the statistic that lists the suffixes of a matrix column in the data."""
     return f"columns({name})"
 
 
 def matrix_columns(name: str, learned: Learned) -> dict[str, str]:
-    """Each column of such a matrix, with its suffix. Empty for any other name."""
+    """Return the suffix of each column of the matrix `name`, or nothing if it is not a matrix."""
     return {matrix_column(name, x): x for x in learned.get(matrix_key(name), ())}
 
 
 def is_true(option: Operand | None, default: bool = False) -> bool:
+    """Return the truth of an optional argument, or `default` if it was not given."""
     return default if option is None else bool(option.number())
 
 
 def elementwise(function: Callable[..., Any], *operands: Operand) -> Value:
-    """Apply a NumPy function row by row. R would recycle a short vector; that is refused."""
+    """Apply a NumPy function to the operands row by row.
+
+    R would recycle a short vector along a column, but that is refused here. The result is a tuple
+    if the operands are vectors of constants, and a `Basis` if one of them is.
+    """
     arrays = [operand.numbers() for operand in operands]
     vectors = [x for x in operands if isinstance(x.value, tuple)]
     if vectors and not all(x.is_constant for x in operands):
         if any(len(x.constants()) != 1 for x in vectors):
-            raise vectors[0].must_be(_SINGLE)
+            raise vectors[0].must_be(_SINGLE_VALUE)
         vectors = []
     try:
         result = np.asarray(function(*arrays), float)
@@ -255,7 +285,12 @@ def elementwise(function: Callable[..., Any], *operands: Operand) -> Value:
 
 
 def as_stored(result: Value, *sources: Operand) -> Value:
-    """Values picked from float32 columns stay float32, and so still compare as they were typed."""
+    """Return `result` in the float type of the `sources`, from whose values it was picked.
+
+    Values from float32 columns then stay float32, and still equal the constants that they were
+    typed as. The result is unchanged if the columns differ in type, or if a constant would lose
+    digits.
+    """
     kinds = {getattr(x.value, "dtype", np.dtype(float)) for x in sources if not x.is_constant}
     if len(kinds) != 1 or not isinstance(result, np.ndarray):
         return result
@@ -267,7 +302,11 @@ def as_stored(result: Value, *sources: Operand) -> Value:
 
 
 def on_one_clock(operands: Sequence[Operand]) -> tuple[Times | None, Sequence[Operand]]:
-    """The clock of the first date or else length of time among them, and all on that clock."""
+    """Return a common unit and zone, and the operands with their times and text converted to it.
+
+    The clock is that of the first date, or else of the first length of time. It is None, and
+    nothing is converted, if no operand is a time.
+    """
     times = [x.value for x in operands if isinstance(x.value, Times)]
     if not times:
         return None, operands

@@ -1,4 +1,4 @@
-"""R's operators, as they act inside a call."""
+"""R's operators as they act inside a call such as `I()`, where they compute values."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -43,29 +43,32 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def unary(symbol: str, x: Operand) -> Value:
+    """Return the value of `!x`, `-x` or `+x`."""
     if symbol == "!":
         return _logical(lambda a: 1 - _truth(a), x)
     return as_stored(elementwise(np.negative if symbol == "-" else np.positive, x), x)
 
 
 def binary(symbol: str, left: Operand, right: Operand) -> Value:
+    """Return the value of `left symbol right`."""
     if symbol == "%in%" or symbol in _COMPARISONS:
-        left, right = _in_terms_of(left, right), _in_terms_of(right, left)
+        left, right = _as_codes_beside(left, right), _as_codes_beside(right, left)
     if symbol == "%in%":
         return _is_among(left, right)
     if symbol in _ARITHMETIC or symbol in _COMPARISONS:
         _, (left, right) = on_one_clock([left, right])
     if symbol in _ARITHMETIC:
         result = elementwise(_ARITHMETIC[symbol], left, right)
-        is_plain = FORMAT_1 in left.learned
-        return result if is_plain else _as_time(symbol, left.value, right.value, result)
+        if FORMAT_1 in left.learned:  # in the first saved format, such a result is never a time
+            return result
+        return _as_time(symbol, left.value, right.value, result)
     if symbol in _COMPARISONS:
         return _compare(symbol, left, right)
     if symbol == ":" and left.is_constant:
         return sequence(left.number(), right.number())
     if symbol == ":":
         return crossed([left, right], ":", first_slowest=True)
-    # As in R, one side can settle the answer although the other is missing.
+    # The operator is & or |. As in R, one side can settle the answer although the other is missing.
     settled = 0.0 if symbol == "&" else 1.0
 
     def connect(a: Vector, b: Vector) -> Vector:
@@ -75,13 +78,15 @@ def binary(symbol: str, left: Operand, right: Operand) -> Value:
     return _logical(connect, left, right)
 
 
-def _in_terms_of(x: Operand, other: Operand) -> Operand:
-    """A labelled column as its codes, if it is compared with numbers or with codes of text."""
+def _as_codes_beside(x: Operand, other: Operand) -> Operand:
+    """Return a labelled column as its codes, if `other` holds numbers or text that is no label.
+
+    Anything else is returned unchanged. So `school == 12` and `school == "High school"` both work.
+    """
     if not (labels := labels_by_code(x)) or isinstance(other.value, Factor):
         return x
-    texts = (
-        [item for item in other.constants() if isinstance(item, str)] if other.is_constant else []
-    )
+    constants = other.constants() if other.is_constant else ()
+    texts = [item for item in constants if isinstance(item, str)]
     if not texts and (numbers := numeric_codes(x)) is not None:
         return replace(x, value=numbers)
     if set(texts).isdisjoint(labels.values()):
@@ -93,7 +98,11 @@ def _in_terms_of(x: Operand, other: Operand) -> Operand:
 
 
 def _as_time(symbol: str, left: Value, right: Value, result: Value) -> Value:
-    """A date moved is a date. The gap between two, or a length scaled, is a length of time."""
+    """Return the `result` of arithmetic as a date or a length of time, if it is one.
+
+    A date plus or minus an amount is a date. The difference of two dates is a length of time, and
+    so is a length that is added to, subtracted from or scaled. Anything else is a plain number.
+    """
     times = [x for x in (left, right) if isinstance(x, Times)]
     dates = [x for x in times if not x.is_span]
     if not (times and isinstance(result, np.ndarray)):
@@ -106,10 +115,12 @@ def _as_time(symbol: str, left: Value, right: Value, result: Value) -> Value:
 
 
 def _truth(values: Vector) -> Vector:
+    """Return 1 for a number that is not zero, 0 for zero, and NaN for NaN."""
     return np.asarray(np.abs(np.sign(values)))
 
 
 def _logical(function: Callable[..., Any], *operands: Operand) -> Logical:
+    """Apply a function that gives 1, 0 or NaN row by row, and return the result as truth values."""
     result = elementwise(function, *operands)
     if isinstance(result, np.ndarray):
         return Logical(result)
@@ -117,6 +128,11 @@ def _logical(function: Callable[..., Any], *operands: Operand) -> Logical:
 
 
 def _compare(symbol: str, left: Operand, right: Operand) -> Logical:
+    """Compare two operands as numbers or as text. The result is missing where either side is.
+
+    Text is ordered alphabetically, unless one side is a factor, whose levels then give the order.
+    """
+
     def compare(a: Vector, b: Vector) -> Vector:
         return np.where(np.isnan(a) | np.isnan(b), np.nan, _COMPARISONS[symbol](a, b))
 
@@ -139,13 +155,14 @@ def _compare(symbol: str, left: Operand, right: Operand) -> Logical:
 
 
 def _compare_exactly(symbol: str, left: Operand, right: Operand) -> Logical:
-    """For whole numbers that are too long for a float, such as 64-bit ids."""
+    """Compare numbers that have more digits than a float holds, such as 64-bit ids."""
     a, b = _identities(left), _identities(right)
     known = ~(np.isnan(a) | np.isnan(b))
     return Logical(np.where(known, _COMPARISONS[symbol](a, b), np.nan))
 
 
 def _identities(x: Operand) -> Labels:
+    """Return exact values: floats, or complex numbers that add the remainder that a float lacks."""
     if isinstance(x.value, Factor):
         return np.array([*map(identity_of, x.value.levels), np.nan])[x.value.codes]
     if not x.is_constant:
@@ -156,12 +173,16 @@ def _identities(x: Operand) -> Labels:
 
 
 def _rounded_like(x: Operand, other: Operand) -> Operand:
+    """Return a constant number rounded to the precision of `other`, and anything else as it is."""
     is_plain = isinstance(x.value, np.ndarray) and x.is_constant
     return replace(x, value=other.comparable(x)) if is_plain else x
 
 
 def _as_text_beside(x: Operand, other: Operand) -> Factor:
-    """A file's `01` and `F` are read as 1 and FALSE, so the strings must mean those too."""
+    """Return `x` as a factor, in the spelling that `other` would have for the same value.
+
+    A file's `01` and `F` are read as 1 and FALSE, so the strings "01" and "F" must match those too.
+    """
     if isinstance(x.value, str) and isinstance(other.value, np.ndarray) and is_number(x.value):
         return replace(x, value=np.array(float(x.value))).text()
     if isinstance(x.value, str) and isinstance(other.value, Logical):
@@ -174,7 +195,10 @@ def _spelled_as_truth(text: str) -> str:
 
 
 def _declared_order(x: Operand, other: Operand) -> list[str] | None:
-    """The order of a factor's levels, which must include whatever it is compared with."""
+    """Return the levels of `x` in order, or None if it is not a factor.
+
+    A value on either side that is not among those levels has no rank, and is refused.
+    """
     if (order := level_order(x)) is not None:
         for side in (x, other):
             if unknown := set(side.text().levels).difference(order):
@@ -186,15 +210,16 @@ def _declared_order(x: Operand, other: Operand) -> list[str] | None:
 
 
 def _is_among(x: Operand, options: Operand) -> Logical:
-    """As in R, a missing value is among the options only if NA is."""
+    """Return `x %in% options`. As in R, a missing value is among the options only if NA is."""
     if remainders_of(x.value) is not None:
         found = np.isin(_identities(x), _identities(options))
         return Logical((found | (x.missing() & ("NA" in options.labels()))).astype(float))
-    is_plain = isinstance(x.value, Times) and FORMAT_1 in x.learned  # it matched labels in c()
-    wanted = [] if is_plain and isinstance(options.value, str) else options.labels()
+    # In the first saved format, a time is matched by its label, and only to the items of a c().
+    is_format_1_time = isinstance(x.value, Times) and FORMAT_1 in x.learned
+    wanted = [] if is_format_1_time and isinstance(options.value, str) else options.labels()
     if isinstance(x.value, Logical):
         wanted = [_spelled_as_truth({"1": "T", "0": "F"}.get(label, label)) for label in wanted]
-    if is_plain or isinstance(x.value, Factor | Logical):
+    if is_format_1_time or isinstance(x.value, Factor | Logical):
         values = x.factor()
         by_code = np.append(np.isin(np.array(values.levels, object), wanted), "NA" in wanted)
         found = by_code[values.codes]

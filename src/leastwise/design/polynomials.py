@@ -24,8 +24,13 @@ from leastwise.support.errors import LeastwiseError
 def poly(
     x: Operand, *more: Operand, degree: Operand | None = None, raw: Operand | None = None
 ) -> Basis:
-    if len(more) == 1 and more[0].is_constant and degree is None:
-        degree, more = more[0], ()
+    """R's `poly`: orthogonal polynomials of degree 1 to `degree`, or plain powers if `raw`.
+
+    For several variables, the columns are all products whose degrees sum to at most `degree`.
+    """
+    if len(more) == 1 and more[0].is_constant and degree is None:  # as in poly(x, 2)
+        degree = more[0]
+        more = ()
     top = degree.whole_number("polynomial degree", 1, limits.DEGREE) if degree else 1
     tables = [_powers(each, top, is_true(raw)) for each in (x, *more)]
     if not more:
@@ -34,19 +39,22 @@ def poly(
         raise LeastwiseError(
             f"poly() of {len(tables)} variables and degree {top} is past the limit on columns."
         )
-    degrees = [
-        d[::-1] for d in itertools.product(range(top + 1), repeat=len(tables)) if 0 < sum(d) <= top
-    ]
-    columns = [
-        np.prod([table[k] for table, k in zip(tables, d, strict=True)], axis=0) for d in degrees
-    ]
-    return Basis(np.array(columns), [".".join(map(str, d)) for d in degrees])
+    columns, suffixes = [], []
+    for combination in itertools.product(range(top + 1), repeat=len(tables)):
+        degrees = combination[::-1]  # as in R, the degree of the first variable varies fastest
+        if 0 < sum(degrees) <= top:
+            factors = [table[k] for table, k in zip(tables, degrees, strict=True)]
+            columns.append(np.prod(factors, axis=0))
+            suffixes.append(".".join(map(str, degrees)))
+    return Basis(np.array(columns), suffixes)
 
 
 def lanczos(points: Vector, weights: Vector, degree: int) -> tuple[Vector, Vector, Matrix]:
-    """The recurrence `x p[k] = b[k-1] p[k-1] + a[k] p[k] + b[k] p[k+1]` of orthonormal polynomials.
+    """Find the polynomials up to `degree` that are orthonormal over the weighted points.
 
-    Returns a, b, and the polynomials at the points, times the roots of the weights.
+    They obey `x p[k] = b[k-1] p[k-1] + a[k] p[k] + b[k] p[k+1]`. The results are a, b, and a matrix
+    whose row k is p[k] at the points, times the square roots of the weights, which are scaled to
+    sum to 1.
     """
     basis = np.empty((degree + 1, len(points)))
     a, b = np.zeros(degree + 1), np.zeros(degree)
@@ -63,34 +71,40 @@ def lanczos(points: Vector, weights: Vector, degree: int) -> tuple[Vector, Vecto
 
 
 @dataclass(frozen=True)
-class _Rule:
+class _QuadratureRule:
+    """At most `degree` + 1 weighted points with the data's moments, up to twice `degree`."""
+
     degree: int
     origin: float
-    points: Vector  # from the origin
+    points: Vector  # measured from the origin
     weights: Vector
 
     @classmethod
-    def of(cls, degree: int, origin: float, points: Vector, weights: Vector) -> "_Rule":
+    def of(cls, degree: int, origin: float, points: Vector, weights: Vector) -> "_QuadratureRule":
+        """Reduce weighted points to their Gauss rule, or to their distinct values if few."""
+        # Lanczos breaks down on too few distinct points. A look at the first 1,000 usually shows
+        # that there are enough, and saves sorting them all.
         if len(np.unique(points[:1000])) <= degree + 1:
             points, place = np.unique(points, return_inverse=True)
             weights = np.bincount(place, weights).astype(float)
         if len(points) > degree + 1:
+            # The rule's points are the eigenvalues of the recurrence's tridiagonal (Jacobi) matrix.
             a, b, _ = lanczos(points, weights, degree)
             points, vectors = np.linalg.eigh(np.diag(a) + np.diag(b, -1))
             weights = weights.sum() * vectors[0] ** 2
         return cls(degree, origin, points, weights)
 
-    def merge(self, other: "_Rule") -> "_Rule":
+    def merge(self, other: "_QuadratureRule") -> "_QuadratureRule":
         origin = self.origin if len(self.points) else other.origin
         points = [rule.points + (rule.origin - origin) for rule in (self, other)]
-        return _Rule.of(
+        return _QuadratureRule.of(
             self.degree, origin, np.concatenate(points), np.append(self.weights, other.weights)
         )
 
 
 @dataclass(frozen=True)
 class _Recurrence(Statistic):
-    """The count, an origin, then a and b of `lanczos`."""
+    """The statistic behind `poly`: the count, an origin, and then a and b from `lanczos`."""
 
     degree: int
 
@@ -98,15 +112,16 @@ class _Recurrence(Statistic):
     def key(self) -> str:
         return f"recurrence({self.variable}, {self.degree})"
 
-    def summarise(self, operands: Sequence[Operand], in_memory: bool) -> _Rule:
+    def summarise(self, operands: Sequence[Operand], in_memory: bool) -> _QuadratureRule:
         values = self.sample(*operands)
         # Only a far offset needs an origin, and subtracting it is then exact, so ties stay ties.
         is_far = len(values) and np.ptp(values) < abs(values[0]) / 4
         origin = float(values[0]) if is_far else 0.0
-        return _Rule.of(self.degree, origin, values - origin, np.ones(len(values)))
+        return _QuadratureRule.of(self.degree, origin, values - origin, np.ones(len(values)))
 
-    def finish(self, summary: _Rule, second_pass: ValuePass) -> list[float]:
+    def finish(self, summary: _QuadratureRule, second_pass: ValuePass) -> list[float]:
         gaps = np.diff(np.sort(summary.points))
+        # Points that are closer than 1e-13 of the range differ only by rounding.
         distinct = len(summary.points) - int((gaps <= 1e-13 * gaps.sum()).sum())
         if distinct <= self.degree:
             raise LeastwiseError(
@@ -118,7 +133,11 @@ class _Recurrence(Statistic):
 
 
 def _powers(x: Operand, degree: int, raw: bool) -> Matrix:
-    """Rows of degree 0 to `degree`. As in R the first is 1, and orthogonal ones have length 1."""
+    """Return the polynomials of degree 0 to `degree` at `x`, with a row for each degree.
+
+    As in R, the row of degree 0 is all ones, and each orthogonal row has length 1 in the fit's
+    data.
+    """
     if raw:
         return x.vector() ** np.arange(degree + 1.0)[:, None]
     count, origin, *recurrence = learned(_Recurrence(x.expression, degree), x)

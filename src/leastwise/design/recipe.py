@@ -25,7 +25,9 @@ from leastwise.support.errors import LeastwiseError, misspelt
 if TYPE_CHECKING:
     from leastwise.design.grouping import GroupKey
 
-COUNTED_SUBSET = "(subset)"  # heads the name of a column that says how often to use each row
+# A subset given as row numbers becomes a column of counts, which say how often to use each row.
+# The name of that column starts with this.
+COUNTED_SUBSET = "(subset)"
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class ModelFrame:
     chunk: Chunk
     variables: Mapping[Expression, Operand]
     incomplete: int  # how many rows were dropped for a missing value
-    fault: str | None = None  # the first value that is infinite or undefined; its row is dropped
+    # This describes the first value that is infinite or undefined. All such rows are dropped too.
+    fault: str | None = None
 
     def require_no_fault(self) -> None:
         if self.fault:
@@ -46,19 +49,24 @@ class ModelFrame:
 
 @dataclass(frozen=True)
 class Recipe:
+    """What a model reads from the data: its formula, weights, subset and frozen statistics."""
+
     formula: Formula
-    data_columns: frozenset[str]  # which of the names are columns; `pi` and `T` need not be
+    data_columns: frozenset[str]  # the names that are columns, which `pi` and `T` need not be
     weights: Expression | None = None
     subset: Expression | None = None
-    also_complete: tuple[Expression, ...] = ()  # holds a submodel to its parent's rows
-    learned: Learned = field(default_factory=dict)
-    learned_for_subset: Learned = field(default_factory=dict)
-    other_responses: tuple[Expression, ...] = ()  # of cbind(), whose complete rows it shares
-    group: "GroupKey | None" = field(default=None, compare=False)  # with by=, the source's own
+    # A row must also have these variables, so that a submodel uses the same rows as its parent.
+    also_complete: tuple[Expression, ...] = ()
+    learned: Learned = field(default_factory=dict)  # from the rows that the subset chooses
+    learned_for_subset: Learned = field(default_factory=dict)  # from all rows, for its condition
+    # A row must also have the other responses of a cbind(), so that their models share their rows.
+    other_responses: tuple[Expression, ...] = ()
+    # Under by=, this is the model's group. The source, and not the recipe, selects its rows.
+    group: "GroupKey | None" = field(default=None, compare=False)
 
     @cached_property
     def variables(self) -> list[Expression]:
-        """Everything that must be present for a row to be used."""
+        """Every variable that must be present for a row to be used."""
         formula = self.formula
         every = (formula.response, *formula.predictors, *formula.offsets, self.weights)
         others = (*formula.absorbed_variables, *self.other_responses, *self.also_complete)
@@ -66,28 +74,30 @@ class Recipe:
 
     @cached_property
     def columns(self) -> list[str]:
-        """What a pass over the fitted rows must read."""
+        """The columns of the data that a pass over the fitted rows must read."""
         every = [*self.variables, *filter(None, [self.subset])]
         return self._columns_named(name for x in every for name in x.names())
 
     @property
     def codes(self) -> list[str]:
-        """The columns that are absorbed, or of which a function such as `factor` makes levels."""
+        """The columns whose values are categories: absorbed, or in a function such as `factor`."""
         absorbed = (x for x in self.formula.absorbed_variables if isinstance(x, Name))
         return self.columns_of([*taken_for_levels(self.variables), *absorbed])
 
     @property
     def matrices(self) -> Learned:
         """The part of `learned` that says which columns make up each matrix."""
-        return {key: x for key, x in self.learned.items() if key.startswith(matrix_key("")[:-1])}
+        prefix = matrix_key("").removesuffix(")")
+        return {key: suffixes for key, suffixes in self.learned.items() if key.startswith(prefix)}
 
     @property
     def declared(self) -> Learned:
         """The part of `learned` that the source gave without a pass: matrices and value labels."""
-        return {**self.matrices, **{k: x for k, x in self.learned.items() if is_about_labels(k)}}
+        labels = {key: values for key, values in self.learned.items() if is_about_labels(key)}
+        return {**self.matrices, **labels}
 
     def reading(self, source: Source) -> "Recipe":
-        """The same recipe with its names looked up in a source, and with nothing yet learned."""
+        """Return this recipe with its names looked up in a source, and no statistics yet."""
         used = columns_used(filter(None, [*self.variables, self.subset]), source)
         matrices = {
             matrix_key(name): list(suffixes)
@@ -101,25 +111,25 @@ class Recipe:
         )
 
     def columns_of(self, expressions: Iterable[Expression]) -> list[str]:
-        """Those that each row needs."""
+        """Return the data's columns that the expressions read, once their statistics are frozen."""
         return self._columns_named(name for x in expressions for name in names_read(x))
 
     def _columns_named(self, names: Iterable[str]) -> list[str]:
+        """Return the data's columns among these names, with each matrix replaced by its columns."""
         if self.learned:
             names = (x for name in names for x in matrix_columns(name, self.learned) or [name])
         return [name for name in dict.fromkeys(names) if name in self.data_columns]
 
     def chosen(self, chunk: Chunk) -> tuple[Chunk, int]:
-        """The rows of the subset, and the number for which its condition is missing."""
+        """Return the rows that the subset chooses, and the count where its condition is NA."""
         if self.subset is None:
             return chunk, 0
         (condition,) = evaluate([self.subset], chunk, self.learned_for_subset)
-        is_own = isinstance(self.subset, Name) and self.subset.name.startswith(COUNTED_SUBSET)
-        if is_own and isinstance(condition.value, np.ndarray):
+        is_attached = isinstance(self.subset, Name) and self.subset.name.startswith(COUNTED_SUBSET)
+        if is_attached and isinstance(condition.value, np.ndarray):
             chunk = chunk[np.repeat(np.arange(chunk.size), condition.vector().astype(np.intp))]
-            once = dict.fromkeys(
-                self.subset.names(), np.ones(chunk.size)
-            )  # in case it is chosen again
+            # The counts become 1, so that applying the subset again repeats no row a second time.
+            once = dict.fromkeys(self.subset.names(), np.ones(chunk.size))
             return replace(chunk, columns={**chunk.columns, **once}), 0
         if not isinstance(condition.value, Logical) and not condition.missing().all():
             raise LeastwiseError(
@@ -129,7 +139,10 @@ class Recipe:
         return chunk[truth == 1], int(np.isnan(truth).sum())
 
     def frame(self, chunk: Chunk, assume_finite: bool = False) -> ModelFrame:
-        """With `assume_finite`, the caller must notice a NaN or infinity among the predictors."""
+        """Return the complete rows of the chunk's subset, refusing infinite or undefined values.
+
+        With `assume_finite`, the caller must notice a NaN or infinity among the predictors.
+        """
         chunk, undecided = self.chosen(chunk)
         trusted = self.formula.predictors if assume_finite else ()
         frame = complete_rows(self.variables, chunk, self.learned, trusted)
@@ -143,12 +156,17 @@ def complete_rows(
     learned: Learned,
     trusted: Sequence[Expression] = (),
 ) -> ModelFrame:
+    """Evaluate the variables, and drop each row with a missing, infinite or undefined value.
+
+    Plain numeric columns among the `trusted` variables are checked only if another variable proves
+    to have such a value. A row that has a missing value counts as incomplete, and never as a fault.
+    """
     operands = dict(zip(variables, evaluate(variables, chunk, learned), strict=True))
-    unswept = {v for v in trusted if isinstance(chunk.columns.get(v.text), np.ndarray)}
+    unchecked = {v for v in trusted if isinstance(chunk.columns.get(v.text), np.ndarray)}
     with np.errstate(all="ignore"):
-        suspects = [x for v, x in operands.items() if v not in unswept and not _is_clean(x)]
+        suspects = [x for v, x in operands.items() if v not in unchecked and not _is_clean(x)]
         if suspects:
-            suspects += [x for v, x in operands.items() if v in unswept and not _is_clean(x)]
+            suspects += [x for v, x in operands.items() if v in unchecked and not _is_clean(x)]
     if not suspects:
         return ModelFrame(chunk, operands, 0)
     missing = np.zeros(chunk.size, bool)
@@ -159,7 +177,8 @@ def complete_rows(
     fault = None
     if faulty.any():
         row = int(faulty.argmax())
-        fault = _describe(next(x for x, bad in zip(suspects, faults, strict=True) if bad[row]), row)
+        culprit = next(x for x, is_faulty in zip(suspects, faults, strict=True) if is_faulty[row])
+        fault = _describe_fault(culprit, row)
     kept = np.flatnonzero(~(missing | faulty))
     complete = chunk[kept]
     operands = {v: x.in_rows(kept, complete) for v, x in operands.items()}
@@ -167,23 +186,28 @@ def complete_rows(
 
 
 def _is_clean(x: Operand) -> bool:
-    """One quick sweep that settles the usual case, where every value is present and finite."""
+    """Whether one quick sweep shows that every value is present and finite, as is usual.
+
+    A constant is refused, since it cannot be a variable of a model.
+    """
     if isinstance(x.value, Factor) and x.value.codes.ndim:
         return bool(x.value.codes.min(initial=0) >= 0)
     if x.is_constant:
-        hint = f". {BY_POSITION}" * isinstance(x.value, tuple)
+        hint = f". {BY_POSITION}" if isinstance(x.value, tuple) else ""
         raise x.must_be(f"a column, or made from one, to be in a model{hint}")
     return math.isfinite(x.numbers().sum())
 
 
 def _faulty_rows(x: Operand) -> Mask:
+    """Return a mask of the rows where `x` is infinite, or undefined as `log(-1)` is."""
     faulty = x.missing() & (False if x.undefined is None else x.undefined)
     if isinstance(x.value, Factor):
         return faulty
     return np.asarray(faulty | np.isinf(np.atleast_2d(x.numbers())).any(axis=0))
 
 
-def _describe(x: Operand, row: int) -> str:
+def _describe_fault(x: Operand, row: int) -> str:
+    """Return a clause such as "log(x) is infinite in row 3, where x is 0"."""
     problem = "undefined" if x.missing()[row] else "infinite"
     inputs = {name: x.chunk.columns.get(name) for name in x.expression.names()}
     inputs.pop(x.expression.text, None)
@@ -199,11 +223,12 @@ def recipe_for(
     subset: Expression | None = None,
     also_complete: tuple[Expression, ...] = (),
 ) -> Recipe:
+    """Return the recipe for a formula on a source, with its names checked and nothing learned."""
     return Recipe(formula, frozenset(), weights, subset, also_complete).reading(source)
 
 
 def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]:
-    """The columns that the expressions read, having checked that every name means something."""
+    """Return the columns that the expressions read, refusing any unknown name or function."""
     names: dict[str, None] = {}
     for expression in expressions:
         require_known_functions(expression)
@@ -216,6 +241,7 @@ def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]
 
 
 def require_column(name: str, source: Source, where: str = "the data") -> None:
+    """Refuse a name that is not a column. The source's advice is added unless it is a typo."""
     if not source.answers_to(name):
         error = unknown_column(name, source.names, where)
         is_typo = misspelt(name, source.names)

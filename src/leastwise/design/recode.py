@@ -20,7 +20,7 @@ PureTerm: TypeAlias = frozenset[str]  # the labels of its variables; empty for t
 
 
 def shared_columns(design: Design, other: Design) -> list[int] | None:
-    """The columns of `design` that make up `other`, if it simply is some of them."""
+    """Return the columns of `design` that are those of `other`, or None if any is not there."""
     known = {term.term.label: term for term in design.terms}
     columns: list[int] = []
     for term in other.terms:
@@ -32,47 +32,69 @@ def shared_columns(design: Design, other: Design) -> list[int] | None:
 
 
 def express(design: Design, other: Design) -> Matrix | None:
-    """M with `[1, X_other, y] = [1, X, y] @ M`, or None if the terms alone do not show one."""
-    holders = {pure: (t.columns, t.parts) for t in reversed(design.terms) for pure in pure_terms(t)}
+    """Return M with `[1, X_other, y] = [1, X, y] @ M`, or None if the terms alone show none."""
+    # Each pure term is taken from the first term of the design that spans it.
+    holders = {
+        pure: (term.columns, term.parts)
+        for term in reversed(design.terms)
+        for pure in pure_terms(term)
+    }
     holders[PureTerm()] = range(1), ()
     contrasted = {v.text: Part(variable) for v, variable in design.variables.items()}
     matrix = np.zeros((design.width + 2, other.width + 2))
     matrix[0, 0] = matrix[-1, -1] = 1
     for term in other.terms:
         mixtures = {part.label: _mixture(part, contrasted[part.label]) for part in term.parts}
-        for dropped in subsets([label for label, m in mixtures.items() if m[0].any()]):
-            if (pure := term.term.members - dropped) not in holders:
+        # A part that has a share of the constant also yields the pure terms without that part.
+        with_constant = [label for label, mixture in mixtures.items() if mixture[0].any()]
+        for dropped in subsets(with_constant):
+            pure = term.term.members - dropped
+            if pure not in holders:
                 return None
             columns, parts = holders[pure]
-            holder_to_pure = kronecker([_toward(pure, part, contrasted) for part in parts])
-            pure_to_term = kronecker([m[1:] if x in pure else m[:1] for x, m in mixtures.items()])
+            holder_to_pure = kronecker([_to_pure_coding(pure, part, contrasted) for part in parts])
+            shares = [
+                mixture[1:] if label in pure else mixture[:1] for label, mixture in mixtures.items()
+            ]
+            pure_to_term = kronecker(shares)
             order = _reordering(pure, parts, term.parts, contrasted)
             matrix[np.ix_(columns, term.columns)] += holder_to_pure[:, order] @ pure_to_term
     return matrix
 
 
 def subsets(labels: list[str]) -> Iterator[frozenset[str]]:
+    """Yield every subset of the labels, from the empty one up."""
     for size in range(len(labels) + 1):
         yield from map(frozenset, itertools.combinations(labels, size))
 
 
 def pure_terms(term: CodedTerm) -> Iterator[PureTerm]:
-    """Those that a term spans. A factor with a column for every level spans the constant too."""
+    """Yield the pure terms that a term spans.
+
+    A factor with a dummy for every level spans the constant too, so it may be in or out.
+    """
     for dropped in subsets([part.label for part in term.parts if part.all_levels]):
         yield term.term.members - dropped
 
 
 def _mixture(part: Part, contrasted: Part) -> Matrix:
-    """The part's columns as mixtures of the constant (first row) and the contrasts (the rest)."""
+    """Return the part's columns as combinations of the constant and the variable's contrasts.
+
+    The first row holds the constant's coefficients. `contrasted` is the same variable as a pure
+    term codes it.
+    """
     if part == contrasted:
         return np.eye(part.width + 1, part.width, -1)
     basis = np.column_stack([np.ones(len(part.variable.levels)), contrasted.coding()])
     shares = np.linalg.solve(basis, part.coding())
-    return np.where(np.abs(shares) < 1e-14, 0.0, shares)
+    return np.where(np.abs(shares) < 1e-14, 0.0, shares)  # rounding must not add a pure term
 
 
-def _toward(pure: PureTerm, part: Part, contrasted: Mapping[str, Part]) -> Matrix:
-    """From a part's columns to its contrasts or, if the pure term lacks it, to the constant."""
+def _to_pure_coding(pure: PureTerm, part: Part, contrasted: Mapping[str, Part]) -> Matrix:
+    """Return the matrix that turns a part's columns into its contrasts.
+
+    If the pure term lacks this variable, the matrix turns them into the constant instead.
+    """
     if part.label not in pure:
         return np.ones((part.width, 1))  # the columns for all levels add up to the constant
     return contrasted[part.label].coding() if part.all_levels else np.eye(part.width)
@@ -81,8 +103,12 @@ def _toward(pure: PureTerm, part: Part, contrasted: Mapping[str, Part]) -> Matri
 def _reordering(
     pure: PureTerm, held: Sequence[Part], wanted: Sequence[Part], contrasted: Mapping[str, Part]
 ) -> Indices:
-    """`a:b` and `b:a` have the same columns in another order, as the first part varies fastest."""
-    before, after = ([p.label for p in parts[::-1] if p.label in pure] for parts in (held, wanted))
+    """Return the permutation of a pure term's columns from the order `held` to that `wanted`.
+
+    `a:b` and `b:a` have the same columns in different orders, since the first part varies fastest.
+    """
+    before = [part.label for part in reversed(held) if part.label in pure]
+    after = [part.label for part in reversed(wanted) if part.label in pure]
     widths = [contrasted[label].width for label in before]
     columns = np.arange(np.prod(widths, dtype=int)).reshape(widths)
     return columns.transpose([before.index(label) for label in after]).ravel()

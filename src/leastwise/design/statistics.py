@@ -1,7 +1,8 @@
-"""What a formula learns from whole columns, once, and then keeps for all later data.
+"""Statistics that a formula learns once from whole columns, and then keeps for all later data.
 
-A function asks for a statistic with `learned`. Until it is known that raises `UnlearnedError`,
-and the caller makes a pass: `summarise` each chunk, `merge` the summaries, `finish`.
+A function asks for a statistic with `learned`, which raises `UnlearnedError` until it is known. The
+caller then makes a pass: it calls `summarise` on each chunk, merges the summaries, and calls
+`finish` on the result.
 """
 
 from abc import ABC, abstractmethod
@@ -18,31 +19,42 @@ from leastwise.formula.syntax import Expression
 from leastwise.support.arrays import Vector
 from leastwise.support.errors import LeastwiseError
 
-LARGEST_SQUARES = 1e299  # a greater sum is cut to this, which can still be saved
+LARGEST_SQUARES = 1e299  # a sum of squares is capped here, because infinity could not be saved
 
 
 @dataclass(frozen=True)
 class Statistic(ABC):
+    """A statistic of a variable, which can be computed from the chunks one at a time."""
+
     variable: Expression
 
     @property
     @abstractmethod
     def key(self) -> str:
-        """Its name among the frozen statistics, in saved models too."""
+        """The name under which the statistic is frozen. Saved models use it too."""
 
     @property
     def inputs(self) -> list[Expression]:
+        """The expressions whose values `summarise` needs."""
         return [self.variable]
 
     @abstractmethod
     def summarise(self, operands: Sequence[Operand], in_memory: bool) -> Any:
-        """From the values of `inputs`, something with a `merge` method."""
+        """Return a summary of one chunk's `inputs`, which has a `merge` method.
+
+        `in_memory` says that the data is already loaded, so that a summary may keep every value.
+        """
 
     @abstractmethod
-    def finish(self, summary: Any, second_pass: ValuePass) -> Sequence[Any]: ...
+    def finish(self, summary: Any, second_pass: ValuePass) -> Sequence[Any]:
+        """Return the values to freeze, from the merged summary of all chunks.
+
+        If the summary is not enough, `second_pass(task, merge)` runs a task on each chunk's
+        `sample`, and merges the results.
+        """
 
     def sample(self, x: Operand) -> Vector:
-        """The values that it learns from: all that are not missing."""
+        """Return the values to learn from: all that are not missing. Infinity is refused."""
         values = x.vector()
         if np.isfinite(values.sum()):
             return values
@@ -58,12 +70,15 @@ class Statistic(ABC):
 
 
 class UnlearnedError(Exception):
+    """Evaluation cannot go on until a pass over the data has learned these `statistics`."""
+
     def __init__(self, statistics: Sequence[Statistic]) -> None:
         super().__init__()
         self.statistics = statistics
 
 
 def learned(statistic: Statistic, x: Operand) -> Sequence[Any]:
+    """Return the frozen values of a statistic, or raise `UnlearnedError` to ask for them."""
     if statistic.key not in x.learned:
         raise UnlearnedError([statistic])
     return x.learned[statistic.key]
@@ -71,10 +86,12 @@ def learned(statistic: Statistic, x: Operand) -> Sequence[Any]:
 
 @dataclass(frozen=True)
 class RunningMoments:
+    """The count, mean, sum of squares and extremes of some values, in a form that merges."""
+
     count: int = 0
     origin: float = 0.0  # one of the values, so that a large offset costs no digits
-    mean: float = 0.0  # from the origin
-    squares: float = 0.0  # about the mean
+    mean: float = 0.0  # measured from the origin
+    squares: float = 0.0  # the sum of squared deviations from the mean
     least: float = np.inf
     greatest: float = -np.inf
 
@@ -90,7 +107,7 @@ class RunningMoments:
 
     @np.errstate(over="ignore")
     def merge(self, other: "RunningMoments") -> "RunningMoments":
-        """Chan, Golub and LeVeque (1983)."""
+        """Combine two sets of values, by the pairwise update of Chan, Golub and LeVeque (1983)."""
         if not (self.count and other.count):
             return self if self.count else other
         count = self.count + other.count
@@ -125,6 +142,8 @@ class Moments(Statistic):
 
 @dataclass(frozen=True)
 class Quantiles(Statistic):
+    """R's default quantiles (type 7) of the values that lie in the closed interval `within`."""
+
     probabilities: tuple[float, ...]
     within: tuple[float, float] = (-np.inf, np.inf)
 
@@ -146,6 +165,8 @@ class Quantiles(Statistic):
 
 @dataclass(frozen=True)
 class Levels(Statistic):
+    """The levels of a variable in their order, including any that are declared but unused."""
+
     @property
     def key(self) -> str:
         return f"levels({self.variable})"

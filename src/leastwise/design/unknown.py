@@ -1,4 +1,7 @@
-"""What to say of a function that formulas do not have. No suggestion may change the model."""
+"""Refusing a function that formulas do not have, with advice on what to write instead.
+
+A suggested spelling must never be a different function, which would change the model.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,8 @@ from leastwise.formula.syntax import Call, Expression
 from leastwise.support.errors import LeastwiseError, listing
 
 _AS_A_COLUMN = "Compute it in the data, and use that column."
-_INSTEAD = {
+# The advice for functions that users know from R, patsy, NumPy and other packages.
+_ADVICE = {
     "ln": "Use log().",
     "ceil": "Use ceiling().",
     "center": "Use scale(x, scale = FALSE).",
@@ -35,18 +39,24 @@ _INSTEAD = {
 
 
 def require_known_functions(expression: Expression) -> None:
+    """Refuse an expression that calls any function that is not in `FUNCTIONS`."""
     for node in expression.walk():
         if isinstance(node, Call) and node.function not in FUNCTIONS:
-            hint = _INSTEAD.get(node.function) or _hint(node.function)
+            hint = _ADVICE.get(node.function) or _hint(node.function)
             raise LeastwiseError(f"Formulas have no function {node.spelling}(). {hint}")
 
 
 def _hint(name: str) -> str:
-    """`asin` is no misspelt `sin`, so only a swap or the loss of one letter counts as a slip."""
+    """Return advice for an unknown function, with the likely spelling if there is just one.
+
+    Only swapped letters or one lost letter count as a slip. An extra letter does not, since it
+    often makes another function, as `asin` is not a misspelt `sin`.
+    """
     typed = _letters(name)
     meant = [f for f in FUNCTIONS if sorted(_letters(f)) == sorted(typed)]
-    meant = meant or [f for f in FUNCTIONS if len(typed) > 2 and typed in _one_short(_letters(f))]
-    if len(meant) == 1 and len(typed) > 1:  # the case of a single letter is no slip
+    if not meant and len(typed) > 2:
+        meant = [f for f in FUNCTIONS if typed in _without_one_letter(_letters(f))]
+    if len(meant) == 1 and len(typed) > 1:  # one letter in another case is another function
         return f"Did you mean '{meant[0]}'?"
     if name.startswith("as."):
         conversions = sorted((f for f in FUNCTIONS if f.startswith("as.")), key=str.lower)
@@ -58,5 +68,5 @@ def _letters(name: str) -> str:
     return re.sub(r"[._]", "", name.lower())
 
 
-def _one_short(word: str) -> set[str]:
+def _without_one_letter(word: str) -> set[str]:
     return {word[:place] + word[place + 1 :] for place in range(len(word))}

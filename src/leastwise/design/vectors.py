@@ -12,17 +12,18 @@ from leastwise.support.errors import LeastwiseError
 
 
 def c(*items: Operand) -> Value:
-    """Of one column, it is that column, as in `c(scale(x))`."""
+    """R's `c`, which joins constants. One column is returned as it is, as in `c(scale(x))`."""
     if len(items) == 1 and not items[0].is_constant:
         return items[0].vector() if isinstance(items[0].value, Basis) else items[0].value
     return tuple(value for item in items for value in item.constants())
 
 
 def cbind(*items: Operand) -> Basis:
-    """As in R, a column is named if it is given by a name, and all are numbered if none is."""
+    """R's `cbind`. Each column takes its argument's name, and all are numbered if none has one."""
     if all(x.is_constant for x in items):
         raise LeastwiseError("cbind() needs a column. Give a matrix of contrasts to contrasts=.")
-    blocks, suffixes = [], list[str]()
+    blocks = []
+    suffixes: list[str] = []
     for x in items:
         if isinstance(x.value, Basis):
             blocks.append(x.value.columns)
@@ -40,6 +41,7 @@ def seq(
     by: Operand | None = None,
     length_out: Operand | None = None,
 ) -> Constants:
+    """R's `seq`, from at most three of its four arguments."""
     start, stop, step = (x.number() if x else None for x in (from_, to, by))
     if length_out is None:
         if start is not None and stop is None and step is None:  # seq(5)
@@ -51,12 +53,17 @@ def seq(
             raise LeastwiseError("seq() takes at most three of from, to, by and length.out.")
         return tuple(np.linspace(start, stop, count).tolist())
     steps = (1.0 if step is None else step) * np.arange(count)
-    values = steps + (1.0 if start is None else start) if stop is None else stop - steps[::-1]
-    return tuple(values.tolist())
+    if stop is not None:
+        return tuple((stop - steps[::-1]).tolist())
+    first = 1.0 if start is None else start
+    return tuple((steps + first).tolist())
 
 
 def sequence(start: float, stop: float, step: float | None = None) -> Constants:
-    """It ends at `stop` even if rounding leaves that a hair short of a whole step."""
+    """Return the numbers from `start` to `stop`, by `step` or else by 1 in the right direction.
+
+    As in R, the last step is taken even if rounding leaves `stop` short of it by 1e-10 of a step.
+    """
     if start == stop:
         return (start,)
     step = float(np.sign(stop - start)) if step is None else step
@@ -74,6 +81,7 @@ def rep(
     length_out: Operand | None = None,
     each: Operand | None = None,
 ) -> Constants:
+    """R's `rep`. `each` applies first, and then `length.out` or else `times`."""
     items = x.constants()
     places = _repeated(np.arange(len(items)), each)
     if length_out:
@@ -87,6 +95,7 @@ def rep(
 
 
 def diff(x: Operand) -> Value:
+    """R's `diff`, for constants only."""
     if not x.is_constant:
         raise LeastwiseError(
             f"diff({x.expression}) would be one row short. Add the differences to the data."
@@ -96,6 +105,7 @@ def diff(x: Operand) -> Value:
 
 
 def _repeated(places: Indices, times: Operand | None) -> Indices:
+    """Repeat each place in turn, by the one count in `times` or by its own count there."""
     if times is None:
         return places
     counts = times.constant_numbers()
