@@ -1,4 +1,8 @@
-"""Other formulas that a statistician would try, and one footing on which to compare them."""
+"""Other formulas that a statistician would try, and a cost by which to compare them.
+
+The cost is the change in BIC / 2n plus a penalty for being harder to read. Its unit is the log of
+the residual standard error, so a penalty of 0.01 demands a fit that is about 1% closer.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,13 +17,23 @@ from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name, call
 from leastwise.support.arrays import Vector
 
-# What is harder to read must fit better. Each is a share of the residual standard error.
-_FOR_POWER = {1: 0.0, 0: 0.01, 0.5: 0.04, -1: 0.06}
-_FOR_LOG, _FOR_RECIPROCAL, _FOR_COLUMN, _FOR_SPLINE = 0.008, 0.025, 0.01, 0.05
-_FOR_SOME_LOGS, _FOR_NEW_TERMS = 0.015, 0.04  # on top of a log of the response
-_MOST_CODES, _FEW_PREDICTORS, _WIDE = 7, 3, 100
-_MOST_LOSS = 1.05  # chance alone moves it about this much
-_UNDO: dict[float, Callable[[Vector], Vector]] = {
+# A formula that is harder to read must fit better, by these penalties.
+_POWER_PENALTIES = {1: 0.0, 0: 0.01, 0.5: 0.04, -1: 0.06}  # by power of the response; 0 is the log
+_LOG_PENALTY = 0.008  # for each predictor that is logged
+_RECIPROCAL_PENALTY = 0.025  # for the reciprocal of a predictor
+_COLUMN_PENALTY = 0.01  # for each added coefficient, on top of BIC's own penalty
+_SPLINE_PENALTY = 0.05
+# With the response logged, it costs extra to leave a positive predictor unlogged, or to add terms.
+_MIXED_SCALES_PENALTY = 0.015
+_NEW_TERMS_PENALTY = 0.04
+
+_MOST_CODES = 7  # a column with more distinct values is not taken for a set of codes
+_FEW_PREDICTORS = 3  # with no more positive predictors than this, the log of each is tried alone
+_WIDE_RANK = 100  # with more coefficients than this, each fit is slow and fewer are tried
+# A candidate's mean absolute error may be this multiple of the model's, which chance alone allows.
+_MOST_ERROR_RATIO = 1.05
+# For each power of the response, the function that takes fitted values back to the data's units.
+_BACK_TRANSFORMS: dict[float, Callable[[Vector], Vector]] = {
     1: np.positive,
     0: np.exp,
     0.5: lambda z: z * np.abs(z),
@@ -29,49 +43,74 @@ _UNDO: dict[float, Callable[[Vector], Vector]] = {
 
 @dataclass(frozen=True)
 class Candidate:
+    """A formula to try in place of the model's.
+
+    In the methods, `before` is the fit of the model and `after` is the fit of the candidate to the
+    same rows.
+    """
+
     formula: Formula
-    awkwardness: float = 0.0
-    power: float = 1  # of the response
+    penalty: float = 0.0  # for being harder to read
+    power: float = 1  # the power to which the response is raised, where 0 means the log
     adds_terms: bool = False
 
-    def with_power(self, power: float, awkwardness: float = 0.0) -> "Candidate":
+    def with_power(self, power: float, penalty: float = 0.0) -> "Candidate":
+        """This candidate with its response raised to `power`, and any extra `penalty` added."""
         assert self.formula.response
         formula = replace(self.formula, response=powered(self.formula.response, power))
-        awkwardness += self.awkwardness + _FOR_POWER[power]
-        return Candidate(formula, awkwardness, power, self.adds_terms)
+        penalty += self.penalty + _POWER_PENALTIES[power]
+        return Candidate(formula, penalty, power, self.adds_terms)
 
     def cost(self, before: FittedChunk, after: FittedChunk) -> float:
-        """The change in BIC / 2n, with the Jacobian, and the awkwardness. Below 0 is a gain."""
-        n, added = before.fit.nobs, after.fit.rank - before.fit.rank
+        """The change in BIC / 2n plus the penalties. A negative cost is an improvement.
+
+        The Jacobian of the transformation makes likelihoods comparable between powers of the
+        response, as in Box and Cox (1964).
+        """
+        n = before.fit.nobs
+        added = after.fit.rank - before.fit.rank
         misfit = np.log(max(after.fit.residual_squares / before.fit.residual_squares, 1e-20)) / 2
         if self.power != 1:
             y = before.matrix.target
             y = np.maximum(y, y[y > 0].min() / 4)  # at 0 itself a root is infinitely steep
             misfit -= np.log(abs(self.power) or 1) + (self.power - 1) * np.log(y).mean()
-        return float(misfit + added * (np.log(n) / (2 * n) + _FOR_COLUMN) + self.awkwardness)
+        return float(misfit + added * (np.log(n) / (2 * n) + _COLUMN_PENALTY) + self.penalty)
 
     def is_sensible(self, before: FittedChunk, after: FittedChunk) -> bool:
-        """It has no new aliased column, and predicts no worse and nothing impossible."""
+        """Whether the candidate keeps every row, aliases no new column, and predicts acceptably.
+
+        Its predictions must be about as accurate as the model's, and must not be negative for a
+        response that never is.
+        """
         if after.fit.nobs != before.fit.nobs or len(after.fit.aliased) > len(before.fit.aliased):
             return False
-        # A fit to a response that reaches 0 can hardly help straying below it.
-        least, negatives = before.matrix.target.min(), (_UNDO[self.power](after.values) < 0).sum()
-        if least >= 0 and negatives > (0 if least else (before.values < 0).sum()):
+        least_response = before.matrix.target.min()
+        negatives = (_BACK_TRANSFORMS[self.power](after.values) < 0).sum()
+        # A fit to a response that reaches 0 can hardly help straying below it, so there the
+        # candidate may have as many negative fitted values as the model has.
+        allowed_negatives = 0 if least_response else (before.values < 0).sum()
+        if least_response >= 0 and negatives > allowed_negatives:
             return False
-        return self.loss(before, after) <= _MOST_LOSS
+        return self.error_ratio(before, after) <= _MOST_ERROR_RATIO
 
-    def loss(self, before: FittedChunk, after: FittedChunk) -> float:
-        """Its mean absolute error in the data's units, as a multiple of the model's."""
-        misses = before.values + before.residuals - _UNDO[self.power](after.values)
+    def error_ratio(self, before: FittedChunk, after: FittedChunk) -> float:
+        """The candidate's mean absolute error in the data's units, divided by the model's."""
+        misses = before.values + before.residuals - _BACK_TRANSFORMS[self.power](after.values)
         total = np.abs(before.matrix.weighted(misses)).sum()
         return float(total / np.abs(before.weighted_residuals).sum())
 
 
 def candidates(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidate]:
+    """Yield the formulas to try: new right-hand sides first, then transformed responses.
+
+    `curves` are the powers and interactions that the residuals showed, the clearest first. Only a
+    plain, non-negative response with no offset is transformed.
+    """
     formula = fitted.fit.design.formula
-    others = {str(x.formula): x for x in (*_rescaled(fitted, curves), *_extended(fitted, curves))}
-    right_sides = list(others.values())
-    if fitted.fit.rank > _WIDE:  # each fit is slow
+    proposed = [*_with_rescaled_predictors(fitted, curves), *_with_added_terms(fitted, curves)]
+    distinct = {str(candidate.formula): candidate for candidate in proposed}
+    right_sides = list(distinct.values())
+    if fitted.fit.rank > _WIDE_RANK:
         right_sides = right_sides[:1] + [x for x in right_sides[1:] if x.adds_terms][:1]
     yield from right_sides
     y = fitted.matrix.target
@@ -82,26 +121,36 @@ def candidates(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candida
         yield Candidate(formula).with_power(-1)
         yield Candidate(formula).with_power(0)
         for each in right_sides:
-            is_mixed = any(_is_amount(v, fitted) for v in each.formula.predictors)
-            yield each.with_power(
-                0, _FOR_NEW_TERMS if each.adds_terms else _FOR_SOME_LOGS * is_mixed
-            )
+            if each.adds_terms:
+                yield each.with_power(0, _NEW_TERMS_PENALTY)
+            elif any(_is_amount(v, fitted) for v in each.formula.predictors):
+                yield each.with_power(0, _MIXED_SCALES_PENALTY)
+            else:
+                yield each.with_power(0)
 
 
-def _rescaled(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidate]:
+def _with_rescaled_predictors(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidate]:
+    """Yield formulas with logs of positive predictors, or with the reciprocal of a curved one.
+
+    The logs are of the most clearly curved predictor, of all the curved ones, of all the positive
+    ones, and of each alone if there are few.
+    """
     formula = fitted.fit.design.formula
     amounts = [v for v in formula.predictors if _is_amount(v, fitted)]
     curved = list(dict.fromkeys(v for curve in curves for v in curve.variables if v in amounts))
     singly = [[v] for v in amounts] if len(amounts) <= _FEW_PREDICTORS else []
     for chosen in filter(None, [curved[:1], curved, amounts, *singly]):
         logged = formula.with_variables({v: call("log", v) for v in chosen})
-        yield Candidate(logged, _FOR_LOG * len(chosen))
+        yield Candidate(logged, _LOG_PENALTY * len(chosen))
     for v in curved[:1]:
-        yield Candidate(formula.with_variables({v: powered(v, -1)}), _FOR_RECIPROCAL)
+        yield Candidate(formula.with_variables({v: powered(v, -1)}), _RECIPROCAL_PENALTY)
 
 
-def _extended(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidate]:
-    """With the terms of the clearest curve, of the first two, and so on."""
+def _with_added_terms(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidate]:
+    """Yield formulas that add the terms of the clearest curve, of the clearest two, and so on.
+
+    A curved predictor that looks like a set of codes becomes a factor instead of gaining powers.
+    """
     formula = extended = fitted.fit.design.formula
     for number, curve in enumerate(curves):
         if not curve.formula or curve.variables in [x.variables for x in curves[:number]]:
@@ -119,11 +168,11 @@ def _extended(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidat
         powers = sum(len(x.directions) for x in curves if x.variables == curve.variables)
         if not number and powers > 2 and values is not None and len(np.unique(values)) > 10:
             spline = formula.with_variables({v: parse_expression(f"ns({v}, df = 5)")})
-            yield Candidate(spline, _FOR_SPLINE, adds_terms=True)
+            yield Candidate(spline, _SPLINE_PENALTY, adds_terms=True)
 
 
 def _plain_column(variable: Expression, fitted: FittedChunk) -> Vector | None:
-    """Its numbers, if it appears in the formula only as itself."""
+    """The values of a numeric column that no other variable of the formula uses, or else None."""
     if not isinstance(variable, Name):
         return None
     values = fitted.chunk.columns.get(variable.name)
@@ -133,7 +182,7 @@ def _plain_column(variable: Expression, fitted: FittedChunk) -> Vector | None:
 
 
 def _is_amount(variable: Expression, fitted: FittedChunk) -> bool:
-    """Positive, and of enough range for a log to differ from it."""
+    """Whether a variable is a positive column whose range is wide enough for a log to matter."""
     values = _plain_column(variable, fitted)
     if values is None or _is_code(values) or len(np.unique(values)) < 3:
         return False
@@ -141,6 +190,6 @@ def _is_amount(variable: Expression, fitted: FittedChunk) -> bool:
 
 
 def _is_code(values: Vector) -> bool:
-    """A few small whole numbers are more likely labels or ranks than amounts."""
+    """Whether the values are a few close whole numbers, which suggests labels or ranks."""
     is_small = np.ptp(values) < 10 and not (values % 1).any()
     return bool(is_small and len(np.unique(values)) <= _MOST_CODES)

@@ -1,4 +1,4 @@
-"""`check`: examine a fit, and report causes rather than their echoes."""
+"""`check`: examine a fit, and report the causes of its problems rather than their side effects."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -23,69 +23,84 @@ from leastwise.fitting.sample import Sample
 
 
 def check(sample: Sample, kind: CovarianceKind | None) -> Check:
-    """`kind` is that of the standard errors in use."""
+    """Check a fit's assumptions. `kind` is the covariance in use, or None for the classical one."""
     if sample.fit.has(Has.SUMS_OF_SQUARES):
-        return _of_least_squares(as_least_squares(sample.data, "check()"), sample, kind)
+        return _check_least_squares(as_least_squares(sample.data, "check()"), sample, kind)
     return check_working_residuals(sample, kind)
 
 
 @np.errstate(all="ignore")
-def _of_least_squares(
+def _check_least_squares(
     data: FittedData[LeastSquares], sample: Sample, kind: CovarianceKind | None
 ) -> Check:
-    fit, formula = data.fit, str(data.fit.design.formula)
+    """Check a least-squares fit.
+
+    A basic mistake, such as a code for missing values, ends the check early, because it would
+    distort every pattern in the residuals.
+    """
+    fit = data.fit
+    formula = str(fit.design.formula)
     if not fit.residual_squares or fit.df_residual < 2:
         is_exact = fit.df_residual > 1
         reason = "the fit is exact" if is_exact else "there are almost as many coefficients as rows"
-        lines = [f"Not checked: anything that needs residuals, because {reason}."]
+        notes = [f"Not checked: anything that needs residuals, because {reason}."]
         tests = tests_table(sample, None)
-        return Check(formula, collinearity(fit), tests, [], lines, was_checked=False)
+        return Check(formula, collinearity(fit), tests, [], notes, was_checked=False)
 
-    sums, fitted = sum_residuals(data), _random_part(sample)
-    tests, possible = tests_table(sample, sums), row_findings.possible_outliers(sample)
-    dates, unrelated = list(dates_as_numbers(sample)), collinearity(fit)
+    sums = sum_residuals(data)
+    fitted = _fit_to_random_rows(sample)
+    tests = tests_table(sample, sums)
+    possible_outliers = row_findings.possible_outliers(sample)
+    dates = list(dates_as_numbers(sample))
+    unrelated = collinearity(fit)  # these findings stand whatever the diagnosis of the residuals
     if fit.effects.levels:
         unrelated = unclustered(data, kind) + unrelated
-    if basic := mistakes(sample, fitted, kind):
+    if basic_mistakes := mistakes(sample, fitted, kind):
         skipped = "Not checked: the residuals, whose patterns would only echo the first problem."
-        lines = [skipped, closing_notes.BEYOND_RESIDUALS]
-        return Check(formula, basic + dates + unrelated, tests, possible.labels, lines)
+        notes = [skipped, closing_notes.BEYOND_RESIDUALS]
+        return Check(
+            formula, basic_mistakes + dates + unrelated, tests, possible_outliers.labels, notes
+        )
 
     diagnosis = Diagnosis(sample, fitted, kind)
     examination = diagnosis.examination
     serial = [] if fit.effects.levels else list(autocorrelation(sample, examination, sums, kind))
-    found = list(_offering_once([*dates, *diagnosis.findings(), *serial, *unrelated]))
-    findings, remarks = [x for x in found if not x.is_remark], [x for x in found if x.is_remark]
+    found = list(_without_repeated_offers([*dates, *diagnosis.findings(), *serial, *unrelated]))
+    findings = [finding for finding in found if not finding.is_remark]
+    remarks = [finding for finding in found if finding.is_remark]
 
-    lines = []
+    notes = []
     named = [row for finding in findings if finding.kind == "outlier" for row in finding.rows]
-    if not diagnosis.group and set(possible.labels).difference(named):
-        lines.append(row_findings.possible_outliers_note(possible, sums.possible_outliers))
-    lines += [remark.message for remark in remarks]
+    if not diagnosis.group and set(possible_outliers.labels).difference(named):
+        notes.append(row_findings.possible_outliers_note(possible_outliers, sums.possible_outliers))
+    notes += [remark.message for remark in remarks]
     if kind and any(finding.rows for finding in found):
-        lines.append("The effects of single rows are measured in classical standard errors.")
+        notes.append("The effects of single rows are measured in classical standard errors.")
     if examination.projection and not (examination.sizes() or examination.proviso or serial):
-        lines += closing_notes.despite_tests(tests, sample, examination)
-    lines += [
-        *closing_notes.limits(sample, examination, not findings),
-        closing_notes.BEYOND_RESIDUALS,
-    ]
-    return Check(formula, findings, tests, possible.labels, lines, remarks)
+        notes += closing_notes.despite_tests(tests, sample, examination)
+    notes += closing_notes.limits(sample, examination, is_sound=not findings)
+    notes.append(closing_notes.BEYOND_RESIDUALS)
+    return Check(formula, findings, tests, possible_outliers.labels, notes, remarks)
 
 
-def _random_part(sample: Sample) -> FittedChunk:
+def _fit_to_random_rows(sample: Sample) -> FittedChunk:
+    """The model refitted to the randomly drawn rows, or the sample itself if it has every row.
+
+    A sample of large data also holds the most extreme rows, which would exaggerate any pattern.
+    """
     if sample.is_whole:
         return sample
     rows = whole_units(sample) if sample.fit.effects.levels else sample.chunk[sample.is_sampled]
     return fitted_to(sample.fit.design, rows)
 
 
-def _offering_once(findings: Iterable[Finding]) -> Iterator[Finding]:
+def _without_repeated_offers(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Yield the findings, with any offer that an earlier one made replaced by a mention of it."""
     offered: list[str] = []
     for finding in findings:
-        if again := [offer for offer in finding.offers if str(offer) in offered]:
-            which = "The formula above" if len(offered) == 1 else str(again[0])
-            advice = f"{which} helps here too: {again[0].gain}. {finding.advice}"
+        if repeated := [offer for offer in finding.offers if str(offer) in offered]:
+            which = "The formula above" if len(offered) == 1 else str(repeated[0])
+            advice = f"{which} helps here too: {repeated[0].gain}. {finding.advice}"
             finding = replace(finding, offers=[], advice=advice)
         offered += map(str, finding.offers)
         yield finding

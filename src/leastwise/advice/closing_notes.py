@@ -15,14 +15,20 @@ BEYOND_RESIDUALS = (
     "Not checked, because residuals cannot show it: whether the rows were sampled independently, "
     "whether a variable is left out, and whether any relation is causal."
 )
-_FEW_ROWS = 30
-_LEVEL = 0.05
+_FEW_ROWS = 30  # with fewer, a note warns that the checks have little power
+_LEVEL = 0.05  # a reader will take a smaller p-value in the table of tests for a problem
 _LEAST_SPREAD_SHARE = 0.04  # the R² of Breusch and Pagan's regression, for spreads in the ratio 1.5
 
 
 def despite_tests(tests: Table, sample: Sample, examination: Examination) -> Iterator[str]:
-    """For a model in which nothing was found."""
-    fit, statistic = sample.fit, dict(zip(tests.rows, tests["statistic"], strict=True))
+    """Yield notes on why tests with small p-values led to no finding.
+
+    Either the departure is below the least size that matters, or the p-value is not small enough to
+    allow for the number of checks.
+    """
+    fit = sample.fit
+    statistic = dict(zip(tests.rows, tests["statistic"], strict=True))
+    # Each departure is measured as a multiple of the least that matters.
     sizes = {
         "breusch_pagan": statistic["breusch_pagan"] / fit.nobs / _LEAST_SPREAD_SHARE,
         "durbin_watson": (1 - statistic["durbin_watson"] / 2) / LEAST_CORRELATION,
@@ -32,29 +38,36 @@ def despite_tests(tests: Table, sample: Sample, examination: Examination) -> Ite
     if order_obstacle(sample, examination):
         del sizes["durbin_watson"]
     significant = [name for name in sizes if tests[name, "p_value"] < _LEVEL]
-    reasons = {
-        "the departure is too small to matter": [x for x in significant if sizes[x] < 1],
-        "among so many checks the evidence is weak": [x for x in significant if sizes[x] >= 1],
-    }
-    for reason, names in reasons.items():
-        if names:
-            verb = "has" if len(names) == 1 else "have"
-            yield f"In tests, {listing(names)} {verb} p < {_LEVEL}, but {reason}."
+    if small := [name for name in significant if sizes[name] < 1]:
+        yield _dismissal(small, "the departure is too small to matter")
+    if large := [name for name in significant if sizes[name] >= 1]:
+        yield _dismissal(large, "among so many checks the evidence is weak")
+
+
+def _dismissal(tests: list[str], reason: str) -> str:
+    verb = "has" if len(tests) == 1 else "have"
+    return f"In tests, {listing(tests)} {verb} p < {_LEVEL}, but {reason}."
 
 
 def limits(sample: Sample, examination: Examination, is_sound: bool) -> Iterator[str]:
+    """Yield notes on what the check could not judge, and on the rows that it used.
+
+    `is_sound` says that no problem was found. The notes then also list what was looked for.
+    """
     shapes = ["curvature", "interactions"] if examination.has_numbers else ["interactions"]
     effects = sample.fit.effects.levels
     if examination.projection is None:
         is_short = sample.fit.df_residual < LEAST_DF + 3
         reason = "there are too few rows" if is_short else "too little is left in the residuals"
-        skipped = [*shapes[: not examination.curves], "spread", "normality", "autocorrelation"]
+        skipped = ["spread", "normality", "autocorrelation"]
+        if not examination.curves:
+            skipped.insert(0, shapes[0])
         yield f"Not checked: {listing(skipped)}, because {reason}."
     else:
         obstacle = units_obstacle(sample.fit) if effects else order_obstacle(sample, examination)
         if is_sound:
             errors = "non-normal errors" if obstacle else "non-normal or correlated errors"
-            rows = ["outliers", *["leverage"] * (not effects), "influence"]
+            rows = ["outliers", "influence"] if effects else ["outliers", "leverage", "influence"]
             sought = [*shapes, "uneven spread", errors, *rows, "collinearity"]
             yield f"Looked for: {listing(sought, most=len(sought))}."
         if "heteroscedasticity" in examination.sizes():

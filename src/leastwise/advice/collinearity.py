@@ -13,14 +13,16 @@ from leastwise.inference.summary_notes import alias_notes
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import listing
 
-MOST_INFLATION = 10.0
+MOST_INFLATION = 10.0  # the usual rule of thumb for a variance inflation factor
 
 
 def collinearity(fit: LeastSquares) -> list[Finding]:
+    """The findings about aliased columns and about high variance inflation factors, if any."""
     return [finding for finding in (_aliased(fit), _inflated(fit)) if finding]
 
 
 def _aliased(fit: LeastSquares) -> Finding | None:
+    """A finding about the terms with columns that other columns determine exactly, or None."""
     aliased = set(fit.aliased.tolist())
     terms = [t.term.label for t in fit.design.terms if aliased.intersection(t.columns)]
     if not terms:
@@ -35,8 +37,14 @@ def _aliased(fit: LeastSquares) -> Finding | None:
 
 
 def _inflated(fit: LeastSquares) -> Finding | None:
-    """Among plain predictors only: x overlaps with x² and x:z by construction, harmlessly."""
-    formula, seen, plain = fit.design.formula, set[str](), list[Term]()
+    """A finding about predictors with a high variance inflation factor, or None.
+
+    The factors come from a model with only the first main effect of each predictor, because x
+    overlaps with x² and x:z by construction, and that does no harm.
+    """
+    formula = fit.design.formula
+    seen: set[str] = set()
+    plain: list[Term] = []
     for term in formula.terms:
         if len(term) == 1 and seen.isdisjoint(term.variables[0].names()):
             seen.update(term.variables[0].names())
@@ -47,6 +55,7 @@ def _inflated(fit: LeastSquares) -> Finding | None:
     if reduced is None:
         return None
     table = vif_table(reduced, matrices)
+    # GVIF^(1/df) is on the scale of an ordinary VIF, however many columns a term has.
     inflation = table["gvif_adjusted"] ** 2
     high = [row for row in np.argsort(-inflation) if inflation[row] > MOST_INFLATION]
     if not high:

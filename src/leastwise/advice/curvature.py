@@ -1,4 +1,9 @@
-"""Looking for what the formula leaves out: powers of a predictor, and interactions."""
+"""Looking for what the formula leaves out: powers of a predictor, and interactions.
+
+A probe is a few columns that might be missing from the model. Each is tested with the F test for
+adding its columns, which needs no refit. A probe that passes is called a curve, even if it is an
+interaction.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -16,15 +21,25 @@ from leastwise.linalg.projection import Projection
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.distributions import f_p_value, ratio
 
-# The chance of a false alarm, shared out among the probes of each family.
+# The chance of a false alarm for each family, which is divided among its probes (Bonferroni).
 RISKS = {"power": 0.007, "interaction": 0.004, "fitted": 0.002}
-LEAST_SHARE = 0.02  # of the residual sum of squares; less than this hardly moves a prediction
-_MOST_POWERED, _MOST_CROSSED, _WIDEST_INTERACTION = 30, 7, 12
-_ROUNDS = 3
+# A curve must explain this share of the residual sum of squares. Less hardly moves a prediction.
+LEAST_SHARE = 0.02
+# These limits bound the work on a wide model.
+_MOST_POWERED = 30  # powers are tried for this many of the strongest numeric predictors
+_MOST_CROSSED = 7  # interactions are tried among this many of the strongest predictors
+_WIDEST_INTERACTION = 12  # an interaction with more columns is not tried
+_MOST_CURVES = 3
 
 
 @dataclass(frozen=True)
 class Probe:
+    """Columns that the model may lack, with one row of `columns` for each.
+
+    The `family` is "power", "interaction", or "fitted" for the square and cube of the linear
+    predictor, as in Ramsey's RESET.
+    """
+
     family: str
     variables: tuple[Expression, ...]
     columns: Matrix
@@ -33,41 +48,51 @@ class Probe:
 
 @dataclass(frozen=True)
 class Curve:
+    """The result of testing a probe. The first three fields are the probe's own."""
+
     family: str
     variables: tuple[Expression, ...]
     formula: Formula | None
-    directions: Matrix
-    squares: float
-    share: float
+    directions: Matrix  # an orthonormal basis for what the probe adds to the model's columns
+    squares: float  # the fall in the residual sum of squares
+    share: float  # that fall as a share of the residual sum of squares
     p_value: float
 
 
 def straightened(fitted: FittedChunk) -> tuple[list[Curve], Projection]:
-    """The curves found, clearest first, and the residuals without them."""
-    projection, curves = fitted.projection, list[Curve]()
-    while len(curves) < _ROUNDS and (curve := _clearest(fitted, projection)):
+    """The curves found, clearest first, and the projection with those curves added to the model."""
+    projection = fitted.projection
+    curves: list[Curve] = []
+    while len(curves) < _MOST_CURVES and (curve := _clearest(fitted, projection)):
         curves.append(curve)
         projection = projection.extended(curve.directions)
     return curves, projection
 
 
 def _clearest(fitted: FittedChunk, projection: Projection) -> Curve | None:
+    """The best curve that is both significant and large enough to matter, or None."""
     probes = _probes(fitted, projection)
-    tried = [curve for probe in probes if (curve := _tried(probe, fitted, projection))]
+    tried = [curve for probe in probes if (curve := _test_probe(probe, fitted, projection))]
+    if not tried:
+        return None
     families = [curve.family for curve in tried]
-    total = sum(RISKS.values()) / sum(RISKS[family] for family in set(families)) if tried else 1
+    # The risk of a family that has no probes is shared out among the other families.
+    risk_scale = sum(RISKS.values()) / sum(RISKS[family] for family in set(families))
     found = [
         curve
         for curve in tried
         if curve.share >= LEAST_SHARE
-        and curve.p_value < total * RISKS[curve.family] / families.count(curve.family)
+        and curve.p_value < risk_scale * RISKS[curve.family] / families.count(curve.family)
         and _survives_uneven_spread(curve, projection)
     ]
     return max((c for c in found if not _has_simpler(c, found)), key=_merit, default=None)
 
 
 def _has_simpler(curve: Curve, found: list[Curve]) -> bool:
-    """A square that does most of what a square and a cube do is the better advice."""
+    """Whether fewer powers of the same variable explain most of what this curve does.
+
+    A square that does most of the work of a square and a cube is the better advice.
+    """
     return any(
         (other.family, other.variables) == (curve.family, curve.variables)
         and len(other.directions) < len(curve.directions)
@@ -77,13 +102,14 @@ def _has_simpler(curve: Curve, found: list[Curve]) -> bool:
 
 
 def _merit(curve: Curve) -> tuple[bool, float]:
-    """A curve that can be put in a formula comes first, and then the gain in BIC decides."""
-    count = curve.directions.shape[1]
-    gain = -count * np.log1p(-min(curve.share, 1 - 1e-12)) - len(curve.directions) * np.log(count)
+    """The key that ranks curves: first whether a formula can express one, then its gain in BIC."""
+    n = curve.directions.shape[1]
+    gain = -n * np.log1p(-min(curve.share, 1 - 1e-12)) - len(curve.directions) * np.log(n)
     return curve.formula is not None, gain
 
 
-def _tried(probe: Probe, fitted: FittedChunk, projection: Projection) -> Curve | None:
+def _test_probe(probe: Probe, fitted: FittedChunk, projection: Projection) -> Curve | None:
+    """The F test for adding a probe's columns, or None if they add nothing or cannot be tested."""
     directions = projection.new_directions(fitted.as_regressors(probe.columns))
     df = projection.df - len(directions)
     if not len(directions) or df < 2 or projection.rss < 1e-18 * fitted.residual_squares:
@@ -98,7 +124,11 @@ def _tried(probe: Probe, fitted: FittedChunk, projection: Projection) -> Curve |
 
 
 def _survives_uneven_spread(curve: Curve, projection: Projection) -> bool:
-    """A few wild rows at one end can pass for a curve. A robust (HC2) test is not fooled."""
+    """Whether the curve also passes a Wald test with a robust (HC2) covariance.
+
+    A few wild rows at one end can pass for a curve in the F test, but not in this one. A curve that
+    explains nearly everything is accepted untested, since it leaves only rounding error.
+    """
     effects = curve.directions @ projection.residuals
     straight = projection.extended(curve.directions)
     scores = curve.directions * np.nan_to_num(straight.residuals / np.sqrt(straight.visible))
@@ -107,9 +137,10 @@ def _survives_uneven_spread(curve: Curve, projection: Projection) -> bool:
 
 
 def main_effects(fitted: FittedChunk) -> list[CodedTerm]:
-    """The first term of one variable for each of the data's columns, strongest first."""
-    fit, firsts = fitted.fit, dict[frozenset[str], CodedTerm]()
-    for term in fitted.fit.design.terms:
+    """The first main effect of each predictor, in descending order of its largest |t|."""
+    fit = fitted.fit
+    firsts: dict[frozenset[str], CodedTerm] = {}
+    for term in fit.design.terms:
         if len(term.term) == 1:
             firsts.setdefault(frozenset(term.term.variables[0].names()), term)
     strengths = np.zeros(fit.design.width + 1)
@@ -118,9 +149,11 @@ def main_effects(fitted: FittedChunk) -> list[CodedTerm]:
 
 
 def _probes(fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
-    formula, mains = fitted.fit.design.formula, main_effects(fitted)
+    """Yield the probes for powers, for two-way interactions and for the fitted values."""
+    formula = fitted.fit.design.formula
+    mains = main_effects(fitted)
     for term in [term for term in mains if term.numerics][:_MOST_POWERED]:
-        yield from _powers(term, fitted, projection)
+        yield from _power_probes(term, fitted, projection)
     strongest = sorted(mains[:_MOST_CROSSED], key=lambda term: term.start)
     for a, b in itertools.combinations(strongest, 2):
         crossed = Term([*a.term.variables, *b.term.variables])
@@ -130,29 +163,32 @@ def _probes(fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
                 first, second = (x - x.mean(axis=1, keepdims=True) for x in (first, second))
             extended = formula.with_terms([*formula.terms, crossed])
             yield Probe("interaction", crossed.variables, row_products(first, second), extended)
+    # With a single slope, the powers of the fitted values would repeat those of the predictor.
     if len(mains) != 1 or mains[0].width > 1:
         z = _standardized(fitted.linear)
         yield Probe("fitted", (), np.array([z * z, z * z * z]))
 
 
-def _powers(term: CodedTerm, fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
-    """The next power of a variable, and the next two."""
-    design, (variable,) = fitted.fit.design, term.term.variables
+def _power_probes(term: CodedTerm, fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
+    """Yield a probe with the lowest power that the model lacks, and one with the lowest two."""
+    design = fitted.fit.design
+    (variable,) = term.term.variables
     is_poly = is_call(variable, "poly") and len(variable.names()) == 1
     if term.width > 1 and not is_poly:
         return
     base = variable.children[0] if is_poly else variable
     values = evaluate([base], fitted.chunk, design.recipe.learned)[0].vector()
     z = _standardized(values) if design.formula.intercept else values / (np.abs(values).max() or 1)
+    # The first rows usually show enough distinct values, which saves sorting them all.
     distinct = len(np.unique(values[:2000]))
     if distinct < term.width + 5:
         distinct = len(np.unique(values))
     # Through k distinct values, a polynomial of degree k − 1 already passes exactly.
     candidates = range(term.width + 1, min(term.width + 5, distinct))
     weighted = ((k, fitted.as_regressors(_power(z, k)[None])) for k in candidates)
-    new = (degree for degree, column in weighted if len(projection.new_directions(column)))
+    new_degrees = (degree for degree, column in weighted if len(projection.new_directions(column)))
     degrees: list[int] = []
-    for degree in itertools.islice(new, 2):
+    for degree in itertools.islice(new_degrees, 2):
         degrees.append(degree)
         if is_poly:
             higher = call("poly", base, Literal(float(degree)))
@@ -164,6 +200,7 @@ def _powers(term: CodedTerm, fitted: FittedChunk, projection: Projection) -> Ite
 
 
 def _power_term(base: Expression, degree: int) -> Term:
+    """The term I(base^degree)."""
     if is_call(base, "I"):
         base = base.children[0]
     enclosed = base if isinstance(base, Name | Call) else Group(base)

@@ -1,7 +1,7 @@
-"""All the symptoms of one fit, in the order that separates causes from their echoes.
+"""All the symptoms of one fit, found in an order that separates causes from side effects.
 
 Outliers are set aside first, then curves are taken out, and only what remains is examined for
-spread, shape and order.
+spread, shape and serial correlation.
 """
 
 import math
@@ -25,34 +25,50 @@ from leastwise.formula.formula import Formula
 from leastwise.linalg.projection import Projection
 from leastwise.support.arrays import Mask
 
-OUTLIER_RISK = 0.025  # with the other risks, about 6% of sound models get a finding
-LARGE_COOKS_DISTANCE = 0.5
-LEAST_DF = 5
+# The level of the Bonferroni outlier test. Together with the levels of the other checks, it gives
+# about 6% of sound models a finding.
+OUTLIER_RISK = 0.025
+LARGE_COOKS_DISTANCE = 0.5  # the inner contour of R's plot of residuals against leverage
+LEAST_DF = 5  # with fewer residual degrees of freedom, no pattern is looked for
 _LEAST_REMAINDER = 1e-3  # a curve that leaves less of the RSS may have left only rounding
 
 
 @dataclass(frozen=True)
 class Examination:
-    fitted: FittedChunk  # before any outlier was set aside
+    """The symptoms of one fit.
+
+    Attributes:
+        fitted: The fit before any outlier was set aside.
+        largest_cooks: The largest Cook's distance in that fit.
+        has_outliers: Whether rows that failed the Bonferroni test were set aside.
+        curves: The missing powers and interactions, the clearest first.
+        projection: The residuals without the outliers and the curves. It is None, as are `spread`
+            and `shape`, if too few degrees of freedom or only rounding errors remain.
+        is_of_rest: Whether a group of outliers was deleted before `fitted` was fitted.
+    """
+
+    fitted: FittedChunk
     largest_cooks: float
     has_outliers: bool
     curves: list[Curve]
-    projection: Projection | None = None  # what remains, if that is more than rounding
+    projection: Projection | None = None
     spread: patterns.Spread | None = None
     shape: patterns.Shape | None = None
-    is_of_rest: bool = False  # a group of outliers was taken out beforehand
+    is_of_rest: bool = False
 
     def sizes(self) -> dict[str, float]:
-        """Each problem found, as a multiple of the least that counts."""
-        is_uneven = self.spread and self.spread.is_problem
-        found = {
-            "nonlinearity": self.curves,
-            "heteroscedasticity": is_uneven,
-            # Uneven spread makes heavy tails by itself.
-            "non_normality": self.shape and self.shape.is_problem and not is_uneven,
-            "influence": self.largest_cooks > LARGE_COOKS_DISTANCE,
-        }
-        return {kind: self.size(kind) for kind, is_found in found.items() if is_found}
+        """The size of each kind of problem found, as a multiple of the least that matters."""
+        kinds = []
+        if self.curves:
+            kinds.append("nonlinearity")
+        # Uneven spread makes heavy tails by itself, so the shape is judged only if it is even.
+        if self.spread and self.spread.is_problem:
+            kinds.append("heteroscedasticity")
+        elif self.shape and self.shape.is_problem:
+            kinds.append("non_normality")
+        if self.largest_cooks > LARGE_COOKS_DISTANCE:
+            kinds.append("influence")
+        return {kind: self.size(kind) for kind in kinds}
 
     @property
     def pattern_kinds(self) -> set[str]:
@@ -60,7 +76,7 @@ class Examination:
         return self.sizes().keys() - {"influence"}
 
     def size(self, kind: str) -> float:
-        """As in `sizes`, but whether or not chance could explain it."""
+        """The size of one kind of problem on the scale of `sizes`, significant or not."""
         return {
             "nonlinearity": self.curves[0].share / LEAST_SHARE if self.curves else 0,
             "heteroscedasticity": self.spread.size if self.spread else 0,
@@ -70,59 +86,72 @@ class Examination:
 
     @property
     def has_numbers(self) -> bool:
-        """A model of factors has no slopes, and nothing in it can be curved."""
+        """Whether any term is numeric. In a model of factors alone, nothing can be curved."""
         return any(term.numerics for term in self.fitted.fit.design.terms)
 
     @property
     def misfit(self) -> str:
-        """The word for what the curves are."""
+        """The word that a message uses for the curves: "curvature" or "interaction"."""
         are_products = self.curves and all(x.family == "interaction" for x in self.curves)
         return "curvature" if self.has_numbers and not are_products else "interaction"
 
     @property
     def lacks_outliers(self) -> bool:
+        """Whether any outliers were left out before the patterns were looked for."""
         return self.has_outliers or self.is_of_rest
 
     @property
     def proviso(self) -> str:
-        """The start of a sentence about the residuals, if they are not simply the model's own."""
-        removed = {
-            "outliers set aside": self.lacks_outliers,
-            f"the {self.misfit} allowed for": self.curves,
-        }
-        phrases = [phrase for phrase, applies in removed.items() if applies]
+        """A phrase such as "with outliers set aside, " to open a sentence about the residuals.
+
+        It is empty if the residuals that were examined are simply the model's own.
+        """
+        phrases = []
+        if self.lacks_outliers:
+            phrases.append("outliers set aside")
+        if self.curves:
+            phrases.append(f"the {self.misfit} allowed for")
         return f"with {' and '.join(phrases)}, " if phrases else ""
 
     def burden(self) -> float:
+        """One score for all the problems found, to which each adds 1 plus the log of its size."""
         return sum(1 + math.log(min(size, 1e6)) for size in self.sizes().values())
 
 
 def examine(fitted: FittedChunk, sets_aside: bool = True) -> Examination:
-    fit, clean = fitted.fit, fitted
+    """Find the symptoms of a least-squares fit.
+
+    If `sets_aside` is true, the model is refitted without the rows that fail the Bonferroni outlier
+    test before any pattern is looked for.
+    """
+    clean = fitted
     largest_cooks = float(np.nan_to_num(fitted.influence.cooks_distance).max())
     outlying = failing_bonferroni(fitted)
     if has_outliers := sets_aside and bool(outlying.any()):
-        clean = fitted_to(fit.design, fitted.chunk[~outlying])
+        clean = fitted_to(fitted.fit.design, fitted.chunk[~outlying])
     if not clean.fit.residual_squares or clean.fit.df_residual < LEAST_DF:
         return Examination(fitted, largest_cooks, has_outliers, [])
     curves, projection = straightened(clean)
     if projection.rss < _LEAST_REMAINDER * clean.residual_squares or projection.df < LEAST_DF:
         return Examination(fitted, largest_cooks, has_outliers, curves)
-    spread, shape = patterns.spread_of(clean, projection), patterns.shape_of(projection)
+    spread = patterns.spread_of(clean, projection)
+    shape = patterns.shape_of(projection)
     return Examination(fitted, largest_cooks, has_outliers, curves, projection, spread, shape)
 
 
 def failing_bonferroni(fitted: FittedChunk) -> Mask:
+    """A mask of the rows whose studentized residuals are significant after Bonferroni's bound."""
     return bonferroni(fitted.influence.studentized, fitted.fit) < OUTLIER_RISK
 
 
 def fitted_to(design: Design, chunk: Chunk, estimator: Estimator = OLS) -> FittedChunk:
-    """A fit to these rows alone, which makes no pass over the data that they came from."""
+    """Fit a design to the rows of `chunk` alone, with no pass over the data that they came from."""
     fit = estimator.fit(Problem(design, ChunkSource(chunk)))
     return FittedChunk(fit, encode(design, fit.rows_used, chunk))
 
 
 def refitted(fitted: FittedChunk, formula: Formula) -> FittedChunk:
+    """Fit another formula to the same rows, with the same estimator, weights and contrasts."""
     design, chunk = fitted.fit.design, fitted.chunk
     recipe = replace(design.recipe, formula=formula, also_complete=())
     contrasts = contrasts_for(design, formula)

@@ -28,22 +28,26 @@ TITLES = {
 
 @dataclass(frozen=True)
 class Offer:
-    """A model that was fitted, and what became of the problem."""
+    """A remedy that was fitted, and what became of the problem."""
 
     formula: str
-    gain: str
-    left: str = ""  # the problems that it still has
+    gain: str  # a clause that says what improved, such as "the curvature goes"
+    left: str = ""  # the problems that the new model still has, in words
     function: str = "lm"
-    arguments: tuple[str, ...] = ()  # that another function needs after the formula
+    arguments: tuple[str, ...] = ()  # what follows the formula in a call of another function
 
     @classmethod
     def lowering_sigma(cls, formula: str, before: float, after: float) -> "Offer":
+        """An offer whose gain is the change in the residual standard error."""
         change = f"from {in_prose(before)} to {in_prose(after)}"
         return cls(formula, f"the residual standard error goes {change}")
 
     @property
     def outcome(self) -> str:
-        return f"when fitted, {self.gain}" + f"; it leaves {self.left}" * bool(self.left)
+        outcome = f"when fitted, {self.gain}"
+        if self.left:
+            outcome += f"; it leaves {self.left}"
+        return outcome
 
     def __str__(self) -> str:
         if self.function == "lm":
@@ -71,7 +75,7 @@ class Finding(Printable):
     offers: Sequence[Offer] = ()
     rows: list[str] = field(default_factory=list)
     terms: list[str] = field(default_factory=list)
-    is_remark: bool = False  # worth a line, and no problem
+    is_remark: bool = False  # a remark is shown as a note, and is not counted as a problem
 
     @property
     def title(self) -> str:
@@ -89,7 +93,7 @@ class Finding(Printable):
 
     def __str__(self) -> str:
         lines = [f"{self.title} [{self.kind}]", wrapped(self.message, "   ", "   ")]
-        for offer in self.offers:  # on a line of its own, so that it can be pasted
+        for offer in self.offers:  # each gets a line of its own, so that it can be pasted
             lines += [
                 f"   Try:  {visible(str(offer))}",
                 wrapped(f"({offer.outcome})", " " * 9, " " * 10),

@@ -1,4 +1,9 @@
-"""Outliers that hide one another by pulling least squares their way. The MM fit stays put."""
+"""Finding groups of outliers that mask one another.
+
+Several outliers can pull least squares so far their way that none has a large residual. The MM
+estimate resists that pull, so its residuals name the suspects, and t tests against the
+least-squares fit to the other rows then confirm them.
+"""
 
 from dataclasses import dataclass
 
@@ -11,18 +16,18 @@ from leastwise.fitting.fitted import FittedChunk
 from leastwise.support.distributions import t_p_value
 from leastwise.support.errors import LeastwiseError
 
-APART = 1.5  # a group is this many times further out than the rest
+APART = 1.5  # a group's residuals must be this many times as large as nearly all the others
 _MOST_COLUMNS = 25  # past this, the search for the MM fit is slow and unsure
-_SUSPECT = 2.5  # in robust scales
-_LARGEST_SHARE = 0.35
+_SUSPECT_RESIDUAL = 2.5  # a row is a suspect if its MM residual exceeds this many robust scales
+_LARGEST_SHARE = 0.35  # a larger share of the rows is too many to call outliers
 
 
 @dataclass(frozen=True)
-class Group:
+class OutlierGroup:
     """Rows that stand apart from the fit to the others."""
 
-    deletion: Deletion
-    robust: FittedChunk
+    deletion: Deletion  # the least-squares fit without these rows
+    robust: FittedChunk  # the MM fit to all the rows
     is_masked: bool  # testing one row at a time would not name these very rows
 
     @property
@@ -31,12 +36,12 @@ class Group:
 
     @property
     def sigma_ratio(self) -> float:
-        """Of the residual standard error without it to that with it."""
+        """The residual standard error without the group, divided by that with the group."""
         return max(self.deletion.sigma / self.suspects.fitted.fit.scale, 1e-10)
 
     @property
     def variance_with_shift(self) -> float:
-        """Of the errors, if the group had an intercept of its own."""
+        """The residual variance if the group had an intercept of its own."""
         fitted = self.suspects.fitted
         dummy = np.isin(np.arange(fitted.chunk.size), self.suspects.rows) * 1.0
         directions = fitted.projection.new_directions(fitted.matrix.weighted(dummy[None]))
@@ -44,12 +49,17 @@ class Group:
 
     @property
     def gap(self) -> float:
-        """How many times further out than any other row its typical one is."""
-        sizes, rows = np.abs(self.deletion.residuals), self.suspects.rows
+        """The group's median absolute residual, divided by the largest among the other rows."""
+        sizes = np.abs(self.deletion.residuals)
+        rows = self.suspects.rows
         return float(np.median(sizes[rows]) / np.delete(sizes, rows).max())
 
 
 def robust_fit_to(fitted: FittedChunk) -> FittedChunk | None:
+    """The MM fit to the same rows, or None where it cannot be made or trusted.
+
+    It needs three rows for each coefficient, few coefficients, and no absorbed effects.
+    """
     fit = fitted.fit
     if fit.effects.levels or not 0 < fit.rank <= min(_MOST_COLUMNS, fit.nobs / 3):
         return None
@@ -59,22 +69,31 @@ def robust_fit_to(fitted: FittedChunk) -> FittedChunk | None:
         return None
 
 
-def outlying_group(robust: FittedChunk | None, fitted: FittedChunk) -> Group | None:
-    """MM alone overstates outliers among few rows. Confirmed, and made to stand apart, they are a
-    false alarm in about 1% of sound models or fewer."""
+def outlying_group(robust: FittedChunk | None, fitted: FittedChunk) -> OutlierGroup | None:
+    """The group of outliers that the MM fit `robust` reveals in the fit `fitted`, or None.
+
+    The MM residuals alone name too many outliers when rows are few. So the suspects must also pass
+    a test, and lie beyond a gap. A group is then a false alarm in at most about 1% of sound models.
+    """
     if robust is None:
         return None
     sizes = np.abs(robust.weighted_residuals)
-    deletion = _confirmed(Suspects.ranked(fitted, sizes > _SUSPECT * robust.fit.scale, sizes))
-    deletion = deletion and _confirmed(_apart(deletion))
+    deletion = _confirmed(
+        Suspects.ranked(fitted, sizes > _SUSPECT_RESIDUAL * robust.fit.scale, sizes)
+    )
+    deletion = deletion and _confirmed(_beyond_gap(deletion))
     if not deletion or len(deletion.suspects) > _LARGEST_SHARE * fitted.fit.nobs:
         return None
     is_masked = set(deletion.suspects.rows) != set(np.flatnonzero(failing_bonferroni(fitted)))
-    return Group(deletion, robust, is_masked)
+    return OutlierGroup(deletion, robust, is_masked)
 
 
 def _confirmed(suspects: Suspects) -> Deletion | None:
-    """Take back the rows that the others could have predicted, as Hadi and Simonoff (1993) do."""
+    """The deletion of those suspects that really are outliers, or None if none is.
+
+    A suspect that the other rows could have predicted is returned to the fit, and the remaining
+    ones are tested again, as in Hadi and Simonoff (1993).
+    """
     while suspects and (deletion := suspects.deletion()):
         p_values = t_p_value(deletion.studentized, deletion.df)
         is_outlying = suspects.fitted.fit.nobs * p_values < OUTLIER_RISK
@@ -84,9 +103,14 @@ def _confirmed(suspects: Suspects) -> Deletion | None:
     return None
 
 
-def _apart(deletion: Deletion) -> Suspects:
-    """The furthest suspects, down to the last gap that is almost empty. A long tail has none."""
-    sizes, suspects = np.abs(deletion.residuals), deletion.suspects
+def _beyond_gap(deletion: Deletion) -> Suspects:
+    """The furthest suspects, down to the last gap in the residuals that is almost empty.
+
+    The gap below a residual r runs from |r| / APART to |r|. It is almost empty if it holds at most
+    a quarter as many rows as lie beyond it. A long tail has no such gap.
+    """
+    sizes = np.abs(deletion.residuals)
+    suspects = deletion.suspects
     rows = suspects.rows[np.argsort(-sizes[suspects.rows], kind="stable")]
     counts = np.arange(1, len(rows) + 1)
     in_gap = np.searchsorted(np.sort(-sizes), -sizes[rows] / APART) - counts

@@ -1,4 +1,7 @@
-"""What is different in checking a model with absorbed effects."""
+"""What is different in checking a model with absorbed effects.
+
+The units of a panel are taken to be the levels of its largest absorbed effect.
+"""
 
 import json
 
@@ -22,10 +25,13 @@ _LEAST_UNITS = 30  # with fewer, clustered errors differ a good deal by chance
 
 
 def whole_units(sample: Sample) -> Chunk:
-    """About as many rows as the sample. Drawn singly, most would be alone in their levels."""
+    """About as many rows as the sample has, chosen so that each unit keeps all of its rows.
 
+    If rows were drawn singly from small units, most would be alone in their unit and would have no
+    residual. Where the units are too few to thin out, the sample's random rows are returned.
+    """
     stride = round(sample.fit.nobs / sample.is_sampled.sum())
-    if sample.fit.effects.levels[0].count < 500 * stride:  # the levels are large
+    if sample.fit.effects.levels[0].count < 500 * stride:  # fewer than 500 units would be left
         return sample.chunk[sample.is_sampled]
 
     def chosen(fitted: FittedChunk) -> Sampling:
@@ -36,14 +42,15 @@ def whole_units(sample: Sample) -> Chunk:
 
 
 def units_obstacle(fit: Fit) -> str | None:
-    """Why `unclustered` cannot judge."""
-
+    """The reason why correlation within units cannot be judged, as a clause, or None if it can."""
     units = fit.effects.levels[0]
-    too_few = f"{units.label} has fewer than {_LEAST_UNITS} levels"
-    return too_few if units.count < _LEAST_UNITS else None
+    if units.count < _LEAST_UNITS:
+        return f"{units.label} has fewer than {_LEAST_UNITS} levels"
+    return None
 
 
 def _allows_for_units(data: FittedData[Fit], kind: CovarianceKind | None) -> bool:
+    """Whether the covariance in use allows for correlation between the rows of one unit."""
     if not isinstance(kind, Cluster):
         return bool(kind and kind.allows_correlation)
     ways = ClusterVariables.of(kind.by, data.problem.source, data.fit)
@@ -51,19 +58,25 @@ def _allows_for_units(data: FittedData[Fit], kind: CovarianceKind | None) -> boo
 
 
 def unclustered(data: FittedData[Fit], kind: CovarianceKind | None) -> list[Finding]:
-    """A unit's own effect takes out its level, but not what lingers from one row to the next."""
+    """A finding if clustering by unit would notably widen a standard error.
 
+    A unit's own effect takes out its mean error, but not the correlation that lingers from one row
+    to the next. `kind` is the covariance in use, or None for the classical one.
+    """
     units = data.fit.effects.levels[0]
     if units_obstacle(data.fit) or _allows_for_units(data, kind):
         return []
     names = ", ".join(map(str, units.effect.variables))
     by = names if len(units.effect) == 1 else f"interaction({names})"
-    # Against HC1, since uneven spread alone can also widen an error.
+    # Classical errors are replaced by HC1 here, since uneven spread alone can also widen an error.
     changed = most_changed(data, Cluster(by), kind or Heteroscedastic("HC1"), only_larger=True)
-    # A clustered error is itself out by about 1 / √(2G), and more if the units are unequal.
-    if not changed or changed[2] / changed[1] < max(NOTABLE_RATIO, 1 + 2.5 / units.count**0.5):
+    if not changed:
         return []
     name, own, clustered = changed
+    # With G units, a clustered standard error has a relative error of about 1 / √(2G) itself, and
+    # more if the units are unequal.
+    if clustered / own < max(NOTABLE_RATIO, 1 + 2.5 / units.count**0.5):
+        return []
     message = (
         f"The errors within each {units.label} seem to be related, even with its effect absorbed. "
         f"The robust standard error of {name} is {in_prose(own)}, and clustered it is "

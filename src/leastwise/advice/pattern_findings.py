@@ -1,4 +1,9 @@
-"""Putting curves, uneven spread, odd shape and serial correlation into words."""
+"""Putting curves, uneven spread, non-normality and serial correlation into words.
+
+Throughout, `offers` are the remedies to suggest, and `kind` is the covariance in use, or None for
+the classical one. A `proviso` is empty, or opens the message with a phrase such as "with outliers
+set aside, ".
+"""
 
 from collections.abc import Sequence
 
@@ -21,9 +26,9 @@ from leastwise.support.display.number_formats import in_prose, p_in_prose
 from leastwise.support.display.prose import capitalized
 from leastwise.support.errors import listing
 
-_MANY_ROWS = 100
-_BOUNDLESS = 1e6
-NOTABLE_RATIO = 1.15  # between a robust standard error and the usual one
+_MANY_ROWS = 100  # from here on, the central limit theorem is trusted to protect the p-values
+_BOUNDLESS = 1e6  # a larger ratio of spreads means that the narrower one is practically 0
+NOTABLE_RATIO = 1.15  # a robust standard error must differ from the usual one by this factor
 _ALLOWED_FOR = "The model's robust standard errors allow for this."
 _IF_CLUSTERED = "The clustered errors allow for this only if related rows share a cluster."
 
@@ -31,11 +36,16 @@ _IF_CLUSTERED = "The clustered errors allow for this only if related rows share 
 def nonlinearity(
     examination: Examination, offers: Sequence[Offer], rivals: Suspects | None = None
 ) -> Finding:
-    """`rivals` are outliers that would explain the same residuals."""
-    curves, has_numbers = examination.curves, examination.has_numbers
+    """The finding about missing powers and interactions.
+
+    `rivals` are unusual rows that would explain the same residuals as the curve does.
+    """
+    curves = examination.curves
+    has_numbers = examination.has_numbers
+    proviso = "with outliers set aside, " if examination.lacks_outliers else ""
     clearest, *further = dict.fromkeys(_described(curve, has_numbers) for curve in curves)
     message = capitalized(
-        f"{'with outliers set aside, ' * examination.lacks_outliers}{clearest}. That accounts for "
+        f"{proviso}{clearest}. That accounts for "
         f"{curves[0].share:.0%} of the variation left in the residuals "
         f"({p_in_prose(curves[0].p_value)})."
     )
@@ -64,6 +74,10 @@ def heteroscedasticity(
     offers: Sequence[Offer],
     kind: CovarianceKind | None,
 ) -> Finding:
+    """The finding about uneven spread.
+
+    It is only a remark if the standard errors are robust already and no formula is offered.
+    """
     name = "HC1" if data.fit.effects.levels else "HC3"
     effect = _ALLOWED_FOR if kind else _effect_on_errors(data, Heteroscedastic(name), proviso)
     residuals = "weighted residuals" if data.fit.is_weighted else "residuals"
@@ -96,6 +110,7 @@ def heteroscedasticity(
 
 
 def non_normality(shape: Shape, proviso: str, count: int, offers: Sequence[Offer]) -> Finding:
+    """The finding about skewness or tails, for a fit to `count` rows."""
     if shape.is_skewed:
         look = f"are skewed to the {'right' if shape.skewness > 0 else 'left'}"
         figure = f"skewness {shape.skewness:.1f}"
@@ -105,12 +120,13 @@ def non_normality(shape: Shape, proviso: str, count: int, offers: Sequence[Offer
     if count < _MANY_ROWS:
         effect = "Prediction intervals are unreliable, and with so few rows p-values are too."
     else:
-        effect = (
-            f"Prediction intervals are wrong: {shape.below:.1%} of the rows fall below a 95% "
-            f"interval and {shape.above:.1%} above it, where each should be 2.5%."
-            if max(abs(shape.below - 0.025), abs(shape.above - 0.025)) > 0.01
-            else "Prediction intervals happen to hold at 95%, but may not at other levels."
-        )
+        if max(abs(shape.below - 0.025), abs(shape.above - 0.025)) > 0.01:
+            effect = (
+                f"Prediction intervals are wrong: {shape.below:.1%} of the rows fall below a 95% "
+                f"interval and {shape.above:.1%} above it, where each should be 2.5%."
+            )
+        else:
+            effect = "Prediction intervals happen to hold at 95%, but may not at other levels."
         effect += " With this many rows, tests and confidence intervals are little affected."
     message = capitalized(
         f"{proviso}the residuals {look} ({figure}; Shapiro-Wilk {p_in_prose(shape.p_value)}). "
@@ -129,13 +145,18 @@ def autocorrelation(
     offers: Sequence[Offer],
     kind: CovarianceKind | None,
 ) -> Finding:
+    """The finding about serial correlation, or a remark if the standard errors allow for it."""
     is_allowed = bool(kind and kind.allows_correlation)
-    allowed = _ALLOWED_FOR if isinstance(kind, NeweyWest) else _IF_CLUSTERED
+    if not is_allowed:
+        effect = _effect_on_errors(data, NeweyWest(), proviso)
+    elif isinstance(kind, NeweyWest):
+        effect = _ALLOWED_FOR
+    else:
+        effect = _IF_CLUSTERED
     message = capitalized(
         f"{proviso}each residual has a correlation of {test.correlation:.2f} with the one before "
         f"it (Durbin-Watson {test.statistic:.2f}, {p_in_prose(test.two_sided)}). "
-        "If the rows are in order of time or place, they are not independent. "
-        f"{allowed if is_allowed else _effect_on_errors(data, NeweyWest(), proviso)}"
+        f"If the rows are in order of time or place, they are not independent. {effect}"
     )
     advice = (
         f"{'Or, for' if offers else 'For'} a series, use update(vcov=lw.NeweyWest()). For rows in "
@@ -166,9 +187,15 @@ def most_changed(
     before: CovarianceKind | None = None,
     only_larger: bool = False,
 ) -> tuple[str, float, float] | None:
-    """The coefficient whose standard error the kind changes most, with that before and after."""
-    fit, coordinates = data.fit, data.fit.estimated.coordinates
-    usual, robust = (covariance_of(data, x).std_errors(coordinates) for x in (before, kind))
+    """The coefficient whose standard error changes most from the covariance `before` to `kind`.
+
+    The result is its name and its two standard errors in that order, or None if no coefficient can
+    be compared. With `only_larger`, the greatest rise is chosen instead of the greatest change. The
+    intercept counts only if it is the model's sole coefficient.
+    """
+    fit = data.fit
+    usual = covariance_of(data, before).std_errors(fit.estimated.coordinates)
+    robust = covariance_of(data, kind).std_errors(fit.estimated.coordinates)
     changes = np.log(robust / usual) if only_larger else np.abs(np.log(robust / usual))
     if fit.effects.levels or (fit.design.formula.intercept and fit.rank > 1):
         changes[0] = np.nan
@@ -179,7 +206,11 @@ def most_changed(
 
 
 def _effect_on_errors(data: FittedData[Fit], kind: CovarianceKind, proviso: str) -> str:
-    """After a proviso it gives no figures, which would be of another fit than the finding's."""
+    """A sentence on how the robust covariance `kind` would change the standard errors.
+
+    After a proviso the sentence has no figures. They would come from the model as fitted, whereas
+    the finding is about the model without its outliers or with its curves.
+    """
     if proviso or not data.fit.has(Has.SCORES) or not (changed := most_changed(data, kind)):
         return "Standard errors may be wrong."
     name, usual, robust = changed

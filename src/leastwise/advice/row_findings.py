@@ -17,20 +17,34 @@ from leastwise.support.errors import listing, plural
 
 
 def influential_rows(fitted: FittedChunk) -> Suspects:
+    """The rows with a large Cook's distance, the largest first."""
     distances = fitted.influence.cooks_distance
     return Suspects.ranked(fitted, distances > LARGE_COOKS_DISTANCE, distances)
 
 
 def remote_rows(sample: Sample, already_named: Suspects) -> Suspects:
-    leverage, average = sample.influence.leverage, sample.fit.parameters / sample.fit.nobs
+    """The rows of high leverage, the highest first, other than those `already_named`.
+
+    Three times the average is the usual rule, but it names many harmless rows in large data. So the
+    leverage must also exceed 0.2, unless it exceeds both 0.05 and twenty times the average.
+    """
+    leverage = sample.influence.leverage
+    average = sample.fit.parameters / sample.fit.nobs
     is_high = (leverage > min(max(3 * average, 0.2), max(20 * average, 0.05))) | (leverage == 1)
     is_high[already_named.rows] = False
     return Suspects.ranked(sample, is_high, leverage)
 
 
 def outlier(suspects: Suspects, influential: Suspects, offers: Sequence[Offer]) -> Finding:
-    sample, worst = suspects.fitted, suspects.rows[0]
-    fitted, studentized = sample.values[worst], sample.influence.studentized[worst]
+    """The finding about rows that fail the Bonferroni outlier test.
+
+    `influential` are the rows that a finding about influence will name. If they are the same rows,
+    that finding says how the coefficients move, and this one does not repeat it.
+    """
+    sample = suspects.fitted
+    worst = suspects.rows[0]
+    fitted = sample.values[worst]
+    studentized = sample.influence.studentized[worst]
     observed = fitted + sample.residuals[worst]
     p_value = float(bonferroni(studentized, sample.fit))
     evidence = f"studentized residual {studentized:.1f}, Bonferroni {p_in_prose(p_value)}"
@@ -42,7 +56,7 @@ def outlier(suspects: Suspects, influential: Suspects, offers: Sequence[Offer]) 
     )
     if deletion := suspects.deletion():
         changes = [deletion.sigma_change()]
-        if suspects.labels != influential.labels and sample.fit.design.names:  # or the next says it
+        if suspects.labels != influential.labels and sample.fit.design.names:
             changes.append(deletion.coefficient_change())
         message += f" {suspects.without()}, {', and '.join(changes)}."
     advice = f"Check the data for an error. If there is none, {suspects.with_and_without()}."
@@ -52,13 +66,18 @@ def outlier(suspects: Suspects, influential: Suspects, offers: Sequence[Offer]) 
 
 
 def masked_outliers(deletion: Deletion, offers: Sequence[Offer], is_whole: bool) -> Finding:
-    suspects, sizes = deletion.suspects, np.abs(deletion.studentized)
+    """The finding about a group of outliers that tests of single rows would not name correctly.
+
+    `is_whole` says that the group was sought among all the rows, and not in a sample.
+    """
+    suspects = deletion.suspects
+    sizes = np.abs(deletion.studentized)
     is_mutual = len(suspects) > 1 and not failing_bonferroni(suspects.fitted)[suspects.rows].all()
+    masking = "They mask one another, so tests of single rows miss some. " if is_mutual else ""
     span = " to ".join(dict.fromkeys(f"{x:.1f}" for x in (sizes.min(), sizes.max())))
     message = capitalized(
         f"{'' if is_whole else 'in the sample, '}{suspects} {suspects.either('lies', 'lie')} "
-        f"{span} standard errors from the fit to the other rows. "
-        f"{'They mask one another, so tests of single rows miss some. ' * is_mutual}"
+        f"{span} standard errors from the fit to the other rows. {masking}"
         f"{suspects.without()}, {deletion.sigma_change()}, and {deletion.coefficient_change()}."
     )
     advice = "Look for an error, or for something that sets such rows apart and the model lacks."
@@ -68,8 +87,10 @@ def masked_outliers(deletion: Deletion, offers: Sequence[Offer], is_whole: bool)
 
 
 def influence(suspects: Suspects, offers: Sequence[Offer]) -> Finding:
+    """The finding about rows with a large Cook's distance, or a remark if the excess is slight."""
     distances = suspects.fitted.influence.cooks_distance[suspects.rows[:MOST_NAMED]]
     together = suspects.deletion()
+    # If the rows pull in opposite directions, the message gives the effect of the worst alone.
     they_cancel = together and together.in_standard_errors.max() < 0.5
     message = (
         f"{capitalized(suspects)} {suspects.either('pulls', 'pull')} the fit a long way "
@@ -90,7 +111,9 @@ def influence(suspects: Suspects, offers: Sequence[Offer]) -> Finding:
 
 
 def high_leverage(suspects: Suspects) -> Finding:
-    fit, leverage = suspects.fitted.fit, suspects.fitted.influence.leverage[suspects.rows]
+    """The remark about rows that lie far from the others in the predictors."""
+    fit = suspects.fitted.fit
+    leverage = suspects.fitted.influence.leverage[suspects.rows]
     if (leverage == 1).any():
         return _unit_leverage(suspects[leverage == 1])
     message = (
@@ -107,14 +130,22 @@ def high_leverage(suspects: Suspects) -> Finding:
 
 
 def possible_outliers(sample: Sample) -> Suspects:
+    """The rows with a studentized residual beyond ±3, the largest first.
+
+    In a sample, only the rows that are among the most extreme of all the data are listed.
+    """
     sizes = np.abs(sample.influence.studentized)
     is_beyond = (sizes > POSSIBLE_OUTLIER) & (sample.is_whole | sample.is_extreme)
     return Suspects.ranked(sample, is_beyond, sizes)
 
 
 def possible_outliers_note(suspects: Suspects, count: int) -> str:
-    """`count` is over all the data."""
-    fit, first = suspects.fitted.fit, suspects[:8]
+    """A note that lists possible outliers, and says how many chance alone would give.
+
+    `count` is their number in all the data, which may be more than the sample holds.
+    """
+    fit = suspects.fitted.fit
+    first = suspects[:8]
     sizes = suspects.fitted.influence.studentized[first.rows]
     shown = [f"{row} ({size:.1f})" for row, size in zip(first.quoted_labels, sizes, strict=True)]
     if count > len(shown):
@@ -128,6 +159,7 @@ def possible_outliers_note(suspects: Suspects, count: int) -> str:
 
 
 def _unit_leverage(suspects: Suspects) -> Finding:
+    """The finding about rows of leverage 1. It is a mere remark if the model has a factor."""
     message = (
         f"{capitalized(suspects)} {suspects.either('has', 'have')} a leverage of 1. "
         "The fit passes through such a row whatever its response, "

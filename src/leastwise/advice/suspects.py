@@ -10,16 +10,19 @@ from leastwise.support.arrays import Indices, Mask, Matrix, Vector
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import listing
 
-MOST_NAMED = 5
+MOST_NAMED = 5  # a message names at most this many rows
 
 
 @dataclass(frozen=True)
 class Suspects:
+    """Some rows of a fit. An empty set of suspects is false."""
+
     fitted: FittedChunk
-    rows: Indices  # the worst first
+    rows: Indices  # positions within `fitted`, the worst first
 
     @classmethod
     def ranked(cls, fitted: FittedChunk, chosen: Mask, sizes: Vector) -> "Suspects":
+        """The rows that the mask `chosen` selects, in descending order of `sizes`."""
         rows = np.flatnonzero(chosen)
         return cls(fitted, rows[np.argsort(-sizes[rows], kind="stable")])
 
@@ -41,10 +44,11 @@ class Suspects:
         return f"{self.either('row', 'rows')} {listing(self.quoted_labels, most=MOST_NAMED)}"
 
     def either(self, one: str, several: str) -> str:
+        """The singular wording if there is one suspect, and otherwise the plural."""
         return one if len(self) == 1 else several
 
     def with_and_without(self) -> str:
-        """The advice to fit both ways, with the subset that does it."""
+        """The advice to fit both ways, with the `subset=` that omits the rows if that is simple."""
         advice = f"report the fit with and without {self.either('it', 'them')}"
         if self.fitted.fit.design.recipe.subset or len(self) > 10:
             return advice
@@ -52,9 +56,11 @@ class Suspects:
         return f'{advice}: subset="-c({numbers})"'
 
     def without(self) -> str:
+        """The opening of a sentence about deleting the rows, such as "Without row 7"."""
         return f"Without {self.either(str(self), 'them')}"
 
     def effect_of_deleting(self) -> str:
+        """A sentence on the coefficient that would move most if the rows were deleted."""
         deletion = self.deletion()
         effect = (
             deletion.coefficient_change() if deletion else "some coefficient cannot be estimated"
@@ -62,12 +68,18 @@ class Suspects:
         return f"{self.without()}, {effect}."
 
     def deletion(self) -> "Deletion | None":
-        """In closed form. None if the other rows cannot determine the fit."""
+        """The fit without these rows, or None if the other rows cannot determine it.
+
+        Nothing is refitted. With Qₛ the suspects' rows of Q and eₛ their weighted residuals, the
+        estimate in coordinates falls by the pull (I − QₛᵀQₛ)⁻¹ Qₛᵀeₛ.
+        """
         fit = self.fitted.fit
-        q, residuals = self.fitted.q[:, self.rows], self.fitted.weighted_residuals[self.rows]
+        q = self.fitted.q[:, self.rows]
+        residuals = self.fitted.weighted_residuals[self.rows]
         hidden = int(fit.effects.hold_intercept)  # the effects' own axes span the intercept's
         q = np.vstack([q[hidden:], fit.effects.columns_of_q(self.fitted.matrix[self.rows])])
-        remaining, df = np.eye(len(q)) - q @ q.T, fit.df_residual - len(self)
+        remaining = np.eye(len(q)) - q @ q.T
+        df = fit.df_residual - len(self)
         if df < 1 or not len(q) or np.linalg.eigvalsh(remaining)[0] < 1e-10:
             return None
         pull = np.linalg.solve(remaining, q @ residuals)
@@ -78,20 +90,25 @@ class Suspects:
 
 @dataclass(frozen=True)
 class Deletion:
+    """What a least-squares fit would be without some of its rows."""
+
     suspects: Suspects
-    pull: Vector  # of the suspects on the fit, in its coordinates
+    pull: Vector  # how far the suspects move the fit, on axes in which the bread is the identity
     remaining: Matrix  # QᵀQ over the other rows
-    sigma: float
-    df: int
+    sigma: float  # the residual standard error of the other rows
+    df: int  # their residual degrees of freedom
 
     @property
     def moves(self) -> Vector:
-        """Of the coefficients."""
+        """The change in each kept coefficient when the suspects are deleted."""
         return -self.suspects.fitted.fit.estimated.coordinates @ self.pull
 
     @property
     def residuals(self) -> Vector:
-        """Of every row, weighted, from the fit to the others. No effects may be absorbed."""
+        """Every row's weighted residual from the fit to the non-suspects.
+
+        The formula holds only for a fit with no absorbed effects.
+        """
         fitted = self.suspects.fitted
         return fitted.weighted_residuals + self.pull @ fitted.q
 
@@ -105,11 +122,13 @@ class Deletion:
 
     @property
     def in_standard_errors(self) -> Vector:
+        """The size of each coefficient's move, in standard errors of the full fit."""
         return sizes_of_moves(self.suspects.fitted.fit, self.moves)
 
     def coefficient_change(self) -> str:
-        """Of the coefficient that moves most."""
-        fit, most = self.suspects.fitted.fit, int(self.in_standard_errors.argmax())
+        """A clause on the coefficient that moves by the most standard errors."""
+        fit = self.suspects.fitted.fit
+        most = int(self.in_standard_errors.argmax())
         before = fit.estimated.values[most]
         return (
             f"{column_in_prose(fit, most)} {_movement(before, before + self.moves[most])} "
@@ -122,7 +141,10 @@ class Deletion:
 
 
 def sizes_of_moves(fit: Fit, moves: Vector) -> Vector:
-    """In standard errors. The intercept counts only if it is alone."""
+    """The absolute `moves` of the kept coefficients, in the fit's default standard errors.
+
+    Unless it is the only coefficient, the intercept gets -1, so that it is never the largest.
+    """
     sizes: Vector = np.abs(moves) / fit.default_covariance().std_errors(fit.estimated.coordinates)
     if fit.design.formula.intercept and fit.rank > 1:
         sizes[0] = -1
@@ -130,6 +152,7 @@ def sizes_of_moves(fit: Fit, moves: Vector) -> Vector:
 
 
 def column_in_prose(fit: Fit, kept: int) -> str:
+    """A name such as "the slope of x" for the coefficient at place `kept` among the kept ones."""
     if not (column := fit.kept[kept]):
         return "the intercept"
     is_slope = any(

@@ -1,7 +1,8 @@
 """`check` for an estimator other than least squares, which looks at its working residuals.
 
-These are uncorrelated and of one spread if the model is right. So adding a column to their
-regression is a score test, and the tests that serve least squares serve here too.
+If the model is right, the weighted and decorrelated working residuals are uncorrelated and have
+equal variance. So adding a column to their regression is a score test, and the tests that serve
+least squares serve here too.
 """
 
 from collections.abc import Iterator
@@ -39,15 +40,16 @@ from leastwise.support.display.prose import capitalized
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, listing
 
-_DISCOUNTED = 3.5  # robust standard deviations, where a row keeps about a fifth of its weight
-_SHAPES = {"non_normality": "non-normal errors", "outlier": "outliers"}
+_DISCOUNTED = 3.5  # this many robust standard deviations out, a row keeps a fifth of its weight
+# The kinds of finding that an estimator may allow for, with the words that a note uses for them.
+_TOLERABLE_KINDS = {"non_normality": "non-normal errors", "outlier": "outliers"}
 
 
 class WorkingChunk(FittedChunk):
     """Some rows of a fit, whose `projection` is that of the decorrelated working rows."""
 
     def __init__(self, fit: Fit, matrix: ModelMatrix, correlations: Fit | None = None) -> None:
-        """The rows are decorrelated as the fit says, unless another gives the `correlations`."""
+        """The rows are decorrelated by `fit`, unless `correlations` gives another fit for that."""
         super().__init__(fit, matrix)
         self._decorrelated = (correlations or fit).decorrelated
 
@@ -56,10 +58,12 @@ class WorkingChunk(FittedChunk):
 
     @cached_property
     def projection(self) -> Projection:
+        """The regression of the decorrelated working residuals on the decorrelated regressors."""
         fit = self.fit
         q = span_of(unit_rows(self._decorrelated(self.q, self.matrix)).T).T
         residuals = self._decorrelated(self.score_factors, self.matrix)
-        residuals = residuals - (q @ residuals) @ q  # they are orthogonal only over all the rows
+        # The residuals are orthogonal to the regressors over all the rows, but not in a sample.
+        residuals = residuals - (q @ residuals) @ q
         leverage = np.einsum("ij,ij->j", q, q) + fit.effects.leverage(self.regressors)
         df = round(self.matrix.size - leverage.sum())
         squares = float(residuals @ residuals)
@@ -68,25 +72,30 @@ class WorkingChunk(FittedChunk):
 
 @np.errstate(all="ignore")
 def check_working_residuals(sample: Sample, kind: CovarianceKind | None) -> Check:
-    """`kind` is that of the standard errors in use."""
+    """Check a fit by its working residuals. `kind` is the covariance in use, if one was chosen."""
     fit = sample.fit
     rows = WorkingChunk(fit, sample.matrix[np.flatnonzero(sample.is_sampled)])
-    overlaps, formula = collinearity(LeastSquares(fit.linearization)), str(fit.design.formula)
+    overlaps = collinearity(LeastSquares(fit.linearization))
+    formula = str(fit.design.formula)
     if rows.projection.df < LEAST_DF or not rows.projection.rss:
         note = "Not checked: anything that needs residuals, because there are too few rows."
         return Check(formula, overlaps, tests_table(sample, None), [], [note], was_checked=False)
     if not fit.has(Has.INDEPENDENT_ROWS):
         rows = _with_fair_correlations(rows)
     curves, projection = straightened(rows)
-    found = Examination(rows, 0.0, False, curves, projection)
+    found = Examination(
+        rows, largest_cooks=0.0, has_outliers=False, curves=curves, projection=projection
+    )
     findings = [*missing_codes(sample), *dates_as_numbers(sample)]
     if curves:
         findings.append(pattern_findings.nonlinearity(found, _offers(rows, curves[0])))
     sought = ["curvature", "interactions"]
     if fit.has(Has.ADDITIVE_ERRORS):
         findings += _about_errors(sample, rows, found, kind)
-        sought += ["uneven spread", *(["correlated errors"] if sample.is_whole else [])]
-        sought += [words for name, words in _SHAPES.items() if name not in fit.allows_for]
+        sought.append("uneven spread")
+        if sample.is_whole:
+            sought.append("correlated errors")
+        sought += [words for name, words in _TOLERABLE_KINDS.items() if name not in fit.allows_for]
     findings += overlaps
     problems = [finding for finding in findings if not finding.is_remark]
     remarks = [finding for finding in findings if finding.is_remark]
@@ -95,14 +104,16 @@ def check_working_residuals(sample: Sample, kind: CovarianceKind | None) -> Chec
         notes.append(f"Looked for: {listing([*sought, 'collinearity'])}.")
     if not sample.is_whole:
         notes.append(f"Patterns were judged on {sample}.")
-    tests, possible = _tests(sample, rows.projection), possible_outliers(sample).labels
+    tests = _tests(sample, rows.projection)
+    possible = possible_outliers(sample).labels
     return Check(formula, problems, tests, possible, [*notes, BEYOND_RESIDUALS], remarks)
 
 
 def _with_fair_correlations(rows: WorkingChunk) -> WorkingChunk:
-    """A curve that is left out passes for correlation, and then hides behind it.
+    """The same rows, decorrelated in a way that cannot hide a missing curve.
 
-    So if the plain residuals suggest a curve, the correlations are estimated with it in the model.
+    A curve that is left out passes for correlation, and decorrelating then removes it. So if the
+    least-squares residuals suggest a curve, the correlations are estimated with it in the model.
     """
     curves, _ = straightened(fitted_to(rows.fit.design, rows.chunk))
     if not (curves and curves[0].formula):
@@ -114,27 +125,33 @@ def _with_fair_correlations(rows: WorkingChunk) -> WorkingChunk:
 
 
 def _offers(rows: WorkingChunk, curve: Curve) -> list[Offer]:
-    """The formula with the curve's terms, if the same estimator then shows less of a curve."""
+    """An offer of the formula with the curve's terms, if its refit shows less of a curve."""
     if curve.formula is None:
         return []
     try:
         after = refitted(rows, curve.formula)
     except LeastwiseError:
         return []
-    left, _ = straightened(WorkingChunk(after.fit, after.matrix))
-    if not left:
+    curves_left, _ = straightened(WorkingChunk(after.fit, after.matrix))
+    if not curves_left:
         return [Offer(str(curve.formula), "the pattern goes")]
-    shares = f"the share falls from {curve.share:.0%} to {left[0].share:.0%}"
-    return [Offer(str(curve.formula), shares)] if left[0].share < curve.share else []
+    shares = f"the share falls from {curve.share:.0%} to {curves_left[0].share:.0%}"
+    return [Offer(str(curve.formula), shares)] if curves_left[0].share < curve.share else []
 
 
 def _about_errors(
     sample: Sample, rows: WorkingChunk, found: Examination, kind: CovarianceKind | None
 ) -> Iterator[Finding]:
-    """Uneven spread, shape, outliers and order, for errors that add to the fitted values."""
-    fit, projection, proviso = sample.fit, found.projection, found.proviso
+    """Yield the findings about uneven spread, outliers, non-normality and serial correlation.
+
+    These apply only to a model whose errors add to its fitted values.
+    """
+    fit = sample.fit
+    projection = found.projection
+    proviso = found.proviso
     assert projection is not None
-    spread, shape = spread_of(rows, projection), shape_of(projection)
+    spread = spread_of(rows, projection)
+    shape = shape_of(projection)
     if is_uneven := bool(spread and spread.is_problem):
         assert spread is not None
         yield pattern_findings.heteroscedasticity(spread, proviso, sample.data, [], kind)
@@ -150,6 +167,7 @@ def _about_errors(
 
 
 def _outliers(rows: WorkingChunk, projection: Projection) -> Iterator[Finding]:
+    """Yield a finding about the rows whose working residuals fail the Bonferroni test."""
     sizes = np.abs(np.nan_to_num(projection.studentized))
     if suspects := Suspects.ranked(rows, bonferroni(sizes, rows.fit) < OUTLIER_RISK, sizes):
         message = (
@@ -161,6 +179,7 @@ def _outliers(rows: WorkingChunk, projection: Projection) -> Iterator[Finding]:
 
 
 def _discounted_rows(sample: Sample) -> Iterator[Finding]:
+    """Yield a remark about the rows to which a robust fit gives little weight."""
     sizes = np.abs(sample.weighted_residuals) / sample.fit.scale
     if suspects := Suspects.ranked(sample, sizes > _DISCOUNTED, sizes):
         message = (
@@ -173,7 +192,7 @@ def _discounted_rows(sample: Sample) -> Iterator[Finding]:
 
 
 def _tests(sample: Sample, projection: Projection) -> Table:
-    """The tests of `check` that hold for working residuals. The others are NaN."""
+    """The table of tests, with NaN for those that do not hold for working residuals."""
     table = tests_table(sample, None)
     results = np.array(table)
     if sample.is_whole:
