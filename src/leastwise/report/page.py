@@ -1,4 +1,4 @@
-"""Assembling the page."""
+"""Gathering the equation, findings, sentences and plots of a report, and filling its template."""
 
 import math
 from collections.abc import Sequence
@@ -32,9 +32,10 @@ from leastwise.support.arrays import Vector
 from leastwise.support.display.number_formats import format_p_values, in_prose
 from leastwise.support.errors import visible
 
-_MOST_FIT_PLOTS = 6
-_LONGEST_EQUATION = 30
-_DIGITS = range(4, 16)
+_MOST_FIT_PLOTS = 6  # the fit is plotted against at most this many predictors
+_LONGEST_EQUATION = 30  # the equation writes out at most this many coefficients
+_DIGITS = range(4, 16)  # the numbers of significant digits that the equation may use
+# The caption of each residual plot, under the number that R's `plot.lm` gives it.
 _READING_GUIDES = {
     1: (
         "Residuals against fitted values. Look for a level band: a bend means a missing curve, "
@@ -56,7 +57,13 @@ def render_report(
     summary: Summary,
     notes: Sequence[str],
 ) -> str:
-    fit, sample = data.fit, Sample(data)
+    """The HTML of the report.
+
+    `covariance` gives the standard errors, and `kind` is its kind, or None for the fit's default.
+    `notes` are shown with the notes of the table of coefficients.
+    """
+    fit = data.fit
+    sample = Sample(data)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("leastwise.report", "."),
         autoescape=True,
@@ -69,13 +76,13 @@ def render_report(
         "visible": visible,
         "p": lambda p: format_p_values([p], 2)[0],
     }
-    words, table = Interpreter(fit, data.extents()), tidy(covariance, 0.95)
-    columns = dict(table.items()) | {"estimate": words.coefficients}
-    coefficients = [
-        {"name": table.rows[row], "sentence": sentence}
-        | {column: values[row] for column, values in columns.items()}
-        for row, sentence in enumerate(words.sentences())
-    ]
+    interpreter = Interpreter(fit, data.extents())
+    table = tidy(covariance, 0.95)
+    columns = dict(table.items()) | {"estimate": interpreter.coefficients}
+    coefficients = []
+    for row, sentence in enumerate(interpreter.sentences()):
+        figures = {column: values[row] for column, values in columns.items()}
+        coefficients.append({"name": table.rows[row], "sentence": sentence} | figures)
     residual_plots = [
         (as_data_uri(partial(plot_residuals, sample, which, style={})), guide)
         for which, guide in _READING_GUIDES.items()
@@ -84,9 +91,9 @@ def render_report(
     return environment.get_template("page.html").render(
         formula=str(fit.design.formula),
         fit=fit,
-        equation=_equation(fit, words.coefficients, _digits_needed(sample)),
+        equation=_equation(fit, interpreter.coefficients, _digits_needed(sample)),
         coefficients=coefficients,
-        readings=readings(data, sample, covariance, words),
+        readings=readings(data, sample, covariance, interpreter),
         error_notes=[*table.notes, *notes],
         summary=summary,
         figures=_headline_figures(fit),
@@ -107,21 +114,26 @@ def _headline_figures(fit: Fit) -> dict[str, float]:
 def _digits_needed(sample: Sample) -> int:
     """The fewest digits, from four, with which the equation gives the fit's own predictions.
 
-    Rounding may move none by over a hundredth of the residuals' size. The terms of a polynomial in
-    the year nearly cancel, and so need many.
+    Rounding the coefficients may move no prediction by more than a hundredth of the root mean
+    square residual. The terms of a polynomial in the year nearly cancel, and so need many digits.
     """
     fit = sample.fit
+    # An intercept that absorbed effects hide is not in the equation, so it is set to 0 here.
     exact = fit.estimated.values * (fit.kept >= fit.design.in_model.start)
-    size = np.sqrt(np.mean(sample.residuals**2)) or 1e-6 * np.ptp(sample.values)
-    moves = np.zeros((fit.design.width + 1, len(_DIGITS)))
-    moves[fit.kept] = [[float(f"{b:.{digits}g}") - b for digits in _DIGITS] for b in exact] or 0
-    errors = np.abs(sample.matrix.times(moves, 0 * fit.shift)).max(axis=1)
-    return next((n for n, error in zip(_DIGITS, errors, strict=True) if error <= size / 100), 15)
+    residual_size = np.sqrt(np.mean(sample.residuals**2)) or 1e-6 * np.ptp(sample.values)
+    roundings = np.zeros((fit.design.width + 1, len(_DIGITS)))
+    roundings[fit.kept] = [[float(f"{b:.{digits}g}") - b for digits in _DIGITS] for b in exact] or 0
+    largest_changes = np.abs(sample.matrix.times(roundings, 0 * fit.shift)).max(axis=1)
+    for digits, change in zip(_DIGITS, largest_changes, strict=True):
+        if change <= residual_size / 100:
+            return digits
+    return _DIGITS[-1]
 
 
 def _equation(fit: Fit, coefficients: Vector, digits: int) -> list[str]:
     """The equation in pieces, so that a narrow screen breaks it between terms."""
-    design, response = fit.design, fit.design.formula.response
+    design = fit.design
+    response = design.formula.response
     left = f"{response} ≈" if fit.link.is_identity else f"{fit.link.name}(mean of {response}) ="
     pairs = zip(design.names, coefficients, strict=True)
     known = [(name, b) for name, b in pairs if not math.isnan(b)]
@@ -139,27 +151,36 @@ def _equation(fit: Fit, coefficients: Vector, digits: int) -> list[str]:
 
 
 def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
-    """A plot for each of the first predictors, with a line for each value of a partner."""
+    """A picture, as a data URI, and a caption for the fit against each of the first predictors.
+
+    If the predictor interacts with another, the plot has a line for each of several values of that
+    partner.
+    """
     design = sample.fit.design
     predictors = [p for p in predictors_of(sample) if p.name not in design.absorbed_columns]
-    crossed = [set(design.recipe.columns_of(term.variables)) for term in design.formula.terms]
+    columns_by_term = [
+        set(design.recipe.columns_of(term.variables)) for term in design.formula.terms
+    ]
     plots: list[tuple[str, str]] = []
     for x in predictors[:_MOST_FIT_PLOTS]:
-        own = [t for t, used in zip(design.terms, crossed, strict=True) if x.name in used]
-        if sample.fit.effects.hold_intercept and _is_one_slope(own, sample.fit):
-            plots.append(_within_effects(sample, own[0].term.label))
+        own_terms = [
+            t for t, used in zip(design.terms, columns_by_term, strict=True) if x.name in used
+        ]
+        if sample.fit.effects.hold_intercept and _is_one_slope(own_terms, sample.fit):
+            plots.append(_within_effects(sample, own_terms[0].term.label))
             continue
         partners = [
             p
             for p in predictors
             if p is not x
             and len(p.levels) <= MOST_GROUPS
-            and any({x.name, p.name} <= used for used in crossed)
+            and any({x.name, p.name} <= used for used in columns_by_term)
         ]
         by = next((p.name for p in partners if p.levels or not x.levels), None)
         view = Slice(sample, covariance, x.name, by, None)
         draw = partial(plot_slice, view, "auto", 0.95, style={})
-        text = f"The data and the fit against {x.name}{', with 95% bands' * view.has_bands}."
+        bands = ", with 95% bands" if view.has_bands else ""
+        text = f"The data and the fit against {x.name}{bands}."
         if view.held:
             text += " Other predictors are held at their means or commonest levels."
         if view.points.is_adjusted:
@@ -170,11 +191,16 @@ def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
 
 
 def _is_one_slope(terms: Sequence[CodedTerm], fit: Fit) -> bool:
+    """Whether the terms have a single column between them, and that column is not aliased."""
     return sum(x.width for x in terms) == 1 and terms[0].start in fit.kept
 
 
 def _within_effects(sample: Sample, label: str) -> tuple[str, str]:
-    """Against its raw values, most of whose spread the fit never uses, any slope looks certain."""
+    """The added-variable plot of a term in a model with absorbed effects, and its caption.
+
+    A plot against the raw values would make any slope look certain, because the effects absorb most
+    of their spread and the fit never uses it.
+    """
     draw = partial(plot_partial, sample, label, "added_variable", style={})
     text = (
         f"The response against {label}, after the effects and the other predictors are taken out "

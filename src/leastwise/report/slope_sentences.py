@@ -1,4 +1,8 @@
-"""A predictor in an interaction or a curve, told by its slopes: no coefficient tells it alone."""
+"""Sentences on the slopes of a predictor in an interaction or a curve.
+
+No single coefficient says how the response changes with such a predictor, so the report gives its
+average slope, and its slopes at a few places.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,46 +21,51 @@ from leastwise.report.words import Interpreter
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError
 
-_MOST_PREDICTORS, _MOST_LEVELS = 8, 6
+# These limits keep the page short.
+_MOST_PREDICTORS = 8
+_MOST_LEVELS = 6  # a factor with more levels is neither described nor used to break down a slope
 
 
 @dataclass(frozen=True)
 class Reading:
+    """The slopes of one predictor."""
+
     name: str
-    rows: list[dict[str, Any]]  # as for the coefficients
+    rows: list[dict[str, Any]]  # each has a name, a sentence, and the columns of a table of slopes
 
 
 def readings(
-    data: FittedData[Fit], sample: Sample, covariance: Covariance, words: Interpreter
+    data: FittedData[Fit], sample: Sample, covariance: Covariance, interpreter: Interpreter
 ) -> list[Reading]:
-    design, predictors = data.fit.design, predictors_of(sample)
+    """A reading for each of the first predictors that no single coefficient describes."""
+    design = data.fit.design
+    predictors = predictors_of(sample)
     tangled = [
-        x for x in predictors if _is_tangled(design, x.name) and len(x.levels) <= _MOST_LEVELS
+        x for x in predictors if _needs_slopes(design, x.name) and len(x.levels) <= _MOST_LEVELS
     ]
     found = []
     for x in tangled[:_MOST_PREDICTORS]:
+        rows: list[dict[str, Any]] = []
         try:
-            rows = [
-                row
-                for options in ({"by": None, "at": None}, *_breakdowns(design, x, predictors))
-                for row in _rows(
-                    slopes_table(data, covariance, x.name, **options, level=0.95), x, words
-                )
-            ]
-        except LeastwiseError:  # it moves only in steps, and the plots must do
+            for options in ({"by": None, "at": None}, *_breakdowns(design, x, predictors)):
+                table = slopes_table(data, covariance, x.name, **options, level=0.95)
+                rows += _rows_with_sentences(table, x, interpreter)
+        except LeastwiseError:  # a fit that moves only in steps has no slope, so the plots must do
             continue
-        found += [Reading(x.name, rows)] * bool(rows)
+        if rows:
+            found.append(Reading(x.name, rows))
     return found
 
 
-def _own_terms(design: Design, name: str) -> list[list[str]]:
-    """The columns that each of its terms reads."""
+def _columns_of_terms_with(design: Design, name: str) -> list[list[str]]:
+    """For each term that reads the data's column `name`, all the columns that it reads."""
     every = (design.recipe.columns_of(term.variables) for term in design.formula.terms)
     return [columns for columns in every if name in columns]
 
 
-def _is_tangled(design: Design, name: str) -> bool:
-    terms = _own_terms(design, name)
+def _needs_slopes(design: Design, name: str) -> bool:
+    """Whether a predictor has a basis of several columns, several terms, or an interaction."""
+    terms = _columns_of_terms_with(design, name)
     is_wide = any(
         len(v.suffixes) > 1 and v.expression.names() == [name] for v in design.variables.values()
     )
@@ -70,35 +79,47 @@ def _is_tangled(design: Design, name: str) -> bool:
 def _breakdowns(
     design: Design, x: Predictor, predictors: list[Predictor]
 ) -> Iterator[dict[str, Any]]:
-    """Along its own curve, and by the first predictor that it interacts with."""
-    terms = _own_terms(design, x.name)
+    """Yield the `by` and `at` options for the further tables of the slopes of `x`.
+
+    There is one table along `x` itself if its relation is curved, and one along the first predictor
+    that it interacts with.
+    """
+    terms = _columns_of_terms_with(design, x.name)
     own = [
         term for term in design.terms if design.recipe.columns_of(term.term.variables) == [x.name]
     ]
     is_curved = not x.levels and sum(term.width for term in own) > 1
     partners = (p for p in predictors if p is not x and any(p.name in columns for columns in terms))
-    for p in [x] * is_curved + [p for p in partners if len(p.levels) <= _MOST_LEVELS][:1]:
+    along = [p for p in partners if len(p.levels) <= _MOST_LEVELS][:1]
+    if is_curved:
+        along.insert(0, x)
+    for p in along:
         if p.levels or len(np.unique(p.values)) <= 2:
             yield {"by": p.name, "at": None}
         else:
             yield {"by": None, "at": {p.name: p.low_to_high()}}
 
 
-def _rows(table: Table, x: Predictor, words: Interpreter) -> Iterator[dict[str, Any]]:
+def _rows_with_sentences(
+    table: Table, x: Predictor, interpreter: Interpreter
+) -> Iterator[dict[str, Any]]:
+    """Yield each estimable row of a table of slopes, with a sentence that says what it means."""
     for row, label in enumerate(table.rows):
         figures = {name: values[row] for name, values in table.items()}
-        if np.isnan(b := figures["estimate"]):
+        if np.isnan(figures["estimate"]):
             continue
-        step, where = (
-            words.difference(x.name, _in_words(table["contrast"][row], x), b),
-            label.partition(" | ")[2],
-        )
+        contrast = _contrast_in_words(table["contrast"][row], x)
+        step = interpreter.difference(x.name, contrast, figures["estimate"])
+        where = label.partition(" | ")[2]
         place = f"Where {where.replace(' = ', ' is ', 1)}" if where else "On average over the rows"
         yield figures | {"name": label, "sentence": f"{place}, {step}."}
 
 
-def _in_words(contrast: str, x: Predictor) -> str:
-    """A level may itself hold a dash, as an age of 18 - 25 does."""
+def _contrast_in_words(contrast: str, x: Predictor) -> str:
+    """The contrast "b - a" as "b rather than a".
+
+    The levels are matched first, because a level may itself hold a dash, as an age of 18 - 25 does.
+    """
     for baseline in x.levels:
         if (level := contrast.removesuffix(f" - {baseline}")) in x.levels:
             return f"{level} rather than {baseline}"

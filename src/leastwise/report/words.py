@@ -24,10 +24,10 @@ from leastwise.support.errors import listing
 
 @dataclass(frozen=True)
 class _Piece:
-    """One variable's share in one column of a term."""
+    """One variable's part in a column of a term. The column is the product of its pieces."""
 
     part: Part
-    index: int
+    index: int  # which of the variable's own columns this is
 
     @property
     def variable(self) -> Expression:
@@ -35,6 +35,7 @@ class _Piece:
 
     @property
     def level(self) -> str:
+        """The level that the column stands for. Treatment contrasts skip the first level."""
         return self.part.variable.levels[self.index + self.is_against_baseline]
 
     @property
@@ -44,25 +45,34 @@ class _Piece:
 
 
 class Interpreter:
+    """Writes a sentence for each coefficient of a fit.
+
+    `extents` holds the range of each variable, which shows whether 0 is far outside the data. In
+    the methods, `b` is a coefficient or a change in the linear predictor.
+    """
+
     def __init__(self, fit: Fit, extents: Extents) -> None:
-        self.fit, self.design, self.extents = fit, fit.design, extents
+        self.fit = fit
+        self.design = fit.design
+        self.extents = extents
         self.formula = fit.design.formula
         response = self.formula.response
         assert response is not None
-        self.base = _pure_log_base(response)
         self.response = response
-        self.outcome = response.children[0] if self.base else response
+        # For a response of log(y), the sentences speak of y itself and of percentage changes.
+        self.log_base = _pure_log_base(response)
+        self.outcome = response.children[0] if self.log_base else response
         self.link = fit.link
 
     @cached_property
     def coefficients(self) -> Vector:
-        """Those that are only rounding noise are 0."""
+        """The coefficients, with 0 for any that is only rounding noise and NaN for any aliased."""
         values = self.fit.estimated.values
         is_noise = np.abs(values) < self.fit.coefficient_noise
         return self.fit.by_coefficient(np.where(is_noise, 0.0, values))
 
     def sentences(self) -> Iterator[str]:
-        """One for each coefficient, in order."""
+        """Yield a sentence for each coefficient, in order."""
         partners = inseparable(self.fit)
         columns = zip(self._columns(), self.coefficients, strict=True)
         for column, ((term, pieces), b) in enumerate(columns, self.design.in_model.start):
@@ -70,56 +80,68 @@ class Interpreter:
                 yield "Cannot be estimated: other columns determine this one."
             elif column in partners:
                 yield f"It cannot be separated from {partners[column]}, and means nothing alone."
+            elif term:
+                yield self._sentence(term, pieces, b)
             else:
-                yield self._sentence(term, pieces, b) if term else self._intercept(b)
+                yield self._intercept(b)
 
     def difference(self, name: str, contrast: str, b: float) -> str:
-        """A slope, or a difference between two levels, of a column of the data."""
+        """A clause for a slope in the data's column `name`, or a difference between its levels.
+
+        `contrast` is "dY/dX" for a slope, and otherwise names the two levels.
+        """
         if contrast == "dY/dX":
             return f"each additional {self._unit(Name(name))} goes with {self._change_in_mean(b)}"
         return f"having {name} = {contrast} goes with {self._change_in_mean(b)}"
 
     def _columns(self) -> Iterator[tuple[CodedTerm | None, list[_Piece]]]:
+        """Yield the term and the pieces of each coefficient's column. The intercept has no term."""
         if not self.design.in_model.start:
             yield None, []
         for term in self.design.terms:
+            # As in R, the first variable of an interaction varies fastest.
             for index in itertools.product(*(range(part.width) for part in reversed(term.parts))):
                 yield term, list(map(_Piece, term.parts, reversed(index)))
 
     def _intercept(self, b: float) -> str:
-        if unseen := self._unseen_zero(self.formula.predictors):
+        """The sentence for the intercept, which is the fit where every other column is 0."""
+        if unseen := self._why_zero_is_unreadable(self.formula.predictors):
             return f"It only sets the height of the fit, and has no reading on its own: {unseen}."
         conditions = [self._at_zero(v) for v in self.formula.predictors]
         conditions += [self._number_at_zero(o.children[0]) for o in self.formula.offsets]
         if not conditions:
-            return f"{self._level(b)}."
+            return f"{self._fitted_mean(b)}."
         if len(conditions) > 4:
             return (
-                f"{self._level(b)} when every other column of the model is 0, "
+                f"{self._fitted_mean(b)} when every other column of the model is 0, "
                 "which may be far from the data."
             )
-        return f"{self._level(b)} when {listing(conditions)}."
+        return f"{self._fitted_mean(b)} when {listing(conditions)}."
 
     def _sentence(self, term: CodedTerm, pieces: Sequence[_Piece], b: float) -> str:
+        """The sentence for one column of a term.
+
+        The column's pieces are of three sorts: numeric variables, contrasts of factors, and
+        indicators of the level within which the coefficient holds. Their counts decide the wording.
+        """
         numbers = [piece for piece in pieces if not piece.part.variable.is_factor]
-        within = [piece for piece in pieces if piece.part.all_levels]
-        contrasts = [piece for piece in pieces if piece not in numbers and piece not in within]
-        conditions = [f"{subject_of(p.variable)} is {p.level}" for p in within] + [
-            self._at_zero(v) for v in self._partners(term)
-        ]
+        indicators = [piece for piece in pieces if piece.part.all_levels]
+        contrasts = [piece for piece in pieces if piece not in numbers and piece not in indicators]
+        conditions = [f"{subject_of(p.variable)} is {p.level}" for p in indicators]
+        conditions += [self._at_zero(v) for v in self._partners(term)]
         where = f"Where {listing(conditions)}, " if conditions else ""
         if curved := [piece for piece in numbers if self._is_part_of_curve(piece)]:
             names = curved[0].variable.names()
-            kin = (v for v in self.formula.predictors if v.names() == names)
-            is_bent = any(self._is_curve(v) or "^" in v.text for v in kin)
+            same_column_variables = (v for v in self.formula.predictors if v.names() == names)
+            is_bent = any(self._is_curve(v) or "^" in v.text for v in same_column_variables)
             role = "Part of the curve" if is_bent else "One of several terms"
             return (
                 f"{role} in {listing(names)}. "
                 "It has no reading on its own: see its slopes, and the plot of the fit."
             )
-        if unseen := self._unseen_zero(self._partners(term)):
+        if unseen := self._why_zero_is_unreadable(self._partners(term)):
             return f"It has no reading apart from its interaction: {unseen}."
-        if len(contrasts) == 1 == len(pieces) - len(within):
+        if len(contrasts) == 1 and len(pieces) - len(indicators) == 1:
             text = f"{where}{self._contrast(contrasts[0], b)}"
         elif len(numbers) == 1 and not contrasts:
             step, size = self._step(numbers[0].variable)
@@ -138,27 +160,31 @@ class Interpreter:
                 f"Part of how {listing(subject_of(p.variable) for p in pieces)} act together. "
                 "It has no simple reading on its own."
             )
-        text += (
-            ", at the same values of the other predictors."
-            if self._unrelated(term) or any(piece.part.width > 1 for piece in numbers)
-            else "."
-        )
-        return capitalized(text)
+        if self._unrelated(term) or any(piece.part.width > 1 for piece in numbers):
+            text += ", at the same values of the other predictors"
+        return capitalized(f"{text}.")
 
     def _cell(self, term: CodedTerm, conditions: list[str], b: float) -> str:
+        """The sentence for a column that indicates one level, or one combination of levels.
+
+        Its coefficient is that cell's mean only in the first factor term of a model with no
+        intercept. Otherwise it is a shift from the cell that has no coefficient.
+        """
         first_of_factors = next(other for other in self.design.terms if other.factors)
         if self.formula.intercept or term is not first_of_factors:
             return (
                 f"Where {listing(conditions)}, {self.response} is shifted by {in_prose(b)} from "
                 "the combination that has no coefficient."
             )
-        if unseen := self._unseen_zero(self._unrelated(term)):
+        if unseen := self._why_zero_is_unreadable(self._unrelated(term)):
             return f"It only sets the height of the fit where {listing(conditions)}: {unseen}."
         rest = list(map(self._at_zero, self._unrelated(term)))
-        return f"{self._level(b)} when {listing(conditions + rest, most=5)}."
+        return f"{self._fitted_mean(b)} when {listing(conditions + rest, most=5)}."
 
     def _contrast(self, piece: _Piece, b: float) -> str:
-        variable, name = piece.part.variable, subject_of(piece.variable)
+        """A clause for one contrast of a factor, in the wording that its coding calls for."""
+        variable = piece.part.variable
+        name = subject_of(piece.variable)
         if variable.contrast == "treatment" and variable.levels == ("FALSE", "TRUE"):
             return f"when {name} is true rather than false, there is {self._change(b)}"
         if variable.contrast == "treatment":
@@ -172,6 +198,7 @@ class Interpreter:
                 f"{piece.level} goes with {self._change(b)}"
             )
         if variable.contrast == "helmert":
+            # The kth Helmert coefficient is 1 / (k + 1) of the difference that is described.
             earlier = listing(variable.levels[: piece.index + 1], most=4)
             average = "the average of " if piece.index else ""
             return (
@@ -188,7 +215,10 @@ class Interpreter:
         )
 
     def _own_contrast(self, piece: _Piece, b: float) -> str:
-        """A coefficient weighs the levels by a row of the coding's inverse, not by its column."""
+        """A clause for a contrast from the user's own matrix, as a weighted sum of level means.
+
+        The weights are a row of the inverse of the coding matrix, and not the coding's own column.
+        """
         levels = piece.part.variable.levels
         coding = np.column_stack([np.ones(len(levels)), piece.part.coding()])
         weights = np.linalg.inv(coding)[piece.index + 1]
@@ -203,6 +233,7 @@ class Interpreter:
         )
 
     def _interaction(self, numbers: Sequence[_Piece], contrasts: Sequence[_Piece], b: float) -> str:
+        """A clause on how one variable's slope or difference changes with a second variable."""
         first, second = [*numbers, *contrasts]
         if numbers:
             subject = f"the slope of {self.response} on {first.variable}"
@@ -211,30 +242,38 @@ class Interpreter:
                 f"the difference in {self.response} between {subject_of(first.variable)} = "
                 f"{first.level} and {first.part.variable.levels[0]}"
             )
+        change = _higher_or_lower(b)
         if contrasts:
             return (
-                f"{subject} is {_signed(b)} when {subject_of(second.variable)} is {second.level} "
+                f"{subject} is {change} when {subject_of(second.variable)} is {second.level} "
                 f"than when it is {second.part.variable.levels[0]}"
             )
-        return f"{subject} is {_signed(b)} for each additional {self._unit(second.variable)}"
+        return f"{subject} is {change} for each additional {self._unit(second.variable)}"
 
     def _change(self, b: float) -> str:
         """A change in the linear predictor, as a phrase."""
         if self.link.is_identity:
             return self._change_in_mean(b)
-        return f"a {self.link.name} of the average {self.response} that is {_signed(b)}"
+        return f"a {self.link.name} of the average {self.response} that is {_higher_or_lower(b)}"
 
     def _change_in_mean(self, b: float) -> str:
-        if not self.base:
-            return f"an average {self.response} that is {_signed(b)}"
-        exponent = b * math.log(self.base)
+        """A change in the mean response, as a phrase.
+
+        For a logged response the change is a percentage, or a multiple if it is over threefold.
+        """
+        if not self.log_base:
+            return f"an average {self.response} that is {_higher_or_lower(b)}"
+        exponent = b * math.log(self.log_base)
         if abs(exponent) > math.log(3):
             return f"a typical {self.outcome} that is {in_prose(_exp(exponent))} times as large"
-        return f"a typical {self.outcome} that is {_signed(100 * math.expm1(exponent), '%')}"
+        return (
+            f"a typical {self.outcome} that is {_higher_or_lower(100 * math.expm1(exponent), '%')}"
+        )
 
-    def _level(self, b: float) -> str:
-        if self.base:
-            typical = in_prose(_exp(b * math.log(self.base)))
+    def _fitted_mean(self, b: float) -> str:
+        """A clause that gives the mean response where the linear predictor is `b`."""
+        if self.log_base:
+            typical = in_prose(_exp(b * math.log(self.log_base)))
             return f"The typical (geometric mean) {self.outcome} is {typical}"
         return f"The average {self.response} is {in_prose(float(self.link.mean(np.array(b))))}"
 
@@ -245,11 +284,15 @@ class Interpreter:
         return [v for v in variables if v not in term.term.variables]
 
     def _unrelated(self, term: CodedTerm) -> list[Expression]:
+        """The variables that are neither in this term nor among its partners in interactions."""
         related = {*term.term.variables, *self._partners(term)}
         return [v for v in self.formula.predictors if v not in related]
 
-    def _unseen_zero(self, variables: Sequence[Expression]) -> str | None:
-        """Why no row is like one in which these variables are all 0."""
+    def _why_zero_is_unreadable(self, variables: Sequence[Expression]) -> str | None:
+        """The reason why a coefficient that holds where these variables are 0 has no reading.
+
+        The result is a clause, or None if that point has a plain meaning and is near the data.
+        """
         for variable in variables:
             coded = self.design.variables[variable]
             if isinstance(coded.contrast, OwnContrasts) and not np.allclose(
@@ -259,12 +302,11 @@ class Interpreter:
             if self._is_curve(variable):
                 columns = listing(self.design.recipe.columns_of([variable]))
                 return f"it depends on how the curve in {columns} is written"
-            names = map(quoted_name, self.design.recipe.columns_of([variable]))
-            is_whole = isinstance(variable, Name)  # a matrix is measured by its columns
-            if any(
-                self.extents.is_far(x, 0.0, margin=0.25)
-                for x in (names if is_whole else [variable.text])
-            ):
+            if isinstance(variable, Name):  # a name may be a matrix, with a range for each column
+                names = [quoted_name(x) for x in self.design.recipe.columns_of([variable])]
+            else:
+                names = [variable.text]
+            if any(self.extents.is_far(name, 0.0, margin=0.25) for name in names):
                 is_date = (
                     variable in self.design.time_units
                     and self.design.kinds.get(variable.names()[0]) != "span"
@@ -274,6 +316,7 @@ class Interpreter:
         return None
 
     def _at_zero(self, expression: Expression) -> str:
+        """A clause that says what it means for a variable's columns to be 0."""
         variable = self.design.variables[expression]
         if variable.is_factor:
             is_baseline = variable.contrast == "treatment"
@@ -296,11 +339,12 @@ class Interpreter:
         return self._is_curve(piece.variable) or any(own.intersection(v.names()) for v in others)
 
     def _is_curve(self, variable: Expression) -> bool:
+        """Whether a variable is a basis for a curve, such as a polynomial or a spline."""
         is_wide = len(self.design.variables[variable].suffixes) > 1
         return traits(variable).is_curve or (is_wide and not self.design.is_matrix(variable))
 
     def _step(self, variable: Expression) -> tuple[str, float]:
-        """A natural step in a predictor, and its size in the variable's own units."""
+        """The words for a natural step in a predictor, and its size in the model's column."""
         if base := _pure_log_base(variable):
             return f"a 10% higher {variable.children[0]}", math.log(1.1, base)
         if _is_standardized(variable):
@@ -312,6 +356,10 @@ class Interpreter:
 
 
 def _pure_log_base(expression: Expression) -> float | None:
+    """The base if the expression is a logarithm, or else None.
+
+    log1p does not count, because a difference in log(1 + x) is not a percentage change in x.
+    """
     return None if is_call(expression, "log1p") else log_base(expression)
 
 
@@ -319,9 +367,10 @@ def _is_standardized(variable: Expression) -> bool:
     return is_call(variable, "scale") and len(variable.children) == 1
 
 
-def _signed(value: float, unit: str = "") -> str:
+def _higher_or_lower(value: float, unit: str = "") -> str:
     return f"{in_prose(abs(value))}{unit} {'lower' if value < 0 else 'higher'}"
 
 
 def _exp(value: float) -> float:
+    """The exponential, which is infinite where `math.exp` would be near to overflowing."""
     return math.exp(value) if value < 700 else math.inf
