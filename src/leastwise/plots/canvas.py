@@ -1,4 +1,4 @@
-"""The figure that a plot is drawn on, and what every plot does last."""
+"""The figure that a plot is drawn on, and the finishing that every plot shares."""
 
 import contextlib
 import io
@@ -25,13 +25,16 @@ from leastwise.support.errors import LeastwiseError, plural
 
 AxesArgument: TypeAlias = Axes | Sequence[Axes] | np.ndarray[Any, Any] | None
 
-MOST_PANELS = 36
+MOST_PANELS = 36  # in a larger grid, the panels would be too small to read
 # A title with no height of its own is fitted above the ticks at every drawing, which is slow.
 _TITLE: dict[str, Any] = {"fontsize": "medium", "fontweight": "bold", "y": 1.0}
 
 
 class ShownOnce(Figure):
-    """A notebook shows a new figure when its cell ends, and again if it is the cell's value."""
+    """A figure that a notebook shows only once.
+
+    An ordinary new figure is shown when its cell ends, and again if it is the cell's value.
+    """
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
@@ -45,9 +48,17 @@ class ShownOnce(Figure):
 
 
 class Sheet:
+    """A figure and the panels in it that one plot draws on.
+
+    `is_ours` says that the figure was made for this plot. Otherwise the user passed the axes, and
+    the rest of their figure must be left alone.
+    """
+
     def __init__(self, figure: Figure, axes: list[Axes], is_ours: bool) -> None:
-        self.figure, self.axes, self.is_ours = figure, axes, is_ours
-        # The panels that take the user's limits and labels.
+        self.figure = figure
+        self.axes = axes
+        self.is_ours = is_ours
+        # For each side, these are the panels to which the user's limits and labels apply.
         self.limited: dict[Side, list[Axes]] = {"x": axes, "y": axes}
         self.labelled: dict[Side, list[Axes]] = {"x": axes, "y": axes}
         self._note: Text | None = None
@@ -59,7 +70,11 @@ class Sheet:
                 ax.locator_params(axis="y", nbins=6)  # ticks are most of the time of drawing
 
     def caption(self, sentences: Sequence[str], essential: Sequence[str] = ()) -> None:
-        """Under a figure of ours. In the caller's axes only the essential is said, in a corner."""
+        """Write the `sentences` and the `essential` ones under a figure of ours.
+
+        In the user's axes only the essential sentences are written, in a corner of the last panel.
+        Empty sentences are skipped.
+        """
         said = [*sentences, *essential] if self.is_ours else essential
         if not (text := " ".join(filter(None, said))):
             return
@@ -83,6 +98,7 @@ class Sheet:
         )
 
     def finish(self, options: Options) -> None:
+        """Apply the user's labels and limits, and then settle the fonts, margins and legends."""
         self._set_axis("x", options.xlabel, options.xlim)
         self._set_axis("y", options.ylabel, options.ylim)
         if options.title is not None:
@@ -108,6 +124,7 @@ class Sheet:
             first.set_title(f"{title}\n{first.get_title()}".strip(), **_TITLE)
 
     def _set_axis(self, side: Side, label: str | None, limits: Limits | None) -> None:
+        """Apply a label and limits to the x or y axes, and refuse limits that do not suit them."""
         if label is not None:
             for ax in self.labelled[side]:
                 ax.set(**{f"{side}label": label})
@@ -134,9 +151,11 @@ def drawing(
     size: tuple[float, float] = (4.6, 3.7),
     square: float | None = None,
 ) -> Iterator[Sheet]:
-    """The caller's axes, or a new grid of panels of this `size`, or one with a side of `square`.
+    """Provide a sheet of `count` panels, and apply the `options` once the plot is drawn.
 
-    The options are applied at the end. If anything fails, a new figure is closed again.
+    The panels are the user's `ax`, if that is given. Otherwise they are on a new figure, where
+    `size` is the usual width and height of a panel in inches, or `square` is the side of the whole
+    figure. If anything fails, a new figure is closed again.
     """
     if ax is not None:
         axes = _given_axes(count, ax)
@@ -166,13 +185,20 @@ def _given_axes(count: int, ax: AxesArgument) -> list[Axes]:
 
 
 def _new_grid(count: int, size: tuple[float, float]) -> Sheet:
+    """A new figure with up to three panels in a row, or more in a nearly square grid."""
     if not 1 <= count <= MOST_PANELS:
         raise LeastwiseError(
             f"A figure can have from 1 to {MOST_PANELS} panels, and this would have {count}. "
             "Choose the terms to show."
         )
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
-    rows, scale = math.ceil(count / columns), 1.35 if count == 1 else 1 if columns < 3 else 0.8
+    rows = math.ceil(count / columns)
+    if count == 1:
+        scale = 1.35
+    elif columns < 3:
+        scale = 1
+    else:
+        scale = 0.8
     return _new_sheet(count, columns, columns * size[0] * scale, rows * size[1] * scale)
 
 
@@ -187,6 +213,7 @@ def _new_sheet(
 
 
 def name_axes(ax: Axes, x: object, y: object, title: str = "") -> None:
+    """Set a panel's labels and title, shortened to fit, and hide its top and right borders."""
     ax.set_xlabel(short(x, 45))
     ax.set_ylabel(short(y, 36))
     ax.set_title(short(title, 48), loc="center", **_TITLE)
@@ -194,4 +221,5 @@ def name_axes(ax: Axes, x: object, y: object, title: str = "") -> None:
 
 
 def whole_ticks(ax: Axes) -> None:
+    """Put the ticks of the x axis at whole numbers only."""
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))

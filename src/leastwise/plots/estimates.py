@@ -28,15 +28,15 @@ from leastwise.support.arrays import Vector
 from leastwise.support.display.number_formats import percent
 from leastwise.support.errors import LeastwiseError, listing
 
-_MOST_COEFFICIENTS = 100
+_MOST_COEFFICIENTS = 100  # the labels of more would overlap, even in the tallest figure
 
 
 @dataclass(frozen=True)
 class _Series:
-    """One model's estimates, or one group's."""
+    """The estimates of one model or one group, with their confidence limits."""
 
     name: str
-    places: Vector
+    places: Vector  # where each estimate stands along the axis of coefficients, times or levels
     values: Vector
     low: Vector
     high: Vector
@@ -59,7 +59,12 @@ def plot_coefficients(
     ax: AxesArgument,
     style: Mapping[str, Any],
 ) -> Figure:
-    """Along the levels of a factor if they are an event study's times, and else in a list."""
+    """Plot the coefficients of one or more named models, with their confidence intervals.
+
+    `labels` maps the name of each coefficient to show to its label. If in every model those
+    coefficients are the times of an event study, they are drawn along time and measured from
+    `baseline`. Otherwise they are listed down the page.
+    """
     covariances = [covariance for _, covariance in models]
     studies = [EventStudy.among(x.fit, list(labels), baseline) for x in covariances]
     events = [study for study in studies if study]
@@ -78,7 +83,7 @@ def plot_coefficients(
         with drawing(1, ax, options, size=(5.2, 3.3)) as sheet:
             _draw_events(sheet.axes[0], series, events[0], effect, options)
             sheet.caption(
-                notes + _without_errors(series) + _not_estimated(series, events[0]),
+                notes + _no_std_error_notes(series) + _not_estimated_notes(series, events[0]),
                 [f"Each is measured from {events[0].name} = {events[0].baseline}."],
             )
         return sheet.figure
@@ -87,22 +92,23 @@ def plot_coefficients(
         raise LeastwiseError(
             f"There are {len(rows):,} coefficients to plot. Choose some with keep."
         )
-    series = [_listed(name, covariance, labels, rows, level) for name, covariance in models]
+    series = [
+        _coefficient_series(name, covariance, labels, rows, level) for name, covariance in models
+    ]
     height = 1.1 + len(rows) * (0.12 + 0.08 * len(models))
     with drawing(1, ax, options, size=(5.0, min(max(height, 2.2), 16))) as sheet:
         (axes,) = sheet.axes
         axes.axvline(0, linestyle=":", **GUIDE)
-        _draw(axes, series, options, "Model", 1, is_sideways=True)
+        _draw_series(axes, series, options, "Model", 1, is_sideways=True)
         axes.set_yticks(range(len(rows)), [short(row, 40) for row in rows])
         axes.set_ylim(len(rows) - 0.4, -0.6)
         name_axes(axes, "Estimate", "")
         if len(series) > 1:
             add_legend(axes, beside=sheet.is_ours)
-        has_gaps = any(np.isnan(x.values).any() for x in series)
-        sheet.caption(
-            notes + _without_errors(series),
-            ["Aliased or inseparable coefficients are left blank." * has_gaps],
-        )
+        essential = []
+        if any(np.isnan(x.values).any() for x in series):
+            essential.append("Aliased or inseparable coefficients are left blank.")
+        sheet.caption(notes + _no_std_error_notes(series), essential)
     return sheet.figure
 
 
@@ -113,25 +119,30 @@ def plot_means(
     ax: AxesArgument,
     style: Mapping[str, Any],
 ) -> Figure:
-    """The first name goes across, and each combination of the others gets a line."""
-    table, (across, *others) = (
-        means_table(covariance, averaging, level),
-        averaging.names + averaging.by,
-    )
+    """Plot adjusted means with their confidence intervals.
+
+    The first variable of `averaging` goes along the x axis, and each combination of the others gets
+    a line.
+    """
+    table = means_table(covariance, averaging, level)
+    across, *others = averaging.names + averaging.by
     keys = averaging.keys(across)
     is_numeric = len(set(keys)) > 2 and all(isinstance(key, float) for key in keys)
     levels = list(dict.fromkeys(keys))
     places = np.array(keys if is_numeric else list(map(levels.index, keys)), float)
-    lines = np.array(
-        [", ".join(map(written, x)) for x in zip(*map(averaging.keys, others), strict=True)]
-        or [""] * len(keys)
-    )
-    whole = _Series("", places, table["estimate"], table["conf_low"], table["conf_high"])
-    series = [replace(whole[lines == name], name=name) for name in dict.fromkeys(lines.tolist())]
+    combinations = zip(*map(averaging.keys, others), strict=True)
+    line_names = [", ".join(map(written, combination)) for combination in combinations]
+    line_of_mean = np.array(line_names or [""] * len(keys))
+    all_means = _Series("", places, table["estimate"], table["conf_low"], table["conf_high"])
+    series = [
+        replace(all_means[line_of_mean == name], name=name)
+        for name in dict.fromkeys(line_of_mean.tolist())
+    ]
     options = Options.of(style, ["line", "groups"] if others else ["line"])
     with drawing(1, ax, options, size=(5.2, 3.6)) as sheet:
-        (axes,), title = sheet.axes, ", ".join(map(label, others))
-        _draw(
+        (axes,) = sheet.axes
+        title = ", ".join(map(label, others))
+        _draw_series(
             axes, series, options, title, _least_gap(places), is_joined=bool(others) or is_numeric
         )
         if is_numeric and len(levels) <= 12:
@@ -141,45 +152,49 @@ def plot_means(
         name_axes(axes, label(across), f"Mean of {covariance.fit.design.formula.response}")
         if others:
             add_legend(axes, title, beside=sheet.is_ours)
-        said = (x for x in table.notes if not x.startswith(("Confidence level", "Results are on")))
-        sheet.caption([f"Bars: {percent(level)} intervals.", *said])
+        notes = (x for x in table.notes if not x.startswith(("Confidence level", "Results are on")))
+        sheet.caption([f"Bars: {percent(level)} intervals.", *notes])
     return sheet.figure
 
 
-def _listed(
+def _coefficient_series(
     name: str, covariance: Covariance, labels: Mapping[str, str], rows: list[str], level: float
 ) -> _Series:
+    """One model's coefficients, each placed at the position of its label in `rows`.
+
+    A coefficient that cannot be separated from an aliased column means nothing alone, and is NaN.
+    """
     design = covariance.fit.design
     places = np.array([rows.index(labels[x]) if x in labels else -1 for x in design.names], float)
     series = _Series.of(name, places, coefficient_estimates(covariance), level)
     meaningless = np.array(list(inseparable(covariance.fit)), np.intp) - design.in_model.start
     blank = np.where(np.isin(np.arange(len(places)), meaningless), np.nan, 0)
-    return _Series(name, places, series.values + blank, series.low + blank, series.high + blank)[
-        places >= 0
-    ]
+    blanked = _Series(name, places, series.values + blank, series.low + blank, series.high + blank)
+    return blanked[places >= 0]
 
 
 def _draw_events(
     ax: Axes, series: Sequence[_Series], study: EventStudy, effect: str, options: Options
 ) -> None:
+    """Draw an event study, with an open circle at the baseline. `effect` labels the y axis."""
     ax.axhline(0, linestyle=":", **GUIDE)
     ax.axvline(study.origin, linestyle="--", **GUIDE)
-    every = np.concatenate([[study.origin], *(x.places for x in series)])
-    _draw(ax, series, options, "Model", _least_gap(every))
+    times = np.concatenate([[study.origin], *(x.places for x in series)])
+    _draw_series(ax, series, options, "Model", _least_gap(times))
     ax.plot(study.origin, 0, "o", color="black", markerfacecolor="white", zorder=4)
-    ax.update_datalim(np.column_stack([every, 0 * every]))  # even a time with no estimate
+    ax.update_datalim(np.column_stack([times, 0 * times]))  # to show times with no estimate too
     ax.autoscale_view()
     if study.levels:
         Ruler("x", study.levels).lay(ax)
-    elif not (every % 1).any():
+    elif not (times % 1).any():
         whole_ticks(ax)
-        ax.locator_params(axis="x", nbins=12 if np.abs(every).max() < 100 else 6)
+        ax.locator_params(axis="x", nbins=12 if np.abs(times).max() < 100 else 6)
     name_axes(ax, study.name, effect)
     if len(series) > 1:
         add_legend(ax)
 
 
-def _draw(
+def _draw_series(
     ax: Axes,
     series: Sequence[_Series],
     options: Options,
@@ -189,7 +204,11 @@ def _draw(
     is_sideways: bool = False,
     is_joined: bool = False,
 ) -> None:
-    """The series stand side by side, within the `gap` between two places."""
+    """Draw each series as points with bars, and cross any point that has no standard error.
+
+    The series are offset from one another within `gap`, the least distance between two places.
+    `title` is what an error message calls the variable that tells the series apart.
+    """
     names = [each.name for each in series]
     if len(names) > MOST_GROUPS:
         raise LeastwiseError(
@@ -208,18 +227,21 @@ def _draw(
             (line,) = ax.plot(
                 *point, label=entry(each.name), zorder=3, **look | dict(options.style)
             )
-        if (bare := np.isnan(each.low) & ~np.isnan(each.values)).any():
-            ax.plot(*(x[bare] for x in point), "x", color="black", markersize=11, zorder=4)
+        if (lacks_interval := np.isnan(each.low) & ~np.isnan(each.values)).any():
+            ax.plot(
+                *(x[lacks_interval] for x in point), "x", color="black", markersize=11, zorder=4
+            )
         bars = ax.hlines if is_sideways else ax.vlines
         bars(places, each.low, each.high, color=line.get_color(), linewidth=1.6, zorder=2)
 
 
-def _without_errors(series: Sequence[_Series]) -> list[str]:
-    has_any = any((np.isnan(x.low) & ~np.isnan(x.values)).any() for x in series)
-    return ["A crossed point has no standard error, so its precision is unknown."] * has_any
+def _no_std_error_notes(series: Sequence[_Series]) -> list[str]:
+    if any((np.isnan(x.low) & ~np.isnan(x.values)).any() for x in series):
+        return ["A crossed point has no standard error, so its precision is unknown."]
+    return []
 
 
-def _not_estimated(series: Sequence[_Series], study: EventStudy) -> list[str]:
+def _not_estimated_notes(series: Sequence[_Series], study: EventStudy) -> list[str]:
     times = np.unique(np.concatenate([x.places[np.isnan(x.values)] for x in series]))
     names = [study.levels[int(time)] if study.levels else written(float(time)) for time in times]
     note = f"The data cannot estimate the effect at {study.name} = {listing(names)}."

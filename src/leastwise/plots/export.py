@@ -21,8 +21,14 @@ def use_no_window() -> None:
 
 
 def save_figure(figure: Figure, path: Path, inputs: Iterable[Path]) -> None:
+    """Write a figure in the format of the path's suffix, whole or not at all.
+
+    `inputs` are the files of the data, which must not be overwritten.
+    """
     require_choice("The suffix of a picture", path.suffix.lower(), [".png", ".svg", ".pdf", ".jpg"])
-    kind, picture = path.suffix.lower()[1:], io.BytesIO()  # the PDF writer hides a failed write
+    kind = path.suffix.lower()[1:]
+    picture = io.BytesIO()  # the figure is drawn in memory, as the PDF writer hides a failed write
+    # A picture may be replaced later only if it names Matplotlib, as all but a JPEG do by default.
     signed: dict[str, Any] = {"pil_kwargs": {"comment": "Matplotlib"}} if kind == "jpg" else {}
     with replacing(path, "picture", inputs) as scratch:
         figure.savefig(picture, dpi=130, format=kind, **signed)
@@ -30,10 +36,14 @@ def save_figure(figure: Figure, path: Path, inputs: Iterable[Path]) -> None:
 
 
 def as_data_uri(draw: Callable[[Axes], object], size: tuple[float, float] = (4.4, 3.5)) -> str:
-    """One panel, drawn away from pyplot so that no window or notebook shows it."""
+    """A PNG of the one panel that `draw` fills, as a data URI.
+
+    The figure is made without pyplot, so that no window or notebook shows it.
+    """
     figure = Figure(figsize=size, dpi=160)
     FigureCanvasAgg(figure)  # one renderer then measures and draws
-    figure.subplots_adjust(0.14, 0.14, 0.97, 0.92)  # about where they end, for placing legends
+    # Legends are placed before the margins are fitted, so these start near their final values.
+    figure.subplots_adjust(0.14, 0.14, 0.97, 0.92)
     draw(figure.add_subplot())
     fit_margins(figure, figure.axes)
     image = io.BytesIO()

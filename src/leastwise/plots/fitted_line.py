@@ -20,14 +20,15 @@ from leastwise.plots.labels import label_points
 from leastwise.plots.legends import add_legend, entry
 from leastwise.plots.looks import GREY, MARKERS, VERMILION, as_sentence
 from leastwise.plots.marks import Pen, jitter
-from leastwise.plots.rulers import Ruler, refuse_idle_scale, straightened, unstraightened
+from leastwise.plots.rulers import Ruler, from_axis_scale, refuse_unused_log_scale, to_axis_scale
 from leastwise.plots.slices import Slice
 from leastwise.plots.style_options import Feature, Options
 from leastwise.support.arrays import Indices, Vector
 from leastwise.support.display.number_formats import percent
 from leastwise.support.errors import listing, plural, require_choice, require_probability
 
-_MOST_LABELS = 8
+_MOST_LABELS = 8  # if more rows than this are omitted, they are ringed but not labelled
+# The bands that each value of `interval` asks for.
 _BANDS = {
     None: [],
     "none": [],
@@ -38,8 +39,10 @@ _BANDS = {
 
 
 class Omission(NamedTuple):
-    positions: Indices  # of the rows left out
-    fit: Fit  # to the others
+    """Some rows that the user asked to leave out, and the fit without them."""
+
+    positions: Indices  # the rows' positions in the data
+    fit: Fit
 
 
 def plot_fit(
@@ -54,6 +57,11 @@ def plot_fit(
     style: Mapping[str, Any],
     without: Omission | None = None,
 ) -> Figure:
+    """Plot the data and the fit against the predictor `x`.
+
+    There is a line for each value of the predictor `by`, or for those of its values that are in
+    `at`. `without` adds the dashed line of a fit that omits some rows.
+    """
     require_choice("interval", interval, ["auto", *_BANDS])
     require_probability("level", level)
     return plot_slice(Slice(sample, covariance, x, by, at), interval, level, ax, style, without)
@@ -67,6 +75,11 @@ def plot_slice(
     style: Mapping[str, Any],
     without: Omission | None = None,
 ) -> Figure:
+    """Draw a slice of a model: its points, its lines, and the bands that `interval` names.
+
+    With "auto", a single line of an unweighted fit with classical errors gets both bands, and any
+    other plot gets only confidence bands.
+    """
     fit = view.sample.fit
     if interval == "auto":  # with weights, a prediction band depends on the new row's weight
         is_plain = not (view.by or fit.is_weighted or without or view.covariance.description)
@@ -79,7 +92,9 @@ def plot_slice(
     interval = interval if view.has_bands else None
     features: list[Feature] = ["points", "xscale", "yscale"]
     options = Options.of(style, [*features, "groups"] if view.by else features)
-    picture, pen, bands = _Picture(view, options), Pen.of(view.sample, options), _BANDS[interval]
+    picture = _Picture(view, options)
+    pen = Pen.of(view.sample, options)
+    bands = _BANDS[interval]
     with drawing(1, ax, options, size=(5.2, 3.6)) as sheet:
         (axes,) = sheet.axes
         picture.draw_data(axes, pen)
@@ -100,13 +115,16 @@ def plot_slice(
 
 
 class _Picture:
+    """Draws the parts of a slice. In the methods, `line` is the index of a value of `by`."""
+
     def __init__(self, view: Slice, options: Options) -> None:
         self.view = view
         self.across = Ruler.of("x", view.x, options.xscale)
         self.up = Ruler.of("y", replace(view.response, values=view.points.values), options.yscale)
-        refuse_idle_scale(options.xscale, [self.across])
-        refuse_idle_scale(options.yscale, [self.up])
-        self.labels, self.colours = ["Fit"], [VERMILION]
+        refuse_unused_log_scale(options.xscale, [self.across])
+        refuse_unused_log_scale(options.yscale, [self.up])
+        self.labels = ["Fit"]
+        self.colours = [VERMILION]
         if by := view.by:
 
             def key(value: Any) -> str:
@@ -118,7 +136,8 @@ class _Picture:
             self.colours = options.colours(by.name, shown, by.levels or shown, key)
 
     def draw_data(self, ax: Axes, pen: Pen) -> None:
-        view, (x, y) = self.view, self._points()
+        view = self.view
+        x, y = self._points()
         self.across.lay(ax)
         self.up.lay(ax)
         if not view.by:
@@ -138,11 +157,11 @@ class _Picture:
         ax.plot(self._along(span, line), self.up.places(y), **usual | look)
 
     def draw_omission(self, ax: Axes, without: Omission) -> None:
-        sample, (x, y) = self.view.sample, self._points()
-        rows, count = (
-            np.flatnonzero(np.isin(sample.positions, without.positions)),
-            len(without.positions),
-        )
+        """Draw the fit without some rows as dashed lines, and ring those rows."""
+        sample = self.view.sample
+        x, y = self._points()
+        rows = np.flatnonzero(np.isin(sample.positions, without.positions))
+        count = len(without.positions)
         names = listing(sample.labels[rows]) if len(rows) == count else ""
         label = f"Without {names if 0 < len(names) <= 16 else plural(count, 'row')}"
         look: dict[str, Any] = {"linewidth": 1.5, "linestyle": "--"}
@@ -157,7 +176,9 @@ class _Picture:
         label_points(ax, x, y, sample.labels, rows if len(rows) <= _MOST_LABELS else rows[:0])
 
     def draw_band(self, ax: Axes, line: int, band: str, level: float) -> None:
-        view, span = self.view, self.view.span(line)
+        """Draw a line's "confidence" or "prediction" band, or bars if x is a factor."""
+        view = self.view
+        span = view.span(line)
         x = self._along(span, line)
         low, high = map(self.up.places, view.curve(view.sample.fit, span, line, band, level)[1:])
         # A reciprocal's limit can run off to infinity, and the band then fills the axes.
@@ -171,29 +192,32 @@ class _Picture:
         elif band == "confidence":
             ax.fill_between(x, low, high, alpha=0.22, linewidth=0, zorder=2.5, **look)
         else:
+            # NaN breaks the line, so that both limits share one entry in the legend.
             both = [*x, np.nan, *x], [*low, np.nan, *high]
             ax.plot(*both, linestyle="--", linewidth=1, zorder=3, **look)
 
     def finish(self, ax: Axes) -> None:
+        """Set the limits of the y axis, and label both axes."""
         view = self.view
         # A band that runs off to infinity must not flatten the data.
-        y = straightened(ax.yaxis, self.up.places(view.points.values))
+        y = to_axis_scale(ax.yaxis, self.up.places(view.points.values))
         lowest = ax.dataLim.minposy if self.up.is_log else ax.dataLim.y0
-        bottom, top = straightened(ax.yaxis, np.array([lowest, ax.dataLim.y1]))
+        bottom, top = to_axis_scale(ax.yaxis, np.array([lowest, ax.dataLim.y1]))
         span = np.nanmax(y) - np.nanmin(y) or 1
         low, high = max(bottom, np.nanmin(y) - span / 2), min(top, np.nanmax(y) + span / 2)
-        ax.set_ylim(*unstraightened(ax.yaxis, np.array([low - span / 20, high + span / 20])))
+        ax.set_ylim(*from_axis_scale(ax.yaxis, np.array([low - span / 20, high + span / 20])))
         name_axes(ax, view.x.name, view.response.name)
         if view.points.is_adjusted:
             ax.set_ylabel(f"{ax.get_ylabel()} (adjusted)")
 
     def _points(self) -> tuple[Vector, Vector]:
+        """The x and y at which each row is drawn, with jitter if x is a factor."""
         view = self.view
         x = jitter(view.x.values, 0.18 / len(view.groups)) if view.x.levels else view.x.values
         return self._along(x, view.line_of_row), self.up.places(view.points.values)
 
     def _along(self, x: Vector, line: Any) -> Vector:
-        """At each level of x, the groups stand side by side."""
+        """The places on the x axis for values of x. At each level, the lines stand side by side."""
         if self.view.x.levels:
             return np.asarray(x + 0.5 * ((line + 0.5) / len(self.view.groups) - 0.5))
         return self.across.places(x)

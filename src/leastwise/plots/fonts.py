@@ -13,7 +13,10 @@ from matplotlib.text import Text
 
 
 def add_fallbacks(axes: Sequence[Axes], others: Iterable[Text]) -> None:
-    """Lengthen the list of families of each text that needs it. No global setting changes."""
+    """Add fallback fonts to the texts that need them, in the `axes` and among the `others`.
+
+    No global setting of Matplotlib changes.
+    """
     for text in [*others, *(text for ax in axes for text in _texts_of(ax))]:
         if families := _families_for(text.get_text()):
             text.set_fontfamily([*text.get_fontfamily(), *families])
@@ -30,6 +33,7 @@ def _texts_of(ax: Axes) -> list[Text]:
 
 
 def _families_for(text: str) -> list[str]:
+    """The installed font families that supply the characters which the default font lacks."""
     if text.isascii():
         return []
     usual = font_manager.get_font(font_manager.findfont(FontProperties()))
@@ -39,6 +43,7 @@ def _families_for(text: str) -> list[str]:
 
 @functools.cache
 def _family_with(character: str) -> str | None:
+    """The name of the first installed font family that has this character, or None."""
     for font in _installed():
         with contextlib.suppress(OSError, RuntimeError):
             if FT2Font(font.fname).get_char_index(ord(character)):
@@ -48,7 +53,10 @@ def _family_with(character: str) -> str | None:
 
 
 def _supply_weights(font: FontEntry) -> None:
-    """Many such fonts come in one weight, and Matplotlib would complain at each text."""
+    """Register the font as both regular and bold, wherever its family lacks that weight.
+
+    Many fallback fonts come in one weight, and Matplotlib would complain at each text.
+    """
     present = {each.weight for each in fontManager.ttflist if each.name == font.name}
     fontManager.ttflist += [replace(font, weight=x) for x in (400, 700) if x not in present]
 
@@ -66,6 +74,7 @@ def _installed() -> list[FontEntry]:
     )
     firsts: dict[str, FontEntry] = {}
     for font in fonts:
-        if not font.name.replace(" ", "").lstrip(".").startswith("LastResort"):  # only boxes
+        # The Last Resort font claims every character, but draws only placeholder boxes.
+        if not font.name.replace(" ", "").lstrip(".").startswith("LastResort"):
             firsts.setdefault(font.name, font)
     return list(firsts.values())

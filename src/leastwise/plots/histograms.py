@@ -10,7 +10,12 @@ _MOST_STEPS = 2_000  # with more, a bar that holds one step more than the next l
 
 
 def bin_edges(values: Vector, asked: int | None, most: int) -> Vector:
-    """Where values come in steps, as whole numbers do, each bar holds equally many of those."""
+    """The edges of a histogram's bars.
+
+    `asked` is the number of bars that the user wants. Without it, there are about 2 ∛n (Rice's
+    rule), from 6 to `most`. Where the values come in steps, as whole numbers do, each bar spans
+    equally many steps, since otherwise some bars would be taller for no reason.
+    """
     bins = asked or int(np.clip(2 * len(values) ** (1 / 3), 6, most))
     if step := _step(values):
         steps = round(np.ptp(values) / step) + 1
@@ -24,14 +29,19 @@ def bin_edges(values: Vector, asked: int | None, most: int) -> Vector:
 
 
 def even_edges(values: Vector, bins: int) -> Vector:
+    """The edges of bins of equal width, which have some width even if the values are constant."""
     if np.ptp(values) <= 1e-9 * np.abs(values).max():
         return np.asarray(values[0] + np.linspace(-0.5, 0.5, bins + 1) * (abs(values[0]) or 1))
     return np.histogram_bin_edges(values, bins)
 
 
 def _step(values: Vector) -> float | None:
-    """The distance of which every gap between the values is a multiple."""
-    span, gaps = np.ptp(values), np.diff(np.unique(values))
+    """The distance of which every gap between the values is a multiple, or None.
+
+    Only the smallest gap and 1 are tried.
+    """
+    span = np.ptp(values)
+    gaps = np.diff(np.unique(values))
     gaps = gaps[gaps > 1e-9 * span]  # residuals that should tie differ by rounding
     for step in (gaps.min(initial=np.inf), 1.0):
         multiples = gaps / step

@@ -18,51 +18,73 @@ from leastwise.plots.marks import STANDARDIZED, Pen, jitter, users_style
 from leastwise.plots.rulers import Ruler
 from leastwise.support.arrays import Vector
 
-_MOST_STEMS = 2_000
+_MOST_STEMS = 2_000  # a panel has no room to show more stems than this apart
 _VISIBLE_BESIDE_ONE = 0.05  # an axis that reached 1 would crush leverages smaller than this
 
 
 def cooks_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
-    x, y = sample.positions + 1.0, sample.influence.cooks_distance
+    """Draw R's panel 4: Cook's distance against the number of the row."""
+    x = sample.positions + 1.0
+    y = sample.influence.cooks_distance
     _stems(ax, sample, pen, y)
-    _label(ax, sample, x, y, y, exact_at=(x, 0))
+    _label_extremes(ax, sample, x, y, y, exact_at=(x, 0))
     name_axes(ax, "Obs. number", "Cook's distance", "Cook's distance")
 
 
 def against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
-    x, y = sample.influence.leverage, sample.influence.standardized
+    """Draw R's panel 5: standardized residuals against leverage.
+
+    With p parameters, the dashed contour for a Cook's distance D is at ±√(D p (1 − h) / h).
+    """
+    x = sample.influence.leverage
+    y = sample.influence.standardized
     ax.axhline(0, linestyle=":", **GUIDE)
     if np.ptp(x) < 1e-10 * x.mean() and (factors := [p for p in predictors_of(sample) if p.levels]):
         _against_cells(ax, sample, pen, factors)  # a balanced design: leverage would show nothing
         return
     pen.points(ax, x, y)
     pen.smooth(ax, x, y)
-    last = float(np.max(x[x < 1], initial=0))
+    last_place = float(np.max(x[x < 1], initial=0))
     if x.max() == 1:
-        last = 1.15 * last if 0 < last < _VISIBLE_BESIDE_ONE else 1
-    _label(ax, sample, x, y, sample.influence.cooks_distance, (last, 0), is_off_scale=last < 1)
-    right = 1.06 * last or 1
+        last_place = 1.15 * last_place if 0 < last_place < _VISIBLE_BESIDE_ONE else 1
+    _label_extremes(
+        ax,
+        sample,
+        x,
+        y,
+        sample.influence.cooks_distance,
+        (last_place, 0),
+        is_off_scale=last_place < 1,
+    )
+    right = 1.06 * last_place or 1
     ax.set(xlim=(0, right), ylim=ax.get_ylim())
     h = np.linspace(right / 500, min(right, 1), 200)
     shown = []
-    for level in (0.5, 1.0) if sample.fit.has(Has.LEVERAGE) else ():
-        contour = np.sqrt(level * sample.fit.parameters * (1 - h) / h)
+    distances = (0.5, 1.0) if sample.fit.has(Has.LEVERAGE) else ()
+    for distance in distances:
+        contour = np.sqrt(distance * sample.fit.parameters * (1 - h) / h)
         if contour[-1] < np.abs(ax.get_ylim()).max():
             ax.plot([*h, np.nan, *h], [*contour, np.nan, *-contour], linestyle="--", **GUIDE)
-            shown.append(f"{level:g}")
+            shown.append(f"{distance:g}")
     key = f" (dashed: Cook's distance {', '.join(shown)})" if shown else ""
     name_axes(ax, "Leverage" + key, STANDARDIZED, "Residuals vs Leverage")
 
 
 def cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
-    """On the scale h / (1 − h), rows with equal standardized residuals lie on a line through 0."""
-    leverage, y = sample.influence.leverage, sample.influence.cooks_distance
+    """Draw R's panel 6: Cook's distance against leverage.
+
+    The x axis is on the scale h / (1 − h), where rows with standardized residuals of equal size lie
+    on a line through the origin.
+    """
+    leverage = sample.influence.leverage
+    y = sample.influence.cooks_distance
     x = np.where(leverage < 1, leverage / (1 - leverage), np.nan)
     pen.points(ax, x, y)
     pen.smooth(ax, x, y)
-    last = np.nanmax(x) * (1.15 if leverage.max() == 1 else 1)
-    _label(ax, sample, x, y, y, exact_at=(last, 0), is_off_scale=True)
-    right, top = 1.06 * last or 1, 1.1 * np.nanmax(np.nan_to_num(y)) or 1
+    last_place = np.nanmax(x) * (1.15 if leverage.max() == 1 else 1)
+    _label_extremes(ax, sample, x, y, y, exact_at=(last_place, 0), is_off_scale=True)
+    right = 1.06 * last_place or 1
+    top = 1.1 * np.nanmax(np.nan_to_num(y)) or 1
     ax.set(xlim=(0, right), ylim=(0, top))
     largest = np.nanmax(np.abs(sample.influence.standardized))
     sizes = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, largest)[1:4]
@@ -77,7 +99,9 @@ def cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 
 def leverage_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
-    leverage, average = sample.influence.leverage, sample.fit.parameters / sample.fit.nobs
+    """Draw leverage against the number of the row, with lines at 2 and 3 times the average."""
+    leverage = sample.influence.leverage
+    average = sample.fit.parameters / sample.fit.nobs
     _stems(ax, sample, pen, leverage)
     ends = sample.positions[[0, -1]] + 1
     for times, dashes in ((2, "--"), (3, ":")):
@@ -91,18 +115,20 @@ def leverage_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 
 def _against_cells(ax: Axes, sample: Sample, pen: Pen, factors: Sequence[Predictor]) -> None:
+    """Draw standardized residuals against each combination of the levels of the factors."""
     codes = np.nan_to_num([factor.values for factor in factors], nan=-1).astype(np.intp)
     cells, cell_of_row = np.unique(codes, axis=1, return_inverse=True)
     names = [np.take([*f.level_names, "NA"], each) for f, each in zip(factors, cells, strict=True)]
     Ruler("x", [":".join(cell) for cell in zip(*names, strict=True)]).lay(ax)
-    x, y = jitter(cell_of_row.ravel().astype(float)), sample.influence.standardized
+    x = jitter(cell_of_row.ravel().astype(float))
+    y = sample.influence.standardized
     pen.points(ax, x, y)
     label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
     title = "Constant Leverage: Residuals vs Levels"
     name_axes(ax, ":".join(factor.name for factor in factors), STANDARDIZED, title)
 
 
-def _label(
+def _label_extremes(
     ax: Axes,
     sample: Sample,
     x: Vector,
@@ -111,10 +137,16 @@ def _label(
     exact_at: tuple[Vector | float, float],
     is_off_scale: bool = False,
 ) -> None:
-    """The extremes, and any rows of leverage 1. Those have no height, so they get a mark."""
-    rows, is_exact = most_extreme(extremity), sample.influence.leverage == 1
+    """Label the rows with the largest `extremity`, and mark any rows of leverage 1.
+
+    A row of leverage 1 has no standardized residual or Cook's distance, so it is marked at the
+    point `exact_at`. `is_off_scale` says that its true place is beyond the end of the x axis.
+    """
+    rows = most_extreme(extremity)
+    is_exact = sample.influence.leverage == 1
     if is_exact.any():
-        x, y = np.where(is_exact, exact_at[0], x), np.where(is_exact, exact_at[1], y)
+        x = np.where(is_exact, exact_at[0], x)
+        y = np.where(is_exact, exact_at[1], y)
         label = "Leverage 1 (off the scale)" if is_off_scale else "Leverage 1"
         marker = ">" if is_off_scale else "D"
         ax.plot(x[is_exact], y[is_exact], marker, c=VERMILION, clip_on=False, label=label)
@@ -124,7 +156,10 @@ def _label(
 
 
 def _stems(ax: Axes, sample: Sample, pen: Pen, heights: Vector) -> None:
-    """With many rows, only the tallest stem at each place could be seen, so only it is drawn."""
+    """Draw a vertical line from 0 to each row's height.
+
+    With many rows, only the tallest stem at each place could be seen, so only that one is drawn.
+    """
     x = sample.positions + 1.0
     tallest_first = np.argsort(-heights)
     places = (x * min(1, _MOST_STEMS / x[-1])).astype(int)

@@ -13,12 +13,13 @@ from matplotlib.text import Text
 from leastwise.plots.looks import short
 from leastwise.support.arrays import Mask, Matrix, Vector
 
-_ROWS_INSIDE = 4
-_SLACK = 1.15  # the layout is not final, and the axes may yet shrink
-_GAP = 0.04  # as a share of the axes
+_ROWS_INSIDE = 4  # a legend inside the axes gains columns rather than have more rows than this
+_SLACK = 1.15  # a box is taken to be this much larger, because the axes may yet shrink
+_GAP = 0.04  # the space kept between a box and the data, as a share of the axes
 
 
 def add_legend(ax: Axes, title: str | None = None, *, beside: bool = False) -> None:
+    """Add a legend in the upper left corner, or `beside` the axes on their right."""
     entries = len(ax.get_legend_handles_labels()[1])
     place: dict[str, Any] = (
         {"bbox_to_anchor": (1, 1)} if beside else {"ncols": math.ceil(entries / _ROWS_INSIDE)}
@@ -28,15 +29,23 @@ def add_legend(ax: Axes, title: str | None = None, *, beside: bool = False) -> N
 
 
 def entry(label: str) -> str:
-    """A leading underscore would hide it from the legend; the zero-width space prevents that."""
-    return "\u200b" * label.startswith("_") + short(label, 24)
+    """A label made fit for a legend.
+
+    Matplotlib hides a label that starts with an underscore, so a zero-width space is put first.
+    """
+    text = short(label, 24)
+    return "\u200b" + text if label.startswith("_") else text
 
 
 def keep_clear(ax: Axes, legend: Legend, may_grow: bool) -> None:
-    """Move it to the emptier upper corner, and raise the axis until that is empty."""
+    """Move a legend that is inside the axes to the emptier upper corner.
+
+    If `may_grow` is true, the top of the y axis is then raised until that corner is empty.
+    """
     if legend.get_bbox_to_anchor() is not ax.bbox:
         return
-    (width, height), (x, y) = _size(ax, legend), _marks(ax)
+    width, height = _size(ax, legend)
+    x, y = _marks(ax)
     corners: dict[Any, Mask] = {"upper left": x < width, "upper right": x > 1 - width}
     tops = {name: np.max(y[under & (y <= 1)], initial=0) for name, under in corners.items()}
     corner = min(tops, key=tops.__getitem__)
@@ -46,18 +55,21 @@ def keep_clear(ax: Axes, legend: Legend, may_grow: bool) -> None:
 
 
 def make_room_below(ax: Axes, note: Text) -> None:
-    """Lower the axis until the lower right corner is empty."""
-    (width, height), (x, y) = _size(ax, note), _marks(ax)
+    """Lower the bottom of the y axis until no data lie under a note in the lower right corner."""
+    width, height = _size(ax, note)
+    x, y = _marks(ax)
     lowest = np.min(y[(x > 1 - width) & (y >= 0)], initial=1)
     if (growth := (1 - lowest) / max(1 - height, 0.5)) > 1:
         ax.set_ylim(bottom=_height_at(ax, 1 - growth))
 
 
 def _size(ax: Axes, box: Legend | Text) -> Vector:
+    """The width and height to keep free for a box, as shares of the axes."""
     return np.asarray(_SLACK * np.array(box.get_window_extent().size) / ax.bbox.size + _GAP)
 
 
 def _height_at(ax: Axes, share: float) -> float:
+    """The value of y that lies this share of the way up the axes."""
     return float((ax.transAxes - ax.transData).transform((0, share))[1])
 
 

@@ -8,17 +8,19 @@ from leastwise.support.display.escape import as_plot_text
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 BLUE, VERMILION = PALETTE[:2]
 GREY = "#666666"
-MARKERS = "os^DvPX*<>"
+MARKERS = "os^DvPX*<>"  # groups differ in their markers as well as in their colours
+# The style of reference lines, which lie under the data.
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "zorder": 1.5}
 MOST_GROUPS = len(PALETTE)
 
 
 def short(text: object, most: int) -> str:
+    """The text cut to at most `most` characters, and escaped for Matplotlib."""
     return as_plot_text(_cut(str(text), most))
 
 
 def as_sentence(formula: object) -> str:
-    """For a caption."""
+    """A formula as the first sentence of a caption, cut short if it is long."""
     return _cut(f"{formula}.", 150)
 
 
@@ -27,5 +29,5 @@ def _cut(text: str, most: int) -> str:
 
 
 def two_decimals(value: float) -> str:
-    """With a true minus sign, and none before a zero."""
+    """A number to two decimals, with a true minus sign, and no sign if it rounds to zero."""
     return f"{value:z.2f}".replace("-", "−")

@@ -13,26 +13,29 @@ from leastwise.fitting.sample import Sample
 from leastwise.plots.histograms import even_edges
 from leastwise.plots.looks import BLUE, MARKERS, VERMILION
 from leastwise.plots.lowess import lowess
-from leastwise.plots.rulers import straightened, unstraightened
+from leastwise.plots.rulers import from_axis_scale, to_axis_scale
 from leastwise.plots.style_options import Options
 from leastwise.support.arrays import Indices, Mask, Vector
 from leastwise.support.errors import LeastwiseError
 
 DENSE = 20_000  # more points than this are drawn as a density
-THINNED_ROWS = 5_000  # of a dense plot, for a smooth or for points coloured by group
+THINNED_ROWS = 5_000  # a dense plot uses this many rows for a smooth, or for points by group
 STANDARDIZED = "Standardized residuals"
-_BINS = 90
+_BINS = 90  # a density is shaded on a grid with this many cells along each side
 _SPARSE = 2  # a cell with no more points than this shows them as points
 
 
 @dataclass(frozen=True)
 class Pen:
-    """Draws one point for each of some rows."""
+    """Draws the rows of a sample as points, or as a density if they are too many.
+
+    The x and y that its methods take have one value for each row of the sample.
+    """
 
     options: Options
-    is_sampled: Mask
-    is_extreme: Mask
-    total: int
+    is_sampled: Mask  # the rows that were drawn at random
+    is_extreme: Mask  # the rows that are among the most extreme of all the data
+    total: int  # the number of rows in all the data
 
     @classmethod
     def of(cls, sample: Sample, options: Options) -> "Pen":
@@ -43,6 +46,7 @@ class Pen:
         return len(self.is_sampled) > DENSE
 
     def points(self, ax: Axes, x: Vector, y: Vector, **defaults: Any) -> None:
+        """Draw the rows. In a dense plot, only isolated and extreme ones are drawn as points."""
         shown = np.isfinite(x) & np.isfinite(y)
         if self.is_dense and shown.any():
             colour = (defaults | self.options.bar_style).get("color", BLUE)
@@ -54,7 +58,10 @@ class Pen:
     def groups(
         self, ax: Axes, x: Vector, y: Vector, group: Indices, colours: Sequence[Any], **look: Any
     ) -> None:
-        """A density cannot show groups, so of too many points only some are drawn."""
+        """Draw the rows with a colour and a marker for each group.
+
+        A density cannot show groups, so a dense plot draws a random subset and the extremes.
+        """
         shown = np.isfinite(x) & np.isfinite(y)
         if self.is_dense:
             share = THINNED_ROWS / self.is_sampled.sum()
@@ -65,8 +72,17 @@ class Pen:
             self.scatter(ax, x[rows], y[rows], color=colour, marker=MARKERS[number], **look)
 
     def scatter(self, ax: Axes, x: Vector, y: Vector, **defaults: Any) -> None:
+        """Draw every given point, smaller and fainter the larger the sample.
+
+        The user's style overrides the `defaults`.
+        """
         count = len(self.is_sampled)
-        size, alpha = (22, 0.8) if count <= 150 else (13, 0.6) if count <= 2000 else (5, 0.45)
+        if count <= 150:
+            size, alpha = 22, 0.8
+        elif count <= 2000:
+            size, alpha = 13, 0.6
+        else:
+            size, alpha = 5, 0.45
         given = self.options.style
         options: dict[str, Any] = {"s": size, "alpha": alpha, "color": BLUE, "zorder": 2}
         options |= {"linewidth": 0.8 if given else 0} | defaults
@@ -76,17 +92,22 @@ class Pen:
             ax.scatter(x, y, **{"rasterized": len(x) > 5000, **options, **given})
 
     def smooth(self, ax: Axes, x: Vector, y: Vector) -> None:
+        """Draw a lowess curve through the randomly drawn rows, on the scale of the x axis."""
         known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
         rows = known[self.is_sampled[known]]
         if self.is_dense and len(rows) > THINNED_ROWS:
             rows = np.random.default_rng(0).choice(rows, THINNED_ROWS, replace=False)
         if len(rows) < len(known):  # a sample would stop short of both ends
             rows = np.union1d(rows, known[[x[known].argmin(), x[known].argmax()]])
-        places, heights = lowess(straightened(ax.xaxis, x[rows]), y[rows])
-        ax.plot(unstraightened(ax.xaxis, places), heights, c=VERMILION, linewidth=1.6, zorder=3)
+        places, heights = lowess(to_axis_scale(ax.xaxis, x[rows]), y[rows])
+        ax.plot(from_axis_scale(ax.xaxis, places), heights, c=VERMILION, linewidth=1.6, zorder=3)
 
     def approximations(self, smooths: bool = True, in_groups: bool = False) -> str:
-        """What a caption must admit."""
+        """The sentences by which a caption admits to sampling or shading, or "" if there is none.
+
+        `smooths` says that the plot has smooth curves, and `in_groups` that it colours the points
+        by group.
+        """
         if not self.is_dense and len(self.is_sampled) == self.total:
             return ""
         if self.is_dense and in_groups:
@@ -105,7 +126,10 @@ class Pen:
 
 @contextlib.contextmanager
 def users_style() -> Iterator[None]:
-    """Only Matplotlib can judge the values of style options."""
+    """Turn Matplotlib's errors into a `LeastwiseError` that blames the style options.
+
+    Only Matplotlib can judge the values of those options, and it does so while drawing.
+    """
     try:
         yield
     except (AttributeError, TypeError, ValueError) as error:
@@ -119,26 +143,31 @@ def residuals_name(sample: Sample) -> str:
 
 
 def jitter(codes: Vector, width: float = 0.18, seed: int = 0) -> Vector:
+    """The codes of levels, each moved at random by up to `width`, the same way on every run."""
     return codes + np.random.default_rng(seed).uniform(-width, width, len(codes))
 
 
 def _shade(ax: Axes, x: Vector, y: Vector, counted: Mask, colour: Any) -> Mask:
-    """Shade the crowded cells, and say which points lie outside them."""
-    column, x_edges = _binned(straightened(ax.xaxis, x))
-    row, y_edges = _binned(straightened(ax.yaxis, y))
+    """Shade the crowded cells of a grid, and return a mask of the points outside those cells.
+
+    Only the `counted` points add to the density, so that the extremes do not distort a sample's.
+    """
+    column, x_edges = _binned(to_axis_scale(ax.xaxis, x))
+    row, y_edges = _binned(to_axis_scale(ax.yaxis, y))
     cells = row * _BINS + column
     counts = np.bincount(cells[counted], minlength=_BINS**2)
     crowded = np.ma.masked_less_equal(counts, _SPARSE).reshape(_BINS, _BINS)
     norm = LogNorm(_SPARSE, max(counts.max(), 2 * _SPARSE))
     rgb = np.array(to_rgb(colour))
     shades = LinearSegmentedColormap.from_list("density", [0.73 + 0.27 * rgb, rgb, 0.32 * rgb])
-    edges = unstraightened(ax.xaxis, x_edges), unstraightened(ax.yaxis, y_edges)
+    edges = from_axis_scale(ax.xaxis, x_edges), from_axis_scale(ax.yaxis, y_edges)
     ax.pcolormesh(*edges, crowded, cmap=shades, norm=norm, rasterized=True, zorder=1)
     ax.use_sticky_edges = False
     return np.asarray(counts[cells] <= _SPARSE)
 
 
 def _binned(values: Vector) -> tuple[Indices, Vector]:
+    """The bin of each value among bins of equal width, and the edges of the bins."""
     edges = even_edges(values, _BINS)
     bins = ((values - edges[0]) / (edges[1] - edges[0])).astype(np.intp)
     return np.minimum(bins, _BINS - 1), edges

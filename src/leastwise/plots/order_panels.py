@@ -1,4 +1,7 @@
-"""Residuals in the order of the rows. A sample has lost its neighbours, so these see every row."""
+"""Plots of the residuals in the order of the rows.
+
+Sampled rows are not neighbours, so on large data these plots make a pass over every row.
+"""
 
 import math
 from collections.abc import Callable
@@ -19,14 +22,17 @@ from leastwise.plots.looks import BLUE, GUIDE, VERMILION
 from leastwise.plots.marks import Pen, residuals_name, users_style
 from leastwise.support.arrays import Matrix, Vector
 
-_STRETCHES = 400
-_MOST_JOINED = 5_000  # more rows than this would be one blot
+_STRETCHES = 400  # many rows are summarized in at most this many runs of consecutive rows
+_MOST_JOINED = 5_000  # a line that joined more rows than this would be one blot
 
 
 def against_order(ax: Axes, sample: Sample, pen: Pen) -> None:
+    """Draw the residuals against the number of the row, or their mean and range by stretches."""
     _require_order(sample)
-    x, y = sample.positions + 1.0, sample.weighted_residuals
-    extremes, colour = most_extreme(np.abs(y)), pen.options.bar_style.get("color", BLUE)
+    x = sample.positions + 1.0
+    y = sample.weighted_residuals
+    extremes = most_extreme(np.abs(y))
+    colour = pen.options.bar_style.get("color", BLUE)
     if sample.is_whole and len(x) <= _MOST_JOINED:
         pen.scatter(ax, x, y)
         ax.plot(x, y, color=colour, linewidth=0.8 if len(x) < 500 else 0.4, alpha=0.6)
@@ -34,11 +40,13 @@ def against_order(ax: Axes, sample: Sample, pen: Pen) -> None:
         pen.scatter(ax, x[extremes], y[extremes])
         length = math.ceil(x[-1] / _STRETCHES)
         totals = _over_all_rows(sample, partial(_stretches, length), _merge_stretches)
-        count, places, total, high, negated_low = totals[:, totals[0] > 0]
+        count, row_number_sums, residual_sums, high, negated_low = totals[:, totals[0] > 0]
         look: dict[str, Any] = {"color": colour, "alpha": 0.3, "linewidth": 0, "label": "Range"}
-        ax.fill_between(places / count, -negated_low, high, **look)
+        ax.fill_between(row_number_sums / count, -negated_low, high, **look)
         label = f"Mean of each {length:,} rows"
-        ax.plot(places / count, total / count, color=colour, linewidth=1, label=label)
+        ax.plot(
+            row_number_sums / count, residual_sums / count, color=colour, linewidth=1, label=label
+        )
         add_legend(ax)
     ax.axhline(0, linestyle=":", **GUIDE)
     label_points(ax, x, y, sample.labels, extremes)
@@ -47,6 +55,7 @@ def against_order(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 
 def autocorrelation(ax: Axes, sample: Sample, pen: Pen) -> None:
+    """Draw the autocorrelations of the residuals, with the 95% limits for white noise."""
     _require_order(sample)
     heights = _autocorrelations(sample)
     look: dict[str, Any] = {"color": BLUE, "linewidth": 2} | pen.options.bar_style
@@ -69,11 +78,16 @@ def _require_order(sample: Sample) -> None:
 def _over_all_rows(
     sample: Sample, task: Callable[[FittedChunk], T], merge: Callable[[T, T], T]
 ) -> T:
+    """The result of a task on all the rows, which costs a pass unless the sample has them all."""
     return task(sample) if sample.is_whole else sample.data.reduce(task, merge, is_dense=False)
 
 
 def _stretches(length: int, fitted: FittedChunk) -> Matrix:
-    """By stretch of rows: the count, the sums of row numbers and residuals, and both extremes."""
+    """A column of summaries for each stretch of `length` consecutive rows.
+
+    The five summaries are the count, the sum of the row numbers, the sum of the residuals, the
+    largest residual, and the negative of the smallest. So chunks merge by sums and maxima.
+    """
     positions = fitted.chunk.positions()[fitted.counted]
     residuals = fitted.weighted_residuals[fitted.counted]
     stretch = np.minimum(positions // length, _STRETCHES - 1)
@@ -89,14 +103,19 @@ def _merge_stretches(a: Matrix, b: Matrix) -> Matrix:
 
 
 def _autocorrelations(sample: Sample) -> Vector:
-    """From lag 1, about the mean and for as many lags as R's `acf`."""
+    """The autocorrelations of the residuals about their mean, from lag 1.
+
+    There are 10 log₁₀ n lags, as in R's `acf`.
+    """
     n = sample.fit.nobs
     lags = min(int(10 * math.log10(n)), n - 1)
     sums = _over_all_rows(sample, partial(_lagged_sums, lags), SerialSum.merge)
-    products, total = sums.total[:-1], sums.total[-1]
+    products = sums.total[:-1]
+    total = sums.total[-1]
     # At lag k, the first k rows have no earlier partner, and the last k no later one.
     unpaired = np.append(0, np.cumsum(sums.head[0] + sums.tail[0, ::-1]))
-    mean, pairs = total / n, n - np.arange(lags + 1)
+    mean = total / n
+    pairs = n - np.arange(lags + 1)
     centred = products - mean * (2 * total - unpaired) + pairs * mean**2
     return np.asarray(centred[1:] / centred[0])
 
@@ -107,6 +126,6 @@ def _lagged_sums(lags: int, fitted: FittedChunk) -> SerialSum:
 
 
 def _products(lags: int, run: Matrix) -> Vector:
-    """The sum of products at each lag from 0, and then the plain sum."""
+    """For a run of residuals e, the sums Σ eᵢ eᵢ₊ₖ for each lag k from 0, followed by Σ eᵢ."""
     (e,) = run
     return np.array([*(e[lag:] @ e[: max(len(e) - lag, 0)] for lag in range(lags + 1)), e.sum()])

@@ -17,24 +17,30 @@ from leastwise.plots.looks import MOST_GROUPS
 from leastwise.support.arrays import Mask
 from leastwise.support.errors import LeastwiseError, listing
 
-MOST_PAIRED = 14
-MOST_LEVELS = 12
+MOST_PAIRED = 14  # with more columns, the panels would be too small to read
+MOST_LEVELS = 12  # a factor with more levels is left out
 
 
 @dataclass(frozen=True)
 class Paired:
+    """The rows and columns that a scatterplot matrix draws."""
+
     columns: Sequence[Predictor]
-    by: Predictor | None
-    is_sampled: Mask
-    is_extreme: Mask
-    total: int
-    notes: Sequence[str]
+    by: Predictor | None  # the factor that colours the points
+    is_sampled: Mask  # the rows that were drawn at random
+    is_extreme: Mask  # the rows that are among the most extreme in some numeric column
+    total: int  # the number of complete rows in all the data
+    notes: Sequence[str]  # sentences on the columns that were left out
 
 
 def gather(
     source: Source, names: Sequence[str], by: str | None, recipe: Recipe | None, total: int
 ) -> Paired:
-    """The `total` rows that are complete for the recipe, or a sample of them and the extremes."""
+    """Read the columns `names` and `by` for all the complete rows, or a sample and the extremes.
+
+    `recipe` decides which rows are complete, and without one they all are. `total` is the number of
+    those rows.
+    """
     every = list(dict.fromkeys([*names, by] if by else names))
     kinds = source.schema(every).columns
     factors = [x for x in every if x == by or isinstance(kinds[x], Factor | Logical)]
@@ -69,18 +75,22 @@ def gather(
 def _choose(
     names: Sequence[str], factors: Mapping[str, LevelCounts], total: int
 ) -> tuple[list[str], list[str]]:
-    """The columns to show, and notes on the rest. Factors get the room that numbers leave."""
+    """The columns to show, and notes on those that are left out.
+
+    Every numeric column is shown, and factors with few enough levels fill the room that is left.
+    """
     most = min(MOST_LEVELS, max(total - 1, 2))  # a level for every row is an identifier
-    sizes = {name: len(levels.counts) for name, levels in factors.items()}
-    fitting = [name for name, size in sizes.items() if 0 < size <= most]
+    level_totals = {name: len(levels.counts) for name, levels in factors.items()}
+    eligible = [name for name, size in level_totals.items() if 0 < size <= most]
     room = max(MOST_PAIRED - (len(names) - len(factors)), 0)
-    reasons = {
-        "Too many levels": [name for name, size in sizes.items() if size > most],
-        "Empty": [name for name, size in sizes.items() if not size],
-        "No room": fitting[room:],
-    }
-    notes = [f"{why}, so left out: {listing(left)}." for why, left in reasons.items() if left]
-    shown = [name for name in names if name not in factors or name in fitting[:room]]
+    notes = []
+    if too_many := [name for name, size in level_totals.items() if size > most]:
+        notes.append(f"Too many levels, so left out: {listing(too_many)}.")
+    if empty := [name for name, size in level_totals.items() if not size]:
+        notes.append(f"Empty, so left out: {listing(empty)}.")
+    if crowded_out := eligible[room:]:
+        notes.append(f"No room, so left out: {listing(crowded_out)}.")
+    shown = [name for name in names if name not in factors or name in eligible[:room]]
     if not 2 <= len(shown) <= MOST_PAIRED:
         problem = f"pairs shows from 2 to {MOST_PAIRED} columns, not {len(shown)}."
         raise LeastwiseError(" ".join([problem, *notes, "Choose some with columns=."]))
@@ -88,6 +98,7 @@ def _choose(
 
 
 def _with_missing_level(by: Predictor) -> Predictor:
+    """The factor with a level "NA" for its missing values, if it has any."""
     if not np.isnan(by.values).any():
         return by
     codes = np.nan_to_num(by.values, nan=len(by.levels))

@@ -18,7 +18,7 @@ from leastwise.plots.legends import entry
 from leastwise.plots.looks import BLUE, GREY, MARKERS, VERMILION, short, two_decimals
 from leastwise.plots.marks import Pen, jitter, users_style
 from leastwise.plots.paired import Paired
-from leastwise.plots.rulers import Ruler, refuse_idle_scale, straightened, unstraightened
+from leastwise.plots.rulers import Ruler, from_axis_scale, refuse_unused_log_scale, to_axis_scale
 from leastwise.plots.style_options import Feature, Options
 from leastwise.support.arrays import Vector
 from leastwise.support.display.table import Table
@@ -27,10 +27,11 @@ from leastwise.support.display.table import Table
 def plot_pairs(
     paired: Paired, correlations: Table | None, ax: AxesArgument, style: Mapping[str, Any]
 ) -> Figure:
-    """Points below the diagonal, histograms on it, and correlations above."""
+    """Draw scatterplots below the diagonal, histograms on it, and correlations above it."""
     features: list[Feature] = ["points", "bins", "xscale", "yscale"]
     options = Options.of(style, [*features, "groups"] if paired.by else features)
-    grid, count = _Grid(paired, options), len(paired.columns)
+    grid = _Grid(paired, options)
+    count = len(paired.columns)
     side = min(1.9 * count + 1, 13)
     with drawing(count**2, ax, options, square=side) as sheet:
         panels = np.array(sheet.axes, object).reshape(count, count)
@@ -52,7 +53,8 @@ def plot_pairs(
         notes = [*paired.notes, *(correlations.notes if correlations else ())]
         if paired.by:
             grid.legend(sheet, paired.by, corner=panels[0, -1])
-            notes.append("Correlations are over all groups." if correlations else "")
+            if correlations:
+                notes.append("Correlations are over all groups.")
         if correlations and "log" in (options.xscale, options.yscale):
             notes.append("Correlations are of the values, not of their logarithms.")
         sheet.caption(notes, [grid.pen.approximations(smooths=False, in_groups=bool(paired.by))])
@@ -60,14 +62,17 @@ def plot_pairs(
 
 
 class _Grid:
+    """Draws the panels of a scatterplot matrix, which share each column's scale and jitter."""
+
     def __init__(self, paired: Paired, options: Options) -> None:
-        self.columns, self.options = paired.columns, options
+        self.columns = paired.columns
+        self.options = options
         self.pen = Pen(options, paired.is_sampled, paired.is_extreme, paired.total)
         self.across = [Ruler.of("x", column, options.xscale) for column in self.columns]
         # The first column is on no y axis.
         self.up = [Ruler("y"), *(Ruler.of("y", x, options.yscale) for x in self.columns[1:])]
-        refuse_idle_scale(options.xscale, self.across)
-        refuse_idle_scale(options.yscale, self.up)
+        refuse_unused_log_scale(options.xscale, self.across)
+        refuse_unused_log_scale(options.yscale, self.up)
         self.places = [
             jitter(column.values, 0.25, seed) if column.levels else ruler.places(column.values)
             for seed, (column, ruler) in enumerate(zip(self.columns, self.across, strict=True))
@@ -82,8 +87,8 @@ class _Grid:
 
     def scatter(self, ax: Axes, row: int, column: int) -> None:
         x, y = self.places[column], self.places[row]
-        _lay(ax, ax.xaxis, self.across[column], x)
-        _lay(ax, ax.yaxis, self.up[row], y)
+        _set_up_axis(ax, ax.xaxis, self.across[column], x)
+        _set_up_axis(ax, ax.yaxis, self.up[row], y)
         size = 12 if len(x) < 200 and len(self.columns) < 7 else 4
         if self.group_of_row is None:
             self.pen.points(ax, x, y, s=size)
@@ -91,15 +96,17 @@ class _Grid:
             self.pen.groups(ax, x, y, self.group_of_row, self.colours, s=size)
 
     def histogram(self, ax: Axes, place: int) -> None:
-        column, bins = self.columns[place], self.options.bins
-        _lay(ax, ax.xaxis, self.across[place], self.places[place])
+        """Draw the histogram of the column at `place`, stacked by group, with the column's name."""
+        column = self.columns[place]
+        bins = self.options.bins
+        _set_up_axis(ax, ax.xaxis, self.across[place], self.places[place])
         values = column.values if column.levels else self.places[place]
         rows = self.pen.is_sampled & ~np.isnan(values)
         if column.levels:
             edges = np.arange(len(column.levels) + 1) - 0.5
         else:
-            even = bin_edges(straightened(ax.xaxis, values[rows]), bins, most=30)
-            edges = unstraightened(ax.xaxis, even)
+            even = bin_edges(to_axis_scale(ax.xaxis, values[rows]), bins, most=30)
+            edges = from_axis_scale(ax.xaxis, even)
             edges[[0, -1]] = min(edges[0], values.min()), max(edges[-1], values.max())
         groups = 0 if self.group_of_row is None else self.group_of_row
         parts = [values[rows & (groups == group)] for group in range(len(self.colours))]
@@ -115,6 +122,7 @@ class _Grid:
         ax.text(0.5, 0.94, name, transform=ax.transAxes, ha="center", va="top", fontweight="bold")
 
     def legend(self, sheet: Sheet, by: Predictor, corner: Axes) -> None:
+        """Add the legend of the groups beside our figure, or beside the user's `corner` panel."""
         markers: Sequence[Any] = MARKERS
         if "marker" in self.options.style:
             markers = [self.options.style["marker"]] * len(by.levels)
@@ -129,27 +137,36 @@ class _Grid:
             corner.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), **look)
 
 
-def _lay(ax: Axes, axis: Axis, ruler: Ruler, places: Vector) -> None:
+def _set_up_axis(ax: Axes, axis: Axis, ruler: Ruler, places: Vector) -> None:
+    """Give an axis the ruler's scale, few ticks, and limits just beyond the `places`."""
     axis.set_major_locator(MaxNLocator(3))
     ruler.lay(ax, ticks=2)
     if not ruler.levels:
-        ends = straightened(axis, np.array([places.min(), places.max()]))
-        margin = 0.07 * (np.ptp(ends) or (1 if ruler.clock else abs(ends[0])) or 1)
-        ax.set(**{f"{ruler.side}lim": unstraightened(axis, ends + np.array([-margin, margin]))})
+        ends = to_axis_scale(axis, np.array([places.min(), places.max()]))
+        width = np.ptp(ends)
+        if not width and not ruler.clock:  # the margin of a constant column depends on its value
+            width = abs(ends[0])
+        margin = 0.07 * (width or 1)
+        ax.set(**{f"{ruler.side}lim": from_axis_scale(axis, ends + np.array([-margin, margin]))})
 
 
 def _correlation(ax: Axes, correlations: Table | None, a: Predictor, b: Predictor) -> None:
-    """A factor has none."""
+    """Write the correlation of two columns, larger the stronger it is. A factor has none."""
     if correlations is None or not {a.name, b.name} <= set(correlations.columns):
         return
     r = correlations[a.name][correlations.columns.index(b.name)]
-    text, size = ("NA", 9) if np.isnan(r) else (two_decimals(r), 9 + 9 * abs(r))
-    colour = GREY if np.isnan(r) else VERMILION if round(r, 2) < 0 else BLUE
+    if np.isnan(r):
+        text, size, colour = "NA", 9, GREY
+    else:
+        text = two_decimals(r)
+        size = 9 + 9 * abs(r)
+        colour = VERMILION if round(r, 2) < 0 else BLUE
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", size=size, c=colour)
 
 
 def _frame(ax: Axes, left: bool, bottom: bool) -> None:
-    for axis, shown in ((ax.yaxis, left), (ax.xaxis, bottom)):
-        axis.set_visible(shown)
+    """Give a panel a pale border, and show its `left` and `bottom` axes only if asked."""
+    ax.yaxis.set_visible(left)
+    ax.xaxis.set_visible(bottom)
     ax.tick_params(labelsize="small")
     ax.spines[:].set_color("#BBBBBB")

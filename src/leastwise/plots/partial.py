@@ -1,4 +1,4 @@
-"""One predictor at a time, with the others allowed for."""
+"""Added-variable and partial-residual plots, which show one predictor adjusted for the others."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -31,6 +31,7 @@ def plot_partial(
     ax: AxesArgument,
     style: Mapping[str, Any],
 ) -> Figure:
+    """Draw a panel of the given `kind` for each of `terms`, or for all if that is None."""
     require_choice("kind", kind, ["added_variable", "partial_residual"])
     names = None if terms is None else as_names("terms", terms)
     plot = _added_variables if kind == "added_variable" else _partial_residuals
@@ -41,7 +42,8 @@ def _added_variables(
     sample: Sample, names: Sequence[str] | None, ax: AxesArgument, style: Mapping[str, Any]
 ) -> Figure:
     sample.fit.require(Has.TESTS, "An added-variable plot")
-    places, pen = _coefficients(sample, names), Pen.of(sample, Options.of(style, ["points"]))
+    places = _coefficient_places(sample, names)
+    pen = Pen.of(sample, Options.of(style, ["points"]))
     with drawing(len(places), ax, pen.options) as sheet:
         for each, place in zip(sheet.axes, places, strict=True):
             _added_variable(each, sample, pen, place)
@@ -70,9 +72,13 @@ def _partial_residuals(
     return sheet.figure
 
 
-def _coefficients(sample: Sample, names: Sequence[str] | None) -> list[int]:
-    """Places among the kept columns, for terms or single coefficients."""
-    design, kept = sample.fit.design, sample.fit.kept.tolist()
+def _coefficient_places(sample: Sample, names: Sequence[str] | None) -> list[int]:
+    """The positions among the kept columns of the named terms or coefficients.
+
+    With no names, these are the positions of all but the intercept.
+    """
+    design = sample.fit.design
+    kept = sample.fit.kept.tolist()
     known = {name: [j] for j, name in enumerate(design.column_names)}
     known |= {term.term.label: list(term.columns) for term in design.terms}
     for name in names or []:
@@ -83,9 +89,14 @@ def _coefficients(sample: Sample, names: Sequence[str] | None) -> list[int]:
 
 
 def _added_variable(ax: Axes, sample: Sample, pen: Pen, place: int) -> None:
-    """A column's residual on the others is Q times its row of R⁻¹, so nothing is refitted."""
+    """Draw the added-variable plot of the coefficient at `place` among the kept columns.
+
+    With r the column's row of R⁻¹, its residual on the other columns is Q r / ‖r‖², so nothing is
+    refitted.
+    """
     fit, design = sample.fit, sample.fit.design
-    direction, slope = fit.estimated.coordinates[place], fit.estimated.values[place]
+    direction = fit.estimated.coordinates[place]
+    slope = fit.estimated.values[place]
     length = math.hypot(*direction)
     x = direction / length @ sample.q / length
     y = sample.weighted_residuals + slope * x
@@ -94,7 +105,8 @@ def _added_variable(ax: Axes, sample: Sample, pen: Pen, place: int) -> None:
     ax.axline((0, 0), slope=slope, color=VERMILION, linewidth=1.6, zorder=3)
     extremes = [most_extreme(np.abs(each), 2) for each in (sample.weighted_residuals, x)]
     label_points(ax, x, y, sample.labels, np.union1d(*extremes))
-    name, partners = design.column_names[fit.kept[place]], inseparable(fit).get(fit.kept[place])
+    name = design.column_names[fit.kept[place]]
+    partners = inseparable(fit).get(fit.kept[place])
     title = f"Cannot be separated from {partners}" if partners else ""
     name_axes(ax, f"{name} | others", f"{design.formula.response} | others", title)
 
@@ -102,8 +114,13 @@ def _added_variable(ax: Axes, sample: Sample, pen: Pen, place: int) -> None:
 def _components(
     sample: Sample, names: Sequence[str] | None
 ) -> list[tuple[Predictor, list[CodedTerm]]]:
-    """Predictors whose terms involve no other, with those terms: x and I(x^2) make one curve."""
-    design, every = sample.fit.design, predictors_of(sample)
+    """Each predictor whose terms involve no other predictor, paired with those terms.
+
+    So x and I(x^2) make one component. A predictor in an interaction is skipped, or refused if it
+    is among the `names`.
+    """
+    design = sample.fit.design
+    every = predictors_of(sample)
     columns = [(term, design.recipe.columns_of(term.term.variables)) for term in design.terms]
     parts = []
     chosen = every if names is None else [named_predictor(every, x, sample, "terms") for x in names]
@@ -125,6 +142,10 @@ def _components(
 def _partial_residual(
     ax: Axes, sample: Sample, pen: Pen, predictor: Predictor, terms: Sequence[CodedTerm]
 ) -> None:
+    """Draw a predictor's centred component plus the working residuals, against the predictor.
+
+    The component is the part of the linear predictor that comes from its `terms`.
+    """
     slopes = np.zeros(sample.fit.design.width + 1)
     slopes[sample.fit.kept] = sample.fit.estimated.values
     component = np.sum([slopes[t.columns] @ sample.matrix.product(t.parts) for t in terms], axis=0)

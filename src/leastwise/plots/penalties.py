@@ -16,7 +16,7 @@ from leastwise.plots.marks import users_style
 from leastwise.plots.style_options import Options
 from leastwise.support.arrays import Matrix, Vector
 
-_NAMED = len(PALETTE) - 1  # the last colour is a grey
+_NAMED = len(PALETTE) - 1  # this many paths get a colour and a name; the last colour is a grey
 
 
 def plot_path(
@@ -28,8 +28,14 @@ def plot_path(
     ax: AxesArgument,
     style: Mapping[str, Any],
 ) -> Figure:
+    """Plot each standardized slope against the penalty.
+
+    `slopes` has a row for each penalty and a column for each name. `chosen` is the fit's own
+    penalty, and `method` names the estimator in the title.
+    """
     options = Options.of(style, ["line"])
-    # The largest in this fit are named, or if it has none yet, those that come first.
+    # The largest slopes at the chosen penalty are named. Ties, such as slopes that are still 0
+    # there, are broken by their total size along the path.
     sizes = np.abs(slopes)
     ranked = np.lexsort([-sizes.sum(axis=0), -sizes[np.abs(penalties - chosen).argmin()]])
     ranked = ranked[: np.count_nonzero(sizes.sum(axis=0))]
@@ -44,18 +50,21 @@ def plot_path(
         if chosen:
             axes.axvline(chosen, linestyle="--", label=f"λ = {chosen:.3g}", **GUIDE)
         _finish(axes, "Slope per standard deviation", f"{method} Path")
-        sheet.caption(["The other columns are grey."] * (len(ranked) > _NAMED))
+        if len(ranked) > _NAMED:
+            sheet.caption(["The other columns are grey."])
     return sheet.figure
 
 
 def plot_error(curve: ErrorCurve, ax: AxesArgument, style: Mapping[str, Any]) -> Figure:
+    """Plot the cross-validated error against the penalty, and mark the choice of each rule."""
     options = Options.of(style, ["line"])
-    penalties, mse, reach = curve.penalties, curve.mse, curve.std_error
+    penalties, mse = curve.penalties, curve.mse
     with drawing(1, ax, options) as sheet:
         (axes,) = sheet.axes
         with users_style():
             (line,) = axes.plot(penalties, mse, **{"color": BLUE, **options.style})
-        axes.fill_between(penalties, mse - reach, mse + reach, fc=line.get_color(), alpha=0.15)
+        low, high = mse - curve.std_error, mse + curve.std_error
+        axes.fill_between(penalties, low, high, fc=line.get_color(), alpha=0.15)
         for rule, name, dash in (("min", "Least error", "--"), ("1se", "Within one SE", ":")):
             label = f"{name}: λ = {curve.chosen(rule):.3g}"
             axes.axvline(curve.chosen(rule), color=VERMILION, lw=1.2, ls=dash, label=label)

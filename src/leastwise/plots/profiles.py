@@ -17,11 +17,14 @@ from leastwise.support.display.table import Table
 
 
 def plot_boxcox(profile: Profile, ax: AxesArgument, style: Mapping[str, Any]) -> Figure:
+    """Plot the profile log likelihood of the power, with its maximum and confidence interval."""
     options = Options.of(style, ["line"])
     low, high = profile.interval
     reach = max(high - low, 0.25)
     asked = [end for end in options.xlim or () if isinstance(end, float)]
-    left, right = min(low - reach, -0.25, *asked), max(high + reach, 1.25, *asked)
+    # The curve always covers the powers 0 and 1, since they are the usual choices.
+    left = min(low - reach, -0.25, *asked)
+    right = max(high + reach, 1.25, *asked)
     shown = (left <= profile.powers) & (profile.powers <= right)
     powers, heights = profile.powers[shown], profile.log_likelihoods[shown]
     with drawing(1, ax, options) as sheet:
@@ -30,7 +33,8 @@ def plot_boxcox(profile: Profile, ax: AxesArgument, style: Mapping[str, Any]) ->
             axes.plot(powers, heights, **{"color": BLUE, **options.style})
         axes.axhline(profile.cutoff, linestyle=":", **GUIDE)
         # The marks stop at the curve, which leaves room above it for the legend.
-        floor, inside = axes.get_ylim()[0], np.linspace(low, high, 50)
+        floor = axes.get_ylim()[0]
+        inside = np.linspace(low, high, 50)
         label = f"{percent(profile.level)} interval: {two_decimals(low)} to {two_decimals(high)}"
         look: dict[str, Any] = {"color": VERMILION, "alpha": 0.15, "linewidth": 0, "label": label}
         axes.fill_between(inside, floor, np.interp(inside, powers, heights), **look)
@@ -44,9 +48,11 @@ def plot_boxcox(profile: Profile, ax: AxesArgument, style: Mapping[str, Any]) ->
 
 
 def plot_subsets(table: Table, ax: AxesArgument, style: Mapping[str, Any]) -> Figure:
+    """Plot Cp, BIC and adjusted R² against the number of terms, and ring the best of each."""
     options = Options.of(style, ["line"])
     look: dict[str, Any] = {"color": BLUE, "marker": "o", "markersize": 4, **options.style}
     sizes = np.arange(1, len(table) + 1)
+    # The sign is 1 for a criterion that is best when least, and -1 for one best when greatest.
     criteria = (("cp", "Mallows' Cp", 1), ("bic", "BIC", 1), ("adj_r_squared", "Adjusted R²", -1))
     with drawing(3, ax, options) as sheet:
         for each, (column, name, sign) in zip(sheet.axes, criteria, strict=True):

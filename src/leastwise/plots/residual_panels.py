@@ -21,7 +21,7 @@ from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.legends import add_legend
 from leastwise.plots.looks import BLUE, GUIDE, VERMILION, as_sentence
 from leastwise.plots.marks import STANDARDIZED, Pen, jitter, residuals_name, users_style
-from leastwise.plots.rulers import Ruler, refuse_idle_scale, scale_features
+from leastwise.plots.rulers import Ruler, refuse_unused_log_scale, scale_features
 from leastwise.plots.style_options import Feature, Options
 from leastwise.support.arrays import Vector
 from leastwise.support.distributions import normal_quantile
@@ -32,15 +32,18 @@ Which: TypeAlias = int | str | Sequence[int | str]
 
 @dataclass(frozen=True)
 class Panel:
+    """One kind of residual plot."""
+
     draw: Callable[[Axes, Sample, Pen], None]
-    features: Sequence[Feature] = ()
-    smooths: bool = False
-    sees_all_rows: bool = False  # and not just the sample
+    features: Sequence[Feature] = ()  # these decide which style options the plot accepts
+    smooths: bool = False  # whether it draws a lowess curve
+    sees_all_rows: bool = False  # whether it reads all the data, and not just the sample
 
 
 def plot_residuals(
     sample: Sample, which: Which | None, ax: AxesArgument, style: Mapping[str, Any]
 ) -> Figure:
+    """Draw the panels that `which` gives by R's number or by name, or else the usual ones."""
     if not sample.fit.residual_squares:
         raise LeastwiseError("The model fits exactly, so there are no residuals to plot.")
     chosen = chosen_panels(sample, usual_panels(sample.fit) if which is None else which)
@@ -56,11 +59,15 @@ def plot_residuals(
 
 
 def usual_panels(fit: Fit) -> list[int]:
-    """R's four, less that of the leverage for a fit that has no bread to measure it by."""
+    """The numbers of R's four default panels, less the one of leverage if the fit has no tests.
+
+    A fit without tests, such as the lasso, has no (XᵀWX)⁻¹ by which to measure leverage.
+    """
     return [1, 2, 3, 5] if fit.has(Has.TESTS) else [1, 2, 3]
 
 
 def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
+    """The panels that `which` asks for. The name "predictors" gives one for each predictor."""
     chosen: list[Panel] = []
     names: Any = which if isinstance(which, list | tuple | range | np.ndarray) else [which]
     for name in names:
@@ -76,6 +83,7 @@ def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
 
 
 def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
+    """The sentences of the caption: the formula, and how to read the labelled rows."""
     sentences = [as_sentence(sample.fit.design.formula)]
     if any(panel in NUMBERED for panel in chosen):
         sentences.append(
@@ -88,6 +96,7 @@ def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
 
 
 def _approximations(sample: Sample, pen: Pen, chosen: Sequence[Panel]) -> str:
+    """The sentences that admit to any sampling or shading in the chosen panels."""
     sampled = [panel for panel in chosen if not panel.sees_all_rows]
     if not sampled or (sample.is_whole and not any("points" in x.features for x in sampled)):
         return ""
@@ -98,17 +107,24 @@ def _approximations(sample: Sample, pen: Pen, chosen: Sequence[Panel]) -> str:
 
 
 def _against_fitted(ax: Axes, sample: Sample, pen: Pen) -> None:
-    x, y = _fitted_places(ax, sample, pen), sample.weighted_residuals
+    x = _fitted_places(ax, sample, pen)
+    y = sample.weighted_residuals
     _smoothed_cloud(ax, sample, pen, x, y, np.abs(y))
     ax.axhline(0, linestyle=":", **GUIDE)
     canvas.name_axes(ax, "Fitted values", residuals_name(sample), "Residuals vs Fitted")
 
 
 def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
+    """Draw the normal Q-Q plot of the standardized residuals, with a line through the quartiles.
+
+    The plotting positions are those of R's `ppoints`. A sampled row takes the middle rank of the
+    rows that it stands for.
+    """
     y = sample.influence.standardized
     order = np.argsort(y)[: np.isfinite(y).sum()]
     weights = sample.stands_for[order]
-    n, ranks = weights.sum(), weights.cumsum() - (weights - 1) / 2
+    n = weights.sum()
+    ranks = weights.cumsum() - (weights - 1) / 2
     margin = 3 / 8 if n <= 10 else 1 / 2
     x = np.full(len(y), np.nan)
     x[order] = normal_quantile((ranks - margin) / (n + 1 - 2 * margin))
@@ -116,8 +132,9 @@ def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
     if pen.is_dense:
         order = order[np.unique(np.round((x + y)[order] * 200), return_index=True)[1]]
     pen.scatter(ax, x[order], y[order])
-    quartiles = normal_quantile([0.25, 0.75]), np.nanquantile(y[sample.is_sampled], [0.25, 0.75])
-    ax.axline(*zip(*quartiles, strict=True), linestyle="--", **GUIDE)
+    normal_quartiles = normal_quantile([0.25, 0.75])
+    quartiles = np.nanquantile(y[sample.is_sampled], [0.25, 0.75])
+    ax.axline(*zip(normal_quartiles, quartiles, strict=True), linestyle="--", **GUIDE)
     label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
     canvas.name_axes(ax, "Theoretical Quantiles", STANDARDIZED, "Q-Q Residuals")
 
@@ -130,7 +147,9 @@ def _scale_location(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 
 def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
-    x, y = _fitted_places(ax, sample, pen), sample.influence.studentized
+    """Draw studentized residuals against fitted values, and label the largest beyond ±3."""
+    x = _fitted_places(ax, sample, pen)
+    y = sample.influence.studentized
     pen.points(ax, x, y)
     ax.axhline(0, linestyle=":", **GUIDE)
     for bound in (-POSSIBLE_OUTLIER, POSSIBLE_OUTLIER):
@@ -141,7 +160,9 @@ def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 
 def _histogram(ax: Axes, sample: Sample, pen: Pen) -> None:
-    residuals, sigma = sample.weighted_residuals, sample.fit.scale
+    """Draw a histogram of the residuals, under the normal density with the fit's scale."""
+    residuals = sample.weighted_residuals
+    sigma = sample.fit.scale
     edges = bin_edges(residuals, pen.options.bins, most=80).tolist()
     look: dict[str, Any] = {"color": BLUE, "edgecolor": "white", "linewidth": 0.5, "alpha": 0.6}
     with users_style():
@@ -155,7 +176,8 @@ def _histogram(ax: Axes, sample: Sample, pen: Pen) -> None:
 
 
 def _against_predictor(ax: Axes, sample: Sample, pen: Pen, predictor: Predictor) -> None:
-    ruler, y = Ruler.of("x", predictor, pen.options.xscale), sample.weighted_residuals
+    ruler = Ruler.of("x", predictor, pen.options.xscale)
+    y = sample.weighted_residuals
     ruler.lay(ax)
     if predictor.levels:
         x = jitter(predictor.values)
@@ -170,19 +192,22 @@ def _against_predictor(ax: Axes, sample: Sample, pen: Pen, predictor: Predictor)
 def _smoothed_cloud(
     ax: Axes, sample: Sample, pen: Pen, x: Vector, y: Vector, extremity: Vector
 ) -> None:
+    """Draw points and their lowess curve, and label the rows with the largest `extremity`."""
     pen.points(ax, x, y)
     pen.smooth(ax, x, y)
     label_points(ax, x, y, sample.labels, most_extreme(extremity))
 
 
 def _fitted_places(ax: Axes, sample: Sample, pen: Pen) -> Vector:
+    """Set up the x axis for the fitted values, and return each row's place on it."""
     fitted = replace(response_of(sample, None), name="the fitted values", values=sample.values)
     ruler = Ruler.of("x", fitted, pen.options.xscale)
-    refuse_idle_scale(pen.options.xscale, [ruler])
+    refuse_unused_log_scale(pen.options.xscale, [ruler])
     ruler.lay(ax)
     return ruler.places(sample.values)
 
 
+# These are in the order of R's `plot.lm`, whose numbers start at 1.
 NUMBERED = [
     Panel(_against_fitted, ["points", "xscale"], smooths=True),
     Panel(_quantile_quantile, ["points"]),
@@ -200,6 +225,11 @@ NAMED = {
 }
 
 
-_NEEDS = dict.fromkeys([4, 6, "studentized"], Has.LEVERAGE) | dict.fromkeys(
-    [5, "leverage"], Has.TESTS
-)
+# The ability that a fit must have for each of these panels.
+_NEEDS: dict[int | str, Has] = {
+    4: Has.LEVERAGE,
+    5: Has.TESTS,
+    6: Has.LEVERAGE,
+    "studentized": Has.LEVERAGE,
+    "leverage": Has.TESTS,
+}

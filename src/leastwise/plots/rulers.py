@@ -20,30 +20,41 @@ from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import LeastwiseError
 
 Side = Literal["x", "y"]
-_MOST_LEVEL_TICKS = 15
+_MOST_LEVEL_TICKS = 15  # of more levels than this, only some are named, at even steps
 dates: Any = matplotlib.dates  # it has no type annotations
 
 
 @dataclass(frozen=True)
 class Ruler:
+    """The scale and the ticks of the x or the y axis, for one variable."""
+
     side: Side
-    levels: Sequence[str] = ()
-    clock: Times | None = None
+    levels: Sequence[str] = ()  # the names of the levels, if the variable is a factor
+    clock: Times | None = None  # the column, with its unit and zone, if it holds dates or instants
     is_log: bool = False
 
     @classmethod
     def of(cls, side: Side, variable: Predictor, scale: str | None) -> "Ruler":
-        """Without a `scale`, it is logarithmic if the model uses only the variable's logarithm."""
+        """The ruler for a variable, on the `scale` that the user asked for.
+
+        By default the axis is logarithmic if the model uses only the variable's logarithm.
+        """
         if variable.levels or variable.clock:
             return cls(side, variable.level_names, variable.clock)
         is_positive = not (variable.values <= 0).any()
         if scale == "log" and not is_positive:
             least = f"the least of {variable.name} is {in_prose(float(np.nanmin(variable.values)))}"
             raise LeastwiseError(f"{side}scale='log' needs positive values, but {least}.")
-        return cls(side, is_log=scale == "log" if scale else variable.is_logged and is_positive)
+        if scale:
+            return cls(side, is_log=scale == "log")
+        return cls(side, is_log=variable.is_logged and is_positive)
 
     def places(self, values: Vector) -> Vector:
-        """Times become Matplotlib's dates, as the local clock reads. Other values stay."""
+        """The coordinates at which to draw some values.
+
+        Times become Matplotlib's date numbers, as the local clock reads. Other values are
+        unchanged.
+        """
         if not self.clock:
             return values
         zone = None if self.clock.zone == NO_ONE_ZONE else self.clock.zone
@@ -51,7 +62,10 @@ class Ruler:
         return np.asarray(days + dates.date2num(EPOCH))
 
     def lay(self, ax: Axes, ticks: int = 5) -> None:
-        """This comes before the drawing, because densities and smooths follow the scale."""
+        """Set the scale of the axis, and give it about `ticks` ticks if it shows dates or logs.
+
+        This must come before the drawing, because densities and smooths follow the scale.
+        """
         axis = ax.xaxis if self.side == "x" else ax.yaxis
         if self.levels:
             self._name_levels(ax, axis, room=7 * ticks + 1)
@@ -67,7 +81,9 @@ class Ruler:
             axis.set_minor_locator(ticker.NullLocator())
 
     def _name_levels(self, ax: Axes, axis: Axis, room: int) -> None:
-        count, step = len(self.levels), math.ceil(len(self.levels) / _MOST_LEVEL_TICKS)
+        """Put the levels' names at the ticks, slanted if they need more than `room` characters."""
+        count = len(self.levels)
+        step = math.ceil(count / _MOST_LEVEL_TICKS)
         is_crowded = self.side == "x" and count * (1 + max(map(len, self.levels))) > room
         slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
         texts = [short(level, 16) for level in self.levels[::step]]
@@ -76,11 +92,12 @@ class Ruler:
 
 
 def scale_features(variables: Sequence[Predictor]) -> list[Feature]:
-    """A choice of scale needs numbers on some x axis."""
+    """The feature "xscale" if any of these variables is a plain number, and else no feature."""
     return ["xscale"] if any(not (x.levels or x.clock) for x in variables) else []
 
 
-def refuse_idle_scale(scale: str | None, rulers: Sequence[Ruler]) -> None:
+def refuse_unused_log_scale(scale: str | None, rulers: Sequence[Ruler]) -> None:
+    """Refuse a log scale that none of the rulers could apply, rather than ignore the option."""
     if scale == "log" and not any(ruler.is_log for ruler in rulers):
         raise LeastwiseError(f"{rulers[0].side}scale='log' needs numbers, not levels or dates.")
 
@@ -89,21 +106,23 @@ def shows_dates(axis: Axis) -> bool:
     return isinstance(axis.get_major_locator(), _DateTicks | dates.DateLocator)
 
 
-def straightened(axis: Axis, values: Vector) -> Vector:
-    """In the units along which the axis is even."""
+def to_axis_scale(axis: Axis, values: Vector) -> Vector:
+    """The values in units that are evenly spaced on the axis: their log₁₀ on a log axis."""
     return np.log10(values) if axis.get_scale() == "log" else values
 
 
-def unstraightened(axis: Axis, values: Vector) -> Vector:
+def from_axis_scale(axis: Axis, values: Vector) -> Vector:
+    """The inverse of `to_axis_scale`."""
     return 10**values if axis.get_scale() == "log" else values
 
 
 def _plain(value: float) -> str:
+    """A positive tick's label, with no exponent unless the value is extreme."""
     return f"{value:,.12f}".rstrip("0").rstrip(".") if 1e-7 < value < 1e12 else f"{value:g}"
 
 
 class _LogTicks(ticker.Locator):
-    """Round numbers, as many as fit, whether the axis spans many powers of ten or part of one."""
+    """Ticks at round numbers on a log axis, whether it spans many powers of ten or part of one."""
 
     def __init__(self, wanted: int) -> None:
         self.wanted = wanted
@@ -128,7 +147,7 @@ class _LogTicks(ticker.Locator):
 
 
 class _DateTicks(ticker.Locator):
-    """Matplotlib's choice, thinned to fit, and with no hours between dates that have none."""
+    """Matplotlib's ticks for dates, thinned to fit. With `whole_days`, all fall at midnight."""
 
     def __init__(self, wanted: int, whole_days: bool) -> None:
         self.wanted, self.whole_days = wanted, whole_days

@@ -1,4 +1,4 @@
-"""A model seen along one predictor: a line for each group, and the rows moved to match."""
+"""A model seen along one predictor: a line for each group, and the rows adjusted to match."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,16 +23,30 @@ from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import LeastwiseError, listing, plural, require_choice
 
-_GRID_POINTS = 200
+_GRID_POINTS = 200  # a line is evaluated at this many evenly spaced values, to look smooth
 
 
 @dataclass(frozen=True)
 class Points:
-    values: Vector  # of the response, in its own units; NaN for a row that is not shown
+    """The height at which each row is drawn, and whether it was adjusted or is the raw response."""
+
+    values: Vector  # in the response's own units, with NaN for a row that is not shown
     is_adjusted: bool
 
 
 class Slice:
+    """The fit as a function of one predictor, with the others held at typical values.
+
+    Attributes:
+        x: The predictor on the x axis. By default it is the first numeric one.
+        by: The predictor that has a line for each of its values, or for those in `at`. If the only
+            other predictor is a factor with few levels, it is the default.
+        held: The other predictors, which are held at their means or commonest levels.
+        groups: The value of `by` on each line. A method's `line` is an index into these.
+        line_of_row: The line to which each row belongs, or -1 for none.
+        inverse: The function that undoes the formula's transformation of the response, if any.
+    """
+
     def __init__(
         self,
         sample: Sample,
@@ -41,7 +55,8 @@ class Slice:
         by: str | None,
         at: Sequence[Any] | None,
     ) -> None:
-        self.sample, self.covariance = sample, covariance
+        self.sample = sample
+        self.covariance = covariance
         self.predictors = predictors_of(sample, with_offsets=True)
         if not self.predictors:
             raise LeastwiseError("The model has no predictor to plot against.")
@@ -62,37 +77,48 @@ class Slice:
         ):
             self.by = others[0]
         self.held = [p for p in others if p is not self.by]
-        self.groups = self._groups(at)  # the value of `by` on each line
+        self.groups = self._groups(at)
         self.line_of_row = self._lines_of_rows()
         self.inverse = inverse_of(sample.fit.design.recipe)
         self.response = response_of(sample, self.inverse.column if self.inverse else None)
         # Not every transformation can be undone: y^2 loses the sign of y.
         as_fitted = response_of(sample, None)
         if self.inverse and not np.allclose(self.inverse(as_fitted.values), self.response.values):
-            self.inverse, self.response = None, as_fitted
+            self.inverse = None
+            self.response = as_fitted
         self.points = self._points()
 
     @property
     def has_bands(self) -> bool:
+        """Whether the height of a line has a standard error.
+
+        With absorbed effects, the height depends on their mean, which has no standard error if the
+        effects are nested in the clusters.
+        """
         fit = self.sample.fit
         if fit.effects.hold_intercept:
             return not np.isnan(self.covariance.std_errors(np.eye(1, fit.rank))[0])
         return fit.has(Has.TESTS)
 
     def span(self, line: int) -> Vector:
-        """Values of x for a line. That of a level spans the level's own data."""
+        """The values of x at which to draw a line. A level's line spans only that level's data."""
         if self.x.levels:
             return np.arange(len(self.x.levels), dtype=float)
         is_level = self.by and self.by.levels
         values = self.x.values[self.line_of_row == line] if is_level else self.x.values
         low, high = np.nanmin(values), np.nanmax(values)
+        # Geometric steps keep the line smooth on a log axis too.
         closer_when_small = np.geomspace(low, high, _GRID_POINTS) if low > 0 else np.empty(0)
         return np.union1d(np.linspace(low, high, _GRID_POINTS), closer_when_small)
 
     def curve(
         self, fit: Fit, x: Vector, line: int, band: str | None = None, level: float = 0.95
     ) -> Matrix:
-        """The fit and any limits, in the response's units. A line may be another fit's."""
+        """The fitted values along a line, and the limits of any `band`, in the response's units.
+
+        The result has a row for each of those. `fit` may be another fit of the same model, such as
+        one that omits some rows.
+        """
         cells = self._cells(x, np.full(len(x), self.groups[line]))
         weights = self._weights(cells) if band == "prediction" and fit.is_weighted else None
         predictions = Predictions(self.covariance, band, level)
@@ -100,7 +126,7 @@ class Slice:
         return self._in_own_units(predictions.at(found, weights))
 
     def adjustment(self) -> str:
-        """What was done to the points, if anything."""
+        """The sentences that say what is held fixed, and whether the points were adjusted to it."""
         fixed = listing([f"{p.name} = {p.describe(p.typical())}" for p in self.held], most=6)
         if not self.points.is_adjusted:
             return f"Held fixed: {fixed}. The points are the raw data." if fixed else ""
@@ -108,12 +134,14 @@ class Slice:
         targets = ["these values"] if fixed else []
         if self.sample.fit.effects.hold_intercept:
             targets.append("the mean of the absorbed effects")
-        if self.by and self._moves_by():
+        if self.by and self._adjusts_by():
             targets.append(f"the nearest line's {self.by.name}")
         return " ".join([*notes, f"Points are adjusted to {' and '.join(targets)}."])
 
     def notes(self, with_prediction_band: bool) -> list[str]:
-        notes, fit = [], self.sample.fit
+        """The caption's other sentences, on what is left out and how to read the lines."""
+        notes = []
+        fit = self.sample.fit
         is_on_a_line = self.line_of_row >= 0
         if self.by and not is_on_a_line.all():
             notes.append(f"Rows with other values of {self.by.name} are left out.")
@@ -138,11 +166,17 @@ class Slice:
         return notes + self.covariance.notes
 
     def _lacks_a_line(self) -> bool:
+        """Whether some line cannot be estimated at all, as far as 50 values of x show."""
         values = self.x.values[~np.isnan(self.x.values)][:50]
         lines = (self.curve(self.sample.fit, values, line) for line in range(len(self.groups)))
         return any(np.isnan(line).all() for line in lines)
 
     def _groups(self, at: Sequence[Any] | None) -> list[float]:
+        """The value of `by` for each line, as a number or as the code of a level.
+
+        Without `at`, a factor gets every level. A number gets each of its values if it has up to
+        four, and otherwise its 10th, 50th and 90th percentiles.
+        """
         by = self.by
         if by is None:
             if at is not None:
@@ -169,7 +203,10 @@ class Slice:
         return list(dict.fromkeys(groups))
 
     def _lines_of_rows(self) -> Indices:
-        """A row belongs to its level's line, or to the nearest for a number, or else to -1."""
+        """The line of each row: that of its level, or the nearest one if `by` is numeric.
+
+        A row whose level has no line gets -1.
+        """
         if self.by is None:
             return np.zeros(len(self.x.values), np.intp)
         values, groups = self.by.values, np.array(self.groups)
@@ -179,16 +216,21 @@ class Slice:
         has_line = distances.min(axis=0) < (0.5 if self.by.levels else np.inf)
         return np.where(has_line, distances.argmin(axis=0), -1)
 
-    def _moves_by(self) -> bool:
+    def _adjusts_by(self) -> bool:
+        """Whether `by` is numeric and some rows lie between its lines, and so must be adjusted."""
         by = self.by
         return bool(by and not by.levels and not np.isin(by.values, self.groups).all())
 
     def _points(self) -> Points:
-        """Each row keeps its residual, and so lies as far from its line as from its own fit."""
+        """The rows' heights, adjusted if need be to the values at which the lines are drawn.
+
+        An adjusted row keeps its residual, and so lies as far from its line as from its own fitted
+        value.
+        """
         rows = (self.line_of_row >= 0) & ~np.isnan(self.x.values)
         raw = Points(np.where(rows, self.response.values, np.nan), is_adjusted=False)
         fit = self.sample.fit
-        is_moved = self.held or self._moves_by() or fit.effects.hold_intercept
+        is_moved = self.held or self._adjusts_by() or fit.effects.hold_intercept
         if not (is_moved and fit.has(Has.ADDITIVE_ERRORS)):
             return raw
         cells = self._cells(self.x.values[rows], np.take(self.groups, self.line_of_row[rows]))
@@ -200,6 +242,7 @@ class Slice:
         return raw if np.isnan(values).all() else Points(values, is_adjusted=True)
 
     def _cells(self, x: Vector, by: Vector) -> ReferenceGrid:
+        """A grid of rows with these values of x and `by`, and typical values of the rest."""
         settings = {self.x.name: x} | ({self.by.name: by} if self.by else {})
         return grid_at(self.sample, self.predictors, settings, len(x))
 
@@ -213,6 +256,7 @@ class Slice:
         return bool(used) and used <= {p.name for p in (self.x, self.by) if p}
 
     def _weights(self, cells: ReferenceGrid) -> Vector:
+        """The weight of a new row at each cell, which sets the width of a prediction band."""
         recipe = cells.design.recipe
         if recipe.weights and self._sets_weights():
             chunk = Chunk(cells.columns, cells.size)
@@ -221,6 +265,7 @@ class Slice:
         return np.full(cells.size, self._typical_weight())
 
     def _typical_weight(self) -> float:
+        """The harmonic mean of the weights, which is the weight of a row of average variance."""
         weights = self.sample.matrix.weights
         assert weights is not None
         return float(1 / np.average(1 / weights, weights=self.sample.stands_for))

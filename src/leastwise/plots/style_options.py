@@ -1,5 +1,6 @@
-"""The options that plots share. Each is either used or refused."""
+"""The options that plots share. An option that a plot cannot use is refused, never ignored."""
 
+import contextlib
 import datetime as dt
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -22,8 +23,10 @@ Feature: TypeAlias = Literal["points", "line", "bins", "groups", "xscale", "ysca
 Limit: TypeAlias = float | np.datetime64 | None
 Limits: TypeAlias = tuple[Limit, Limit]
 
-_MOST_BINS = 1_000
+_MOST_BINS = 1_000  # more bars than this would be thinner than a pixel
+# The options that leastwise applies itself. All others are style, and go to Matplotlib.
 _SHARED = ("title", "xlabel", "ylabel", "xlim", "ylim", "xscale", "yscale", "bins")
+# Names that users bring, mostly from R, with what an error tells them to write instead.
 _OUR_SPELLINGS = {
     "main": "title=",
     "sub": "title=",
@@ -40,23 +43,29 @@ _OUR_SPELLINGS = {
     "nclass": "bins=",
     "log": "xscale='log' or yscale='log'",
 }
+# For each option that needs a feature of the same name, the words for that feature in an error.
 _NEEDS: dict[Feature, str] = {
     "bins": "a histogram",
     "xscale": "a numeric variable or the fitted values on the x axis",
     "yscale": "a variable on the y axis",
 }
+# The names of marker options in Matplotlib's `plot`, with their names in its `scatter`.
 _LINE_SPELLINGS = {
     "markeredgecolor": "edgecolor",
     "mec": "edgecolor",
     "markerfacecolor": "facecolor",
     "mfc": "facecolor",
 }
+# The options of `scatter` that mean something only together with `c=`.
 _COLOUR_MAPPING = {"cmap", "norm", "vmin", "vmax", "colorizer", "plotnonfinite"}
+# The style options that apply to bars and stems as well as to points.
 _FOR_BARS = ("color", "alpha", "linewidth")
 
 
 @dataclass(frozen=True)
 class Options:
+    """The user's options for one plot, after they have been checked."""
+
     title: str | None = None
     xlabel: str | None = None
     ylabel: str | None = None
@@ -65,11 +74,12 @@ class Options:
     xscale: str | None = None
     yscale: str | None = None
     bins: int | None = None
-    by_level: Mapping[Any, Any] = field(default_factory=dict)  # colours
-    style: Mapping[str, Any] = field(default_factory=dict)  # in Matplotlib's words, for the marks
+    by_level: Mapping[Any, Any] = field(default_factory=dict)  # the user's colour for each level
+    style: Mapping[str, Any] = field(default_factory=dict)  # Matplotlib's options for the marks
 
     @classmethod
     def of(cls, given: Mapping[str, Any], features: Collection[Feature]) -> "Options":
+        """Check the `given` keyword arguments against the `features` that the plot has."""
         style = {key: value for key, value in given.items() if key not in _SHARED}
         for key in style:
             if key in _OUR_SPELLINGS:
@@ -98,14 +108,18 @@ class Options:
 
     @property
     def bar_style(self) -> dict[str, Any]:
-        """What applies to bars and stems too. A value for each point does not."""
+        """The style options that suit bars and stems, less any that has a value for each point."""
         shared = {key: self.style[key] for key in _FOR_BARS if key in self.style}
         return {key: x for key, x in shared.items() if np.ndim(x) == 0 or is_color_like(x)}
 
     def colours(
         self, by: str, shown: Sequence[str], known: Sequence[str], label: Callable[[Any], str]
     ) -> list[Any]:
-        """One for each level shown: the user's, or else one of ours that the user has not taken."""
+        """A colour for each level `shown`: the user's, or else a free one from the palette.
+
+        `by` names the variable, and `known` lists all its levels. `label` turns a key of the user's
+        `color={...}` into the name of a level.
+        """
         chosen = {label(level): colour for level, colour in self.by_level.items()}
         for level, colour in chosen.items():
             if level not in known:
@@ -120,6 +134,7 @@ class Options:
 
 
 def _text(name: str, value: object) -> str | None:
+    """A title or label, escaped for Matplotlib but with its line breaks kept."""
     if value is None:
         return None
     if not isinstance(value, str):
@@ -128,14 +143,14 @@ def _text(name: str, value: object) -> str | None:
 
 
 def _limits(name: str, value: Any) -> Limits | None:
+    """The two ends of an axis, each a number, a date, or None to leave that end automatic."""
     if value is None:
         return None
-    try:
-        low, high = map(_limit, () if isinstance(value, str | Mapping | set) else value)
-        if low is None or low != high:
-            return low, high
-    except (TypeError, ValueError):
-        pass
+    if not isinstance(value, str | Mapping | set):  # these can be unpacked, but are not pairs
+        with contextlib.suppress(TypeError, ValueError):
+            low, high = map(_limit, value)
+            if low is None or low != high:
+                return low, high
     raise LeastwiseError(
         f"{name} must be two different numbers or dates, as in {name}=(0, 10), not {value!r}."
     )
@@ -161,9 +176,11 @@ def _bins(value: Any) -> int | None:
 
 
 def _style(style: Mapping[str, Any], features: Collection[Feature]) -> dict[str, Any]:
+    """The style options under Matplotlib's own names, for lines or else for points and bars."""
     is_line = "line" in features
     for key in style:
-        if not (hasattr(Line2D, f"set_{key}") if is_line else _is_for_points(key)):
+        is_known = hasattr(Line2D, f"set_{key}") if is_line else _is_for_points(key)
+        if not is_known:
             known = [*_SHARED, "color", "alpha", "marker", "markersize"]
             raise LeastwiseError(f"This plot has no option '{key}'. {suggestion(key, known)}")
     try:
@@ -176,8 +193,8 @@ def _style(style: Mapping[str, Any], features: Collection[Feature]) -> dict[str,
                 raise LeastwiseError(f"'{key}' is for points, which this plot does not have.")
         if "color" in given and not is_color_like(given["color"]):
             raise LeastwiseError(f"color must be a colour, not {given['color']!r}.")
-    if "c" not in given and (idle := sorted(_COLOUR_MAPPING & given.keys())):
-        raise LeastwiseError(f"'{idle[0]}' needs c=, a number for each point.")
+    if "c" not in given and (unused := sorted(_COLOUR_MAPPING & given.keys())):
+        raise LeastwiseError(f"'{unused[0]}' needs c=, a number for each point.")
     return given
 
 
@@ -187,6 +204,7 @@ def _is_for_points(key: str) -> bool:
 
 
 def _for_scatter(style: Mapping[str, Any]) -> dict[str, Any]:
+    """The style options as `scatter` spells them. Its size `s` is the square of a `markersize`."""
     respelled = {_LINE_SPELLINGS.get(key, key): value for key, value in style.items()}
     given = normalize_kwargs(respelled, PathCollection)
     for key in {"markersize", "ms"} & given.keys():
