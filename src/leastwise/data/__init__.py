@@ -1,1 +1,1 @@
-"""From whatever the user passes as data to chunks of typed columns."""
+"""This package turns whatever the user passes as data into chunks of typed columns."""

@@ -1,4 +1,4 @@
-"""From whatever the user passes as data to a source."""
+"""This module recognises what the user passed as data, and opens the right `Source` for it."""
 
 import importlib.util
 import os
@@ -17,7 +17,11 @@ Data: TypeAlias = Any  # no static type spans pandas, Polars, Arrow and Dask wit
 
 
 def open_source(data: Data, *, keep: bool = False) -> Source:
-    """With `keep`, the source must outlive any edit that the caller makes to the data."""
+    """Return a source that reads a frame, a query, a dict, or one or more paths.
+
+    Pass `keep` if the source will outlive the call, as it does in a fitted model. A table in memory
+    is then snapshotted, so that the user's later edits do not change the model's rows.
+    """
     if isinstance(data, Source):
         return data
     if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
@@ -25,6 +29,7 @@ def open_source(data: Data, *, keep: bool = False) -> Source:
 
         return FileSource(data, ReadOptions())
     library = library_of(data)
+    # Types are recognised by their methods, so that no library has to be imported to test for one.
     if library == "polars" and hasattr(data, "collect_schema") and hasattr(data, "sink_csv"):
         from leastwise.data.sources.lazy import LazySource
 
@@ -34,11 +39,13 @@ def open_source(data: Data, *, keep: bool = False) -> Source:
 
         return DaskSource(data)
     frame = _as_frame(data, library)
-    return MemorySource(frame.snapshot(), frame.is_shared) if keep else MemorySource(frame)
+    if keep:
+        return MemorySource(frame.snapshot(), frame.is_shared)
+    return MemorySource(frame)
 
 
 def is_vector(values: Any) -> bool:
-    """Whether this is one column, and not a table or the paths of one."""
+    """Return whether `values` is one column, as opposed to a table, its records or its paths."""
     if isinstance(values, list | tuple | range):
         is_paths = all(isinstance(x, os.PathLike) for x in values)
         return not (values and (is_paths or isinstance(values[0], Mapping)))
@@ -47,6 +54,7 @@ def is_vector(values: Any) -> bool:
 
 
 def _as_frame(data: Data, library: str) -> Frame:
+    """Wrap a table that is held in memory as a `Frame`, or explain why `data` is not a table."""
     if data is None:
         raise LeastwiseError(
             'The data is missing. Give the table or its path, as in lw.lm("y ~ x", data): '
@@ -82,7 +90,7 @@ def _as_frame(data: Data, library: str) -> Frame:
 
 
 def _from_arrow(stream: Data) -> Frame:
-    """A stream may be readable only once, so it is held in memory."""
+    """Read an Arrow table or stream into memory, since a stream may be readable only once."""
     import polars as pl
 
     from leastwise.data.sources.arrow import ArrowFrame

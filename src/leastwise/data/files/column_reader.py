@@ -1,4 +1,4 @@
-"""Reading the cells of one column, block after block, as what its format says that it holds."""
+"""This module converts the cells of one column of text to the type that its format says."""
 
 import datetime as dt
 import unicodedata
@@ -18,6 +18,12 @@ from leastwise.support.errors import scan_with
 
 
 class ColumnReader:
+    """A reader converts one column of one file, block after block.
+
+    All readers of a file share its `notation`. All readers of a pass share `spellings`, which has
+    the spellings met so far in each column of numeric codes.
+    """
+
     def __init__(
         self, form: ColumnFormat, notation: Notation, spellings: dict[str, pl.Series]
     ) -> None:
@@ -25,7 +31,7 @@ class ColumnReader:
         self._has_clean_levels = form.contents == "text"
 
     def quick_type(self) -> pl.DataType:
-        """What the parser can make of clean cells at once."""
+        """Return the type for the CSV parser to try: a number if plain cells allow, else text."""
         form = self.form
         is_plain = not (form.as_text or form.as_codes or form.unit or form.declared)
         if form.contents == "numbers" and is_plain:
@@ -33,10 +39,17 @@ class ColumnReader:
         return pl.String()
 
     def coded(self, cells: pl.Series) -> pl.Series:
-        """The quick way with text, after which only its levels need a look."""
+        """Return a column of text as categories, so that `read` need only check its levels.
+
+        Any other column is returned unchanged, and so is text once a level has needed cleaning.
+        """
         return cells.rechunk().cast(private_categories()) if self._has_clean_levels else cells
 
     def read(self, cells: pl.Series, place: Place) -> pl.Series:
+        """Return the cells as the column's type, or raise `StrayCellError` if one does not fit.
+
+        `cells` may be raw text, or the numbers or categories that the parser has already made.
+        """
         form = self.form
         if cells.dtype.is_numeric():
             return form.without_missing_codes(cells.cast(pl.Float64))
@@ -55,7 +68,8 @@ class ColumnReader:
         if form.contents == "numbers":
             values = self.notation.parse(cells, form.unit, form.has_wholes, form.name, place)
             known = form.without_missing_codes(values)
-            cells, values = cells.set(known.is_null() & values.is_not_null(), None), known
+            cells = cells.set(known.is_null() & values.is_not_null(), None)
+            values = known
             if form.as_text:
                 return _spelled_plainly(cells, values)
         elif form.as_text or form.contents == "text":
@@ -64,7 +78,7 @@ class ColumnReader:
             values = self._dates(cells, place)
         elif form.contents == "truth values":
             values = cells.replace_strict(TRUTH, default=None, return_dtype=pl.Boolean)
-        else:
+        else:  # every cell of the column is missing
             return cells.cast(pl.Float64)
         if values.null_count() > cells.null_count():
             raise form.stray(cells, values.is_null() & cells.is_not_null(), place)
@@ -75,19 +89,24 @@ class ColumnReader:
         return values
 
     def _long_numbers(self, cells: pl.Series) -> pl.Series:
-        """Whole numbers with more digits than a float holds."""
-        values, name = cells.cast(pl.Int128, strict=False), self.form.name
+        """Return the cells as 128-bit integers, since they have more digits than a float holds."""
+        name = self.form.name
+        values = cells.cast(pl.Int128, strict=False)
         if values.null_count() > cells.null_count():
             message = f"Column '{name}' starts with long whole numbers, and then has others."
             raise StrayCellError(message, name, replace(self.form, declared=None))
         return values
 
     def _is_clean(self, level: str) -> bool:
+        """Return whether a level is sure to need no cleaning, and does not mean missing."""
         is_plain = level.isascii() or unicodedata.is_normalized("NFKC", level)
         return is_plain and level == level.strip() and level not in self.form.options.missing_words
 
     def _require_one_spelling(self, cells: pl.Series, place: Place) -> None:
-        """`1.1` and `1.10` are different codes, though `1` and `1.0` are not."""
+        """Raise if two codes are the same number, so that the column is read again as text.
+
+        `1.1` and `1.10` are different codes, but `1` and `1.0` are taken to be the same.
+        """
         form, name = self.form, self.form.name
         new = cells.unique().drop_nulls().str.replace(r"[.,]0{1,2}$", "").alias("")
         met = self._spellings[name] = pl.concat([self._spellings.get(name, new), new]).unique()
@@ -96,6 +115,11 @@ class ColumnReader:
             raise StrayCellError(why, name, replace(form, as_text=True, why_text=why))
 
     def _dates(self, cells: pl.Series, place: Place) -> pl.Series:
+        """Return the cells as dates or instants, with null where one does not parse.
+
+        Raise if a date is ambiguous: if another format that fits would give another date, or if a
+        two-digit year would lie more than ten years ahead.
+        """
         form, name = self.form, self.form.name
         first, *others = form.date_formats or ["%Y-%m-%d"]
         values = dates.parse_dates(cells, first, form.time_unit)
@@ -125,7 +149,11 @@ class ColumnReader:
 
 
 def _spelled_plainly(cells: pl.Series, values: pl.Series) -> pl.Series:
-    """The cells as they stand, but `2,5` as `2.5`, so that only the true strays are not numbers."""
+    """Return a numeric column as text, with its numbers written plainly, such as `2,5` as `2.5`.
+
+    Only the stray cells then fail to look like numbers. `values` has the cells as parsed, with null
+    for the strays.
+    """
     pointed = cells.str.replace(",", ".", literal=True)
     is_plain = pointed.cast(pl.Float64, strict=False).eq_missing(values) & values.is_not_null()
     odd = values.filter(~is_plain).unique().drop_nulls()

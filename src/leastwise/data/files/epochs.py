@@ -1,4 +1,4 @@
-"""Dates and durations in the files of Stata, SPSS and SAS, which store each as a plain number.
+"""This module converts the dates and durations of Stata, SPSS and SAS, which are plain numbers.
 
 Only a column's display format says what the number counts. The format's family decides, whatever
 its width, its separators or the order in which it shows the parts.
@@ -9,7 +9,9 @@ import re
 import numpy as np
 import polars as pl
 
-_DAYS_TO_1960, _DAYS_TO_1582 = -3_653, -141_428  # from 1970, to the epochs of these programs
+# These are the programs' epochs, in days since 1970.
+_DAYS_TO_1960 = -3_653  # 1 January 1960, for Stata and SAS
+_DAYS_TO_1582 = -141_428  # 14 October 1582, for SPSS
 _DAY = 86_400  # seconds
 
 _SPSS_DATE = re.compile(r"[AEJS]?DATE|QYR|MOYR|WKYR")
@@ -28,8 +30,9 @@ _SAS_INSTANT = re.compile(
 _SAS_DURATION = re.compile(r"TIME(AMPM)?|TOD|HHMM|HOUR|MMSS|([BE]|IS)8601(T[MXZ]|LZ)|NLTIM(E|AP)")
 
 _STATA_FORMAT = re.compile(r"%-?(?:t(?P<unit>[cCdwmqh])|d)(?P<shown>.*)")
+# A format that shows only hours, minutes and seconds is taken for a duration.
 _STATA_CLOCK_ONLY = re.compile(r"([Hh]{2}|MM|mm|SS|ss|\.s+|[aA]\.?[mM]\.?|[-.,:_ +]|!.)+")
-_MONTHS_IN = {"m": 1, "q": 3, "h": 6}
+_MONTHS_IN = {"m": 1, "q": 3, "h": 6}  # Stata's months, quarters and half years
 # Stata's %tC counts leap seconds. One was added just before each of these months began.
 _LEAP_MONTHS = (
     "1972-07 1973-01 1974-01 1975-01 1976-01 1977-01 1978-01 1979-01 1980-01 1981-07 1982-07 "
@@ -39,7 +42,10 @@ _LEAP_MONTHS = (
 
 
 def from_spss(values: pl.Series, display: str) -> pl.Series:
-    """SPSS counts seconds, from the start of the Gregorian calendar."""
+    """Convert an SPSS column to dates, instants or durations, if its `display` format says so.
+
+    SPSS counts seconds from the start of the Gregorian calendar.
+    """
     family = _family(display)
     if _SPSS_DATE.fullmatch(family):
         return _dates(values / _DAY + _DAYS_TO_1582)
@@ -49,7 +55,10 @@ def from_spss(values: pl.Series, display: str) -> pl.Series:
 
 
 def from_sas(values: pl.Series, display: str) -> pl.Series:
-    """SAS counts days or seconds from 1960."""
+    """Convert a SAS column to dates, instants or durations, if its `display` format says so.
+
+    SAS counts days or seconds from 1960.
+    """
     family = _family(display)
     if _SAS_DATE.fullmatch(family):
         return _dates(values + _DAYS_TO_1960)
@@ -59,10 +68,14 @@ def from_sas(values: pl.Series, display: str) -> pl.Series:
 
 
 def from_stata(values: pl.Series, display: str) -> pl.Series:
-    """Stata counts milliseconds, days or periods from 1960. A period becomes its first day."""
+    """Convert a Stata column to dates, instants or durations, if its `display` format says so.
+
+    Stata counts milliseconds, days or longer periods from 1960. A period becomes its first day.
+    """
     if not (found := _STATA_FORMAT.fullmatch(display)):
         return values
-    unit, counts = found["unit"] or "d", values.cast(pl.Float64)
+    unit = found["unit"] or "d"
+    counts = values.cast(pl.Float64)
     if unit == "d":
         return _dates(counts + _DAYS_TO_1960)
     if unit in "cC":
@@ -79,7 +92,7 @@ def from_stata(values: pl.Series, display: str) -> pl.Series:
 
 
 def _family(display: str) -> str:
-    """`DATETIME` for `datetime23.2`."""
+    """Return a format's name without its width and decimals: `DATETIME` for `datetime23.2`."""
     return display.upper().rstrip("0123456789.")
 
 
@@ -100,6 +113,7 @@ def _microseconds(seconds: pl.Series) -> pl.Series:
 
 
 def _without_leap_seconds(seconds: pl.Series) -> pl.Series:
+    """Subtract from each count of seconds since 1970 the leap seconds that it includes."""
     starts = np.array(_LEAP_MONTHS.split(), "datetime64[M]").astype("datetime64[s]").astype(float)
     counted = starts + np.arange(1, len(starts) + 1)
     return seconds - pl.Series(counted.searchsorted(seconds.to_numpy(), "right"))

@@ -1,4 +1,8 @@
-"""A path, a folder or a pattern, as a source."""
+"""This source reads one or more files, which are given as paths, folders or glob patterns.
+
+The format of each column is guessed from its first cells, and then holds for all the files. Folders
+named `key=value` add further columns, which are called *keys* here.
+"""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,7 +19,7 @@ from leastwise.data.files.formats import open_table
 from leastwise.data.files.partitions import partition_keys
 from leastwise.data.files.paths import matching_files, require_no_table_format
 from leastwise.data.files.read_options import ReadOptions
-from leastwise.data.files.table_file import Reading, TableFile
+from leastwise.data.files.table_file import ReadPlan, TableFile
 from leastwise.data.files.text import TextTable
 from leastwise.data.files.typed import LoadedFile
 from leastwise.data.sources.chunk import Chunk
@@ -35,20 +39,25 @@ from leastwise.support.errors import (
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-# Columns up to this size are kept for the next pass. A typed file soon shows if it is larger.
+# If the columns of a pass take no more bytes than this, they stay in memory for the next pass.
 KEPT_BYTES = 2**27
 
 
 @dataclass
 class _Cache:
-    """What reading the files again would give."""
+    """The cache holds only what reading the files again would give, and so can be dropped."""
 
-    first: TableFile | None = None
-    formats: dict[str, ColumnFormat] = field(default_factory=dict)
-    kept: tuple[Names, list[Batch]] = ((), [])
+    first: TableFile | None = None  # the first file, opened
+    formats: dict[str, ColumnFormat] = field(default_factory=dict)  # as guessed, by column
+    kept: tuple[Names, list[Batch]] = ((), [])  # the columns and the batches of an earlier pass
 
 
 class FileSource(StreamSource):
+    """This source reads files one after another, as one table with the first file's columns.
+
+    If `name` is given, messages use it in place of the path, as for standard input.
+    """
+
     is_guarded = True
 
     def __init__(
@@ -59,28 +68,33 @@ class FileSource(StreamSource):
         for path in given or [paths]:
             require_path(path)
         found = list(map(matching_files, given))
-        files = [file for each, _ in found for file in each]
-        if files != [Path(given[0])]:  # one file that is named outright is surely meant
+        files = [file for matches, _ in found for file in matches]
+        roots = [root for matches, root in found for _ in matches]
+        # A single file that is named outright is surely meant, even inside a Delta table.
+        if files != [Path(given[0])]:
             require_no_table_format(files)
         self._files = [(file.absolute(), name or str(file)) for file in files]
         self.stamps, self._options, self._cache = Stamps(files), options, _Cache()
-        self._corrections: Schema = {}
+        self._corrections: Schema = {}  # the formats that replace the guessed ones
         first = self._table(0, [])
-        keys = partition_keys(files, [root for each, root in found for _ in each])
+        keys = partition_keys(files, roots)
         self._keys = {key: values for key, values in keys.items() if key not in first.names}
         self.names = [*first.names, *self._keys]
         self.hidden, self.advice = first.hidden, first.advice
-        for column in options.missing if isinstance(options.missing, Mapping) else []:
-            require_name("Each key of missing", column)
-            if not self.answers_to(column):
-                raise LeastwiseError(
-                    f"missing names '{column}', which is no column of {first.name}. "
-                    f"{suggestion(column, self.names)}"
-                )
-        self.is_typed = not isinstance(first, TextTable)
-        tables = (self._table(number, []) for number in range(len(files)) if not self.is_typed)
-        self.decimal = next((table.decimal for table in tables if table.decimal), None)
-        self._plan = Reading({}, self.decimal, options.keep_totals)
+        if isinstance(options.missing, Mapping):
+            for column in options.missing:
+                require_name("Each key of missing", column)
+                if not self.answers_to(column):
+                    raise LeastwiseError(
+                        f"missing names '{column}', which is no column of {first.name}. "
+                        f"{suggestion(column, self.names)}"
+                    )
+        self.is_typed = not isinstance(first, TextTable)  # whether the format records types
+        self.decimal = None
+        if not self.is_typed:
+            tables = (self._table(number, []) for number in range(len(files)))
+            self.decimal = next((table.decimal for table in tables if table.decimal), None)
+        self._plan = ReadPlan({}, self.decimal, options.keep_totals)
 
     def answers_to(self, name: str) -> bool:
         return self.has(name) or self._table(0, []).own_name(name) is not None
@@ -107,7 +121,9 @@ class FileSource(StreamSource):
             return self
         formats = self._formats([name for name in columns if name not in self.attached]).items()
         codes = {
-            x: replace(form, as_codes=True) for x, form in formats if form.contents == "numbers"
+            name: replace(form, as_codes=True)
+            for name, form in formats
+            if form.contents == "numbers"
         }
         return self._with_formats(codes) if codes else self
 
@@ -123,7 +139,8 @@ class FileSource(StreamSource):
         ):
             return []
         tables = (self._table(number, [name]) for number in range(len(self._files)))
-        return list(dict.fromkeys(pair for x in tables for pair in x.value_labels(name).items()))
+        pairs = (pair for table in tables for pair in table.value_labels(name).items())
+        return list(dict.fromkeys(pairs))
 
     def written_as_percentages(self, columns: Names) -> Mapping[str, bool]:
         if self.is_typed:
@@ -136,25 +153,34 @@ class FileSource(StreamSource):
     ) -> "FileSource":
         formats = self._formats([name for name in levels if self.answers_to(name)])
         formats = {name: form.as_levels(levels[name]) for name, form in formats.items()}
-        plan = Reading({}, self.decimal or decimal, keeps_totals=True, keeps_empty_rows=True)
-        keys = {k: x.cast(pl.String) if k in levels else x for k, x in self._keys.items()}
+        plan = ReadPlan({}, self.decimal or decimal, keeps_totals=True, keeps_empty_rows=True)
+        keys = {
+            key: values.cast(pl.String) if key in levels else values
+            for key, values in self._keys.items()
+        }
         return self._with_formats(formats).replaced(_plan=plan, _keys=keys)
 
     def only(self, columns: Names) -> "FileSource":
+        """Return this source without its cache, so that a pickle holds paths and no rows."""
         return self.replaced(_cache=_Cache())
 
     def batches(self, columns: Names) -> Iterator[Batch]:
         self.require_unchanged()
-        if set(self._cache.kept[0]) >= set(columns):
-            yield from self._cache.kept[1]
+        cached_columns, cached_batches = self._cache.kept
+        if set(cached_columns) >= set(columns):
+            yield from cached_batches
             return
         kept: list[Batch] = []
         size, will_fit = 0.0, True
         for batch in self._read(columns):
-            # The estimate leaves out the view of each string, and each row's place in its file.
+            # Polars' estimate leaves out the 16-byte view of each string. Each row's line number
+            # takes 8 bytes more.
             per_row = 8 + 16 * batch.frame.dtypes.count(pl.String())
             size += batch.frame.estimated_size() + per_row * batch.frame.height
-            will_fit &= size <= KEPT_BYTES * ((self.is_typed and batch.done) or 1)
+            # The share of a typed file that has been read predicts its whole size, so one that is
+            # too large is given up early.
+            share = batch.done if self.is_typed and batch.done else 1
+            will_fit &= size <= KEPT_BYTES * share
             kept = [*kept, batch] if will_fit else []
             yield batch
         self.require_unchanged()
@@ -162,7 +188,7 @@ class FileSource(StreamSource):
             self._cache.kept = columns, kept
 
     def whole(self) -> pl.DataFrame:
-        """Every row and column, in memory. A column that is not of one kind stays text."""
+        """Return every row and column as one frame. A column of mixed kinds is left as text."""
         source = self.replaced(_corrections={})
         while True:
             try:
@@ -184,13 +210,16 @@ class FileSource(StreamSource):
             return pl.concat(frames, how="diagonal_relaxed")
 
     def as_written(self, name: str) -> pl.Series:
-        """The cells of one column, as text."""
-        formats = self._formats([name]).items()  # a partition's key has none
+        """Return the cells of one column as text, so that long numbers keep all their digits."""
+        formats = self._formats([name]).items()  # this is empty for a key, which has no format
         source = self._with_formats({x: replace(form, as_text=True) for x, form in formats})
         return pl.concat(batch.frame[name].cast(pl.String) for batch in source._read([name]))
 
     def pieces(self, columns: Names, most_rows: int) -> list[Callable[[], Iterator[Batch]]]:
-        """Parts that can be read apart: each text file, and runs of rows of a Parquet file."""
+        """Return functions that each read one part of the data, for the workers of a cluster.
+
+        A Parquet file is cut into parts of at most `most_rows` rows. Any other file is one part.
+        """
         plan = self._plan_for(columns)
         return [
             partial(_keyed_batches, part, plan, self._keys_of(number, columns))
@@ -199,13 +228,19 @@ class FileSource(StreamSource):
         ]
 
     def _with_formats(self, formats: Schema) -> "FileSource":
+        """Return a source that reads these columns by the given formats."""
         cache = replace(self._cache, kept=((), []))
         return self.replaced(_corrections={**self._corrections, **formats}, _cache=cache)
 
     def _formats(self, columns: Names) -> dict[str, ColumnFormat]:
-        """Usually the top of the first file is enough to settle them."""
+        """Return the format of each of these columns, apart from keys.
+
+        Files are examined in order until every format is settled. The top of the first file is
+        usually enough.
+        """
         self.require_unchanged()
-        known, columns = self._cache.formats, [name for name in columns if name not in self._keys]
+        known = self._cache.formats
+        columns = [name for name in columns if name not in self._keys]
         new = {x: ColumnFormat(x, self._options.for_column(x)) for x in columns if x not in known}
         for number in range(len(self._files)):
             if unsettled := {name: form for name, form in new.items() if not form.is_settled}:
@@ -213,17 +248,21 @@ class FileSource(StreamSource):
         known |= new
         return {name: self._corrections.get(name, known[name]) for name in columns}
 
-    def _plan_for(self, columns: Names) -> Reading:
-        """Even keys alone need one of the file's columns, to count its rows."""
-        schema = self._formats(columns) or {
-            x: replace(form, as_text=True) for x, form in self._formats(self.names[:1]).items()
-        }
+    def _plan_for(self, columns: Names) -> ReadPlan:
+        """Return the plan for one pass over these columns."""
+        schema = self._formats(columns)
+        if not schema:
+            # Even if only keys are wanted, one column must be read in order to count the rows.
+            first = self._formats(self.names[:1])
+            schema = {name: replace(form, as_text=True) for name, form in first.items()}
         return replace(self._plan, schema=schema, spellings={})
 
     def _keys_of(self, number: int, columns: Names) -> list[pl.Series]:
+        """Return the value of each wanted key in the file of this number, as a series of one."""
         return [values[number : number + 1] for key, values in self._keys.items() if key in columns]
 
     def _read(self, columns: Names) -> Iterator[Batch]:
+        """Yield the batches of every file in turn, without using the cached ones."""
         plan = self._plan_for(columns)
         for number in range(len(self._files)):
             table = self._table(number, list(plan.schema))
@@ -231,9 +270,13 @@ class FileSource(StreamSource):
                 yield replace(batch, done=(number + (batch.done or 0)) / len(self._files))
 
     def _table(self, number: int, columns: Names) -> TableFile:
-        (path, name), first = self._files[number], self._cache.first
-        table = first if first and not number else open_table(path, name, self._options)
-        self._cache.first = first if number else table
+        """Open the file of this number, from 0, and check that it has these columns."""
+        path, name = self._files[number]
+        if number == 0:
+            table = self._cache.first or open_table(path, name, self._options)
+            self._cache.first = table
+        else:
+            table = open_table(path, name, self._options)
         if absent := [column for column in columns if table.own_name(column) is None]:
             raise LeastwiseError(
                 f"{name} has no column '{absent[0]}', which {self._files[0][1]} has. "
@@ -242,7 +285,8 @@ class FileSource(StreamSource):
         return table
 
 
-def _keyed_batches(table: TableFile, plan: Reading, keys: list[pl.Series]) -> Iterator[Batch]:
+def _keyed_batches(table: TableFile, plan: ReadPlan, keys: list[pl.Series]) -> Iterator[Batch]:
+    """Yield the batches of one file, with a constant column added for each of its keys."""
     for batch in table.batches(plan):
         columns = [key.new_from_index(0, batch.frame.height) for key in keys]
         yield replace(batch, frame=batch.frame.hstack(columns)) if keys else batch

@@ -1,4 +1,4 @@
-"""Opening a file by what its name and its first bytes say that it is."""
+"""This module chooses the reader for a file, from its suffix and its first bytes."""
 
 import zipfile
 from pathlib import Path
@@ -13,15 +13,16 @@ from leastwise.data.files.workbook import WorkbookTable
 from leastwise.data.sources.stream import reading
 from leastwise.support.errors import LeastwiseError
 
-_ARCHIVES = (".zst", ".7z", ".rar", ".lz4", ".tar", ".tgz")
-
-
+_UNSUPPORTED_ARCHIVES = (".zst", ".7z", ".rar", ".lz4", ".tar", ".tgz")
 _NOT_TEXT = {*statistical.READSTAT, *statistical.R_SUFFIXES}
 _NOT_TEXT |= {".parquet", ".feather", ".arrow", ".xlsx", ".xls", ".xlsb", ".ods"}
+# These are the first bytes of an Arrow stream, and of the container that holds an xls workbook.
 _ARROW_STREAM = b"\xff\xff\xff\xff"
+_OLD_OFFICE_FILE = b"\xd0\xcf\x11\xe0"
 
 
 def open_table(path: Path, name: str, options: ReadOptions) -> TableFile:
+    """Open a file with the reader for its format. `name` is what messages call the file."""
     table = _opened(path, name, options)
     if (options.lines or options.names) and not isinstance(table, TextTable):
         raise LeastwiseError(f"The options lines and names are for text and workbooks, not {name}.")
@@ -29,11 +30,13 @@ def open_table(path: Path, name: str, options: ReadOptions) -> TableFile:
 
 
 def _opened(path: Path, name: str, options: ReadOptions) -> TableFile:
+    """Return the reader for the file's format. A file of no known format is taken for text."""
     with reading(name):
         with path.open("rb") as file:
             signature = file.read(6)
-        suffix, is_zip = path.suffix.lower(), signature.startswith(b"PK\x03\x04")
-        if set(map(str.lower, path.suffixes[-2:])).intersection(_ARCHIVES):
+        suffix = path.suffix.lower()
+        is_zip = signature.startswith(b"PK\x03\x04")
+        if set(map(str.lower, path.suffixes[-2:])).intersection(_UNSUPPORTED_ARCHIVES):
             raise LeastwiseError(
                 f"Unpack {name} first. Only gzip, bzip2, xz and zip are read as they are."
             )
@@ -46,7 +49,7 @@ def _opened(path: Path, name: str, options: ReadOptions) -> TableFile:
                 return statistical.readstat_file(path, name, options)
             if suffix in statistical.R_SUFFIXES:
                 return statistical.r_file(path, name, options)
-            if signature.startswith(b"\xd0\xcf\x11\xe0") or suffix in (".ods", ".xlsb"):
+            if signature.startswith(_OLD_OFFICE_FILE) or suffix in (".ods", ".xlsb"):
                 return WorkbookTable(spreadsheets.other_book(path), name, options)
             if is_zip and (suffix == ".xlsx" or _is_workbook(path)):
                 return WorkbookTable(spreadsheets.xlsx_book(path), name, options)
@@ -61,7 +64,7 @@ def _opened(path: Path, name: str, options: ReadOptions) -> TableFile:
 
 
 def _require_packed_text(path: Path, name: str, is_zip: bool) -> None:
-    """Only text can be read as it is unpacked. The other formats need a file of their own."""
+    """Raise if a compressed file is not text, the only format that is read as it is unpacked."""
     inner = [path.stem] if path.suffix.lower() in (".gz", ".bz2", ".xz") else []
     if is_zip:
         with zipfile.ZipFile(path) as archive:
@@ -72,5 +75,6 @@ def _require_packed_text(path: Path, name: str, is_zip: bool) -> None:
 
 
 def _is_workbook(path: Path) -> bool:
+    """Return whether a zip archive is an Office document, and not a compressed text file."""
     with zipfile.ZipFile(path) as archive:
         return "[Content_Types].xml" in archive.namelist()

@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal commas, thousands, currencies, per cents and brackets."""
+"""This module parses numbers with decimal commas, thousands, currencies, per cents and brackets."""
 
 import re
 from collections import Counter
@@ -11,31 +11,39 @@ from leastwise.data.sources.source import StrayCellError
 from leastwise.data.sources.spelling import CURRENCY, GAPS
 from leastwise.support.errors import LeastwiseError, scan_with
 
-# Either mark could be grouping thousands here. A leading zero or another length would settle it.
+# This matches a number such as 1,037 or 1.037, whose mark could be decimal or could group
+# thousands. A leading zero, or any other number of digits after the mark, would settle it.
 AMBIGUOUS = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9eE.,]*$"
 
 
-def _groupers(mark: str) -> str:
+def _thousands_separators(mark: str) -> str:
     return GAPS + ("," if mark == "." else ".")
 
 
-def _pattern(mark: str) -> str:
-    grouped = rf"|[1-9][0-9]{{0,2}}(?:[{_groupers(mark)}][0-9]{{3}})+"
+def _number_pattern(mark: str) -> str:
+    """Return a regular expression for a number whose decimal mark is `mark`."""
+    grouped = rf"|[1-9][0-9]{{0,2}}(?:[{_thousands_separators(mark)}][0-9]{{3}})+"
     mantissa = rf"(?:[0-9]+{grouped})(?:[{mark}][0-9]*)?|[{mark}][0-9]+|[Ii]nf"
     return rf"^[-+]?(?:{mantissa})(?:[eE][-+]?[0-9]+)?$"
 
 
 def decimal_mark(cells: Sequence[str], separator: str) -> str | None:
-    """The mark that most of the cells prove, if any does."""
+    """Return the decimal mark that these cells show, or None if they leave it in doubt.
+
+    Each cell that is a valid number with only one of the two marks votes for that mark. About 100
+    cells are examined.
+    """
     marked = [cell for cell in cells if "." in cell or "," in cell]
     marked = [
         re.sub(rf"{CURRENCY}|[%()−]", "", x).strip() for x in marked[:: len(marked) // 100 + 1]
     ]
-    points, commas = (set(filter(re.compile(_pattern(mark)).match, marked)) for mark in ".,")
+    points, commas = (set(filter(re.compile(_number_pattern(mark)).match, marked)) for mark in ".,")
     votes = Counter(
         "." if cell in points else "," for cell in marked if (cell in points) != (cell in commas)
     )
-    if not votes:  # where commas part the cells, 1.125 is no thousand, though 1.020 may be
+    if not votes:
+        # In a comma-separated file, 1.125 is taken for a decimal. 1.020 stays in doubt, since a
+        # decimal would seldom be written with a final zero.
         is_plain = not any("," in x or x.endswith("0") for x in points)
         return "." if separator == "," and points and is_plain else None
     mark, count = votes.most_common(1)[0]
@@ -45,13 +53,17 @@ def decimal_mark(cells: Sequence[str], separator: str) -> str | None:
 
 
 def unit_of(cells: Sequence[str]) -> str:
-    signs = Counter(re.findall(CURRENCY, text := "".join(cells))).most_common(1)
-    return "%" if 2 * text.count("%") > len(cells) else signs[0][0] if signs else ""
+    """Return "%" if most cells have that sign, or else their commonest currency sign, or ""."""
+    text = "".join(cells)
+    if 2 * text.count("%") > len(cells):
+        return "%"
+    signs = Counter(re.findall(CURRENCY, text)).most_common(1)
+    return signs[0][0] if signs else ""
 
 
 @dataclass
 class Notation:
-    """How one file writes its numbers, as far as one reading of it has found."""
+    """A notation records how one file writes its numbers, as far as the current pass has found."""
 
     separator: str
     mark: str | None  # the decimal mark, once some cells have proved it
@@ -59,7 +71,12 @@ class Notation:
     def parse(
         self, cells: pl.Series, unit: str, has_wholes: bool, name: str, place: Callable[[int], str]
     ) -> pl.Series:
-        """Floats, and null where a cell is no number. Amounts in another unit are none."""
+        """Return the cells as floats, with null for any that is not a number in this `unit`.
+
+        If the decimal mark is still unknown, it is learned from these cells, and a cell that stays
+        ambiguous is an error. `has_wholes` says that the column began with some whole numbers.
+        `name` and `place` are for messages.
+        """
         if self.mark is None and len(marked := cells.filter(cells.str.contains("[.,]"))):
             is_unclear = marked.str.contains(AMBIGUOUS)
             sample = [*marked.filter(~is_unclear).head(50), *marked.filter(is_unclear).head(49)]
@@ -67,9 +84,10 @@ class Notation:
             may_group = self.separator == ";" or _points_may_group(cells, has_wholes)
             doubtful = cells.str.contains(AMBIGUOUS) & (cells.str.contains(",") | may_group)
             if self.mark is None and doubtful.any():
-                cell = cells[row := doubtful.arg_true()[0]]
-                raise ambiguous_number(name, cell, place(row))
-            self.mark = self.mark or ("." if is_unclear.any() else None)
+                row = doubtful.arg_true()[0]
+                raise ambiguous_number(name, cells[row], place(row))
+            if self.mark is None and is_unclear.any():
+                self.mark = "."  # these cells are read as decimals, so all later ones must be
         values = _parsed(cells, self.mark or ".", unit)
         if (
             self.mark == ","
@@ -93,27 +111,32 @@ def ambiguous_number(name: str, cell: str, place: str) -> LeastwiseError:
 
 
 def _points_may_group(cells: pl.Series, has_wholes: bool) -> bool:
-    """Three decimals throughout are decimals, and so is 1.414 beside 2. 1.020 beside 980 is not."""
+    """Return whether the point in cells such as 1.020 could be separating thousands.
+
+    It cannot in a column with no whole numbers. Beside whole numbers it can if those are larger, as
+    980 is beside 1.020, or if a cell ends in 0. So 1.414 beside 1 and 2 is a decimal.
+    """
     bare = cells.str.extract(r"([\d.,]+)")
-    wholes, pointed = (
-        bare.cast(pl.Int64, strict=False).drop_nulls(),
-        bare.filter(bare.str.contains(AMBIGUOUS)),
-    )
+    wholes = bare.cast(pl.Int64, strict=False).drop_nulls()
+    pointed = bare.filter(bare.str.contains(AMBIGUOUS))
     if not len(wholes) or not len(pointed):
         return has_wholes
-    are_larger = (pointed.cast(pl.Float64, strict=False) < wholes.median()).all()
-    return are_larger or (pointed.str.ends_with("0").any() and (wholes != 0).any())
+    wholes_are_larger = (pointed.cast(pl.Float64, strict=False) < wholes.median()).all()
+    return wholes_are_larger or (pointed.str.ends_with("0").any() and (wholes != 0).any())
 
 
 def _parsed(cells: pl.Series, mark: str, unit: str) -> pl.Series:
+    """Return the cells as floats, or null, given the decimal mark. (5) is −5, and 12% is 0.12."""
     if mark == "." and unit != "%":
         plain = cells.cast(pl.Float64, strict=False)
         if plain.null_count() == cells.null_count():
             return plain
     bare = cells.str.replace(rf"\s?[{unit}]\s?", "") if unit else cells
     bare = bare.str.replace(r"^\(\s*(.*?)\s*\)$", "-$1").str.replace_all("−", "-", literal=True)
-    is_valid = bare.str.contains(_pattern(mark))
-    digits = bare.str.replace_all(f"[{_groupers(mark)}]", "").str.replace(",", ".")
-    if unit == "%":  # beside 12%, a bare 12 could be either
-        digits, is_valid = digits + "e-2", is_valid & cells.str.contains("%|^0$")
+    is_valid = bare.str.contains(_number_pattern(mark))
+    digits = bare.str.replace_all(f"[{_thousands_separators(mark)}]", "").str.replace(",", ".")
+    if unit == "%":
+        digits = digits + "e-2"
+        # Among percentages, a bare 12 could mean 12 or 0.12, so only 0 may lack the sign.
+        is_valid = is_valid & cells.str.contains("%|^0$")
     return digits.cast(pl.Float64, strict=False).set(~is_valid.fill_null(False), None)

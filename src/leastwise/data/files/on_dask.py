@@ -1,4 +1,4 @@
-"""Files read by the workers of a Dask cluster, by the same rules as at home."""
+"""This source has the workers of a Dask cluster read files, by the same rules as `FileSource`."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -10,11 +10,11 @@ from leastwise.data.sources.source import Names, Source, StrayCellError
 from leastwise.data.sources.stream import chunks_of
 from leastwise.support.errors import LeastwiseError
 
-PARTITION_ROWS = 2**21
+PARTITION_ROWS = 2**21  # the most rows of a Parquet file that one task reads
 
 
 class ClusterFiles(ScheduledSource):
-    """Every worker must see the files at the same paths."""
+    """This source spreads files over a cluster. Every worker must see them at the same paths."""
 
     is_guarded = True
 
@@ -57,4 +57,4 @@ class ClusterFiles(ScheduledSource):
         return [graph_node(piece) for piece in pieces]
 
     def reader(self, columns: Names, most: int) -> Reader:
-        return lambda piece, start: (c for c, _ in chunks_of(piece(), columns, most, start))
+        return lambda piece, start: (chunk for chunk, _ in chunks_of(piece(), columns, most, start))

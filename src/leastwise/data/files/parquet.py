@@ -1,4 +1,4 @@
-"""A Parquet file, as the frame that was saved: with its index, categories and periods."""
+"""This module reads a Parquet file, and restores any pandas index, categories and periods in it."""
 
 import copy
 import importlib.util
@@ -17,12 +17,14 @@ from leastwise.support.errors import warn
 
 
 class ParquetFile(TypedFile):
+    """This streams a Parquet file through a Polars query."""
+
     def __init__(self, path: Path, name: str) -> None:
         self._path, self.name = path, name
         query = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         with path.open("rb") as file:
             from_pandas = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
-        self._described = {x["field_name"]: x for x in from_pandas.get("columns", [])}
+        self._pandas_columns = {x["field_name"]: x for x in from_pandas.get("columns", [])}
         every = query.collect_schema().names()
         self.names, self.hidden, labels = stored_index(every, from_pandas)
         if labels:
@@ -32,19 +34,17 @@ class ParquetFile(TypedFile):
     def split(self, most_rows: int) -> list[TableFile]:
         parts: list[TableFile] = []
         for start in range(0, self._source.count() or 1, most_rows):
-            parts.append(part := copy.copy(self))
-            part.start, part._source = (
-                start,
-                LazySource(self._source.query.slice(start, most_rows), self.name),
-            )
+            part = copy.copy(self)
+            part.start = start
+            part._source = LazySource(self._source.query.slice(start, most_rows), self.name)
+            parts.append(part)
         return parts
 
     def _type(self, name: str) -> pl.DataType:
         empty = self._restored(self._source.empty.frame.get_column(name))
-        if (
-            empty.dtype.is_numeric()
-            and self._described.get(name, {}).get("pandas_type") == "categorical"
-        ):
+        was_categorical = self._pandas_columns.get(name, {}).get("pandas_type") == "categorical"
+        if empty.dtype.is_numeric() and was_categorical:
+            # Numeric categories are stored as plain numbers, so their levels must be collected.
             values = pl.concat(
                 x.frame.get_column(name).unique() for x in self._source.batches([name])
             )
@@ -61,13 +61,17 @@ class ParquetFile(TypedFile):
             yield pl.DataFrame({x.name: self._restored(x) for x in batch.frame}), read / total
 
     def _restored(self, column: pl.Series) -> pl.Series:
-        kind = self._described.get(column.name, {}).get("numpy_type", "")
+        """Return a column of pandas periods as their starting times, and any other unchanged."""
+        kind = self._pandas_columns.get(column.name, {}).get("numpy_type", "")
         return period_starts(column, kind) if kind.startswith("period[") else column
 
     def _levels(self, name: str) -> list[str] | None:
-        """Their order is only in the file's dictionaries, which Polars does not show."""
+        """Return a categorical column's levels in their declared order, or None if that is unknown.
+
+        The order is only in the file's dictionaries, which PyArrow shows and Polars does not.
+        """
         if not importlib.util.find_spec("pyarrow"):
-            if name in self._described:
+            if name in self._pandas_columns:
                 warn(f"Without PyArrow, the categories of {name} lose their order and are sorted.")
             return None
         from pyarrow import parquet

@@ -1,4 +1,4 @@
-"""Columns that folders named `key=value` give to the files within them."""
+"""A folder named `key=value`, as Hive and Spark write them, adds a column to the files in it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,11 +11,16 @@ from leastwise.support.errors import LeastwiseError
 
 
 def partition_keys(files: Sequence[Path], roots: Sequence[Path]) -> dict[str, pl.Series]:
-    """A value for each file. Folders that the user named, and that all files share, give none."""
-    alike = (
-        len(set(parts)) == 1 for parts in zip(*(x.absolute().parts for x in roots), strict=False)
-    )
-    shared = [*alike, False].index(False)
+    """Return a series for each key, which has one value for each file.
+
+    `roots` has, for each file, the folder that the user named. The part of the path that all the
+    roots share gives no keys.
+    """
+    shared = 0
+    for parts in zip(*(root.absolute().parts for root in roots), strict=False):
+        if len(set(parts)) > 1:
+            break
+        shared += 1
     folders = [
         [x.partition("=") for x in file.absolute().parent.parts[shared:] if "=" in x]
         for file in files
@@ -31,20 +36,18 @@ def partition_keys(files: Sequence[Path], roots: Sequence[Path]) -> dict[str, pl
 
 
 def _typed(text: pl.Series) -> pl.Series:
-    """As numbers or dates, if that loses no value and merges none."""
+    """Convert a key to numbers, truth values or times, if that loses no value and merges none."""
     text = text.replace(["__HIVE_DEFAULT_PARTITION__", ""], None)
     numbers = (text.cast(kind, strict=False) for kind in (pl.Int64, pl.Float64))
     truth = text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
     spaced = text.str.replace("T", " ", literal=True)
     times = spaced.str.to_datetime("%F %T%.f", strict=False)
     instants = spaced.str.to_datetime("%F %T%.f%#z", strict=False)
-    instants = (
-        instants.dt.convert_time_zone(zone_of(text) or "UTC") if instants.count() else instants
-    )
+    if instants.count():
+        instants = instants.dt.convert_time_zone(zone_of(text) or "UTC")
     for values in (*numbers, truth, text.str.to_date("%F", strict=False), times, instants):
         if (values.count(), values.n_unique()) == (text.count(), text.n_unique()):
             return values
-    is_codes = text.str.contains(
-        r"^\d+$"
-    ).any()  # which would otherwise pass for numbers gone wrong
+    # Text with some numbers in it is declared a factor, or it would be refused as misread numbers.
+    is_codes = text.str.contains(r"^\d+$").any()
     return text.cast(pl.Enum(text.unique().drop_nulls().sort())) if is_codes else text

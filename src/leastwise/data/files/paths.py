@@ -1,6 +1,5 @@
-"""From a name, a folder or a pattern to files, in a fixed order."""
+"""This module expands a path, a folder or a glob pattern into files, in a fixed order."""
 
-import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -10,19 +9,23 @@ from pathlib import Path
 from leastwise.data.sources.stream import reading
 from leastwise.support.errors import LeastwiseError
 
+# When a whole folder is read, files with these names are passed over.
 _NOT_DATA = re.compile(
     r"(?i)(readme|licen[cs]e)(\.txt|\.rst)?|thumbs\.db|desktop\.ini"
     r"|.*\.(md|pdf|png|jpg|svg|html|docx|py|r|ipynb|crc|json|ya?ml|toml|log|sh|sql)"
 )
+# Each pattern marks the root folder of a table format. It maps to the words for that format, and
+# the call that reads it.
 _TABLE_FORMATS = {
-    "_delta_log": "pl.scan_delta",
-    "metadata/*.metadata.json": "pl.scan_iceberg",
-    ".hoodie": "pl.from_arrow on the batches of a hudi.HudiTable",
+    "_delta_log": ("a Delta", "pl.scan_delta"),
+    "metadata/*.metadata.json": ("an Iceberg", "pl.scan_iceberg"),
+    ".hoodie": ("a Hudi", "pl.from_arrow on the batches of a hudi.HudiTable"),
 }
+_FOLDERS_SEARCHED = 6  # how far up from a Parquet file the root of such a table is looked for
 
 
 def matching_files(pattern: str | os.PathLike[str]) -> tuple[list[Path], Path]:
-    """The files, and the deepest folder that the pattern names outright.
+    """Return the files that match, and the deepest folder that the pattern names outright.
 
     A name that exists is taken as it stands, even if it holds `[` or `*`.
     """
@@ -34,10 +37,8 @@ def matching_files(pattern: str | os.PathLike[str]) -> tuple[list[Path], Path]:
         if path.is_file():
             return [path], path.parent
         if text and path.is_dir():
-            files, root = (
-                [x for x in _files_in(path, set()) if not _NOT_DATA.fullmatch(x.name)],
-                path,
-            )
+            files = [x for x in _files_in(path, set()) if not _NOT_DATA.fullmatch(x.name)]
+            root = path
             _require_one_kind(files, path)
         elif text and path.exists():
             raise LeastwiseError(
@@ -45,6 +46,7 @@ def matching_files(pattern: str | os.PathLike[str]) -> tuple[list[Path], Path]:
                 "Save it first."
             )
         else:
+            # Brackets are first taken literally, as in "data [final]*.csv", and then as a pattern.
             files = _matches(str(path).replace("[", "[[]")) or _matches(str(path))
             root = next(folder for folder in [*path.parents, Path()] if folder.is_dir())
             if not path.name.startswith(("_", "~")):
@@ -58,14 +60,15 @@ def matching_files(pattern: str | os.PathLike[str]) -> tuple[list[Path], Path]:
 
 
 def require_no_table_format(files: list[Path]) -> None:
-    """Such a table keeps the files that it has deleted, and only its log tells them apart."""
+    """Raise if any Parquet file belongs to a Delta, Iceberg or Hudi table.
+
+    Such a table keeps the files of deleted rows, and only its log tells them from the current ones.
+    """
     parquet = {file.absolute().parent for file in files if file.suffix == ".parquet"}
-    for folder in {
-        above for each in parquet for above in itertools.islice([each, *each.parents], 6)
-    }:
-        for sign, call in _TABLE_FORMATS.items():
-            if any(folder.glob(sign)):
-                kind = {"_": "a Delta", "m": "an Iceberg", ".": "a Hudi"}[sign[0]]
+    folders = {above for each in parquet for above in [each, *each.parents][:_FOLDERS_SEARCHED]}
+    for folder in folders:
+        for marker, (kind, call) in _TABLE_FORMATS.items():
+            if any(folder.glob(marker)):
                 raise LeastwiseError(
                     f"{folder} is {kind} table, whose files include deleted rows. "
                     f"Open it with {call}, and pass that as the data."
@@ -73,7 +76,7 @@ def require_no_table_format(files: list[Path]) -> None:
 
 
 def _files_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Linked folders too, but each only once."""
+    """Yield the files at any depth of a folder. Links are followed, but no folder is read twice."""
     seen.add(folder.resolve())
     for path in sorted(x for x in folder.iterdir() if not _is_bookkeeping(x.name)):
         if not path.is_dir():
@@ -83,12 +86,15 @@ def _files_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _is_bookkeeping(name: str) -> bool:
-    """Such as Spark's _SUCCESS, or Excel's lock on an open workbook."""
+    """Return whether a name is hidden or a program's own, like Spark's _SUCCESS or Excel's lock."""
     return name.startswith((".", "~$")) or re.fullmatch(r"_[^.=]*", name) is not None
 
 
 def _require_one_kind(files: list[Path], folder: Path) -> None:
-    """The same table saved in two formats would be counted twice."""
+    """Raise unless a folder has files, all of one format, and none both packed and unpacked.
+
+    Otherwise a table that was saved in two ways would be counted twice.
+    """
     if not files:
         raise LeastwiseError(f"The folder {folder} holds no data files.")
     kinds = {_kind(file): file for file in files}
@@ -98,21 +104,22 @@ def _require_one_kind(files: list[Path], folder: Path) -> None:
             f"The folder {folder} holds both {one.name} and {other.name}. "
             f"Choose with a pattern, such as {folder / f'*{one.suffix}'}."
         )
-    stems = {file.with_name(_unpacked(file.name)): file for file in files}
+    stems = {file.with_name(_unpacked_name(file.name)): file for file in files}
     if len(stems) < len(files):
         twin = next(file for file in files if file not in stems.values())
         raise LeastwiseError(f"The folder {folder} holds {twin.name} both packed and unpacked.")
 
 
 def _kind(file: Path) -> str:
+    """Return "parquet", "text", or else the file's suffix apart from any compression."""
     with file.open("rb") as opened:
         if opened.read(4) == b"PAR1":
             return "parquet"
-    suffix = Path(_unpacked(file.name)).suffix.lower()
+    suffix = Path(_unpacked_name(file.name)).suffix.lower()
     return "text" if suffix in (".csv", ".tsv", "") else suffix
 
 
-def _unpacked(name: str) -> str:
+def _unpacked_name(name: str) -> str:
     return re.sub(r"(?i)\.(gz|bz2|xz|zip)$", "", name)
 
 
@@ -122,5 +129,5 @@ def _matches(pattern: str) -> list[Path]:
 
 
 def _natural_order(file: Path) -> list[int | str]:
-    """So that part-10 follows part-9."""
+    """Return a sort key that compares runs of digits as numbers, so that part-10 follows part-9."""
     return [int(run) if run.isdecimal() else run for run in re.split(r"(\d+)", str(file))]

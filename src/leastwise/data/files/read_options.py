@@ -1,4 +1,4 @@
-"""What a user can say outright about a file, in place of having it worked out."""
+"""With these options a user states how to read a file, in place of having that guessed."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from leastwise.support.errors import LeastwiseError, require_choice, require_count, require_switch
 
-# "None" is not among them: it is a common level.
+# These cells are missing by default. "None" is not among them, because it is a common level.
 MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", ".")
 
 
@@ -16,6 +16,8 @@ MissingWords: TypeAlias = str | float | Sequence[str | float]
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """These are the checked options of `lw.read`, which describes each. None means "guess"."""
+
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
@@ -35,10 +37,9 @@ class ReadOptions:
             isinstance(mark, str) and len(mark.encode()) == 1 and mark not in '"\r\n'
         ):
             raise LeastwiseError(f"separator must be one plain character, not {mark!r}.")
-        given = self.missing.values() if isinstance(self.missing, Mapping) else []
-        if any(isinstance(x, Iterator | Mapping) for x in given) or isinstance(
-            self.missing, Iterator
-        ):
+        # An iterator is refused because the words are needed more than once.
+        given = self.missing.values() if isinstance(self.missing, Mapping) else [self.missing]
+        if any(isinstance(words, Iterator | Mapping) for words in given):
             raise LeastwiseError(
                 "missing must be a word, a number, a list of them, or a dict of those by column."
             )
@@ -71,26 +72,26 @@ class ReadOptions:
 
     @property
     def given_words(self) -> list[str]:
-        """Those that the user gave as missing, for any column."""
+        """Return the words that the user gave as missing, for whichever column."""
         lists = self.missing.values() if isinstance(self.missing, Mapping) else [self.missing]
         return [word for each in lists for word in _as_words(each)]
 
     @property
     def takes_all_as_data(self) -> bool:
-        """Whether `missing=""` says that no word or code stands for a missing value."""
+        """Return whether the user gave `missing=""`, so that no word or code means missing."""
         return self.missing is not None and not any(self.given_words)
 
     @property
     def missing_words(self) -> list[str]:
-        """The given words add to the usual ones. An empty cell is always missing."""
+        """Return the default words and the user's. An empty cell is always missing."""
         return [""] if self.takes_all_as_data else [*MISSING_WORDS, *self.given_words]
 
     def names_column(self, name: str) -> bool:
-        """Whether `missing` has an entry for this very column."""
+        """Return whether `missing` is a dict with an entry for this column."""
         return isinstance(self.missing, Mapping) and self.for_column(name).missing is not None
 
     def for_column(self, name: str) -> "ReadOptions":
-        """With only that column's missing words. As in a formula, the case of a name may differ."""
+        """Return the options with only this column's missing words. The name's case may differ."""
         if not isinstance(self.missing, Mapping):
             return self
         by_folded = {str(key).casefold(): words for key, words in self.missing.items()}
@@ -109,6 +110,7 @@ def _is_list_of_names(names: object) -> bool:
 
 
 def _as_words(given: object) -> list[str]:
+    """Return None, one word or number, or a collection of them, as a list of strings."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         return [] if given is None else [str(given)]
     return list(map(str, given))

@@ -1,4 +1,4 @@
-"""The cells of a workbook that are not empty, by row and column from 1."""
+"""This module loads the cells of xlsx, xls, xlsb and ods workbooks."""
 
 import datetime as dt
 import io
@@ -11,22 +11,28 @@ from typing import Any, TypeAlias
 
 from leastwise.support.errors import LeastwiseError, optional_library
 
-GroupSums: TypeAlias = dict[tuple[int, int], object]
+# The cells of a sheet that are not empty are keyed by (row, column), both counted from 1.
+Cells: TypeAlias = dict[tuple[int, int], object]
 
-UNCALCULATED = "#FORMULA"
+UNCALCULATED = "#FORMULA"  # this stands in for a formula that has no saved value
 _STRICT_NAMESPACE = b"purl.oclc.org/ooxml/spreadsheetml"
 _ENCRYPTED_PART = "EncryptedPackage".encode("utf-16-le")
 
 
 @dataclass(frozen=True)
 class Book:
+    """A book lists the sheets of a workbook, and loads their cells on request."""
+
     titles: list[str]
-    shown: list[str]
-    cells: Callable[[str], GroupSums]
+    shown: list[str]  # the titles of the sheets that are not hidden
+    cells: Callable[[str], Cells]  # loads the sheet of a given title
 
 
 def xlsx_book(path: Path) -> Book:
-    """By openpyxl, which alone keeps errors and formulas with no value apart from empty cells."""
+    """Open an xlsx workbook.
+
+    It is read by openpyxl, which alone tells errors and uncalculated formulas from empty cells.
+    """
     import openpyxl
 
     file = io.BytesIO(path.read_bytes())
@@ -44,14 +50,14 @@ def xlsx_book(path: Path) -> Book:
 
 
 def other_book(path: Path) -> Book:
-    """xls, xlsb or ods."""
+    """Open an xls, xlsb or ods workbook, with calamine."""
     content = path.read_bytes()
     if _ENCRYPTED_PART in content:
         raise LeastwiseError(f"{path.name} is protected by a password. Save a copy without one.")
     calamine = optional_library("python_calamine", path.name)
     book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
 
-    def cells(title: str) -> GroupSums:
+    def cells(title: str) -> Cells:
         shows_merges = path.suffix.lower() != ".ods"
         sheet = book.get_sheet_by_name(title, load_merged_cells=shows_merges)
         top, left = sheet.start or (0, 0)
@@ -66,27 +72,31 @@ def other_book(path: Path) -> Book:
     )
 
 
-def _xlsx_cells(sheet: Any, is_stale: bool) -> GroupSums:
-    # The public readers pad every row, and show a formula or its value but never both.
+def _xlsx_cells(sheet: Any, is_stale: bool) -> Cells:
+    """Return the cells of a sheet, with `UNCALCULATED` for each formula that has no true value.
+
+    `is_stale` says that the workbook asks to be recalculated when it is opened.
+    """
+    # openpyxl's private parser is used, because its public readers pad every row, and show a
+    # formula or its value but never both.
     from openpyxl.utils.escape import unescape
     from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
-    cells: GroupSums = {}
+    cells: Cells = {}
     formulas = []
 
     class Parser(WorkSheetParser):  # type: ignore[misc]
         def parse_cell(self, element: Any) -> None:
             cell = super().parse_cell(element)
             key, value = (cell["row"], cell["column"]), cell["value"]
-            if element.find(FORMULA_TAG) is not None and (
-                value is not None or element.get("t") != "str"
-            ):
+            is_empty_text = value is None and element.get("t") == "str"  # a formula's true result
+            if element.find(FORMULA_TAG) is not None and not is_empty_text:
                 formulas.append(key)
             if value not in (None, ""):
                 cells[key] = unescape(value) if isinstance(value, str) else value
 
         def parse_extensions(self, element: Any) -> None:
-            """They hold no cells, and so need no warning."""
+            """Skip extensions without openpyxl's warning, since they hold no cells."""
 
     book = sheet.parent
     styles = {"date_formats": book._date_formats, "timedelta_formats": book._timedelta_formats}
@@ -101,8 +111,11 @@ def _xlsx_cells(sheet: Any, is_stale: bool) -> GroupSums:
     return _filled_down(cells, ((x.min_row, x.min_col, x.max_row) for x in merged))
 
 
-def _filled_down(cells: GroupSums, merged: Iterable[tuple[int, int, int]]) -> GroupSums:
-    """A merged cell's value holds for each of its rows that has other cells."""
+def _filled_down(cells: Cells, merged: Iterable[tuple[int, int, int]]) -> Cells:
+    """Copy the value of each merged cell into each of its rows that has other cells.
+
+    `merged` has the top row, the left column and the bottom row of each merged range.
+    """
     rows = {row for row, _ in cells}
     for top, column, bottom in merged:
         if (top, column) in cells:

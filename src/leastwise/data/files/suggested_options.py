@@ -1,6 +1,7 @@
-"""The option to suggest when a row does not belong to the table. Each is tried before it is given.
+"""This module finds the reading option to suggest when a row does not belong to the table.
 
-An option that would leave out most of the data is never suggested.
+A value for `fill` or `lines` is tried before it is suggested, and is never suggested if it would
+leave out most of the data.
 """
 
 import re
@@ -13,7 +14,7 @@ from leastwise.data.files.read_options import ReadOptions
 from leastwise.data.sources.spelling import is_value
 from leastwise.support.errors import LeastwiseError, scan_with
 
-_NEARBY_LINES = 8  # from the misplaced row, among which another table may have its header
+_NEARBY_LINES = 8  # the lines, from the misplaced row on, that are tried as another table's header
 _LINE_WITH_DIGIT = re.compile(r"(?m)^[^\n\d]*\d")
 
 
@@ -23,7 +24,10 @@ def with_remedy(
     options: ReadOptions,
     rows_read: Callable[[ReadOptions], int],
 ) -> LeastwiseError:
-    """`rows_read` says how many rows of data some options give, or 0 if they fail."""
+    """Return an error with the same message, and a line that says how to mend the problem.
+
+    `rows_read` returns how many rows of data some options give, or 0 if they fail.
+    """
     first, line, last = options.first_line, error.line, options.last_line
 
     def rows_on(lines: tuple[int, int | None]) -> int:
@@ -35,7 +39,7 @@ def with_remedy(
             f"if such rows only leave out empty cells at their end, give {scan_with(fill=True)}"
         )
         return LeastwiseError(f"{error}\nCorrect it or, {remedy}.")
-    half = _lines_of_figures(text, first, last) / 2
+    half = _lines_with_digits(text, first, last) / 2
     above = first, line - 1
     if below := next((x for x in _spans_from(text, line, last) if rows_on(x) > half), None):
         remedy = f"if the table starts at {text.unit} {below[0]}, give {scan_with(lines=below)}"
@@ -48,13 +52,14 @@ def with_remedy(
     return LeastwiseError(f"{error}\nCorrect it or, {remedy}.")
 
 
-def _lines_of_figures(text: Text, first: int, last: int | None) -> int:
+def _lines_with_digits(text: Text, first: int, last: int | None) -> int:
+    """Estimate the number of rows of data, by counting the lines that have a digit."""
     count = sum(len(_LINE_WITH_DIGIT.findall(x)) for x, _ in text.passages(first, PASSAGE_SIZE))
     return count if last is None else min(count, last - first + 1)
 
 
 def _spans_from(text: Text, line: int, last: int | None) -> Iterator[tuple[int, int | None]]:
-    """From each nearby line that has a word in it, as a header does, to the end."""
+    """Yield a value for `lines` that starts at each nearby line of mostly words, like a header."""
     passage, _ = next(text.passages(line, 2**12), ("", 1))
     for number, content in enumerate(passage.split("\n")[:_NEARBY_LINES], line):
         cells = re.split(r"[\s,;|]+", content.strip())

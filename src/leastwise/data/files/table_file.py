@@ -1,4 +1,4 @@
-"""One file, as named and typed columns."""
+"""This module defines `TableFile`, the interface that the reader of each file format implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,42 +12,53 @@ from leastwise.data.sources.stream import Batch
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What holds for all the files in one pass."""
+class ReadPlan:
+    """A plan holds the settings that apply to every file in one pass."""
 
-    schema: Schema
-    decimal: str | None = None  # for a file that does not show its own
-    keeps_totals: bool = False
-    chosen_by: frozenset[str] = frozenset()  # those of subset and by may have a level Total
-    keeps_empty_rows: bool = False  # in new data, so that each prediction stays beside its row
-    spellings: dict[str, pl.Series] = field(default_factory=dict)  # of the codes met so far
+    schema: Schema  # the columns to read, each with its format
+    decimal: str | None = None  # the decimal mark for a file that does not show its own
+    keeps_totals: bool = False  # whether to accept rows that look like totals
+    # These columns are read by `subset` or `by`, and so may have a level such as "Total".
+    chosen_by: frozenset[str] = frozenset()
+    # New data keeps its empty rows, so that each prediction stays beside its row.
+    keeps_empty_rows: bool = False
+    # For each column of numeric codes, the pass collects here the spellings that it has met.
+    spellings: dict[str, pl.Series] = field(default_factory=dict)
 
 
 class TableFile(ABC):
-    """All files of a source are read by one schema, so that a column means the same in each."""
+    """A table file presents one file as named and typed columns.
+
+    All files of a source are read by one schema, so that a column means the same in each.
+    """
 
     name: str
     names: list[str]
     hidden: Sequence[str] = ()  # the levels of a pandas index
     decimal: str | None = None
-    advice = ""  # for a user who looks for a column in vain
+    advice = ""  # a sentence to add to the error about a column that is not found
 
     @abstractmethod
     def settled(self, schema: Schema) -> Schema:
-        """The schema, after as much of this file as it takes to tell what its columns hold."""
+        """Return the schema, with its undecided formats decided as far as this file allows."""
 
     @abstractmethod
-    def batches(self, reading: Reading) -> Iterator[Batch]: ...
+    def batches(self, plan: ReadPlan) -> Iterator[Batch]:
+        """Yield at least one batch of the plan's columns, with any row labels first."""
 
     def split(self, most_rows: int) -> list["TableFile"]:
+        """Return parts of about `most_rows` rows that can be read apart, if the format has any."""
         return [self]
 
     def value_labels(self, name: str) -> Mapping[Any, str]:
-        """For a factor that the file stores as codes, the label of each code."""
+        """Return the label of each code, for a factor that the file stores as labelled codes."""
         return {}
 
     def own_name(self, name: str) -> str | None:
-        """A name that differs only in case is found, if it is the only one."""
+        """Return the file's own spelling of a column's name, or None if it has no such column.
+
+        A name that differs only in case is accepted, if just one column matches it.
+        """
         if name in self.names or name in self.hidden:
             return name
         alike = [own for own in self.names if own.casefold() == name.casefold()]

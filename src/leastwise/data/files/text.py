@@ -1,7 +1,12 @@
-"""Delimited text, or a worksheet written as such, as named and typed columns."""
+"""This module reads delimited text, or a worksheet written as such, as named and typed columns.
 
+`TextTable` directs the steps. `layout` finds the table and its header, `blocks` yields the table's
+rows, `column_reader` converts their cells, and `totals` watches for rows that sum others.
+"""
+
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -14,11 +19,10 @@ from leastwise.data.files.column_reader import ColumnReader
 from leastwise.data.files.delimited_rows import MisplacedRowError, parse
 from leastwise.data.files.layout import find_layout
 from leastwise.data.files.number_notation import Notation, decimal_mark
-from leastwise.data.files.preamble import announced_codes
 from leastwise.data.files.read_options import ReadOptions
 from leastwise.data.files.separator import NO_SEPARATOR, separator_of
 from leastwise.data.files.suggested_options import with_remedy
-from leastwise.data.files.table_file import Reading, TableFile
+from leastwise.data.files.table_file import ReadPlan, TableFile
 from leastwise.data.files.totals import TotalsWatch, is_total_level
 from leastwise.data.sources.source import LABEL_COLUMN, require_distinct
 from leastwise.data.sources.spelling import looks_numeric
@@ -26,12 +30,25 @@ from leastwise.data.sources.stream import Batch, reading
 from leastwise.data.sources.threads import in_threads
 from leastwise.support.errors import LeastwiseError, scan_with, warn
 
+_OPENING_SIZE = 2**16  # the characters at the top of a file that show its separator and quoting
+
+# A line above the table may announce a code, as in "Missing values are coded as -999".
+_MENTIONS_MISSING = re.compile(r"(?i)missing|no.?data|fill.?value|not available")
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_CODE = re.compile(
+    rf"(?i)(?<![\w.])(-\d+(?:\.\d+)?|9{{2,}}(?:\.[09]+)?)(?!\w|\.\d|%)"  # -1 or 999, anywhere
+    rf"|(?:\b(?:as|by|coded?|with)|=)[ :\"']*({_NUMBER})(?!\w|\.\d|%)"  # "coded as 0"
+    rf"|(?<![\w.])({_NUMBER})[\"' ]*(?:=|means|marks|indicates|denotes|represents)"  # "0 means"
+)
+
 
 class TextTable(TableFile):
+    """This reads the table in a text. Opening it finds the separator, header and decimal mark."""
+
     def __init__(self, text: Text, options: ReadOptions, is_trial: bool = False) -> None:
-        """A table that `is_trial` tries out an option for a message, and suggests none itself."""
+        """Pass `is_trial` to test options before suggesting them. A trial suggests none itself."""
         self.name, self._text, self._options, self._is_trial = text.name, text, options, is_trial
-        self._opening, _ = next(text.passages(options.first_line, 2**16), ("", 1))
+        self._opening, _ = next(text.passages(options.first_line, _OPENING_SIZE), ("", 1))
         if "\0" in self._opening:
             raise LeastwiseError(
                 f"{self.name} holds a NUL character, so it is not text, or not in a usual "
@@ -46,24 +63,29 @@ class TextTable(TableFile):
                 self._find_table(Blocks(text, NO_SEPARATOR, options))
         layout = self.layout
         self.names = [name for name, _ in layout.columns if name != LABEL_COLUMN]
+        # A sample of 200 numeric columns and 50 rows is enough to look for the decimal mark.
         numbers = [row[j] for j in layout.shape.numeric[:200] for row in layout.body[:50]]
         self.decimal = options.decimal or decimal_mark(numbers, self.blocks.separator)
-        self.advice = (
-            f"If the header is not {self.blocks.place(layout.header.line)}, give the lines above "
-            f"it, as in {scan_with(skip=3)}, or give the separator."
-            if layout.header
-            else f"{self.name} seems to have no header. If it has, give {scan_with(header=True)}, "
-            f"or else name its columns, as in {scan_with(names=['x', 'y'])}."
-        )
+        if layout.header:
+            self.advice = (
+                f"If the header is not {self.blocks.place(layout.header.line)}, give the lines "
+                f"above it, as in {scan_with(skip=3)}, or give the separator."
+            )
+        else:
+            self.advice = (
+                f"{self.name} seems to have no header. If it has, give {scan_with(header=True)}, "
+                f"or else name its columns, as in {scan_with(names=['x', 'y'])}."
+            )
 
     def settled(self, schema: Schema) -> Schema:
-        found, positions = dict(schema), self._positions(schema)
+        """Decide the formats from the first rows, and read on only for those still undecided."""
+        found = dict(schema)
+        positions = self._positions(schema)
         blocks = self.blocks.of_table(self.layout)
         with self._reading():
             for name, j in positions.items():
-                found[name] = found[name].after_cells(
-                    [x[j] for x in self.layout.body], self._opening
-                )
+                first_cells = [row[j] for row in self.layout.body]
+                found[name] = found[name].after_cells(first_cells, self._opening)
             while unsettled := {x: j for x, j in positions.items() if not found[x].is_settled}:
                 if not (block := next(blocks, None)):
                     break
@@ -73,33 +95,43 @@ class TextTable(TableFile):
                     found[name] = found[name].after_cells(cells.to_list(), self._opening)
         return found
 
-    def batches(self, plan: Reading) -> Iterator[Batch]:
-        separator, positions = self.blocks.separator, self._positions(plan.schema)
-        is_foreign = (plan.decimal, separator) in [(".", ";"), (",", ",")]
-        inherited = None if is_foreign else plan.decimal
+    def batches(self, plan: ReadPlan) -> Iterator[Batch]:
+        """Yield a batch for each block of rows, and raise if some rows look like totals.
+
+        Blocks are parsed in several threads. Their cells are then converted in order, because the
+        readers learn from earlier blocks, and the first stray cell is the one to report.
+        """
+        separator = self.blocks.separator
+        positions = self._positions(plan.schema)
+        # The decimal mark of other files is not inherited if it is unusual with this separator.
+        is_unusual = (plan.decimal, separator) in [(".", ";"), (",", ",")]
+        inherited = None if is_unusual else plan.decimal
         notation = Notation(separator, self.decimal or inherited)
         readers = {
-            x: ColumnReader(form, notation, plan.spellings) for x, form in plan.schema.items()
+            name: ColumnReader(form, notation, plan.spellings) for name, form in plan.schema.items()
         }
         labels = {name: j for name, j in self.layout.columns if name == LABEL_COLUMN}
-        # Columns with no name that began empty matter only if all the columns are wanted.
-        unlisted = set(range(self.layout.width)).difference(j for _, j in self.layout.columns)
-        unlisted = unlisted if len(positions) >= len(self.names) else set()
+        # A column that has no name and begins empty is left out. If all the columns are wanted, it
+        # is still parsed, in order to warn of any later value in it.
+        unlisted: set[int] = set()
+        if len(positions) >= len(self.names):
+            unlisted = set(range(self.layout.width)).difference(j for _, j in self.layout.columns)
         senses_of_na = {form.na_is for form in plan.schema.values()}
         takes_any_as_data = any(form.options.takes_all_as_data for form in plan.schema.values())
-        has_na = senses_of_na == {"missing"} and not takes_any_as_data
+        is_na_always_missing = senses_of_na == {"missing"} and not takes_any_as_data
 
         def parsed(block: Block) -> tuple[Block, dict[int, pl.Series]]:
+            """Return the block and its cells by position, as numbers where they are plain."""
             parts = block.parts
-            if "quoted" in senses_of_na:  # a space keeps "NA" apart, once its quotes are dropped
+            if "quoted" in senses_of_na:
+                # The parser drops quotes, so a space is added to tell a quoted "NA" from a bare
+                # one.
                 parts = [replace(x, data=x.data.replace(b'"NA"', b'"NA "')) for x in parts]
             types = {positions[name]: reader.quick_type() for name, reader in readers.items()}
             types |= dict.fromkeys([*labels.values(), *unlisted], pl.String())
-
+            may_have_na = is_na_always_missing and any(b"N" in rows.data for rows in parts)
             try:
-                frame = parse(
-                    parts, types, "NA" if has_na and any(b"N" in x.data for x in parts) else None
-                )
+                frame = parse(parts, types, "NA" if may_have_na else None)
             except pl.exceptions.ComputeError:  # some number is not written plainly
                 frame = parse(parts, dict.fromkeys(types, pl.String()))
             cells = {j: frame[str(j)] for j in types}
@@ -107,7 +139,8 @@ class TextTable(TableFile):
             return block, {j: x.rechunk() for j, x in (cells | quick).items()}
 
         def batch_of(block: Block, cells: dict[int, pl.Series]) -> Batch:
-            lines = block.lines  # and not the block, whose memory can then be freed
+            """Convert the parsed cells of a block to the formats of their columns."""
+            lines = block.lines  # `place` holds only these, so the block's text can be freed
 
             def place(row: int) -> str:
                 return self.blocks.place(lines[row])
@@ -120,7 +153,8 @@ class TextTable(TableFile):
 
         if plan.keeps_empty_rows:
             self._warn_of_labelled_units()
-        watch, blocks = TotalsWatch(), self.blocks.of_table(self.layout, plan.keeps_empty_rows)
+        watch = TotalsWatch()
+        blocks = self.blocks.of_table(self.layout, plan.keeps_empty_rows)
         with self._reading():
             for block, cells in in_threads(parsed, blocks):
                 batch = batch_of(block, cells)
@@ -137,6 +171,7 @@ class TextTable(TableFile):
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        """Report failures to read, and add to a misplaced row's error an option that mends it."""
         try:
             with reading(self.name):
                 yield
@@ -146,7 +181,7 @@ class TextTable(TableFile):
             raise with_remedy(error, self._text, self._options, self._rows_read_with) from None
 
     def _rows_read_with(self, options: ReadOptions) -> int:
-        """How many rows of data other options would give, or 0 if they would fail."""
+        """Return how many rows of data other options would give, or 0 if they would fail."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 trial = TextTable(self._text, options, is_trial=True)
@@ -156,13 +191,19 @@ class TextTable(TableFile):
 
     @cached_property
     def _announced_codes(self) -> dict[float, tuple[str, int]]:
+        """Return the numbers that the lines above the table call missing, as `_codes_in` does."""
         above = (self.layout.header.line if self.layout.header else self.layout.start) - 1
-        opening = next(self._text.passages(1, 2**16))[0] if above else ""
-        return announced_codes(opening.split("\n")[:above])
+        opening = next(self._text.passages(1, _OPENING_SIZE))[0] if above else ""
+        return _codes_in(opening.split("\n")[:above])
 
     def _require_no_announced_code(self, batch: Batch, schema: Schema) -> None:
-        """A code that the user gave as missing is no longer among the values."""
-        for name in schema if self._announced_codes else []:
+        """Raise if a column of numbers holds a code that the lines above the table call missing.
+
+        A code that the user gave as missing has already become null, and so is not found.
+        """
+        if not self._announced_codes:
+            return
+        for name in schema:
             column, options = batch.frame[name], schema[name].options
             is_settled = options.takes_all_as_data or self._options.names_column(name)
             if column.dtype != pl.Float64 or is_settled:
@@ -176,8 +217,11 @@ class TextTable(TableFile):
                     f"{scan_with(missing={name: ''})} if it is a number."
                 )
 
-    def _require_no_total_level(self, plan: Reading, position: int, level: str) -> None:
-        """This reads the table again, with the column that holds the level."""
+    def _require_no_total_level(self, plan: ReadPlan, position: int, level: str) -> None:
+        """Raise if the rows with `level` in the column at `position` are totals of the others.
+
+        This reads the table again, since that column may not have been among the plan's.
+        """
         name = next((name for name, j in self.layout.columns if j == position), None)
         if name is None or self.names.count(name) != 1 or name in plan.chosen_by:
             return
@@ -191,7 +235,10 @@ class TextTable(TableFile):
             )
 
     def _warn_of_labelled_units(self) -> None:
-        """If such a row is data after all, every prediction is out by one row."""
+        """Warn of a row that was skipped as units, but starts with a label as data would.
+
+        If such a row is data after all, every prediction is out by one row.
+        """
         for row in self.layout.units:
             if row[0].strip("-=") and 0 not in self.layout.shape.numeric:
                 warn(
@@ -200,12 +247,19 @@ class TextTable(TableFile):
                 )
 
     def _find_table(self, blocks: Blocks) -> None:
+        """Set `blocks`, and find the `layout` from their first rows."""
         head = blocks.head()
+        # R's write.table gives row labels no name in the header. Its files are recognised by
+        # separators of white space, or by quotes around the first cell of a row.
         has_labels = blocks.separator in " \t" or f'\n"{head[-1].cells[0]}"' in self._opening
         self.blocks, self.layout = blocks, find_layout(head, blocks.options, self.name, has_labels)
 
     def _is_one_column(self, lines: list[str]) -> bool:
-        """One name above cells such as `New York` or `1,5`, or two words above single numbers."""
+        """Return whether the guessed separator is really part of the text of a single column.
+
+        That is so if one name stands above cells such as `New York` or `1,5`, or if a name of two
+        words stands above single numbers.
+        """
         shape, header, separator = self.layout.shape, self.layout.header, self.blocks.separator
         if (
             separator not in " ,"
@@ -221,7 +275,9 @@ class TextTable(TableFile):
         return not has_names and (separator == " " or looks_numeric(lines[1]))
 
     def _positions(self, schema: Schema) -> dict[str, int]:
-        own, positions = {x: self.own_name(x) or x for x in schema}, dict(self.layout.columns)
+        """Return the position in each row, from 0, of each of the schema's columns."""
+        own = {name: self.own_name(name) or name for name in schema}
+        positions = dict(self.layout.columns)
         require_distinct(self.names, list(own.values()), self.name)
         return {name: positions[own[name]] for name in schema}
 
@@ -232,3 +288,13 @@ def _warn_if_filled(position: int, cells: pl.Series, place: Place) -> None:
             f"Column {position + 1} has no name and begins empty, so it is left out, but "
             f"{place(is_filled.arg_true()[0])} has a value in it. To keep it, name it."
         )
+
+
+def _codes_in(lines: Sequence[str]) -> dict[float, tuple[str, int]]:
+    """Map each number that these lines call missing to its spelling and its line, from 1."""
+    codes: dict[float, tuple[str, int]] = {}
+    for number, line in enumerate(lines, 1):
+        if _MENTIONS_MISSING.search(line):
+            written = ("".join(groups) for groups in _CODE.findall(line))
+            codes |= {float(text): (text, number) for text in written}
+    return codes

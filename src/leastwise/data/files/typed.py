@@ -1,4 +1,4 @@
-"""Files that record the types of their columns."""
+"""This module is the base of formats that record their columns' types, such as Parquet or Stata."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ import polars as pl
 
 from leastwise.data.files.column_format import ColumnFormat, Contents, Place, Schema
 from leastwise.data.files.labelled import LabelledColumn
-from leastwise.data.files.table_file import Reading, TableFile
+from leastwise.data.files.table_file import ReadPlan, TableFile
 from leastwise.data.sources.arrow import merged_levels
 from leastwise.data.sources.columns import label_of
 from leastwise.data.sources.source import LABEL_COLUMN, require_distinct
@@ -18,14 +18,17 @@ from leastwise.data.sources.stream import Batch, reading
 
 
 class TypedFile(TableFile):
-    start = 0  # the rows of the file above this part of it
+    """A subclass gives each column's type and the rows. This class fits them to the schema."""
+
+    start = 0  # if this is one part of a split file, the number of rows before it
 
     @abstractmethod
-    def _type(self, name: str) -> pl.DataType: ...
+    def _type(self, name: str) -> pl.DataType:
+        """Return the Polars type of a column."""
 
     @abstractmethod
     def _frames(self, names: Sequence[str]) -> Iterator[tuple[pl.DataFrame, float]]:
-        """With any row labels first, and the share of the rows read."""
+        """Yield frames of these columns, after any row labels, with the share read so far."""
 
     def settled(self, schema: Schema) -> Schema:
         with reading(self.name):
@@ -34,8 +37,9 @@ class TypedFile(TableFile):
                 for x, form in schema.items()
             }
 
-    def batches(self, plan: Reading) -> Iterator[Batch]:
-        own, first = {name: self.own_name(name) or name for name in plan.schema}, self.start + 1
+    def batches(self, plan: ReadPlan) -> Iterator[Batch]:
+        own = {name: self.own_name(name) or name for name in plan.schema}
+        first = self.start + 1
         with reading(self.name):
             for frame, done in self._frames(list(dict.fromkeys(own.values()))):
                 place = partial(self._place, first)
@@ -51,7 +55,10 @@ class TypedFile(TableFile):
 
 
 class LoadedFile(TypedFile):
-    """One that a library reads into memory. A column is converted only if it is used."""
+    """This is a file that a library loads whole. A column is converted only if it is used.
+
+    `column` converts the column of a given name, and `labels` are the labels of the rows.
+    """
 
     def __init__(
         self,
@@ -62,7 +69,8 @@ class LoadedFile(TypedFile):
         hidden: Sequence[str] = (),
     ) -> None:
         self.name, self.names, self.hidden = name, names, hidden
-        self._column, self._labels = cache(column), {} if labels is None else {LABEL_COLUMN: labels}
+        self._column = cache(column)
+        self._labels = {} if labels is None else {LABEL_COLUMN: labels}
 
     def _type(self, name: str) -> pl.DataType:
         require_distinct(self.names, [name], self.name)
@@ -76,7 +84,11 @@ class LoadedFile(TypedFile):
 
 
 def _after_type(form: ColumnFormat, dtype: pl.DataType) -> ColumnFormat:
-    """The levels of categories are those of all the files."""
+    """Return a column's format, as refined by the type that it has in one more file.
+
+    Categories stay provisional, so that they gather the levels of all the files. They become plain
+    text if the files disagree about their order, or if some file has no categories there.
+    """
     if form.is_settled or dtype == pl.Null:
         return form
     if isinstance(form.declared, pl.Enum):
@@ -89,11 +101,16 @@ def _after_type(form: ColumnFormat, dtype: pl.DataType) -> ColumnFormat:
 
 
 def _conformed(column: pl.Series, form: ColumnFormat, place: Place) -> pl.Series:
+    """Return the column with the user's missing values as null, and as text if the format says so.
+
+    Raise `StrayCellError` if it holds another kind of value than it does in the earlier files.
+    """
     contents = _contents_of(column.dtype)
     if form.options.missing is not None and column.dtype.is_numeric():
         column = form.without_missing_codes(column)
     elif form.options.missing is not None and contents == "text":
-        words = ["", *form.options.given_words]  # such a file has its own way to say missing
+        # The default words, such as NA, do not apply, since a typed file has true nulls.
+        words = ["", *form.options.given_words]
         column = column.set(column.cast(pl.String).is_in(words).fill_null(False), None)
     if form.as_text or form.contents == "text":
         is_ready = column.dtype == form.dtype and not form.as_text
@@ -104,7 +121,7 @@ def _conformed(column: pl.Series, form: ColumnFormat, place: Place) -> pl.Series
 
 
 def as_labels(column: pl.Series) -> pl.Series:
-    """Spelled as the levels of a frame are: 4 and TRUE, where Polars has 4.0 and true."""
+    """Return a column as text, spelled as levels are: 4 and TRUE, where Polars has 4.0 and true."""
     if not (column.dtype.is_float() or column.dtype == pl.Boolean):
         return column.cast(pl.String)
     distinct = column.unique().drop_nulls().drop_nans()

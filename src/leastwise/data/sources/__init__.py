@@ -1,1 +1,1 @@
-"""Where rows come from: the protocol, and frames, queries and Dask behind it."""
+"""This package defines `Source`, and implements it for frames, Polars queries and Dask."""

@@ -1,4 +1,4 @@
-"""An Arrow table, as the frame that it came from: with its index, categories and periods."""
+"""This module reads an Arrow table, and restores any pandas index, categories and periods in it."""
 
 import copy
 import graphlib
@@ -18,7 +18,7 @@ from leastwise.support.arrays import Vector
 
 
 class ArrowFrame(Frame):
-    """A column is converted only if it is used, so the others may be of any type."""
+    """This wraps an Arrow table. Unused columns are never converted, and so may be of any type."""
 
     def __init__(self, table: Any) -> None:
         super().__init__()
@@ -47,6 +47,7 @@ class ArrowFrame(Frame):
         return table
 
     def series(self, name: str) -> pl.Series:
+        """Return a column as a Polars series, with periods as dates and intervals as categories."""
         import pyarrow as pa
 
         field, column = self.table.field(name), self.table[name]
@@ -64,7 +65,11 @@ class ArrowFrame(Frame):
 
 
 def dictionary_series(column: Any, field: Any = None) -> pl.Series:
-    """An Arrow column of categories, with its levels in their declared order."""
+    """Return an Arrow dictionary column as a Polars Enum, with its levels in declared order.
+
+    The result is plain text if the column declares no order. `field` is the column's entry in the
+    table's schema, if there is one.
+    """
     levels = declared_levels(field, column.chunks)
     parts = [_labels(x.dictionary).gather(pl.Series(x.indices)) for x in column.chunks]
     text = pl.concat([pl.Series(dtype=pl.String), *parts])
@@ -74,7 +79,11 @@ def dictionary_series(column: Any, field: Any = None) -> pl.Series:
 def stored_index(
     names: list[str], from_pandas: Mapping[str, Any]
 ) -> tuple[list[str], list[str], str | None]:
-    """The true columns, the named levels of an index, and the level that labels the rows."""
+    """Tell a table's ordinary columns from those in which pandas or Dask stored an index.
+
+    Return the ordinary columns, the named levels of the index, and the one column that labels the
+    rows, or None if there is not exactly one. `from_pandas` is the metadata that pandas saved.
+    """
     unnamed = [x for x in names if re.fullmatch(r"__index_level_\d+__|__null_dask_index__", x)]
     levels = [x for x in from_pandas.get("index_columns", []) if isinstance(x, str) and x in names]
     named = [x for x in levels if x not in unnamed]
@@ -89,14 +98,18 @@ def stored_index(
 
 
 def declared_levels(field: Any, parts: Iterable[Any]) -> list[str] | None:
-    """The order of the dictionaries, unless they are a Polars Categorical's, which has none."""
+    """Return the levels of a dictionary column in their declared order, or None if it has none.
+
+    Each of the column's `parts` has its own dictionary. The dictionaries of a Polars Categorical
+    are in no meaningful order.
+    """
     if field and any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or {}):
         return None
     return merged_levels([_labels(part.dictionary).drop_nulls().to_list() for part in parts])
 
 
 def merged_levels(lists: Sequence[list[str]]) -> list[str] | None:
-    """An order that agrees with every list, if there is one."""
+    """Return all the levels in an order that agrees with every list, or None if lists conflict."""
     if all(levels == sorted(levels) for levels in lists):
         return sorted(set().union(*lists))
     order = graphlib.TopologicalSorter[str]({level: [] for levels in lists for level in levels})
@@ -110,6 +123,10 @@ def merged_levels(lists: Sequence[list[str]]) -> list[str] | None:
 
 
 def period_starts(ordinals: pl.Series, kind: str) -> pl.Series:
+    """Return the start of each period that pandas stored as an ordinal number.
+
+    `kind` is the pandas type of the column, such as "period[M]".
+    """
     import pandas as pd
 
     is_wrapped = isinstance(ordinals.dtype, pl.Extension)
@@ -119,6 +136,7 @@ def period_starts(ordinals: pl.Series, kind: str) -> pl.Series:
 
 
 def _labels(dictionary: Any) -> pl.Series:
+    """Return the values of an Arrow dictionary as the names of levels."""
     values = (
         dictionary.to_pandas()
         if hasattr(dictionary.type, "extension_name")

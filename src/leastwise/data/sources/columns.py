@@ -1,4 +1,7 @@
-"""The kinds of column that a formula can use. Plain numbers are float arrays, NaN if missing."""
+"""A formula can use four kinds of column: numbers, `Logical`, `Times` and `Factor`.
+
+Numbers need no class of their own. They are an array of floats, with NaN for a missing value.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +19,8 @@ SortKey: TypeAlias = tuple[Any, ...]
 
 @dataclass(frozen=True, eq=False)
 class Logical:
+    """A logical column holds truth values as floats, so that NaN can mark a missing one."""
+
     values: Vector  # 1, 0 or NaN
 
     def __getitem__(self, rows: Selector) -> "Logical":
@@ -24,31 +29,37 @@ class Logical:
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """Categories as one chunk sees them.
+    """A factor is a column of categories, as one chunk sees them.
 
     A chunk knows only its own levels, so it cannot number them for the whole data. It gives each
-    a key instead, and the keys of all chunks sort into the final order.
+    level a sort key instead, and sorting the keys of all chunks gives the final order.
     """
 
     codes: Indices  # positions in `levels`, or -1 if missing
     levels: Sequence[str]
-    keys: Sequence[SortKey] | None = None  # None: alphabetical order
+    keys: Sequence[SortKey] | None = None  # one for each level; None means alphabetical order
     is_text: bool = False  # a column of text that nobody has declared a factor
     ordered: bool = False
     keeps_unused: bool = False  # declared levels hold their positions even with no rows
 
     @classmethod
     def declared(cls, codes: Indices, levels: Sequence[str]) -> "Factor":
+        """Return a factor whose levels have the given order, and are kept even if unused."""
         return cls(codes, levels, [(place,) for place in range(len(levels))], keeps_unused=True)
 
     @classmethod
     def of_numbers(cls, values: Vector, label: Callable[[float], str] | None = None) -> "Factor":
+        """Return a factor with a level for each distinct number, in increasing order.
+
+        `label` turns a number into the name of its level, and defaults to `label_of`.
+        """
         exact = identities(values)
         distinct = np.unique(exact[~np.isnan(values)])
         codes = np.where(np.isnan(values), -1, distinct.searchsorted(exact))
         numbers = distinct.tolist()
         if distinct.itemsize < 8:  # a float32 reads as it was typed: 0.2, not 0.200000002980232
             numbers = np.where(distinct % 1, distinct.astype(str).astype(float), numbers).tolist()
+        # A number too long for a float is held as a complex pair: its float and what rounding lost.
         keys = [(x.real, x.imag) if isinstance(x, complex) else (x,) for x in numbers]
         return cls(codes, list(map(label or label_of, numbers)), keys)
 
@@ -56,11 +67,11 @@ class Factor:
         return replace(self, codes=self.codes[rows])
 
     def mapped(self, per_level: Sequence[float] | Vector) -> Vector:
-        """For each row, the number given for its level."""
+        """Return for each row the number given for its level, or NaN if the row is missing."""
         return np.append(np.asarray(per_level, float), np.nan)[self.codes]
 
     def codes_among(self, levels: Sequence[str]) -> Indices:
-        """Each row's position in other levels, or -1 if it is not among them."""
+        """Return the position of each row's level in `levels`, or -1 if it is not among them."""
         positions = {level: position for position, level in enumerate(levels)}
         return np.array([*(positions.get(level, -1) for level in self.levels), -1])[self.codes]
 
@@ -68,7 +79,7 @@ class Factor:
 Column: TypeAlias = Vector | Logical | Times | Factor
 
 
-# "float64" is what format 1 knew of numbers, when it widened every other kind of them.
+# "float64" occurs only in models saved in format version 1, which widens all numbers to that type.
 ColumnKind: TypeAlias = Literal[
     "numbers", "float64", "truth", "days", "seconds", "span", "text", "categories"
 ]
@@ -84,6 +95,7 @@ def kind_of(column: Column) -> ColumnKind:
 
 
 def empty_column(kind: ColumnKind, zone: str | None) -> Column:
+    """Return a column of no rows, of the given kind. `zone` matters only for dates and instants."""
     nothing = np.empty(0)
     match kind:
         case "text" | "categories":
@@ -96,7 +108,7 @@ def empty_column(kind: ColumnKind, zone: str | None) -> Column:
 
 
 def only_used_levels(column: Column) -> Column:
-    """The same column, without the levels that none of its rows has."""
+    """Return a factor without the levels that no row has, or any other column unchanged."""
     if not isinstance(column, Factor):
         return column
     used = np.unique(column.codes[column.codes >= 0])
@@ -115,24 +127,25 @@ def is_missing(column: Column) -> Mask:
 
 
 def numbers_in(column: Column) -> Vector:
-    """A factor holds none, and gives NaN."""
+    """Return the column's values as floats. A factor holds no numbers, and gives all NaN."""
     if isinstance(column, Factor):
         return np.full(len(column.codes), np.nan)
     return column.astype(float, copy=False) if isinstance(column, np.ndarray) else column.values
 
 
 def label_of(value: object) -> str:
-    """How a single value reads as the level of a factor."""
+    """Return the text that names a value as the level of a factor, such as `TRUE` or `2.5`."""
     if isinstance(value, bool | np.bool_):
         return str(value).upper()
     if isinstance(value, Times):
         return value.label(float(value))
-    if isinstance(value, complex):  # the identity of a long whole number
+    if isinstance(value, complex):  # a long integer, held as its float and what rounding lost
         return str(whole_number(value))
     return number_label(value) if isinstance(value, float) else str(value)
 
 
 def number_label(value: float) -> str:
+    """Return a whole number with no decimal point, and any other to 15 digits, as R does."""
     if value.is_integer() and abs(value) <= LARGEST_EXACT_INTEGER:
         return str(int(value))
     return format_number(value, 15)

@@ -1,4 +1,7 @@
-"""From the columns of pandas, Polars, NumPy and plain Python to our own."""
+"""This module converts columns of pandas, Polars, Arrow, NumPy and plain Python to `Column`s.
+
+Throughout, `name` is the column's name, which is needed only for error messages.
+"""
 
 import datetime as dt
 import functools
@@ -29,7 +32,10 @@ _SECOND = np.timedelta64(1, "s")
 
 
 def library_of(value: object) -> str:
-    """Which library an object belongs to, found without importing any."""
+    """Return the name of the data library that a value belongs to, without importing any.
+
+    The result is "pandas", "polars", "pyarrow", "dask" or "numpy", and otherwise "python".
+    """
     kind: type = type(value)
     return _library_defining(kind)
 
@@ -41,10 +47,12 @@ def _library_defining(kind: type) -> str:
     return next((library for library in libraries if library in known), "python")
 
 
-_LONG_TEXT = 2**17  # rows
+# A Polars column of text with more rows than this is coded in several threads.
+_LONG_TEXT = 2**17
 
 
 def as_column(values: Any, name: str) -> Column:
+    """Convert one column from any library to numbers, a `Logical`, `Times` or a `Factor`."""
     match library_of(values):
         case "polars":
             return _from_polars(values, name)
@@ -60,7 +68,7 @@ def as_column(values: Any, name: str) -> Column:
 
 
 def as_series(column: Column) -> "pl.Series":
-    """The way back, from one of our columns to a Polars series."""
+    """Convert a `Column` back to a Polars series. A factor becomes text."""
     import polars as pl
 
     if isinstance(column, Factor):
@@ -78,7 +86,8 @@ def as_series(column: Column) -> "pl.Series":
     microseconds = (values * (86_400e6 if column.unit == "days" else 1e6)).round().cast(pl.Int64)
     if column.is_span:
         return microseconds.cast(pl.Duration("us"))
-    is_offset = column.zone and column.zone[0] in "+-"  # which Polars does not take for a zone
+    # Polars does not accept a fixed offset, such as +0530, as a time zone.
+    is_offset = column.zone and column.zone[0] in "+-"
     return microseconds.cast(pl.Datetime("us", "UTC" if is_offset else column.zone))
 
 
@@ -90,13 +99,13 @@ def _from_polars(series: "pl.Series", name: str) -> Column:
         return series.to_numpy()
     if kind.is_numeric() or kind == pl.Null:
         floats = series.cast(pl.Float64).to_numpy()
-        if kind in (pl.Int64, pl.UInt64, pl.Int128) and _has_long_values(floats):
+        if kind in (pl.Int64, pl.UInt64, pl.Int128) and _may_be_rounded(floats):
             lost = series.cast(pl.Int128) - series.cast(pl.Float64).cast(pl.Int128, strict=False)
             return with_remainders(floats, lost.cast(pl.Float64).fill_null(0).to_numpy())
         return floats
     if kind == pl.Boolean:
         return Logical(series.cast(pl.Float64).to_numpy())
-    if kind == pl.Time:
+    if kind == pl.Time:  # a time of day becomes seconds since midnight
         return (series.to_physical() / 1e9).to_numpy()
     if kind.is_temporal():
         return _from_numpy(series.to_numpy(), name, getattr(kind, "time_zone", None))
@@ -110,20 +119,28 @@ def _from_polars(series: "pl.Series", name: str) -> Column:
     return _from_objects(series.to_list(), name)
 
 
-def _has_long_values(floats: Vector) -> bool:
+def _may_be_rounded(floats: Vector) -> bool:
+    """Return whether any integer behind these floats is too large for a float to hold exactly."""
     largest = np.fmax.reduce(floats, initial=0), -np.fmin.reduce(floats, initial=0)
     return bool(max(largest) >= LARGEST_EXACT_INTEGER)
 
 
 def private_categories() -> "pl.Categorical":
-    """The shared categories would keep every string that the process has seen."""
+    """Return a categorical type with its own table of strings.
+
+    The default table of Polars is global, and would keep every string that the process has seen.
+    """
     import polars as pl
 
     return pl.Categorical(pl.Categories.random())
 
 
 def _from_long_text(text: "pl.Series") -> Factor:
-    """Polars codes a column in one thread. Several race for the codes, so the levels are sorted."""
+    """Convert a long column of text to a factor, coding its parts in several threads.
+
+    Polars alone would use one thread. The threads assign codes in an unpredictable order, so the
+    levels are sorted afterwards to make the result repeatable.
+    """
     import polars as pl
 
     kind = private_categories()
@@ -135,7 +152,10 @@ def _from_long_text(text: "pl.Series") -> Factor:
 
 
 def categories_of(coded: "pl.Series") -> list[str]:
-    """By code. Some may belong to other columns that share the categories."""
+    """Return the categories of a Polars Categorical, in the order of their codes.
+
+    Some may not occur in this series, because other columns can share its table of strings.
+    """
     import polars as pl
 
     assert isinstance(coded.dtype, pl.Categorical)
@@ -143,6 +163,7 @@ def categories_of(coded: "pl.Series") -> list[str]:
 
 
 def _polars_codes(series: "pl.Series") -> Indices:
+    """Return the integer codes of a Categorical or an Enum, with -1 for a missing value."""
     import polars as pl
 
     codes = series.to_physical()
@@ -177,7 +198,7 @@ def _from_pandas(series: Any, name: str) -> Column:
     if kind.kind in "fiub":
         is_single = kind.kind == "f" and getattr(kind, "itemsize", 8) == 4
         numbers = series.to_numpy(dtype=np.float32 if is_single else np.float64, na_value=np.nan)
-        if kind.kind in "iu" and _has_long_values(numbers):
+        if kind.kind in "iu" and _may_be_rounded(numbers):
             return from_integers(series.to_numpy(dtype=f"{kind.kind}8", na_value=0), numbers)
         return Logical(numbers) if kind.kind == "b" else numbers
     try:
@@ -190,22 +211,25 @@ def _from_pandas(series: Any, name: str) -> Column:
 
 
 def period_times(periods: Any) -> NDArray[Any]:
-    """When each of pandas' periods starts: as a date, unless they are shorter than a day."""
+    """Return the start of each pandas period: an instant if it is under a day long, else a date."""
+    # pandas writes the frequencies below a day in lower case, as in "h" and "15min".
     is_short = periods.freqstr.lstrip("0123456789").islower()
     return np.asarray(periods.start_time, "datetime64[us]" if is_short else "datetime64[D]")
 
 
 def _from_numpy(array: NDArray[Any], name: str, zone: str | None = None) -> Column:
+    """Convert a NumPy array. If it holds instants in UTC, `zone` is their time zone."""
     if array.ndim != 1:
         raise LeastwiseError(f"Column '{name}' must have one dimension, not shape {array.shape}.")
     if hasattr(array, "mask"):
         return _from_objects((None if x is np.ma.masked else x for x in array), name)
     match array.dtype.kind:
-        case "f" if array.itemsize <= 8:  # float32 stays so, to compare as it does elsewhere
+        # A float32 is not widened, so that comparisons give what they do in the user's frame.
+        case "f" if array.itemsize <= 8:
             return array
         case "f" | "i" | "u":
             floats = array.astype(np.float64)
-            is_long = array.dtype.kind != "f" and array.itemsize == 8 and _has_long_values(floats)
+            is_long = array.dtype.kind != "f" and array.itemsize == 8 and _may_be_rounded(floats)
             return from_integers(array, floats) if is_long else floats
         case "b":
             return Logical(array.astype(np.float64))
@@ -227,14 +251,20 @@ def _from_numpy(array: NDArray[Any], name: str, zone: str | None = None) -> Colu
 
 
 def _with_infinities(values: Vector, times: NDArray[Any], greatest: int) -> Vector:
-    """Databases store an infinite date as the greatest number that its type holds."""
+    """Make `values` infinite where `times` stores ±`greatest`, and return them.
+
+    Databases store an infinite date as the greatest number that its type holds.
+    """
     stored = times.view(np.int64)
     values[stored == greatest], values[stored == -greatest] = np.inf, -np.inf
     return values
 
 
 def _nanoseconds(times: NDArray[Any]) -> NDArray[Any] | None:
-    """Those past the last whole microsecond, which seconds since 1970 are too coarse to show."""
+    """Return each time's nanoseconds past its last whole microsecond, or None if all are 0.
+
+    A float of seconds since 1970 is too coarse to hold them, so they are kept as its remainders.
+    """
     if np.datetime_data(times.dtype)[0] != "ns":
         return None
     nanoseconds = np.where(np.isnat(times), 0, times.view(np.int64) % 1000)
@@ -242,6 +272,7 @@ def _nanoseconds(times: NDArray[Any]) -> NDArray[Any] | None:
 
 
 def _from_objects(values: Iterable[Any], name: str) -> Column:
+    """Convert Python objects, by coding them and then converting only the distinct ones."""
     seen: dict[Any, int] = {}
     try:
         codes = [-1 if _is_absent(x) else seen.setdefault(x, len(seen)) for x in values]
@@ -251,6 +282,10 @@ def _from_objects(values: Iterable[Any], name: str) -> Column:
 
 
 def _from_distinct(codes: Indices, distinct: Sequence[Any], name: str) -> Column:
+    """Convert a column given as its `distinct` values, whose types decide the kind of column.
+
+    `codes` has each row's position in `distinct`, or -1 if the row is missing.
+    """
     kinds = set(map(type, distinct))
 
     def all_are(*wanted: type) -> bool:
@@ -266,12 +301,13 @@ def _from_distinct(codes: Indices, distinct: Sequence[Any], name: str) -> Column
         return _from_numpy(np.array([*distinct, gap])[codes], name)
     if all_are(Real, Decimal) and np.timedelta64 not in kinds:
         floats = by_row(distinct)
-        if all_are(Integral) and _has_long_values(floats) and max(map(abs, distinct)) < 2**100:
+        if all_are(Integral) and _may_be_rounded(floats) and max(map(abs, distinct)) < 2**100:
             lost = [int(x) - int(float(x)) for x in distinct]
             return with_remainders(floats, np.nan_to_num(by_row(lost)))
         return floats
     if all_are(dt.datetime):
-        if any(getattr(x, "nanosecond", 0) for x in distinct):  # pandas' own, which NumPy can hold
+        # A pandas Timestamp can have nanoseconds, which only the route through NumPy keeps.
+        if any(getattr(x, "nanosecond", 0) for x in distinct):
             instants = np.array([*(x.asm8 for x in distinct), "NaT"], "datetime64[ns]")
             return _from_numpy(instants[codes], name, zone_name(distinct[0].tzinfo))
         seconds = (x.replace(tzinfo=x.tzinfo or dt.UTC).timestamp() for x in distinct)
@@ -289,6 +325,7 @@ def _from_distinct(codes: Indices, distinct: Sequence[Any], name: str) -> Column
 
 
 def _is_absent(value: Any) -> bool:
+    """Return whether a value is None, pandas' NA, or a NaN or NaT, which differs from itself."""
     return value is None or type(value).__name__ == "NAType" or value != value
 
 

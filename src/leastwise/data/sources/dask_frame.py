@@ -1,4 +1,4 @@
-"""A Dask frame, as a source."""
+"""This source reads a Dask DataFrame, and inspects its graph for its files and its row order."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,6 +22,8 @@ from leastwise.support.arrays import Matrix
 
 
 class DaskSource(ScheduledSource):
+    """This source computes a Dask DataFrame again at every pass, one task for each partition."""
+
     is_query = True
 
     def __init__(self, frame: Any) -> None:
@@ -38,7 +40,7 @@ class DaskSource(ScheduledSource):
         declared = next(self.reader(columns, CHUNK_ROWS)(meta, 0))
         objects = [str(k) for k in meta.columns[meta.dtypes == "object"] if str(k) in columns]
         # Only its values say what an `object` column holds.
-        found = self.reduce(_kinds, lambda a, b: a | b, objects) if objects else {}
+        found = self.reduce(_kinds_seen, lambda a, b: a | b, objects) if objects else {}
         return replace(declared, columns={**declared.columns, **found})
 
     def partitions(self, columns: Names) -> list[Any]:
@@ -82,7 +84,10 @@ class DaskSource(ScheduledSource):
         return dd.from_delayed(parts, meta=meta, verify_meta=False)
 
     def only(self, columns: Names) -> Source:
-        """Unless it starts from Parquet, a graph holds cells of every column, and so is run."""
+        """Return a source of only these columns, for a pickle.
+
+        Unless a graph starts from Parquet files, it may hold every column's values, so it is run.
+        """
         frame = self._selected(columns)
         leaves = (step for step in frame.expr.walk() if not step.dependencies())
         if holds_cells := not all(_is_a(step, "ReadParquet") for step in leaves):
@@ -92,7 +97,11 @@ class DaskSource(ScheduledSource):
         return narrow.replaced(attached=self.attached, stamps=self.stamps, holds_cells=holds_cells)
 
     def order(self) -> Order:
-        """Only a shuffle loses the order. A sort after it restores one, unless there are ties."""
+        """Judge from the graph whether the rows come in the same order each time.
+
+        Only a shuffle or a broadcast join loses the order. A final sort restores one, unless its
+        key has ties.
+        """
         steps = _steps_to_rows(self.frame.expr.lower_completely())
         if not any(_is_a(step, "ShuffleBase", "BroadcastJoin") for step in steps):
             return "kept"
@@ -110,9 +119,13 @@ class DaskSource(ScheduledSource):
 
 
 def _steps_to_rows(last: Any) -> list[Any]:
-    """Without those behind a single number, such as `nunique()`, which has no order to lose."""
+    """Return the steps of a Dask plan that lead to the rows of its `last` step.
+
+    Steps that only feed a single number, such as `nunique()`, cannot affect the order of the rows,
+    and are left out.
+    """
     steps, waiting = {}, [last]
-    for step in waiting:  # the list grows
+    for step in waiting:  # the loop also visits the steps that it appends
         if step._name not in steps and getattr(step, "ndim", 1) > 0:
             steps[step._name] = step
             waiting += step.dependencies()
@@ -120,16 +133,18 @@ def _steps_to_rows(last: Any) -> list[Any]:
 
 
 def _is_a(step: object, *kinds: str) -> bool:
-    """By name, since Dask keeps the classes of its plans in private modules."""
+    """Return whether a step has a class of one of these names. Dask keeps those classes private."""
     return any(kind.__name__ in kinds for kind in type(step).__mro__)
 
 
 def _sorted_by_value(factor: Factor) -> Factor:
+    """Return the factor with its levels ordered as numbers if all are, and else alphabetically."""
     try:
         return Factor(factor.codes, factor.levels, [(float(level),) for level in factor.levels])
     except ValueError:
         return Factor(factor.codes, factor.levels)
 
 
-def _kinds(chunk: Chunk) -> dict[str, Column]:
+def _kinds_seen(chunk: Chunk) -> dict[str, Column]:
+    """Return an empty column of the right kind for each column that has a value in this chunk."""
     return {name: x[:0] for name, x in chunk.columns.items() if not is_missing(x).all()}

@@ -1,4 +1,4 @@
-"""Tables held in memory, each library behind the same few methods."""
+"""A `Frame` gives one interface to a table in memory, whether from Polars, pandas or a dict."""
 
 import copy
 import itertools
@@ -18,50 +18,63 @@ from leastwise.support.errors import LeastwiseError
 if TYPE_CHECKING:
     import polars as pl
 
-# Larger frames are shared, not copied. Their libraries copy on write, and an edit that goes
-# behind a library's back, through a NumPy array, is caught when the rows are next read.
+# A snapshot copies a frame of up to this many cells, and shares the memory of a larger one. The
+# libraries copy on write, and an edit that bypasses them, through a NumPy array, is caught when
+# the rows are next read.
 COPIED_CELLS = 2**20
-_LONG_PIECE = 2**16
-_WITNESS_ROWS = 256
+# Chunks follow the pieces of a Polars frame only if those average at least this many rows.
+_LEAST_PIECE_ROWS = 2**16
+_WITNESS_ROWS = 256  # the most rows that are copied in order to notice edits to a shared frame
 
 
 class Frame(ABC):
+    """A frame wraps a table in memory. It converts each column when that is first used."""
+
     names: list[str]
-    hidden: Sequence[str] = ()  # the named levels of a pandas index
-    matrices: Mapping[str, Sequence[str]] = {}  # the suffixes of each one's hidden columns
+    hidden: Sequence[str] = ()  # the named levels of a pandas index, and the columns of matrices
+    matrices: Mapping[str, Sequence[str]] = {}  # for each matrix, the suffixes of its columns
     height: int
-    is_labelled = False  # whether rows go by their labels
-    labels: Any = None
-    index: Any = None  # from pandas
+    is_labelled = False  # whether rows are named by `labels`, and not by their numbers
+    labels: Any = None  # a pandas index or a Polars series, with a label for each row
+    index: Any = None  # the pandas index, if the table has one
 
     def __init__(self) -> None:
         self._converted: dict[str, Column] = {}
 
     @property
     def is_shared(self) -> bool:
-        """Whether a snapshot is no true copy."""
+        """Return whether a snapshot would share this frame's memory, and not copy it."""
         return self.height * len(self.names) > COPIED_CELLS
 
     @abstractmethod
     def snapshot(self) -> "Frame":
-        """A frame that later edits to this one do not reach."""
+        """Return a frame that the user's later edits do not reach.
+
+        If `is_shared`, an edit that is made through a NumPy array still reaches it.
+        """
 
     @abstractmethod
-    def select(self, columns: Sequence[str]) -> "Frame": ...
+    def select(self, columns: Sequence[str]) -> "Frame":
+        """Return a frame of only these columns, with the same row labels."""
 
     @abstractmethod
     def with_columns(self, added: Mapping[str, Vector]) -> Any:
-        """A frame of the caller's own library."""
+        """Return the table with the added columns, as an object of the user's own library."""
 
     @abstractmethod
-    def _convert(self, name: str) -> Column: ...
+    def _convert(self, name: str) -> Column:
+        """Convert the whole of one column to a `Column`."""
 
     def witness(self) -> Any:
-        """A copy of a few evenly spaced rows, in the columns that NumPy could overwrite."""
+        """Return a copy of a few evenly spaced rows, with which later edits can be noticed.
+
+        It has only the columns that could be overwritten through a NumPy array. It is None for a
+        kind of frame that does not support the check.
+        """
         return None
 
     def runs(self, columns: Sequence[str], most_rows: int) -> list[slice]:
-        """The rows of each chunk of a pass."""
+        """Return a slice of rows for each chunk of a pass over these columns."""
         return slices(self.height, most_rows, len(columns))
 
     def column(self, name: str, rows: slice) -> Column:
@@ -76,12 +89,19 @@ class Frame(ABC):
         start: int | None = 0,
         place: Callable[[int], str] | None = None,
     ) -> Chunk:
-        """Some rows of this frame, which itself begins at row `start` of the data."""
+        """Return the given rows and columns of this frame as a chunk.
+
+        The frame may be one part of larger data. `start` is then the position of its first row, or
+        None if that is unknown, and `place` says where a row of the frame stands in its file.
+        """
         require_distinct(self.names, columns)
         size = rows.stop - rows.start
+        labels = self.labels
+        if labels is not None and size != self.height:
+            labels = labels[rows]
         origin = Origin(
             None if start is None else start + rows.start,
-            self.labels if self.labels is None or size == self.height else self.labels[rows],
+            labels,
             self.is_labelled,
             (lambda row: place(rows.start + row)) if place else None,
         )
@@ -90,12 +110,14 @@ class Frame(ABC):
 
 
 class PolarsFrame(Frame):
+    """This wraps a Polars DataFrame. A first column with an empty name holds the row labels."""
+
     def __init__(self, frame: "pl.DataFrame") -> None:
         super().__init__()
         self.frame, self.height = frame, frame.height
         self.is_labelled = frame.columns[:1] == [LABEL_COLUMN]
         self.labels = frame.to_series(0) if self.is_labelled else None
-        self.names = frame.columns[self.is_labelled :]
+        self.names = frame.columns[1:] if self.is_labelled else frame.columns
 
     def snapshot(self) -> Frame:
         return type(self)(self.frame.clone() if self.is_shared else _gathered(self.frame))
@@ -103,7 +125,7 @@ class PolarsFrame(Frame):
     def select(self, columns: Sequence[str]) -> Frame:
         import polars as pl
 
-        names = [LABEL_COLUMN] * self.is_labelled + list(columns)
+        names = [LABEL_COLUMN, *columns] if self.is_labelled else list(columns)
         return type(self)(pl.DataFrame({name: self.frame.get_column(name) for name in names}))
 
     def witness(self) -> Any:
@@ -116,13 +138,19 @@ class PolarsFrame(Frame):
         return self.frame.with_columns(pl.Series(k, v, nan_to_null=True) for k, v in added.items())
 
     def runs(self, columns: Sequence[str], most_rows: int) -> list[slice]:
-        """A frame read from a file lies in pieces, and a run that straddles two must be copied."""
-        # Each chunk costs a factorization, which is why wide models ask for more rows.
-        long = max(_LONG_PIECE, most_rows // 16)
-        series = [self.frame.get_column(name) for name in columns] if self.height > long else []
-        lengths = series[0].chunk_lengths() if series else []
+        """Return slices that follow the pieces in which Polars stores the columns, if that pays.
+
+        A frame read from a file is stored in pieces, and a slice that straddles two must be copied.
+        But each chunk costs a factorization, so short pieces are not followed. Wide models, whose
+        factorizations cost more, pass a larger `most_rows`.
+        """
+        least_rows = max(_LEAST_PIECE_ROWS, most_rows // 16)
+        if self.height <= least_rows or not columns:
+            return super().runs(columns, most_rows)
+        series = [self.frame.get_column(name) for name in columns]
+        lengths = series[0].chunk_lengths()
         is_numeric = all(each.dtype.is_numeric() for each in series)
-        if not (lengths and is_numeric and self.height >= long * len(lengths)):
+        if not (lengths and is_numeric and self.height >= least_rows * len(lengths)):
             return super().runs(columns, most_rows)
         return [
             slice(start + run.start, start + run.stop)
@@ -131,9 +159,11 @@ class PolarsFrame(Frame):
         ]
 
     def column(self, name: str, rows: slice) -> Column:
-        if name not in self._converted and rows.stop - rows.start < self.height > COPIED_CELLS // 8:
+        # Long numeric columns are converted a slice at a time, so that none is copied whole.
+        is_part = rows.stop - rows.start < self.height
+        if name not in self._converted and is_part and self.height > COPIED_CELLS // 8:
             series = self.frame.get_column(name)
-            if series.dtype.is_numeric():  # a run at a time, so that no whole column is copied
+            if series.dtype.is_numeric():
                 return as_column(series[rows], name)
         return super().column(name, rows)
 
@@ -142,6 +172,8 @@ class PolarsFrame(Frame):
 
 
 class PandasFrame(Frame):
+    """This wraps a pandas DataFrame. Its index labels the rows, unless that is just 0, 1, 2, …"""
+
     def __init__(self, frame: Any) -> None:
         import pandas as pd
 
@@ -179,7 +211,10 @@ class PandasFrame(Frame):
 
 
 class DictFrame(Frame):
-    """A dict of sequences, where a single value stands for a whole column of it."""
+    """This wraps a dict of columns. A single value is repeated for every row.
+
+    A value with two dimensions is a matrix, and each of its columns becomes a hidden column.
+    """
 
     is_shared = False
 
@@ -188,7 +223,11 @@ class DictFrame(Frame):
         self.given = columns
         split = {str(key): _split_matrix(x) for key, x in columns.items()}
         self.matrices = {name: list(parts) for name, parts in split.items() if parts}
-        parts = {matrix_column(name, k): x for name in split for k, x in split[name].items()}
+        parts = {
+            matrix_column(name, suffix): values
+            for name in split
+            for suffix, values in split[name].items()
+        }
         self.names, self.hidden = list(split), list(parts)
         columns = {key: x for key, x in columns.items() if not split[str(key)]} | parts
         lengths = {str(key): len(x) for key, x in columns.items() if _is_sequence(str(key), x)}
@@ -231,11 +270,15 @@ class DictFrame(Frame):
 
 
 def matrix_column(name: str, suffix: str) -> str:
+    """Return the name of the hidden column that holds one column of a matrix, such as `X[, 2]`."""
     return f"{name}[, {suffix}]"
 
 
 def _split_matrix(values: Any) -> dict[str, Any]:
-    """The columns of a matrix or a frame, by their names or numbers. Anything else has none."""
+    """Return the columns of a matrix or a frame, keyed by their names or by numbers from 1.
+
+    The result is empty for anything that does not have two dimensions.
+    """
     if len(getattr(values, "shape", ())) != 2:
         return {}
     keys = list(getattr(values, "columns", []))
@@ -246,7 +289,11 @@ def _split_matrix(values: Any) -> dict[str, Any]:
 
 
 def require_same_index(what: str, values: Any, index: Any) -> None:
-    """pandas would match the rows by label, and we would by position. Both must agree."""
+    """Raise if `values` is a pandas object whose index overlaps `index` but differs from it.
+
+    pandas matches rows by label and leastwise by position, so the user could mean either. If the
+    indexes share no label, only position can be meant. `what` names the values in the message.
+    """
     own = _index_of(values)
     if own is None or index is None or own.equals(index):
         return
@@ -262,6 +309,7 @@ def _index_of(values: Any) -> Any:
 
 
 def _is_sequence(name: str, values: object) -> bool:
+    """Return whether `values` is a column, as opposed to a single value to be repeated."""
     if isinstance(values, Mapping | Set | Iterator):
         raise LeastwiseError(f"Column '{name}' must be a sequence, not a {type(values).__name__}.")
     is_sized = isinstance(values, Sized) and not isinstance(values, str)
@@ -273,6 +321,7 @@ def _scalar(value: Any) -> Any:
 
 
 def _copied(values: Any) -> Any:
+    """Return a copy of one value of the user's dict, which shares no array with the original."""
     if library_of(values) == "polars":
         return _gathered(values)
     if isinstance(values, ValuesView):
@@ -281,5 +330,5 @@ def _copied(values: Any) -> Any:
 
 
 def _gathered(polars_rows: Any) -> Any:
-    """A true copy. A clone would still share a NumPy array's memory."""
+    """Return a true copy of a Polars frame or series. A clone could share memory with NumPy."""
     return polars_rows[np.arange(len(polars_rows))]

@@ -1,4 +1,4 @@
-"""A Polars query, as a source."""
+"""This source reads a Polars query, and inspects its plan for its files and its order of rows."""
 
 import re
 from collections.abc import Iterator
@@ -15,13 +15,15 @@ from leastwise.data.sources.stamps import Stamps
 from leastwise.data.sources.stream import Batch, StreamSource, reading
 from leastwise.support.arrays import Matrix
 
+# In the text of a query's plan, these steps may give their rows in another order each time.
 _MAY_REORDER = re.compile(r"maintain_order: false|JOIN:|\.(unique|shuffle|sample\w*)\(")
-
-
-_TOP_ROWS = re.compile(r"SORT BY \[slice(?!.*maintain_order: true)")  # it puts ties in any order
+# A sort of which only the top rows are wanted puts ties in any order.
+_TOP_ROWS = re.compile(r"SORT BY \[slice(?!.*maintain_order: true)")
 
 
 class LazySource(StreamSource):
+    """This source runs a Polars LazyFrame again at every pass, and streams its rows."""
+
     is_query = True
 
     def __init__(self, query: pl.LazyFrame, description: str = "the LazyFrame") -> None:
@@ -32,6 +34,7 @@ class LazySource(StreamSource):
 
     @classmethod
     def watching_files(cls, query: pl.LazyFrame) -> "LazySource":
+        """Return a source for the query that notices changes to the files that it scans."""
         return cls(query).replaced(stamps=Stamps(path for path in _inputs(query) if path))
 
     def _schema(self, columns: Names) -> Chunk:
@@ -44,7 +47,7 @@ class LazySource(StreamSource):
             yield from map(Batch, frames)
 
     def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
-        # Collected, because a second run of the query might give its rows in another order.
+        # The query is collected, because a second run might give its rows in another order.
         with reading(self.description):
             source = MemorySource(PolarsFrame(self.query.collect()))
         return source.extended(added, task, columns, most).lazy()
@@ -54,18 +57,26 @@ class LazySource(StreamSource):
             return int(self.query.select(pl.len()).collect().item())
 
     def only(self, columns: Names) -> Source:
-        """A query that starts from a frame holds all of it, and so is run."""
+        """Return a source of only these columns, for a pickle.
+
+        A query that starts from a frame in memory holds that whole frame, so it is run first.
+        """
         query = self.query.select(self._selector([x for x in columns if x not in self.attached]))
         holds_cells = not all(_inputs(query))
         narrow = LazySource(query.collect().lazy() if holds_cells else query)
         return narrow.replaced(attached=self.attached, stamps=self.stamps, holds_cells=holds_cells)
 
     def order(self) -> Order:
-        """Polars drops a request to keep an order that it knows its input does not have."""
+        """Judge from the query's plan whether its rows come in the same order each time.
+
+        After a step that may reorder the rows, a sort restores an order only if its key is unique.
+        """
+        # The optimizer drops a request to keep an order if it knows that the input has none.
         with reading(self.description):
             request, _, plan = self.query.unique(maintain_order=True).explain().partition("\n")
         if "maintain_order: false" in request:
             return "lost"
+        # A plan is printed from its last step to its first.
         _, _, before_sort = plan.partition("SORT BY")
         may_reorder = _MAY_REORDER.search(before_sort) or _TOP_ROWS.search(plan)
         if may_reorder and (key := _sort_key(self.query)) is not None:
@@ -76,21 +87,24 @@ class LazySource(StreamSource):
         return "doubtful" if may_reorder or _MAY_REORDER.search(plan) else "kept"
 
     def _selector(self, columns: Names) -> pl.Expr:
-        """By position, because Polars reads names such as `^x$` and `*` as patterns."""
+        """Return an expression that selects these columns, after any row labels.
+
+        It selects by position, because Polars reads names such as `^x$` and `*` as patterns.
+        """
         every = self.empty.frame.columns
-        return pl.nth(
-            [every.index(x) for x in [LABEL_COLUMN] * self.empty.is_labelled + [*columns]]
-        )
+        wanted = [LABEL_COLUMN, *columns] if self.empty.is_labelled else columns
+        return pl.nth([every.index(name) for name in wanted])
 
 
 def _sort_key(query: pl.LazyFrame) -> list[str] | None:
-    """The columns of the result that the last sort went by, or None if there is no sort."""
+    """Return the result's columns that the last sort went by, or None if there is no sort."""
     plan = query._ldf.visit()
 
     def column(expression: Any) -> Any:
         node = plan.view_expression(expression.node)
         return node.name if type(node).__name__ == "Column" else None
 
+    # Walking back through the plan, this maps each column of the result to its name at that step.
     origins = {name: name for name in plan.get_schema()}
     while (step := type(_step(plan)).__name__) != "Sort":
         if not plan.get_inputs():
@@ -100,24 +114,29 @@ def _sort_key(query: pl.LazyFrame) -> list[str] | None:
         made = {x.output_name: column(x) for x in outputs}
         plan.set_node(plan.get_inputs()[0])
         before = plan.get_schema()
-        origins = {name: was for name, x in origins.items() if (was := made.get(x, x)) in before}
+        earlier = {name: made.get(origin, origin) for name, origin in origins.items()}
+        origins = {name: origin for name, origin in earlier.items() if origin in before}
     key = set(map(column, _step(plan).by_column))
     return [name for name, origin in origins.items() if origin in key]
 
 
 def _inputs(query: pl.LazyFrame) -> Iterator[Path | None]:
-    """Each file that a query scans, and None for each other input, from the plan for engines."""
+    """Yield each file that a query scans, and None for each other input, such as a frame."""
     with reading("the LazyFrame"):
         plan = query._ldf.visit()
     nodes = [plan.get_node()]
     while nodes:
         plan.set_node(nodes.pop())
-        nodes += (inputs := plan.get_inputs())
-        paths = [] if inputs else getattr(_step(plan), "paths", [])
-        yield from map(Path, paths) if inputs or paths else [None]
+        if inputs := plan.get_inputs():
+            nodes += inputs
+        elif paths := getattr(_step(plan), "paths", []):
+            yield from map(Path, paths)
+        else:
+            yield None
 
 
 def _step(plan: Any) -> Any:
+    """Return the current step of a plan, or None if Polars cannot show it."""
     try:
         return plan.view_current_node()
     except NotImplementedError:  # as for a Python function

@@ -1,8 +1,9 @@
-"""Numbers with more digits than a float holds: 64-bit ids, and times to the nanosecond.
+"""This module keeps apart numbers that are too long for a float, such as 64-bit ids.
 
-Arithmetic may round them, but two that differ must never become one level or one group. So such a
-column carries the remainder that each float lacks. The *identity* of a value is then the pair of
-both, held as a complex number because NumPy sorts, searches and compares those as pairs.
+Arithmetic may round such numbers, or times to the nanosecond, but two that differ must never become
+one level or one group. So their column carries the *remainder* that rounding took from each float.
+The *identity* of a value is the pair (float, remainder). It is held as a complex number, because
+NumPy sorts, searches and compares those as pairs.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ LARGEST_EXACT_INTEGER = 2.0**53
 
 
 class WithRemainders(np.ndarray[Any, np.dtype[np.float64]]):
-    """Floats that keep their remainders when rows are chosen, and lose them in any arithmetic."""
+    """This array of floats keeps its remainders when indexed or pickled, but not in arithmetic."""
 
     remainders: Any = None
 
@@ -35,6 +36,7 @@ class WithRemainders(np.ndarray[Any, np.dtype[np.float64]]):
 
 
 def with_remainders(values: Vector, remainders: Labels | None) -> Vector:
+    """Return a view of the floats that carries the remainders, if there are any."""
     if remainders is None:
         return values
     carrier = values.view(WithRemainders)
@@ -43,7 +45,7 @@ def with_remainders(values: Vector, remainders: Labels | None) -> Vector:
 
 
 def from_integers(integers: Labels, floats: Vector) -> Vector:
-    """The `floats` to which some 64-bit integers were rounded, with their remainders."""
+    """Return `floats`, the rounded values of some 64-bit `integers`, with their remainders."""
     # Taking the halves apart keeps every step exact, even at the ends of the range.
     high, low = (integers >> 32).astype(float) * 2.0**32, (integers & 0xFFFFFFFF).astype(float)
     return with_remainders(floats, np.nan_to_num(high - floats + low))
@@ -54,24 +56,25 @@ def remainders_of(values: object) -> Labels | None:
 
 
 def identities(values: Vector) -> Labels:
-    """Numbers that are equal only where the values are."""
+    """Return numbers, complex if need be, that are equal only where the exact values are."""
     remainders = remainders_of(values)
     return values if remainders is None else np.asarray(values) + 1j * remainders
 
 
 def may_have_merged(values: Vector) -> bool:
-    """Whether two whole numbers, such as IDs, could have been rounded into one."""
+    """Return whether two whole numbers, such as ids, could have been rounded to the same float."""
     if remainders_of(values) is not None:
         return False
     return bool(((np.abs(values) > LARGEST_EXACT_INTEGER) & np.isfinite(values)).any())
 
 
 def whole_number(identity: complex) -> int:
+    """Return the exact integer for which an identity stands."""
     return int(identity.real) + int(identity.imag)
 
 
 def identity_of(text: str) -> complex:
-    """The identity of a number that is written as text, or NaN if the text is no number."""
+    """Return the identity of a number that is written as text, or NaN if the text is no number."""
     if not is_number(text):
         return np.nan
     is_whole = text.strip().lstrip("+-").isdecimal() and len(text) < 40
@@ -80,10 +83,9 @@ def identity_of(text: str) -> complex:
 
 
 def concatenated(parts: Sequence[Vector]) -> Vector:
-    values, remainders = (
-        np.concatenate(list(map(np.asarray, parts))),
-        list(map(remainders_of, parts)),
-    )
+    """Join arrays of floats, and keep their remainders if any part has them."""
+    values = np.concatenate(list(map(np.asarray, parts)))
+    remainders = list(map(remainders_of, parts))
     if all(each is None for each in remainders):
         return values
     filled = [np.zeros(len(x)) if r is None else r for x, r in zip(parts, remainders, strict=True)]

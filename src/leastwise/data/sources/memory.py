@@ -1,4 +1,4 @@
-"""Rows in memory, as a source."""
+"""These sources read rows that are already in memory."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,13 +12,16 @@ from leastwise.support.errors import CHANGED_DATA, LeastwiseError
 
 
 class MemorySource(Source):
+    """This source reads a `Frame`."""
+
     in_memory = holds_cells = True
 
     def __init__(self, frame: Frame, is_shared: bool = False) -> None:
-        """A frame `is_shared` if the caller could still overwrite it, through a NumPy array."""
+        """Pass `is_shared` if the user could still overwrite the frame, through a NumPy array."""
         self.frame, self.names, self.index = frame, frame.names, frame.index
         self.hidden, self.matrices = frame.hidden, frame.matrices
-        self.is_guarded, self._witness = not is_shared, frame.witness() if is_shared else None
+        self.is_guarded = not is_shared
+        self._witness = frame.witness() if is_shared else None
 
     def _schema(self, columns: Names) -> Chunk:
         return self.frame.chunk(columns, slice(0, 0))
@@ -46,7 +49,7 @@ class MemorySource(Source):
 
 
 class ChunkSource(Source):
-    """One chunk, such as a sample of some larger source."""
+    """This source gives one chunk, such as a sample of a larger source, whole at every pass."""
 
     in_memory = is_guarded = True
 

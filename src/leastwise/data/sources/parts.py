@@ -23,7 +23,10 @@ _IS_OWN = "(is own)"  # a column that marks the chosen rows in a frame of all of
 
 
 class RowsWhere(Source):
-    """The rows of another source for which a function of some `keys` is true."""
+    """This source gives the rows of the source `whole` that a function chooses.
+
+    `chooses` takes a chunk that has the columns `keys`, and returns a mask of the rows to keep.
+    """
 
     is_partial = True
 
@@ -42,7 +45,7 @@ class RowsWhere(Source):
         return self.whole.map(self._of_own_rows(task, columns), self._with_keys(columns), most)
 
     def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
-        """The whole is extended and then cut down, since only it knows its kind of frame."""
+        """Extend the whole data and then filter it, since only `whole` knows its kind of frame."""
         chooses = self.chooses
 
         def marked(chunk: Chunk) -> Matrix:
@@ -92,12 +95,16 @@ class RowsWhere(Source):
         return list(dict.fromkeys([*self.keys, *columns]))
 
     def _of_own_rows(self, task: Task[T], columns: Names) -> Task[T]:
+        """Return a task for chunks of the whole data, which runs `task` on their chosen rows."""
         chooses = self.chooses  # the task may travel to a cluster, and must not hold the source
         return lambda chunk: task(chunk[chooses(chunk)].narrowed(columns).detached())
 
 
 class KeptRows(Source):
-    """What a pickle keeps of a source: some of its rows, in some of its columns."""
+    """This source is what a pickle keeps of another: some of its rows, in some of its columns.
+
+    `like` is the original source, whose row count, value labels and files are remembered.
+    """
 
     in_memory = is_guarded = holds_cells = is_partial = True
 
@@ -140,11 +147,14 @@ class KeptRows(Source):
         return KeptRows(joined(list(self.map(_itself, columns))), self)
 
     def require_unchanged(self) -> None:
-        """Nothing can change these rows, whatever has become of their files."""
+        """Do nothing, since these rows are a copy that no change to their files can reach."""
 
 
 def only_rows(source: Source, columns: Names, chooses: Callable[[Chunk], Mask]) -> Source:
-    """As `Source.only`, without the rows that are not chosen. Files stay as their paths."""
+    """Return a source for a pickle, which holds values of only these columns and the chosen rows.
+
+    A source that holds only the paths of files reveals no values, and so is not filtered.
+    """
     narrow = source.only(columns)
     if not narrow.holds_cells:
         return narrow
@@ -158,13 +168,13 @@ def _itself(chunk: Chunk) -> Chunk:
 
 
 def _marked_rows(frame: Any) -> Any:
-    """The marked rows of whatever kind of frame `Source.extended` gives."""
+    """Return the rows that `_IS_OWN` marks, without that column, from any kind of frame or dict."""
     import polars as pl
 
     match library_of(frame):
         case "polars":
             return frame.filter(pl.col(_IS_OWN) == 1).drop(_IS_OWN)
-        case "pyarrow":  # which cannot filter its own string views
+        case "pyarrow":  # PyArrow cannot filter its own string views
             return _marked_rows(pl.DataFrame(frame)).to_arrow()
         case "pandas" | "dask":
             return frame[frame[_IS_OWN] == 1].drop(columns=_IS_OWN)

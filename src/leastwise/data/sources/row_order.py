@@ -1,4 +1,4 @@
-"""A checksum that shuffling the rows changes: the sum of each value times its position."""
+"""This checksum changes when rows are shuffled: it sums each value times its position."""
 
 import zlib
 from dataclasses import dataclass
@@ -12,13 +12,16 @@ from leastwise.support.arrays import Vector
 
 @dataclass(frozen=True)
 class RowOrder:
+    """This is the checksum of a run of values v₀, v₁, …. Consecutive runs can be merged."""
+
     count: int
-    total: float
-    moment: float
+    total: float  # Σ vᵢ
+    moment: float  # Σ i vᵢ, which depends on the order
 
     @classmethod
     def of(cls, values: Vector) -> "RowOrder":
-        # Laid out as a square, a position is that of a row plus that of a column: two plain sums.
+        # With the values laid out as a square, a position is side × row + column. The moment then
+        # follows from the row sums and column sums, with no long array of positions.
         side = int(len(values) ** 0.5)
         square, rest = values[: side**2].reshape(side, side), values[side**2 :]
         margins = side * np.einsum("ij->i", square) + np.einsum("ij->j", square)
@@ -28,7 +31,10 @@ class RowOrder:
     @classmethod
     @np.errstate(all="ignore")
     def of_chunk(cls, chunk: Chunk) -> "RowOrder":
-        """From a digest of each row between 0 and 1, which ignores the last bits of its numbers."""
+        """Return the checksum of a chunk, after hashing each row to a number between 0 and 1.
+
+        Numbers are first rounded to float32, so that noise in their last bits rarely matters.
+        """
         digests: Vector = np.zeros(chunk.size)
         for column in chunk.columns.values():
             if isinstance(column, Factor):
@@ -38,9 +44,13 @@ class RowOrder:
         return cls.of(digests)
 
     def merge(self, other: "RowOrder") -> "RowOrder":
+        """Return the checksum of these values followed by the `other` values."""
         moment = self.moment + other.moment + self.count * other.total
         return RowOrder(self.count + other.count, self.total + other.total, moment)
 
     def agrees_with(self, other: "RowOrder", magnitude: float) -> bool:
-        """`magnitude` is the sum of the values' sizes, which sets the scale of rounding."""
+        """Return whether two checksums are equal, apart from rounding error.
+
+        `magnitude` is Σ |vᵢ|. Times the count, it bounds the moment, and so sets the tolerance.
+        """
         return abs(self.moment - other.moment) <= 1e-13 * self.count * magnitude

@@ -1,4 +1,9 @@
-"""Passes as Dask graphs: a result for each partition, merged in a tree by the user's scheduler."""
+"""This module runs a pass as a Dask graph, on whatever scheduler the user has set up.
+
+Each partition is reduced to one result, and the results are merged in a tree. A partition does not
+know the position of its first row until some pass has counted the rows of all partitions. A task
+that asks too early raises `PositionUnknownError`, and its pass is run again with the counts.
+"""
 
 import functools
 import itertools
@@ -16,25 +21,32 @@ from leastwise.data.sources.source import Merge, Names, Source, T, Task
 from leastwise.support.display.progress import progress
 from leastwise.support.errors import CHANGED_DATA, LeastwiseError
 
-# From a partition and the row at which it starts, if that is known, to its chunks.
+# A reader takes a partition and the position of its first row, if known, and yields its chunks.
 Reader: TypeAlias = Callable[[Any, int | None], Iterator[Chunk]]
 
-FAN_IN = 8
-PARTITIONS_AT_ONCE = 8  # when results for every row do come back to the client
+FAN_IN = 8  # the number of results that each node of the tree merges
+# `map` brings unmerged results back to the client, so it computes only this many at a time.
+PARTITIONS_AT_ONCE = 8
 
 
 class ScheduledSource(Source):
+    """This is the base of sources that run on Dask. A subclass gives `partitions` and `reader`."""
+
     def __init__(self) -> None:
-        # Remembered to spare a pass. Dask may fuse partitions differently for other columns.
+        # The lengths of the partitions are remembered to spare a pass. They are keyed by the number
+        # of partitions, because Dask may fuse partitions differently for other columns.
         self._lengths: dict[int, list[int]] = {}
 
     @abstractmethod
     def partitions(self, columns: Names) -> list[Any]:
-        """Delayed objects, in order."""
+        """Return a delayed object for each partition, in the order of the rows."""
 
     @abstractmethod
     def reader(self, columns: Names, most: int) -> Reader:
-        """It travels to the workers, so it must not hold the source."""
+        """Return a function that cuts a partition into chunks.
+
+        The function is sent to the workers, so it must not refer to the source.
+        """
 
     def _reduce(self, task: Task[T], columns: Names, most: int, merge: Merge[T]) -> T:
         work = functools.partial(_reduce_partition, self.reader(columns, most), task, merge)
@@ -64,21 +76,32 @@ class ScheduledSource(Source):
         return sum(next(iter(self._lengths.values()))) if self._lengths else super().count()
 
     def positioned_tasks(self, work: Callable[[Any, int | None], Any], columns: Names) -> list[Any]:
-        """A task for each partition, told where it starts. The first time, that takes a pass."""
+        """Return a delayed `work(partition, start)` for each partition, with `start` known.
+
+        If the partitions have not been counted yet, this makes a pass to count them.
+        """
         if len(self.partitions(columns)) not in self._lengths:
             self.reduce(lambda chunk: None, lambda *_: None, columns)
         return self._tasks(work, columns)
 
     def _tasks(self, work: Callable[[Any, int | None], Any], columns: Names) -> list[Any]:
+        """Return a delayed `work(partition, start)` for each partition. `start` may be None."""
         parts, shared = self.partitions(columns), graph_node(work)
         lengths = self._lengths.get(len(parts))
         starts = [None] * len(parts) if lengths is None else itertools.accumulate([0, *lengths])
-        return [dask.delayed(operator.call)(shared, *x) for x in zip(parts, starts, strict=False)]
+        return [
+            dask.delayed(operator.call)(shared, part, start)
+            for part, start in zip(parts, starts, strict=False)
+        ]
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    """A result or an error. Errors travel as values, so that the earliest one is reported."""
+    """An outcome is the result of some partitions, or their error, with their numbers of rows.
+
+    Errors are returned and not raised, so that the user sees the one from the earliest rows,
+    whichever worker finishes first.
+    """
 
     value: Any
     lengths: list[int]
@@ -87,6 +110,7 @@ class _Outcome:
 def _reduce_partition(
     reader: Reader, task: Task[T], merge: Merge[T], partition: Any, start: int | None
 ) -> _Outcome:
+    """Run the task on each chunk of one partition, merge the results, and count the rows."""
     sizes = []
 
     def counted() -> Iterator[Chunk]:
@@ -96,7 +120,8 @@ def _reduce_partition(
 
     chunks = counted()
     value = _folded(merge, map(task, chunks))
-    if isinstance(value, PositionUnknownError):  # the length is needed for the second try
+    if isinstance(value, PositionUnknownError):
+        # The second try needs this partition's length, so the remaining chunks are still read.
         value = _folded(lambda first, _: first, itertools.chain([value], chunks))
     return _Outcome(value, [sum(sizes)])
 
@@ -107,6 +132,7 @@ def _merge(merge: Merge[T], *outcomes: _Outcome) -> _Outcome:
 
 
 def _folded(merge: Merge[T], results: Iterator[T]) -> Any:
+    """Return the merged results, or the first expected error that computing them raises."""
     try:
         return functools.reduce(merge, results)
     except (LeastwiseError, PositionUnknownError) as error:
@@ -120,12 +146,18 @@ def _unless_error(value: Any) -> Any:
 
 
 def graph_node(value: Any) -> Any:
-    """One node of the graph that holds the value as it is, however many tasks use it."""
+    """Return one node of the graph that holds the value, however many tasks use it.
+
+    The value is hidden in a function, so that Dask does not search or hash it.
+    """
     return dask.delayed(lambda: value, pure=False)()
 
 
 def _compute(tasks: Sequence[Any]) -> Sequence[_Outcome]:
-    """No two schedulers report progress alike, so the bar shows only the time passing."""
+    """Compute the tasks, with a progress bar.
+
+    Each scheduler reports progress in its own way, so the bar shows only the time that has passed.
+    """
     finished = threading.Event()
 
     def tick() -> None:

@@ -1,4 +1,4 @@
-"""Noticing that a file has changed, by its size and time."""
+"""This module notices that a file has changed, from its size and its time of modification."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,16 +7,19 @@ from leastwise.support.errors import LeastwiseError
 
 
 class Stamps:
+    """Stamps record the state of some files at the moment when a source is opened."""
+
     def __init__(self, paths: Iterable[Path] = ()) -> None:
-        self._then = {path: _stamp(path) for path in map(Path.absolute, paths)}
-        self.paths = list(self._then)
+        self._original = {path: _stamp(path) for path in map(Path.absolute, paths)}
+        self.paths = list(self._original)
 
     def require_unchanged(self) -> None:
-        for path, then in self._then.items():
-            if (now := _stamp(path)) != then:
+        for path, original in self._original.items():
+            if (now := _stamp(path)) != original:
                 what = "changed" if now else "been moved or deleted"
                 raise LeastwiseError(f"{path} has {what} since the model was fitted. Fit it again.")
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
+    """Return the file's size and time of modification, or None if it does not exist."""
     return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None

@@ -1,4 +1,4 @@
-"""Rows that arrive a batch at a time, from a Polars query or from files."""
+"""This module is the base of sources whose rows arrive in batches: Polars queries and files."""
 
 import bisect
 import functools
@@ -22,23 +22,32 @@ from leastwise.data.sources.source import CHUNK_CELLS, CHUNK_ROWS, Names, Source
 from leastwise.support.display.progress import progress
 from leastwise.support.errors import LeastwiseError
 
-_FAILURES = (
-    *(OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
-    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+_READ_FAILURES = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
 )
 
 
 @dataclass(frozen=True)
 class Batch:
+    """A batch holds the rows that a reader gives at once. Batches are joined or cut into chunks."""
+
     frame: pl.DataFrame
     place: Callable[[int], str] | None = None  # where a row stands in its file
     done: float | None = None  # the share of the data read so far, if that is known
 
 
 class StreamSource(Source):
+    """A subclass of this source gives `batches`, from which every pass makes its chunks."""
+
     @abstractmethod
     def batches(self, columns: Names) -> Iterator[Batch]:
-        """At least one batch, with any row labels as its first column."""
+        """Yield at least one batch of these columns, with any row labels as the first column."""
 
     def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
         with progress() as report:
@@ -53,7 +62,10 @@ class StreamSource(Source):
 def chunks_of(
     batches: Iterator[Batch], columns: Names, most: int, start: int | None
 ) -> Iterator[tuple[Chunk, float | None]]:
-    """Each chunk, and the share of the data read so far."""
+    """Yield chunks of at most `most` rows, each with the share of the data read so far.
+
+    `start` is the position of the first row in the whole data, or None if that is unknown.
+    """
     # Small batches are joined, since each chunk costs a factorization. Wide models ask for more.
     wanted = most if most > CHUNK_ROWS else CHUNK_ROWS // 8
     for batch in _joined(batches, min(wanted, CHUNK_CELLS // 8 // max(len(columns), 1))):
@@ -64,6 +76,7 @@ def chunks_of(
 
 
 def _joined(batches: Iterator[Batch], least_rows: int) -> Iterator[Batch]:
+    """Join consecutive batches of the same column types, until they have `least_rows` rows."""
     waiting: list[Batch] = []
     for batch in batches:
         if waiting and batch.frame.schema != waiting[0].frame.schema:
@@ -78,6 +91,7 @@ def _joined(batches: Iterator[Batch], least_rows: int) -> Iterator[Batch]:
 
 
 def _join(batches: list[Batch]) -> Batch:
+    """Return one batch of all these rows, which can still tell each row's place in its file."""
     if len(batches) == 1:
         return batches[0]
     starts = list(itertools.accumulate((batch.frame.height for batch in batches), initial=0))
@@ -93,16 +107,21 @@ def _join(batches: list[Batch]) -> Batch:
 
 @contextmanager
 def reading(description: str) -> Iterator[None]:
-    """Report a library's failure to read as the user's error that it is."""
+    """Turn a library's failure to read into a `LeastwiseError`, which names `description`."""
     _require_live_threads(os.getpid())
     try:
         yield
-    except _FAILURES as error:
+    except _READ_FAILURES as error:
         reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
         raise LeastwiseError(f"Cannot read {description}: {reason}") from error
 
 
 def _require_live_threads(process: int) -> None:
+    """Raise if this process is a forked worker in which Polars would hang.
+
+    A fork does not copy threads, so Polars waits for ever if it had started its own before the
+    fork. `process` is the id of this process, by which the result of the probe is cached.
+    """
     workers = sys.modules.get("multiprocessing")
     is_forked = (
         workers and workers.parent_process() and workers.get_start_method(True) in ("fork", None)
@@ -116,6 +135,7 @@ def _require_live_threads(process: int) -> None:
 
 @functools.cache
 def _polars_answers(process: int) -> bool:
+    """Return whether Polars can parse a tiny CSV within 3 seconds in this process."""
     probe = threading.Thread(target=pl.read_csv, args=[b"x\n1\n"], daemon=True)
     probe.start()
     probe.join(3)

@@ -1,4 +1,7 @@
-"""Working on a few items at once. NumPy and Polars release the interpreter's lock as they work."""
+"""This module maps a function over items in a few threads.
+
+Threads help because NumPy and Polars release the interpreter's lock while they work.
+"""
 
 import itertools
 import os
@@ -10,11 +13,16 @@ from typing import TypeVar
 T = TypeVar("T")
 U = TypeVar("U")
 
-THREADS = min(os.cpu_count() or 1, 4)  # each holds an item, and memory's speed soon sets the pace
+# More threads would gain little, since memory bandwidth soon limits the speed, and each thread
+# holds one more item in memory.
+THREADS = min(os.cpu_count() or 1, 4)
 
 
 def in_threads(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """Like `map`, but a few items ahead. The items themselves are made in the caller's thread."""
+    """Yield `work(item)` for each item in order, while threads work on the next few items.
+
+    The iterable itself is advanced in the caller's thread. A single item starts no threads.
+    """
     items = iter(items)
     first = list(itertools.islice(items, 2))
     if len(first) < 2:
@@ -32,5 +40,6 @@ def in_threads(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
 
 
 def _drained(items: list[T]) -> Iterator[T]:
+    """Yield the items while removing them from the list, so that their memory can be freed."""
     while items:
         yield items.pop(0)

@@ -1,4 +1,4 @@
-"""Dates, instants and lengths of time, and putting them on one clock."""
+"""This module holds dates, instants and durations, and converts them between units and zones."""
 
 import datetime as dt
 import re
@@ -13,19 +13,24 @@ from leastwise.support.arrays import Selector, Vector
 from leastwise.support.errors import LeastwiseError
 
 EPOCH = dt.datetime(1970, 1, 1)
-# For instants whose local clock is not known. It is a real name, so that Polars can carry it.
+# This zone marks instants whose local clock is unknown, as when their offsets from UTC differ. It
+# is a real alias of UTC, so that Polars can carry it.
 NO_ONE_ZONE = "Etc/Universal"
 _SECONDS = {"days": 86_400, "seconds": 1}
 
 
 @dataclass(frozen=True, eq=False)
 class Times:
-    """Counted from 1970 as in R: in UTC if there is a zone, and else as the clock reads."""
+    """A column of times holds days or seconds since 1970, as in R, with NaN for a missing one.
+
+    With a `zone`, the values count from midnight UTC. Without one, they are *readings* of a local
+    clock, and count from midnight on that clock.
+    """
 
     values: Vector
     unit: Literal["days", "seconds"]
     zone: str | None = None  # a name such as Asia/Tokyo, or an offset such as +0530
-    is_span: bool = False  # lengths of time
+    is_span: bool = False  # whether the values are durations, which count from no origin
 
     def __getitem__(self, rows: Selector) -> "Times":
         return replace(self, values=self.values[rows])
@@ -34,7 +39,10 @@ class Times:
         return float(self.values)
 
     def on_clock_of(self, other: "Times") -> "Times":
-        """In the other's unit and zone. A time without a zone is a reading of the same clock."""
+        """Return these times in the unit and the zone of `other`.
+
+        If only one of the two has a zone, the other's times are taken as local times in that zone.
+        """
         zone = None if self.is_span else other.zone
         if (self.unit, self.zone) == (other.unit, zone):
             return self
@@ -49,7 +57,12 @@ class Times:
         return Times(values, other.unit, zone, self.is_span)
 
     def counted(self, moments: Sequence[dt.datetime], name: object) -> Vector:
-        """On this clock. An offset fixes an instant, but moves no local date."""
+        """Return Python datetimes as numbers in this column's unit and zone.
+
+        A moment with no offset from UTC is taken as a local time. If the column has no zone, an
+        offset is ignored for dates, and refused for instants unless it is 0. `name` is what the
+        refusal calls the moments.
+        """
         offsets = [x.utcoffset() if self.zone or self.unit == "seconds" else None for x in moments]
         if not self.zone and any(offsets):
             raise unwanted_zone(name)
@@ -60,7 +73,11 @@ class Times:
         return np.asarray(values)
 
     def label(self, identity: complex) -> str:
-        """What the clock reads. The second time that it does so, in autumn, its offset follows."""
+        """Return one time as text, in local time, for the name of a level.
+
+        `identity` has the value as its real part, and any further nanoseconds as its imaginary
+        part. When clocks go back and a local time recurs, its second occurrence shows its offset.
+        """
         value, nanoseconds, offset = identity.real, int(identity.imag), None
         if np.isinf(value):
             return "Inf" if value > 0 else "-Inf"
@@ -76,6 +93,7 @@ class Times:
         text = moment.replace(tzinfo=offset).isoformat(
             " ", "microseconds" if nanoseconds else "auto"
         )
+        # The first 26 characters end with the microseconds, and any offset follows them.
         return f"{text[:26]}{nanoseconds:03}{text[26:]}" if nanoseconds else text
 
 
@@ -87,6 +105,7 @@ def unwanted_zone(name: object) -> LeastwiseError:
 
 
 def zone_name(zone: dt.tzinfo | None) -> str | None:
+    """Return a zone's name, such as Asia/Tokyo or UTC, or its fixed offset, such as +0530."""
     if zone is None:
         return None
     if (offset := zone.utcoffset(None)) is not None:
@@ -96,7 +115,13 @@ def zone_name(zone: dt.tzinfo | None) -> str | None:
 
 
 def _instants(readings: Vector, zone: str) -> Vector:
-    """A repeated reading means its first instant, and a skipped midnight the start of its day."""
+    """Convert readings of the zone's clock to seconds since 1970 in UTC.
+
+    When clocks go back, a repeated reading means its first occurrence. When they go forward, a
+    skipped reading takes the offset from before the change, so a skipped midnight starts its day.
+    """
+    # The first guess uses the offset of a day earlier. It is replaced if the offset at that guess
+    # gives a consistent answer.
     unchanged = readings - _utc_offsets(readings - _SECONDS["days"], zone)
     offsets = _utc_offsets(unchanged, zone)
     changed = readings - offsets
@@ -104,14 +129,16 @@ def _instants(readings: Vector, zone: str) -> Vector:
 
 
 def _utc_offsets(seconds: Vector, zone: str) -> Vector | float:
-    """How far the zone's clock is ahead at each instant."""
+    """Return how many seconds the zone's clock is ahead of UTC at each instant."""
     if zone == NO_ONE_ZONE:
         raise LeastwiseError(
             "These times have no one time zone, so a local date or hour is unknown. Give an "
             'offset, as in "2024-01-31T00:00+01:00", or convert the column to its zone first.'
         )
-    if zone == "UTC" or zone[0] in "+-":
-        return 0.0 if zone == "UTC" else -dt.datetime.strptime("1970" + zone, "%Y%z").timestamp()
+    if zone == "UTC":
+        return 0.0
+    if zone[0] in "+-":
+        return -dt.datetime.strptime("1970" + zone, "%Y%z").timestamp()
     import polars as pl
 
     instants = (1000 * np.nan_to_num(seconds, posinf=0, neginf=0)).astype(np.int64).ravel()
