@@ -1,1 +1,1 @@
-"""Least squares on triangular factors. Knows nothing of formulas or frames."""
+"""Least squares on triangular factors. This package knows nothing of formulas or data frames."""

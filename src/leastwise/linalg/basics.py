@@ -1,4 +1,4 @@
-"""Small matrix operations."""
+"""Small matrix operations, each routed to the quickest library call for its size."""
 
 from typing import Any
 
@@ -6,52 +6,61 @@ import numpy as np
 
 from leastwise.support.arrays import Matrix, Vector
 
-NARROW = 48  # up to so many columns, products are made in strips that BLAS gives to one thread
-_NARROWEST, _STRIP_WORK = 9, 2**18
-_DOT_ROWS = 10_000  # BLAS gives a longer dot product to several threads
-# SciPy's BLAS has its own threads, which fight NumPy's. Leaving narrower work to NumPy saves 16%
-# of a fit of 300 columns, and 25% of one from Parquet.
+# Up to this many columns, cross products are summed over strips of rows, each so small that BLAS
+# gives it to one thread. Callers can then share the rows among threads of their own.
+NARROW = 48
+_STRIP_WORK = 2**18  # A strip takes about this many multiplications: rows × columns².
+# Up to this many columns, separate dot products take half the time of one matrix product.
+_DOT_PRODUCT_WIDTH = 9
+_DOT_ROWS = 10_000  # BLAS gives a longer dot product to several threads.
+# Only matrices wider than this go to SciPy, whose BLAS has its own threads that compete with
+# NumPy's. Leaving narrower work to NumPy saves 16% of a fit of 300 columns, and 25% of one from
+# Parquet.
 SCIPY_WIDTH = 400
 
 
 def lapack() -> Any:
+    """Return SciPy's LAPACK module, which is imported on first use because it is slow to load."""
     from scipy.linalg import lapack
 
     return lapack
 
 
 def r_factor(matrix: Matrix) -> Matrix:
-    """The square R of a Householder QR, with rows of zeros if the matrix is short."""
+    """Return the square R of a Householder QR, padded with rows of zeros for a short matrix."""
     height, width = matrix.shape
     r = np.asarray(np.linalg.qr(matrix, mode="r")) if matrix.size else np.empty((0, width))
     return r if height >= width else np.vstack([r, np.zeros((width - len(r), width))])
 
 
 def invert_upper(r: Matrix) -> Matrix:
+    """Return the inverse of an upper triangular matrix."""
     return np.triu(lapack().dtrtri(r)[0]) if len(r) > SCIPY_WIDTH else np.linalg.inv(r)
 
 
 def solve_upper(r: Matrix, right: Matrix) -> Matrix:
+    """Return the x for which `r @ x = right`, where `r` is upper triangular."""
     return lapack().dtrtrs(r, right)[0] if len(r) > SCIPY_WIDTH else np.linalg.solve(r, right)
 
 
 def cross_products(block: Matrix) -> Matrix:
-    """AᵀA, from Aᵀ."""
+    """Return AᵀA. `block` is Aᵀ, so each of its rows is a column of the data."""
     width, count = block.shape
-    if width <= _NARROWEST and count > _DOT_ROWS // 8:
+    if width <= _DOT_PRODUCT_WIDTH and count > _DOT_ROWS // 8:
         return _by_dot_products(block)
-    strip = min(max(_STRIP_WORK // max(width, 1) ** 2 // 32, 1) * 32, 512)
-    whole = count - count % strip
-    if not (0 < width <= NARROW and whole):
+    # A strip has a multiple of 32 rows, from 32 to 512.
+    strip_rows = min(max(_STRIP_WORK // max(width, 1) ** 2 // 32, 1) * 32, 512)
+    in_strips = count - count % strip_rows
+    if not (0 < width <= NARROW and in_strips):
         return block @ block.T
-    strips = block[:, :whole].reshape(width, -1, strip).swapaxes(0, 1)
+    strips = block[:, :in_strips].reshape(width, -1, strip_rows).swapaxes(0, 1)
     return np.asarray(
-        (strips @ strips.swapaxes(1, 2)).sum(axis=0) + cross_products(block[:, whole:])
+        (strips @ strips.swapaxes(1, 2)).sum(axis=0) + cross_products(block[:, in_strips:])
     )
 
 
 def _by_dot_products(block: Matrix) -> Matrix:
-    """For so few columns, these take half the time of a matrix product."""
+    """Return `block @ block.T`, with a dot product for each entry of the upper triangle."""
     upper = np.zeros((len(block), len(block)))
     for start in range(0, block.shape[1], _DOT_ROWS):
         part = block[:, start : start + _DOT_ROWS]
@@ -61,14 +70,17 @@ def _by_dot_products(block: Matrix) -> Matrix:
 
 
 def row_products(fast: Matrix, slow: Matrix) -> Matrix:
-    """Each row of `fast` times each row of `slow`, as in an interaction: the Khatri-Rao product."""
+    """Return each row of `fast` times each row of `slow`: the Khatri-Rao product.
+
+    This is how the columns of an interaction are made. The row of `fast` varies fastest.
+    """
     products = slow[:, None] * fast
     return products.reshape(len(slow) * len(fast), products.shape[2])
 
 
 def column_norms(matrix: Matrix) -> Vector:
-    """Euclidean lengths, safe from underflow and overflow."""
-    if matrix.size > 2_000:
+    """Return the Euclidean length of each column, without underflow or overflow."""
+    if matrix.size > 2_000:  # `hypot` is slow, so a large matrix tries plain squares first.
         squares = np.einsum("ij,ij->j", matrix, matrix)
         if ((squares > 1e-280) & (squares < np.inf)).all():
             return np.asarray(np.sqrt(squares))
@@ -76,6 +88,9 @@ def column_norms(matrix: Matrix) -> Vector:
 
 
 def unit_rows(matrix: Matrix) -> Matrix:
-    """Each row over its length, so that products of rows cannot overflow. Zeros stay zeros."""
+    """Return the rows scaled to length 1, so that products of rows cannot overflow.
+
+    A row of zeros stays as it is.
+    """
     lengths = column_norms(matrix.T)
     return np.asarray(matrix / np.where(lengths, lengths, 1)[:, None])

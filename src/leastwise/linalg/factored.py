@@ -1,4 +1,9 @@
-"""Rows of Q that are held in factors, so that a large factor costs one number a row."""
+"""A compact form for the rows of Q in √W X = QR, when X has a factor with many levels.
+
+Written out, Q would take a number for each row of data and each level. Held as a product of
+matrices with sparse dummies, the factor takes one number for each row. The functions here accept
+either a plain array or this form, so that their callers need not know which they have.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -8,18 +13,23 @@ import numpy as np
 from leastwise.linalg.basics import cross_products
 from leastwise.support.arrays import Matrix, Vector
 
-Compact: TypeAlias = Any  # a matrix with a column for each row: an array, or else `Factored`
+# A matrix with a column for each row of data. It is either a NumPy array or a `Factored`.
+Compact: TypeAlias = Any
 
 
 @dataclass(frozen=True)
 class Factored:
-    """`axes @ [dense; sparse]`, with as much of an array's arithmetic as keeps that form."""
+    """The matrix `axes @ vstack([dense, sparse])`, which is never multiplied out unless asked for.
+
+    `dense` and `sparse` have a column for each row of data. Slicing, scaling the columns and
+    subtracting keep this form, and matrix products give plain arrays.
+    """
 
     axes: Matrix
     dense: Matrix
     sparse: Any
 
-    __array_ufunc__ = None  # so that `array @ factored` comes to `__rmatmul__`
+    __array_ufunc__ = None  # This makes NumPy hand `array @ factored` to `__rmatmul__`.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -33,7 +43,7 @@ class Factored:
         return replace(self, dense=self.dense * by_row, sparse=(self.sparse * by_row).tocsc())
 
     def __sub__(self, other: "Factored") -> "Factored":
-        """Of other rows on the same axes."""
+        """Return the difference from another matrix, which must have the same `axes`."""
         return replace(self, dense=self.dense - other.dense, sparse=self.sparse - other.sparse)
 
     def __matmul__(self, right: Matrix) -> Matrix:
@@ -47,13 +57,14 @@ class Factored:
         return np.asarray(self.axes @ np.vstack([self.dense, self.sparse.toarray()]), dtype)
 
     def factor_products(self, other: "Factored") -> Matrix:
+        """Return `self @ other.T` as it would be without the `axes` of either matrix."""
         upper = [self.dense @ other.dense.T, self.dense @ other.sparse.T]
         lower = [self.sparse @ other.dense.T, (self.sparse @ other.sparse.T).toarray()]
         return np.block([upper, lower])
 
 
 def products(left: Compact, right: Compact = None) -> Matrix:
-    """`left @ right.T`, or else `left @ left.T`."""
+    """Return `left @ right.T`, or `left @ left.T` if `right` is not given."""
     if not isinstance(left, Factored):
         return cross_products(left) if right is None else np.asarray(left @ right.T)
     right = right or left
@@ -61,13 +72,14 @@ def products(left: Compact, right: Compact = None) -> Matrix:
 
 
 def inner_product(left: Compact, right: Compact) -> float:
-    """The trace of `products`."""
+    """Return the sum of the elementwise products, which is the trace of `left @ right.T`."""
     if not isinstance(left, Factored):
         return float(np.einsum("ij,ij->", left, right))
     return float(np.vdot(left.axes.T @ right.axes, left.factor_products(right)))
 
 
 def stacked(matrix: Compact, row: Vector) -> Compact:
+    """Return the matrix with one more row at the bottom, in the same form."""
     if not isinstance(matrix, Factored):
         return np.vstack([matrix, row])
     axes = np.pad(matrix.axes, [(0, 1), (1, 0)])
@@ -76,5 +88,5 @@ def stacked(matrix: Compact, row: Vector) -> Compact:
 
 
 def steps(matrix: Compact) -> Compact:
-    """From each row of the data to the next."""
+    """Return the first differences: each column, which is a row of data, minus the one before."""
     return matrix[:, 1:] - matrix[:, :-1]

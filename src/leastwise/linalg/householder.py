@@ -1,4 +1,4 @@
-"""Householder QR, a block of rows at a time: accurate whatever the conditioning."""
+"""Householder QR, a block of rows at a time. It is accurate whatever the condition number."""
 
 from collections.abc import Iterable
 
@@ -9,22 +9,27 @@ from leastwise.support.arrays import Matrix
 
 
 def by_householder(blocks: Iterable[Matrix], width: int) -> Matrix:
-    """The R factor of A, from blocks of Aᵀ, which are overwritten."""
+    """Return the R factor of a matrix A that has `width` columns.
+
+    Each of the `blocks` holds some rows of A, transposed, and is overwritten.
+    """
     r: Matrix = np.zeros((width, width), order="F")
     for block in blocks:
-        if width <= 64:
+        if width <= 64:  # dtpqrt factors the triangle and the new rows together.
             r = lapack().dtpqrt(0, min(width, 4), r, block.T, overwrite_a=True, overwrite_b=True)[0]
-        else:  # the recursive QR keeps wide blocks in matrix products
+        else:  # dgeqrt is quicker for wide blocks, since it works by matrix products.
             factored = lapack().dgeqrt(min(32, *block.shape), block.T, overwrite_a=True)[0]
             r = absorb_triangle(r, np.triu(factored[:width]))
     return r
 
 
 def absorb_triangle(r: Matrix, other: Matrix) -> Matrix:
-    """The R factor of one upper triangle stacked on another."""
+    """Return the R factor of the upper triangular matrices `r` and `other`, stacked."""
     if len(r) <= SCIPY_WIDTH:
         return r_factor(np.vstack([r, other]))
-    filled = [r.any(axis=1), other.any(axis=1)]
-    if sum(map(np.count_nonzero, filled)) < len(r):  # there are more columns than rows
-        return r_factor(np.vstack([r[filled[0]], other[filled[1]]]))
+    own_rows = r.any(axis=1)
+    other_rows = other.any(axis=1)
+    if np.count_nonzero(own_rows) + np.count_nonzero(other_rows) < len(r):
+        # The data has more columns than rows, so it pays to leave out the rows of zeros.
+        return r_factor(np.vstack([r[own_rows], other[other_rows]]))
     return np.asarray(lapack().dtpqrt(len(other), 32, r, other)[0])

@@ -1,4 +1,7 @@
-"""Leverage and studentizing: what a projection says of each row (Belsley, Kuh and Welsch, 1980)."""
+"""Leverage, studentized residuals and Cook's distance (Belsley, Kuh and Welsch, 1980).
+
+In the formulas here, e is a row's weighted residual, h its leverage, and s² = RSS / df.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,71 +11,87 @@ import numpy as np
 from leastwise.linalg.basics import unit_rows
 from leastwise.support.arrays import Matrix, Vector
 
-FULL_LEVERAGE = 0.9999  # past this, a residual shows less than a hundredth of its error
+# A higher leverage is treated as 1: the standard deviation of the row's residual, σ √(1 − h), is
+# then under a hundredth of that of its error.
+FULL_LEVERAGE = 0.9999
 
 
 @dataclass(frozen=True)
 class Influence:
-    """Some rows of a weighted regression. A row of leverage 1 has no measure but that, as in R."""
+    """The influence measures of some rows of a weighted regression.
 
-    residuals: Vector  # weighted
+    As in R, the standardized residual, the studentized residual and Cook's distance are NaN for a
+    row of leverage 1.
+    """
+
+    residuals: Vector  # Each is multiplied by the square root of its row's weight.
     leverage: Vector
-    rss: float  # of all the rows
-    rank: int  # like the leverage, it includes any absorbed dummies
-    df: int
+    rss: float  # This is the residual sum of squares of the whole fit, not only of these rows.
+    rank: int  # Like the leverage, the rank includes any absorbed dummies.
+    df: int  # These are the residual degrees of freedom.
 
     def __post_init__(self) -> None:
-        self.leverage[self.leverage > 1 - 1e-10] = 1  # the difference is rounding
+        self.leverage[self.leverage > 1 - 1e-10] = 1  # So small a difference from 1 is rounding.
 
     @cached_property
     def visible(self) -> Vector:
-        """1 − h, the share of its error's variance that a residual shows."""
+        """Return 1 − h, the ratio of a residual's variance to its error's, or NaN if h is 1."""
         return np.where(self.leverage < 1, 1 - self.leverage, np.nan)
 
     @property
     def variance(self) -> float:
+        """Return s², the estimate of the error variance σ²."""
         return self.rss / self.df if self.df else np.nan
 
     @cached_property
     @np.errstate(all="ignore")
     def standardized(self) -> Vector:
+        """Return e / (s √(1 − h)), which is R's `rstandard`."""
         return np.asarray(self.residuals / np.sqrt(self.variance * self.visible))
 
     @cached_property
     def variance_without(self) -> Vector:
-        """The estimate of σ² with each row left out."""
-        rest = self.rss - np.nan_to_num(self.residuals**2 / self.visible)
-        rest[rest < 1e-13 * self.rss] = 0  # the other rows fit exactly
-        return rest / (self.df - 1) if self.df > 1 else rest * np.nan
+        """Return, for each row, the estimate of σ² from the fit that leaves that row out."""
+        rss_without = self.rss - np.nan_to_num(self.residuals**2 / self.visible)
+        rss_without[rss_without < 1e-13 * self.rss] = 0  # The other rows fit exactly.
+        return rss_without / (self.df - 1) if self.df > 1 else rss_without * np.nan
 
     @cached_property
     @np.errstate(all="ignore")
     def studentized(self) -> Vector:
+        """Return e / (s √(1 − h)) with s estimated without the row, which is R's `rstudent`."""
         return self.residuals / np.sqrt(self.variance_without * self.visible)
 
     @cached_property
     @np.errstate(all="ignore")
     def cooks_distance(self) -> Vector:
+        """Return r² h / ((1 − h) p), where r is the standardized residual and p is the rank."""
         return np.square(self.standardized) * self.leverage / (self.visible * self.rank)
 
 
 @dataclass(frozen=True)
 class Projection(Influence):
-    """The same with the axes of the model's columns, to which others can be added."""
+    """Influence measures together with Q, so that columns can be added without refitting."""
 
-    q: Matrix  # these rows of Q in √W X = QR, transposed
+    q: Matrix  # This holds these rows of Q in √W X = QR, transposed.
 
     def new_directions(self, columns: Matrix) -> Matrix:
-        """An orthonormal basis for what (weighted) columns add. This needs all the rows."""
+        """Return an orthonormal basis for the part of some new columns that the model lacks.
+
+        `columns` are already weighted. Both they and the basis are transposed, like `q`. The
+        projection must hold all the rows of the fit.
+        """
         columns = unit_rows(columns)
         left_over = columns - (columns @ self.q.T) @ self.q
         squares, axes = np.linalg.eigh(left_over @ left_over.T)
-        new = squares > 1e-10
-        return np.asarray((axes[:, new] / np.sqrt(squares[new])).T @ left_over)
+        is_new = squares > 1e-10
+        return np.asarray((axes[:, is_new] / np.sqrt(squares[is_new])).T @ left_over)
 
     def extended(self, directions: Matrix) -> "Projection":
-        """With those directions in the model too, found without refitting."""
+        """Return the projection of the model that also has `directions`, from `new_directions`."""
         residuals = self.residuals - (directions @ self.residuals) @ directions
-        leverage, added = self.leverage + np.square(directions).sum(axis=0), len(directions)
-        q, rss = np.vstack([self.q, directions]), float(residuals @ residuals)
+        leverage = self.leverage + np.square(directions).sum(axis=0)
+        rss = float(residuals @ residuals)
+        q = np.vstack([self.q, directions])
+        added = len(directions)
         return Projection(residuals, leverage, rss, self.rank + added, self.df - added, q)

@@ -1,4 +1,4 @@
-"""Which columns add nothing to those before them."""
+"""Finding the aliased columns: those that are linear combinations of the columns before them."""
 
 import math
 from dataclasses import dataclass
@@ -11,45 +11,58 @@ from leastwise.support.arrays import Indices, Matrix, Vector
 
 @dataclass(frozen=True)
 class Echelon:
+    """An R factor in row echelon form, with the numbers of its kept and its aliased columns."""
+
     kept: Indices
     aliased: Indices
-    r: Matrix  # every column, on a basis whose first vectors span the kept ones, in order
+    # This has every column, on an orthonormal basis whose first k vectors span the first k kept
+    # columns. So `r[:rank, kept]` is the triangular factor of the kept columns.
+    r: Matrix
 
 
 def echelon(r: Matrix, noise: Vector, candidates: int, most: int) -> Echelon:
-    """Walk the first `candidates` columns of r from the left, keeping at most `most`.
+    """Return the echelon form of `r`, deciding from left to right which columns to keep.
 
-    A column is aliased when what is left of it, after regression on the columns kept so far, is no
-    longer than the rounding `noise` of the columns in that regression. No fixed tolerance can do
-    this job: NIST's Filip has a real column with less left of it than `x + 1e9` has after `x`.
+    Only the first `candidates` columns are judged. Later ones, such as the response, are rotated
+    along with them. At most `most` columns are kept, since the rank cannot exceed the number of
+    rows.
+
+    A column is aliased when its residual, after regression on the columns kept so far, is no longer
+    than the rounding `noise` of the columns in that regression. No fixed tolerance can do this job:
+    NIST's Filip data has a real column whose relative residual is smaller than that of `x + 1e9`
+    after `x`.
     """
     r = r.copy()
     kept: list[int] = []
     aliased: list[int] = []
-    doubt = np.zeros(candidates)  # at most this share of each basis vector is noise
+    noise_shares = np.zeros(candidates)  # At most this share of each basis vector is noise.
+    # A column's depth is the number of rows down to its last nonzero entry.
     depths = (len(r) - (r[::-1] != 0).argmax(axis=0)) * r.any(axis=0)
     depth = 0
     for j in range(candidates):
         rank = len(kept)
         depth = max(depth, depths[j])
         remainder = math.hypot(*r[rank:depth, j].tolist())
-        reach = noise[j] + np.abs(r[:rank, j]) @ doubt[:rank]
-        if noise[j] < remainder <= reach:  # the quick bound cannot decide
+        noise_bound = noise[j] + np.abs(r[:rank, j]) @ noise_shares[:rank]
+        if noise[j] < remainder <= noise_bound:  # The quick bound is too loose to decide.
             slopes = solve_upper(r[:rank, kept], r[:rank, j])
-            reach = noise[j] + np.abs(slopes) @ noise[kept]
-        if remainder <= reach or rank == most:
+            noise_bound = noise[j] + np.abs(slopes) @ noise[kept]
+        if remainder <= noise_bound or rank == most:
             aliased.append(j)
             r[rank:, j] = 0
             continue
         if depth > rank + 1:
             _reflect(r[rank:depth, j:], remainder)
-        doubt[rank] = reach / remainder
+        noise_shares[rank] = noise_bound / remainder
         kept.append(j)
     return Echelon(np.array(kept, np.intp), np.array(aliased, np.intp), r)
 
 
 def _reflect(block: Matrix, length: float) -> None:
-    """The Householder reflection that clears the first column below its top."""
+    """Apply, in place, the Householder reflection that zeroes the first column below its top.
+
+    `length` is the length of that column.
+    """
     sign = math.copysign(1, block[0, 0])
     normal = block[:, 0] / length
     normal[0] += sign

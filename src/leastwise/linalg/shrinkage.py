@@ -11,53 +11,71 @@ from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError
 
-_PENALTIES = 100
-_ROUNDING = 1e-13  # of the response's length, or of the largest singular value
-_TIE = 1e-10
+_PENALTIES = 100  # The default sequence of penalties has this many values.
+# A number counts as 0 below this share of the response's length (for the lasso), or of the largest
+# singular value (for ridge).
+_ROUNDING = 1e-13
+_TIE = 1e-10  # Two penalties on the lasso's path are equal if they differ by less than this share.
 
 
 class Shrinkage(ABC):
-    """RSS/2n is ‖y − Z b‖²/2, where b holds the slopes of columns scaled to unit variance.
+    """A penalized regression, which minimizes RSS/2n plus a penalty on the standardized slopes b.
 
-    Z is the triangle's few rows in place of the data's. A constant column gets a slope of 0.
+    The standardized slopes are those of the columns scaled to unit variance, and n is the total
+    weight. The few rows of the triangle stand in for the data: they are scaled into a matrix Z and
+    a vector y for which RSS/2n = ‖y − Z b‖²/2. A constant column gets a slope of 0.
     """
 
-    selects = False  # whether it sets some slopes to exactly 0
+    selects = False  # This says whether the penalty sets some slopes to exactly 0.
 
     def __init__(self, triangle: Triangle, intercept: bool) -> None:
-        spreads, noise = column_norms(triangle.centred), triangle.noise()[1:]
+        spreads = column_norms(triangle.centred)
+        noise = triangle.noise()[1:]
+        # An infinite length turns a constant column into zeros.
         lengths = np.where(spreads > noise, spreads, np.inf)[:-1]
         rows = triangle.centred if intercept else triangle.shifted_by(0.0)[:, 1:]
-        rows, root = rows[rows.any(axis=1)], abs(triangle.r[0, 0])
-        self.z, self.y = rows[:, :-1] / lengths, rows[:, -1] / root
-        if intercept and spreads[-1] <= noise[-1]:
+        rows = rows[rows.any(axis=1)]
+        root_weight = abs(triangle.r[0, 0])
+        self.z = rows[:, :-1] / lengths
+        self.y = rows[:, -1] / root_weight
+        if intercept and spreads[-1] <= noise[-1]:  # The response is constant but for rounding.
             self.y[:] = 0
-        self.scales, self.is_wide = lengths / root, triangle.count <= len(lengths)
+        self.scales = lengths / root_weight  # These are the columns' standard deviations.
+        self.is_wide = triangle.count <= len(lengths)
+        # The columns and the response are centred only if there is an intercept.
         self.shift = np.append(0, triangle.means[1:] * intercept)
 
     @abstractmethod
     def penalties(self) -> Vector:
-        """A falling sequence, from nearly no model to nearly least squares."""
+        """Return decreasing penalties, from nearly no model to nearly least squares."""
 
     @abstractmethod
     def standardized(self, penalties: Vector) -> Matrix:
-        """b, with a row for each of some falling penalties."""
+        """Return the standardized slopes b, with a row for each of the decreasing `penalties`."""
 
     def degrees_of_freedom(self, penalty: float, slopes: Vector) -> float:
-        """How many the slopes use up. For the lasso, it is the number that are not 0."""
+        """Return the degrees of freedom that the slopes use. For the lasso, count those not 0."""
         return int(np.count_nonzero(slopes))
 
     def slopes(self, penalties: Vector) -> Matrix:
+        """Return the slopes in the columns' own units, with a row for each penalty."""
         return np.asarray(self.standardized(penalties) / self.scales)
 
     def squared_errors(self, slopes: Matrix, rows: Triangle) -> Vector:
-        """Their sum over any rows, for each row of slopes."""
+        """Return the weighted sum of squared prediction errors for each row of `slopes`.
+
+        `rows` is the triangle of the rows to predict, which need not be those that were fitted.
+        """
         r = rows.shifted_by(self.shift)[rows.r.any(axis=1)]
         return np.asarray(np.square(slopes @ r[:, 1:-1].T - r[:, -1]).sum(axis=1))
 
 
 class Ridge(Shrinkage):
-    """The penalty is λ‖b‖²/2, which shrinks each principal component by d²/(d² + λ)."""
+    """Ridge regression, whose penalty is λ‖b‖²/2.
+
+    It shrinks the fit along each principal component of Z by d²/(d² + λ), where d is the
+    component's singular value.
+    """
 
     def penalties(self) -> Vector:
         variances = self._components[1] ** 2
@@ -70,40 +88,53 @@ class Ridge(Shrinkage):
         return np.asarray(effects * d / (d**2 + penalties[:, None]) @ axes)
 
     def degrees_of_freedom(self, penalty: float, slopes: Vector) -> float:
-        """The trace of the hat matrix."""
+        """Return the trace of the hat matrix, Σ d²/(d² + λ)."""
         variances = self._components[1] ** 2
         return float((variances / (variances + penalty)).sum())
 
     @cached_property
     def _components(self) -> tuple[Vector, Vector, Matrix]:
+        """Return Uᵀy, d and Vᵀ from the SVD Z = U diag(d) Vᵀ, leaving out any d that is 0."""
         u, d, axes = np.linalg.svd(self.z, full_matrices=False)
-        real = d > _ROUNDING * d.max(initial=0)
-        return (self.y @ u)[real], d[real], axes[real]
+        is_nonzero = d > _ROUNDING * d.max(initial=0)
+        return (self.y @ u)[is_nonzero], d[is_nonzero], axes[is_nonzero]
 
 
 class Lasso(Shrinkage):
-    """The penalty is λ‖b‖₁. The path is exact: b is linear in λ until a column enters or leaves.
+    """The lasso, whose penalty is λ‖b‖₁.
 
-    This is the homotopy of Osborne, Presnell and Turlach (2000).
+    Its path is followed exactly, by the homotopy method of Osborne, Presnell and Turlach (2000).
+    The active columns are those whose slopes are not 0, and b is linear in λ until a column enters
+    or leaves that set.
     """
 
     selects = True
 
     def penalties(self) -> Vector:
-        largest = np.abs(self.y @ self.z).max() or 1.0  # at which the first column enters
+        largest = np.abs(self.y @ self.z).max() or 1.0  # The first column enters at this penalty.
         return np.asarray(largest * np.geomspace(1, 1e-2 if self.is_wide else 1e-4, _PENALTIES))
 
     @np.errstate(divide="ignore", invalid="ignore")
     def standardized(self, penalties: Vector) -> Matrix:
-        z, y, active = self.z, self.y, _ActiveColumns(self.z)
-        path, signs = np.zeros((len(penalties), z.shape[1])), np.zeros(z.shape[1])
-        done, penalty, rounding = 0, np.inf, _ROUNDING * math.hypot(*y)
+        z, y = self.z, self.y
+        active = _ActiveColumns(z)
+        signs = np.zeros(z.shape[1])  # An active column has its slope's sign, and any other has 0.
+        path = np.zeros((len(penalties), z.shape[1]))
+        done = 0  # This counts the rows of the path that have been filled in.
+        penalty = np.inf
+        rounding = _ROUNDING * math.hypot(*y)
         for _ in range(100 * (z.shape[1] + 1)):
-            # Here b = u − λ v, and the columns' products with the residuals are c + λ d.
             q, t = active.axes
-            effects, pull = q @ y, t @ signs
-            u, v, c, d = effects @ t, pull @ t, (y - effects @ q) @ z, pull @ q @ z
-            # A slope that would have changed sign by λ = 0 leaves. A product that meets ±λ enters.
+            effects = q @ y
+            pull = t @ signs
+            # On this segment of the path, the slopes are b = u − λ v.
+            u = effects @ t
+            v = pull @ t
+            # The products of the columns with the residuals, Zᵀ(y − Z b), are c + λ d.
+            c = (y - effects @ q) @ z
+            d = pull @ q @ z
+            # A column's event is the penalty at which it leaves, because its slope reaches 0, or
+            # enters, because its product reaches ±λ. It is 0 if that never happens.
             events = np.where(signs, u / v, c / (np.sign(c) - d))
             events[np.where(signs, u * signs >= 0, np.abs(c) <= rounding)] = 0
             # Ties go to the first column, which is Murty's rule against cycling.
@@ -113,36 +144,56 @@ class Lasso(Shrinkage):
             reached = int(np.count_nonzero(penalties >= penalty * (1 - _TIE)))
             if reached > done:
                 b = u - penalties[done:reached, None] * v
-                path[done:reached], done = np.where(b * signs > 0, b, 0), reached
+                path[done:reached] = np.where(b * signs > 0, b, 0)
+                done = reached
                 if done == len(penalties):
                     return path
-            (active.drop if signs[j] else active.add)(j)
-            signs[j] = 0 if signs[j] else np.sign(c[j])
+            if signs[j]:
+                active.drop(j)
+                signs[j] = 0
+            else:
+                active.add(j)
+                signs[j] = np.sign(c[j])
         raise LeastwiseError("The lasso's path does not settle. Remove nearly collinear columns.")
 
 
 class _ActiveColumns:
-    """Orthonormal axes for some columns of Z, each beside its recipe in those columns."""
+    """An orthonormal basis for the active columns of Z, updated as columns enter and leave.
+
+    Each row of `rows` holds a basis vector, followed by the coefficients that make that vector from
+    the columns of Z. One row operation then updates both.
+    """
 
     def __init__(self, z: Matrix) -> None:
-        self.z, self.height, self.rank = z, len(z), 0
+        self.z = z
+        self.height = len(z)
+        self.rank = 0
         self.rows = np.zeros((min(z.shape) + 1, sum(z.shape)))
 
     @property
     def axes(self) -> tuple[Matrix, Matrix]:
-        """Q and T, where Q = T Zᵀ."""
+        """Return Q, whose rows are the basis vectors, and the coefficients T with Q = T Zᵀ."""
         return self.rows[: self.rank, : self.height], self.rows[: self.rank, self.height :]
 
     def add(self, j: int) -> None:
-        height, old, new = self.height, self.rows[: self.rank], self.rows[self.rank]
-        new[:height], new[height:], new[height + j] = self.z[:, j], 0, 1
-        for _ in range(2):  # Gram–Schmidt is accurate if it is done twice
+        """Extend the basis with column j of Z."""
+        height = self.height
+        old = self.rows[: self.rank]
+        new = self.rows[self.rank]
+        new[:height] = self.z[:, j]
+        new[height:] = 0
+        new[height + j] = 1
+        for _ in range(2):  # Gram–Schmidt is accurate if it is done twice.
             new -= (old[:, :height] @ new[:height]) @ old
         new /= math.sqrt(new[:height] @ new[:height])
         self.rank += 1
 
     def drop(self, j: int) -> None:
-        """A reflection leaves the column in the last axis alone."""
+        """Remove column j of Z from the basis.
+
+        After a Householder reflection, only the last basis vector involves that column, and so the
+        last vector is dropped.
+        """
         rows = self.rows[: self.rank]
         normal = rows[:, self.height + j].copy()
         normal[-1] += math.copysign(math.hypot(*normal), normal[-1])

@@ -1,4 +1,7 @@
-"""What adding or dropping columns does to the residual sum of squares, from the triangle alone."""
+"""How adding or dropping columns changes the residual sum of squares (RSS).
+
+Everything here is computed from the triangle of the largest model, without reading any rows.
+"""
 
 import math
 from collections.abc import Iterable, Sequence, Set
@@ -12,11 +15,13 @@ from leastwise.linalg.rank import echelon
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Mask, Matrix, Vector
 
-_CLEARLY_INDEPENDENT = 1e6  # times a column's noise
+# A column whose residual is this many times longer than its rounding noise is surely not aliased,
+# so that the shortcuts for adding it are safe.
+_CLEARLY_INDEPENDENT = 1e6
 
 
 class Change(NamedTuple):
-    """From one model to another."""
+    """The RSS and the rank of a new model, each minus that of the old model."""
 
     rss: float
     rank: int
@@ -28,46 +33,60 @@ class Submodel:
     def __init__(
         self, triangle: Triangle, columns: Iterable[int], sibling: "Submodel | None" = None
     ) -> None:
-        """A `sibling` has already surveyed the same triangle."""
-        self.triangle, self.columns = triangle, frozenset(columns)
+        """Fit the response on `columns`, which are numbered as in the triangle.
+
+        A `sibling` is another submodel of the same triangle. It saves finding the triangle's noise
+        and its nonzero rows again.
+        """
+        self.triangle = triangle
+        self.columns = frozenset(columns)
         self._noise: Vector = sibling._noise if sibling else triangle.noise()
-        self._rows: Mask = sibling._rows if sibling else np.asarray(triangle.r.any(axis=1))
+        self._nonzero_rows: Mask = (
+            sibling._nonzero_rows if sibling else np.asarray(triangle.r.any(axis=1))
+        )
         chosen = sorted(self.columns)
         order = chosen + [j for j in range(len(triangle.r)) if j not in self.columns]
         r = triangle.r if 0 in self.columns else triangle.shifted_by(0.0)
-        if len(r) > triangle.count:  # with more columns than rows, most of it is empty
-            r = r[self._rows]
+        if len(r) > triangle.count:  # With more columns than rows of data, many rows of R are 0.
+            r = r[self._nonzero_rows]
         r = np.asarray(np.linalg.qr(r[:, order], mode="r"))
         form = echelon(r, self._noise[order], len(chosen), triangle.count)
         self.rank = len(form.kept)
         self._place = {column: place for place, column in enumerate(order)}
-        self._fitted, self._left_over = form.r[: self.rank], form.r[self.rank :]
+        # Every column is split into its projection on the chosen columns, and its residual.
+        self._fitted = form.r[: self.rank]
+        self._left_over = form.r[self.rank :]
         residuals = self._left_over[:, -1]
         rss = float(residuals @ residuals)
         self.rss = rss if rss**0.5 > self._noise[-1] and self.rank < triangle.count else 0.0
 
     def of(self, columns: Iterable[int]) -> "Submodel":
+        """Return the regression on other columns of the same triangle."""
         return Submodel(self.triangle, columns, self)
 
     def change_to(self, columns: Set[int]) -> Change:
-        """Computed directly where it can be, since a difference of sums of squares loses digits."""
-        dropped, added = self.columns - columns, columns - self.columns
-        change = None
-        if dropped and not added and self.rank == len(self.columns) and 0 not in dropped:
+        """Return the change in RSS and rank from this model to the one that has `columns`.
+
+        The change is computed directly where possible, because subtracting one sum of squares
+        from another loses digits.
+        """
+        dropped = self.columns - columns
+        added = columns - self.columns
+        if not (added or dropped):
+            return Change(0.0, 0)
+        if not added and self.rank == len(self.columns) and 0 not in dropped:
             lost = self._squares_along(self.inverse[self._places(dropped)], self.qty)
-            change = Change(lost, -len(dropped))
-        elif not (added or dropped):
-            change = Change(0.0, 0)
-        elif added and not dropped and 0 not in added:
+            return Change(lost, -len(dropped))
+        if not dropped and 0 not in added:
             change = self._adding(sorted(added))
-        if change is None:
-            other = self.of(columns)
-            has_same_span = other.rank == self.rank and not (added and dropped)
-            change = Change(0.0 if has_same_span else other.rss - self.rss, other.rank - self.rank)
-        return change
+            if change is not None:
+                return change
+        other = self.of(columns)
+        has_same_span = other.rank == self.rank and not (added and dropped)
+        return Change(0.0 if has_same_span else other.rss - self.rss, other.rank - self.rank)
 
     def gains(self, columns: Sequence[int]) -> Vector:
-        """What adding each column alone takes from the RSS. NaN if it is nearly aliased."""
+        """Return the fall in RSS from adding each column alone, or NaN for one nearly aliased."""
         block = self._left_over[:, self._places(columns)]
         lengths = column_norms(block)
         lengths[~(lengths > _CLEARLY_INDEPENDENT * self._noise[list(columns)])] = np.nan
@@ -75,14 +94,19 @@ class Submodel:
 
     @cached_property
     def inverse(self) -> Matrix:
-        """R⁻¹ of the columns in ascending order, which must be independent."""
+        """Return R⁻¹ for the model's columns in ascending order. None of them may be aliased."""
         return invert_upper(self._fitted[:, : self.rank])
 
     @property
     def qty(self) -> Vector:
+        """Return Qᵀy, the projection of the response on the model's orthonormalized columns."""
         return self._fitted[:, -1]
 
     def _adding(self, added: list[int]) -> Change | None:
+        """Return the change from adding these columns, or None if that needs a full refit.
+
+        A refit is needed if a column may be aliased, or if no residual degrees of freedom remain.
+        """
         block = self._left_over[:, self._places(added)]
         if self.rank + len(added) >= self.triangle.count or len(block) < len(added):
             return None
@@ -93,11 +117,12 @@ class Submodel:
         return Change(-min(gained, self.rss), len(added))
 
     def _places(self, columns: Iterable[int]) -> list[int]:
+        """Return where some columns of the triangle stand in this model's reordered factor."""
         return [self._place[column] for column in columns]
 
     @staticmethod
     def _squares_along(directions: Matrix, vector: Vector) -> float:
-        """The squared length of the vector's projection on the span of the rows."""
+        """Return the squared length of the projection of `vector` on the rows of `directions`."""
         if len(directions) == 1:
             return float(directions[0] / math.hypot(*directions[0].tolist()) @ vector) ** 2
         projection = vector @ np.linalg.qr(directions.T).Q

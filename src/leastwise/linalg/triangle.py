@@ -1,4 +1,4 @@
-"""All that least squares needs to know about any number of rows."""
+"""The triangular factor R, which holds all that least squares needs of any number of rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,30 +10,34 @@ from leastwise.linalg.exact_products import ExactProducts
 from leastwise.linalg.householder import absorb_triangle
 from leastwise.support.arrays import EPSILON, Indices, Matrix, Vector
 
-# Numbers written with 15 digits, as R and spreadsheets write them, are no more exact than this.
+# This is the relative error assumed in the data. Numbers written with 15 digits, as R and
+# spreadsheets write them, are no more exact.
 DATA_PRECISION = 4e-15
 
 
 @dataclass(frozen=True)
 class Triangle:
-    """The R factor of the weighted `[1, X, y] - shift`.
+    """The R factor in the QR decomposition of √W ([1, X, y] − shift), where W holds the weights.
 
-    Column 0 is always the constant, even for a model without an intercept. That makes a change of
-    shift touch the first row only, and leaves below it the factor of the centred columns.
+    Column 0 is always the constant, even for a model without an intercept. So a change of shift
+    touches only the first row, and the rows below it are the factor of the centred columns.
     """
 
     r: Matrix
-    shift: Vector  # near the column means, so that large offsets cost no digits; shift[0] is 0
-    count: int  # rows of positive weight
-    slack: Vector  # each column's error beyond that of a Householder QR
-    exact: ExactProducts | None = None  # of the unshifted columns, where that was cheap
+    # The shift is near the column means, so that large offsets cost no digits. shift[0] is 0.
+    shift: Vector
+    count: int  # This counts the rows of positive weight.
+    slack: Vector  # This bounds each column's error, beyond the rounding of a Householder QR.
+    # These are the cross products of the unshifted columns, if they were cheap to find.
+    exact: ExactProducts | None = None
 
     @classmethod
     def empty(cls, width: int) -> "Triangle":
+        """Return the triangle of no rows. `width` includes the constant and the response."""
         return cls(np.zeros((width, width)), np.zeros(width), 0, np.zeros(width))
 
     def merge(self, other: "Triangle") -> "Triangle":
-        """The triangle of both sets of rows."""
+        """Return the triangle of both sets of rows, under the shift of the set with more weight."""
         if not (self.count and other.count):
             return self if self.count else other
         heavy, light = (self, other) if abs(self.r[0, 0]) >= abs(other.r[0, 0]) else (other, self)
@@ -46,23 +50,27 @@ class Triangle:
         )
 
     def shifted_by(self, shift: Vector | float) -> Matrix:
-        """The R factor under another shift. A shift of 0 gives that of the columns as they are."""
+        """Return the R factor under another shift. A shift of 0 gives that of the raw columns."""
         r = self.r.copy()
         r[0] += r[0, 0] * (self.shift - shift)
         return r
 
     def select(self, features: Sequence[int] | Indices) -> "Triangle":
-        """The triangle of the constant, some of the other columns, and the response."""
+        """Return the triangle of the constant, the columns in `features`, and the response."""
         columns = np.array([0, *features, len(self.r) - 1], np.intp)
         exact = self.exact.select(columns) if self.exact else None
         r = r_factor(self.r[:, columns])
         return Triangle(r, self.shift[columns], self.count, self.slack[columns], exact)
 
     def combine(self, combinations: Matrix) -> "Triangle":
-        """The triangle of `[1, X, y] @ combinations`. The first column must stay the constant."""
+        """Return the triangle of `[1, X, y] @ combinations`.
+
+        The first combination must be the constant itself.
+        """
         r = r_factor(self.r @ combinations)
-        inherited = self.noise() @ np.abs(combinations)  # a column may cancel to pure noise
-        return Triangle(r, self.shift @ combinations, self.count, inherited)
+        # A combination may cancel to pure noise, so it must remember the noise of its parts.
+        inherited_noise = self.noise() @ np.abs(combinations)
+        return Triangle(r, self.shift @ combinations, self.count, inherited_noise)
 
     @property
     def total_weight(self) -> float:
@@ -70,16 +78,19 @@ class Triangle:
 
     @property
     def means(self) -> Vector:
-        """The weighted column means."""
+        """Return the weighted mean of each column."""
         return np.asarray(self.shift + self.r[0] / self.r[0, 0])
 
     @property
     def centred(self) -> Matrix:
-        """The R factor of `[X, y]` less their means."""
+        """Return the R factor of `[X, y]` after centring each column at its weighted mean."""
         return self.r[1:, 1:]
 
     def noise(self) -> Vector:
-        """How long a change in each column could be and still be mere rounding."""
+        """Return, for each column, the length of the largest change that rounding could explain.
+
+        It adds up the rounding of the stored data, that of the arithmetic, and the slack.
+        """
         centred = column_norms(self.r[1:])
         raw = np.hypot(centred, self.r[0] + self.r[0, 0] * self.shift)
         arithmetic = EPSILON * (8 + self.count**0.5) * np.hypot(centred, self.r[0])
