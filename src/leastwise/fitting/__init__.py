@@ -1,1 +1,1 @@
-"""What every estimator shares: a problem, a fit, and the passes over the rows."""
+"""What every estimator shares: the problem to fit, the fit, and the passes over the rows."""

@@ -1,10 +1,13 @@
-"""What a fit has to offer. Code outside `estimators/` asks this, and never which fit it has."""
+"""The abilities of a fit, such as having standard errors or leverage.
+
+Code outside `estimators/` asks whether a fit has an ability, and never which estimator made it.
+"""
 
 from enum import Flag, auto
 
 
 class Has(Flag):
-    """Each member is something that certain methods need. `NEEDS` says what it is."""
+    """An ability that some methods need of a fit. `NEEDS`, below, describes each one."""
 
     NOTHING = 0
     TESTS = auto()

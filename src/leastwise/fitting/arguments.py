@@ -1,4 +1,8 @@
-"""From the arguments of `lm` to a recipe, and a source that holds any arrays among them."""
+"""Turning the formula, `weights` and `subset` of a fitting function into a `Recipe`.
+
+An argument with a value for each row may be an expression or an array. An array is attached to the
+source as an extra column, so that later code sees only expressions.
+"""
 
 from collections.abc import Iterable, Sized
 from numbers import Real
@@ -21,12 +25,13 @@ from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name, is_call
 from leastwise.support.errors import LeastwiseError
 
-PerRow: TypeAlias = Any  # an expression in the formula language, or an array
+PerRow: TypeAlias = Any  # This is an expression in the formula language, or an array.
 
 
 def make_recipe(
     formula: Formula, source: Source, weights: PerRow = None, subset: PerRow = None
 ) -> tuple[Recipe, Source]:
+    """Return the checked recipe for one response, and the source with any arrays attached."""
     if formula.response is None:
         raise LeastwiseError(f"The formula {formula} has no response. Put one before the ~.")
     if is_call(formula.response, "cbind"):
@@ -42,9 +47,11 @@ def make_recipe(
 
 
 def _require_no_instruments(formula: Formula) -> None:
-    """`y ~ x + w | z + w` is how R's `ivreg` writes that z is an instrument for x.
+    """Refuse a term on both sides of the bar, where the user probably meant instruments.
 
-    The main effect that `treat * period` brings may be absorbed, and is then aliased.
+    In R's `ivreg`, `y ~ x + w | z + w` says that z is an instrument for x. Here it would silently
+    absorb z and w. One repetition is allowed: a main effect that an interaction such as `treat *
+    period` brings with it may also be absorbed, and is then aliased.
     """
     for effect in formula.absorbed:
         twin = next((x for x in formula.terms if x.as_absorbed == effect), None)
@@ -62,13 +69,21 @@ def _require_no_instruments(formula: Formula) -> None:
 def per_row(
     role: str, given: PerRow, source: Source, variables: Iterable[Expression]
 ) -> tuple[Expression | None, Source]:
-    """An expression for an argument that goes with `variables`. An array becomes a column."""
+    """Return an expression for an argument with a value for each row, and a source to read it from.
+
+    `role` is the argument's name, such as "weights", and `given` is what the user passed. An array
+    is attached to the source as a column named "(role)". It is matched to the rows by position, so
+    the columns behind the model's `variables` must come in a fixed order.
+    """
     name = f"({role})"
     if isinstance(given, str):
         given = Name(given) if source.has(given) else parse_expression(given)
         if role != "cluster" and (items := _constants(given)) is not None:
-            is_single = role == "weights" and len(items) == 1
-            name, given = f"{name} {given}", given if is_single else items
+            # A list of constants is treated as an array, whose name keeps the text for `as_given`.
+            name = f"{name} {given}"
+            is_single_weight = role == "weights" and len(items) == 1
+            if not is_single_weight:
+                given = items
     if given is None or isinstance(given, Expression):
         return given, source
     if isinstance(given, Real) and role == "weights":
@@ -78,7 +93,8 @@ def per_row(
     else:
         remedy = f", or make {role} a column of it"
         source.require_order(f"{role} by position", remedy, columns_used(variables, source))
-    column, count = as_column(given, role), source.count()
+    column = as_column(given, role)
+    count = source.count()
     if role == "subset" and not isinstance(column, Logical):
         column = times_listed(role, given, source)
     elif len(given) != count and (own := source.own_positions()) is not None:
@@ -87,6 +103,7 @@ def per_row(
                 f"{role} has {len(given):,} values. It needs one for each of the data's {count:,} "
                 f"rows, or for each of the {len(own):,} that this model has of them."
             )
+        # The source gives only some rows of the data. The others get values that are never read.
         column = column[own.searchsorted(np.arange(count)).clip(max=len(own) - 1)]
     elif len(given) != count:
         raise LeastwiseError(
@@ -95,19 +112,24 @@ def per_row(
         )
     else:
         require_same_index(role, given, source.index)
-    attached = {**source.attached, name: column[np.arange(count)]}  # indexing copies
+    # Indexing makes a copy, so that later changes to the user's array do not reach the model.
+    attached = {**source.attached, name: column[np.arange(count)]}
     return Name(name), source.replaced(attached=attached)
 
 
 def as_given(role: str, argument: Expression | None) -> str | None:
-    """The text of an argument that `per_row` made, or None if it came as an array."""
+    """Return the text of an expression that `per_row` made, or None if it came as an array."""
     if isinstance(argument, Name) and argument.name.startswith(f"({role})"):
         return argument.name.removeprefix(f"({role})").strip() or None
     return str(argument)
 
 
 def _constants(expression: Expression) -> list[Any] | None:
-    """R's `subset = -c(3, 9)`, `subset = 1:100` and `weights = rep(1:2, 16)`."""
+    """Return the values of an expression that reads no column, unless they are truth values.
+
+    Otherwise the result is None. This allows R's `subset = -c(3, 9)`, `subset = 1:100` and `weights
+    = rep(1:2, 16)`.
+    """
     if expression.names():
         return None
     require_known_functions(expression)

@@ -1,7 +1,8 @@
 """The covariance of the coefficients, classical or robust, in one form.
 
-With the bread L Lᵀ, every covariance is L M Lᵀ. A combination c of the coefficients has the
-coordinates c L, and the meat M applies to those.
+With the bread (XᵀWX)⁻¹ = L Lᵀ, every covariance is L M Lᵀ for some meat M. A combination c of the
+coefficients has the *coordinates* c L, so its variance is the quadratic form of M in them. The
+methods here take a matrix of coordinates, with a row for each combination.
 """
 
 from dataclasses import dataclass
@@ -21,29 +22,35 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Estimates:
-    """Combinations of the coefficients, with what a t test needs."""
+    """Estimated combinations of the coefficients, with what their tests and intervals need."""
 
     values: Vector
     std_errors: Vector
     df: Vector | float
-    caveats: list[str]  # why some have no standard error
-    draws: Matrix | None = None  # of a bootstrap, with a column for each estimate
+    caveats: list[str]  # These sentences say why some estimates have no standard error.
+    draws: Matrix | None = None  # A bootstrap has a row for each draw, a column for each estimate.
 
     @property
     def are_normal(self) -> bool:
-        """Whether the tests are z tests."""
+        """Return whether the tests are z tests, which have infinite degrees of freedom."""
         return bool(np.isinf(self.df).all())
 
     def tests(self) -> dict[str, Vector]:
+        """Return the columns of a table of two-sided tests that each combination is 0."""
         t = ratio(self.values, self.std_errors)
-        tests = {"statistic": t, "p_value": t_p_value(t, self.df)}
-        return {"estimate": self.values, "std_error": self.std_errors} | tests
+        return {
+            "estimate": self.values,
+            "std_error": self.std_errors,
+            "statistic": t,
+            "p_value": t_p_value(t, self.df),
+        }
 
     def limits(self, level: float) -> dict[str, Vector]:
+        """Return the confidence limits: percentiles for a bootstrap, and otherwise t intervals."""
         if self.draws is not None:
             require_probability("level", level)
             low, high = np.quantile(self.draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
-            unknown = 0 * self.std_errors
+            unknown = 0 * self.std_errors  # This is NaN wherever the standard error is NaN.
             return {"conf_low": low + unknown, "conf_high": high + unknown}
         margin = t_multiplier(level, self.df) * self.std_errors
         return {"conf_low": self.values - margin, "conf_high": self.values + margin}
@@ -51,13 +58,15 @@ class Estimates:
 
 @dataclass(frozen=True)
 class FTest:
+    """An F statistic, with its numerator (`df`) and denominator degrees of freedom."""
+
     statistic: float
     df: int
     df_residual: float
 
     @property
     def is_chi_squared(self) -> bool:
-        """Whether the scale is known. The statistic times `df` is then chi-squared."""
+        """Return whether the scale is known. The statistic times `df` is then chi-squared."""
         return self.df_residual == np.inf
 
     @property
@@ -67,55 +76,67 @@ class FTest:
 
 @dataclass(frozen=True)
 class Covariance:
-    """The classical one, whose meat is σ²I."""
+    """The classical covariance, whose meat is σ²I. Every robust covariance is a subclass."""
 
     fit: "Fit"
-    df: float  # of its tests
-    description: str | None = None  # of a kind that was asked for
+    df: float  # Tests use these degrees of freedom, unless a subclass overrides `df_of`.
+    description: str | None = None  # This names the kind of covariance, if the user chose one.
     is_classical: ClassVar[bool] = True
 
     @property
     def notes(self) -> list[str]:
+        """Return the sentences to print wherever these standard errors are shown."""
         return [f"Standard errors: {self.description}."] if self.description else []
 
     @property
     def cautions(self) -> list[str]:
-        """What a summary should add, such as that there are few clusters."""
+        """Return the warnings that a summary should add, such as that there are few clusters."""
         return []
 
     def estimates(self, combinations: Combinations) -> Estimates:
+        """Return the combinations with their standard errors and degrees of freedom."""
         coordinates = combinations.coordinates
-        std_errors, df = self.std_errors(coordinates), self.df_of(coordinates)
+        std_errors = self.std_errors(coordinates)
+        df = self.df_of(coordinates)
         moves = self.resampled(coordinates)
         draws = None if moves is None else combinations.values + moves
         return Estimates(combinations.values, std_errors, df, self.why_no_error(coordinates), draws)
 
     def corrected_for_curvature(self) -> "Covariance":
-        """A sandwich whose bread was that of the working rows, with the fit's true bread."""
+        """Return this covariance with the fit's true bread in place of (XᵀWX)⁻¹.
+
+        Only a sandwich changes, and only if the fit has a `curvature_correction`.
+        """
         return self
 
     def resampled(self, coordinates: Matrix) -> Matrix | None:
-        """For a bootstrap, how far each draw (a row) moves each combination."""
+        """Return how far each bootstrap draw (a row) moves each combination, or else None."""
         return None
 
     def joint_test(self, basis: Matrix, departures: Vector) -> FTest:
-        """Of departures along orthonormal rows."""
+        """Return the Wald F test that several combinations all equal their hypothesized values.
+
+        The rows of `basis` are the combinations' coordinates, which must be orthonormal.
+        `departures` are the estimates minus the hypothesized values.
+        """
         return FTest(self.wald_f(basis, departures), len(departures), self.df)
 
     def df_of(self, coordinates: Matrix) -> Vector | float:
-        """The degrees of freedom of each combination."""
+        """Return the degrees of freedom of each combination, or one number that serves for all."""
         return self.df
 
     def std_errors(self, coordinates: Matrix) -> Vector:
         return self.fit.scale * column_norms(coordinates.T)
 
     def why_no_error(self, coordinates: Matrix) -> list[str]:
+        """Return sentences that explain why some of these combinations have no standard error."""
         return []
 
     def between(self, coordinates: Matrix) -> Matrix:
+        """Return the covariance matrix of the combinations that have these coordinates."""
         scaled = self.fit.scale * coordinates
         return scaled @ scaled.T
 
     def wald_f(self, basis: Matrix, departures: Vector) -> float:
-        """The F statistic for departures along orthonormal rows."""
+        """Return the F statistic of `joint_test`, which takes the same arguments."""
         return float(ratio(departures @ departures / len(departures), self.fit.scale**2))

@@ -1,4 +1,9 @@
-"""The weighted cross products of a chunk's columns: by blocks, and by group sums for factors."""
+"""The weighted cross products of the columns of one chunk's model matrix.
+
+`WrittenColumns` writes the columns out, a block of rows at a time. `GroupedColumns` avoids writing
+the dummies of large factors, and sums within each of their cells instead. A *cell* is a combination
+of the levels of a term's factors.
+"""
 
 import functools
 import itertools
@@ -14,25 +19,38 @@ from leastwise.design.matrix import ModelMatrix
 from leastwise.linalg.basics import NARROW, cross_products
 from leastwise.support.arrays import Indices, Matrix, Vector
 
-_SAMPLE_ROWS = 128
-_SHARES = 4  # fixed, so that the rounding does not depend on the number of processors
+_SAMPLE_ROWS = 128  # This many rows are sampled to choose a shift near each column's mean.
+# The blocks are divided into this many shares for threads to work on. The number is fixed, so that
+# the rounding does not depend on the number of processors.
+_SHARES = 4
 
 
 class WrittenColumns:
-    """The constant, some terms and the response, shifted and weighted a block at a time."""
+    """The matrix A = √W ([1, X, y] − shift) for some terms, written a block of rows at a time.
+
+    The `shift` is near the column means, so that large means cost no digits. It comes from a few
+    rows, which `sample` holds shifted but not weighted. Blocks and the sample are transposed.
+    """
 
     def __init__(self, matrix: ModelMatrix, terms: Sequence[CodedTerm]) -> None:
-        self.matrix, self.terms = matrix, terms
-        self.roots = None if matrix.weights is None else np.sqrt(matrix.weights)
+        self.matrix = matrix
+        self.terms = terms
+        self.root_weights = None if matrix.weights is None else np.sqrt(matrix.weights)
         width = 2 + sum(term.width for term in terms)
-        spaced = _representative(matrix)
-        sample = matrix.write(np.empty((width, len(spaced))), terms, spaced, np.zeros(width))
+        sampled_rows = _representative_rows(matrix)
+        sample = matrix.write(
+            np.empty((width, len(sampled_rows))), terms, sampled_rows, np.zeros(width)
+        )
         self.shift = self.centre(sample, None)
         self.sample = sample - self.shift[:, None]
 
     @staticmethod
     def centre(columns: Matrix, weights: Vector | None) -> Vector:
-        """Near each column's mean, and exactly the value of a constant column."""
+        """Return a shift for some transposed columns: the mean of each, but 0 for the first.
+
+        Averaging the deviations from one row gives a constant column exactly its own value, so that
+        it becomes exactly 0 when shifted.
+        """
         first = columns[:, 0 if weights is None else weights.argmax()]
         deviations = columns - first[:, None]
         if weights is None:
@@ -43,16 +61,18 @@ class WrittenColumns:
         return np.asarray(shift)
 
     def blocks(self, runs: Sequence[slice] | None = None) -> Iterator[tuple[slice, Matrix]]:
+        """Yield each run of rows with its block of Aᵀ. Each block overwrites the one before."""
         for rows, block in self.matrix.blocks(self.terms, self.shift, runs):
-            if self.roots is not None:
-                block *= self.roots[rows]
+            if self.root_weights is not None:
+                block *= self.root_weights[rows]
             yield rows, block
 
     def products(self) -> Matrix:
+        """Return AᵀA."""
         return np.asarray(self.summed(lambda _, block: cross_products(block)))
 
     def summed(self, work: Callable[[slice, Matrix], Any]) -> Any:
-        """The work's results, added up over the blocks."""
+        """Return the sum of `work(rows, block)` over all the blocks."""
 
         @np.errstate(all="ignore")
         def over(runs: Sequence[slice]) -> Any:
@@ -61,21 +81,22 @@ class WrittenColumns:
         width = len(self.shift)
         runs = self.matrix.runs(width)
         # BLAS shares a wide product among the processors, but not a narrow one.
-        ways = min(_SHARES if width <= NARROW else 1, len(runs))
-        shares = [runs[first::ways] for first in range(ways)]
+        threads = min(_SHARES if width <= NARROW else 1, len(runs))
+        shares = [runs[first::threads] for first in range(threads)]
         return functools.reduce(np.add, in_threads(over, shares))
 
     def length_of(self, vector: Vector) -> float:
+        """Return ‖A v‖, computed from the rows."""
         return float(np.sqrt(self.summed(lambda _, block: np.square(vector @ block).sum())))
 
 
 @dataclass(frozen=True)
-class _Group:
-    """A column for each cell, which holds `values` in that cell's rows and 0 elsewhere."""
+class _CellColumns:
+    """A column for each cell of a term, which holds `values` in the cell's rows and 0 elsewhere."""
 
-    cells: Indices
-    values: Vector | None  # shifted and weighted; None for all ones
-    columns: slice
+    cells: Indices  # This gives the cell of each row.
+    values: Vector | None  # They are shifted and weighted. None stands for all ones.
+    columns: slice  # These are the places of the columns among all of `GroupedColumns`.
 
     @property
     def size(self) -> int:
@@ -83,41 +104,49 @@ class _Group:
 
 
 class GroupedColumns:
-    """The written columns, then an indicator for every cell of each large factor term.
+    """A matrix A of the written columns, followed by a column for every cell of each large term.
 
-    Indicators are orthogonal within a term and so well conditioned, whatever the contrasts. The
-    contrasts are applied afterwards, to the triangular factor.
+    A term of factors alone gets an indicator for each cell. A term such as `x:f` also gets the
+    shifted x times each indicator. Indicators are orthogonal within a term, and so are well
+    conditioned whatever the contrasts. `in_model` applies the contrasts afterwards, to the
+    triangular factor.
     """
 
     def __init__(self, matrix: ModelMatrix) -> None:
         self.matrix = matrix
         self.written = WrittenColumns(matrix, [t for t in matrix.terms if not t.is_grouped])
         self.width = len(self.written.shift)
-        self.groups: list[_Group] = []
-        # Each model column block is `(slopes + shift × indicators) @ coding`.
-        self._parts: list[tuple[CodedTerm, Indices, _Group, _Group, float]] = []
-        indicators: dict[tuple[str, ...], _Group] = {}
-        for term in (term for term in matrix.terms if term.is_grouped):
+        self.cell_columns: list[_CellColumns] = []
+        # Each part is (term, positions, slopes, ones, shift). It says that the model's columns at
+        # those positions are (slopes + shift × ones) @ coding, where `ones` are the indicators.
+        self._parts: list[tuple[CodedTerm, Indices, _CellColumns, _CellColumns, float]] = []
+        indicators: dict[tuple[str, ...], _CellColumns] = {}
+        for term in matrix.terms:
+            if not term.is_grouped:
+                continue
             key = tuple(part.label for part in term.factors)
             if key not in indicators:
-                indicators[key] = self._add(matrix.cells(term), self.written.roots, term.cell_count)
+                indicators[key] = self._add(
+                    matrix.cells(term), self.written.root_weights, term.cell_count
+                )
             ones = indicators[key]
             if not term.numerics:
                 self._parts.append((term, term.positions()[0], ones, ones, 0.0))
                 continue
             numbers = matrix.product(term.numerics)
             for values, positions in zip(numbers, term.positions(), strict=True):
-                shift = float(np.median(values[_representative(matrix)]))
+                shift = float(np.median(values[_representative_rows(matrix)]))
                 weighted = matrix.weighted(values - shift)
                 slopes = self._add(ones.cells, weighted, term.cell_count)
                 self._parts.append((term, positions, slopes, ones, shift))
 
     def products(self) -> Matrix:
+        """Return AᵀA."""
         total = np.zeros((self.width, self.width))
         total[: len(self.written.shift)] = self.written.summed(self._with_written)
-        for a, b in itertools.combinations_with_replacement(self.groups, 2):
+        for a, b in itertools.combinations_with_replacement(self.cell_columns, 2):
             weights = _times(a.values, b.values)
-            if a.cells is b.cells:
+            if a.cells is b.cells:  # Different cells of one term share no row.
                 np.fill_diagonal(total[a.columns, b.columns], np.bincount(a.cells, weights, a.size))
             else:
                 table = np.bincount(a.cells * b.size + b.cells, weights, a.size * b.size)
@@ -125,24 +154,30 @@ class GroupedColumns:
         return np.triu(total) + np.triu(total, 1).T
 
     def _with_written(self, rows: slice, block: Matrix) -> Matrix:
+        """Return the products of one block's written columns with all the columns of A."""
         parts = [cross_products(block)]
-        for group in self.groups:
-            scaled = block if group.values is None else block * group.values[rows]
-            parts.append(np.array([np.bincount(group.cells[rows], c, group.size) for c in scaled]))
+        for each in self.cell_columns:
+            scaled = block if each.values is None else block * each.values[rows]
+            parts.append(np.array([np.bincount(each.cells[rows], c, each.size) for c in scaled]))
         return np.hstack(parts)
 
     def length_of(self, vector: Vector) -> float:
+        """Return ‖A v‖, computed from the rows."""
+
         def squares(rows: slice, block: Matrix) -> float:
             total = np.einsum("j,ji->i", vector[: len(block)], block)
-            for group in self.groups:
-                by_row = vector[group.columns].take(group.cells[rows])
-                total += by_row if group.values is None else by_row * group.values[rows]
+            for each in self.cell_columns:
+                by_row = vector[each.columns].take(each.cells[rows])
+                total += by_row if each.values is None else by_row * each.values[rows]
             return float(np.einsum("i,i->", total, total))
 
         return float(np.sqrt(self.written.summed(squares)))
 
     def in_model(self, values: Matrix, are_bounds: bool = False) -> Matrix:
-        """From these columns to the model's. In bounds on errors, nothing may cancel."""
+        """Return `values`, which has the columns of A, recoded into the model's [1, X, y].
+
+        If the values `are_bounds` on errors, every multiplier is made positive so that none cancel.
+        """
         result = np.empty((len(values), self.matrix.width))
         result[:, self._written_columns()] = values[:, : len(self.written.shift)]
         size: Callable[[Any], Any] = np.abs if are_bounds else np.positive
@@ -153,21 +188,24 @@ class GroupedColumns:
         return result
 
     def model_shift(self) -> Vector:
+        """Return the shift of the model's [1, X, y]. It is 0 for the columns of the large terms."""
         shift = np.zeros(self.matrix.width)
         shift[self._written_columns()] = self.written.shift
         return shift
 
     def _written_columns(self) -> list[int]:
+        """Return the positions of the written columns in the model's [1, X, y]."""
         return [0, *(column for term in self.written.terms for column in term.columns), -1]
 
-    def _add(self, cells: Indices, values: Vector | None, count: int) -> _Group:
-        self.groups.append(_Group(cells, values, slice(self.width, self.width + count)))
+    def _add(self, cells: Indices, values: Vector | None, count: int) -> _CellColumns:
+        """Append a column for each of `count` cells to A, and return those columns."""
+        self.cell_columns.append(_CellColumns(cells, values, slice(self.width, self.width + count)))
         self.width += count
-        return self.groups[-1]
+        return self.cell_columns[-1]
 
 
-def _representative(matrix: ModelMatrix) -> Indices:
-    """A few rows spread evenly through the chunk, or through its weight."""
+def _representative_rows(matrix: ModelMatrix) -> Indices:
+    """Return the positions of a few rows, spread evenly through the chunk's cumulative weight."""
     shares = (np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS
     if matrix.weights is None:
         return (shares * matrix.size).astype(np.intp)
@@ -176,4 +214,9 @@ def _representative(matrix: ModelMatrix) -> Indices:
 
 
 def _times(a: Vector | None, b: Vector | None) -> Vector | None:
-    return b if a is None else a if b is None else a * b
+    """Return the elementwise product of two vectors, where None stands for all ones."""
+    if a is None:
+        return b
+    if b is None:
+        return a
+    return a * b

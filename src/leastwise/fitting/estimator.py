@@ -27,24 +27,27 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Estimator(ABC):
-    """A subclass has its options as fields. They must be values that JSON can hold."""
+    """The base class of all estimators.
 
-    function: ClassVar[str]  # the function that users call, such as "lm"
-    can_absorb: ClassVar[bool] = False  # whether the formula may have effects after a bar
+    A subclass declares its options as dataclass fields, whose values JSON must be able to hold.
+    """
+
+    function: ClassVar[str]  # This names the function that users call, such as "lm".
+    can_absorb: ClassVar[bool] = False  # This says whether the formula may have effects after |.
 
     @property
     def name(self) -> str:
-        """Its key in the registry, which saved models and the command line use."""
+        """Return the estimator's key in the registry, used by saved models and the command line."""
         return self.function
 
     @property
     def label(self) -> str:
-        """What a table of several models calls it."""
+        """Return the estimator's name as it is printed in a table of several models."""
         return self.name
 
     @property
     def call_arguments(self) -> list[str]:
-        """The options that a summary prints in the call, such as `family = binomial`."""
+        """Return the options that a summary prints in the call, such as `family = binomial`."""
         return []
 
     @abstractmethod
@@ -53,12 +56,19 @@ class Estimator(ABC):
 
     @abstractmethod
     def restore(self, linearization: Linearization, state: Mapping[str, Any]) -> Fit:
-        """Rebuild a saved fit. `state` is what its `saved_state` gave, and cannot be trusted."""
+        """Rebuild a saved fit from its linearization and from what `Fit.saved_state` returned.
+
+        The `state` was read from a file, and so must be validated.
+        """
 
     def fit_recipe(
         self, recipe: Recipe, source: Source, contrasts: Contrasts = None
     ) -> FittedData[Fit]:
-        """Learn the design from the rows, and then fit it."""
+        """Return the fit with its data, after learning the design (levels, knots) from the rows.
+
+        If a late cell of a file shows that a column was read as the wrong kind, both steps are
+        repeated.
+        """
         self.require_suitable(recipe.formula)
 
         def fitted(source: Source) -> FittedData[Fit]:
@@ -79,23 +89,27 @@ class Estimator(ABC):
         return [field.name for field in fields(self)]
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
-        """The same estimator with some options changed. They are checked as new ones are."""
+        """Return this estimator with some options changed. They are validated as new ones are."""
         return replace(self, **options) if options else self
 
     def columns(self, source: Source) -> list[str]:
-        """The columns that it reads besides the formula's own, which a pickle must keep."""
+        """Return the columns that the options read, which a pickle must keep with the formula's."""
         return []
 
-    # The shortcuts of least squares. Every other estimator is fitted afresh to the rows.
+    # The methods below are shortcuts for estimators that need only the triangle of the rows. Any
+    # other estimator is fitted afresh to the rows of each group, response or fold.
 
     def shares_passes(self, formula: Formula) -> bool:
-        """Whether groups and responses can be fitted together, from their triangles alone."""
+        """Return whether one pass can fit all the groups and responses, from their triangles."""
         return False
 
     def fits_triangles(self, formula: Formula) -> bool:
-        """Whether `fit_triangle` can fit this formula."""
+        """Return whether `fit_triangle` can fit this formula."""
         return False
 
     def fit_triangle(self, training: Linearization, folds: "Folds") -> Fit:
-        """The fit to the rows behind a triangle. `folds` are those rows in parts, for tuning."""
+        """Return the fit to the training rows of a cross-validation, from their triangle alone.
+
+        `folds` divides those same rows again, for an estimator that must tune a penalty.
+        """
         raise NotImplementedError

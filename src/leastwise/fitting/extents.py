@@ -1,4 +1,4 @@
-"""How far the predictors reach in the fitted rows, and so what would be extrapolation."""
+"""The range of each numeric predictor in the fitted rows, which is used to detect extrapolation."""
 
 from __future__ import annotations
 
@@ -14,15 +14,18 @@ from leastwise.design.matrix import ModelMatrix
 from leastwise.formula.syntax import Name
 from leastwise.support.arrays import Mask, Vector
 
-FAR = 0.5  # of the range's own width, beyond either end
+FAR = 0.5  # A value is far out if it lies beyond the range by this share of the range's width.
 
 
 @dataclass(frozen=True)
 class Extents:
+    """The smallest and largest value of each numeric predictor, in the rows of positive weight."""
+
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, design: Design, matrix: ModelMatrix) -> Extents:
+        """Return the extents of one chunk. A range that is not finite is left out."""
         matrix = matrix.without_zero_weights()
         values = measured(design, matrix) if matrix.size else {}
         ranges = {name: (float(x.min()), float(x.max())) for name, x in values.items()}
@@ -36,26 +39,32 @@ class Extents:
         return Extents(both)
 
     def is_far(self, name: str, values: Vector | float, margin: float = FAR) -> Mask:
+        """Return whether each value is outside the range by over `margin` times its width.
+
+        No value is far for a predictor whose range is unknown.
+        """
         low, high = self.ranges.get(name, (-np.inf, np.inf))
         reach = margin * (high - low)
         return np.asarray((values < low - reach) | (values > high + reach))
 
 
 def measured(design: Design, matrix: ModelMatrix) -> dict[str, Vector]:
-    """Each numeric variable on the model's own scale, or else the columns behind its basis."""
-    values = (
-        {" + ".join(map(str, design.formula.offsets)): matrix.offset}
-        if matrix.offset is not None
-        else {}
-    )
+    """Return, by name, the values on which extrapolation is judged.
+
+    The offset and each numeric variable, such as `log(x)`, are taken on the model's own scale. For
+    a basis such as `poly(x, 3)`, the data columns behind it are taken instead.
+    """
+    values: dict[str, Vector] = {}
+    if matrix.offset is not None:
+        values[" + ".join(map(str, design.formula.offsets))] = matrix.offset
     plain = {x.name for x in design.formula.predictors if isinstance(x, Name)}
     for variable in design.formula.predictors:
-        is_echo = not isinstance(variable, Name) and plain.issuperset(
-            variable.names()
-        )  # x² beside x
-        if design.variables[variable].is_factor or is_echo:
+        # A variable such as I(x^2) needs no range of its own if x is a predictor too.
+        is_redundant = not isinstance(variable, Name) and plain.issuperset(variable.names())
+        if design.variables[variable].is_factor or is_redundant:
             continue
-        if len(columns := matrix.variables[variable.text]) == 1 and not traits(variable).is_basis:
+        columns = matrix.variables[variable.text]
+        if len(columns) == 1 and not traits(variable).is_basis:
             values[variable.text] = columns[0]
             continue
         for name in design.recipe.columns_of([variable]):

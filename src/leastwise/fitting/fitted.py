@@ -1,4 +1,8 @@
-"""Passes over the rows of a fit. Each also proves that they are still the rows that were fitted."""
+"""Passes over the rows of a fit, for residuals, leverage, scores and anything else by row.
+
+A fit does not keep its rows, so each pass reads the source again. It also checks that the rows are
+still the ones that were fitted.
+"""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -27,19 +31,27 @@ AnyFit = TypeVar("AnyFit", bound=Fit, covariant=True)
 
 
 class FittedChunk:
-    """Some of the rows used, and what the fit says of each. Rows of zero weight are among them."""
+    """Some of the rows that a fit used, with their fitted `values` and `residuals`.
+
+    Rows of zero weight are included. `counted` selects the rows of positive weight, and `linear`
+    is the linear predictor.
+    """
 
     def __init__(self, fit: Fit, matrix: ModelMatrix) -> None:
-        self.fit, self.matrix, self.chunk, self.counted = fit, matrix, matrix.chunk, matrix.counted
+        self.fit = fit
+        self.matrix = matrix
+        self.chunk = matrix.chunk
+        self.counted = matrix.counted
         self.linear, self.residuals = fit.linear_predictor(matrix)
         self.values = fit.link.mean(self.linear)
         self.weighted_residuals = fit.weighted_residuals(matrix, self.linear, self.residuals)
         self.residual_squares = float(np.square(self.weighted_residuals).sum())
-        if not fit.residual_squares:  # what is left in the rows that count is rounding noise
+        if not fit.residual_squares:  # The fit is exact, so these residuals are rounding noise.
             self.residuals[self.counted] = self.weighted_residuals[self.counted] = 0
 
     @cached_property
     def working(self) -> WorkingRows:
+        """Return these rows' terms in the estimating equations."""
         return self.fit.working_rows(self.matrix, self.linear, self.residuals)
 
     @property
@@ -48,22 +60,22 @@ class FittedChunk:
 
     @cached_property
     def score_factors(self) -> Vector:
-        """The weighted working residuals. Each row's score is its column of `q` times this."""
+        """Return the weighted working residuals. A row's score is its column of `q` times this."""
         return self.regressors.weighted(self.working.residuals)
 
     @property
     def scores(self) -> Matrix:
-        """The score of each row that counts, in coordinates, as a column."""
+        """Return the score of each row of positive weight as a column, on the axes of `q`."""
         return (self.q * self.score_factors)[:, self.counted]
 
     @cached_property
     def q(self) -> Matrix:
-        """These rows of Q in √W X = QR, transposed, for the working weights and regressors."""
+        """Return these rows of Q in √W X = QR, transposed, using the working W and regressors."""
         return self.regressors.weighted(self.fit.coordinates(self.regressors))
 
     @cached_property
     def compact_q(self) -> Compact:
-        """`q` for the rows that count, in factors if that is quicker."""
+        """Return `q` for the rows of positive weight, as a `Factored` matrix if that is quicker."""
         factor = self.fit.large_factor
         if factor and self.matrix.size > 4 * self.fit.rank:
             return factor.q(self.regressors.without_zero_weights())
@@ -71,8 +83,9 @@ class FittedChunk:
 
     @cached_property
     def influence(self) -> Influence:
-        """The leverage and the standardized residuals. With a large factor they need no Q."""
-        fit, factor = self.fit, self.fit.large_factor
+        """Return these rows' leverage and influence measures. A large factor spares forming Q."""
+        fit = self.fit
+        factor = fit.large_factor
         if factor:
             leverage = factor.leverage(self.regressors)
         else:
@@ -85,28 +98,30 @@ class FittedChunk:
 
     @cached_property
     def projection(self) -> Projection:
+        """Return `influence` together with `q`, so that columns can be added without refitting."""
         own = self.influence
         return Projection(own.residuals, own.leverage, own.rss, own.rank, own.df, self.q)
 
     def as_regressors(self, columns: Matrix) -> Matrix:
-        """Other columns, treated as the model's own were, so that `projection` can add them."""
+        """Return new columns ready for `projection`: cleared of absorbed effects, and weighted."""
         return self.regressors.weighted(self.fit.effects.swept(columns, self.regressors))
 
 
 @dataclass(frozen=True)
 class _Audit:
-    """What a pass saw, to compare with what the fit saw."""
+    """Totals of the rows that a pass read, to be compared with those that the fit recorded."""
 
     used: int
     rss: float
-    order: RowOrder | None
-    magnitude: float
+    order: RowOrder | None  # This checksum of the response changes if the rows are reordered.
+    magnitude: float  # The sum of |y| sets the scale of rounding in that checksum.
 
     @classmethod
     def of(cls, fitted: FittedChunk, with_order: bool) -> "_Audit":
         y = fitted.matrix.target
-        order, magnitude = (RowOrder.of(y), float(np.abs(y).sum())) if with_order else (None, 0)
-        return cls(len(y), fitted.residual_squares, order, magnitude)
+        if not with_order:
+            return cls(len(y), fitted.residual_squares, None, 0)
+        return cls(len(y), fitted.residual_squares, RowOrder.of(y), float(np.abs(y).sum()))
 
     def merge(self, other: "_Audit") -> "_Audit":
         order = self.order and other.order and self.order.merge(other.order)
@@ -116,19 +131,22 @@ class _Audit:
 
 @dataclass(frozen=True)
 class FittedData(Generic[AnyFit]):
-    """A fit and its data.
+    """A fit together with the source of its rows.
 
-    A pass that holds a number for each row and column `is_dense`, and gets smaller chunks. One
-    that keeps to `compact_q` and `influence` is not, if the fit has a large factor.
+    The methods that make a pass take two options. `is_dense` says that the task holds a number for
+    each row and column, and so needs smaller chunks. A task that uses only `compact_q` and
+    `influence` is not dense if the fit has a large factor. `any_order` says that the result does
+    not depend on the order of the rows, so that a query may return them in a new order.
     """
 
     fit: AnyFit
-    source: Source | None  # None for a model that was loaded
-    # Answers that cost a pass, or must not change. A saved model keeps some in place of its rows.
+    source: Source | None  # A model that was loaded from a file has no source.
+    # These answers cost a pass, or must not change. A saved model keeps some in place of its rows.
     remembered: dict[object, Any] = field(default_factory=dict)
 
     @property
     def problem(self) -> Problem:
+        """Return the design with the rows that the fit used. A saved model raises an error."""
         if self.source is None:
             raise LeastwiseError(
                 "This needs the rows of the data, and a saved model has none. "
@@ -145,13 +163,16 @@ class FittedData(Generic[AnyFit]):
         is_dense: bool = True,
         any_order: bool = False,
     ) -> T:
-        """`columns` are read as well as the model's own."""
-        if columns:
+        """Run `task` on every chunk, and return the results combined by `merge`.
+
+        `columns` are data columns to read besides the model's own.
+        """
+        if columns:  # The audit covers only the model's own columns.
             self.problem.source.require_unchanged()
         result, audit = self.problem.source.reduce(
             self._audited(task, any_order),
             lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
-            *self._reading(columns, is_dense),
+            *self._columns_and_chunk_rows(columns, is_dense),
         )
         self._require_unchanged(audit)
         return result
@@ -159,24 +180,34 @@ class FittedData(Generic[AnyFit]):
     def map(
         self, task: Callable[[FittedChunk], T], *, is_dense: bool = True, any_order: bool = False
     ) -> Iterator[T]:
-        """Unless `any_order` will do, the caller matches the results to the rows by position."""
-        audits, source = [], self.problem.source
+        """Yield the result of `task` for each chunk in turn.
+
+        Unless `any_order` is true, the caller is taken to match the results to the rows by
+        position, and so the source must have a fixed order.
+        """
+        source = self.problem.source
+        audits = []
         if not any_order:
             source.require_order("a result for each row", ", or use augment()")
         for result, audit in source.map(
-            self._audited(task, any_order), *self._reading((), is_dense)
+            self._audited(task, any_order), *self._columns_and_chunk_rows((), is_dense)
         ):
             audits.append(audit)
             yield result
         self._require_unchanged(functools.reduce(_Audit.merge, audits))
 
     def gather(self, task: Callable[[FittedChunk], Matrix], **options: bool) -> Matrix:
-        """A number, or a column of numbers, for each row."""
+        """Return the results of `task` joined along their last axis, which runs over the rows."""
         return np.concatenate(list(self.map(task, **options)), axis=-1)
 
     def named(
         self, task: Callable[[FittedChunk], Matrix], counted_only: bool = True, **options: bool
     ) -> tuple[RowNames, Matrix]:
+        """Return the rows' names, and the results of `task` joined as in `gather`.
+
+        With `counted_only`, rows of zero weight are left out.
+        """
+
         def with_names(fitted: FittedChunk) -> tuple[RowNames, Matrix]:
             rows = fitted.counted if counted_only else slice(None)
             return fitted.chunk.names()[rows], task(fitted)[..., rows]
@@ -185,7 +216,8 @@ class FittedData(Generic[AnyFit]):
         return RowNames.joined(names), np.concatenate(values, axis=-1)
 
     def require_exact_leverage(self, what: str) -> None:
-        # A saved model lacks the rows, which `problem` says first.
+        """Refuse the method named `what` if absorbed effects make the leverage approximate."""
+        # Asking for `problem` first gives a saved model the more apt error, that it has no rows.
         if self.problem and not self.fit.effects.has_exact_leverage:
             raise LeastwiseError(
                 f"{what} needs the leverage of each row, which cannot be computed exactly when "
@@ -193,14 +225,19 @@ class FittedData(Generic[AnyFit]):
             )
 
     def fact(self, name: object, from_rows: Callable[[], T]) -> T:
-        """Something that is found from the rows once, and then remembered."""
+        """Return the answer remembered under `name`, calling `from_rows` only the first time."""
         if name not in self.remembered:
             self.remembered[name] = from_rows()
         return cast(T, self.remembered[name])
 
     def extents(self) -> Extents:
-        """Rows in memory are swept when this is first needed, since it would slow their fit."""
-        design, source = self.fit.design, self.source
+        """Return the range of each numeric predictor in the fitted rows.
+
+        A stream's ranges are noted during the fit. For rows in memory that would slow the fit
+        noticeably, so their ranges are found when first needed.
+        """
+        design = self.fit.design
+        source = self.source
         if source is None or not source.in_memory:
             return self.fit.observations.extents
         return self.fact(
@@ -213,8 +250,9 @@ class FittedData(Generic[AnyFit]):
         )
 
     def covariates(self, names: Sequence[str]) -> Mapping[str, Covariate]:
-        """The typical values of some numeric columns. Any that were not noted cost a pass."""
-        every, noted = covariate_names(self.fit.design), self.fit.observations.covariates
+        """Return the typical values of some columns, with a pass if the fit did not note them."""
+        every = covariate_names(self.fit.design)
+        noted = self.fit.observations.covariates
 
         def from_rows() -> Mapping[str, Covariate]:
             return self.reduce(
@@ -229,7 +267,7 @@ class FittedData(Generic[AnyFit]):
         return {name: noted[name] for name in names}
 
     def column_means(self) -> Vector:
-        """Of the constant and the terms' columns over the rows used, whatever their weights."""
+        """Return the unweighted means of [1, X] over the rows used. This may cost a pass."""
         if (means := self.fit.column_means) is not None:
             return means.copy()
         sums = self.reduce(
@@ -238,7 +276,10 @@ class FittedData(Generic[AnyFit]):
         return np.asarray(sums / sums[0])
 
     def pickled_source(self, also: Sequence[str] = ()) -> Source | None:
-        """A source with no cell but those of the fit's rows, in its columns and in those `also`."""
+        """Return a source that is safe to pickle with the model.
+
+        It holds only the model's columns and those named in `also`, and no row outside the subset.
+        """
         design = self.fit.design
         if self.source is None:
             return None
@@ -248,13 +289,19 @@ class FittedData(Generic[AnyFit]):
         return only_rows(self.source, columns, design.in_subset)
 
     def verified_source(self) -> Source:
-        """For work that reads the source by itself. An unguarded source costs a pass."""
+        """Return the source, checked to be unchanged, for work that will read it directly.
+
+        The check costs a pass unless the source `is_guarded`, and so would notice a change itself.
+        """
         self.problem.source.require_unchanged()
         if not self.problem.source.is_guarded:
             self.reduce(lambda fitted: None, lambda *_: None, is_dense=False, any_order=True)
         return self.problem.source
 
-    def _reading(self, columns: Sequence[str], is_dense: bool) -> tuple[list[str], int]:
+    def _columns_and_chunk_rows(
+        self, columns: Sequence[str], is_dense: bool
+    ) -> tuple[list[str], int]:
+        """Return the columns that a pass must read, and the most rows to read in one chunk."""
         design = self.fit.design
         every = list(dict.fromkeys([*design.recipe.columns, *columns]))
         return every, dense_rows(design.width) if is_dense else CHUNK_ROWS
@@ -262,7 +309,10 @@ class FittedData(Generic[AnyFit]):
     def _audited(
         self, task: Callable[[FittedChunk], T], any_order: bool
     ) -> Callable[[Chunk], tuple[T, _Audit]]:
-        fit, encode = self.fit, self.problem.encoder
+        """Return a function that runs `task` on a raw chunk, and also audits the chunk's rows."""
+        # The function may be sent to a cluster, so it must not refer to `self` and its source.
+        fit = self.fit
+        encode = self.problem.encoder
         # Only a query may reorder its rows without their having changed.
         any_order = any_order and self.problem.source.is_query
         with_order = fit.observations.order is not None and not any_order
@@ -275,10 +325,11 @@ class FittedData(Generic[AnyFit]):
         return run
 
     def _require_unchanged(self, audit: _Audit) -> None:
-        fitted = self.fit.observations
-        if audit.used != fitted.used or not self.fit.has_residual_squares(audit.rss):
+        """Raise an error if the rows' count, RSS or order differs from what the fit recorded."""
+        recorded = self.fit.observations
+        if audit.used != recorded.used or not self.fit.has_residual_squares(audit.rss):
             raise LeastwiseError(CHANGED_DATA)
-        now, then = audit.order, fitted.order
+        now, then = audit.order, recorded.order
         if now and then and not now.agrees_with(then, audit.magnitude):
             raise LeastwiseError(
                 "The rows have changed their order since the model was fitted. If they come from "

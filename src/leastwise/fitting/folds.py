@@ -1,4 +1,10 @@
-"""Dealing rows into folds. Each fold is reduced once, and the others merge to train for it."""
+"""Dividing the rows of a fit into folds for cross-validation.
+
+The rows are divided into *parts*, and each part is reduced to its triangle once. The triangle of a
+fold's training rows is then found by merging those of other parts. Usually every part is held out
+in turn. In time order, a part is predicted only from earlier ones, so the first `lead` parts are
+never held out.
+"""
 
 import functools
 import itertools
@@ -10,51 +16,59 @@ from typing import Any
 import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
-from leastwise.data.sources.columns import Factor
 from leastwise.data.sources.parts import RowsWhere
 from leastwise.data.sources.source import Merge, Source, T, merge_each
 from leastwise.design.design import Design
-from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.functions import traits
-from leastwise.design.id_variables import complete_ids, require_no_arithmetic, with_ids_as_codes
-from leastwise.design.ids import Ids, Numbering
 from leastwise.design.recipe import columns_used
-from leastwise.design.stray_cells import despite_stray_cells
-from leastwise.fitting.arguments import PerRow, per_row
+from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fold_units import (
+    BLOCK_ROWS,
+    counted_rows,
+    key_numbers,
+    random_folds,
+    row_numbers,
+)
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import reduce_chunk
 from leastwise.fitting.solve import chunk_rows, noting, solved
 from leastwise.formula.parser import parse_expression
-from leastwise.formula.syntax import Expression
 from leastwise.linalg.triangle import Triangle
 from leastwise.support import limits
 from leastwise.support.arrays import Indices, Mask
 from leastwise.support.errors import LeastwiseError, require_count
 
-BY_GROUP, IN_TIME = " by group", " in time order"
-USUAL_FOLDS, _USUAL_FOLDS_IN_TIME = 10, 5
-# Up to so many rows are dealt into exactly equal folds, for which they must first be counted. More
-# are dealt by their positions in the data, in blocks of about this size, and need no count.
-_BLOCK_ROWS = 2**16
+# The description of folds that are not random ends with one of these phrases.
+BY_GROUP = " by group"
+IN_TIME = " in time order"
+# These are the numbers of folds when the user gives none.
+USUAL_FOLDS = 10
+_USUAL_FOLDS_IN_TIME = 5
 
 
 @dataclass(frozen=True)
 class Folds:
+    """The triangle of each part of the rows."""
+
     parts: Sequence[Triangle]
-    lead: int = 0  # in time order, so many parts come first and are only trained on
+    lead: int = 0  # In time order, this many parts come first and are used only for training.
 
     @property
     def whole(self) -> Triangle:
         return functools.reduce(Triangle.merge, self.parts)
 
     def splits(self) -> Iterator[tuple[Triangle, Triangle, "Folds"]]:
-        """The training rows, those held out, and the training rows again as folds."""
-        parts, nothing = self.parts, Triangle.empty(len(self.parts[0].r))
-        # Running merges from both ends, so that the work is linear in the number of folds.
+        """Yield, for each fold, the triangles of its training rows and of its held-out rows.
+
+        The third item has the training rows as folds of their own, for a nested cross-validation.
+        """
+        parts = self.parts
+        nothing = Triangle.empty(len(parts[0].r))
+        # Running merges from both ends keep the work linear in the number of folds.
         before = itertools.accumulate(parts[:-1], Triangle.merge, initial=nothing)
         later = [] if self.lead else parts[:0:-1]
         after = list(itertools.accumulate(later, Triangle.merge, initial=nothing))
@@ -70,17 +84,21 @@ class FoldAssignment:
     """The part to which each row of a fit belongs."""
 
     data: FittedData[Fit]
-    columns: Sequence[str]  # that the dealer reads
-    dealer: Callable[[Chunk], Indices]
-    count: int
-    lead: int
+    columns: Sequence[str]  # `part_of` reads these data columns, besides the model's own.
+    part_of: Callable[[Chunk], Indices]  # This gives the part of each row of a chunk.
+    count: int  # This is the number of parts.
+    lead: int  # In time order, this many parts come first and are used only for training.
     description: str
 
     def reduce(self, task: Callable[[Iterator[Chunk]], T], merge: Merge[T]) -> T:
-        """One pass. The task is given a chunk's rows of each part in turn."""
-        dealer, count = self.dealer, self.count
+        """Run `task` on every chunk, and return the results combined by `merge`.
+
+        The task is given the chunk's rows of positive weight, split into a chunk for each part.
+        """
+        part_of = self.part_of
+        count = self.count
         return self.data.reduce(
-            lambda fitted: task(_dealt(_counted(fitted), dealer, count)),
+            lambda fitted: task(_split_by_part(counted_rows(fitted), part_of, count)),
             merge,
             self.columns,
             is_dense=False,
@@ -88,38 +106,40 @@ class FoldAssignment:
         )
 
     def training_rows(self) -> Iterator[Source]:
-        """For each part that is held out, the rows from which it is predicted."""
-        source, dealer = self.data.problem.source, self.dealer
+        """Yield a source of each fold's training rows, for an estimator that must be refitted."""
+        source = self.data.problem.source
+        part_of = self.part_of
         source.require_order("cross-validation by refitting", "")
 
-        def dealt(fitted: FittedChunk) -> list[tuple[Indices, Indices]]:
-            rows = _counted(fitted)
-            return [(rows.positions(), dealer(rows))] if rows.size else []
+        def assigned(fitted: FittedChunk) -> list[tuple[Indices, Indices]]:
+            rows = counted_rows(fitted)
+            return [(rows.positions(), part_of(rows))] if rows.size else []
 
-        pieces = self.data.reduce(dealt, list.__add__, self.columns, is_dense=False)
-        part_of_row = np.full(source.count(), -1, np.int16)
+        pieces = self.data.reduce(assigned, list.__add__, self.columns, is_dense=False)
+        part_of_row = np.full(source.count(), -1, np.int16)  # A row that is not used stays at −1.
         for positions, parts in pieces:
             part_of_row[positions] = parts
         for k in range(self.lead, self.count):
-            is_other = part_of_row < k if self.lead else part_of_row != k
-            yield RowsWhere(source, [], partial(_is_marked, is_other & (part_of_row >= 0)))
+            is_training = part_of_row < k if self.lead else part_of_row != k
+            yield RowsWhere(source, [], partial(_is_marked, is_training & (part_of_row >= 0)))
 
     def folds(self) -> Folds:
+        """Return the triangle of each part, from one pass."""
         fit = self.data.fit
         parts = self.reduce(partial(_triangles, fit.design), merge_each)
-        # What was rounding noise in the whole data is so in its parts.
+        # A column that was only rounding noise in the whole data must stay so in its parts.
         slack = fit.linearization.triangle.slack
         return Folds([replace(x, slack=np.maximum(x.slack, slack)) for x in parts], self.lead)
 
 
 @dataclass(frozen=True)
 class FoldPlan:
-    """The folds that the user asked for."""
+    """The folds that the user asked for: random, keeping `groups` together, or in `time` order."""
 
     folds: int | None = None
     seed: int = 0
     groups: PerRow = None
-    time: PerRow = None  # True for the order of the rows
+    time: PerRow = None  # True means that the rows are already in time order.
 
     def __post_init__(self) -> None:
         if self.time is False:
@@ -135,61 +155,85 @@ class FoldPlan:
         return self.groups is None and self.time is None
 
     def columns(self, source: Source) -> list[str]:
-        """The columns of the data that the groups or times are read from."""
+        """Return the columns of the data from which the groups or times are read."""
         texts = (x for x in (self.groups, self.time) if isinstance(x, str))
         return columns_used(map(parse_expression, texts), source)
 
     def deal(self, data: FittedData[Fit], few: int, least: int = 1) -> FoldAssignment:
-        """By default a `few` rows or groups get a fold each. Training needs at `least` so many."""
+        """Return the assignment of a fit's rows to parts.
+
+        The units that are assigned are rows, groups or distinct times. If there are at most `few`
+        rows or groups, then by default each is a fold of its own. Every fold must have at least
+        `least` parts to train on.
+        """
         require_no_peeking(data.fit.design)
         lead = 0 if self.time is None else least
         if self.is_random or self.time is True:
-            units, noun, columns = data.fit.nobs, "rows", list[str]()
+            noun = "rows"
+            units = data.fit.nobs
+            columns: list[str] = []
             if lead:
                 data.problem.source.require_order("folds in time order", "")
-            number = Chunk.positions if units > _BLOCK_ROWS and not lead else _row_numbers(data)
+            unit_of = Chunk.positions if units > BLOCK_ROWS and not lead else row_numbers(data)
+        elif lead:
+            noun = "times"
+            data, columns, unit_of, units = key_numbers(data, "time", self.time)
         else:
-            role, given = ("time", self.time) if lead else ("groups", self.groups)
-            data, columns, number, units = _key_numbers(data, role, given)
-            noun = "times" if lead else "groups"
-        fewest, most = 1 if lead else least + 1, min(units - lead, limits.FOLDS)
+            noun = "groups"
+            data, columns, unit_of, units = key_numbers(data, "groups", self.groups)
+        fewest = 1 if lead else least + 1
+        most = min(units - lead, limits.FOLDS)
         if most < fewest:
             raise LeastwiseError(f"There are too few {noun} to cross-validate: {units}.")
-        usual = _USUAL_FOLDS_IN_TIME if lead else units if units <= few else USUAL_FOLDS
+        if lead:
+            usual = _USUAL_FOLDS_IN_TIME
+        elif units <= few:
+            usual = units
+        else:
+            usual = USUAL_FOLDS
         folds = self.folds or min(usual, most)
         if not fewest <= folds <= most:
             raise LeastwiseError(
                 f"With {units:,} {noun}, folds must be at least {fewest} and at most {most:,}."
             )
-        count, seed = folds + lead, self.seed
+        count = folds + lead
+        seed = self.seed
         _require_room(count, data.fit.design)
 
-        def dealer(chunk: Chunk) -> Indices:
+        def part_of(chunk: Chunk) -> Indices:
             if lead:
-                return number(chunk) * count // units
-            return _by_blocks(number(chunk), count, seed, units)
+                return unit_of(chunk) * count // units
+            return random_folds(unit_of(chunk), count, seed, units)
 
-        how = IN_TIME if lead else "" if self.is_random else BY_GROUP
         method = "Leave-one-out" if folds == data.fit.nobs else f"{folds}-fold"
-        return FoldAssignment(data, columns, dealer, count, lead, f"{method} cross-validation{how}")
+        description = f"{method} cross-validation"
+        if lead:
+            description += IN_TIME
+        elif not self.is_random:
+            description += BY_GROUP
+        return FoldAssignment(data, columns, part_of, count, lead, description)
 
 
 def fit_with_folds(
     estimator: Estimator, problem: Problem, plan: FoldPlan
 ) -> tuple[Linearization, Folds, str]:
-    """Least squares on all the rows, the triangles of the folds, and those folds in words.
+    """Return least squares on all the rows, the triangles of the folds, and their description.
 
-    One pass serves for both if the rows can be dealt before they are counted. That is so if they
-    are many, or if they are in memory and turn out all to be used.
+    One pass gives both if the rows can be assigned to folds before they are counted. That is so if
+    they are many, or if they are in memory and all turn out to be used. Otherwise the folds are
+    made after the fit.
     """
-    design, source, count = problem.design, problem.source, plan.folds or USUAL_FOLDS
-    guess = source.count() if source.in_memory else _BLOCK_ROWS + 1
+    design = problem.design
+    source = problem.source
+    count = plan.folds or USUAL_FOLDS
+    # The number of rows used is not known yet. A stream is guessed to have many.
+    guess = source.count() if source.in_memory else BLOCK_ROWS + 1
     if plan.is_random and not source.is_partial and count < min(guess, limits.FOLDS):
         require_no_peeking(design)
-        whole, folds = _dealt_by_position(problem, count, plan.seed, guess)
-        if (used := whole.triangle.count) > _BLOCK_ROWS or (
-            used == guess and not design.recipe.subset
-        ):
+        whole, folds = _fit_and_fold_in_one_pass(problem, count, plan.seed, guess)
+        used = whole.triangle.count
+        uses_every_row = used == guess and not design.recipe.subset
+        if used > BLOCK_ROWS or uses_every_row:
             return whole, folds, f"{count}-fold cross-validation"
     else:
         whole = Linearization.of(problem)
@@ -197,16 +241,24 @@ def fit_with_folds(
     return whole, assignment.folds(), assignment.description
 
 
-def _dealt_by_position(
+def _fit_and_fold_in_one_pass(
     problem: Problem, count: int, seed: int, total: int
 ) -> tuple[Linearization, Folds]:
-    design, source = problem.design, problem.source
+    """Return least squares on all the rows, and the triangles of `count` random folds.
+
+    A row's fold depends on its position in the data, which is taken to have `total` rows.
+    """
+    design = problem.design
+    source = problem.source
     _require_room(count, design)
     note = noting(design, source)
 
+    def part_of(chunk: Chunk) -> Indices:
+        return random_folds(chunk.positions(), count, seed, total)
+
     def reduced(chunk: Chunk) -> list[Any]:
         matrix = design.encode(chunk)
-        parts = _dealt(matrix.chunk, lambda x: _by_blocks(x.positions(), count, seed, total), count)
+        parts = _split_by_part(matrix.chunk, part_of, count)
         return [note(matrix), *_triangles(design, parts)]
 
     most_rows = chunk_rows(design, source)
@@ -222,95 +274,33 @@ def require_no_peeking(design: Design) -> None:
     """
     responses = set(design.recipe.columns_of(filter(None, [design.formula.response])))
     for variable in design.inputs:
-        inner = variable
+        inner = variable  # Outer calls that only turn their argument into a factor are skipped.
         while traits(inner).makes_levels and traits(inner).keeps_name:
             inner = inner.children[0]
-        for node in (node for node in inner.walk() if traits(node).only_learns):
-            if seen := responses.intersection(x for by in node.children[1:] for x in by.names()):
+        for node in inner.walk():
+            if not traits(node).only_learns:
+                continue
+            learned_from = (name for argument in node.children[1:] for name in argument.names())
+            if seen := responses.intersection(learned_from):
                 raise LeastwiseError(
                     f"{node} has learned from {min(seen)} in every row, so no row can be held out "
                     f"from {variable}. Use {node.children[0]} as a factor, or score() new rows."
                 )
 
 
-def _by_blocks(numbers: Indices, folds: int, seed: int, total: int) -> Indices:
-    """The random fold of each of some rows or groups, which are numbered from 0 among `total`."""
-    size = folds * -(-_BLOCK_ROWS // folds)  # a whole number of rows for each fold
-    blocks = range(numbers.min() // size, numbers.max() // size + 1)
-
-    def shuffled(block: int) -> Indices:
-        return np.random.default_rng([seed, block]).permutation(
-            size if total > _BLOCK_ROWS else total
-        )
-
-    dealt: Indices = np.concatenate(list(map(shuffled, blocks))) % folds
-    return dealt.take(numbers - blocks[0] * size)
-
-
-def _row_numbers(data: FittedData[Fit]) -> Callable[[Chunk], Indices]:
-    """From 0, however the rows are chunked. If some are not used, a pass counts the others."""
-    fit = data.fit
-    recipe = fit.design.recipe
-    is_partial = recipe.subset or data.problem.source.is_partial or fit.effects.levels
-    if not (fit.observations.incomplete or is_partial or fit.is_weighted):
-        return Chunk.positions
-
-    def size_by_start(fitted: FittedChunk) -> dict[int, int]:
-        positions = fitted.chunk.positions()[fitted.counted]
-        return {positions[0]: len(positions)} if len(positions) else {}
-
-    sizes = data.reduce(size_by_start, lambda a, b: a | b, is_dense=False)
-    firsts = dict(zip(sizes, itertools.accumulate(sizes.values(), initial=0), strict=False))
-    return lambda chunk: firsts[chunk.positions()[0]] + np.arange(chunk.size)
-
-
-def _key_numbers(
-    data: FittedData[Fit], role: str, given: PerRow
-) -> tuple[FittedData[Fit], list[str], Callable[[Chunk], Indices], int]:
-    """Data that can read the groups or times, their columns, each row's rank, and their count."""
-    fit = data.fit
-    key, source = per_row(role, given, data.problem.source, fit.design.recipe.variables)
-    assert key is not None
-    columns, ids = columns_used([key], source), partial(_ids, role, key, fit.design)
-    if role == "groups":
-        require_no_arithmetic("groups", key)
-        source = with_ids_as_codes(source, columns, fit.design)
-
-    def distinct(fitted: FittedChunk) -> Ids:
-        found = ids(_counted(fitted))
-        return Ids.joined([Ids(found.labels, found.codes[:0])])
-
-    def found_in(source: Source) -> tuple[FittedData[Fit], Ids]:
-        read = FittedData(fit, source)
-        options = {"is_dense": False, "any_order": True}
-        return read, read.reduce(distinct, lambda *both: Ids.joined(both), columns, **options)
-
-    data, known = despite_stray_cells(source, found_in)
-    numbering = Numbering(known.labels)
-    return data, columns, lambda chunk: numbering.places_of(ids(chunk)), known.count
-
-
-def _ids(role: str, key: Expression, design: Design, chunk: Chunk) -> Ids:
-    x = evaluate_frozen(key, chunk, design.recipe.learned)
-
-    if role == "time" and isinstance(x.value, Factor):
-        raise x.must_be("numbers or dates, to put the rows in order")
-    return complete_ids("group" if role == "groups" else "time", x)
-
-
 def _is_marked(marks: Mask, chunk: Chunk) -> Mask:
     return marks[chunk.positions()]
 
 
-def _counted(fitted: FittedChunk) -> Chunk:
-    return fitted.chunk[fitted.counted]
-
-
-def _dealt(chunk: Chunk, dealer: Callable[[Chunk], Indices], count: int) -> Iterator[Chunk]:
-    """One sort and then slices, which is far quicker than picking out each part."""
-    parts = dealer(chunk).astype(np.int16) if chunk.size else np.empty(0, np.int16)
-    ordered, ends = chunk[parts.argsort(kind="stable")], np.bincount(parts, minlength=count)
-    return (ordered[start:end] for start, end in itertools.pairwise([0, *ends.cumsum()]))
+def _split_by_part(
+    chunk: Chunk, part_of: Callable[[Chunk], Indices], count: int
+) -> Iterator[Chunk]:
+    """Return the rows of a chunk in each of `count` parts, one part after another."""
+    parts = part_of(chunk).astype(np.int16) if chunk.size else np.empty(0, np.int16)
+    # Sorting once and then slicing is far quicker than picking out each part.
+    ordered = chunk[parts.argsort(kind="stable")]
+    ends = np.bincount(parts, minlength=count).cumsum()
+    return (ordered[start:end] for start, end in itertools.pairwise([0, *ends]))
 
 
 def _triangles(design: Design, parts: Iterator[Chunk]) -> list[Triangle]:

@@ -1,7 +1,8 @@
 """Effects for the levels of a grouping, which a fit holds apart from its coefficients.
 
-This class is the interface, and also the usual case of a fit that has no such effects. So other
-code calls its methods without asking what kind of effects a fit has.
+The firm effects in `y ~ x | firm` are an example. `GroupEffects` is the interface, and also serves
+as it is for the usual fit that has no such effects. So other code calls its methods without asking
+what kind of effects a fit has.
 """
 
 from collections.abc import Sequence
@@ -29,17 +30,24 @@ if TYPE_CHECKING:
 class EffectsOfNewRows:
     """What the effects add to the predictions of some new rows."""
 
-    values: Vector | float = 0.0  # NaN for a row whose levels give no prediction
-    # For each row and aliased column, the effects' part in the dependency of that column.
+    values: Vector | float = 0.0  # The value is NaN for a row whose levels give no prediction.
+    # An aliased column is a combination of the kept columns and the effects' dummies. For each row
+    # and aliased column, this is the dummies' part of that combination.
     aliased_parts: Matrix | float = 0.0
 
 
 class GroupEffects:
-    # Whether the effects hold the intercept. The fit then keeps a hidden first coefficient, which
-    # is the mean of the effects, and its regressors are what the effects leave of the columns.
+    """The interface of group effects. Each method here gives the answer for having none."""
+
+    # This says whether the effects span the intercept. The fit then keeps a hidden first
+    # coefficient, which is the mean of the effects, and the effects are swept from its regressors.
     hold_intercept = False
-    # The abilities that a fit loses through these effects, and the words for refusing those.
-    rule_out, kind, instead = Has.NOTHING, "", ""
+    # A fit loses the abilities in `rule_out` through these effects. The message that refuses a
+    # method then names the model by `kind`, and advises `instead`.
+    rule_out = Has.NOTHING
+    kind = ""
+    instead = ""
+    # This explanation is added to the warning about a prediction that is NaN.
     why_no_prediction = (
         "The fit has aliased columns, and can predict only where new rows keep the same relation "
         "between them."
@@ -47,47 +55,53 @@ class GroupEffects:
 
     @property
     def levels(self) -> Sequence[EffectLevels]:
-        """The levels of each effect that is estimated freely, the largest effect first."""
+        """Return the levels of each effect that is estimated freely, the largest effect first."""
         return ()
 
     @property
     def parameters(self) -> int:
-        """How many parameters the effects add to the coefficients."""
+        """Return the number of parameters that the effects add to the coefficients."""
         return 0
 
     def parameters_of(self, chosen: Sequence[int]) -> int:
-        """The same for some of the effects, which are given by their places in `levels`."""
+        """Return the number of parameters in the effects at the `chosen` positions of `levels`."""
         return 0
 
     @property
     def total_squares(self) -> float | None:
-        """The response's sum of squares about its mean, if the effects have taken part of it."""
+        """Return the response's sum of squares about its mean, before the effects were swept out.
+
+        It is None if nothing was swept out, because the fit's triangle then has that sum.
+        """
         return None
 
     # The rows that were fitted
 
     def coded(self, matrix: ModelMatrix) -> ModelMatrix:
-        """The rows that the fit used, with their levels. The next methods take such a matrix."""
+        """Return the rows that the fit used, with the code of each row's levels attached.
+
+        The other methods for fitted rows, and those for leverage, take a matrix coded in this way.
+        """
         return matrix
 
     def codes(self, matrix: ModelMatrix) -> list[Indices]:
-        """For each effect in `levels`, the level of every row."""
+        """Return, for each effect in `levels`, the level of every row."""
         return []
 
     def of_rows(self, matrix: ModelMatrix) -> Vector | None:
-        """The effects' part of each row's linear predictor, or None if they have no part."""
+        """Return the effects' part of each row's linear predictor, or None if they have no part."""
         return None
 
     def regressors(self, matrix: ModelMatrix) -> ModelMatrix:
-        """The model's columns, less what the effects explain of them."""
+        """Return the model's columns, minus the part of them that the effects explain."""
         return matrix
 
     def swept(self, columns: Matrix, matrix: ModelMatrix) -> Matrix:
-        """Some other columns, less nearly all that the effects explain of them."""
+        """Return some other columns, minus nearly all of the part that the effects explain."""
         return columns
 
     def triangle_of(self, problem: Problem) -> Triangle:
-        """The triangle of other columns or other rows, with effects of this kind taken out."""
+        """Return the triangle of another problem, with effects of this kind swept out."""
         return weighted_solve(problem)[1]
 
     # Leverage
@@ -98,35 +112,38 @@ class GroupEffects:
 
     @property
     def leverage_notes(self) -> list[str]:
-        """What must be admitted wherever the leverage is shown."""
+        """Return the caveats to print wherever leverage is shown."""
         return []
 
     def leverage(self, matrix: ModelMatrix) -> Vector | float:
-        """What the effects add to the leverage of each row."""
+        """Return the amount that the effects add to the leverage of each row."""
         return 0.0
 
     def columns_of_q(self, matrix: ModelMatrix, largest_levels: Indices | None = None) -> Matrix:
-        """Orthonormal columns for the effects, transposed.
+        """Return these rows of an orthonormal basis for the effects' weighted dummies, transposed.
 
-        They are for some levels of the largest effect, by default those that these rows have, and
-        then for all that the other effects add to it.
+        The first vectors are for the `largest_levels` of the largest effect, by default the levels
+        that these rows have. The rest span all that the other effects add to the largest.
         """
         return np.empty((0, matrix.size))
 
     # New rows, and what the user is shown
 
     def of_new_rows(self, matrix: ModelMatrix) -> EffectsOfNewRows:
+        """Return the effects' part in the predictions of any rows, which need not be coded."""
         return EffectsOfNewRows()
 
     def summary_lines(self, formula: Formula) -> list[str]:
+        """Return the lines that describe the effects under a summary's table of coefficients."""
         return []
 
     @property
     def notes(self) -> list[str]:
+        """Return the sentences about the effects that a summary should add at its end."""
         return []
 
     def fixed_tables(self, fit: "Fit") -> dict[str, Table]:
-        """For each effect in `levels`, a table with the estimate of every level."""
+        """Return, for each effect in `levels`, a table with the estimate of every level."""
         raise LeastwiseError("This model has no absorbed effects. They follow a |: y ~ x | firm.")
 
 

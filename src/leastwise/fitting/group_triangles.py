@@ -1,4 +1,7 @@
-"""A triangle for each group, made and merged all at once. The group is always the first axis."""
+"""The triangles (R factors) of many groups, computed and merged in vectorised batches.
+
+The first axis of every array runs over the groups.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,14 +13,18 @@ from leastwise.design.matrix import ModelMatrix
 from leastwise.fitting.cluster_rows import alike_in_size
 from leastwise.support.arrays import Indices, Matrix
 
-_BLOCK_CELLS = 2**17  # about what stays in a processor's cache
+_BLOCK_CELLS = 2**17  # About this many numbers stay in a processor's cache.
+# Cross products keep about 12 digits if their determinant, at a unit diagonal, is above this.
 _LEAST_DETERMINANT = 1e-3
 
 
 def blocks(matrix: ModelMatrix, codes: Indices) -> Iterator[tuple[Indices, Matrix, Matrix | None]]:
-    """Some groups of one size, their `[1, X, y]` by group, row and column, and any weights."""
+    """Yield batches of groups of equal size: their numbers, their `[1, X, y]`, and any weights.
+
+    Both arrays are indexed by group, row and column. `codes` gives the group of every row.
+    """
     width = matrix.width
-    # Laid out by rows, shuffled groups are gathered twice as fast as a column at a time.
+    # If the groups are interleaved, gathering whole rows is twice as fast as gathering by column.
     table = np.empty((matrix.size, width))
     for run in slices(matrix.size, _BLOCK_CELLS // width, width):
         matrix.write(table[run].T, matrix.terms, run, np.zeros(width))
@@ -28,7 +35,10 @@ def blocks(matrix: ModelMatrix, codes: Indices) -> Iterator[tuple[Indices, Matri
 
 @dataclass(frozen=True)
 class Triangles:
-    """As in a `Triangle`, each is the R factor of rows less a shift near their own means."""
+    """For each group, the R factor of √W ([1, X, y] − shift), as in a single `Triangle`.
+
+    Each group has its own shift, which is near its own column means.
+    """
 
     r: Matrix
     shift: Matrix
@@ -38,12 +48,14 @@ class Triangles:
         return cls(np.zeros((count, width, width)), np.zeros((count, width)))
 
     @classmethod
-    @np.errstate(all="ignore")  # overflow shows in the result, and a single fit will name it
+    @np.errstate(all="ignore")  # A group that overflows is later fitted alone, which reports it.
     def of(cls, matrix: ModelMatrix, codes: Indices, count: int) -> "Triangles":
+        """Return the triangles of `count` groups, where `codes` gives the group of every row."""
         found = cls.empty(count, matrix.width)
         for groups, block, weights in blocks(matrix, codes):
             r, shift = _factored(block, weights)
-            found.r[groups, : r.shape[1]], found.shift[groups] = r, shift
+            found.r[groups, : r.shape[1]] = r
+            found.shift[groups] = shift
         return found
 
     def __getitem__(self, groups: Indices) -> "Triangles":
@@ -51,48 +63,58 @@ class Triangles:
 
     @np.errstate(all="ignore")
     def merge(self, other: "Triangles", places: Indices, count: int) -> "Triangles":
-        """`places` has the place among the `count` groups of each of ours, and then of theirs."""
+        """Return the triangles of both sets of rows, which have `count` distinct groups.
+
+        `places` gives the new number of each group of `self`, and then of each group of `other`.
+        """
         both = Triangles.empty(count, self.shift.shape[1])
-        own, places = np.split(places, [len(self.r)])
-        both.r[own], both.shift[own] = self.r, self.shift
-        is_new = both.r[places, 0, 0] == 0
-        ours, theirs, shared = (
-            both[places[~is_new]],
-            other[np.flatnonzero(~is_new)],
-            places[~is_new],
-        )
-        both.r[places], both.shift[places] = other.r, other.shift
+        own_places, other_places = np.split(places, [len(self.r)])
+        both.r[own_places] = self.r
+        both.shift[own_places] = self.shift
+        is_shared = both.r[other_places, 0, 0] != 0
+        shared = other_places[is_shared]
+        ours = both[shared]
+        theirs = other[np.flatnonzero(is_shared)]
+        both.r[other_places] = other.r
+        both.shift[other_places] = other.shift
+        # A group with rows on both sides takes the shift of the side that has more weight.
         is_heavier = np.abs(ours.r[:, 0, :1]) >= np.abs(theirs.r[:, 0, :1])
-        shift = both.shift[shared] = np.where(is_heavier, ours.shift, theirs.shift)
+        shift = np.where(is_heavier, ours.shift, theirs.shift)
+        both.shift[shared] = shift
         both.r[shared] = r_factors(np.hstack([ours.shifted_by(shift), theirs.shifted_by(shift)]))
         return both
 
     def shifted_by(self, shift: Matrix | float) -> Matrix:
+        """Return the R factors under other shifts. A shift of 0 gives those of the raw columns."""
         r = self.r.copy()
         r[:, 0] += r[:, 0, :1] * (self.shift - shift)
         return r
 
     def select(self, columns: list[int]) -> "Triangles":
+        """Return the triangles of some columns, which must be listed in ascending order."""
         if len(columns) == self.shift.shape[1]:
             return self
         return Triangles(r_factors(self.r[:, :, columns]), self.shift[:, columns])
 
 
 def _factored(block: Matrix, weights: Matrix | None) -> tuple[Matrix, Matrix]:
+    """Return the R factor and the shift of each group in a batch. The block is overwritten."""
     size = block.shape[1]
     sums = (np.ones((1, size)) if weights is None else weights.mT) @ block
     shift = sums / np.where(sums[..., :1], sums[..., :1], 1)
     shift[..., 0] = 0
-    block -= shift.repeat(size, axis=1)  # broadcasting is slow along so short an axis
+    block -= shift.repeat(size, axis=1)  # Broadcasting is slow along so short an axis.
     if weights is not None:
         block *= np.sqrt(weights)
     return _by_safe_route(block), shift[:, 0]
 
 
 def _by_safe_route(block: Matrix) -> Matrix:
-    """From cross products, which are quicker, for the groups where they keep about 12 digits.
+    """Return each group's R factor, by Cholesky where that is accurate and otherwise by QR.
 
-    Scaled to a unit diagonal, their least eigenvalue is at least their determinant over e.
+    Cholesky is quicker for a group with at least twice as many rows as columns. Its accuracy is
+    judged by the determinant of the cross products, scaled to a unit diagonal: their smallest
+    eigenvalue is at least that determinant divided by e = 2.718.
     """
     if block.shape[1] < 2 * block.shape[2]:
         return r_factors(block)
@@ -112,7 +134,11 @@ def r_factors(matrices: Matrix) -> Matrix:
 
 
 def inverses(r: Matrix) -> Matrix:
-    """By back substitution. That of a singular triangle is not finite, and spoils no other."""
+    """Return the inverse of each upper triangular matrix, by back substitution.
+
+    A singular matrix gets an inverse that is not finite, where `np.linalg.inv` would raise an error
+    for the whole batch.
+    """
     inverse = np.zeros_like(r)
     for j in reversed(range(r.shape[1])):
         later = slice(j + 1, None)

@@ -1,7 +1,9 @@
-"""Q and the leverage, without a number for each row and each level of a large factor.
+"""Q in √W X = QR, and the leverage, without a number for each row and each level of a factor.
 
-The other columns reach only a few axes. Along all the rest, a row's coordinates depend on its level
-alone, and so are found once for each level.
+Before weighting, a row of Q is that row of X times R⁻¹. If one factor has all but a few of the
+columns, those few columns contribute only within a small subspace, spanned by the *shared axes*.
+The *remainder* of the row, which is orthogonal to them, depends only on the row's level, and so is
+computed once for each level.
 """
 
 from dataclasses import dataclass
@@ -18,38 +20,44 @@ from leastwise.support.arrays import Matrix, Vector
 
 @dataclass(frozen=True)
 class LargeFactor:
+    """R⁻¹, split into its part on the shared axes and a remainder for each level."""
+
     term: CodedTerm
-    shift: Vector
-    to_few_axes: Matrix  # from the shifted columns
-    axes: Matrix  # those few, and then what lies beyond them for each level
-    beyond: Vector  # the squared length of that
+    shift: Vector  # This is subtracted from [1, X] before multiplying.
+    to_shared_axes: Matrix  # This takes a shifted row to its position on the shared axes.
+    axes: Matrix  # Its columns are the shared axes, followed by the remainder of each level.
+    remainder_squares: Vector  # This is the squared length of each level's remainder.
 
     @staticmethod
     def term_in(design: Design) -> CodedTerm | None:
-        """The term of factors that has all but a few of the columns, if there is one."""
+        """Return the term of factors that has all but a few of the columns, or None."""
         factors = (x for x in design.terms if x.is_grouped and not x.numerics)
         return next((x for x in factors if design.width - x.width < NARROW < x.width), None)
 
     @classmethod
     def of(cls, term: CodedTerm, inverse: Matrix, shift: Vector) -> "LargeFactor":
-        """`inverse` takes the shifted columns to the coordinates."""
+        """Return the split for `term`. `inverse` is R⁻¹, with a row for each column of [1, X]."""
         axes = np.linalg.qr(unit_rows(np.delete(inverse, term.columns, axis=0)).T).Q
         own = inverse[term.columns]
         by_level = term.by_cell(own) - shift[term.columns] @ own
         by_level -= by_level @ axes @ axes.T
-        beyond = np.square(by_level).sum(axis=1)
-        return cls(term, shift, inverse @ axes, np.hstack([axes, by_level.T]), beyond)
+        remainder_squares = np.square(by_level).sum(axis=1)
+        return cls(term, shift, inverse @ axes, np.hstack([axes, by_level.T]), remainder_squares)
 
     def q(self, matrix: ModelMatrix) -> Factored:
+        """Return the rows of Q for a model matrix, transposed and in compact form."""
         from scipy.sparse import csc_array
 
-        entries = matrix.weighted(np.ones(matrix.size)), matrix.cells(self.term)
+        root_weights = matrix.weighted(np.ones(matrix.size))
+        levels = matrix.cells(self.term)
         shape = self.term.cell_count, matrix.size
-        dummies = csc_array((*entries, np.arange(matrix.size + 1)), shape)
-        near = matrix.weighted(matrix.times(self.to_few_axes, self.shift))
-        return Factored(self.axes, near, dummies)
+        dummies = csc_array((root_weights, levels, np.arange(matrix.size + 1)), shape)
+        shared = matrix.weighted(matrix.times(self.to_shared_axes, self.shift))
+        return Factored(self.axes, shared, dummies)
 
     def leverage(self, matrix: ModelMatrix) -> Vector:
-        near = matrix.times(self.to_few_axes, self.shift)
-        squares = np.einsum("ij,ij->j", near, near) + self.beyond.take(matrix.cells(self.term))
+        """Return the leverage of each row, which is the squared length of its row of Q."""
+        shared = matrix.times(self.to_shared_axes, self.shift)
+        remainders = self.remainder_squares.take(matrix.cells(self.term))
+        squares = np.einsum("ij,ij->j", shared, shared) + remainders
         return np.asarray(squares if matrix.weights is None else squares * matrix.weights)

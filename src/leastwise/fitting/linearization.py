@@ -1,8 +1,8 @@
 """The weighted least-squares problem on which an estimator rests, with its solution.
 
-For least squares it is the fit itself. For an estimator that iterates, it is the last step, or else
-the least-squares fit from which the estimator set out. It decides which columns are aliased, and it
-gives the coordinates in which every covariance is worked out.
+For least squares, that problem is the fit itself. For an estimator that iterates, it is the last
+step, or else the least-squares fit from which the estimator started. It decides which columns are
+aliased, and its R factor gives the coordinates in which every covariance is worked out.
 """
 
 from dataclasses import dataclass, replace
@@ -22,6 +22,8 @@ from leastwise.support.arrays import Vector
 
 @dataclass(frozen=True)
 class Linearization:
+    """A design, the counts and the triangle of its rows, and their least-squares solution."""
+
     design: Design
     observations: Observations
     triangle: Triangle
@@ -30,17 +32,17 @@ class Linearization:
 
     @classmethod
     def of(cls, problem: Problem) -> "Linearization":
-        """Read the rows once, and solve."""
+        """Return the least-squares solution of a problem, which normally takes one pass."""
         return cls(problem.design, *weighted_solve(problem))
 
     def of_triangle(self, triangle: Triangle) -> "Linearization":
-        """The same design, solved for some of the rows, such as those outside a fold."""
+        """Return the same design solved for another triangle, such as that of training rows."""
         solution = solve(triangle, self.design.formula.intercept)
         return replace(self, triangle=triangle, solution=solution)
 
     @property
     def total_squares(self) -> float:
-        """The sum of squares of the response about its mean."""
+        """Return the response's sum of squares about its mean, before any effects are absorbed."""
         before_effects = self.effects.total_squares
         if before_effects is None:
             return float(np.square(self.triangle.centred[:, -1]).sum())
@@ -48,5 +50,5 @@ class Linearization:
 
     @property
     def spreads(self) -> Vector:
-        """The length of the constant, of each column and of the response, about their means."""
+        """Return the length of each column of [1, X, y] after centring. The constant's is 0."""
         return np.append(0, column_norms(self.triangle.centred))

@@ -13,10 +13,12 @@ Function: TypeAlias = Callable[[Vector], Vector]
 
 @dataclass(frozen=True)
 class Link:
+    """A link function g, with η = g(μ), together with its inverse and the inverse's derivative."""
+
     name: str
-    of_mean: Function  # η from μ
-    mean: Function  # μ from η
-    slope: Function  # dμ/dη, from η
+    of_mean: Function  # This gives η from μ.
+    mean: Function  # This gives μ from η.
+    slope: Function  # This gives dμ/dη from η.
 
     @property
     def is_identity(self) -> bool:

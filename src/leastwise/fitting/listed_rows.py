@@ -1,4 +1,7 @@
-"""Rows that the user lists: by their numbers from 1, as in R, or by their labels."""
+"""Finding the rows that the user lists, by their numbers from 1 (as in R) or by their labels.
+
+Throughout, `role` is the name of the argument, such as "subset", for use in error messages.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +20,8 @@ from leastwise.support.errors import LeastwiseError, suggestion
 
 
 def times_listed(role: str, given: Any, source: Source) -> Vector:
-    """How often each row of the data is listed."""
-    if _is_index(given):
+    """Return the number of times that each row of the data is listed in `given`."""
+    if _is_pandas_index(given):
         return _by_index(role, given, source)
     column = as_column(given, role)
     if isinstance(column, np.ndarray):
@@ -29,7 +32,11 @@ def times_listed(role: str, given: Any, source: Source) -> Vector:
 
 
 def rows_as_shown(role: str, given: Any, source: Source) -> Indices:
-    """The positions of rows named as plots and checks name them: a number may be a label."""
+    """Return the positions of rows that are listed by the names that plots and checks show.
+
+    If the rows have labels and all of them are whole numbers, a listed number is taken as a label
+    and not as a row number. One row on its own, or a truth value for each row, is accepted too.
+    """
     given = given if isinstance(given, Sized) and not isinstance(given, str) else [given]
     if getattr(given, "ndim", 1) != 1 or isinstance(given, Mapping):
         raise LeastwiseError(f"{role} must list row numbers or row labels.")
@@ -39,7 +46,7 @@ def rows_as_shown(role: str, given: Any, source: Source) -> Indices:
         return np.flatnonzero(column.values == 1)
     if (
         isinstance(column, np.ndarray)
-        and not _is_index(given)
+        and not _is_pandas_index(given)
         and source.schema([]).origin.is_labelled
     ):
         labels = _labels(source)
@@ -49,7 +56,7 @@ def rows_as_shown(role: str, given: Any, source: Source) -> Indices:
     return np.flatnonzero(times_listed(role, given, source))
 
 
-def _is_index(given: Any) -> bool:
+def _is_pandas_index(given: Any) -> bool:
     return library_of(given) == "pandas" and not hasattr(given, "iloc")
 
 
@@ -58,7 +65,10 @@ def _labels(source: Source) -> list[str]:
 
 
 def _by_number(role: str, numbers: Vector, count: int) -> Vector:
-    """Negative numbers list all the other rows."""
+    """Return how often each of `count` rows is listed by its number.
+
+    As in R, negative numbers select all the rows except those.
+    """
     rows = np.abs(numbers)
     if not ((rows >= 1) & (rows <= count) & (rows % 1 == 0)).all() or len({*np.sign(numbers)}) > 1:
         raise LeastwiseError(
@@ -66,6 +76,7 @@ def _by_number(role: str, numbers: Vector, count: int) -> Vector:
             f"{count:,} as in R (negative to leave rows out)."
         )
     times = np.bincount(rows.astype(np.intp) - 1, minlength=count)
+    # A column of 1s and 2s is more likely a coded condition than a list of row numbers.
     if len(numbers) == count > 2 and (times[2:] == 0).all():
         raise LeastwiseError(
             f"{role} has a number for each row, but as row numbers they name only rows 1 and 2. "
@@ -75,12 +86,18 @@ def _by_number(role: str, numbers: Vector, count: int) -> Vector:
 
 
 def _by_index(role: str, index: Any, source: Source) -> Vector:
+    """Return how often each row is listed in a pandas index, whose labels need not be text."""
     labels = source.map(lambda chunk: chunk.names().for_pandas(), [])
     return _by_label(role, list(index), [label for part in labels for label in part], source)
 
 
 def _by_label(role: str, wanted: list[Any], labels: list[Any], source: Source) -> Vector:
-    times, known = Counter(wanted), Counter(labels)
+    """Return how often each row of the data is listed in `wanted`.
+
+    `labels` has the label of each row of the source. Each wanted label must name exactly one row.
+    """
+    times = Counter(wanted)
+    known = Counter(labels)
     for label in times:
         if not known[label]:
             hint = suggestion(str(label), [str(x) for x in labels[:2000]])

@@ -1,8 +1,9 @@
 """Main effects that a formula leaves out, but that the model contains all the same.
 
-In `y ~ treat:post | firm + year` there is no term `treat`, and yet its effect is not 0: the firms'
-effects hold it. The model is the same as `treat * post`, in which `treat` is aliased. So what the
-data can estimate is judged in the *completed* model, which has every margin of its interactions.
+A *margin* of an interaction is a term made of some of its variables, such as `treat` in
+`treat:post`. In `y ~ treat:post | firm + year` there is no term `treat`, and yet its effect is not
+0: the firms' effects hold it. The model is the same as `treat * post`, in which `treat` is aliased.
+So what the data can estimate is judged in the *completed* model, which has the missing margins too.
 """
 
 import copy
@@ -29,68 +30,78 @@ from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Matrix, Vector
 
-# A term of k variables has 2ᵏ margins, so only the lower orders are tried.
-_HIGHEST_ORDER, _MANY_FACTORS = 3, 5
+# A term of k variables has nearly 2ᵏ margins, so only those up to `_HIGHEST_ORDER` are tried. For a
+# term of more than `_MANY_FACTORS` variables, only the main effects are.
+_HIGHEST_ORDER = 3
+_MANY_FACTORS = 5
 
-MARGINS = "the triangle with the missing margins"  # its name among the facts of the rows
+# The completed model's triangle is remembered under this key in `FittedData.remembered`.
+MARGINS = "the triangle with the missing margins"
 
 
 class CompletedModel:
-    """A fit, with the margins that its other columns or its absorbed effects determine."""
+    """A fit, with the margins that its other columns or its absorbed effects determine.
+
+    Estimates come from the fit itself. The completed model only decides which are estimable.
+    """
 
     def __init__(self, data: FittedData[Fit]) -> None:
-        self.fit = self._judge = data.fit
-
+        self.fit = self._completed = data.fit
         if triangle := margin_triangle(data):
             design = with_margins(self.fit.design)
             solution = solve(triangle, design.formula.intercept)
             completed = Linearization(design, self.fit.observations, triangle, solution)
-            self._judge = Fit(self.fit.estimator, completed)
+            self._completed = Fit(self.fit.estimator, completed)
 
     def with_fit(self, fit: Fit) -> "CompletedModel":
-        """The same model with the estimates of another fit, such as one that lacks a few rows."""
+        """Return this model with the estimates of another fit, such as one without a few rows."""
         twin = copy.copy(self)
         twin.fit = fit
         return twin
 
     @property
     def design(self) -> Design:
-        """The fit's own terms come first, and then any margins."""
-        return self._judge.design
+        """Return the completed design, in which any margins follow the fit's own terms."""
+        return self._completed.design
 
     @property
     def has_aliased_columns(self) -> bool:
-        return bool(len(self._judge.aliased))
+        return bool(len(self._completed.aliased))
 
     def combine(
         self, multipliers: Matrix, with_coordinates: bool = True, precision: float = 0.0
     ) -> Combinations:
-        """As `Fit.combine`, from multipliers over the columns of the completed design."""
+        """Return what `Fit.combine` does, for multipliers of the completed design's columns."""
         own = multipliers[:, : self.fit.design.width + 1]
-        return self.fit.combine(own, with_coordinates, precision).plus(
-            self._gaps(multipliers, precision)
-        )
+        combinations = self.fit.combine(own, with_coordinates, precision)
+        return combinations.plus(self._nan_unless_estimable(multipliers, precision))
 
     def difference(self, multipliers: Matrix) -> Combinations:
-        """As `Fit.difference`, from multipliers over the columns of the completed design."""
+        """Return what `Fit.difference` does, for multipliers of the completed design's columns."""
         own = multipliers[:, : self.fit.design.width + 1]
-        return self.fit.difference(own).plus(self._gaps(multipliers))
+        return self.fit.difference(own).plus(self._nan_unless_estimable(multipliers))
 
-    def _gaps(self, multipliers: Matrix, precision: float = 0.0) -> Vector:
-        """NaN for each combination that the completed model cannot estimate, and 0 for the rest."""
-        gaps, width = np.zeros(len(multipliers)), self.fit.design.width + 1
-        if self.design.width >= width:
+    def _nan_unless_estimable(self, multipliers: Matrix, precision: float = 0.0) -> Vector:
+        """Return 0 for each combination that the completed model can estimate, or else NaN."""
+        result = np.zeros(len(multipliers))
+        width = self.fit.design.width + 1
+        if self.design.width >= width:  # The completed design has some margins.
             # Where a factor such as factor(a * b) is set directly, its margins have no value.
             is_set = ~np.isnan(multipliers[:, width:]).any(axis=1)
-            gaps[is_set] = 0 * self._judge.combine(multipliers[is_set], precision=precision).values
-        return gaps
+            judged = self._completed.combine(multipliers[is_set], precision=precision)
+            result[is_set] = 0 * judged.values
+        return result
 
 
 def margin_triangle(data: FittedData[Fit]) -> Triangle | None:
-    """The triangle of the completed model, or None if it has no dependency that the fit lacks."""
+    """Return the completed model's triangle, or None if the margins add no aliased column.
+
+    The answer may cost a pass, and is remembered.
+    """
 
     def from_rows() -> Triangle | None:
-        fit, design = data.fit, with_margins(data.fit.design)
+        fit = data.fit
+        design = with_margins(fit.design)
         if design is fit.design or (data.source is None and not _may_be_explained(fit, design)):
             return None
         triangle = fit.effects.triangle_of(Problem(design, data.verified_source()))
@@ -101,7 +112,10 @@ def margin_triangle(data: FittedData[Fit]) -> Triangle | None:
 
 
 def _may_be_explained(fit: Fit, completed: Design) -> bool:
-    """Whether there are other effects that could hold a margin. Only the rows can then tell."""
+    """Return whether other factors or absorbed effects could determine a missing margin.
+
+    If they could, only the rows can tell whether they do.
+    """
     added = completed.formula.terms[len(fit.design.terms) :]
     margins = [x for x in added if fit.design.variables.keys() >= set(x.variables)]
     factors = [x.term for x in fit.design.terms if not x.numerics]
@@ -110,7 +124,10 @@ def _may_be_explained(fit: Fit, completed: Design) -> bool:
 
 
 def with_margins(design: Design) -> Design:
-    """The design with each missing margin as a last term. Its own terms keep their coding."""
+    """Return the design with the missing margins appended. Its own terms keep their coding.
+
+    If no margin is missing, the result is the same object.
+    """
     if all(len(design.recipe.columns_of(x.variables)) < 2 for x in design.formula.terms):
         return design
     spanned = {pure for term in design.terms for pure in pure_terms(term)}
@@ -129,9 +146,11 @@ def with_margins(design: Design) -> Design:
 
 
 def _factors_of(variable: Expression, design: Design) -> list[Expression]:
-    """A variable that is computed from several columns is an interaction by another name.
+    """Return the expressions of which a variable is in effect an interaction.
 
-    So `as.numeric(treat == 1 & post)` gives its largest parts that read one column each.
+    A variable that is computed from several columns is an interaction by another name. It is split
+    into its largest parts that each read one column, so `as.numeric(treat == 1 & post)` gives
+    `treat == 1` and `post`. Any other variable is returned whole.
     """
     recipe = design.recipe
 
@@ -139,7 +158,8 @@ def _factors_of(variable: Expression, design: Design) -> list[Expression]:
         if (count := len(recipe.columns_of([node]))) == 1:
             yield without_parentheses(node)
         elif count:
-            yield from (part for child in node.children for part in parts_of(child))
+            for child in node.children:
+                yield from parts_of(child)
 
     if len(recipe.columns_of([variable])) < 2 or is_call(variable, "interaction"):
         return [variable]
@@ -149,5 +169,9 @@ def _factors_of(variable: Expression, design: Design) -> list[Expression]:
 
 
 def _as_number(factor: Expression) -> Expression:
-    """A part may be missing in a row that the fit uses, as in `a & b`, and must not drop it."""
+    """Return the expression `ifelse(is.na(factor), 0, factor)`.
+
+    A part may be missing in a row that the fit uses, as `a` may be in `a & b` when `b` is false.
+    Replacing it by 0 keeps the completed model from dropping that row.
+    """
     return call("ifelse", call("is.na", factor), Literal(0.0), factor)

@@ -1,4 +1,7 @@
-"""What the fitting pass notes of the rows besides their triangle. Notes of chunks merge."""
+"""What the fitting pass records about the rows besides their triangle: counts, weights and means.
+
+Each chunk is recorded separately, and the records are merged.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,15 +18,16 @@ from leastwise.support.arrays import Vector
 
 @dataclass(frozen=True)
 class Covariate:
-    """The typical value of a numeric column, so that adjusted means need no rows."""
+    """The typical value of a numeric column, kept so that adjusted means need no rows."""
 
     mean: float
-    distinct: frozenset[float]  # never more than three, which is enough to tell two from many
+    distinct: frozenset[float]  # At most three values are kept, enough to tell two from many.
     count: int = 1
 
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, values: Vector) -> "Covariate":
+        # The first few values usually show that there are more than two, which saves a sort.
         distinct = set(values[:32].tolist())
         if len(distinct) <= 2 and len(values) > 32:
             distinct.update(np.unique(values)[:3].tolist())
@@ -37,16 +41,20 @@ class Covariate:
 
     @property
     def typical(self) -> list[float]:
-        """The mean or, as in emmeans, both values of a two-valued column. Empty if it has gaps."""
+        """Return the mean or, as in emmeans, both values of a column that has only two.
+
+        The list is empty if the mean is not finite, as when the column has missing values.
+        """
         if not np.isfinite(self.mean):
             return []
         return sorted(self.distinct) if len(self.distinct) == 2 else [self.mean]
 
 
 def covariate_names(design: Design) -> list[str]:
-    """The columns that adjusted means may have to hold at a typical value.
+    """Return the data columns that adjusted means may have to hold at a typical value.
 
-    They are those behind the numeric variables, and behind a factor such as `I(x > z)`.
+    These are the columns behind the numeric variables, and behind a factor that is computed from
+    several columns, such as `I(x > z)`.
     """
     recipe = design.recipe
     factors = {v for v in design.formula.predictors if design.variables[v].is_factor}
@@ -55,31 +63,47 @@ def covariate_names(design: Design) -> list[str]:
 
 
 def noted_covariates(design: Design) -> list[str]:
-    """Without a factor, means are seldom asked for, and the fit does not prepare for them."""
+    """Return the columns whose typical values the fitting pass should record.
+
+    There are none for a model without a factor, since its adjusted means are seldom asked for.
+    """
     return covariate_names(design) if any(term.factors for term in design.terms) else []
 
 
 @dataclass(frozen=True)
 class Observations:
-    used: int  # rows of zero weight among them
-    incomplete: int
-    log_weights: float = 0.0
+    """Counts and summaries of the rows that a fit used."""
+
+    used: int  # This count includes the rows of zero weight.
+    incomplete: int  # This many rows were dropped because of a missing value.
+    log_weights: float = 0.0  # The log likelihood needs this sum of log w over positive weights.
     least_weight: float = 1.0
     greatest_weight: float = 1.0
     covariates: Mapping[str, Covariate] = field(default_factory=dict)
-    order: RowOrder | None = None  # of the response, unless the source guards its rows
-    extents: Extents = field(default_factory=Extents)  # of a stream; in memory they can wait
+    # This checksum of the response detects reordered rows. A source that would notice a change by
+    # itself needs none.
+    order: RowOrder | None = None
+    # The predictors' ranges are recorded only for a stream. In memory they are found when needed.
+    extents: Extents = field(default_factory=Extents)
 
     @classmethod
     def of(cls, matrix: ModelMatrix, covariates: Sequence[str], with_order: bool) -> "Observations":
-        w, weighting = matrix.weights, (0.0, 1.0, 1.0)
-        if w is not None and matrix.size:
-            weighting = float(np.log(w[w > 0]).sum()), float(w.min()), float(w.max())
+        """Return the record of one chunk, with the typical values of the named `covariates`."""
+        weights = matrix.weights
+        if weights is not None and matrix.size:
+            log_weights = float(np.log(weights[weights > 0]).sum())
+            least_weight = float(weights.min())
+            greatest_weight = float(weights.max())
+        else:
+            log_weights = 0.0
+            least_weight = greatest_weight = 1.0
         columns = {name: numbers_in(matrix.chunk.columns[name]) for name in covariates}
         return cls(
             matrix.size,
             matrix.incomplete,
-            *weighting,
+            log_weights,
+            least_weight,
+            greatest_weight,
             {name: Covariate.of(values[matrix.counted]) for name, values in columns.items()},
             RowOrder.of(matrix.target) if with_order else None,
         )
@@ -89,6 +113,7 @@ class Observations:
         return self.least_weight != self.greatest_weight
 
     def merge(self, other: "Observations") -> "Observations":
+        # A chunk without rows has only default weights, which must not enter the range.
         present = [each for each in (self, other) if each.used] or [self]
         return Observations(
             self.used + other.used,

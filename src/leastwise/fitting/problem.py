@@ -1,4 +1,7 @@
-"""What there is to fit. The fit and every later pass get their rows here, and so see the same."""
+"""The problem that an estimator is given: a design, and the rows to fit it to.
+
+The fit and every later pass encode their rows here, so that all of them see the same rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,26 +16,37 @@ from leastwise.design.matrix import ModelMatrix
 if TYPE_CHECKING:
     from leastwise.fitting.fit import Fit
 
-# How an estimator changes the rows before it solves: by reweighting them, for example.
+# An estimator may change the rows before it solves, for example by reweighting them.
 RowTransform: TypeAlias = Callable[[ModelMatrix], ModelMatrix]
+# An encoder turns a chunk into a model matrix. It is `encode` with its first two arguments bound.
 Encoder: TypeAlias = Callable[..., ModelMatrix]
 
 
 @dataclass(frozen=True)
 class Problem:
+    """A design and a source of rows, with an optional change to those rows and a starting point."""
+
     design: Design
     source: Source
     transform: RowTransform | None = None
-    # A fit to much the same rows, from which an estimator that iterates may start.
+    # An estimator that iterates may start from this fit to much the same rows.
     start: "Fit | None" = None
 
     @property
     def encoder(self) -> Encoder:
-        """`encode` for a pass. It may travel to a cluster, and so must not hold the source."""
+        """Return the function that turns a chunk into this problem's model matrix.
+
+        The function may be sent to a cluster, and so must not hold the source.
+        """
         return partial(encode, self.design, self.transform)
 
 
 def encode(
     design: Design, transform: RowTransform | None, chunk: Chunk, assume_finite: bool = False
 ) -> ModelMatrix:
+    """Return the model matrix of a chunk, after any transform.
+
+    `assume_finite` skips the search for missing values in plain numeric columns. It is ignored if
+    there is a transform, which must not be given incomplete rows.
+    """
     return transform(design.encode(chunk)) if transform else design.encode(chunk, assume_finite)

@@ -1,4 +1,7 @@
-"""`cbind(y1, y2) ~ x`: the responses ride along as the last columns of one triangle."""
+"""Several responses at once, as in `cbind(y1, y2) ~ x`.
+
+The responses are the last columns of one *widened* triangle, so that one pass fits them all.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -37,53 +40,58 @@ def has_several_responses(formula: Formula) -> bool:
 def recipes_of(
     formula: Formula, source: Source, weights: PerRow, subset: PerRow
 ) -> tuple[dict[str, Recipe], Source]:
-    """One for each response, by its name. As in R, all use the rows that are complete in all."""
+    """Return a recipe for each response by its name, and the source with any arrays attached.
+
+    As in R, every response is fitted to the rows that are complete in all of them. A formula
+    without `cbind` has one recipe, whose name is the empty string.
+    """
     if not has_several_responses(formula):
         recipe, source = make_recipe(formula, source, weights, subset)
         return {"": recipe}, source
-    bound = cast(Call, formula.response)
-    names = [given or name_of(y) for given, y in zip(bound.keywords, bound.children, strict=True)]
+    cbind = cast(Call, formula.response)
+    names = [given or name_of(y) for given, y in zip(cbind.keywords, cbind.children, strict=True)]
     if not names or len(set(names)) < len(names):
-        raise LeastwiseError(f"{bound} must list the responses, each under a name of its own.")
-    for y in bound.children:
+        raise LeastwiseError(f"{cbind} must list the responses, each under a name of its own.")
+    for y in cbind.children:
         if y in formula.predictors or is_call(y, "cbind"):
             raise LeastwiseError(f"{y} cannot be one of the responses in {formula}.")
     first, source = make_recipe(
-        replace(formula, response=bound.children[0]), source, weights, subset
+        replace(formula, response=cbind.children[0]), source, weights, subset
     )
 
+    whole = recipe_for(first.formula, source, first.weights, first.subset, cbind.children)
+
     def recipe_of(y: Expression) -> Recipe:
-        others = tuple(other for other in bound.children if other != y)
+        others = tuple(other for other in cbind.children if other != y)
         own = replace(formula, response=y)
         return replace(whole, formula=own, also_complete=(), other_responses=others)
 
-    whole = recipe_for(first.formula, source, first.weights, first.subset, bound.children)
-    return dict(zip(names, map(recipe_of, bound.children), strict=True)), source
+    return dict(zip(names, map(recipe_of, cbind.children), strict=True)), source
 
 
 def designs_of(recipes: list[Recipe], source: Source, contrasts: Contrasts) -> list[Design]:
-    """They differ only in the response, and so are learnt once."""
+    """Return a design for each recipe. They differ only in the response, so are learned once."""
     design = learn_design(recipes[0], source, contrasts)
-    for y in evaluate(
-        _responses(recipes), source.schema(recipes[0].columns), design.recipe.learned
-    ):
-        y.vector()
-    learnt = partial(replace, design.recipe)
-    return [
-        replace(design, recipe=learnt(formula=x.formula, other_responses=x.other_responses))
-        for x in recipes
-    ]
+    schema = source.schema(recipes[0].columns)
+    for y in evaluate(_responses(recipes), schema, design.recipe.learned):
+        y.vector()  # This raises an error unless the response is one column of numbers.
+    designs = []
+    for recipe in recipes:
+        own = replace(design.recipe, formula=recipe.formula, other_responses=recipe.other_responses)
+        designs.append(replace(design, recipe=own))
+    return designs
 
 
 def widened(designs: list[Design]) -> Design:
-    """The last design, with the other responses, each less any offset, as its last terms."""
+    """Return the last design, with each other response, minus any offset, appended as a term."""
     last = designs[-1]
-    formula, offsets = last.formula, last.formula.offsets
-    # In parentheses they are variables of their own, and numbers even if they are true or false.
-    others: list[Expression] = [
-        Group(Chain([Group(y), *offsets], ["-"] * len(offsets)) if offsets else y)
-        for y in _responses([design.recipe for design in designs[:-1]])
-    ]
+    formula = last.formula
+    offsets = formula.offsets
+    others: list[Expression] = []
+    for y in _responses([design.recipe for design in designs[:-1]]):
+        target = Chain([Group(y), *offsets], ["-"] * len(offsets)) if offsets else y
+        # In parentheses it is a variable of its own, and is numeric even if it is true or false.
+        others.append(Group(target))
     formula = replace(formula, terms=(*formula.terms, *(Term([y]) for y in others)))
     recipe = replace(last.recipe, formula=formula, other_responses=())
     variables = {**last.variables, **{y: Variable(y) for y in others}}
@@ -91,21 +99,25 @@ def widened(designs: list[Design]) -> Design:
 
 
 def fit_together(designs: list[Design], source: Source) -> list[Linearization]:
-    """Solve for every response, in one pass over all the rows."""
-    design, wide = designs[0], widened(designs)
+    """Return the least-squares solution for each response, from one pass over the rows."""
+    design = designs[0]
+    wide = widened(designs)
     labels = [term.term.label for term in wide.terms[len(design.terms) :]]
-    covariates, is_guarded, in_memory = (
-        noted_covariates(design),
-        source.is_guarded,
-        source.in_memory,
-    )
+    covariates = noted_covariates(design)
+    # The task below may be sent to a cluster, and so must not refer to the source.
+    is_guarded = source.is_guarded
+    in_memory = source.in_memory
 
     def reduced(chunk: Chunk) -> list[Observations | Triangle | RowOrder]:
         matrix, triangle = reduce_chunk(wide, partial(encode, wide, None), chunk)
         noted = Observations.of(matrix, covariates, with_order=False)
-        noted = noted if in_memory else replace(noted, extents=Extents.of(design, matrix))
+        if not in_memory:
+            noted = replace(noted, extents=Extents.of(design, matrix))
+        if is_guarded:
+            return [noted, triangle]
+        # Each response gets its own checksum of the order of the rows.
         targets = [*(matrix.variables[label][0] for label in labels), matrix.target]
-        return [noted, triangle, *map(RowOrder.of, [] if is_guarded else targets)]
+        return [noted, triangle, *map(RowOrder.of, targets)]
 
     results = source.reduce(reduced, merge_each, design.recipe.columns, chunk_rows(wide, source))
     noted, triangle, *orders = cast(tuple[Observations, Triangle, *tuple[RowOrder, ...]], results)
@@ -118,13 +130,18 @@ def fit_together(designs: list[Design], source: Source) -> list[Linearization]:
 
 
 def columns_of_response(width: int, number: int) -> list[int]:
-    """In the widened triangle: the constant, the terms' columns, and one response."""
+    """Return the columns of the widened triangle that make [1, X, y] for the response `number`.
+
+    `width` is the number of columns in X.
+    """
     return [*range(width + 1), width + 1 + number]
 
 
 def _of_response(triangle: Triangle, width: int, number: int) -> Triangle:
+    """Return the triangle of one response, taken from the widened triangle."""
     columns = np.array(columns_of_response(width, number))
-    r, exact = r_factor(triangle.r[:, columns]), triangle.exact and triangle.exact.select(columns)
+    r = r_factor(triangle.r[:, columns])
+    exact = triangle.exact.select(columns) if triangle.exact else None
     return Triangle(r, triangle.shift[columns], triangle.count, triangle.slack[columns], exact)
 
 

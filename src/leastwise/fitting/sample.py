@@ -9,12 +9,17 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.support.arrays import Vector
 
-MOST_ROWS = 100_000
+MOST_ROWS = 100_000  # A fit to more rows than this is sampled down to about this many.
+# A wide model's sample is cut to about this many numbers, but keeps four rows for each column.
 _MOST_CELLS = 4_000_000
 
 
 class Sample(FittedChunk):
-    """Rows of positive weight, in the data's order. Drawing them takes one pass."""
+    """The fit's rows of positive weight, or a selection of them, in the data's order.
+
+    A selection has a random sample, marked by `is_sampled`, and the rows with the most extreme
+    residuals, fitted values and influence, marked by `is_extreme`. Drawing it takes one pass.
+    """
 
     def __init__(self, data: FittedData[Fit]) -> None:
         width = data.fit.design.width + 2
@@ -28,12 +33,13 @@ class Sample(FittedChunk):
         super().__init__(data.fit, data.problem.encoder(excerpt))
         self.data = data
         self.names = excerpt.names()
-        self.positions, self.labels = self.names.positions, self.names.labels
+        self.positions = self.names.positions
+        self.labels = self.names.labels
         self.is_whole = len(self.positions) == data.fit.nobs
 
     @cached_property
     def stands_for(self) -> Vector:
-        """How many rows of the data each one represents."""
+        """Return how many rows of the data each row represents. An extreme row represents one."""
         extremes = int(self.is_extreme.sum())
         others = (self.fit.nobs - extremes) / max(len(self.positions) - extremes, 1)
         return np.where(self.is_extreme, 1, others)
@@ -43,6 +49,8 @@ class Sample(FittedChunk):
 
 
 def _sampled(fitted: FittedChunk, share: float) -> Sampling:
+    """Return a random `share` of a chunk's rows, with its extreme rows unless all are taken."""
+    # Each row of `extremity` is a measure on which the data rows with the highest values are kept.
     extremity = np.empty((0, fitted.chunk.size))
     if share < 1:
         influence = fitted.influence

@@ -1,4 +1,4 @@
-"""Sums over neighbouring rows, from chunks that each see only their own."""
+"""Sums of terms in neighbouring rows, such as autocovariances, computed chunk by chunk."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,9 +11,13 @@ from leastwise.support.arrays import Matrix
 
 @dataclass(frozen=True)
 class SerialSum:
-    """A sum whose terms join rows at most `reach` apart. The ends of a run pair with the next's."""
+    """A sum over a run of consecutive rows, whose terms involve rows at most `reach` apart.
 
-    summed: Callable[[Matrix], Matrix]  # from a column for each row of a run
+    The first and last `reach` rows of the run are kept as `head` and `tail`, so that merging can
+    add the terms that cross from one run into the next.
+    """
+
+    summed: Callable[[Matrix], Matrix]  # This sums a run, given a column for each of its rows.
     reach: int
     total: Matrix
     head: Matrix
@@ -21,10 +25,12 @@ class SerialSum:
 
     @classmethod
     def of(cls, summed: Callable[[Matrix], Matrix], reach: int, run: Compact) -> "SerialSum":
-        ends = np.array(run[:, :reach]), np.array(_last(run, reach))
-        return cls(summed, reach, summed(run), *ends)
+        head = np.array(run[:, :reach])
+        tail = np.array(_last(run, reach))
+        return cls(summed, reach, summed(run), head, tail)
 
     def merge(self, later: "SerialSum") -> "SerialSum":
+        """Return the sum over this run and the `later` one, which must follow it directly."""
         seam = np.hstack([self.tail, later.head])
         across = self.summed(seam) - self.summed(self.tail) - self.summed(later.head)
         head = np.hstack([self.head, later.head])[:, : self.reach]

@@ -20,12 +20,19 @@ from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Vector
 from leastwise.support.errors import LeastwiseError
 
-# Squares must be float64s: those of any large values, and of a small response's residuals.
-_LARGEST, _SMALLEST, _SMALLEST_RESPONSE = 1e150, 1e-290, 1e-130
+# These bounds on the length of a column keep the arithmetic within the range of float64. Any length
+# must be small enough to square. The response has a higher floor than a predictor, because its
+# residuals are smaller still and are squared too.
+_LARGEST = 1e150
+_SMALLEST = 1e-290
+_SMALLEST_RESPONSE = 1e-130
 
 
 def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
-    design, source, encode = problem.design, problem.source, problem.encoder
+    """Return the record of a problem's rows, their triangle, and its least-squares solution."""
+    design = problem.design
+    source = problem.source
+    encode = problem.encoder
     note = noting(design, source)
 
     def reduced(chunk: Chunk) -> tuple[Observations, Triangle]:
@@ -38,26 +45,38 @@ def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
 
 
 def chunk_rows(design: Design, source: Source) -> int:
-    """Enough that factoring a triangle is a small part of the work. In memory they are free."""
+    """Return the most rows to read in one chunk of the fitting pass.
+
+    There are enough to make factoring a triangle a small part of the work. Rows that are already in
+    memory cost nothing to hold, and so come in larger chunks.
+    """
     return max(CHUNK_ROWS * (4 if source.in_memory else 1), 16 * design.width**2)
 
 
 def solved(
     problem: Problem, observations: Observations, triangle: Triangle
 ) -> tuple[Triangle, Solution]:
-    design, source = problem.design, problem.source
+    """Return the triangle and its solution, refusing data that has no rows or is out of range.
+
+    The triangle's slack is raised for any column that is collinear up to its stored precision.
+    """
+    design = problem.design
     if not triangle.count:
         if observations.used:
             raise LeastwiseError("All the weights are zero.")
-        raise no_rows_error(design.recipe, source)
+        raise no_rows_error(design.recipe, problem.source)
     sizes = np.abs(triangle.r).max(axis=0) + np.abs(triangle.shift * triangle.r[0, 0])
     require_moderate(sizes, design)
     return with_stored_precision(problem, triangle, solve(triangle, design.formula.intercept))
 
 
 def noting(design: Design, source: Source) -> Callable[[ModelMatrix], Observations]:
-    """What the fitting pass notes of each chunk. It must not hold the source."""
-    covariates, with_order = noted_covariates(design), not source.is_guarded
+    """Return the function that records the `Observations` of each chunk in the fitting pass.
+
+    The function may be sent to a cluster, and so must not hold the source.
+    """
+    covariates = noted_covariates(design)
+    with_order = not source.is_guarded
     in_memory = source.in_memory
 
     def note(matrix: ModelMatrix) -> Observations:
@@ -68,7 +87,10 @@ def noting(design: Design, source: Source) -> Callable[[ModelMatrix], Observatio
 
 
 def require_moderate(sizes: Vector, design: Design) -> None:
-    """From about the length of the constant, each column and the response."""
+    """Refuse, by name, a column whose values would overflow or underflow.
+
+    `sizes` has the approximate length of each weighted column of [1, X, y].
+    """
     if sizes.min() > _SMALLEST_RESPONSE and sizes.max() < _LARGEST:
         return
     names = ["the weights", *design.column_names[1:], design.formula.response]

@@ -10,14 +10,16 @@ from leastwise.fitting.observations import Observations
 from leastwise.support.display.number_formats import format_number
 from leastwise.support.display.prose import capitalized
 
-DIGITS = 4
+DIGITS = 4  # A summary prints this many significant digits, as R's does.
 
 
 @dataclass(frozen=True)
 class SummaryText:
-    below: Sequence[str]  # the lines under the coefficients
-    title: Sequence[str] = ()  # the lines above the call
-    above: Sequence[str] = ()  # the lines between the residuals and the coefficients
+    """The lines that an estimator contributes to a summary, by where they are printed."""
+
+    below: Sequence[str]  # These lines go under the coefficients.
+    title: Sequence[str] = ()  # These lines go above the call.
+    above: Sequence[str] = ()  # These lines go between the residuals and the coefficients.
     coefficients_heading: str = "Coefficients:"
 
 
@@ -27,6 +29,7 @@ def residual_error_line(sigma: float, df: int) -> str:
 
 
 def deleted_rows_lines(observations: Observations) -> list[str]:
+    """Return R's line about rows dropped for missing values, or no line if none were dropped."""
     if not (count := observations.incomplete):
         return []
     noun = "observation" if count == 1 else "observations"
@@ -34,7 +37,7 @@ def deleted_rows_lines(observations: Observations) -> list[str]:
 
 
 def likelihood_figures(log_likelihood: Any, parameters: Any, nobs: Any) -> dict[str, Any]:
-    """A log likelihood with its information criteria, under the names that `glance` gives them."""
+    """Return a log likelihood with its AIC and BIC, under the names that `glance` gives them."""
     return {
         "log_likelihood": log_likelihood,
         "aic": 2 * parameters - 2 * log_likelihood,
@@ -43,7 +46,7 @@ def likelihood_figures(log_likelihood: Any, parameters: Any, nobs: Any) -> dict[
 
 
 def heading_of(figure: str) -> str:
-    """The words for one of a fit's figures, in a summary or a table of models."""
+    """Return the heading of a figure such as "r_squared", for a summary or a table of models."""
     return _HEADINGS.get(figure) or capitalized(figure.replace("_", " "))
 
 
