@@ -1,1 +1,1 @@
-"""Ways to estimate the coefficients: a file for each."""
+"""The ways to estimate the coefficients. Each estimator has a folder of its own."""

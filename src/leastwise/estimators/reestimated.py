@@ -1,7 +1,8 @@
-"""A fit that starts from least squares and moves away from it.
+"""The base of fits that start from least squares and move away from it, such as `rlm` and `gls`.
 
-It keeps the coordinates of that fit, in which the weighted columns are orthonormal. In those its
-coefficients are a `move` from the start, and their covariance is a `meat`.
+Such a fit keeps the coordinates of the least-squares fit, in which the weighted columns are
+orthonormal. If (XᵀWX)⁻¹ = L Lᵀ, its coefficients are those of least squares plus L × move, and
+their covariance is L × meat × Lᵀ.
 """
 
 from dataclasses import dataclass, replace
@@ -20,53 +21,67 @@ from leastwise.fitting.summary_text import SummaryText, deleted_rows_lines, resi
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError
 
+# This completes the sentence "An estimate has no test if it rests on ...".
 _LONE_WEIGHTED = "a single row, such as the only one in its level that has any weight"
 
 
 @dataclass(frozen=True)
 class CoefficientShift:
-    move: Vector
+    """An estimate and its uncertainty, in the coordinates of the least-squares fit."""
+
+    move: Vector  # the estimate less that of least squares
     sigma: float  # the scale of the errors
-    meat: Matrix
-    lone_rows: Matrix  # the coordinates of any rows whose errors the meat cannot show, as columns
+    meat: Matrix  # the covariance of the estimate
+    # A column for each direction that a single row determines. The residual of such a row is 0,
+    # so the meat cannot show its error.
+    lone_rows: Matrix
 
 
 class Reestimated(Fit):
-    shows_residuals = shows_f_test = True
-    convergence_slack = 0.0  # its residuals follow exactly from the move
+    """A fit whose coefficients are those of least squares plus a `CoefficientShift`."""
 
-    def __init__(self, estimator: Estimator, start: Linearization, found: CoefficientShift) -> None:
-        old, move = start.solution, found.move
+    shows_residuals = shows_f_test = True
+    convergence_slack = 0.0  # because the residuals follow exactly from the move
+
+    def __init__(
+        self, estimator: Estimator, start: Linearization, coefficient_shift: CoefficientShift
+    ) -> None:
+        """`start` is the least-squares fit from which the estimator set out."""
+        ordinary, move = start.solution, coefficient_shift.move
         solution = replace(
-            old,
-            qty=old.qty + move,
-            coefficients=old.coefficients + old.root @ move,
-            shifted_coefficients=old.shifted_coefficients + old.inverse @ move,
-            rss=old.rss + float(move @ move),
+            ordinary,
+            qty=ordinary.qty + move,
+            coefficients=ordinary.coefficients + ordinary.root @ move,
+            shifted_coefficients=ordinary.shifted_coefficients + ordinary.inverse @ move,
+            # The least-squares residuals are orthogonal to the change in the fitted values.
+            rss=ordinary.rss + float(move @ move),
         )
         super().__init__(estimator, start, solution)
-        self.found = found
+        self.coefficient_shift = coefficient_shift
 
     @property
     def scale(self) -> float:
-        return self.found.sigma
+        return self.coefficient_shift.sigma
 
     def default_covariance(self) -> Covariance:
-        unseen = Unseen(self.found.lone_rows, _LONE_WEIGHTED)
-        return Sandwich(self, self.df_tests, meat=self.found.meat, unseen=unseen)
+        unseen = Unseen(self.coefficient_shift.lone_rows, _LONE_WEIGHTED)
+        return Sandwich(self, self.df_tests, meat=self.coefficient_shift.meat, unseen=unseen)
 
     @property
     def figures(self) -> dict[str, float]:
         return {"sigma": self.scale, "rss": self.residual_squares}
 
     def text_with(self, line: str) -> SummaryText:
-        """The text of a summary whose first line under the coefficients describes the estimator."""
+        """Return the lines under a summary's coefficients, led by a `line` about the estimator."""
         error = residual_error_line(self.scale, self.df_residual)
         return SummaryText([line, error, *deleted_rows_lines(self.observations)])
 
 
 def least_squares_start(problem: Problem, lacking: str) -> FittedData[LeastSquares]:
-    """The fit from which to set out. If it is exact, the error says what is then `lacking`."""
+    """Return the least-squares fit from which an estimator sets out, and refuse an exact one.
+
+    `lacking` completes the refusal: "The least-squares fit is exact, so there are ...".
+    """
     start = LeastSquares(Linearization.of(problem))
     if start.df_residual and not start.rss:
         raise LeastwiseError(
@@ -76,5 +91,6 @@ def least_squares_start(problem: Problem, lacking: str) -> FittedData[LeastSquar
     return FittedData(start, problem.source)
 
 
-def no_rows(rank: int) -> Matrix:
+def no_lone_rows(rank: int) -> Matrix:
+    """Return the `lone_rows` of a `CoefficientShift` that has none."""
     return np.empty((rank, 0))

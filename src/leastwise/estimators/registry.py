@@ -18,13 +18,17 @@ def register(*estimators: Estimator) -> None:
 
 
 def estimator_named(argument: str, name: str, **options: Any) -> Estimator:
-    """The estimator that the user named in some `argument`, with any options that are not None."""
+    """Return the estimator called `name`, with those of the `options` that are not None.
+
+    `argument` is the argument or flag in which the user gave the name, for use in error messages.
+    """
     require_choice(argument, name, list(ESTIMATORS))
     estimator = ESTIMATORS[name]
     given = {option: value for option, value in options.items() if value is not None}
-    for option in (x for x in given if x not in estimator.option_names):
-        takers = [repr(key) for key, each in ESTIMATORS.items() if option in each.option_names]
-        raise LeastwiseError(f"A {option} needs {argument} to be {listing(takers, last='or')}.")
+    for option in given:
+        if option not in estimator.option_names:
+            takers = [repr(key) for key, each in ESTIMATORS.items() if option in each.option_names]
+            raise LeastwiseError(f"A {option} needs {argument} to be {listing(takers, last='or')}.")
     return estimator.with_options(given)
 
 

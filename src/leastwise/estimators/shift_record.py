@@ -18,21 +18,28 @@ from leastwise.support.records import (
 
 
 class SavedShift(Record):
-    """An estimator subclasses this to add what else it saves."""
+    """The saved form of a `CoefficientShift`. An estimator subclasses it to save more fields."""
 
     move: list[Number]
     sigma: Annotated[float, Field(gt=0, lt=1e300)]
     meat: MatrixRows
-    lone_rows: MatrixRows  # principal axes
+    lone_rows: MatrixRows  # as their principal axes, so that no row of the data is saved
 
     @classmethod
-    def state_of(cls, found: CoefficientShift, **others: Any) -> dict[str, Any]:
-        lone_rows = principal_axes(found.lone_rows)
-        shift = {"move": found.move.tolist(), "sigma": found.sigma, "meat": found.meat.tolist()}
-        return cls.model_validate({**shift, "lone_rows": lone_rows, **others}).model_dump()
+    def state_of(cls, shift: CoefficientShift, **others: Any) -> dict[str, Any]:
+        """Return the record as values that JSON holds. `others` are the fields of a subclass."""
+        fields = {
+            "move": shift.move.tolist(),
+            "sigma": shift.sigma,
+            "meat": shift.meat.tolist(),
+            "lone_rows": principal_axes(shift.lone_rows),
+        }
+        return cls.model_validate({**fields, **others}).model_dump()
 
     def shift_from(self, start: Linearization) -> CoefficientShift:
+        """Rebuild the shift, and check that its sizes agree with the least-squares fit `start`."""
         rank = len(start.solution.kept)
         require_agreement(len(self.move) == rank, "estimator")
-        meat, lone_rows = sized_matrix(self.meat, rank, rank), sized_matrix(self.lone_rows, rank)
+        meat = sized_matrix(self.meat, rank, rank)
+        lone_rows = sized_matrix(self.lone_rows, rank)
         return CoefficientShift(np.array(self.move), self.sigma, meat, lone_rows.T)

@@ -1,1 +1,1 @@
-"""Least squares with absorbed effects, from group sums that merge like triangles."""
+"""Least squares with absorbed (fixed) effects, from sums by level and without dummy columns."""

@@ -17,14 +17,15 @@ from leastwise.support.arrays import Matrix, Vector
 
 @dataclass(frozen=True)
 class LevelSums:
-    """Of the weighted and shifted `[1, X, y]`."""
+    """The weighted cross products of the shifted `[1, X, y]`, and its weighted sums by level."""
 
     products: Matrix
-    by_level: list[Matrix]  # for each effect, with a column for each level
+    by_level: list[Matrix]  # for each effect, a row for each column and a column for each level
 
     @classmethod
     @np.errstate(all="ignore")  # overflow shows in the result, where it can be named
     def of(cls, matrix: ModelMatrix, shift: Vector, sizes: Sequence[int]) -> "LevelSums":
+        """Sum one chunk. `shift` is subtracted from the columns, and `sizes` counts the levels."""
         products = np.zeros((len(shift), len(shift)))
         by_level: list[Matrix] = [np.zeros((len(shift), size)) for size in sizes]
         for rows, block in matrix.blocks(matrix.terms, shift):
@@ -32,7 +33,7 @@ class LevelSums:
             if roots is not None:
                 block *= roots
             products += cross_products(block)
-            if roots is not None:
+            if roots is not None:  # cross products need √w on each side, but plain sums need w
                 block *= roots
             for sums, codes in zip(by_level, codes_in(matrix), strict=True):
                 add_by_group(sums, codes[rows], block)
@@ -43,6 +44,7 @@ class LevelSums:
 
     @property
     def means(self) -> Vector:
+        """The weighted means of the shifted columns of `[X, y]`."""
         return np.asarray(self.products[0, 1:] / self.products[0, 0])
 
 
@@ -51,6 +53,11 @@ def pairs_of(count: int) -> list[tuple[int, int]]:
 
 
 def crosstabs(matrix: ModelMatrix, sizes: Sequence[int], rows: int) -> list[Crosstab]:
+    """Return one chunk's table of total weight by pair of levels, for each pair of effects.
+
+    `sizes` has the number of levels of each effect, and `rows` is the number of rows in all the
+    data.
+    """
     codes = codes_in(matrix)
     return [
         Crosstab.of((codes[j], codes[k], matrix.weights), (sizes[j], sizes[k]), rows)

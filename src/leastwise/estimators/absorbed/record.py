@@ -11,20 +11,27 @@ from leastwise.design.effect_levels import EffectLevels
 from leastwise.design.ids import Ids
 from leastwise.estimators.absorbed.effects import AbsorbedEffects
 from leastwise.fitting.linearization import Linearization
+from leastwise.formula.formula import Term
 from leastwise.support.arrays import Labels
 from leastwise.support.records import Count, MatrixRows, Number, Record, require_agreement
 
 
 class SavedEffect(Record):
-    place: Count  # in the formula
-    levels: list[list[Number] | list[str]]  # by variable
-    remainders: list[list[Number] | None] = []  # of levels that have too many digits for a float
-    values: Annotated[list[Number], Field(min_length=1)]
-    null: MatrixRows
+    """One absorbed effect. Each innermost list has an entry for every level."""
+
+    place: Count  # the effect's position among those after the | in the formula
+    levels: list[list[Number] | list[str]]  # a list for each variable of the effect
+    # For each variable, what its levels lack if they have too many digits for a float.
+    remainders: list[list[Number] | None] = []
+    values: Annotated[list[Number], Field(min_length=1)]  # the estimates
+    null: MatrixRows  # `AbsorbedEffects.null`, transposed
 
 
 class SavedEffects(Record):
+    """The saved form of `AbsorbedEffects`, whose fields of the same names are described there."""
+
     effects: Annotated[list[SavedEffect], Field(min_length=1)]
+    # For each pair of effects, the connected set of every level of the one and of the other.
     sets: list[Annotated[list[list[Count]], Field(min_length=2, max_length=2)]]
     rank: Count
     is_rank_exact: bool
@@ -33,9 +40,10 @@ class SavedEffects(Record):
 
 
 def saved_effects(linearization: Linearization) -> dict[str, Any]:
-    """The absorbed effects, as values that JSON holds."""
-    found, design = linearization.effects, linearization.design
-    assert isinstance(found, AbsorbedEffects)
+    """Return the absorbed effects as values that JSON holds."""
+    absorbed, design = linearization.effects, linearization.design
+    assert isinstance(absorbed, AbsorbedEffects)
+    # In memory, a number too long for a float is complex, with its remainder as the imaginary part.
     effects = [
         SavedEffect(
             place=design.formula.absorbed.index(levels.effect),
@@ -44,41 +52,44 @@ def saved_effects(linearization: Linearization) -> dict[str, Any]:
             values=values.tolist(),
             null=null.T.tolist(),
         )
-        for levels, values, null in zip(found.levels, found.values, found.null, strict=True)
+        for levels, values, null in zip(
+            absorbed.levels, absorbed.values, absorbed.null, strict=True
+        )
     ]
     return SavedEffects(
         effects=effects,
-        sets=[[a.tolist(), b.tolist()] for a, b in found.sets.values()],
-        rank=int(found.rank),
-        is_rank_exact=found.is_rank_exact,
-        singletons=found.singletons,
-        total_squares=found.total_squares,
+        sets=[[a.tolist(), b.tolist()] for a, b in absorbed.sets.values()],
+        rank=int(absorbed.rank),
+        is_rank_exact=absorbed.is_rank_exact,
+        singletons=absorbed.singletons,
+        total_squares=absorbed.total_squares,
     ).model_dump()
 
 
 def with_saved_effects(linearization: Linearization, record: object) -> Linearization:
-    """The linearization of a saved model, with the effects that `saved_effects` wrote."""
-    saved, design = SavedEffects.model_validate(record), linearization.design
-    aliased = len(linearization.solution.aliased)
-    absorbed, sizes = design.formula.absorbed, [len(x.values) for x in saved.effects]
+    """Return the linearization of a saved model, with the effects that `saved_effects` wrote.
+
+    The record comes from a file, so its parts are checked against each other and the formula.
+    """
+    saved = SavedEffects.model_validate(record)
+    design = linearization.design
+    absorbed = design.formula.absorbed
+    sizes = [len(effect.values) for effect in saved.effects]
     pairs = list(itertools.combinations(range(len(sizes)), 2))
-    agreements = [
-        sorted(x.place for x in saved.effects) == list(range(len(absorbed))),
-        max(sizes) <= saved.rank <= sum(sizes),
-        [tuple(map(len, x)) for x in saved.sets] == [(sizes[j], sizes[k]) for j, k in pairs],
-        all(set(a) == set(b) == set(range(len(set(b)))) for a, b in saved.sets),
-    ]
-    require_agreement(all(agreements), "absorbed effects")
-    levels = []
-    for x in saved.effects:
-        lengths = {len(each) for each in [x.values, *x.levels, *x.null]}
-        is_shaped = (len(x.levels), len(x.null)) == (len(absorbed[x.place]), 1 + aliased)
-        require_agreement(is_shaped and len(lengths) == 1, "absorbed effects")
-        labels = list(map(_labels, x.levels, x.remainders or [None] * len(x.levels)))
-        is_distinct = len(set(zip(*labels, strict=True))) == len(x.values)
-        require_agreement(is_distinct and len(labels) == len(x.levels), "absorbed effects")
-        ids = [Ids.joined([Ids(each, np.arange(len(each)))]) for each in labels]
-        levels.append(EffectLevels(absorbed[x.place], ids))
+
+    has_each_effect = sorted(x.place for x in saved.effects) == list(range(len(absorbed)))
+    has_possible_rank = max(sizes) <= saved.rank <= sum(sizes)
+    set_sizes = [(len(a), len(b)) for a, b in saved.sets]
+    has_set_for_each_level = set_sizes == [(sizes[j], sizes[k]) for j, k in pairs]
+    # Both effects of a pair have levels in every set, and the sets are numbered from 0.
+    are_sets_numbered = all(set(a) == set(b) == set(range(len(set(b)))) for a, b in saved.sets)
+    require_agreement(
+        has_each_effect and has_possible_rank and has_set_for_each_level and are_sets_numbered,
+        "absorbed effects",
+    )
+
+    aliased = len(linearization.solution.aliased)
+    levels = [_loaded_levels(x, absorbed[x.place], aliased) for x in saved.effects]
     effects = AbsorbedEffects(
         levels,
         design.recipe.learned,
@@ -95,6 +106,19 @@ def with_saved_effects(linearization: Linearization, record: object) -> Lineariz
     return replace(linearization, effects=effects)
 
 
+def _loaded_levels(saved: SavedEffect, effect: Term, aliased: int) -> EffectLevels:
+    """Check and rebuild the levels of one effect. `aliased` counts the fit's aliased columns."""
+    lengths = {len(each) for each in [saved.values, *saved.levels, *saved.null]}
+    is_shaped = len(saved.levels) == len(effect) and len(saved.null) == 1 + aliased
+    require_agreement(is_shaped and len(lengths) == 1, "absorbed effects")
+    labels = list(map(_labels, saved.levels, saved.remainders or [None] * len(saved.levels)))
+    is_distinct = len(set(zip(*labels, strict=True))) == len(saved.values)
+    require_agreement(is_distinct and len(labels) == len(saved.levels), "absorbed effects")
+    ids = [Ids.joined([Ids(each, np.arange(len(each)))]) for each in labels]
+    return EffectLevels(effect, ids)
+
+
 def _labels(levels: list[float] | list[str], remainders: list[float] | None) -> Labels:
+    """Return one variable's levels as an array, with any remainders as the imaginary parts."""
     labels = np.array(levels, object if isinstance(levels[0], str) else float)
     return labels if remainders is None else labels.astype(float) + 1j * np.array(remainders)

@@ -1,4 +1,12 @@
-"""From a panel's sums to its fit, by the theorem of Frisch, Waugh and Lovell."""
+"""Least squares with absorbed effects, by the theorem of Frisch, Waugh and Lovell.
+
+The slopes are those of the regression of y on X after both have been regressed on the effects'
+dummies. One pass gathers the cross products, the sums by level and the cross-tabulations of the
+effects, and those usually suffice. The rows are read again if too many digits have cancelled.
+
+Throughout, `parts` holds the coefficients of those first regressions. It has a table for each
+effect, with a row for every level and a column for each column of `[X, y]`.
+"""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,56 +36,72 @@ from leastwise.support import limits
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError, warn
 
-_SLACK = 1e-11  # of a column: if the effects leave less of it, they explain it
+# A column is aliased with the effects if they leave less than this share of its length.
+_SLACK = 1e-11
+# Exact leverage needs a table of the largest effect's levels by all the other levels. It is made
+# only if it has no more than this many cells.
 _LEVERAGE_CELLS = 20_000_000
 
 
 def absorbed_solve(problem: Problem, is_quiet: bool = False) -> Linearization:
-    """Least squares with the effects absorbed. If it `is_quiet`, it warns of nothing.
+    """Solve least squares with the formula's effects absorbed.
 
-    The triangle is of the columns less what the effects explain of them, but with their own means.
+    The result's triangle is the R factor of `[1, X, y]` after what the effects explain has been
+    subtracted and the overall means have been added back. `is_quiet` turns off the warning that
+    most rows are singletons.
     """
-    design, source, panel = problem.design, problem.source, Panel(problem)
+    design, source = problem.design, problem.source
+    panel = Panel(problem)
     if panel.singletons > 4 * panel.count and not is_quiet:
         warn(
             f"Only {panel.count:,} of the {panel.count + panel.singletons:,} rows are fitted. The "
             f"others are alone in a level of {panel.levels[0].label} or another effect. A control "
             "goes before the |."
         )
-    sizes, shift, count = [x.count for x in panel.levels], panel.shift, panel.count
+    sizes = [levels.count for levels in panel.levels]
+    shift, count = panel.shift, panel.count
     if sum(sizes) * len(shift) > limits.ABSORBED_CELLS:
         raise LeastwiseError(
             f"{sum(sizes):,} absorbed levels and {design.width:,} columns are too many: their "
             f"product is limited to {limits.ABSORBED_CELLS:,}. Move a large factor after the |."
         )
-    note = noting(design, source)
+    observations_of = noting(design, source)
 
     def summed(matrix: ModelMatrix) -> list[Any]:
-        return [note(matrix), LevelSums.of(matrix, shift, sizes), *crosstabs(matrix, sizes, count)]
+        return [
+            observations_of(matrix),
+            LevelSums.of(matrix, shift, sizes),
+            *crosstabs(matrix, sizes, count),
+        ]
 
     observations, sums, *tables = panel.reduce(summed, merge_each)
     lengths = np.sqrt(sums.products.diagonal())
     require_moderate(lengths + np.abs(shift) * lengths[0], design)
     tables = list(in_threads(Crosstab.total, tables))
-    weights = [each[0].copy() for each in sums.by_level]
-    solver = FixedEffectSolver(weights, dict(zip(pairs_of(len(sizes)), tables, strict=True)))
+
+    level_weights = [each[0].copy() for each in sums.by_level]
+    solver = FixedEffectSolver(level_weights, dict(zip(pairs_of(len(sizes)), tables, strict=True)))
     with ThreadPoolExecutor(1) as pool:
-        if not solver.is_factored:  # so there are many levels, whose sets can be found meanwhile
+        if not solver.is_factored:
+            # The solver must iterate, and another thread can find the connected sets meanwhile.
             pool.submit(lambda: solver.sets)
         parts, left_over = _explained(solver, sums)
     triangle = _from_products(left_over, sums, shift, count) or _from_rows(panel, solver, parts)
-    triangle = replace(
-        triangle, slack=triangle.slack + _SLACK * lengths * (np.arange(len(shift)) > 0)
-    )
-    total = float(sums.products[-1, -1] - sums.products[0, -1] * sums.means[-1])
+    is_not_constant = np.arange(len(shift)) > 0
+    triangle = replace(triangle, slack=triangle.slack + _SLACK * lengths * is_not_constant)
+
+    total_squares = float(sums.products[-1, -1] - sums.products[0, -1] * sums.means[-1])
     solution = solve(triangle, intercept=True)
     triangle, solution = with_stored_precision(problem, triangle, solution, lengths)
-    effects = _effects(panel, solver, parts, solution, total)
+    effects = _effects(panel, solver, parts, solution, total_squares)
     return Linearization(design, observations, triangle, solution, effects)
 
 
 def _explained(solver: FixedEffectSolver, sums: LevelSums) -> tuple[list[Matrix], Matrix]:
-    """The effects' part in each column, about its mean, and the cross products of the rest."""
+    """Regress `[X, y]` on the effects, and return the `parts` and the residuals' cross products.
+
+    The parts are measured from each column's overall mean, which is left to the intercept.
+    """
     products = sums.products[1:, 1:]
     parts, explained = solver.solve([x[1:].T for x in sums.by_level], products.diagonal())
     parts[0] -= sums.means
@@ -87,25 +111,38 @@ def _explained(solver: FixedEffectSolver, sums: LevelSums) -> tuple[list[Matrix]
 def _from_products(
     left_over: Matrix, sums: LevelSums, shift: Vector, count: int
 ) -> Triangle | None:
-    """Unless so much has cancelled that few digits are left, as `safe_factor` judges it."""
+    """Return the triangle as a Cholesky factor, or None if that would keep too few digits.
+
+    `left_over` holds the cross products of what the effects leave of `[X, y]`. The test is on the
+    sum of the variance inflation factors, with each column's length taken before the effects were
+    absorbed.
+    """
     lengths = np.sqrt(sums.products.diagonal())
     try:
         centred = np.linalg.cholesky(left_over).T
     except np.linalg.LinAlgError:
         return None
     with np.errstate(all="ignore"):
-        if not np.square(lengths[1:, None] * invert_upper(centred)).sum() <= MOST_INFLATION:
+        inflation = np.square(lengths[1:, None] * invert_upper(centred)).sum()
+        if not inflation <= MOST_INFLATION:  # written so that NaN fails too
             return None
     r = np.zeros_like(sums.products)
-    r[0], r[1:, 1:] = sums.products[0] / lengths[0], centred
+    r[0] = sums.products[0] / lengths[0]
+    r[1:, 1:] = centred
     return Triangle(r, shift, count, np.zeros(len(shift)))
 
 
 def _from_rows(panel: Panel, solver: FixedEffectSolver, parts: Sequence[Matrix]) -> Triangle:
-    """Two more passes: one absorbs what rounding left of the effects, and one reduces the rows."""
-    sizes, shift = [x.count for x in panel.levels], panel.shift
+    """Return the triangle from the demeaned rows themselves, in two more passes.
+
+    The first pass finds what rounding left of the effects, and corrects the `parts` in place. The
+    second reduces the rows to their R factor.
+    """
+    sizes = [levels.count for levels in panel.levels]
+    shift = panel.shift
     again = panel.reduce(lambda x: LevelSums.of(within(x, parts), shift, sizes), LevelSums.merge)
-    for part, correction in zip(parts, _explained(solver, again)[0], strict=True):
+    corrections, _ = _explained(solver, again)
+    for part, correction in zip(parts, corrections, strict=True):
         part += correction
     return panel.reduce(lambda matrix: triangle_of(within(matrix, parts)), Triangle.merge)
 
@@ -117,23 +154,30 @@ def _effects(
     solution: Solution,
     total_squares: float,
 ) -> AbsorbedEffects:
+    """Return the estimated effects, with their rank and what predictions and leverage need."""
     sizes = [x.count for x in panel.levels]
     added = added_ranks(sizes, solver.sets, range(len(sizes)))
+    # Connected sets give the exact rank of two effects. For more they give an upper bound, which
+    # serves unless the solver has found the rank by factoring.
     is_exact = np.count_nonzero(added) <= 2
+    rank = sum(added)
+    if not is_exact and solver.rank:
+        rank = solver.rank
+    # The effects are linear in the response, so the fit's own are those of y − Xb.
     y_less_xb = np.append(-solution.padded(solution.shifted_coefficients)[1:], 1)
-    aliased = [part[:, :-1] @ solution.null_vectors[1:] for part in parts]
-    is_cheap = solver.is_factored and 0 < sizes[0] * sum(sizes[1:]) <= _LEVERAGE_CELLS
+    aliased_parts = [part[:, :-1] @ solution.null_vectors[1:] for part in parts]
+    is_leverage_cheap = solver.is_factored and 0 < sizes[0] * sum(sizes[1:]) <= _LEVERAGE_CELLS
     return AbsorbedEffects(
         panel.levels,
         panel.design.recipe.learned,
         values=[part @ y_less_xb for part in parts],
         sets=solver.sets,
-        null=[np.column_stack(x) for x in zip(solver.null_vector(), aliased, strict=True)],
-        rank=sum(added) if is_exact else solver.rank or sum(added),
+        null=[np.column_stack(x) for x in zip(solver.null_vector(), aliased_parts, strict=True)],
+        rank=rank,
         is_rank_exact=bool(is_exact or solver.rank),
         singletons=panel.singletons,
         response_squares=total_squares,
         parts=parts,
         first_weights=solver.weights[0],
-        coordinates=solver.coordinates() if is_cheap else None,
+        coordinates=solver.coordinates() if is_leverage_cheap else None,
     )

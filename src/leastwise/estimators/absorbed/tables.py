@@ -1,4 +1,4 @@
-"""`fixed_effects`: the absorbed effects themselves, normalized as fixest does."""
+"""The tables of `fixed_effects()`: the absorbed effects themselves, normalized as fixest does."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,36 +18,48 @@ from leastwise.support.display.table import Table
 def normalized_tables(
     fit: Fit, estimates: Sequence[Vector], sets: Mapping[tuple[int, int], tuple[Indices, Indices]]
 ) -> dict[str, Table]:
-    """A table for each effect, from its `estimates` and the connected `sets` of each pair.
+    """Return a table for each effect, with the estimate of every level.
 
-    The first effect that was written holds the intercept. In each connected set, the first level
-    of every other effect is 0.
+    `estimates` has each effect's values before they are normalized. `sets` has, for each pair of
+    effects, the connected set of every level of both. Within such a set, a constant can move from
+    one effect to the other without changing the fit.
+
+    The effect that comes first in the formula holds the intercept. In each connected set, the first
+    level of every other effect is 0.
     """
-    found = fit.effects
-    effects = [x.effect for x in found.levels]
+    absorbed = fit.effects
+    effects = [x.effect for x in absorbed.levels]
     first, *others = map(effects.index, fit.design.formula.absorbed)
-    values, orders = [x.copy() for x in estimates], [x.order() for x in found.levels]
+    values = [x.copy() for x in estimates]
+    orders = [x.order() for x in absorbed.levels]
     values[first] += fit.estimated.values[0]
-    tables = {}
     for k in others:
-        own, firsts = sets[k, first] if k < first else sets[first, k][::-1]
-        _, leading = np.unique(own[orders[k]], return_index=True)
+        if k < first:
+            own_sets, first_sets = sets[k, first]
+        else:
+            first_sets, own_sets = sets[first, k]
+        _, leading = np.unique(own_sets[orders[k]], return_index=True)
         baselines = values[k][orders[k][leading]]
-        values[k] -= baselines[own]
-        values[first] += baselines[firsts]
+        values[k] -= baselines[own_sets]
+        values[first] += baselines[first_sets]
+
+    tables = {}
     for k in (first, *others):
-        levels, order = found.levels[k], orders[k]
+        levels, order = absorbed.levels[k], orders[k]
         keys = _keys(fit.design, levels, order)
         labels = ["_".join(map(label_of, row)) for row in zip(*keys.values(), strict=True)]
         columns: dict[str, Labels] = {"estimate": values[k][order]}
-        if len(effects) == 2 and sets[0, 1][k].any():
+        if len(effects) == 2 and sets[0, 1][k].any():  # there is more than one connected set
             columns["set"] = sets[0, 1][k][order] + 1
-        tables[levels.label] = Table(labels, columns, keys=keys, notes=found.notes)
+        tables[levels.label] = Table(labels, columns, keys=keys, notes=absorbed.notes)
     return tables
 
 
 def _keys(design: Design, levels: EffectLevels, order: Labels) -> dict[str, Labels]:
-    """Whole numbers become integers again, so that they join to the data, and times their text."""
+    """Return a column for each variable of an effect, with its value in every level, in `order`.
+
+    Whole numbers become integers again, so that the table joins to the data. Times become text.
+    """
     keys = {}
     for variable, values in zip(levels.effect.variables, levels.values(), strict=True):
         name = getattr(variable, "name", variable.text)
@@ -55,7 +67,7 @@ def _keys(design: Design, levels: EffectLevels, order: Labels) -> dict[str, Labe
         if values.dtype != object and (unit == "days" or unit == "seconds"):
             clock = Times(values, unit, design.zones.get(name))
             values = np.array(list(map(clock.label, identities(values).tolist())), object)
-        if np.iscomplexobj(values):
+        if np.iscomplexobj(values):  # an integer too long for a float is held in two parts
             values = np.array(list(map(whole_number, values)), object)
         is_whole = values.dtype != object and not (values % 1).any()
         keys[name] = values[order].astype(int if is_whole else values.dtype)

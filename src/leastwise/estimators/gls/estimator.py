@@ -1,7 +1,12 @@
-"""Generalized least squares with AR(1) errors, by restricted maximum likelihood.
+"""Generalized least squares with AR(1) errors, by restricted maximum likelihood (REML).
 
-For any ρ, the cross products of the whitened rows follow from those of the rows, of their
-differences and of the two ends. So one pass serves the whole search.
+Whitening replaces each row zₜ by zₜ − ρ zₜ₋₁, and the first row by √(1 − ρ²) z₁. The cross products
+of the whitened rows are
+
+    (1 − ρ)² ZᵀZ + ρ DᵀD + ρ (1 − ρ) (z₁z₁ᵀ + zₙzₙᵀ),
+
+where D holds the differences of neighbouring rows. None of those sums depends on ρ, so one pass
+serves the whole search for it.
 """
 
 from collections.abc import Mapping
@@ -16,7 +21,7 @@ from leastwise.estimators.reestimated import (
     CoefficientShift,
     Reestimated,
     least_squares_start,
-    no_rows,
+    no_lone_rows,
 )
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.estimator import Estimator
@@ -32,12 +37,15 @@ from leastwise.support.arrays import Matrix
 from leastwise.support.display.number_formats import format_general
 from leastwise.support.errors import LeastwiseError, require_choice
 
-_FARTHEST = 9.0  # in atanh ρ
-_NEAR_ONE = 0.999
+# The search covers atanh ρ from minus half of this up to this: ρ from −0.9998 to 1 − 3 × 10⁻⁸.
+_FARTHEST = 9.0
+_NEAR_ONE = 0.999  # above this ρ, a note says that the errors are like a random walk
 
 
 @dataclass(frozen=True)
 class GeneralizedLeastSquares(Estimator):
+    """The estimator behind `gls`. The only `correlation` is "ar1", along the order of the rows."""
+
     correlation: str = "ar1"
     function = "gls"
 
@@ -55,7 +63,8 @@ class GeneralizedLeastSquares(Estimator):
 
     def fit(self, problem: Problem) -> "AutoregressiveFit":
         start = least_squares_start(problem, "no errors whose correlation could be estimated")
-        return AutoregressiveFit(self, start.fit.linearization, *_by_reml(start))
+        shift, rho = _by_reml(start)
+        return AutoregressiveFit(self, start.fit.linearization, shift, rho)
 
     def restore(
         self, linearization: Linearization, state: Mapping[str, Any]
@@ -67,23 +76,28 @@ class GeneralizedLeastSquares(Estimator):
 
 
 class AutoregressiveFit(Reestimated):
+    """A fit whose errors have the correlation ρᵏ between rows that are k apart."""
+
     abilities = Has.TESTS | Has.ADDITIVE_ERRORS | Has.MEAN_ERROR_OF_ZERO | Has.EVERY_COLUMN
     kind = "a fit with correlated errors"
 
     def __init__(
-        self, estimator: Estimator, start: Linearization, found: CoefficientShift, rho: float
+        self, estimator: Estimator, start: Linearization, shift: CoefficientShift, rho: float
     ) -> None:
-        super().__init__(estimator, start, found)
+        super().__init__(estimator, start, shift)
         self.rho = rho
 
     def decorrelated(self, weighted: Matrix, matrix: ModelMatrix) -> Matrix:
-        """Take from each row what the one before it predicts (Prais and Winsten, 1954)."""
-        steps = np.diff(matrix.chunk.positions()) if matrix.size < self.nobs else 1
-        correlations = self.rho ** np.maximum(steps, 1)
-        fresh = (weighted[..., 1:] - correlations * weighted[..., :-1]) / np.sqrt(
-            1 - correlations**2
-        )
-        return np.concatenate([weighted[..., :1], fresh], axis=-1)
+        """Subtract from each row what the one before it predicts (Prais and Winsten, 1954).
+
+        The last axis of `weighted` runs over the rows of `matrix`. If those are only a sample of
+        the fit's rows, the correlation of two neighbours is ρ to the power of their distance.
+        """
+        distances = np.diff(matrix.chunk.positions()) if matrix.size < self.nobs else 1
+        correlations = self.rho ** np.maximum(distances, 1)
+        innovations = weighted[..., 1:] - correlations * weighted[..., :-1]
+        rescaled = innovations / np.sqrt(1 - correlations**2)
+        return np.concatenate([weighted[..., :1], rescaled], axis=-1)
 
     @property
     def figures(self) -> dict[str, float]:
@@ -97,7 +111,7 @@ class AutoregressiveFit(Reestimated):
     def saved_state(self) -> Mapping[str, Any]:
         from leastwise.estimators.gls.record import SavedAutoregressiveFit
 
-        return SavedAutoregressiveFit.state_of(self.found, rho=self.rho)
+        return SavedAutoregressiveFit.state_of(self.coefficient_shift, rho=self.rho)
 
     @property
     def notes(self) -> list[str]:
@@ -113,41 +127,62 @@ class AutoregressiveFit(Reestimated):
 
 
 def _by_reml(data: FittedData[LeastSquares]) -> tuple[CoefficientShift, float]:
-    """The shift from least squares, and ρ."""
+    """Return the GLS estimate as a shift from least squares, and the REML estimate of ρ.
+
+    The rows that are whitened are those of Z = [Q, e], where √W X = QR and e is the vector of
+    least-squares residuals, scaled to length 1. So ZᵀZ is the identity.
+    """
     from scipy.optimize import minimize_scalar
 
-    start, scale = data.fit, data.fit.rss**0.5
-
+    start = data.fit
+    residual_length = start.rss**0.5
     if start.df_residual < 2:
         raise LeastwiseError("There are too few residuals from which to estimate a correlation.")
     data.problem.source.require_order("gls", "")
 
-    def steps_of(fitted: FittedChunk) -> SerialSum:
-        rows = stacked(fitted.compact_q, fitted.weighted_residuals[fitted.counted] / scale)
-        return SerialSum.of(_squared_steps, 1, rows)
+    def differences_of(fitted: FittedChunk) -> SerialSum:
+        rows = stacked(
+            fitted.compact_q, fitted.weighted_residuals[fitted.counted] / residual_length
+        )
+        return SerialSum.of(_difference_products, 1, rows)
 
-    steps = data.reduce(steps_of, SerialSum.merge, is_dense=not start.large_factor)
-    ends = cross_products(np.hstack([steps.head, steps.tail]))
+    differences = data.reduce(differences_of, SerialSum.merge, is_dense=not start.large_factor)
+    end_products = cross_products(np.hstack([differences.head, differences.tail]))
 
     def whitened(rho: float) -> Matrix:
-        """The R factor of [Q, e], whose own cross products are the identity."""
-        products = (1 - rho) ** 2 * np.eye(len(ends)) + rho * steps.total + rho * (1 - rho) * ends
+        """Return the R factor of the whitened rows of Z."""
+        products = (
+            (1 - rho) ** 2 * np.eye(len(end_products))
+            + rho * differences.total
+            + rho * (1 - rho) * end_products
+        )
         return np.linalg.cholesky(products).T
 
-    def deviance(z: float) -> float:
+    def negative_log_likelihood(z: float) -> float:
+        """Return minus the restricted log-likelihood at ρ = tanh z, up to a constant.
+
+        With the variance profiled out, it is ½ [(n − p) log RSS + log |XᵀX| − log(1 − ρ²)], where
+        the RSS and X are those of the whitened rows. The last of these terms equals log cosh z.
+        """
         logs = np.log(whitened(np.tanh(z)).diagonal())
         return float(start.df_residual * logs[-1] + logs[:-1].sum() + np.log(np.cosh(z)))
 
+    # The likelihood may have several peaks, so a grid finds the highest before it is refined.
     grid = np.linspace(-_FARTHEST / 2, _FARTHEST, 55)
-    best = int(np.argmin(list(map(deviance, grid))))
+    best = int(np.argmin(list(map(negative_log_likelihood, grid))))
     bounds = grid[max(best - 1, 0) : best + 2][[0, -1]]
-    rho = float(np.tanh(minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-9}).x))
+    optimum = minimize_scalar(negative_log_likelihood, bounds=bounds, options={"xatol": 1e-9})
+    rho = float(np.tanh(optimum.x))
+
     r = whitened(rho)
-    root, innovation = invert_upper(r[:-1, :-1]), scale * r[-1, -1] / start.df_residual**0.5
-    move, sigma = scale * root @ r[:-1, -1], float(innovation / np.sqrt(1 - rho**2))
-    meat = innovation**2 * root @ root.T
-    return CoefficientShift(move, sigma, meat, no_rows(start.rank)), rho
+    root = invert_upper(r[:-1, :-1])
+    move = residual_length * root @ r[:-1, -1]
+    innovation_sd = residual_length * r[-1, -1] / start.df_residual**0.5
+    sigma = float(innovation_sd / np.sqrt(1 - rho**2))  # the standard deviation of an error
+    meat = innovation_sd**2 * root @ root.T
+    return CoefficientShift(move, sigma, meat, no_lone_rows(start.rank)), rho
 
 
-def _squared_steps(rows: Compact) -> Matrix:
+def _difference_products(rows: Compact) -> Matrix:
+    """Return DᵀD, the cross products of the differences of neighbouring rows."""
     return factored.products(factored.steps(rows))

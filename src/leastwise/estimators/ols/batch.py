@@ -1,7 +1,8 @@
-"""Solving all the groups at once, and knowing for which of them that is safe.
+"""Solving the least-squares models of all groups at once, and knowing for which that is safe.
 
-A model is safe if a single fit would have nothing to decide: it has every level, no column is near
-to being aliased, and the fit is far from exact. Every other is fitted by itself.
+A model is safe if a single fit would have nothing to decide: its group has every level, no column
+is near to being aliased, and the fit is far from exact. The caller fits every other model by
+itself.
 """
 
 from collections.abc import Sequence
@@ -27,69 +28,88 @@ from leastwise.support.arrays import Indices, Mask, Matrix, Vector
 # The sum of the variance inflation factors of [1, X, y] bounds the squared condition number. A QR
 # then keeps about 12 digits.
 MOST_INFLATION = 1e7
-_MOST_SIZE = 1e100  # of a column, and of its reciprocal, so that no square overflows
-_LEAST_RESIDUAL = 1e-10  # as a share of the response, well clear of its rounding
+# The length of a column and its reciprocal must both be below this, so that no square overflows.
+_MOST_SIZE = 1e100
+# The residuals must be longer than this share of the response, to be well clear of its rounding.
+_LEAST_RESIDUAL = 1e-10
 
 
 class Batch:
-    """Every array has a row for each model: the responses of one group, then those of the next."""
+    """The least-squares solutions of many models that have the same columns.
+
+    Every array has a row for each model: the responses of one group, then those of the next. So a
+    model's number is group × responses + response. The values of a model mean nothing unless it
+    `is_safe`.
+    """
 
     @np.errstate(all="ignore")
     def __init__(self, designs: Sequence[Design], summaries: GroupSummaries) -> None:
+        """`designs` has a design for each response, and `summaries` a triangle for each group."""
         assert summaries.triangles
-        self.designs, self.design, self.summaries = list(designs), designs[0], summaries
+        self.designs = list(designs)
+        self.design = designs[0]
+        self.summaries = summaries
         intercept, width = self.design.formula.intercept, self.design.width
-        parts = [
+        by_response = [
             summaries.triangles.select(columns_of_response(width, j)) for j in range(len(designs))
         ]
         self.triangles = Triangles(
-            np.stack([part.r for part in parts], axis=1).reshape(-1, width + 2, width + 2),
-            np.stack([part.shift for part in parts], axis=1).reshape(-1, width + 2),
+            np.stack([part.r for part in by_response], axis=1).reshape(-1, width + 2, width + 2),
+            np.stack([part.shift for part in by_response], axis=1).reshape(-1, width + 2),
         )
         unshifted = self.triangles.shifted_by(0.0)[:, :, 1 - intercept :]
+        # Only an intercept can take up a shift, so a model without one uses the unshifted columns.
         r = self.triangles.r if intercept else r_factors(unshifted)
         self.shift = self.triangles.shift * intercept
         inverse = inverses(r)
 
-        # The names are those of a `Solution` and a `Fit`.
+        # These attributes mean what those of the same names in `Solution` and `Fit` do.
         self.rank = r.shape[1] - 1
         self.nobs = self.of_models(summaries.sums["nobs"]).astype(int)
-        self.df_residual, self.rss = self.nobs - self.rank, r[:, -1, -1] ** 2
+        self.df_residual = self.nobs - self.rank
+        self.rss = r[:, -1, -1] ** 2
         self.sigma = np.sqrt(self.rss / self.df_residual)
-        self.inverse, self.qty = inverse[:, :-1, :-1], r[:, int(intercept) : -1, -1]
+        self.inverse = inverse[:, :-1, :-1]  # R⁻¹ for the shifted columns of X
+        self.qty = r[:, int(intercept) : -1, -1]  # Qᵀy for the slopes
+        # The last column of the whole inverse is (−b, 1) over the last diagonal entry of R.
         self.shifted_coefficients = -inverse[:, :-1, -1] * r[:, -1, -1:]
-        self.coefficients, self.root = self.shifted_coefficients.copy(), self.inverse.copy()
-        if intercept:
+        self.coefficients = self.shifted_coefficients.copy()
+        self.root = self.inverse.copy()  # L, where (XᵀWX)⁻¹ = L Lᵀ
+        if intercept:  # undoing the shift changes the intercept alone
             means = self.shift[:, :-1]
             self.coefficients[:, 0] += self.shift[:, -1] - np.vecdot(means, self.coefficients)
             self.root[:, 0] -= (means[:, None] @ self.inverse)[:, 0]
 
-        sizes = np.sqrt(_squares(unshifted))
+        lengths = np.sqrt(_column_squares(unshifted))
+        inflation = np.vecdot(_column_squares(r), _column_squares(inverse.mT))
         self.is_safe: Mask = (
-            self.of_models(_is_ordinary(summaries))
+            self.of_models(_has_regular_rows(summaries))
             & (self.df_residual > 0)
-            & (np.vecdot(_squares(r), _squares(inverse.mT)) <= MOST_INFLATION)
-            & ((sizes > 1 / _MOST_SIZE) & (sizes < _MOST_SIZE)).all(axis=1)
-            & (np.sqrt(self.rss) > _LEAST_RESIDUAL * sizes[:, -1])
-            & ~_may_be_rounding(np.abs(self.root) * sizes[:, :-1, None], intercept)
+            & (inflation <= MOST_INFLATION)
+            & ((lengths > 1 / _MOST_SIZE) & (lengths < _MOST_SIZE)).all(axis=1)
+            & (np.sqrt(self.rss) > _LEAST_RESIDUAL * lengths[:, -1])
+            & ~_may_be_rounding(np.abs(self.root) * lengths[:, :-1, None], intercept)
         )
 
     def of_models(self, of_groups: Matrix | Mask) -> Matrix:
+        """Repeat each group's row for every response, which gives a row for each model."""
         return np.repeat(of_groups, len(self.designs), axis=0)
 
     def fit(self, number: int, key: GroupKey) -> LeastSquares:
-        """One of the safe ones, as any other fit. This reads no rows."""
+        """Return a safe model as a fit like any other, without reading rows. `key` is its group."""
         group, response = divmod(number, len(self.designs))
         sums, least, greatest = self.summaries.sums, self.summaries.least, self.summaries.greatest
         ranges = {name: (float(least[name][group]), float(greatest[name][group])) for name in least}
+        weight_range = ranges.pop(WEIGHTS, (1.0, 1.0))
         observations = Observations(
             int(sums["used"][group]),
             int(sums["incomplete"][group]),
             float(sums["log_weights"][group]),
-            *ranges.pop(WEIGHTS, (1.0, 1.0)),
+            *weight_range,
             extents=Extents({k: ends for k, ends in ranges.items() if np.isfinite(ends).all()}),
         )
-        r, shift = self.triangles.r[number].copy(), self.triangles.shift[number].copy()
+        r = self.triangles.r[number].copy()
+        shift = self.triangles.shift[number].copy()
         triangle = Triangle(r, shift, int(self.nobs[number]), np.zeros(len(r)))
         solution = solve(triangle, self.design.formula.intercept)
         design = self.designs[response]
@@ -97,7 +117,7 @@ class Batch:
         return LeastSquares(Linearization(design, observations, triangle, solution))
 
     def figures(self, numbers: Indices) -> dict[str, Vector]:
-        """What `LeastSquares.figures` gives, with a value for each of these models."""
+        """Return what `LeastSquares.figures` does, with a value for each of the numbered models."""
         return least_squares_figures(
             np.square(self.qty[numbers]).sum(axis=1),
             self.rss[numbers],
@@ -108,13 +128,21 @@ class Batch:
         )
 
     def std_errors(self, numbers: Indices, meats: Matrix | None) -> Matrix:
+        """Return the standard errors of the coefficients, with a row for each numbered model.
+
+        `meats` has the meat M of every model in the batch, whose covariance is then L M Lᵀ. If it
+        is None, the errors are the classical ones.
+        """
         root = self.root[numbers]
         if meats is None:
-            return np.asarray(self.sigma[numbers, None] * np.sqrt(_squares(root.mT)))
+            return np.asarray(self.sigma[numbers, None] * np.sqrt(_column_squares(root.mT)))
         return np.asarray(np.sqrt(np.vecdot(root @ meats[numbers], root)))
 
     def f_statistics(self, numbers: Indices, meats: Matrix | None) -> Vector:
-        """For the test that all slopes are zero."""
+        """Return each numbered model's F statistic for the test that all its slopes are zero.
+
+        `meats` is as in `std_errors`. With it, the statistic is Wald's.
+        """
         qty = self.qty[numbers]
         if not (df := qty.shape[1]):
             return np.full(len(numbers), np.nan)
@@ -125,21 +153,29 @@ class Batch:
         return np.asarray(np.vecdot(qty, scaled) / df)
 
 
-def _squares(matrices: Matrix) -> Matrix:
-    """The squared length of each column."""
+def _column_squares(matrices: Matrix) -> Matrix:
+    """Return the squared length of each column of each matrix."""
     return np.asarray(np.einsum("gij,gij->gj", matrices, matrices))
 
 
-def _is_ordinary(summaries: GroupSummaries) -> Mask:
-    """Whether each group has every level, and no value or weight that is an error."""
-    sums = summaries.sums
-    levels = [x.all(axis=1) for name, x in sums.items() if name.startswith("levels of ")]
-    weights = [summaries.least[WEIGHTS] >= 0] if WEIGHTS in summaries.least else []
-    return np.asarray(np.all([sums["faults"] == 0, *levels, *weights], axis=0))
+def _has_regular_rows(summaries: GroupSummaries) -> Mask:
+    """Return whether each group has every level, no infinite value and no negative weight."""
+    conditions = [summaries.sums["faults"] == 0]
+    for name, counts in summaries.sums.items():
+        if name.startswith("levels of "):
+            conditions.append(counts.all(axis=1))
+    if WEIGHTS in summaries.least:
+        conditions.append(summaries.least[WEIGHTS] >= 0)
+    return np.asarray(np.all(conditions, axis=0))
 
 
 def _may_be_rounding(parts: Matrix, intercept: bool) -> Mask:
-    """Whether `fitting/precision.py` could find columns collinear to their stored precision."""
+    """Return whether each model may have columns that are collinear to their stored precision.
+
+    A single fit settles that with another pass, in `fitting/precision.py`. `parts[m, i, j]` is the
+    length of column i's contribution to orthonormal column j in model m. Since the contributions
+    sum to a vector of length 1, long ones must nearly cancel.
+    """
     cancels = parts.max(axis=1) >= CANCELLATION
     involved = (parts[:, int(intercept) :] > CANCELLATION / 100).sum(axis=1)
     is_nearly_constant = parts.diagonal(axis1=1, axis2=2) > NEARLY_CONSTANT

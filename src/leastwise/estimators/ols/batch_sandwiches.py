@@ -1,4 +1,8 @@
-"""The meats of HC0 to HC4 for a whole batch, in one more pass."""
+"""The meats of the HC0 to HC4 covariances for a whole batch of models, in one more pass.
+
+A model's meat is Σ c e² q qᵀ over its rows, where q is the row of Q in √W X = QR, e is the weighted
+residual, and c is the inflation that the kind of HC gives to the row.
+"""
 
 import numpy as np
 
@@ -13,12 +17,20 @@ from leastwise.fitting.responses import columns_of_response, widened
 from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.support.arrays import Indices, Mask, Matrix
 
-_FAINT = 1e-8  # of the usual variances. Along an axis with less, the scores may show nothing.
+# A meat is nearly singular if its least eigenvalue is below this share of its greatest, or of σ².
+# Some estimate may then have no standard error, which only a single fit can detect and explain.
+_FAINT = 1e-8
 
 
 def meats_of(name: str, batch: Batch, groups: Groups, source: Source) -> tuple[Matrix, Mask]:
-    """With the models for which they hold. Any other needs a covariance that can say why not."""
-    wide, responses = widened(batch.designs), len(batch.designs)
+    """Return the meat of each model, and whether it can be used. `name` is a kind such as "HC3".
+
+    A meat cannot be used if its model is not safe, has a row of leverage 1 or has rows that changed
+    since the fit, or if it is nearly singular. Such a model needs the covariance of a single fit,
+    which can say what is wrong.
+    """
+    wide = widened(batch.designs)  # one design that encodes every response
+    responses = len(batch.designs)
 
     @np.errstate(all="ignore")
     def summed(chunk: Chunk) -> list[Matrix]:
@@ -26,13 +38,14 @@ def meats_of(name: str, batch: Batch, groups: Groups, source: Source) -> tuple[M
         _, matrix, codes = encoded(wide, wide.recipe.chosen(chunk)[0])
         meats = np.zeros(batch.inverse.shape)
         rss, lone_rows = np.zeros((2, len(meats)))
-        for found, block, weights in blocks(matrix, codes):
+        for block_groups, block, weights in blocks(matrix, codes):
             for response in range(responses):
-                models = found * responses + response
+                models = block_groups * responses + response
                 q, squares = _projected(batch, models, response, block, weights)
                 leverage = np.einsum("gjn,gjn->gn", q, q)
-                counts = batch.nobs[models, None], batch.df_residual[models, None]
-                meats[models] = (q * (squares * inflation(name, leverage, *counts))[:, None]) @ q.mT
+                nobs, df_residual = batch.nobs[models, None], batch.df_residual[models, None]
+                inflated = squares * inflation(name, leverage, nobs, df_residual)
+                meats[models] = (q * inflated[:, None]) @ q.mT
                 rss[models] = squares.sum(axis=1)
                 lone_rows[models] = (leverage > FULL_LEVERAGE).sum(axis=1)
         return [meats, rss, lone_rows]
@@ -42,21 +55,25 @@ def meats_of(name: str, batch: Batch, groups: Groups, source: Source) -> tuple[M
     with np.errstate(all="ignore"):
         meats, rss, lone_rows = source.reduce(summed, add_each, columns, most_rows(wide))
         is_unchanged = np.abs(rss / batch.rss - 1) < 1e-9
-    holds = batch.is_safe & is_unchanged & (lone_rows == 0)
-    variances = np.linalg.eigvalsh(meats[holds])
-    holds[holds] = variances[:, 0] > _FAINT * np.maximum(variances[:, -1], batch.sigma[holds] ** 2)
-    return meats, holds
+    is_usable = batch.is_safe & is_unchanged & (lone_rows == 0)
+    variances = np.linalg.eigvalsh(meats[is_usable])
+    is_usable[is_usable] = variances[:, 0] > _FAINT * np.maximum(
+        variances[:, -1], batch.sigma[is_usable] ** 2
+    )
+    return meats, is_usable
 
 
 def _projected(
     batch: Batch, models: Indices, response: int, block: Matrix, weights: Matrix | None
 ) -> tuple[Matrix, Matrix]:
-    """For each model, its rows of Q, transposed, and the squares of their weighted residuals."""
+    """Return each model's rows of Q, transposed, and the squares of its weighted residuals.
+
+    `block` holds the rows of the models' groups, indexed by group, row and column.
+    """
     design = batch.design
     columns = block.mT[:, columns_of_response(design.width, response)]
-    columns = (columns - batch.shift[models, :, None]) * (
-        1 if weights is None else np.sqrt(weights.mT)
-    )
+    root_weights = 1 if weights is None else np.sqrt(weights.mT)
+    columns = (columns - batch.shift[models, :, None]) * root_weights
     x, y = columns[:, design.in_model], columns[:, -1]
     residuals = y - (batch.shifted_coefficients[models, None] @ x)[:, 0]
     return batch.inverse[models].mT @ x, residuals**2

@@ -26,7 +26,10 @@ from leastwise.support.display.number_formats import format_general
 
 @dataclass(frozen=True)
 class OrdinaryLeastSquares(Estimator):
-    function, can_absorb = "lm", True
+    """The estimator behind `lm`. It has no options, so the one instance `OLS` serves all fits."""
+
+    function = "lm"
+    can_absorb = True
 
     @property
     def label(self) -> str:
@@ -42,7 +45,9 @@ class OrdinaryLeastSquares(Estimator):
         from leastwise.support.records import require_agreement
 
         require_agreement(bool(state) == bool(linearization.design.formula.absorbed), "effects")
-        return LeastSquares(with_saved_effects(linearization, state) if state else linearization)
+        if state:  # least squares saves nothing of its own but the absorbed effects
+            linearization = with_saved_effects(linearization, state)
+        return LeastSquares(linearization)
 
     def shares_passes(self, formula: Formula) -> bool:
         return not formula.absorbed
@@ -58,9 +63,13 @@ OLS = OrdinaryLeastSquares()
 
 
 class LeastSquares(Fit):
-    """Every smaller model follows from its triangle, without a pass over the rows."""
+    """A least-squares fit.
 
-    abilities = ~Has.NOTHING
+    Its triangle is the R factor of the weighted `[1, X, y]`. Every smaller model follows from that
+    triangle, without a pass over the rows.
+    """
+
+    abilities = ~Has.NOTHING  # which is every ability
     shows_residuals = shows_f_test = True
     convergence_slack = 0.0
 
@@ -72,6 +81,7 @@ class LeastSquares(Fit):
         self.sigma = math.sqrt(self.variance)
 
     def recoded(self, design: Design) -> "LeastSquares | None":
+        """Return the fit of a design whose columns are combinations of this fit's, or else None."""
         if (columns := shared_columns(self.design, design)) is not None:
             triangle = self.triangle.select(columns)
         elif (combinations := express(self.design, design)) is not None:
@@ -84,9 +94,10 @@ class LeastSquares(Fit):
 
     @property
     def total_squares(self) -> float:
-        """The sum of squares against which R² is measured.
+        """The total sum of squares, against which R² is measured.
 
-        As in R, it is about zero if the model has no intercept.
+        It is taken about the mean of the response or, as in R, about zero if the model has no
+        intercept.
         """
         if self.effects.hold_intercept:
             return self.linearization.total_squares
@@ -94,9 +105,10 @@ class LeastSquares(Fit):
 
     @cached_property
     def figures(self) -> dict[str, float]:
+        """R², σ and the rest. With absorbed effects, R² counts what those explain as well."""
         explained = float(self.qty @ self.qty)
         by_effects = self.total_squares - (explained + self.rss)
-        found = least_squares_figures(
+        as_arrays = least_squares_figures(
             explained + by_effects,
             self.rss,
             self.nobs,
@@ -104,7 +116,7 @@ class LeastSquares(Fit):
             self.design.formula.intercept,
             self.observations.log_weights,
         )
-        figures = {name: float(value) for name, value in found.items()}
+        figures = {name: float(value) for name, value in as_arrays.items()}
         if self.effects.hold_intercept:
             figures["within_r_squared"] = explained / ((explained + self.rss) or math.nan)
         return figures
@@ -136,7 +148,8 @@ class LeastSquares(Fit):
             )
         if self.design.formula.intercept or not self.rank:
             return notes
-        if (centred := self.linearization.total_squares) > self.solution.noise[-1] ** 2:
+        centred = self.linearization.total_squares
+        if centred > self.solution.noise[-1] ** 2:  # the response varies by more than rounding
             notes.append(
                 "With no intercept, R-squared is measured about zero and cannot be compared with "
                 "that of a model that has one. "
@@ -164,16 +177,19 @@ class _CountedEffects(GroupEffects):
 def as_least_squares(
     data: FittedData[Fit], what: str, needs: Has = Has.SUMS_OF_SQUARES
 ) -> FittedData[LeastSquares]:
-    """The same data, for work that only least squares can do. Any other fit refuses `what`."""
+    """Return the same data typed as least squares, or refuse a fit of any other kind.
+
+    `what` names the work in the refusal, and `needs` holds any further abilities that it requires.
+    """
     data.fit.require(Has.SUMS_OF_SQUARES | needs, what)
     return cast(FittedData[LeastSquares], data)
 
 
 def ordinary_fit(data: FittedData[Fit]) -> FittedData[LeastSquares]:
-    """The least-squares fit of the same design to the same rows. It may cost a pass."""
+    """Return the least-squares fit of the same design to the same rows. This may cost a pass."""
     fit = data.fit
     if fit.has(Has.SUMS_OF_SQUARES):
         return cast(FittedData[LeastSquares], data)
-    if fit.has(Has.ADDITIVE_ERRORS):  # then it set out from that very fit
+    if fit.has(Has.ADDITIVE_ERRORS):  # such a fit's linearization is the least-squares fit
         return FittedData(LeastSquares(fit.linearization), data.source)
     return FittedData(OLS.fit(Problem(fit.design, data.verified_source())), data.source)

@@ -17,9 +17,10 @@ def least_squares_figures(
     has_intercept: bool,
     log_weights: Any,
 ) -> dict[str, Any]:
-    """R², σ, the likelihood and the rest, from the sums of squares that are explained and left.
+    """Return R², adjusted R², σ, the log-likelihood with its information criteria, and the RSS.
 
-    `log_weights` is the sum of the logarithms of the weights.
+    `explained` and `rss` are the explained and residual sums of squares, and `log_weights` is the
+    sum of the logarithms of the weights. Each is a number, or an array with a value for each model.
     """
     df = np.where(df_residual, df_residual, np.nan)
     r_squared = np.divide(explained, np.add(explained, rss))

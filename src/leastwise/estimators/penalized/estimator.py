@@ -1,4 +1,8 @@
-"""Ridge and the lasso, as fits that can predict."""
+"""Ridge and the lasso, as fits that predict but have no standard errors.
+
+The coefficients at any penalty follow from the triangle of the least-squares problem, which is the
+R factor of `[1, X, y]`. That arithmetic is in `linalg/shrinkage.py`.
+"""
 
 import math
 from collections.abc import Mapping
@@ -32,7 +36,12 @@ from leastwise.support.errors import LeastwiseError
 
 @dataclass(frozen=True)
 class PenalizedRegression(Estimator):
-    """The options are those of `lw.lasso`. `groups` and `time` are the text of expressions."""
+    """What the estimators behind `ridge` and `lasso` share.
+
+    `penalty` is a number, or the rule "min" or "1se" by which cross-validation chooses one. The
+    other options say how to make the folds, as in `lw.lasso`. `groups` and `time` are the text of
+    expressions, and `time=True` means the order of the rows.
+    """
 
     penalty: float | str | None = None
     folds: int | None = None
@@ -44,15 +53,17 @@ class PenalizedRegression(Estimator):
 
     def __post_init__(self) -> None:
         given: Any = "min" if self.penalty is None else self.penalty
-        is_size = isinstance(given, Real) and not isinstance(given, bool)
-        if not (0 <= float(given) < math.inf if is_size else str(given) in RULES):
+        is_number = isinstance(given, Real) and not isinstance(given, bool)
+        is_valid = (0 <= float(given) < math.inf) if is_number else (str(given) in RULES)
+        if not is_valid:
             raise LeastwiseError(
                 f'penalty must be a number, 0 or more, or "min" or "1se", not {given!r:.60}.'
             )
         if not all(isinstance(x, str | bool | None) for x in (self.groups, self.time)):
             raise LeastwiseError("Here groups and time must be columns, and not arrays.")
-        plan = self.plan  # which checks the other options
-        object.__setattr__(self, "penalty", float(given) if is_size else str(given))
+        plan = self.plan  # making the plan checks the other options
+        # The options are saved as JSON, so NumPy's numbers must become Python's.
+        object.__setattr__(self, "penalty", float(given) if is_number else str(given))
         object.__setattr__(self, "folds", plan.folds and int(plan.folds))
         object.__setattr__(self, "seed", int(plan.seed))
 
@@ -66,7 +77,7 @@ class PenalizedRegression(Estimator):
 
     @property
     def rule(self) -> str | None:
-        """How cross-validation chooses the penalty, unless that was given as a number."""
+        """The rule by which cross-validation chooses the penalty, or None if that is a number."""
         return self.penalty if isinstance(self.penalty, str) else None
 
     def require_suitable(self, formula: Formula) -> None:
@@ -78,7 +89,9 @@ class PenalizedRegression(Estimator):
         return self.plan.columns(source)
 
     def fit(self, problem: Problem) -> "PenalizedFit":
-        if not (self.rule or self.folds or not self.plan.is_random):
+        # Even with a given penalty, asking for folds, groups or times asks for the error curve.
+        is_cross_validated = self.rule or self.folds or not self.plan.is_random
+        if not is_cross_validated:
             return PenalizedFit(self, Linearization.of(problem), None)
         whole, folds, description = fit_with_folds(self, problem, self.plan)
         return self._tuned(whole, folds, description)
@@ -87,9 +100,12 @@ class PenalizedRegression(Estimator):
         return True
 
     def fit_triangle(self, training: Linearization, folds: Folds) -> "PenalizedFit":
-        return self._tuned(training, folds, "") if self.rule else PenalizedFit(self, training, None)
+        if self.rule:
+            return self._tuned(training, folds, "")
+        return PenalizedFit(self, training, None)
 
     def _tuned(self, whole: Linearization, folds: Folds, description: str) -> "PenalizedFit":
+        """Return the fit to all the rows, with the error curve that the folds give."""
         shrinkage = partial(self.shrinkage, intercept=whole.design.formula.intercept)
         return PenalizedFit(self, whole, error_curve(shrinkage, whole.triangle, folds, description))
 
@@ -101,23 +117,29 @@ class PenalizedRegression(Estimator):
 
 @dataclass(frozen=True)
 class LassoRegression(PenalizedRegression):
-    function, shrinkage = "lasso", Lasso
+    function = "lasso"
+    shrinkage = Lasso
 
 
 @dataclass(frozen=True)
 class RidgeRegression(PenalizedRegression):
-    function, shrinkage = "ridge", Ridge
+    function = "ridge"
+    shrinkage = Ridge
 
 
-class _Unknown(Covariance):
-    """No estimate has a standard error."""
+class _NoCovariance(Covariance):
+    """The covariance of a penalized fit, under which every standard error is NaN."""
 
     def std_errors(self, coordinates: Matrix) -> Vector:
         return np.full(len(coordinates), np.nan)
 
 
 class PenalizedFit(Fit):
-    """No column is aliased, since the penalty settles them all. The fit has no bread."""
+    """A ridge or lasso fit at one penalty.
+
+    No column is aliased, because the penalty gives a coefficient even to collinear ones. The fit
+    has no bread, (XᵀWX)⁻¹, and so no covariance.
+    """
 
     abilities = (
         Has.ADDITIVE_ERRORS | Has.MEAN_ERROR_OF_ZERO | Has.INDEPENDENT_ROWS | Has.EVERY_COLUMN
@@ -134,27 +156,29 @@ class PenalizedFit(Fit):
         self, estimator: PenalizedRegression, unpenalized: Linearization, curve: ErrorCurve | None
     ) -> None:
         triangle, intercept = unpenalized.triangle, unpenalized.design.formula.intercept
-        self.curve, self.shrinkage = curve, estimator.shrinkage(triangle, intercept)
+        self.curve = curve
+        self.shrinkage = estimator.shrinkage(triangle, intercept)
         if estimator.rule:
             self.penalty = self.required_curve().chosen(estimator.rule)
         else:
             self.penalty = cast(float, estimator.penalty)
         (self.slopes,) = self.shrinkage.slopes(np.array([self.penalty]))
         super().__init__(estimator, unpenalized, self._as_solution(triangle))
-        used = intercept + self.shrinkage.degrees_of_freedom(self.penalty, self.slopes)
-        self.df_residual = max(self.nobs - round(used), 0)
+        df_used = intercept + self.shrinkage.degrees_of_freedom(self.penalty, self.slopes)
+        self.df_residual = max(self.nobs - round(df_used), 0)
 
     def _as_solution(self, triangle: Triangle) -> Solution:
+        """Return the coefficients as a `Solution` with every column kept and no coordinates."""
         slopes, shift = self.slopes, self.shrinkage.shift
-        nothing = np.empty((len(slopes) + 1, 0))
+        empty = np.empty((len(slopes) + 1, 0))
         return Solution(
             kept=np.arange(len(slopes) + 1),
             aliased=np.arange(0),
             shift=shift,
-            r=column_norms(triangle.r[:, :-1])[None],  # enough to judge rounding
-            inverse=nothing,
-            qty=nothing[0],
-            dependencies=nothing,
+            r=column_norms(triangle.r[:, :-1])[None],  # only the lengths, to judge rounding
+            inverse=empty,
+            qty=empty[0],
+            dependencies=empty,
             noise=triangle.noise(),
             coefficients=np.append(shift[-1] - shift[1:-1] @ slopes, slopes),
             shifted_coefficients=np.append(0, slopes),
@@ -163,9 +187,10 @@ class PenalizedFit(Fit):
         )
 
     def default_covariance(self) -> Covariance:
-        return _Unknown(self, self.df_tests)
+        return _NoCovariance(self, self.df_tests)
 
     def required_curve(self) -> ErrorCurve:
+        """Return the error curve, or refuse if the fit was not cross-validated."""
         if self.curve is None:
             raise LeastwiseError(
                 "This fit was given its penalty, and was not cross-validated. Fit it with folds=10."
@@ -173,6 +198,7 @@ class PenalizedFit(Fit):
         return self.curve
 
     def at(self, penalty: float | str) -> "PenalizedFit":
+        """Return the same model at another penalty, or by another rule, without reading rows."""
         return PenalizedFit(
             replace(self.estimator, penalty=penalty), self.linearization, self.curve
         )
@@ -185,9 +211,8 @@ class PenalizedFit(Fit):
 
     @property
     def figures(self) -> dict[str, float]:
-        total = (
-            float(self.shrinkage.y @ self.shrinkage.y) * self.linearization.triangle.total_weight
-        )
+        mean_square = float(self.shrinkage.y @ self.shrinkage.y)
+        total = mean_square * self.linearization.triangle.total_weight
         return {
             "r_squared": 1 - self.residual_squares / total if total else math.nan,
             "penalty": self.penalty,
@@ -197,7 +222,9 @@ class PenalizedFit(Fit):
 
     @property
     def penalty_line(self) -> str:
-        line, rule = f"Penalty: {format_number(self.penalty, 4)}", self.estimator.rule
+        """The line of a summary that gives the penalty and says how it was chosen."""
+        line = f"Penalty: {format_number(self.penalty, 4)}"
+        rule = self.estimator.rule
         if rule and self.curve:
             line += f", by {RULES[rule]} in {self.curve.description}"
         return wrapped(line)

@@ -1,4 +1,8 @@
-"""Choosing a penalty by cross-validation, from the folds' triangles alone."""
+"""Choosing a penalty by cross-validation.
+
+Each fold is held as a triangle, the R factor of its `[1, X, y]`. Both the fits and their errors of
+prediction follow from the triangles, so no rows are read here.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,24 +15,29 @@ from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Vector
 from leastwise.support.errors import LeastwiseError
 
+# The rules for choosing a penalty, each with the words that a summary uses for it.
 RULES = {"min": "the least error", "1se": "the one-standard-error rule"}
 
 
 @dataclass(frozen=True)
 class ErrorCurve:
-    """The mean squared error of prediction at falling penalties."""
+    """The cross-validated mean squared error at each of a falling sequence of penalties."""
 
     penalties: Vector
     mse: Vector
-    std_error: Vector  # from the scatter among the folds
-    description: str
+    std_error: Vector  # of each mean squared error, from the scatter among the folds
+    description: str  # such as "10-fold cross-validation by group"
 
     @property
     def has_random_folds(self) -> bool:
         return not self.description.endswith((BY_GROUP, IN_TIME))
 
     def chosen(self, rule: str) -> float:
-        """The penalty of least error, or the largest within a standard error of that."""
+        """Return the penalty that a rule chooses.
+
+        The rule "min" takes the penalty of least error. The rule "1se" takes the largest penalty
+        whose error is within one standard error of the least.
+        """
         best = self.mse.argmin()
         allowed = self.mse[best] + (self.std_error[best] if rule == "1se" else 0)
         return float(self.penalties[(self.mse <= allowed).argmax()])
@@ -37,15 +46,21 @@ class ErrorCurve:
 def error_curve(
     shrinkage: Callable[[Triangle], Shrinkage], whole: Triangle, folds: Folds, description: str
 ) -> ErrorCurve:
-    """Cross-validate a falling sequence of penalties. Each fold scales the columns afresh."""
+    """Cross-validate a falling sequence of penalties. Each fold scales the columns afresh.
+
+    `shrinkage` sets up ridge or the lasso for a triangle. `whole` is the triangle of all the rows,
+    which decides the sequence.
+    """
     if len(folds.parts) < 2:
         raise LeastwiseError("There are too few rows to cross-validate. Give a penalty.")
-    penalties, errors, weights = shrinkage(whole).penalties(), [], []
+    penalties = shrinkage(whole).penalties()
+    errors, weights = [], []
     for training, testing, _ in folds.splits():
         fit = shrinkage(training)
         errors.append(fit.squared_errors(fit.slopes(penalties), testing) / testing.total_weight)
         weights.append(testing.total_weight)
     mse = np.average(errors, axis=0, weights=weights)
+    # The squared standard error is the weighted variance of the K folds' errors, over K − 1.
     shares = np.array(weights) / sum(weights) / max(len(errors) - 1, 1)
     std_error = np.hypot.reduce((errors - mse) * np.sqrt(shares)[:, None], initial=0.0)
     return ErrorCurve(penalties, mse, std_error, description)

@@ -5,4 +5,4 @@ from leastwise.support.records import Count
 
 
 class SavedRobustFit(SavedShift):
-    slight: Count  # the number of rows of little weight
+    slight: Count  # the number of rows with a low robustness weight, which the summary reports

@@ -1,7 +1,14 @@
-"""A start for the S estimate, from lines through a few rows: Salibián-Barrera and Yohai (2006).
+"""A start for the S estimate, by the fast-S search of Salibián-Barrera and Yohai (2006).
 
-Every array has a row for each candidate, so that they are all improved at once.
+The S estimate minimises the robust scale s that solves Σ ρ(residual / s) = (n − p) / 2, and that
+scale has many local minima. The search takes exact fits to random sets of p rows as candidates,
+improves each a little, and then improves the best few much further.
+
+Arrays of coefficients, residuals and scales have a row for each candidate, so that all the
+candidates are improved at once.
 """
+
+import math
 
 import numpy as np
 
@@ -9,68 +16,89 @@ from leastwise.estimators.robust.losses import NORMAL_MAD, RESISTANT
 from leastwise.linalg.basics import unit_rows
 from leastwise.support.arrays import Matrix, Vector
 
-CANDIDATES, _FINALISTS = 500, 8
-_FIRST_ROWS, _FINALIST_ROWS = 400, 3_000
-_CELLS_AT_ONCE = 2**21
+CANDIDATES = 500  # the number of random starts
+_FIRST_ROWS = 400  # the first round judges them on this many rows, or on 5 for each column if more
+_FIRST_STEPS = 2  # the steps of reweighting that each candidate gets in the first round
+_FINALISTS = 8  # at least this many candidates go on to the final round, on all the rows
+# A small sample has many minima and costs little to search, so it gets more finalists: as many as
+# keep finalists × rows within this number.
+_FINALIST_ROWS = 3_000
+_FINAL_STEPS = 20  # the steps of reweighting that each finalist gets
+_CELLS_AT_ONCE = 2**21  # the limit on candidates × columns × rows in a batch, which bounds memory
 
 
-def least_scale(q: Matrix, y: Vector, least: float) -> tuple[Vector, float]:
-    """The coefficients whose residuals have about the least robust scale, and that scale.
+def least_scale(q: Matrix, y: Vector, scale_floor: float) -> tuple[Vector, float]:
+    """Return the coefficients whose residuals have about the least robust scale, and that scale.
 
-    `q` has full rank and a column for each row. No scale is taken to be below `least`.
+    `q` is the transposed matrix of regressors, with a column for each row of the data. It must have
+    full rank. No scale is taken to be below `scale_floor`.
     """
-    rng, (rank, count) = np.random.default_rng(0), q.shape
+    rng = np.random.default_rng(0)
+    rank, count = q.shape
     if not rank:
-        return np.empty(0), float(_improved(q, y, np.empty((1, 0)), 1, least)[1][0])
+        _, scales = _improved(q, y, np.empty((1, 0)), 1, scale_floor)
+        return np.empty(0), float(scales[0])
+
     few = rng.permutation(count)[: max(_FIRST_ROWS, 5 * rank)]
-    batches = -(-CANDIDATES * rank * len(few) // _CELLS_AT_ONCE)
-    sizes = map(len, np.array_split(range(CANDIDATES), min(batches, CANDIDATES)))
-    tried = [_improved(q[:, few], y[few], _through_rows(q, y, n, rng), 2, least) for n in sizes]
-    moves, scales = map(np.concatenate, zip(*tried, strict=True))
-    # Few rows have many minima, and cost little to search.
+    batch_count = math.ceil(CANDIDATES * rank * len(few) / _CELLS_AT_ONCE)
+    first_round = []
+    for batch in np.array_split(range(CANDIDATES), min(batch_count, CANDIDATES)):
+        starts = _exact_fits(q, y, len(batch), rng)
+        first_round.append(_improved(q[:, few], y[few], starts, _FIRST_STEPS, scale_floor))
+    candidates, scales = map(np.concatenate, zip(*first_round, strict=True))
+
     finalists = scales.argsort()[: max(_FINALISTS, _FINALIST_ROWS // count)]
-    moves, scales = _improved(q, y, moves[finalists], 20, least)
-    return moves[scales.argmin()], float(scales.min())
+    candidates, scales = _improved(q, y, candidates[finalists], _FINAL_STEPS, scale_floor)
+    return candidates[scales.argmin()], float(scales.min())
 
 
-def _through_rows(q: Matrix, y: Vector, count: int, rng: np.random.Generator) -> Matrix:
-    """Exact fits to random sets of rows that determine one."""
-    rank, directions = len(q), unit_rows(q.T)
-    sets = len(directions) // rank  # from each shuffle, so that no set has a row twice
+def _exact_fits(q: Matrix, y: Vector, count: int, rng: np.random.Generator) -> Matrix:
+    """Return `count` rows of coefficients, each an exact fit to p random, independent rows."""
+    rank = len(q)
+    directions = unit_rows(q.T)
+    # Each shuffle of the rows is cut into this many sets, so that no set has a row twice.
+    sets = len(directions) // rank
     shuffles = [rng.permutation(len(directions))[: sets * rank] for _ in range(0, count, sets)]
     rows = np.reshape(shuffles, (-1, rank))[:count]
     r = np.asarray(np.linalg.qr(directions[rows].mT, mode="r"))
     is_singular = np.abs(r.diagonal(0, 1, 2)).min(axis=1) < 1e-8
-    if is_singular.any():  # as most are, with factors
+    if is_singular.any():  # with factors most sets are singular, since they miss a level
         from scipy.linalg.lapack import dgeqp3
 
         for number in np.flatnonzero(is_singular):
-            # Pivoting takes the rows in about the order of these random lengths, as they add rank.
+            # A pivoted QR takes the longest row that adds to the rank. Random lengths of very
+            # different sizes therefore make it pick a random set of independent rows.
             lengths = 1e-6 ** rng.random(len(directions))
-            rows[number] = dgeqp3(directions.T * lengths)[1][:rank] - 1
+            pivots = dgeqp3(directions.T * lengths)[1]
+            rows[number] = pivots[:rank] - 1  # LAPACK counts from 1
     return np.asarray(np.linalg.solve(q.T[rows], y[rows, None])[..., 0])
 
 
 def _improved(
-    q: Matrix, y: Vector, moves: Matrix, steps: int, least: float
+    q: Matrix, y: Vector, candidates: Matrix, steps: int, scale_floor: float
 ) -> tuple[Matrix, Vector]:
-    """Each step of reweighting lowers the scale."""
-    half = (len(y) - len(q)) / 2
-    residuals = y - moves @ q
-    scales = np.maximum(np.median(np.abs(residuals), axis=1, keepdims=True) / NORMAL_MAD, least)
+    """Return the candidates after some `steps` of reweighting, and the robust scale of each."""
+    target = (len(y) - len(q)) / 2
+    residuals = y - candidates @ q
+    scales = np.maximum(
+        np.median(np.abs(residuals), axis=1, keepdims=True) / NORMAL_MAD, scale_floor
+    )
 
     def rescaled(times: int, scales: Matrix) -> Matrix:
+        """Take some Newton steps in log s towards Σ ρ(residual / s) = (n − p) / 2."""
         for _ in range(times):
-            shares = RESISTANT.share(residuals / scales).sum(axis=1, keepdims=True)
-            growth = RESISTANT.share_growth(residuals / scales).sum(axis=1, keepdims=True)
-            change = ((shares - half) / np.maximum(growth, 1e-9)).clip(-0.4, 0.4)  # Newton's
-            scales = np.maximum(scales * np.exp(change), least)
+            losses = RESISTANT.rho(residuals / scales).sum(axis=1, keepdims=True)
+            growth = RESISTANT.rho_growth(residuals / scales).sum(axis=1, keepdims=True)
+            # The sum is flat far from the solution, where a whole step would overshoot.
+            change = ((losses - target) / np.maximum(growth, 1e-9)).clip(-0.4, 0.4)
+            scales = np.maximum(scales * np.exp(change), scale_floor)
         return scales
 
     for _ in range(steps):
         scales = rescaled(1, scales)
         weighted = RESISTANT.weights(residuals / scales)[:, None] * q
-        products = weighted @ q.T + 1e-10 * np.eye(len(q))  # a level may have no weight left
-        moves = moves + np.linalg.solve(products, weighted @ residuals[..., None])[..., 0]
-        residuals = y - moves @ q
-    return moves, rescaled(3, scales)[:, 0]
+        # The small ridge keeps the system solvable when all rows of a level have a weight of 0.
+        products = weighted @ q.T + 1e-10 * np.eye(len(q))
+        candidates = candidates + np.linalg.solve(products, weighted @ residuals[..., None])[..., 0]
+        residuals = y - candidates @ q
+    return candidates, rescaled(3, scales)[:, 0]
