@@ -1,4 +1,13 @@
-"""The pairs bootstrap, of rows or of whole clusters: Efron (1979), Freedman (1981)."""
+"""The pairs bootstrap, of rows or of whole clusters: Efron (1979), Freedman (1981).
+
+A *unit* is what is resampled, either a row or a cluster. Least squares solves each draw from the
+units' cross products, and any other estimator is fitted afresh to each draw.
+
+A draw gives two vectors in the fit's coordinates. Its *move* is its estimate less the fit's own.
+Its *blind* direction is 0 unless the draw leaves something undetermined, as when it misses a rare
+level. It is then a random vector in the draw's null space, and the draw is *lost* for every
+combination of the coefficients that is not orthogonal to that vector.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -23,8 +32,9 @@ from leastwise.support import limits
 from leastwise.support.arrays import Mask, Matrix, Vector
 from leastwise.support.errors import LeastwiseError, require_count
 
-# What rests on one unit is lost in 25% to 37% of the draws, and the rest do not show its error.
-# What rests on either of two is lost in at most 14%.
+# An estimate gets no standard error if more than this share of the draws are lost for it. One that
+# rests on a single unit is lost in 25% to 37% of the draws, and the other draws do not show its
+# error. One that either of two units can determine is lost in at most 14%.
 _MOST_LOST = 0.2
 
 
@@ -72,70 +82,79 @@ class Bootstrap(ClusteredKind):
         fit.require(Has.EVERY_COLUMN, "A bootstrap of single rows")
         data.problem.source.require_order("a bootstrap of rows", "")
         if fit.has(Has.SUMS_OF_SQUARES):
-            units = Units(fit.nobs, lambda: data.map(_rows), are_products=False)
-            found = resample(units, fit.rank, int(self.draws), int(self.seed))
+            units = Units(fit.nobs, lambda: data.map(_q_and_residuals), are_products=False)
+            drawn = resample(units, fit.rank, int(self.draws), int(self.seed))
         else:
             rows = joined(list(data.map(held_rows, is_dense=False)))
-            found = refitted_draws(fit, rows, np.arange(rows.size), int(self.draws), int(self.seed))
-        return self._of(fit, found, fit.df_tests, "the rows", ())
+            drawn = refitted_draws(fit, rows, np.arange(rows.size), int(self.draws), int(self.seed))
+        return self._as_covariance(fit, drawn, fit.df_tests, "the rows", ())
 
     def _of_clusters(self, fit: Fit, ways: ClusterVariables) -> "Resampled":
+        """Return the covariance from resampling whole clusters."""
         ways.require_one("The bootstrap")
         if fit.has(Has.SUMS_OF_SQUARES):
             return self._from_cross_products(fit, ways)
         parts = ways.reduce(
             fit, lambda fitted, ids: [(held_rows(fitted), ids[0])], list.__add__, is_dense=False
         )
-        rows, ids = joined([rows for rows, _ in parts]), Ids.joined([ids for _, ids in parts])
+        rows = joined([rows for rows, _ in parts])
+        ids = Ids.joined([ids for _, ids in parts])
         text = ways.described([ids.count])
-        found = refitted_draws(fit, rows, ids.codes, int(self.draws), int(self.seed))
-        return self._of(fit, found, ids.count - 1, text, ways.as_text)
+        drawn = refitted_draws(fit, rows, ids.codes, int(self.draws), int(self.seed))
+        return self._as_covariance(fit, drawn, ids.count - 1, text, ways.as_text)
 
     def _from_cross_products(self, fit: Fit, ways: ClusterVariables) -> "Resampled":
-        """Least squares needs only each cluster's cross products, and no refitting."""
+        """Resample the clusters of a least-squares fit, which needs only their cross products."""
         rows = ways.reduce(
-            fit, lambda fitted, ids: ClusterRows.of(ids[0], _rows(fitted).T), ClusterRows.merge
+            fit,
+            lambda fitted, ids: ClusterRows.of(ids[0], _q_and_residuals(fitted).T),
+            ClusterRows.merge,
         ).pooled()
-        text, (i, j) = ways.described([rows.count]), np.tril_indices(fit.rank + 1)
+        text = ways.described([rows.count])
+        i, j = np.tril_indices(fit.rank + 1)
         require_nested(fit, ways, rows.count, "The bootstrap")
         require_room(len(i) * rows.count)
         products = np.empty((rows.count, len(i)))
         for clusters, batch in rows.batches():
             products[clusters] = (batch.mT @ batch)[:, i, j]
         units = Units(rows.count, lambda: [products.T], are_products=True)
-        found = resample(units, fit.rank, int(self.draws), int(self.seed))
-        return self._of(fit, found, rows.count - 1, text, ways.as_text)
+        drawn = resample(units, fit.rank, int(self.draws), int(self.seed))
+        return self._as_covariance(fit, drawn, rows.count - 1, text, ways.as_text)
 
-    def _of(
-        self, fit: Fit, found: tuple[Matrix, Matrix], df: float, text: str, by: tuple[str, ...]
+    def _as_covariance(
+        self, fit: Fit, drawn: tuple[Matrix, Matrix], df: float, text: str, by: tuple[str, ...]
     ) -> "Resampled":
-        moves, blind = found
+        """Wrap the moves and blind directions that were `drawn`. `text` names the units."""
+        moves, blind = drawn
         text = f"bootstrap of {text}, {self.draws:,} draws, with percentile intervals"
         return Resampled.of(fit, df, text, moves, blind, by)
 
 
-def _rows(fitted: FittedChunk) -> Matrix:
+def _q_and_residuals(fitted: FittedChunk) -> Matrix:
+    """Return [Q, e] transposed, where √W X = QR and e holds the weighted residuals."""
     return np.vstack([fitted.q, fitted.weighted_residuals])[:, fitted.counted]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resampled(Sandwich):
-    """Each estimate uses the draws that determine it."""
+    """The covariance of a bootstrap's draws. Each estimate uses the draws that determine it."""
 
-    moves: Matrix  # a row for each draw
-    blind: Matrix  # for each, a direction of which it can say nothing, or zeros
+    moves: Matrix  # for each draw, a row with its estimate less the fit's own
+    blind: Matrix  # for each draw, a row with a direction that it cannot determine, or zeros
     by: tuple[str, ...]  # the clusters, if they were given as text
 
     @classmethod
     def of(
         cls, fit: Fit, df: float, text: str, moves: Matrix, blind: Matrix, by: tuple[str, ...]
     ) -> "Resampled":
+        """Make the covariance of some draws. `text` is the description that a summary prints."""
+        # Absorbed effects are nested in the clusters here, so they hide the overall level's error.
         unseen = Unseen(np.eye(fit.rank, int(fit.effects.hold_intercept)), cluster_cause(fit))
-        meat = _covariance(moves)
+        meat = _sample_covariance(moves)
         remarks: tuple[str, ...] = ()
-        if partial := int(blind.any(axis=1).sum()):
+        if deficient := int(blind.any(axis=1).sum()):
             remarks = (
-                f"{partial:,} of the draws cannot determine every coefficient, as when a rare "
+                f"{deficient:,} of the draws cannot determine every coefficient, as when a rare "
                 "level is not drawn. Each estimate uses the draws that determine it.",
             )
         return cls(
@@ -151,11 +170,16 @@ class Resampled(Sandwich):
         )
 
     def corrected_for_curvature(self) -> Covariance:
-        return self  # refitting needs no bread
+        return self  # the draws are estimates themselves, so there is no bread to correct
 
     def resampled(self, coordinates: Matrix) -> Matrix:
-        """A lost draw is filled with a quantile of the others, which keeps their percentiles."""
-        moves, lost = self.moves @ coordinates.T, self._lost(coordinates)
+        """Return how far each draw (a row) moves each combination, for percentile intervals.
+
+        Lost draws are filled with evenly spaced quantiles of the others, which keeps their
+        percentiles.
+        """
+        moves = self.moves @ coordinates.T
+        lost = self._lost(coordinates)
         for column in np.flatnonzero(lost.any(axis=0) & ~_too_many(lost)):
             gaps = lost[:, column]
             shares = (np.arange(gaps.sum()) + 0.5) / gaps.sum()
@@ -163,47 +187,58 @@ class Resampled(Sandwich):
         return moves
 
     def why_no_error(self, coordinates: Matrix) -> list[str]:
-        lost = (
-            f"An estimate has no test if more than {_MOST_LOST:.0%} of the draws cannot determine "
-            "it, as when it rests on a single row or a single cluster."
-        )
         reasons = super().why_no_error(coordinates)
-        return [lost, *reasons] if _too_many(self._lost(coordinates)).any() else reasons
+        if _too_many(self._lost(coordinates)).any():
+            too_many_lost = (
+                f"An estimate has no test if more than {_MOST_LOST:.0%} of the draws cannot "
+                "determine it, as when it rests on a single row or a single cluster."
+            )
+            return [too_many_lost, *reasons]
+        return reasons
 
     def between(self, coordinates: Matrix) -> Matrix:
-        """Each pair uses the draws that determine both."""
+        """Return the covariance matrix, using for each pair the draws that determine both."""
         if not self.blind.any():
             return super().between(coordinates)
         kept = 1.0 - self._lost(coordinates)
+        # Adding 0 times the standard errors makes NaN of each combination that has none.
         moves = self.moves @ coordinates.T * kept + 0 * self.std_errors(coordinates)
-        counts, sums = np.maximum(kept.T @ kept, 2), moves.T @ kept
+        counts = np.maximum(kept.T @ kept, 2)
+        sums = moves.T @ kept
         return np.asarray((moves.T @ moves - sums * sums.T / counts) / (counts - 1))
 
     def wald_f(self, basis: Matrix, departures: Vector) -> float:
+        """Return Wald's F statistic, from the draws that determine every row of `basis`."""
         lost = np.asarray(self._lost(basis).any(axis=1))
-        if _too_many(lost) or (self.df < len(basis) and self.df != self.fit.df_tests):
-            return np.nan  # G clusters show G − 1 directions, and any more are an artefact
-        kept = replace(self, meat=_covariance(self.moves[~lost]))
+        # G clusters show only G − 1 directions, and variance along any more is an artefact.
+        has_too_few_clusters = self.df < len(basis) and self.df != self.fit.df_tests
+        if _too_many(lost) or has_too_few_clusters:
+            return np.nan
+        kept = replace(self, meat=_sample_covariance(self.moves[~lost]))
         return Sandwich.wald_f(kept, basis, departures)
 
     def _variances(self, directions: Matrix) -> Vector:
-        variances, lost = super()._variances(directions), self._lost(directions)
+        """Return each direction's variance without its lost draws, or NaN if too many are lost."""
+        variances = super()._variances(directions)
+        lost = self._lost(directions)
         variances[_too_many(lost)] = np.nan
         some = lost.any(axis=0) & ~_too_many(lost)
         variances[some] = (self.moves @ directions[some].T).var(0, ddof=1, where=~lost[:, some])
         return variances
 
     def _lost(self, coordinates: Matrix) -> Mask:
-        """Whether each draw (a row) fails to determine each combination."""
-        lost, partial = np.zeros((len(self.blind), len(coordinates)), bool), self.blind.any(axis=1)
-        lost[partial] = np.abs(self.blind[partial] @ unit_rows(coordinates).T) > 1e-7
+        """Return whether each draw (a row) fails to determine each combination (a column)."""
+        lost = np.zeros((len(self.blind), len(coordinates)), bool)
+        is_deficient = self.blind.any(axis=1)
+        lost[is_deficient] = np.abs(self.blind[is_deficient] @ unit_rows(coordinates).T) > 1e-7
         return lost
 
 
 def _too_many(lost: Mask) -> Mask:
+    """Return whether each combination has lost too many draws to have a standard error."""
     return np.asarray(lost.mean(axis=0) > _MOST_LOST)
 
 
-def _covariance(moves: Matrix) -> Matrix:
+def _sample_covariance(moves: Matrix) -> Matrix:
     centred = moves - moves.mean(axis=0)
     return np.asarray(centred.T @ centred / (len(moves) - 1))

@@ -13,7 +13,9 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.support.errors import LeastwiseError
 
-_FEW_FOR_CR1 = 30  # with fewer clusters, CR1's intervals are too short
+# With fewer clusters than this, CR1's intervals are too short, and the default is CR2.
+_FEW_FOR_CR1 = 30
+# With fewer clusters than this, a summary that shows CR1 advises CR2.
 _DOUBTFUL_FOR_CR1 = 50
 
 
@@ -51,17 +53,22 @@ class Cluster(ClusteredKind):
         return ClusterVariables.of(self.by, source).own_columns
 
     def covariance(self, data: FittedData[Fit]) -> Covariance:
-        return self._remembered(data, self.by, self._of_ways)
+        return self._remembered(data, self.by, self._estimate)
 
-    def _of_ways(self, fit: Fit, ways: ClusterVariables) -> Covariance:
+    def _estimate(self, fit: Fit, ways: ClusterVariables) -> Covariance:
+        """Return CR1 or CR2: the one that was asked for, or else the one that suits the count."""
         if self.kind == "CR2":
             ways.require_one("CR2")
-            return cr2(fit, ways, HatColumns.of(fit, ways, nested_effects(fit, ways, [0])))
+            # The clusters are not counted yet, and a count of 0 has every effect examined.
+            nested = nested_effects(fit, ways, [0])
+            return cr2(fit, ways, HatColumns.of(fit, ways, nested))
+
         sums = ClusterScores.of(fit, ways)
-        count, hat = sums.ids[0].count, None
-        if len(sums.ids) == 1 and count < _DOUBTFUL_FOR_CR1:
-            hat = HatColumns.of(fit, ways, sums.nested)
-        can_be_cr2 = hat is not None and not hat.obstacle(count)
-        if hat and can_be_cr2 and self.kind is None and count < _FEW_FOR_CR1:
+        count = sums.ids[0].count
+        if len(sums.ids) > 1 or count >= _DOUBTFUL_FOR_CR1:
+            return cr1(fit, ways, sums, advises_cr2=False)
+        hat = HatColumns.of(fit, ways, sums.nested)
+        can_be_cr2 = not hat.obstacle(count)
+        if can_be_cr2 and self.kind is None and count < _FEW_FOR_CR1:
             return cr2(fit, ways, hat)
         return cr1(fit, ways, sums, advises_cr2=can_be_cr2)

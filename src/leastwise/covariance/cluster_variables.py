@@ -1,4 +1,8 @@
-"""From the user's `by` to the ways of clustering, and a pass that knows each row's clusters."""
+"""The variables that define clusters, and passes over the rows that know each row's clusters.
+
+Each such variable is a *way*, as in two-way clustering. The user gives a way as the text of an
+expression, or as an array with a value for each row.
+"""
 
 import copy
 import reprlib
@@ -34,12 +38,18 @@ from leastwise.support.errors import LeastwiseError, NoRowsError, listing
 
 @dataclass(frozen=True)
 class ClusterVariables:
-    texts: dict[Expression, str | None]  # None for one that was given as an array
-    source: Source  # which holds those arrays
+    """The ways of clustering, as expressions that can be evaluated on any chunk of `source`."""
+
+    texts: dict[Expression, str | None]  # each way with its text, or with None if it was an array
+    source: Source  # the data, with any such arrays attached as columns
 
     @classmethod
     def of(cls, by: PerRow, source: Source, fit: Fit | None = None) -> "ClusterVariables":
-        variables, rows = (fit.design.recipe.variables, fit.nobs) if fit else ([], 0)
+        """Parse the user's `by`, which is one way, a list of ways, or text such as "a + b"."""
+        variables = fit.design.recipe.variables if fit else []
+        rows = fit.nobs if fit else 0
+        # A list with an item for each row holds ids, not ways. The fit's count is tried first,
+        # because counting the source may cost a pass.
         is_several = _may_be_ways(by) and (len(by) < rows or len(by) < source.count())
         texts: dict[Expression, str | None] = {}
         for number, given in enumerate(by if is_several else [by], 1):
@@ -60,11 +70,12 @@ class ClusterVariables:
 
     @property
     def own_columns(self) -> list[str]:
+        """The columns of the data that the ways read, without the attached arrays."""
         return [name for name in self.columns if name not in self.source.attached]
 
     @property
     def as_text(self) -> tuple[str, ...]:
-        """Nothing, if any way was given as an array."""
+        """The text of each way, or an empty tuple if any way was given as an array."""
         texts = tuple(filter(None, self.texts.values()))
         return texts if len(texts) == len(self.texts) else ()
 
@@ -73,7 +84,10 @@ class ClusterVariables:
             raise LeastwiseError(f"{needed_for} takes clusters in one way only.")
 
     def described(self, counts: list[int]) -> str:
-        """As in `firm (12 clusters)`. There must be at least two in each way."""
+        """Return words such as `firm (12 clusters)`, from the number of clusters in each way.
+
+        A way with fewer than two clusters is refused.
+        """
         names = [text or "the given groups" for text in self.texts.values()]
         if min(counts) < 2:
             lone = names[counts.index(min(counts))]
@@ -89,7 +103,11 @@ class ClusterVariables:
         merge: Merge[T],
         is_dense: bool = True,
     ) -> T:
-        """One pass. The task is given, for each way, the ids of the rows that count."""
+        """Call `task(fitted, ids)` on every chunk, and merge the results.
+
+        `ids` has, for each way, the clusters of the chunk's rows of positive weight. `is_dense`
+        says that the task holds a number for each row and column, and so needs smaller chunks.
+        """
         ways, columns = list(self.texts), self.columns
 
         def with_ids(fitted: FittedChunk) -> T:
@@ -105,8 +123,15 @@ class ClusterVariables:
         )
 
     def null_vectors_without(self, fit: Fit, way: int, marks: Vector) -> Matrix:
-        """The combinations of the columns that cannot be estimated without some clusters."""
-        key, recipe = list(self.texts)[way], fit.design.recipe
+        """Refit without some clusters, and return the combinations of columns that then vanish.
+
+        Each combination is a column of the result, and marks something that cannot be estimated
+        without those clusters. They belong to the way numbered `way`, and are named by their
+        `marks`, the hashes that `Ids.marks` gives.
+        """
+        key = list(self.texts)[way]
+        recipe = fit.design.recipe
+        # Listing the way among the recipe's variables makes the refit read its columns.
         recipe = replace(
             recipe,
             also_complete=(*recipe.also_complete, key),
@@ -128,11 +153,16 @@ class ClusterVariables:
         return despite_stray_cells(self._with_codes(fit), null_vectors)
 
     def _with_codes(self, fit: Fit) -> Source:
+        """Return the source, set to keep ids such as 01 and 1 apart in the ways' columns."""
         return with_ids_as_codes(self.source, self.columns, fit.design)
 
 
 class ClusteredKind(CovarianceKind):
-    """A dataclass with clusters among its fields. Text compares by value, and arrays never do."""
+    """The base of the kinds of covariance that are dataclasses with clusters among their fields.
+
+    Two kinds are equal if their fields are. Clusters that were given as text are compared by value,
+    and those given as an array only by identity.
+    """
 
     @property
     def goes_by_position(self) -> bool:
@@ -144,7 +174,11 @@ class ClusteredKind(CovarianceKind):
         by: PerRow,
         estimate: Callable[[Fit, ClusterVariables], Covariance],
     ) -> Covariance:
-        """A query could give other ids the next time, so its first answer stands."""
+        """Return `estimate(fit, ways)` for the clusters `by`, or the answer from an earlier call.
+
+        Only the answer for a query is remembered. A query could give other ids each time that it
+        runs, so its first answer stands.
+        """
         if self in data.remembered:
             return cast(Covariance, data.remembered[self])
         ways = ClusterVariables.of(by, data.problem.source, data.fit)
@@ -154,53 +188,65 @@ class ClusteredKind(CovarianceKind):
         return covariance
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and _key(other) == _key(self)
+        return type(other) is type(self) and _comparison_key(other) == _comparison_key(self)
 
     def __hash__(self) -> int:
-        return hash(_key(self))
+        return hash(_comparison_key(self))
 
 
 def checked_ids(argument: str, by: Any) -> PerRow:
-    """A copy, which later edits to the caller's arrays do not reach."""
+    """Check the type of `by`, and return a copy that later edits by the caller do not reach.
+
+    `argument` is the name by which an error message calls it.
+    """
     if not (isinstance(by, str) or _is_array(by)):
         raise LeastwiseError(
             f"{argument} must be an expression in quotes, a one-dimensional array or a list of "
             f"them, not {reprlib.repr(by)}."
         )
-    return (
-        type(by)(map(copy.copy, by))
-        if _may_be_ways(by) and type(by) in (list, tuple)
-        else copy.copy(by)
-    )
+    if _may_be_ways(by) and type(by) in (list, tuple):
+        return type(by)(map(copy.copy, by))
+    return copy.copy(by)
 
 
-def _key(kind: object) -> tuple[object, ...]:
-    def key(value: Any) -> object:
+def _comparison_key(kind: object) -> tuple[object, ...]:
+    """Return the fields of a kind, in the form in which they are compared and hashed."""
+
+    def comparable(value: Any) -> object:
         if _is_text(value):
-            return tuple(
-                each.lstrip("~ ") for each in ([value] if isinstance(value, str) else value)
-            )
+            texts = [value] if isinstance(value, str) else value
+            return tuple(text.lstrip("~ ") for text in texts)
         return id(value) if _is_array(value) else value
 
-    return tuple(map(key, vars(kind).values()))
+    return tuple(map(comparable, vars(kind).values()))
 
 
 def _is_text(by: Any) -> bool:
+    """Return whether `by` is a string, or a list of ways that are all strings."""
     return isinstance(by, str) or (_may_be_ways(by) and all(isinstance(way, str) for way in by))
 
 
 def _is_array(given: object) -> bool:
+    """Return whether a value is a one-dimensional sequence. A string counts as one."""
     is_other = isinstance(given, type | bytes | dict | set | frozenset)
     return isinstance(given, Sized) and getattr(given, "ndim", 1) == 1 and not is_other
 
 
 def _may_be_ways(by: PerRow) -> bool:
+    """Return whether `by` is a short list of strings or arrays, each of which could be a way.
+
+    The list may be longer than the limit on ways, so that too many get the error that says so.
+    """
     is_short = isinstance(by, list | tuple) and 0 < len(by) <= 2 * limits.CLUSTER_WAYS
-    return is_short and all(map(_is_array, by))  # text has a length too
+    return is_short and all(map(_is_array, by))
 
 
 def _summands(by: Expression) -> list[Expression]:
-    """`a + b` is two ways. The other operators cross and nest in a formula, but would not here."""
+    """Split an expression such as `a + b` into its ways, and refuse other arithmetic on columns.
+
+    An operator such as `*` or `/` crosses or nests in a formula, but here it would compute a
+    number.
+    """
     node = without_parentheses(by)
     if not joins_columns(node):
         return [by]

@@ -12,7 +12,7 @@ class CovarianceKind(ABC):
     """A way to estimate the covariance, from a fit and at most a few passes over its rows."""
 
     def columns(self, source: Source) -> list[str]:
-        """The columns that it reads besides the model's own, which a pickle must keep."""
+        """Return the columns that this kind reads besides the model's, which a pickle must keep."""
         return []
 
     @property
@@ -22,7 +22,7 @@ class CovarianceKind(ABC):
 
     @property
     def goes_by_position(self) -> bool:
-        """Whether it holds a value for each row, and so cannot serve other data."""
+        """Whether this kind holds a value for each row, and so cannot serve other data."""
         return False
 
     @abstractmethod

@@ -1,12 +1,17 @@
-"""Clustered errors: Liang and Zeger (1986). In several ways: Cameron, Gelbach and Miller (2011)."""
+"""The clustered covariance CR1 of Liang and Zeger (1986).
+
+The meat is Σ s sᵀ over the G clusters, where s is the sum of a cluster's scores, multiplied by G/(G
+− 1) × (n − 1)/(n − p). Each variable that defines clusters is a *way*. Several ways are combined by
+inclusion and exclusion, as in Cameron, Gelbach and Miller (2011).
+"""
 
 import itertools
 import json
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from leastwise.covariance.cluster_sums import summed_scores
 from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.covariance.confined import confined, is_sparse, marked_products, variances_along
 from leastwise.covariance.nested_effects import nested_shares
@@ -17,12 +22,14 @@ from leastwise.covariance.single_clusters import (
     unseen_with_effects,
 )
 from leastwise.data.sources.source import add_each
-from leastwise.design.ids import Ids
+from leastwise.design.ids import Ids, add_by_group
 from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.group_sums import GroupSums
 from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.support.arrays import Matrix, Vector
 
-_ROUNDING = 1e-10
+_ROUNDING = 1e-10  # a negative eigenvalue within this share of the largest one is only rounding
 _REPAIRED = (
     "Clustering in several ways gave some combination of the coefficients a negative variance. "
     "So along each of its principal axes, the covariance is raised to the largest one-way variance."
@@ -31,53 +38,68 @@ _REPAIRED = (
 
 @dataclass(frozen=True, kw_only=True)
 class Clustered(Sandwich):
-    by: tuple[str, ...]  # each way, or none if there was an array
+    """A clustered covariance, with the cautions that a summary prints about it."""
+
+    by: tuple[str, ...]  # the text of each way, or nothing if any was given as an array
     advises_cr2: bool = False  # whether the clusters are few, and CR2 is defined
 
     @property
     def cautions(self) -> list[str]:
-        return self._few_clusters() + self._own_dummies()
+        return self._few_clusters_caution() + self._cluster_dummies_cautions()
 
-    def _own_dummies(self) -> list[str]:
-        factors = (x for x in self.fit.design.terms if len(x.term) == 1 and x.factors)
-        return [
-            f"The correction counts the dummy of each cluster, which makes these errors larger "
-            f"than is usual for panels. To absorb them, end the formula with | {by}."
-            for term in factors
-            for by in self.by
-            if term.term.label in (by, f"factor({by})", f"as.factor({by})")
-        ]
-
-    def _few_clusters(self) -> list[str]:
+    def _few_clusters_caution(self) -> list[str]:
+        if not self.advises_cr2:
+            return []
         by = json.dumps(self.by[0], ensure_ascii=False) if self.by else "..."
-        caution = (
+        return [
             f"With only {self.df + 1} clusters these errors tend to be too small. The one to "
             f'trust is CR2: vcov=lw.Cluster({by}, kind="CR2").'
-        )
-        return [caution] if self.advises_cr2 else []
+        ]
+
+    def _cluster_dummies_cautions(self) -> list[str]:
+        """Return a caution for each way that is also a factor among the model's terms."""
+        cautions = []
+        for coded in self.fit.design.terms:
+            if len(coded.term) != 1 or not coded.factors:
+                continue
+            for by in self.by:
+                if coded.term.label in (by, f"factor({by})", f"as.factor({by})"):
+                    cautions.append(
+                        "The correction counts the dummy of each cluster, which makes these errors "
+                        "larger than is usual for panels. To absorb them, end the formula with "
+                        f"| {by}."
+                    )
+        return cautions
 
 
 @dataclass(frozen=True)
 class ClusterScores:
-    """What the first pass over the rows finds."""
+    """The scores summed by cell, with what else the first pass over the rows finds.
 
-    ids: list[Ids]  # for each way, with a row for each combination of clusters
-    scores: Matrix  # a column for each of those
-    products: list[Matrix]  # for each way, those that reveal what rests on a single cluster
-    nested_shares: Vector  # of each absorbed effect's levels
+    A cell is a combination of one cluster from each way. With one way, the cells are the clusters.
+    """
+
+    ids: list[Ids]  # for each way, the cluster of every cell
+    scores: Matrix  # a column for each cell, in the fit's coordinates
+    # For each way, the matrix that reveals which estimates rest on a single cluster: from
+    # `signed_products` with absorbed effects, and else from `marked_products`. It may be left out.
+    products: list[Matrix]
+    nested_shares: Vector  # for each absorbed effect, the share of its levels within one cluster
 
     @classmethod
     def of(cls, fit: Fit, ways: ClusterVariables) -> "ClusterScores":
-        # Rows in memory can be read again at little cost, if that turns out to be needed.
         is_demeaned = fit.effects.hold_intercept
+        # Rows in memory can be read again at little cost, so their marked products can wait until
+        # they turn out to be needed.
         needs_products = is_demeaned or not ways.source.in_memory
         products_of = signed_products if is_demeaned else marked_products
+
+        def of_chunk(fitted: FittedChunk, ids: list[Ids]) -> tuple[GroupSums, list[Matrix]]:
+            return _summed_scores(fitted, ids), products_of(fitted, ids) if needs_products else []
+
         sums, products = ways.reduce(
             fit,
-            lambda fitted, ids: (
-                summed_scores(fitted, ids),
-                products_of(fitted, ids) if needs_products else [],
-            ),
+            of_chunk,
             lambda a, b: (a[0].merge(b[0]), add_each(a[1], b[1])),
             is_dense=needs_products and not is_sparse(fit),
         )
@@ -87,53 +109,103 @@ class ClusterScores:
 
     @property
     def nested(self) -> list[int]:
+        """The positions of the absorbed effects whose every level lies within one cluster."""
         return list(np.flatnonzero(self.nested_shares == 1).tolist())
 
 
+def _summed_scores(fitted: FittedChunk, ways: list[Ids]) -> GroupSums:
+    """Return one chunk's sums of weight × residual × shifted column, for each cell of clusters.
+
+    The sums are not yet in the fit's coordinates, because it is cheaper to apply `Fit.rotated` to
+    the totals than to every row. The dummies of a large factor are never written out.
+    """
+    matrix, shift = fitted.regressors, fitted.fit.shift
+    cells = Ids.crossed(ways)
+    sums = np.zeros((len(shift), cells.count))
+    if not cells.count:
+        return GroupSums.of(ways, cells, sums)
+    residuals = matrix.weighted(fitted.score_factors)
+    codes = cells.codes
+    if len(codes) < matrix.size:
+        # Rows of zero weight have no cell. They add nothing, so they can all go to the first.
+        codes = np.zeros(matrix.size, np.intp)
+        codes[fitted.counted] = cells.codes
+
+    written = [term for term in matrix.terms if not term.is_grouped]
+    columns = [0, *(column for term in written for column in term.columns)]
+    for rows, block in matrix.blocks(written, shift[columns]):
+        block *= residuals[rows]
+        add_by_group([sums[column] for column in columns], codes[rows], block)
+
+    # A term with a large factor is summed by level and cell, and only then coded as columns.
+    grouped = [term for term in matrix.terms if term.is_grouped]
+    for term in grouped:
+        pairs = matrix.cells(term) * cells.count + codes
+        numbers = matrix.product(term.numerics) if term.numerics else [1.0]
+        for values, positions in zip(numbers, term.positions(), strict=True):
+            table: Any = np.bincount(pairs, residuals * values, term.cell_count * cells.count)
+            sums[positions] = term.by_column(table.reshape(term.cell_count, -1).T).T
+            sums[positions] -= np.outer(shift[positions], sums[0])
+    return GroupSums.of(ways, cells, sums)
+
+
 def cr1(fit: Fit, ways: ClusterVariables, sums: ClusterScores, advises_cr2: bool) -> Clustered:
+    """Return CR1 from the summed scores. G is the number of clusters in the way that has fewest."""
     ids, scores = sums.ids, sums.scores
-    text, fewest = ways.described([way.count for way in ids]), min(way.count for way in ids)
-    df = fit.df_residual + fit.effects.parameters_of(sums.nested)  # nested ones are not counted
+    counts = [way.count for way in ids]
+    text = ways.described(counts)
+    fewest = min(counts)
+    # As in fixest, absorbed effects that are nested in the clusters do not count towards p.
+    df = fit.df_residual + fit.effects.parameters_of(sums.nested)
     correction = fewest / (fewest - 1) * (fit.nobs - 1) / max(df, 1)
 
     def meat_of(*crossed: Ids) -> Matrix:
-        sums = scores if len(crossed) == len(ids) else Ids.crossed(crossed).sums(scores)
-        return correction * (sums @ sums.T)
+        """Return the meat for the clusters that are the intersections of some ways."""
+        by_cluster = scores if len(crossed) == len(ids) else Ids.crossed(crossed).sums(scores)
+        return correction * (by_cluster @ by_cluster.T)
 
     one_way = [meat_of(way) for way in ids]
     meat = np.sum(one_way, axis=0)
     for size in range(2, len(ids) + 1):  # inclusion and exclusion
         for crossed in itertools.combinations(ids, size):
             meat -= (-1) ** size * meat_of(*crossed)
+
     if fit.effects.hold_intercept:
-        found = [
-            resting_on_one_cluster(fit, ways, way, ids[way].count, signed)
+        directions = [
+            resting_on_one_cluster(fit, ways, way, counts[way], signed)
             for way, signed in enumerate(sums.products)
         ]
-        unseen = unseen_with_effects(fit, np.hstack(found), sums.nested_shares.max() > MOST_UNSEEN)
+        hides_level = sums.nested_shares.max() > MOST_UNSEEN
+        unseen = unseen_with_effects(fit, np.hstack(directions), hides_level)
     else:
         unseen = confined(fit, ways, ids, one_way, sums.products)
-    lift = _lift(meat, one_way, unseen) if len(ids) > 1 else None
+
+    remarks: tuple[str, ...] = ()
+    if len(ids) > 1 and (repair := _repair(meat, one_way, unseen)) is not None:
+        meat = meat + repair
+        remarks = (_REPAIRED,)
     return Clustered(
         fit,
         fewest - 1,
         f"clustered by {text}",
-        meat=meat if lift is None else meat + lift,
+        meat=meat,
         unseen=unseen,
-        remarks=() if lift is None else (_REPAIRED,),
+        remarks=remarks,
         by=ways.as_text,
         advises_cr2=advises_cr2,
     )
 
 
-def _lift(meat: Matrix, one_way: list[Matrix], unseen: Unseen) -> Matrix | None:
-    """What to add to a meat that is not positive semi-definite, where its errors are shown at all.
+def _repair(meat: Matrix, one_way: list[Matrix], unseen: Unseen) -> Matrix | None:
+    """Return what to add to a multi-way meat with a negative eigenvalue, or None if it has none.
 
-    Setting negative eigenvalues to 0 would claim that those combinations are known exactly. The
-    largest one-way variance is the floor of MacKinnon, Nielsen and Webb (2024).
+    Setting negative eigenvalues to 0 would claim that those combinations are known exactly. So
+    every eigenvalue is raised to at least the largest of the `one_way` variances along its axis,
+    which is the floor of MacKinnon, Nielsen and Webb (2024). Directions of `unseen` errors are left
+    out, since they get no standard error anyway.
     """
-    shares, axes = np.linalg.eigh(unseen.q @ unseen.q.T)
-    seen = axes[:, shares < 1 - FULL_LEVERAGE]
+    unseen_shares, axes = np.linalg.eigh(unseen.q @ unseen.q.T)
+    seen = axes[:, unseen_shares < 1 - FULL_LEVERAGE]
     variances, axes = np.linalg.eigh(seen.T @ meat @ seen)
     if variances.min(initial=0) >= -_ROUNDING * np.abs(variances).max(initial=0):
         return None

@@ -1,9 +1,17 @@
-"""Bias-reduced clustered errors: Bell and McCaffrey (2002), Pustejovsky and Tipton (2018).
+"""The bias-reduced clustered covariance CR2.
 
-Each cluster's residuals are multiplied by the inverse root of their covariance under independent
-errors of equal variance. That is the cluster's block of (I − H)(I − H)ᵀ = I + Z K Zᵀ. Without
-weights, Z = Q and K = −I. With them, Z = [U, WU] for the rows' coordinates U, and
-K = [[UᵀW²U, −I], [−I, 0]]. Only ZᵀZ and Zᵀe matter, so a few rows stand for each cluster.
+The method is that of Bell and McCaffrey (2002), as extended by Pustejovsky and Tipton (2018). Each
+cluster's residuals e are multiplied by the inverse square root of the covariance that they would
+have under independent errors of equal variance. With the hat matrix H, that covariance is the
+cluster's block of (I − H)(I − H)ᵀ, which can be written as I + Z K Zᵀ.
+
+Let U hold the rows of X in the fit's coordinates, so that UᵀWU = I and H = U UᵀW.
+
+    Without weights:  Z = U        and  K = −I
+    With weights:     Z = [U, WU]  and  K = [[UᵀW²U, −I], [−I, 0]]
+
+K is called the kernel. Only a cluster's ZᵀZ and Zᵀe matter, so the triangular factor from a QR of
+its rows can stand for a large cluster.
 
 Absorbed effects that cross the clusters are further columns of U. Those nested in the clusters
 leave a residual maker R of their own in each, so that the block is R Rᵀ + Z K Zᵀ with Z = [U, RWU].
@@ -18,7 +26,7 @@ from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.covariance.cr1 import Clustered
 from leastwise.covariance.nested_effects import cluster_marks
 from leastwise.covariance.sandwich import MOST_UNSEEN, Unseen, cluster_cause
-from leastwise.covariance.satterthwaite import KnownDegrees, Satterthwaite, Stack
+from leastwise.covariance.satterthwaite import ClusterMatrices, KnownDegrees, Satterthwaite
 from leastwise.covariance.single_clusters import unseen_with_effects
 from leastwise.design.ids import Ids
 from leastwise.fitting.abilities import Has
@@ -32,11 +40,15 @@ from leastwise.support import limits
 from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.errors import LeastwiseError
 
-_SINGULAR = 1e-10  # as where a cluster has its own dummy
+# An eigenvalue of a cluster's block below this is 0, as where the cluster has its own dummy. The
+# inverse square root leaves such an axis out.
+_SINGULAR = 1e-10
 
 
 @dataclass(frozen=True, kw_only=True)
 class BiasReduced(Clustered):
+    """The CR2 covariance, under which each estimate has its own degrees of freedom."""
+
     satterthwaite: Satterthwaite | KnownDegrees
 
     @property
@@ -44,16 +56,25 @@ class BiasReduced(Clustered):
         return []
 
     def df_of(self, coordinates: Matrix) -> Vector:
-        """G − 1 for a row of zeros or NaN, and for one whose error the residuals do not show."""
-        directions, df = unit_rows(coordinates), np.full(len(coordinates), float(self.df))
-        rows = (np.abs(directions).sum(axis=1) > 0) & ~self.unseen.carry(directions)
-        found = self.satterthwaite.df(directions[rows])
-        df[rows] = np.where(np.isfinite(found), found.clip(1, self.df + 1), self.df)
+        """Return Satterthwaite's degrees of freedom for each combination, between 1 and G.
+
+        A combination gets G − 1 if its coordinates are 0 or NaN, or if its error is unseen.
+        """
+        directions = unit_rows(coordinates)
+        df = np.full(len(coordinates), float(self.df))
+        has_own_df = (np.abs(directions).sum(axis=1) > 0) & ~self.unseen.affects(directions)
+        own_df = self.satterthwaite.df(directions[has_own_df])
+        df[has_own_df] = np.where(np.isfinite(own_df), own_df.clip(1, self.df + 1), self.df)
         return df
 
     def joint_test(self, basis: Matrix, departures: Vector) -> FTest:
-        """The approximate Hotelling test, HTZ, of Tipton and Pustejovsky (2015)."""
-        statistic, count = self.wald_f(basis, departures), len(departures)
+        """Return the approximate Hotelling test, HTZ, of Tipton and Pustejovsky (2015).
+
+        For q equations whose covariance has the Wishart degrees of freedom η, Wald's F is
+        multiplied by (η − q + 1) / η and referred to F(q, η − q + 1).
+        """
+        statistic = self.wald_f(basis, departures)
+        count = len(departures)
         df = np.nan if np.isnan(statistic) else self.satterthwaite.wishart_df(basis)
         if not df > count - 1:
             return FTest(np.nan, count, self.df)
@@ -65,15 +86,22 @@ class HatColumns:
     """The columns that make up the hat matrix H, in the form that CR2 needs."""
 
     fit: Fit
-    nested: list[int]  # the absorbed effects that R stands for
-    places: list[Indices]  # with weights, the place of each such level among its cluster's
+    nested: list[int]  # the positions of the absorbed effects that R removes within each cluster
+    # For each of those effects, every level's number among the levels of its own cluster. The list
+    # is empty unless the weights are uneven, because only then is R needed.
+    places: list[Indices]
 
     @classmethod
     def of(cls, fit: Fit, ways: ClusterVariables, nested: list[int]) -> "HatColumns":
+        """`nested` has the positions of the absorbed effects that are nested in the clusters."""
         if len(nested) < len(fit.effects.levels):
-            nested = [0] if 0 in nested else []  # the axes of the others are known only together
-        pairs = [(k, 0) for k in nested if fit.observations.has_uneven_weights]
-        return cls(fit, nested, list(map(_places_within, cluster_marks(fit, ways, pairs))))
+            # The orthonormal columns of all effects but the largest are known only together. So if
+            # any effect crosses the clusters, only the largest can be left out of U.
+            nested = [0] if 0 in nested else []
+        if not fit.observations.has_uneven_weights:
+            return cls(fit, nested, [])
+        marks = cluster_marks(fit, ways, [(effect, 0) for effect in nested])
+        return cls(fit, nested, list(map(_places_within, marks)))
 
     @property
     def _is_crossed(self) -> bool:
@@ -90,14 +118,15 @@ class HatColumns:
         return self.fit.rank + 1 + effects.parameters - left_out
 
     def obstacle(self, clusters: int) -> str | None:
-        """Why CR2 cannot be computed for so many clusters, if it cannot."""
+        """Return why CR2 cannot be computed for this number of clusters, or None if it can."""
         if not self.fit.has(Has.LEVERAGE):
             return (
                 f'CR2 is not defined for {self.fit.kind}, which has no hat matrix. Use kind="CR1".'
             )
-        effects, width = self.fit.effects, self.width + sum(x.max() + 1 for x in self.places)
-        width *= 2 if self.fit.observations.has_uneven_weights else 1
-        if self._is_crossed and not effects.has_exact_leverage:
+        width = self.width + sum(places.max() + 1 for places in self.places)
+        if self.fit.observations.has_uneven_weights:
+            width *= 2
+        if self._is_crossed and not self.fit.effects.has_exact_leverage:
             return (
                 "CR2 needs the leverage of each row, which cannot be computed exactly when "
                 'several absorbed effects have so many levels. Use kind="CR1".'
@@ -111,15 +140,19 @@ class HatColumns:
         )
 
     def rows(self, fitted: FittedChunk, ids: list[Ids]) -> ClusterRows:
-        """[U, e] or, with weights, [U, WU, D, WD, e], where D has the nested levels' dummies.
+        """Return one chunk's rows by cluster: [U, e] or, with weights, [U, WU, D, WD, e].
 
-        The weights are scaled to a geometric mean of 1, so that U and WU are alike in size.
+        D has the dummies of the nested levels, numbered within each cluster so that all clusters
+        share the same few columns. The weights are scaled to a geometric mean of 1, so that U and
+        WU are alike in size.
         """
-        fit, matrix, q = fitted.fit, fitted.matrix, [fitted.q]
+        fit, matrix = fitted.fit, fitted.matrix
+        q = [fitted.q]
         if self._is_crossed:
             largest = np.arange(0 if self.nested else fit.effects.levels[0].count)
             q.append(fit.effects.columns_of_q(fitted.regressors, largest))
-        u, e = np.vstack(q)[:, fitted.counted], fitted.score_factors[fitted.counted]
+        u = np.vstack(q)[:, fitted.counted]
+        e = fitted.score_factors[fitted.counted]
         if matrix.weights is None or not fit.observations.has_uneven_weights:
             return ClusterRows.of(ids[0], np.vstack([u, e]).T)
         weights = matrix.weights[fitted.counted] / np.exp(fit.observations.log_weights / fit.nobs)
@@ -127,42 +160,54 @@ class HatColumns:
             np.arange(places.max() + 1)[:, None] == places[fit.effects.codes(matrix)[k]]
             for k, places in zip(self.nested, self.places, strict=True)
         ]
-        roots = np.sqrt(weights)
+        roots = np.sqrt(weights)  # `u` and `e` already carry one such factor
         columns = [u / roots, u * roots, *dummies, *(x * weights for x in dummies), e / roots]
         return ClusterRows.of(ids[0], np.vstack(columns).T)
 
 
 def cr2(fit: Fit, ways: ClusterVariables, hat: HatColumns) -> BiasReduced:
-    _require_feasible(hat, 2)
+    """Return CR2 for one way of clustering, with the sums that its degrees of freedom need."""
+    _require_feasible(hat, 2)  # what even two clusters rule out is refused before the pass
     rows = ways.reduce(fit, hat.rows, ClusterRows.merge).pooled()
     text = ways.described([rows.count])
     _require_feasible(hat, rows.count)
-    p, m = fit.rank, hat.width
-    width = 2 * m if fit.observations.has_uneven_weights else m
-    in_hat = np.diag(np.arange(m) >= fit.effects.hold_intercept) * 1.0
-    kernel = -in_hat
-    if width > m:
-        weighted = rows.parts[0][:, m:width] @ in_hat
-        kernel = np.block([[weighted.T @ weighted, kernel], [kernel, 0 * kernel]])
-    meat, confined, own, shared, overlap = np.zeros((p, p)), [], [], [], []
-    for _, batch in rows.batches():
-        z, block = batch[..., :width].copy(), np.eye(batch.shape[1])
+
+    rank, u_width = fit.rank, hat.width
+    kernel = _kernel(hat, rows)
+    z_width = len(kernel)
+    # The coefficients' columns of WU. Without weights, WU is U.
+    wu_columns = slice(z_width - u_width, z_width - u_width + rank)
+
+    meat = np.zeros((rank, rank))
+    confined, own, shared, overlap = [], [], [], []
+    for _, batch in rows.batches():  # clusters of one size, indexed by cluster, row and column
+        z = batch[..., :z_width].copy()
+        block = np.eye(batch.shape[1])
         if hat.places:
-            dummies, weighted = np.split(batch[..., width:-1], 2, axis=-1)
-            inverse = np.linalg.pinv(dummies.mT @ weighted, 1e-12, hermitian=True)
-            within = block - dummies @ inverse @ weighted.mT
-            z[..., m:], block = within @ z[..., m:], within @ within.mT
-        values, axes = np.linalg.eigh(block + z @ kernel @ z.mT)
-        batch, z, visible = axes.mT @ batch, axes.mT @ z, values[..., None]  # now it is diagonal
-        weighted = batch[..., width - m : width - m + p] * (visible > _SINGULAR)
-        adjusted = weighted / np.sqrt(np.maximum(visible, _SINGULAR))
+            residual_maker = _residual_maker(batch[..., z_width:-1])
+            z[..., u_width:] = residual_maker @ z[..., u_width:]
+            block = residual_maker @ residual_maker.mT
+        eigenvalues, axes = np.linalg.eigh(block + z @ kernel @ z.mT)
+        # On these axes the residuals' covariance is diagonal, so its inverse root is a division.
+        batch = axes.mT @ batch
+        z = axes.mT @ z
+        variances = eigenvalues[..., None]
+        wu = batch[..., wu_columns] * (variances > _SINGULAR)
+        adjusted = wu / np.sqrt(np.maximum(variances, _SINGULAR))
         scores = np.einsum("grp,gr->gp", adjusted, batch[..., -1])
         meat += scores.T @ scores
-        confined.append(z[visible[..., 0] < 1 - FULL_LEVERAGE, :p])
-        own.append((weighted, weighted))
+        # Where the residuals have no variance, the fit absorbs the cluster's error whole.
+        confined.append(z[eigenvalues < 1 - FULL_LEVERAGE, :rank])
+        # Each pair (left, right) stands for leftᵀ right: the matrices N, Y and Yᵀ K Y of each
+        # cluster, from which `Satterthwaite` finds the degrees of freedom.
+        own.append((wu, wu))
         shared.append((z, adjusted))
         overlap.append((z @ kernel @ z.mT @ adjusted, adjusted))
-    mean = np.sum([np.tensordot(x, x, ((0, 1), (0, 1))) for x, _ in own], axis=0)
+    mean = np.sum([np.tensordot(wu, wu, ((0, 1), (0, 1))) for wu, _ in own], axis=0)
+    satterthwaite = Satterthwaite(
+        kernel, ClusterMatrices(own), ClusterMatrices(shared), ClusterMatrices(overlap), mean
+    )
+
     hidden = np.vstack(confined).T
     if fit.effects.hold_intercept:
         hides_level = bool(hat.nested) or np.square(hidden[0]).sum() > MOST_UNSEEN
@@ -176,8 +221,27 @@ def cr2(fit: Fit, ways: ClusterVariables, hat: HatColumns) -> BiasReduced:
         meat=meat,
         unseen=unseen,
         by=ways.as_text,
-        satterthwaite=Satterthwaite(kernel, Stack(own), Stack(shared), Stack(overlap), mean),
+        satterthwaite=satterthwaite,
     )
+
+
+def _kernel(hat: HatColumns, rows: ClusterRows) -> Matrix:
+    """Return K, which is −I without weights and [[UᵀW²U, −I], [−I, 0]] with them."""
+    fit, u_width = hat.fit, hat.width
+    # Absorbed effects span the hidden intercept, so its column must not be counted in H again.
+    in_hat = np.diag(np.arange(u_width) >= fit.effects.hold_intercept) * 1.0
+    kernel = -in_hat
+    if fit.observations.has_uneven_weights and u_width:
+        wu = rows.parts[0][:, u_width : 2 * u_width] @ in_hat
+        kernel = np.block([[wu.T @ wu, kernel], [kernel, 0 * kernel]])
+    return kernel
+
+
+def _residual_maker(dummy_columns: Matrix) -> Matrix:
+    """Return R = I − D (DᵀWD)⁻ DᵀW for each cluster of a batch, from its columns [D, WD]."""
+    dummies, weighted = np.split(dummy_columns, 2, axis=-1)
+    inverse = np.linalg.pinv(dummies.mT @ weighted, 1e-12, hermitian=True)
+    return np.asarray(np.eye(dummy_columns.shape[1]) - dummies @ inverse @ weighted.mT)
 
 
 def _require_feasible(hat: HatColumns, clusters: int) -> None:
@@ -186,7 +250,7 @@ def _require_feasible(hat: HatColumns, clusters: int) -> None:
 
 
 def _places_within(clusters: Vector) -> Indices:
-    """Each level's number among the levels of its own cluster, from 0."""
+    """Return each level's number within its cluster, from 0, given the cluster of each level."""
     order = clusters.argsort(kind="stable")
     places = np.empty(len(order), np.intp)
     places[order] = np.arange(len(order)) - clusters[order].searchsorted(clusters[order])

@@ -1,7 +1,11 @@
-"""Refitting to resamples, from their cross products: counts times each unit's outer product.
+"""The bootstrap of least squares, from cross products and without refitting to the rows.
 
-Units, which are rows or clusters, come in blocks of a fixed size. A binomial gives each block its
-share of a draw's picks. So the counts are exactly multinomial, and do not depend on the chunks.
+A *unit* is a row or a cluster. A draw's cross products of [Q, e] are the sum over the units of each
+unit's own, times how often the draw picked it. Here √W X = QR, and e holds the weighted residuals.
+Regressing e on Q in the draw gives its estimate less the fit's own, in the fit's coordinates.
+
+Units come in blocks of a fixed size, and a binomial variate gives each block its share of a draw's
+picks. So the counts are exactly multinomial, and do not depend on how the rows are chunked.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -12,39 +16,53 @@ import numpy as np
 from leastwise.support.arrays import Indices, Matrix
 from leastwise.support.display.progress import progress
 
-_BLOCK = 512  # units. Changing this or the next changes what a seed gives.
-_GROUP = 128  # draws that share a generator
-_SLAB = 512  # products formed at once
-_NARROW, _STRIP = 64, 8  # so few products go in strips of draws, which BLAS gives to one thread
-_HELD_CELLS = 2**24  # past so many sums, the draws take several passes
-_SINGULAR = 1e-10  # the whole sample's cross products are I
+# Changing either of these two constants changes the answer that a seed gives.
+_BLOCK = 512  # the number of units in a block
+_GROUP = 128  # the number of draws that share a random generator
+
+_SLAB = 512  # the number of cross products that are formed at once, which bounds the memory
+# With at most `_NARROW` cross products, the draws are multiplied in strips of `_STRIP`. BLAS keeps
+# such small products on one thread.
+_NARROW = 64
+_STRIP = 8
+_HELD_CELLS = 2**24  # if draws × cross products is more than this, the draws take several passes
+# An eigenvalue of a draw's QᵀQ below this is 0. For the whole sample they are all 1.
+_SINGULAR = 1e-10
 
 
 @dataclass(frozen=True)
 class Units:
+    """The rows or clusters that are resampled."""
+
     count: int
-    read: Callable[[], Iterable[Matrix]]  # a column for each unit, in pieces of any size
-    are_products: bool  # whether those are the lower triangles of [Q, e]ᵀ[Q, e], or rows [q, e]
+    read: Callable[[], Iterable[Matrix]]  # gives a column for each unit, in pieces of any size
+    # Whether a unit's column is the lower triangle of its [Q, e]ᵀ[Q, e], or else a row of [Q, e].
+    are_products: bool
 
 
 def resample(units: Units, rank: int, draws: int, seed: int) -> tuple[Matrix, Matrix]:
-    """How each draw moves the coefficients, and a random direction in which it cannot see them."""
-    pairs, probe, solved = np.tril_indices(rank + 1), np.random.default_rng(0).normal(size=rank), []
-    step = _GROUP * max(_HELD_CELLS // (_GROUP * len(pairs[0])), 1)
+    """Return how each draw moves the coefficients, and a direction that it cannot determine.
+
+    Both have a row for each draw, in the fit's coordinates. The direction is a random one in the
+    draw's null space, and so is 0 for a draw of full rank.
+    """
+    pairs = np.tril_indices(rank + 1)
+    probe = np.random.default_rng(0).normal(size=rank)
+    draws_per_pass = _GROUP * max(_HELD_CELLS // (_GROUP * len(pairs[0])), 1)
+    solved = []
     with progress("Resampling") as report:
-        for start in range(0, draws, step):
-            stop = min(start + step, draws)
-            groups = [
-                _Draws(
-                    np.random.default_rng([seed, first]), min(_GROUP, stop - first), units, pairs
-                )
-                for first in range(start, stop, _GROUP)
-            ]
+        for start in range(0, draws, draws_per_pass):
+            stop = min(start + draws_per_pass, draws)
+            groups = []
+            for first in range(start, stop, _GROUP):
+                generator = np.random.default_rng([seed, first])
+                groups.append(_Draws(generator, min(_GROUP, stop - first), units, pairs))
             for block in _in_blocks(units.read()):
                 for group in groups:
                     group.add(block)
                 report((stop - (stop - start) * groups[0].units_left / units.count) / draws)
             for group in groups:
+                # Solving about 2²⁰ numbers at a time bounds the memory.
                 parts = np.array_split(group.sums, group.sums.size // 2**20 + 1)
                 solved += [_solved(sums, probe) for sums in parts]
     moves, blind = np.concatenate(solved, axis=1)
@@ -52,17 +70,23 @@ def resample(units: Units, rank: int, draws: int, seed: int) -> tuple[Matrix, Ma
 
 
 class _Draws:
-    """Some draws, each of which picks as many units as there are, with replacement."""
+    """The running cross products of some draws. Each picks n of the n units, with replacement."""
 
     def __init__(
         self, generator: np.random.Generator, draws: int, units: Units, pairs: tuple[Indices, ...]
     ) -> None:
-        self.generator, self.pairs, self.are_products = generator, pairs, units.are_products
-        self.units_left, self.picks_left = units.count, np.full(draws, units.count)
+        """`pairs` holds the row and column indices of the lower triangle of cross products."""
+        self.generator = generator
+        self.pairs = pairs
+        self.are_products = units.are_products
+        self.units_left = units.count
+        self.picks_left = np.full(draws, units.count)
         self.sums = np.zeros((draws, len(pairs[0])))
 
     def add(self, block: Matrix) -> None:
-        (i, j), counts = self.pairs, self._counts(block.shape[1])
+        """Add the next block of units to the sums, each as often as each draw picks it."""
+        i, j = self.pairs
+        counts = self._counts(block.shape[1])
         if len(i) <= _NARROW and len(counts) == _GROUP:
             counts = counts.reshape(_GROUP // _STRIP, _STRIP, -1)
         for first in range(0, len(i), _SLAB):
@@ -72,9 +96,10 @@ class _Draws:
             self.sums[:, slab] += (counts @ by_unit).reshape(len(self.sums), -1)
 
     def _counts(self, size: int) -> Matrix:
-        """How often each draw (a row) picks each of the next units."""
+        """Return how often each draw (a row) picks each of the next `size` units."""
         picks = self.generator.binomial(self.picks_left, size / max(self.units_left, size))
-        self.picks_left, self.units_left = self.picks_left - picks, self.units_left - size
+        self.picks_left = self.picks_left - picks
+        self.units_left -= size
         cells = np.repeat(np.arange(len(picks)) * size, picks)
         cells += self.generator.integers(size, size=len(cells), dtype=np.uint16)
         counts = np.zeros((len(picks), size))
@@ -83,6 +108,7 @@ class _Draws:
 
 
 def _in_blocks(pieces: Iterable[Matrix]) -> Iterator[Matrix]:
+    """Regroup the columns of pieces of any size into blocks of `_BLOCK`, and a shorter last one."""
     rest = None
     for piece in pieces:
         rest = piece if rest is None else np.hstack([rest, piece])
@@ -94,12 +120,17 @@ def _in_blocks(pieces: Iterable[Matrix]) -> Iterator[Matrix]:
 
 
 def _solved(sums: Matrix, probe: Matrix) -> Matrix:
-    """By a pseudo-inverse, since a draw may lack a level. The probe lands in its null space."""
+    """Solve some draws, and return their moves stacked on their undetermined directions.
+
+    `sums` has the lower triangle of each draw's cross products. A draw may lack a level, so it is
+    solved by a pseudo-inverse. Its undetermined direction is the projection of the random vector
+    `probe` on its null space.
+    """
     rank = len(probe)
     products = np.zeros((len(sums), rank + 1, rank + 1))
     products[:, np.tri(rank + 1, dtype=bool)] = sums
-    values, axes = np.linalg.eigh(products[:, :rank, :rank])
-    is_null = values < _SINGULAR
-    effects = np.einsum("di,dij->dj", products[:, rank, :rank], axes)
-    along = [effects / np.where(is_null, np.inf, values), probe @ axes * is_null]
-    return np.asarray(np.einsum("dij,kdj->kdi", axes, along))
+    eigenvalues, axes = np.linalg.eigh(products[:, :rank, :rank])
+    is_null = eigenvalues < _SINGULAR
+    qte = np.einsum("di,dij->dj", products[:, rank, :rank], axes)
+    on_axes = [qte / np.where(is_null, np.inf, eigenvalues), probe @ axes * is_null]
+    return np.asarray(np.einsum("dij,kdj->kdi", axes, on_axes))

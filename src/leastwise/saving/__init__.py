@@ -1,1 +1,1 @@
-"""Models as versioned JSON, without their rows."""
+"""Saving models as versioned JSON without their rows, loading them, and trimming their pickles."""

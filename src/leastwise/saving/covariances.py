@@ -1,4 +1,8 @@
-"""A model's own covariance, saved so that it needs no rows, and holds none."""
+"""Saving and loading the covariance that a model was fitted with.
+
+The record holds no rows of the data, and the loaded covariance needs none. It has two parts: the
+*kind*, which is what `vcov=` asked for and what `update` asks for again, and the estimate itself.
+"""
 
 from dataclasses import dataclass
 
@@ -13,7 +17,7 @@ from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
 from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
-from leastwise.covariance.satterthwaite import KnownDegrees, Satterthwaite, Stack
+from leastwise.covariance.satterthwaite import ClusterMatrices, KnownDegrees, Satterthwaite
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
@@ -31,11 +35,13 @@ from leastwise.saving.schema import (
 )
 from leastwise.support import limits
 from leastwise.support.errors import LeastwiseError, visible
-from leastwise.support.records import principal_axes, require_agreement, sized_matrix
+from leastwise.support.records import MatrixRows, principal_axes, require_agreement, sized_matrix
 
 
 @dataclass(frozen=True)
 class GivenAsArray(CovarianceKind):
+    """Stands in for a kind whose clusters were an array that was not kept, and refuses to run."""
+
     def covariance(self, data: FittedData[Fit]) -> Covariance:
         raise LeastwiseError(
             "The clusters of this model were given as an array, which was not kept when it was "
@@ -44,7 +50,8 @@ class GivenAsArray(CovarianceKind):
 
 
 def saved_covariance(own: OwnCovariance) -> SavedCovariance:
-    covariance, saved_kind = own.covariance, _saved_kind(own.kind, own.covariance)
+    covariance = own.covariance
+    saved_kind = _saved_kind(own.kind, covariance)
     assert isinstance(covariance, Sandwich) and covariance.description
     return SavedCovariance(
         kind=saved_kind,
@@ -57,31 +64,33 @@ def saved_covariance(own: OwnCovariance) -> SavedCovariance:
 
 
 def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
-    """The covariance says what it can, since a loaded model's kind may know nothing."""
+    """Return the part of the record that differs between kinds, or refuse an unknown kind.
+
+    The clustered kinds are told by the type of the covariance, because the kind of a model that was
+    loaded may be only `GivenAsArray`.
+    """
     is_default = isinstance(kind, Cluster) and kind.kind is None
     match kind, covariance:
-        case _, BiasReduced(satterthwaite=sums) as cr2 if not _can_be_whole(sums, is_default):
-            return _in_brief(cr2, is_default)
+        case _, BiasReduced(satterthwaite=sums) as cr2 if not _can_save_matrices(sums, is_default):
+            return _saved_brief_cr2(cr2, is_default)
         case _, BiasReduced(by=by, satterthwaite=Satterthwaite() as sums):
-            own, shared, overlap = (
-                [matrix.ravel().tolist() for matrix in stack.pooled()]
-                for stack in (sums.own, sums.shared, sums.overlap)
-            )
             return SavedCR2(
                 name="CR2",
                 by=list(by),
                 is_default=is_default,
                 kernel=sums.kernel.tolist(),
-                own=own,
-                shared=shared,
-                overlap=overlap,
+                own=_saved_components(sums.own),
+                shared=_saved_components(sums.shared),
+                overlap=_saved_components(sums.overlap),
                 mean=sums.mean.tolist(),
             )
         case _, Clustered(by=by, advises_cr2=advises):
             return SavedCR1(name="CR1", by=list(by), is_default=is_default, advises_cr2=advises)
         case _, Resampled(by=by, moves=moves, blind=blind):
             is_of_rows = isinstance(kind, Bootstrap) and kind.cluster is None
-            # In the order of the seed's draws, each would be an equation in the rows.
+            # The seed tells which rows each draw picked, so draws in their own order would give
+            # equations from which to recover the rows. Sorting them breaks that link. The key of
+            # zeros lets `lexsort` work for a model that has no coefficients.
             order = np.lexsort(np.vstack([moves.T, np.zeros(len(moves))]))
             return SavedBootstrap(
                 name="Bootstrap",
@@ -97,7 +106,16 @@ def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
     raise LeastwiseError(f"A covariance of the kind {type(kind).__name__} cannot be saved.")
 
 
-def _can_be_whole(sums: Satterthwaite | KnownDegrees, is_default: bool) -> bool:
+def _saved_components(matrices: ClusterMatrices) -> MatrixRows:
+    """Return the principal components of the clusters' matrices, each flattened to a row."""
+    return [component.ravel().tolist() for component in matrices.pooled()]
+
+
+def _can_save_matrices(sums: Satterthwaite | KnownDegrees, is_default: bool) -> bool:
+    """Return whether the matrices behind CR2's degrees of freedom are known, and small enough.
+
+    The limit is lower if CR2 `is_default`, that is, if the user did not ask for it by name.
+    """
     if isinstance(sums, KnownDegrees):
         return False
     count, height, width = sums.shared.shape
@@ -105,88 +123,109 @@ def _can_be_whole(sums: Satterthwaite | KnownDegrees, is_default: bool) -> bool:
     return min(count, height * width) * height * width <= most
 
 
-def _in_brief(covariance: BiasReduced, is_default: bool) -> SavedBriefCR2:
+def _saved_brief_cr2(covariance: BiasReduced, is_default: bool) -> SavedBriefCR2:
+    """Return a record of CR2 with only the degrees of freedom that a summary shows."""
     fit = covariance.fit
     test = overall_f_test(covariance)
-    has_test = test is not None and not np.isnan(test.statistic)
+    wishart_df = None
+    if test is not None and not np.isnan(test.statistic):
+        wishart_df = test.df_residual + test.df - 1  # the test of q slopes has η − q + 1 df
     return SavedBriefCR2(
         name="CR2 in brief",
         by=list(covariance.by),
         is_default=is_default,
         by_coefficient=covariance.df_of(fit.estimated.coordinates).tolist(),
-        of_all_slopes=test.df_residual + test.df - 1 if test and has_test else None,
+        of_all_slopes=wishart_df,
     )
 
 
 def loaded_covariance(record: SavedCovariance, fit: Fit) -> OwnCovariance:
+    """Rebuild a model's own covariance, and check that the record agrees with the fit."""
     return OwnCovariance(*_loaded(record, fit))
 
 
 def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covariance]:
-    kind: CovarianceKind
-    saved, p, text = record.kind, fit.rank, visible(record.description)
-    df = np.inf if record.df is None else record.df
-    meat, unseen = sized_matrix(record.meat, p, p), sized_matrix(record.unseen, p).T
+    saved, rank = record.kind, fit.rank
+    text = visible(record.description)
     remarks = tuple(map(visible, record.remarks))
-    tolerance = 1e-9 * np.abs(meat).max(initial=0)
-    require_agreement(
-        (df <= fit.nobs or df == fit.df_tests)
-        and np.allclose(meat, meat.T, rtol=0, atol=tolerance),
-        "covariance",
-    )
+    df = np.inf if record.df is None else record.df
+    meat = sized_matrix(record.meat, rank, rank)
+    unseen_axes = sized_matrix(record.unseen, rank).T
+    has_possible_df = df <= fit.nobs or df == fit.df_tests
+    is_symmetric = np.allclose(meat, meat.T, rtol=0, atol=1e-9 * np.abs(meat).max(initial=0))
+    require_agreement(has_possible_df and is_symmetric, "covariance")
+
+    kind: CovarianceKind
     if isinstance(saved, SavedHC | SavedNeweyWest):
         require_agreement(df == fit.df_tests, "covariance")
         kind = Heteroscedastic(saved.name) if isinstance(saved, SavedHC) else NeweyWest(saved.lags)
-        return kind, Sandwich(fit, df, text, meat=meat, unseen=Unseen(unseen), remarks=remarks)
-    by, is_array = tuple(saved.by or ()), saved.by == []
-    require_agreement(df == fit.df_tests if saved.by is None else df > 0, "covariance")
-    given = by[0] if len(by) == 1 else saved.by
+        return kind, Sandwich(fit, df, text, meat=meat, unseen=Unseen(unseen_axes), remarks=remarks)
+
+    if saved.by is None:  # a bootstrap of rows
+        require_agreement(df == fit.df_tests, "covariance")
+    else:
+        require_agreement(df > 0, "covariance")
+    by = tuple(saved.by or ())
+    was_array = saved.by == []
+    by_argument = by[0] if len(by) == 1 else saved.by
+
     if isinstance(saved, SavedBootstrap):
-        moves = sized_matrix(saved.moves, p)
-        kind = GivenAsArray() if is_array else Bootstrap(len(moves), saved.seed, given)
+        moves = sized_matrix(saved.moves, rank)
+        kind = GivenAsArray() if was_array else Bootstrap(len(moves), saved.seed, by_argument)
         require_agreement(len(moves) > 1, "covariance")
-        return kind, Resampled.of(
-            fit, df, text, moves, sized_matrix(saved.blind, p, len(moves)), by
-        )
-    kind, lone = (
-        GivenAsArray()
-        if is_array
-        else Cluster(given, None if saved.is_default else saved.name[:3]),
-        Unseen(unseen, cluster_cause(fit)),
-    )
+        blind = sized_matrix(saved.blind, rank, len(moves))
+        return kind, Resampled.of(fit, df, text, moves, blind, by)
+
+    if was_array:
+        kind = GivenAsArray()
+    elif saved.is_default:
+        kind = Cluster(by_argument)
+    else:
+        kind = Cluster(by_argument, "CR1" if isinstance(saved, SavedCR1) else "CR2")
+    unseen = Unseen(unseen_axes, cluster_cause(fit))
     if isinstance(saved, SavedCR1):
         return kind, Clustered(
             fit,
             df,
             text,
             meat=meat,
-            unseen=lone,
+            unseen=unseen,
             remarks=remarks,
             by=by,
             advises_cr2=saved.advises_cr2,
         )
-    sums = (
-        _known_degrees(saved, fit) if isinstance(saved, SavedBriefCR2) else _satterthwaite(saved, p)
-    )
-    return kind, BiasReduced(fit, df, text, meat=meat, unseen=lone, by=by, satterthwaite=sums)
+
+    degrees: Satterthwaite | KnownDegrees
+    if isinstance(saved, SavedBriefCR2):
+        degrees = _known_degrees(saved, fit)
+    else:
+        degrees = _satterthwaite(saved, rank)
+    return kind, BiasReduced(fit, df, text, meat=meat, unseen=unseen, by=by, satterthwaite=degrees)
 
 
 def _known_degrees(saved: SavedBriefCR2, fit: Fit) -> KnownDegrees:
     require_agreement(len(saved.by_coefficient) == fit.rank, "covariance")
-    directions, df = unit_rows(fit.estimated.coordinates), np.array(saved.by_coefficient)
+    directions = unit_rows(fit.estimated.coordinates)
+    df = np.array(saved.by_coefficient)
     return KnownDegrees(directions, df, saved.of_all_slopes or np.nan, fit.df_model)
 
 
-def _satterthwaite(saved: SavedCR2, p: int) -> Satterthwaite:
+def _satterthwaite(saved: SavedCR2, rank: int) -> Satterthwaite:
+    """Check and rebuild the matrices from which CR2's degrees of freedom follow."""
     width = len(saved.kernel)
-    has_stacks = all([saved.own, saved.shared, saved.overlap]) or not p
-    require_agreement(width >= p and has_stacks, "covariance")
-    own, shared, overlap = (
-        Stack.of(sized_matrix(rows, height * p).reshape(len(rows), height, p))
-        for rows, height in ((saved.own, p), (saved.shared, width), (saved.overlap, p))
-    )
-    kernel, mean = sized_matrix(saved.kernel, width), sized_matrix(saved.mean, p, p)
-    # With the weights scaled as they are, no entry of a true record comes near this size.
+    has_components = all([saved.own, saved.shared, saved.overlap]) or not rank
+    require_agreement(width >= rank and has_components, "covariance")
+
+    def unflattened(rows: MatrixRows, height: int) -> ClusterMatrices:
+        flat = sized_matrix(rows, height * rank)
+        return ClusterMatrices.of(flat.reshape(len(rows), height, rank))
+
+    own = unflattened(saved.own, rank)
+    shared = unflattened(saved.shared, width)
+    overlap = unflattened(saved.overlap, rank)
+    kernel = sized_matrix(saved.kernel, width)
+    mean = sized_matrix(saved.mean, rank, rank)
+    # CR2 scales the weights to a geometric mean of 1, so no true entry comes near this limit.
     largest = max(
         np.abs(x).max(initial=0)
         for x in map(np.array, (kernel, mean, saved.own, saved.shared, saved.overlap))

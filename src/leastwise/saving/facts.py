@@ -1,4 +1,9 @@
-"""What a saved model keeps in place of its rows, for adjusted means and for smearing."""
+"""What a saved model keeps in place of its rows, for adjusted means and for smearing.
+
+There are three such facts. The *margins* are the triangle of the model with the lower-order terms
+that its interactions lack. The *occupancy* says which combinations of categories have rows. The
+*smearing* factor takes the prediction of a logged response back to a mean.
+"""
 
 from typing import Any
 
@@ -18,10 +23,11 @@ from leastwise.support.records import require_agreement
 
 
 def saved_facts(data: FittedData[Fit]) -> SavedFacts | None:
-    """None for a model that was loaded from a format that did not keep them."""
+    """Return the facts, or None for a model loaded from a format that did not keep them."""
     if data.source is None and SMEARING not in data.remembered:
         return None
-    margins, occupancy = margin_triangle(data), occupancy_of(data)
+    margins = margin_triangle(data)
+    occupancy = occupancy_of(data)
     return SavedFacts(
         margins=saved_triangle(margins) if margins else None,
         occupancy=SavedOccupancy(
@@ -34,6 +40,7 @@ def saved_facts(data: FittedData[Fit]) -> SavedFacts | None:
 
 
 def loaded_facts(saved: SavedFacts | None, design: Design) -> dict[object, Any]:
+    """Return the facts under the keys by which `FittedData.remembered` holds them."""
     if saved is None:
         return {}
     margins = saved.margins and loaded_triangle(saved.margins, with_margins(design).width + 2)
@@ -42,13 +49,17 @@ def loaded_facts(saved: SavedFacts | None, design: Design) -> dict[object, Any]:
 
 
 def _loaded_occupancy(saved: SavedOccupancy, design: Design) -> Occupancy:
+    """Rebuild the occupancy, and check that it names only the design's categories and levels."""
     dimensions = Dimensions.of(design)
     every: list[Dimension] = [*dimensions.factors, *dimensions.columns]
-    known = {label(d): d for d in every}
-    require_agreement(known.keys() >= saved.cells.keys() >= set().union(*saved.nests), "cells")
-    values = {known[name]: np.array(each) for name, each in saved.cells.items()}
-    for dimension, each in values.items():
-        are_levels = isinstance(dimension, str) or set(each) <= set(range(len(dimension.levels)))
-        require_agreement(are_levels and len(each) == len(saved.weights) > 0, "cells")
-    nests = [(known[outer], known[inner]) for outer, inner in saved.nests]
+    by_label = {label(d): d for d in every}
+    require_agreement(by_label.keys() >= saved.cells.keys() >= set().union(*saved.nests), "cells")
+    values = {by_label[name]: np.array(cell_values) for name, cell_values in saved.cells.items()}
+    for dimension, cell_values in values.items():
+        # A numeric column, which goes by its name, may hold any values. A factor holds level codes.
+        are_levels = isinstance(dimension, str) or set(cell_values) <= set(
+            range(len(dimension.levels))
+        )
+        require_agreement(are_levels and len(cell_values) == len(saved.weights) > 0, "cells")
+    nests = [(by_label[outer], by_label[inner]) for outer, inner in saved.nests]
     return Occupancy(nests, Mixture(values, np.array(saved.weights)[:, None]))

@@ -1,4 +1,8 @@
-"""Reading a model back, trusting nothing in the file."""
+"""Reading a saved model back, trusting nothing in the file.
+
+Pydantic checks the type and range of each field. The functions here check that the fields agree
+with each other, so that a damaged file is refused when it is loaded and not when it is used.
+"""
 
 import codecs
 import os
@@ -45,7 +49,9 @@ from leastwise.support.records import require_agreement
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, UnlearnedError)
 
 
-class _Label(pydantic.BaseModel):
+class _Header(pydantic.BaseModel):
+    """The two fields that every version has, which say how to read the rest of the file."""
+
     format: str
     version: int
 
@@ -57,21 +63,22 @@ class LoadedModels:
     formula: Formula
     responses: list[str]
     groups: Groups
-    keyless: int
+    keyless: int  # the number of rows that are in no group
     models: list[tuple[FittedData[Fit], History] | str]  # text says why a model is absent
 
 
 def load(path: str | os.PathLike[str]) -> tuple[FittedData[Fit], History] | LoadedModels:
+    """Read a file of any version, and return its one model or its several."""
     require_path(path)
     try:
         content = Path(os.path.expanduser(path)).read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise LeastwiseError(f"Cannot read {path}: {error.strerror}") from error
-    label = _known_label(content, path)
+    header = _checked_header(content, path)
     try:
-        if label.format == schema.FORMAT_OF_SEVERAL:
-            return _several(schema.SavedModels.model_validate_json(content))
-        if label.version < schema.VERSION:
+        if header.format == schema.FORMAT_OF_SEVERAL:
+            return _loaded_models(schema.SavedModels.model_validate_json(content))
+        if header.version < schema.VERSION:
             return restored(migrated(content))
         return restored(schema.SavedModel.model_validate_json(content))
     except pydantic.ValidationError as error:
@@ -84,52 +91,57 @@ def load(path: str | os.PathLike[str]) -> tuple[FittedData[Fit], History] | Load
 
 @np.errstate(all="ignore")
 def restored(saved: schema.SavedModel) -> tuple[FittedData[Fit], History]:
-    linearization, entry = _linearization(saved), saved.estimator
+    """Rebuild a model from its record. The result has a fit and a history, but no rows."""
+    linearization = _loaded_linearization(saved)
+    entry = saved.estimator
     if entry.name not in ESTIMATORS:
         raise LeastwiseError(f"This leastwise has no estimator called '{entry.name}'.")
     estimator = ESTIMATORS[entry.name].with_options(entry.options)
     estimator.require_suitable(linearization.design.formula)
     fit = estimator.restore(linearization, entry.state)
-    return FittedData(fit, None, loaded_facts(saved.facts, fit.design)), _history(saved, fit)
+    return FittedData(fit, None, loaded_facts(saved.facts, fit.design)), _loaded_history(saved, fit)
 
 
-def _several(saved: schema.SavedModels) -> LoadedModels:
-    grouping = _grouping(saved.grouping)
-    groups = Groups(grouping, [_cell(each, grouping) for each in saved.cells])
+def _loaded_models(saved: schema.SavedModels) -> LoadedModels:
+    grouping = _loaded_grouping(saved.grouping)
+    groups = Groups(grouping, [_loaded_cell(each, grouping) for each in saved.cells])
     models = [x if isinstance(x, str) else restored(x) for x in saved.models]
     has_all = len(models) == len(groups) * max(len(saved.responses), 1)
     is_distinct = len(set(groups.labels)) == len(groups)
-    require_agreement(
-        has_all and is_distinct and not all(isinstance(x, str) for x in models), "models"
-    )
+    has_a_fit = not all(isinstance(x, str) for x in models)
+    require_agreement(has_all and is_distinct and has_a_fit, "models")
     first = next(x[0].fit.design.formula for x in models if not isinstance(x, str))
     formula = parse_formula(saved.formula, known=first.predictors)
     return LoadedModels(formula, saved.responses, groups, saved.keyless, models)
 
 
-def _known_label(content: bytes, path: object) -> _Label:
+def _checked_header(content: bytes, path: object) -> _Header:
+    """Return the file's format and version, and refuse any that this release cannot read."""
     try:
-        label = _Label.model_validate_json(content)
+        header = _Header.model_validate_json(content)
     except pydantic.ValidationError:
-        label = None
-    if label is None or label.format not in (schema.FORMAT, schema.FORMAT_OF_SEVERAL):
+        header = None
+    if header is None or header.format not in (schema.FORMAT, schema.FORMAT_OF_SEVERAL):
         raise LeastwiseError(f"{path} is not a whole model saved by leastwise.")
-    if label.version > schema.VERSION:
+    if header.version > schema.VERSION:
         raise LeastwiseError(
-            f"{path} has format version {label.version}, "
+            f"{path} has format version {header.version}, "
             f"and this leastwise reads up to {schema.VERSION}. Upgrade leastwise."
         )
-    return label
+    return header
 
 
-def _linearization(saved: schema.SavedModel) -> Linearization:
-    design = _design(saved.design)
+def _loaded_linearization(saved: schema.SavedModel) -> Linearization:
+    """Rebuild the least-squares problem on which the fit rests, with its solution."""
+    design = _loaded_design(saved.design)
     require_agreement(design.formula.response is not None, "response")
     triangle = loaded_triangle(saved.triangle, design.width + 2)
     require_agreement(triangle.count <= saved.tally.used, "counts of rows")
     solution = _stored_solution(saved.solution, solve(triangle, design.formula.intercept))
-    typical = saved.covariates.items()
-    covariates = {name: Covariate(at[0] if at else np.nan, frozenset(at)) for name, at in typical}
+    covariates = {}
+    for name, typical in saved.covariates.items():
+        # Only the typical values were saved, and this `Covariate` gives the same ones back.
+        covariates[name] = Covariate(typical[0] if typical else np.nan, frozenset(typical))
     observations = Observations(
         **dict(saved.tally), covariates=covariates, extents=Extents(saved.extents)
     )
@@ -137,34 +149,41 @@ def _linearization(saved: schema.SavedModel) -> Linearization:
 
 
 def _stored_solution(saved: schema.SavedSolution, solved: Solution) -> Solution:
-    """The stored figures, provided that they are the triangle's up to rounding."""
+    """Return the solution with the saved coefficients and RSS in place of the recomputed ones.
+
+    `solved` was recomputed from the saved triangle, and the two must agree up to rounding.
+    """
     coefficients, shifted = np.array(saved.coefficients), np.array(saved.shifted_coefficients)
     require_agreement(len(coefficients) == len(shifted) == len(solved.kept), "coefficients")
     slack = 1e-6 * solved.rss**0.5 + 100 * solved.rounding
     require_agreement(abs(saved.rss**0.5 - solved.rss**0.5) <= slack, "residual sum of squares")
-    for stored, ours, root in (
+    for stored, recomputed, root in (
         (coefficients, solved.coefficients, solved.root),
         (shifted, solved.shifted_coefficients, solved.inverse),
     ):
-        allowed = slack * column_norms(root.T) + 1e-9 * np.abs(ours)
-        require_agreement(bool((np.abs(stored - ours) <= allowed).all()), "coefficients")
+        allowed = slack * column_norms(root.T) + 1e-9 * np.abs(recomputed)
+        require_agreement(bool((np.abs(stored - recomputed) <= allowed).all()), "coefficients")
     return replace(solved, coefficients=coefficients, shifted_coefficients=shifted, rss=saved.rss)
 
 
-def _design(saved: schema.SavedDesign) -> Design:
-    f = saved.formula
-    require_agreement(len(f.terms) <= limits.TERMS, "terms")
-    terms = tuple(Term(map(parse_expression, term)) for term in f.terms)
-    offsets = tuple(map(parse_expression, f.offsets))
-    absorbed = tuple(Term(map(parse_expression, effect)) for effect in f.absorbed)
-    response = parse_expression(f.response) if f.response else None
-    formula = Formula(response, terms, f.intercept, offsets, f.typed, absorbed)
+def _loaded_formula(saved: schema.SavedFormula) -> Formula:
+    """Rebuild a formula, and check that it is one that the parser could have produced."""
+    require_agreement(len(saved.terms) <= limits.TERMS, "terms")
+    terms = tuple(Term(map(parse_expression, term)) for term in saved.terms)
+    offsets = tuple(map(parse_expression, saved.offsets))
+    absorbed = tuple(Term(map(parse_expression, effect)) for effect in saved.absorbed)
+    response = parse_expression(saved.response) if saved.response else None
+    formula = Formula(response, terms, saved.intercept, offsets, saved.typed, absorbed)
     reparsed = parse_formula(str(formula), known=formula.predictors)
-    require_agreement(
-        reparsed == formula and all(len(term.members) == len(term) for term in terms), "terms"
-    )
+    repeats_no_variable = all(len(term.members) == len(term) for term in terms)
+    require_agreement(reparsed == formula and repeats_no_variable, "terms")
+    return formula
+
+
+def _loaded_recipe(saved: schema.SavedDesign) -> Recipe:
+    """Rebuild a recipe, and check that its variables use only known functions and columns."""
     recipe = Recipe(
-        formula,
+        _loaded_formula(saved.formula),
         frozenset(saved.columns),
         parse_expression(saved.weights) if saved.weights else None,
         parse_expression(saved.subset) if saved.subset else None,
@@ -172,25 +191,35 @@ def _design(saved: schema.SavedDesign) -> Design:
         saved.statistics,
         saved.subset_statistics,
         tuple(map(parse_expression, saved.other_responses)),
-        _group(saved.group) if saved.group else None,
+        _loaded_group(saved.group) if saved.group else None,
     )
     for expression in recipe.variables:
         require_known_functions(expression)
-        read = {
-            x for name in expression.names() for x in matrix_columns(name, recipe.learned) or [name]
-        }
-        require_agreement({*recipe.data_columns, *NAMED_CONSTANTS} >= read, "columns")
-    require_agreement(saved.variables.keys() == {v.text for v in formula.predictors}, "variables")
+        columns_read: set[str] = set()
+        for name in expression.names():  # the name of a matrix stands for all its columns
+            columns_read.update(matrix_columns(name, recipe.learned) or [name])
+        require_agreement({*recipe.data_columns, *NAMED_CONSTANTS} >= columns_read, "columns")
+    return recipe
+
+
+def _loaded_design(saved: schema.SavedDesign) -> Design:
+    """Rebuild a design, and check that each variable gives the columns that were saved for it."""
+    recipe = _loaded_recipe(saved)
+    predictors = recipe.formula.predictors
+    require_agreement(saved.variables.keys() == {v.text for v in predictors}, "variables")
     variables = {}
-    for expression in formula.predictors:
-        v = saved.variables[expression.text]
-        require_agreement(len(set(v.levels)) == len(v.levels) != 1, "levels")
-        contrast = as_contrast(v.contrast, expression.text, v.levels)
-        variables[expression] = Variable(expression, tuple(v.suffixes), tuple(v.levels), contrast)
+    for expression in predictors:
+        entry = saved.variables[expression.text]
+        # A factor has two or more distinct levels, and a number has none.
+        require_agreement(len(set(entry.levels)) == len(entry.levels) != 1, "levels")
+        contrast = as_contrast(entry.contrast, expression.text, entry.levels)
+        variables[expression] = Variable(
+            expression, tuple(entry.suffixes), tuple(entry.levels), contrast
+        )
     design = within_limits(
         Design(recipe, variables, saved.kinds, saved.zones, saved.decimal, tuple(saved.percentages))
     )
-    # Evaluating on no rows tries every frozen statistic.
+    # Evaluating the design on no rows uses every saved statistic, and so finds any damaged one.
     frame = design.new_frame(Chunk(dict.fromkeys(recipe.columns, np.empty(0)), 0))
     for expression, variable in variables.items():
         if not variable.is_factor:
@@ -199,26 +228,38 @@ def _design(saved: schema.SavedDesign) -> Design:
     return design
 
 
-def _group(saved: schema.SavedGroup) -> GroupKey:
-    grouping = _grouping(saved.grouping)
-    key = GroupKey(grouping, _cell(saved.cell, grouping))
+def _loaded_group(saved: schema.SavedGroup) -> GroupKey:
+    """Rebuild the key of the group to which one of the models of a `by=` was fitted."""
+    grouping = _loaded_grouping(saved.grouping)
+    key = GroupKey(grouping, _loaded_cell(saved.cell, grouping))
     require_agreement(bool(key.cell) and bool(str(key)), "group")
     return key
 
 
-def _grouping(saved: schema.SavedDesign) -> Grouping:
+def _loaded_grouping(saved: schema.SavedDesign) -> Grouping:
+    """Rebuild the variables of a `by=`, whose design cannot itself belong to a group."""
     require_agreement(saved.group is None, "group")
-    design = _design(saved)
+    design = _loaded_design(saved)
     require_agreement(design.kinds.keys() >= set(design.recipe.columns), "group")
     return Grouping.of(design)
 
 
-def _cell(saved: Sequence[str | tuple[float, float]], grouping: Grouping) -> Cell:
+def _loaded_cell(saved: Sequence[str | tuple[float, float]], grouping: Grouping) -> Cell:
+    """Return a group's value of each variable in the grouping."""
     require_agreement(len(saved) == len(grouping.ways), "group")
-    return tuple(x if isinstance(x, str) else complex(*x) if x[1] else x[0] for x in saved)
+    return tuple(map(_loaded_value, saved))
 
 
-def _history(saved: schema.SavedModel, fit: Fit) -> History:
+def _loaded_value(saved: str | tuple[float, float]) -> str | float | complex:
+    """Return text or a number. An integer too long for a float is complex: float and remainder."""
+    if isinstance(saved, str):
+        return saved
+    number, remainder = saved
+    return complex(number, remainder) if remainder else number
+
+
+def _loaded_history(saved: schema.SavedModel, fit: Fit) -> History:
+    """Rebuild what a model keeps besides its fit: its search, residuals and own covariance."""
     table = residuals = None
     if steps := saved.steps:
         require_agreement(
@@ -227,9 +268,14 @@ def _history(saved: schema.SavedModel, fit: Fit) -> History:
         table = steps_table(steps.moves, {k: np.array(v, float) for k, v in steps.columns.items()})
     require_agreement(fit.shows_residuals == (saved.residuals is not None), "residuals")
     if saved.residuals is not None:
-        shown = len(QUARTILE_NAMES) if fit.df_residual > FEW_DF else fit.observations.used
-        counts = {len(saved.residuals), len(saved.residual_names), shown if fit.df_residual else 0}
-        require_agreement(len(counts) == 1, "residuals")
+        # As in R, a summary shows the quartiles, or every residual if there are few df.
+        if fit.df_residual > FEW_DF:
+            shown = len(QUARTILE_NAMES)
+        elif fit.df_residual:
+            shown = fit.observations.used
+        else:
+            shown = 0
+        require_agreement(len(saved.residuals) == len(saved.residual_names) == shown, "residuals")
         residuals = ResidualSummary(saved.residual_names, saved.residuals)
     vcov = loaded_covariance(saved.vcov, fit) if saved.vcov else None
     return History(saved.chosen_by, table, residuals, vcov)

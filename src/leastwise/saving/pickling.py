@@ -10,13 +10,17 @@ from leastwise.selection.history import History
 
 
 def for_pickle(data: FittedData[Fit], history: History) -> tuple[FittedData[Fit], History]:
+    """Return a model's data and history, cut down to what its pickle should hold."""
     if data.source is None:
         return data, history
-    fit, own = data.fit, history.vcov
-    also = [*fit.estimator.columns(data.source), *(own.kind.columns(data.source) if own else [])]
-    source = data.pickled_source(also)
+    fit, vcov = data.fit, history.vcov
+    extra_columns = list(fit.estimator.columns(data.source))
+    if vcov:
+        extra_columns += vcov.kind.columns(data.source)
+    source = data.pickled_source(extra_columns)
     if source and source.lacks_rows:
         require_no_rows([fit.design.recipe.subset], "a pickle holds only the rows of its subset")
-        if own and own.kind.goes_by_position:  # the array has a value for each row left out too
-            own = replace(own, kind=GivenAsArray())
-    return FittedData(fit, source), replace(history, vcov=own)
+        if vcov and vcov.kind.goes_by_position:
+            # An array of clusters also has values for the rows that are left out, so it must go.
+            vcov = replace(vcov, kind=GivenAsArray())
+    return FittedData(fit, source), replace(history, vcov=vcov)

@@ -1,4 +1,4 @@
-"""Writing a model."""
+"""Turning a model into the records of `schema.py`, and writing those to a file."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -23,13 +23,17 @@ from leastwise.saving.covariances import saved_covariance
 from leastwise.saving.facts import saved_facts
 from leastwise.saving.saved_triangles import saved_triangle
 from leastwise.selection.history import History
+from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError
 from leastwise.support.records import Record
 from leastwise.support.writing import replacing
 
 
 def require_no_rows(expressions: Iterable[Expression | None], promise: str) -> None:
-    """Refuse a function whose frozen statistic is a whole column of the data."""
+    """Refuse a function such as `rank(x)`, whose learned statistic is a whole column of the data.
+
+    `promise` is the clause of the message that says what keeping the column would break.
+    """
     for expression in filter(None, expressions):
         for node in expression.walk():
             if traits(node).holds_values:
@@ -40,10 +44,15 @@ def require_no_rows(expressions: Iterable[Expression | None], promise: str) -> N
 
 
 def saved_model(data: FittedData[Fit], history: History) -> schema.SavedModel:
-    """The whole record of a model, with what its methods would otherwise read the rows for."""
-    fit, recipe, steps = data.fit, data.fit.design.recipe, history.steps
-    ways = recipe.group.grouping.ways if recipe.group else []
-    require_no_rows([*recipe.variables, recipe.subset, *ways], "a saved model holds no rows")
+    """Return the whole record of a model.
+
+    This may cost passes over the rows, to find now what the loaded model will have no rows to find.
+    """
+    fit = data.fit
+    recipe = fit.design.recipe
+    by_variables = recipe.group.grouping.ways if recipe.group else []
+    expressions = [*recipe.variables, recipe.subset, *by_variables]
+    require_no_rows(expressions, "a saved model holds no rows")
     observations = replace(fit.observations, extents=data.extents())
     if data.source:
         covariates = data.covariates(covariate_names(fit.design))
@@ -51,11 +60,11 @@ def saved_model(data: FittedData[Fit], history: History) -> schema.SavedModel:
     residuals = history.residual_summary(data)
     residuals = residuals and residuals.without_labels()
     solution, estimator = fit.linearization.solution, fit.estimator
-    path = {k: [x if math.isfinite(x) else None for x in steps[k]] for k in steps} if steps else {}
+
     return schema.SavedModel(
         format=schema.FORMAT,
         version=schema.VERSION,
-        design=_design(fit.design),
+        design=_saved_design(fit.design),
         triangle=saved_triangle(fit.linearization.triangle),
         facts=saved_facts(data),
         tally=schema.SavedObservations.model_validate(observations, from_attributes=True),
@@ -69,7 +78,7 @@ def saved_model(data: FittedData[Fit], history: History) -> schema.SavedModel:
         residual_names=list(residuals.names) if residuals else [],
         residuals=list(residuals.values) if residuals else None,
         chosen_by=history.chosen_by,
-        steps=schema.SavedSteps(moves=steps.rows, columns=path) if steps else None,
+        steps=_saved_steps(history.steps) if history.steps else None,
         vcov=saved_covariance(history.vcov) if history.vcov else None,
         estimator=schema.SavedEstimator(
             name=estimator.name, options=asdict(estimator), state=dict(fit.saved_state())
@@ -84,27 +93,41 @@ def saved_models(
     keyless: int,
     models: list[schema.SavedModel | str],
 ) -> schema.SavedModels:
+    """Return the record of the models of several groups or responses.
+
+    `models` has, for each group in turn, the record of each response's model or the reason why
+    there is none. `keyless` is the number of rows that are in no group.
+    """
     return schema.SavedModels(
         format=schema.FORMAT_OF_SEVERAL,
         version=schema.VERSION,
         responses=responses,
         formula=str(formula),
-        grouping=_design(groups.grouping.design),
-        cells=list(map(_cell, groups.cells)),
+        grouping=_saved_design(groups.grouping.design),
+        cells=list(map(_saved_cell, groups.cells)),
         keyless=keyless,
         models=models,
     )
 
 
 def write_record(record: Record, path: str | PathLike[str], inputs: Sequence[Path]) -> None:
-    """`inputs` are the files that the model was fitted to, which must not be overwritten."""
+    """Write a record as JSON, either whole or not at all.
+
+    `inputs` are the files that the model was fitted to, which must not be overwritten.
+    """
     with replacing(path, "model", inputs) as scratch:
         scratch.write_text(record.model_dump_json() + "\n", encoding="utf-8")
 
 
-def _design(design: Design) -> schema.SavedDesign:
+def _saved_steps(steps: Table) -> schema.SavedSteps:
+    """Return the table of a stepwise search, with None for the NaN and infinity that JSON lacks."""
+    columns = {name: [x if math.isfinite(x) else None for x in steps[name]] for name in steps}
+    return schema.SavedSteps(moves=steps.rows, columns=columns)
+
+
+def _saved_design(design: Design) -> schema.SavedDesign:
     recipe, formula = design.recipe, design.formula
-    variables = {str(v): _variable(design.variables[v]) for v in formula.predictors}
+    variables = {str(v): _saved_variable(design.variables[v]) for v in formula.predictors}
     record = {
         "formula": {
             "response": formula.response and formula.response.text,
@@ -126,21 +149,30 @@ def _design(design: Design) -> schema.SavedDesign:
         "decimal": design.decimal,
         "percentages": list(design.percentages),
         "other_responses": [response.text for response in recipe.other_responses],
-        "group": recipe.group and _group(recipe.group),
+        "group": recipe.group and _saved_group(recipe.group),
     }
     return schema.SavedDesign.model_validate(record)
 
 
-def _group(key: GroupKey) -> schema.SavedGroup:
-    return schema.SavedGroup(grouping=_design(key.grouping.design), cell=_cell(key.cell))
+def _saved_group(key: GroupKey) -> schema.SavedGroup:
+    return schema.SavedGroup(
+        grouping=_saved_design(key.grouping.design), cell=_saved_cell(key.cell)
+    )
 
 
-def _cell(cell: Cell) -> list[str | tuple[float, float]]:
+def _saved_cell(cell: Cell) -> list[str | tuple[float, float]]:
+    """Return a group's values, with each number as a pair: a float and its remainder."""
     return [x if isinstance(x, str) else (float(x.real), float(x.imag)) for x in cell]
 
 
-def _variable(v: Variable) -> dict[str, object]:
-    contrast: object = v.contrast
-    if isinstance(v.contrast, OwnContrasts):
-        contrast = dict(zip(v.contrast.names, np.transpose(v.contrast.rows).tolist(), strict=True))
-    return {"suffixes": list(v.suffixes), "levels": list(v.levels), "contrast": contrast}
+def _saved_variable(variable: Variable) -> dict[str, object]:
+    contrast: object = variable.contrast
+    if isinstance(variable.contrast, OwnContrasts):
+        contrast = dict(
+            zip(variable.contrast.names, np.transpose(variable.contrast.rows).tolist(), strict=True)
+        )
+    return {
+        "suffixes": list(variable.suffixes),
+        "levels": list(variable.levels),
+        "contrast": contrast,
+    }

@@ -1,4 +1,8 @@
-"""The saved format. It is data only: expressions are text for our own parser."""
+"""The saved format, as records that Pydantic checks when a file is read.
+
+A file holds data only. Expressions are saved as text for the formula parser, and never as Python
+code. The names of the fields are the keys in the file, so they cannot change within a version.
+"""
 
 from typing import Annotated, Any, Final, Literal, TypeAlias
 
@@ -12,69 +16,88 @@ FORMAT_OF_SEVERAL: Final = "leastwise models"
 VERSION: Final = 3
 
 
+# What a formula's functions learned from the data, such as the knots of a spline.
 Statistics = dict[str, list[Number] | list[str]]
 
 
 class SavedFormula(Record):
+    """An expanded formula. Each term and absorbed effect is a list of its variables' text."""
+
     response: str | None
     terms: list[Annotated[list[str], Field(min_length=1)]]
     intercept: bool
     offsets: list[str]
-    typed: str | None
+    typed: str | None  # the right side as the user wrote it
     absorbed: list[Annotated[list[str], Field(min_length=1)]] = []
 
 
 class SavedVariable(Record):
-    suffixes: Annotated[list[str], Field(min_length=1)]
-    levels: list[str]
-    contrast: (
-        Literal["treatment", "sum", "helmert", "poly"] | dict[str, list[Number]]
-    )  # or by column
+    """How one predictor is coded as columns."""
+
+    suffixes: Annotated[list[str], Field(min_length=1)]  # what its columns add to its name
+    levels: list[str]  # empty unless it is a factor
+    # The name of a standard contrast, or the user's own matrix as named columns.
+    contrast: Literal["treatment", "sum", "helmert", "poly"] | dict[str, list[Number]]
 
 
 class SavedDesign(Record):
+    """All that is needed to turn new rows into the model's columns."""
+
     formula: SavedFormula
-    columns: list[str]
+    columns: list[str]  # which of the names in the expressions are columns of the data
     weights: str | None
     subset: str | None
-    also_complete: list[str]
+    also_complete: list[str]  # further variables that had to be present for a row to be used
     statistics: Statistics
-    subset_statistics: Statistics
+    subset_statistics: Statistics  # those of the functions in `subset`
     variables: dict[str, SavedVariable]
-    kinds: dict[str, ColumnKind]
-    zones: dict[str, Annotated[str, Field(min_length=1)]] = {}
-    decimal: Literal[".", ","] | None = None
-    percentages: list[str] = []
-    other_responses: list[str] = []
+    kinds: dict[str, ColumnKind]  # the kind of each column of the data
+    zones: dict[str, Annotated[str, Field(min_length=1)]] = {}  # the time zones of columns
+    decimal: Literal[".", ","] | None = None  # the decimal mark in the files that were fitted
+    percentages: list[str] = []  # the columns that those files wrote with a % sign
+    other_responses: list[str] = []  # the rest of a cbind(), whose complete rows the model shares
     group: "SavedGroup | None" = None
 
 
 class SavedGroup(Record):
-    grouping: SavedDesign
-    cell: list[str | tuple[Number, Number]]  # a number comes with the remainder that it lacks
+    """The group to which one of the models of a `by=` was fitted."""
+
+    grouping: SavedDesign  # the design of the variables in `by=`
+    # The group's value of each variable. A number is a pair: the nearest float, and the remainder
+    # of an integer that has too many digits for a float.
+    cell: list[str | tuple[Number, Number]]
 
 
 class SavedTriangle(Record):
-    """Each matrix holds its rows from the diagonal on."""
+    """The R factor of the weighted `[1, X, y] − shift`.
+
+    Every matrix here is triangular or symmetric, so each row is saved from the diagonal on.
+    """
 
     r: list[list[Number]]
     shift: list[Number]
-    slack: list[Size]
-    count: Annotated[Count, Field(ge=1)]
+    slack: list[Size]  # each column's rounding error beyond that of a Householder QR
+    count: Annotated[Count, Field(ge=1)]  # the number of rows of positive weight
+    # The two halves of the cross products in double-double precision, if the fit had those.
     products_high: list[list[Number]] | None
     products_low: list[list[Number]] | None
 
 
 class SavedObservations(Record):
-    used: Count
-    incomplete: Count
-    log_weights: Number
+    """The counts and weights of the rows."""
+
+    used: Count  # including rows of zero weight
+    incomplete: Count  # the rows that were dropped for a missing value
+    log_weights: Number  # the sum of the logarithms of the positive weights
     least_weight: Size
     greatest_weight: Size
 
 
 class SavedSolution(Record):
-    """Stored, and not only recomputed, so that predictions keep their last bit."""
+    """The least-squares solution.
+
+    It could be recomputed from the triangle, but is stored so that predictions keep their last bit.
+    """
 
     coefficients: list[Number]
     shifted_coefficients: list[Number]
@@ -82,8 +105,10 @@ class SavedSolution(Record):
 
 
 class SavedSteps(Record):
+    """The table of a stepwise search, with a row for each move."""
+
     moves: list[str]
-    columns: dict[str, list[float | None]]
+    columns: dict[str, list[float | None]]  # None stands for a number that is not finite
 
 
 class SavedHC(Record):
@@ -98,12 +123,16 @@ class SavedNeweyWest(Record):
 class SavedCR1(Record):
     name: Literal["CR1"]
     by: list[str]  # empty if the clusters were given as an array
-    is_default: bool = False  # whether the number of clusters chose this kind
-    advises_cr2: bool = False
+    is_default: bool = False  # whether the user left the choice between CR1 and CR2 open
+    advises_cr2: bool = False  # whether a summary recommends CR2
 
 
 class SavedCR2(Record):
-    """Each stack has a flattened matrix for each principal component, and none for a cluster."""
+    """CR2, with the matrices of `Satterthwaite`, which give the df of any contrast.
+
+    `own`, `shared` and `overlap` each have a flattened matrix for every principal component of the
+    clusters' matrices, and not one for every cluster.
+    """
 
     name: Literal["CR2"]
     by: list[str]
@@ -116,19 +145,23 @@ class SavedCR2(Record):
 
 
 class SavedBriefCR2(Record):
+    """CR2 for a model so wide that only the degrees of freedom in its summary are saved."""
+
     name: Literal["CR2 in brief"]
     by: list[str]
     is_default: bool
     by_coefficient: list[Size]
-    of_all_slopes: Number | None
+    of_all_slopes: Number | None  # the Wishart df of the test that all slopes are 0, if it has one
 
 
 class SavedBootstrap(Record):
+    """A bootstrap, with a row of `moves` and of `blind` for each draw, in the fit's coordinates."""
+
     name: Literal["Bootstrap"]
-    by: list[str] | None  # None for rows
+    by: list[str] | None  # None if rows were resampled, and empty if the clusters were an array
     seed: Annotated[int, Field(ge=0)]
-    moves: MatrixRows
-    blind: MatrixRows
+    moves: MatrixRows  # each draw's estimate less the fit's own
+    blind: MatrixRows  # a direction that the draw cannot determine, or zeros
 
 
 SavedKind: TypeAlias = (
@@ -137,46 +170,56 @@ SavedKind: TypeAlias = (
 
 
 class SavedCovariance(Record):
+    """The covariance that a model was fitted with: L × meat × Lᵀ, where L Lᵀ is the fit's bread."""
+
     kind: Annotated[SavedKind, Field(discriminator="name")]
     df: Count | None  # None for z tests
     description: str
     remarks: list[str]
     meat: MatrixRows
-    unseen: MatrixRows  # principal axes
+    unseen: MatrixRows  # the principal axes of the directions whose errors no residual shows
 
 
 class SavedEstimator(Record):
-    name: str  # in the registry
+    """The estimator, with whatever its fit needs besides the least-squares solution."""
+
+    name: str  # its key in the registry of estimators
     options: dict[str, JsonValue]
-    state: dict[str, Any]  # which the estimator itself checks
+    state: dict[str, Any]  # the estimator's own `restore` checks this
 
 
 class SavedOccupancy(Record):
-    nests: list[tuple[str, str]]
-    cells: dict[str, list[Number]]  # by the label of a factor, or of a column of two values
-    weights: list[Size]
+    """The combinations of categories that have rows, where means cannot average over all."""
+
+    nests: list[tuple[str, str]]  # the labels of an outer category and of one nested in it
+    # For the label of each factor or two-valued column, its value in every occupied combination.
+    cells: dict[str, list[Number]]
+    weights: list[Size]  # the total weight of each combination
 
 
 class SavedFacts(Record):
-    """What a fresh model would read its rows for."""
+    """The answers for which a model that still had its rows would read them."""
 
-    margins: SavedTriangle | None
+    margins: SavedTriangle | None  # the triangle with the margins that the interactions lack
     occupancy: SavedOccupancy
-    smearing: Number | None
+    smearing: Number | None  # the log of the factor that takes a logged response back to a mean
 
 
 class SavedModel(Record):
+    """The whole file of one model."""
+
     format: Literal["leastwise model"]
     version: Literal[1, 2, 3]
     design: SavedDesign
     triangle: SavedTriangle
     tally: SavedObservations
     solution: SavedSolution
+    # Each numeric column's mean, or both its values if it has just two, or nothing if it has gaps.
     covariates: dict[str, Annotated[list[Number], Field(max_length=2)]]
-    extents: dict[str, tuple[Number, Number]] = {}
+    extents: dict[str, tuple[Number, Number]] = {}  # the ranges of the predictors
     residual_names: list[str]
-    residuals: list[Number] | None  # None if its summary shows none
-    chosen_by: str | None
+    residuals: list[Number] | None  # those that its summary shows, which are usually quartiles
+    chosen_by: str | None  # the search that chose the terms
     steps: SavedSteps | None
     vcov: SavedCovariance | None = None
     estimator: SavedEstimator
@@ -184,14 +227,15 @@ class SavedModel(Record):
 
 
 class SavedModels(Record):
-    """The models of several groups or responses."""
+    """The whole file of the models of several groups or responses."""
 
     format: Literal["leastwise models"]
     version: Literal[3]
     responses: list[str]
     formula: str
     grouping: SavedDesign
+    # The values that define each group, written as in `SavedGroup.cell`.
     cells: Annotated[list[list[str | tuple[Number, Number]]], Field(min_length=1)]
-    keyless: Count
+    keyless: Count  # the number of rows that are in no group, because their key is missing
     # For each group in turn, the model of each response, or else why there is none.
     models: list[SavedModel | str]
