@@ -29,10 +29,11 @@ _R_HEADINGS = {
 
 
 def coefficient_estimates(covariance: Covariance) -> Estimates:
-    """NaN for the aliased ones."""
+    """Each coefficient with its standard error and df, which are NaN for an aliased column."""
     fit = covariance.fit
     kept = covariance.estimates(fit.estimated)
-    if fit.effects.hold_intercept:  # what is said of the hidden intercept would puzzle
+    if fit.effects.hold_intercept:
+        # The first coefficient is a hidden intercept. A caveat about it would puzzle the reader.
         kept = replace(kept, caveats=covariance.why_no_error(fit.estimated.coordinates[1:]))
     df = fit.by_coefficient(kept.df) if isinstance(kept.df, np.ndarray) else kept.df
     draws = None if kept.draws is None else fit.by_coefficient(kept.draws.T).T
@@ -40,8 +41,9 @@ def coefficient_estimates(covariance: Covariance) -> Estimates:
 
 
 def coefficient_table(fit: Fit, estimates: Estimates) -> Table:
-    """The table of a summary."""
-    names, headings = fit.design.names, _R_HEADINGS
+    """The table of coefficients in a summary, under R's headings."""
+    names = fit.design.names
+    headings = _R_HEADINGS
     if not fit.has(Has.TESTS):
         columns = {"estimate": estimates.values}
         return Table(names, columns, headings=headings, layout=estimates_layout)
@@ -51,7 +53,7 @@ def coefficient_table(fit: Fit, estimates: Estimates) -> Table:
 
 
 def tidy_columns(estimates: Estimates, level: float) -> dict[str, Vector]:
-    """With the degrees of freedom, if each estimate has its own."""
+    """The columns of `tidy`: tests, confidence limits, and `df` if each estimate has its own."""
     own_df = {"df": estimates.df} if isinstance(estimates.df, np.ndarray) else {}
     return estimates.tests() | estimates.limits(level) | own_df
 
@@ -63,7 +65,9 @@ def estimates_table(
 
 
 def tidy(covariance: Covariance, level: float, standardized: bool = False) -> Table:
-    fit, estimates = covariance.fit, coefficient_estimates(covariance)
+    """The coefficients with their tests and confidence limits, as broom's `tidy` gives them."""
+    fit = covariance.fit
+    estimates = coefficient_estimates(covariance)
     columns = tidy_columns(estimates, level)
     if standardized:
         fit.require(Has.ADDITIVE_ERRORS, "standardized=True")
@@ -79,30 +83,39 @@ def tidy(covariance: Covariance, level: float, standardized: bool = False) -> Ta
 
 
 def _standardized(fit: Fit, columns: dict[str, Vector]) -> dict[str, Vector]:
-    spreads, in_model = fit.linearization.spreads, fit.design.in_model
+    """The columns of `tidy`, with the estimates, errors and limits multiplied by sd(x) / sd(y)."""
+    spreads = fit.linearization.spreads  # the response's comes last
+    in_model = fit.design.in_model
     scales = ratio(spreads[:-1], spreads[-1])[in_model]
     for name in ("estimate", "std_error", "conf_low", "conf_high"):
         columns[name] = columns[name] * scales
-    if not in_model.start:  # the intercept is then 0 by construction, and has no test
+    has_intercept = in_model.start == 0
+    if has_intercept:  # a standardized intercept is 0 by construction, and has no test
         for name in columns.keys() - {"estimate"}:
             columns[name][0] = np.nan
     return columns
 
 
 def confint(covariance: Covariance, level: float) -> Table:
+    """The confidence limits of the coefficients, under R's headings such as `2.5 %`."""
     estimates = coefficient_estimates(covariance)
-    columns, tails = estimates.limits(level), ((1 - level) / 2, (1 + level) / 2)
+    columns = estimates.limits(level)
+    tails = ((1 - level) / 2, (1 + level) / 2)
     headings = {name: percent(tail, " ") for name, tail in zip(columns, tails, strict=True)}
     return _table(covariance, estimates, columns, headings=headings)
 
 
 def covariance_matrix(covariance: Covariance) -> Table:
-    fit, names = covariance.fit, covariance.fit.design.names
-    matrix = fit.by_coefficient(fit.by_coefficient(covariance.between(fit.estimated.coordinates)).T)
-    return _table(covariance, coefficient_estimates(covariance), zip(names, matrix, strict=True))
+    """R's `vcov`, with a row and a column of NaN for each aliased coefficient."""
+    fit = covariance.fit
+    among_kept = covariance.between(fit.estimated.coordinates)
+    matrix = fit.by_coefficient(fit.by_coefficient(among_kept).T)
+    columns = zip(fit.design.names, matrix, strict=True)
+    return _table(covariance, coefficient_estimates(covariance), columns)
 
 
 def _table(covariance: Covariance, estimates: Estimates, columns: Any, **options: Any) -> Table:
+    """A table of `columns` by coefficient, with notes on the standard errors and on aliasing."""
     fit, design = covariance.fit, covariance.fit.design
     notes = [*covariance.notes, *estimates.caveats, *inseparable_notes(fit, "† ")]
     remarks = [""] * (design.width + 1)

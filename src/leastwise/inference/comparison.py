@@ -14,7 +14,7 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.summary_text import heading_of
 from leastwise.inference.choosing import (
     has_effect,
-    matching,
+    matching_coefficients,
     new_names,
     shown_names,
     usual_spellings,
@@ -36,17 +36,19 @@ from leastwise.support.errors import (
 
 Line: TypeAlias = tuple[str, list[str]]  # a label, and a cell for each model
 
-USUAL_STARS = (0.05, 0.01, 0.001)
-# The last rows come in this order. A figure that is not listed goes before the AIC.
+USUAL_STARS = (0.05, 0.01, 0.001)  # the p-values below which there are one, two and three stars
+# The statistics under the coefficients come in this order. Any other figure of a fit goes between
+# the first and the last.
 _FIRST_STATISTICS = ("response", "nobs", "r_squared", "adj_r_squared", "within_r_squared", "sigma")
 _LAST_STATISTICS = ("aic", "bic")
 _ONLY_IF_ASKED = ("log_likelihood", "rss", "statistic", "df_residual", "vcov")
+# These statistics can be compared only between fits to the same response, rows and weights.
 _LIKELIHOODS = ("aic", "bic", "log_likelihood")
 
 
 @dataclass(frozen=True)
 class Style:
-    """The options of `compare`, as they were given."""
+    """The options of `compare`, as the user gave them. Its docstring says what each means."""
 
     digits: int = 3
     keep: Any = None
@@ -65,9 +67,10 @@ class Style:
 
     @property
     def thresholds(self) -> list[float]:
-        """For one star, for two, and so on."""
+        """The p-values below which an estimate gets one star, two stars, and so on."""
+        if self.stars is None or self.stars is False:
+            return []
         given = USUAL_STARS if self.stars is True else self.stars
-        given = [] if given is None or given is False else given
         is_several = isinstance(given, Iterable) and not isinstance(given, str)
         bounds: list[Any] = list(given) if is_several else [given]
         for bound in bounds:
@@ -76,18 +79,23 @@ class Style:
 
     @property
     def indicated(self) -> Mapping[str, Any]:
+        """For each row of Yes and No, its label and the terms or coefficients that it replaces."""
         if isinstance(self.indicate, Mapping):
             return {str(label): names for label, names in self.indicate.items()}
-        return {
-            x: x for x in ([] if self.indicate is None else as_names("indicate", self.indicate))
-        }
+        if self.indicate is None:
+            return {}
+        return {name: name for name in as_names("indicate", self.indicate)}
 
 
 def shown_labels(fits: Sequence[Fit], style: Style) -> dict[str, str]:
-    """The coefficients that have rows, each with its label."""
+    """A map from the name of each coefficient that the table shows to the label of its row."""
     designs = [fit.design for fit in fits]
-    hidden = {x for each in style.indicated.values() for x in matching("indicate", each, designs)}
-    labels, names = new_names(designs, style.rename), shown_names(designs, style.keep, style.drop)
+    hidden: set[str] = set()
+    for given in style.indicated.values():
+        hidden.update(matching_coefficients("indicate", given, designs))
+    labels = new_names(designs, style.rename)
+    names = shown_names(designs, style.keep, style.drop)
+    # `a:b` and `b:a` share a row. If both are renamed, the reversal lets the earlier label win.
     usual = usual_spellings(designs)
     renamed = {usual[name]: label for name, label in reversed(labels.items()) if label != name}
     return {name: renamed.get(usual[name], usual[name]) for name in names if name not in hidden}
@@ -96,113 +104,153 @@ def shown_labels(fits: Sequence[Fit], style: Style) -> dict[str, str]:
 def comparison_parts(
     covariances: Sequence[Covariance], headings: Sequence[str], style: Style
 ) -> dict[str, Any]:
-    """The arguments of the table."""
-    fits, estimates = [x.fit for x in covariances], list(map(coefficient_estimates, covariances))
+    """The keyword arguments of the `Table` that `compare` returns.
+
+    Each model is given by its covariance, which holds its fit, and by the heading of its column.
+    """
+    fits = [covariance.fit for covariance in covariances]
+    estimates = list(map(coefficient_estimates, covariances))
     labels = shown_labels(fits, style)
     cells = [_coefficient_cells(*pair, labels, style) for pair in zip(fits, estimates, strict=True)]
-    lines: list[Line] = [
-        (text, [model.get(label, ("", ""))[i] for model in cells])
-        for label in dict.fromkeys(labels.values())
-        for i, text in enumerate((label, ""))
-    ]
-    for label, given in style.indicated.items():
-        names = set(matching("indicate", given, [fit.design for fit in fits]))
-        terms = {x.term for fit in fits for x in fit.design.terms if names.issuperset(x.names())}
-        has = [
-            not names.isdisjoint(fit.design.names)
-            or any(term.as_absorbed in fit.design.formula.absorbed for term in terms)
-            for fit in fits
-        ]
-        lines.append((label, ["Yes" if each else "No" for each in has]))
+
+    lines: list[Line] = []
+    for label in dict.fromkeys(labels.values()):
+        pairs = [model_cells.get(label, ("", "")) for model_cells in cells]
+        lines.append((label, [estimate for estimate, _ in pairs]))
+        lines.append(("", [uncertainty for _, uncertainty in pairs]))
+    lines += _indicator_lines(fits, style)
     if not all(fit.has(Has.SUMS_OF_SQUARES) for fit in fits):
         lines.append(("Estimator", [fit.estimator.label for fit in fits]))
-    for effect in dict.fromkeys(x for fit in fits for x in fit.design.formula.absorbed):
-        name = effect.as_effect
-        answers = ["Yes" if has_effect(fit.design, effect) else "No" for fit in fits]
-        lines.append(((style.rename or {}).get(name, f"{name} effects"), answers))
-    statistics, cautions = _statistics(covariances, style)
+    lines += _absorbed_effect_lines(fits, style)
+    statistics, cautions = _statistic_lines(covariances, style)
+    lines += statistics
+
     notes = [_legend(style), *cautions, *kinds_of_error(covariances, headings)]
     notes += [caution for covariance in covariances for caution in covariance.cautions]
-    for fit, each in zip(fits, estimates, strict=True):
-        is_shown = np.isin(fit.design.names, list(labels)) & ~np.isnan(each.values)
-        notes += each.caveats if np.isnan(each.std_errors[is_shown]).any() else []
-    for heading, fit, model in zip(headings, fits, cells, strict=True):
-        has_dagger = any(cell.endswith("†") for cell, _ in model.values())
-        notes += inseparable_notes(fit, f"† In {heading}, ", set(labels)) * has_dagger
-    if not (lines := lines + statistics):
+    for fit, own in zip(fits, estimates, strict=True):
+        is_shown = np.isin(fit.design.names, list(labels)) & ~np.isnan(own.values)
+        if np.isnan(own.std_errors[is_shown]).any():
+            notes += own.caveats
+    for heading, fit, model_cells in zip(headings, fits, cells, strict=True):
+        if any(estimate.endswith("†") for estimate, _ in model_cells.values()):
+            notes += inseparable_notes(fit, f"† In {heading}, ", set(labels))
+
+    if not lines:
         raise LeastwiseError("With these options the table would have no rows.")
     rows, body = zip(*lines, strict=True)
     columns = zip(headings, np.array(body, object).T, strict=True)
     return {"rows": rows, "columns": columns, "layout": _layout, "notes": dict.fromkeys(notes)}
 
 
+def _indicator_lines(fits: Sequence[Fit], style: Style) -> list[Line]:
+    """The rows that `indicate` asks for. A model gets Yes if it has those terms or absorbs them."""
+    designs = [fit.design for fit in fits]
+    every_term = [term for design in designs for term in design.terms]
+    lines = []
+    for label, given in style.indicated.items():
+        names = set(matching_coefficients("indicate", given, designs))
+        effects = [term.term.as_absorbed for term in every_term if names.issuperset(term.names())]
+        answers = []
+        for design in designs:
+            has_coefficients = not names.isdisjoint(design.names)
+            absorbs = any(effect in design.formula.absorbed for effect in effects)
+            answers.append("Yes" if has_coefficients or absorbs else "No")
+        lines.append((label, answers))
+    return lines
+
+
+def _absorbed_effect_lines(fits: Sequence[Fit], style: Style) -> list[Line]:
+    """A row of Yes and No for each effect that any of the models absorbs."""
+    rename = style.rename or {}
+    lines = []
+    for effect in dict.fromkeys(x for fit in fits for x in fit.design.formula.absorbed):
+        label = rename.get(effect.as_effect, f"{effect.as_effect} effects")
+        lines.append((label, ["Yes" if has_effect(fit.design, effect) else "No" for fit in fits]))
+    return lines
+
+
 def _coefficient_cells(
     fit: Fit, estimates: Estimates, labels: Mapping[str, str], style: Style
 ) -> dict[str, tuple[str, str]]:
-    """A coefficient that cannot be separated from others gets a dagger, and no stars."""
-    marks = ["*" * sum(p < x for x in style.thresholds) for p in estimates.tests()["p_value"]]
+    """One model's two cells for each row label: the estimate, and its standard error or interval.
+
+    `labels` maps the names of the coefficients to be shown to their row labels. A coefficient that
+    aliasing leaves inseparable from others gets a dagger in place of stars.
+    """
+    p_values = estimates.tests()["p_value"]
+    marks = ["*" * sum(p < threshold for threshold in style.thresholds) for p in p_values]
     for column in inseparable(fit):
         marks[column - fit.design.in_model.start] = "†"
     below = estimates.limits(style.level).values() if style.intervals else [estimates.std_errors]
     cells = {}
-    for name, b, mark, *rest in zip(fit.design.names, estimates.values, marks, *below, strict=True):
-        if name in labels:
-            inner = ", ".join(_decimal(x, style.digits) for x in rest)
-            second = f"[{inner}]" if style.intervals else f"({inner})"
-            has_error = fit.has(Has.TESTS) and not math.isnan(b)
-            cells[labels[name]] = _decimal(b, style.digits) + mark, second if has_error else ""
+    by_coefficient = zip(fit.design.names, estimates.values, marks, *below, strict=True)
+    for name, estimate, mark, *numbers_below in by_coefficient:
+        if name not in labels:
+            continue
+        uncertainty = ""
+        if fit.has(Has.TESTS) and not math.isnan(estimate):
+            inner = ", ".join(_decimal(x, style.digits) for x in numbers_below)
+            uncertainty = f"[{inner}]" if style.intervals else f"({inner})"
+        cells[labels[name]] = _decimal(estimate, style.digits) + mark, uncertainty
     return cells
 
 
-def _statistics(covariances: Sequence[Covariance], style: Style) -> tuple[list[Line], list[str]]:
-    fits, notes = [covariance.fit for covariance in covariances], []
-    own = (name for fit in fits for name in fit.figures)
-    own = (name for name in own if name not in _LAST_STATISTICS + _ONLY_IF_ASKED)
+def _statistic_lines(
+    covariances: Sequence[Covariance], style: Style
+) -> tuple[list[Line], list[str]]:
+    """The last rows, such as R² and the AIC, and notes on any that cannot be compared."""
+    fits = [covariance.fit for covariance in covariances]
+    placed_elsewhere = _LAST_STATISTICS + _ONLY_IF_ASKED
+    own = [name for fit in fits for name in fit.figures if name not in placed_elsewhere]
     usual = list(dict.fromkeys([*_FIRST_STATISTICS, *own, *_LAST_STATISTICS]))
     names = usual if style.statistics is None else as_names("statistics", style.statistics)
     for name in names:
         require_choice("Each of statistics", name, sorted({*usual, *_ONLY_IF_ASKED, "rho"}))
+
+    notes = []
     if not all(map(fits[0].shares_rows, fits)):
-        hidden = " AIC and BIC are not shown and" * any(name in _LIKELIHOODS for name in names)
-        if hidden or any(name.endswith("r_squared") for name in names):
-            notes.append(
-                f"The models differ in response, rows or weights, so{hidden} R-squared is not "
-                "comparable."
-            )
+        cause = "The models differ in response, rows or weights"
+        if any(name in _LIKELIHOODS for name in names):
+            notes.append(f"{cause}, so AIC and BIC are not shown and R-squared is not comparable.")
+        elif any(name.endswith("r_squared") for name in names):
+            notes.append(f"{cause}, so R-squared is not comparable.")
         names = [name for name in names if name not in _LIKELIHOODS]
     if len({fit.design.formula.intercept for fit in fits}) > 1 and "r_squared" in names:
         notes.append("Without an intercept, R-squared is measured about zero.")
-    figures = [_figures(covariance, style.digits) for covariance in covariances]
-    return [
-        (heading_of(name), [x.get(name, "") for x in figures])
-        for name in names
-        if any(x.get(name) for x in figures)
-    ], notes
+
+    by_model = [_formatted_figures(covariance, style.digits) for covariance in covariances]
+    lines = []
+    for name in names:
+        cells = [figures.get(name, "") for figures in by_model]
+        if any(cells):
+            lines.append((heading_of(name), cells))
+    return lines, notes
 
 
-def _figures(covariance: Covariance, digits: int) -> dict[str, str]:
-    texts = {
-        name: str(x)
-        if isinstance(x, np.integer)
-        else f"{x:.1f}"
-        if name in _LIKELIHOODS
-        else _decimal(x, digits)
-        for name, (x,) in glance_table(covariance).items()
-    }
+def _formatted_figures(covariance: Covariance, digits: int) -> dict[str, str]:
+    """One model's cell for each statistic: those of `glance`, `response` and `vcov`."""
+    texts = {}
+    for name, (value,) in glance_table(covariance).items():
+        if isinstance(value, np.integer):
+            texts[name] = str(value)
+        elif name in _LIKELIHOODS:
+            texts[name] = f"{value:.1f}"
+        else:
+            texts[name] = _decimal(value, digits)
     response = str(covariance.fit.design.formula.response)
-    errors = covariance.description or ("classical" if covariance.fit.has(Has.TESTS) else "")
-    return texts | {"response": response, "vcov": _in_brief(errors)}
+    default = "classical" if covariance.fit.has(Has.TESTS) else ""
+    return texts | {"response": response, "vcov": _in_brief(covariance.description or default)}
 
 
 def _in_brief(description: str) -> str:
-    """Short enough for a cell. The notes have the rest."""
+    """A covariance's description, cut to fit a cell. The table's notes give it in full."""
     brief = re.sub(r" \([\d,]+ clusters\)|, with .*|, [\d,]+ draws", "", description)
-    return re.sub(r"heteroscedasticity-consistent \((\w+)\)", r"\1", brief).replace(
-        "clustered ", ""
-    )
+    brief = re.sub(r"heteroscedasticity-consistent \((\w+)\)", r"\1", brief)
+    return brief.replace("clustered ", "")
 
 
 def _legend(style: Style) -> str:
+    """The note that says what stands under each estimate, and what the stars mean."""
     below = (
         f"{percent(style.level)} intervals in brackets."
         if style.intervals
@@ -213,32 +261,43 @@ def _legend(style: Style) -> str:
 
 
 def kinds_of_error(covariances: Sequence[Covariance], headings: Sequence[str]) -> list[str]:
+    """Notes that name the kind of standard error: once if the models share it, or else by model."""
     if all(covariance.notes == covariances[0].notes for covariance in covariances):
         return covariances[0].notes
-    return [
-        " ".join([f"Standard errors of {heading}: {x.description or 'classical'}.", *x.notes[1:]])
-        for heading, x in zip(headings, covariances, strict=True)
-    ]
+    notes = []
+    for heading, covariance in zip(headings, covariances, strict=True):
+        # This sentence replaces the covariance's first note, which does not name the model.
+        kind = f"Standard errors of {heading}: {covariance.description or 'classical'}."
+        notes.append(" ".join([kind, *covariance.notes[1:]]))
+    return notes
 
 
 def _decimal(value: float, digits: int) -> str:
-    """Fixed decimals, unless they would leave fewer than two significant digits."""
+    """The value to `digits` decimals, or to two significant digits if those would show fewer."""
     if math.isnan(value):
         return "NA"
     return f"{value:#.2g}" if 0 < abs(value) < 10 ** (1 - digits) else f"{value:.{digits}f}"
 
 
 def _layout(table: Table) -> TextTable:
-    """Stars and closing brackets hang to the right, so that the digits line up."""
-    blanks = [row for row, label in enumerate(table.rows, 1) if not label]
-    rule = max(blanks, default=0)  # under the last standard error
+    """Lay out the table as text, with a rule between the coefficients and the rows below them.
 
-    def hung(cell: str) -> str:
-        return cell + " " * (3 - len(cell) + len(cell.rstrip("*)]†")))
+    Stars, daggers and closing brackets hang in a margin of three characters on the right, so that
+    the digits line up.
+    """
+    # A row without a label holds standard errors, and the last such row ends the coefficients.
+    unlabelled = [row for row, label in enumerate(table.rows, 1) if not label]
+    rule = max(unlabelled, default=0)
+
+    def with_margin(cell: str) -> str:
+        hanging = len(cell) - len(cell.rstrip("*)]†"))
+        return cell + " " * (3 - hanging)
 
     def aligned(column: TextColumn) -> TextColumn:
-        cells = [*map(hung, column.cells[:rule]), *(x + "   " for x in column.cells[rule:])]
-        return TextColumn(column.heading + "   ", cells)
+        above = [with_margin(cell) for cell in column.cells[:rule]]
+        below = [cell + "   " for cell in column.cells[rule:]]
+        return TextColumn(column.heading + "   ", above + below)
 
     columns = list(map(aligned, plain_layout(table).columns))
-    return TextTable(table.rows, columns, rules=[rule] * (0 < rule < len(table)))
+    rules = [rule] if 0 < rule < len(table) else []
+    return TextTable(table.rows, columns, rules=rules)

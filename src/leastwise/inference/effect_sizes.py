@@ -8,7 +8,11 @@ from leastwise.support.distributions import ratio
 
 
 def effect_sizes_table(fit: LeastSquares) -> Table:
-    table = anova_table(fit, 2).head(-1)
+    """Three measures of the size of each term, from its type 2 sum of squares SS.
+
+    Partial R² is SS / (SS + RSS), added R² is SS / TSS, and Cohen's f² is SS / RSS.
+    """
+    table = anova_table(fit, 2).head(-1)  # the last row is that of the residuals
     sum_sq = table["sum_sq"]
 
     columns = {

@@ -22,9 +22,11 @@ class LackOfFit(Table):
 
     def __init__(self, data: FittedData[Fit], is_robust: bool) -> None:
         fit = data.fit
-        cells = data.reduce(_replicates, GroupSums.merge, is_dense=False, any_order=True)
+        cells = data.reduce(
+            _sums_by_replicate_group, GroupSums.merge, is_dense=False, any_order=True
+        )
         weights, sums = cells.total()[1]
-        count = len(sums)
+        count = len(sums)  # the number of distinct combinations of the predictors
         df = np.array([count - fit.rank, fit.nobs - count], float)
         if not df[1]:
             raise LeastwiseError(
@@ -36,6 +38,7 @@ class LackOfFit(Table):
                 "The model has a coefficient for each combination of its predictors, so it cannot "
                 "lack fit."
             )
+        # Lack of fit is Σ weight × (mean residual)² over the groups, and pure error is the rest.
         lack = min(float((sums**2 / weights).sum()), fit.residual_squares)
         sum_sq = np.array([lack, fit.residual_squares - lack])
         tests = f_tests(sum_sq, df * [1, 0], sum_sq[1] / df[1], df[1])
@@ -51,9 +54,14 @@ class LackOfFit(Table):
         )
 
 
-def _replicates(fitted: FittedChunk) -> GroupSums:
-    """A basis goes by the columns behind it, since its own last digits may differ by row."""
-    design, matrix, keys = fitted.fit.design, fitted.matrix, []
+def _sums_by_replicate_group(fitted: FittedChunk) -> GroupSums:
+    """For each group of rows with equal predictors, the sums of weight and of weight × residual.
+
+    A basis such as `poly(x, 2)` is compared by the data's columns behind it, because its own values
+    may differ in their last digits between rows with the same x.
+    """
+    design, matrix = fitted.fit.design, fitted.matrix
+    keys = []
     for variable in design.formula.predictors:
         values = np.atleast_2d(matrix.variables[variable.text])
         columns = [matrix.chunk.columns[x] for x in design.recipe.columns_of([variable])]

@@ -11,7 +11,11 @@ from leastwise.support.errors import LeastwiseError
 
 
 def require_nested(small: LeastSquares, large: FittedData[LeastSquares]) -> None:
-    """Its columns must lie within the large model's, and its fit follow from that one's data."""
+    """Raise unless the small model is a special case of the large one, fitted to the same data.
+
+    The large model's columns must span the small one's. Fitting the small formula to the large
+    model's data must also give back the small model's rank and RSS.
+    """
     inner, outer = small.design.formula, large.fit.design.formula
     if inner.response != outer.response:
         raise LeastwiseError(
@@ -19,14 +23,15 @@ def require_nested(small: LeastSquares, large: FittedData[LeastSquares]) -> None
             "so they are not nested."
         )
     if not small.shares_rows(large.fit):
-        n, m = small.nobs, large.fit.nobs
-        counts = f" ({n:,} and {m:,})" if n != m else " or weights"
-        raise LeastwiseError(
+        has_same_count = small.nobs == large.fit.nobs
+        counts = " or weights" if has_same_count else f" ({small.nobs:,} and {large.fit.nobs:,})"
+        message = (
             f"The models were fitted to different rows{counts}. If missing values are the cause, "
             'fit both with a subset such as "!is.na(x)".'
-            + " Absorbing an effect also drops rows that are alone in a level."
-            * bool(outer.absorbed)
         )
+        if outer.absorbed:
+            message += " Absorbing an effect also drops rows that are alone in a level."
+        raise LeastwiseError(message)
     if (inner.absorbed or outer.absorbed) and set(inner.absorbed) != set(outer.absorbed):
         is_within = {*inner.terms} <= {*outer.terms} and {*inner.absorbed} <= {*outer.absorbed}
         if is_within and inner.offsets == outer.offsets:
@@ -35,14 +40,14 @@ def require_nested(small: LeastSquares, large: FittedData[LeastSquares]) -> None
             f"To be tested against {outer}, a model may have only some of its terms and absorbed "
             f"effects, and {inner} has others."
         )
-    again = _refitted_within(small, large)
-    if again is None:
+    refitted = _refitted_within(small, large)
+    if refitted is None:
         raise LeastwiseError(
             f"The models are not nested: {inner} is no special case of {outer}. "
             "Compare them by AIC instead."
         )
-    if again.rank != small.rank or not (
-        small.has_residual_squares(again.rss) or again.has_residual_squares(small.rss)
+    if refitted.rank != small.rank or not (
+        small.has_residual_squares(refitted.rss) or refitted.has_residual_squares(small.rss)
     ):
         raise LeastwiseError(
             f"The models are not nested, because the predictors of {inner} hold other values than "
@@ -51,11 +56,16 @@ def require_nested(small: LeastSquares, large: FittedData[LeastSquares]) -> None
 
 
 def _refitted_within(small: LeastSquares, large: FittedData[LeastSquares]) -> LeastSquares | None:
-    """Reads rows only when the terms do not show the nesting, as for `x` within `poly(x, 2)`."""
+    """The small model fitted to the large one's data, or None if its columns are not within it.
+
+    The rows are read only if the terms do not show the nesting, as for `x` within `poly(x, 2)`. The
+    small model is then nested if adding its terms leaves the large model's rank as it was.
+    """
     inner, outer = small.design.formula, large.fit.design.formula
     if (outer.intercept or not inner.intercept) and (found := from_triangle(large.fit, inner)):
         return found
-    if not all(map(large.problem.source.has, small.design.recipe.columns_of(small.design.inputs))):
+    needed_columns = small.design.recipe.columns_of(small.design.inputs)
+    if not all(map(large.problem.source.has, needed_columns)):
         return None
     terms = dict.fromkeys([*outer.terms, *inner.terms, *_offset_gap(inner, outer)])
     both = replace(outer.with_terms(terms), intercept=inner.intercept or outer.intercept)
@@ -65,7 +75,12 @@ def _refitted_within(small: LeastSquares, large: FittedData[LeastSquares]) -> Le
 
 
 def _offset_gap(inner: Formula, outer: Formula) -> list[Term]:
-    """The difference between the offsets, which the larger model must be able to absorb."""
+    """The difference between the models' offsets as one term, or no term if they are the same.
+
+    The models are nested only if the large model's columns span that difference too.
+    """
+    if inner.offsets == outer.offsets:
+        return []
     signs = ["+"] * len(inner.offsets) + ["-"] * len(outer.offsets)
     gap = Chain([Literal(0.0), *inner.offsets, *outer.offsets], signs)
-    return [] if inner.offsets == outer.offsets else [Term([call("I", gap)])]
+    return [Term([call("I", gap)])]

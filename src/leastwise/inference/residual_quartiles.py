@@ -10,7 +10,7 @@ from leastwise.fitting.fitted import FittedData
 from leastwise.support.arrays import Vector
 
 QUARTILE_NAMES = ("Min", "1Q", "Median", "3Q", "Max")
-FEW_DF = 5  # up to here R lists every residual
+FEW_DF = 5  # with at most this many residual degrees of freedom, R lists every residual
 
 
 @dataclass(frozen=True)
@@ -22,23 +22,26 @@ class ResidualSummary:
     has_labels: bool = False  # whether the names are the data's own, and not row numbers
 
     def without_labels(self) -> "ResidualSummary":
-        """With numbers in place of any labels of rows, which could name people."""
+        """A copy with numbers in place of the data's row labels, which could name people."""
         if not self.has_labels:
             return self
         return ResidualSummary([str(row + 1) for row in range(len(self.values))], self.values)
 
 
 def summarise_residuals(data: FittedData[Fit]) -> ResidualSummary:
+    """The residuals for a summary: their quartiles, all of them if df is small, or none at 0 df."""
     in_memory = data.problem.source.in_memory
     if not data.fit.df_residual:
         return ResidualSummary([], [])
     if data.fit.df_residual <= FEW_DF:
-        names, values = data.named(lambda f: f.weighted_residuals, False, any_order=True)
+        names, values = data.named(
+            lambda fitted: fitted.weighted_residuals, counted_only=False, any_order=True
+        )
         return ResidualSummary(list(map(str, names.labels)), values.tolist(), names.is_labelled)
 
     def one_pass(task: Callable[[Vector], T], merge: Callable[[T, T], T]) -> T:
         return data.reduce(
-            lambda f: task(f.weighted_residuals), merge, is_dense=False, any_order=True
+            lambda fitted: task(fitted.weighted_residuals), merge, is_dense=False, any_order=True
         )
 
     sketch = one_pass(lambda residuals: Sketch.of(residuals, in_memory), Sketch.merge)

@@ -22,13 +22,19 @@ from leastwise.support.errors import LeastwiseError
 
 
 def robust_anova_table(fit: LeastSquares, covariance: Covariance, kind: int | str) -> Table:
-    """`fit` says which terms can be tested. The covariance may be another estimator's."""
-    classical, number = anova_table(fit, kind), anova_type(kind)
+    """The Wald test of each term under `covariance`, of type 1, 2 or 3 as `kind` says.
+
+    The classical table of `fit` decides which terms can be tested, and on how many degrees of
+    freedom. The covariance may belong to another estimator's fit of the same design.
+    """
+    classical = anova_table(fit, kind)
+    number = anova_type(kind)
+    test_of = {1: _sequential, 2: _after_other_terms, 3: _after_all_terms}[number]
     tests = {}
     for term in fit.design.terms:
         if (label := term.term.label) in classical.rows:
-            test = (_sequential, _after_other_terms, _after_all_terms)[number - 1](covariance, term)
-            # Aliasing may give another term's columns a share in this one's coefficients.
+            test = test_of(covariance, term)
+            # If the df differ, aliasing has put another term's effect into these coefficients.
             df = int(classical[label, "df"])
             tests[label] = test if test.df == df else FTest(np.nan, df, covariance.df)
     title = f"Analysis of Deviance Table (Type {'I' * number} tests)"
@@ -36,23 +42,31 @@ def robust_anova_table(fit: LeastSquares, covariance: Covariance, kind: int | st
 
 
 def _sequential(covariance: Covariance, term: CodedTerm) -> FTest:
-    """The axes of the coordinates follow the columns in order, so the term has its own."""
+    """Type 1: the test of what the term adds to the terms before it.
+
+    The axes of the coordinates come from a QR decomposition of the columns in order. So the term
+    has axes of its own, and the test is that Qᵀy is 0 along those.
+    """
     fit = covariance.fit
     if not fit.has(Has.TERM_ORDER):
         raise LeastwiseError(f"For {fit.kind}, terms have no order. Give type=2 or type=3.")
     axes = np.isin(fit.kept, term.columns)
-    return covariance.joint_test(np.eye(fit.rank)[axes], fit.qty[axes[fit.rank - fit.df_model :]])
+    slope_axes = axes[fit.rank - fit.df_model :]  # `qty` has no entry for the intercept
+    return covariance.joint_test(np.eye(fit.rank)[axes], fit.qty[slope_axes])
 
 
 def _after_other_terms(covariance: Covariance, term: CodedTerm) -> FTest:
-    """What is left of its coefficients after their regression on those of its interactions.
+    """Type 2: the test of the term after all the terms that do not contain it.
 
-    That regression uses the bread, so that the hypothesis depends on the design alone. With the
-    robust covariance in its place, the hypothesis would be chosen by the errors that test it.
+    It tests what is left of the term's coefficients after their regression on the coefficients of
+    the interactions that contain it. That regression uses the bread (XᵀWX)⁻¹, so that the
+    hypothesis depends on the design alone. With the robust covariance in its place, the hypothesis
+    would be chosen by the residuals that test it.
     """
     fit = covariance.fit
     relatives = [other for other in fit.design.terms if term.term.is_marginal_to(other.term)]
-    own, others = coefficients_of(fit, [term]), coefficients_of(fit, relatives)
+    own = coefficients_of(fit, [term])
+    others = coefficients_of(fit, relatives)
     if len(others.values):
         axes, r = np.linalg.qr(others.coordinates.T)
         slopes = np.linalg.solve(r, (own.coordinates @ axes).T).T
@@ -63,7 +77,10 @@ def _after_other_terms(covariance: Covariance, term: CodedTerm) -> FTest:
 
 
 def _after_all_terms(covariance: Covariance, term: CodedTerm) -> FTest:
-    """Its coefficients under sum contrasts are combinations of the model's own."""
+    """Type 3: the test that the term's coefficients would be 0 under sum contrasts.
+
+    Those coefficients are linear combinations of the model's own, so nothing is fitted again.
+    """
     fit, design = covariance.fit, covariance.fit.design
     if not any(term.term.is_marginal_to(other) for other in design.formula.terms):
         return wald_test(covariance, coefficients_of(fit, [term]))
@@ -71,25 +88,30 @@ def _after_all_terms(covariance: Covariance, term: CodedTerm) -> FTest:
     assert recoding is not None
     multipliers = recoding[term.columns, :-1]
     if not design.formula.intercept and [part.all_levels for part in term.parts] == [True]:
-        multipliers = multipliers + recoding[0, :-1]  # its levels hold the constant too
+        # This factor stands in for the intercept, so each level's coefficient holds the constant.
+        multipliers = multipliers + recoding[0, :-1]
         multipliers[:, 0] = 0
     return wald_test(covariance, fit.combine(multipliers))
 
 
 def nested_wald_table(data: Sequence[FittedData[Fit]], covariances: Sequence[Covariance]) -> Table:
-    """Each model against the one before, on the covariance of the larger of the two."""
-    figures, notes = [[np.nan] * 4], list[str]()
-    for (a, first), (b, second) in itertools.pairwise(zip(data, covariances, strict=True)):
-        small, large, covariance = (
-            (a, b, second) if a.fit.df_residual > b.fit.df_residual else (b, a, first)
-        )
-        test = wald_test(covariance, restriction(small.fit, large))
-        figures.append([b.fit.rank - a.fit.rank, test.df_residual, test.statistic, test.p_value])
+    """The Wald test of each model against the one before it, on the larger one's covariance."""
+    figures = [[np.nan] * 4]  # the first model has none before it
+    notes: list[str] = []
+    models = zip(data, covariances, strict=True)
+    for (earlier, earlier_covariance), (later, later_covariance) in itertools.pairwise(models):
+        if earlier.fit.df_residual > later.fit.df_residual:
+            small, large, covariance = earlier, later, later_covariance
+        else:
+            small, large, covariance = later, earlier, earlier_covariance
+        test = wald_test(covariance, restrictions_between(small.fit, large))
+        df = later.fit.rank - earlier.fit.rank
+        figures.append([df, test.df_residual, test.statistic, test.p_value])
         notes += [*covariance.notes, *why_no_test(covariance, [test])]
     names = ("df", "df_denominator", "statistic", "p_value")
     columns = dict(zip(names, np.transpose(figures), strict=True))
     if set(columns["df_denominator"][1:]) <= {x.fit.df_residual for x in data}:
-        del columns["df_denominator"]
+        del columns["df_denominator"]  # it would only repeat the residual degrees of freedom
     formulas = [f"Model {number}: {x.fit.design.formula}" for number, x in enumerate(data, 1)]
     return Table(
         np.arange(1, len(data) + 1),
@@ -101,22 +123,32 @@ def nested_wald_table(data: Sequence[FittedData[Fit]], covariances: Sequence[Cov
     )
 
 
-def restriction(small: Fit, large: FittedData[Fit]) -> Combinations:
-    """The directions that only the large model has, and how far apart the fits are along them."""
+def restrictions_between(small: Fit, large: FittedData[Fit]) -> Combinations:
+    """The combinations of the large model's coefficients that the small model sets to 0.
+
+    They are the directions in the large model's column space that are orthogonal to the small
+    model's columns. Their values are the distances between the two fits along those directions.
+    Finding them takes one pass over the rows.
+    """
     design = small.design
     if set(design.formula.absorbed) != set(large.fit.design.formula.absorbed):
         raise LeastwiseError('A test of absorbed effects needs vcov="classical".')
 
     def products(fitted: FittedChunk) -> Matrix:
+        """Qᵀ √W [Z, g] for a chunk, where Q and W are the large model's.
+
+        Z spans the small model's columns, and g is the gap between the two linear predictors.
+        """
         rows = fitted.matrix
         matrix = design.matrix_of(design.new_frame(rows.chunk), rows.response, rows.weights)
-        inner, weighted = FittedChunk(small, small.rows_used(matrix)), fitted.regressors.weighted
-        if small.link.is_identity:  # a large mean costs the residuals no digits
+        inner = FittedChunk(small, small.rows_used(matrix))
+        if small.link.is_identity:
+            # Residuals give the same gap, and lose no digits if the response has a large mean.
             gaps = inner.residuals - fitted.residuals
         else:
             gaps = fitted.linear - inner.linear
         columns = np.vstack([small.coordinates(inner.regressors), gaps])
-        return np.asarray(fitted.q @ weighted(columns).T)
+        return np.asarray(fitted.q @ fitted.regressors.weighted(columns).T)
 
     columns = design.recipe.columns_of(design.inputs)
     summed = large.reduce(products, lambda a, b: a + b, columns, any_order=True)

@@ -35,7 +35,7 @@ _LATER_FIGURES = ("log_likelihood", "aic", "bic", "rss")
 
 
 class Summary(Printable):
-    """R's summary of a model. Any notes of ours follow R's text.
+    """R's summary of a model. Any further notes follow R's text.
 
     Attributes:
         coefficients: A table of `estimate`, `std_error`, `statistic` and `p_value`.
@@ -43,21 +43,23 @@ class Summary(Printable):
         sigma: The residual standard error.
         r_squared: R².
         adj_r_squared: Adjusted R².
-        notes: The notes.
+        notes: Remarks that R does not print, such as why a coefficient has no estimate.
     """
 
     def __init__(
         self, covariance: Covariance, residuals: ResidualSummary | None, notes: Sequence[str] = ()
     ) -> None:
         fit = self._fit = covariance.fit
-        self.residuals, self._text = residuals, fit.summary_text
+        self.residuals = residuals
+        self._text = fit.summary_text
         self._call = call_text(fit.design.recipe, fit.estimator)
         estimates = coefficient_estimates(covariance)
         self.coefficients: Table = coefficient_table(fit, estimates)
         self.f_test = overall_f_test(covariance)
-        self.sigma, self.r_squared, self.adj_r_squared = (
-            fit.figures.get(name, np.nan) for name in ("sigma", "r_squared", "adj_r_squared")
-        )
+        figures = fit.figures
+        self.sigma = figures.get("sigma", np.nan)
+        self.r_squared = figures.get("r_squared", np.nan)
+        self.adj_r_squared = figures.get("adj_r_squared", np.nan)
         robust = _robust_notes(covariance, self.f_test)
         self.notes = [
             *robust,
@@ -96,6 +98,9 @@ class Summary(Printable):
         """The figures as plain Python values."""
         fit, table = self._fit, self.coefficients
         columns = [(name, values.tolist()) for name, values in table.items()]
+        f_test = None
+        if self.f_test:
+            f_test = vars(self.f_test) | {"p_value": self.f_test.p_value}
         return {
             "formula": str(fit.design.formula),
             "coefficients": [
@@ -106,11 +111,12 @@ class Summary(Printable):
             "missing": fit.observations.incomplete,
             "df_residual": fit.df_residual,
             **fit.figures,
-            "f_test": self.f_test and vars(self.f_test) | {"p_value": self.f_test.p_value},
+            "f_test": f_test,
             "notes": self.notes,
         }
 
     def _residual_lines(self) -> list[str]:
+        """The heading and the lines of the block of residuals, or none if it is not shown."""
         if self.residuals is None:
             return []
         fit, values = self._fit, self.residuals.values
@@ -129,7 +135,8 @@ class Summary(Printable):
         return heading
 
     def _fit_lines(self) -> list[str]:
-        # Only R's own tab, between the two R², may stand for itself.
+        """The lines under the coefficients, such as the residual standard error and the F test."""
+        # Control characters from the data are escaped, but R's tab between the two R² must stay.
         lines = [
             "\tAdjusted".join(map(visible, line.split("\tAdjusted"))) for line in self._text.below
         ]
@@ -143,20 +150,25 @@ class Summary(Printable):
 
 
 def overall_f_test(covariance: Covariance) -> FTest | None:
+    """The test that all slopes are 0, or None if the fit has no slopes or shows no such test."""
     fit = covariance.fit
     if not (fit.df_model and fit.shows_f_test):
         return None
+    # The slopes have the last axes of the coordinates, after that of any intercept.
     basis = np.eye(fit.df_model, fit.rank, fit.rank - fit.df_model)
     return covariance.joint_test(basis, fit.qty)
 
 
 def glance_table(covariance: Covariance) -> Table:
-    fit, test = covariance.fit, overall_f_test(covariance) or FTest(np.nan, 0, np.nan)
-    tested = {"statistic": test.statistic, "p_value": test.p_value, "df": fit.df_model}
-    columns = glance_columns(
-        fit.figures, tested if fit.shows_f_test else {}, fit.df_residual, fit.nobs
-    )
-    return estimates_table(["1"], {k: np.array([x]) for k, x in columns.items()}, covariance.notes)
+    """The figures that describe the whole fit in one row, as broom's `glance` gives them."""
+    fit = covariance.fit
+    tested = {}
+    if fit.shows_f_test:
+        test = overall_f_test(covariance) or FTest(np.nan, 0, np.nan)
+        tested = {"statistic": test.statistic, "p_value": test.p_value, "df": fit.df_model}
+    figures = glance_columns(fit.figures, tested, fit.df_residual, fit.nobs)
+    columns = {name: np.array([value]) for name, value in figures.items()}
+    return estimates_table(["1"], columns, covariance.notes)
 
 
 def glance_columns(
@@ -166,10 +178,12 @@ def glance_columns(
     leading = ("r_squared", "adj_r_squared", "within_r_squared", "rho")
     first = {name: figures[name] for name in leading if name in figures}
     first |= {name: x for name, x in figures.items() if name not in _LATER_FIGURES}
+    # A key keeps the place at which it first appears, so `figures` adds only the later ones.
     return {**first, **test, **figures, "df_residual": df_residual, "nobs": nobs}
 
 
 def call_text(recipe: Recipe, estimator: Estimator) -> str:
+    """The call that a summary prints, such as `lm(formula = y ~ x, weights = w)`."""
     given = {"subset": recipe.subset, "weights": recipe.weights}
     texts = [f"{role} = {as_given(role, x) or '<array>'}" for role, x in given.items() if x]
     arguments = [f"formula = {recipe.formula}", *estimator.call_arguments, *texts]
@@ -177,14 +191,16 @@ def call_text(recipe: Recipe, estimator: Estimator) -> str:
 
 
 def brief_text(fit: Fit) -> str:
-    """R's `print` of a model."""
-    names, values = fit.design.names, format_numbers(fit.coefficients, DIGITS)
+    """The text that R's `print` gives for a model: its call and its coefficients."""
+    names = fit.design.names
+    values = format_numbers(fit.coefficients, DIGITS)
     body = f"Coefficients:\n{named_vector(names, values, gap=2)}" if names else "No coefficients"
     notes = "".join(f"\n{wrapped(note, 'Note: ', '  ')}" for note in inseparable_notes(fit))
     return f"\nCall:\n{call_text(fit.design.recipe, fit.estimator)}\n\n{body}\n{notes}"
 
 
 def _robust_notes(covariance: Covariance, test: FTest | None) -> list[str]:
+    """Notes on a covariance that `vcov=` asked for. `test` is the overall F test, if any."""
     if not covariance.description:
         return []
     what = (
@@ -193,7 +209,7 @@ def _robust_notes(covariance: Covariance, test: FTest | None) -> list[str]:
         else "Standard errors and tests"
     )
     notes = [f"{what} are {covariance.description}."]
-    notes += covariance.notes[1:]
+    notes += covariance.notes[1:]  # its first note would repeat the description
     if test and np.isnan(test.statistic):
         notes.append("The F test is undefined: the residuals show no error for some of the slopes.")
     return notes

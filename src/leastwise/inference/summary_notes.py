@@ -10,10 +10,13 @@ from leastwise.fitting.fit import Fit
 from leastwise.formula.formula import Term
 from leastwise.support.errors import listing
 
+# A summary has at most this many notes of each kind, so that they do not bury its figures.
 _MOST_ALIASES = 6
+_MOST_LOOKALIKES = 3  # for each factor
 
 
 def summary_notes(fit: Fit) -> list[str]:
+    """The notes under a summary that concern the fit and its design, and not its covariance."""
     design = fit.design
     notes = fit.notes + alias_notes(fit) + inseparable_notes(fit) + _time_notes(design)
     notes += _missing_margin_notes(design)
@@ -26,7 +29,8 @@ def summary_notes(fit: Fit) -> list[str]:
             for variable in design.formula.predictors
             if len(design.variables[variable].levels) == fit.nobs
         ]
-    recipe, deleted = design.recipe, "some may have been deleted for a missing value in"
+    recipe = design.recipe
+    deleted = "some may have been deleted for a missing value in"
     if recipe.also_complete and fit.observations.incomplete:
         notes.append(
             f"The rows are those of the search, so {deleted} a variable that is not in this model. "
@@ -40,32 +44,41 @@ def summary_notes(fit: Fit) -> list[str]:
 
 
 def lookalike_levels(design: Design) -> list[str]:
+    """Notes on levels of a factor that are probably one level misspelled, as "NY" and "ny " are."""
     notes = []
     for variable in design.formula.predictors:
         groups: dict[str, list[str]] = {}
         for level in design.variables[variable].levels:
-            groups.setdefault(_essence(level), []).append(level)
+            groups.setdefault(_normalized_level(level), []).append(level)
         alike = [group for group in groups.values() if len(group) > 1]
         notes += [
             f"The levels {listing(map(repr, group))} of {variable} differ only in case, spaces or "
             "small marks, but are fitted as different levels."
-            for group in alike[:3]
+            for group in alike[:_MOST_LOOKALIKES]
         ]
     return notes
 
 
-def _essence(level: str) -> str:
+def _normalized_level(level: str) -> str:
+    """The level without case, spaces, a final full stop or Unicode variants of its characters."""
     return "".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
 
 
 def _missing_margin_notes(design: Design) -> list[str]:
-    """R gives f contrasts in `x:z + x:f`, as if there were a slope on x to depart from."""
+    """Notes on interactions whose coding assumes a lower-order term that the model lacks.
+
+    In `x:z + x:f`, R gives f contrasts, as if there were a slope on x to depart from. One level of
+    f is then left without a slope, and the fit depends on which level that is.
+    """
     if not any(len(term.term) > 1 and term.factors for term in design.terms):
         return []
+    # These are the sets of variables whose effects the model spans. The empty set is the constant.
     spanned = {frozenset[str](), *(pure for term in design.terms for pure in pure_terms(term))}
     notes = []
     for term in design.terms:
-        for part in (part for part in term.factors if not part.all_levels):
+        for part in term.factors:
+            if part.all_levels:
+                continue
             rest = Term(x for x in term.term.variables if x.text != part.label)
             if rest.members not in spanned:
                 notes.append(
@@ -76,35 +89,46 @@ def _missing_margin_notes(design: Design) -> list[str]:
 
 
 def _time_notes(design: Design) -> list[str]:
+    """Notes that give the unit of each date, time or duration that the model uses as a number."""
     notes = []
     for time, unit in design.time_units.items():
         is_span = design.kinds.get(time.names()[0]) == "span"
-        notes.append(
-            f"{time} is counted in {unit}{'' if is_span else ' since 1970'}, so a slope on it is "
-            f"per {unit[:-1]}."
-        )
+        origin = "" if is_span else " since 1970"
+        singular = unit.removesuffix("s")
+        note = f"{time} is counted in {unit}{origin}, so a slope on it is per {singular}."
         if unit == "seconds" and not is_span:
-            notes[-1] += f" For a slope per day, write as.Date({time})."
+            note += f" For a slope per day, write as.Date({time})."
+        notes.append(note)
     return notes
 
 
 def inseparable(fit: Fit) -> dict[int, str]:
-    """The kept columns that share in a dependency, each with the other terms that do."""
+    """The kept columns on which an aliased column depends, each with the terms involved, in words.
+
+    Such a column's coefficient holds the aliased column's effect too, and so means nothing alone.
+    Its own term is named only if the dependency involves no other.
+    """
     if not fit.dependencies:
         return {}
-    labels = [INTERCEPT, *(term.term.label for term in fit.design.terms for _ in term.columns)]
+    term_of = [INTERCEPT, *(term.term.label for term in fit.design.terms for _ in term.columns)]
     partners: dict[int, dict[str, None]] = {}
     for aliased, involved in fit.dependencies.items():
-        terms = dict.fromkeys(labels[column] for column in [aliased, *involved] if column)
-        for column in (column for column in involved if column >= fit.design.in_model.start):
-            partners.setdefault(column, {}).update(terms)
-    return {
-        column: listing([label for label in terms if label != labels[column]] or terms)
-        for column, terms in sorted(partners.items())
-    }
+        terms = dict.fromkeys(term_of[column] for column in [aliased, *involved] if column != 0)
+        for column in involved:
+            if column >= fit.design.in_model.start:  # a hidden intercept has no row to mark
+                partners.setdefault(column, {}).update(terms)
+    described = {}
+    for column, terms in sorted(partners.items()):
+        other_terms = [label for label in terms if label != term_of[column]]
+        described[column] = listing(other_terms or terms)
+    return described
 
 
 def inseparable_notes(fit: Fit, mark: str = "", among: Collection[str] | None = None) -> list[str]:
+    """Notes that name the coefficients that `inseparable` finds, grouped by the terms involved.
+
+    Each note begins with `mark`. If `among` is given, only the coefficients that it names count.
+    """
     by_partner: dict[str, list[str]] = {}
     for column, others in inseparable(fit).items():
         if among is None or fit.design.column_names[column] in among:
@@ -117,19 +141,26 @@ def inseparable_notes(fit: Fit, mark: str = "", among: Collection[str] | None = 
 
 
 def alias_notes(fit: Fit, about: Collection[int] | None = None) -> list[str]:
-    """For all the aliased columns, or those that have to do with some."""
-    names, notes = fit.design.column_names, []
-    found = [
-        (j, kept)
-        for j, kept in fit.dependencies.items()
-        if about is None or not {j, *kept}.isdisjoint(about)
+    """Notes that say why each aliased column has no estimate.
+
+    If `about` is given, only the dependencies that involve one of those columns are explained.
+    """
+    names = fit.design.column_names
+    dependencies = [
+        (aliased, involved)
+        for aliased, involved in fit.dependencies.items()
+        if about is None or not {aliased, *involved}.isdisjoint(about)
     ]
-    for column, involved in found[:_MOST_ALIASES]:
-        others = [names[j] for j in involved if j or not fit.effects.hold_intercept]
-        cause = f"a linear combination of {listing(others)}" if involved else "zero in every row"
-        if fit.effects.hold_intercept:
+    notes = []
+    for aliased, involved in dependencies[:_MOST_ALIASES]:
+        if fit.effects.hold_intercept:  # column 0, the constant, is then one of the effects
+            others = [names[column] for column in involved if column != 0]
             cause = f"explained by {listing([*others, 'the absorbed effects'])}"
-        notes.append(f"{names[column]} has no estimate, because it is {cause}.")
-    if rest := [names[column] for column, _ in found[_MOST_ALIASES:]]:
+        elif involved:
+            cause = f"a linear combination of {listing([names[column] for column in involved])}"
+        else:
+            cause = "zero in every row"
+        notes.append(f"{names[aliased]} has no estimate, because it is {cause}.")
+    if rest := [names[aliased] for aliased, _ in dependencies[_MOST_ALIASES:]]:
         notes.append(f"Also aliased: {listing(rest)}.")
     return notes

@@ -13,31 +13,51 @@ from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.display.layouts import CHI_SQUARED_HEADINGS, TEST_HEADINGS, anova_layout
 from leastwise.support.display.table import Table
 
+# An equation depends on the earlier ones if they leave no more than this share of its length.
+_DEPENDENT = 1e-13
 
-def orthonormal(equations: Combinations) -> tuple[Matrix, Vector] | None:
-    """As orthonormal rows, and how far the fit is from each. None if they are not independent."""
+
+def orthonormalized(equations: Combinations) -> tuple[Matrix, Vector] | None:
+    """The hypothesis that the `equations` are all 0, restated as equations that are orthonormal.
+
+    Returns the new equations' coordinates, a row for each, and their values at the estimates, which
+    are the departures from the hypothesis. Returns None if the equations are not independent.
+    """
     lengths = column_norms(equations.coordinates.T)
     basis, r = np.linalg.qr((equations.coordinates / lengths[:, None]).T)
-    if len(r) < len(lengths) or not np.abs(r.diagonal()).min(initial=1) > 1e-13:
+    if len(r) < len(lengths) or not np.abs(r.diagonal()).min(initial=1) > _DEPENDENT:
         return None
     return basis.T, np.linalg.solve(r.T, equations.values / lengths)
 
 
 def wald_test(covariance: Covariance, equations: Combinations) -> FTest:
-    """That they are all zero."""
+    """The Wald F test that the combinations in `equations` are all 0.
+
+    The statistic is NaN if there are none, if one is not estimable, or if they are not independent.
+    """
     count = len(equations.values)
     is_known = count and np.isfinite(equations.coordinates).all()
-    found = orthonormal(equations) if is_known else None
+    found = orthonormalized(equations) if is_known else None
     return covariance.joint_test(*found) if found else FTest(np.nan, count, covariance.df)
 
 
 def coefficients_of(fit: Fit, terms: Sequence[CodedTerm]) -> Combinations:
-    """Those that are not aliased."""
-    places, whole = np.isin(fit.kept, [j for term in terms for j in term.columns]), fit.estimated
-    return Combinations(whole.values[places], whole.coordinates[places])
+    """The estimated coefficients of these terms. Aliased columns are left out."""
+    is_wanted = np.isin(fit.kept, [column for term in terms for column in term.columns])
+    every = fit.estimated
+    return Combinations(every.values[is_wanted], every.coordinates[is_wanted])
+
+
+def is_aliased_with_others(fit: Fit, term: CodedTerm) -> bool:
+    """Whether an aliased column of another term depends on any of this term's columns."""
+    return any(
+        aliased not in term.columns and any(column in term.columns for column in involved)
+        for aliased, involved in fit.dependencies.items()
+    )
 
 
 def why_no_test(covariance: Covariance, tests: Sequence[FTest]) -> list[str]:
+    """A note with the reason, if any of the tests has degrees of freedom but no p-value."""
     if not any(test.df and np.isnan(test.p_value) for test in tests):
         return []
     if not covariance.fit.df_residual or not covariance.fit.residual_squares:
@@ -49,14 +69,24 @@ def why_no_test(covariance: Covariance, tests: Sequence[FTest]) -> list[str]:
 
 
 def wald_table(covariance: Covariance, tests: Mapping[str, FTest], title: Sequence[str]) -> Table:
-    """Sums of squares say nothing of a robust test, so there are none."""
+    """An analysis of variance with a row for each Wald test, under its key in `tests`.
+
+    It has no sums of squares, because a Wald test is not made from them. For a fit with z tests,
+    the statistics are chi-squared and there is no row for the residuals.
+    """
     figures = [(test.df, test.df_residual, test.statistic, test.p_value) for test in tests.values()]
-    df, df_residual, statistic, p_value = np.array([*figures, (covariance.df, *[np.nan] * 3)]).T
-    has_own_df = any(test.df_residual != covariance.df for test in tests.values())
-    columns = {"df": df} | ({"df_residual": df_residual} if has_own_df else {})
-    rows, headings = [*tests, "Residuals"], TEST_HEADINGS | {"statistic": "F"}
+    residual_row = (covariance.df, np.nan, np.nan, np.nan)
+    df, df_residual, statistic, p_value = np.array([*figures, residual_row]).T
+    columns = {"df": df}
+    if any(test.df_residual != covariance.df for test in tests.values()):
+        columns["df_residual"] = df_residual
+    rows = list(tests)
+    headings = TEST_HEADINGS | {"statistic": "F"}
     if covariance.df == np.inf:
-        rows, headings, statistic = list(tests), headings | CHI_SQUARED_HEADINGS, statistic * df
+        headings |= CHI_SQUARED_HEADINGS
+        statistic = statistic * df
+    else:
+        rows.append("Residuals")
     columns |= {"statistic": statistic, "p_value": p_value}
     return Table(
         rows,

@@ -19,11 +19,15 @@ _HEADINGS = TEST_HEADINGS | {"df_residual": "Resid. Df", "bic": "BIC", "adj_r_sq
 
 @dataclass(frozen=True)
 class History:
-    chosen_by: str | None = None  # the search that chose the terms
-    steps: Table | None = None
+    """How a model came about, its own covariance, and what it keeps in place of its rows."""
+
+    chosen_by: str | None = None  # the search that chose the terms, in words
+    steps: Table | None = None  # the path of a stepwise search
     residuals: ResidualSummary | None = None  # kept by a saved model, which has no rows
-    vcov: OwnCovariance | None = None
-    search: Repeatable | None = None  # the one that `chosen_by` names, while nothing has changed
+    vcov: OwnCovariance | None = None  # the covariance that `vcov=` made the model's default
+    # The search that `chosen_by` names, for cross-validation to repeat. It is None once the model
+    # has been updated or searched again.
+    search: Repeatable | None = None
 
     def residual_summary(self, data: FittedData[Fit]) -> ResidualSummary | None:
         """The residuals as a summary shows them, or None if it shows none."""
@@ -43,5 +47,6 @@ class History:
 
 
 def steps_table(moves: Sequence[str], columns: Mapping[str, ArrayLike]) -> Table:
+    """The path of a stepwise search, with a row for each of the `moves`, such as `- x`."""
     floats = {name: np.array(values, float) for name, values in columns.items()}
     return Table(moves, floats, headings=_HEADINGS, layout=path_layout)

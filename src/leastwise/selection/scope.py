@@ -1,7 +1,9 @@
 """The models that can be made from a set of terms, all within one triangle.
 
 Dropping a term can recode the others, so a model is not simply its terms' columns. Its span is
-always a union of *pure* terms, in which every factor has its contrasts. The scope fits those once.
+always a union of *pure* terms, in which every factor has its contrasts. For example, `x:f` with a
+column for every level spans the pure terms `x` and `x:f`. The scope fits all the pure terms once,
+and every model is then a choice among the columns of that fit's triangle (its R factor).
 """
 
 import copy
@@ -20,12 +22,26 @@ from leastwise.support.errors import LeastwiseError, as_names, plural, suggestio
 
 
 class Scope:
+    """The terms that a search may use, and the one fit from which all their models follow.
+
+    Attributes:
+        formula: The formula of the model from which the search starts.
+        terms: Its terms and any others that may be added, the lower orders first.
+        fit: The fit of an intercept and all the pure terms.
+        was_chosen: Whether an earlier search chose the model's own terms.
+    """
+
     def __init__(
         self, data: FittedData[LeastSquares], terms: Iterable[Term] = (), was_chosen: bool = False
     ) -> None:
-        """Reads the rows only if some term is not spanned by the fit's own."""
-        self.formula, widest, self.was_chosen = data.fit.design.formula, data, was_chosen
+        """The scope of the fit's own terms and the further `terms`.
+
+        The rows are read only if some term is not spanned by the fit's own.
+        """
+        self.formula = data.fit.design.formula
+        self.was_chosen = was_chosen
         self.terms = sorted(dict.fromkeys([*self.formula.terms, *terms]), key=len)
+        widest = data
         if len(self.terms) > len(self.formula.terms):
             widest = on_same_rows(data, self.formula.with_terms(self.terms))
         widest = on_same_rows(widest, self._pure_formula(widest.fit))
@@ -35,6 +51,7 @@ class Scope:
                 f"Leaving out {plural(lost, 'row')} in which a term of the scope is missing, "
                 "so that all models have the same rows."
             )
+        # The columns of each pure term go by its set of variables. The empty set is the constant.
         self._columns: dict[frozenset[str], Sequence[int]] = {
             term.term.members: term.columns for term in self.fit.design.terms
         } | {frozenset(): range(1)}
@@ -42,26 +59,33 @@ class Scope:
         self._margins = {term: self._margins_of(term) for term in self.terms}
 
     def __getstate__(self) -> dict[str, object]:
-        """Like a model's pickle, it holds only the columns that are used."""
+        """The state for a pickle, which like a model's holds only the data's columns in use."""
         return vars(self) | {"source": FittedData(self.fit, self.source).pickled_source()}
 
     def on(self, fit: LeastSquares) -> "Scope":
-        """The same terms, for a fit of the scope's design to other rows. It keeps no source."""
-        twin = copy.copy(self)
-        twin.fit, twin.source = fit, None
-        return twin
+        """A copy for a fit of the scope's design to other rows. The copy keeps no source."""
+        scope = copy.copy(self)
+        scope.fit, scope.source = fit, None
+        return scope
 
     def without_absent_levels(self) -> "Scope":
-        """Less the columns that add nothing in any model, and the terms that are left with none."""
-        twin, needs = self.on(self.fit), self.fit.dependencies if self.formula.intercept else {}
-        twin._columns = dict(self._columns)
+        """A copy without the columns that add nothing to any model, for rows that lack some levels.
+
+        Such a column is aliased with the other columns of its own term and of that term's margins.
+        A term that is left with no column goes too, unless another term needs it or none would
+        remain.
+        """
+        scope = self.on(self.fit)
+        depends_on = self.fit.dependencies if self.formula.intercept else {}
+        scope._columns = dict(self._columns)
         for term in self.terms:
-            around, own = self.columns([*self.margins(term), term]), self._columns[term.members]
-            idle = [j for j in own if j in needs and around.issuperset(needs[j])]
-            twin._columns[term.members] = [j for j in own if j not in idle]
-        empty = [term for term in self.droppable(self.terms) if not twin._columns[term.members]]
-        twin.terms = [term for term in self.terms if term not in empty] or self.terms
-        return twin
+            own = self._columns[term.members]
+            with_margins = self.columns([*self.margins(term), term])
+            idle = [j for j in own if j in depends_on and with_margins.issuperset(depends_on[j])]
+            scope._columns[term.members] = [j for j in own if j not in idle]
+        empty = [term for term in self.droppable(self.terms) if not scope._columns[term.members]]
+        scope.terms = [term for term in self.terms if term not in empty] or self.terms
+        return scope
 
     def columns(self, terms: Iterable[Term]) -> frozenset[int]:
         """The columns of the triangle that span the model with these terms."""
@@ -71,9 +95,8 @@ class Scope:
             blocks = [pure for term in coded for pure in pure_terms(term)]
         else:
             blocks = [term.members for term in terms]
-        return frozenset([0] * self.formula.intercept).union(
-            *map(self._columns.__getitem__, blocks)
-        )
+        constant = [0] if self.formula.intercept else []
+        return frozenset(constant).union(*map(self._columns.__getitem__, blocks))
 
     def plain_columns(self) -> dict[Term, int]:
         """The terms that are one numeric column and in no interaction, each with that column."""
@@ -82,15 +105,17 @@ class Scope:
         own = {term: self._columns[term.members] for term in plain if term not in margins}
         return {term: columns[0] for term, columns in own.items() if len(columns) == 1}
 
-    def reach(self, terms: Iterable[Term]) -> frozenset[int]:
+    def possible_columns(self, terms: Iterable[Term]) -> frozenset[int]:
         """The columns that any model among these terms might use."""
         parts = (pure for term in terms for pure in _pure_parts(term, self.fit))
         return self.columns([]).union(*(self._columns[pure.members] for pure in parts))
 
     def submodel(self, terms: Iterable[Term]) -> Submodel:
+        """The RSS and rank of the model with these terms, and the means to try its neighbours."""
         return Submodel(self.fit.triangle, self.columns(terms))
 
     def fit_of(self, terms: Iterable[Term]) -> FittedData[LeastSquares]:
+        """The full fit of the model with these terms, found without reading the rows."""
         fitted = from_triangle(self.fit, self.formula.with_terms(terms))
         assert fitted is not None
         return FittedData(fitted, self.source)
@@ -100,15 +125,17 @@ class Scope:
         return self._margins[term]
 
     def addable(self, terms: Sequence[Term]) -> list[Term]:
+        """The terms that a model with these `terms` lacks, and whose margins it has."""
         present = set(terms)
         return [t for t in self.terms if t not in present and self._margins[t] <= present]
 
     def droppable(self, terms: Sequence[Term]) -> list[Term]:
+        """Those of a model's `terms` that are not a margin of another."""
         needed = set[Term]().union(*(self._margins[term] for term in terms))
         return [term for term in terms if term not in needed]
 
     def named(self, labels: str | Iterable[str]) -> list[Term]:
-        """Terms by label or as a formula, with their margins."""
+        """The terms that `keep=` gives by label or as a formula, together with their margins."""
         right_sides = (text.rpartition("~")[2] for text in as_names("keep", labels))
         wanted = [term for text in right_sides for term in parse_formula(f"~ {text}").terms]
         for term in wanted:
@@ -125,6 +152,7 @@ class Scope:
         return frozenset(other for other in others if other.is_marginal_to(term))
 
     def _pure_formula(self, widest: LeastSquares) -> Formula:
+        """The formula with an intercept and every pure term that the scope's models could span."""
         pure = self.terms + [part for term in self.terms for part in _pure_parts(term, widest)]
         return replace(self.formula.with_terms(filter(len, dict.fromkeys(pure))), intercept=True)
 
@@ -134,14 +162,18 @@ class Repeatable:
     """A search that cross-validation can make again on some of the rows."""
 
     scope: Scope
-    choose: Callable[[Scope], Sequence[Term]]
+    choose: Callable[[Scope], Sequence[Term]]  # runs the search, and returns the terms it chose
 
     @classmethod
     def of(cls, scope: Scope, choose: Callable[[Scope], Sequence[Term]]) -> "Repeatable | None":
-        """None if the search began with terms that were themselves chosen."""
+        """The repeatable search, or None if it began with terms that an earlier search chose.
+
+        Repeating only the later search would understate the error of prediction.
+        """
         return None if scope.was_chosen else cls(scope.on(scope.fit), choose)
 
     def repeated(self, widest: LeastSquares) -> LeastSquares:
+        """The model that the search chooses from `widest`, the scope's fit to the training rows."""
         scope = self.scope.on(widest)
         try:
             return scope.fit_of(self.choose(scope)).fit
@@ -151,13 +183,13 @@ class Repeatable:
 
 
 def _pure_parts(term: Term, fit: LeastSquares) -> list[Term]:
-    """The term without each subset of its factors."""
+    """The pure terms that a term could span: itself without each subset of its factors."""
     factors = [v.text for v in term.variables if fit.design.variables[v].is_factor]
     return [Term(v for v in term.variables if v.text not in gone) for gone in subsets(factors)]
 
 
 def scope_terms(formula: Formula, scope: str | Formula | Sequence[str]) -> tuple[Term, ...]:
-    """A dot in the scope stands for the model's own terms, as in R."""
+    """The terms that the user's `scope=` names. As in R, a dot stands for those of `formula`."""
     if isinstance(scope, Mapping):
         raise LeastwiseError("Give R's upper scope as scope=, and its lower one as keep=.")
     text = " + ".join(map(str, scope)) if isinstance(scope, list | tuple) else str(scope)
@@ -165,5 +197,9 @@ def scope_terms(formula: Formula, scope: str | Formula | Sequence[str]) -> tuple
 
 
 def aic(rss: float, rank: int, count: int, penalty: float = 2.0) -> float:
-    """R's `extractAIC`, which leaves out the constants that no comparison on fixed rows needs."""
+    """n log(RSS / n) + penalty × rank for n = `count` rows, as R's `extractAIC` gives it.
+
+    It leaves out the constants that are the same for all models of those rows. A penalty of log n
+    gives the BIC.
+    """
     return count * math.log(rss / count) + penalty * rank if rss > 0 else -math.inf

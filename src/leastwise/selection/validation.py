@@ -26,10 +26,15 @@ from leastwise.support.arrays import Vector
 from leastwise.support.display.named import NamedValues
 from leastwise.support.errors import LeastwiseError, LeastwiseWarning, warn
 
-_FEW = 100  # so many rows or groups are by default left out one at a time
+_FEW = 100  # up to this many rows or groups, each is by default a fold of its own
 
 
 def cross_validate(data: FittedData[Fit], history: History, plan: FoldPlan) -> CrossValidation:
+    """The model's error of prediction over the folds that `plan` asks for.
+
+    If `history` holds the search that chose the terms, that search is repeated without each fold.
+    Otherwise least squares leaves out one row at a time by default, which needs no refitting.
+    """
     fit, search = data.fit, history.search
     fit.require(Has.INDEPENDENT_ROWS, "cross_validate()")
     source = data.problem.source
@@ -55,17 +60,19 @@ def cross_validate(data: FittedData[Fit], history: History, plan: FoldPlan) -> C
 
 
 def fits_without_each_fold(assignment: FoldAssignment) -> list[Fit]:
-    """From the folds' triangles if the estimator can do that, and else from the rows."""
+    """For each fold, the model fitted to that fold's training rows.
+
+    The fits come from the folds' triangles if the estimator allows that. They come from the rows
+    otherwise, and also if a statistic such as a spline's knots must be learned again.
+    """
     fit = assignment.data.fit
     estimator, design = fit.estimator, fit.design
     frozen = statistics_to_keep(design)
     must_relearn = len(frozen) < len(design.recipe.learned)
     if estimator.fits_triangles(design.formula) and not must_relearn:
         return [estimator.fit_triangle(*each) for each in _training_sets(assignment)]
-    recipe, contrasts = (
-        replace(design.recipe, learned=frozen),
-        contrasts_for(design, design.formula),
-    )
+    recipe = replace(design.recipe, learned=frozen)
+    contrasts = contrasts_for(design, design.formula)
     fits = []
     for number, rows in enumerate(assignment.training_rows(), 1):
         try:
@@ -80,7 +87,10 @@ def fits_without_each_fold(assignment: FoldAssignment) -> list[Fit]:
 
 
 def _training_sets(assignment: FoldAssignment) -> Iterator[tuple[Linearization, Folds]]:
-    """For each fold, the other rows as one solved triangle, and again as folds."""
+    """For each fold, least squares on its training rows, and those rows as folds of their own.
+
+    An estimator that chooses a penalty needs the inner folds.
+    """
     whole = assignment.data.fit.linearization
     for training, _, inner in assignment.folds().splits():
         yield whole.of_triangle(training), inner
@@ -92,11 +102,11 @@ def validated(
     repeated: str | None = None,
     candidates: Sequence[Term] = (),
 ) -> CrossValidation:
-    """Predict each fold by its own fit.
+    """The result of predicting each fold by its own fit among `fits`, in one pass.
 
     `repeated` names any choice that each fit made again, among the terms that are `candidates`.
     """
-    lead = assignment.lead
+    lead = assignment.lead  # in time order, this many first parts serve only for training
 
     def errors(parts: Iterator[Chunk]) -> Vector:
         pairs = zip(fits, list(parts)[lead:], strict=True)
@@ -111,7 +121,10 @@ def validated(
 
 
 def _errors_of(fit: Fit, held_out: Chunk) -> Vector:
-    """As `sums_of_errors`. A row with a level that the fit never saw counts as not predicted."""
+    """The `sums_of_errors` of a fit's predictions for some held-out rows.
+
+    A row with a level that the fit never saw counts as not predicted.
+    """
     design = fit.design
     frame = complete_rows(
         design.recipe.variables, design.in_fitted_units(held_out), design.recipe.learned
@@ -125,12 +138,13 @@ def _errors_of(fit: Fit, held_out: Chunk) -> Vector:
 
 
 def terms_used(fit: Fit) -> list[Term]:
-    """Those with a coefficient other than 0."""
+    """The terms that have a coefficient other than 0, as those that a lasso keeps do."""
     coefficients, first = fit.coefficients, fit.design.in_model.start
     return [x.term for x in fit.design.terms if coefficients[np.subtract(x.columns, first)].any()]
 
 
 def _result(sums: Vector, fit: Fit, folds: int, method: str) -> CrossValidation:
+    """The result from the total `sums_of_errors`. It warns if some rows were not predicted."""
     press, weight, predicted, unpredicted = sums.tolist()
     if not predicted:
         raise LeastwiseError(
