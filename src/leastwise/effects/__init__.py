@@ -1,1 +1,1 @@
-"""What a fit says of the response: predictions, and means on a reference grid."""
+"""What a fit says of the response: predictions, slopes, and means on a reference grid."""

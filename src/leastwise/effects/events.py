@@ -19,25 +19,35 @@ from leastwise.support.errors import LeastwiseError, suggestion
 
 @dataclass(frozen=True)
 class EventStudy:
-    name: str  # of the factor
-    baseline: str
+    """The effect of one term at each time other than the baseline, less its effect there."""
+
+    name: str  # the factor of times, or the one column that it is made from
+    baseline: str  # the level from which the effects are measured
     origin: float  # the baseline's time
     times: Vector
-    effects: Combinations
-    levels: Sequence[str]  # in order, if they are not numbers and the times count them
+    effects: Combinations  # one for each of the times
+    # If the levels are numbers, they are the times and this is empty. Otherwise it holds the levels
+    # in order, and each time is a position in it.
+    levels: Sequence[str]
 
     @classmethod
     def among(cls, fit: Fit, shown: Sequence[str], baseline: Any) -> "EventStudy | None":
-        """If those of the coefficients that this fit has are of one term, and go by time."""
+        """The event study that the coefficients named in `shown` make, or None if they make none.
+
+        They must all belong to one term, in which a factor is the only variable of several columns.
+        Unless a `baseline` level is given, the factor's levels must also be numbers or dates, with
+        treatment contrasts. The first level is then the baseline.
+        """
         terms = [term for term in fit.design.terms if not set(term.names()).isdisjoint(shown)]
         wide = [part for part in terms[0].parts if part.width > 1] if len(terms) == 1 else []
-        if len(wide) != 1 or not wide[0].variable.is_factor or fit.design.column_names[0] in shown:
+        shows_intercept = fit.design.column_names[0] in shown
+        if len(wide) != 1 or not wide[0].variable.is_factor or shows_intercept:
             if baseline is not None:
                 raise LeastwiseError(
                     "baseline needs keep to name one term with one factor of times."
                 )
             return None
-        (term,), (part,) = terms, wide
+        term, part = terms[0], wide[0]
         levels = part.variable.levels
         is_timed = all(map(is_number, levels)) or all(map(looks_like_date, levels))
         is_from_first = part.variable.contrast == "treatment" and not part.all_levels
@@ -45,7 +55,7 @@ class EventStudy:
             if (
                 is_timed
                 and fit.aliased.size
-                and np.isnan(_from(fit, term, part, None).values).any()
+                and np.isnan(_effects_by_level(fit, term, part, None).values).any()
             ):
                 raise LeastwiseError(
                     f"The coefficients of {term.term} mean nothing alone, but their differences "
@@ -53,6 +63,7 @@ class EventStudy:
                 )
             return None
         first = levels[0] if baseline is None else label_of(baseline)
+        # The user may write a date for a level that is stored as that date's midnight.
         first = {without_midnight(level): level for level in levels}.get(first, first)
         if first not in levels:
             raise LeastwiseError(
@@ -64,26 +75,29 @@ class EventStudy:
     def _of(
         cls, fit: Fit, term: CodedTerm, part: Part, first: str, shown: set[str]
     ) -> "EventStudy":
+        """The study of `term` along its factor `part`, measured from the level `first`."""
         levels = part.variable.levels
         are_numbers = all(map(is_number, levels))
         in_order = sorted(levels) if all(map(looks_like_date, levels)) else list(levels)
         times = np.array([float(x) if are_numbers else in_order.index(x) for x in levels], float)
-        origin, effects = levels.index(first), _from(fit, term, part, levels.index(first))
+        origin = levels.index(first)
+        effects = _effects_by_level(fit, term, part, origin)
         is_hidden = ~np.isin(term.names(), list(shown))
-        kept = ~(part.coding()[:, is_hidden] != 0).any(axis=1) & (np.arange(len(levels)) != origin)
+        needs_hidden_coefficient = (part.coding()[:, is_hidden] != 0).any(axis=1)
+        kept = ~needs_hidden_coefficient & (np.arange(len(levels)) != origin)
         columns = names_read(part.variable.expression)
         return cls(
-            columns[0] if len(columns) == 1 else part.label,
-            without_midnight(first),
-            times[origin],
-            times[kept],
-            Combinations(effects.values[kept], effects.coordinates[kept]),
-            [] if are_numbers else list(map(without_midnight, in_order)),
+            name=columns[0] if len(columns) == 1 else part.label,
+            baseline=without_midnight(first),
+            origin=times[origin],
+            times=times[kept],
+            effects=Combinations(effects.values[kept], effects.coordinates[kept]),
+            levels=[] if are_numbers else list(map(without_midnight, in_order)),
         )
 
 
-def _from(fit: Fit, term: CodedTerm, part: Part, origin: int | None) -> Combinations:
-    """The term at each level, less its value at the origin."""
+def _effects_by_level(fit: Fit, term: CodedTerm, part: Part, origin: int | None) -> Combinations:
+    """The term's effect at each level of `part`, less its effect at the level `origin`, if any."""
     coding = part.coding()
     multipliers = np.zeros((len(coding), fit.design.width + 1))
     multipliers[:, term.columns] = coding if origin is None else coding - coding[origin]

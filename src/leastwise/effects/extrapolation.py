@@ -15,29 +15,37 @@ from leastwise.fitting.extents import Extents, measured
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import LeastwiseError, plural
 
+# In a column of percentages, a far value above this (200%) was probably not divided by 100.
 _MOST_FRACTION = 2
 
 
 @dataclass(frozen=True)
 class Extrapolation:
+    """How many new rows lie far outside the fitted data, with the first example in words."""
+
     count: int = 0
     example: str = ""
 
     @classmethod
     def of(cls, design: Design, extents: Extents, matrix: ModelMatrix) -> Extrapolation:
-        is_far, example = np.zeros(matrix.size, bool), ""
+        """The far rows of `matrix`, judged by the ranges that the fitted rows had, `extents`."""
+        is_far = np.zeros(matrix.size, bool)
+        example = ""
         for name, values in measured(design, matrix).items():
             is_far |= extents.is_far(name, values)
             if not example and is_far.any():
-                row, column = int(is_far.argmax()), matrix.chunk.columns.get(name)
-                is_date = isinstance(column, Times) and not column.is_span
-                value, low, high = (
-                    column.label(x) if isinstance(column, Times) and is_date else in_prose(x, 4)
-                    for x in (float(values[row]), *extents.ranges[name])
-                )
+                row = int(is_far.argmax())
+                column = matrix.chunk.columns.get(name)
+                numbers = (float(values[row]), *extents.ranges[name])
+                if isinstance(column, Times) and not column.is_span:
+                    value, low, high = (column.label(x) for x in numbers)
+                else:
+                    value, low, high = (in_prose(x, 4) for x in numbers)
                 place = matrix.chunk.name_row(row)
                 example = f"{name} is {value} in {place}, and ran from {low} to {high} in the fit"
-        if is_far.any() and not matrix.chunk.origin.place:  # in a file, each has its own % sign
+        # A file must write its percentages with a % sign, so its values cannot be mistaken.
+        is_from_file = matrix.chunk.origin.place is not None
+        if is_far.any() and not is_from_file:
             _require_fractions(design, matrix.chunk[is_far])
         return cls(int(is_far.sum()), example)
 
@@ -52,10 +60,13 @@ class Extrapolation:
 
 
 def _require_fractions(design: Design, far_rows: Chunk) -> None:
-    """The fit read `25%` as 0.25, so a 25 that lies far outside the data was meant as 25%."""
+    """Refuse a far row that gives a percentage as 25, where the fit read `25%` as 0.25."""
     for name in design.recipe.columns_of(design.inputs):
-        values = numbers_in(far_rows.columns[name]) if name in design.percentages else np.empty(0)
-        if (is_large := np.abs(values) > _MOST_FRACTION).any():
+        if name not in design.percentages:
+            continue
+        values = numbers_in(far_rows.columns[name])
+        is_large = np.abs(values) > _MOST_FRACTION
+        if is_large.any():
             row = int(is_large.argmax())
             raise LeastwiseError(
                 f"{name} is {values[row]:g} in {far_rows.name_row(row)}, which means "

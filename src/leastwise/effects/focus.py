@@ -1,4 +1,8 @@
-"""What a slope is taken with respect to, and how that moves the model's variables."""
+"""The *focus* of a slope: what it is taken with respect to, and how that moves the variables.
+
+A numeric focus has one contrast, the derivative. A categorical one has a contrast for each level
+after the first. `focus_choice.py` decides which kind of focus a name stands for.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,61 +13,70 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.data.sources.chunk import Chunk
-from leastwise.data.sources.columns import Column, Factor, Logical, numbers_in
+from leastwise.data.sources.columns import Column, Factor, numbers_in
 from leastwise.data.sources.times import Times
 from leastwise.design.coding import Part, Variable
 from leastwise.design.design import Design, encoded
-from leastwise.design.evaluate import (
-    evaluate,
-    evaluate_between_steps,
-    evaluate_frozen,
-    moves_smoothly,
-)
-from leastwise.design.functions import taken_for_levels
-from leastwise.design.levels import LevelCounts
+from leastwise.design.evaluate import evaluate, evaluate_between_steps, evaluate_frozen
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Operand
 from leastwise.design.statistics import RunningMoments
-from leastwise.effects.grid import coded
+from leastwise.effects.grid import coded_columns
 from leastwise.effects.occupancy import Occupancy
 from leastwise.effects.term_sums import TermSums
 from leastwise.formula.syntax import Expression, Name
 from leastwise.support.arrays import Matrix, Vector
-from leastwise.support.errors import LeastwiseError, suggestion
 
-_STEP = 1e-5  # of a value: the errors of truncation and of rounding are then both near 1e-10
+# The step of a central difference, as a share of the variable's scale. At this size, the relative
+# errors of truncation and of rounding are both near 1e-10.
+_STEP = 1e-5
+# The relative error that is allowed for in a numerical derivative, when judging whether a slope
+# can be estimated despite aliased columns.
 DERIVATIVE_PRECISION = 1e-7
 
 
 @dataclass(frozen=True)
 class Focus(ABC):
+    """A predictor whose slope is wanted.
+
+    A fit without a link uses `change`, since its slopes are linear in the model's columns. A fit
+    with a link uses `scenarios`, since each row's prediction must pass through the link.
+    """
+
     name: str
-    variables: Sequence[Expression]  # those that it moves
+    variables: Sequence[Expression]  # the model's variables and offsets that change with it
 
     @property
     def contrasts(self) -> list[str]:
+        """The label of each of its slopes."""
         return ["dY/dX"]
 
     @abstractmethod
     def change(self, parts: Sequence[Part], sums: TermSums) -> NDArray[Any]:
-        """In a term's columns, summed over the rows: by contrast, group and column."""
+        """The change in the columns of the term with these `parts`, summed over each group's rows.
+
+        The result has axes for the contrast, the group and the term's column.
+        """
 
     @abstractmethod
     def scenarios(self, design: Design, matrix: ModelMatrix) -> tuple[list[ModelMatrix], Any]:
-        """The rows with this predictor changed in several ways, and the size of the change.
+        """Copies of the rows with this predictor set in several ways, and the size of the change.
 
-        Each contrast is a later scenario less the first, divided by that size.
+        Each contrast is a later scenario's prediction less the first's, divided by that size. The
+        size is one number, or one for each row.
         """
 
     def moved(self, parts: Sequence[Part]) -> list[Part]:
+        """Those of a term's parts that change with this predictor."""
         return [part for part in parts if part.variable.expression in self.variables]
 
 
 @dataclass(frozen=True)
-class Unit(Focus):
-    """One more of a numeric variable, such as `x` or `log(x)`."""
+class VariableSlope(Focus):
+    """The slope per unit of one numeric variable of the model, such as `x` or `log(x)`."""
 
     def change(self, parts: Sequence[Part], sums: TermSums) -> NDArray[Any]:
+        # A term is linear in the variable, so its derivative is the term with the variable at 1.
         return sums.of(parts, fixed={self.variables[0].text: np.ones((1, 1))})
 
     def scenarios(self, design: Design, matrix: ModelMatrix) -> tuple[list[ModelMatrix], Any]:
@@ -75,18 +88,22 @@ class Unit(Focus):
 
 
 @dataclass(frozen=True)
-class Derivative(Focus):
-    """With respect to a column of the data, by central differences and the product rule."""
+class ColumnSlope(Focus):
+    """The derivative with respect to a numeric column of the data, through all that read it.
 
-    spread: RunningMoments
+    Each variable is differentiated by central differences, and each term by the product rule.
+    """
+
+    spread: RunningMoments  # the column's moments over all the rows, which set the step
 
     def change(self, parts: Sequence[Part], sums: TermSums) -> NDArray[Any]:
+        # This gives zeros in the shape of the result.
         total = 0 * sums.of(parts, fixed={part.label: np.zeros((part.width, 1)) for part in parts})
         for part in self.moved(parts):
             variable = part.variable.expression
             if isinstance(variable, Name) and variable.name == self.name:
                 total += sums.of(parts, fixed={part.label: np.ones((1, 1))})
-            elif not part.variable.is_factor:
+            elif not part.variable.is_factor:  # a factor moves in steps, and has no derivative
                 if (self.name, variable) not in sums.remembered:
                     sums.remembered[self.name, variable] = self._derivative(variable, sums)
                 total += sums.of(parts, varying={part.label: sums.remembered[self.name, variable]})
@@ -97,31 +114,43 @@ class Derivative(Focus):
         smooth = [x for x in self.variables if not is_factor.get(x)]
         below, above = self._nearby(matrix.chunk)
         moved = (
-            {x: self._at(values, x, matrix.chunk, design) for x in smooth}
+            {x: self._variable_at(values, x, matrix.chunk, design) for x in smooth}
             for values in (below, above)
         )
         return [_with_values(design, matrix, each) for each in moved], above - below
 
     def _derivative(self, variable: Expression, sums: TermSums) -> Matrix:
+        """The derivative of each of the variable's columns, in every row."""
         below, above = self._nearby(sums.chunk)
         low, high = (
-            np.atleast_2d(self._at(values, variable, sums.chunk, sums.design).numbers())
+            np.atleast_2d(self._variable_at(values, variable, sums.chunk, sums.design).numbers())
             for values in (below, above)
         )
         return np.asarray((high - low) / (above - below))
 
     def _nearby(self, chunk: Chunk) -> tuple[Vector, Vector]:
-        """The column a little below its own values, and a little above them."""
-        x, spread = numbers_in(chunk.columns[self.name]), self.spread
+        """The column's values a small step below its own, and a small step above them.
+
+        The step is `_STEP` times |x|, but no more than `_STEP` standard deviations.
+        """
+        x = numbers_in(chunk.columns[self.name])
+        spread = self.spread
         sd = np.sqrt(spread.squares / spread.count) or 1
-        # A logarithm needs a step in proportion to a small value, unless values reach 0.
+        # For log(x), the step must shrink with x however small that is. But if x can be 0, the
+        # step needs a floor.
         is_positive = spread.least > 0 and x.min(initial=1) > 0
         step = _STEP * np.clip(np.abs(x), 0 if is_positive else min(sd, 1) / 100, sd)
-        step = np.maximum(step, 4 * np.spacing(np.abs(x)))
+        step = np.maximum(step, 4 * np.spacing(np.abs(x)))  # a smaller step would be rounded away
         return x - step, x + step
 
-    def _at(self, values: Vector, variable: Expression, chunk: Chunk, design: Design) -> Operand:
-        """A variable when the column has these values. Any steps in it stay where they were."""
+    def _variable_at(
+        self, values: Vector, variable: Expression, chunk: Chunk, design: Design
+    ) -> Operand:
+        """The variable when the column has these `values` in place of the chunk's own.
+
+        Any step function in it, such as `x > 3`, keeps the value that it had in the chunk. A row at
+        the edge of a step would otherwise get an enormous slope.
+        """
         column = chunk.columns[self.name]
         moved = replace(column, values=values) if isinstance(column, Times) else values
         nearby = replace(chunk, columns={**chunk.columns, self.name: moved})
@@ -129,14 +158,17 @@ class Derivative(Focus):
 
 
 @dataclass(frozen=True)
-class Differences(Focus):
-    """Between each level and the first."""
+class LevelDifferences(Focus):
+    """The difference in the prediction between each level of a category and its first level."""
 
     levels: Sequence[str]
-    column: Column | None = None  # a value for each, unless they are those of its one factor
+    # The value of the data's column at each level. It is None if the focus is a single factor of
+    # the model, whose level can be set directly.
+    column: Column | None = None
 
     @classmethod
-    def of_factor(cls, name: str, factor: Variable, occupancy: Occupancy) -> "Differences":
+    def of_factor(cls, name: str, factor: Variable, occupancy: Occupancy) -> "LevelDifferences":
+        """The differences among those levels of one factor that have rows of positive weight."""
         levels = [factor.levels[code] for code in occupancy.levels_of(factor)]
         return cls(name, [factor.expression], levels if len(levels) > 1 else factor.levels)
 
@@ -145,24 +177,24 @@ class Differences(Focus):
         return [f"{level} - {self.levels[0]}" for level in self.levels[1:]]
 
     def change(self, parts: Sequence[Part], sums: TermSums) -> NDArray[Any]:
-        moved, recipe = self.moved(parts), sums.design.recipe
+        moved = self.moved(parts)
+        recipe = sums.design.recipe
         expressions = [part.variable.expression for part in moved]
         if self.column is None:
-            (part,), levels = moved, Factor(np.arange(len(self.levels)), self.levels)
+            (part,) = moved
+            levels = Factor(np.arange(len(self.levels)), self.levels)
             coding = part.coding()[levels.codes_among(part.variable.levels)]
-            at_each = sums.of(parts, fixed={part.label: coding.T})
+            at_each_level = sums.of(parts, fixed={part.label: coding.T})
         elif recipe.columns_of(expressions) == [self.name]:
-            values = evaluate(
-                expressions, Chunk({self.name: self.column}, len(self.levels)), recipe.learned
-            )
-            at_each = sums.of(
-                parts, fixed={p.label: coded(p, x) for p, x in zip(moved, values, strict=True)}
-            )
+            # The moved parts read only this column, so each level gives all rows the same value.
+            row_per_level = Chunk({self.name: self.column}, len(self.levels))
+            values = evaluate(expressions, row_per_level, recipe.learned)
+            fixed = {p.label: coded_columns(p, x) for p, x in zip(moved, values, strict=True)}
+            at_each_level = sums.of(parts, fixed=fixed)
         else:
-            at_each = np.concatenate(
-                [sums.of(parts, varying=x) for x in self._in_every_row(moved, sums)]
-            )
-        return np.asarray(at_each[1:] - at_each[0])
+            each = self._columns_at_each_level(moved, sums)
+            at_each_level = np.concatenate([sums.of(parts, varying=columns) for columns in each])
+        return np.asarray(at_each_level[1:] - at_each_level[0])
 
     def scenarios(self, design: Design, matrix: ModelMatrix) -> tuple[list[ModelMatrix], Any]:
         if self.column is None:
@@ -173,10 +205,15 @@ class Differences(Focus):
         values = self._at_each_level(self.variables, matrix.chunk, design)
         return [_with_values(design, matrix, each) for each in values], 1.0
 
-    def _in_every_row(self, moved: Sequence[Part], sums: TermSums) -> Iterator[dict[str, Matrix]]:
+    def _columns_at_each_level(
+        self, moved: Sequence[Part], sums: TermSums
+    ) -> Iterator[dict[str, Matrix]]:
+        """For each level in turn, the columns of the `moved` parts with all rows at that level."""
         expressions = [part.variable.expression for part in moved]
         for values in self._at_each_level(expressions, sums.chunk, sums.design):
-            yield {part.label: coded(part, values[part.variable.expression]) for part in moved}
+            yield {
+                part.label: coded_columns(part, values[part.variable.expression]) for part in moved
+            }
 
     def _at_each_level(
         self, variables: Sequence[Expression], chunk: Chunk, design: Design
@@ -193,105 +230,11 @@ def _with_values(
     design: Design, matrix: ModelMatrix, values: Mapping[Expression, Operand]
 ) -> ModelMatrix:
     """The matrix with other values for some of its variables or offsets."""
-    predictors, offset = design.formula.predictors, matrix.offset
+    predictors = design.formula.predictors
+    offset = matrix.offset
     changed = {v.text: encoded(design.variables[v], values[v]) for v in predictors if v in values}
     for moved in (x for x in design.formula.offsets if x in values):
         before = evaluate_frozen(moved, matrix.chunk, design.recipe.learned).vector()
         assert offset is not None
         offset = offset + (values[moved].vector() - before)
     return replace(matrix, variables={**matrix.variables, **changed}, offset=offset)
-
-
-@dataclass(frozen=True)
-class ColumnValues:
-    """What the rows show of a column: its levels, or else its spread and whether it is 0 or 1."""
-
-    levels: LevelCounts | None
-    spread: RunningMoments
-    is_binary: bool
-
-    @classmethod
-    def of(cls, name: str, chunk: Chunk, is_categorical: bool) -> "ColumnValues":
-        column = chunk.columns[name]
-        if is_categorical:
-            factor = Operand(Name(name), column, chunk, {}).factor()
-            return cls(LevelCounts.of(Name(name), factor), RunningMoments(), False)
-        x = numbers_in(column)
-        spread = RunningMoments.of(x if np.isfinite(x.sum()) else x[np.isfinite(x)])
-        is_within = spread.least >= 0 and spread.greatest <= 1 and isinstance(column, np.ndarray)
-        return cls(None, spread, (is_within and not (x % 1 > 0).any()) or not spread.count)
-
-    def merge(self, other: "ColumnValues") -> "ColumnValues":
-        levels = self.levels and other.levels and self.levels.merge(other.levels)
-        return ColumnValues(
-            levels, self.spread.merge(other.spread), self.is_binary and other.is_binary
-        )
-
-
-def is_categorical(design: Design, name: str) -> bool:
-    made_levels = {x.name for x in taken_for_levels(design.inputs)}
-    is_text = design.kinds[name] in ("text", "categories", "truth")
-    return is_text or name in made_levels
-
-
-def focus_on(
-    design: Design, name: str, seen: Mapping[str, ColumnValues], occupancy: Occupancy
-) -> Focus:
-    """On a column of the data or else, by its label, on a variable that shares none."""
-    if name in design.absorbed_columns:
-        raise NoSlopeError(f"The effect of {name} is absorbed, so it has no slope.")
-    if name not in seen:
-        return _on_variable(design, name, occupancy)
-    users = [v for v in design.inputs if name in design.recipe.columns_of([v])]
-    sole = design.variables.get(users[0]) if len(users) == 1 else None
-    if sole and sole.is_factor and design.recipe.columns_of(users) == [name]:
-        return Differences.of_factor(name, sole, occupancy)
-    if sole and design.kinds[name] == "text" and design.recipe.columns_of(users) == [name]:
-        # Text that is read as a number or a date.
-        return _on_variable(design, users[0].text, occupancy)
-    if (levels := seen[name].levels) is not None:
-        order = _in_models_order(levels.in_order(), design, users)
-        return Differences(name, users, order, _column_of(design, name, levels, order))
-    if seen[name].is_binary:
-        return Differences(name, users, ["0", "1"], np.array([0.0, 1.0]))
-    if any(moves_smoothly(v, name) for v in users):
-        return Derivative(name, users, seen[name].spread)
-    if sole:
-        return _on_variable(design, users[0].text, occupancy)
-    raise NoSlopeError(
-        f"The fit changes with {name} only in steps, so it has no slope. Use predict()."
-    )
-
-
-class NoSlopeError(LeastwiseError):
-    """One that a table of all the slopes can do without."""
-
-
-def _on_variable(design: Design, label: str, occupancy: Occupancy) -> Focus:
-    variables = {v.text: design.variables[v] for v in design.formula.predictors}
-    if label not in variables:
-        known = design.recipe.columns_of(design.formula.predictors)
-        raise LeastwiseError(f"The model has no predictor '{label}'. {suggestion(label, known)}")
-    variable, columns = variables[label], design.recipe.columns_of([variables[label].expression])
-    others = design.recipe.columns_of(v for v in design.inputs if v.text != label)
-    if len(variable.suffixes) > 1 or not set(others).isdisjoint(columns):
-        raise NoSlopeError(f"{label} cannot change by itself. Ask for the slope of {columns[0]}.")
-    if variable.is_factor:
-        return Differences.of_factor(label, variable, occupancy)
-    return Unit(label, [variable.expression])
-
-
-def _in_models_order(levels: list[str], design: Design, users: Sequence[Expression]) -> list[str]:
-    for variable in (design.variables[v] for v in users if v in design.variables):
-        if set(variable.levels) == set(levels):
-            return list(variable.levels)
-    return levels
-
-
-def _column_of(design: Design, name: str, found: LevelCounts, order: list[str]) -> Column:
-    if (kind := design.kinds[name]) in ("text", "categories"):
-        return Factor(np.arange(len(order)), order, is_text=kind == "text")
-    values = np.array([found.keys[level][0] for level in order], float)
-    if kind == "truth":
-        return Logical(values)
-    return design.in_fitted_units(Chunk({name: values}, len(values))).columns[name]

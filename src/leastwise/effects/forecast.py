@@ -29,16 +29,18 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-SMEARING = "the smearing factor"  # its name among the facts of the rows
+SMEARING = "the smearing factor"  # the key under which `FittedData` remembers it
 
 
 @dataclass(frozen=True)
 class Forecast:
+    """One call of `predict`, whose result can be returned whole or written a chunk at a time."""
+
     predictions: Predictions
     data: FittedData[Fit]
     new: Source | None  # None for the fitted rows
-    weights: PerRow = None
-    back_transform: str | None = None
+    weights: PerRow = None  # the new rows' weights, for prediction intervals
+    back_transform: str | None = None  # "median" or "mean", to undo a transformed response
 
     def __post_init__(self) -> None:
         require_choice("back_transform", self.back_transform, [None, "median", "mean"])
@@ -57,7 +59,7 @@ class Forecast:
             require_classical(asked.covariance)
 
     def result(self) -> Vector | Table:
-        """An array, unless there is more to say."""
+        """A plain array of predictions, or a table if there are several columns or any notes."""
         if len(self.predictions.columns) > 1 or self.back_transform or self.predictions.terms:
             return self.table()
         return np.concatenate([part.values[0] for part in self._parts()])
@@ -65,7 +67,8 @@ class Forecast:
     def table(self) -> Table:
         parts = list(self._parts())
         names = RowNames.joined([part.names for part in parts])
-        values, columns = np.hstack([part.values for part in parts]), self.predictions.columns
+        values = np.hstack([part.values for part in parts])
+        columns = self.predictions.columns
         return Table.of_matrix(names, columns, values.T, notes=self.notes, inputs=self._inputs)
 
     def write(self, path: str | os.PathLike[str]) -> None:
@@ -73,6 +76,7 @@ class Forecast:
 
     @property
     def _inputs(self) -> list[Path]:
+        """The files that the fit or the new rows come from, which no result may overwrite."""
         sources = filter(None, [self.data.source, self.new])
         return [file for source in sources for file in source.stamps.paths]
 
@@ -80,8 +84,11 @@ class Forecast:
     def notes(self) -> list[str]:
         if terms := self.predictions.terms:
             formula = self.data.fit.design.formula
-            rest = " and the offset" * bool(formula.offsets)
-            rest += " and the absorbed effects about their mean" * bool(formula.absorbed)
+            rest = ""
+            if formula.offsets:
+                rest += " and the offset"
+            if formula.absorbed:
+                rest += " and the absorbed effects about their mean"
             return [
                 f"A prediction is the sum of these{rest}, plus {format_number(terms.constant)}."
             ]
@@ -102,7 +109,9 @@ class Forecast:
         return pl.DataFrame({"row": rows} | columns).fill_nan(None)
 
     def _parts(self) -> Iterator[Predicted]:
-        convert, predictions = self._converter(), self.predictions
+        """The predictions of each chunk of rows in turn, in the units that were asked for."""
+        convert = self._converter()
+        predictions = self.predictions
         if self.new is None:
             if self.weights is not None:
                 raise LeastwiseError(
@@ -123,10 +132,16 @@ class Forecast:
         return (replace(part, values=convert(part.values)) for part in parts)
 
     def _converter(self) -> Callable[[Matrix], Matrix]:
+        """The function that takes a chunk's predictions to the units that `back_transform` names.
+
+        Undoing the transformation gives the median. For the mean of a logged response, the
+        logarithm of the smearing factor is added first.
+        """
         if self.back_transform is None:
             return lambda values: values
         fit = self.data.fit
-        response, inverse = fit.design.formula.response, inverse_of(fit.design.recipe)
+        response = fit.design.formula.response
+        inverse = inverse_of(fit.design.recipe)
         if inverse is None or isinstance(response, Name):
             raise LeastwiseError(
                 "back_transform needs a transformed response that can be undone, such as log(y), "
@@ -140,20 +155,27 @@ class Forecast:
                     "The smeared mean is for an unweighted fit to a logged response, and not for "
                     'rlm. Use back_transform="median".'
                 )
-            # A prediction interval is for one response, not for a mean, so its ends stay.
-            lift[: 1 if self.predictions.interval == "prediction" else None] = smearing
+            if self.predictions.interval == "prediction":
+                lift[0] = smearing  # the interval is for one response, not a mean, so its ends stay
+            else:
+                lift[:] = smearing
 
         def convert(values: Matrix) -> Matrix:
             original = inverse(values + lift)
-            original[1:].sort(axis=0)  # a reciprocal swaps the ends
+            original[1:].sort(axis=0)  # a decreasing inverse, such as 1/y, swaps the limits
             return original
 
         return convert
 
 
 def log_smearing(data: FittedData[Fit]) -> float | None:
-    """The logarithm of the mean of the exponentiated residuals, where a smeared mean is sound."""
-    fit, base = data.fit, log_base(data.fit.design.formula.response)
+    """The logarithm of Duan's (1983) smearing factor, in the base of the response's logarithm.
+
+    The factor is the mean of the exponentiated residuals. The result is None unless the response is
+    logged and the fit is an unweighted fit of the mean.
+    """
+    fit = data.fit
+    base = log_base(fit.design.formula.response)
     if base is None or fit.is_weighted or not fit.has(Has.MEAN_ERROR_OF_ZERO):
         return None
 
@@ -168,7 +190,11 @@ def log_smearing(data: FittedData[Fit]) -> float | None:
 
 
 def require_undone(data: FittedData[Fit], inverse: Inverse) -> None:
-    """The inverse must give back the fit's own responses. A saved model is taken on trust."""
+    """Raise unless `inverse` turns the fitted responses back into the data's own values.
+
+    It fails to where the transformation lost a sign, as y² does. The check costs one pass, and is
+    remembered. A saved model has no rows, and is taken on trust.
+    """
     design = data.fit.design
 
     def check(fitted: FittedChunk) -> None:

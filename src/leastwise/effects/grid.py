@@ -23,22 +23,29 @@ from leastwise.linalg.basics import row_products
 from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.errors import LeastwiseError
 
-Point: TypeAlias = dict[Dimension, float]  # a factor's value is the position of its level
+# One value for each of some factors and numeric columns. A factor's is the position of its level.
+Point: TypeAlias = dict[Dimension, float]
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """Combinations of some dimensions, over which the cells are averaged."""
+    """Weighted combinations of values of some dimensions, over which the cells are averaged."""
 
-    values: Mapping[Dimension, Vector]  # in each combination
-    weights: Matrix  # a row for each combination, and one column or one for each cell
+    values: Mapping[Dimension, Vector]  # each dimension's value in every combination
+    # The weights have a row for each combination. They have one column if all the cells share
+    # them, and otherwise a column for each cell.
+    weights: Matrix
 
     @classmethod
     def equal(cls, dimension: Dimension, values: Sequence[float]) -> "Mixture":
+        """The mixture that gives each of one dimension's values the same weight."""
         return cls({dimension: np.array(values, float)}, np.full((len(values), 1), 1 / len(values)))
 
     def within(self, allowed: Mapping[Dimension, Sequence[float]]) -> "Mixture":
-        """The combinations of these dimensions alone, among their allowed values."""
+        """The mixture of the dimensions in `allowed`, restricted to the values that it lists.
+
+        The weights are summed over any other dimensions, and are not scaled to a total of 1.
+        """
         kept = np.logical_and.reduce([np.isin(self.values[d], x) for d, x in allowed.items()])
         if not kept.any():
             raise LeastwiseError("No row has the values that at gives, so none can be weighted.")
@@ -47,7 +54,10 @@ class Mixture:
         return Mixture(dict(zip(allowed, keys, strict=True)), sums.T)
 
     def margin(self, wanted: Collection[Dimension]) -> Iterator[tuple[Point, Vector]]:
-        """Each combination of those among its dimensions, with its weight."""
+        """Each distinct combination of the `wanted` dimensions, with its total weight.
+
+        A wanted dimension that this mixture lacks is ignored.
+        """
         own = {name: values for name, values in self.values.items() if name in wanted}
         firsts, places = distinct(list(own.values()), len(self.weights))
         weights = np.zeros((len(firsts), self.weights.shape[1]))
@@ -58,13 +68,17 @@ class Mixture:
 
 @dataclass(frozen=True)
 class ReferenceGrid:
-    """A factor that nothing sets is averaged equally over its levels."""
+    """Some cells, in each of which the model's columns are set or averaged to give one prediction.
+
+    Each cell has its own `columns` and `levels`, and is averaged over the `mixtures`. A free factor
+    that none of these sets is averaged equally over its levels.
+    """
 
     model: CompletedModel
     size: int  # the number of cells
-    columns: Mapping[str, Column] = field(default_factory=dict)  # of the data, set in each cell
-    levels: Mapping[Variable, Indices] = field(default_factory=dict)  # of factors, in each cell
-    mixtures: Sequence[Mixture] = ()  # independent of one another
+    columns: Mapping[str, Column] = field(default_factory=dict)  # data columns, with a row per cell
+    levels: Mapping[Variable, Indices] = field(default_factory=dict)  # factors' levels, per cell
+    mixtures: Sequence[Mixture] = ()  # these are independent, so their weights multiply
     dimensions: Dimensions = field(default=Dimensions((), (), {}))
 
     @property
@@ -72,31 +86,41 @@ class ReferenceGrid:
         return self.model.design
 
     def multipliers(self) -> Matrix:
-        """A row for each cell, over the constant and the terms' columns. NaN where undefined."""
+        """The averaged row of the model matrix for each cell, with the constant first.
+
+        An entry is NaN where a variable is undefined at the cell's settings.
+        """
         terms = (self._mean_product(term.parts) for term in self.design.terms)
         return np.vstack([np.ones(self.size), *terms]).T
 
     def offsets(self) -> Vector:
+        """The sum of the model's offsets in each cell, averaged as the terms are."""
         each = (self._mean_product([Part(Variable(x))])[0] for x in self.design.formula.offsets)
         return sum(each, np.zeros(self.size))
 
     def predictions(self, with_coordinates: bool = True) -> Combinations:
+        """The linear predictor of each cell. Standard errors need `with_coordinates`."""
         return self.model.combine(self.multipliers(), with_coordinates).plus(self.offsets())
 
     def _mean_product(self, parts: Sequence[Part]) -> Matrix:
-        """The columns of a term, averaged over those dimensions that it reads."""
+        """The columns of the term with these `parts` in every cell, averaged over the mixtures.
+
+        Only the dimensions that the term reads are varied, so the full grid is never built.
+        """
         read = {d for part in parts for d in self.dimensions.behind(self.design, part.variable)}
         margins = [x.margin(read) for x in self.mixtures if not read.isdisjoint(x.values)]
         total: Matrix = np.zeros(1)
         for combination in itertools.product(*margins):
             point = {name: x for each, _ in combination for name, x in each.items()}
-            levels, chunk = self._at(point)
-            product = reduce(row_products, [self._values(part, levels, chunk) for part in parts])
+            levels, chunk = self._settings_at(point)
+            product = reduce(
+                row_products, [self._columns_of_part(part, levels, chunk) for part in parts]
+            )
             total = total + product * math.prod(weight for _, weight in combination)
         return total
 
-    def _at(self, point: Point) -> tuple[dict[Variable, Indices], Chunk]:
-        """The level of each free factor and the value of each column, in every cell."""
+    def _settings_at(self, point: Point) -> tuple[dict[Variable, Indices], Chunk]:
+        """The factors' levels and the data's columns in every cell, with `point` applied to all."""
         levels, columns = dict(self.levels), dict(self.columns)
         for dimension, value in point.items():
             if isinstance(dimension, str):
@@ -110,22 +134,28 @@ class ReferenceGrid:
 
     @cached_property
     def _led_columns(self) -> dict[str, Column]:
+        """For each column whose value a factor gives, its value at every level of that factor."""
         leaders = self.dimensions.leaders.items()
         return {name: cast(Column, column_at_levels(self.design, x)) for name, x in leaders}
 
-    def _values(self, part: Part, levels: Mapping[Variable, Indices], chunk: Chunk) -> Matrix:
+    def _columns_of_part(
+        self, part: Part, levels: Mapping[Variable, Indices], chunk: Chunk
+    ) -> Matrix:
+        """The model columns of one variable in every cell, from the result of `_settings_at`."""
         variable, recipe = part.variable, self.design.recipe
         if variable in levels:
             return part.coding().T[:, levels[variable]]
         if variable in self.dimensions.factors:
             return np.repeat(part.coding().mean(axis=0)[:, None], self.size, axis=1)
         if not chunk.columns.keys() >= set(recipe.columns_of([variable.expression])):
-            return np.full((part.width, self.size), np.nan)  # a margin of a free factor
-        return coded(part, evaluate_frozen(variable.expression, chunk, recipe.learned))
+            # This is a margin that the completed model added, such as `a` for `factor(a * b)`.
+            # It has no value when that factor's level is set directly.
+            return np.full((part.width, self.size), np.nan)
+        return coded_columns(part, evaluate_frozen(variable.expression, chunk, recipe.learned))
 
 
-def coded(part: Part, x: Operand) -> Matrix:
-    """The part's columns for these values. NaN at a level or a number that the fit cannot take."""
+def coded_columns(part: Part, x: Operand) -> Matrix:
+    """The part's model columns at the values `x`, with NaN for an unseen level or an infinity."""
     if part.variable.is_factor:
         codes = x.factor().codes_among(part.variable.levels)
         return np.where(codes < 0, np.nan, part.coding().T[:, codes])

@@ -8,10 +8,11 @@ import numpy as np
 
 from leastwise.effects.averaging import MOST_ROWS, Averaging
 from leastwise.effects.dimensions import Dimension, label
-from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted
+from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted_for_family
 from leastwise.effects.settings import written
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.group_sums import distinct
+from leastwise.formula.formula import Term
 from leastwise.formula.syntax import Name
 from leastwise.inference.coefficients import estimates_table, tidy_columns
 from leastwise.support.arrays import Indices, Vector
@@ -19,6 +20,7 @@ from leastwise.support.display.number_formats import percent
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, listing, require_choice, require_probability
 
+# These are the headings that R's emmeans prints.
 _HEADINGS = {
     "std_error": "SE",
     "conf_low": "lower.CL",
@@ -29,6 +31,7 @@ _HEADINGS = {
 
 
 def means_table(covariance: Covariance, averaging: Averaging, level: float) -> Table:
+    """The adjusted mean of each cell with its confidence interval, as `emmeans` gives it."""
     averaging.require_not_absorbed([*averaging.by, *averaging.chosen])
     means = covariance.estimates(averaging.grid.predictions())
     df = np.full(averaging.grid.size, means.df)
@@ -36,8 +39,9 @@ def means_table(covariance: Covariance, averaging: Averaging, level: float) -> T
     notes = _notes(averaging, means.values) + means.caveats
     if covariance.fit.effects.hold_intercept:
         notes.append("The absorbed effects are at their mean over the rows.")
+    cells, groups = _cell_names(averaging), _group_names(averaging)
     return estimates_table(
-        list(map(str.__add__, _cell_names(averaging), _group_names(averaging))),
+        [cell + group for cell, group in zip(cells, groups, strict=True)],
         columns | means.limits(level),
         [*notes, f"Confidence level used: {level:.12g}", *covariance.notes],
         keys=_keys(averaging, averaging.names + averaging.by),
@@ -48,23 +52,30 @@ def means_table(covariance: Covariance, averaging: Averaging, level: float) -> T
 def pairwise_table(
     covariance: Covariance, averaging: Averaging, adjust: str, level: float
 ) -> Table:
+    """The differences between pairs of means, with p-values and intervals adjusted by `adjust`.
+
+    Each group of `by` is a family of comparisons, and is adjusted on its own.
+    """
     require_probability("level", level)
     require_choice("adjust", adjust, list(ADJUSTMENTS))
     families = _families(averaging)
     pairs = [_pairs(cells, adjust) for cells in families]
-    multipliers, offsets = averaging.grid.multipliers(), averaging.grid.offsets()
-    parts, caveats, sizes = [], list[str](), set()
+    multipliers = averaging.grid.multipliers()
+    offsets = averaging.grid.offsets()
+    parts = []
+    caveats: list[str] = []
+    sizes = set()  # the numbers of means in the families
     for a, b in pairs:
         found = averaging.grid.model.difference(multipliers[a] - multipliers[b])
         found = found.plus(offsets[a] - offsets[b])
         # A mean from which no difference can be estimated is not in the family.
-        size = len(np.union1d(*(cells[~np.isnan(found.values)] for cells in (a, b))))
+        is_estimable = ~np.isnan(found.values)
+        size = len(np.union1d(a[is_estimable], b[is_estimable]))
         sizes.add(size)
-        family, between = (
-            covariance.estimates(found),
-            partial(covariance.between, found.coordinates),
-        )
-        parts.append(tidy_columns(family, level) | adjusted(adjust, family, size, level, between))
+        family = covariance.estimates(found)
+        unadjusted = tidy_columns(family, level)
+        get_covariance = partial(covariance.between, found.coordinates)
+        parts.append(unadjusted | adjusted_for_family(adjust, family, size, level, get_covariance))
         if family.draws is not None and adjust in ("tukey", "scheffe", "dunnett") and len(a) > 1:
             caveats.append("This method uses the bootstrap's standard errors, not its percentiles.")
         caveats += family.caveats
@@ -85,12 +96,16 @@ def pairwise_table(
 
 
 def _families(averaging: Averaging) -> list[Indices]:
-    """The cells of each group of `by`, which lie together."""
+    """The positions of the cells in each group of `by`. A group's cells are consecutive."""
     _, groups = distinct([averaging.cells[d] for d in averaging.by], averaging.grid.size)
     return np.split(np.arange(len(groups)), np.flatnonzero(np.diff(groups)) + 1)
 
 
 def _pairs(cells: Indices, adjust: str) -> Indices:
+    """The pairs of cells to compare, as two rows. Each difference is the first less the second.
+
+    Dunnett's method compares each cell with the first, and the other methods compare all pairs.
+    """
     if adjust == "dunnett":
         return np.array([cells[1:], np.full(len(cells) - 1, cells[0])])
     if len(cells) * (len(cells) - 1) // 2 > MOST_ROWS:
@@ -101,11 +116,11 @@ def _pairs(cells: Indices, adjust: str) -> Indices:
 
 
 def _keys(averaging: Averaging, dimensions: Sequence[Dimension]) -> dict[str, list[Any]]:
-    return {key_name(averaging, d): averaging.keys(d) for d in dimensions}
+    return {_key_name(averaging, d): averaging.keys(d) for d in dimensions}
 
 
-def key_name(averaging: Averaging, dimension: Dimension) -> str:
-    """A factor goes by the one column that it is made from."""
+def _key_name(averaging: Averaging, dimension: Dimension) -> str:
+    """The name of a dimension's key column: `cyl` for `factor(cyl)`, which reads one column."""
     if isinstance(dimension, str):
         return dimension
     columns = averaging.design.recipe.columns_of([dimension.expression])
@@ -113,39 +128,54 @@ def key_name(averaging: Averaging, dimension: Dimension) -> str:
 
 
 def _cell_names(averaging: Averaging) -> list[str]:
-    return [
-        ", ".join(map(written, x)) for x in zip(*map(averaging.keys, averaging.names), strict=True)
-    ]
+    """For each cell, the values of the dimensions that are compared, such as `A, low`."""
+    by_dimension = map(averaging.keys, averaging.names)
+    return [", ".join(map(written, keys)) for keys in zip(*by_dimension, strict=True)]
 
 
 def _group_names(averaging: Averaging) -> list[str]:
-    each = [[f"{label(d)} = {written(x)}" for x in averaging.keys(d)] for d in averaging.by]
-    return [f" | {', '.join(x)}" for x in zip(*each, strict=True)] or [""] * averaging.grid.size
+    """For each cell, the end of its label that names its group, such as ` | wool = A`."""
+    if not averaging.by:
+        return [""] * averaging.grid.size
+    by_dimension = [[f"{label(d)} = {written(x)}" for x in averaging.keys(d)] for d in averaging.by]
+    return [f" | {', '.join(settings)}" for settings in zip(*by_dimension, strict=True)]
 
 
 def _notes(averaging: Averaging, estimates: Vector) -> list[str]:
-    formula, chosen = averaging.design.formula, averaging.chosen
-    how = ", in proportion to their rows" * averaging.is_proportional
-    averaged = listing(map(label, averaging.averaged))
-    held = [(d in chosen, f"{label(d)} = {written(x)}") for d, x in averaging.held.items()]
-    at_mean, at_choice = (listing(x for own, x in held if own == side) for side in (False, True))
-    nested = listing(f"{label(inner)} in {label(outer)}" for outer, inner in averaging.nests)
-    shown = set(map(label, averaging.cells))
-    fixed = shown | {label(d) for d, values in chosen.items() if len(values) == 1}
-    own = (term for term in formula.terms if label(averaging.names[0]) in term.members)
-    crossed = "" if nested else listing(term for term in own if not fixed >= term.members)
+    """The notes that say what was averaged or held, and how to read the `estimates`."""
+    notes = []
+    if averaged := listing(map(label, averaging.averaged)):
+        how = ", in proportion to their rows" if averaging.is_proportional else ""
+        notes.append(f"Results are averaged over the levels of: {averaged}{how}.")
+    if nested := listing(f"{label(inner)} in {label(outer)}" for outer, inner in averaging.nests):
+        notes.append(f"Nested: {nested}.")
+
+    held = {d: f"{label(d)} = {written(x)}" for d, x in averaging.held.items()}
+    if at_mean := listing(text for d, text in held.items() if d not in averaging.chosen):
+        notes.append(f"Held at the mean: {at_mean}.")
+    if at_choice := listing(text for d, text in held.items() if d in averaging.chosen):
+        notes.append(f"Held at: {at_choice}.")
+    if not nested and (interactions := listing(_hidden_interactions(averaging))):
+        notes.append(f"Because of {interactions}, the differences depend on the other variables.")
+
+    response = averaging.design.formula.response
     link = averaging.data.fit.link
-    is_transformed = link.is_identity and not isinstance(formula.response, Name)
-    has_gaps = np.isnan(estimates).any()
-    applies = {
-        f"Results are averaged over the levels of: {averaged}{how}.": averaged,
-        f"Nested: {nested}.": nested,
-        f"Held at the mean: {at_mean}.": at_mean,
-        f"Held at: {at_choice}.": at_choice,
-        f"Because of {crossed}, the differences depend on the other variables.": crossed,
-        f"Results are on the scale of {formula.response}.": is_transformed,
-        f"Results are on the {link.name} scale, and not the response's.": not link.is_identity,
-        "NA: the data cannot estimate this, as when a cell is empty or other effects explain a "
-        "variable.": has_gaps,
-    }
-    return [note for note, is_true in applies.items() if is_true]
+    if not link.is_identity:
+        notes.append(f"Results are on the {link.name} scale, and not the response's.")
+    elif not isinstance(response, Name):
+        notes.append(f"Results are on the scale of {response}.")
+    if np.isnan(estimates).any():
+        notes.append(
+            "NA: the data cannot estimate this, as when a cell is empty or other effects explain a "
+            "variable."
+        )
+    return notes
+
+
+def _hidden_interactions(averaging: Averaging) -> list[Term]:
+    """The interactions of the first factor with a variable that is neither shown nor fixed."""
+    fixed = set(map(label, averaging.cells))
+    fixed |= {label(d) for d, values in averaging.chosen.items() if len(values) == 1}
+    first = label(averaging.names[0])
+    terms = averaging.design.formula.terms
+    return [term for term in terms if first in term.members and not fixed >= term.members]

@@ -20,6 +20,7 @@ from leastwise.support.distributions import (
     special,
 )
 
+# The values of `adjust=`, each with the words for it in the note under the table.
 ADJUSTMENTS = {
     "tukey": "Tukey's method",
     "bonferroni": "Bonferroni's method",
@@ -30,15 +31,21 @@ ADJUSTMENTS = {
 }
 Tail: TypeAlias = Callable[[Vector], Vector]  # the chance that the extreme is beyond each value
 
-_FARTHEST = 37.0  # standard deviations, past which a normal tail underflows
+_FARTHEST = 37.0  # a normal tail underflows a little past this many standard deviations
 
 
-def adjusted(
+def adjusted_for_family(
     method: str, family: Estimates, means: int, level: float, covariance: Callable[[], Matrix]
 ) -> dict[str, Vector]:
-    """`p_value`, `conf_low` and `conf_high` of differences between so many `means`."""
+    """The columns `p_value`, `conf_low` and `conf_high` for one `family` of differences.
+
+    `means` is the number of means that are compared. `covariance` is a function that gives the
+    covariance matrix of the differences, since only Dunnett's method needs that.
+    """
     tests = family.tests()
-    t, p, df = np.abs(tests["statistic"]), tests["p_value"], family.df
+    t = np.abs(tests["statistic"])
+    p = tests["p_value"]
+    df = family.df
     known = ~np.isnan(p)
     count = int(known.sum())
     if method == "none" or count < 2:
@@ -48,14 +55,13 @@ def adjusted(
         return {"p_value": p} | family.limits(1 - (1 - level) / count)
     if method == "scheffe":
         rank = means - 1
-        p, multiplier = (
-            f_p_value(t**2 / rank, rank, df),
-            np.sqrt(rank * f_quantile(level, rank, df)),
-        )
+        p = f_p_value(t**2 / rank, rank, df)
+        multiplier = np.sqrt(rank * f_quantile(level, rank, df))
     else:
-        tail = (
-            range_tail(means) if method == "tukey" else maximum_tail(covariance()[known][:, known])
-        )
+        if method == "tukey":
+            tail = range_tail(means)
+        else:
+            tail = maximum_tail(covariance()[known][:, known])
         # The family's p-value lies between a comparison's own and Bonferroni's.
         p = np.clip(studentized(tail, t, df), p, np.minimum(count * p, 1))
         multiplier = _quantile(tail, level, df)
@@ -64,7 +70,11 @@ def adjusted(
 
 
 def range_tail(means: int) -> Tail:
-    """Of the largest difference among independent normal means, in its own standard deviations."""
+    """The upper tail of the range of k = `means` independent standard normals, divided by √2.
+
+    The divisor is the standard deviation of one difference. With z as the largest of the normals,
+    P(range > r) = ∫ k φ(z) Φ(z)ᵏ⁻¹ [1 − (1 − Φ(z − r) / Φ(z))ᵏ⁻¹] dz.
+    """
     values = np.linspace(0, _FARTHEST, 1500)
     ranges = values[:, None] * np.sqrt(2)
     largest = ranges / 2 + np.linspace(-9, 9, 181)  # all of the integrand lies near half the range
@@ -76,34 +86,44 @@ def range_tail(means: int) -> Tail:
 
 
 def maximum_tail(covariance: Matrix) -> Tail:
-    """Of the largest |z| among correlated normals, by Owen, Maximov and Chertkov (2019).
+    """The upper tail of the largest |z| among correlated normals, each scaled to variance 1.
 
-    Each draw has one of them beyond the value, and counts for less if others are beyond it too.
-    The draws are quasi-random, and always the same.
+    It is found by the importance sampling of Owen, Maximov and Chertkov (2019). Each draw forces
+    one of the normals beyond the value, and counts as 1 over the number that are beyond it. The
+    mean count times Bonferroni's bound is the tail. The draws are quasi-random, and always the
+    same.
     """
     from scipy.stats import qmc
 
-    count, spreads = len(covariance), np.sqrt(covariance.diagonal())
+    count = len(covariance)
+    spreads = np.sqrt(covariance.diagonal())
     correlation = covariance / np.outer(spreads, spreads)
     variances, axes = np.linalg.eigh(correlation)
-    each = max(int(np.log2(2**19 / count**2)), 3)
-    uniform = np.tile(qmc.Sobol(count + 1, seed=0).random_base2(each) + 2.0**-31, (count, 1))
+    # Each normal is forced in 2**log_draws draws: at least 8, and up to 2**19 numbers in all.
+    log_draws = max(int(np.log2(2**19 / count**2)), 3)
+    # The small shift keeps the uniforms away from 0, whose normal quantile is infinite.
+    uniform = np.tile(qmc.Sobol(count + 1, seed=0).random_base2(log_draws) + 2.0**-31, (count, 1))
     z = normal_quantile(uniform[:, 1:]) @ (axes * np.sqrt(variances.clip(0)))[:, ::-1].T
-    chosen = np.repeat(np.arange(count), 2**each)
+    # A draw is its regression on the chosen normal, with slopes `pull`, plus an independent rest.
+    chosen = np.repeat(np.arange(count), 2**log_draws)
     pull = correlation[chosen]
     rest = z - pull * z[np.arange(len(z)), chosen, None]
 
     def tail(value: float) -> float:
-        one = float(normal_cdf(-value))
-        draws = rest - pull * normal_quantile(one * uniform[:, :1])
-        return 2 * one * count * float(np.mean(1 / np.maximum((np.abs(draws) >= value).sum(1), 1)))
+        one_tail = float(normal_cdf(-value))
+        draws = rest - pull * normal_quantile(one_tail * uniform[:, :1])
+        beyond = np.maximum((np.abs(draws) >= value).sum(1), 1)
+        return 2 * one_tail * count * float(np.mean(1 / beyond))
 
     values = np.append(np.linspace(0, 6, 31), [7, 8, 10, 15, 25, _FARTHEST])
     return _smoothed(values, np.array(list(map(tail, values))))
 
 
 def studentized(tail: Tail, t: Vector, df: Vector | float) -> Vector:
-    """The tail at t times s, averaged over the estimate s of a standard deviation of 1."""
+    """The chance that the extreme is beyond `t` when its standard deviation is estimated on `df`.
+
+    That is the mean of tail(t × s), where df × s² is chi-squared. The integral is over log s.
+    """
     if np.isinf(df).all():  # the standard deviation is known
         return tail(t)
     dfs, places = np.unique(np.broadcast_to(df, t.shape), return_inverse=True)
@@ -116,7 +136,10 @@ def studentized(tail: Tail, t: Vector, df: Vector | float) -> Vector:
 
 
 def _smoothed(values: Vector, chances: Vector) -> Tail:
-    """A tail is a smooth multiple of the normal's."""
+    """A tail function that interpolates the `chances` that were found at some `values`.
+
+    The spline goes through their ratio to the normal tail, which changes far more slowly.
+    """
     from scipy.interpolate import CubicSpline
 
     multiple = CubicSpline(values, chances / normal_cdf(-values))
@@ -128,7 +151,10 @@ def _tail_at(multiple: Tail, values: Vector) -> Vector:
 
 
 def _quantile(tail: Tail, level: float, df: Vector | float) -> Vector:
-    """By bisection, on a log scale, for all the degrees of freedom at once."""
+    """The critical value of the studentized extreme at this `level`, for each of the `df`.
+
+    It is found by bisection on log t, which 42 halvings narrow from ±32 to about ±1e-11.
+    """
     dfs, places = np.unique(df, return_inverse=True)
     log_t, step = np.zeros(len(dfs)), 16.0
     for _ in range(42):
@@ -138,6 +164,8 @@ def _quantile(tail: Tail, level: float, df: Vector | float) -> Vector:
 
 
 def _holm(p: Vector, count: int) -> Vector:
-    order, result = np.argsort(p)[:count], p.copy()
+    """Holm's step-down p-values. `count` of them are not NaN, and the others stay NaN."""
+    order = np.argsort(p)[:count]  # NaN sorts last
+    result = p.copy()
     result[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(count, 0, -1)), 1)
     return result

@@ -13,8 +13,12 @@ from leastwise.support.arrays import Vector
 from leastwise.support.distributions import ratio
 
 
-def nests(design: Design, seen: Mixture) -> list[tuple[Dimension, Dimension]]:
-    """Each outer factor with an inner one, by the rows or else by the formula, as in `a / b`."""
+def find_nests(design: Design, seen: Mixture) -> list[tuple[Dimension, Dimension]]:
+    """The pairs of an outer factor and an inner one that is nested in it.
+
+    `seen` holds the combinations of levels that occur in the rows. The nesting may show in those,
+    or in the formula, as it does in `a / b`.
+    """
     size = len(seen.weights)
 
     def count(*dimensions: Dimension) -> int:
@@ -23,32 +27,41 @@ def nests(design: Design, seen: Mixture) -> list[tuple[Dimension, Dimension]]:
     def terms_of(d: Dimension) -> set[object]:
         return {term for term in design.formula.terms if label(d) in term.members}
 
-    return [
-        (outer, inner)
-        for outer, inner in itertools.permutations(seen.values, 2)
-        if 1 < count(outer) < count(inner) == count(outer, inner)
-        or (
-            set() < terms_of(inner) < terms_of(outer)
-            and count(outer, inner) < count(outer) * count(inner)
-        )
-    ]
+    def is_nested(outer: Dimension, inner: Dimension) -> bool:
+        # In the rows, each inner level occurs with only one outer level.
+        if 1 < count(outer) < count(inner) == count(outer, inner):
+            return True
+        # In the formula, the inner factor appears only with the outer one, and some cell is empty.
+        is_only_with_outer = set() < terms_of(inner) < terms_of(outer)
+        return is_only_with_outer and count(outer, inner) < count(outer) * count(inner)
+
+    return [pair for pair in itertools.permutations(seen.values, 2) if is_nested(*pair)]
 
 
 def nested_weights(
     seen: Mixture, cells: Mapping[Dimension, Vector], is_proportional: bool
 ) -> Mixture:
-    """Each cell is averaged over its own combinations: equally at each depth, or by size."""
+    """The mixture that averages each cell over the nested combinations that occur within it.
+
+    `seen` holds those combinations, and `cells` the values of the dimensions that the table shows.
+    If `is_proportional`, the combinations keep the weights in `seen`. Otherwise the weight is split
+    equally among the outer levels, then equally among the inner levels of each, and so on.
+    """
     size = len(seen.weights)
     shown = [d for d in seen.values if d in cells]
+    # The dimensions that are averaged over go from outer to inner, which is by number of levels.
     free = sorted(
         (d for d in seen.values if d not in cells),
         key=lambda d: (len(set(seen.values[d])), label(d)),
     )
-    weights = seen.weights[:, 0] if is_proportional else np.ones(size)
-    for depth in range(0 if is_proportional else len(free)):
-        _, parents = distinct([seen.values[d] for d in shown + free[:depth]], size)
-        children, _ = distinct([parents, seen.values[free[depth]]], size)
-        weights = weights / np.bincount(parents[children])[parents]
+    if is_proportional:
+        weights = seen.weights[:, 0]
+    else:
+        weights = np.ones(size)
+        for depth in range(len(free)):
+            _, parents = distinct([seen.values[d] for d in shown + free[:depth]], size)
+            children, _ = distinct([parents, seen.values[free[depth]]], size)
+            weights = weights / np.bincount(parents[children])[parents]
     by_cell = weights[:, None]
     for d in shown:
         by_cell = by_cell * (seen.values[d][:, None] == cells[d])

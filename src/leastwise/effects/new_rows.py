@@ -14,13 +14,13 @@ from leastwise.support.errors import LeastwiseError, listing
 
 
 def read_as_fitted(design: Design, source: Source) -> Source:
-    """With the fit's columns of text and its decimal mark, where those would be guessed."""
+    """The new rows, read with the fit's text columns and decimal mark in place of guesses."""
     require_percent_signs(design, source)
     return source.for_prediction(design.text_levels(), design.decimal)
 
 
 def require_percent_signs(design: Design, source: Source) -> None:
-    """After a fit to `10%`, a bare 25 in a file could mean 25% or 2,500%."""
+    """Refuse a file that lacks the % sign of the fitted data, since 25 could be 25% or 2,500%."""
     present = [name for name in design.percentages if source.answers_to(name)]
     for name, has_sign in source.written_as_percentages(present).items():
         if not has_sign:
@@ -31,7 +31,10 @@ def require_percent_signs(design: Design, source: Source) -> None:
 
 
 def columns_needed(design: Design, source: Source, also: Sequence[Expression] = ()) -> list[str]:
-    """Those behind the predictors, the offsets and `also`. The new data must have them."""
+    """The data's columns behind the predictors, the offsets and the expressions in `also`.
+
+    It raises if the new data lacks one, or if a matrix in it does not match the fit's.
+    """
     learned = design.recipe.learned
     for name, suffixes in source.matrices.items():
         if list(learned.get(matrix_key(name), suffixes)) != list(suffixes):
@@ -49,8 +52,9 @@ def columns_needed(design: Design, source: Source, also: Sequence[Expression] = 
 
 
 def weights_in(source: Source, recipe: Recipe) -> Expression | None:
-    """The fit's own weights, if they are an expression in columns that the new data has."""
+    """The expression for the fit's weights, or None unless the new data has all that it reads."""
     columns = recipe.columns_of(filter(None, [recipe.weights]))
+    # Weights that were given as an array go by the name "(weights)", and suit only the fit's rows.
     is_known = all(source.answers_to(x) and not x.startswith("(weights)") for x in columns)
     return recipe.weights if is_known else None
 

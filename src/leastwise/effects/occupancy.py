@@ -9,22 +9,26 @@ from leastwise.data.sources.columns import numbers_in
 from leastwise.design.coding import Variable
 from leastwise.effects.dimensions import Dimension, Dimensions, UnknownLevelsError
 from leastwise.effects.grid import Mixture
-from leastwise.effects.nested_factors import nests
+from leastwise.effects.nested_factors import find_nests
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.fitting.margins import CompletedModel
 from leastwise.fitting.observations import covariate_names
 
-OCCUPANCY = "the occupied cells"  # its name among the facts of the rows
+OCCUPANCY = "the occupied cells"  # the key under which `FittedData` remembers the `Occupancy`
 
 
 @dataclass(frozen=True)
 class Occupancy:
-    """The categories that cannot be averaged freely. A saved model keeps this."""
+    """The categories whose levels cannot be combined freely, and their combinations that occur.
 
-    nests: Sequence[tuple[Dimension, Dimension]]  # each outer category with an inner one
-    cells: Mixture  # the combinations of those, of tied factors, and of any with an empty level
+    These are nested factors, tied factors (which read the same column), and factors with a level
+    that has no row of positive weight. A saved model keeps this in place of its rows.
+    """
+
+    nests: Sequence[tuple[Dimension, Dimension]]  # pairs of an outer and an inner category
+    cells: Mixture  # the combinations that occur, each with the total weight of its rows
 
     def levels_of(self, factor: Variable) -> list[int]:
         """The positions of the levels that have a row of positive weight."""
@@ -33,24 +37,28 @@ class Occupancy:
         return list(map(int, np.unique(self.cells.values[factor])))
 
 
-REGULAR = Occupancy((), Mixture({}, np.ones((1, 1))))
+_FULLY_CROSSED = Occupancy((), Mixture({}, np.ones((1, 1))))
 
 
 def occupancy_of(data: FittedData[Fit]) -> Occupancy:
-    """Most models need no pass, since an empty cell would have left some column aliased."""
+    """The occupancy of a fit's categories, which is found once and then remembered.
+
+    Most models need no pass over the rows, since nesting or an empty level leaves a column aliased.
+    """
 
     def from_rows() -> Occupancy:
         design = data.fit.design
         try:
             dimensions = Dimensions.of(design)
         except UnknownLevelsError:
-            return REGULAR
-        ties, has_empty_cells = dimensions.ties(design), CompletedModel(data).has_aliased_columns
-        # With no rows to show any nesting, a mean over an empty cell is NaN.
-        if not (has_empty_cells or ties) or data.source is None:
-            return REGULAR
+            return _FULLY_CROSSED
+        ties = dimensions.ties(design)
+        may_have_empty_cells = CompletedModel(data).has_aliased_columns
+        # A model without its rows cannot find any nesting, so its means over empty cells are NaN.
+        if not (may_have_empty_cells or ties) or data.source is None:
+            return _FULLY_CROSSED
         seen = category_weights(data, category_dimensions(data, dimensions))
-        pairs = nests(design, seen) if has_empty_cells else []
+        pairs = find_nests(design, seen) if may_have_empty_cells else []
         irregular = [
             d
             for d, values in seen.values.items()
@@ -58,7 +66,7 @@ def occupancy_of(data: FittedData[Fit]) -> Occupancy:
             or (isinstance(d, Variable) and len(set(values)) < len(d.levels))
         ]
         if not irregular:
-            return REGULAR
+            return _FULLY_CROSSED
         return Occupancy(pairs, seen.within({d: seen.values[d].tolist() for d in irregular}))
 
     return data.fact(OCCUPANCY, from_rows)

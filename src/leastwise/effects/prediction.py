@@ -35,6 +35,7 @@ from leastwise.support.errors import (
     warn,
 )
 
+# The warning for prediction intervals of a model whose own standard errors are robust.
 CLASSICAL_INSTEAD = (
     "With prediction intervals, standard errors are classical and assume errors of one spread. "
     "The model's robust ones do not give the variance of one new error."
@@ -43,10 +44,10 @@ CLASSICAL_INSTEAD = (
 
 @dataclass(frozen=True)
 class Cautions:
-    """What there is to warn of in some new rows."""
+    """The warnings that some new rows call for. They are merged over chunks, and given once."""
 
-    fault: str | None = None
-    inestimable: int = 0
+    fault: str | None = None  # the first undefined value of a variable, in words
+    inestimable: int = 0  # the number of complete rows that the fit cannot predict
     far: Extrapolation = field(default_factory=Extrapolation)
 
     def merge(self, other: "Cautions") -> "Cautions":
@@ -65,6 +66,8 @@ class Cautions:
 
 @dataclass(frozen=True)
 class Predicted:
+    """The predictions for one chunk of rows."""
+
     names: RowNames
     values: Matrix  # a row for each of `Predictions.columns`
     cautions: Cautions = field(default_factory=Cautions)
@@ -72,13 +75,15 @@ class Predicted:
 
 @dataclass(frozen=True)
 class Predictions:
+    """The options of a prediction, and the methods that apply them to rows."""
+
     covariance: Covariance
     interval: str | None = None
     level: float = 0.95
     with_se: bool = False
     is_simultaneous: bool = False
-    terms: TermParts | None = None  # to give each term's part instead
-    unseen: str = "error"
+    terms: TermParts | None = None  # if given, each term's part replaces the whole prediction
+    unseen: str = "error"  # or "nan", for a row with a level that the fit never saw
     on_link_scale: bool = False
 
     def __post_init__(self) -> None:
@@ -96,37 +101,49 @@ class Predictions:
 
     @property
     def columns(self) -> list[str]:
+        """The names of the result's columns."""
         if self.terms:
             return self.terms.columns
-        return ["fit", *["lwr", "upr"] * self.has_interval, *["se_fit"] * self.with_se]
+        columns = ["fit"]
+        if self.has_interval:
+            columns += ["lwr", "upr"]
+        if self.with_se:
+            columns.append("se_fit")
+        return columns
 
     def at(self, found: Combinations, weights: Vector | None = None) -> Matrix:
-        """`fit`, then any `lwr`, `upr` and `se_fit`, from values of the linear predictor.
+        """A row for each of `columns`, from the values of the linear predictor in `found`.
 
-        An interval is made on the link's scale, so that it stays within the response's range.
+        An interval is made on the link's scale, so that it stays within the response's range. Any
+        `weights` are those of the new rows, and matter only to a prediction interval.
         """
         link = IDENTITY if self.on_link_scale else self.covariance.fit.link
         rows = [link.mean(found.values)]
         if len(self.columns) > 1:
             means = self.covariance.estimates(found)
         if self.has_interval:
-            ends = map(link.mean, self._limits(means, weights))
-            rows += list(ends if link.is_identity else np.sort(list(ends), axis=0))
+            ends = [link.mean(limit) for limit in self._limits(means, weights)]
+            if not link.is_identity:  # a decreasing link swaps the two limits
+                ends = list(np.sort(ends, axis=0))
+            rows += ends
         if self.with_se:
             rows.append(means.std_errors * np.abs(link.slope(found.values)))
         return rows[0][None] if len(rows) == 1 else np.array(rows)
 
     def _limits(self, means: Estimates, weights: Vector | None) -> list[Vector]:
+        """The lower and upper limits of the interval, on the scale of the linear predictor."""
         fit = self.covariance.fit
         if self.is_simultaneous:  # Working and Hotelling (1929)
             reach = np.sqrt(fit.rank * f_quantile(self.level, fit.rank, means.df))
             return [means.values + side * reach * means.std_errors for side in (-1, 1)]
         if self.interval == "prediction":
-            of_one = ratio(fit.scale, 1 if weights is None else np.sqrt(weights))
-            means = replace(means, std_errors=np.hypot(means.std_errors, of_one))
+            # One new response has the variance of the mean, plus σ² over its weight.
+            error_sd = ratio(fit.scale, 1 if weights is None else np.sqrt(weights))
+            means = replace(means, std_errors=np.hypot(means.std_errors, error_sd))
         return list(means.limits(self.level).values())
 
     def of_rows(self, matrix: ModelMatrix, weights: Vector | None) -> Matrix:
+        """A row for each of `columns`, for the rows of a model matrix."""
         if self.terms:
             return self.terms.of_rows(matrix)
         return self.at(self.covariance.fit.predict(matrix, len(self.columns) > 1), weights)
@@ -136,35 +153,42 @@ class Predictions:
 
     @property
     def absorbed(self) -> tuple[Expression, ...]:
-        """The variables of the absorbed effects, if they are needed."""
-        return self.covariance.fit.design.formula.absorbed_variables * (not self.terms)
+        """The absorbed effects' variables, which new rows need unless only terms are wanted."""
+        if self.terms:
+            return ()
+        return self.covariance.fit.design.formula.absorbed_variables
 
     def of_new(
         self, chunk: Chunk, extents: Extents, weights: Expression | None = None
     ) -> Predicted:
-        """NaN for a row that cannot be predicted."""
+        """The predictions for a chunk of new rows, with NaN for a row that cannot be predicted.
+
+        `extents` are the ranges of the fitted rows, by which extrapolation is judged.
+        """
         design = self.covariance.fit.design
         design.require_same_kinds(chunk)
         frame = design.new_frame(chunk, self.absorbed)
         if self.unseen == "nan":
             frame = with_seen_levels(design, frame)
-        w = weights and evaluate_frozen(weights, frame.chunk, design.recipe.learned)
+        given = evaluate_frozen(weights, frame.chunk, design.recipe.learned) if weights else None
         matrix = design.matrix_of(frame)
-        known = self.of_rows(matrix, checked_weights(w) if w else None)
+        known = self.of_rows(matrix, checked_weights(given) if given else None)
         values = np.full((len(known), chunk.size), np.nan)
         values[:, frame.chunk.offsets()] = known
-        unknown, far = int(np.isnan(known[:1]).sum()), Extrapolation.of(design, extents, matrix)
-        return Predicted(chunk.names(), values, Cautions(frame.fault, unknown, far))
+        inestimable = int(np.isnan(known[:1]).sum())
+        far = Extrapolation.of(design, extents, matrix)
+        return Predicted(chunk.names(), values, Cautions(frame.fault, inestimable, far))
 
     def over(
         self, source: Source, extents: Extents, weights: Expression | None = None
     ) -> Iterator[Predicted]:
-        """One prediction for each row of new data, a chunk at a time. Warns at the end."""
+        """The predictions for each chunk of `source` in turn. Any warnings come after the last."""
         fit = self.covariance.fit
         columns = columns_needed(fit.design, source, self.absorbed)
         columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
         source.require_order("a prediction for each row", "", columns)
-        cautions, predict = Cautions(), partial(self.of_new, extents=extents, weights=weights)
+        cautions = Cautions()
+        predict = partial(self.of_new, extents=extents, weights=weights)
         for predicted in source.map(predict, columns, dense_rows(fit.design.width)):
             cautions = cautions.merge(predicted.cautions)
             yield predicted
@@ -172,6 +196,7 @@ class Predictions:
 
 
 def require_classical(covariance: Covariance) -> None:
+    """Refuse a prediction interval unless the errors are additive and the covariance classical."""
     covariance.fit.require(Has.TESTS | Has.ADDITIVE_ERRORS, "A prediction interval")
     if covariance.description:
         raise LeastwiseError(

@@ -26,22 +26,24 @@ _LOGARITHMS = ("log", "logb", "log2", "log10")
 
 @dataclass(frozen=True)
 class Predictor:
+    """One column of the data in the sampled rows, as numbers that a plot or a report can use."""
+
     name: str
     column: Column
-    values: Vector  # for categories, positions among the levels
-    levels: Sequence[str]
+    values: Vector  # the column as numbers or, for categories, as positions among the levels
+    levels: Sequence[str]  # empty for a numeric column
     stands_for: Vector  # how many rows of the data each value represents
     is_logged: bool = False  # whether the model uses nothing but its logarithm
 
     @property
     def clock(self) -> Times | None:
-        """If its values are dates or instants."""
+        """The column if it holds dates or instants that are used as numbers, and else None."""
         column = self.column
         return column if isinstance(column, Times) and not (column.is_span or self.levels) else None
 
     @property
     def level_names(self) -> list[str]:
-        """For a reader: dates that are stored as instants lose their midnight."""
+        """The levels as a reader should see them. If all are at midnight, only the dates remain."""
         are_dates = all(without_midnight(level) != level for level in self.levels)
         return list(map(without_midnight, self.levels) if are_dates else self.levels)
 
@@ -59,7 +61,7 @@ class Predictor:
         return list(map(float, np.unique(found)))
 
     def at(self, values: Vector) -> Column:
-        """A column of this kind that holds these values."""
+        """A column of the data's own kind with these numbers, or the levels at these positions."""
         if self.levels:
             distinct, places = np.unique(values, return_inverse=True)
             examples = np.array([(self.values == value).argmax() for value in distinct], np.intp)
@@ -67,6 +69,7 @@ class Predictor:
         return replace(self.column, values=values) if isinstance(self.column, Times) else values
 
     def describe(self, value: float) -> str:
+        """One of the `values` as text: a level, a date, or a number to four digits."""
         if self.levels:
             return self.level_names[int(value)]
         if self.clock:
@@ -75,6 +78,7 @@ class Predictor:
 
 
 def predictors_of(sample: Sample, with_offsets: bool = False) -> list[Predictor]:
+    """A `Predictor` for each column of the data that the terms read, and optionally the offsets."""
     design = sample.fit.design
     variables = design.inputs if with_offsets else design.formula.predictors
     categorical = {x.name for x in taken_for_levels(variables)}
@@ -82,8 +86,9 @@ def predictors_of(sample: Sample, with_offsets: bool = False) -> list[Predictor]
 
 
 def response_of(sample: Sample, column: str | None) -> Predictor:
-    """The response as it was fitted, or else the column that it is made from."""
-    response, values = sample.fit.design.formula.response, sample.matrix.response
+    """The response as it was fitted or, if `column` is given, that column of the data behind it."""
+    response = sample.fit.design.formula.response
+    values = sample.matrix.response
     assert response is not None and values is not None
     if isinstance(response, Name) and isinstance(sample.chunk.columns.get(response.name), Times):
         column = response.name
@@ -93,24 +98,29 @@ def response_of(sample: Sample, column: str | None) -> Predictor:
 
 
 def _predictor(sample: Sample, name: str, is_categorical: bool) -> Predictor:
+    """The `Predictor` for one column. `is_categorical` says that the formula makes it a factor."""
     design = sample.fit.design
-    sole, *others = (v for v in design.inputs if name in design.recipe.columns_of([v]))
-    coded, column = design.variables.get(sole), sample.chunk.columns[name]
-    is_dated = any(traits(node).reads_calendar for node in sole.walk()) and sole.names() == [name]
-    if coded and coded.is_factor and is_dated and not others:  # as for the day of the week
-        codes = sample.matrix.variables[sole.text].astype(float)
+    column = sample.chunk.columns[name]
+    user, *other_users = (v for v in design.inputs if name in design.recipe.columns_of([v]))
+    coded = design.variables.get(user)
+    is_dated = any(traits(node).reads_calendar for node in user.walk()) and user.names() == [name]
+    if coded and coded.is_factor and is_dated and not other_users:
+        # A date that enters only as a factor, such as the day of the week, takes its levels.
+        codes = sample.matrix.variables[user.text].astype(float)
         return Predictor(name, column, codes, coded.levels, sample.stands_for)
-    if not is_categorical and isinstance(sample.chunk.columns[name], np.ndarray | Times):
-        return _numeric(sample, name, sample.fit.design.inputs)
+    if not is_categorical and isinstance(column, np.ndarray | Times):
+        return _numeric(sample, name, design.inputs)
     levels = level_counts(name, sample.chunk).in_order()
-    for variable in sample.fit.design.variables.values():  # the model's order, if it has one
+    for variable in design.variables.values():  # the levels follow the model's order, if it has one
         if names_read(variable.expression) == [name] and set(variable.levels) >= set(levels):
             levels = sorted(levels, key=variable.levels.index)
     return as_factor(name, sample.chunk, levels, sample.stands_for)
 
 
 def _numeric(sample: Sample, name: str, uses: Sequence[Expression]) -> Predictor:
-    column, is_logged = sample.chunk.columns[name], all(_only_logs(use, name) for use in uses)
+    """The `Predictor` for a numeric column that the model reads in the expressions `uses`."""
+    column = sample.chunk.columns[name]
+    is_logged = all(_only_logs(use, name) for use in uses)
     return Predictor(name, column, numbers_in(column), (), sample.stands_for, is_logged)
 
 
@@ -122,9 +132,9 @@ def _only_logs(node: Expression, name: str, is_in_log: bool = False) -> bool:
         case Call() if node.function in _LOGARITHMS:
             logged = 1  # how many of the children, from the first, are inside a logarithm
         case Group():
-            logged = int(is_in_log)
+            logged = 1 if is_in_log else 0
         case Chain() if set(node.operators) <= {"*", "/"}:
-            logged = is_in_log * len(node.children)
+            logged = len(node.children) if is_in_log else 0
         case _:
             logged = 0
     return all(_only_logs(child, name, i < logged) for i, child in enumerate(node.children))
@@ -135,6 +145,7 @@ def level_counts(name: str, chunk: Chunk) -> LevelCounts:
 
 
 def as_factor(name: str, chunk: Chunk, levels: Sequence[str], stands_for: Vector) -> Predictor:
+    """A column as a categorical `Predictor` with these levels. Any other value becomes NaN."""
     codes = _factor(name, chunk).codes_among(levels)
     values = np.where(codes < 0, np.nan, codes)
     return Predictor(name, chunk.columns[name], values, levels, stands_for)
@@ -147,17 +158,21 @@ def _factor(name: str, chunk: Chunk) -> Factor:
 def named_predictor(
     predictors: Sequence[Predictor], name: str, sample: Sample, argument: str
 ) -> Predictor:
-    """By its column, or by a variable such as `log(x)` that is made from one column."""
+    """The predictor that the user names by its column, or by a variable such as `log(x)`.
+
+    A column of a matrix may also go by its coefficient's name. `argument` names the option, for an
+    error message.
+    """
     require_name(argument, name)
-    design, by_name = sample.fit.design, {predictor.name: predictor for predictor in predictors}
+    design = sample.fit.design
+    by_name = {predictor.name: predictor for predictor in predictors}
     made_from = {v.text: names_read(v)[0] for v in design.inputs if len(names_read(v)) == 1}
-    for term in (
-        t for t in design.terms if len(t.term) == 1 and design.is_matrix(t.term.variables[0])
-    ):
-        made_from |= dict(
-            zip(term.names(), design.recipe.columns_of(term.term.variables), strict=True)
-        )
-    if (found := by_name.get(name) or by_name.get(made_from.get(name, ""))) is None:
+    for term in design.terms:
+        if len(term.term) == 1 and design.is_matrix(term.term.variables[0]):
+            columns = design.recipe.columns_of(term.term.variables)
+            made_from |= dict(zip(term.names(), columns, strict=True))
+    found = by_name.get(name) or by_name.get(made_from.get(name, ""))
+    if found is None:
         raise LeastwiseError(
             f"The model has no predictor '{name}'. {suggestion(str(name), by_name)}"
         )
@@ -167,7 +182,10 @@ def named_predictor(
 def grid_at(
     sample: Sample, predictors: Sequence[Predictor], settings: Mapping[str, Vector], size: int
 ) -> ReferenceGrid:
-    """Predictors without a setting are held at typical values."""
+    """A reference grid of `size` cells, in which `settings` gives the values of some predictors.
+
+    The other predictors are held at their mean or their commonest level.
+    """
     held = {p.name: p.at(np.array([p.typical()]))[np.zeros(size, np.intp)] for p in predictors}
     chosen = {p.name: p.at(settings[p.name]) for p in predictors if p.name in settings}
     return ReferenceGrid(CompletedModel(sample.data), size, held | chosen)

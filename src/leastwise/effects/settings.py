@@ -16,7 +16,7 @@ from leastwise.support.errors import LeastwiseError, suggestion
 
 
 def settings_of(design: Design, at: Any) -> dict[str, list[Any]]:
-    """One or more values for each name, which is a column or else a factor's label."""
+    """The user's `at`, checked, with a list of values for each column or factor that it names."""
     if at is None:
         return {}
     if not isinstance(at, Mapping):
@@ -24,7 +24,8 @@ def settings_of(design: Design, at: Any) -> dict[str, list[Any]]:
             'at must map columns to values, as in {"age": 40} or {"age": [30, 50]}.'
         )
     factors = (v.text for v in design.formula.predictors if design.variables[v].is_factor)
-    known, settings = dict.fromkeys([*design.recipe.columns_of(design.inputs), *factors]), {}
+    known = dict.fromkeys([*design.recipe.columns_of(design.inputs), *factors])
+    settings = {}
     for name, given in at.items():
         if name not in known:
             raise LeastwiseError(
@@ -38,7 +39,7 @@ def settings_of(design: Design, at: Any) -> dict[str, list[Any]]:
 
 
 def as_fitted(design: Design, name: str, values: list[Any]) -> Column:
-    """A column of these values, on the clock of the fit."""
+    """The user's values for the column `name`, with any times in the fit's unit and time zone."""
     chunk = Chunk({name: as_column(values, name)}, len(values))
     design.require_same_kinds(chunk)
     column = design.in_fitted_units(chunk).columns[name]
@@ -48,22 +49,24 @@ def as_fitted(design: Design, name: str, values: list[Any]) -> Column:
 
 
 def as_keys(column: Column) -> list[Any]:
-    """Its values as a table of results holds them."""
+    """A column's values as plain Python texts or numbers, for the key columns of a table."""
     if isinstance(column, Factor):
         return [column.levels[code] for code in column.codes]
     if isinstance(column, Logical):
         return [label_of(bool(x)) for x in column.values]
     if isinstance(column, Times) and not column.is_span:
         return list(map(column.label, identities(column.values).tolist()))
-    return np.asarray(column.values if isinstance(column, Times) else column).tolist()  # type: ignore[no-any-return]
+    numbers = column.values if isinstance(column, Times) else column
+    return list(np.asarray(numbers).tolist())
 
 
 def written(key: object) -> str:
-    return (
-        in_prose(key, 5).replace(",", "") if isinstance(key, float) else without_midnight(str(key))
-    )
+    """A key as it appears in a label. A number has no commas, since those separate the keys."""
+    if isinstance(key, float):
+        return in_prose(key, 5).replace(",", "")
+    return without_midnight(str(key))
 
 
 def without_midnight(level: str) -> str:
-    """pandas holds a date as a time."""
+    """The level without a final 00:00:00, which pandas adds because it holds a date as a time."""
     return level.removesuffix(" 00:00:00")

@@ -16,6 +16,13 @@ from leastwise.support.arrays import Indices, Matrix, Vector
 
 
 class TermSums:
+    """Sums of any term's columns over each group of the rows of one model matrix.
+
+    Attributes:
+        sizes: The number of rows in each group or, with weights, their total weight.
+        remembered: A cache for callers, so that terms can share the derivative of a variable.
+    """
+
     def __init__(
         self,
         design: Design,
@@ -24,7 +31,7 @@ class TermSums:
         count: int,
         weights: Vector | None = None,
     ) -> None:
-        """`groups` numbers each row's group, of `count`. Any `weights` multiply the rows."""
+        """`groups` gives each row a number below `count`. Any `weights` multiply the rows."""
         self._weights = weights
         self.design, self.matrix, self.chunk = design, matrix, matrix.chunk
         self._groups, self._count = groups, count
@@ -37,14 +44,15 @@ class TermSums:
         fixed: Mapping[str, Matrix] = {},
         varying: Mapping[str, Matrix] = {},
     ) -> NDArray[Any]:
-        """By setting, group and column.
+        """The sums of the term with these `parts`, with axes for the setting, group and column.
 
-        In place of a part's own columns, `varying` has others for each row, and `fixed` has the
-        same for all rows at each of some settings.
+        Both mappings go by a part's label, and replace its own columns. `varying` gives them other
+        values in each row. `fixed` gives all rows the same values, at each of several settings,
+        with a column for each setting. Without `fixed` there is one setting.
         """
         free = [part for part in parts if part.label not in fixed]
         sums = self._summed(free, varying)
-        # An axis for each part, the first last, so that it varies fastest.
+        # Each part gets an axis. The first part's comes last, so that its columns vary fastest.
         slowest_first = list(reversed(parts))
         result = sums.reshape(1, self._count, *(p.width if p in free else 1 for p in slowest_first))
         for part in (part for part in parts if part.label in fixed):
@@ -53,11 +61,16 @@ class TermSums:
         return result.reshape(len(result), self._count, -1)
 
     def _summed(self, parts: Sequence[Part], varying: Mapping[str, Matrix]) -> NDArray[Any]:
-        """With an axis for the group, and one for each part from the last."""
+        """The sums of the products of the parts' columns, with an axis for the group and each part.
+
+        The parts' axes are in reverse order. The numeric parts are summed within each combination
+        of the factors' levels, and the factors' contrasts are then applied to those sums.
+        """
         own = {**self.matrix.variables, **varying}
         factors = [p for p in parts if p.variable.is_factor and p.label not in varying]
         numerics = [p for p in parts if p not in factors]
-        cells, counts = self._groups, [len(part.variable.levels) for part in factors]
+        counts = [len(part.variable.levels) for part in factors]
+        cells = self._groups  # this comes to number each combination of a group and the levels
         for part, count in zip(factors, counts, strict=True):
             cells = cells * count + own[part.label]
         size = self._count * math.prod(counts)

@@ -11,7 +11,16 @@ from leastwise.support.arrays import Matrix
 
 
 class TermParts:
-    """With an intercept, each is measured from its plain mean over the fitted rows."""
+    """The contribution of each term to the linear predictor.
+
+    If the model has an intercept, each contribution is measured from its unweighted mean over the
+    fitted rows.
+
+    Attributes:
+        slopes: A column for each term, with the term's own coefficients and zeros elsewhere.
+        centre: The values from which the model's columns are measured.
+        constant: The prediction at the centre, which is R's attribute `constant`.
+    """
 
     def __init__(self, data: FittedData[Fit]) -> None:
         fit = self.fit = data.fit
@@ -30,7 +39,9 @@ class TermParts:
         return [term.label for term in self.fit.design.formula.terms]
 
     def of_rows(self, matrix: ModelMatrix) -> Matrix:
+        """A row of contributions for each term. They are NaN where no prediction is estimable."""
         parts = matrix.times(self.slopes, self.centre)
-        if not self.fit.effects.levels:  # new rows need not have the absorbed effects, no terms
+        # A prediction would need the levels of any absorbed effects, which these rows may lack.
+        if not self.fit.effects.levels:
             parts[:, np.isnan(self.fit.predict(matrix, False).values)] = np.nan
         return parts
