@@ -1,1 +1,1 @@
-"""How well a fit meets its assumptions: influence, tests, inflation and Box-Cox."""
+"""How well a fit meets its assumptions: influence, tests, variance inflation and Box-Cox."""

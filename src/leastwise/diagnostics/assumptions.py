@@ -20,27 +20,35 @@ from leastwise.support.display.layouts import estimates_layout
 from leastwise.support.display.table import Table
 from leastwise.support.distributions import chi_squared_p_value, f_p_value, ratio, t_p_value
 
-SHAPIRO_ROWS = 5_000
-POSSIBLE_OUTLIER = 3.0
+SHAPIRO_ROWS = 5_000  # the approximation to Shapiro and Wilk's p-value holds up to this many rows
+POSSIBLE_OUTLIER = 3.0  # a studentized residual beyond ± this marks a possible outlier
 
 
 @dataclass(frozen=True)
 class ResidualSums:
-    # Of the squared residuals on a constant and the model's columns, unless Q spans just those.
+    """The sums over the rows from which the tests follow. Those of two chunks merge.
+
+    Q is the orthonormal factor of the weighted model matrix, √W X = QR.
+    """
+
+    # The triangle of Breusch and Pagan's unweighted regression of the squared residuals on a
+    # constant and the model's columns. It is None if Q spans just those, as `powers` then serves.
     squares_on_x: Triangle | None
     # [Q, Z]ᵀ Z, where Z holds the squared and cubed fitted values, the residuals and their squares.
     powers: Matrix
-    steps: SerialSum
-    possible_outliers: int
+    steps: SerialSum  # the sums over neighbouring rows for Durbin and Watson's test
+    possible_outliers: int  # the number of studentized residuals beyond `POSSIBLE_OUTLIER`
 
     @classmethod
     def of(cls, fit: LeastSquares, fitted: FittedChunk) -> "ResidualSums":
         matrix, residuals, counted = fitted.matrix, fitted.weighted_residuals, fitted.counted
-        squares, squares_on_x = (residuals / fit.scale) ** 2, None
+        squares = (residuals / fit.scale) ** 2
+        squares_on_x = None
         if fit.is_weighted or fit.effects.levels or not fit.design.formula.intercept:
             ones = None if matrix.weights is None else (matrix.weights > 0).astype(float)
             regression = replace(matrix, response=squares, offset=None, weights=ones)
             squares_on_x = triangle_of(regression).select(fit.kept[fit.kept > 0])
+        # The fitted values are standardized, so that their powers are not nearly collinear.
         centre = fit.triangle.means[-1] if fit.design.formula.intercept else 0.0
         spread = math.sqrt(fit.qty @ fit.qty / fit.triangle.total_weight) or math.inf
         z = (matrix.target - fitted.residuals - centre) / spread
@@ -55,7 +63,7 @@ class ResidualSums:
     def merge(self, other: "ResidualSums") -> "ResidualSums":
         mine, theirs = self.squares_on_x, other.squares_on_x
         return ResidualSums(
-            mine and theirs and mine.merge(theirs),
+            mine.merge(theirs) if mine and theirs else None,
             self.powers + other.powers,
             self.steps.merge(other.steps),
             self.possible_outliers + other.possible_outliers,
@@ -68,9 +76,14 @@ def sum_residuals(data: FittedData[LeastSquares]) -> ResidualSums:
 
 
 def tests_table(sample: Sample, sums: ResidualSums | None) -> Table:
-    """Without `sums`, as when the fit is exact, nothing can be tested."""
+    """The statistic and p-value of each test of the assumptions.
+
+    `sums` covers all the rows, whereas the test of normality uses the `sample`. Without `sums`, as
+    when the fit is exact, every figure is NaN.
+    """
     names = ["breusch_pagan", "durbin_watson", "reset", "shapiro_wilk", "outlier"]
-    results, notes = np.full((len(names), 2), np.nan), []
+    results = np.full((len(names), 2), np.nan)
+    notes = []
     if sums:
         studentized = sample.influence.studentized
         largest = studentized[np.nan_to_num(np.abs(studentized), nan=-1).argmax()]
@@ -94,15 +107,23 @@ def tests_table(sample: Sample, sums: ResidualSums | None) -> Table:
 
 
 def repeats_rows(sample: Sample) -> bool:
-    """The copies lie side by side, and would pass for correlation."""
+    """Whether the subset takes some row twice in succession.
+
+    The copies have equal residuals, which would pass for serial correlation.
+    """
     return bool((np.diff(sample.positions) == 0).any())
 
 
 def bonferroni(studentized: Vector, fit: Fit) -> Vector:
+    """The p-values of studentized residuals times the number of rows, by Bonferroni's rule."""
     return np.minimum(fit.nobs * t_p_value(studentized, fit.df_residual - 1), 1)
 
 
 def shapiro_wilk(residuals: Vector) -> tuple[float, float]:
+    """Shapiro and Wilk's W and its p-value, from at most `SHAPIRO_ROWS` random residuals.
+
+    Both are NaN if there are fewer than three residuals, or if all are equal.
+    """
     from scipy.stats import shapiro
 
     if len(residuals) > SHAPIRO_ROWS:
@@ -114,16 +135,21 @@ def shapiro_wilk(residuals: Vector) -> tuple[float, float]:
 
 
 def _breusch_pagan(sums: ResidualSums, fit: Fit) -> tuple[float, float]:
-    """Koenker's studentized form: n R²."""
+    """Breusch and Pagan's statistic for uneven variance, and its p-value.
+
+    This is Koenker's studentized form: n R² from the regression of the squared residuals on the
+    model's columns.
+    """
     if sums.squares_on_x:
         solution = solve(sums.squares_on_x, intercept=True)
-        effects, rest = solution.qty, solution.rss
+        qty, rest = solution.qty, solution.rss
     else:
-        effects, squares = sums.powers[:-4, -1], sums.powers[-1, -1]
-        rest = squares - effects @ effects
-        if squares - effects[0] ** 2 < 1e-12 * squares:  # the residuals are all of one size
+        qty, squares = sums.powers[:-4, -1], sums.powers[-1, -1]
+        rest = squares - qty @ qty
+        if squares - qty[0] ** 2 < 1e-12 * squares:  # the residuals are all of one size
             return math.nan, math.nan
-    explained, df = float(np.square(effects[1:]).sum()), len(effects) - 1
+    explained = float(np.square(qty[1:]).sum())  # the first entry belongs to the constant
+    df = len(qty) - 1
     if not df:
         return math.nan, math.nan
     statistic = fit.nobs * float(ratio(explained, explained + rest))
@@ -131,14 +157,19 @@ def _breusch_pagan(sums: ResidualSums, fit: Fit) -> tuple[float, float]:
 
 
 def _reset(products: Matrix, fit: Fit) -> tuple[float, float]:
-    """Ramsey's F test for the square and cube of the fitted values."""
+    """Ramsey's RESET: the F statistic and p-value for adding the squared and cubed fitted values.
+
+    `products` is [Q, Z]ᵀ Z, where Z holds those two powers and then the residuals.
+    """
     on_q, raw = products[:-3, :2], products[-3:]
+    # Only the directions in which the powers leave the model's own column space count as new.
     left_over, axes = np.linalg.eigh(raw[:2, :2] - on_q.T @ on_q)
     new = left_over > 1e-10 * np.trace(raw[:2, :2])
-    df, df_residual = int(new.sum()), fit.df_residual - int(new.sum())
+    df = int(new.sum())
+    df_residual = fit.df_residual - df
     if not df or df_residual < 1:
         return math.nan, math.nan
-    # Divided before it is squared, since with extreme weights the square alone overflows.
+    # The division comes first, because with extreme weights the square alone would overflow.
     gain = float(np.square((raw[2, :2] @ axes)[new] / np.sqrt(left_over[new])).sum())
     statistic = float(ratio(gain / df, max(fit.residual_squares - gain, 0) / df_residual))
     return statistic, float(f_p_value(statistic, df, df_residual))

@@ -14,7 +14,9 @@ from leastwise.support.errors import plural
 
 @dataclass(frozen=True, repr=False)
 class CrossValidation(Printable):
-    """With weights, each squared error is weighted as in the fit.
+    """How well a model predicts rows that were held out from its fit.
+
+    With weights, each squared error is weighted as in the fit.
 
     Attributes:
         press: The sum of the squared errors of prediction.
@@ -24,7 +26,7 @@ class CrossValidation(Printable):
         method: How the folds were made, in words.
         unpredicted: The number of rows held out that the others could not predict.
         repeated: The search or the choice that was made again without each fold, if any.
-        chosen: For each term that it could choose, the share of the folds in which it did.
+        chosen: For each term that the search could choose, the share of the folds in which it did.
     """
 
     press: float
@@ -43,7 +45,7 @@ class CrossValidation(Printable):
 
     @property
     def rmse(self) -> float:
-        """Its square root."""
+        """The root mean squared error of prediction."""
         return float(self.mse**0.5)
 
     @property
@@ -67,15 +69,23 @@ class CrossValidation(Printable):
 
 
 def sums_of_errors(weighted_errors: Vector, weights: Vector | None) -> Vector:
-    """Their squares, their weight, their count, and the count of those that are NaN."""
+    """Four sums over some held-out rows, from their errors of prediction times √weight.
+
+    They are the sum of the squared errors, the total weight of the rows predicted, the number of
+    those with a positive weight, and the number of rows not predicted, whose errors are NaN.
+    """
     is_known = ~np.isnan(weighted_errors)
-    known = is_known if weights is None else weights[is_known]
+    known = is_known if weights is None else weights[is_known]  # each row's weight, if it counts
     squares = np.square(weighted_errors[is_known]).sum()
     return np.array([squares, known.sum(), np.count_nonzero(known), np.count_nonzero(~is_known)])
 
 
 def leave_one_out(fitted: FittedChunk) -> Vector:
-    """Left out, a row is missed by its residual over 1 − h. At h = 1 nothing can predict it."""
-    p = fitted.influence
-    errors = np.where(p.leverage == 1, np.nan, p.residuals / p.visible)
+    """A chunk's `sums_of_errors` when each row is predicted from all the others, in closed form.
+
+    The error is the residual over 1 − h, where h is the leverage. A row with h = 1 cannot be
+    predicted.
+    """
+    influence = fitted.influence
+    errors = np.where(influence.leverage == 1, np.nan, influence.residuals / influence.visible)
     return sums_of_errors(errors, fitted.matrix.weights)

@@ -1,7 +1,7 @@
 """Durbin and Watson's (1950) test for correlation between neighbouring errors.
 
-The statistic is eᵀAe / eᵀe, where A = DᵀD and D takes differences. Its distribution depends on the
-design through Q.
+The statistic is eᵀAe / eᵀe, where e holds the residuals, A = DᵀD, and D takes the differences of
+neighbouring rows. Its distribution depends on the design through Q, the orthonormal factor of X.
 """
 
 import math
@@ -21,40 +21,57 @@ _EXACT_ROWS = 100  # as in R, from here on the distribution is taken to be norma
 
 @dataclass(frozen=True)
 class DurbinWatson:
+    """The statistic, which is near 2 for independent errors, and its one-sided p-value."""
+
     statistic: float
-    p_value: float  # the chance of so small a value
+    p_value: float  # the chance of so small a value, which tests for positive correlation
 
     @classmethod
     def of(cls, projection: Projection, steps: SerialSum | None = None) -> "DurbinWatson":
-        """If the projection has only some of the rows, `steps` must have summed all."""
+        """The test of the residuals in `projection`.
+
+        If the projection has only a sample of the rows, `steps` must be the `sum_steps` of all.
+        """
         q, df = projection.q, projection.df
-        n, total = df + len(q), (steps or sum_steps(projection.residuals, q)).total
-        products, bends = total[:-1].reshape(len(q) + 1, -1), total[-1]
-        statistic, qaq = float(products[-1, -1] / projection.rss), products[:-1, :-1]
+        n = df + len(q)
+        total = (steps or sum_steps(projection.residuals, q)).total
+        products = total[:-1].reshape(len(q) + 1, -1)  # [Q, e]ᵀ A [Q, e]
+        aq_squares = total[-1]
+        qaq = products[:-1, :-1]
+        statistic = float(products[-1, -1] / projection.rss)
         if n < _EXACT_ROWS:
+            # P(statistic < d) = P(Σ (λᵢ − d) χ²ᵢ < 0), where the λᵢ are the eigenvalues of A within
+            # the space of the residuals.
             differences = np.diff(np.linalg.qr(q.T, mode="complete").Q[:, len(q) :], axis=0)
             eigenvalues = np.linalg.eigvalsh(differences.T @ differences)
             return cls(statistic, _chance_negative(eigenvalues - statistic))
+        # With M = I − QQᵀ, the mean and variance follow from the traces of MA and of its square.
         trace = 2 * (n - 1) - np.trace(qaq)
-        trace_of_square = 2 * (3 * n - 4) - 2 * bends + np.square(qaq).sum()
+        trace_of_square = 2 * (3 * n - 4) - 2 * aq_squares + np.square(qaq).sum()
         variance = max(2 * (trace_of_square - trace**2 / df) / (df * (df + 2)), 0)
         return cls(statistic, float(normal_cdf(ratio(statistic - trace / df, math.sqrt(variance)))))
 
     @property
     def correlation(self) -> float:
+        """The approximate correlation between neighbouring residuals."""
         return 1 - self.statistic / 2
 
     @property
     def two_sided(self) -> float:
+        """The p-value against correlation of either sign."""
         return 2 * min(self.p_value, 1 - self.p_value)
 
 
 def sum_steps(residuals: Vector, q: Compact) -> SerialSum:
+    """The sums that the test needs from consecutive rows, in a form that merges across chunks."""
     return SerialSum.of(_steps, 2, stacked(q, residuals))
 
 
 def _steps(run: Compact) -> Vector:
-    """[Q, e]ᵀ A [Q, e], flattened, and then the sum of the squares of AQ."""
+    """[Q, e]ᵀ A [Q, e], flattened, and then the sum of the squares of AQ.
+
+    `run` holds [Q, e] for some consecutive rows, transposed.
+    """
     moves = factored.steps(run)
     squares = factored.products(moves)
     with_next = factored.inner_product(moves[:-1, 1:], moves[:-1, :-1])
@@ -62,10 +79,10 @@ def _steps(run: Compact) -> Vector:
 
 
 def _chance_negative(weights: Vector) -> float:
-    """P(Σ wᵢ χ²ᵢ < 0), by inverting the moment generating function M(s).
+    """P(Σ wᵢ χ²ᵢ < 0), for independent chi-squared variables on one degree of freedom each.
 
-    Along a line through the saddlepoint of M(s)/s nothing cancels, so that the far tail keeps its
-    digits (Rice, 1980).
+    It inverts the moment generating function M(s). Along a line through the saddlepoint of M(s)/s
+    nothing cancels, so that the far tail keeps its digits (Rice, 1980).
     """
     if weights.min() >= 0:
         return 0.0
@@ -73,8 +90,11 @@ def _chance_negative(weights: Vector) -> float:
     def log_integrand(s: Vector) -> Vector:
         return np.asarray(-np.log(1 - 2 * np.outer(s, weights)).sum(axis=1) / 2 - np.log(-s))
 
+    # The saddlepoint lies on the real axis, between the singularity at 1 / (2 min w) and 0.
     places = 0.5 / weights.min() / (1 + np.exp(np.linspace(-8, 30, 400)))
-    saddle, logs = places[log_integrand(places).argmin()], np.linspace(-35, 35, 1401)
+    saddle = places[log_integrand(places).argmin()]
+    # The line rises from there parallel to the imaginary axis, in even steps of log height.
+    logs = np.linspace(-35, 35, 1401)
     heights = -saddle * np.exp(logs)
     integrand = np.exp(log_integrand(saddle + 1j * heights)).real * heights
     return float(np.clip(np.trapezoid(integrand, logs) / np.pi, 0, 1))

@@ -17,17 +17,35 @@ MEASURES = ["hat", "rstandard", "rstudent", "cooks_distance", "dffits", "covrati
 
 
 def measures(fitted: FittedChunk) -> Matrix:
-    p = fitted.influence
-    dffits = p.studentized * np.sqrt(p.leverage / p.visible)
-    covratio = (p.variance_without / p.variance) ** fitted.fit.parameters / p.visible
-    return np.array([p.leverage, p.standardized, p.studentized, p.cooks_distance, dffits, covratio])
+    """A row for each of `MEASURES`, with a column for each row of the chunk."""
+    influence = fitted.influence
+    # `visible` is 1 − h, and `variance_without` is the estimate of σ² with the row left out.
+    dffits = influence.studentized * np.sqrt(influence.leverage / influence.visible)
+    covratio = (
+        influence.variance_without / influence.variance
+    ) ** fitted.fit.parameters / influence.visible
+    return np.array(
+        [
+            influence.leverage,
+            influence.standardized,
+            influence.studentized,
+            influence.cooks_distance,
+            dffits,
+            covratio,
+        ]
+    )
 
 
 def dfbetas(fitted: FittedChunk) -> Matrix:
-    """As in R, 0 for a row of leverage 1, whose residual is 0."""
-    p, directions = fitted.influence, unit_rows(fitted.fit.estimated.coordinates)
-    missed = np.nan_to_num(p.residuals / p.visible)
-    return directions @ fitted.q * missed / np.sqrt(p.variance_without)
+    """The change in each kept coefficient from including each row, in standard errors.
+
+    The standard errors use the estimate of σ with that row left out. As in R, the change is 0 for a
+    row of leverage 1, whose residual is 0.
+    """
+    influence = fitted.influence
+    directions = unit_rows(fitted.fit.estimated.coordinates)
+    deleted_residuals = np.nan_to_num(influence.residuals / influence.visible)
+    return directions @ fitted.q * deleted_residuals / np.sqrt(influence.variance_without)
 
 
 def influence_table(data: FittedData[Fit]) -> Table:
@@ -49,7 +67,13 @@ def dfbetas_table(data: FittedData[Fit]) -> Table:
 
 
 def augmented(data: FittedData[Fit]) -> Any:
-    fit, encode, source = data.fit, data.problem.encoder, data.verified_source()
+    """The fit's own data with columns for the fitted values, the residuals and any `MEASURES`.
+
+    The new columns are NaN in rows that the fit did not use.
+    """
+    fit = data.fit
+    encode = data.problem.encoder
+    source = data.verified_source()
     measured = MEASURES if fit.has(Has.LEVERAGE) and fit.effects.has_exact_leverage else []
 
     def added(chunk: Chunk) -> Matrix:

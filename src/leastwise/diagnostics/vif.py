@@ -13,25 +13,33 @@ from leastwise.support.errors import listing
 
 
 def vif_table(fit: LeastSquares, by_column: Collection[Term] = ()) -> Table:
-    """GVIF is det(XᵀX) det((XᵀX)⁻¹) over the term's own block, with X centred."""
+    """The generalised variance inflation factor of each term, as `car::vif` gives it.
+
+    It is the determinant of the term's block of XᵀX times that of its block of (XᵀX)⁻¹, with X
+    centred. The terms in `by_column` get a row for each of their columns instead.
+    """
     solution, design = fit.solution, fit.design
-    first = int(design.formula.intercept)
+    # Leaving out the intercept's row of R centres the other columns.
+    first = 1 if design.formula.intercept else 0
     blocks: list[tuple[str, range]] = []
     for term in design.terms:
-        each = [(design.column_names[j], range(j, j + 1)) for j in term.columns]
-        blocks += each if term.term in by_column else [(term.term.label, term.columns)]
+        if term.term in by_column:
+            blocks += [(design.column_names[j], range(j, j + 1)) for j in term.columns]
+        else:
+            blocks.append((term.term.label, term.columns))
     found = np.full((len(blocks), 2), [np.nan, 0.0])
     for row, (_, columns) in enumerate(blocks):
         own = slice(*solution.kept.searchsorted([columns.start, columns.stop]))
         if df := own.stop - own.start:
-            volumes = _log_volume(solution.r[first:, own]) + _log_volume(solution.inverse[own].T)
-            found[row] = np.exp(volumes), df
+            of_products = _log_determinant(solution.r[first:, own])
+            of_inverse = _log_determinant(solution.inverse[own].T)
+            found[row] = np.exp(of_products + of_inverse), df
     gvif, df = found.T
     notes = []
     if len(solution.aliased):
         aliased = listing(design.column_names[j] for j in solution.aliased)
         notes.append(f"Left out as aliased, with infinite inflation: {aliased}.")
-    if not first:
+    if not design.formula.intercept:
         notes.append(
             "With no intercept the columns are not centred, so their means inflate these figures."
         )
@@ -43,6 +51,6 @@ def vif_table(fit: LeastSquares, by_column: Collection[Term] = ()) -> Table:
     )
 
 
-def _log_volume(columns: Matrix) -> float:
-    """log det(AᵀA)."""
+def _log_determinant(columns: Matrix) -> float:
+    """log det(AᵀA), for the matrix A that has these columns."""
     return float(2 * np.log(np.abs(r_factor(columns).diagonal())).sum())
