@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import leastwise as lw
-from leastwise.report.words import Interpreter
+from leastwise.report.words import CoefficientSentences
 
 EVERY_PANEL = [1, 2, 3, 4, 5, 6, "studentized", "leverage", "histogram", "predictors"]
 
@@ -71,9 +71,13 @@ def test_odd_models_have_a_report(mtcars, tmp_path, formula):
 def test_coefficients_in_words(mtcars, formula, name, sentence):
     fit = lw.lm(formula, mtcars)
     assert (
-        dict(zip(fit.coef, Interpreter(fit._fit, fit._data.extents()).sentences(), strict=True))[
-            name
-        ]
+        dict(
+            zip(
+                fit.coef,
+                CoefficientSentences(fit._fit, fit._data.extents()).sentences(),
+                strict=True,
+            )
+        )[name]
         == sentence
     )
 
@@ -157,7 +161,7 @@ def test_the_report_fits_a_phone_in_a_real_browser(hostile, tmp_path):
 def test_coefficients_that_aliasing_makes_arbitrary_get_no_reading(data):
     fit = lw.lm("breaks ~ wool:tension", data / "warpbreaks.csv")
     assert not any(
-        map(str.isdigit, "".join(Interpreter(fit._fit, fit._data.extents()).sentences()))
+        map(str.isdigit, "".join(CoefficientSentences(fit._fit, fit._data.extents()).sentences()))
     )
 
 
@@ -175,7 +179,7 @@ def test_coefficients_that_aliasing_makes_arbitrary_get_no_reading(data):
 )
 def test_no_reading_at_a_zero_that_no_row_is_near(mtcars, formula, name, ending):
     fit = lw.lm(formula, mtcars)
-    sentences = Interpreter(fit._fit, fit._data.extents()).sentences()
+    sentences = CoefficientSentences(fit._fit, fit._data.extents()).sentences()
     assert dict(zip(fit.coef, sentences, strict=True))[name].endswith(ending)
 
 

@@ -61,7 +61,7 @@ def limits(sample: Sample, examination: Examination, is_sound: bool) -> Iterator
         reason = "there are too few rows" if is_short else "too little is left in the residuals"
         skipped = ["spread", "normality", "autocorrelation"]
         if not examination.curves:
-            skipped.insert(0, shapes[0])
+            skipped = [*shapes, *skipped]
         yield f"Not checked: {listing(skipped)}, because {reason}."
     else:
         obstacle = units_obstacle(sample.fit) if effects else order_obstacle(sample, examination)

@@ -23,7 +23,7 @@ from leastwise.advice.patterns import is_serial, shape_of, spread_of
 from leastwise.advice.row_findings import possible_outliers
 from leastwise.advice.suspects import Suspects
 from leastwise.covariance.covariance_kind import CovarianceKind
-from leastwise.covariance.single_clusters import span_of
+from leastwise.covariance.single_clusters import orthonormal_basis
 from leastwise.design.matrix import ModelMatrix
 from leastwise.diagnostics.assumptions import bonferroni, shapiro_wilk, tests_table
 from leastwise.diagnostics.durbin_watson import DurbinWatson
@@ -60,7 +60,7 @@ class WorkingChunk(FittedChunk):
     def projection(self) -> Projection:
         """The regression of the decorrelated working residuals on the decorrelated regressors."""
         fit = self.fit
-        q = span_of(unit_rows(self._decorrelated(self.q, self.matrix)).T).T
+        q = orthonormal_basis(unit_rows(self._decorrelated(self.q, self.matrix)).T).T
         residuals = self._decorrelated(self.score_factors, self.matrix)
         # The residuals are orthogonal to the regressors over all the rows, but not in a sample.
         residuals = residuals - (q @ residuals) @ q

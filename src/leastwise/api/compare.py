@@ -12,7 +12,7 @@ from leastwise.covariance.kinds import Vcov
 from leastwise.estimators.ols.estimator import ordinary_fit
 from leastwise.fitting.abilities import Has
 from leastwise.inference.anova import nested_table
-from leastwise.inference.comparison import USUAL_STARS, Style
+from leastwise.inference.comparison import USUAL_STARS, ComparisonOptions
 from leastwise.inference.nested_models import require_nested
 from leastwise.inference.robust_anova import nested_wald_table
 from leastwise.support.display.table import Table
@@ -99,7 +99,9 @@ def compare(
         level: The confidence level of the intervals.
     """
     _require_models(models)
-    style = Style(digits, keep, drop, rename, indicate, stars, statistics, intervals, level)
+    style = ComparisonOptions(
+        digits, keep, drop, rename, indicate, stars, statistics, intervals, level
+    )
     kinds: Sequence[Any] = vcov if isinstance(vcov, list | tuple) else [vcov] * len(models)
     numbers = [f"({number + 1})" for number in range(len(models))]
     headings = numbers if names is None else _headings(names)

@@ -12,9 +12,9 @@ from leastwise.data.sources.source import Source
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.learn import learn_design
-from leastwise.design.matrix import dense_rows
+from leastwise.design.matrix import dense_chunk_rows
 from leastwise.design.recipe import recipe_for, require_column
-from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.estimators.ols.estimator import OLS, LeastSquares
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.formula.syntax import Name, Unary
@@ -41,7 +41,7 @@ def model_matrix(formula: str | Formula, data: Data, *, contrasts: Contrasts = N
     recipe = recipe_for(parse_formula(formula, source.names), source)
     if recipe.formula.absorbed:
         raise LeastwiseError("Absorbed effects have no columns. Leave out the | and what follows.")
-    return despite_stray_cells(
+    return retry_on_stray_cells(
         source.with_codes(recipe.codes),
         lambda s: _matrix_table(learn_design(recipe, s, contrasts), s),
     )
@@ -109,7 +109,7 @@ def pairs(
     for name in names:
         require_column(name, source, "the data")
     distinct = list(dict.fromkeys(names))
-    paired, correlations = despite_stray_cells(
+    paired, correlations = retry_on_stray_cells(
         source, lambda s: _points_and_correlations(s, distinct, by)
     )
     return plot_pairs(paired, correlations, ax, style)
@@ -146,7 +146,7 @@ def _matrix_table(design: Design, source: Source) -> Table:
         matrix = design.matrix_of(design.recipe.frame(chunk))
         return matrix.chunk.names(), matrix.dense()[design.in_model]
 
-    encoded = source.map(encode, design.recipe.columns, dense_rows(design.width))
+    encoded = source.map(encode, design.recipe.columns, dense_chunk_rows(design.width))
     names, parts = zip(*encoded, strict=True)
     rows = RowNames.joined(names)
     table = Table.of_matrix(rows, design.names, np.hstack(parts).T, inputs=source.stamps.paths)

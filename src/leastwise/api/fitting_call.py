@@ -9,7 +9,7 @@ from leastwise.api.model.base import Names
 from leastwise.covariance.kinds import OwnCovariance, Vcov, kind_of
 from leastwise.data.opening import Data, open_source
 from leastwise.design.contrasts import Contrasts
-from leastwise.design.grouping import columns_for_dot, ways_of
+from leastwise.design.grouping import columns_for_dot, parse_by
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.responses import has_several_responses, recipes_of
@@ -36,7 +36,7 @@ def fit_formula(
     """
     kind = kind_of(vcov)
     source = open_source(data, keep=True)
-    ways = ways_of(by, source)  # the expressions that define the groups
+    ways = parse_by(by, source)  # the expressions that define the groups
     if ways:
         source = source.chosen_by([name for way in ways for name in way.names()])
     parsed = parse_formula(formula, columns_for_dot(formula, ways, source))

@@ -25,7 +25,7 @@ from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.folds import USUAL_FOLDS, FoldPlan
 from leastwise.formula.formula import Formula
 from leastwise.inference.summary import call_text
-from leastwise.selection.validation import fits_without_each_fold, terms_used, validated
+from leastwise.selection.validation import fits_without_each_fold, score_folds, terms_used
 from leastwise.support.display.number_formats import format_numbers
 from leastwise.support.display.table import Table
 from leastwise.support.display.text_table import named_vector
@@ -186,7 +186,7 @@ class PenalizedModel(LinearModel, estimator=PenalizedRegression):
         assignment = plan.deal(self._data, USUAL_FOLDS, least=2 if rule else 1)
         repeated = f"the choice of the penalty by {RULES[rule]}" if rule else None
         candidates = self.formula.terms if self._fit.shrinkage.selects else ()
-        return validated(assignment, fits_without_each_fold(assignment), repeated, candidates)
+        return score_folds(assignment, fits_without_each_fold(assignment), repeated, candidates)
 
     def plot_path(self, *, ax: AxesArgument = None, **style: Any) -> Figure:
         """Plot each slope, per standard deviation of its column, against the penalty."""

@@ -82,11 +82,11 @@ class Models(Printable, Mapping[Any, LinearModel]):
     @property
     def missing_keys(self) -> int:
         """The number of rows that are in no group, because a value of `by` is missing."""
-        return self._fits.keyless
+        return self._fits.rows_without_group
 
     def summary(self, vcov: Vcov = None) -> Summaries:
         """Return the summary of each model, as a mapping by key that prints them all."""
-        return Summaries(self._fits, self._keys, vcov)
+        return Summaries(self._fits, self._keys, self._number, vcov)
 
     def confint(self, level: float = 0.95, vcov: Vcov = None) -> Table:
         """Return the limits `conf_low` and `conf_high` for each coefficient of each model."""
@@ -162,7 +162,9 @@ class Models(Printable, Mapping[Any, LinearModel]):
         fits = self._fits
         records = {i: fits.model(i)._record() for i in fits.prefetching(fits.numbers)}
         entries = [records.get(i) or fits.failures[i] for i in range(len(fits.labels))]
-        record = saved_models(fits.formula, fits.responses, fits.groups, fits.keyless, entries)
+        record = saved_models(
+            fits.formula, fits.responses, fits.groups, fits.rows_without_group, entries
+        )
         write_record(record, path, fits.inputs)
 
     def __getattr__(self, name: str) -> NoReturn:

@@ -15,7 +15,7 @@ from leastwise.data.sources.convert import library_of
 from leastwise.data.sources.source import Source
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.inverse import inverse_of
-from leastwise.effects.forecast import require_undone
+from leastwise.effects.forecast import require_invertible_response
 from leastwise.estimators.registry import estimator_named
 from leastwise.fitting.arguments import per_row
 from leastwise.fitting.fit import Fit
@@ -82,7 +82,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 f"Predictions must be in the units of y, and {formula.response} cannot be undone. "
                 "Compute it first, and give it as y."
             )
-        require_undone(model._data, inverse)
+        require_invertible_response(model._data, inverse)
         self.model_ = as_if_saved(model)
         self.intercept_ = model.coef[0] if "(Intercept)" in model.coef else 0.0
         self._by_feature = _coefficients_by_feature(model._fit, features.names)

@@ -13,9 +13,9 @@ from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
-from leastwise.inference.comparison import Style, comparison_parts, shown_labels
+from leastwise.inference.comparison import ComparisonOptions, comparison_parts, shown_labels
 from leastwise.selection.history import History
-from leastwise.selection.scope import Repeatable, Scope
+from leastwise.selection.scope import RepeatableSearch, Scope
 from leastwise.selection.subsets import best_subset, criteria, pick
 from leastwise.support.display.number_formats import percent
 from leastwise.support.display.prose import Printable, wrapped
@@ -53,7 +53,7 @@ class Subsets(Table, Generic[Model]):
         """
         require_choice("size", size, [*range(1, len(self) + 1), "cp", "bic", "adj_r_squared"])
         chosen = self._scope.fit_of(pick(size, self._scope, self._models))
-        search = Repeatable.of(self._scope, partial(best_subset, size, len(self)))
+        search = RepeatableSearch.of(self._scope, partial(best_subset, size, len(self)))
         return self._as_model(chosen, History("a search of all subsets", search=search))
 
     def plot(self, *, ax: "AxesArgument" = None, **style: Any) -> "Figure":
@@ -67,7 +67,7 @@ class Comparison(Table):
     """A table of models side by side, as `compare` returns it."""
 
     def __init__(
-        self, covariances: Sequence[Covariance], headings: Sequence[str], style: Style
+        self, covariances: Sequence[Covariance], headings: Sequence[str], style: ComparisonOptions
     ) -> None:
         self._models = list(zip(headings, covariances, strict=True))
         self._style = style

@@ -24,7 +24,7 @@ from leastwise.design.id_variables import (
 from leastwise.design.ids import Ids
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.recipe import columns_used
-from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
@@ -115,7 +115,7 @@ class ClusterVariables:
             operands = (evaluate_frozen(way, fitted.chunk, learned) for way in ways)
             return task(fitted, [complete_ids("cluster", x, fitted.counted) for x in operands])
 
-        return despite_stray_cells(
+        return retry_on_stray_cells(
             self._with_codes(fit),
             lambda source: FittedData(fit, source).reduce(
                 with_ids, merge, columns, is_dense=is_dense, any_order=True
@@ -150,7 +150,7 @@ class ClusterVariables:
             except NoRowsError:
                 return np.eye(len(fit.shift))
 
-        return despite_stray_cells(self._with_codes(fit), null_vectors)
+        return retry_on_stray_cells(self._with_codes(fit), null_vectors)
 
     def _with_codes(self, fit: Fit) -> Source:
         """Return the source, set to keep ids such as 01 and 1 apart in the ways' columns."""

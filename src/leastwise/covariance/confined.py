@@ -48,7 +48,7 @@ def confined(
             marked = ways.reduce(fit, marked_products, add_each, is_dense=not is_sparse(fit))
         products = marked[way]
         if is_sparse(fit):
-            products = fit.rotated(fit.rotated(products).T)
+            products = fit.coordinates_of_sums(fit.coordinates_of_sums(products).T)
         eigenvalues, axes = np.linalg.eigh(products)
         marks = np.sort(ids[way].marks())
         nearest_marks = marks[np.searchsorted((marks[1:] + marks[:-1]) / 2, eigenvalues)]
@@ -78,7 +78,7 @@ def marked_products(fitted: FittedChunk, ways: list[Ids]) -> list[Matrix]:
     """Return one chunk's part of Σ mark(g) Q_gᵀQ_g, for each way of clustering.
 
     If the model `is_sparse`, the products are of its shifted columns and not of Q. The caller must
-    then apply `Fit.rotated` to both sides of the total.
+    then apply `Fit.coordinates_of_sums` to both sides of the total.
     """
     marks = (way.marks()[way.codes] for way in ways)
     if is_sparse(fitted.fit):

@@ -105,7 +105,7 @@ class ClusterScores:
         )
         ids, scores = sums.total()
         shares = nested_shares(fit, ways, [way.count for way in ids])
-        return cls(ids, fit.rotated(scores), products, shares)
+        return cls(ids, fit.coordinates_of_sums(scores), products, shares)
 
     @property
     def nested(self) -> list[int]:
@@ -116,7 +116,7 @@ class ClusterScores:
 def _summed_scores(fitted: FittedChunk, ways: list[Ids]) -> GroupSums:
     """Return one chunk's sums of weight × residual × shifted column, for each cell of clusters.
 
-    The sums are not yet in the fit's coordinates, because it is cheaper to apply `Fit.rotated` to
+    The sums are not yet in the fit's coordinates, because it is cheaper to transform
     the totals than to every row. The dummies of a large factor are never written out.
     """
     matrix, shift = fitted.regressors, fitted.fit.shift

@@ -67,7 +67,7 @@ def resting_on_one_cluster(
         """
         if len(clusters) < count:
             lost = survey.directions(ways.null_vectors_without(fit, way, clusters))
-            if span_of(np.hstack([known, lost])).shape == known.shape:
+            if orthonormal_basis(np.hstack([known, lost])).shape == known.shape:
                 return []
             if len(clusters) == 1:
                 return [lost]
@@ -86,11 +86,11 @@ def unseen_with_effects(fit: Fit, directions: Matrix, hides_level: bool) -> Unse
     slopes' part is kept. `hides_level` says that effects nested in the clusters hide the error of
     the overall level, which is the first coordinate.
     """
-    slopes = span_of(directions * (np.arange(fit.rank) > 0)[:, None])
+    slopes = orthonormal_basis(directions * (np.arange(fit.rank) > 0)[:, None])
     return Unseen(np.hstack([np.eye(fit.rank, int(hides_level)), slopes]), cluster_cause(fit))
 
 
-def span_of(directions: Matrix) -> Matrix:
+def orthonormal_basis(directions: Matrix) -> Matrix:
     """Return an orthonormal basis for columns of about unit length. Far shorter ones count as 0."""
     axes, lengths, _ = np.linalg.svd(directions, full_matrices=False)
     return np.asarray(axes[:, lengths > 1e-3])
@@ -141,4 +141,4 @@ class _Survey:
         demeaned[0] = 0
         scales = np.sqrt(self.squares[1:]) @ np.abs(combinations[1:])
         remains = column_norms(demeaned) > _ROUNDING * scales
-        return span_of(unit_rows(demeaned[:, remains].T).T)
+        return orthonormal_basis(unit_rows(demeaned[:, remains].T).T)

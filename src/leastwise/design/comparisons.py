@@ -12,7 +12,7 @@ from leastwise.data.sources.source import Source
 from leastwise.design.evaluate import evaluate
 from leastwise.design.recipe import Recipe, columns_used
 from leastwise.design.statistics import UnlearnedError
-from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.design.value_labels import labels_by_code
 from leastwise.formula.syntax import Chain, Expression
 from leastwise.support.errors import LeastwiseError, suggestion
@@ -30,7 +30,7 @@ def require_known_levels(recipe: Recipe, source: Source) -> None:
     for expression in filter(None, [*recipe.variables, recipe.subset]):
         for node in expression.walk():
             for variable, constants in _compared(node, recipe):
-                despite_stray_cells(source, partial(_require_levels, variable, constants, recipe))
+                retry_on_stray_cells(source, partial(_require_levels, variable, constants, recipe))
 
 
 def _compared(node: Expression, recipe: Recipe) -> Iterator[tuple[Expression, Expression]]:

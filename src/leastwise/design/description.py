@@ -14,7 +14,7 @@ from leastwise.data.sources.source import Source, merge_each
 from leastwise.data.sources.times import Times
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand
-from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.formula.syntax import Name
 from leastwise.support.arrays import Vector
 from leastwise.support.display.descriptions import MISSING, Description
@@ -24,7 +24,7 @@ _FIGURES = ["Min.", "1st Qu.", "Median", "Mean", "3rd Qu.", "Max."]
 
 def describe(source: Source) -> dict[str, Description]:
     """Return the description of each column of the source, by name."""
-    return despite_stray_cells(source, _describe_columns)
+    return retry_on_stray_cells(source, _describe_columns)
 
 
 def _describe_columns(source: Source) -> dict[str, Description]:

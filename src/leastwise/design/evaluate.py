@@ -147,6 +147,8 @@ class _Evaluator:
         function = FUNCTIONS[node.function]
         arguments: Sequence[Operand]
         if function.only_learns:
+            if node.keywords[:1] not in ((None,), ("x",), ()):
+                raise LeastwiseError(f"In {node}, write the factor as the first argument.")
             arguments = [*self.each(node.children[:1]), *map(self.unread, node.children[1:])]
         else:
             arguments = self.each(node.children)

@@ -39,7 +39,7 @@ Cell: TypeAlias = tuple[Any, ...]  # a level or a number for each way
 Ranks: TypeAlias = Mapping[tuple[int, str], SortKey]
 
 
-def ways_of(by: object, source: Source) -> list[Expression]:
+def parse_by(by: object, source: Source) -> list[Expression]:
     """Return the expressions of the user's `by`, each of which is a column's name or is parsed."""
     if by is None:
         return []

@@ -168,7 +168,7 @@ class ModelMatrix:
         return result
 
 
-def dense_rows(width: int) -> int:
+def dense_chunk_rows(width: int) -> int:
     """Return the rows per chunk for a pass that holds all `width` model columns of a chunk.
 
     A chunk has about 2²⁰ numbers, allowing for 8 further columns. A wide model gets up to 4 rows

@@ -31,7 +31,7 @@ def shared_columns(design: Design, other: Design) -> list[int] | None:
     return columns
 
 
-def express(design: Design, other: Design) -> Matrix | None:
+def recoding_matrix(design: Design, other: Design) -> Matrix | None:
     """Return M with `[1, X_other, y] = [1, X, y] @ M`, or None if the terms alone show none."""
     # Each pure term is taken from the first term of the design that spans it.
     holders = {

@@ -29,7 +29,7 @@ class NotNumericError(LeastwiseError):
         self.columns = columns
 
 
-def despite_stray_cells(source: Source, work: Callable[[Source], T]) -> T:
+def retry_on_stray_cells(source: Source, work: Callable[[Source], T]) -> T:
     """Return `work(source)`, starting again on a corrected source after each stray cell.
 
     The first cells of a file decide the kind of each column, and a later cell may not fit that

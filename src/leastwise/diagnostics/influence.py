@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
-from leastwise.design.matrix import dense_rows
+from leastwise.design.matrix import dense_chunk_rows
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
@@ -87,4 +87,6 @@ def augmented(data: FittedData[Fit]) -> Any:
         return values
 
     names = source.unused(["fitted", "residual", *measured])
-    return source.extended(names, added, fit.design.recipe.columns, dense_rows(fit.design.width))
+    return source.extended(
+        names, added, fit.design.recipe.columns, dense_chunk_rows(fit.design.width)
+    )

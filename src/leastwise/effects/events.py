@@ -57,9 +57,10 @@ class EventStudy:
                 and fit.aliased.size
                 and np.isnan(_effects_by_level(fit, term, part, None).values).any()
             ):
+                earliest = min(levels, key=float if is_number(levels[0]) else str)
                 raise LeastwiseError(
                     f"The coefficients of {term.term} mean nothing alone, but their differences "
-                    f"do. Say which time to measure from, as in baseline={min(levels)!r}."
+                    f"do. Say which time to measure from, as in baseline={earliest!r}."
                 )
             return None
         first = levels[0] if baseline is None else label_of(baseline)

@@ -33,7 +33,7 @@ SMEARING = "the smearing factor"  # the key under which `FittedData` remembers i
 
 
 @dataclass(frozen=True)
-class Forecast:
+class PredictionRequest:
     """One call of `predict`, whose result can be returned whole or written a chunk at a time."""
 
     predictions: Predictions
@@ -147,7 +147,7 @@ class Forecast:
                 "back_transform needs a transformed response that can be undone, such as log(y), "
                 f"not {response}."
             )
-        require_undone(self.data, inverse)
+        require_invertible_response(self.data, inverse)
         lift = np.zeros((len(self.predictions.columns), 1))
         if self.back_transform == "mean":
             if (smearing := log_smearing(self.data)) is None:
@@ -189,7 +189,7 @@ def log_smearing(data: FittedData[Fit]) -> float | None:
     return data.fact(SMEARING, from_rows)
 
 
-def require_undone(data: FittedData[Fit], inverse: Inverse) -> None:
+def require_invertible_response(data: FittedData[Fit], inverse: Inverse) -> None:
     """Raise unless `inverse` turns the fitted responses back into the data's own values.
 
     It fails to where the transformation lost a sign, as y² does. The check costs one pass, and is

@@ -7,9 +7,9 @@ import numpy as np
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source
 from leastwise.design.design import Design, checked_weights
-from leastwise.design.matrix import dense_rows
+from leastwise.design.matrix import dense_chunk_rows
 from leastwise.design.recipe import columns_used, complete_rows
-from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.effects.new_rows import columns_needed, read_as_fitted
 from leastwise.effects.prediction import Cautions, Predictions
 from leastwise.fitting.arguments import PerRow, per_row
@@ -57,8 +57,8 @@ def score(data: FittedData[Fit], new: Source, weights: PerRow, unseen: str) -> N
     def merge(first: _Sums, second: _Sums) -> _Sums:
         return first[0] + second[0], first[1].merge(second[1])
 
-    parts, cautions = despite_stray_cells(
-        source, lambda rows: rows.reduce(sums, merge, columns, dense_rows(design.width))
+    parts, cautions = retry_on_stray_cells(
+        source, lambda rows: rows.reduce(sums, merge, columns, dense_chunk_rows(design.width))
     )
     cautions.warn(data.fit)
     if not parts:
@@ -92,7 +92,7 @@ def augmented(fit: Fit, new: Source, unseen: str) -> Any:
         return np.array([fitted, observed - fitted])
 
     names = source.unused(["fitted", "residual"] if has_response else ["fitted"])
-    return source.extended(names, added, columns, dense_rows(design.width))
+    return source.extended(names, added, columns, dense_chunk_rows(design.width))
 
 
 def model_matrix(data: FittedData[Fit], new: Source | None) -> Table:
@@ -112,7 +112,9 @@ def model_matrix(data: FittedData[Fit], new: Source | None) -> Table:
         source = read_as_fitted(design, new)
         columns = columns_needed(design, source)
         source.require_order("a result for each row", "", columns)
-        labels, parts = zip(*source.map(encode, columns, dense_rows(design.width)), strict=True)
+        labels, parts = zip(
+            *source.map(encode, columns, dense_chunk_rows(design.width)), strict=True
+        )
         names, values = RowNames.joined(labels), np.hstack(parts)
     inputs = [file for each in filter(None, [data.source, new]) for file in each.stamps.paths]
     return Table.of_matrix(names, design.names, values[design.in_model].T, inputs=inputs)

@@ -10,7 +10,7 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source
 from leastwise.design.design import checked_weights
 from leastwise.design.evaluate import evaluate_frozen
-from leastwise.design.matrix import ModelMatrix, dense_rows
+from leastwise.design.matrix import ModelMatrix, dense_chunk_rows
 from leastwise.design.recipe import columns_used
 from leastwise.effects.extrapolation import Extrapolation
 from leastwise.effects.new_rows import columns_needed, with_seen_levels
@@ -189,7 +189,7 @@ class Predictions:
         source.require_order("a prediction for each row", "", columns)
         cautions = Cautions()
         predict = partial(self.of_new, extents=extents, weights=weights)
-        for predicted in source.map(predict, columns, dense_rows(fit.design.width)):
+        for predicted in source.map(predict, columns, dense_chunk_rows(fit.design.width)):
             cautions = cautions.merge(predicted.cautions)
             yield predicted
         cautions.warn(fit)

@@ -15,7 +15,7 @@ from leastwise.data.sources.columns import Column
 from leastwise.data.sources.source import add_each
 from leastwise.design.design import Design
 from leastwise.design.recipe import columns_used
-from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.effects.focus import DERIVATIVE_PRECISION
 from leastwise.effects.occupancy import occupancy_of
 from leastwise.effects.settings import as_fitted, settings_of
@@ -62,7 +62,7 @@ def slopes_table(
         sums, sizes = data.reduce(plan.sums, add_each, columns, is_dense=False, any_order=True)
         return plan, sums, sizes
 
-    plan, sums, sizes = despite_stray_cells(source, lambda s: work(FittedData(data.fit, s)))
+    plan, sums, sizes = retry_on_stray_cells(source, lambda s: work(FittedData(data.fit, s)))
     present = np.flatnonzero(sizes[:-1])  # the last group holds the rows that belong to none
     # Each slope has a row: its multipliers of the coefficients, and then a known amount to add.
     means = (sums[:, :, present] / sizes[present, None]).reshape(-1, model.design.width + 2)

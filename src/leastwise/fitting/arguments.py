@@ -82,8 +82,7 @@ def per_row(
             # A list of constants is treated as an array, whose name keeps the text for `as_given`.
             name = f"{name} {given}"
             is_single_weight = role == "weights" and len(items) == 1
-            if not is_single_weight:
-                given = items
+            given = items[0] if is_single_weight else items
     if given is None or isinstance(given, Expression):
         return given, source
     if isinstance(given, Real) and role == "weights":

@@ -13,7 +13,7 @@ from leastwise.data.sources.source import Source
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.learn import learn_design
 from leastwise.design.recipe import Recipe
-from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.linearization import Linearization
@@ -75,7 +75,7 @@ class Estimator(ABC):
             design = learn_design(recipe, source, contrasts)
             return FittedData(self.fit(Problem(design, source)), source)
 
-        return despite_stray_cells(source.with_codes(recipe.codes), fitted)
+        return retry_on_stray_cells(source.with_codes(recipe.codes), fitted)
 
     def require_suitable(self, formula: Formula) -> None:
         """Refuse a formula that this estimator cannot fit, before any row is read."""

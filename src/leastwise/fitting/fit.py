@@ -255,7 +255,7 @@ class Fit:
     ) -> Combinations:
         """Return the combinations, with NaN for any that is not orthogonal to the null vectors."""
         if len(self.aliased):
-            unknown = ~self._solution.keeps_dependencies(violations, coordinates)
+            unknown = ~self._solution.is_estimable(violations, coordinates)
             values[unknown] = coordinates[unknown] = np.nan
         return Combinations(values, coordinates)
 
@@ -274,7 +274,7 @@ class Fit:
         inverse = self._solution.inverse if axes is None else self._solution.inverse @ axes
         return matrix.times(self._solution.padded(inverse), self.shift)
 
-    def rotated(self, sums: Matrix) -> Matrix:
+    def coordinates_of_sums(self, sums: Matrix) -> Matrix:
         """Return the coordinates of each column of `sums`, which sums rows of shifted [1, X]."""
         return self._solution.inverse.T @ sums[self.kept]
 

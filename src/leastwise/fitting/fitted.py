@@ -14,9 +14,9 @@ import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.parts import only_rows
-from leastwise.data.sources.row_order import RowOrder
+from leastwise.data.sources.row_order import OrderChecksum
 from leastwise.data.sources.source import CHUNK_ROWS, Source, T
-from leastwise.design.matrix import ModelMatrix, dense_rows
+from leastwise.design.matrix import ModelMatrix, dense_chunk_rows
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit, WorkingRows
 from leastwise.fitting.observations import Covariate, Observations, covariate_names
@@ -113,7 +113,7 @@ class _Audit:
 
     used: int
     rss: float
-    order: RowOrder | None  # This checksum of the response changes if the rows are reordered.
+    order: OrderChecksum | None  # This checksum of the response changes if the rows are reordered.
     magnitude: float  # The sum of |y| sets the scale of rounding in that checksum.
 
     @classmethod
@@ -121,7 +121,7 @@ class _Audit:
         y = fitted.matrix.target
         if not with_order:
             return cls(len(y), fitted.residual_squares, None, 0)
-        return cls(len(y), fitted.residual_squares, RowOrder.of(y), float(np.abs(y).sum()))
+        return cls(len(y), fitted.residual_squares, OrderChecksum.of(y), float(np.abs(y).sum()))
 
     def merge(self, other: "_Audit") -> "_Audit":
         order = self.order and other.order and self.order.merge(other.order)
@@ -304,7 +304,7 @@ class FittedData(Generic[AnyFit]):
         """Return the columns that a pass must read, and the most rows to read in one chunk."""
         design = self.fit.design
         every = list(dict.fromkeys([*design.recipe.columns, *columns]))
-        return every, dense_rows(design.width) if is_dense else CHUNK_ROWS
+        return every, dense_chunk_rows(design.width) if is_dense else CHUNK_ROWS
 
     def _audited(
         self, task: Callable[[FittedChunk], T], any_order: bool

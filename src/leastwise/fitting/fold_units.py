@@ -18,7 +18,7 @@ from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.id_variables import complete_ids, require_no_arithmetic, with_ids_as_codes
 from leastwise.design.ids import Ids, Numbering
 from leastwise.design.recipe import columns_used
-from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
@@ -92,7 +92,7 @@ def key_numbers(
         )
         return readable, labels
 
-    data, known = despite_stray_cells(source, all_labels)
+    data, known = retry_on_stray_cells(source, all_labels)
     numbering = Numbering(known.labels)
     return data, columns, lambda chunk: numbering.places_of(ids_in(chunk)), known.count
 

@@ -35,7 +35,7 @@ from leastwise.fitting.fold_units import (
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import reduce_chunk
-from leastwise.fitting.solve import chunk_rows, noting, solved
+from leastwise.fitting.solve import chunk_rows, observation_recorder, solved
 from leastwise.formula.parser import parse_expression
 from leastwise.linalg.triangle import Triangle
 from leastwise.support import limits
@@ -251,7 +251,7 @@ def _fit_and_fold_in_one_pass(
     design = problem.design
     source = problem.source
     _require_room(count, design)
-    note = noting(design, source)
+    note = observation_recorder(design, source)
 
     def part_of(chunk: Chunk) -> Indices:
         return random_folds(chunk.positions(), count, seed, total)

@@ -13,7 +13,7 @@ from leastwise.data.sources.excerpts import joined
 from leastwise.data.sources.parts import RowsWhere, only_rows
 from leastwise.data.sources.source import Names, Order, Source, T, Task, slices
 from leastwise.design.grouping import Groups
-from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.fitting.cluster_rows import in_order_of
 from leastwise.fitting.group_summaries import GROUP, groups_in, most_rows, with_groups
 from leastwise.support.arrays import Indices, Mask
@@ -101,7 +101,7 @@ class GroupRowCache:
         # The wanted groups are cut, in order, into portions that each about fill the cache.
         portions = (self.sizes * wanted).cumsum() // self._most_rows
         is_held = wanted & (portions == portions[group])
-        rows = despite_stray_cells(
+        rows = retry_on_stray_cells(
             self.source.with_codes(list(codes)),
             lambda source: joined(list(self._picked(source, is_held, [*columns, GROUP]))),
         )

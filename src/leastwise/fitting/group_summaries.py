@@ -47,7 +47,9 @@ class GroupSummaries:
 
     keys: list[Ids]  # For each expression of `by`, this gives its value in every group.
     ranks: Ranks  # This gives the declared order of any levels that are not alphabetical.
-    keyless: int  # This counts the chosen rows that are in no group, because a key is missing.
+    rows_without_group: (
+        int  # This counts the chosen rows that are in no group, because a key is missing.
+    )
     sums: Mapping[str, Matrix]
     least: Mapping[str, Vector] = field(default_factory=dict)
     greatest: Mapping[str, Vector] = field(default_factory=dict)
@@ -80,8 +82,8 @@ class GroupSummaries:
                 "rows": rows,
                 "chosen": rows if chosen is chunk else _rows_by_group(chosen, count),
             }
-            keyless = chosen.size - int(sums["chosen"].sum())
-            summaries = cls(keys, ranks, keyless, sums)
+            rows_without_group = chosen.size - int(sums["chosen"].sum())
+            summaries = cls(keys, ranks, rows_without_group, sums)
             if not wide:
                 return summaries
             return summaries._with_triangles(designs[0], wide, chunk, chosen, with_extents)
@@ -160,7 +162,7 @@ class GroupSummaries:
         return GroupSummaries(
             keys,
             {**self.ranks, **other.ranks},
-            self.keyless + other.keyless,
+            self.rows_without_group + other.rows_without_group,
             pooled(np.add, 0, self.sums, other.sums),
             pooled(np.fmin, np.inf, self.least, other.least),
             pooled(np.fmax, -np.inf, self.greatest, other.greatest),
@@ -173,7 +175,7 @@ class GroupSummaries:
         greatest = {name: values[groups] for name, values in self.greatest.items()}
         keys = [Ids(key.labels, key.codes[groups]) for key in self.keys]
         triangles = self.triangles and self.triangles[groups]
-        return GroupSummaries(keys, {}, self.keyless, sums, least, greatest, triangles)
+        return GroupSummaries(keys, {}, self.rows_without_group, sums, least, greatest, triangles)
 
 
 def most_rows(design: Design | None = None) -> int:

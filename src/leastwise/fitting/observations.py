@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leastwise.data.sources.columns import numbers_in
-from leastwise.data.sources.row_order import RowOrder
+from leastwise.data.sources.row_order import OrderChecksum
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.fitting.extents import Extents
@@ -82,7 +82,7 @@ class Observations:
     covariates: Mapping[str, Covariate] = field(default_factory=dict)
     # This checksum of the response detects reordered rows. A source that would notice a change by
     # itself needs none.
-    order: RowOrder | None = None
+    order: OrderChecksum | None = None
     # The predictors' ranges are recorded only for a stream. In memory they are found when needed.
     extents: Extents = field(default_factory=Extents)
 
@@ -105,7 +105,7 @@ class Observations:
             least_weight,
             greatest_weight,
             {name: Covariate.of(values[matrix.counted]) for name, values in columns.items()},
-            RowOrder.of(matrix.target) if with_order else None,
+            OrderChecksum.of(matrix.target) if with_order else None,
         )
 
     @property

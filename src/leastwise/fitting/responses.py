@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
-from leastwise.data.sources.row_order import RowOrder
+from leastwise.data.sources.row_order import OrderChecksum
 from leastwise.data.sources.source import Source, merge_each
 from leastwise.design.coding import Variable
 from leastwise.design.contrasts import Contrasts
@@ -108,7 +108,7 @@ def fit_together(designs: list[Design], source: Source) -> list[Linearization]:
     is_guarded = source.is_guarded
     in_memory = source.in_memory
 
-    def reduced(chunk: Chunk) -> list[Observations | Triangle | RowOrder]:
+    def reduced(chunk: Chunk) -> list[Observations | Triangle | OrderChecksum]:
         matrix, triangle = reduce_chunk(wide, partial(encode, wide, None), chunk)
         noted = Observations.of(matrix, covariates, with_order=False)
         if not in_memory:
@@ -117,10 +117,12 @@ def fit_together(designs: list[Design], source: Source) -> list[Linearization]:
             return [noted, triangle]
         # Each response gets its own checksum of the order of the rows.
         targets = [*(matrix.variables[label][0] for label in labels), matrix.target]
-        return [noted, triangle, *map(RowOrder.of, targets)]
+        return [noted, triangle, *map(OrderChecksum.of, targets)]
 
     results = source.reduce(reduced, merge_each, design.recipe.columns, chunk_rows(wide, source))
-    noted, triangle, *orders = cast(tuple[Observations, Triangle, *tuple[RowOrder, ...]], results)
+    noted, triangle, *orders = cast(
+        tuple[Observations, Triangle, *tuple[OrderChecksum, ...]], results
+    )
     fits = []
     for number, each in enumerate(designs):
         own = replace(noted, order=orders[number] if orders else None)

@@ -33,7 +33,7 @@ def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
     design = problem.design
     source = problem.source
     encode = problem.encoder
-    note = noting(design, source)
+    note = observation_recorder(design, source)
 
     def reduced(chunk: Chunk) -> tuple[Observations, Triangle]:
         matrix, triangle = reduce_chunk(design, encode, chunk)
@@ -70,7 +70,7 @@ def solved(
     return with_stored_precision(problem, triangle, solve(triangle, design.formula.intercept))
 
 
-def noting(design: Design, source: Source) -> Callable[[ModelMatrix], Observations]:
+def observation_recorder(design: Design, source: Source) -> Callable[[ModelMatrix], Observations]:
     """Return the function that records the `Observations` of each chunk in the fitting pass.
 
     The function may be sent to a cluster, and so must not hold the source.

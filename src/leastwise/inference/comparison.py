@@ -12,14 +12,14 @@ from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.summary_text import heading_of
-from leastwise.inference.choosing import (
+from leastwise.inference.coefficients import coefficient_estimates
+from leastwise.inference.shown_coefficients import (
     has_effect,
     matching_coefficients,
     new_names,
     shown_names,
     usual_spellings,
 )
-from leastwise.inference.coefficients import coefficient_estimates
 from leastwise.inference.summary import glance_table
 from leastwise.inference.summary_notes import inseparable, inseparable_notes
 from leastwise.support.display.number_formats import percent
@@ -47,7 +47,7 @@ _LIKELIHOODS = ("aic", "bic", "log_likelihood")
 
 
 @dataclass(frozen=True)
-class Style:
+class ComparisonOptions:
     """The options of `compare`, as the user gave them. Its docstring says what each means."""
 
     digits: int = 3
@@ -87,7 +87,7 @@ class Style:
         return {name: name for name in as_names("indicate", self.indicate)}
 
 
-def shown_labels(fits: Sequence[Fit], style: Style) -> dict[str, str]:
+def shown_labels(fits: Sequence[Fit], style: ComparisonOptions) -> dict[str, str]:
     """A map from the name of each coefficient that the table shows to the label of its row."""
     designs = [fit.design for fit in fits]
     hidden: set[str] = set()
@@ -102,7 +102,7 @@ def shown_labels(fits: Sequence[Fit], style: Style) -> dict[str, str]:
 
 
 def comparison_parts(
-    covariances: Sequence[Covariance], headings: Sequence[str], style: Style
+    covariances: Sequence[Covariance], headings: Sequence[str], style: ComparisonOptions
 ) -> dict[str, Any]:
     """The keyword arguments of the `Table` that `compare` returns.
 
@@ -125,7 +125,7 @@ def comparison_parts(
     statistics, cautions = _statistic_lines(covariances, style)
     lines += statistics
 
-    notes = [_legend(style), *cautions, *kinds_of_error(covariances, headings)]
+    notes = [_legend(style), *cautions, *standard_error_notes(covariances, headings)]
     notes += [caution for covariance in covariances for caution in covariance.cautions]
     for fit, own in zip(fits, estimates, strict=True):
         is_shown = np.isin(fit.design.names, list(labels)) & ~np.isnan(own.values)
@@ -142,7 +142,7 @@ def comparison_parts(
     return {"rows": rows, "columns": columns, "layout": _layout, "notes": dict.fromkeys(notes)}
 
 
-def _indicator_lines(fits: Sequence[Fit], style: Style) -> list[Line]:
+def _indicator_lines(fits: Sequence[Fit], style: ComparisonOptions) -> list[Line]:
     """The rows that `indicate` asks for. A model gets Yes if it has those terms or absorbs them."""
     designs = [fit.design for fit in fits]
     every_term = [term for design in designs for term in design.terms]
@@ -159,7 +159,7 @@ def _indicator_lines(fits: Sequence[Fit], style: Style) -> list[Line]:
     return lines
 
 
-def _absorbed_effect_lines(fits: Sequence[Fit], style: Style) -> list[Line]:
+def _absorbed_effect_lines(fits: Sequence[Fit], style: ComparisonOptions) -> list[Line]:
     """A row of Yes and No for each effect that any of the models absorbs."""
     rename = style.rename or {}
     lines = []
@@ -170,7 +170,7 @@ def _absorbed_effect_lines(fits: Sequence[Fit], style: Style) -> list[Line]:
 
 
 def _coefficient_cells(
-    fit: Fit, estimates: Estimates, labels: Mapping[str, str], style: Style
+    fit: Fit, estimates: Estimates, labels: Mapping[str, str], style: ComparisonOptions
 ) -> dict[str, tuple[str, str]]:
     """One model's two cells for each row label: the estimate, and its standard error or interval.
 
@@ -196,7 +196,7 @@ def _coefficient_cells(
 
 
 def _statistic_lines(
-    covariances: Sequence[Covariance], style: Style
+    covariances: Sequence[Covariance], style: ComparisonOptions
 ) -> tuple[list[Line], list[str]]:
     """The last rows, such as R² and the AIC, and notes on any that cannot be compared."""
     fits = [covariance.fit for covariance in covariances]
@@ -249,7 +249,7 @@ def _in_brief(description: str) -> str:
     return brief.replace("clustered ", "")
 
 
-def _legend(style: Style) -> str:
+def _legend(style: ComparisonOptions) -> str:
     """The note that says what stands under each estimate, and what the stars mean."""
     below = (
         f"{percent(style.level)} intervals in brackets."
@@ -260,7 +260,7 @@ def _legend(style: Style) -> str:
     return f"{below} {marks}." if marks else below
 
 
-def kinds_of_error(covariances: Sequence[Covariance], headings: Sequence[str]) -> list[str]:
+def standard_error_notes(covariances: Sequence[Covariance], headings: Sequence[str]) -> list[str]:
     """Notes that name the kind of standard error: once if the models share it, or else by model."""
     if all(covariance.notes == covariances[0].notes for covariance in covariances):
         return covariances[0].notes

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.design.coding import CodedTerm
-from leastwise.design.recode import express
+from leastwise.design.recode import recoding_matrix
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.combinations import Combinations
@@ -84,7 +84,7 @@ def _after_all_terms(covariance: Covariance, term: CodedTerm) -> FTest:
     fit, design = covariance.fit, covariance.fit.design
     if not any(term.term.is_marginal_to(other) for other in design.formula.terms):
         return wald_test(covariance, coefficients_of(fit, [term]))
-    recoding = express(with_sum_contrasts(design), design)
+    recoding = recoding_matrix(with_sum_contrasts(design), design)
     assert recoding is not None
     multipliers = recoding[term.columns, :-1]
     if not design.formula.intercept and [part.all_levels for part in term.parts] == [True]:

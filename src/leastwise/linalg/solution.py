@@ -91,7 +91,7 @@ class Solution:
         vectors[self.aliased, np.arange(len(self.aliased))] = 1
         return vectors
 
-    def keeps_dependencies(self, violations: Matrix, coordinates: Matrix) -> Mask:
+    def is_estimable(self, violations: Matrix, coordinates: Matrix) -> Mask:
         """Return whether each combination c of the coefficients is estimable.
 
         An estimable c, written for the shifted columns, is orthogonal to the null vectors. Each row

@@ -16,7 +16,7 @@ from leastwise.effects.means import means_table
 from leastwise.effects.settings import written
 from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.inference.coefficients import coefficient_estimates
-from leastwise.inference.comparison import kinds_of_error
+from leastwise.inference.comparison import standard_error_notes
 from leastwise.inference.summary_notes import inseparable
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes, whole_ticks
 from leastwise.plots.legends import add_legend, entry
@@ -71,7 +71,7 @@ def plot_coefficients(
     options = Options.of(style, ["line", "groups"] if len(models) > 1 else ["line"])
     notes = [
         f"Bars: {percent(level)} intervals.",
-        *kinds_of_error(covariances, [name for name, _ in models]),
+        *standard_error_notes(covariances, [name for name, _ in models]),
     ]
     responses = {str(x.fit.design.formula.response) for x in covariances}
     effect = f"Effect on {min(responses)}" if len(responses) == 1 else "Estimate"

@@ -38,7 +38,7 @@ _BANDS = {
 }
 
 
-class Omission(NamedTuple):
+class FitWithoutRows(NamedTuple):
     """Some rows that the user asked to leave out, and the fit without them."""
 
     positions: Indices  # the rows' positions in the data
@@ -55,7 +55,7 @@ def plot_fit(
     level: float,
     ax: AxesArgument,
     style: Mapping[str, Any],
-    without: Omission | None = None,
+    without: FitWithoutRows | None = None,
 ) -> Figure:
     """Plot the data and the fit against the predictor `x`.
 
@@ -73,7 +73,7 @@ def plot_slice(
     level: float,
     ax: AxesArgument,
     style: Mapping[str, Any],
-    without: Omission | None = None,
+    without: FitWithoutRows | None = None,
 ) -> Figure:
     """Draw a slice of a model: its points, its lines, and the bands that `interval` names.
 
@@ -156,7 +156,7 @@ class _Picture:
         (y,) = self.view.curve(fit, span, line)
         ax.plot(self._along(span, line), self.up.places(y), **usual | look)
 
-    def draw_omission(self, ax: Axes, without: Omission) -> None:
+    def draw_omission(self, ax: Axes, without: FitWithoutRows) -> None:
         """Draw the fit without some rows as dashed lines, and ring those rows."""
         sample = self.view.sample
         x, y = self._points()

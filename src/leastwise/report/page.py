@@ -27,7 +27,7 @@ from leastwise.plots.partial import plot_partial
 from leastwise.plots.residual_panels import plot_residuals, usual_panels
 from leastwise.plots.slices import Slice
 from leastwise.report.slope_sentences import readings
-from leastwise.report.words import Interpreter
+from leastwise.report.words import CoefficientSentences
 from leastwise.support.arrays import Vector
 from leastwise.support.display.number_formats import format_p_values, in_prose
 from leastwise.support.errors import visible
@@ -76,7 +76,7 @@ def render_report(
         "visible": visible,
         "p": lambda p: format_p_values([p], 2)[0],
     }
-    interpreter = Interpreter(fit, data.extents())
+    interpreter = CoefficientSentences(fit, data.extents())
     table = tidy(covariance, 0.95)
     columns = dict(table.items()) | {"estimate": interpreter.coefficients}
     coefficients = []

@@ -17,7 +17,7 @@ from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample
-from leastwise.report.words import Interpreter
+from leastwise.report.words import CoefficientSentences
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError
 
@@ -35,7 +35,7 @@ class Reading:
 
 
 def readings(
-    data: FittedData[Fit], sample: Sample, covariance: Covariance, interpreter: Interpreter
+    data: FittedData[Fit], sample: Sample, covariance: Covariance, interpreter: CoefficientSentences
 ) -> list[Reading]:
     """A reading for each of the first predictors that no single coefficient describes."""
     design = data.fit.design
@@ -101,7 +101,7 @@ def _breakdowns(
 
 
 def _rows_with_sentences(
-    table: Table, x: Predictor, interpreter: Interpreter
+    table: Table, x: Predictor, interpreter: CoefficientSentences
 ) -> Iterator[dict[str, Any]]:
     """Yield each estimable row of a table of slopes, with a sentence that says what it means."""
     for row, label in enumerate(table.rows):

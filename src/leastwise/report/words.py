@@ -44,7 +44,7 @@ class _Piece:
         return variable.is_factor and variable.contrast == "treatment" and not self.part.all_levels
 
 
-class Interpreter:
+class CoefficientSentences:
     """Writes a sentence for each coefficient of a fit.
 
     `extents` holds the range of each variable, which shows whether 0 is far outside the data. In

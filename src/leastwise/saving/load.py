@@ -63,7 +63,7 @@ class LoadedModels:
     formula: Formula
     responses: list[str]
     groups: Groups
-    keyless: int  # the number of rows that are in no group
+    rows_without_group: int  # the number of rows that are in no group
     models: list[tuple[FittedData[Fit], History] | str]  # text says why a model is absent
 
 
@@ -112,7 +112,7 @@ def _loaded_models(saved: schema.SavedModels) -> LoadedModels:
     require_agreement(has_all and is_distinct and has_a_fit, "models")
     first = next(x[0].fit.design.formula for x in models if not isinstance(x, str))
     formula = parse_formula(saved.formula, known=first.predictors)
-    return LoadedModels(formula, saved.responses, groups, saved.keyless, models)
+    return LoadedModels(formula, saved.responses, groups, saved.rows_without_group, models)
 
 
 def _checked_header(content: bytes, path: object) -> _Header:

@@ -90,13 +90,13 @@ def saved_models(
     formula: Formula,
     responses: list[str],
     groups: Groups,
-    keyless: int,
+    rows_without_group: int,
     models: list[schema.SavedModel | str],
 ) -> schema.SavedModels:
     """Return the record of the models of several groups or responses.
 
     `models` has, for each group in turn, the record of each response's model or the reason why
-    there is none. `keyless` is the number of rows that are in no group.
+    there is none. `rows_without_group` is the number of rows that are in no group.
     """
     return schema.SavedModels(
         format=schema.FORMAT_OF_SEVERAL,
@@ -105,7 +105,7 @@ def saved_models(
         formula=str(formula),
         grouping=_saved_design(groups.grouping.design),
         cells=list(map(_saved_cell, groups.cells)),
-        keyless=keyless,
+        rows_without_group=rows_without_group,
         models=models,
     )
 

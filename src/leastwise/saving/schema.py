@@ -236,6 +236,8 @@ class SavedModels(Record):
     grouping: SavedDesign
     # The values that define each group, written as in `SavedGroup.cell`.
     cells: Annotated[list[list[str | tuple[Number, Number]]], Field(min_length=1)]
-    keyless: Count  # the number of rows that are in no group, because their key is missing
+    rows_without_group: (
+        Count  # the number of rows that are in no group, because their key is missing
+    )
     # For each group in turn, the model of each response, or else why there is none.
     models: list[SavedModel | str]

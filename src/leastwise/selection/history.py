@@ -10,7 +10,7 @@ from leastwise.covariance.kinds import OwnCovariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.inference.residual_quartiles import ResidualSummary, summarise_residuals
-from leastwise.selection.scope import Repeatable
+from leastwise.selection.scope import RepeatableSearch
 from leastwise.support.display.layouts import TEST_HEADINGS, path_layout
 from leastwise.support.display.table import Table
 
@@ -27,7 +27,7 @@ class History:
     vcov: OwnCovariance | None = None  # the covariance that `vcov=` made the model's default
     # The search that `chosen_by` names, for cross-validation to repeat. It is None once the model
     # has been updated or searched again.
-    search: Repeatable | None = None
+    search: RepeatableSearch | None = None
 
     def residual_summary(self, data: FittedData[Fit]) -> ResidualSummary | None:
         """The residuals as a summary shows them, or None if it shows none."""

@@ -158,14 +158,16 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Repeatable:
+class RepeatableSearch:
     """A search that cross-validation can make again on some of the rows."""
 
     scope: Scope
     choose: Callable[[Scope], Sequence[Term]]  # runs the search, and returns the terms it chose
 
     @classmethod
-    def of(cls, scope: Scope, choose: Callable[[Scope], Sequence[Term]]) -> "Repeatable | None":
+    def of(
+        cls, scope: Scope, choose: Callable[[Scope], Sequence[Term]]
+    ) -> "RepeatableSearch | None":
         """The repeatable search, or None if it began with terms that an earlier search chose.
 
         Repeating only the later search would understate the error of prediction.

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from leastwise.formula.formula import Term
 from leastwise.selection.history import steps_table
-from leastwise.selection.scope import Repeatable, Scope, aic
+from leastwise.selection.scope import RepeatableSearch, Scope, aic
 from leastwise.support.display.table import Table
 from leastwise.support.distributions import f_p_value
 from leastwise.support.errors import LeastwiseError, require_choice, require_probability
@@ -96,9 +96,9 @@ class Search:
         else:
             self._by_score()
 
-    def repeatable(self) -> Repeatable | None:
+    def repeatable(self) -> RepeatableSearch | None:
         """The same search for cross-validation to run on other rows, or None if it cannot."""
-        return Repeatable.of(self.scope, partial(_terms_chosen, *self.arguments))
+        return RepeatableSearch.of(self.scope, partial(_terms_chosen, *self.arguments))
 
     def path(self) -> Table:
         """A table with a row for the start and for each move, and the criterion after it."""

@@ -50,13 +50,13 @@ def cross_validate(data: FittedData[Fit], history: History, plan: FoldPlan) -> C
         fits = [
             search.repeated(LeastSquares(training)) for training, _ in _training_sets(assignment)
         ]
-        return validated(assignment, fits, history.chosen_by, search.scope.terms)
+        return score_folds(assignment, fits, history.chosen_by, search.scope.terms)
     has_closed_form = fit.has(Has.SUMS_OF_SQUARES) and fit.effects.has_exact_leverage
     if has_closed_form and plan.is_random and plan.folds in (None, fit.nobs):
         sums = data.reduce(leave_one_out, operator.add, is_dense=not fit.large_factor)
         return _result(sums, fit, fit.nobs, "Leave-one-out cross-validation")
     assignment = plan.deal(data, _FEW)
-    return validated(assignment, fits_without_each_fold(assignment))
+    return score_folds(assignment, fits_without_each_fold(assignment))
 
 
 def fits_without_each_fold(assignment: FoldAssignment) -> list[Fit]:
@@ -96,7 +96,7 @@ def _training_sets(assignment: FoldAssignment) -> Iterator[tuple[Linearization, 
         yield whole.of_triangle(training), inner
 
 
-def validated(
+def score_folds(
     assignment: FoldAssignment,
     fits: Sequence[Fit],
     repeated: str | None = None,

@@ -179,8 +179,9 @@ def as_names(argument: str, value: Any) -> list[str]:
 
 
 def require_switch(argument: str, value: object) -> None:
-    """Require True or False. A Python integer, such as 0 or 1, is accepted too."""
-    if type(value).__name__ not in ("bool", "int"):  # NumPy's boolean is also named "bool"
+    """Require True or False. The integers 0 and 1 are accepted too."""
+    # NumPy's boolean is also named "bool".
+    if type(value).__name__ not in ("bool", "int") or value not in (0, 1):
         raise LeastwiseError(f"{argument} must be True or False, not {reprlib.repr(value)}.")
 
 

@@ -480,3 +480,9 @@ def test_a_batch_aliases_what_is_constant_but_for_rounding():
     table = {"y": rng.normal(size=200), "total": shares.sum(axis=1), "g": np.arange(200) % 2}
     assert np.ptp(table["total"]) > 0
     assert np.isnan(lw.lm("y ~ total", table, by="g").coef["total"]).all()
+
+
+def test_a_summary_is_found_by_its_key_as_a_model_is(mtcars):
+    fits = lw.lm("mpg ~ wt", mtcars, by="factor(cyl)", weights="2")
+    assert str(fits.summary()[4]) == str(fits[4].summary())
+    refused(lambda: fits.summary()[5], "no summary for 5")

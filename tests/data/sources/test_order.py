@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leastwise as lw
-from leastwise.data.sources.row_order import RowOrder
+from leastwise.data.sources.row_order import OrderChecksum
 
 
 @pytest.fixture(scope="module")
@@ -132,5 +132,5 @@ def test_a_large_frame_changed_in_place_is_an_error(wrap, change):
 @given(st.lists(st.integers(-99, 99), max_size=40), st.integers(0, 40))
 def test_the_checksum_is_the_same_however_the_rows_are_cut(values, cut):
     values = np.array(values, float)
-    merged = RowOrder.of(values[:cut]).merge(RowOrder.of(values[cut:]))
+    merged = OrderChecksum.of(values[:cut]).merge(OrderChecksum.of(values[cut:]))
     close([merged.total, merged.moment], [values.sum(), np.arange(len(values)) @ values], atol=1e-9)

@@ -26,9 +26,9 @@ from leastwise.design.design import Design
 from leastwise.design.functions import taken_for_levels
 from leastwise.design.grouping import Grouping, Groups, name_of
 from leastwise.design.recipe import Recipe
-from leastwise.design.stray_cells import despite_stray_cells
+from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.estimators.ols.batch import Batch
-from leastwise.estimators.ols.batch_sandwiches import meats_of
+from leastwise.estimators.ols.batch_sandwiches import batch_hc_meats
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fit import Fit
@@ -59,7 +59,7 @@ class Fits:
     """
 
     groups: Groups
-    keyless: int  # how many rows are in no group, because a value of `by` is missing
+    rows_without_group: int  # how many rows are in no group, because a value of `by` is missing
     numbers: Indices  # the numbers of the models that could be fitted
     failures: dict[int, str]  # the error message for each model that could not be fitted
 
@@ -109,7 +109,11 @@ class Fits:
         ways = list(saved.groups.grouping.ways)
         recipes = dict.fromkeys(saved.responses or [""], first._fit.design.recipe)
         fits = cls(first._fit.estimator, saved.formula, recipes, ways, first._covariance_kind())
-        fits.groups, fits.keyless, fits.models = saved.groups, saved.keyless, models
+        fits.groups, fits.rows_without_group, fits.models = (
+            saved.groups,
+            saved.rows_without_group,
+            models,
+        )
         fits.failures = {i: cause for i, cause in entries.items() if isinstance(cause, str)}
         fits.numbers = np.array(list(models))
         return fits
@@ -132,7 +136,7 @@ class Fits:
         # A file's grouping columns are read as codes, so that IDs such as 1.1 and 1.10 stay apart.
         ids = [x.name for x in [*self.ways, *taken_for_levels(self.ways)] if isinstance(x, Name)]
         codes = [*self.recipes[0].codes, *filter(source.answers_to, ids)]
-        together = despite_stray_cells(
+        together = retry_on_stray_cells(
             source.with_codes(codes), lambda x: self._shared_passes(x, contrasts)
         )
 
@@ -168,7 +172,7 @@ class Fits:
             *(self.kind.columns(source) if self.kind else []),
         ]
         if not self.ways:
-            self.groups, self.keyless = Groups(grouping, [()]), 0
+            self.groups, self.rows_without_group = Groups(grouping, [()]), 0
             self._row_cache = GroupRowCache(source, self.groups, np.zeros(1, np.intp), columns)
             if not shares_passes:
                 return []
@@ -177,7 +181,10 @@ class Fits:
         shared = recipe if has_shared_subset(recipe, source) else None
         summaries = GroupSummaries.of(source, grouping, shared, designs, not source.in_memory)
         sizes = summaries.sums["rows"].astype(np.intp)
-        self.groups, self.keyless = Groups(grouping, summaries.cells), summaries.keyless
+        self.groups, self.rows_without_group = (
+            Groups(grouping, summaries.cells),
+            summaries.rows_without_group,
+        )
         self._require_groups(sizes)
         self._row_cache = GroupRowCache(source, self.groups, sizes, columns)
         self.batch = Batch(designs, summaries) if designs else None
@@ -238,7 +245,7 @@ class Fits:
             in_batch = self.batch.is_safe[self.numbers]
         elif self.batch and isinstance(kind, Heteroscedastic):
             if kind.name not in self._meats:
-                found = meats_of(kind.name, self.batch, self.groups, self.row_cache.source)
+                found = batch_hc_meats(kind.name, self.batch, self.groups, self.row_cache.source)
                 self._meats[kind.name] = found
             meats, is_valid = self._meats[kind.name]
             in_batch = is_valid[self.numbers]
@@ -320,8 +327,8 @@ class Fits:
 
     @property
     def keyless_notes(self) -> list[str]:
-        rows, ways = plural(self.keyless, "row"), listing(self.ways, last="or")
-        return [f"{rows} left out, because {ways} is missing."] if self.keyless else []
+        rows, ways = plural(self.rows_without_group, "row"), listing(self.ways, last="or")
+        return [f"{rows} left out, because {ways} is missing."] if self.rows_without_group else []
 
     def _failure_note(self) -> list[str]:
         if not self.failures:
@@ -339,7 +346,7 @@ class Fits:
     def _require_groups(self, sizes: Indices) -> None:
         """Refuse a grouping that has no groups, or very many that each hold a single row."""
         ways, subset = listing(self.ways, last="or"), self.recipes[0].subset
-        if self.keyless and not len(sizes):
+        if self.rows_without_group and not len(sizes):
             raise LeastwiseError(f"There are no groups to fit: {ways} is missing in every row.")
         if not len(sizes):
             raise LeastwiseError(

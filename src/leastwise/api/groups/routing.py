@@ -16,7 +16,7 @@ from leastwise.api.groups.fits import Fits
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source
 from leastwise.design.grouping import Groups, cells_of
-from leastwise.design.matrix import dense_rows
+from leastwise.design.matrix import dense_chunk_rows
 from leastwise.design.recipe import columns_used, require_column
 from leastwise.effects import holdout
 from leastwise.effects.new_rows import require_percent_signs, weights_in
@@ -82,7 +82,7 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
     router = _Router(
         fits.groups, batch, extents, response_count, new is not None, options["unseen"]
     )
-    names, *parts = zip(*source.map(router.route, read, dense_rows(len(read))), strict=True)
+    names, *parts = zip(*source.map(router.route, read, dense_chunk_rows(len(read))), strict=True)
     groups, is_waiting, batch_values = (np.concatenate(each, axis=-1) for each in parts)
     values = np.full((response_count, len(outputs), len(groups)), np.nan)
     values[:, 0] = batch_values

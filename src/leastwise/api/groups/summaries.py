@@ -1,6 +1,6 @@
 """The summaries of several models, one after another."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from leastwise.api.groups.fits import Fits
@@ -14,17 +14,21 @@ from leastwise.support.errors import suggestion, visible
 class Summaries(Printable, Mapping[Any, Summary]):
     """A mapping from the key of each model to its `Summary`. Printing it prints every summary."""
 
-    def __init__(self, fits: Fits, keys: Sequence[Any], vcov: Vcov) -> None:
+    def __init__(
+        self, fits: Fits, keys: Sequence[Any], number_of: Callable[[Any], int | None], vcov: Vcov
+    ) -> None:
+        """`keys` are those of all the models, and `number_of` finds one however it is written."""
+        self._number_of = number_of
         fits.require_suitable(kind_of(vcov))
         self._fits = fits
         self._by_number = {i: fits.model(i).summary(vcov) for i in fits.prefetching(fits.numbers)}
         self._by_key = {keys[number]: summary for number, summary in self._by_number.items()}
 
     def __getitem__(self, key: Any) -> Summary:
-        if key not in self._by_key:
+        if (number := self._number_of(key)) is None or number not in self._by_number:
             hint = suggestion(str(key), list(map(repr, self._by_key))[:2000])
             raise UnknownNameError(f"There is no summary for {key!r}. {hint}")
-        return self._by_key[key]
+        return self._by_number[number]
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._by_key)
@@ -54,5 +58,5 @@ class Summaries(Printable, Mapping[Any, Summary]):
             "formula": str(fits.formula),
             "models": [keyed(i) | summary.to_dict() for i, summary in self._by_number.items()],
             "failures": [keyed(i) | {"cause": cause} for i, cause in fits.failures.items()],
-            "missing_keys": fits.keyless,
+            "missing_keys": fits.rows_without_group,
         }

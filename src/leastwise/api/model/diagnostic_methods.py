@@ -129,14 +129,14 @@ class DiagnosticMethods(ModelBase):
             **style: The options of `plot`, and also `yscale` and, with `by`,
                 `color={level: colour}`.
         """
-        from leastwise.plots.fitted_line import Omission, plot_fit
+        from leastwise.plots.fitted_line import FitWithoutRows, plot_fit
 
         vcov = self._vcov_for_interval(interval, vcov)
         omission = None
         if without is not None:
             self._fit.require(Has.INDEPENDENT_ROWS | Has.EVERY_COLUMN, "without=")
             rows = rows_as_shown("without", without, self._data.problem.source)
-            omission = Omission(rows, without_rows(self._data, rows)) if len(rows) else None
+            omission = FitWithoutRows(rows, without_rows(self._data, rows)) if len(rows) else None
         return plot_fit(
             Sample(self._data),
             self._covariance(vcov),

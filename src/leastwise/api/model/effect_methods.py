@@ -13,7 +13,7 @@ from leastwise.effects.estimate import estimate_table
 from leastwise.effects.means import means_table, pairwise_table
 from leastwise.effects.slopes import slopes_table
 from leastwise.estimators.ols.estimator import as_least_squares
-from leastwise.inference.comparison import Style
+from leastwise.inference.comparison import ComparisonOptions
 from leastwise.inference.effect_sizes import effect_sizes_table
 from leastwise.support.display.table import Table
 
@@ -140,7 +140,7 @@ class EffectMethods(ModelBase):
         those levels, as in an event study. Each is then measured from the first level, or from the
         level `baseline`.
         """
-        chosen = Style(keep=keep, drop=drop, rename=rename, level=level)
+        chosen = ComparisonOptions(keep=keep, drop=drop, rename=rename, level=level)
         table = Comparison([self._covariance_for_tests("plot_coef()", vcov)], [""], chosen)
         return table.plot(baseline=baseline, ax=ax, **style)
 

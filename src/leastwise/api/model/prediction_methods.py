@@ -10,7 +10,7 @@ from leastwise.covariance.kinds import Vcov
 from leastwise.data.opening import Data, open_source
 from leastwise.diagnostics.cross_validation import CrossValidation
 from leastwise.effects import holdout
-from leastwise.effects.forecast import Forecast
+from leastwise.effects.forecast import PredictionRequest
 from leastwise.effects.prediction import Predictions
 from leastwise.effects.terms import TermParts
 from leastwise.fitting.arguments import PerRow
@@ -117,7 +117,7 @@ class PredictionMethods(ModelBase):
         simultaneous: bool = False,
         type: str = "response",
         unseen: str = "error",
-    ) -> Forecast:
+    ) -> PredictionRequest:
         """Check the options of `predict`, and return a forecast to compute or to write out."""
         require_choice("type", type, ["response", "link", "terms"])
         terms = TermParts(self._data) if type == "terms" else None
@@ -127,4 +127,4 @@ class PredictionMethods(ModelBase):
             self._covariance(vcov), interval, level, se, simultaneous, terms, unseen, on_link_scale
         )
         source = None if new is None else open_source(new)
-        return Forecast(predictions, self._data, source, weights, back_transform)
+        return PredictionRequest(predictions, self._data, source, weights, back_transform)

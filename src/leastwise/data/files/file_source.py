@@ -25,7 +25,7 @@ from leastwise.data.files.typed import LoadedFile
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.frames import PolarsFrame
 from leastwise.data.sources.source import Names, StrayCellError, Task
-from leastwise.data.sources.stamps import Stamps
+from leastwise.data.sources.stamps import FileStamps
 from leastwise.data.sources.stream import Batch, StreamSource, reading
 from leastwise.support.arrays import Matrix
 from leastwise.support.errors import (
@@ -74,7 +74,7 @@ class FileSource(StreamSource):
         if files != [Path(given[0])]:
             require_no_table_format(files)
         self._files = [(file.absolute(), name or str(file)) for file in files]
-        self.stamps, self._options, self._cache = Stamps(files), options, _Cache()
+        self.stamps, self._options, self._cache = FileStamps(files), options, _Cache()
         self._corrections: Schema = {}  # the formats that replace the guessed ones
         first = self._table(0, [])
         keys = partition_keys(files, roots)

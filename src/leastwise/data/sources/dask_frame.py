@@ -17,7 +17,7 @@ from leastwise.data.sources.columns import Column, Factor, is_missing
 from leastwise.data.sources.frames import PandasFrame
 from leastwise.data.sources.scheduled import Reader, ScheduledSource
 from leastwise.data.sources.source import CHUNK_ROWS, Names, Order, Source, Task
-from leastwise.data.sources.stamps import Stamps
+from leastwise.data.sources.stamps import FileStamps
 from leastwise.support.arrays import Matrix
 
 
@@ -33,7 +33,7 @@ class DaskSource(ScheduledSource):
         scans = [step.path for step in frame.expr.walk() if _is_a(step, "ReadParquet")]
         patterns = [f"{x}{below}" for x in flatten(scans) for below in ("", "/**")]
         files = (Path(x) for each in patterns for x in glob(each, recursive=True))  # noqa: PTH207
-        self.stamps = Stamps(filter(Path.is_file, files))
+        self.stamps = FileStamps(filter(Path.is_file, files))
 
     def _schema(self, columns: Names) -> Chunk:
         meta = self.frame._meta

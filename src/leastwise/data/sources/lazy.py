@@ -11,7 +11,7 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.frames import PolarsFrame
 from leastwise.data.sources.memory import MemorySource
 from leastwise.data.sources.source import LABEL_COLUMN, Names, Order, Source, Task
-from leastwise.data.sources.stamps import Stamps
+from leastwise.data.sources.stamps import FileStamps
 from leastwise.data.sources.stream import Batch, StreamSource, reading
 from leastwise.support.arrays import Matrix
 
@@ -35,7 +35,7 @@ class LazySource(StreamSource):
     @classmethod
     def watching_files(cls, query: pl.LazyFrame) -> "LazySource":
         """Return a source for the query that notices changes to the files that it scans."""
-        return cls(query).replaced(stamps=Stamps(path for path in _inputs(query) if path))
+        return cls(query).replaced(stamps=FileStamps(path for path in _inputs(query) if path))
 
     def _schema(self, columns: Names) -> Chunk:
         return self.empty.chunk(columns, slice(0, 0))

@@ -11,7 +11,7 @@ from leastwise.support.arrays import Vector
 
 
 @dataclass(frozen=True)
-class RowOrder:
+class OrderChecksum:
     """This is the checksum of a run of values v₀, v₁, …. Consecutive runs can be merged."""
 
     count: int
@@ -19,7 +19,7 @@ class RowOrder:
     moment: float  # Σ i vᵢ, which depends on the order
 
     @classmethod
-    def of(cls, values: Vector) -> "RowOrder":
+    def of(cls, values: Vector) -> "OrderChecksum":
         # With the values laid out as a square, a position is side × row + column. The moment then
         # follows from the row sums and column sums, with no long array of positions.
         side = int(len(values) ** 0.5)
@@ -30,7 +30,7 @@ class RowOrder:
 
     @classmethod
     @np.errstate(all="ignore")
-    def of_chunk(cls, chunk: Chunk) -> "RowOrder":
+    def of_chunk(cls, chunk: Chunk) -> "OrderChecksum":
         """Return the checksum of a chunk, after hashing each row to a number between 0 and 1.
 
         Numbers are first rounded to float32, so that noise in their last bits rarely matters.
@@ -43,12 +43,12 @@ class RowOrder:
             digests = (digests + bits % 8191 / 8191) * 3 % 1
         return cls.of(digests)
 
-    def merge(self, other: "RowOrder") -> "RowOrder":
+    def merge(self, other: "OrderChecksum") -> "OrderChecksum":
         """Return the checksum of these values followed by the `other` values."""
         moment = self.moment + other.moment + self.count * other.total
-        return RowOrder(self.count + other.count, self.total + other.total, moment)
+        return OrderChecksum(self.count + other.count, self.total + other.total, moment)
 
-    def agrees_with(self, other: "RowOrder", magnitude: float) -> bool:
+    def agrees_with(self, other: "OrderChecksum", magnitude: float) -> bool:
         """Return whether two checksums are equal, apart from rounding error.
 
         `magnitude` is Σ |vᵢ|. Times the count, it bounds the moment, and so sets the tolerance.

@@ -16,8 +16,8 @@ import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.columns import Column
-from leastwise.data.sources.row_order import RowOrder
-from leastwise.data.sources.stamps import Stamps
+from leastwise.data.sources.row_order import OrderChecksum
+from leastwise.data.sources.stamps import FileStamps
 from leastwise.support.arrays import Indices, Matrix
 from leastwise.support.errors import LeastwiseError
 
@@ -66,7 +66,7 @@ class Source(ABC):
     matrices: Mapping[str, Names] = {}
     advice = ""  # a sentence to add to the error about a column that is not found
     decimal: str | None = None  # the decimal mark of the source's text files, if it is known
-    stamps = Stamps()  # the files behind the source, which must not change or be overwritten
+    stamps = FileStamps()  # the files behind the source, which must not change or be overwritten
     index: Any = None  # the pandas index, if the data has one
     in_memory = False
     is_query = False  # whether each pass computes the rows anew
@@ -203,7 +203,9 @@ class Source(ABC):
         """
         order = self.order()
         if order == "doubtful" and columns:
-            one, other = (self.reduce(RowOrder.of_chunk, RowOrder.merge, columns) for _ in range(2))
+            one, other = (
+                self.reduce(OrderChecksum.of_chunk, OrderChecksum.merge, columns) for _ in range(2)
+            )
             order = "kept" if one.agrees_with(other, one.total) else "lost"
         if order == "lost":
             raise LeastwiseError(

@@ -6,7 +6,7 @@ from pathlib import Path
 from leastwise.support.errors import LeastwiseError
 
 
-class Stamps:
+class FileStamps:
     """Stamps record the state of some files at the moment when a source is opened."""
 
     def __init__(self, paths: Iterable[Path] = ()) -> None:

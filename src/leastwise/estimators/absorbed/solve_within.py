@@ -26,7 +26,7 @@ from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.precision import with_stored_precision
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import MOST_INFLATION, triangle_of
-from leastwise.fitting.solve import noting, require_moderate
+from leastwise.fitting.solve import observation_recorder, require_moderate
 from leastwise.linalg.basics import invert_upper
 from leastwise.linalg.crosstab import Crosstab
 from leastwise.linalg.fixed_effect_solver import FixedEffectSolver
@@ -65,7 +65,7 @@ def absorbed_solve(problem: Problem, is_quiet: bool = False) -> Linearization:
             f"{sum(sizes):,} absorbed levels and {design.width:,} columns are too many: their "
             f"product is limited to {limits.ABSORBED_CELLS:,}. Move a large factor after the |."
         )
-    observations_of = noting(design, source)
+    observations_of = observation_recorder(design, source)
 
     def summed(matrix: ModelMatrix) -> list[Any]:
         return [

@@ -22,7 +22,7 @@ from leastwise.support.arrays import Indices, Mask, Matrix
 _FAINT = 1e-8
 
 
-def meats_of(name: str, batch: Batch, groups: Groups, source: Source) -> tuple[Matrix, Mask]:
+def batch_hc_meats(name: str, batch: Batch, groups: Groups, source: Source) -> tuple[Matrix, Mask]:
     """Return the meat of each model, and whether it can be used. `name` is a kind such as "HC3".
 
     A meat cannot be used if its model is not safe, has a row of leverage 1 or has rows that changed

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, cast
 
 from leastwise.design.design import Design
-from leastwise.design.recode import express, shared_columns
+from leastwise.design.recode import recoding_matrix, shared_columns
 from leastwise.estimators.absorbed.solve_within import absorbed_solve
 from leastwise.estimators.ols.figures import least_squares_figures
 from leastwise.fitting.abilities import Has
@@ -84,7 +84,7 @@ class LeastSquares(Fit):
         """Return the fit of a design whose columns are combinations of this fit's, or else None."""
         if (columns := shared_columns(self.design, design)) is not None:
             triangle = self.triangle.select(columns)
-        elif (combinations := express(self.design, design)) is not None:
+        elif (combinations := recoding_matrix(self.design, design)) is not None:
             triangle = self.triangle.combine(combinations)
         else:
             return None
