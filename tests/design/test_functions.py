@@ -252,3 +252,9 @@ def test_a_response_that_lost_its_sign_is_not_transformed_back(response):
     fit = lw.lm(f"{response} ~ x", table)
     refused(lambda: fit.predict(table, back_transform="median"), "undone", "row 2")
     refused(lambda: lw.Regressor(f"{response} ~ x", method="ridge", penalty=1).fit(table), "undone")
+
+
+def test_a_function_that_is_given_by_name_leaves_the_other_arguments_as_columns(mtcars):
+    usual = lw.lm("mpg ~ C(cyl, sum)", mtcars).coef.values()
+    for call in ["C(contr = sum, cyl)", "C(contr = sum, object = cyl)"]:
+        close(lw.lm(f"mpg ~ {call}", mtcars).coef.values(), usual)

@@ -111,3 +111,10 @@ def test_a_term_that_adds_no_column_has_no_sum_of_squares(mtcars):
     table = lw.lm("mpg ~ wt + I(2 * wt) + hp", mtcars).anova(2)
     assert table["df"].tolist() == [0, 0, 1, 29]
     assert np.isnan(table["sum_sq"]).tolist() == [True, True, False, False]
+
+
+def test_models_with_other_effects_are_not_nested_if_a_predictor_has_changed(mtcars):
+    changed = pl.DataFrame(mtcars).with_columns(wt=pl.col("wt") ** 2)
+    large = lw.lm("mpg ~ wt | cyl + am", mtcars)
+    assert lw.anova(lw.lm("mpg ~ wt | cyl", mtcars), large)["Df"][1] == 1
+    refused(lambda: lw.anova(lw.lm("mpg ~ wt | cyl", changed), large), "other values")

@@ -27,7 +27,8 @@ class Cluster(ClusteredKind):
         by: A column, an expression such as `"interaction(firm, year)"`, or an array. To cluster
             in several ways, a list of them or `"firm + year"`.
         kind: `"CR1"` multiplies by G/(G − 1) × (n − 1)/(n − p) and tests on G − 1 df, with the
-            smallest G of any way. `"CR2"` corrects for each cluster's leverage and gives each
+            smallest G of any way. Absorbed effects that are nested in the clusters do not count
+            toward p. `"CR2"` corrects for each cluster's leverage and gives each
             estimate its own df, which matters if the clusters are few or unequal. By default it is
             CR2 for one way of fewer than 30 clusters, wherever that is defined, and else CR1.
     """
@@ -59,7 +60,8 @@ class Cluster(ClusteredKind):
         """Return CR1 or CR2: the one that was asked for, or else the one that suits the count."""
         if self.kind == "CR2":
             ways.require_one("CR2")
-            # The clusters are not counted yet, and a count of 0 has every effect examined.
+            # An effect with fewer levels than there are clusters cannot be nested in them, and is
+            # skipped. The clusters are not counted yet, so 0 stands for their number.
             nested = nested_effects(fit, ways, [0])
             return cr2(fit, ways, HatColumns.of(fit, ways, nested))
 

@@ -39,6 +39,8 @@ class DurbinWatson:
         aq_squares = total[-1]
         qaq = products[:-1, :-1]
         statistic = float(products[-1, -1] / projection.rss)
+        if df < 2:  # the design alone then fixes the statistic, so there is nothing to test
+            return cls(statistic, math.nan)
         if n < _EXACT_ROWS:
             # P(statistic < d) = P(Σ (λᵢ − d) χ²ᵢ < 0), where the λᵢ are the eigenvalues of A within
             # the space of the residuals.
@@ -64,13 +66,15 @@ class DurbinWatson:
 
 def sum_steps(residuals: Vector, q: Compact) -> SerialSum:
     """The sums that the test needs from consecutive rows, in a form that merges across chunks."""
-    return SerialSum.of(_steps, 2, stacked(q, residuals))
+    reach = 2  # a product of neighbouring differences joins rows that are two apart
+    return SerialSum.of(_steps, reach, stacked(q, residuals))
 
 
 def _steps(run: Compact) -> Vector:
     """[Q, e]ᵀ A [Q, e], flattened, and then the sum of the squares of AQ.
 
-    `run` holds [Q, e] for some consecutive rows, transposed.
+    `run` holds [Q, e] for some consecutive rows, transposed. For a column of Q whose differences
+    are m, the squared length of its column of AQ is ‖Dᵀm‖² = 2 Σ mᵢ² − 2 Σ mᵢ mᵢ₊₁.
     """
     moves = factored.steps(run)
     squares = factored.products(moves)

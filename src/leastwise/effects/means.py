@@ -60,6 +60,8 @@ def pairwise_table(
     require_choice("adjust", adjust, list(ADJUSTMENTS))
     families = _families(averaging)
     pairs = [_pairs(cells, adjust) for cells in families]
+    # Each mean is its row of `multipliers` times the coefficients, plus its offset. So the
+    # difference of two means is the combination whose multipliers are the difference of two rows.
     multipliers = averaging.grid.multipliers()
     offsets = averaging.grid.offsets()
     parts = []
@@ -155,6 +157,7 @@ def _notes(averaging: Averaging, estimates: Vector) -> list[str]:
         notes.append(f"Held at the mean: {at_mean}.")
     if at_choice := listing(text for d, text in held.items() if d in averaging.chosen):
         notes.append(f"Held at: {at_choice}.")
+    # A nested factor is written as an interaction, which the note on nesting has explained.
     if not nested and (interactions := listing(_hidden_interactions(averaging))):
         notes.append(f"Because of {interactions}, the differences depend on the other variables.")
 
@@ -173,7 +176,10 @@ def _notes(averaging: Averaging, estimates: Vector) -> list[str]:
 
 
 def _hidden_interactions(averaging: Averaging) -> list[Term]:
-    """The interactions of the first factor with a variable that is neither shown nor fixed."""
+    """The interactions of the first factor with a variable that is neither shown nor fixed.
+
+    Differences between that factor's levels are then averages of differences that vary.
+    """
     fixed = set(map(label, averaging.cells))
     fixed |= {label(d) for d, values in averaging.chosen.items() if len(values) == 1}
     first = label(averaging.names[0])

@@ -139,6 +139,7 @@ class _Parser:
                 self.advance()
             arguments.append((keyword, self.expression()))
         self.close(opening)
+        # Users of patsy write np.log(x) for log(x).
         return _make_call(function.removeprefix("np."), arguments)
 
     def precedence(self) -> int:
@@ -188,10 +189,13 @@ def _make_call(function: str, arguments: list[tuple[str | None, Expression]]) ->
     patsy's `C(f)`, which gives no contrast, becomes `factor(f)`.
     """
     function_position, function_keyword = _FUNCTION_ARGUMENTS.get(function, (-1, ""))
+    keywords = [keyword for keyword, _ in arguments]
+    if function_keyword in keywords:  # it was given by name, and so not by position
+        function_position = -1
     for position, (keyword, argument) in enumerate(arguments):
         names_function = keyword == function_keyword if keyword else position == function_position
         if names_function and isinstance(argument, Name):
             arguments[position] = keyword, Word(argument.name)
-    has_contrast = any(keyword in (None, "contr", "base") for keyword, _ in arguments[1:])
+    has_contrast = "contr" in keywords or "base" in keywords or None in keywords[1:]
     is_patsy_factor = function == "C" and not has_contrast
     return Call("factor" if is_patsy_factor else function, arguments)

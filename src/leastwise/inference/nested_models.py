@@ -32,20 +32,25 @@ def require_nested(small: LeastSquares, large: FittedData[LeastSquares]) -> None
         if outer.absorbed:
             message += " Absorbing an effect also drops rows that are alone in a level."
         raise LeastwiseError(message)
-    if (inner.absorbed or outer.absorbed) and set(inner.absorbed) != set(outer.absorbed):
+    refitted: LeastSquares | None
+    if set(inner.absorbed) == set(outer.absorbed):
+        refitted = _refitted_within(small, large)
+    else:
         is_within = {*inner.terms} <= {*outer.terms} and {*inner.absorbed} <= {*outer.absorbed}
-        if is_within and inner.offsets == outer.offsets:
+        if not (is_within and inner.offsets == outer.offsets):
+            raise LeastwiseError(
+                f"To be tested against {outer}, a model must have the same offset and only some of "
+                f"its terms and absorbed effects, which is not so of {inner}."
+            )
+        if large.source is None:  # a saved model has no rows with which to check any further
             return
-        raise LeastwiseError(
-            f"To be tested against {outer}, a model may have only some of its terms and absorbed "
-            f"effects, and {inner} has others."
-        )
-    refitted = _refitted_within(small, large)
+        refitted = on_same_rows(large, inner).fit
     if refitted is None:
         raise LeastwiseError(
-            f"The models are not nested: {inner} is no special case of {outer}. "
-            "Compare them by AIC instead."
+            f"The models are not nested: {inner} is no special case of {outer}, as far as the "
+            "larger model's data shows. Compare them by AIC instead."
         )
+    # The two fits took different routes, so the larger of their allowances for rounding applies.
     if refitted.rank != small.rank or not (
         small.has_residual_squares(refitted.rss) or refitted.has_residual_squares(small.rss)
     ):

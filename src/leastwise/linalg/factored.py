@@ -2,7 +2,8 @@
 
 Written out, Q would take a number for each row of data and each level. Held as a product of
 matrices with sparse dummies, the factor takes one number for each row. The functions here accept
-either a plain array or this form, so that their callers need not know which they have.
+either a plain array or this form, so that their callers need not know which they have. A function
+of two arguments needs both in the same form.
 """
 
 from dataclasses import dataclass, replace

@@ -45,6 +45,7 @@ def plot_pairs(
             _frame(each, left=column == 0 < row, bottom=row == count - 1)
         numeric = np.array([not column.levels for column in paired.columns])
         below = np.tri(count, k=-1, dtype=bool)
+        # The user's xlim and ylim apply to these panels, and xlabel and ylabel to the outer ones.
         sheet.limited = {
             "x": panels[(below | np.eye(count, dtype=bool)) & numeric].tolist(),
             "y": panels[below & numeric[:, None]].tolist(),
@@ -101,7 +102,7 @@ class _Grid:
         bins = self.options.bins
         _set_up_axis(ax, ax.xaxis, self.across[place], self.places[place])
         values = column.values if column.levels else self.places[place]
-        rows = self.pen.is_sampled & ~np.isnan(values)
+        rows = self.pen.is_sampled
         if column.levels:
             edges = np.arange(len(column.levels) + 1) - 0.5
         else:

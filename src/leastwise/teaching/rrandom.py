@@ -17,8 +17,8 @@ _STATE_WORDS = 624  # the 32-bit words in the state of the Mersenne Twister
 _SLICES = 2**27
 # From a larger population than this, R samples without replacement by redrawing any repeats.
 _SPARSE_POPULATION = 10**7
-# With replacement and more likely items than this, R uses Walker's alias method, which is not
-# reproduced here.
+# With replacement, R uses Walker's alias method if more items than this have a probability above a
+# tenth of the average. That method is not reproduced here.
 _MOST_WEIGHTED = 200
 
 

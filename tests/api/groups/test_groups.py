@@ -486,3 +486,13 @@ def test_a_summary_is_found_by_its_key_as_a_model_is(mtcars):
     fits = lw.lm("mpg ~ wt", mtcars, by="factor(cyl)", weights="2")
     assert str(fits.summary()[4]) == str(fits[4].summary())
     refused(lambda: fits.summary()[5], "no summary for 5")
+
+
+def test_another_baseline_also_changes_the_intercept_and_the_slope_that_it_interacts_with():
+    rng = np.random.default_rng(0)
+    data = {name: rng.normal(size=60) for name in "xzy"}
+    data |= {"g": ["u"] * 30 + ["v"] * 30, "f": [*"abc" * 10, *"bc" * 15]}
+    with pytest.warns(lw.LeastwiseWarning, match="not comparable"):
+        table = lw.lm("y ~ x * f + z", data, by="g").tidy().to_polars().filter(g="v")
+    marked = {term for term, note in table.select("term", "note").iter_rows() if note}
+    assert marked == {"(Intercept)", "x", "fc", "x:fc"}

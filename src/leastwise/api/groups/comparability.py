@@ -7,7 +7,7 @@ factor's first level therefore measures the other levels from another baseline.
 from collections.abc import Mapping, Sequence
 
 from leastwise.design.coding import Variable
-from leastwise.design.design import Design
+from leastwise.design.design import INTERCEPT, Design
 from leastwise.formula.syntax import Expression
 from leastwise.support.errors import listing
 
@@ -25,7 +25,13 @@ def fullest_codings(designs: Sequence[Design]) -> dict[Expression, Variable]:
 
 
 def recoded_columns(design: Design, usual: Mapping[Expression, Variable]) -> dict[str, str]:
-    """Return the columns that `design` codes otherwise than `usual` does, each with the cause."""
+    """Return the columns that `design` codes otherwise than `usual` does, each with the cause.
+
+    In `x * f`, the coefficient of x is the slope at the baseline of f, and the intercept is the
+    height there. So recoding a factor also changes each of its terms with that factor left out.
+    """
+    names = {term.term.members: term.names() for term in design.terms}
+    names[frozenset()] = [INTERCEPT]
     causes: dict[str, str] = {}
     for term in design.terms:
         for part in term.factors:
@@ -41,7 +47,8 @@ def recoded_columns(design: Design, usual: Mapping[Expression, Variable]) -> dic
                 cause = f"the contrasts of {part.label} are among other levels"
             else:
                 continue
-            causes |= dict.fromkeys(term.names(), cause)
+            without_factor = names.get(term.term.members - {own.expression.text}, [])
+            causes |= dict.fromkeys([*term.names(), *without_factor], cause)
     return causes
 
 

@@ -66,7 +66,8 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
     read = _with_keys(fits, source, columns)
     source.require_order("a prediction for each row", "", read)
 
-    # The first model's forecast checks the options, and says which columns the result has.
+    # Making a forecast reads no rows. The first model's checks the options, and says which columns
+    # the result has.
     first = fits.model(int(fits.numbers[0]))._forecast(new, **options)
     outputs = first.predictions.columns
     # The batch can give fitted values under the default options, and nothing more.
@@ -134,6 +135,7 @@ def scores(fits: Fits, new: Source, weights: PerRow, unseen: str) -> dict[int, N
     sizes: Indices = source.reduce(
         lambda chunk: np.bincount(router.groups_of(chunk) + 1, minlength=count), operator.add, read
     )
+    # The cache fetches the models' own columns too, when scoring first asks for them.
     row_cache = GroupRowCache(source, fits.groups, sizes[1:], read)
     present = fits.numbers[sizes[1:][fits.numbers // len(fits.recipes)] > 0]
     found = {}
@@ -244,6 +246,8 @@ def _as_in_the_fit(fits: Fits, new: Source) -> Source:
     """
     grouping, designs = fits.groups.grouping, fits.designs
     require_percent_signs(designs[0], new)
+    # A file has one reading for all the groups, so the levels that any model or group knows are
+    # pooled. `ways` are the variables of `by`, and `keys` has their values in each group.
     levels = {name: set[str]() for name in grouping.design.text_levels() | designs[0].text_levels()}
     known = [(v.expression, v.levels) for design in designs for v in design.variables.values()]
     for expression, values in [*known, *zip(grouping.ways, fits.groups.keys, strict=True)]:

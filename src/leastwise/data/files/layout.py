@@ -13,7 +13,9 @@ from leastwise.data.sources.source import LABEL_COLUMN
 from leastwise.data.sources.spelling import is_value, looks_like_measurement
 from leastwise.support.errors import LeastwiseError, listing, scan_with
 
-_RUN_ROWS = 3  # this many regular rows in succession show that the data has begun
+# This many regular rows in succession show that the data has begun. Fewer do, if the file ends.
+_RUN_ROWS = 3
+_HAS_WORD_AND_NO_DIGIT = re.compile(r"\D*[^\W\d]{3}\D*")  # a word is three letters or more
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ def find_layout(head: Sequence[Row], options: ReadOptions, name: str, has_labels
     first = next((row for row in head if _may_begin_table(row, shape)), head[0])
     header = _header(head, first, shape, options, has_labels)
     body_at = head.index(header) + 1 if header else head.index(first)
+    # The last row is never taken for units, so that some data is left.
     units = _described_below(head[body_at:-1], shape) if header else []
     body_at += len(units)
     body = [row for row in shape.without_notes(head[body_at:]) if not row.is_comment]
@@ -72,14 +75,18 @@ def find_layout(head: Sequence[Row], options: ReadOptions, name: str, has_labels
 
 
 def _described_below(rows: Sequence[Row], shape: Shape) -> list[Row]:
-    """Return the first of these rows under the header that hold units, questions or metadata."""
+    """Return the first of these rows under the header that hold units, questions or metadata.
+
+    One or two such rows are units. More are a block of metadata, as statistical offices write, and
+    the block may go on with rows that would otherwise pass for data.
+    """
     units = list(itertools.takewhile(shape.holds_units, rows))
     if len(units) < _RUN_ROWS:
         return units
 
     def is_described(row: Row) -> bool:
         """Also accept a row such as `Observations, 120`, with a label where a value belongs."""
-        has_label = 0 in shape.numeric and re.fullmatch(r"\D*[^\W\d]{3}\D*", row[0]) is not None
+        has_label = 0 in shape.numeric and _HAS_WORD_AND_NO_DIGIT.fullmatch(row[0]) is not None
         return shape.holds_units(row) or (has_label and row[0] not in shape.missing)
 
     return list(itertools.takewhile(is_described, rows))
@@ -88,7 +95,8 @@ def _described_below(rows: Sequence[Row], shape: Shape) -> list[Row]:
 def _second_header(body: Sequence[Row], shape: Shape) -> Row | None:
     """Return the header of a second table among the rows of data, if there is one.
 
-    Such a row has a different word in each numeric column, and a regular row below it.
+    Such a row has a different word in each numeric column, and a regular row below it. The first
+    row is passed over, because no table ends before it.
     """
     if len(shape.numeric) < 2:
         return None
@@ -149,9 +157,11 @@ def _header(
 
     def may_name(row: Row, following: Row) -> bool:
         """Return whether the row could be the header, given the next non-empty row."""
-        is_near = fits(row) or following.line == row.line + 1
+        is_directly_above = following.line == row.line + 1
+        is_near = fits(row) or is_directly_above
         is_remark = row.is_comment and (following.is_comment or not fits(row))
-        lacks_label = len(row.cells) == 1 and shape.width == 2 and following.line == row.line + 1
+        # R writes a table of one column as `"x"`, above rows such as `"1" 5.2`.
+        lacks_label = len(row.cells) == 1 and shape.width == 2 and is_directly_above
         has_names = shape.words(row) or has_numbers_for_names(row) or (lacks_label and has_labels)
         return bool(has_names) and shape.spans(row) and is_near and not is_remark
 
@@ -160,8 +170,12 @@ def _header(
         is_wordy = not shape.values(row)
         if not is_wordy and has_numbers_for_names(row):
             is_wordy = any(x.line == row.line + 1 for x in head)  # no empty line may follow it
+        # A title such as `Sales by region, all years` splits into cells at its commas. It shows
+        # itself by a space after the last comma, and by having more words than cells.
         is_prose = row.cells[-1][:1] == " " and len(" ".join(row.cells).split()) > row.filled
-        # Distinct names are counted, since a row that groups the columns repeats its labels.
+        # Distinct names are counted, since a row that groups the columns repeats its labels. The
+        # first cell is skipped because it may be blank, above row labels. A row that leaves that
+        # cell out altogether has had a real name skipped, and gets it back.
         named = len({"", *row.cells[1:]}) + (len(row.cells) < shape.width)
         return not row.is_comment, is_wordy, fits(row), named, not is_prose, len(row.cells)
 
@@ -178,14 +192,20 @@ def _names(header: Row, shape: Shape, has_labels: bool) -> list[str]:
     if names[0] == "#" and len(names) > shape.width:
         names = names[1:]
     names[0] = re.sub(r"^# +(?=\S+$)", "", names[0])
+    # The first column holds row labels if R wrote the file, or if it counts the rows or is text.
     labels = [row[0] for row in shape.sample]
     numbers = [int(x) for x in labels if x.isdecimal()]
     are_counted = len(numbers) > 3 and numbers[-1] - numbers[0] == len(labels) - 1
     are_labels = has_labels or are_counted or 0 not in shape.numeric
+    # Some row has a value beyond the last name. A `Row` gives "" for a place past its own end.
     has_more = any(row[len(names)] for row in shape.sample)
     is_one_short = has_more and len(names) == shape.width - 1
     if is_one_short and are_labels and len(set(labels)) == len(labels):
         names = [LABEL_COLUMN, *names]  # R's write.table gives the row labels no name
     while len(names) > shape.width and not names[-1]:
         names.pop()
-    return names if has_more else names + [""] * (shape.width - len(names))
+    if (
+        has_more
+    ):  # the names stay too few, so that the reader reports the first row that is too long
+        return names
+    return names + [""] * (shape.width - len(names))  # the rows only end in empty cells

@@ -29,10 +29,11 @@ def normalized_tables(
     """
     absorbed = fit.effects
     effects = [x.effect for x in absorbed.levels]
+    # The effects are stored largest first. These are their places in the order of the formula.
     first, *others = map(effects.index, fit.design.formula.absorbed)
     values = [x.copy() for x in estimates]
     orders = [x.order() for x in absorbed.levels]
-    values[first] += fit.estimated.values[0]
+    values[first] += fit.estimated.values[0]  # the hidden intercept
     for k in others:
         if k < first:
             own_sets, first_sets = sets[k, first]
@@ -66,7 +67,8 @@ def _keys(design: Design, levels: EffectLevels, order: Labels) -> dict[str, Labe
         unit = "days" if traits(variable).counts_days else design.kinds.get(name)
         if values.dtype != object and (unit == "days" or unit == "seconds"):
             clock = Times(values, unit, design.zones.get(name))
-            values = np.array(list(map(clock.label, identities(values).tolist())), object)
+            exact_values = identities(values).tolist()
+            values = np.array(list(map(clock.label, exact_values)), object)
         if np.iscomplexobj(values):  # an integer too long for a float is held in two parts
             values = np.array(list(map(whole_number, values)), object)
         is_whole = values.dtype != object and not (values % 1).any()

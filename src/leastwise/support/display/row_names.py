@@ -70,5 +70,8 @@ class RowNames:
         """Return the index that these rows have in pandas, or would have if they were in pandas."""
         if not isinstance(self.index, np.ndarray):
             return self.positions if self.index is None else self.index
-        are_numbers = self.index.dtype == object and all(x.isdecimal() for x in self.labels)
+        # A label such as 007 stays text, because as a number it could not be told from 7.
+        are_numbers = self.index.dtype == object and all(
+            x.isdecimal() and str(int(x)) == x for x in self.labels
+        )
         return list(map(int, self.labels)) if are_numbers else self.index
