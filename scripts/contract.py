@@ -19,7 +19,12 @@ from leastwise.estimators.registry import ESTIMATORS
 # Each column of the table: an estimator, a formula, and any options.
 FORMULA = "y ~ x + z + g"
 SETUPS = {name: (name, FORMULA, {}) for name in ESTIMATORS}
-SETUPS |= {"absorbed": ("lm", f"{FORMULA} | unit", {})}
+SETUPS |= {
+    "glm": ("glm", FORMULA, {"family": "gamma"}),
+    "logistic": ("glm", "I(y > 22) ~ x + z + g", {"family": "binomial"}),
+    "absorbed": ("lm", f"{FORMULA} | unit", {}),
+    "absorbed glm": ("glm", "round(y) ~ x + z + g | unit", {"family": "poisson"}),
+}
 
 
 def table(rows=120):

@@ -6,6 +6,7 @@ from leastwise.advice.findings import Check, Finding
 from leastwise.api.compare import anova, compare
 from leastwise.api.correlations import cor, model_matrix, pairs
 from leastwise.api.describe import contrasts, summary
+from leastwise.api.glm import GeneralizedModel, glm
 from leastwise.api.gls import gls
 from leastwise.api.groups.summaries import Summaries
 from leastwise.api.lasso import PenalizedModel, lasso, ridge
@@ -60,6 +61,7 @@ __all__ = [
     "Explanation",
     "Finding",
     "Formula",
+    "GeneralizedModel",
     "Hypothesis",
     "LackOfFit",
     "LeastwiseError",
@@ -81,6 +83,7 @@ __all__ = [
     "compare",
     "contrasts",
     "cor",
+    "glm",
     "gls",
     "lasso",
     "lm",

@@ -112,7 +112,7 @@ def _test_probe(probe: Probe, fitted: FittedChunk, projection: Projection) -> Cu
     """The F test for adding a probe's columns, or None if they add nothing or cannot be tested."""
     directions = projection.new_directions(fitted.as_regressors(probe.columns))
     df = projection.df - len(directions)
-    if not len(directions) or df < 2 or projection.rss < 1e-18 * fitted.residual_squares:
+    if not len(directions) or df < 2 or projection.rss < 1e-18 * fitted.deviance:
         return None
     squares = float(np.square(directions @ projection.residuals).sum())
     statistic = ratio(squares / len(directions), max(projection.rss - squares, 0) / df)

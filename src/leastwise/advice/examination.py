@@ -132,7 +132,7 @@ def examine(fitted: FittedChunk, sets_aside: bool = True) -> Examination:
     if not clean.fit.residual_squares or clean.fit.df_residual < LEAST_DF:
         return Examination(fitted, largest_cooks, has_outliers, [])
     curves, projection = straightened(clean)
-    if projection.rss < _LEAST_REMAINDER * clean.residual_squares or projection.df < LEAST_DF:
+    if projection.rss < _LEAST_REMAINDER * clean.deviance or projection.df < LEAST_DF:
         return Examination(fitted, largest_cooks, has_outliers, curves)
     spread = patterns.spread_of(clean, projection)
     shape = patterns.shape_of(projection)

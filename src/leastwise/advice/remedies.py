@@ -111,7 +111,7 @@ class Remedies:
             if kind == "nonlinearity" and trial.candidate.power == 1:
                 # With the same response, the fit itself shows whether a curve was only hidden.
                 return (
-                    self.fitted.residual_squares - after.fitted.residual_squares
+                    self.fitted.deviance - after.fitted.deviance
                     > _EXPLAINED * before.curves[0].squares
                 )
             is_newly_bent = after.curves and not before.curves

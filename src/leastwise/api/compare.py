@@ -13,14 +13,15 @@ from leastwise.estimators.ols.estimator import ordinary_fit
 from leastwise.fitting.abilities import Has
 from leastwise.inference.anova import nested_table
 from leastwise.inference.comparison import USUAL_STARS, ComparisonOptions
-from leastwise.inference.nested_models import require_nested
+from leastwise.inference.deviance_tables import nested_deviance_table
+from leastwise.inference.nested_models import require_nested, require_same_rows
 from leastwise.inference.robust_anova import nested_wald_table
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError
 
 
 def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
-    """Return the F tests between nested models that were fitted to the same rows.
+    """Return the F or likelihood-ratio tests between nested models of the same rows.
 
     Each model is tested against the one before it, as in R's `anova`. A single model gives its own
     table, as `model.anova()` does.
@@ -37,7 +38,7 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
         model._covariance_kind() != models[0]._covariance_kind() for model in models
     ):
         raise LeastwiseError("The models have different kinds of standard error. Give vcov=.")
-    if len({model._fit.estimator for model in models}) > 1:
+    if not all(model._fit.estimator.is_like(models[0]._fit.estimator) for model in models):
         raise LeastwiseError(
             "The models were fitted by different estimators or with different options, so neither "
             "is a special case of the other. Set them side by side with lw.compare()."
@@ -50,6 +51,7 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
     with_largest = [(model, largest) for model in models] if len(models) > 2 else []
     for pair in [*itertools.pairwise(models), *with_largest]:
         small, large = sorted(pair, key=lambda model: -model.df_residual)
+        require_same_rows(small._fit, large._fit)
         require_nested(least_squares[id(small)].fit, least_squares[id(large)])
 
     # No test uses the covariance of the smallest model, so it gets the one that costs nothing.
@@ -57,6 +59,9 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
     covariances = [
         model._covariance("classical" if model is smallest else vcov) for model in models
     ]
+    if all(x.is_classical and x.fit.has(Has.DEVIANCE) for x in covariances):
+        largest._fit.require(Has.MAXIMUM_LIKELIHOOD, "A test between models")
+        return nested_deviance_table([model._fit for model in models])
     if not all(x.is_classical and x.fit.has(Has.SUMS_OF_SQUARES) for x in covariances):
         return nested_wald_table([model._data for model in models], covariances)
     return nested_table([least_squares[id(model)].fit for model in models])

@@ -12,7 +12,7 @@ from leastwise.design.contrasts import Contrasts
 from leastwise.design.grouping import columns_for_dot, parse_by
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.estimator import Estimator
-from leastwise.fitting.responses import has_several_responses, recipes_of
+from leastwise.fitting.responses import recipes_of
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.inference.summary_notes import lookalike_levels
 from leastwise.selection.history import History
@@ -41,10 +41,13 @@ def fit_formula(
         source = source.chosen_by([name for way in ways for name in way.names()])
     parsed = parse_formula(formula, columns_for_dot(formula, ways, source))
     estimator.require_suitable(parsed)
-    if ways or has_several_responses(parsed):
+    if estimator.has_several_responses(parsed):
         recipes, source = recipes_of(parsed, source, weights, subset)
         return Models(Fits.fitted(estimator, parsed, recipes, source, ways, contrasts, kind))
-    fitted = estimator.fit_recipe(*make_recipe(parsed, source, weights, subset), contrasts)
+    recipe, source = make_recipe(parsed, source, weights, subset)
+    if ways:
+        return Models(Fits.fitted(estimator, parsed, {"": recipe}, source, ways, contrasts, kind))
+    fitted = estimator.fit_recipe(recipe, source, contrasts)
     for note in lookalike_levels(fitted.fit.design):
         warn(note)
     return model_of(fitted, History(vcov=OwnCovariance.of(fitted, kind)))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 from leastwise.api.groups import routing, stacked_tables
 from leastwise.api.groups.fits import Fits
@@ -21,7 +21,7 @@ from leastwise.inference.summary import call_text
 from leastwise.support.display.escape import as_html
 from leastwise.support.display.prose import Printable
 from leastwise.support.display.table import Table, UnknownNameError, plain_layout
-from leastwise.support.errors import plural, suggestion, visible
+from leastwise.support.errors import plural, require_switch, suggestion, visible
 
 _PRINTED = 10  # how many models' coefficients are shown when the mapping is printed
 
@@ -88,18 +88,21 @@ class Models(Printable, Mapping[Any, LinearModel]):
         """Return the summary of each model, as a mapping by key that prints them all."""
         return Summaries(self._fits, self._keys, self._number, vcov)
 
-    def confint(self, level: float = 0.95, vcov: Vcov = None) -> Table:
+    def confint(
+        self, level: float = 0.95, vcov: Vcov = None, *, method: str | None = None
+    ) -> Table:
         """Return the limits `conf_low` and `conf_high` for each coefficient of each model."""
         next(iter(self.values()))._fit.require(Has.TESTS, "confint()")
-        return cast(Table, self.tidy(level, vcov)[["conf_low", "conf_high"]])
+        return stacked_tables.confint(self._fits, self._covariance_kind(vcov), level, method)
 
-    def tidy(self, level: float = 0.95, vcov: Vcov = None) -> Table:
+    def tidy(self, level: float = 0.95, vcov: Vcov = None, *, exponentiate: bool = False) -> Table:
         """Return `LinearModel.tidy` of all the models in one table.
 
         It has a row for each coefficient of each model. In `to_pandas` and `to_polars`, the
         coefficient's name is in the column `term`.
         """
-        return stacked_tables.tidy(self._fits, self._covariance_kind(vcov), level)
+        require_switch("exponentiate", exponentiate)
+        return stacked_tables.tidy(self._fits, self._covariance_kind(vcov), level, exponentiate)
 
     def glance(self, vcov: Vcov = None) -> Table:
         """Return `LinearModel.glance` of all the models in one table, with a row for each."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from leastwise.design.design import INTERCEPT
 from leastwise.diagnostics.boxcox import WIDEST, Profile, powered
-from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.covariance import Covariance
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
 from leastwise.inference.comparison import ComparisonOptions, comparison_parts, shown_labels
@@ -40,7 +40,7 @@ class Subsets(Table, Generic[Model]):
         self,
         scope: Scope,
         models: Sequence[Sequence[Term]],
-        as_model: Callable[[FittedData[LeastSquares], History], Model],
+        as_model: Callable[[FittedData[Fit], History], Model],
     ) -> None:
         self._scope, self._models, self._as_model = scope, models, as_model
         labels = np.array([" + ".join(term.label for term in terms) for terms in models], object)

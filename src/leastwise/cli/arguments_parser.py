@@ -65,6 +65,9 @@ def _add_fitting_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("fitting").add_argument
     add("--estimator", choices=list(ESTIMATORS), help="how to fit (default lm, least squares)")
     add("--penalty", help="for lasso or ridge: a number, or min (default) or 1se")
+    add("--family", help="for glm, which it implies: binomial, poisson, negative_binomial, ...")
+    add("--link", help="for glm, such as probit (default: the family's usual link)")
+    add("--firth", action="store_const", const=True, help="for glm: use Firth's penalty")
     add("--weights", metavar="EXPRESSION", help='such as "1 / x^2"')
     add("--subset", metavar="EXPRESSION", help='the rows to use, such as "year > 2000"')
     add("--contrast", metavar="FACTOR=KIND", help="treatment, sum, helmert or poly", **_REPEATED)

@@ -14,7 +14,7 @@ from leastwise.api import compare as comparing
 from leastwise.api.linear_model import LinearModel
 from leastwise.api.loading import load
 from leastwise.api.many_models import Models
-from leastwise.cli.inputs import Inputs, number_or_text, parse_assignments
+from leastwise.cli.inputs import ESTIMATOR_FLAGS, Inputs, number_or_text, parse_assignments
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, require_choice, visible
 from leastwise.support.writing import require_not_input
@@ -48,10 +48,11 @@ def predict(inputs: Inputs, options: Namespace) -> None:
                 f"{options.formula} holds several models, and predict takes one. Open it in Python "
                 "with lw.load."
             )
-        if not new or options.weights or options.subset or options.contrast or options.estimator:
+        fitting = ("weights", "subset", "contrast", "estimator", *ESTIMATOR_FLAGS)
+        if not new or any(map(vars(options).get, fitting)):
             raise LeastwiseError(
                 "A saved model needs --new FILE, and takes no --weights, --subset, --contrast "
-                "or --estimator."
+                "or --estimator, nor an estimator's options such as --family."
             )
         if options.output:
             require_not_input(options.output, [Path(options.formula)])

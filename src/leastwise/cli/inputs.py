@@ -19,12 +19,12 @@ from leastwise.covariance.hc import HC_NAMES
 from leastwise.covariance.kinds import Vcov
 from leastwise.data.files.read_options import ReadOptions
 from leastwise.data.sources.source import Source
-from leastwise.estimators.ols.estimator import OLS
 from leastwise.estimators.registry import estimator_named
 from leastwise.fitting.estimator import Estimator
 from leastwise.support.errors import LeastwiseError
 from leastwise.support.writing import require_not_input
 
+ESTIMATOR_FLAGS = ("penalty", "family", "link", "firth")  # Each is an option of some estimator.
 CONNECTION_SECONDS = 10  # how long to wait for a Dask scheduler
 VCOV_KINDS = (
     "classical, HC0 to HC4, NeweyWest[:LAGS] or Bootstrap[:DRAWS[:SEED]]; "
@@ -96,13 +96,12 @@ class Inputs(ExitStack):
     @property
     def estimator(self) -> Estimator:
         """The estimator that `--estimator` names, with those of its options that were parsed."""
-        given = vars(self.options)
-        penalty = given["penalty"] and number_or_text(given["penalty"])
-        estimator = estimator_named("--estimator", given["estimator"] or OLS.name, penalty=penalty)
-        options = {name: given[name] for name in estimator.option_names if name in given}
-        if "penalty" in options:
-            options["penalty"] = penalty
-        return estimator.with_options(options)
+        given = dict(vars(self.options))
+        given["penalty"] = given["penalty"] and number_or_text(given["penalty"])
+        own = {name: given[name] for name in ESTIMATOR_FLAGS}
+        estimator = estimator_named("--estimator", given["estimator"], **own)
+        others = [name for name in estimator.option_names if name in given and name not in own]
+        return estimator.with_options({name: given[name] for name in others})
 
     def open(self, files: list[str], **overrides: Any) -> Source:
         """Open files, or standard input for `-`, with the reading options and any `overrides`."""

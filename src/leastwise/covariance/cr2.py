@@ -98,7 +98,7 @@ class HatColumns:
             # The orthonormal columns of all effects but the largest are known only together. So if
             # any effect crosses the clusters, only the largest can be left out of U.
             nested = [0] if 0 in nested else []
-        if not fit.observations.has_uneven_weights:
+        if not _has_sampling_weights(fit):
             return cls(fit, nested, [])
         marks = cluster_marks(fit, ways, [(effect, 0) for effect in nested])
         return cls(fit, nested, list(map(_places_within, marks)))
@@ -124,7 +124,7 @@ class HatColumns:
                 f'CR2 is not defined for {self.fit.kind}, which has no hat matrix. Use kind="CR1".'
             )
         width = self.width + sum(places.max() + 1 for places in self.places)
-        if self.fit.observations.has_uneven_weights:
+        if _has_sampling_weights(self.fit):
             width *= 2
         if self._is_crossed and not self.fit.effects.has_exact_leverage:
             return (
@@ -153,7 +153,7 @@ class HatColumns:
             q.append(fit.effects.columns_of_q(fitted.regressors, largest))
         u = np.vstack(q)[:, fitted.counted]
         e = fitted.score_factors[fitted.counted]
-        if matrix.weights is None or not fit.observations.has_uneven_weights:
+        if matrix.weights is None or not _has_sampling_weights(fit):
             return ClusterRows.of(ids[0], np.vstack([u, e]).T)
         weights = matrix.weights[fitted.counted] / np.exp(fit.observations.log_weights / fit.nobs)
         dummies = [
@@ -225,13 +225,22 @@ def cr2(fit: Fit, ways: ClusterVariables, hat: HatColumns) -> BiasReduced:
     )
 
 
+def _has_sampling_weights(fit: Fit) -> bool:
+    """Return whether the rows have uneven weights, although their errors are of one spread.
+
+    Under a family the working weights are the inverse variances, so the weighted rows are already
+    of equal variance, and are treated as rows without weights.
+    """
+    return fit.observations.has_uneven_weights and fit.has(Has.ADDITIVE_ERRORS)
+
+
 def _kernel(hat: HatColumns, rows: ClusterRows) -> Matrix:
     """Return K, which is −I without weights and [[UᵀW²U, −I], [−I, 0]] with them."""
     fit, u_width = hat.fit, hat.width
     # Absorbed effects span the hidden intercept, so its column must not be counted in H again.
     in_hat = np.diag(np.arange(u_width) >= fit.effects.hold_intercept) * 1.0
     kernel = -in_hat
-    if fit.observations.has_uneven_weights and u_width:
+    if _has_sampling_weights(fit) and u_width:
         wu = rows.parts[0][:, u_width : 2 * u_width] @ in_hat
         kernel = np.block([[wu.T @ wu, kernel], [kernel, 0 * kernel]])
     return kernel

@@ -24,6 +24,7 @@ from leastwise.design.factors import unseen_level
 from leastwise.design.functions import names_read, traits
 from leastwise.design.matrix import ModelMatrix
 from leastwise.design.operand import Operand
+from leastwise.design.outcomes import TRIALS, proportions_and_trials
 from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
 from leastwise.design.statistics import UnlearnedError
 from leastwise.formula.formula import Formula, parse_formula
@@ -48,6 +49,7 @@ class Design:
     zones: Mapping[str, str] = field(default_factory=dict)  # the time zones of such columns
     decimal: str | None = None  # the decimal mark of the fit's files, and the default for new ones
     percentages: tuple[str, ...] = ()  # the columns that those files wrote with a % sign
+    response_levels: tuple[str, ...] = ()  # if the response is a factor, its levels for 0 and 1
 
     @property
     def formula(self) -> Formula:
@@ -173,12 +175,24 @@ class Design:
 
     def with_response(self, frame: ModelFrame) -> ModelMatrix:
         """Return the model matrix of a frame, including its response and any weights."""
-        response = weights = None
-        if self.formula.response:
-            response = frame.variables[self.formula.response].vector()
+        response = weights = trials = None
         if self.recipe.weights:
             weights = checked_weights(frame.variables[self.recipe.weights])
-        return self.matrix_of(frame, response, weights)
+        if self.formula.response:
+            response, trials = self.observed(frame.variables[self.formula.response])
+        if trials is None:
+            return self.matrix_of(frame, response, weights)
+        matrix = self.matrix_of(frame, response, trials if weights is None else trials * weights)
+        return replace(matrix, variables={**matrix.variables, TRIALS: trials})
+
+    def observed(self, response: Operand) -> tuple[Vector, Vector | None]:
+        """Return the response as numbers and, if it is a share of successes, the trials."""
+        if self.response_levels:
+            variable = Variable(response.expression, levels=self.response_levels)
+            return encoded(variable, response).astype(float), None
+        if self.formula.has_bound_response:
+            return proportions_and_trials(response)
+        return response.vector(), None
 
     def in_subset(self, chunk: Chunk) -> Mask:
         """Return a mask of the rows that the subset chooses."""
@@ -204,7 +218,9 @@ class Design:
 
     def text_levels(self) -> dict[str, set[str]]:
         """Return, for each column of text or categories, the levels of the factors that use it."""
-        variables = self.variables.values()
+        variables = list(self.variables.values())
+        if self.formula.response:
+            variables.append(Variable(self.formula.response, levels=self.response_levels))
         return {
             name: {x for v in variables if name in v.expression.names() for x in v.levels}
             for name, kind in self.kinds.items()

@@ -14,6 +14,7 @@ from leastwise.design.design import Design, find_factor
 from leastwise.design.evaluate import evaluate
 from leastwise.design.level_pass import LevelPass, checked_levels
 from leastwise.design.operand import Basis, Learned, Operand
+from leastwise.design.outcomes import checked_outcome_levels
 from leastwise.design.recipe import Recipe
 from leastwise.design.statistics import Statistic, UnlearnedError
 from leastwise.formula.syntax import Chain, Expression, is_call
@@ -44,15 +45,18 @@ def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) ->
         recipe, found = _learn(wanted, recipe, source, recipe.columns, level_pass)
         counts = counts or found
 
-    predictors = recipe.formula.predictors
-    kinds = dict(zip(predictors, evaluate(predictors, schema, recipe.learned), strict=True))
+    possible = recipe.possible_factors
+    kinds = dict(zip(possible, evaluate(possible, schema, recipe.learned), strict=True))
     if counts is None and (level_pass := LevelPass.of(recipe, kinds, recipe.variables)):
         counts = source.reduce(level_pass.count, merge_each, recipe.columns)
     levels = {
         each.variable: checked_levels(each, kinds[each.variable], recipe, source)
         for each in counts or []
     }
-    variables = {v: _variable(v, kind, levels.get(v, ())) for v, kind in kinds.items()}
+    variables = {v: _variable(v, kinds[v], levels.get(v, ())) for v in recipe.formula.predictors}
+    response, outcomes = recipe.formula.response, tuple[str, ...]()
+    if response and recipe.takes_outcomes:
+        outcomes = checked_outcome_levels(response, levels.get(response, ()))
 
     column_kinds = {name: kind_of(column) for name, column in schema.columns.items()}
     zones = {name: x.zone for name, x in clocks.items() if x.zone}
@@ -63,7 +67,8 @@ def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) ->
     decimal = source.decimal
     percent_signs = source.written_as_percentages(recipe.columns)
     percentages = tuple(name for name, has_sign in percent_signs.items() if has_sign)
-    return within_limits(Design(recipe, variables, column_kinds, zones, decimal, percentages))
+    design = Design(recipe, variables, column_kinds, zones, decimal, percentages, outcomes)
+    return within_limits(design)
 
 
 def statistics_to_keep(design: Design) -> Learned:

@@ -34,11 +34,11 @@ class LevelPass:
     def of(
         cls, recipe: Recipe, kinds: Mapping[Expression, Operand], variables: Sequence[Expression]
     ) -> "LevelPass | None":
-        """Return the pass for a recipe, or None if no predictor is a factor.
+        """Return the pass for a recipe, or None if it has no factor.
 
         `kinds` holds the variables' values on a chunk of no rows, which show the factors.
         """
-        values = {v: kinds[v].value for v in recipe.formula.predictors if v in kinds}
+        values = {v: kinds[v].value for v in recipe.possible_factors if v in kinds}
         factors = [v for v, value in values.items() if isinstance(value, Factor)]
         return cls(recipe, variables, factors) if factors else None
 
@@ -104,9 +104,10 @@ def checked_levels(found: LevelCounts, kind: Operand, recipe: Recipe, source: So
     levels = found.in_order()
     require_reference(variable, levels, found.keys.get(levels[0]))
     if len(levels) == 1:
+        role = "the response" if variable == recipe.formula.response else "a predictor"
         raise LeastwiseError(
             f"{variable} has only one level, '{levels[0]}', in the rows used, "
-            f"so it cannot be a predictor. {_why_rows_are_lost(recipe, source)}".rstrip()
+            f"so it cannot be {role}. {_why_rows_are_lost(recipe, source)}".rstrip()
         )
     return levels
 

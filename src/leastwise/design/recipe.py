@@ -61,6 +61,8 @@ class Recipe:
     learned_for_subset: Learned = field(default_factory=dict)  # from all rows, for its condition
     # A row must also have the other responses of a cbind(), so that their models share their rows.
     other_responses: tuple[Expression, ...] = ()
+    # This says whether the response may be two levels, or counts of successes and failures.
+    takes_outcomes: bool = field(default=False, compare=False)
     # Under by=, this is the model's group. The source, and not the recipe, selects its rows.
     group: "GroupKey | None" = field(default=None, compare=False)
 
@@ -71,6 +73,12 @@ class Recipe:
         every = (formula.response, *formula.predictors, *formula.offsets, self.weights)
         others = (*formula.absorbed_variables, *self.other_responses, *self.also_complete)
         return list(dict.fromkeys(filter(None, every + others)))
+
+    @property
+    def possible_factors(self) -> list[Expression]:
+        """The variables that have levels to be learned, if they prove to be factors."""
+        predictors, response = self.formula.predictors, self.formula.response
+        return [*predictors, response] if response and self.takes_outcomes else list(predictors)
 
     @cached_property
     def columns(self) -> list[str]:

@@ -27,6 +27,8 @@ class CrossValidation(Printable):
         unpredicted: The number of rows held out that the others could not predict.
         repeated: The search or the choice that was made again without each fold, if any.
         chosen: For each term that the search could choose, the share of the folds in which it did.
+        deviance: For a generalized linear model, the mean deviance of the predictions. For a
+            response of 0 or 1, that is twice the log loss.
     """
 
     press: float
@@ -37,6 +39,7 @@ class CrossValidation(Printable):
     unpredicted: int = 0
     repeated: str | None = None
     chosen: NamedValues | None = None
+    deviance: float | None = None
 
     @property
     def mse(self) -> float:
@@ -61,6 +64,8 @@ class CrossValidation(Printable):
             f"{self.method} on {self.nobs} rows",
             f"RMSE: {format_number(self.rmse, 4)},  PRESS: {format_number(self.press, 4)}",
         ]
+        if self.deviance is not None:
+            lines.append(f"Mean deviance: {format_number(self.deviance, 4)}")
         if self.repeated:
             lines.append(f"Each fold repeated {self.repeated}.")
         if self.chosen:
@@ -68,16 +73,21 @@ class CrossValidation(Printable):
         return "\n".join([*lines, *(wrapped(note, "Note: ", "  ") for note in self.notes)])
 
 
-def sums_of_errors(weighted_errors: Vector, weights: Vector | None) -> Vector:
-    """Four sums over some held-out rows, from their errors of prediction times √weight.
+def sums_of_errors(
+    weighted_errors: Vector, weights: Vector | None, deviances: Vector | None = None
+) -> Vector:
+    """Five sums over some held-out rows, from their errors of prediction times √weight.
 
-    They are the sum of the squared errors, the total weight of the rows predicted, the number of
-    those with a positive weight, and the number of rows not predicted, whose errors are NaN.
+    They are the sum of the squared errors, the weighted sum of any `deviances`, the total weight of
+    the rows predicted, the number of those with a positive weight, and the number of rows not
+    predicted, whose errors are NaN.
     """
     is_known = ~np.isnan(weighted_errors)
-    known = is_known if weights is None else weights[is_known]  # each row's weight, if it counts
+    known = is_known[is_known] if weights is None else weights[is_known]  # each row's weight
     squares = np.square(weighted_errors[is_known]).sum()
-    return np.array([squares, known.sum(), np.count_nonzero(known), np.count_nonzero(~is_known)])
+    deviance = 0 if deviances is None else known @ deviances[is_known]
+    counts = np.count_nonzero(known), np.count_nonzero(~is_known)
+    return np.array([squares, deviance, known.sum(), *counts])
 
 
 def leave_one_out(fitted: FittedChunk) -> Vector:

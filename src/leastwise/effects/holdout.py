@@ -1,5 +1,7 @@
 """A model applied to new rows: its errors of prediction, its model matrix, and `augment`."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,8 +14,10 @@ from leastwise.design.recipe import columns_used, complete_rows
 from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.effects.new_rows import columns_needed, read_as_fitted
 from leastwise.effects.prediction import Cautions, Predictions
+from leastwise.effects.ranking import Ranking
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.extents import Extents
+from leastwise.fitting.family import Family
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.syntax import Expression
@@ -23,16 +27,79 @@ from leastwise.support.display.row_names import RowNames
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, NoRowsError
 
-# For each chunk, a row that holds its count, total weight and mean response, and its weighted sums
-# of squared errors, absolute errors and squared deviations from that mean. Then any warnings.
-_Sums: TypeAlias = tuple[list[list[float]], Cautions]
+
+@dataclass(frozen=True)
+class _Errors:
+    """Weighted sums over some rows that were predicted. Those of chunks merge."""
+
+    count: int
+    weight: float
+    mean: float  # of the response
+    total_squares: float  # of the response about that mean
+    sums: Vector  # of the losses that `_losses` gives
+    ranking: Ranking | None
+
+    @classmethod
+    def of(cls, family: Family | None, y: Vector, means: Vector, w: Vector) -> "_Errors":
+        mean = y[0] + np.average(y - y[0], weights=w)  # this is exact if y is constant
+        sums = np.array([w @ each for each in _losses(family, y, means)])
+        ranking = None
+        if family and family.is_of_proportions:
+            ranking = Ranking.of(y, family.inside(means), w)
+        return cls(len(y), w.sum(), mean, w @ (y - mean) ** 2, sums, ranking)
+
+    def merge(self, other: "_Errors") -> "_Errors":
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        between = gap**2 * self.weight * other.weight / weight
+        return _Errors(
+            self.count + other.count,
+            weight,
+            self.mean + gap * other.weight / weight,
+            self.total_squares + other.total_squares + between,
+            self.sums + other.sums,
+            self.ranking and other.ranking and self.ranking.merge(other.ranking),
+        )
+
+    def figures(self) -> NamedValues:
+        squared, absolute, *of_family = self.sums / self.weight
+        figures = dict(zip(("deviance", "log_loss", "brier"), of_family, strict=False))
+        if self.ranking:
+            figures["auc"] = self.ranking.area
+        r_squared = 1 - self.sums[0] / self.total_squares if self.total_squares else np.nan
+        figures |= {
+            "rmse": squared**0.5,
+            "mae": absolute,
+            "r_squared": r_squared,
+            "nobs": self.count,
+        }
+        return NamedValues(list(figures), np.array(list(figures.values())))
+
+
+def _losses(family: Family | None, y: Vector, means: Vector) -> Iterator[Vector]:
+    """Yield the squared and absolute errors, any deviances, and any log loss and Brier score.
+
+    The last two are means over the trials of which `y` is a share.
+    """
+    yield np.square(y - means)
+    yield np.abs(y - means)
+    if family:
+        means = family.inside(means)
+        yield family.deviances(y, means)
+    if family and family.is_of_proportions:
+        yield -(y * np.log(means) + (1 - y) * np.log1p(-means))
+        yield np.square(y - means) + y * (1 - y)
+
+
+_Scored: TypeAlias = tuple[_Errors | None, Cautions]
 
 
 def score(data: FittedData[Fit], new: Source, weights: PerRow, unseen: str) -> NamedValues:
     """The RMSE, the mean absolute error and R² of the predictions for the rows of `new`.
 
-    R² is measured against the mean of the new responses. `unseen` says whether a level that the fit
-    never saw is an `"error"`, or gives `"nan"` and so leaves its row out.
+    A fit with a family also gets the mean deviance, and a binomial one the log loss, the Brier
+    score and the area under the ROC curve. R² is measured against the mean of the new responses.
+    `unseen` says whether a level that the fit never saw is an `"error"`, or gives `"nan"` and so
+    leaves its row out.
     """
     design, extents = data.fit.design, data.extents()
     predictions = Predictions(data.fit.default_covariance(), unseen=unseen)
@@ -40,38 +107,33 @@ def score(data: FittedData[Fit], new: Source, weights: PerRow, unseen: str) -> N
     columns = columns_needed(design, source, [*predictions.absorbed, _response(design)])
     columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
 
-    def sums(chunk: Chunk) -> _Sums:
-        """A list with one row of sums for the chunk, or with none if no row can be scored."""
+    family = data.fit.family
+
+    def scored(chunk: Chunk) -> _Scored:
         predicted = predictions.of_new(chunk, extents)
         y, w, fault = _observed(design, chunk, weights)
+        if family and not fault and (is_outside := family.is_outside(y) & ~np.isnan(y)).any():
+            row = int(is_outside.argmax())
+            fault = f"{_response(design)} is {y[row]:g} in {chunk.name_row(row)}"
+            fault += f", which no {family.name} response can be"
         if fault:
             raise LeastwiseError(f"{fault}, so it cannot be scored. Leave such rows out.")
-        errors = y - predicted.values[0]
-        y, w, errors = (x[~np.isnan(errors) & (w > 0)] for x in (y, w, errors))
-        if not len(y):
-            return [], predicted.cautions
-        mean = y[0] + np.average(y - y[0], weights=w)  # this is exact if y is constant
-        squares = [w @ errors**2, w @ np.abs(errors), w @ (y - mean) ** 2]
-        return [[len(y), w.sum(), mean, *squares]], predicted.cautions
+        means = predicted.values[0]
+        rows = ~np.isnan(y - means) & (w > 0)
+        errors = _Errors.of(family, y[rows], means[rows], w[rows]) if rows.any() else None
+        return errors, predicted.cautions
 
-    def merge(first: _Sums, second: _Sums) -> _Sums:
-        return first[0] + second[0], first[1].merge(second[1])
+    def merge(first: _Scored, second: _Scored) -> _Scored:
+        (ours, cautions), (theirs, more) = first, second
+        return ours.merge(theirs) if ours and theirs else ours or theirs, cautions.merge(more)
 
-    parts, cautions = retry_on_stray_cells(
-        source, lambda rows: rows.reduce(sums, merge, columns, dense_chunk_rows(design.width))
+    errors, cautions = retry_on_stray_cells(
+        source, lambda rows: rows.reduce(scored, merge, columns, dense_chunk_rows(design.width))
     )
     cautions.warn(data.fit)
-    if not parts:
+    if errors is None:
         raise NoRowsError("No row of the new data has both a response and a prediction.")
-    counts, w, means, squares, absolute, within = np.transpose(parts)
-    # The total sum of squares is the sum within the chunks plus the sum between their means.
-    means -= means[0]
-    total = within.sum() + w @ (means - np.average(means, weights=w)) ** 2
-    r_squared = 1 - squares.sum() / total if total else np.nan
-    rmse = np.sqrt(squares.sum() / w.sum())
-    mae = absolute.sum() / w.sum()
-    figures = [rmse, mae, r_squared, counts.sum()]
-    return NamedValues(["rmse", "mae", "r_squared", "nobs"], np.array(figures))
+    return errors.figures()
 
 
 def augmented(fit: Fit, new: Source, unseen: str) -> Any:
@@ -135,6 +197,9 @@ def _observed(
     wanted = list(filter(None, [_response(design), weights]))
     frame = complete_rows(wanted, design.in_fitted_units(chunk), design.recipe.learned)
     y, w = np.full((2, chunk.size), np.nan)
-    y[frame.chunk.offsets()] = frame.variables[wanted[0]].vector()
-    w[frame.chunk.offsets()] = checked_weights(frame.variables[weights]) if weights else 1
+    rows = frame.chunk.offsets()
+    y[rows], trials = design.observed(frame.variables[wanted[0]])
+    w[rows] = checked_weights(frame.variables[weights]) if weights else 1
+    if trials is not None:
+        w[rows] *= trials
     return y, w, frame.fault

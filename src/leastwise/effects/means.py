@@ -10,11 +10,14 @@ from leastwise.effects.averaging import MOST_ROWS, Averaging
 from leastwise.effects.dimensions import Dimension, label
 from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted_for_family
 from leastwise.effects.settings import written
+from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.group_sums import distinct
+from leastwise.fitting.links import IDENTITY, LOG, Link
 from leastwise.formula.formula import Term
-from leastwise.formula.syntax import Name
-from leastwise.inference.coefficients import estimates_table, tidy_columns
+from leastwise.formula.syntax import Call, Name
+from leastwise.inference.coefficients import estimates_table, ratio_name, tidy_columns
 from leastwise.support.arrays import Indices, Vector
 from leastwise.support.display.number_formats import percent
 from leastwise.support.display.table import Table
@@ -30,31 +33,77 @@ _HEADINGS = {
 }
 
 
-def means_table(covariance: Covariance, averaging: Averaging, level: float) -> Table:
-    """The adjusted mean of each cell with its confidence interval, as `emmeans` gives it."""
+_TRANSFORMATIONS = ("log", "log2", "log10", "log1p", "sqrt", "exp")
+
+
+def link_for(fit: Fit, scale: str) -> Link:
+    """The link to undo, for results on the `scale` that the user's `type=` names."""
+    require_choice("type", scale, ["link", "response"])
+    link = fit.link_to_data
+    response = fit.design.formula.response
+    is_transformed = isinstance(response, Call) and response.function in _TRANSFORMATIONS
+    if scale == "response" and link.is_identity and is_transformed:
+        raise LeastwiseError(
+            f'type="response" can undo a link or a natural log, but not {response}. Use predict() '
+            "with back_transform=."
+        )
+    return link if scale == "response" else IDENTITY
+
+
+def means_table(
+    covariance: Covariance, averaging: Averaging, level: float, link: Link = IDENTITY
+) -> Table:
+    """The adjusted mean of each cell with its confidence interval, as `emmeans` gives it.
+
+    Means are averaged, and intervals are made, on the scale of η. Then the `link` is undone.
+    """
     averaging.require_not_absorbed([*averaging.by, *averaging.chosen])
     means = covariance.estimates(averaging.grid.predictions())
     df = np.full(averaging.grid.size, means.df)
     columns = {"estimate": means.values, "std_error": means.std_errors, "df": df}
-    notes = _notes(averaging, means.values) + means.caveats
+    notes = _notes(averaging, means.values, link) + means.caveats
     if covariance.fit.effects.hold_intercept:
         notes.append("The absorbed effects are at their mean over the rows.")
     cells, groups = _cell_names(averaging), _group_names(averaging)
     return estimates_table(
         [cell + group for cell, group in zip(cells, groups, strict=True)],
-        columns | means.limits(level),
+        _back_transformed(columns | means.limits(level), link),
         [*notes, f"Confidence level used: {level:.12g}", *covariance.notes],
         keys=_keys(averaging, averaging.names + averaging.by),
-        headings=_HEADINGS | {"estimate": "emmean"},
+        headings=_HEADINGS | {"estimate": "emmean" if link.is_identity else "response"},
     )
 
 
+@np.errstate(all="ignore")
+def _back_transformed(columns: dict[str, Vector], link: Link) -> dict[str, Vector]:
+    """The columns with the link undone. Standard errors follow by the delta method."""
+    if link.is_identity:
+        return columns
+    low, high = np.sort([link.mean(columns["conf_low"]), link.mean(columns["conf_high"])], axis=0)
+    return columns | {
+        "estimate": link.mean(columns["estimate"]),
+        "std_error": columns["std_error"] * np.abs(link.slope(columns["estimate"])),
+        "conf_low": low,
+        "conf_high": high,
+    }
+
+
+def _differences_of_means(means: Combinations, link: Link, a: Indices, b: Indices) -> Combinations:
+    """The differences between the cells `a` and `b` in the response's units, linearized."""
+    values, gradients = (
+        link.mean(means.values),
+        link.slope(means.values)[:, None] * means.coordinates,
+    )
+    return Combinations(values[a] - values[b], gradients[a] - gradients[b])
+
+
 def pairwise_table(
-    covariance: Covariance, averaging: Averaging, adjust: str, level: float
+    covariance: Covariance, averaging: Averaging, adjust: str, level: float, link: Link
 ) -> Table:
     """The differences between pairs of means, with p-values and intervals adjusted by `adjust`.
 
-    Each group of `by` is a family of comparisons, and is adjusted on its own.
+    Each group of `by` is a family of comparisons, and is adjusted on its own. Undoing a `link`
+    gives ratios if it is a log or a logit, and otherwise differences in the response's units.
     """
     require_probability("level", level)
     require_choice("adjust", adjust, list(ADJUSTMENTS))
@@ -68,8 +117,11 @@ def pairwise_table(
     caveats: list[str] = []
     sizes = set()  # the numbers of means in the families
     for a, b in pairs:
-        found = averaging.grid.model.difference(multipliers[a] - multipliers[b])
-        found = found.plus(offsets[a] - offsets[b])
+        if link.is_identity or link.ratio_name:
+            found = averaging.grid.model.difference(multipliers[a] - multipliers[b])
+            found = found.plus(offsets[a] - offsets[b])
+        else:
+            found = _differences_of_means(averaging.grid.predictions(), link, a, b)
         # A mean from which no difference can be estimated is not in the family.
         is_estimable = ~np.isnan(found.values)
         size = len(np.union1d(a[is_estimable], b[is_estimable]))
@@ -84,9 +136,13 @@ def pairwise_table(
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     first, second = np.hstack(pairs)
     names, groups = _cell_names(averaging), _group_names(averaging)
-    contrasts = [f"{names[a]} - {names[b]}" for a, b in zip(first, second, strict=True)]
+    sign = "/" if link.ratio_name else "-"
+    contrasts = [f"{names[a]} {sign} {names[b]}" for a, b in zip(first, second, strict=True)]
     method = f"{ADJUSTMENTS[adjust]} for a family of {listing(sorted(sizes), last='or')} estimates"
-    notes = [*_notes(averaging, columns["estimate"]), *dict.fromkeys(caveats)]
+    notes = [*_notes(averaging, columns["estimate"], link), *dict.fromkeys(caveats)]
+    if link.ratio_name:
+        columns = _back_transformed(columns, LOG)
+        notes.append(f"Each estimate is {ratio_name(covariance.fit)}, and each test is against 1.")
     by = {name: [keys[a] for a in first] for name, keys in _keys(averaging, averaging.by).items()}
     return estimates_table(
         [contrast + groups[a] for contrast, a in zip(contrasts, first, strict=True)],
@@ -143,7 +199,7 @@ def _group_names(averaging: Averaging) -> list[str]:
     return [f" | {', '.join(settings)}" for settings in zip(*by_dimension, strict=True)]
 
 
-def _notes(averaging: Averaging, estimates: Vector) -> list[str]:
+def _notes(averaging: Averaging, estimates: Vector, undone: Link) -> list[str]:
     """The notes that say what was averaged or held, and how to read the `estimates`."""
     notes = []
     if averaged := listing(map(label, averaging.averaged)):
@@ -163,9 +219,13 @@ def _notes(averaging: Averaging, estimates: Vector) -> list[str]:
 
     response = averaging.design.formula.response
     link = averaging.data.fit.link
-    if not link.is_identity:
-        notes.append(f"Results are on the {link.name} scale, and not the response's.")
-    elif not isinstance(response, Name):
+    if link != undone and link.is_identity:
+        notes.append("The log is undone, so these are geometric means, which estimate medians.")
+    elif link != undone:
+        notes.append(
+            f'Results are on the {link.name} scale. For the response\'s, give type="response".'
+        )
+    elif link.is_identity and not isinstance(response, Name):
         notes.append(f"Results are on the scale of {response}.")
     if np.isnan(estimates).any():
         notes.append(

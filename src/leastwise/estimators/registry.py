@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from leastwise.estimators.glm.estimator import GeneralizedLinear
 from leastwise.estimators.gls.estimator import GeneralizedLeastSquares
 from leastwise.estimators.ols.estimator import OLS
 from leastwise.estimators.penalized.estimator import LassoRegression, RidgeRegression
@@ -17,23 +18,30 @@ def register(*estimators: Estimator) -> None:
     ESTIMATORS.update({estimator.name: estimator for estimator in estimators})
 
 
-def estimator_named(argument: str, name: str, **options: Any) -> Estimator:
+def estimator_named(argument: str, name: str | None, **options: Any) -> Estimator:
     """Return the estimator called `name`, with those of the `options` that are not None.
 
-    `argument` is the argument or flag in which the user gave the name, for use in error messages.
+    Without a name it is least squares, unless an option belongs to just one estimator. `argument`
+    is the argument or flag in which the user gives the name, for use in error messages.
     """
+    given = {option: value for option, value in options.items() if value is not None}
+    if name is None:
+        takers = [key for key, each in ESTIMATORS.items() if given.keys() & set(each.option_names)]
+        name = takers[0] if len(takers) == 1 else OLS.name
     require_choice(argument, name, list(ESTIMATORS))
     estimator = ESTIMATORS[name]
-    given = {option: value for option, value in options.items() if value is not None}
     for option in given:
         if option not in estimator.option_names:
             takers = [repr(key) for key, each in ESTIMATORS.items() if option in each.option_names]
-            raise LeastwiseError(f"A {option} needs {argument} to be {listing(takers, last='or')}.")
+            raise LeastwiseError(
+                f"The option {option} needs {argument} to be {listing(takers, last='or')}."
+            )
     return estimator.with_options(given)
 
 
 register(
     OLS,
+    GeneralizedLinear(),
     RobustRegression("mm"),
     RobustRegression("huber"),
     GeneralizedLeastSquares("ar1"),

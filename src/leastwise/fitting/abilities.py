@@ -19,6 +19,8 @@ class Has(Flag):
     MEAN_ERROR_OF_ZERO = auto()
     INDEPENDENT_ROWS = auto()
     EVERY_COLUMN = auto()
+    DEVIANCE = auto()
+    MAXIMUM_LIKELIHOOD = auto()
 
 
 # Each phrase completes the sentence "It needs ...", in the message that refuses a method.
@@ -32,4 +34,6 @@ NEEDS = {
     Has.MEAN_ERROR_OF_ZERO: "a fit of the mean, which counts every row in full",
     Has.INDEPENDENT_ROWS: "rows that can be left out or resampled one by one",
     Has.EVERY_COLUMN: "a coefficient for every column of the model",
+    Has.DEVIANCE: "a deviance that can be minimised with some coefficients held fixed",
+    Has.MAXIMUM_LIKELIHOOD: "a likelihood without a penalty, by which two models can be compared",
 }

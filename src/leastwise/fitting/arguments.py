@@ -22,7 +22,7 @@ from leastwise.design.unknown import require_known_functions
 from leastwise.fitting.listed_rows import times_listed
 from leastwise.formula.formula import Formula
 from leastwise.formula.parser import parse_expression
-from leastwise.formula.syntax import Expression, Name, is_call
+from leastwise.formula.syntax import Expression, Name
 from leastwise.support.errors import LeastwiseError
 
 PerRow: TypeAlias = Any  # This is an expression in the formula language, or an array.
@@ -34,8 +34,7 @@ def make_recipe(
     """Return the checked recipe for one response, and the source with any arrays attached."""
     if formula.response is None:
         raise LeastwiseError(f"The formula {formula} has no response. Put one before the ~.")
-    if is_call(formula.response, "cbind"):
-        raise LeastwiseError("Fit one response at a time, without cbind().")
+
     _require_no_instruments(formula)
     variables = [formula.response, *formula.predictors]
     weights, source = per_row("weights", weights, source, variables)

@@ -50,6 +50,15 @@ class Estimator(ABC):
         """Return the options that a summary prints in the call, such as `family = binomial`."""
         return []
 
+    @property
+    def takes_outcomes(self) -> bool:
+        """Return whether the response may be two levels, or `cbind(successes, failures)`."""
+        return False
+
+    def is_like(self, other: "Estimator") -> bool:
+        """Return whether the two estimators fit the same formula in the same way."""
+        return self == other
+
     @abstractmethod
     def fit(self, problem: Problem) -> Fit:
         """Estimate the coefficients of the problem's design from its rows."""
@@ -70,12 +79,20 @@ class Estimator(ABC):
         repeated.
         """
         self.require_suitable(recipe.formula)
+        if self.takes_outcomes:
+            recipe = replace(recipe, takes_outcomes=True)
+        if recipe.formula.has_bound_response and not recipe.takes_outcomes:
+            raise LeastwiseError("Fit one response at a time, without cbind().")
 
         def fitted(source: Source) -> FittedData[Fit]:
             design = learn_design(recipe, source, contrasts)
             return FittedData(self.fit(Problem(design, source)), source)
 
         return retry_on_stray_cells(source.with_codes(recipe.codes), fitted)
+
+    def has_several_responses(self, formula: Formula) -> bool:
+        """Return whether the formula's response is a `cbind` that stands for several models."""
+        return formula.has_bound_response and not self.takes_outcomes
 
     def require_suitable(self, formula: Formula) -> None:
         """Refuse a formula that this estimator cannot fit, before any row is read."""

@@ -6,22 +6,25 @@ The linear predictor is η, and the mean of the response is μ.
 """
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from leastwise.data.sources.source import Source
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.fitting.abilities import NEEDS, Has
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance
+from leastwise.fitting.family import Family
 from leastwise.fitting.large_factor import LargeFactor
 from leastwise.fitting.linearization import Linearization
-from leastwise.fitting.links import IDENTITY
+from leastwise.fitting.links import IDENTITY, LOG, Link
 from leastwise.fitting.summary_text import SummaryText, deleted_rows_lines, heading_of
+from leastwise.formula.syntax import is_call
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.solution import Solution
 from leastwise.support.arrays import Matrix, Vector
@@ -31,6 +34,11 @@ from leastwise.support.errors import LeastwiseError
 if TYPE_CHECKING:
     from leastwise.fitting.estimator import Estimator
     from leastwise.fitting.fitted import FittedChunk
+
+
+# From the values at which some coefficients are held, by column, to the least deviance that the
+# others can reach and the number of parameters that are still estimated.
+RestrictedDeviance: TypeAlias = Callable[[Mapping[int, float]], tuple[float, int]]
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,7 @@ class Fit:
     kind = "this model"
     instead = "Fit the same formula with lm() for it."
     link = IDENTITY
+    family: Family | None = None  # This is None if the variance does not depend on the mean.
     # These kinds of finding from `check` are no problem, because the estimator allows for them.
     allows_for: Collection[str] = ()
     # These say whether a summary shows the residuals' quartiles, and the test that slopes are 0.
@@ -100,6 +109,11 @@ class Fit:
         return self._solution.rss
 
     @property
+    def deviance(self) -> float:
+        """Return the sum of the rows' deviances. Without a family, that is `residual_squares`."""
+        return self.residual_squares
+
+    @property
     def scale(self) -> float:
         """Return σ, the square root of the dispersion. The classical covariance is σ² (XᵀWX)⁻¹."""
         return math.sqrt(self.residual_squares / self.df_residual) if self.df_residual else math.nan
@@ -131,6 +145,13 @@ class Fit:
         return fitted.influence.leverage
 
     # Fitted values and residuals
+
+    @property
+    def link_to_data(self) -> Link:
+        """Return the link from the data's own units to η, which may be a log in the response."""
+        response = self.design.formula.response
+        is_logged = response and is_call(response, "log") and len(response.children) == 1
+        return LOG if is_logged and self.link.is_identity else self.link
 
     def rows_used(self, matrix: ModelMatrix) -> ModelMatrix:
         """Return the complete rows that the fit did not set aside, with absorbed levels coded."""
@@ -166,6 +187,10 @@ class Fit:
         """Return the Pearson residuals: each y − μ over its relative standard deviation."""
         return matrix.weighted(residuals)
 
+    def trials(self, matrix: ModelMatrix) -> Vector | float:
+        """Return the number of trials of which each row's response is a proportion, or else 1."""
+        return 1.0
+
     def decorrelated(self, weighted: Matrix, matrix: ModelMatrix) -> Matrix:
         """Return some rows' weighted columns, transformed so that their errors are independent."""
         return weighted
@@ -180,13 +205,24 @@ class Fit:
     @property
     def coefficients(self) -> Vector:
         """Return a coefficient for each column of the model, with NaN for an aliased column."""
-        return self.by_coefficient(self._solution.coefficients)
+        full = self._solution.padded(self._solution.coefficients)
+        full[self.aliased] = np.nan
+        full[list(self.infinite_columns)] = list(self.infinite_columns.values())
+        return full[self.design.in_model]
 
     def by_coefficient(self, values: Matrix) -> Matrix:
-        """Return `values`, a row for each kept column, with rows of NaN for the aliased ones."""
+        """Return `values`, a row for each kept column, with NaN where no estimate is finite."""
         full = self._solution.padded(values)
-        full[self.aliased] = np.nan
+        full[[*self.aliased, *self.infinite_columns]] = np.nan
         return full[self.design.in_model]
+
+    @property
+    def infinite_columns(self) -> Mapping[int, float]:
+        """Return the columns whose estimates run off to infinity, each with its limit.
+
+        The limit is NaN for a column whose direction the data leaves open.
+        """
+        return {}
 
     @property
     def coefficient_noise(self) -> Vector:
@@ -297,8 +333,15 @@ class Fit:
         """Return the fit of another design to the same rows, or None if that needs the rows."""
         return None
 
-    def has_residual_squares(self, found: float) -> bool:
-        """Return whether an RSS that was found another way equals this fit's, up to rounding."""
+    def restricted_deviance(self, source: Source) -> RestrictedDeviance:
+        """Return the function that refits the rows with some coefficients held fixed.
+
+        Only a fit with `Has.DEVIANCE` has one.
+        """
+        raise NotImplementedError
+
+    def has_deviance(self, found: float) -> bool:
+        """Return whether a deviance that was found another way is this fit's, up to rounding."""
         length = self.residual_squares**0.5
         allowed = self._solution.rss_tolerance + self.convergence_slack * length
         return bool(abs(found**0.5 - length) <= allowed)
@@ -329,7 +372,7 @@ class Fit:
 
     @property
     def is_weighted(self) -> bool:
-        return self.design.recipe.weights is not None
+        return self.design.recipe.weights is not None or self.design.formula.has_bound_response
 
     @property
     def column_means(self) -> Vector | None:
@@ -351,6 +394,11 @@ class Fit:
         lines = [f"{heading_of(name)}: {format_general(x)}" for name, x in self.figures.items()]
         effects = self.effects.summary_lines(self.design.formula)
         return SummaryText([*effects, *lines, *deleted_rows_lines(self.observations)])
+
+    @property
+    def brief_lines(self) -> list[str]:
+        """Return the lines that `print` shows under the coefficients."""
+        return []
 
     @property
     def notes(self) -> list[str]:

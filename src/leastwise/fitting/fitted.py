@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.excerpts import lottery
 from leastwise.data.sources.parts import only_rows
 from leastwise.data.sources.row_order import OrderChecksum
 from leastwise.data.sources.source import CHUNK_ROWS, Source, T
@@ -22,12 +23,16 @@ from leastwise.fitting.fit import Fit, WorkingRows
 from leastwise.fitting.observations import Covariate, Observations, covariate_names
 from leastwise.fitting.problem import Problem
 from leastwise.linalg.factored import Compact
-from leastwise.linalg.projection import Influence, Projection
+from leastwise.linalg.projection import DevianceInfluence, Influence, Projection
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.display.row_names import RowNames
+from leastwise.support.distributions import ratio
 from leastwise.support.errors import CHANGED_DATA, LeastwiseError
 
 AnyFit = TypeVar("AnyFit", bound=Fit, covariant=True)
+
+
+RESIDUAL_KINDS = ["response", "pearson", "deviance", "working", "quantile"]
 
 
 class FittedChunk:
@@ -45,9 +50,42 @@ class FittedChunk:
         self.linear, self.residuals = fit.linear_predictor(matrix)
         self.values = fit.link.mean(self.linear)
         self.weighted_residuals = fit.weighted_residuals(matrix, self.linear, self.residuals)
-        self.residual_squares = float(np.square(self.weighted_residuals).sum())
+        self.deviance = float(np.square(self.deviance_residuals).sum())
         if not fit.residual_squares:  # The fit is exact, so these residuals are rounding noise.
             self.residuals[self.counted] = self.weighted_residuals[self.counted] = 0
+
+    @cached_property
+    def deviance_residuals(self) -> Vector:
+        """Return the signed root of each row's deviance. Without a family, those are Pearson's."""
+        family, y = self.fit.family, self.matrix.response
+        if family is None or y is None:
+            return self.weighted_residuals
+        deviances = np.maximum(family.deviances(y, family.inside(self.values)), 0)
+        return self.matrix.weighted(np.sign(self.residuals) * np.sqrt(deviances))
+
+    @cached_property
+    def quantile_residuals(self) -> Vector:
+        """Return residuals that are standard normal if the model is right (Dunn and Smyth, 1996).
+
+        For a count, each is drawn at random between those of that count and of the one below. The
+        draw depends only on the row's position.
+        """
+        fit, y = self.fit, self.matrix.response
+        if fit.family is None or y is None:
+            return ratio(self.weighted_residuals, fit.scale)
+        draws = lottery(self.chunk.positions())
+        weights = 1.0 if self.matrix.weights is None else self.matrix.weights
+        trials = fit.trials(self.matrix)
+        return fit.family.quantile_residuals(y, self.values, weights, trials, fit.scale**2, draws)
+
+    def residuals_of(self, kind: str) -> Vector:
+        """Return the residuals of one of the `RESIDUAL_KINDS`."""
+        if kind == "working" and self.fit.family:
+            return self.working.residuals
+        if kind == "quantile":
+            return self.quantile_residuals
+        by_kind = {"pearson": self.weighted_residuals, "deviance": self.deviance_residuals}
+        return by_kind.get(kind, self.residuals)
 
     @cached_property
     def working(self) -> WorkingRows:
@@ -92,9 +130,11 @@ class FittedChunk:
             leverage = np.einsum("ij,ij->j", self.q, self.q)
         leverage += fit.effects.leverage(self.regressors)
         squares = fit.scale**2 * fit.df_residual if fit.df_residual else 0.0
-        return Influence(
-            self.weighted_residuals, leverage, squares, fit.parameters, fit.df_residual
-        )
+        usual = self.weighted_residuals, leverage, squares, fit.parameters, fit.df_residual
+        if fit.family is None:
+            return Influence(*usual)
+        deviance = fit.deviance if fit.family.has_dispersion else None
+        return DevianceInfluence(*usual, self.deviance_residuals, deviance)
 
     @cached_property
     def projection(self) -> Projection:
@@ -112,7 +152,7 @@ class _Audit:
     """Totals of the rows that a pass read, to be compared with those that the fit recorded."""
 
     used: int
-    rss: float
+    deviance: float
     order: OrderChecksum | None  # This checksum of the response changes if the rows are reordered.
     magnitude: float  # The sum of |y| sets the scale of rounding in that checksum.
 
@@ -120,13 +160,13 @@ class _Audit:
     def of(cls, fitted: FittedChunk, with_order: bool) -> "_Audit":
         y = fitted.matrix.target
         if not with_order:
-            return cls(len(y), fitted.residual_squares, None, 0)
-        return cls(len(y), fitted.residual_squares, OrderChecksum.of(y), float(np.abs(y).sum()))
+            return cls(len(y), fitted.deviance, None, 0)
+        return cls(len(y), fitted.deviance, OrderChecksum.of(y), float(np.abs(y).sum()))
 
     def merge(self, other: "_Audit") -> "_Audit":
         order = self.order and other.order and self.order.merge(other.order)
         magnitude = self.magnitude + other.magnitude
-        return _Audit(self.used + other.used, self.rss + other.rss, order, magnitude)
+        return _Audit(self.used + other.used, self.deviance + other.deviance, order, magnitude)
 
 
 @dataclass(frozen=True)
@@ -325,9 +365,9 @@ class FittedData(Generic[AnyFit]):
         return run
 
     def _require_unchanged(self, audit: _Audit) -> None:
-        """Raise an error if the rows' count, RSS or order differs from what the fit recorded."""
+        """Raise an error if the rows' count, deviance or order is not what the fit recorded."""
         recorded = self.fit.observations
-        if audit.used != recorded.used or not self.fit.has_residual_squares(audit.rss):
+        if audit.used != recorded.used or not self.fit.has_deviance(audit.deviance):
             raise LeastwiseError(CHANGED_DATA)
         now, then = audit.order, recorded.order
         if now and then and not now.agrees_with(then, audit.magnitude):

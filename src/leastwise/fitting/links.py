@@ -19,11 +19,13 @@ class Link:
     of_mean: Function  # This gives η from μ.
     mean: Function  # This gives μ from η.
     slope: Function  # This gives dμ/dη from η.
+    bend: Function  # This gives the derivative of log(dμ/dη) from η.
+    ratio_name: str = ""  # If exp of a difference in η is a ratio, this is what it is called.
 
     @property
     def is_identity(self) -> bool:
         return self.name == "identity"
 
 
-IDENTITY = Link("identity", np.asarray, np.asarray, np.ones_like)
-LOG = Link("log", np.log, np.exp, np.exp)
+IDENTITY = Link("identity", np.asarray, np.asarray, np.ones_like, np.zeros_like)
+LOG = Link("log", np.log, np.exp, np.exp, np.ones_like, "a ratio")

@@ -73,10 +73,15 @@ def _small(matrix: ModelMatrix, width: int, count: int) -> Triangle:
 
 
 def _by_cross_products(matrix: ModelMatrix, count: int) -> Triangle | None:
-    """Return the triangle from the products of written-out columns, or None if inaccurate."""
+    """Return the triangle of a matrix whose columns are all written out, or None if inaccurate."""
     columns = WrittenColumns(matrix, matrix.terms)
     if is_plainly_unsafe(columns.sample, MOST_INFLATION):
         return None
+    return triangle_by_products(columns, count)
+
+
+def triangle_by_products(columns: WrittenColumns, count: int) -> Triangle | None:
+    """Return the Cholesky factor of the columns' cross products, or None if it is inaccurate."""
     found = safe_factor(columns.products(), columns.length_of, MOST_INFLATION)
     if found is None:
         return None

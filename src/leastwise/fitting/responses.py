@@ -33,21 +33,13 @@ from leastwise.linalg.triangle import Triangle
 from leastwise.support.errors import LeastwiseError
 
 
-def has_several_responses(formula: Formula) -> bool:
-    return formula.response is not None and is_call(formula.response, "cbind")
-
-
 def recipes_of(
     formula: Formula, source: Source, weights: PerRow, subset: PerRow
 ) -> tuple[dict[str, Recipe], Source]:
     """Return a recipe for each response by its name, and the source with any arrays attached.
 
-    As in R, every response is fitted to the rows that are complete in all of them. A formula
-    without `cbind` has one recipe, whose name is the empty string.
+    As in R, every response is fitted to the rows that are complete in all of them.
     """
-    if not has_several_responses(formula):
-        recipe, source = make_recipe(formula, source, weights, subset)
-        return {"": recipe}, source
     cbind = cast(Call, formula.response)
     names = [given or name_of(y) for given, y in zip(cbind.keywords, cbind.children, strict=True)]
     if not names or len(set(names)) < len(names):

@@ -61,13 +61,19 @@ def solved(
     The triangle's slack is raised for any column that is collinear up to its stored precision.
     """
     design = problem.design
-    if not triangle.count:
-        if observations.used:
-            raise LeastwiseError("All the weights are zero.")
-        raise no_rows_error(design.recipe, problem.source)
+    require_rows(problem, observations, triangle.count)
     sizes = np.abs(triangle.r).max(axis=0) + np.abs(triangle.shift * triangle.r[0, 0])
     require_moderate(sizes, design)
     return with_stored_precision(problem, triangle, solve(triangle, design.formula.intercept))
+
+
+def require_rows(problem: Problem, observations: Observations, count: int) -> None:
+    """Refuse a problem with no rows to fit. `count` is the number of rows of positive weight."""
+    if count:
+        return
+    if observations.used:
+        raise LeastwiseError("All the weights are zero.")
+    raise no_rows_error(problem.design.recipe, problem.source)
 
 
 def observation_recorder(design: Design, source: Source) -> Callable[[ModelMatrix], Observations]:

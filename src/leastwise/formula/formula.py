@@ -84,6 +84,11 @@ class Formula:
     def absorbed_variables(self) -> tuple[Expression, ...]:
         return tuple(dict.fromkeys(v for effect in self.absorbed for v in effect.variables))
 
+    @property
+    def has_bound_response(self) -> bool:
+        """Whether the response is several columns side by side, as in `cbind(a, b) ~ x`."""
+        return self.response is not None and is_call(self.response, "cbind")
+
     def with_terms(self, terms: Iterable[Term]) -> "Formula":
         """Return this formula with other terms, ordered and labelled as R would do it.
 

@@ -9,12 +9,15 @@ import numpy as np
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
+from leastwise.inference.profile import profile_limits
 from leastwise.inference.summary_notes import inseparable, inseparable_notes
 from leastwise.support.arrays import Vector
 from leastwise.support.display.layouts import coefficient_layout, estimates_layout
 from leastwise.support.display.number_formats import percent
 from leastwise.support.display.table import Table
 from leastwise.support.distributions import ratio
+from leastwise.support.errors import LeastwiseError, require_choice
 
 _STANDARDIZED = (
     "Standardized: in standard deviations of the response, for one of each column, even where "
@@ -64,7 +67,9 @@ def estimates_table(
     return Table(labels, columns, layout=estimates_layout, notes=notes, **options)
 
 
-def tidy(covariance: Covariance, level: float, standardized: bool = False) -> Table:
+def tidy(
+    covariance: Covariance, level: float, standardized: bool = False, exponentiate: bool = False
+) -> Table:
     """The coefficients with their tests and confidence limits, as broom's `tidy` gives them."""
     fit = covariance.fit
     estimates = coefficient_estimates(covariance)
@@ -72,6 +77,10 @@ def tidy(covariance: Covariance, level: float, standardized: bool = False) -> Ta
     if standardized:
         fit.require(Has.ADDITIVE_ERRORS, "standardized=True")
         columns = _standardized(fit, columns)
+    if exponentiate:
+        _require_ratios(fit)
+        with np.errstate(over="ignore"):
+            columns |= {x: np.exp(columns[x]) for x in ("estimate", "conf_low", "conf_high")}
     if not fit.has(Has.TESTS):
         columns = {"estimate": columns["estimate"]}
     table = _table(covariance, estimates, columns, layout=estimates_layout)
@@ -79,7 +88,28 @@ def tidy(covariance: Covariance, level: float, standardized: bool = False) -> Ta
         table.notes.append(f"{_STANDARDIZED} Each is that of what the absorbed effects leave.")
     elif standardized:
         table.notes.append(_STANDARDIZED)
+    if exponentiate:
+        table.notes.append(
+            f"The estimates and limits are exponentiated, so that a slope is {ratio_name(fit)}. "
+            "The standard errors and tests are of the coefficients themselves."
+        )
     return table
+
+
+def ratio_name(fit: Fit) -> str:
+    """Return what exp of a difference in the linear predictor is, such as "an odds ratio"."""
+    family = fit.family
+    if fit.link.name == "log" and family and family.is_discrete:
+        return "a risk ratio" if family.is_of_proportions else "a rate ratio"
+    return fit.link_to_data.ratio_name
+
+
+def _require_ratios(fit: Fit) -> None:
+    if not fit.link_to_data.ratio_name:
+        raise LeastwiseError(
+            f"exponentiate=True has no meaning under the {fit.link.name} link. It is for a logit "
+            "or a log. For effects in the units of the response, use slopes()."
+        )
 
 
 def _standardized(fit: Fit, columns: dict[str, Vector]) -> dict[str, Vector]:
@@ -96,13 +126,35 @@ def _standardized(fit: Fit, columns: dict[str, Vector]) -> dict[str, Vector]:
     return columns
 
 
-def confint(covariance: Covariance, level: float) -> Table:
+def confint(
+    data: FittedData[Fit], covariance: Covariance, level: float, method: str | None = None
+) -> Table:
     """The confidence limits of the coefficients, under R's headings such as `2.5 %`."""
     estimates = coefficient_estimates(covariance)
-    columns = estimates.limits(level)
+    is_profiled = profiles(data.fit, covariance.is_classical, method)
+    columns = profile_limits(data, level) if is_profiled else estimates.limits(level)
     tails = ((1 - level) / 2, (1 + level) / 2)
     headings = {name: percent(tail, " ") for name, tail in zip(columns, tails, strict=True)}
-    return _table(covariance, estimates, columns, headings=headings)
+    table = _table(covariance, estimates, columns, headings=headings)
+    if is_profiled and (np.isnan(list(columns.values())) & (estimates.std_errors > 0)).any():
+        table.notes.append('NA: a fit near that limit did not converge. Try method="wald".')
+    return table
+
+
+def profiles(fit: Fit, is_classical: bool, method: str | None) -> bool:
+    """Return whether `confint` should profile the likelihood, given its kind of standard error."""
+    require_choice("method", method, [None, "profile", "wald"])
+    if method == "profile" and not is_classical:
+        raise LeastwiseError(
+            'A profile interval trusts the likelihood, and so needs vcov="classical". '
+            'With robust errors, use method="wald".'
+        )
+    # With additive normal errors the profile is exactly quadratic, and the t interval is exact.
+    if method == "wald" or not is_classical or fit.has(Has.SUMS_OF_SQUARES):
+        return False
+    if method == "profile":
+        fit.require(Has.DEVIANCE, 'method="profile"')
+    return fit.has(Has.DEVIANCE) and not fit.has(Has.ADDITIVE_ERRORS)
 
 
 def covariance_matrix(covariance: Covariance) -> Table:

@@ -4,10 +4,31 @@ from dataclasses import replace
 
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.refitting import from_triangle, on_same_rows
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Chain, Literal, call
 from leastwise.support.errors import LeastwiseError
+
+
+def require_same_rows(small: Fit, large: Fit) -> None:
+    """Raise unless two models have the same response, in the same rows with the same weights."""
+    inner, outer = small.design.formula, large.design.formula
+    if inner.response != outer.response:
+        raise LeastwiseError(
+            f"The models have different responses, {inner.response} and {outer.response}, "
+            "so they are not nested."
+        )
+    if not small.shares_rows(large):
+        has_same_count = small.nobs == large.nobs
+        counts = " or weights" if has_same_count else f" ({small.nobs:,} and {large.nobs:,})"
+        message = (
+            f"The models were fitted to different rows{counts}. If missing values are the cause, "
+            'fit both with a subset such as "!is.na(x)".'
+        )
+        if outer.absorbed:
+            message += " Absorbing an effect also drops rows that say nothing within their level."
+        raise LeastwiseError(message)
 
 
 def require_nested(small: LeastSquares, large: FittedData[LeastSquares]) -> None:
@@ -16,22 +37,8 @@ def require_nested(small: LeastSquares, large: FittedData[LeastSquares]) -> None
     The large model's columns must span the small one's. Fitting the small formula to the large
     model's data must also give back the small model's rank and RSS.
     """
+    require_same_rows(small, large.fit)
     inner, outer = small.design.formula, large.fit.design.formula
-    if inner.response != outer.response:
-        raise LeastwiseError(
-            f"The models have different responses, {inner.response} and {outer.response}, "
-            "so they are not nested."
-        )
-    if not small.shares_rows(large.fit):
-        has_same_count = small.nobs == large.fit.nobs
-        counts = " or weights" if has_same_count else f" ({small.nobs:,} and {large.fit.nobs:,})"
-        message = (
-            f"The models were fitted to different rows{counts}. If missing values are the cause, "
-            'fit both with a subset such as "!is.na(x)".'
-        )
-        if outer.absorbed:
-            message += " Absorbing an effect also drops rows that are alone in a level."
-        raise LeastwiseError(message)
     refitted: LeastSquares | None
     if set(inner.absorbed) == set(outer.absorbed):
         refitted = _refitted_within(small, large)
@@ -52,7 +59,7 @@ def require_nested(small: LeastSquares, large: FittedData[LeastSquares]) -> None
         )
     # The two fits took different routes, so the larger of their allowances for rounding applies.
     if refitted.rank != small.rank or not (
-        small.has_residual_squares(refitted.rss) or refitted.has_residual_squares(small.rss)
+        small.has_deviance(refitted.rss) or refitted.has_deviance(small.rss)
     ):
         raise LeastwiseError(
             f"The models are not nested, because the predictors of {inner} hold other values than "

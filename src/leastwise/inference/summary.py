@@ -130,7 +130,7 @@ class Summary(Printable):
 
     def _coefficients_heading(self) -> str:
         heading = self._text.coefficients_heading
-        if aliased := len(self._fit.aliased):
+        if aliased := len(self._fit.dependencies):
             return f"{heading} ({aliased} not defined because of singularities)"
         return heading
 
@@ -196,6 +196,8 @@ def brief_text(fit: Fit) -> str:
     values = format_numbers(fit.coefficients, DIGITS)
     body = f"Coefficients:\n{named_vector(names, values, gap=2)}" if names else "No coefficients"
     notes = "".join(f"\n{wrapped(note, 'Note: ', '  ')}" for note in inseparable_notes(fit))
+    if fit.brief_lines:
+        body = "\n".join([body, "", *fit.brief_lines])
     return f"\nCall:\n{call_text(fit.design.recipe, fit.estimator)}\n\n{body}\n{notes}"
 
 

@@ -65,8 +65,41 @@ class Influence:
     @cached_property
     @np.errstate(all="ignore")
     def cooks_distance(self) -> Vector:
-        """Return r² h / ((1 − h) p), where r is the standardized residual and p is the rank."""
-        return np.square(self.standardized) * self.leverage / (self.visible * self.rank)
+        """Return e² h / ((1 − h)² s² p), where p is the rank."""
+        return (
+            np.square(self.residuals / self.visible) * self.leverage / (self.variance * self.rank)
+        )
+
+
+@dataclass(frozen=True)
+class DevianceInfluence(Influence):
+    """The influence measures of a generalized linear model, by one step of refitting.
+
+    `residuals` are Pearson's, and s² is the dispersion. The standardized and studentized residuals
+    rest on the deviance residuals d, which are nearer to normal (Williams, 1987).
+    """
+
+    deviance_residuals: Vector
+    deviance: float | None  # This is the whole fit's, or None if the dispersion is known to be 1.
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def standardized(self) -> Vector:
+        return np.asarray(self.deviance_residuals / np.sqrt(self.variance * self.visible))
+
+    @cached_property
+    def variance_without(self) -> Vector:
+        return np.ones(len(self.residuals)) if self.deviance is None else super().variance_without
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def studentized(self) -> Vector:
+        """Return the signed root of the fall in the scaled deviance if the row were left out."""
+        squares = np.square(self.deviance_residuals)
+        falls = squares + self.leverage * np.square(self.residuals) / self.visible
+        if self.deviance is not None:
+            falls /= (self.deviance - squares / self.visible) / (self.df - 1)
+        return np.asarray(np.sign(self.deviance_residuals) * np.sqrt(falls))
 
 
 @dataclass(frozen=True)

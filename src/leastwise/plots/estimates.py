@@ -124,7 +124,7 @@ def plot_means(
     The first variable of `averaging` goes along the x axis, and each combination of the others gets
     a line.
     """
-    table = means_table(covariance, averaging, level)
+    table = means_table(covariance, averaging, level, covariance.fit.link)
     across, *others = averaging.names + averaging.by
     keys = averaging.keys(across)
     is_numeric = len(set(keys)) > 2 and all(isinstance(key, float) for key in keys)

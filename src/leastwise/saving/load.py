@@ -191,7 +191,7 @@ def _loaded_recipe(saved: schema.SavedDesign) -> Recipe:
         saved.statistics,
         saved.subset_statistics,
         tuple(map(parse_expression, saved.other_responses)),
-        _loaded_group(saved.group) if saved.group else None,
+        group=_loaded_group(saved.group) if saved.group else None,
     )
     for expression in recipe.variables:
         require_known_functions(expression)
@@ -216,9 +216,8 @@ def _loaded_design(saved: schema.SavedDesign) -> Design:
         variables[expression] = Variable(
             expression, tuple(entry.suffixes), tuple(entry.levels), contrast
         )
-    design = within_limits(
-        Design(recipe, variables, saved.kinds, saved.zones, saved.decimal, tuple(saved.percentages))
-    )
+    how_read = saved.kinds, saved.zones, saved.decimal, tuple(saved.percentages)
+    design = within_limits(Design(recipe, variables, *how_read, saved.response_levels))
     # Evaluating the design on no rows uses every saved statistic, and so finds any damaged one.
     frame = design.new_frame(Chunk(dict.fromkeys(recipe.columns, np.empty(0)), 0))
     for expression, variable in variables.items():

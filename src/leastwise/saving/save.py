@@ -148,6 +148,7 @@ def _saved_design(design: Design) -> schema.SavedDesign:
         "zones": dict(design.zones),
         "decimal": design.decimal,
         "percentages": list(design.percentages),
+        "response_levels": design.response_levels,
         "other_responses": [response.text for response in recipe.other_responses],
         "group": recipe.group and _saved_group(recipe.group),
     }

@@ -55,6 +55,8 @@ class SavedDesign(Record):
     zones: dict[str, Annotated[str, Field(min_length=1)]] = {}  # the time zones of columns
     decimal: Literal[".", ","] | None = None  # the decimal mark in the files that were fitted
     percentages: list[str] = []  # the columns that those files wrote with a % sign
+    # If the response is a factor, these are its levels for 0 and for 1.
+    response_levels: tuple[str, str] | tuple[()] = ()
     other_responses: list[str] = []  # the rest of a cbind(), whose complete rows the model shares
     group: "SavedGroup | None" = None
 

@@ -14,7 +14,12 @@ from leastwise.selection.scope import RepeatableSearch
 from leastwise.support.display.layouts import TEST_HEADINGS, path_layout
 from leastwise.support.display.table import Table
 
-_HEADINGS = TEST_HEADINGS | {"df_residual": "Resid. Df", "bic": "BIC", "adj_r_squared": "Adj. R2"}
+_HEADINGS = TEST_HEADINGS | {
+    "df_residual": "Resid. Df",
+    "deviance": "Resid. Dev",
+    "bic": "BIC",
+    "adj_r_squared": "Adj. R2",
+}
 
 
 @dataclass(frozen=True)
@@ -49,4 +54,5 @@ class History:
 def steps_table(moves: Sequence[str], columns: Mapping[str, ArrayLike]) -> Table:
     """The path of a stepwise search, with a row for each of the `moves`, such as `- x`."""
     floats = {name: np.array(values, float) for name, values in columns.items()}
-    return Table(moves, floats, headings=_HEADINGS, layout=path_layout)
+    headings = _HEADINGS | {"p_value": "p-value"} if "deviance" in columns else _HEADINGS
+    return Table(moves, floats, headings=headings, layout=path_layout)

@@ -8,17 +8,29 @@ and every model is then a choice among the columns of that fit's triangle (its R
 
 import copy
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
+from leastwise.data.sources.source import Source
 from leastwise.design.coding import code_terms
 from leastwise.design.recode import pure_terms, subsets
-from leastwise.estimators.ols.estimator import LeastSquares
+from leastwise.estimators.ols.estimator import LeastSquares, ordinary_fit
 from leastwise.estimators.refitting import from_triangle, on_same_rows
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.problem import Problem
 from leastwise.formula.formula import Formula, Term, parse_formula
 from leastwise.linalg.submodels import Submodel
-from leastwise.support.errors import LeastwiseError, as_names, plural, suggestion, warn
+from leastwise.support.errors import (
+    LeastwiseError,
+    LeastwiseWarning,
+    as_names,
+    plural,
+    suggestion,
+    warn,
+)
 
 
 class Scope:
@@ -62,10 +74,10 @@ class Scope:
         """The state for a pickle, which like a model's holds only the data's columns in use."""
         return vars(self) | {"source": FittedData(self.fit, self.source).pickled_source()}
 
-    def on(self, fit: LeastSquares) -> "Scope":
-        """A copy for a fit of the scope's design to other rows. The copy keeps no source."""
+    def on(self, fit: LeastSquares, source: Source | None = None) -> Self:
+        """A copy for a fit of the scope's design to other rows, with their `source` if needed."""
         scope = copy.copy(self)
-        scope.fit, scope.source = fit, None
+        scope.fit, scope.source = fit, source
         return scope
 
     def without_absent_levels(self) -> "Scope":
@@ -114,7 +126,7 @@ class Scope:
         """The RSS and rank of the model with these terms, and the means to try its neighbours."""
         return Submodel(self.fit.triangle, self.columns(terms))
 
-    def fit_of(self, terms: Iterable[Term]) -> FittedData[LeastSquares]:
+    def fit_of(self, terms: Iterable[Term]) -> FittedData[Fit]:
         """The full fit of the model with these terms, found without reading the rows."""
         fitted = from_triangle(self.fit, self.formula.with_terms(terms))
         assert fitted is not None
@@ -157,6 +169,23 @@ class Scope:
         return replace(self.formula.with_terms(filter(len, dict.fromkeys(pure))), intercept=True)
 
 
+class RefittingScope(Scope):
+    """The scope of an estimator that must fit each model to the rows, as `glm` must.
+
+    Least squares still settles which rows are used, and the design of each model.
+    """
+
+    def __init__(self, data: FittedData[Fit], terms: Iterable[Term], was_chosen: bool) -> None:
+        super().__init__(ordinary_fit(data), terms, was_chosen)
+        self.estimator = data.fit.estimator
+
+    def fit_of(self, terms: Iterable[Term]) -> FittedData[Fit]:
+        problem = super().fit_of(terms).problem
+        with warnings.catch_warnings(action="ignore", category=LeastwiseWarning):
+            fit = self.estimator.fit(Problem(problem.design, problem.source))
+        return FittedData(fit, self.source)
+
+
 @dataclass(frozen=True)
 class RepeatableSearch:
     """A search that cross-validation can make again on some of the rows."""
@@ -174,14 +203,18 @@ class RepeatableSearch:
         """
         return None if scope.was_chosen else cls(scope.on(scope.fit), choose)
 
-    def repeated(self, widest: LeastSquares) -> LeastSquares:
+    @property
+    def needs_rows(self) -> bool:
+        return isinstance(self.scope, RefittingScope)
+
+    def repeated(self, widest: LeastSquares, rows: Source | None) -> Fit:
         """The model that the search chooses from `widest`, the scope's fit to the training rows."""
-        scope = self.scope.on(widest)
+        scope = self.scope.on(widest, rows)
         try:
             return scope.fit_of(self.choose(scope)).fit
         except LeastwiseError as error:
-            rows = plural(widest.nobs, "training row")
-            raise LeastwiseError(f"The search cannot be repeated on {rows}. {error}") from error
+            count = plural(widest.nobs, "training row")
+            raise LeastwiseError(f"The search cannot be repeated on {count}. {error}") from error
 
 
 def _pure_parts(term: Term, fit: LeastSquares) -> list[Term]:

@@ -47,9 +47,9 @@ def cross_validate(data: FittedData[Fit], history: History, plan: FoldPlan) -> C
         )
     if search:
         assignment = plan.deal(FittedData(search.scope.fit, source), _FEW)
-        fits = [
-            search.repeated(LeastSquares(training)) for training, _ in _training_sets(assignment)
-        ]
+        widest = [LeastSquares(training) for training, _ in _training_sets(assignment)]
+        rows = assignment.training_rows() if search.needs_rows else [None] * len(widest)
+        fits = list(map(search.repeated, widest, rows))
         return score_folds(assignment, fits, history.chosen_by, search.scope.terms)
     has_closed_form = fit.has(Has.SUMS_OF_SQUARES) and fit.effects.has_exact_leverage
     if has_closed_form and plan.is_random and plan.folds in (None, fit.nobs):
@@ -110,10 +110,10 @@ def score_folds(
 
     def errors(parts: Iterator[Chunk]) -> Vector:
         pairs = zip(fits, list(parts)[lead:], strict=True)
-        return sum((_errors_of(fit, part) for fit, part in pairs if part.size), np.zeros(4))
+        return sum((_errors_of(fit, part) for fit, part in pairs if part.size), np.zeros(5))
 
     sums = assignment.reduce(errors, operator.add)
-    result = _result(sums, assignment.data.fit, len(fits), assignment.description)
+    result = _result(sums, fits[0], len(fits), assignment.description)
     used = [terms_used(fit) for fit in fits]
     shares = np.array([np.mean([term in terms for terms in used]) for term in candidates])
     chosen = NamedValues([term.label for term in candidates], shares) if candidates else None
@@ -131,8 +131,9 @@ def _errors_of(fit: Fit, held_out: Chunk) -> Vector:
     )
     matrix = design.with_response(with_seen_levels(design, frame))
     assert matrix.response is not None
-    missed = matrix.response - fit.link.mean(fit.predict(matrix, False).values)
-    sums = sums_of_errors(matrix.weighted(missed), matrix.weights)
+    y, means = matrix.response, fit.link.mean(fit.predict(matrix, False).values)
+    deviances = fit.family.deviances(y, fit.family.inside(means)) if fit.family else None
+    sums = sums_of_errors(matrix.weighted(y - means), matrix.weights, deviances)
     sums[-1] += held_out.size - matrix.size
     return sums
 
@@ -145,13 +146,15 @@ def terms_used(fit: Fit) -> list[Term]:
 
 def _result(sums: Vector, fit: Fit, folds: int, method: str) -> CrossValidation:
     """The result from the total `sums_of_errors`. It warns if some rows were not predicted."""
-    press, weight, predicted, unpredicted = sums.tolist()
+    press, deviance, weight, predicted, unpredicted = sums.tolist()
     if not predicted:
         raise LeastwiseError(
             "No row can be predicted from the other folds. They have too few rows for the "
             f"{len(fit.kept):,} coefficients, or a factor in the model has its own levels in each."
         )
     result = CrossValidation(press, int(predicted), folds, weight, method, int(unpredicted))
+    if fit.family:
+        result = replace(result, deviance=deviance / weight)
     for note in result.notes:
         warn(note)
     return result

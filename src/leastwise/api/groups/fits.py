@@ -36,7 +36,7 @@ from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.group_rows import GroupRowCache
 from leastwise.fitting.group_summaries import GroupSummaries
 from leastwise.fitting.linearization import Linearization
-from leastwise.fitting.responses import designs_of, fit_together, has_several_responses
+from leastwise.fitting.responses import designs_of, fit_together
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name
 from leastwise.inference.summary_notes import lookalike_levels
@@ -74,7 +74,7 @@ class Fits:
         """Record what is asked for. The constructors `fitted` and `loaded` add the models."""
         self.estimator, self.formula, self.ways, self.kind = estimator, formula, ways, kind
         self.recipes = list(recipes.values())
-        self.responses = list(recipes) if has_several_responses(formula) else []
+        self.responses = list(recipes) if estimator.has_several_responses(formula) else []
         self.batch: Batch | None = None
         self.models: dict[int, LinearModel] = {}  # a model of the batch is added on first use
         self._row_cache: GroupRowCache | None = None

@@ -6,7 +6,8 @@ other model gives its own table.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,11 @@ from numpy.typing import NDArray
 from leastwise.api.groups.fits import Fits, unused_name
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.hc import Heteroscedastic
+from leastwise.covariance.kinds import Vcov
 from leastwise.estimators.ols.batch import Batch
 from leastwise.fitting.covariance import Covariance, Estimates
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
 from leastwise.inference import coefficients
 from leastwise.inference.summary import glance_columns, glance_table
 from leastwise.support.arrays import Indices, Matrix
@@ -54,9 +58,14 @@ class _Labels(Sequence[str]):
         return f"{term} | {model}" if term else model
 
 
-def tidy(fits: Fits, kind: CovarianceKind | None, level: float) -> Table:
+def tidy(
+    fits: Fits, kind: CovarianceKind | None, level: float, exponentiate: bool = False
+) -> Table:
     """Return a table with a row for each coefficient of each model."""
     require_probability("level", level)
+
+    def of_one(data: FittedData[Fit], covariance: Covariance) -> Table:
+        return coefficients.tidy(covariance, level, exponentiate=exponentiate)
 
     def of_batch(batch: Batch, numbers: Indices, meats: Matrix | None) -> _Piece:
         std_errors = batch.std_errors(numbers, meats)
@@ -67,9 +76,16 @@ def tidy(fits: Fits, kind: CovarianceKind | None, level: float) -> Table:
             numbers.repeat(batch.rank), batch.design.names * len(numbers), columns, _notes_of(kind)
         )
 
-    return _stacked(
-        fits, kind, of_batch, lambda each: coefficients.tidy(each, level), has_terms=True
-    )
+    return _stacked(fits, kind, None if exponentiate else of_batch, of_one, has_terms=True)
+
+
+def confint(fits: Fits, kind: CovarianceKind | None, level: float, method: str | None) -> Table:
+    """Return a table of the confidence limits of each coefficient of each model."""
+    first = fits.model(int(fits.numbers[0]))._fit
+    if coefficients.profiles(first, kind is None, method):
+        of_one = partial(coefficients.confint, level=level, method=method)
+        return _stacked(fits, kind, None, of_one, has_terms=True)
+    return cast(Table, tidy(fits, kind, level)[["conf_low", "conf_high"]])
 
 
 def of_each_model(fits: Fits, figures: Mapping[int, NamedValues], names: Sequence[str]) -> Table:
@@ -98,7 +114,7 @@ def glance(fits: Fits, kind: CovarianceKind | None) -> Table:
         columns = glance_columns(batch.figures(numbers), test, df_residual, batch.nobs[numbers])
         return _Piece(numbers, (), columns, _notes_of(kind))
 
-    return _stacked(fits, kind, of_batch, glance_table, has_terms=False)
+    return _stacked(fits, kind, of_batch, lambda _, each: glance_table(each), has_terms=False)
 
 
 def coefficient_matrix(fits: Fits, numbers: Indices) -> Table:
@@ -131,8 +147,8 @@ def coefficient_matrix(fits: Fits, numbers: Indices) -> Table:
 def _stacked(
     fits: Fits,
     kind: CovarianceKind | None,
-    of_batch: Callable[[Batch, Indices, Matrix | None], _Piece],
-    of_one: Callable[[Covariance], Table],
+    of_batch: Callable[[Batch, Indices, Matrix | None], _Piece] | None,
+    of_one: Callable[[FittedData[Fit], Covariance], Table],
     has_terms: bool,
 ) -> Table:
     """Return the rows of all the models as one table, in the order of the models.
@@ -141,16 +157,22 @@ def _stacked(
         fits: The models.
         kind: The kind of covariance, or None for the classical one.
         of_batch: Makes the rows of some models of the batch, from their numbers and any meats of
-            their sandwich covariances.
-        of_one: Makes the table of one model from its covariance.
+            their sandwich covariances. Without it, every model is taken by itself.
+        of_one: Makes the table of one model from its fit and its covariance.
         has_terms: Whether each row is about a coefficient, and not about a whole model.
     """
     fits.require_suitable(kind)
-    together, alone, meats = fits.split_by_batch(kind)
-    pieces = [of_batch(fits.batch, together, meats)] if fits.batch and len(together) else []
+    alone, pieces = fits.numbers, list[_Piece]()
+    if fits.batch and of_batch:
+        together, alone, meats = fits.split_by_batch(kind)
+        pieces = [of_batch(fits.batch, together, meats)] if len(together) else []
+
+    def table_of(number: int, vcov: Vcov) -> Table:
+        model = fits.model(number)
+        return of_one(model._data, model._covariance(vcov))
 
     def add(number: int) -> None:
-        table = of_one(fits.model(number)._covariance(kind or "classical"))
+        table = table_of(number, kind or "classical")
         rows = np.full(len(table), number)
         recoded = fits.recoded.get(number, {})
         marks = zip(table.rows, table._remarks, strict=False)
@@ -159,7 +181,7 @@ def _stacked(
 
     # A model that cannot have this kind of covariance keeps its estimates, but gets no tests.
     for number, cause in fits.try_each(add, alone).items():
-        table = of_one(fits.model(number)._covariance("classical"))
+        table = table_of(number, "classical")
         unknown = {"std_error", "statistic", "p_value", "conf_low", "conf_high"}
         columns = {name: x * np.nan if name in unknown else x for name, x in table.items()}
         pieces.append(_Piece(np.full(len(table), number), table.rows, columns, [cause]))

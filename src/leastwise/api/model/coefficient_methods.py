@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 from leastwise.api.model.base import ModelBase
 from leastwise.covariance.kinds import Vcov
 from leastwise.design.contrasts import contrast_table
+from leastwise.fitting.fitted import RESIDUAL_KINDS
 from leastwise.formula.formula import Formula
 from leastwise.inference import coefficients
 from leastwise.inference.summary import Summary, glance_table
 from leastwise.support.arrays import Vector
 from leastwise.support.display.named import NamedValues
 from leastwise.support.display.table import Table
-from leastwise.support.errors import require_switch, warn
+from leastwise.support.errors import LeastwiseError, require_choice, require_switch, warn
 
 if TYPE_CHECKING:
     from leastwise.teaching.matrix_form import Explanation
@@ -113,23 +114,41 @@ class CoefficientMethods(ModelBase):
         """
         return self._summary(self._covariance(vcov))
 
-    def tidy(self, level: float = 0.95, vcov: Vcov = None, *, standardized: bool = False) -> Table:
+    def tidy(
+        self,
+        level: float = 0.95,
+        vcov: Vcov = None,
+        *,
+        standardized: bool = False,
+        exponentiate: bool = False,
+    ) -> Table:
         """Return a table with a row for each coefficient.
 
         Its columns are `estimate`, `std_error`, `statistic`, `p_value`, `conf_low` and `conf_high`.
         With `standardized=True`, each coefficient is the change in the response, in standard
-        deviations, for a change of one standard deviation in its own column.
+        deviations, for a change of one standard deviation in its own column. With
+        `exponentiate=True`, the estimates and limits of a logit or a log are odds ratios or ratios.
         """
         require_switch("standardized", standardized)
-        return coefficients.tidy(self._covariance(vcov), level, standardized)
+        require_switch("exponentiate", exponentiate)
+        if standardized and exponentiate:
+            raise LeastwiseError("Give only one of standardized=True and exponentiate=True.")
+        return coefficients.tidy(self._covariance(vcov), level, standardized, exponentiate)
 
     def glance(self, vcov: Vcov = None) -> Table:
         """Return a table of one row about the whole fit, with `r_squared`, the F test and more."""
         return glance_table(self._covariance(vcov))
 
-    def confint(self, level: float = 0.95, vcov: Vcov = None) -> Table:
-        """Return the confidence limits of each coefficient, as `conf_low` and `conf_high`."""
-        return coefficients.confint(self._covariance_for_tests("confint()", vcov), level)
+    def confint(
+        self, level: float = 0.95, vcov: Vcov = None, *, method: str | None = None
+    ) -> Table:
+        """Return the confidence limits of each coefficient, as `conf_low` and `conf_high`.
+
+        As in R, those of a generalized linear model come from the profile likelihood. With
+        `method="wald"` or with robust errors, they are the symmetric limits that `tidy` gives.
+        """
+        covariance = self._covariance_for_tests("confint()", vcov)
+        return coefficients.confint(self._data, covariance, level, method)
 
     def vcov(self, kind: Vcov = None) -> Table:
         """Return the covariance matrix of the coefficients. `kind` is as `vcov` is elsewhere."""
@@ -151,9 +170,19 @@ class CoefficientMethods(ModelBase):
         """Return the fitted value of each row used."""
         return self._data.gather(lambda fitted: fitted.values, is_dense=False)
 
-    def residuals(self) -> Vector:
-        """Return the residual of each row used: its response minus its fitted value."""
-        return self._data.gather(lambda fitted: fitted.residuals, is_dense=False)
+    def residuals(self, kind: str | None = None) -> Vector:
+        """Return the residual of each row used.
+
+        Args:
+            kind: `"response"` is the response minus the fitted value. `"pearson"` divides that by
+                its relative standard deviation. `"deviance"`, `"working"` and `"quantile"` are for
+                a generalized linear model. As in R, the default is `"deviance"` for such a model,
+                and `"response"` for any other.
+        """
+        if kind is None:
+            kind = "deviance" if self._fit.family else "response"
+        require_choice("kind", kind, RESIDUAL_KINDS)
+        return self._data.gather(lambda fitted: fitted.residuals_of(kind), is_dense=False)
 
     def explain(
         self,

@@ -10,7 +10,7 @@ from leastwise.api.results import Comparison
 from leastwise.covariance.kinds import Vcov
 from leastwise.effects.averaging import Averaging
 from leastwise.effects.estimate import estimate_table
-from leastwise.effects.means import means_table, pairwise_table
+from leastwise.effects.means import link_for, means_table, pairwise_table
 from leastwise.effects.slopes import slopes_table
 from leastwise.estimators.ols.estimator import as_least_squares
 from leastwise.inference.comparison import ComparisonOptions
@@ -80,6 +80,7 @@ class EffectMethods(ModelBase):
         weights: str = "equal",
         level: float = 0.95,
         vcov: Vcov = None,
+        type: str = "link",
     ) -> Table:
         """Return the adjusted mean of each level of a factor, or of each combination of several.
 
@@ -95,9 +96,12 @@ class EffectMethods(ModelBase):
                 to their counts.
             level: The confidence level of the intervals.
             vcov: The kind of standard error.
+            type: `"response"` undoes a link, or a log of the response, so that the means are in
+                the units of the data.
         """
         averaging = Averaging(self._data, name, by, at, weights)
-        return means_table(self._covariance_for_tests("means()", vcov), averaging, level)
+        covariance = self._covariance_for_tests("means()", vcov)
+        return means_table(covariance, averaging, level, link_for(self._fit, type))
 
     def pairwise(
         self,
@@ -109,17 +113,18 @@ class EffectMethods(ModelBase):
         weights: str = "equal",
         level: float = 0.95,
         vcov: Vcov = None,
+        type: str = "link",
     ) -> Table:
         """Return the differences between adjusted means, corrected for multiple comparisons.
 
         The comparisons within each level of `by` form one family. `adjust` is `"tukey"`,
         `"bonferroni"`, `"holm"`, `"scheffe"` or `"none"`, or else `"dunnett"`, which compares each
-        level only with the first. The other arguments are as for `means`.
+        level only with the first. With `type="response"`, a log gives ratios and a logit gives odds
+        ratios. The other arguments are as for `means`.
         """
         averaging = Averaging(self._data, name, by, at, weights)
-        return pairwise_table(
-            self._covariance_for_tests("pairwise()", vcov), averaging, adjust, level
-        )
+        covariance = self._covariance_for_tests("pairwise()", vcov)
+        return pairwise_table(covariance, averaging, adjust, level, link_for(self._fit, type))
 
     def plot_coef(
         self,

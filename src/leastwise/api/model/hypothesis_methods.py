@@ -9,6 +9,7 @@ from leastwise.covariance.kinds import Vcov
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.abilities import Has
 from leastwise.inference.anova import anova_table
+from leastwise.inference.deviance_tables import deviance_table
 from leastwise.inference.hypothesis import Hypothesis
 from leastwise.inference.lack_of_fit import LackOfFit
 from leastwise.inference.robust_anova import robust_anova_table
@@ -18,7 +19,7 @@ from leastwise.support.display.table import Table
 
 class HypothesisMethods(ModelBase):
     def anova(self, type: int | str | None = None, vcov: Vcov = None) -> Table:
-        """Return the analysis of variance, with a test of each term.
+        """Return the analysis of variance, or of deviance, with a test of each term.
 
         Args:
             type: 1 tests each term after the terms before it, 2 after all the terms that do not
@@ -32,6 +33,8 @@ class HypothesisMethods(ModelBase):
             type = 1 if fit.has(Has.TERM_ORDER) else 2
         if covariance.is_classical and fit.has(Has.SUMS_OF_SQUARES):
             return anova_table(LeastSquares(fit.linearization), type)
+        if covariance.is_classical and fit.has(Has.DEVIANCE):
+            return deviance_table(self._data, type)
         return robust_anova_table(LeastSquares(fit.linearization), covariance, type)
 
     def hypothesis(self, *equations: str | Sequence[str], vcov: Vcov = None) -> Hypothesis:
@@ -60,4 +63,4 @@ class HypothesisMethods(ModelBase):
 
         As in R, a term that is part of an interaction in the model is not dropped.
         """
-        return drop1_table(self._covariance_for_tests("drop1()", vcov))
+        return drop1_table(self._data, self._covariance_for_tests("drop1()", vcov))

@@ -73,6 +73,9 @@ class PredictionMethods(ModelBase):
     def score(self, new: Data, *, weights: PerRow = None, unseen: str = "error") -> NamedValues:
         """Return how well the model predicts `new`, as `rmse`, `mae`, `r_squared` and `nobs`.
 
+        A generalized linear model also gets the mean `deviance`, and a binomial one `log_loss`,
+        `brier` and `auc`.
+
         The errors are on the scale of the formula's response, and R² is measured about the mean
         response of `new`. Rows without a response or a prediction are left out. `weights` are those
         of the new rows, and `unseen` is as for `predict`.

@@ -12,12 +12,13 @@ from leastwise.api.results import Subsets
 from leastwise.covariance.kinds import OwnCovariance, Vcov, kind_of
 from leastwise.data.opening import Data, open_source
 from leastwise.estimators.refitting import updated
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.selection.history import History
-from leastwise.selection.scope import Scope, scope_terms
+from leastwise.selection.scope import RefittingScope, Scope, scope_terms
 from leastwise.selection.single_terms import add1_table
-from leastwise.selection.stepwise import Rules, Search
+from leastwise.selection.stepwise import Rules, search_of
 from leastwise.selection.subsets import best_of_each_size, require_searchable
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError
@@ -62,9 +63,7 @@ class RefittingMethods(ModelBase):
 
         `scope` gives the candidates, as in `"~ . + age + sex"`, or `"~ .^2"` for all interactions.
         """
-        return add1_table(
-            self._least_squares_data("add1()").fit, self._scope(scope), self._covariance_kind(vcov)
-        )
+        return add1_table(self._fit, self._scope(scope), self._covariance_kind(vcov))
 
     def step(
         self,
@@ -96,7 +95,7 @@ class RefittingMethods(ModelBase):
             )
         searched = self._scope(scope)
         start = () if direction == "forward" and scope is None else self._fit.design.formula.terms
-        search = Search(searched, start, searched.named(keep), rules)
+        search = search_of(searched, start, searched.named(keep), rules)
         history = History(str(rules), search.path(), search=search.repeatable())
         return _model_with_vcov(
             type(self), self._covariance_kind(), searched.fit_of(search.terms), history
@@ -108,6 +107,7 @@ class RefittingMethods(ModelBase):
         The best has the least residual sum of squares. A factor enters or leaves as a whole, and an
         interaction enters only with its main effects. The table's `model` method fits one.
         """
+        self._least_squares_data("best_subsets()")
         require_searchable(self._fit.design.formula.terms)
         scope = self._scope(None)
         return Subsets(
@@ -118,9 +118,12 @@ class RefittingMethods(ModelBase):
 
     def _scope(self, scope: str | Sequence[str] | None) -> Scope:
         """Return the terms that a search may use: the model's own, and any that `scope` adds."""
-        data = self._least_squares_data("A search for terms")
+        what, was_chosen = "A search for terms", bool(self._history.chosen_by)
         terms = () if scope is None else scope_terms(self._fit.design.formula, scope)
-        return Scope(data, terms, was_chosen=bool(self._history.chosen_by))
+        if self._fit.has(Has.DEVIANCE):
+            self._fit.require(Has.MAXIMUM_LIKELIHOOD | Has.EVERY_COLUMN, what)
+            return RefittingScope(self._data, terms, was_chosen)
+        return Scope(self._least_squares_data(what), terms, was_chosen)
 
 
 Model = TypeVar("Model", bound=ModelBase)

@@ -55,6 +55,7 @@ class AbsorbedEffects(GroupEffects):
     rank: int  # the rank of all the effects' dummies together
     is_rank_exact: bool  # if not, `rank` is an upper bound
     singletons: int  # the number of rows that were dropped as alone in a level
+    unvarying: int  # the number dropped because their level has one outcome, as in a logit
     response_squares: float  # the response's sum of squares about its mean
     # Only passes over the rows need the rest, and so a saved model does not have them.
     parts: Sequence[Matrix] = ()  # what the effects explain of each column and of the response
@@ -68,7 +69,7 @@ class AbsorbedEffects(GroupEffects):
     kind = "a model with absorbed effects"
     instead = "If they have few levels, move them before the | as factors."
     why_no_prediction = (
-        "Its level was not in the fit or was alone in it, or no rows connect its levels, or it "
+        "Its level was not in the fit or was dropped from it, or no rows connect its levels, or it "
         "changes a predictor that the effects explain."
     )
 
@@ -186,6 +187,9 @@ class AbsorbedEffects(GroupEffects):
         if self.singletons:
             rows = plural(self.singletons, "observation")
             lines.append(f"  ({rows} deleted as alone in a level)")
+        if self.unvarying:
+            rows = plural(self.unvarying, "observation")
+            lines.append(f"  ({rows} deleted in levels with no variation in the outcome)")
         return lines
 
     @property

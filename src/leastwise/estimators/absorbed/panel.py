@@ -22,8 +22,9 @@ from leastwise.estimators.absorbed.coded_rows import codes_in, with_levels
 from leastwise.fitting.cross_products import WrittenColumns
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.fitting.problem import Encoder, Problem
+from leastwise.support import limits
 from leastwise.support.arrays import Mask, Vector
-from leastwise.support.errors import NoRowsError
+from leastwise.support.errors import LeastwiseError, NoRowsError
 
 _HELD_ROWS = 2**23  # data in memory with up to this many rows are encoded once, for all passes
 
@@ -64,6 +65,7 @@ class Panel:
         levels: The levels of each effect, with the effect that has the most levels first.
         shift: Values near the means of `[1, X, y]`, with 0 for the constant.
         count: The number of rows that are fitted.
+        all_rows: The number of complete rows of positive weight, before any were dropped.
         singletons: The number of rows that were dropped as alone in a level.
     """
 
@@ -85,17 +87,40 @@ class Panel:
         self.levels = [EffectLevels(design.formula.absorbed[k], ids[k]) for k in self._order]
         counts = [row_counts[k][0].astype(np.intp) for k in self._order]
 
-        all_rows = int(counts[0].sum())
+        self.all_rows = int(counts[0].sum())
         self._coded: list[ModelMatrix] = []
         if any(each.min() == 1 for each in counts):
             self._drop_singletons(counts)
         self.count = int(counts[0].sum())
-        self.singletons = all_rows - self.count
+        self.singletons = self.all_rows - self.count
         if not self.count:
             raise NoRowsError(
                 "No rows are left to fit: once those alone in a level of an absorbed effect are "
                 "dropped, so are all the others. Is one of the effects an ID for each row?"
             )
+
+    @property
+    def sizes(self) -> list[int]:
+        """The number of levels of each effect."""
+        return [levels.count for levels in self.levels]
+
+    @property
+    def is_held(self) -> bool:
+        return self._held is not None
+
+    def require_room(self) -> None:
+        """Refuse a panel whose sums by level would take too much memory."""
+        if sum(self.sizes) * len(self.shift) > limits.ABSORBED_CELLS:
+            raise LeastwiseError(
+                f"{sum(self.sizes):,} absorbed levels and {self.design.width:,} columns are too "
+                f"many: their product is limited to {limits.ABSORBED_CELLS:,}. Move a large factor "
+                "after the |."
+            )
+
+    def keep_levels(self, is_kept: Sequence[Mask]) -> None:
+        """Forget the other levels of each effect. Later passes leave out their rows."""
+        self.levels = list(map(EffectLevels.only, self.levels, is_kept))
+        self._coded = []  # the codes have changed
 
     def reduce(self, task: Callable[[ModelMatrix], T], merge: Merge[T]) -> T:
         """Call `task` on each chunk's matrix, coded by level, and merge the results."""
@@ -135,9 +160,7 @@ class Panel:
             sizes = [len(each) for each in counts]
             code_sums = self.reduce(functools.partial(_code_sums, sizes), add_each)
             _peel_singletons(counts, code_sums)
-        has_rows: list[Mask] = [each > 0 for each in counts]
-        self.levels = list(map(EffectLevels.only, self.levels, has_rows))
-        self._coded = []  # the codes have changed
+        self.keep_levels([each > 0 for each in counts])
 
 
 def _count_levels(rows: _Rows) -> list[Any]:

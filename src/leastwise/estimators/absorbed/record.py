@@ -36,6 +36,7 @@ class SavedEffects(Record):
     rank: Count
     is_rank_exact: bool
     singletons: Count
+    unvarying: Count = 0
     total_squares: Number
 
 
@@ -62,6 +63,7 @@ def saved_effects(linearization: Linearization) -> dict[str, Any]:
         rank=int(absorbed.rank),
         is_rank_exact=absorbed.is_rank_exact,
         singletons=absorbed.singletons,
+        unvarying=absorbed.unvarying,
         total_squares=absorbed.total_squares,
     ).model_dump()
 
@@ -101,6 +103,7 @@ def with_saved_effects(linearization: Linearization, record: object) -> Lineariz
         rank=saved.rank,
         is_rank_exact=saved.is_rank_exact,
         singletons=saved.singletons,
+        unvarying=saved.unvarying,
         response_squares=saved.total_squares,
     )
     return replace(linearization, effects=effects)

@@ -69,7 +69,8 @@ class LeastSquares(Fit):
     triangle, without a pass over the rows.
     """
 
-    abilities = ~Has.NOTHING  # which is every ability
+    # It has every ability but these two, whose work its sums of squares do exactly.
+    abilities = ~(Has.DEVIANCE | Has.MAXIMUM_LIKELIHOOD)
     shows_residuals = shows_f_test = True
     convergence_slack = 0.0
 

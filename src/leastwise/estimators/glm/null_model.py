@@ -1,0 +1,46 @@
+"""The deviance of the model that has only the intercept and any offset."""
+
+import math
+import operator
+from functools import partial
+
+import numpy as np
+
+from leastwise.design.matrix import ModelMatrix
+from leastwise.estimators.glm.likelihood import Likelihood, null_intercept
+from leastwise.estimators.glm.newton import MOST_STEPS
+from leastwise.estimators.glm.tally import ResponseTally, response_of
+from leastwise.estimators.glm.working import Working
+from leastwise.support.arrays import Vector
+
+
+def null_deviance(likelihood: Likelihood, tally: ResponseTally) -> float:
+    """Without an offset it follows from the tally. With one, it takes a pass or a few."""
+    formula, family, link = likelihood.passes.design.formula, likelihood.family, likelihood.link
+    if not formula.offsets:
+        with np.errstate(all="ignore"):
+            mean = tally.mean if formula.intercept else float(link.mean(np.array(0.0)))
+        return tally.deviance_from(mean)
+
+    def sums(intercept: float, matrix: ModelMatrix) -> Vector:
+        assert matrix.offset is not None
+        y, prior = response_of(matrix), matrix.weights
+        rows = Working.at(family, link, y, matrix.offset + intercept, prior, is_observed=True)
+        score = (rows.weights * rows.residuals).sum()
+        return np.array([rows.deviance(family, y, prior), score, rows.weights.sum()])
+
+    intercept = null_intercept(link, tally) if formula.intercept else 0.0
+    best, step = math.inf, 0.0
+    for _ in range(MOST_STEPS):
+        deviance, score, weight = likelihood.passes.reduce(
+            partial(sums, intercept + step), operator.add
+        )
+        if not formula.intercept:
+            return float(deviance)
+        if deviance >= best:
+            step /= 2
+            continue
+        intercept, best, step = intercept + step, float(deviance), score / weight
+        if step * score < 1e-11 * best:
+            break
+    return best if math.isfinite(best) else math.nan

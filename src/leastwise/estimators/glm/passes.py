@@ -1,0 +1,183 @@
+"""The rows that an iterative fit reads again and again, and one weighted regression on them.
+
+Rows in memory are encoded once and held. Any others are read afresh for each pass.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.reservoir import Reservoir
+from leastwise.data.sources.source import Merge, T, merge_each
+from leastwise.design.matrix import ModelMatrix
+from leastwise.estimators.absorbed.solve_within import WithinRegression
+from leastwise.estimators.glm.families import ExponentialFamily
+from leastwise.estimators.glm.predictor import LinearPredictor
+from leastwise.estimators.glm.tally import ResponseTally
+from leastwise.fitting.cross_products import WrittenColumns
+from leastwise.fitting.observations import Observations
+from leastwise.fitting.problem import Problem
+from leastwise.fitting.reduce import SMALL_WORK, triangle_by_products, triangle_of
+from leastwise.fitting.solve import chunk_rows, observation_recorder, require_rows, solved
+from leastwise.linalg.solution import Solution, solve
+from leastwise.linalg.triangle import Triangle
+from leastwise.support.arrays import Mask, Matrix, Vector
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 2**16, 2**23
+
+# From a matrix, some of its rows and their η less any offset, to their working weights, their
+# working residuals and their deviance.
+Reweighting: TypeAlias = Callable[[ModelMatrix, slice, Vector], tuple[Vector, Vector, float]]
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The weighted regression of the working residuals on the columns and any absorbed effects."""
+
+    triangle: Triangle
+    solution: Solution
+    within: WithinRegression | None = None
+
+    def effects_given(self, slopes: Vector) -> list[Vector]:
+        return self.within.effects_given(slopes) if self.within else []
+
+    @property
+    def explained_by_effects(self) -> float:
+        """The sum of squares of the working residuals that the absorbed effects take up."""
+        if not self.within:
+            return 0.0
+        return max(self.within.total_squares - np.square(self.triangle.centred[:, -1]).sum(), 0.0)
+
+
+class Passes:
+    """Making one takes the first pass, which checks and tallies the responses."""
+
+    observations: Observations
+    tally: ResponseTally
+    shift: Vector  # near the means of the constant (0) and of the columns
+    sample: Sequence[ModelMatrix] = ()  # all the rows or a random part, for a rough start
+
+    def __init__(self, problem: Problem, family: ExponentialFamily) -> None:
+        self.problem, self.design = problem, problem.design
+        design, source, encode = problem.design, problem.source, problem.encoder
+        self._held: list[ModelMatrix] | None = None
+        noted = self._noting(family)
+        if source.in_memory:
+            matrices = list(source.map(encode, *self._reading))
+            self.observations, self.tally = functools.reduce(merge_each, map(noted, matrices))
+            self.sample = self._held = [x.without_zero_weights() for x in matrices if x.size]
+        else:
+            capacity = min(_SAMPLE_ROWS, _SAMPLE_CELLS // (design.width + 2))
+
+            def first_look(chunk: Chunk) -> list[Any]:
+                matrix = encode(chunk)
+                return [*noted(matrix), Reservoir.of(matrix.without_zero_weights().chunk, capacity)]
+
+            found = source.reduce(first_look, merge_each, *self._reading)
+            self.observations, self.tally, reservoir = found
+            self.sample = [encode(reservoir.rows)]
+            self._held = list(self.sample) if reservoir.is_whole else None
+        require_rows(problem, self.observations, self.tally.count)
+        first = next(matrix for matrix in self.sample if matrix.size)
+        self.shift = WrittenColumns(first, first.terms).shift[:-1]
+
+    @property
+    def is_held(self) -> bool:
+        return self._held is not None
+
+    def reduce(self, task: Callable[[ModelMatrix], T], merge: Merge[T]) -> T:
+        """One pass over the rows of positive weight."""
+        if self._held is not None:
+            return functools.reduce(merge, map(task, self._held))
+        encode = self.problem.encoder
+        return self.problem.source.reduce(
+            lambda chunk: task(encode(chunk).without_zero_weights()), merge, *self._reading
+        )
+
+    def regression(
+        self, point: LinearPredictor, reweighting: Reweighting, slack: Vector | None
+    ) -> tuple[float, Regression | None]:
+        """The deviance at a point and, if that is finite, the regression of the working residuals.
+
+        `slack` is the columns' own, from the first regression, which alone looks for rounding.
+        """
+        deviance, triangle = self.reduce(
+            partial(working_triangle, point, reweighting),
+            lambda a, b: (a[0] + b[0], a[1].merge(b[1])),
+        )
+        if not math.isfinite(deviance):
+            return deviance, None
+        triangle = replace(triangle, count=self.tally.count)  # with any rows that were set aside
+        if slack is None:
+            return deviance, Regression(*solved(self.problem, self.observations, triangle))
+        return deviance, Regression(*self._solved_with(slack, triangle))
+
+    def _solved_with(self, slack: Vector, triangle: Triangle) -> tuple[Triangle, Solution]:
+        triangle = replace(triangle, slack=np.maximum(triangle.slack, slack))
+        return triangle, solve(triangle, self.design.formula.intercept)
+
+    def without_settled_levels(self, is_open: Callable[[ModelMatrix], Mask]) -> None:
+        """Drop the absorbed levels whose open rows all have one outcome. Here there are none."""
+
+    def _noting(self, family: ExponentialFamily) -> Callable[[ModelMatrix], list[Any]]:
+        """What the first pass learns of each chunk. It holds no source, and so can travel."""
+        note, name = (
+            observation_recorder(self.design, self.problem.source),
+            str(self.design.formula.response),
+        )
+        return lambda matrix: [note(matrix), ResponseTally.of(family, name, matrix)]
+
+    @property
+    def _reading(self) -> tuple[list[str], int]:
+        return self.design.recipe.columns, chunk_rows(self.design, self.problem.source)
+
+
+def working_matrix(
+    point: LinearPredictor, reweighting: Reweighting, matrix: ModelMatrix
+) -> tuple[float, ModelMatrix]:
+    """The deviance of some rows, and their matrix with the working weights and residuals."""
+    weights, residuals, deviance = reweighting(matrix, slice(None), point.of(matrix))
+    if not math.isfinite(deviance):  # the step will be shortened, and these are not used
+        weights, residuals = np.ones(matrix.size), np.zeros(matrix.size)
+    return deviance, replace(matrix, response=residuals, offset=None, weights=weights)
+
+
+@np.errstate(all="ignore")
+def working_triangle(
+    point: LinearPredictor, reweighting: Reweighting, matrix: ModelMatrix
+) -> tuple[float, Triangle]:
+    """The deviance of some rows, and the triangle of their columns and working residuals."""
+    is_large = matrix.size * matrix.width**2 > SMALL_WORK
+    if is_large and not any(term.is_grouped for term in matrix.terms):
+        columns = _ReweightedColumns(matrix, point, reweighting)
+        triangle = triangle_by_products(columns, matrix.size)
+        deviance = math.fsum(columns.deviances.values())
+        if triangle or not math.isfinite(deviance):
+            return deviance, triangle or Triangle.empty(matrix.width)
+    deviance, working = working_matrix(point, reweighting, matrix)
+    return deviance, triangle_of(working)
+
+
+class _ReweightedColumns(WrittenColumns):
+    """Each block gets its η, its weights and its products while it is still in the cache."""
+
+    def __init__(
+        self, matrix: ModelMatrix, point: LinearPredictor, reweighting: Reweighting
+    ) -> None:
+        self.matrix, self.terms, self.shift = matrix, matrix.terms, np.append(point.shift, 0)
+        self._point, self._reweighting = point, reweighting
+        self.deviances: dict[int, float] = {}  # of each block, by its first row
+
+    def blocks(self, runs: Sequence[slice] | None = None) -> Iterator[tuple[slice, Matrix]]:
+        for rows, block in self.matrix.blocks(self.terms, self.shift, runs):
+            linear = self._point.values @ block[:-1]
+            weights, block[-1], deviance = self._reweighting(self.matrix, rows, linear)
+            self.deviances[rows.start] = deviance
+            block *= np.sqrt(weights)
+            yield rows, block
