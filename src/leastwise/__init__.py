@@ -12,6 +12,7 @@ from leastwise.api.groups.summaries import Summaries
 from leastwise.api.lasso import PenalizedModel, lasso, ridge
 from leastwise.api.linear_model import LinearModel
 from leastwise.api.lm import lm
+from leastwise.api.lmer import MixedModel, lmer
 from leastwise.api.loading import load
 from leastwise.api.many_models import Models
 from leastwise.api.read import read, scan
@@ -67,6 +68,7 @@ __all__ = [
     "LeastwiseError",
     "LeastwiseWarning",
     "LinearModel",
+    "MixedModel",
     "Models",
     "NamedValues",
     "NeweyWest",
@@ -87,6 +89,7 @@ __all__ = [
     "gls",
     "lasso",
     "lm",
+    "lmer",
     "load",
     "model_matrix",
     "pairs",

@@ -14,6 +14,7 @@ from leastwise.fitting.abilities import Has
 from leastwise.inference.anova import nested_table
 from leastwise.inference.comparison import USUAL_STARS, ComparisonOptions
 from leastwise.inference.deviance_tables import nested_deviance_table
+from leastwise.inference.likelihood_ratios import likelihood_ratio_table
 from leastwise.inference.nested_models import require_nested, require_same_rows
 from leastwise.inference.robust_anova import nested_wald_table
 from leastwise.support.display.table import Table
@@ -24,7 +25,7 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
     """Return the F or likelihood-ratio tests between nested models of the same rows.
 
     Each model is tested against the one before it, as in R's `anova`. A single model gives its own
-    table, as `model.anova()` does.
+    table, as `model.anova()` does. Mixed models are first refitted by maximum likelihood.
 
     Args:
         *models: The models, usually from the smallest to the largest.
@@ -38,6 +39,10 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
         model._covariance_kind() != models[0]._covariance_kind() for model in models
     ):
         raise LeastwiseError("The models have different kinds of standard error. Give vcov=.")
+    if any(model.formula.bars for model in models):
+        if any(model._covariance_kind(vcov) for model in models):
+            raise LeastwiseError('A test of a mixed model needs vcov="classical".')
+        return likelihood_ratio_table([model._data for model in models])
     if not all(model._fit.estimator.is_like(models[0]._fit.estimator) for model in models):
         raise LeastwiseError(
             "The models were fitted by different estimators or with different options, so neither "

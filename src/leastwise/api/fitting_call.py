@@ -29,6 +29,8 @@ def fit_formula(
     contrasts: Contrasts = None,
     vcov: Vcov = None,
     by: Names | None = None,
+    unit: PerRow = None,
+    time: PerRow = None,
 ) -> Any:
     """Fit a formula with any estimator. The other arguments are those of `lm`.
 
@@ -41,10 +43,12 @@ def fit_formula(
         source = source.chosen_by([name for way in ways for name in way.names()])
     parsed = parse_formula(formula, columns_for_dot(formula, ways, source))
     estimator.require_suitable(parsed)
+    per_row = {"weights": weights, "subset": subset, "unit": unit, "time": time}
+    estimator.require_arguments(per_row)
     if estimator.has_several_responses(parsed):
-        recipes, source = recipes_of(parsed, source, weights, subset)
+        recipes, source = recipes_of(parsed, source, **per_row)
         return Models(Fits.fitted(estimator, parsed, recipes, source, ways, contrasts, kind))
-    recipe, source = make_recipe(parsed, source, weights, subset)
+    recipe, source = make_recipe(parsed, source, **per_row)
     if ways:
         return Models(Fits.fitted(estimator, parsed, {"": recipe}, source, ways, contrasts, kind))
     fitted = estimator.fit_recipe(recipe, source, contrasts)

@@ -46,7 +46,7 @@ def make_parser() -> argparse.ArgumentParser:
             usage="%(prog)s FORMULA FILE [options]",
             allow_abbrev=False,
         )
-        each.set_defaults(command=command)
+        each.set_defaults(command=command, unit=None, time=None)
         each.add_argument(
             "formula", metavar="FORMULA", help='an R formula in quotes, such as "y ~ x + log(z)"'
         )
@@ -56,7 +56,9 @@ def make_parser() -> argparse.ArgumentParser:
             nargs="*" if command is commands.predict else "+",
             help="data files, a folder, a pattern, or - for standard input",
         )
-        for add_options in (*own_options, _add_fitting_options, _add_reading_options):
+        # The --time of select makes its folds, and no model with correlated errors can be selected.
+        timing = [] if command is commands.select else [_add_time_options]
+        for add_options in (*own_options, _add_fitting_options, *timing, _add_reading_options):
             add_options(each)
     return parser
 
@@ -68,12 +70,19 @@ def _add_fitting_options(parser: argparse.ArgumentParser) -> None:
     add("--family", help="for glm, which it implies: binomial, poisson, negative_binomial, ...")
     add("--link", help="for glm, such as probit (default: the family's usual link)")
     add("--firth", action="store_const", const=True, help="for glm: use Firth's penalty")
+    add("--ml", dest="reml", action="store_const", const=False, help="for lmer: not by REML")
     add("--weights", metavar="EXPRESSION", help='such as "1 / x^2"')
     add("--subset", metavar="EXPRESSION", help='the rows to use, such as "year > 2000"')
     add("--contrast", metavar="FACTOR=KIND", help="treatment, sum, helmert or poly", **_REPEATED)
     add("--vcov", metavar="KIND", help=f"the standard errors: {VCOV_KINDS}")
     add("--cluster", metavar="COLUMN", help="cluster them; repeat for more ways", **_REPEATED)
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+
+
+def _add_time_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("repeated measures, for ar1 or unstructured").add_argument
+    add("--unit", metavar="COLUMN", help="whose measurement a row is")
+    add("--time", metavar="EXPRESSION", help="when it was measured")
 
 
 def _add_reading_options(parser: argparse.ArgumentParser) -> None:
@@ -241,7 +250,8 @@ def _add_select_options(parser: argparse.ArgumentParser) -> None:
 
     add("--folds", metavar="N", type=int, help="cross-validate the whole choice")
     add("--groups", metavar="COLUMN", help="the same, with each group in one fold")
-    add("--time", metavar="COLUMN", help="the same, predicting each period from earlier ones")
+    by_period = "the same, predicting each period from earlier ones"
+    add("--time", dest="periods", metavar="COLUMN", help=by_period)
     add("--seed", metavar="N", type=int, default=0, help="for the folds (default 0)")
 
 

@@ -48,8 +48,8 @@ def predict(inputs: Inputs, options: Namespace) -> None:
                 f"{options.formula} holds several models, and predict takes one. Open it in Python "
                 "with lw.load."
             )
-        fitting = ("weights", "subset", "contrast", "estimator", *ESTIMATOR_FLAGS)
-        if not new or any(map(vars(options).get, fitting)):
+        fitting = ("weights", "subset", "unit", "time", "estimator", *ESTIMATOR_FLAGS)
+        if not new or options.contrast or any(getattr(options, x) is not None for x in fitting):
             raise LeastwiseError(
                 "A saved model needs --new FILE, and takes no --weights, --subset, --contrast "
                 "or --estimator, nor an estimator's options such as --family."
@@ -161,7 +161,8 @@ def compare(inputs: Inputs, options: Namespace) -> None:
 
 def select(inputs: Inputs, options: Namespace) -> None:
     """Choose terms, stepwise or from all subsets, or shrink them by ridge or the lasso."""
-    folds = {name: getattr(options, name) for name in ("folds", "seed", "groups", "time")}
+    folds = {name: getattr(options, name) for name in ("folds", "seed", "groups")}
+    folds["time"] = options.periods
     if "penalty" in inputs.estimator.option_names:
         _select_by_penalty(inputs, options, folds)
         return

@@ -19,12 +19,22 @@ from leastwise.covariance.hc import HC_NAMES
 from leastwise.covariance.kinds import Vcov
 from leastwise.data.files.read_options import ReadOptions
 from leastwise.data.sources.source import Source
-from leastwise.estimators.registry import estimator_named
+from leastwise.estimators.ols.estimator import OLS
+from leastwise.estimators.registry import ESTIMATORS, estimator_named
 from leastwise.fitting.estimator import Estimator
+from leastwise.formula.expansion import is_random
+from leastwise.formula.parser import parse_sides
+from leastwise.formula.syntax import Group
 from leastwise.support.errors import LeastwiseError
 from leastwise.support.writing import require_not_input
 
-ESTIMATOR_FLAGS = ("penalty", "family", "link", "firth")  # Each is an option of some estimator.
+ESTIMATOR_FLAGS = (
+    "penalty",
+    "family",
+    "link",
+    "firth",
+    "reml",
+)  # Each is an option of some estimator.
 CONNECTION_SECONDS = 10  # how long to wait for a Dask scheduler
 VCOV_KINDS = (
     "classical, HC0 to HC4, NeweyWest[:LAGS] or Bootstrap[:DRAWS[:SEED]]; "
@@ -82,7 +92,7 @@ class Inputs(ExitStack):
         options = self.options
         self._data = self._data or self.open(options.files)
         fitted: LinearModel | Models = fit_formula(
-            self.estimator,
+            self.estimator_for(formula or options.formula),
             formula or options.formula,
             self._data,
             weights=options.weights,
@@ -90,8 +100,20 @@ class Inputs(ExitStack):
             contrasts=self.contrasts,
             vcov=self.vcov,
             by=by,
+            unit=options.unit,
+            time=options.time,
         )
         return fitted
+
+    def estimator_for(self, formula: str) -> Estimator:
+        """Return the `estimator`, but if none was named, one that takes any random effects."""
+        _, right = parse_sides(formula)
+        has_bars = any(
+            isinstance(x, Group) and is_random(x.inner) for x in right.children or [right]
+        )
+        if has_bars and self.estimator == OLS and not self.options.estimator:
+            return next(each for each in ESTIMATORS.values() if each.has_random_effects)
+        return self.estimator
 
     @property
     def estimator(self) -> Estimator:

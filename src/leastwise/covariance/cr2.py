@@ -28,7 +28,7 @@ from leastwise.covariance.nested_effects import cluster_marks
 from leastwise.covariance.sandwich import MOST_UNSEEN, Unseen, cluster_cause
 from leastwise.covariance.satterthwaite import ClusterMatrices, KnownDegrees, Satterthwaite
 from leastwise.covariance.single_clusters import unseen_with_effects
-from leastwise.design.ids import Ids
+from leastwise.design.ids import Ids, places_within
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.cluster_rows import ClusterRows
 from leastwise.fitting.covariance import FTest
@@ -101,7 +101,7 @@ class HatColumns:
         if not _has_sampling_weights(fit):
             return cls(fit, nested, [])
         marks = cluster_marks(fit, ways, [(effect, 0) for effect in nested])
-        return cls(fit, nested, list(map(_places_within, marks)))
+        return cls(fit, nested, list(map(places_within, marks)))
 
     @property
     def _is_crossed(self) -> bool:
@@ -256,11 +256,3 @@ def _residual_maker(dummy_columns: Matrix) -> Matrix:
 def _require_feasible(hat: HatColumns, clusters: int) -> None:
     if obstacle := hat.obstacle(clusters):
         raise LeastwiseError(obstacle)
-
-
-def _places_within(clusters: Vector) -> Indices:
-    """Return each level's number within its cluster, from 0, given the cluster of each level."""
-    order = clusters.argsort(kind="stable")
-    places = np.empty(len(order), np.intp)
-    places[order] = np.arange(len(order)) - clusters[order].searchsorted(clusters[order])
-    return places

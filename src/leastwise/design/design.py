@@ -152,17 +152,19 @@ class Design:
         A variable that the new formula drops must still be present for a row to be used.
         """
         own = {
-            *formula.predictors,
+            *formula.coded_variables,
             formula.response,
             *formula.offsets,
             self.recipe.weights,
-            *formula.absorbed_variables,
+            self.recipe.unit,
+            self.recipe.time,
+            *formula.grouping_variables,
             *self.recipe.other_responses,
         }
         others = tuple(variable for variable in self.recipe.variables if variable not in own)
         recipe = replace(self.recipe, formula=formula, also_complete=others)
         # The levels of a dropped factor could name people, and must not reach a pickle.
-        variables = {v: self.variables[v] for v in formula.predictors if v in self.variables}
+        variables = {v: self.variables[v] for v in formula.coded_variables if v in self.variables}
         return replace(self, recipe=recipe, variables=variables)
 
     def encode(self, chunk: Chunk, assume_finite: bool = False) -> ModelMatrix:

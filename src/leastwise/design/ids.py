@@ -66,12 +66,19 @@ class Ids:
         """Return ids with a group for each combination of the given ids that occurs in a row."""
         cells, *others = ways
         for way in others:
-            cells = cls(*_distinct(cells.codes * way.count + way.codes))
+            if not cells.is_nested_in(way):
+                cells = cls(*_distinct(cells.codes * way.count + way.codes))
         return cells
 
     @property
     def count(self) -> int:
         return len(self.labels)
+
+    def is_nested_in(self, other: "Ids") -> bool:
+        """Return whether all the rows of each of these groups are in one group of the other."""
+        if self.count < other.count:
+            return False
+        return np.array_equal(other.of_cells(self).codes.take(self.codes), other.codes)
 
     def of_cells(self, cells: "Ids") -> "Ids":
         """Return these ids with one entry for each cell, in place of one for each row.
@@ -133,6 +140,14 @@ class Numbering:
     @cached_property
     def _places(self) -> dict[str, int]:
         return dict(zip(self.labels, range(len(self.labels)), strict=True))
+
+
+def places_within(groups: Labels) -> Indices:
+    """Return the number of each item among those of its own group, from 0, in their given order."""
+    order = groups.argsort(kind="stable")
+    places = np.empty(len(order), np.intp)
+    places[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    return places
 
 
 def add_by_group(sums: Iterable[Vector], codes: Indices, block: Matrix) -> None:

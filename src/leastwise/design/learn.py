@@ -53,7 +53,8 @@ def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) ->
         each.variable: checked_levels(each, kinds[each.variable], recipe, source)
         for each in counts or []
     }
-    variables = {v: _variable(v, kinds[v], levels.get(v, ())) for v in recipe.formula.predictors}
+    coded = recipe.formula.coded_variables
+    variables = {v: _variable(v, kinds[v], levels.get(v, ())) for v in coded}
     response, outcomes = recipe.formula.response, tuple[str, ...]()
     if response and recipe.takes_outcomes:
         outcomes = checked_outcome_levels(response, levels.get(response, ()))
@@ -81,7 +82,7 @@ def statistics_to_keep(design: Design) -> Learned:
     """
     recipe = design.recipe
     schema = design.schema()
-    predictors = design.formula.predictors
+    predictors = design.formula.coded_variables
     flexible = [x for x in predictors if not (is_call(x, "poly") or is_call(x, "scale"))]
     fixed = [x for x in recipe.variables if x not in flexible]
 

@@ -61,6 +61,8 @@ class Recipe:
     learned_for_subset: Learned = field(default_factory=dict)  # from all rows, for its condition
     # A row must also have the other responses of a cbind(), so that their models share their rows.
     other_responses: tuple[Expression, ...] = ()
+    unit: Expression | None = None  # whose repeated measures a row belongs to
+    time: Expression | None = None  # when a row was measured
     # This says whether the response may be two levels, or counts of successes and failures.
     takes_outcomes: bool = field(default=False, compare=False)
     # Under by=, this is the model's group. The source, and not the recipe, selects its rows.
@@ -71,13 +73,24 @@ class Recipe:
         """Every variable that must be present for a row to be used."""
         formula = self.formula
         every = (formula.response, *formula.predictors, *formula.offsets, self.weights)
-        others = (*formula.absorbed_variables, *self.other_responses, *self.also_complete)
-        return list(dict.fromkeys(filter(None, every + others)))
+        of_effects = (*formula.grouping_variables, *formula.random_slopes, self.unit, self.time)
+        others = (*self.other_responses, *self.also_complete)
+        return list(dict.fromkeys(filter(None, every + of_effects + others)))
+
+    @property
+    def arguments(self) -> dict[str, Expression | None]:
+        """The fitting function's arguments that have a value for each row, by name."""
+        return {
+            "subset": self.subset,
+            "weights": self.weights,
+            "unit": self.unit,
+            "time": self.time,
+        }
 
     @property
     def possible_factors(self) -> list[Expression]:
         """The variables that have levels to be learned, if they prove to be factors."""
-        predictors, response = self.formula.predictors, self.formula.response
+        predictors, response = self.formula.coded_variables, self.formula.response
         return [*predictors, response] if response and self.takes_outcomes else list(predictors)
 
     @cached_property
@@ -88,9 +101,11 @@ class Recipe:
 
     @property
     def codes(self) -> list[str]:
-        """The columns whose values are categories: absorbed, or in a function such as `factor`."""
-        absorbed = (x for x in self.formula.absorbed_variables if isinstance(x, Name))
-        return self.columns_of([*taken_for_levels(self.variables), *absorbed])
+        """The columns whose values are categories: groupings, or in a function such as `factor`."""
+        groupings = (
+            x for x in (*self.formula.grouping_variables, self.unit) if isinstance(x, Name)
+        )
+        return self.columns_of([*taken_for_levels(self.variables), *groupings])
 
     @property
     def matrices(self) -> Learned:

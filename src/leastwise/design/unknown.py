@@ -21,10 +21,7 @@ _ADVICE = {
     "Q": "Put the name in backticks.",
     "cr": "Use ns().",
     "s": "For a smooth curve, use ns(x, df = 4).",
-    "Error": (
-        "There are no error strata, and adding the blocks as a factor would test a whole-plot "
-        "treatment against the wrong error. Test it on the means of the whole plots."
-    ),
+    "Error": "Write an error stratum as a random effect, such as (1 | block), for lw.lmer.",
     "i": "For a coefficient at each level, write factor(f), or factor(f):x for a slope at each.",
     "lag": "In R it silently does nothing. Add a lagged column, as with the frame's shift(1).",
     "wday": "For the day of the week as a factor, use weekdays().",

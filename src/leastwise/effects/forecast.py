@@ -87,6 +87,8 @@ class PredictionRequest:
             rest = ""
             if formula.offsets:
                 rest += " and the offset"
+            if formula.bars:
+                rest += " and the random effects"
             if formula.absorbed:
                 rest += " and the absorbed effects about their mean"
             return [
@@ -153,7 +155,7 @@ class PredictionRequest:
             if (smearing := log_smearing(self.data)) is None:
                 raise LeastwiseError(
                     "The smeared mean is for an unweighted fit to a logged response, and not for "
-                    'rlm. Use back_transform="median".'
+                    'rlm or lmer. Use back_transform="median".'
                 )
             if self.predictions.interval == "prediction":
                 lift[0] = smearing  # the interval is for one response, not a mean, so its ends stay

@@ -104,7 +104,7 @@ def score(data: FittedData[Fit], new: Source, weights: PerRow, unseen: str) -> N
     design, extents = data.fit.design, data.extents()
     predictions = Predictions(data.fit.default_covariance(), unseen=unseen)
     weights, source = per_row("weights", weights, read_as_fitted(design, new), ())
-    columns = columns_needed(design, source, [*predictions.absorbed, _response(design)])
+    columns = columns_needed(design, source, [*predictions.effect_variables, _response(design)])
     columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
 
     family = data.fit.family
@@ -143,7 +143,9 @@ def augmented(fit: Fit, new: Source, unseen: str) -> Any:
     predictions = Predictions(fit.default_covariance(), unseen=unseen)
     response = _response(design)
     has_response = all(map(source.answers_to, design.recipe.columns_of([response])))
-    also = [*predictions.absorbed, response] if has_response else predictions.absorbed
+    also = (
+        [*predictions.effect_variables, response] if has_response else predictions.effect_variables
+    )
     columns = columns_needed(design, source, also)
 
     def added(chunk: Chunk) -> Matrix:

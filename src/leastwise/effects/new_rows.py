@@ -46,6 +46,13 @@ def columns_needed(design: Design, source: Source, also: Sequence[Expression] = 
                 f"The new data must hold {name} as an array of two dimensions, or a frame."
             )
     columns = design.recipe.columns_of([*design.inputs, *also])
+    for term in design.formula.random:
+        absent = [x for x in design.recipe.columns_of(term.group) if not source.answers_to(x)]
+        if absent and absent[0] in columns:
+            raise LeastwiseError(
+                f"The new data has no column '{absent[0]}', which the random effects need. To "
+                "predict for the population, without them, use predict(new, random=False)."
+            )
     for name in columns:
         require_column(name, source, "the new data")
     return columns
@@ -62,8 +69,8 @@ def weights_in(source: Source, recipe: Recipe) -> Expression | None:
 def with_seen_levels(design: Design, frame: ModelFrame) -> ModelFrame:
     """The rows in which every factor has a level that the fit saw."""
     is_seen = np.ones(frame.chunk.size, bool)
-    for predictor in design.formula.predictors:
-        if (variable := design.variables[predictor]).is_factor:
+    for predictor, variable in design.variables.items():
+        if variable.is_factor and predictor in frame.variables:
             is_seen &= frame.variables[predictor].factor().codes_among(variable.levels) >= 0
     if is_seen.all():
         return frame

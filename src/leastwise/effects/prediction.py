@@ -1,7 +1,7 @@
 """Predictions for new rows, with their intervals."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -25,7 +25,7 @@ from leastwise.fitting.links import IDENTITY
 from leastwise.formula.syntax import Expression
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.display.row_names import RowNames
-from leastwise.support.distributions import f_quantile, ratio
+from leastwise.support.distributions import f_quantile
 from leastwise.support.errors import (
     LeastwiseError,
     plural,
@@ -85,12 +85,14 @@ class Predictions:
     terms: TermParts | None = None  # if given, each term's part replaces the whole prediction
     unseen: str = "error"  # or "nan", for a row with a level that the fit never saw
     on_link_scale: bool = False
+    with_random: bool = True  # whether a known level's own random effects are added
 
     def __post_init__(self) -> None:
         require_choice("unseen", self.unseen, ["error", "nan"])
         require_choice("interval", self.interval, [None, "none", "confidence", "prediction"])
         require_probability("level", self.level)
         require_switch("se", self.with_se)
+        require_switch("random", self.with_random)
         require_switch("simultaneous", self.is_simultaneous)
         if self.is_simultaneous and self.interval != "confidence":
             raise LeastwiseError('A simultaneous band is for the mean: give interval="confidence".')
@@ -119,10 +121,12 @@ class Predictions:
         """
         link = IDENTITY if self.on_link_scale else self.covariance.fit.link
         rows = [link.mean(found.values)]
-        if len(self.columns) > 1:
+        if self.with_se or self.interval == "confidence":
             means = self.covariance.estimates(found)
         if self.has_interval:
-            ends = [link.mean(limit) for limit in self._limits(means, weights)]
+            is_for_one = self.interval == "prediction"
+            targets = self.covariance.new_responses(found, weights) if is_for_one else means
+            ends = [link.mean(limit) for limit in self._limits(targets)]
             if not link.is_identity:  # a decreasing link swaps the two limits
                 ends = list(np.sort(ends, axis=0))
             rows += ends
@@ -130,33 +134,35 @@ class Predictions:
             rows.append(means.std_errors * np.abs(link.slope(found.values)))
         return rows[0][None] if len(rows) == 1 else np.array(rows)
 
-    def _limits(self, means: Estimates, weights: Vector | None) -> list[Vector]:
+    def _limits(self, means: Estimates) -> list[Vector]:
         """The lower and upper limits of the interval, on the scale of the linear predictor."""
         fit = self.covariance.fit
         if self.is_simultaneous:  # Working and Hotelling (1929)
             reach = np.sqrt(fit.rank * f_quantile(self.level, fit.rank, means.df))
             return [means.values + side * reach * means.std_errors for side in (-1, 1)]
-        if self.interval == "prediction":
-            # One new response has the variance of the mean, plus σ² over its weight.
-            error_sd = ratio(fit.scale, 1 if weights is None else np.sqrt(weights))
-            means = replace(means, std_errors=np.hypot(means.std_errors, error_sd))
         return list(means.limits(self.level).values())
 
     def of_rows(self, matrix: ModelMatrix, weights: Vector | None) -> Matrix:
         """A row for each of `columns`, for the rows of a model matrix."""
         if self.terms:
             return self.terms.of_rows(matrix)
-        return self.at(self.covariance.fit.predict(matrix, len(self.columns) > 1), weights)
+        fit = self.covariance.fit
+        predict = fit.predict if self.with_random else fit.predict_for_population
+        return self.at(predict(matrix, len(self.columns) > 1), weights)
 
     def of_fitted(self, fitted: FittedChunk) -> Predicted:
         return Predicted(fitted.chunk.names(), self.of_rows(fitted.matrix, fitted.matrix.weights))
 
     @property
-    def absorbed(self) -> tuple[Expression, ...]:
-        """The absorbed effects' variables, which new rows need unless only terms are wanted."""
+    def effect_variables(self) -> tuple[Expression, ...]:
+        """The variables of the absorbed or random effects that these predictions need."""
+        formula = self.covariance.fit.design.formula
         if self.terms:
             return ()
-        return self.covariance.fit.design.formula.absorbed_variables
+        if self.with_random:
+            return (*formula.grouping_variables, *formula.random_slopes)
+        slopes = formula.random_slopes if self.interval == "prediction" else ()
+        return (*formula.absorbed_variables, *slopes)
 
     def of_new(
         self, chunk: Chunk, extents: Extents, weights: Expression | None = None
@@ -167,7 +173,7 @@ class Predictions:
         """
         design = self.covariance.fit.design
         design.require_same_kinds(chunk)
-        frame = design.new_frame(chunk, self.absorbed)
+        frame = design.new_frame(chunk, self.effect_variables)
         if self.unseen == "nan":
             frame = with_seen_levels(design, frame)
         given = evaluate_frozen(weights, frame.chunk, design.recipe.learned) if weights else None
@@ -184,7 +190,7 @@ class Predictions:
     ) -> Iterator[Predicted]:
         """The predictions for each chunk of `source` in turn. Any warnings come after the last."""
         fit = self.covariance.fit
-        columns = columns_needed(fit.design, source, self.absorbed)
+        columns = columns_needed(fit.design, source, self.effect_variables)
         columns = list(dict.fromkeys(columns + columns_used([weights] if weights else [], source)))
         source.require_order("a prediction for each row", "", columns)
         cautions = Cautions()

@@ -78,17 +78,23 @@ class Reestimated(Fit):
 
 
 def least_squares_start(problem: Problem, lacking: str) -> FittedData[LeastSquares]:
-    """Return the least-squares fit from which an estimator sets out, and refuse an exact one.
+    """Return the least-squares fit from which an estimator sets out, unless it is exact."""
+    start = Linearization.of(problem)
+    if start.solution.count > len(start.solution.kept):  # Each estimator explains too few rows.
+        require_residuals(start, lacking)
+    return FittedData(LeastSquares(start), problem.source)
+
+
+def require_residuals(start: Linearization, lacking: str) -> None:
+    """Refuse a least-squares fit that is exact.
 
     `lacking` completes the refusal: "The least-squares fit is exact, so there are ...".
     """
-    start = LeastSquares(Linearization.of(problem))
-    if start.df_residual and not start.rss:
+    if not start.solution.rss:
         raise LeastwiseError(
             f"The least-squares fit is exact up to rounding, so there are {lacking}. Use lm(). "
             "Is the response computed from the predictors?"
         )
-    return FittedData(start, problem.source)
 
 
 def no_lone_rows(rank: int) -> Matrix:

@@ -56,13 +56,15 @@ def updated(
     """
     fit = data.fit
     recipe = fit.design.recipe
-    per_row = {"weights": recipe.weights, "subset": recipe.subset}
+    per_row = recipe.arguments
     own_options = fit.estimator.option_names
     for name in given:
         choices = ["data", *per_row, "contrasts", "vcov", *own_options]
         require_choice("An argument of update", name, choices)
     new_options = {name: value for name, value in given.items() if name in own_options}
     estimator = fit.estimator.with_options(new_options)
+    estimator.require_arguments(given)
+    estimator.require_suitable(formula)
 
     if not (new or given) and (shortcut := _updated_from_triangle(data, formula)):
         return shortcut
@@ -96,7 +98,7 @@ def _updated_from_triangle(data: FittedData[Fit], formula: Formula) -> FittedDat
     fit = data.fit
     recipe = fit.design.recipe
     # Dropping a variable or an effect may bring back rows that were left out on its account.
-    if fit.observations.incomplete or formula.absorbed:
+    if fit.observations.incomplete or formula.grouping_variables:
         return None
     # What a dropped variable had learned, such as the values behind rank(x), must go with it.
     dropped = set(recipe.variables).difference(formula.predictors, [formula.response])
@@ -164,5 +166,5 @@ def _is_elsewhere(positions: Indices, chunk: Chunk) -> Mask:
 
 def contrasts_for(design: Design, formula: Formula) -> Contrasts:
     """Return the design's contrasts for those of its factors that are also in `formula`."""
-    shared = (design.variables[v] for v in formula.predictors if v in design.variables)
+    shared = (design.variables[v] for v in formula.coded_variables if v in design.variables)
     return {v.expression.text: v.contrast for v in shared if v.is_factor}

@@ -4,6 +4,7 @@ from typing import Any
 
 from leastwise.estimators.glm.estimator import GeneralizedLinear
 from leastwise.estimators.gls.estimator import GeneralizedLeastSquares
+from leastwise.estimators.mixed.estimator import LinearMixed
 from leastwise.estimators.ols.estimator import OLS
 from leastwise.estimators.penalized.estimator import LassoRegression, RidgeRegression
 from leastwise.estimators.robust.estimator import RobustRegression
@@ -42,9 +43,11 @@ def estimator_named(argument: str, name: str | None, **options: Any) -> Estimato
 register(
     OLS,
     GeneralizedLinear(),
+    LinearMixed(),
     RobustRegression("mm"),
     RobustRegression("huber"),
     GeneralizedLeastSquares("ar1"),
+    GeneralizedLeastSquares("unstructured"),
     LassoRegression(),
     RidgeRegression(),
 )

@@ -1,4 +1,4 @@
-"""Turning the formula, `weights` and `subset` of a fitting function into a `Recipe`.
+"""Turning the formula, `weights`, `subset`, `unit` and `time` of a fit into a `Recipe`.
 
 An argument with a value for each row may be an expression or an array. An array is attached to the
 source as an extra column, so that later code sees only expressions.
@@ -17,7 +17,8 @@ from leastwise.data.sources.frames import require_same_index
 from leastwise.data.sources.source import Source
 from leastwise.design.comparisons import require_known_levels
 from leastwise.design.evaluate import evaluate_frozen
-from leastwise.design.recipe import Recipe, columns_used, recipe_for
+from leastwise.design.id_variables import require_no_arithmetic
+from leastwise.design.recipe import Recipe, columns_used
 from leastwise.design.unknown import require_known_functions
 from leastwise.fitting.listed_rows import times_listed
 from leastwise.formula.formula import Formula
@@ -29,7 +30,12 @@ PerRow: TypeAlias = Any  # This is an expression in the formula language, or an 
 
 
 def make_recipe(
-    formula: Formula, source: Source, weights: PerRow = None, subset: PerRow = None
+    formula: Formula,
+    source: Source,
+    weights: PerRow = None,
+    subset: PerRow = None,
+    unit: PerRow = None,
+    time: PerRow = None,
 ) -> tuple[Recipe, Source]:
     """Return the checked recipe for one response, and the source with any arrays attached."""
     if formula.response is None:
@@ -39,7 +45,11 @@ def make_recipe(
     variables = [formula.response, *formula.predictors]
     weights, source = per_row("weights", weights, source, variables)
     subset, source = per_row("subset", subset, source, variables)
-    recipe = recipe_for(formula, source, weights, subset)
+    unit, source = per_row("unit", unit, source, variables)
+    time, source = per_row("time", time, source, variables)
+    if unit:
+        require_no_arithmetic("unit", unit)
+    recipe = Recipe(formula, frozenset(), weights, subset, unit=unit, time=time).reading(source)
     source = source.chosen_by(subset.names()) if subset else source
     require_known_levels(recipe, source.with_codes(recipe.codes))
     return recipe, source

@@ -5,7 +5,7 @@ coefficients has the *coordinates* c L, so its variance is the quadratic form of
 methods here take a matrix of coordinates, with a row for each combination.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -82,6 +82,8 @@ class Covariance:
     df: float  # Tests use these degrees of freedom, unless a subclass overrides `df_of`.
     description: str | None = None  # This names the kind of covariance, if the user chose one.
     is_classical: ClassVar[bool] = True
+    # If the model itself gives each test its own degrees of freedom, this names the method.
+    df_method: ClassVar[str] = ""
 
     @property
     def notes(self) -> list[str]:
@@ -102,6 +104,12 @@ class Covariance:
         draws = None if moves is None else combinations.values + moves
         return Estimates(combinations.values, std_errors, df, self.why_no_error(coordinates), draws)
 
+    def new_responses(self, found: Combinations, weights: Vector | None) -> Estimates:
+        """Return predictions with the standard error of one new response, of the given weight."""
+        means = self.estimates(found)
+        error_sd = ratio(self.fit.scale, 1 if weights is None else np.sqrt(weights))
+        return replace(means, std_errors=np.hypot(means.std_errors, error_sd))
+
     def corrected_for_curvature(self) -> "Covariance":
         """Return this covariance with the fit's true bread in place of (XᵀWX)⁻¹.
 
@@ -120,6 +128,13 @@ class Covariance:
         `departures` are the estimates minus the hypothesized values.
         """
         return FTest(self.wald_f(basis, departures), len(departures), self.df)
+
+    def joint_df(self, stated: Matrix) -> float | None:
+        """Return the denominator df of `joint_test`, if they depend on how it is `stated`.
+
+        The rows of `stated` are the coordinates of the equations as they were written.
+        """
+        return None
 
     def df_of(self, coordinates: Matrix) -> Vector | float:
         """Return the degrees of freedom of each combination, or one number that serves for all."""

@@ -19,6 +19,8 @@ from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
 from leastwise.formula.formula import Formula
+from leastwise.formula.parser import parse_sides
+from leastwise.formula.syntax import Chain, Expression, Group, Literal, is_call
 from leastwise.support.errors import LeastwiseError
 
 if TYPE_CHECKING:
@@ -34,6 +36,9 @@ class Estimator(ABC):
 
     function: ClassVar[str]  # This names the function that users call, such as "lm".
     can_absorb: ClassVar[bool] = False  # This says whether the formula may have effects after |.
+
+    has_random_effects: ClassVar[bool] = False  # This says whether it takes terms such as (1 | g).
+    uses_time: ClassVar[bool] = False  # This says whether `unit` and `time` have a meaning for it.
 
     @property
     def name(self) -> str:
@@ -54,6 +59,11 @@ class Estimator(ABC):
     def takes_outcomes(self) -> bool:
         """Return whether the response may be two levels, or `cbind(successes, failures)`."""
         return False
+
+    @property
+    def by_maximum_likelihood(self) -> "Estimator":
+        """Return the estimator whose likelihoods can be compared across different fixed effects."""
+        return self
 
     def is_like(self, other: "Estimator") -> bool:
         """Return whether the two estimators fit the same formula in the same way."""
@@ -96,10 +106,34 @@ class Estimator(ABC):
 
     def require_suitable(self, formula: Formula) -> None:
         """Refuse a formula that this estimator cannot fit, before any row is read."""
+        if any(is_call(variable, "Error") for variable in formula.predictors):
+            raise LeastwiseError(
+                "The strata of Error() are random effects, which give the same F tests in a "
+                f"balanced design. Use {_mixed_call(formula)}.anova()."
+            )
+        if formula.bars and not self.has_random_effects:
+            raise LeastwiseError(
+                f"({formula.bars[0]}) is a random effect, which {self.function} does not have. "
+                f"{self.instead_of_random_effects(formula)} For a logical or, put the condition "
+                "in I()."
+            )
         if formula.absorbed and not self.can_absorb:
             raise LeastwiseError(
                 f"{self.function} absorbs no effects. Move them before the | as factors."
             )
+
+    def require_arguments(self, given: Mapping[str, Any]) -> None:
+        """Refuse a `unit` or a `time` among the `given` arguments, if it would have no effect."""
+        for name in ("unit", "time"):
+            if given.get(name) is not None and not self.uses_time:
+                raise LeastwiseError(
+                    f"{name} has no meaning for {self.function}. Use it with gls, for errors that "
+                    "are correlated over time."
+                )
+
+    def instead_of_random_effects(self, formula: Formula) -> str:
+        """Return the advice for a formula whose random effects this estimator cannot fit."""
+        return f"Use {_mixed_call(formula)}."
 
     @property
     def option_names(self) -> list[str]:
@@ -130,3 +164,14 @@ class Estimator(ABC):
         `folds` divides those same rows again, for an estimator that must tune a penalty.
         """
         raise NotImplementedError
+
+
+def _mixed_call(formula: Formula) -> str:
+    """Return the call of `lmer` that fits a formula, with any `Error(a/b)` as `(1 | a/b)`."""
+
+    def as_random(node: Expression) -> Expression | None:
+        is_strata = is_call(node, "Error") and len(node.children) == 1
+        return Group(Chain([Literal(1.0), *node.children], ["|"])) if is_strata else None
+
+    _, right = parse_sides(str(formula))
+    return f"lw.lmer({Literal(f'{formula.response} ~ {right.substituted(as_random)}')}, data)"

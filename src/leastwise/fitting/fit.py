@@ -20,6 +20,7 @@ from leastwise.fitting.abilities import NEEDS, Has
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.family import Family
+from leastwise.fitting.group_effects import EffectsOfNewRows
 from leastwise.fitting.large_factor import LargeFactor
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.links import IDENTITY, LOG, Link
@@ -65,6 +66,7 @@ class Fit:
     allows_for: Collection[str] = ()
     # These say whether a summary shows the residuals' quartiles, and the test that slopes are 0.
     shows_residuals = shows_f_test = False
+    usual_anova_type = 1  # `anova` gives this type by default, if the terms have an order.
     # An iteration stops short of the exact answer, so √RSS recomputed from the rows may differ
     # from the stored value by this share.
     convergence_slack = 1e-6
@@ -127,6 +129,11 @@ class Fit:
     def parameters(self) -> int:
         """Return the number of estimated coefficients, including any absorbed effects."""
         return self.nobs - self.df_residual
+
+    @property
+    def likelihood_parameters(self) -> int:
+        """Return the number of parameters of a normal likelihood, which include the variance."""
+        return self.parameters + 1
 
     def default_covariance(self) -> Covariance:
         """Return the covariance that is used unless `vcov=` asks for another."""
@@ -279,7 +286,16 @@ class Fit:
 
     def predict(self, matrix: ModelMatrix, with_coordinates: bool) -> Combinations:
         """Return η for any rows, or NaN where it is not estimable. X is never written out."""
-        effects = self.effects.of_new_rows(matrix)
+        return self.predict_with(self.effects.of_new_rows(matrix), matrix, with_coordinates)
+
+    def predict_for_population(self, matrix: ModelMatrix, with_coordinates: bool) -> Combinations:
+        """Return what `predict` does, but with any random effects at their mean of 0."""
+        return self.predict(matrix, with_coordinates)
+
+    def predict_with(
+        self, effects: EffectsOfNewRows, matrix: ModelMatrix, with_coordinates: bool
+    ) -> Combinations:
+        """Return η for any rows, given what their groups' effects add to it."""
         values = self.without_effects(matrix)[0] + effects.values
         if not (with_coordinates or len(self.aliased)):
             return Combinations(values, np.empty((matrix.size, 0)))

@@ -1,8 +1,8 @@
 """Effects for the levels of a grouping, which a fit holds apart from its coefficients.
 
-The firm effects in `y ~ x | firm` are an example. `GroupEffects` is the interface, and also serves
-as it is for the usual fit that has no such effects. So other code calls its methods without asking
-what kind of effects a fit has.
+They are absorbed in `y ~ x | firm`, and random in `y ~ x + (1 | firm)`. `GroupEffects` is the
+interface, and also serves as it is for the usual fit that has no such effects. So other code calls
+its methods without asking what kind of effects a fit has.
 """
 
 from collections.abc import Sequence
@@ -36,6 +36,17 @@ class EffectsOfNewRows:
     aliased_parts: Matrix | float = 0.0
 
 
+@dataclass(frozen=True)
+class RandomLevels:
+    """The predicted random effects of one grouping, with a row for each of their `names`."""
+
+    levels: EffectLevels
+    names: Sequence[str]
+    values: Matrix
+    std_errors: Matrix  # These are the effects' standard deviations, given the data and β.
+    covariance: Matrix  # This is the covariance of the effects in the population of levels.
+
+
 class GroupEffects:
     """The interface of group effects. Each method here gives the answer for having none."""
 
@@ -56,6 +67,11 @@ class GroupEffects:
     @property
     def levels(self) -> Sequence[EffectLevels]:
         """Return the levels of each effect that is estimated freely, the largest effect first."""
+        return ()
+
+    @property
+    def random_levels(self) -> Sequence[RandomLevels]:
+        """Return the effects of each grouping whose levels are drawn from a population."""
         return ()
 
     @property

@@ -18,7 +18,7 @@ from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
 from leastwise.design.grouping import name_of
 from leastwise.design.learn import learn_design, within_limits
-from leastwise.design.recipe import Recipe, recipe_for
+from leastwise.design.recipe import Recipe
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.linearization import Linearization
@@ -34,7 +34,7 @@ from leastwise.support.errors import LeastwiseError
 
 
 def recipes_of(
-    formula: Formula, source: Source, weights: PerRow, subset: PerRow
+    formula: Formula, source: Source, **arguments: PerRow
 ) -> tuple[dict[str, Recipe], Source]:
     """Return a recipe for each response by its name, and the source with any arrays attached.
 
@@ -47,11 +47,8 @@ def recipes_of(
     for y in cbind.children:
         if y in formula.predictors or is_call(y, "cbind"):
             raise LeastwiseError(f"{y} cannot be one of the responses in {formula}.")
-    first, source = make_recipe(
-        replace(formula, response=cbind.children[0]), source, weights, subset
-    )
-
-    whole = recipe_for(first.formula, source, first.weights, first.subset, cbind.children)
+    first, source = make_recipe(replace(formula, response=cbind.children[0]), source, **arguments)
+    whole = replace(first, also_complete=cbind.children).reading(source)
 
     def recipe_of(y: Expression) -> Recipe:
         others = tuple(other for other in cbind.children if other != y)

@@ -21,6 +21,8 @@ class SummaryText:
     title: Sequence[str] = ()  # These lines go above the call.
     above: Sequence[str] = ()  # These lines go between the residuals and the coefficients.
     coefficients_heading: str = "Coefficients:"
+    shows_call: bool = True
+    scales_residuals: bool = False  # This says whether the residuals are shown divided by σ.
 
 
 def residual_error_line(sigma: float, df: int) -> str:
@@ -55,6 +57,9 @@ _HEADINGS = {
     "r_squared": "R-squared",
     "adj_r_squared": "Adjusted R-squared",
     "within_r_squared": "Within R-squared",
+    "marginal_r_squared": "Marginal R-squared",
+    "conditional_r_squared": "Conditional R-squared",
+    "icc": "Intraclass correlation",
     "sigma": "Residual std. error",
     "rho": "AR(1) correlation",
     "nonzero": "Slopes not 0",

@@ -27,18 +27,11 @@ class Expansion:
     may be a typing mistake.
     """
 
-    def __init__(
-        self, right: Expression, dot: Sequence[str] | None, known: Sequence[Expression] = ()
-    ) -> None:
-        """Expand `right`, in which a dot stands for the columns named in `dot`.
-
-        `known` lists the variables of an existing model. These are accepted even if they contain a
-        `|`, which is otherwise refused as a random effect.
-        """
+    def __init__(self, right: Expression, dot: Sequence[str] | None) -> None:
+        """Expand `right`, in which a dot stands for the columns named in `dot`."""
         self.variables: dict[Expression, int] = {}
         self.intercept = True
         self._dot = dot
-        self._known = known
         self._removing = False  # true under a minus sign, where 0 and 1 swap their meanings
         self._product_count = 0
         self._removed_in_vain: list[int] = []
@@ -67,12 +60,6 @@ class Expansion:
                 for symbol, operand in zip(node.operators, node.children[1:], strict=True):
                     terms = _within_limit(self._combine(terms, symbol, operand, node))
                 return terms
-            case Chain(operators=("|", *_)) if node not in self._known:
-                raise LeastwiseError(
-                    f"In {node}, the | would mark a random effect, which lm does not have. For a "
-                    f"fixed effect of each group, end the formula with | {node.children[-1]}, "
-                    "outside any parentheses. For a logical or, put the condition in I()."
-                )
         return self._variable(node)
 
     def _variable(self, node: Expression) -> _Terms:
@@ -169,6 +156,11 @@ class Expansion:
             products.update({first | second: None for second in right})
             _within_limit(products)
         return products
+
+
+def is_random(variable: Expression) -> bool:
+    """Return whether a variable of an expansion is a random effect, such as `1 | school`."""
+    return isinstance(variable, Chain) and variable.operators[0] in ("|", "||")
 
 
 def _interaction_of_all(terms: Iterable[int]) -> _Terms:

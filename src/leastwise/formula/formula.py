@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from leastwise.formula.bar import absorbed_effects, split_at_bar, without_factor
-from leastwise.formula.expansion import Expansion
-from leastwise.formula.parser import parse_sides
+from leastwise.formula.expansion import Expansion, is_random
+from leastwise.formula.parser import parse_expression, parse_sides
+from leastwise.formula.random_terms import RandomTerm, random_terms
 from leastwise.formula.syntax import (
+    Call,
     Chain,
     Dot,
     Expression,
@@ -74,6 +76,7 @@ class Formula:
     offsets: tuple[Expression, ...] = ()
     typed: str | None = field(default=None, compare=False)  # the right side as the user wrote it
     absorbed: tuple[Term, ...] = ()  # the effects after the bar, which also absorb the intercept
+    bars: tuple[Expression, ...] = ()  # the random effects as they were written, such as `1 | a/b`
 
     @cached_property
     def predictors(self) -> tuple[Expression, ...]:
@@ -83,6 +86,32 @@ class Formula:
     @cached_property
     def absorbed_variables(self) -> tuple[Expression, ...]:
         return tuple(dict.fromkeys(v for effect in self.absorbed for v in effect.variables))
+
+    @cached_property
+    def random(self) -> tuple[RandomTerm, ...]:
+        """The random effects, with any nesting and double bars written out."""
+        return tuple(dict.fromkeys(term for bar in self.bars for term in random_terms(bar)))
+
+    @cached_property
+    def random_slopes(self) -> tuple[Expression, ...]:
+        """The variables whose slopes are random, each once."""
+        return tuple(dict.fromkeys(v for x in self.random for slope in x.slopes for v in slope))
+
+    @cached_property
+    def grouping_variables(self) -> tuple[Expression, ...]:
+        """The variables whose levels have effects of their own, either absorbed or random."""
+        random = (variable for term in self.random for variable in term.group)
+        return tuple(dict.fromkeys([*self.absorbed_variables, *random]))
+
+    @cached_property
+    def coded_variables(self) -> tuple[Expression, ...]:
+        """The variables that are coded as columns: the predictors, and any random slopes."""
+        return tuple(dict.fromkeys([*self.predictors, *self.random_slopes]))
+
+    def with_random(self, terms: Iterable[RandomTerm]) -> "Formula":
+        """Return this formula with other random effects."""
+        bars = (without_parentheses(parse_expression(str(term))) for term in terms)
+        return replace(self, bars=tuple(bars), typed=None)
 
     @property
     def has_bound_response(self) -> bool:
@@ -113,28 +142,33 @@ class Formula:
         old_effects = [effect.expression() for effect in self.absorbed]
         old_sum = _joined(old_effects or [Literal(None)], "+")  # NULL expands to no terms
         absorbed = absorbed_effects(_with_dot(effects or Dot(), old_sum))
-        expansion = Expansion(right, None, self.predictors)
+        expansion = Expansion(right, None)
         if expansion.removed_in_vain:
             absent = Term(expansion.removed_in_vain[0])
             label = absent.label
-            known = [term.label for term in self.terms]
+            known = [*(term.label for term in self.terms), *map(str, self.bars)]
             if absent in self.absorbed:
                 raise LeastwiseError(f"{label} is absorbed. To drop it, write ~ . | . - {label}.")
             raise LeastwiseError(
                 f"'{label}' is not a term of the model. {suggestion(label, known)}"
             )
-        formula = _assemble(self._new_response(left), expansion, absorbed, self.offsets)
+        apart = [*self.offsets, *self.bars]
+        formula = _assemble(self._new_response(left), expansion, absorbed, self.predictors, apart)
         return formula.with_terms(formula.terms)
 
     def with_variables(self, replacements: Mapping[Expression, Expression]) -> "Formula":
         """Return this formula with some variables replaced in every term that has them."""
-        return self.with_terms(
+        bars = [
+            bar.rebuilt([_with_replaced(bar.children[0], replacements), bar.children[1]])
+            for bar in self.bars
+        ]
+        return replace(self, bars=tuple(bars)).with_terms(
             Term(replacements.get(v, v) for v in term.variables) for term in self.terms
         )
 
     def right_side(self) -> Expression:
-        """Return the terms and offsets as one sum, which ends in `- 1` if there is no intercept."""
-        parts = [*(term.expression() for term in self.terms), *self.offsets]
+        """Return the terms, random effects and offsets as one sum, less 1 without an intercept."""
+        parts = [*(x.expression() for x in self.terms), *map(Group, self.bars), *self.offsets]
         if self.intercept:
             return _joined(parts or [Literal(1.0)], "+")
         signs = ["+"] * (len(parts) - 1) + ["-"]
@@ -164,7 +198,7 @@ def parse_formula(
 ) -> Formula:
     """Parse a formula and expand its terms.
 
-    A dot stands for those of the data's `columns` that are neither in the response nor absorbed.
+    A dot stands for those of the data's `columns` that are not in the response or in a grouping.
     `known` lists the variables of an existing model, in which a `|` is a logical or.
     """
     if isinstance(text, Formula):
@@ -174,6 +208,9 @@ def parse_formula(
     absorbed = absorbed_effects(effects) if effects else []
     used_elsewhere = [name for side in (response, effects) if side for name in side.names()]
     has_dot = any(isinstance(node, Dot) for node in right.walk())
+    if has_dot:
+        bars = filter(is_random, Expansion(right, columns).variables) if "|" in text else ()
+        used_elsewhere += [name for bar in bars for name in bar.children[-1].names()]
     if "$" in text:
         _require_one_frame([response, right, effects])
         if has_dot:
@@ -182,10 +219,10 @@ def parse_formula(
     if has_dot and columns is not None:
         columns = _spelled_as_in_formula(columns, [*used_elsewhere, *right.names()])
     dot = None if columns is None else [name for name in columns if name not in used_elsewhere]
-    expansion = Expansion(right, dot, known)
+    expansion = Expansion(right, dot)
     if columns is not None:
         _check_removed_names(expansion, columns)
-    formula = _assemble(response, expansion, absorbed)
+    formula = _assemble(response, expansion, absorbed, known)
     return formula if has_dot else replace(formula, typed=right.text)
 
 
@@ -214,6 +251,13 @@ def _spelled_as_in_formula(columns: Sequence[str], names: Sequence[str]) -> list
     return [spellings.get(column.casefold(), column) for column in columns]
 
 
+def _with_replaced(side: Expression, replacements: Mapping[Expression, Expression]) -> Expression:
+    """Return a sum of terms with some variables replaced, but not where they are arguments."""
+    return side.substituted(
+        lambda node: replacements.get(node) or (node if isinstance(node, Call) else None)
+    )
+
+
 def _with_dot(side: Expression, meaning: Expression) -> Expression:
     """Return `side` with each dot replaced by `meaning` in parentheses."""
     return side.substituted(lambda node: Group(meaning) if isinstance(node, Dot) else None)
@@ -223,18 +267,28 @@ def _assemble(
     response: Expression | None,
     expansion: Expansion,
     absorbed: Sequence[Sequence[Expression]],
-    old_offsets: Sequence[Expression] = (),
+    known: Sequence[Expression],
+    old_extras: Sequence[Expression] = (),
 ) -> Formula:
-    """Build a formula from an expansion, separating the offsets from the terms.
+    """Build a formula from an expansion, separating the offsets and random effects from the terms.
 
-    `old_offsets` are the offsets of the formula that is being updated, if there is one.
+    In the `known` variables of an existing model, a bar is a logical or. `old_extras` are the
+    offsets and random effects of the formula that is being updated, if there is one.
     """
-    terms, offsets = [], []
-    kept_offsets = [x for x in old_offsets if (x,) in expansion.terms]
+    terms, offsets, bars = [], [], []
+    kept_extras = [x for x in old_extras if (x,) in expansion.terms]
     for variables in expansion.terms:
-        if len(variables) > 1 and any(x in kept_offsets for x in variables):
-            continue  # a dot, as in `.^2`, brought an old offset into this interaction
-        if any(is_call(variable, "offset") for variable in variables):
+        if len(variables) > 1 and any(x in kept_extras for x in variables):
+            continue  # a dot, as in `.^2`, brought an old offset or bar into this interaction
+        if random := [x for x in variables if is_random(x) and x not in known]:
+            random_terms(random[0])  # This refuses a bar that is no random effect.
+            if len(variables) > 1:
+                raise LeastwiseError(
+                    f"The random effect ({random[0]}) cannot be part of an interaction. Join it to "
+                    "the other terms with +."
+                )
+            bars += random
+        elif any(is_call(variable, "offset") for variable in variables):
             if len(variables) > 1:
                 raise LeastwiseError(
                     f"An offset cannot be part of an interaction: {Term(variables)}."
@@ -246,7 +300,7 @@ def _assemble(
             terms.append(Term(variables))
     effects = tuple(dict.fromkeys(map(Term, absorbed)))
     intercept = expansion.intercept or bool(effects)
-    return Formula(response, tuple(terms), intercept, tuple(offsets), absorbed=effects)
+    return Formula(response, tuple(terms), intercept, tuple(offsets), None, effects, tuple(bars))
 
 
 def _check_removed_names(expansion: Expansion, columns: Sequence[str]) -> None:

@@ -11,6 +11,7 @@ COMPARISONS = ("==", "!=", "<", ">", "<=", ">=")
 # As in R, an operator with a higher number binds more tightly. Both tables share one scale.
 _BINARY_PRECEDENCE = {
     "|": 1,
+    "||": 1,
     "&": 2,
     **dict.fromkeys(COMPARISONS, 4),
     **dict.fromkeys(("+", "-"), 5),
@@ -47,11 +48,26 @@ def _cached_sides(source: str) -> tuple[Expression | None, Expression]:
     if parser.token.kind == "end" or parser.at("="):
         raise parser.error("A formula needs a ~ between the response and the predictors: y ~ x.")
     parser.expect("~")
-    return left, parser.last_expression()
+    right = parser.last_expression()
+    if "||" in source:
+        return left and _with_single_bars(left), _with_single_bars(right, among_terms=True)
+    return left, right
 
 
 def parse_expression(source: str) -> Expression:
-    return _Parser(source).last_expression()
+    expression = _Parser(source).last_expression()
+    return _with_single_bars(expression) if "||" in source else expression
+
+
+def _with_single_bars(node: Expression, among_terms: bool = False) -> Expression:
+    """Rewrite `||` as `|`, except in parentheses among the terms, where it is a random effect."""
+    if among_terms and isinstance(node, Group) and getattr(node.inner, "operators", ()) == ("||",):
+        return Group(node.inner.rebuilt(list(map(_with_single_bars, node.inner.children))))
+    among_terms = among_terms and not isinstance(node, Call)
+    children = [_with_single_bars(child, among_terms) for child in node.children]
+    if isinstance(node, Chain):
+        return Chain(children, [operator.replace("||", "|") for operator in node.operators])
+    return node.rebuilt(children)
 
 
 class _Parser:

@@ -27,7 +27,7 @@ _TOKEN = re.compile(
       | (?P<unknown>.)""",
     re.VERBOSE | re.DOTALL,
 )
-_SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
+_SYNONYMS = {"**": "^", "&&": "&"}
 # The advice to give for a character that no token can start with.
 _HINTS = {
     "[": "Name the column alone, choose rows with subset=, or put the whole name in backticks.",

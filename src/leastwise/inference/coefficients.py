@@ -43,8 +43,8 @@ def coefficient_estimates(covariance: Covariance) -> Estimates:
     return Estimates(fit.coefficients, fit.by_coefficient(kept.std_errors), df, kept.caveats, draws)
 
 
-def coefficient_table(fit: Fit, estimates: Estimates) -> Table:
-    """The table of coefficients in a summary, under R's headings."""
+def coefficient_table(fit: Fit, estimates: Estimates, shows_df: bool = False) -> Table:
+    """The table of coefficients in a summary, under R's headings, and perhaps with their df."""
     names = fit.design.names
     headings = _R_HEADINGS
     if not fit.has(Has.TESTS):
@@ -52,7 +52,10 @@ def coefficient_table(fit: Fit, estimates: Estimates) -> Table:
         return Table(names, columns, headings=headings, layout=estimates_layout)
     if estimates.are_normal:
         headings = headings | {"statistic": "z value", "p_value": "Pr(>|z|)"}
-    return Table(names, estimates.tests(), headings=headings, layout=coefficient_layout)
+    tests = list(estimates.tests().items())
+    if shows_df:
+        tests.insert(2, ("df", np.asarray(estimates.df)))
+    return Table(names, tests, headings=headings, layout=coefficient_layout)
 
 
 def tidy_columns(estimates: Estimates, level: float) -> dict[str, Vector]:

@@ -16,6 +16,7 @@ from leastwise.inference.wald import (
     coefficients_of,
     is_aliased_with_others,
     orthonormalized,
+    wald_test,
     why_no_test,
 )
 from leastwise.support.display.layouts import CHI_SQUARED_HEADINGS, TEST_HEADINGS, anova_layout
@@ -49,11 +50,12 @@ class Hypothesis(Table):
             else:
                 parts.append(_linear_equation(fit, text))
                 equations.append(text)
-        found = orthonormalized(Combinations.joined(parts))
+        stated = Combinations.joined(parts)
+        found = orthonormalized(stated)
         if found is None:
             raise LeastwiseError("The equations repeat or contradict one another. Leave one out.")
         basis, departures = found
-        test = covariance.joint_test(basis, departures)
+        test = wald_test(covariance, stated)
         sum_sq = float(departures @ departures)  # the rise in the RSS under the restrictions
         self.df, self.statistic, self.p_value = test.df, test.statistic, test.p_value
         columns = {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.design.coding import CodedTerm
+from leastwise.design.coding import CodedTerm, kronecker
 from leastwise.design.recode import recoding_matrix
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.abilities import Has
@@ -38,6 +38,8 @@ def robust_anova_table(fit: LeastSquares, covariance: Covariance, kind: int | st
             df = int(classical[label, "df"])
             tests[label] = test if test.df == df else FTest(np.nan, df, covariance.df)
     title = f"Analysis of Deviance Table (Type {'I' * number} tests)"
+    if covariance.df_method:
+        title = f"Type {'I' * number} Analysis of Variance Table with {covariance.df_method}"
     return wald_table(covariance, tests, [title, *classical.title[1:]])
 
 
@@ -52,7 +54,10 @@ def _sequential(covariance: Covariance, term: CodedTerm) -> FTest:
         raise LeastwiseError(f"For {fit.kind}, terms have no order. Give type=2 or type=3.")
     axes = np.isin(fit.kept, term.columns)
     slope_axes = axes[fit.rank - fit.df_model :]  # `qty` has no entry for the intercept
-    return covariance.joint_test(np.eye(fit.rank)[axes], fit.qty[slope_axes])
+    # Each equation is scaled to be about one coefficient, after the earlier columns.
+    units = fit.linearization.solution.inverse.diagonal()[axes]
+    equations = Combinations(fit.qty[slope_axes] * units, np.eye(fit.rank)[axes] * units[:, None])
+    return wald_test(covariance, equations)
 
 
 def _after_other_terms(covariance: Covariance, term: CodedTerm) -> FTest:
@@ -83,15 +88,34 @@ def _after_all_terms(covariance: Covariance, term: CodedTerm) -> FTest:
     """
     fit, design = covariance.fit, covariance.fit.design
     if not any(term.term.is_marginal_to(other) for other in design.formula.terms):
-        return wald_test(covariance, coefficients_of(fit, [term]))
-    recoding = recoding_matrix(with_sum_contrasts(design), design)
+        return wald_test(covariance, _as_differences(term, coefficients_of(fit, [term])))
+    summed = with_sum_contrasts(design)
+    recoding = recoding_matrix(summed, design)
     assert recoding is not None
     multipliers = recoding[term.columns, :-1]
     if not design.formula.intercept and [part.all_levels for part in term.parts] == [True]:
         # This factor stands in for the intercept, so each level's coefficient holds the constant.
         multipliers = multipliers + recoding[0, :-1]
         multipliers[:, 0] = 0
-    return wald_test(covariance, fit.combine(multipliers))
+    summed_term = summed.terms[design.terms.index(term)]
+    return wald_test(covariance, _as_differences(summed_term, fit.combine(multipliers)))
+
+
+def _as_differences(term: CodedTerm, coefficients: Combinations) -> Combinations:
+    """The hypothesis that a term's coefficients are 0, stated as differences from the first levels.
+
+    The F statistic is the same however its equations are stated, but Satterthwaite's degrees of
+    freedom are not. This is lmerTest's form, and makes them the same under all contrasts.
+    """
+    coded = [part for part in term.factors if not part.all_levels]
+    if len(coefficients.values) < term.width or all(
+        x.variable.contrast == "treatment" for x in coded
+    ):
+        return coefficients
+    differences = kronecker(
+        [x.coding()[1:] - x.coding()[0] if x in coded else np.eye(x.width) for x in term.parts]
+    )
+    return Combinations(differences @ coefficients.values, differences @ coefficients.coordinates)
 
 
 def nested_wald_table(data: Sequence[FittedData[Fit]], covariances: Sequence[Covariance]) -> Table:

@@ -54,7 +54,7 @@ class Summary(Printable):
         self._text = fit.summary_text
         self._call = call_text(fit.design.recipe, fit.estimator)
         estimates = coefficient_estimates(covariance)
-        self.coefficients: Table = coefficient_table(fit, estimates)
+        self.coefficients: Table = coefficient_table(fit, estimates, bool(covariance.df_method))
         self.f_test = overall_f_test(covariance)
         figures = fit.figures
         self.sigma = figures.get("sigma", np.nan)
@@ -70,7 +70,9 @@ class Summary(Printable):
         ]
 
     def __str__(self) -> str:
-        lines = [*self._text.title, "", "Call:", self._call, ""]
+        lines = [*self._text.title, ""]
+        if self._text.shows_call:
+            lines += ["Call:", self._call, ""]
         for block in filter(None, [self._residual_lines(), self._text.above]):
             lines += [*block, ""]
         if len(self.coefficients):
@@ -122,6 +124,8 @@ class Summary(Printable):
         fit, values = self._fit, self.residuals.values
         is_weighted = fit.observations.has_uneven_weights
         heading = "Weighted Residuals:" if is_weighted else "Residuals:"
+        if self._text.scales_residuals:
+            heading, values = "Scaled residuals:", [x / fit.scale for x in values]
         if not fit.df_residual:
             return [heading, f"ALL {fit.nobs} residuals are 0: no residual degrees of freedom!"]
         shown = zap_small(values, DIGITS + 1) if fit.df_residual > FEW_DF else values
@@ -184,7 +188,7 @@ def glance_columns(
 
 def call_text(recipe: Recipe, estimator: Estimator) -> str:
     """The call that a summary prints, such as `lm(formula = y ~ x, weights = w)`."""
-    given = {"subset": recipe.subset, "weights": recipe.weights}
+    given = recipe.arguments
     texts = [f"{role} = {as_given(role, x) or '<array>'}" for role, x in given.items() if x]
     arguments = [f"formula = {recipe.formula}", *estimator.call_arguments, *texts]
     return visible(f"{estimator.function}({', '.join(arguments)})")

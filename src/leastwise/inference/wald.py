@@ -1,6 +1,7 @@
 """Joint tests of several combinations of the coefficients, under any covariance."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,7 +39,10 @@ def wald_test(covariance: Covariance, equations: Combinations) -> FTest:
     count = len(equations.values)
     is_known = count and np.isfinite(equations.coordinates).all()
     found = orthonormalized(equations) if is_known else None
-    return covariance.joint_test(*found) if found else FTest(np.nan, count, covariance.df)
+    if not found:
+        return FTest(np.nan, count, covariance.df)
+    test = covariance.joint_test(*found)
+    return replace(test, df_residual=covariance.joint_df(equations.coordinates) or test.df_residual)
 
 
 def coefficients_of(fit: Fit, terms: Sequence[CodedTerm]) -> Combinations:
@@ -78,13 +82,15 @@ def wald_table(covariance: Covariance, tests: Mapping[str, FTest], title: Sequen
     residual_row = (covariance.df, np.nan, np.nan, np.nan)
     df, df_residual, statistic, p_value = np.array([*figures, residual_row]).T
     columns = {"df": df}
-    if any(test.df_residual != covariance.df for test in tests.values()):
+    if covariance.df_method or any(test.df_residual != covariance.df for test in tests.values()):
         columns["df_residual"] = df_residual
     rows = list(tests)
     headings = TEST_HEADINGS | {"statistic": "F"}
     if covariance.df == np.inf:
         headings |= CHI_SQUARED_HEADINGS
         statistic = statistic * df
+    elif covariance.df_method:
+        headings |= {"df": "NumDF", "df_residual": "DenDF", "statistic": "F value"}
     else:
         rows.append("Residuals")
     columns |= {"statistic": statistic, "p_value": p_value}

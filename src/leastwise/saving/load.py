@@ -173,7 +173,8 @@ def _loaded_formula(saved: schema.SavedFormula) -> Formula:
     offsets = tuple(map(parse_expression, saved.offsets))
     absorbed = tuple(Term(map(parse_expression, effect)) for effect in saved.absorbed)
     response = parse_expression(saved.response) if saved.response else None
-    formula = Formula(response, terms, saved.intercept, offsets, saved.typed, absorbed)
+    bars = tuple(bar for text in saved.bars for bar in parse_formula(f"~ {text}").bars)
+    formula = Formula(response, terms, saved.intercept, offsets, saved.typed, absorbed, bars)
     reparsed = parse_formula(str(formula), known=formula.predictors)
     repeats_no_variable = all(len(term.members) == len(term) for term in terms)
     require_agreement(reparsed == formula and repeats_no_variable, "terms")
@@ -191,6 +192,8 @@ def _loaded_recipe(saved: schema.SavedDesign) -> Recipe:
         saved.statistics,
         saved.subset_statistics,
         tuple(map(parse_expression, saved.other_responses)),
+        unit=parse_expression(saved.unit) if saved.unit else None,
+        time=parse_expression(saved.time) if saved.time else None,
         group=_loaded_group(saved.group) if saved.group else None,
     )
     for expression in recipe.variables:
@@ -205,7 +208,7 @@ def _loaded_recipe(saved: schema.SavedDesign) -> Recipe:
 def _loaded_design(saved: schema.SavedDesign) -> Design:
     """Rebuild a design, and check that each variable gives the columns that were saved for it."""
     recipe = _loaded_recipe(saved)
-    predictors = recipe.formula.predictors
+    predictors = recipe.formula.coded_variables
     require_agreement(saved.variables.keys() == {v.text for v in predictors}, "variables")
     variables = {}
     for expression in predictors:
@@ -219,7 +222,7 @@ def _loaded_design(saved: schema.SavedDesign) -> Design:
     how_read = saved.kinds, saved.zones, saved.decimal, tuple(saved.percentages)
     design = within_limits(Design(recipe, variables, *how_read, saved.response_levels))
     # Evaluating the design on no rows uses every saved statistic, and so finds any damaged one.
-    frame = design.new_frame(Chunk(dict.fromkeys(recipe.columns, np.empty(0)), 0))
+    frame = design.new_frame(Chunk(dict.fromkeys(recipe.columns, np.empty(0)), 0), predictors)
     for expression, variable in variables.items():
         if not variable.is_factor:
             columns = np.atleast_2d(frame.variables[expression].numbers())

@@ -127,7 +127,7 @@ def _saved_steps(steps: Table) -> schema.SavedSteps:
 
 def _saved_design(design: Design) -> schema.SavedDesign:
     recipe, formula = design.recipe, design.formula
-    variables = {str(v): _saved_variable(design.variables[v]) for v in formula.predictors}
+    variables = {str(v): _saved_variable(design.variables[v]) for v in formula.coded_variables}
     record = {
         "formula": {
             "response": formula.response and formula.response.text,
@@ -136,10 +136,10 @@ def _saved_design(design: Design) -> schema.SavedDesign:
             "offsets": [offset.text for offset in formula.offsets],
             "typed": formula.typed,
             "absorbed": [list(map(str, effect.variables)) for effect in formula.absorbed],
+            "bars": [f"({bar})" for bar in formula.bars],
         },
         "columns": sorted(recipe.data_columns),
-        "weights": recipe.weights and recipe.weights.text,
-        "subset": recipe.subset and recipe.subset.text,
+        **{name: argument and argument.text for name, argument in recipe.arguments.items()},
         "also_complete": [variable.text for variable in recipe.also_complete],
         "statistics": {key: list(x) for key, x in recipe.learned.items()},
         "subset_statistics": {key: list(x) for key, x in recipe.learned_for_subset.items()},

@@ -29,6 +29,7 @@ class SavedFormula(Record):
     offsets: list[str]
     typed: str | None  # the right side as the user wrote it
     absorbed: list[Annotated[list[str], Field(min_length=1)]] = []
+    bars: list[str] = []  # the random effects, each with its parentheses
 
 
 class SavedVariable(Record):
@@ -47,6 +48,8 @@ class SavedDesign(Record):
     columns: list[str]  # which of the names in the expressions are columns of the data
     weights: str | None
     subset: str | None
+    unit: str | None = None
+    time: str | None = None
     also_complete: list[str]  # further variables that had to be present for a row to be used
     statistics: Statistics
     subset_statistics: Statistics  # those of the functions in `subset`

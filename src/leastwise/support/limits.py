@@ -22,6 +22,14 @@ ENTANGLED_SUBSET_TERMS = 20
 # Estimators
 ABSORBED_EFFECTS = 20  # terms after the bar
 ABSORBED_CELLS = 500_000_000  # absorbed levels × columns
+RANDOM_FACTORS = 12  # groupings with random effects
+RANDOM_PARAMETERS = 120  # variances and correlations of the random effects
+RANDOM_CELLS = 200_000_000  # levels × random effects × columns, for one grouping
+CROSSED_EFFECTS = 8_000  # random effects of all crossed groupings but the largest
+CROSSED_CELLS = 100_000_000  # numbers held to tie the largest crossed grouping to the others
+REPEATED_CELLS = 200_000_000  # rows × columns that gls holds, given a unit or a time
+DISTINCT_GAPS = 20_000  # between neighbouring times, for AR(1) errors
+UNSTRUCTURED_TIMES = 15  # distinct times, for unstructured errors
 ROBUST_COLUMNS = 300  # for the MM estimate
 GROUP_CELLS = 200_000_000  # groups × columns², for by=
 

@@ -58,7 +58,7 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
         weights, source = per_row("weights", options["weights"], _as_in_the_fit(fits, new), ())
         options = {**options, "weights": weights}
         columns = recipe.columns_of(
-            [*fits.formula.predictors, *fits.formula.offsets, *fits.formula.absorbed_variables]
+            [*fits.formula.coded_variables, *fits.formula.offsets, *fits.formula.grouping_variables]
         )
         if options["interval"] == "prediction":
             weights = weights or weights_in(source, recipe)

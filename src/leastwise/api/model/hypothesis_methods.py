@@ -23,14 +23,14 @@ class HypothesisMethods(ModelBase):
 
         Args:
             type: 1 tests each term after the terms before it, 2 after all the terms that do not
-                contain it, and 3 after all the others. The default is 1, or 2 for a model that has
-                no sequential tests, such as a robust fit.
+                contain it, and 3 after all the others. The default is 1, but 3 for a mixed model,
+                and 2 for a model that has no sequential tests, such as a robust fit.
             vcov: The kind of standard error. With robust errors the tests are Wald tests.
         """
         fit = self._fit
         covariance = self._covariance_for_tests("anova()", vcov)
         if type is None:
-            type = 1 if fit.has(Has.TERM_ORDER) else 2
+            type = fit.usual_anova_type if fit.has(Has.TERM_ORDER) else 2
         if covariance.is_classical and fit.has(Has.SUMS_OF_SQUARES):
             return anova_table(LeastSquares(fit.linearization), type)
         if covariance.is_classical and fit.has(Has.DEVIANCE):

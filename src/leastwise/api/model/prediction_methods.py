@@ -35,6 +35,7 @@ class PredictionMethods(ModelBase):
         simultaneous: bool = False,
         type: str = "response",
         unseen: str = "error",
+        random: bool = True,
     ) -> Any:
         """Predict every row of `new`, with NaN where a predictor is missing.
 
@@ -54,12 +55,24 @@ class PredictionMethods(ModelBase):
             type: `"link"` gives the linear predictor in place of the mean response. `"terms"` gives
                 a table of each term's contribution, measured from its mean in the fit.
             unseen: `"nan"` predicts NaN for a level that the fit did not see, in place of an error.
+            random: For a mixed model, `False` predicts for the population, without any level's own
+                effects. A level that the fit did not see always gets that prediction.
 
         Returns:
             An array or, if more is asked for, a `Table` of `fit` with any `lwr`, `upr`, `se_fit`.
         """
         forecast = self._forecast(
-            new, interval, level, vcov, weights, back_transform, se, simultaneous, type, unseen
+            new,
+            interval,
+            level,
+            vcov,
+            weights,
+            back_transform,
+            se,
+            simultaneous,
+            type,
+            unseen,
+            random,
         )
         return forecast.result()
 
@@ -120,6 +133,7 @@ class PredictionMethods(ModelBase):
         simultaneous: bool = False,
         type: str = "response",
         unseen: str = "error",
+        random: bool = True,
     ) -> PredictionRequest:
         """Check the options of `predict`, and return a forecast to compute or to write out."""
         require_choice("type", type, ["response", "link", "terms"])
@@ -127,7 +141,15 @@ class PredictionMethods(ModelBase):
         vcov = self._vcov_for_interval(interval, vcov)
         on_link_scale = type == "link"
         predictions = Predictions(
-            self._covariance(vcov), interval, level, se, simultaneous, terms, unseen, on_link_scale
+            self._covariance(vcov),
+            interval,
+            level,
+            se,
+            simultaneous,
+            terms,
+            unseen,
+            on_link_scale,
+            random,
         )
         source = None if new is None else open_source(new)
         return PredictionRequest(predictions, self._data, source, weights, back_transform)

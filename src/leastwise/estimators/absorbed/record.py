@@ -8,21 +8,17 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.design.effect_levels import EffectLevels
-from leastwise.design.ids import Ids
 from leastwise.estimators.absorbed.effects import AbsorbedEffects
+from leastwise.estimators.level_record import SavedLevels
 from leastwise.fitting.linearization import Linearization
 from leastwise.formula.formula import Term
-from leastwise.support.arrays import Labels
 from leastwise.support.records import Count, MatrixRows, Number, Record, require_agreement
 
 
-class SavedEffect(Record):
+class SavedEffect(SavedLevels):
     """One absorbed effect. Each innermost list has an entry for every level."""
 
     place: Count  # the effect's position among those after the | in the formula
-    levels: list[list[Number] | list[str]]  # a list for each variable of the effect
-    # For each variable, what its levels lack if they have too many digits for a float.
-    remainders: list[list[Number] | None] = []
     values: Annotated[list[Number], Field(min_length=1)]  # the estimates
     null: MatrixRows  # `AbsorbedEffects.null`, transposed
 
@@ -44,12 +40,10 @@ def saved_effects(linearization: Linearization) -> dict[str, Any]:
     """Return the absorbed effects as values that JSON holds."""
     absorbed, design = linearization.effects, linearization.design
     assert isinstance(absorbed, AbsorbedEffects)
-    # In memory, a number too long for a float is complex, with its remainder as the imaginary part.
     effects = [
         SavedEffect(
             place=design.formula.absorbed.index(levels.effect),
-            levels=[(x.real if np.iscomplexobj(x) else x).tolist() for x in levels.values()],
-            remainders=[x.imag.tolist() if np.iscomplexobj(x) else None for x in levels.values()],
+            **SavedLevels.fields_of(levels),
             values=values.tolist(),
             null=null.T.tolist(),
         )
@@ -111,17 +105,6 @@ def with_saved_effects(linearization: Linearization, record: object) -> Lineariz
 
 def _loaded_levels(saved: SavedEffect, effect: Term, aliased: int) -> EffectLevels:
     """Check and rebuild the levels of one effect. `aliased` counts the fit's aliased columns."""
-    lengths = {len(each) for each in [saved.values, *saved.levels, *saved.null]}
-    is_shaped = len(saved.levels) == len(effect) and len(saved.null) == 1 + aliased
-    require_agreement(is_shaped and len(lengths) == 1, "absorbed effects")
-    labels = list(map(_labels, saved.levels, saved.remainders or [None] * len(saved.levels)))
-    is_distinct = len(set(zip(*labels, strict=True))) == len(saved.values)
-    require_agreement(is_distinct and len(labels) == len(saved.levels), "absorbed effects")
-    ids = [Ids.joined([Ids(each, np.arange(len(each)))]) for each in labels]
-    return EffectLevels(effect, ids)
-
-
-def _labels(levels: list[float] | list[str], remainders: list[float] | None) -> Labels:
-    """Return one variable's levels as an array, with any remainders as the imaginary parts."""
-    labels = np.array(levels, object if isinstance(levels[0], str) else float)
-    return labels if remainders is None else labels.astype(float) + 1j * np.array(remainders)
+    count = len(saved.values)
+    require_agreement(list(map(len, saved.null)) == [count] * (1 + aliased), "absorbed effects")
+    return saved.loaded(effect, count, "absorbed effects")

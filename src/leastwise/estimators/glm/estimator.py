@@ -105,10 +105,18 @@ class GeneralizedLinear(Estimator):
         return isinstance(other, GeneralizedLinear) and self.label == other.label
 
     def require_suitable(self, formula: Formula) -> None:
+        super().require_suitable(formula)
         if self.distribution and self.firth and formula.absorbed:
             raise LeastwiseError(
                 "firth=True absorbs no effects. Move them before the | as factors."
             )
+
+    def instead_of_random_effects(self, formula: Formula) -> str:
+        group = formula.random[0].group_label
+        return (
+            "Mixed models are for a normal response only. Leave the term out, and either give "
+            f'vcov=lw.Cluster("{group}") or absorb the groups by ending the formula with | {group}.'
+        )
 
     def fit(self, problem: Problem) -> GeneralizedFit:
         likelihood = self.likelihood_of(problem)

@@ -55,20 +55,18 @@ def estimates_layout(table: Table) -> TextTable:
 def coefficient_layout(table: Table, digits: int = 4) -> TextTable:
     """Lay out a coefficient table as R's `printCoefmat` does.
 
-    The first four columns must be the estimate, its standard error, the statistic and the p-value.
-    Estimates and standard errors share one format, with enough decimals to give the smallest of
-    them `digits` significant digits.
+    The columns must be the estimate, its standard error, any df, the statistic and the p-value. All
+    before the statistic share one format, with enough decimals to give the smallest of them
+    `digits` significant digits.
     """
-    estimates, std_errors, statistics, p_values = (
-        values.tolist() for _, values in list(table.items())[:4]
-    )
-    both = estimates + std_errors
-    sizes = [abs(x) for x in both if x and math.isfinite(x)]
+    *leading, statistics, p_values = (values.tolist() for _, values in table.items())
+    estimates, shared = leading[0], [x for values in leading for x in values]
+    sizes = [abs(x) for x in shared if x and math.isfinite(x)]
     decimals = max(1, digits - 1 - math.floor(math.log10(min(sizes, default=1))))
-    both_texts = format_numbers([round(x, decimals) for x in both], digits, "NaN")
+    texts = format_numbers([round(x, decimals) for x in shared], digits, "NaN")
+    texts = [text.rjust(max(map(len, texts))) for text in texts] if len(leading) > 2 else texts
     formatted = [
-        both_texts[: len(table)],
-        both_texts[len(table) :],
+        *(texts[k * len(table) : (k + 1) * len(table)] for k in range(len(leading))),
         format_numbers([round(x, digits - 1) for x in statistics], digits, "NaN"),
         format_p_values(p_values, digits - 1, "NaN"),
     ]
