@@ -19,9 +19,11 @@ from leastwise.inference.coefficients import coefficient_estimates
 from leastwise.inference.comparison import standard_error_notes
 from leastwise.inference.summary_notes import inseparable
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes, whole_ticks
+from leastwise.plots.coefficient_scale import CoefficientScale
 from leastwise.plots.legends import add_legend, entry
 from leastwise.plots.looks import BLUE, GUIDE, MARKERS, MOST_GROUPS, short
 from leastwise.plots.marks import users_style
+from leastwise.plots.outcomes import is_of_chances
 from leastwise.plots.rulers import Ruler
 from leastwise.plots.style_options import Options
 from leastwise.support.arrays import Vector
@@ -45,6 +47,11 @@ class _Series:
     def of(cls, name: str, places: Vector, estimates: Estimates, level: float) -> "_Series":
         return cls(name, places, estimates.values, *estimates.limits(level).values())
 
+    def on(self, scale: CoefficientScale) -> "_Series":
+        return _Series(
+            self.name, self.places, *map(scale.places, (self.values, self.low, self.high))
+        )
+
     def __getitem__(self, rows: Any) -> "_Series":
         return _Series(
             self.name, *(x[rows] for x in (self.places, self.values, self.low, self.high))
@@ -63,25 +70,26 @@ def plot_coefficients(
 
     `labels` maps the name of each coefficient to show to its label. If in every model those
     coefficients are the times of an event study, they are drawn along time and measured from
-    `baseline`. Otherwise they are listed down the page.
+    `baseline`. Otherwise they are listed down the page. Among the `style` options,
+    `exponentiate=True` shows them as ratios, on a log axis.
     """
     covariances = [covariance for _, covariance in models]
     studies = [EventStudy.among(x.fit, list(labels), baseline) for x in covariances]
     events = [study for study in studies if study]
+    style = dict(style)
+    scale = CoefficientScale.of([x.fit for x in covariances], style.pop("exponentiate", False))
     options = Options.of(style, ["line", "groups"] if len(models) > 1 else ["line"])
     notes = [
         f"Bars: {percent(level)} intervals.",
         *standard_error_notes(covariances, [name for name, _ in models]),
     ]
-    responses = {str(x.fit.design.formula.response) for x in covariances}
-    effect = f"Effect on {min(responses)}" if len(responses) == 1 else "Estimate"
     if len(events) == len(models):
         series = [
-            _Series.of(name, study.times, covariance.estimates(study.effects), level)
+            _Series.of(name, study.times, covariance.estimates(study.effects), level).on(scale)
             for (name, covariance), study in zip(models, events, strict=True)
         ]
         with drawing(1, ax, options, size=(5.2, 3.3)) as sheet:
-            _draw_events(sheet.axes[0], series, events[0], effect, options)
+            _draw_events(sheet.axes[0], series, events[0], scale, options)
             sheet.caption(
                 notes + _no_std_error_notes(series) + _not_estimated_notes(series, events[0]),
                 [f"Each is measured from {events[0].name} = {events[0].baseline}."],
@@ -93,21 +101,28 @@ def plot_coefficients(
             f"There are {len(rows):,} coefficients to plot. Choose some with keep."
         )
     series = [
-        _coefficient_series(name, covariance, labels, rows, level) for name, covariance in models
+        _coefficient_series(name, covariance, labels, rows, level).on(scale)
+        for name, covariance in models
     ]
     height = 1.1 + len(rows) * (0.12 + 0.08 * len(models))
     with drawing(1, ax, options, size=(5.0, min(max(height, 2.2), 16))) as sheet:
         (axes,) = sheet.axes
-        axes.axvline(0, linestyle=":", **GUIDE)
+        scale.lay(axes, "x")
+        axes.axvline(scale.no_effect, linestyle=":", **GUIDE)
         _draw_series(axes, series, options, "Model", 1, is_sideways=True)
         axes.set_yticks(range(len(rows)), [short(row, 40) for row in rows])
         axes.set_ylim(len(rows) - 0.4, -0.6)
-        name_axes(axes, "Estimate", "")
+        name_axes(axes, scale.name, "")
         if len(series) > 1:
             add_legend(axes, beside=sheet.is_ours)
         essential = []
         if any(np.isnan(x.values).any() for x in series):
-            essential.append("Aliased or inseparable coefficients are left blank.")
+            blank = "Aliased or inseparable"
+            if any(np.isnan(list(x.fit.infinite_columns.values())).any() for x in covariances):
+                blank = "Undetermined"
+            essential.append(f"{blank} coefficients are left blank.")
+        if any(np.isinf(x.values).any() for x in series):
+            essential.append("An arrow marks an infinite coefficient, from separation.")
         sheet.caption(notes + _no_std_error_notes(series), essential)
     return sheet.figure
 
@@ -149,7 +164,8 @@ def plot_means(
             axes.set_xticks(levels)
         if not is_numeric:
             Ruler("x", list(map(written, levels))).lay(axes)
-        name_axes(axes, label(across), f"Mean of {covariance.fit.design.formula.response}")
+        mean = f"Mean of {covariance.fit.design.formula.response}"
+        name_axes(axes, label(across), "Probability" if is_of_chances(covariance.fit) else mean)
         if others:
             add_legend(axes, title, beside=sheet.is_ours)
         notes = (x for x in table.notes if not x.startswith(("Confidence level", "Results are on")))
@@ -174,22 +190,28 @@ def _coefficient_series(
 
 
 def _draw_events(
-    ax: Axes, series: Sequence[_Series], study: EventStudy, effect: str, options: Options
+    ax: Axes,
+    series: Sequence[_Series],
+    study: EventStudy,
+    scale: CoefficientScale,
+    options: Options,
 ) -> None:
-    """Draw an event study, with an open circle at the baseline. `effect` labels the y axis."""
-    ax.axhline(0, linestyle=":", **GUIDE)
+    """Draw an event study, with an open circle at the baseline."""
+    scale.lay(ax, "y")
+    ax.axhline(scale.no_effect, linestyle=":", **GUIDE)
     ax.axvline(study.origin, linestyle="--", **GUIDE)
     times = np.concatenate([[study.origin], *(x.places for x in series)])
     _draw_series(ax, series, options, "Model", _least_gap(times))
-    ax.plot(study.origin, 0, "o", color="black", markerfacecolor="white", zorder=4)
-    ax.update_datalim(np.column_stack([times, 0 * times]))  # to show times with no estimate too
+    ax.plot(study.origin, scale.no_effect, "o", color="black", markerfacecolor="white", zorder=4)
+    # Times with no estimate are shown too.
+    ax.update_datalim([(time, scale.no_effect) for time in times])
     ax.autoscale_view()
     if study.levels:
         Ruler("x", study.levels).lay(ax)
     elif not (times % 1).any():
         whole_ticks(ax)
         ax.locator_params(axis="x", nbins=12 if np.abs(times).max() < 100 else 6)
-    name_axes(ax, study.name, effect)
+    name_axes(ax, study.name, scale.effect)
     if len(series) > 1:
         add_legend(ax)
 
@@ -227,16 +249,26 @@ def _draw_series(
             (line,) = ax.plot(
                 *point, label=entry(each.name), zorder=3, **look | dict(options.style)
             )
-        if (lacks_interval := np.isnan(each.low) & ~np.isnan(each.values)).any():
+        if (lacks_interval := np.isnan(each.low) & np.isfinite(each.values)).any():
             ax.plot(
                 *(x[lacks_interval] for x in point), "x", color="black", markersize=11, zorder=4
             )
         bars = ax.hlines if is_sideways else ax.vlines
         bars(places, each.low, each.high, color=line.get_color(), linewidth=1.6, zorder=2)
+        if is_sideways:
+            _point_to_infinity(ax, each.values, places, line.get_color())
+
+
+def _point_to_infinity(ax: Axes, values: Vector, places: Vector, colour: Any) -> None:
+    """Draw an arrowhead at the left or right edge for each infinite value."""
+    for limit, edge, marker in ((-np.inf, 0.015, "<"), (np.inf, 0.985, ">")):
+        if len(heights := places[values == limit]):
+            look: dict[str, Any] = {"color": colour, "transform": ax.get_yaxis_transform()}
+            ax.plot(np.full(len(heights), edge), heights, marker, markersize=8, **look)
 
 
 def _no_std_error_notes(series: Sequence[_Series]) -> list[str]:
-    if any((np.isnan(x.low) & ~np.isnan(x.values)).any() for x in series):
+    if any((np.isnan(x.low) & np.isfinite(x.values)).any() for x in series):
         return ["A crossed point has no standard error, so its precision is unknown."]
     return []
 

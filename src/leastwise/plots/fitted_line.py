@@ -18,8 +18,9 @@ from leastwise.fitting.sample import Sample
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
 from leastwise.plots.labels import label_points
 from leastwise.plots.legends import add_legend, entry
-from leastwise.plots.looks import GREY, MARKERS, VERMILION, as_sentence
+from leastwise.plots.looks import BLUE, GREY, MARKERS, VERMILION, as_sentence
 from leastwise.plots.marks import Pen, jitter
+from leastwise.plots.rates import Rates
 from leastwise.plots.rulers import Ruler, from_axis_scale, refuse_unused_log_scale, to_axis_scale
 from leastwise.plots.slices import Slice
 from leastwise.plots.style_options import Feature, Options
@@ -91,8 +92,10 @@ def plot_slice(
         require_classical(view.covariance)
     interval = interval if view.has_bands else None
     features: list[Feature] = ["points", "xscale", "yscale"]
+    if view.shows_rates and not view.x.levels:
+        features.append("bins")
     options = Options.of(style, [*features, "groups"] if view.by else features)
-    picture = _Picture(view, options)
+    picture = _Picture(view, options, level)
     pen = Pen.of(view.sample, options)
     bands = _BANDS[interval]
     with drawing(1, ax, options, size=(5.2, 3.6)) as sheet:
@@ -110,17 +113,26 @@ def plot_slice(
         if view.by and bands:
             sentences.append(f"Bands: {percent(level)} {listing(bands)}.")
         sentences += view.notes(with_prediction_band="prediction" in bands)
-        sheet.caption(sentences, [view.adjustment(), pen.approximations(smooths=False)])
+        if view.shows_rates:  # the rates count every row, so there is no sampling to admit
+            sentences.append(f"Open points: observed rates, with {percent(level)} intervals.")
+            sheet.caption(sentences, [view.adjustment()])
+        else:
+            sheet.caption(sentences, [view.adjustment(), pen.approximations(smooths=False)])
     return sheet.figure
 
 
 class _Picture:
     """Draws the parts of a slice. In the methods, `line` is the index of a value of `by`."""
 
-    def __init__(self, view: Slice, options: Options) -> None:
+    def __init__(self, view: Slice, options: Options, level: float) -> None:
         self.view = view
         self.across = Ruler.of("x", view.x, options.xscale)
-        self.up = Ruler.of("y", replace(view.response, values=view.points.values), options.yscale)
+        self.rates = None
+        self.heights = view.points.values
+        if view.shows_rates:
+            self.rates = Rates.of(view, level, self.across.is_log, options.bins)
+            self.heights = self.rates.values
+        self.up = Ruler.of("y", replace(view.response, values=self.heights), options.yscale)
         refuse_unused_log_scale(options.xscale, [self.across])
         refuse_unused_log_scale(options.yscale, [self.up])
         self.labels = ["Fit"]
@@ -140,7 +152,9 @@ class _Picture:
         x, y = self._points()
         self.across.lay(ax)
         self.up.lay(ax)
-        if not view.by:
+        if self.rates:
+            self._draw_rates(ax, pen, self.rates)
+        elif not view.by:
             pen.points(ax, x, y)
         elif pen.is_dense:
             pen.points(ax, x, y, color=GREY)
@@ -171,6 +185,8 @@ class _Picture:
         for line, colour in enumerate(self.colours if self.view.by else ["black"]):
             self.draw_line(ax, without.fit, line, color=colour, **look)
         ax.plot([], [], color="black", label=entry(label), **look)
+        if self.rates:  # single rows are not drawn, so there are none to ring
+            return
         ring: dict[str, Any] = {"s": 90, "facecolor": "none", "edgecolor": "black", "zorder": 4.5}
         ax.scatter(x[rows], y[rows], **ring)
         label_points(ax, x, y, sample.labels, rows if len(rows) <= _MOST_LABELS else rows[:0])
@@ -183,7 +199,7 @@ class _Picture:
         low, high = map(self.up.places, view.curve(view.sample.fit, span, line, band, level)[1:])
         # A reciprocal's limit can run off to infinity, and the band then fills the axes.
         high = np.where(
-            np.isposinf(high), 100 * np.nanmax(np.abs(self.up.places(view.points.values))), high
+            np.isposinf(high), 100 * np.nanmax(np.abs(self.up.places(self.heights))), high
         )
         label = "" if view.by else f"{percent(level)} {band}"
         look: dict[str, Any] = {"color": self.colours[line], "label": label}
@@ -200,15 +216,33 @@ class _Picture:
         """Set the limits of the y axis, and label both axes."""
         view = self.view
         # A band that runs off to infinity must not flatten the data.
-        y = to_axis_scale(ax.yaxis, self.up.places(view.points.values))
+        y = to_axis_scale(ax.yaxis, self.up.places(self.heights))
         lowest = ax.dataLim.minposy if self.up.is_log else ax.dataLim.y0
         bottom, top = to_axis_scale(ax.yaxis, np.array([lowest, ax.dataLim.y1]))
         span = np.nanmax(y) - np.nanmin(y) or 1
         low, high = max(bottom, np.nanmin(y) - span / 2), min(top, np.nanmax(y) + span / 2)
+        if self.rates:  # a probability's band is bounded, and all of it matters
+            low, high, span = bottom, top, top - bottom or 1
         ax.set_ylim(*from_axis_scale(ax.yaxis, np.array([low - span / 20, high + span / 20])))
         name_axes(ax, view.x.name, view.response.name)
         if view.points.is_adjusted:
             ax.set_ylabel(f"{ax.get_ylabel()} (adjusted)")
+
+    def _draw_rates(self, ax: Axes, pen: Pen, rates: Rates) -> None:
+        """Draw the observed rates with their intervals, beside the fit if x is a factor."""
+        view = self.view
+        x = self._along(rates.x, rates.lines)
+        if view.x.levels:
+            x = x - 0.2 / len(view.groups)
+        for line, colour in enumerate(self.colours if view.by else [BLUE]):
+            bins = rates.lines == line
+            look: dict[str, Any] = {"color": colour, "marker": MARKERS[line]}
+            look |= {"facecolor": "white", "linewidth": 1.1}
+            if not view.by:
+                look["label"] = "Observed rate"
+            pen.means(ax, x[bins], rates.values[bins], **look)
+            bars: dict[str, Any] = {"color": colour, "linewidth": 0.9, "alpha": 0.5}
+            ax.vlines(x[bins], rates.low[bins], rates.high[bins], **bars | pen.options.bar_style)
 
     def _points(self) -> tuple[Vector, Vector]:
         """The x and y at which each row is drawn, with jitter if x is a factor."""

@@ -14,7 +14,8 @@ from leastwise.plots.canvas import name_axes, whole_ticks
 from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.legends import add_legend
 from leastwise.plots.looks import BLUE, GUIDE, VERMILION
-from leastwise.plots.marks import STANDARDIZED, Pen, jitter, users_style
+from leastwise.plots.marks import Pen, jitter, users_style
+from leastwise.plots.row_residuals import cooks_residuals, smoothing_weights
 from leastwise.plots.rulers import Ruler
 from leastwise.support.arrays import Vector
 
@@ -37,13 +38,13 @@ def against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     With p parameters, the dashed contour for a Cook's distance D is at ±√(D p (1 − h) / h).
     """
     x = sample.influence.leverage
-    y = sample.influence.standardized
+    y, name = cooks_residuals(sample)
     ax.axhline(0, linestyle=":", **GUIDE)
     if np.ptp(x) < 1e-10 * x.mean() and (factors := [p for p in predictors_of(sample) if p.levels]):
         _against_cells(ax, sample, pen, factors)  # a balanced design: leverage would show nothing
         return
     pen.points(ax, x, y)
-    pen.smooth(ax, x, y)
+    pen.smooth(ax, x, y, smoothing_weights(sample))
     last_place = float(np.max(x[x < 1], initial=0))
     if x.max() == 1:
         last_place = 1.15 * last_place if 0 < last_place < _VISIBLE_BESIDE_ONE else 1
@@ -67,7 +68,7 @@ def against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
             ax.plot([*h, np.nan, *h], [*contour, np.nan, *-contour], linestyle="--", **GUIDE)
             shown.append(f"{distance:g}")
     key = f" (dashed: Cook's distance {', '.join(shown)})" if shown else ""
-    name_axes(ax, "Leverage" + key, STANDARDIZED, "Residuals vs Leverage")
+    name_axes(ax, "Leverage" + key, name, "Residuals vs Leverage")
 
 
 def cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
@@ -86,7 +87,7 @@ def cooks_against_leverage(ax: Axes, sample: Sample, pen: Pen) -> None:
     right = 1.06 * last_place or 1
     top = 1.1 * np.nanmax(np.nan_to_num(y)) or 1
     ax.set(xlim=(0, right), ylim=(0, top))
-    largest = np.nanmax(np.abs(sample.influence.standardized))
+    largest = np.nanmax(np.abs(cooks_residuals(sample)[0]))
     sizes = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, largest)[1:4]
     for size in sizes:
         ax.axline((0, 0), slope=size**2 / max(sample.fit.parameters, 1), linestyle="--", **GUIDE)
@@ -121,11 +122,11 @@ def _against_cells(ax: Axes, sample: Sample, pen: Pen, factors: Sequence[Predict
     names = [np.take([*f.level_names, "NA"], each) for f, each in zip(factors, cells, strict=True)]
     Ruler("x", [":".join(cell) for cell in zip(*names, strict=True)]).lay(ax)
     x = jitter(cell_of_row.ravel().astype(float))
-    y = sample.influence.standardized
+    y, name = cooks_residuals(sample)
     pen.points(ax, x, y)
     label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
     title = "Constant Leverage: Residuals vs Levels"
-    name_axes(ax, ":".join(factor.name for factor in factors), STANDARDIZED, title)
+    name_axes(ax, ":".join(factor.name for factor in factors), name, title)
 
 
 def _label_extremes(

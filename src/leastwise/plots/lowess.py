@@ -11,12 +11,15 @@ _ROBUST_ROUNDS = 3  # how often outliers are downweighted and the fit repeated, 
 _SKIP = 0.01  # points within this share of the range of the last one fitted are interpolated
 
 
-def lowess(x: Vector, y: Vector) -> tuple[Vector, Vector]:
+def lowess(x: Vector, y: Vector, weights: Vector | None = None) -> tuple[Vector, Vector]:
     """The values of x in ascending order, and the smooth at each.
 
     A line is fitted around each anchor, with tricube weights for distance. Each further round
     multiplies those by bisquare weights of the residuals, which reach 0 at six times the median
     absolute residual.
+
+    If the points have their own `weights`, there are no further rounds. The smooth is then a local
+    mean, as skewed residuals need: those rounds would take every rare event for an outlier.
     """
     order = np.argsort(x, kind="stable")
     x, y = x[order], y[order]
@@ -29,7 +32,7 @@ def lowess(x: Vector, y: Vector) -> tuple[Vector, Vector]:
     reach = np.partition(distances, neighbours - 1, axis=1)[:, neighbours - 1, None]
     distance_weights = _tapered(distances, reach, power=3)
     extent = float(np.ptp(x))
-    robustness_weights: Vector = np.ones(len(x))
+    robustness_weights: Vector = np.ones(len(x)) if weights is None else weights[order]
     for _ in range(_ROBUST_ROUNDS + 1):
         lines = _local_lines(
             offsets, y, distance_weights * robustness_weights, extent, np.interp(anchors, x, y)
@@ -37,7 +40,7 @@ def lowess(x: Vector, y: Vector) -> tuple[Vector, Vector]:
         smooth = np.interp(x, anchors, lines)
         residual_sizes = np.abs(y - smooth)
         limit = 6 * np.median(residual_sizes)
-        if limit <= 1e-7 * residual_sizes.mean():
+        if weights is not None or limit <= 1e-7 * residual_sizes.mean():
             break
         robustness_weights = _tapered(residual_sizes, limit, power=2)
     return x, smooth

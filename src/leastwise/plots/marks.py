@@ -20,7 +20,6 @@ from leastwise.support.errors import LeastwiseError
 
 DENSE = 20_000  # more points than this are drawn as a density
 THINNED_ROWS = 5_000  # a dense plot uses this many rows for a smooth, or for points by group
-STANDARDIZED = "Standardized residuals"
 _BINS = 90  # a density is shaded on a grid with this many cells along each side
 _SPARSE = 2  # a cell with no more points than this shows them as points
 
@@ -88,18 +87,27 @@ class Pen:
         options |= {"linewidth": 0.8 if given else 0} | defaults
         if given.keys() & {"c", "facecolor"}:
             del options["color"]
+            options.pop("facecolor", None)
         with users_style():
             ax.scatter(x, y, **{"rasterized": len(x) > 5000, **options, **given})
 
-    def smooth(self, ax: Axes, x: Vector, y: Vector) -> None:
-        """Draw a lowess curve through the randomly drawn rows, on the scale of the x axis."""
+    def means(self, ax: Axes, x: Vector, y: Vector, **defaults: Any) -> None:
+        """Draw points that each pool many rows, and so stay bold however large the sample is."""
+        self.scatter(ax, x, y, **{"s": 24, "alpha": 0.9, "zorder": 3.5} | defaults)
+
+    def smooth(self, ax: Axes, x: Vector, y: Vector, weights: Vector | None = None) -> None:
+        """Draw a lowess curve through the randomly drawn rows, on the scale of the x axis.
+
+        With `weights`, the curve is a local mean that does not discount outliers.
+        """
         known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
         rows = known[self.is_sampled[known]]
         if self.is_dense and len(rows) > THINNED_ROWS:
             rows = np.random.default_rng(0).choice(rows, THINNED_ROWS, replace=False)
         if len(rows) < len(known):  # a sample would stop short of both ends
             rows = np.union1d(rows, known[[x[known].argmin(), x[known].argmax()]])
-        places, heights = lowess(to_axis_scale(ax.xaxis, x[rows]), y[rows])
+        own_weights = None if weights is None else weights[rows]
+        places, heights = lowess(to_axis_scale(ax.xaxis, x[rows]), y[rows], own_weights)
         ax.plot(from_axis_scale(ax.xaxis, places), heights, c=VERMILION, linewidth=1.6, zorder=3)
 
     def approximations(self, smooths: bool = True, in_groups: bool = False) -> str:
@@ -136,10 +144,6 @@ def users_style() -> Iterator[None]:
         raise LeastwiseError(
             f"The style options are passed to Matplotlib, which says: {error}"
         ) from error
-
-
-def residuals_name(sample: Sample) -> str:
-    return "Weighted residuals" if sample.fit.is_weighted else "Residuals"
 
 
 def jitter(codes: Vector, width: float = 0.18, seed: int = 0) -> Vector:

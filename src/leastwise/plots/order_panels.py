@@ -4,14 +4,12 @@ Sampled rows are not neighbours, so on large data these plots make a pass over e
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from leastwise.data.sources.source import T
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.fitting.serial_sums import SerialSum
@@ -19,7 +17,8 @@ from leastwise.plots.canvas import name_axes, whole_ticks
 from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.legends import add_legend
 from leastwise.plots.looks import BLUE, GUIDE, VERMILION
-from leastwise.plots.marks import Pen, residuals_name, users_style
+from leastwise.plots.marks import Pen, users_style
+from leastwise.plots.row_residuals import residuals_name, shown_residuals
 from leastwise.support.arrays import Matrix, Vector
 
 _STRETCHES = 400  # many rows are summarized in at most this many runs of consecutive rows
@@ -30,7 +29,7 @@ def against_order(ax: Axes, sample: Sample, pen: Pen) -> None:
     """Draw the residuals against the number of the row, or their mean and range by stretches."""
     _require_order(sample)
     x = sample.positions + 1.0
-    y = sample.weighted_residuals
+    y = shown_residuals(sample)
     extremes = most_extreme(np.abs(y))
     colour = pen.options.bar_style.get("color", BLUE)
     if sample.is_whole and len(x) <= _MOST_JOINED:
@@ -39,7 +38,7 @@ def against_order(ax: Axes, sample: Sample, pen: Pen) -> None:
     else:
         pen.scatter(ax, x[extremes], y[extremes])
         length = math.ceil(x[-1] / _STRETCHES)
-        totals = _over_all_rows(sample, partial(_stretches, length), _merge_stretches)
+        totals = sample.over_all_rows(partial(_stretches, length), _merge_stretches)
         count, row_number_sums, residual_sums, high, negated_low = totals[:, totals[0] > 0]
         look: dict[str, Any] = {"color": colour, "alpha": 0.3, "linewidth": 0, "label": "Range"}
         ax.fill_between(row_number_sums / count, -negated_low, high, **look)
@@ -51,7 +50,7 @@ def against_order(ax: Axes, sample: Sample, pen: Pen) -> None:
     ax.axhline(0, linestyle=":", **GUIDE)
     label_points(ax, x, y, sample.labels, extremes)
     whole_ticks(ax)
-    name_axes(ax, "Obs. number", residuals_name(sample), "Residuals vs Order")
+    name_axes(ax, "Obs. number", residuals_name(sample.fit), "Residuals vs Order")
 
 
 def autocorrelation(ax: Axes, sample: Sample, pen: Pen) -> None:
@@ -75,11 +74,9 @@ def _require_order(sample: Sample) -> None:
     sample.data.problem.source.require_order("a plot in the order of the rows", "")
 
 
-def _over_all_rows(
-    sample: Sample, task: Callable[[FittedChunk], T], merge: Callable[[T, T], T]
-) -> T:
-    """The result of a task on all the rows, which costs a pass unless the sample has them all."""
-    return task(sample) if sample.is_whole else sample.data.reduce(task, merge, is_dense=False)
+def _counted_residuals(fitted: FittedChunk) -> Vector:
+    """The residuals of the rows of positive weight, with 0 for a row that has none."""
+    return np.nan_to_num(shown_residuals(fitted)[fitted.counted])
 
 
 def _stretches(length: int, fitted: FittedChunk) -> Matrix:
@@ -89,7 +86,7 @@ def _stretches(length: int, fitted: FittedChunk) -> Matrix:
     largest residual, and the negative of the smallest. So chunks merge by sums and maxima.
     """
     positions = fitted.chunk.positions()[fitted.counted]
-    residuals = fitted.weighted_residuals[fitted.counted]
+    residuals = _counted_residuals(fitted)
     stretch = np.minimum(positions // length, _STRETCHES - 1)
     sums = [np.bincount(stretch, x, _STRETCHES) for x in (None, positions + 1.0, residuals)]
     highs = np.full((2, _STRETCHES), -np.inf)
@@ -109,7 +106,7 @@ def _autocorrelations(sample: Sample) -> Vector:
     """
     n = sample.fit.nobs
     lags = min(int(10 * math.log10(n)), n - 1)
-    sums = _over_all_rows(sample, partial(_lagged_sums, lags), SerialSum.merge)
+    sums = sample.over_all_rows(partial(_lagged_sums, lags), SerialSum.merge)
     products = sums.total[:-1]
     total = sums.total[-1]
     # At lag k, the first k rows have no earlier partner, and the last k no later one.
@@ -121,7 +118,7 @@ def _autocorrelations(sample: Sample) -> Vector:
 
 
 def _lagged_sums(lags: int, fitted: FittedChunk) -> SerialSum:
-    residuals = fitted.weighted_residuals[fitted.counted]
+    residuals = _counted_residuals(fitted)
     return SerialSum.of(partial(_products, lags), lags, residuals[None])
 
 

@@ -17,11 +17,15 @@ from leastwise.plots.canvas import AxesArgument, drawing, name_axes
 from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.looks import VERMILION
 from leastwise.plots.marks import Pen, jitter
+from leastwise.plots.outcomes import is_generalized
+from leastwise.plots.row_residuals import unless_separated
 from leastwise.plots.rulers import Ruler, scale_features
 from leastwise.plots.style_options import Options
-from leastwise.support.errors import LeastwiseError, as_names, require_choice, suggestion
+from leastwise.support.arrays import Mask
+from leastwise.support.errors import LeastwiseError, as_names, listing, require_choice, suggestion
 
 _DASHED: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.4, "zorder": 3}
+_FAR = 10  # a working residual is huge at this many times the weighted mean of their sizes
 
 
 def plot_partial(
@@ -51,7 +55,8 @@ def _added_variables(
             "Added-variable plots: both axes are adjusted for the other columns, "
             "and the line's slope is the coefficient."
         )
-        sheet.caption([sentence, sample.names.caution or ""], [pen.approximations(smooths=False)])
+        sentences = [sentence, *_link_notes(sample), sample.names.caution or ""]
+        sheet.caption(sentences, [pen.approximations(smooths=False)])
     return sheet.figure
 
 
@@ -62,14 +67,40 @@ def _partial_residuals(
     options = Options.of(style, ["points", *scale_features([x for x, _ in parts])])
     pen = Pen.of(sample, options)
     with drawing(len(parts), ax, options) as sheet:
+        is_hidden = _is_far_and_light(sample)
         for each, (predictor, own) in zip(sheet.axes, parts, strict=True):
-            _partial_residual(each, sample, pen, predictor, own)
+            _partial_residual(each, sample, pen, predictor, own, is_hidden)
         sentence = (
             "Partial residuals: where the solid smooth leaves the dashed fit, "
             "the predictor needs another shape."
         )
-        sheet.caption([sentence], [pen.approximations()])
+        essential = [pen.approximations()]
+        if is_hidden.any():
+            essential.append("Rows with huge residuals and little weight count only in the smooth.")
+        sheet.caption([sentence, *_link_notes(sample)], essential)
     return sheet.figure
+
+
+def _is_far_and_light(sample: Sample) -> Mask:
+    """Which rows have working residuals so large that drawing them would flatten all the rest.
+
+    An event that was given a chance of 1 in 1,000 has a residual of 1,000, and hardly any weight.
+    """
+    weights = sample.regressors.weights if is_generalized(sample.fit) else None
+    if weights is None:
+        return np.zeros(sample.matrix.size, bool)
+    sizes = np.abs(sample.working.residuals)
+    usual = np.average(sizes, weights=weights * sample.stands_for)
+    return np.asarray((sizes > _FAR * usual) & (weights < np.average(weights, weights=weights)))
+
+
+def _link_notes(sample: Sample) -> list[str]:
+    if not is_generalized(sample.fit):
+        return []
+    notes = [f"The residuals are working ones, on the {sample.fit.link.name} scale."]
+    if sample.fit.infinite_columns:
+        notes.append("Infinite estimates, and the rows behind them, are left out.")
+    return notes
 
 
 def _coefficient_places(sample: Sample, names: Sequence[str] | None) -> list[int]:
@@ -85,30 +116,39 @@ def _coefficient_places(sample: Sample, names: Sequence[str] | None) -> list[int
         if name not in known:
             raise LeastwiseError(f"The model has no term '{name}'. {suggestion(str(name), known)}")
     wanted = range(1, design.width + 1) if names is None else [j for x in names for j in known[x]]
-    return [kept.index(j) for j in wanted if j in kept]
+    infinite = sample.fit.infinite_columns
+    if wanted and all(j in infinite for j in wanted):
+        raise LeastwiseError(
+            "An added-variable plot needs a finite slope, but there is separation, and no finite "
+            f"estimate exists for {listing(design.column_names[j] for j in wanted)}."
+        )
+    return [kept.index(j) for j in wanted if j in kept and j not in infinite]
 
 
 def _added_variable(ax: Axes, sample: Sample, pen: Pen, place: int) -> None:
     """Draw the added-variable plot of the coefficient at `place` among the kept columns.
 
     With r the column's row of R⁻¹, its residual on the other columns is Q r / ‖r‖², so nothing is
-    refitted.
+    refitted. Under a family, the plot is that of the last weighted regression of the fitting.
     """
     fit, design = sample.fit, sample.fit.design
     direction = fit.estimated.coordinates[place]
     slope = fit.estimated.values[place]
     length = math.hypot(*direction)
     x = direction / length @ sample.q / length
-    y = sample.weighted_residuals + slope * x
+    residuals, response = sample.weighted_residuals, str(design.formula.response)
+    if is_generalized(fit):
+        residuals, response = unless_separated(sample, sample.score_factors), "Working response"
+    y = residuals + slope * x
     ax.margins(0.06, 0.09)
     pen.points(ax, x, y)
     ax.axline((0, 0), slope=slope, color=VERMILION, linewidth=1.6, zorder=3)
-    extremes = [most_extreme(np.abs(each), 2) for each in (sample.weighted_residuals, x)]
+    extremes = [most_extreme(np.abs(each), 2) for each in (residuals, x)]
     label_points(ax, x, y, sample.labels, np.union1d(*extremes))
     name = design.column_names[fit.kept[place]]
     partners = inseparable(fit).get(fit.kept[place])
     title = f"Cannot be separated from {partners}" if partners else ""
-    name_axes(ax, f"{name} | others", f"{design.formula.response} | others", title)
+    name_axes(ax, f"{name} | others", f"{response} | others", title)
 
 
 def _components(
@@ -140,26 +180,42 @@ def _components(
 
 
 def _partial_residual(
-    ax: Axes, sample: Sample, pen: Pen, predictor: Predictor, terms: Sequence[CodedTerm]
+    ax: Axes,
+    sample: Sample,
+    pen: Pen,
+    predictor: Predictor,
+    terms: Sequence[CodedTerm],
+    is_hidden: Mask,
 ) -> None:
     """Draw a predictor's centred component plus the working residuals, against the predictor.
 
-    The component is the part of the linear predictor that comes from its `terms`.
+    The component is the part of the linear predictor that comes from its `terms`. The rows that
+    `is_hidden` marks get no point.
     """
     slopes = np.zeros(sample.fit.design.width + 1)
     slopes[sample.fit.kept] = sample.fit.estimated.values
     component = np.sum([slopes[t.columns] @ sample.matrix.product(t.parts) for t in terms], axis=0)
     component -= component[sample.is_sampled].mean()
-    y = component + sample.residuals / sample.fit.link.slope(sample.linear)
+    weights = None
+    if is_generalized(sample.fit):
+        component = unless_separated(sample, component)
+        y = component + sample.working.residuals
+        # A working residual is huge where its weight is tiny, and must not drag the smooth.
+        weights = sample.regressors.weights
+    else:
+        y = component + sample.residuals / sample.fit.link.slope(sample.linear)
     ruler = Ruler.of("x", predictor, pen.options.xscale)
     ruler.lay(ax)
     places = ruler.places(predictor.values)
-    x, firsts = np.unique(places, return_index=True)
+    known = np.flatnonzero(~np.isnan(component))
+    x, firsts = np.unique(places[known], return_index=True)
+    firsts = known[firsts]
+    shown = np.where(is_hidden, np.nan, y)
     if predictor.levels:
-        pen.points(ax, jitter(places), y)
+        pen.points(ax, jitter(places), shown)
         ax.hlines(component[firsts], x - 0.3, x + 0.3, **_DASHED)
     else:
-        pen.points(ax, places, y)
+        pen.points(ax, places, shown)
         ax.plot(x, component[firsts], **_DASHED)
-        pen.smooth(ax, places, y)
+        pen.smooth(ax, places, y, weights)
     name_axes(ax, predictor.name, "Component + residual")

@@ -12,15 +12,21 @@ from matplotlib.figure import Figure
 from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER
 from leastwise.effects.predictors import Predictor, predictors_of, response_of
 from leastwise.fitting.abilities import Has
-from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
-from leastwise.plots import canvas, influence_panels, order_panels
+from leastwise.plots import binned_panels, canvas, influence_panels, order_panels
 from leastwise.plots.canvas import AxesArgument
 from leastwise.plots.histograms import bin_edges
 from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.legends import add_legend
 from leastwise.plots.looks import BLUE, GUIDE, VERMILION, as_sentence
-from leastwise.plots.marks import STANDARDIZED, Pen, jitter, residuals_name, users_style
+from leastwise.plots.marks import Pen, jitter, users_style
+from leastwise.plots.outcomes import is_binary, is_generalized, linear_name
+from leastwise.plots.row_residuals import (
+    normal_residuals,
+    residuals_name,
+    shown_residuals,
+    smoothing_weights,
+)
 from leastwise.plots.rulers import Ruler, refuse_unused_log_scale, scale_features
 from leastwise.plots.style_options import Feature, Options
 from leastwise.support.arrays import Vector
@@ -38,6 +44,7 @@ class Panel:
     features: Sequence[Feature] = ()  # these decide which style options the plot accepts
     smooths: bool = False  # whether it draws a lowess curve
     sees_all_rows: bool = False  # whether it reads all the data, and not just the sample
+    pools_rows: bool = False  # whether it shows only sums over rows, and no row's own residual
 
 
 def plot_residuals(
@@ -46,7 +53,7 @@ def plot_residuals(
     """Draw the panels that `which` gives by R's number or by name, or else the usual ones."""
     if not sample.fit.residual_squares:
         raise LeastwiseError("The model fits exactly, so there are no residuals to plot.")
-    chosen = chosen_panels(sample, usual_panels(sample.fit) if which is None else which)
+    chosen = chosen_panels(sample, usual_panels(sample) if which is None else which)
     options = Options.of(style, {feature for panel in chosen for feature in panel.features})
     pen = Pen.of(sample, options)
     with canvas.drawing(len(chosen), ax, options) as sheet:
@@ -58,11 +65,17 @@ def plot_residuals(
     return sheet.figure
 
 
-def usual_panels(fit: Fit) -> list[int]:
+def usual_panels(sample: Sample) -> list[int | str]:
     """The numbers of R's four default panels, less the one of leverage if the fit has no tests.
 
-    A fit without tests, such as the lasso, has no (XᵀWX)⁻¹ by which to measure leverage.
+    A fit without tests, such as the lasso, has no (XᵀWX)⁻¹ by which to measure leverage. A 0/1
+    response has no spread apart from its mean, and gets the panels that pool its rows instead.
     """
+    fit = sample.fit
+    if fit.family and is_binary(sample):
+        # Without a distribution, or with rows that stand for many, no row has a fair quantile.
+        has_quantiles = not (fit.family.is_quasi or _has_frequencies(sample))
+        return ["binned", "calibration", "roc", *([1, 2, 5] if has_quantiles else [5])]
     return [1, 2, 3, 5] if fit.has(Has.TESTS) else [1, 2, 3]
 
 
@@ -78,6 +91,7 @@ def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
                 chosen.append(Panel(draw, ["points", *scale_features([x])], smooths=not x.levels))
         else:
             sample.fit.require(_NEEDS.get(name, Has.NOTHING), f"The plot {name!r}")
+            binned_panels.require_meaning(sample, name)
             chosen.append(NAMED[name] if isinstance(name, str) else NUMBERED[name - 1])
     return chosen
 
@@ -92,7 +106,27 @@ def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
     if len(exact := np.flatnonzero(sample.influence.leverage == 1)):
         rows = listing((sample.labels[row] for row in exact), most=3)
         sentences.append(f"Rows of leverage 1 have no standardized residual: {rows}.")
+    if not all(panel.pools_rows for panel in chosen):
+        sentences += family_notes(sample)
     return [*sentences, *sample.fit.effects.leverage_notes, sample.names.caution or ""]
+
+
+def family_notes(sample: Sample) -> list[str]:
+    """The sentences on what the residuals of single rows leave out, under a family."""
+    notes = []
+    if np.isinf(sample.linear).any():
+        notes.append("Rows that are predicted without fail have no residual to show.")
+    if _has_frequencies(sample):
+        notes.append("Each row is one point, whatever its weight.")
+    return notes
+
+
+def _has_frequencies(sample: Sample) -> bool:
+    """Whether a discrete response has weights that repeat rows, beyond their numbers of trials."""
+    family, weights = sample.fit.family, sample.matrix.weights
+    if weights is None or not (family and family.is_discrete):
+        return False
+    return not np.allclose(weights, sample.fit.trials(sample.matrix))
 
 
 def _approximations(sample: Sample, pen: Pen, chosen: Sequence[Panel]) -> str:
@@ -101,26 +135,28 @@ def _approximations(sample: Sample, pen: Pen, chosen: Sequence[Panel]) -> str:
     if not sampled or (sample.is_whole and not any("points" in x.features for x in sampled)):
         return ""
     text = pen.approximations(smooths=any(panel.smooths for panel in sampled))
-    if not sample.is_whole and len(sampled) < len(chosen):
+    if not sample.is_whole and any(x.sees_all_rows and not x.pools_rows for x in chosen):
         text += " Order and autocorrelation use every row."
+    if not sample.is_whole and any(panel.pools_rows for panel in chosen):
+        text += " Bins and the ROC curve use every row."
     return text
 
 
 def _against_fitted(ax: Axes, sample: Sample, pen: Pen) -> None:
     x = _fitted_places(ax, sample, pen)
-    y = sample.weighted_residuals
+    y = shown_residuals(sample)
     _smoothed_cloud(ax, sample, pen, x, y, np.abs(y))
     ax.axhline(0, linestyle=":", **GUIDE)
-    canvas.name_axes(ax, "Fitted values", residuals_name(sample), "Residuals vs Fitted")
+    canvas.name_axes(ax, _fitted_name(sample), residuals_name(sample.fit), "Residuals vs Fitted")
 
 
 def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
     """Draw the normal Q-Q plot of the standardized residuals, with a line through the quartiles.
 
     The plotting positions are those of R's `ppoints`. A sampled row takes the middle rank of the
-    rows that it stands for.
+    rows that it stands for. Quantile residuals have a known spread, so their line is the diagonal.
     """
-    y = sample.influence.standardized
+    y, name = normal_residuals(sample)
     order = np.argsort(y)[: np.isfinite(y).sum()]
     weights = sample.stands_for[order]
     n = weights.sum()
@@ -134,16 +170,19 @@ def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
     pen.scatter(ax, x[order], y[order])
     normal_quartiles = normal_quantile([0.25, 0.75])
     quartiles = np.nanquantile(y[sample.is_sampled], [0.25, 0.75])
+    if sample.fit.family and is_generalized(sample.fit) and not sample.fit.family.is_quasi:
+        quartiles = normal_quartiles
     ax.axline(*zip(normal_quartiles, quartiles, strict=True), linestyle="--", **GUIDE)
     label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
-    canvas.name_axes(ax, "Theoretical Quantiles", STANDARDIZED, "Q-Q Residuals")
+    canvas.name_axes(ax, "Theoretical Quantiles", name, "Q-Q Residuals")
 
 
 def _scale_location(ax: Axes, sample: Sample, pen: Pen) -> None:
-    y = np.sqrt(np.abs(sample.influence.standardized))
+    residuals, name = normal_residuals(sample)
+    y = np.sqrt(np.abs(residuals))
     _smoothed_cloud(ax, sample, pen, _fitted_places(ax, sample, pen), y, y)
     ax.set_ylim(bottom=0)
-    canvas.name_axes(ax, "Fitted values", "√|Standardized residuals|", "Scale-Location")
+    canvas.name_axes(ax, _fitted_name(sample), f"√|{name}|", "Scale-Location")
 
 
 def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
@@ -156,28 +195,30 @@ def _studentized(ax: Axes, sample: Sample, pen: Pen) -> None:
         ax.axhline(bound, color=VERMILION, linestyle="--", linewidth=1)
     beyond = np.where(np.abs(y) > POSSIBLE_OUTLIER, np.abs(y), np.nan)
     label_points(ax, x, y, sample.labels, most_extreme(beyond, 6))
-    canvas.name_axes(ax, "Fitted values", "Studentized residuals", "Studentized Residuals")
+    canvas.name_axes(ax, _fitted_name(sample), "Studentized residuals", "Studentized Residuals")
 
 
 def _histogram(ax: Axes, sample: Sample, pen: Pen) -> None:
     """Draw a histogram of the residuals, under the normal density with the fit's scale."""
-    residuals = sample.weighted_residuals
-    sigma = sample.fit.scale
+    residuals = shown_residuals(sample)
+    is_known = ~np.isnan(residuals)
+    residuals, weights = residuals[is_known], sample.stands_for[is_known]
+    sigma = 1.0 if is_generalized(sample.fit) else sample.fit.scale
     edges = bin_edges(residuals, pen.options.bins, most=80).tolist()
     look: dict[str, Any] = {"color": BLUE, "edgecolor": "white", "linewidth": 0.5, "alpha": 0.6}
     with users_style():
         look |= pen.options.bar_style
-        ax.hist(residuals, edges, weights=sample.stands_for, density=True, **look)
+        ax.hist(residuals, edges, weights=weights, density=True, **look)
     places = np.linspace(min(residuals.min(), -3 * sigma), max(residuals.max(), 3 * sigma), 400)
     density = np.exp(-((places / sigma) ** 2) / 2) / (sigma * np.sqrt(2 * np.pi))
     ax.plot(places, density, color=VERMILION, label="Normal")
     add_legend(ax)
-    canvas.name_axes(ax, residuals_name(sample), "Density", "Histogram of Residuals")
+    canvas.name_axes(ax, residuals_name(sample.fit), "Density", "Histogram of Residuals")
 
 
 def _against_predictor(ax: Axes, sample: Sample, pen: Pen, predictor: Predictor) -> None:
     ruler = Ruler.of("x", predictor, pen.options.xscale)
-    y = sample.weighted_residuals
+    y = shown_residuals(sample)
     ruler.lay(ax)
     if predictor.levels:
         x = jitter(predictor.values)
@@ -186,7 +227,8 @@ def _against_predictor(ax: Axes, sample: Sample, pen: Pen, predictor: Predictor)
     else:
         _smoothed_cloud(ax, sample, pen, ruler.places(predictor.values), y, np.abs(y))
     ax.axhline(0, linestyle=":", **GUIDE)
-    canvas.name_axes(ax, predictor.name, residuals_name(sample), f"Residuals vs {predictor.name}")
+    title = f"Residuals vs {predictor.name}"
+    canvas.name_axes(ax, predictor.name, residuals_name(sample.fit), title)
 
 
 def _smoothed_cloud(
@@ -194,19 +236,35 @@ def _smoothed_cloud(
 ) -> None:
     """Draw points and their lowess curve, and label the rows with the largest `extremity`."""
     pen.points(ax, x, y)
-    pen.smooth(ax, x, y)
+    pen.smooth(ax, x, y, smoothing_weights(sample))
     label_points(ax, x, y, sample.labels, most_extreme(extremity))
 
 
 def _fitted_places(ax: Axes, sample: Sample, pen: Pen) -> Vector:
-    """Set up the x axis for the fitted values, and return each row's place on it."""
-    fitted = replace(response_of(sample, None), name="the fitted values", values=sample.values)
+    """Set up the x axis for the fitted values, and return each row's place on it.
+
+    Under a link they are on its scale, where they do not crowd against the ends of their range.
+    """
+    name = "the linear predictor" if _is_on_link_scale(sample) else "the fitted values"
+    values = sample.linear if _is_on_link_scale(sample) else sample.values
+    fitted = replace(response_of(sample, None), name=name, values=values)
     ruler = Ruler.of("x", fitted, pen.options.xscale)
     refuse_unused_log_scale(pen.options.xscale, [ruler])
     ruler.lay(ax)
-    return ruler.places(sample.values)
+    return ruler.places(values)
 
 
+def _fitted_name(sample: Sample) -> str:
+    if _is_on_link_scale(sample):
+        return f"Linear predictor ({linear_name(sample.fit)})"
+    return "Fitted values"
+
+
+def _is_on_link_scale(sample: Sample) -> bool:
+    return is_generalized(sample.fit) and not sample.fit.link.is_identity
+
+
+_pooled = partial(Panel, sees_all_rows=True, pools_rows=True)
 # These are in the order of R's `plot.lm`, whose numbers start at 1.
 NUMBERED = [
     Panel(_against_fitted, ["points", "xscale"], smooths=True),
@@ -222,6 +280,9 @@ NAMED = {
     "histogram": Panel(_histogram, ["bins"]),
     "order": Panel(order_panels.against_order, ["points"], sees_all_rows=True),
     "acf": Panel(order_panels.autocorrelation, sees_all_rows=True),
+    "binned": _pooled(binned_panels.binned_residuals, ["points", "bins"]),
+    "calibration": _pooled(binned_panels.calibration, ["points", "bins"]),
+    "roc": _pooled(binned_panels.roc),
 }
 
 

@@ -76,7 +76,7 @@ class Ruler:
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))
         elif self.is_log:
             ax.set(**{f"{self.side}scale": "log"})
-            axis.set_major_locator(_LogTicks(ticks))
+            axis.set_major_locator(LogTicks(ticks))
             axis.set_major_formatter(lambda value, _: _plain(value))
             axis.set_minor_locator(ticker.NullLocator())
 
@@ -121,7 +121,7 @@ def _plain(value: float) -> str:
     return f"{value:,.12f}".rstrip("0").rstrip(".") if 1e-7 < value < 1e12 else f"{value:g}"
 
 
-class _LogTicks(ticker.Locator):
+class LogTicks(ticker.Locator):
     """Ticks at round numbers on a log axis, whether it spans many powers of ten or part of one."""
 
     def __init__(self, wanted: int) -> None:

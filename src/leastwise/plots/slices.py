@@ -13,17 +13,26 @@ from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.inverse import inverse_of
 from leastwise.effects.grid import ReferenceGrid
 from leastwise.effects.prediction import Predictions
-from leastwise.effects.predictors import grid_at, named_predictor, predictors_of, response_of
+from leastwise.effects.predictors import (
+    Predictor,
+    grid_at,
+    named_predictor,
+    predictors_of,
+    response_of,
+)
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
+from leastwise.plots.adjusting import moved, within_range
 from leastwise.plots.looks import MOST_GROUPS
+from leastwise.plots.outcomes import counts_events, event_name, is_generalized
 from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import LeastwiseError, listing, plural, require_choice
 
 _GRID_POINTS = 200  # a line is evaluated at this many evenly spaced values, to look smooth
+_FEW_TRIALS = 20  # the proportions of rows with fewer trials are too coarse to show one by one
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class Slice:
         groups: The value of `by` on each line. A method's `line` is an index into these.
         line_of_row: The line to which each row belongs, or -1 for none.
         inverse: The function that undoes the formula's transformation of the response, if any.
+        shows_rates: Whether the rows are pooled in bins, as they must be if each is 0 or 1.
     """
 
     def __init__(
@@ -57,11 +67,14 @@ class Slice:
     ) -> None:
         self.sample = sample
         self.covariance = covariance
-        self.predictors = predictors_of(sample, with_offsets=True)
+        self.predictors = _predictors(sample)
         if not self.predictors:
             raise LeastwiseError("The model has no predictor to plot against.")
         self.by = None if by is None else named_predictor(self.predictors, by, sample, "by")
         taken = [*sample.fit.design.absorbed_columns, self.by and self.by.name]
+        if is_generalized(sample.fit):  # an exposure is seldom what the reader wants to see
+            in_terms = sample.fit.design.recipe.columns_of(sample.fit.design.formula.predictors)
+            taken += [p.name for p in self.predictors if p.name not in in_terms]
         free = [p for p in self.predictors if p.name not in taken] or self.predictors
         first_numeric = min(free, key=lambda p: bool(p.levels))
         self.x = first_numeric if x is None else named_predictor(self.predictors, x, sample, "x")
@@ -79,13 +92,18 @@ class Slice:
         self.held = [p for p in others if p is not self.by]
         self.groups = self._groups(at)
         self.line_of_row = self._lines_of_rows()
-        self.inverse = inverse_of(sample.fit.design.recipe)
+        # A family describes the response as it was fitted, and its mean cannot be transformed back.
+        self.inverse = None if is_generalized(sample.fit) else inverse_of(sample.fit.design.recipe)
         self.response = response_of(sample, self.inverse.column if self.inverse else None)
         # Not every transformation can be undone: y^2 loses the sign of y.
         as_fitted = response_of(sample, None)
         if self.inverse and not np.allclose(self.inverse(as_fitted.values), self.response.values):
             self.inverse = None
             self.response = as_fitted
+        self.shows_rates = False
+        if counts_events(sample):
+            self.response = replace(self.response, name=f"Chance of {event_name(sample)}")
+            self.shows_rates = bool(np.median(sample.fit.trials(sample.matrix)) < _FEW_TRIALS)
         self.points = self._points()
 
     @property
@@ -99,6 +117,18 @@ class Slice:
         if fit.effects.hold_intercept:
             return not np.isnan(self.covariance.std_errors(np.eye(1, fit.rank))[0])
         return fit.has(Has.TESTS)
+
+    @property
+    def is_by_logged(self) -> bool:
+        """Whether a row's nearest line is judged by the logarithm of `by`."""
+        by = self.by
+        return bool(by and by.is_logged and min(np.nanmin(by.values), *self.groups) > 0)
+
+    def means_at(self, x: Vector, lines: Indices) -> Vector:
+        """The fitted mean at each value of x, on its own one of the `lines`."""
+        cells = self._cells(x, np.take(self.groups, lines))
+        linear = cells.predictions(with_coordinates=False).values
+        return within_range(self.sample.fit, self.sample.fit.link.mean(linear)[None])[0]
 
     def span(self, line: int) -> Vector:
         """The values of x at which to draw a line. A level's line spans only that level's data."""
@@ -123,11 +153,12 @@ class Slice:
         weights = self._weights(cells) if band == "prediction" and fit.is_weighted else None
         predictions = Predictions(self.covariance, band, level)
         found = replace(cells, model=cells.model.with_fit(fit)).predictions(bool(band))
-        return self._in_own_units(predictions.at(found, weights))
+        return self._in_own_units(within_range(fit, predictions.at(found, weights)))
 
     def adjustment(self) -> str:
         """The sentences that say what is held fixed, and whether the points were adjusted to it."""
         fixed = listing([f"{p.name} = {p.describe(p.typical())}" for p in self.held], most=6)
+        marks = "Rates" if self.shows_rates else "Points"
         if not self.points.is_adjusted:
             return f"Held fixed: {fixed}. The points are the raw data." if fixed else ""
         notes = [f"Held fixed: {fixed}."] if fixed else []
@@ -136,7 +167,7 @@ class Slice:
             targets.append("the mean of the absorbed effects")
         if self.by and self._adjusts_by():
             targets.append(f"the nearest line's {self.by.name}")
-        return " ".join([*notes, f"Points are adjusted to {' and '.join(targets)}."])
+        return " ".join([*notes, f"{marks} are adjusted to {' and '.join(targets)}."])
 
     def notes(self, with_prediction_band: bool) -> list[str]:
         """The caption's other sentences, on what is left out and how to read the lines."""
@@ -145,9 +176,12 @@ class Slice:
         is_on_a_line = self.line_of_row >= 0
         if self.by and not is_on_a_line.all():
             notes.append(f"Rows with other values of {self.by.name} are left out.")
-        if lost := int((is_on_a_line & np.isnan(self.points.values)).sum()):
+        lost = int((is_on_a_line & np.isnan(self.points.values)).sum())
+        if lost and not self.shows_rates:
             notes.append(f"Left out, with no adjusted value: {plural(lost, 'row')}.")
-        if self._lacks_a_line():
+        if fit.infinite_columns and self._has_gaps():
+            notes.append("No fit is drawn where its estimate is infinite, because of separation.")
+        elif self._lacks_a_line():
             notes.append(
                 "No line is drawn where other effects hide its height. See slopes() instead."
             )
@@ -164,6 +198,11 @@ class Slice:
             weight = in_prose(self._typical_weight())
             notes.append(f"The prediction band is for a row of average variance (weight {weight}).")
         return notes + self.covariance.notes
+
+    def _has_gaps(self) -> bool:
+        """Whether any part of any line cannot be estimated."""
+        lines = range(len(self.groups))
+        return any(np.isnan(self.curve(self.sample.fit, self.span(k), k)).any() for k in lines)
 
     def _lacks_a_line(self) -> bool:
         """Whether some line cannot be estimated at all, as far as 50 values of x show."""
@@ -209,12 +248,7 @@ class Slice:
         """
         if self.by is None:
             return np.zeros(len(self.x.values), np.intp)
-        values, groups = self.by.values, np.array(self.groups)
-        if self.by.is_logged and min(np.nanmin(values), groups.min()) > 0:
-            values, groups = np.log(values), np.log(groups)
-        distances = np.abs(values - groups[:, None])
-        has_line = distances.min(axis=0) < (0.5 if self.by.levels else np.inf)
-        return np.where(has_line, distances.argmin(axis=0), -1)
+        return nearest_lines(self.by.values, self.groups, bool(self.by.levels), self.is_by_logged)
 
     def _adjusts_by(self) -> bool:
         """Whether `by` is numeric and some rows lie between its lines, and so must be adjusted."""
@@ -225,18 +259,20 @@ class Slice:
         """The rows' heights, adjusted if need be to the values at which the lines are drawn.
 
         An adjusted row keeps its residual, and so lies as far from its line as from its own fitted
-        value.
+        value. Under a family, that distance is a ratio or an odds ratio.
         """
         rows = (self.line_of_row >= 0) & ~np.isnan(self.x.values)
         raw = Points(np.where(rows, self.response.values, np.nan), is_adjusted=False)
         fit = self.sample.fit
         is_moved = self.held or self._adjusts_by() or fit.effects.hold_intercept
-        if not (is_moved and fit.has(Has.ADDITIVE_ERRORS)):
+        if not (is_moved and (fit.family or fit.has(Has.ADDITIVE_ERRORS))):
             return raw
-        cells = self._cells(self.x.values[rows], np.take(self.groups, self.line_of_row[rows]))
-        on_line = cells.predictions(with_coordinates=False).values
+        on_line = self.means_at(self.x.values[rows], self.line_of_row[rows])
         values = np.full(len(rows), np.nan)
-        values[rows] = self._in_own_units(on_line + self.sample.residuals[rows])
+        if fit.family and is_generalized(fit):
+            values[rows] = moved(fit.family, raw.values[rows], self.sample.values[rows], on_line)
+        else:
+            values[rows] = self._in_own_units(on_line + self.sample.residuals[rows])
         values[np.isinf(values)] = np.nan
         # With aliased columns, the fit may say nothing about the values held.
         return raw if np.isnan(values).all() else Points(values, is_adjusted=True)
@@ -269,3 +305,21 @@ class Slice:
         weights = self.sample.matrix.weights
         assert weights is not None
         return float(1 / np.average(1 / weights, weights=self.sample.stands_for))
+
+
+def nearest_lines(
+    values: Vector, groups: Sequence[float], are_levels: bool, is_logged: bool
+) -> Indices:
+    """The position among the `groups` of the nearest to each value, or -1 for another level."""
+    places = np.array(groups)
+    if is_logged:
+        values, places = np.log(values), np.log(places)
+    distances = np.abs(values - places[:, None])
+    has_line = distances.min(axis=0) < (0.5 if are_levels else np.inf)
+    return np.where(has_line, distances.argmin(axis=0), -1)
+
+
+def _predictors(sample: Sample) -> list[Predictor]:
+    """The predictors and offsets, whose typical values are those of rows with a finite estimate."""
+    stands_for = np.where(np.isinf(sample.linear), 0, sample.stands_for)
+    return [replace(p, stands_for=stands_for) for p in predictors_of(sample, with_offsets=True)]

@@ -20,13 +20,16 @@ from leastwise.fitting.sample import Sample
 from leastwise.fitting.summary_text import heading_of
 from leastwise.inference.coefficients import tidy
 from leastwise.inference.summary import Summary
+from leastwise.plots.binned_panels import ranking_of
 from leastwise.plots.export import as_data_uri
 from leastwise.plots.fitted_line import plot_slice
 from leastwise.plots.looks import MOST_GROUPS
+from leastwise.plots.outcomes import counts_events, event_name, is_generalized
 from leastwise.plots.partial import plot_partial
-from leastwise.plots.residual_panels import plot_residuals, usual_panels
 from leastwise.plots.slices import Slice
-from leastwise.report.slope_sentences import readings
+from leastwise.report.guides import residual_plots, residuals_preface
+from leastwise.report.response_words import ResponseWords, ratio_in_prose
+from leastwise.report.slope_sentences import readings, slopes_preface
 from leastwise.report.words import CoefficientSentences
 from leastwise.support.arrays import Vector
 from leastwise.support.display.number_formats import format_p_values, in_prose
@@ -35,19 +38,6 @@ from leastwise.support.errors import visible
 _MOST_FIT_PLOTS = 6  # the fit is plotted against at most this many predictors
 _LONGEST_EQUATION = 30  # the equation writes out at most this many coefficients
 _DIGITS = range(4, 16)  # the numbers of significant digits that the equation may use
-# The caption of each residual plot, under the number that R's `plot.lm` gives it.
-_READING_GUIDES = {
-    1: (
-        "Residuals against fitted values. Look for a level band: a bend means a missing curve, "
-        "a funnel uneven spread."
-    ),
-    2: "Normal Q-Q plot. Normal errors follow the line; a bow means skewness, an S heavy tails.",
-    3: "Scale-location plot. With even spread, the smooth curve is level.",
-    5: (
-        "Residuals against leverage. Rows beyond any dashed contour of Cook's distance move the "
-        "fit a long way."
-    ),
-}
 
 
 def render_report(
@@ -73,33 +63,36 @@ def render_report(
     )
     environment.filters |= {
         "number": in_prose,
+        "ratio": ratio_in_prose,
         "visible": visible,
         "p": lambda p: format_p_values([p], 2)[0],
     }
-    interpreter = CoefficientSentences(fit, data.extents())
+    event = event_name(sample) if counts_events(sample) else ""
+    interpreter = CoefficientSentences(fit, data.extents(), event)
     table = tidy(covariance, 0.95)
     columns = dict(table.items()) | {"estimate": interpreter.coefficients}
+    columns["is_ratio"] = np.array(list(interpreter.are_ratios()))
     coefficients = []
     for row, sentence in enumerate(interpreter.sentences()):
         figures = {column: values[row] for column, values in columns.items()}
         coefficients.append({"name": table.rows[row], "sentence": sentence} | figures)
-    residual_plots = [
-        (as_data_uri(partial(plot_residuals, sample, which, style={})), guide)
-        for which, guide in _READING_GUIDES.items()
-        if fit.residual_squares and which in usual_panels(fit)
-    ]
+    slopes = readings(data, sample, covariance, interpreter)
     return environment.get_template("page.html").render(
         formula=str(fit.design.formula),
         fit=fit,
-        equation=_equation(fit, interpreter.coefficients, _digits_needed(sample)),
+        equation=_equation(interpreter.words, interpreter.coefficients, _digits_needed(sample)),
         coefficients=coefficients,
-        readings=readings(data, sample, covariance, interpreter),
+        ratio=interpreter.words.ratio,
+        readings=slopes,
+        slopes_preface=slopes_preface(sample, slopes),
+        model_notes=_model_notes(fit),
         error_notes=[*table.notes, *notes],
         summary=summary,
-        figures=_headline_figures(fit),
+        figures=_family_figures(sample) if fit.family else _headline_figures(fit),
         check=check(sample, kind) if fit.has(Has.TESTS) else None,
         fit_plots=_fit_plots(sample, covariance),
-        residual_plots=residual_plots,
+        residual_plots=residual_plots(sample),
+        residuals_preface=residuals_preface(sample),
     )
 
 
@@ -109,6 +102,27 @@ def _headline_figures(fit: Fit) -> dict[str, float]:
     headings = {"r_squared": f"R²{about_zero}", "sigma": "Residual standard error"}
     shown = [name for name in fit.figures if name not in ("adj_r_squared", "rss")][:2]
     return {headings.get(name) or heading_of(name): fit.figures[name] for name in shown}
+
+
+def _family_figures(sample: Sample) -> dict[str, float]:
+    """The figures that take the place of R² and σ under a family, under their headings."""
+    figures = sample.fit.figures
+    shown = {"Residual deviance": sample.fit.deviance}
+    if 0 < figures.get("null_deviance", 0) < math.inf:
+        explained = 1 - sample.fit.deviance / figures["null_deviance"]
+        # The null model's own deviance is found by another route, and differs by rounding.
+        shown["Share of deviance explained"] = round(explained, 7)
+    if counts_events(sample):
+        shown["AUC"] = ranking_of(sample).area
+    return shown | {heading_of(x): figures[x] for x in ("dispersion", "theta") if x in figures}
+
+
+def _model_notes(fit: Fit) -> list[str]:
+    """The sentences that name a fit's family and link, and any cautions that the fit gives."""
+    if fit.family is None:
+        return []
+    family = fit.family.name.replace("_", " ").lower()
+    return [f"The family is {family}, and the link is {fit.link.name}.", *fit.notes]
 
 
 def _digits_needed(sample: Sample) -> int:
@@ -121,6 +135,9 @@ def _digits_needed(sample: Sample) -> int:
     # An intercept that absorbed effects hide is not in the equation, so it is set to 0 here.
     exact = fit.estimated.values * (fit.kept >= fit.design.in_model.start)
     residual_size = np.sqrt(np.mean(sample.residuals**2)) or 1e-6 * np.ptp(sample.values)
+    if not fit.link.is_identity:  # rounding moves η, which moves a prediction by the link's slope
+        slopes = fit.link.slope(sample.linear[np.isfinite(sample.linear)])
+        residual_size /= np.sqrt(np.mean(slopes**2))
     roundings = np.zeros((fit.design.width + 1, len(_DIGITS)))
     roundings[fit.kept] = [[float(f"{b:.{digits}g}") - b for digits in _DIGITS] for b in exact] or 0
     largest_changes = np.abs(sample.matrix.times(roundings, 0 * fit.shift)).max(axis=1)
@@ -130,16 +147,20 @@ def _digits_needed(sample: Sample) -> int:
     return _DIGITS[-1]
 
 
-def _equation(fit: Fit, coefficients: Vector, digits: int) -> list[str]:
+def _equation(words: ResponseWords, coefficients: Vector, digits: int) -> list[str]:
     """The equation in pieces, so that a narrow screen breaks it between terms."""
-    design = fit.design
-    response = design.formula.response
-    left = f"{response} ≈" if fit.link.is_identity else f"{fit.link.name}(mean of {response}) ="
+    design, link = words.fit.design, words.fit.link
+    mean = words.mean if words.event else f"mean of {words.response}"
+    if link.is_identity:
+        left = f"{mean} =" if words.event else f"{words.response} ≈"
+    else:
+        left = f"{link.name}({mean}) ="
     pairs = zip(design.names, coefficients, strict=True)
     known = [(name, b) for name, b in pairs if not math.isnan(b)]
     pieces = []
     for name, b in known[:_LONGEST_EQUATION]:
-        product = in_prose(abs(b), digits) + ("" if name == INTERCEPT else f" × {name}")
+        size = "∞" if math.isinf(b) else in_prose(abs(b), digits)
+        product = size + ("" if name == INTERCEPT else f" × {name}")
         pieces.append(f"{'−' if b < 0 else '+'} {product}")
     if pieces:
         pieces[0] = pieces[0].removeprefix("+ ")
@@ -183,7 +204,11 @@ def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
         text = f"The data and the fit against {x.name}{bands}."
         if view.held:
             text += " Other predictors are held at their means or commonest levels."
-        if view.points.is_adjusted:
+        if view.shows_rates:
+            text += " Each point is the observed rate among like rows, with its 95% interval."
+        if view.points.is_adjusted and is_generalized(sample.fit):
+            text += " A point is adjusted to stand to the line as it does to its own fitted value."
+        elif view.points.is_adjusted:
             text += " Each point is adjusted to match: it is its line's value plus its residual."
         text = " ".join([text, *view.notes(with_prediction_band=False)])
         plots.append((as_data_uri(draw), text))
@@ -191,8 +216,10 @@ def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
 
 
 def _is_one_slope(terms: Sequence[CodedTerm], fit: Fit) -> bool:
-    """Whether the terms have a single column between them, and that column is not aliased."""
-    return sum(x.width for x in terms) == 1 and terms[0].start in fit.kept
+    """Whether the terms have a single column between them, and its estimate is finite."""
+    if sum(x.width for x in terms) != 1:
+        return False
+    return terms[0].start in fit.kept and terms[0].start not in fit.infinite_columns
 
 
 def _within_effects(sample: Sample, label: str) -> tuple[str, str]:
@@ -202,8 +229,9 @@ def _within_effects(sample: Sample, label: str) -> tuple[str, str]:
     of their spread and the fit never uses it.
     """
     draw = partial(plot_partial, sample, label, "added_variable", style={})
+    response = "working response" if is_generalized(sample.fit) else "response"
     text = (
-        f"The response against {label}, after the effects and the other predictors are taken out "
-        "of both. The coefficient rests on this variation alone, and is the slope of the line."
+        f"The {response} against {label}, after the effects and the other predictors are taken "
+        "out of both. The coefficient rests on this variation alone, and is the slope of the line."
     )
     return as_data_uri(draw), text

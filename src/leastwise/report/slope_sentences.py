@@ -1,4 +1,4 @@
-"""Sentences on the slopes of a predictor in an interaction or a curve.
+"""Sentences on the slopes of a predictor in an interaction or a curve, or under a link.
 
 No single coefficient says how the response changes with such a predictor, so the report gives its
 average slope, and its slopes at a few places.
@@ -6,7 +6,7 @@ average slope, and its slopes at a few places.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,17 @@ from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample
+from leastwise.plots.outcomes import is_of_chances
 from leastwise.report.words import CoefficientSentences
 from leastwise.support.display.table import Table
-from leastwise.support.errors import LeastwiseError
+from leastwise.support.errors import LeastwiseError, listing
 
 # These limits keep the page short.
 _MOST_PREDICTORS = 8
 _MOST_LEVELS = 6  # a factor with more levels is neither described nor used to break down a slope
+# Under a link, only the slopes are in the response's own units, so more of them are worth the room.
+_MOST_PREDICTORS_UNDER_LINK = 24
+_MOST_LEVELS_UNDER_LINK = 12
 
 
 @dataclass(frozen=True)
@@ -34,17 +38,49 @@ class Reading:
     rows: list[dict[str, Any]]  # each has a name, a sentence, and the columns of a table of slopes
 
 
+class Preface(NamedTuple):
+    heading: str
+    text: str
+
+
+def slopes_preface(sample: Sample, found: list[Reading]) -> Preface:
+    """The heading of the readings, and the sentences that introduce them."""
+    fit = sample.fit
+    averages = "Each figure is an average over the rows, with the other predictors as they are."
+    if fit.link.is_identity:
+        return Preface(
+            "Slopes, through the curves and interactions",
+            f"No one coefficient says how the response goes with these predictors. {averages}",
+        )
+    sentences = [
+        f"Under the {fit.link.name} link, the same step in a predictor goes with a larger change "
+        "in some rows than in others.",
+        averages,
+        "A slope is a rate, which holds for small steps.",
+    ]
+    if fit.is_weighted:
+        sentences.append("Each row counts once in the average, whatever its weight or its trials.")
+    named = {*fit.design.absorbed_columns, *(reading.name for reading in found)}
+    if omitted := [x.name for x in predictors_of(sample) if x.name not in named]:
+        sentences.append(f"Not shown: {listing(omitted, most=6)}. See slopes().")
+    units = "percentage points" if is_of_chances(fit) else "the units of the response"
+    return Preface(f"Average slopes, in {units}", " ".join(sentences))
+
+
 def readings(
     data: FittedData[Fit], sample: Sample, covariance: Covariance, interpreter: CoefficientSentences
 ) -> list[Reading]:
     """A reading for each of the first predictors that no single coefficient describes."""
     design = data.fit.design
     predictors = predictors_of(sample)
-    tangled = [
-        x for x in predictors if _needs_slopes(design, x.name) and len(x.levels) <= _MOST_LEVELS
-    ]
+    if data.fit.link.is_identity:
+        tangled = (x for x in predictors if _needs_slopes(design, x.name))
+        chosen = [x for x in tangled if len(x.levels) <= _MOST_LEVELS][:_MOST_PREDICTORS]
+    else:
+        chosen = [x for x in predictors if len(x.levels) <= _MOST_LEVELS_UNDER_LINK]
+        chosen = chosen[:_MOST_PREDICTORS_UNDER_LINK]
     found = []
-    for x in tangled[:_MOST_PREDICTORS]:
+    for x in chosen:
         rows: list[dict[str, Any]] = []
         try:
             for options in ({"by": None, "at": None}, *_breakdowns(design, x, predictors)):
@@ -112,6 +148,9 @@ def _rows_with_sentences(
         step = interpreter.difference(x.name, contrast, figures["estimate"])
         where = label.partition(" | ")[2]
         place = f"Where {where.replace(' = ', ' is ', 1)}" if where else "On average over the rows"
+        if is_of_chances(interpreter.fit):
+            figures |= {x: 100 * figures[x] for x in ("estimate", "conf_low", "conf_high")}
+            figures["unit"] = " points"
         yield figures | {"name": label, "sentence": f"{place}, {step}."}
 
 

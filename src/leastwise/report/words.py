@@ -1,82 +1,63 @@
 """Each coefficient as a sentence. The sentences describe associations, never causes."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from leastwise.design.coding import CodedTerm, Part
+from leastwise.design.coding import CodedTerm
 from leastwise.design.contrasts import OwnContrasts
 from leastwise.design.functions import subject_of, traits
-from leastwise.design.inverse import log_base
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.formula.syntax import Expression, Name, is_call, quoted_name
 from leastwise.inference.summary_notes import inseparable
+from leastwise.report.pieces import Piece, pieces_of_columns
+from leastwise.report.response_words import (
+    ResponseWords,
+    higher_or_lower,
+    pure_log_base,
+    ratio_in_prose,
+)
 from leastwise.support.arrays import Vector
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.display.prose import capitalized
 from leastwise.support.errors import listing
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """One variable's part in a column of a term. The column is the product of its pieces."""
-
-    part: Part
-    index: int  # which of the variable's own columns this is
-
-    @property
-    def variable(self) -> Expression:
-        return self.part.variable.expression
-
-    @property
-    def level(self) -> str:
-        """The level that the column stands for. Treatment contrasts skip the first level."""
-        return self.part.variable.levels[self.index + self.is_against_baseline]
-
-    @property
-    def is_against_baseline(self) -> bool:
-        variable = self.part.variable
-        return variable.is_factor and variable.contrast == "treatment" and not self.part.all_levels
-
-
 class CoefficientSentences:
     """Writes a sentence for each coefficient of a fit.
 
-    `extents` holds the range of each variable, which shows whether 0 is far outside the data. In
-    the methods, `b` is a coefficient or a change in the linear predictor.
+    `extents` holds the range of each variable, which shows whether 0 is far outside the data.
+    `event` names the event whose chance is fitted, if there is one. In the methods,
+    `b` is a coefficient or a change in the linear predictor.
     """
 
-    def __init__(self, fit: Fit, extents: Extents) -> None:
+    def __init__(self, fit: Fit, extents: Extents, event: str = "") -> None:
         self.fit = fit
         self.design = fit.design
         self.extents = extents
         self.formula = fit.design.formula
-        response = self.formula.response
-        assert response is not None
-        self.response = response
-        # For a response of log(y), the sentences speak of y itself and of percentage changes.
-        self.log_base = _pure_log_base(response)
-        self.outcome = response.children[0] if self.log_base else response
-        self.link = fit.link
+        self.words = ResponseWords(fit, event)
 
     @cached_property
     def coefficients(self) -> Vector:
         """The coefficients, with 0 for any that is only rounding noise and NaN for any aliased."""
         values = self.fit.estimated.values
         is_noise = np.abs(values) < self.fit.coefficient_noise
-        return self.fit.by_coefficient(np.where(is_noise, 0.0, values))
+        limits = self.fit.coefficients
+        finite = self.fit.by_coefficient(np.where(is_noise, 0.0, values))
+        return np.where(np.isinf(limits), limits, finite)
 
     def sentences(self) -> Iterator[str]:
         """Yield a sentence for each coefficient, in order."""
         partners = inseparable(self.fit)
-        columns = zip(self._columns(), self.coefficients, strict=True)
+        columns = zip(pieces_of_columns(self.design), self.coefficients, strict=True)
         for column, ((term, pieces), b) in enumerate(columns, self.design.in_model.start):
-            if math.isnan(b):
+            if column in self.fit.infinite_columns:
+                yield _infinite_sentence(b)
+            elif math.isnan(b):
                 yield "Cannot be estimated: other columns determine this one."
             elif column in partners:
                 yield f"It cannot be separated from {partners[column]}, and means nothing alone."
@@ -85,40 +66,50 @@ class CoefficientSentences:
             else:
                 yield self._intercept(b)
 
+    def are_ratios(self) -> Iterator[bool]:
+        """Yield, for each coefficient, whether its exponential compares two kinds of row."""
+        partners = inseparable(self.fit)
+        columns = enumerate(pieces_of_columns(self.design), self.design.in_model.start)
+        for column, (term, pieces) in columns:
+            yield bool(self.words.ratio) and column not in partners and self._is_step(term, pieces)
+
     def difference(self, name: str, contrast: str, b: float) -> str:
         """A clause for a slope in the data's column `name`, or a difference between its levels.
 
         `contrast` is "dY/dX" for a slope, and otherwise names the two levels.
         """
+        change = self.words.change_in_mean(b)
         if contrast == "dY/dX":
-            return f"each additional {self._unit(Name(name))} goes with {self._change_in_mean(b)}"
-        return f"having {name} = {contrast} goes with {self._change_in_mean(b)}"
+            return f"each additional {self._unit(Name(name))} goes with {change}"
+        return f"having {name} = {contrast} goes with {change}"
 
-    def _columns(self) -> Iterator[tuple[CodedTerm | None, list[_Piece]]]:
-        """Yield the term and the pieces of each coefficient's column. The intercept has no term."""
-        if not self.design.in_model.start:
-            yield None, []
-        for term in self.design.terms:
-            # As in R, the first variable of an interaction varies fastest.
-            for index in itertools.product(*(range(part.width) for part in reversed(term.parts))):
-                yield term, list(map(_Piece, term.parts, reversed(index)))
+    def _is_step(self, term: CodedTerm | None, pieces: Sequence[Piece]) -> bool:
+        """Whether a column is one unit of a number, or one level against the baseline."""
+        steps = [piece for piece in pieces if not piece.part.all_levels]
+        if not term or len(steps) != 1 or self._why_zero_is_unreadable(self._partners(term)):
+            return False
+        if steps[0].part.variable.is_factor:
+            return steps[0].is_against_baseline
+        return not self._is_part_of_curve(steps[0])
 
     def _intercept(self, b: float) -> str:
         """The sentence for the intercept, which is the fit where every other column is 0."""
         if unseen := self._why_zero_is_unreadable(self.formula.predictors):
             return f"It only sets the height of the fit, and has no reading on its own: {unseen}."
+        if not self.words.is_possible(b):
+            return "It only sets the height of the fit: alone, it gives a mean that cannot occur."
         conditions = [self._at_zero(v) for v in self.formula.predictors]
         conditions += [self._number_at_zero(o.children[0]) for o in self.formula.offsets]
         if not conditions:
-            return f"{self._fitted_mean(b)}."
+            return f"{self.words.fitted_mean(b)}."
         if len(conditions) > 4:
             return (
-                f"{self._fitted_mean(b)} when every other column of the model is 0, "
+                f"{self.words.fitted_mean(b)} when every other column of the model is 0, "
                 "which may be far from the data."
             )
-        return f"{self._fitted_mean(b)} when {listing(conditions)}."
+        return f"{self.words.fitted_mean(b)} when {listing(conditions)}."
 
-    def _sentence(self, term: CodedTerm, pieces: Sequence[_Piece], b: float) -> str:
+    def _sentence(self, term: CodedTerm, pieces: Sequence[Piece], b: float) -> str:
         """The sentence for one column of a term.
 
         The column's pieces are of three sorts: numeric variables, contrasts of factors, and
@@ -148,7 +139,7 @@ class CoefficientSentences:
             if (part := numbers[0].part).width > 1:
                 index = numbers[0].index
                 step += f" in its column {part.variable.suffixes[index] or index + 1}"
-            text = f"{where}{step} goes with {self._change(b * size)}"
+            text = f"{where}{step} goes with {self.words.change(b * size)}"
         elif len(numbers) + len(contrasts) == 2 and all(
             piece.is_against_baseline for piece in contrasts
         ):
@@ -173,29 +164,31 @@ class CoefficientSentences:
         first_of_factors = next(other for other in self.design.terms if other.factors)
         if self.formula.intercept or term is not first_of_factors:
             return (
-                f"Where {listing(conditions)}, {self.response} is shifted by {in_prose(b)} from "
-                "the combination that has no coefficient."
+                f"Where {listing(conditions)}, {self.words.linear} is shifted by {in_prose(b)} "
+                "from the combination that has no coefficient."
             )
         if unseen := self._why_zero_is_unreadable(self._unrelated(term)):
             return f"It only sets the height of the fit where {listing(conditions)}: {unseen}."
         rest = list(map(self._at_zero, self._unrelated(term)))
-        return f"{self._fitted_mean(b)} when {listing(conditions + rest, most=5)}."
+        if self.fit.family:  # a count's mean depends on its exposure
+            rest += [self._number_at_zero(o.children[0]) for o in self.formula.offsets]
+        return f"{self.words.fitted_mean(b)} when {listing(conditions + rest, most=5)}."
 
-    def _contrast(self, piece: _Piece, b: float) -> str:
+    def _contrast(self, piece: Piece, b: float) -> str:
         """A clause for one contrast of a factor, in the wording that its coding calls for."""
         variable = piece.part.variable
         name = subject_of(piece.variable)
         if variable.contrast == "treatment" and variable.levels == ("FALSE", "TRUE"):
-            return f"when {name} is true rather than false, there is {self._change(b)}"
+            return f"when {name} is true rather than false, there is {self.words.change(b)}"
         if variable.contrast == "treatment":
             return (
                 f"having {name} = {piece.level} rather than {variable.levels[0]} goes with "
-                f"{self._change(b)}"
+                f"{self.words.change(b)}"
             )
         if variable.contrast == "sum":
             return (
                 f"compared with the average of all levels of {name}, "
-                f"{piece.level} goes with {self._change(b)}"
+                f"{piece.level} goes with {self.words.change(b)}"
             )
         if variable.contrast == "helmert":
             # The kth Helmert coefficient is 1 / (k + 1) of the difference that is described.
@@ -203,18 +196,18 @@ class CoefficientSentences:
             average = "the average of " if piece.index else ""
             return (
                 f"compared with {average}{earlier}, {name} = {variable.levels[piece.index + 1]} "
-                f"goes with {self._change(b * (piece.index + 2))}"
+                f"goes with {self.words.change(b * (piece.index + 2))}"
             )
         if isinstance(variable.contrast, OwnContrasts):
             return self._own_contrast(piece, b)
         degree = piece.index + 1
         shape = {1: "linear", 2: "quadratic", 3: "cubic"}.get(degree, f"degree {degree}")
         return (
-            f"the {shape} part of the trend in {self.response} across the ordered levels of "
+            f"the {shape} part of the trend in {self.words.linear} across the ordered levels of "
             f"{name} is {in_prose(b)}"
         )
 
-    def _own_contrast(self, piece: _Piece, b: float) -> str:
+    def _own_contrast(self, piece: Piece, b: float) -> str:
         """A clause for a contrast from the user's own matrix, as a weighted sum of level means.
 
         The weights are a row of the inverse of the coding matrix, and not the coding's own column.
@@ -228,54 +221,35 @@ class CoefficientSentences:
             if abs(weight) > 1e-12 * np.abs(weights).max()
         )
         return (
-            f"the means of {self.response} by {subject_of(piece.variable)}, weighted "
+            f"the means of {self.words.linear} by {subject_of(piece.variable)}, weighted "
             f"{listing(weighed)}, add up to {in_prose(b)}"
         )
 
-    def _interaction(self, numbers: Sequence[_Piece], contrasts: Sequence[_Piece], b: float) -> str:
+    def _interaction(self, numbers: Sequence[Piece], contrasts: Sequence[Piece], b: float) -> str:
         """A clause on how one variable's slope or difference changes with a second variable."""
         first, second = [*numbers, *contrasts]
-        if numbers:
-            subject = f"the slope of {self.response} on {first.variable}"
+        ratio = self.words.ratio.lower()
+        if ratio and numbers:
+            subject = f"the {ratio} for each {self._unit(first.variable)}"
+        elif ratio:
+            subject = (
+                f"the {ratio} for {subject_of(first.variable)} = {first.level} against "
+                f"{first.part.variable.levels[0]}"
+            )
+        elif numbers:
+            subject = f"the slope of {self.words.linear} on {first.variable}"
         else:
             subject = (
-                f"the difference in {self.response} between {subject_of(first.variable)} = "
+                f"the difference in {self.words.linear} between {subject_of(first.variable)} = "
                 f"{first.level} and {first.part.variable.levels[0]}"
             )
-        change = _higher_or_lower(b)
+        change = f"{ratio_in_prose(b)} times as large" if ratio else higher_or_lower(b)
         if contrasts:
             return (
                 f"{subject} is {change} when {subject_of(second.variable)} is {second.level} "
-                f"than when it is {second.part.variable.levels[0]}"
+                f"{'as' if ratio else 'than'} when it is {second.part.variable.levels[0]}"
             )
         return f"{subject} is {change} for each additional {self._unit(second.variable)}"
-
-    def _change(self, b: float) -> str:
-        """A change in the linear predictor, as a phrase."""
-        if self.link.is_identity:
-            return self._change_in_mean(b)
-        return f"a {self.link.name} of the average {self.response} that is {_higher_or_lower(b)}"
-
-    def _change_in_mean(self, b: float) -> str:
-        """A change in the mean response, as a phrase.
-
-        For a logged response the change is a percentage, or a multiple if it is over threefold.
-        """
-        if not self.log_base:
-            return f"an average {self.response} that is {_higher_or_lower(b)}"
-        exponent = b * math.log(self.log_base)
-        if abs(exponent) > math.log(3):
-            return f"a typical {self.outcome} that is {in_prose(_exp(exponent))} times as large"
-        return (
-            f"a typical {self.outcome} that is {_higher_or_lower(100 * math.expm1(exponent), '%')}"
-        )
-
-    def _fitted_mean(self, b: float) -> str:
-        """A clause that gives the mean response where the linear predictor is `b`."""
-        if self.log_base:
-            typical = in_prose(_exp(b * math.log(self.log_base)))
-            return f"The typical (geometric mean) {self.outcome} is {typical}"
-        return f"The average {self.response} is {in_prose(float(self.link.mean(np.array(b))))}"
 
     def _partners(self, term: CodedTerm) -> list[Expression]:
         """The variables that this term interacts with. Its coefficient holds where they are 0."""
@@ -321,18 +295,20 @@ class CoefficientSentences:
         if variable.is_factor:
             is_baseline = variable.contrast == "treatment"
             level = variable.levels[0] if is_baseline else "averaged over its levels"
+            if not (is_baseline or self.fit.link.is_identity):
+                level += f" on the {self.fit.link.name} scale"
             return f"{subject_of(expression)} is {level}"
         return self._number_at_zero(expression)
 
     @staticmethod
     def _number_at_zero(expression: Expression) -> str:
-        if _pure_log_base(expression):
+        if pure_log_base(expression):
             return f"{expression.children[0]} is 1"
         if _is_standardized(expression):
             return f"{expression.children[0]} is at its mean"
         return f"{expression} is 0"
 
-    def _is_part_of_curve(self, piece: _Piece) -> bool:
+    def _is_part_of_curve(self, piece: Piece) -> bool:
         """Whether the variable cannot move while the model's other variables stay fixed."""
         own = set(self.design.recipe.columns_of([piece.variable]))
         others = (v for v in self.formula.predictors if v != piece.variable)
@@ -345,7 +321,7 @@ class CoefficientSentences:
 
     def _step(self, variable: Expression) -> tuple[str, float]:
         """The words for a natural step in a predictor, and its size in the model's column."""
-        if base := _pure_log_base(variable):
+        if base := pure_log_base(variable):
             return f"a 10% higher {variable.children[0]}", math.log(1.1, base)
         if _is_standardized(variable):
             return f"each additional standard deviation of {variable.children[0]}", 1.0
@@ -355,22 +331,13 @@ class CoefficientSentences:
         return f"{self.design.time_units.get(variable, 'unit').removesuffix('s')} of {variable}"
 
 
-def _pure_log_base(expression: Expression) -> float | None:
-    """The base if the expression is a logarithm, or else None.
-
-    log1p does not count, because a difference in log(1 + x) is not a percentage change in x.
-    """
-    return None if is_call(expression, "log1p") else log_base(expression)
-
-
 def _is_standardized(variable: Expression) -> bool:
     return is_call(variable, "scale") and len(variable.children) == 1
 
 
-def _higher_or_lower(value: float, unit: str = "") -> str:
-    return f"{in_prose(abs(value))}{unit} {'lower' if value < 0 else 'higher'}"
-
-
-def _exp(value: float) -> float:
-    """The exponential, which is infinite where `math.exp` would be near to overflowing."""
-    return math.exp(value) if value < 700 else math.inf
+def _infinite_sentence(limit: float) -> str:
+    """The sentence for a coefficient that separation sends to `limit`, which is NaN if unknown."""
+    cause = "No finite estimate exists, because some rows can be predicted without fail."
+    if math.isnan(limit):
+        return f"{cause} The data do not even show its sign."
+    return f"{cause} The {'lower' if limit < 0 else 'higher'} it is, the better they are fitted."

@@ -88,6 +88,9 @@ class DiagnosticMethods(ModelBase):
         Args:
             which: One or several of R's panels 1 to 6, `"studentized"`, `"leverage"`,
                 `"histogram"`, `"predictors"`, `"order"` and `"acf"`. By default 1, 2, 3 and 5.
+                A model from `glm` shows quantile residuals, and also has `"binned"`. A binomial one
+                has `"calibration"` and `"roc"` too. For a 0/1 response, the default is those three
+                with 1, 2 and 5.
             ax: Matplotlib axes to draw in, one for each panel.
             **style: `title`, `xlabel`, `ylabel`, `xlim`, `ylim`, `xscale`, `bins`, and options for
                 the points such as `marker`, `color` or `s`. One that no panel can use is an error.
@@ -112,7 +115,8 @@ class DiagnosticMethods(ModelBase):
         """Plot the data and the fitted line against one predictor.
 
         Any other predictors are held at typical values, and the points are adjusted to match. The
-        plot is in the data's units, and a logged variable gets a log axis.
+        plot is in the data's units, and a logged variable gets a log axis. For a 0/1 response, the
+        points are the observed rates in bins of `x`, and `bins=` limits their number.
 
         Args:
             x: The predictor across the plot. By default, the first numeric one.
@@ -159,6 +163,8 @@ class DiagnosticMethods(ModelBase):
         **style: Any,
     ) -> Figure:
         """Plot the part that each term plays, after allowing for the others.
+
+        A model from `glm` shows its working residuals, on the scale of its link.
 
         Args:
             terms: The term or terms to plot. By default, all of them.

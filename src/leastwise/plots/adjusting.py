@@ -1,0 +1,40 @@
+"""Keeping the points, lines and bands of a plot within the range of the family."""
+
+import numpy as np
+
+from leastwise.fitting.family import Family
+from leastwise.fitting.fit import Fit
+from leastwise.support.arrays import Matrix, Vector
+
+
+@np.errstate(all="ignore")
+def moved(family: Family, observed: Vector, fitted: Vector, target: Vector) -> Vector:
+    """The responses that stand to the means in `target` as the `observed` stand to the `fitted`.
+
+    A proportion keeps its odds ratio to the mean, a positive response keeps its ratio, and any
+    other keeps its difference. Under a logit or a log link, that is a shift on the link's scale.
+    The other links are not used, since a shift on their scales can give an impossible response.
+    """
+    if family.is_of_proportions:
+        events = observed * target * (1 - fitted)
+        return np.asarray(events / (events + (1 - observed) * (1 - target) * fitted))
+    if family.lowest == 0:
+        return observed * target / fitted
+    return observed + target - fitted
+
+
+def within_range(fit: Fit, curve: Matrix) -> Matrix:
+    """A row of means and any two rows of limits, with NaN where the family has no such mean.
+
+    Under the inverse link, an interval of η that includes 0 has no upper limit.
+    """
+    family = fit.family
+    if family is None:
+        return curve
+    means, *limits = curve
+    if limits:
+        low, high = limits
+        is_unbounded = high < means
+        low, high = np.where(is_unbounded, high, low), np.where(is_unbounded, np.inf, high)
+        limits = [np.maximum(low, family.lowest), np.minimum(high, family.highest)]
+    return np.where(family.is_outside(means), np.nan, np.array([means, *limits]))

@@ -1,0 +1,54 @@
+"""The residuals that the panels show for each row, and their names.
+
+The raw residuals of a count or of a 0/1 response lie in stripes whatever the model, so a
+generalized linear model shows quantile residuals in their place.
+"""
+
+import numpy as np
+
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk
+from leastwise.plots.outcomes import is_generalized
+from leastwise.support.arrays import Vector
+
+_STANDARDIZED = "Standardized residuals"
+
+
+def shown_residuals(fitted: FittedChunk) -> Vector:
+    """The weighted residuals, or under a family the quantile residuals."""
+    if is_generalized(fitted.fit):
+        return unless_separated(fitted, fitted.quantile_residuals)
+    return fitted.weighted_residuals
+
+
+def residuals_name(fit: Fit) -> str:
+    if fit.family and is_generalized(fit):
+        # A quasi family has no distribution from which to take quantiles.
+        return "Scaled deviance residuals" if fit.family.is_quasi else "Quantile residuals"
+    return "Weighted residuals" if fit.is_weighted else "Residuals"
+
+
+def normal_residuals(fitted: FittedChunk) -> tuple[Vector, str]:
+    """The residuals that are about standard normal if the model is right, and their name."""
+    if is_generalized(fitted.fit):
+        return shown_residuals(fitted), residuals_name(fitted.fit)
+    return fitted.influence.standardized, _STANDARDIZED
+
+
+def cooks_residuals(fitted: FittedChunk) -> tuple[Vector, str]:
+    """The standardized residuals from which Cook's distance is made, and their name."""
+    influence = fitted.influence
+    if not is_generalized(fitted.fit):
+        return influence.standardized, _STANDARDIZED
+    pearson = influence.residuals / np.sqrt(influence.variance * influence.visible)
+    return unless_separated(fitted, pearson), "Std. Pearson residuals"
+
+
+def smoothing_weights(fitted: FittedChunk) -> Vector | None:
+    """Equal weights if the residuals may be skewed, so that their smooth follows their mean."""
+    return np.ones(fitted.matrix.size) if is_generalized(fitted.fit) else None
+
+
+def unless_separated(fitted: FittedChunk, values: Vector) -> Vector:
+    """The values, with NaN for each row that the fit predicts without fail."""
+    return np.where(np.isinf(fitted.linear), np.nan, values)
