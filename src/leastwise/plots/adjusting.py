@@ -4,7 +4,7 @@ import numpy as np
 
 from leastwise.fitting.family import Family
 from leastwise.fitting.fit import Fit
-from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.arrays import Mask, Matrix, Vector
 
 
 @np.errstate(all="ignore")
@@ -23,6 +23,11 @@ def moved(family: Family, observed: Vector, fitted: Vector, target: Vector) -> V
     return observed + target - fitted
 
 
+def is_impossible(family: Family, means: Vector) -> Mask:
+    """Whether each mean lies outside the family's range. Unlike a count, it need not be whole."""
+    return (means < family.lowest) | (means > family.highest)
+
+
 def within_range(fit: Fit, curve: Matrix) -> Matrix:
     """A row of means and any two rows of limits, with NaN where the family has no such mean.
 
@@ -37,4 +42,4 @@ def within_range(fit: Fit, curve: Matrix) -> Matrix:
         is_unbounded = high < means
         low, high = np.where(is_unbounded, high, low), np.where(is_unbounded, np.inf, high)
         limits = [np.maximum(low, family.lowest), np.minimum(high, family.highest)]
-    return np.where(family.is_outside(means), np.nan, np.array([means, *limits]))
+    return np.where(is_impossible(family, means), np.nan, np.array([means, *limits]))

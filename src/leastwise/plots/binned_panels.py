@@ -96,8 +96,9 @@ def roc(ax: Axes, sample: Sample, pen: Pen) -> None:
         firsts = np.unique(np.rint((x + y) * _CURVE_STEPS), return_index=True)[1]
         kept = np.union1d(firsts, [len(x) - 1])
         x, y = x[kept], y[kept]
+    look: dict[str, Any] = {"color": BLUE, "linewidth": 1.8} | pen.options.bar_style
     with users_style():
-        ax.plot(x, y, **{"color": BLUE, "linewidth": 1.8} | pen.options.bar_style)
+        ax.plot(x, y, **look)
     ax.plot([0, 1], [0, 1], linestyle="--", **GUIDE)
     ax.margins(0.03)
     name_axes(ax, "False positive rate", "True positive rate", f"ROC (AUC {ranking.area:.3f})")

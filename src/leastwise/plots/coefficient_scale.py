@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -57,7 +58,7 @@ class CoefficientScale:
 class _RatioTicks(LogTicks):
     """The ticks of a log axis, with one at the ratio of no effect."""
 
-    def __call__(self) -> Vector:
+    def __call__(self) -> Any:
         assert self.axis
         ticks = np.asarray(super().__call__())
         low, high = sorted(self.axis.get_view_interval())

@@ -5,7 +5,7 @@ import numpy as np
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
-from leastwise.formula.syntax import is_call
+from leastwise.formula.syntax import Chain, Name, is_call
 
 
 def is_generalized(fit: Fit) -> bool:
@@ -42,8 +42,10 @@ def event_name(sample: Sample) -> str:
     if design.response_levels:
         return f"{response} = {design.response_levels[1]}"
     if is_call(response, "I"):
-        return str(response.children[0])
-    return f"{response} = 1" if is_binary(sample) and not response.children else str(response)
+        response = response.children[0]
+    if isinstance(response, Chain) and list(response.operators) == ["/"]:
+        return str(response.children[0])  # these are the successes, over the trials
+    return f"{response} = 1" if isinstance(response, Name) and is_binary(sample) else str(response)
 
 
 def linear_name(fit: Fit) -> str:

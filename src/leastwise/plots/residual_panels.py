@@ -56,11 +56,14 @@ def plot_residuals(
     chosen = chosen_panels(sample, usual_panels(sample) if which is None else which)
     options = Options.of(style, {feature for panel in chosen for feature in panel.features})
     pen = Pen.of(sample, options)
+    pen_of_bins = pen
+    if not all(panel.pools_rows for panel in chosen):  # a colour for each row is for the others
+        pen_of_bins = replace(pen, options=options.without_values_by_row())
     with canvas.drawing(len(chosen), ax, options) as sheet:
         for panel, each in zip(chosen, sheet.axes, strict=True):
             each.margins(0.06, 0.12)
             with np.errstate(all="ignore"):
-                panel.draw(each, sample, pen)
+                panel.draw(each, sample, pen_of_bins if panel.pools_rows else pen)
         sheet.caption(_sentences(sample, chosen), [_approximations(sample, pen, chosen)])
     return sheet.figure
 

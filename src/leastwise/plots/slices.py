@@ -122,13 +122,14 @@ class Slice:
     def is_by_logged(self) -> bool:
         """Whether a row's nearest line is judged by the logarithm of `by`."""
         by = self.by
-        return bool(by and by.is_logged and min(np.nanmin(by.values), *self.groups) > 0)
+        return bool(by and by.is_logged and np.nanmin(by.values) > 0 and min(self.groups) > 0)
 
     def means_at(self, x: Vector, lines: Indices) -> Vector:
         """The fitted mean at each value of x, on its own one of the `lines`."""
         cells = self._cells(x, np.take(self.groups, lines))
         linear = cells.predictions(with_coordinates=False).values
-        return within_range(self.sample.fit, self.sample.fit.link.mean(linear)[None])[0]
+        fit = self.sample.fit
+        return np.asarray(within_range(fit, fit.link.mean(linear)[None])[0])
 
     def span(self, line: int) -> Vector:
         """The values of x at which to draw a line. A level's line spans only that level's data."""

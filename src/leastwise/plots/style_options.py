@@ -4,7 +4,7 @@ import contextlib
 import datetime as dt
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
@@ -111,6 +111,15 @@ class Options:
         """The style options that suit bars and stems, less any that has a value for each point."""
         shared = {key: self.style[key] for key in _FOR_BARS if key in self.style}
         return {key: x for key, x in shared.items() if np.ndim(x) == 0 or is_color_like(x)}
+
+    def without_values_by_row(self) -> "Options":
+        """These options, less any style that has a value for each row."""
+        style = {
+            key: x
+            for key, x in self.style.items()
+            if (np.ndim(x) == 0 or is_color_like(x)) and key not in _COLOUR_MAPPING
+        }
+        return replace(self, style=style)
 
     def colours(
         self, by: str, shown: Sequence[str], known: Sequence[str], label: Callable[[Any], str]

@@ -111,7 +111,7 @@ def _family_figures(sample: Sample) -> dict[str, float]:
     if 0 < figures.get("null_deviance", 0) < math.inf:
         explained = 1 - sample.fit.deviance / figures["null_deviance"]
         # The null model's own deviance is found by another route, and differs by rounding.
-        shown["Share of deviance explained"] = round(explained, 7)
+        shown["Deviance explained"] = round(explained, 7)
     if counts_events(sample):
         shown["AUC"] = ranking_of(sample).area
     return shown | {heading_of(x): figures[x] for x in ("dispersion", "theta") if x in figures}

@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.design.inverse import log_base
 from leastwise.fitting.fit import Fit
 from leastwise.formula.syntax import Expression, is_call
+from leastwise.plots.adjusting import is_impossible
 from leastwise.plots.coefficient_scale import ratio_heading
 from leastwise.plots.outcomes import is_of_chances
 from leastwise.support.display.number_formats import in_prose
@@ -94,7 +95,7 @@ class ResponseWords:
         """Whether the family can have the mean at which the linear predictor is `b`."""
         family = self.fit.family
         with np.errstate(all="ignore"):
-            return family is None or not family.is_outside(self.fit.link.mean(np.array(b)))
+            return family is None or not is_impossible(family, self.fit.link.mean(np.array(b)))
 
 
 def pure_log_base(expression: Expression) -> float | None:
@@ -109,9 +110,13 @@ def higher_or_lower(value: float, unit: str = "") -> str:
     return f"{in_prose(abs(value))}{unit} {'lower' if value < 0 else 'higher'}"
 
 
-def ratio_in_prose(exponent: float) -> str:
-    """The ratio exp(`exponent`), with enough digits to show how far it is from 1."""
-    zeros = -math.floor(math.log10(abs(exponent))) if 0 < abs(exponent) < 1 else 0
+def ratio_in_prose(exponent: float, *others: float) -> str:
+    """The ratio exp(`exponent`), with enough digits to show how far it is from 1.
+
+    `others` are the exponents of ratios that stand beside it, and get as many digits.
+    """
+    size = max(map(abs, [exponent, *others]))
+    zeros = -math.floor(math.log10(size)) if 0 < size < 1 else 0
     return in_prose(exp(exponent), min(max(zeros + 2, 3), 12))
 
 

@@ -85,7 +85,7 @@ def readings(
         try:
             for options in ({"by": None, "at": None}, *_breakdowns(design, x, predictors)):
                 table = slopes_table(data, covariance, x.name, **options, level=0.95)
-                rows += _rows_with_sentences(table, x, interpreter)
+                rows += _rows_with_sentences(table, x, interpreter, _certain_levels(sample, x))
         except LeastwiseError:  # a fit that moves only in steps has no slope, so the plots must do
             continue
         if rows:
@@ -136,10 +136,23 @@ def _breakdowns(
             yield {"by": None, "at": {p.name: p.low_to_high()}}
 
 
+def _certain_levels(sample: Sample, x: Predictor) -> set[str]:
+    """The levels of `x` in which every row is predicted without fail."""
+    is_separated = np.isinf(sample.linear)
+    if not (x.levels and is_separated.any()):
+        return set()
+    codes = np.setdiff1d(x.values[is_separated], x.values[~is_separated])
+    return {x.levels[int(code)] for code in codes[~np.isnan(codes)]}
+
+
 def _rows_with_sentences(
-    table: Table, x: Predictor, interpreter: CoefficientSentences
+    table: Table, x: Predictor, interpreter: CoefficientSentences, certain: set[str]
 ) -> Iterator[dict[str, Any]]:
-    """Yield each estimable row of a table of slopes, with a sentence that says what it means."""
+    """Yield each estimable row of a table of slopes, with a sentence that says what it means.
+
+    A contrast with one of the `certain` levels gets no interval. Its standard error takes that
+    level's one outcome to be known for sure, even if a single row shows it.
+    """
     for row, label in enumerate(table.rows):
         figures = {name: values[row] for name, values in table.items()}
         if np.isnan(figures["estimate"]):
@@ -151,7 +164,11 @@ def _rows_with_sentences(
         if is_of_chances(interpreter.fit):
             figures |= {x: 100 * figures[x] for x in ("estimate", "conf_low", "conf_high")}
             figures["unit"] = " points"
-        yield figures | {"name": label, "sentence": f"{place}, {step}."}
+        sentence = f"{place}, {step}."
+        if not certain.isdisjoint(contrast.split(" rather than ")):
+            del figures["p_value"]
+            sentence += " This has no interval, because one of those levels has only one outcome."
+        yield figures | {"name": label, "sentence": sentence}
 
 
 def _contrast_in_words(contrast: str, x: Predictor) -> str:
