@@ -125,6 +125,7 @@ def _sequential(deviances: TermDeviances) -> Table:
             "",
             "Terms added sequentially (first to last)",
             "",
+            "",
         ],
     )
 

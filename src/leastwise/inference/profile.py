@@ -19,6 +19,7 @@ from leastwise.support.errors import LeastwiseError, require_probability
 
 _NEAR = 2e-3  # a Wald limit that is right to this share needs only to be rescaled
 _MOST_DOUBLINGS = 30
+_MOST_FAILURES = 5  # of the refits on the way to one limit. Each takes many passes.
 
 
 def profile_limits(data: FittedData[Fit], level: float) -> dict[str, Vector]:
@@ -57,9 +58,10 @@ def profile_limits(data: FittedData[Fit], level: float) -> dict[str, Vector]:
 
 def _limit(reach: Callable[[float], float], estimate: float, margin: float) -> float:
     """Return the limit on the side of the Wald limit, which is `estimate` + `margin`."""
-    at_wald = reach(estimate + margin)
-    if abs(at_wald - 1) < _NEAR:  # as in large data, where each refit is costly
-        return estimate + margin / at_wald
+    with contextlib.suppress(LeastwiseError):
+        at_wald = reach(estimate + margin)
+        if abs(at_wald - 1) < _NEAR:  # as in large data, where each refit is costly
+            return estimate + margin / at_wald
     return _crossing(reach, estimate, margin)
 
 
@@ -75,12 +77,24 @@ def _limit_under_separation(reach: Callable[[float], float], estimate: float, si
 
 
 def _crossing(reach: Callable[[float], float], inside: float, step: float) -> float:
-    """Return where `reach` passes 1, going from a value `inside` the interval by growing steps."""
+    """Return where `reach` passes 1, going from a value `inside` the interval by growing steps.
+
+    Under a link that can leave the family's range, a step may overshoot to where no fit exists.
+    The limit may still lie before that, so from then on the steps shrink instead.
+    """
     from scipy.optimize import brentq
 
+    failures = 0
     for _ in range(_MOST_DOUBLINGS):
         beyond = inside + step
-        if reach(beyond) >= 1:
+        try:
+            is_outside = reach(beyond) >= 1
+        except LeastwiseError:
+            if failures == _MOST_FAILURES:
+                raise
+            failures, step = failures + 1, step / 2
+            continue
+        if is_outside:
             return float(brentq(lambda x: reach(x) - 1, inside, beyond, xtol=1e-7 * abs(step)))
-        inside, step = beyond, 2 * step
-    return math.copysign(math.inf, step)
+        inside, step = beyond, step / 2 if failures else 2 * step
+    return math.nan if failures else math.copysign(math.inf, step)

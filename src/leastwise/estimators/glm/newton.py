@@ -8,7 +8,11 @@ import numpy as np
 from leastwise.design.design import INTERCEPT
 from leastwise.estimators.glm.likelihood import Likelihood, Step
 from leastwise.estimators.glm.predictor import LinearPredictor
-from leastwise.estimators.glm.separation import Separation, reachable_bounds
+from leastwise.estimators.glm.separation import (
+    CompleteSeparationError,
+    Separation,
+    reachable_bounds,
+)
 from leastwise.estimators.glm.tally import ResponseTally
 from leastwise.fitting.links import Link
 from leastwise.linalg.basics import column_norms
@@ -34,14 +38,16 @@ class Maximum:
     aliased: Indices  # the columns that were so before any row was set aside
 
 
-def improved(likelihood: Likelihood, step: Step, is_observed: bool, is_short: bool) -> Step:
+def improved(
+    likelihood: Likelihood, step: Step, first: Step, is_observed: bool, is_short: bool
+) -> Step:
     """The step from the next point. One that `is_short` need not show its gain above rounding."""
     for halvings in range(_MOST_HALVINGS):
         point = step.point.plus(step.move, 0.5**halvings)
         trial = likelihood.step_from(point, is_observed, step)
         if trial and (is_short or trial.objective <= step.objective + 1e-12 * abs(step.objective)):
             return trial
-    raise _failure(likelihood, step, is_at_edge=trial is None)
+    raise _failure(likelihood, step, first, is_at_edge=trial is None)
 
 
 def maximised(
@@ -69,21 +75,21 @@ def maximised(
                 return replace(rest, aliased=first.regression.solution.aliased)
         is_counting = counted == 0 and number < _COUNTED_STEPS
         is_observed = can_observe and not is_counting and not (is_observed and size**2 < tolerance)
-        last, step = step, improved(likelihood, step, is_observed, size < _ROUNDING)
+        last, step = step, improved(likelihood, step, first, is_observed, size < _ROUNDING)
         if is_counting and abs(step.deviance - last.deviance) < 1e-8 * (step.deviance + 0.1):
             counted = number
-    raise _failure(likelihood, step, likelihood.step_from(step.next_point) is None)
+    raise _failure(likelihood, step, first, likelihood.step_from(step.next_point) is None)
 
 
 def least_objective(likelihood: Likelihood, start: LinearPredictor | None, noise: float) -> Step:
     """A step whose objective is within `noise` of the least, even if no finite point has that."""
-    step = (start and likelihood.step_from(start)) or likelihood.first_step()
+    step = first = (start and likelihood.step_from(start)) or likelihood.first_step()
     can_observe = likelihood.link.name != likelihood.family.canonical
     for _ in range(_MOST_FIRTH_STEPS if likelihood.is_firth else MOST_STEPS):
         if step.decrement < noise and step.objective < math.inf:
             return step
-        step = improved(likelihood, step, can_observe, step.decrement < 1e3 * noise)
-    raise _failure(likelihood, step, likelihood.step_from(step.next_point) is None)
+        step = improved(likelihood, step, first, can_observe, step.decrement < 1e3 * noise)
+    raise _failure(likelihood, step, first, likelihood.step_from(step.next_point) is None)
 
 
 def _size(step: Step, first: Step) -> float:
@@ -110,7 +116,7 @@ def _set_aside(likelihood: Likelihood, separation: Separation) -> Likelihood:
     passes = likelihood.passes
     if separation.count_in(passes) == passes.tally.count:
         names = _separating_terms(replace(likelihood, separation=Separation()))
-        raise LeastwiseError(
+        raise CompleteSeparationError(
             f"{passes.design.formula.response} is completely separated by {names}: every row is "
             "predicted without fail, so the estimates would be infinite. Check that no predictor "
             "is made from the response. For finite estimates, give firth=True with the logit link."
@@ -131,7 +137,7 @@ def _separating_terms(likelihood: Likelihood) -> str:
     return labels[0] if len(labels) == 1 else f"{listing(labels)} together"
 
 
-def _failure(likelihood: Likelihood, step: Step, is_at_edge: bool) -> LeastwiseError:
+def _failure(likelihood: Likelihood, step: Step, first: Step, is_at_edge: bool) -> LeastwiseError:
     """The error for a search that did not converge, with its likely cause."""
     family, link, design = likelihood.family, likelihood.link, likelihood.passes.design
     safe = "logit" if family.is_of_proportions else "log"
@@ -141,7 +147,10 @@ def _failure(likelihood: Likelihood, step: Step, is_at_edge: bool) -> LeastwiseE
             f"means on or past the edge of what the {family.name} family allows. "
             f'Use link="{safe}".'
         )
-    pulls = np.abs(step.move.values[1:]) * column_norms(step.regression.triangle.centred)[:-1]
+    # The rows of a coefficient that runs away lose their weight. So the columns are measured with
+    # the first weights, and the coefficients by how far they have come since then.
+    travel = step.point.plus(first.next_point, -1)
+    pulls = np.abs(travel.values[1:]) * column_norms(first.regression.triangle.centred)[:-1]
     mover = design.column_names[1 + int(pulls.argmax())] if len(pulls) else INTERCEPT
     if reachable_bounds(family, link):
         cause = "It may separate the responses, or have a few extreme values"

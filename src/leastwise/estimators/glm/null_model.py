@@ -20,7 +20,8 @@ def null_deviance(likelihood: Likelihood, tally: ResponseTally) -> float:
     if not formula.offsets:
         with np.errstate(all="ignore"):
             mean = tally.mean if formula.intercept else float(link.mean(np.array(0.0)))
-        return tally.deviance_from(mean)
+        is_possible = formula.intercept or family.lowest < mean < family.highest
+        return tally.deviance_from(mean) if is_possible else math.nan
 
     def sums(intercept: float, matrix: ModelMatrix) -> Vector:
         assert matrix.offset is not None
@@ -36,7 +37,7 @@ def null_deviance(likelihood: Likelihood, tally: ResponseTally) -> float:
             partial(sums, intercept + step), operator.add
         )
         if not formula.intercept:
-            return float(deviance)
+            return float(deviance) if math.isfinite(deviance) else math.nan
         if deviance >= best:
             step /= 2
             continue

@@ -7,7 +7,7 @@ and Anderson, 1984). The last step then suggests the direction, and two passes p
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,10 +22,15 @@ from leastwise.fitting.reduce import triangle_of
 from leastwise.linalg.solution import solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Mask, Vector
+from leastwise.support.errors import LeastwiseError
 
 _MOVING = 1e-3  # a row whose η a step moves this far toward its own outcome is a suspect
 _STILL = 1e-5  # a direction is taken to be 0 where it is less than this
 _FAINT = 1e-10  # the weight of a suspect, in the regression that clears the other rows
+
+
+class CompleteSeparationError(LeastwiseError):
+    """The error raised when every row is predicted without fail, so that none is left to fit."""
 
 
 @dataclass(frozen=True)
@@ -51,31 +56,63 @@ class Separation:
     def extended(
         self, passes: Passes, bounds: Mapping[float, float], step: LinearPredictor
     ) -> "Separation | None":
-        """This with a further direction that the `step` reveals, or None if it reveals none.
+        """Return this with a further direction that the `step` reveals, or None if there is none.
 
         `bounds` has the sign of the infinity that η must reach for each bound of the response.
         """
-        direction = replace(step, by_level=())
 
-        def cleared(matrix: ModelMatrix) -> Triangle:
-            """Regress the step on the columns, where only the rows that are no suspects count."""
-            is_suspect = _sides(bounds, matrix) * step.of(matrix) > _MOVING
-            weights = np.where(is_suspect, _FAINT, 1.0) * self.is_open(matrix)
-            values = np.where(is_suspect, 0, direction.of(matrix))
-            return triangle_of(replace(matrix, response=values, offset=None, weights=weights))
+        def is_suspect(matrix: ModelMatrix) -> Mask:
+            return _sides(bounds, matrix) * step.of(matrix) > _MOVING
 
-        solution = solve(passes.reduce(cleared, Triangle.merge), passes.design.formula.intercept)
-        rest = LinearPredictor.of_solution(step.shift, np.arange(len(step.shift)), solution)
-        direction = direction.plus(rest, -1)
+        rough = self._cleared(passes, replace(step, by_level=()), is_suspect, _FAINT)
+        if not self._is_separating(passes, bounds, rough):
+            return None
+        # A direction that is merely small in the other rows can pass that test, if the suspects
+        # lie far out. So it is made exactly 0 in those rows, and must then pass again.
+        exact = self._cleared(passes, rough, lambda matrix: np.abs(rough.of(matrix)) > _STILL, 0.0)
+        if not self._is_separating(passes, bounds, exact):
+            return None
+        return Separation([*self.directions, exact])
+
+    def _cleared(
+        self,
+        passes: Passes,
+        direction: LinearPredictor,
+        is_suspect: Callable[[ModelMatrix], Mask],
+        suspect_weight: float,
+    ) -> LinearPredictor:
+        """Return the direction less its regression on the columns in the rows that are no suspects.
+
+        What is left is 0 in those rows. A small `suspect_weight` keeps it as it was in the others.
+        """
+
+        def of_rows(matrix: ModelMatrix) -> Triangle:
+            suspects = is_suspect(matrix)
+            weights = np.where(self.is_open(matrix), np.where(suspects, suspect_weight, 1.0), 0.0)
+            values = np.where(suspects, 0, direction.of(matrix))
+            rows = replace(matrix, response=values, offset=None, weights=weights)
+            return triangle_of(rows.without_zero_weights())
+
+        triangle, shift = passes.reduce(of_rows, Triangle.merge), direction.shift
+        if not triangle.count:
+            return direction
+        solution = solve(triangle, passes.design.formula.intercept)
+        return direction.plus(
+            LinearPredictor.of_solution(shift, np.arange(len(shift)), solution), -1
+        )
+
+    def _is_separating(
+        self, passes: Passes, bounds: Mapping[float, float], direction: LinearPredictor
+    ) -> bool:
+        """Return whether the direction moves some open rows, and each toward its own outcome."""
 
         def counted(matrix: ModelMatrix) -> Vector:
-            """Count the rows that the direction moves toward their own outcome, and otherwise."""
-            values = direction.of(matrix) * self.is_open(matrix)
+            values = np.where(self.is_open(matrix), direction.of(matrix), 0.0)
             is_toward = _sides(bounds, matrix) * values > _STILL
             return np.array([is_toward.sum(), (~is_toward & (np.abs(values) > _STILL)).sum()])
 
         toward, otherwise = passes.reduce(counted, operator.add)
-        return Separation([*self.directions, direction]) if toward and not otherwise else None
+        return bool(toward and not otherwise)
 
     def count_in(self, passes: Passes) -> int:
         """How many of the rows it separates."""
@@ -93,4 +130,4 @@ def reachable_bounds(family: Family, link: Link) -> dict[float, float]:
 def _sides(bounds: Mapping[float, float], matrix: ModelMatrix) -> Vector:
     """For each row, −1 or 1 if its response lies on a bound that way, and else 0."""
     y = response_of(matrix)
-    return sum((sign * (y == bound) for bound, sign in bounds.items()), np.zeros(matrix.size))
+    return np.select([y == bound for bound in bounds], list(bounds.values()), 0.0)
