@@ -23,8 +23,8 @@ from leastwise.effects.settings import as_keys, written
 from leastwise.effects.term_sums import TermSums
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
-from leastwise.formula.syntax import Expression, Name
-from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.formula.syntax import Expression, Name, is_call
+from leastwise.support.arrays import Indices, Matrix
 from leastwise.support.errors import LeastwiseError, listing, plural
 
 # The number of slopes times the number of coefficients may be this large. Each chunk holds that
@@ -41,6 +41,7 @@ class SlopePlan:
     groups: Mapping[Expression, LevelCounts]  # the levels of each expression in `by`
     settings: Mapping[str, Column]  # the values of each column in `at`
     skipped: Sequence[str]  # a sentence for each predictor that has no slope
+    ignores_link: bool = False  # whether the slopes are those of η, and not of the mean
 
     @classmethod
     def of(
@@ -117,12 +118,11 @@ class SlopePlan:
             TermSums(self.design, self._with_settings(matrix, point), groups, count)
             for point in self._setting_combinations()
         ]
-        if fitted.fit.link.is_identity:
+        if fitted.fit.link.is_identity or self.ignores_link:
             changes = list(map(self._changes, by_setting))
         else:
-            effects = fitted.fit.effects.of_rows(matrix)
             changes = [
-                self._changes_through_link(fitted.fit, sums, groups, effects) for sums in by_setting
+                self._changes_through_link(fitted.fit, sums, groups, matrix) for sums in by_setting
             ]
         return np.stack(changes, axis=1), by_setting[0].sizes
 
@@ -172,10 +172,17 @@ class SlopePlan:
         """
         notes = []
         response = self.design.formula.response
-        if not isinstance(response, Name):
+        if fit.family and fit.family.is_of_proportions and is_call(response, "cbind"):
+            notes.append("Results are changes in the chance of a success in one trial.")
+        elif not isinstance(response, Name):
             notes.append(f"Results are on the scale of {response}.")
         if fit.is_weighted:
             notes.append("Each row counts once in the average, whatever its weight.")
+        if self.design.formula.absorbed and not fit.link.is_identity:
+            notes.append(
+                "The errors leave out the noise in each absorbed level's own effect, and so "
+                "may be a little too small."
+            )
         smooth = (focus for focus in self.foci if isinstance(focus, ColumnSlope))
         if stepped := listing(f.name for f in smooth if any(jumps(v, f.name) for v in f.variables)):
             notes.append(f"Where the fit jumps with {stepped}, the jump is not counted.")
@@ -236,25 +243,30 @@ class SlopePlan:
         return np.concatenate(blocks)
 
     def _changes_through_link(
-        self, fit: Fit, rows: TermSums, groups: Indices, effects: Vector | None
+        self, fit: Fit, rows: TermSums, groups: Indices, observed: ModelMatrix
     ) -> NDArray[Any]:
         """One setting's part of `sums` for a fit with a link, by contrast, group and column.
 
         A slope is a difference of the mean μ(η) between two scenarios, divided by their distance.
-        The gradient of μ(η) in the coefficients is μ′(η) x. `effects` is the part of each row's η
-        that comes from any group effects.
+        The gradient of μ(η) in the coefficients is μ′(η) x. But absorbed effects move with the
+        coefficients, and take back the part of x that they explain in the `observed` rows.
         """
         design = self.design
         count = len(rows.sizes)
+        effects, explained = fit.effects.of_rows(observed), _explained_by_effects(fit, observed)
 
         def totals(scenario: ModelMatrix, size: Any) -> Matrix:
             """Each group's sums of μ′(η) x and then of μ(η), with every row divided by `size`."""
             linear = fit.without_effects(replace(scenario, terms=fit.design.terms))[0]
             linear = linear if effects is None else linear + effects
-            sums = TermSums(design, scenario, groups, count, fit.link.slope(linear) / size)
+            slopes = fit.link.slope(linear) / size
+            sums = TermSums(design, scenario, groups, count, slopes)
             by_term = [sums.of(term.parts)[0] for term in design.terms]
             means = np.bincount(groups, fit.link.mean(linear) / size, count)
-            return np.column_stack([sums.sizes, *by_term, means])
+            found = np.column_stack([sums.sizes, *by_term, means])
+            for column, part in enumerate(explained):
+                found[:, column] -= np.bincount(groups, slopes * part, count)
+            return found
 
         blocks = []
         for focus in self.foci:
@@ -280,6 +292,13 @@ class SlopePlan:
             raise LeastwiseError(
                 f"That would be {count:,} slopes, too many for this model. Name fewer."
             )
+
+
+def _explained_by_effects(fit: Fit, matrix: ModelMatrix) -> Matrix:
+    """What any absorbed effects explain of each column of [1, X], with a row for each column."""
+    if not fit.design.formula.absorbed:
+        return np.empty((0, matrix.size))
+    return np.asarray(matrix.dense() - fit.effects.regressors(matrix).dense())
 
 
 def _group_keys(found: LevelCounts) -> list[Any]:

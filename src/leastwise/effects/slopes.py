@@ -6,6 +6,7 @@ method. `slope_plan.py` makes that pass.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ from leastwise.inference.coefficients import estimates_table, tidy_columns
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, as_names, require_probability
 
+_FORGIVES_ALL = 2.0  # With this relative error in its multipliers, any combination is estimable.
+
 
 def slopes_table(
     data: FittedData[Fit], covariance: Covariance, names: Any, by: Any, at: Any, level: float
@@ -55,20 +58,33 @@ def slopes_table(
     # which slopes the data can estimate.
     model = CompletedModel(data)
     occupancy = occupancy_of(data)
+    has_link = not data.fit.link.is_identity
+    is_dense = has_link and bool(design.formula.absorbed)
+    # Through a link, the gradient in an aliased column may be all rounding, or unknown, so the same
+    # slope of η decides what is estimable. But under separation that is infinite, and this is not.
+    is_judged_on_eta = has_link and model.has_aliased_columns and not data.fit.infinite_columns
 
-    def work(data: FittedData[Fit]) -> tuple[SlopePlan, NDArray[Any], NDArray[Any]]:
+    def work(data: FittedData[Fit]) -> tuple[SlopePlan, list[NDArray[Any]], NDArray[Any]]:
         plan = SlopePlan.of(data, wanted, groupings, settings, columns, occupancy)
         plan = plan.with_margins(model.design)
-        sums, sizes = data.reduce(plan.sums, add_each, columns, is_dense=False, any_order=True)
-        return plan, sums, sizes
+        reduce = partial(data.reduce, is_dense=is_dense, any_order=True)
+        sums, sizes = reduce(plan.sums, add_each, columns)
+        if not is_judged_on_eta:
+            return plan, [sums], sizes
+        of_eta, _ = reduce(replace(plan, ignores_link=True).sums, add_each, columns)
+        return plan, [sums, of_eta], sizes
 
     plan, sums, sizes = retry_on_stray_cells(source, lambda s: work(FittedData(data.fit, s)))
     present = np.flatnonzero(sizes[:-1])  # the last group holds the rows that belong to none
     # Each slope has a row: its multipliers of the coefficients, and then a known amount to add.
-    means = (sums[:, :, present] / sizes[present, None]).reshape(-1, model.design.width + 2)
+    all_means = [
+        (each[:, :, present] / sizes[present, None]).reshape(-1, model.design.width + 2)
+        for each in sums
+    ]
+    means, judged = all_means[0], all_means[-1]
     labels, keys = plan.rows(present)
-    slopes = model.combine(means[:, :-1], precision=DERIVATIVE_PRECISION)
-    differences = model.difference(means[:, :-1])
+    slopes = model.combine(judged[:, :-1], precision=DERIVATIVE_PRECISION)
+    differences = model.difference(judged[:, :-1])
     # A tiny difference between levels is rounding noise, which `difference` sets to 0. But a tiny
     # derivative may be real, since its size depends on the predictor's units.
     is_slope = np.equal(keys["contrast"], "dY/dX")
@@ -76,7 +92,10 @@ def slopes_table(
         np.where(is_slope, slopes.values, differences.values),
         np.where(is_slope[:, None], slopes.coordinates, differences.coordinates),
     )
-    if not data.fit.link.is_identity:
+    if is_judged_on_eta:
+        gradients = data.fit.combine(means[:, : design.width + 1], precision=_FORGIVES_ALL)
+        found = gradients.plus(0 * found.values)
+    if has_link:
         # The multipliers are only the gradient, and the known amount is the whole slope.
         # Multiplying by 0 keeps the NaN of a slope that cannot be estimated.
         found = replace(found, values=0 * found.values)
