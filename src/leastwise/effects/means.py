@@ -63,7 +63,8 @@ def means_table(
     columns = {"estimate": means.values, "std_error": means.std_errors, "df": df}
     notes = _notes(averaging, means.values, link) + means.caveats
     if covariance.fit.effects.hold_intercept:
-        notes.append("The absorbed effects are at their mean over the rows.")
+        weighted = ", with the fit's working weights" if covariance.fit.family else ""
+        notes.append(f"The absorbed effects are at their mean over the rows{weighted}.")
     cells, groups = _cell_names(averaging), _group_names(averaging)
     return estimates_table(
         [cell + group for cell, group in zip(cells, groups, strict=True)],
@@ -144,12 +145,13 @@ def pairwise_table(
         columns = _back_transformed(columns, LOG)
         notes.append(f"Each estimate is {ratio_name(covariance.fit)}, and each test is against 1.")
     by = {name: [keys[a] for a in first] for name, keys in _keys(averaging, averaging.by).items()}
+    has_z_tests = np.isinf(family.df).all()
     return estimates_table(
         [contrast + groups[a] for contrast, a in zip(contrasts, first, strict=True)],
         columns,
         [*notes, f"P values and {percent(level)} intervals: {method}.", *covariance.notes],
         keys={"contrast": contrasts} | by,
-        headings=_HEADINGS,
+        headings=_HEADINGS | {"statistic": "z.ratio" if has_z_tests else "t.ratio"},
     )
 
 
@@ -227,7 +229,12 @@ def _notes(averaging: Averaging, estimates: Vector, undone: Link) -> list[str]:
         )
     elif link.is_identity and not isinstance(response, Name):
         notes.append(f"Results are on the scale of {response}.")
-    if np.isnan(estimates).any():
+    if np.isnan(estimates).any() and averaging.data.fit.infinite_columns:
+        notes.append(
+            "NA: this has no finite estimate, because it involves a level with separation or a "
+            "cell that is empty. Use at= to leave that level out."
+        )
+    elif np.isnan(estimates).any():
         notes.append(
             "NA: the data cannot estimate this, as when a cell is empty or other effects explain a "
             "variable."
