@@ -172,7 +172,7 @@ class SlopePlan:
         """
         notes = []
         response = self.design.formula.response
-        if fit.family and fit.family.is_of_proportions and is_call(response, "cbind"):
+        if fit.family and response and is_call(response, "cbind"):
             notes.append("Results are changes in the chance of a success in one trial.")
         elif not isinstance(response, Name):
             notes.append(f"Results are on the scale of {response}.")
