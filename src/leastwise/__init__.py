@@ -35,16 +35,23 @@ from leastwise.teaching.rrandom import RRandom
 from leastwise.teaching.simple_form import SimpleExplanation
 
 if TYPE_CHECKING:
+    from leastwise.api.classifier import Classifier as Classifier
     from leastwise.api.regressor import Regressor as Regressor
 else:
 
     def __getattr__(name: str) -> object:
-        """scikit-learn is optional and slow to import, so `Regressor` waits to be asked for."""
-        if name != "Regressor":
+        """scikit-learn is optional and slow to import, so its classes wait to be asked for."""
+        if name not in ("Classifier", "Regressor"):
             raise AttributeError(f"module 'leastwise' has no attribute '{name}'")
-        from leastwise.api.regressor import Regressor
+        from importlib import import_module
 
-        return Regressor
+        try:
+            import_module("sklearn")
+        except ImportError as error:
+            raise LeastwiseError(
+                f"lw.{name} needs scikit-learn. Run: pip install 'leastwise[sklearn]'"
+            ) from error
+        return getattr(import_module(f"leastwise.api.{name.lower()}"), name)
 
 
 __version__ = "0.1.0"

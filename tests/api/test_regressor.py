@@ -6,7 +6,7 @@ import joblib
 import numpy as np
 import pytest
 from helpers import close, refused
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -22,7 +22,14 @@ CANNOT_APPLY = {
 
 
 @pytest.mark.parametrize(
-    "estimator", [lw.Regressor(), lw.Regressor(method="ridge", penalty=0.01)], ids=["lm", "ridge"]
+    "estimator",
+    [
+        lw.Regressor(),
+        lw.Regressor(method="ridge", penalty=0.01),
+        lw.Regressor(family="poisson"),
+        lw.Classifier(),
+    ],
+    ids=["lm", "ridge", "poisson", "classifier"],
 )
 def test_scikit_learns_own_checks(estimator):
     failures = {}
@@ -80,8 +87,22 @@ def test_refusals(mtcars):
     refused(lambda: lw.Regressor().fit(mtcars, [1, 2]), "y has 2 values")
 
 
-def test_scikit_learn_is_optional():
-    code = "import sys; sys.modules['sklearn'] = None; import leastwise as lw; lw.Regressor"
+def test_a_family_makes_it_a_generalized_linear_model(mtcars):
+    x, y = mtcars.select("wt", "drat"), mtcars["carb"]
+    theirs = PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12).fit(x, y)
+    ours = lw.Regressor(family="poisson").fit(x, y)
+    close([ours.intercept_, *ours.coef_], [theirs.intercept_, *theirs.coef_], 1e-8)
+    close(ours.predict(x), theirs.predict(x), 1e-8)
+    linked = lw.Regressor("mpg ~ wt", family="gamma", link="log").fit(mtcars)
+    close(linked.predict(mtcars), lw.glm("mpg ~ wt", mtcars, family="gamma", link="log").fitted())
+    refused(lambda: lw.Regressor("log(mpg) ~ wt", family="gamma").fit(mtcars), "link=")
+    refused(lambda: lw.Regressor(method="lasso", family="poisson").fit(x, y), "family", "glm")
+    refused(lambda: lw.Regressor(link="log").fit(x, y), "needs a family")
+
+
+@pytest.mark.parametrize("name", ["Regressor", "Classifier"])
+def test_scikit_learn_is_optional(name):
+    code = f"import sys; sys.modules['sklearn'] = None; import leastwise as lw; lw.{name}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True)
     assert b"leastwise[sklearn]" in done.stderr
 
