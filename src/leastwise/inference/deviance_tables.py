@@ -31,7 +31,11 @@ _HEADINGS = TEST_HEADINGS | {
 
 
 def deviance_tests(falls: Vector, df: Vector, largest: Fit) -> dict[str, Vector]:
-    """Return the `statistic` and `p_value` for falls in the deviance, each on its `df`."""
+    """Return the `statistic` and the `p_value` for falls in the deviance, each on its `df`.
+
+    If the family fixes the dispersion, the statistic is the fall itself, which is chi-squared.
+    Otherwise it is F = fall / (df × dispersion), with the dispersion of the `largest` model.
+    """
     tests = f_tests(falls, df, largest.scale**2, largest.df_tests)
     if largest.df_tests == math.inf:
         tests["statistic"] = np.where(df == 0, np.nan, np.abs(falls))
@@ -39,7 +43,7 @@ def deviance_tests(falls: Vector, df: Vector, largest: Fit) -> dict[str, Vector]
 
 
 def deviance_headings(fit: Fit, chi_squared: str, f: str) -> dict[str, str]:
-    """Return R's headings, with one or the other given name for the statistic."""
+    """Return R's headings. The statistic is headed `chi_squared` or `f`, as the fit's tests are."""
     if fit.df_tests == math.inf:
         return _HEADINGS | {"statistic": chi_squared, "p_value": "Pr(>Chi)"}
     return _HEADINGS | {"statistic": f}
@@ -57,25 +61,30 @@ def fall_in_deviance(before: Fit, after: Fit) -> float:
 
 
 class TermDeviances:
-    """The deviance and the number of parameters of a fit without some of its terms."""
+    """The deviances of a fit without some of its terms, each found by fitting again."""
 
     def __init__(self, data: FittedData[Fit]) -> None:
         self.fit = data.fit
         self._restricted = data.fit.restricted_deviance(data.verified_source())
 
     def without(self, terms: Iterable[CodedTerm]) -> tuple[float, int]:
+        """Return the deviance and the number of parameters with these terms' coefficients at 0."""
         fixed = {column: 0.0 for term in terms for column in term.columns}
         return self._restricted(fixed) if fixed else (self.fit.deviance, self.fit.parameters)
 
     def cost(self, term: CodedTerm, absent: Sequence[CodedTerm] = ()) -> tuple[float, int]:
-        """Return the rise in the deviance, and its df, from dropping one term more."""
+        """Return the rise in deviance, and its df, from dropping `term` as well as the `absent`."""
         deviance, rank = self.without(absent)
         smaller_deviance, smaller_rank = self.without([term, *absent])
         return max(smaller_deviance - deviance, 0), rank - smaller_rank
 
 
 def deviance_table(data: FittedData[Fit], kind: int | str) -> Table:
-    """Return the test of each term, of type 1 as R's `anova` has it, or 2 or 3 as car's has."""
+    """Return the test of each term, of type 1 as R's `anova` has it, or 2 or 3 as car's has.
+
+    Type 1 tests a term after those before it, type 2 after all that do not contain it, and type 3
+    after all the others, with sum contrasts.
+    """
     number, fit = anova_type(kind), data.fit
     if number == 1:
         return _sequential(TermDeviances(data))
@@ -107,6 +116,7 @@ def deviance_table(data: FittedData[Fit], kind: int | str) -> Table:
 
 
 def _sequential(deviances: TermDeviances) -> Table:
+    """Return the table of type 1, which adds the terms to the null model one at a time."""
     fit = deviances.fit
     assert fit.family
     terms = fit.design.terms
@@ -131,7 +141,11 @@ def _sequential(deviances: TermDeviances) -> Table:
 
 
 def nested_deviance_table(fits: Sequence[Fit]) -> Table:
-    """Return the test of each model against the one before it."""
+    """Return the table that tests each model against the one before it.
+
+    Negative binomials with different θ have deviances on different scales, so their table shows −2
+    times the log likelihood instead.
+    """
     largest = min(fits, key=lambda fit: fit.df_residual)
     df_residual, residual = np.array([(fit.df_residual, fit.deviance) for fit in fits], float).T
     has_one_scale = len({fit.family for fit in fits}) == 1

@@ -2,6 +2,9 @@
 
 A limit is the value of one coefficient at which the deviance, minimised over all the others, has
 risen by z² times the dispersion. Unlike a Wald interval, this follows a skewed likelihood.
+
+The *reach* of a value is the square root of its rise, as a share of that at a limit. It is 0 at the
+estimate and 1 at a limit, and nearly linear between them, so its crossing is quick to find.
 """
 
 import contextlib
@@ -57,7 +60,7 @@ def profile_limits(data: FittedData[Fit], level: float) -> dict[str, Vector]:
 
 
 def _limit(reach: Callable[[float], float], estimate: float, margin: float) -> float:
-    """Return the limit on the side of the Wald limit, which is `estimate` + `margin`."""
+    """Return the profile limit that lies on the same side as the Wald limit `estimate + margin`."""
     with contextlib.suppress(LeastwiseError):
         at_wald = reach(estimate + margin)
         if abs(at_wald - 1) < _NEAR:  # as in large data, where each refit is costly
@@ -66,7 +69,11 @@ def _limit(reach: Callable[[float], float], estimate: float, margin: float) -> f
 
 
 def _limit_under_separation(reach: Callable[[float], float], estimate: float, sign: int) -> float:
-    """Return a limit of an infinite estimate. Only that on the other side can be finite."""
+    """Return the lower (`sign` −1) or the upper (`sign` 1) limit of an estimate that is not finite.
+
+    Only the limit on the side away from the estimate can be finite. The search for it first goes
+    toward the estimate, until it finds a value inside the interval.
+    """
     if not estimate * sign < 0:
         return sign * math.inf
     for doublings in range(_MOST_DOUBLINGS):

@@ -1,4 +1,9 @@
-"""`glm`: the options of a generalized linear model, and the course of its fit."""
+"""The options of a generalized linear model, and the course of its fit.
+
+A fit checks the responses in a first pass (`passes.py`), and maximises the likelihood by Newton's
+method (`newton.py`). A negative binomial then estimates θ too (`theta.py`). The last step is a
+weighted regression, which becomes the `Linearization` that every later method uses.
+"""
 
 import math
 from collections.abc import Mapping
@@ -36,6 +41,8 @@ _OTHER_NAMES = {"logistic": "binomial", "logit": "binomial", "normal": "gaussian
 
 @dataclass(frozen=True)
 class GeneralizedLinear(Estimator):
+    """The estimator behind `glm`. A `link` of None stands for the family's default."""
+
     family: str | None = None
     link: str | None = None
     firth: bool = False
@@ -64,6 +71,7 @@ class GeneralizedLinear(Estimator):
 
     @property
     def distribution(self) -> ExponentialFamily:
+        """Return the family that `family` names. Without one, raise an error that lists them."""
         if self.family is None:
             raise LeastwiseError(
                 'glm needs a family: family="binomial" for a response of yes or no, "poisson" or '
@@ -78,6 +86,7 @@ class GeneralizedLinear(Estimator):
 
     @property
     def label(self) -> str:
+        """Return the model's short name for tables, such as "Probit" or "Firth logit"."""
         family, link = self.distribution, self.link_function.name
         if family.is_of_proportions and not family.is_quasi:
             name = (
@@ -98,7 +107,7 @@ class GeneralizedLinear(Estimator):
         return self.distribution.is_of_proportions
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
-        """A new family gets its own default link, unless a link is given too."""
+        """Return the estimator with other options. A new family brings its own default link."""
         return super().with_options({"link": None, **options} if "family" in options else options)
 
     def is_like(self, other: Estimator) -> bool:
@@ -111,6 +120,7 @@ class GeneralizedLinear(Estimator):
             )
 
     def fit(self, problem: Problem) -> GeneralizedFit:
+        """Return the fit, with a warning of separation or of a count that is not a whole number."""
         likelihood = self.likelihood_of(problem)
         passes, family = likelihood.passes, likelihood.family
         _require_variation(likelihood)
@@ -128,7 +138,7 @@ class GeneralizedLinear(Estimator):
         return fit
 
     def likelihood_of(self, problem: Problem) -> Likelihood:
-        """The likelihood of the problem's rows, which are read once to make it."""
+        """Return the likelihood of the problem's rows. Making it takes one pass over them."""
         family, link = self.distribution, self.link_function
         if problem.design.formula.absorbed:
             return Likelihood(PanelPasses(problem, family, link), family, link)
@@ -141,6 +151,7 @@ class GeneralizedLinear(Estimator):
 
 
 def _require_variation(likelihood: Likelihood) -> None:
+    """Refuse responses that all lie on one bound, for which the intercept would be infinite."""
     tally, response = likelihood.passes.tally, likelihood.passes.design.formula.response
     is_at_bound = tally.mean in (likelihood.family.lowest, likelihood.family.highest)
     if is_at_bound and not likelihood.is_firth:
@@ -150,7 +161,11 @@ def _require_variation(likelihood: Likelihood) -> None:
 
 
 def _start(likelihood: Likelihood, nearby: Fit | None) -> LinearPredictor | None:
-    """Where to start: at a nearby fit, at a rough fit of many rows, or else from the responses."""
+    """Return the point at which to start the search, or None to start from the responses.
+
+    The estimates of a `nearby` fit are the best start. Without one, many rows get a rough fit in
+    single precision, which spares most of the exact passes.
+    """
     passes, design = likelihood.passes, likelihood.passes.design
     if design.formula.absorbed:
         return None
@@ -164,7 +179,13 @@ def _start(likelihood: Likelihood, nearby: Fit | None) -> LinearPredictor | None
 
 
 def _linearization(found: Maximum) -> Linearization:
-    """The last regression, with η added to its working residuals, so that it gives the estimate."""
+    """Return the weighted least squares whose solution is the estimate.
+
+    The last step regressed the working residuals on the columns, and so its solution is only a
+    move. Adding η to those residuals gives the working response, whose regression is the estimate
+    itself. As η is a combination of the columns, that can be done in the triangle, with no further
+    pass.
+    """
     step, regression = found.step, found.step.regression
     estimate, triangle, passes = step.next_point, regression.triangle, found.likelihood.passes
     columns = np.arange(len(estimate.shift))
@@ -188,6 +209,7 @@ def _linearization(found: Maximum) -> Linearization:
 
 
 def _findings(found: Maximum, theta_error: float, has_theta: bool) -> Findings:
+    """Return the deviances, the likelihood and the other figures that the triangle lacks."""
     likelihood, deviance = found.likelihood, max(found.step.deviance, 0)
     passes, family, separation = likelihood.passes, likelihood.family, likelihood.separation
     tally = passes.tally.under(family) if has_theta else passes.tally

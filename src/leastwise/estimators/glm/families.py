@@ -1,4 +1,8 @@
-"""The families of a generalized linear model."""
+"""The families of a generalized linear model.
+
+Each has a variance function V(μ) and a deviance d(y, μ), which is twice the log likelihood that is
+lost by predicting μ and not y itself. `fitting/family.py` describes the methods that they share.
+"""
 
 import math
 from abc import abstractmethod
@@ -14,26 +18,32 @@ from leastwise.support.distributions import normal_cdf, special
 
 @dataclass(frozen=True)
 class ExponentialFamily(Family):
-    """A family, with what fitting needs besides: its range, a start and its likelihood."""
+    """A family with what only fitting needs: its first guess at the means, and its likelihood."""
 
     responses: ClassVar[str]  # completes the sentence "A response of this family must be ..."
 
     def first_means(self, y: Vector, weights: Vector | float) -> Vector:
-        """Means near the responses but inside their range, from which R too starts."""
+        """Return means near the responses but inside their range, as R's first ones are."""
         return y
 
     @abstractmethod
     def saturated(self, y: Vector, weights: Vector, trials: Vector) -> float:
-        """The part of the log likelihood that depends on the responses alone."""
+        """Return the part of the log likelihood that depends on the responses alone.
+
+        For a discrete family, that is the log likelihood of the saturated model, in which every μ
+        is its y. The log likelihood of any other model is this less half its deviance.
+        """
 
 
 def _y_log_ratio(y: Vector, mean: Vector) -> Vector:
-    """y log(y / μ), which is 0 where y is."""
+    """Return y log(y / μ), or its limit of 0 where y is 0."""
     return np.asarray(y * np.log(np.maximum(y, 1e-300) / mean))
 
 
 @dataclass(frozen=True)
 class Binomial(ExponentialFamily):
+    """The family of the share of successes in some trials. The variance of one is μ (1 − μ)."""
+
     title, canonical, highest = "binomial", "logit", 1.0
     links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
     responses = (
@@ -70,6 +80,8 @@ class Binomial(ExponentialFamily):
 
 @dataclass(frozen=True)
 class Poisson(ExponentialFamily):
+    """The family of counts whose variance is their mean."""
+
     title, canonical, links = "poisson", "log", ("log", "identity", "sqrt")
     responses = "0 or more"
 
@@ -94,7 +106,7 @@ class Poisson(ExponentialFamily):
 
 @dataclass(frozen=True)
 class NegativeBinomial(ExponentialFamily):
-    """Counts whose variance is μ + μ²/θ."""
+    """The family of counts whose variance is μ + μ²/θ. As θ grows, it becomes Poisson's."""
 
     theta: float = 1.0
 
@@ -132,6 +144,8 @@ class NegativeBinomial(ExponentialFamily):
 
 @dataclass(frozen=True)
 class Gamma(ExponentialFamily):
+    """The family of positive amounts whose standard deviation is in proportion to their mean."""
+
     title, is_discrete, links = "Gamma", False, ("inverse", "log", "identity")
     responses = "above 0"
 
@@ -154,7 +168,7 @@ class Gamma(ExponentialFamily):
         return -float(weights @ np.log(y))
 
     def log_likelihood(self, deviance: float, saturated: float, count: int, weight: float) -> float:
-        """As in R, the shape is taken to be the total weight over the deviance."""
+        """Return the log likelihood. As in R, the shape is the total weight over the deviance."""
         if deviance <= 0:
             return math.inf
         shape = weight / deviance
@@ -164,6 +178,8 @@ class Gamma(ExponentialFamily):
 
 @dataclass(frozen=True)
 class Gaussian(ExponentialFamily):
+    """The family of normal responses, whose variance does not depend on their mean."""
+
     title, is_discrete, links = "gaussian", False, ("identity", "log", "inverse")
     canonical, lowest, responses = "identity", -math.inf, "a number"
 
@@ -183,6 +199,7 @@ class Gaussian(ExponentialFamily):
         return float(np.log(weights).sum() / 2)
 
     def log_likelihood(self, deviance: float, saturated: float, count: int, weight: float) -> float:
+        """Return the log likelihood at the best variance, which is the deviance over the count."""
         if deviance <= 0:
             return math.inf
         return saturated - count * (math.log(2 * math.pi * deviance / count) + 1) / 2

@@ -17,13 +17,19 @@ from leastwise.support.arrays import Vector
 
 
 def jeffreys_penalty(solution: Solution) -> float:
-    """log det(XᵀWX), by which the penalized deviance is less than the deviance."""
+    """Return log det(XᵀWX), by which the penalized deviance is less than the deviance.
+
+    With XᵀWX = RᵀR, it is twice the sum of the logarithms of R's diagonal.
+    """
     return float(2 * np.log(np.abs(solution.r.diagonal())).sum())
 
 
 @dataclass(frozen=True)
 class FirthReweighting:
-    """The working rows of the penalized score, Σ x (w (y − μ) + h V′(μ) / 2)."""
+    """The reweighting whose regression solves the penalized score equations.
+
+    Those are Σ x (w (y − μ) + h V′(μ) / 2) = 0, where w is a row's prior weight and h its leverage.
+    """
 
     plain: Reweighting
     family: Family
@@ -33,6 +39,7 @@ class FirthReweighting:
     def __call__(
         self, matrix: ModelMatrix, rows: slice, linear: Vector
     ) -> tuple[Vector, Vector, float]:
+        """Return the penalized working weights and residuals, and the unpenalized deviance."""
         weights, residuals, deviance = self.plain(matrix, rows, linear)
         own, solution = matrix[np.arange(matrix.size)[rows]], self.solution
         coordinates = own.times(solution.padded(solution.inverse), solution.shift[:-1])

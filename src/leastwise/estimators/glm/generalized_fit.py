@@ -54,7 +54,7 @@ class Findings:
 
 
 class GeneralizedFit(Fit):
-    """Its linearization is the last step of iteratively reweighted least squares.
+    """The fit whose linearization is the last step of iteratively reweighted least squares.
 
     Separated rows stay among the rows of the fit, with an infinite η and no working weight. So the
     columns that only they could estimate are aliased in the linearization.
@@ -96,7 +96,7 @@ class GeneralizedFit(Fit):
 
     @property
     def df_tests(self) -> float:
-        """Separated rows are fitted exactly, and so say nothing of the dispersion."""
+        """Return ∞ for z tests, or else the df of the dispersion, without the separated rows."""
         if not self.family.has_dispersion:
             return math.inf
         return max(self.df_residual - self.found.separated + len(self._at_infinity), 0)
@@ -110,7 +110,7 @@ class GeneralizedFit(Fit):
         return linear, residuals
 
     def predict(self, matrix: ModelMatrix, with_coordinates: bool) -> Combinations:
-        """A row like the separated ones gets an infinite η, which has no standard error."""
+        """Return η for any rows. One like the separated rows gets ±∞, with no standard error."""
         found = super().predict(matrix, with_coordinates)
         if not self.found.separation:
             return found
@@ -123,6 +123,7 @@ class GeneralizedFit(Fit):
         return WorkingRows(regressors, np.where(np.isinf(linear), 0, rows.residuals))
 
     def weighted_residuals(self, matrix: ModelMatrix, linear: Vector, residuals: Vector) -> Vector:
+        """Return Pearson's residuals, (y − μ) √(w / V(μ))."""
         means = self.family.inside(response_of(matrix) - residuals)
         return matrix.weighted(residuals / np.sqrt(self.family.variance(means)))
 
@@ -132,6 +133,7 @@ class GeneralizedFit(Fit):
         return matrix.variables.get(TRIALS, 1.0 if matrix.weights is None else matrix.weights)
 
     def has_deviance(self, found: float) -> bool:
+        """Return whether a deviance recomputed from the rows is this fit's, but for rounding."""
         weight, mean, _ = self.found.moments
         sizes = weight * (1 + mean) if self.family.is_discrete else 0
         rounding = 1e-12 * (np.nan_to_num(self.found.null_deviance, posinf=0) + sizes)
@@ -153,6 +155,7 @@ class GeneralizedFit(Fit):
 
     @cached_property
     def infinite_columns(self) -> dict[int, float]:
+        """Return the limit of each coefficient that separation moves: ±∞, or NaN if it has none."""
         involved = {k for j in self._at_infinity for k in (j, *self._all_dependencies[j])}
         limits = dict.fromkeys(sorted(involved), math.nan)
         for direction in reversed(self.found.separation.directions):
@@ -182,6 +185,7 @@ class GeneralizedFit(Fit):
     # Other fits
 
     def restricted_deviance(self, source: Source) -> RestrictedDeviance:
+        """Return a function that refits the model with some coefficients held, and θ as it is."""
         likelihood = self.estimator.likelihood_of(Problem(self.design, source))
         likelihood = replace(likelihood, family=self.family)
         noise = 1e-7 * np.nan_to_num(self.scale**2) + 1e-14 * self.deviance
@@ -195,7 +199,7 @@ class GeneralizedFit(Fit):
         return restricted
 
     def _nearest(self, fixed: Mapping[int, float], shift: Vector) -> LinearPredictor:
-        """The best point with these coefficients fixed, if the log likelihood were quadratic."""
+        """Return the best point with these coefficients held, if the deviance were quadratic."""
         estimated, places = self.estimated, np.isin(self.kept, list(fixed))
         gaps = np.array([fixed[j] for j in self.kept[places]]) - estimated.values[places]
         move = estimated.coordinates @ np.linalg.lstsq(estimated.coordinates[places], gaps)[0]

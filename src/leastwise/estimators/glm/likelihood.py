@@ -1,4 +1,9 @@
-"""The likelihood of a generalized linear model, and Newton's step from any point of it."""
+"""The likelihood of a generalized linear model, and Newton's step from any point of it.
+
+A *point* is a value of the coefficients. The step from it is the weighted regression of the working
+residuals on the columns, as `working.py` explains. The *objective* that the steps reduce is the
+deviance, less any penalty of Firth's.
+"""
 
 import math
 from collections.abc import Mapping
@@ -22,7 +27,7 @@ from leastwise.support.errors import LeastwiseError
 
 @dataclass(frozen=True)
 class Step:
-    """What one pass over the rows says at a point."""
+    """The result of one pass over the rows at a point: its deviance, and the move to the next."""
 
     point: LinearPredictor
     deviance: float  # infinite at the very start, where the means are only guesses
@@ -39,7 +44,10 @@ class Step:
 
 @dataclass(frozen=True)
 class _Reweighting:
-    """It travels to the rows, and so holds none of them."""
+    """The function that gives some rows their working weights, working residuals and deviance.
+
+    It is sent to wherever the rows are, such as Dask's workers, and so it holds none of them.
+    """
 
     family: ExponentialFamily
     link: Link
@@ -60,13 +68,17 @@ class _Reweighting:
         at = linear if self.guessed_from is None else self._guessed(y, prior, self.guessed_from)
         if self.separation:
             is_open = self.separation.is_open(matrix[np.arange(matrix.size)[rows]])
-            prior = is_open * (1.0 if prior is None else prior)
+            prior = np.where(is_open, 1.0 if prior is None else prior, 0.0)
         working = Working.at(self.family, self.link, y, at, prior, self.is_observed)
         residuals = working.residuals if at is linear else working.residuals + (at - linear)
         return working.weights, residuals, working.deviance(self.family, y, prior)
 
     def _guessed(self, y: Vector, prior: Vector | None, mean: float) -> Vector:
-        """A small level's effect follows its first means, so those are drawn toward the mean."""
+        """Return η at the first guesses of the means.
+
+        The absorbed effect of a small level follows its rows' guesses closely. So in a panel they
+        are drawn halfway to the overall `mean`, which keeps that effect from starting far out.
+        """
         if self.is_panel:
             return first_linear(self.link, (y + mean) / 2, mean)
         means = self.family.first_means(y, 1.0 if prior is None else prior)
@@ -75,6 +87,8 @@ class _Reweighting:
 
 @dataclass(frozen=True)
 class Likelihood:
+    """The likelihood of some rows, leaving out any that are separated."""
+
     passes: Passes
     family: ExponentialFamily
     link: Link
@@ -83,7 +97,7 @@ class Likelihood:
     fixed: Mapping[int, float] = field(default_factory=dict)  # coefficients that may not move
 
     def first_step(self) -> Step:
-        """The step from means that are guessed from the responses. No earlier point is needed."""
+        """Return the step from means that are guessed from the responses, which needs no point."""
         passes, mean = self.passes, self.passes.tally.mean
         is_panel = bool(passes.design.formula.absorbed)
         reweighting = _Reweighting(self.family, self.link, self.separation, False, mean, is_panel)
@@ -98,7 +112,11 @@ class Likelihood:
     def step_from(
         self, point: LinearPredictor, is_observed: bool = False, before: Step | None = None
     ) -> Step | None:
-        """The step from a point, or None if some mean there is one that the family cannot have."""
+        """Return the step from a point, or None if a mean there is outside the family's range.
+
+        `is_observed` chooses the observed information over the expected. The step `before` says
+        which columns are aliased, so that they need not be found again.
+        """
         slack = _rounding_slack(before.regression) if before else None
         reweighting = _Reweighting(self.family, self.link, self.separation, is_observed)
         deviance, regression = self.passes.regression(point, reweighting, slack)
@@ -133,7 +151,7 @@ class Likelihood:
 
     @property
     def _null_point(self) -> LinearPredictor:
-        """One mean for all, as far as an offset and the fixed coefficients allow."""
+        """Return the point with the held coefficients, the null intercept, and 0 for the rest."""
         shift, fixed = self.passes.shift, self.fixed
         point = LinearPredictor.of_coefficients(
             shift, np.array(list(fixed), np.intp), np.array(list(fixed.values()))
@@ -144,7 +162,11 @@ class Likelihood:
 
 
 def null_intercept(link: Link, tally: ResponseTally) -> float:
-    """η at the mean response, less the typical offset. For a Poisson model it is the estimate."""
+    """Return η at the mean response, less the logarithm of the mean of exp(offset).
+
+    For a Poisson model with the log link and no terms, that is the estimate of the intercept. For
+    any other model it is a good start.
+    """
     mean = tally.family.inside(np.array(tally.mean))
     with np.errstate(all="ignore"):
         linear = float(np.nan_to_num(link.of_mean(mean), posinf=0, neginf=0))
@@ -152,7 +174,7 @@ def null_intercept(link: Link, tally: ResponseTally) -> float:
 
 
 def _rounding_slack(regression: Regression) -> Vector:
-    """The slack of the columns that are aliased, which keeps them so as the weights change."""
+    """Return an allowance for rounding that keeps the aliased columns so as the weights change."""
     slack = np.zeros(len(regression.triangle.r))
     aliased = regression.solution.aliased
     slack[aliased] = 4 * regression.triangle.slack[aliased]

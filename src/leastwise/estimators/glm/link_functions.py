@@ -1,4 +1,8 @@
-"""The links that R's `glm` has. Each gives η from μ, μ from η, dμ/dη, and the log-slope of that."""
+"""The links that R's `glm` has.
+
+Each link is four functions: η from μ, μ from η, the *slope* dμ/dη, and the *bend*, which is the
+derivative of the logarithm of the slope. Only the observed information needs the bend.
+"""
 
 import math
 
@@ -21,6 +25,7 @@ def _logistic(linear: Vector) -> Vector:
 
 
 def _logistic_density(linear: Vector) -> Vector:
+    """Return μ (1 − μ), in a form that neither overflows nor loses digits in the tails."""
     tail = np.exp(-np.abs(linear))
     return np.asarray(tail / (1 + tail) ** 2)
 
@@ -38,6 +43,7 @@ def _cloglog(mean: Vector) -> Vector:
 
 
 def _hazard(linear: Vector) -> Vector:
+    """Return exp(η), capped so that exp(−exp(η)) stays above 0."""
     return np.exp(np.minimum(linear, math.log(_FAR)))
 
 
@@ -55,6 +61,7 @@ def _extreme_value_bend(linear: Vector) -> Vector:
 
 
 def _cauchit(mean: Vector) -> Vector:
+    """Return the Cauchy quantile. At 0 and 1 it is infinite, which `tan` would round away."""
     return np.where(mean % 1, np.tan(math.pi * (mean - 0.5)), np.copysign(np.inf, mean - 0.5))
 
 
@@ -71,7 +78,7 @@ def _cauchy_bend(linear: Vector) -> Vector:
 
 
 def _square_of_positive(linear: Vector) -> Vector:
-    """A negative η is no square root, and gets a negative mean so that it is seen to be invalid."""
+    """Return η², but negated for a negative η, so that the search sees that mean as invalid."""
     return linear * np.abs(linear)
 
 

@@ -1,4 +1,8 @@
-"""Maximising a likelihood by Newton's method, in which a step that does not improve is halved."""
+"""Maximising a likelihood by Newton's method, in which a step that does not improve is halved.
+
+Near a maximum, each step is far shorter than the last. If the steps stop shrinking, the search
+looks for separation, sets those rows aside and starts again on the rest.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -32,6 +36,8 @@ _SEPARATED_SIZE = 1e-5  # a separated row moves by about 1, even if it is one in
 
 @dataclass(frozen=True)
 class Maximum:
+    """The end of a search that converged."""
+
     likelihood: Likelihood  # with any separation that was found
     step: Step  # the last, whose weights are the expected information
     iterations: int
@@ -41,7 +47,11 @@ class Maximum:
 def improved(
     likelihood: Likelihood, step: Step, first: Step, is_observed: bool, is_short: bool
 ) -> Step:
-    """The step from the next point. One that `is_short` need not show its gain above rounding."""
+    """Return the step from the next point, halving the move to it until the objective falls.
+
+    If the move `is_short`, its gain may be lost in rounding, and so any valid point is accepted.
+    The search's `first` step serves only to explain a failure.
+    """
     for halvings in range(_MOST_HALVINGS):
         point = step.point.plus(step.move, 0.5**halvings)
         trial = likelihood.step_from(point, is_observed, step)
@@ -53,7 +63,15 @@ def improved(
 def maximised(
     likelihood: Likelihood, start: LinearPredictor | None = None, tolerance: float = 0.0
 ) -> Maximum:
-    """The maximum, from a `start` if that is valid. A larger `tolerance` may be asked for."""
+    """Return the maximum of the likelihood, searching from `start` if that is a valid point.
+
+    A caller that needs less accuracy may give a larger `tolerance`, which is the root mean square
+    of the last move in η.
+
+    A small fit takes Fisher's steps, which use the expected information, until R's rule would stop,
+    so that its count of iterations is R's. It then uses the observed information, which converges
+    faster. The last step is always Fisher's, because the standard errors come from its weights.
+    """
     tally, is_panel = likelihood.passes.tally, bool(likelihood.passes.design.formula.absorbed)
     is_large = tally.count > LARGE_ROWS
     usual = _TOLERANCE if is_large else _TOLERANCE_WITH_EFFECTS if is_panel else _TOLERANCE_IF_SMALL
@@ -82,7 +100,11 @@ def maximised(
 
 
 def least_objective(likelihood: Likelihood, start: LinearPredictor | None, noise: float) -> Step:
-    """A step whose objective is within `noise` of the least, even if no finite point has that."""
+    """Return a step whose objective is within `noise` of the least that can be approached.
+
+    A test needs only that value, and not the estimates. The objective converges even if they do
+    not, so this search need not look for separation.
+    """
     step = first = (start and likelihood.step_from(start)) or likelihood.first_step()
     can_observe = likelihood.link.name != likelihood.family.canonical
     for _ in range(_MOST_FIRTH_STEPS if likelihood.is_firth else MOST_STEPS):
@@ -93,10 +115,10 @@ def least_objective(likelihood: Likelihood, start: LinearPredictor | None, noise
 
 
 def _size(step: Step, first: Step) -> float:
-    """The root mean square of a move in η.
+    """Return the root mean square of the step's move in η.
 
-    Separated rows lose their weight as they move. So the move is measured with the weights of the
-    `first` step too.
+    Separated rows lose their weight as they move, which would hide that they are still moving. So
+    the move is also measured with the weights of the `first` step, and the larger size counts.
     """
     then, now = first.regression.triangle, step.regression.triangle
     squares = float(np.square(step.move.in_triangle(then)).sum())
@@ -104,7 +126,11 @@ def _size(step: Step, first: Step) -> float:
 
 
 def _unit(link: Link, tally: ResponseTally) -> float:
-    """The size of η, for a link under which that depends on the units of the response."""
+    """Return the unit in which to measure moves in η.
+
+    Under the identity, inverse and square root links, η has units that follow the response's, and
+    the unit is η at a typical response. Under the other links it is 1.
+    """
     if link.name not in ("identity", "inverse", "sqrt"):
         return 1.0
     typical = math.hypot(tally.mean, math.sqrt(tally.squares / tally.weight)) or 1.0
@@ -112,7 +138,7 @@ def _unit(link: Link, tally: ResponseTally) -> float:
 
 
 def _set_aside(likelihood: Likelihood, separation: Separation) -> Likelihood:
-    """The likelihood of the rows that are not separated. It is an error if there are none."""
+    """Return the likelihood of the rows that are not separated, or raise if there are none."""
     passes = likelihood.passes
     if separation.count_in(passes) == passes.tally.count:
         names = _separating_terms(replace(likelihood, separation=Separation()))
@@ -126,7 +152,10 @@ def _set_aside(likelihood: Likelihood, separation: Separation) -> Likelihood:
 
 
 def _separating_terms(likelihood: Likelihood) -> str:
-    """A term that separates the rows alone, if that is cheap to find, and else all of them."""
+    """Return the name of a term that separates the rows alone, or else the names of all the terms.
+
+    Finding one takes a fit for each term, and so is tried only for small data.
+    """
     passes, design = likelihood.passes, likelihood.passes.design
     labels = [term.term.label for term in design.terms]
     if len(labels) > 1 and passes.is_held and passes.tally.count * design.width**2 < 1e8:
@@ -138,7 +167,10 @@ def _separating_terms(likelihood: Likelihood) -> str:
 
 
 def _failure(likelihood: Likelihood, step: Step, first: Step, is_at_edge: bool) -> LeastwiseError:
-    """The error for a search that did not converge, with its likely cause."""
+    """Return the error for a search that did not converge, which names the likely cause.
+
+    `is_at_edge` says that the next move would take some mean outside the family's range.
+    """
     family, link, design = likelihood.family, likelihood.link, likelihood.passes.design
     safe = "logit" if family.is_of_proportions else "log"
     if is_at_edge and link.name != safe:

@@ -15,7 +15,11 @@ from leastwise.support.arrays import Vector
 
 
 def null_deviance(likelihood: Likelihood, tally: ResponseTally) -> float:
-    """Without an offset it follows from the tally. With one, it takes a pass or a few."""
+    """Return the deviance of the null model, or NaN if its means are outside the family's range.
+
+    Without an offset, all its rows have one mean, and the deviance follows from the tally. With an
+    offset, the intercept is found by Newton's method, at a pass for each step.
+    """
     formula, family, link = likelihood.passes.design.formula, likelihood.family, likelihood.link
     if not formula.offsets:
         with np.errstate(all="ignore"):
@@ -24,6 +28,7 @@ def null_deviance(likelihood: Likelihood, tally: ResponseTally) -> float:
         return tally.deviance_from(mean) if is_possible else math.nan
 
     def sums(intercept: float, matrix: ModelMatrix) -> Vector:
+        """Return the rows' deviance, and their score and information for the intercept."""
         assert matrix.offset is not None
         y, prior = response_of(matrix), matrix.weights
         rows = Working.at(family, link, y, matrix.offset + intercept, prior, is_observed=True)

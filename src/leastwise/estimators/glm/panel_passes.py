@@ -25,9 +25,10 @@ from leastwise.support.errors import NoRowsError
 
 
 class PanelPasses(Passes):
-    """The passes over a panel, without its settled levels.
+    """The passes over rows with absorbed effects, leaving out the levels that are settled.
 
-    A level is settled if its responses are all 0, or all 1. An infinite effect fits them exactly.
+    A level is *settled* if its responses all lie on one bound, such as all 0 or all 1. An infinite
+    effect fits them exactly, so they say nothing of the coefficients.
     """
 
     def __init__(self, problem: Problem, family: ExponentialFamily, link: Link) -> None:
@@ -47,6 +48,7 @@ class PanelPasses(Passes):
     def regression(
         self, point: LinearPredictor, reweighting: Reweighting, slack: Vector | None
     ) -> tuple[float, Regression | None]:
+        """Return what `Passes.regression` does, absorbing the effects at the working weights."""
         shift, working = np.append(self.shift, 0), partial(working_matrix, point, reweighting)
         summed = partial(panel_sums, shift, self.panel.sizes, self.panel.count)
 
@@ -68,7 +70,11 @@ class PanelPasses(Passes):
         return deviance, Regression(triangle, solution, within)
 
     def without_settled_levels(self, is_open: Callable[[ModelMatrix], Mask] | None) -> None:
-        """Dropping the levels of one effect may settle some of another's, so this is repeated."""
+        """Drop the levels that are settled or have one row, and tally the rows that are left.
+
+        Dropping the levels of one effect may settle some of another's, so this repeats until none
+        go. If `is_open` is given, only the rows that it marks can keep a level from being settled.
+        """
         panel = self.panel
         while self._bounds:
             counts = self.reduce(partial(_counts, self._bounds, is_open, panel.sizes), add_each)
@@ -92,7 +98,11 @@ def _counts(
     sizes: Sequence[int],
     matrix: ModelMatrix,
 ) -> list[Matrix]:
-    """For each effect and level: its rows, and for each bound its open rows that are off it."""
+    """Return a table of counts for each effect, with a column for each level.
+
+    Its first row counts all the level's rows. Each further row belongs to a bound, and counts the
+    open rows whose response is not on that bound.
+    """
     off_bounds = [response_of(matrix) != bound for bound in bounds]
     if is_open:
         off_bounds = [is_open(matrix) & each for each in off_bounds]

@@ -45,18 +45,23 @@ class Regression:
     within: WithinRegression | None = None
 
     def effects_given(self, slopes: Vector) -> list[Vector]:
+        """Return the move of each absorbed effect that goes with this move of the slopes."""
         return self.within.effects_given(slopes) if self.within else []
 
     @property
     def explained_by_effects(self) -> float:
-        """The sum of squares of the working residuals that the absorbed effects take up."""
+        """Return the sum of squares of the working residuals that the absorbed effects explain."""
         if not self.within:
             return 0.0
         return max(self.within.total_squares - np.square(self.triangle.centred[:, -1]).sum(), 0.0)
 
 
 class Passes:
-    """Making one takes the first pass, which checks and tallies the responses."""
+    """The rows of a problem, ready to be read many times.
+
+    Making one takes the first pass, which checks and tallies the responses. For a stream, that pass
+    also keeps a random sample. If the sample is all the rows, the stream is not read again.
+    """
 
     observations: Observations
     tally: ResponseTally
@@ -89,10 +94,11 @@ class Passes:
 
     @property
     def is_held(self) -> bool:
+        """Return whether the encoded rows are in memory, so that a pass is cheap."""
         return self._held is not None
 
     def reduce(self, task: Callable[[ModelMatrix], T], merge: Merge[T]) -> T:
-        """One pass over the rows of positive weight."""
+        """Return the merged results of `task`, from one pass over the rows of positive weight."""
         if self._held is not None:
             return functools.reduce(merge, map(task, self._held))
         encode = self.problem.encoder
@@ -103,9 +109,11 @@ class Passes:
     def regression(
         self, point: LinearPredictor, reweighting: Reweighting, slack: Vector | None
     ) -> tuple[float, Regression | None]:
-        """The deviance at a point and, if that is finite, the regression of the working residuals.
+        """Return the deviance at a point, and the regression of the working residuals there.
 
-        `slack` is the columns' own, from the first regression, which alone looks for rounding.
+        The regression is None if the deviance is not finite. The first one has no `slack`, and
+        examines the columns for aliasing within their stored precision. Later ones are given what
+        it found, as an allowance for rounding in each column.
         """
         deviance, triangle = self.reduce(
             partial(working_triangle, point, reweighting),
@@ -119,6 +127,7 @@ class Passes:
         return deviance, Regression(*self._solved_with(slack, triangle))
 
     def _solved_with(self, slack: Vector, triangle: Triangle) -> tuple[Triangle, Solution]:
+        """Return the triangle with at least this allowance for rounding, and its solution."""
         triangle = replace(triangle, slack=np.maximum(triangle.slack, slack))
         return triangle, solve(triangle, self.design.formula.intercept)
 
@@ -126,7 +135,7 @@ class Passes:
         """Drop the absorbed levels whose open rows all have one outcome. Here there are none."""
 
     def _noting(self, family: ExponentialFamily) -> Callable[[ModelMatrix], list[Any]]:
-        """What the first pass learns of each chunk. It holds no source, and so can travel."""
+        """Return the task of the first pass. It holds no source, and so can be sent to a worker."""
         note, name = (
             observation_recorder(self.design, self.problem.source),
             str(self.design.formula.response),
@@ -135,13 +144,14 @@ class Passes:
 
     @property
     def _reading(self) -> tuple[list[str], int]:
+        """Return the columns that a pass reads, and the most rows that a chunk may have."""
         return self.design.recipe.columns, chunk_rows(self.design, self.problem.source)
 
 
 def working_matrix(
     point: LinearPredictor, reweighting: Reweighting, matrix: ModelMatrix
 ) -> tuple[float, ModelMatrix]:
-    """The deviance of some rows, and their matrix with the working weights and residuals."""
+    """Return the deviance of some rows, and their matrix with the working weights and residuals."""
     weights, residuals, deviance = reweighting(matrix, slice(None), point.of(matrix))
     if not math.isfinite(deviance):  # the step will be shortened, and these are not used
         weights, residuals = np.ones(matrix.size), np.zeros(matrix.size)
@@ -152,7 +162,7 @@ def working_matrix(
 def working_triangle(
     point: LinearPredictor, reweighting: Reweighting, matrix: ModelMatrix
 ) -> tuple[float, Triangle]:
-    """The deviance of some rows, and the triangle of their columns and working residuals."""
+    """Return the deviance of some rows, and the triangle of their columns and working residuals."""
     is_large = matrix.size * matrix.width**2 > SMALL_WORK
     if is_large and not any(term.is_grouped for term in matrix.terms):
         columns = _ReweightedColumns(matrix, point, reweighting)
@@ -165,7 +175,11 @@ def working_triangle(
 
 
 class _ReweightedColumns(WrittenColumns):
-    """Each block gets its η, its weights and its products while it is still in the cache."""
+    """The weighted columns and working residuals, made a block of rows at a time.
+
+    Each block gets its η, its weights and its cross products while it is still in the processor's
+    cache, so that the rows come from memory only once in a pass.
+    """
 
     def __init__(
         self, matrix: ModelMatrix, point: LinearPredictor, reweighting: Reweighting

@@ -23,6 +23,8 @@ from leastwise.support.records import (
 
 
 class SavedGeneralizedFit(Record):
+    """The saved form of `Findings`, with any absorbed effects."""
+
     deviance: Size
     null_deviance: Number | None
     log_likelihood: Number | None
@@ -42,6 +44,7 @@ _MAY_BE_NAN = ("null_deviance", "log_likelihood", "theta_error")
 
 
 def saved_state(linearization: Linearization, found: Findings) -> dict[str, Any]:
+    """Return the findings and any absorbed effects, as values that JSON can hold."""
     state, directions = dict(vars(found)), found.separation.directions
     del state["separation"]
     for name in (*_MAY_BE_NAN, "theta"):
@@ -57,6 +60,7 @@ def saved_state(linearization: Linearization, found: Findings) -> dict[str, Any]
 def restored(
     linearization: Linearization, state: Mapping[str, Any]
 ) -> tuple[Linearization, Findings]:
+    """Return the linearization with its effects, and the findings, from a state that is valid."""
     saved, design = SavedGeneralizedFit.model_validate(state), linearization.design
     vectors = sized_matrix(saved.directions, design.width + 1, part="separation")
     separation = Separation([LinearPredictor(vectors[0], values) for values in vectors[1:]])

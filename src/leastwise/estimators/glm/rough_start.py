@@ -36,6 +36,8 @@ _JITTER = 1e-6  # added to the Hessian's unit diagonal, so that aliased columns 
 
 @dataclass(frozen=True)
 class _Block:
+    """Some rows in single precision, few enough to stay in a processor's cache."""
+
     columns: Matrix  # the constant and the shifted columns, each as a row
     y: Vector
     weights: Vector | None
@@ -56,13 +58,15 @@ class _Block:
 
 @dataclass(frozen=True)
 class RoughFit:
+    """A fit in single precision, whose estimate is the start of the exact one."""
+
     family: ExponentialFamily
     link: Link
     shift: Vector
     mean: float  # of the response
 
     def start(self, matrices: Sequence[ModelMatrix], has_intercept: bool) -> LinearPredictor | None:
-        """The estimate from these rows, or None if it does not settle, as under separation."""
+        """Return the estimate from these rows, or None if the steps do not settle."""
         shift = self.shift if has_intercept else 0 * self.shift
         width, size = len(shift), sum(matrix.size for matrix in matrices)
         held = max(-(-size * width // MOST_HELD_CELLS), 1)
@@ -85,7 +89,12 @@ class RoughFit:
     def _settled(
         self, blocks: Sequence[_Block], values: Vector | None, free: slice, goal: float
     ) -> Vector | None:
-        """Newton's steps from `values`, or from the responses, until they are below the `goal`."""
+        """Return the coefficients once Newton's steps are below the `goal`, or else None.
+
+        The steps start from `values` or, without those, from the responses. Only the `free`
+        coefficients move. The Hessian costs far more than the gradient, so it is reused for as long
+        as the steps shrink quickly.
+        """
         size, ratio, spreads = math.inf, 1.0, np.empty(0)
         for number in range(_MOST_STEPS):
             is_fresh = ratio > _SLOW and (values is None or number != 1 or goal == _NEAR)
@@ -111,7 +120,11 @@ class RoughFit:
     def _summed(
         self, blocks: Sequence[_Block], values: Vector | None, with_hessian: bool
     ) -> list[Any]:
-        """The gradient and perhaps the Hessian. Without `values`, those of a first regression."""
+        """Return the score XᵀWr and, if asked, the information XᵀWX, summed over the blocks.
+
+        Without `values`, the means are guessed from the responses, and r is the whole working
+        response. The step that solves these sums is then the first estimate itself.
+        """
 
         @np.errstate(all="ignore")
         def of_block(block: _Block) -> list[Any]:
@@ -136,7 +149,7 @@ class RoughFit:
 
 
 def _blocks(matrices: Sequence[ModelMatrix], stride: int, shift: Vector) -> list[_Block]:
-    """One row in every `stride`, in blocks. They are drawn at random, since data has cycles."""
+    """Return one row in every `stride`, in blocks. Each is drawn at random, as data has cycles."""
     most = min(_BLOCK_CELLS // len(shift), _MOST_BLOCK_ROWS)
     rng, parts = np.random.default_rng(0), list[tuple[ModelMatrix, Selector]]()
     for matrix in matrices:
@@ -149,6 +162,7 @@ def _blocks(matrices: Sequence[ModelMatrix], stride: int, shift: Vector) -> list
 
 
 def _inverse(hessian: Matrix) -> Matrix:
+    """Return the inverse of the Hessian, with a slight ridge in case some column is aliased."""
     scales = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
     outer = np.outer(scales, scales)
     return np.asarray(np.linalg.inv(hessian / outer + _JITTER * np.eye(len(outer))) / outer)

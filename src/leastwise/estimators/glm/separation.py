@@ -1,8 +1,9 @@
 """Separation: rows that some combination of the columns predicts without fail.
 
 Along such a direction the likelihood rises for ever, so that Newton's steps stop shrinking (Albert
-and Anderson, 1984). The last step then suggests the direction, and two passes prove it: it must be
-0 in every other row. Fitted values near 0 or 1 prove nothing.
+and Anderson, 1984). The last step then suggests the direction, and a few passes prove it. It must
+move some rows toward their own outcome, and be 0 in every other row. Fitted values near 0 or 1
+prove nothing.
 """
 
 import math
@@ -36,13 +37,15 @@ class CompleteSeparationError(LeastwiseError):
 @dataclass(frozen=True)
 class Separation:
     # Where the first direction is 0, the second decides, and so on.
+    """The directions in which the estimate goes to infinity. It is false if there are none."""
+
     directions: Sequence[LinearPredictor] = ()
 
     def __bool__(self) -> bool:
         return bool(self.directions)
 
     def limits(self, matrix: ModelMatrix) -> Vector:
-        """For each row, the infinity to which its η goes, or 0 if it stays finite."""
+        """Return for each row the infinity to which its η goes, or 0 if its η stays finite."""
         limits = np.zeros(matrix.size)
         for direction in reversed(self.directions):
             values = direction.of(matrix)
@@ -50,7 +53,7 @@ class Separation:
         return limits
 
     def is_open(self, matrix: ModelMatrix) -> Mask:
-        """Whether each row is still to be fitted."""
+        """Return whether each row is *open*: not separated, and so still to be fitted."""
         return np.asarray(self.limits(matrix) == 0)
 
     def extended(
@@ -115,19 +118,23 @@ class Separation:
         return bool(toward and not otherwise)
 
     def count_in(self, passes: Passes) -> int:
-        """How many of the rows it separates."""
+        """Return the number of rows that are separated, from one pass."""
         return int(passes.reduce(lambda x: np.count_nonzero(self.limits(x)), operator.add))
 
 
 @np.errstate(divide="ignore")
 def reachable_bounds(family: Family, link: Link) -> dict[float, float]:
-    """The bounds of the response that only an infinite η reaches, each with the sign of that."""
+    """Return each bound of the response that only an infinite η reaches, with that η's sign.
+
+    For a logit they are {0: −1, 1: 1}, and for counts with the log link {0: −1}. Without such a
+    bound there can be no separation.
+    """
     ends = [x for x in (family.lowest, family.highest) if family.is_discrete and math.isfinite(x)]
     linear = {end: link.of_mean(np.array(end)) for end in ends}
     return {end: float(np.sign(value)) for end, value in linear.items() if np.isinf(value)}
 
 
 def _sides(bounds: Mapping[float, float], matrix: ModelMatrix) -> Vector:
-    """For each row, −1 or 1 if its response lies on a bound that way, and else 0."""
+    """Return for each row the sign of the bound on which its response lies, or 0 if on none."""
     y = response_of(matrix)
     return np.select([y == bound for bound in bounds], list(bounds.values()), 0.0)

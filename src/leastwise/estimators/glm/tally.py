@@ -19,7 +19,7 @@ _ROUNDING = 1e-3  # successes this near to a whole number are taken for one, as 
 
 @dataclass(frozen=True)
 class ResponseTally:
-    """Sums over the rows of positive weight. Those of chunks merge."""
+    """Sums of the responses over the rows of positive weight. The tallies of chunks can merge."""
 
     family: ExponentialFamily
     count: int = 0
@@ -35,7 +35,7 @@ class ResponseTally:
 
     @classmethod
     def of(cls, family: ExponentialFamily, name: str, matrix: ModelMatrix) -> "ResponseTally":
-        """The tally of some rows, whose response is called `name`."""
+        """Return the tally of some rows. `name` is what messages call the response."""
         matrix = matrix.without_zero_weights()
         if not matrix.size:
             return cls(family)
@@ -60,6 +60,7 @@ class ResponseTally:
         )
 
     def merge(self, other: "ResponseTally") -> "ResponseTally":
+        """Return the tally of both sets of rows, with each sum moved to their common mean."""
         if not (self.count and other.count):
             return self if self.count else other
         weight = self.weight + other.weight
@@ -81,12 +82,15 @@ class ResponseTally:
 
     @np.errstate(all="ignore")
     def deviance_from(self, mean: float) -> float:
-        """Return the deviance from any one mean, which splits as a sum of squares does."""
+        """Return the deviance of the responses from any one mean m.
+
+        It splits as a sum of squares does: Σ w d(y, m) = Σ w d(y, ȳ) + d(ȳ, m) Σ w.
+        """
         own, other = np.array([self.mean]), self.family.inside(np.array([mean]))
         return self.deviance + self.weight * float(self.family.deviances(own, other)[0])
 
     def under(self, family: ExponentialFamily) -> "ResponseTally":
-        """The same tally of counts under another family, such as one with another θ."""
+        """Return the tally of the same counts under another family, such as one with another θ."""
         assert self.counts
         (y,), (weights,) = self.counts.total_by_value()
         deviance = float(weights @ family.deviances(y, family.inside(np.array(self.mean))))
@@ -113,6 +117,7 @@ def _tabulated(family: Family, matrix: ModelMatrix) -> tuple[Vector, Vector, Vec
 
 
 def _log_exposure(matrix: ModelMatrix, weight: float) -> float:
+    """Return log Σ w exp(offset). The largest offset is taken out first, against overflow."""
     if matrix.offset is None:
         return math.log(weight)
     largest = float(matrix.offset.max())
@@ -121,11 +126,13 @@ def _log_exposure(matrix: ModelMatrix, weight: float) -> float:
 
 
 def _value_in_row(name: str, matrix: ModelMatrix, rows: Mask) -> str:
+    """Return words such as "y is 2 in row 5", for the first of the marked rows."""
     row = int(rows.argmax())
     return f"{name} is {response_of(matrix)[row]:.7g} in {matrix.chunk.name_row(row)}"
 
 
 def _outside(family: ExponentialFamily, name: str, matrix: ModelMatrix, rows: Mask) -> Exception:
+    """Return the error for the first of the marked rows, whose response is out of range."""
     return LeastwiseError(
         f"{_value_in_row(name, matrix, rows)}, but a response of the {family.name} family must be "
         f"{family.responses}."
@@ -133,7 +140,11 @@ def _outside(family: ExponentialFamily, name: str, matrix: ModelMatrix, rows: Ma
 
 
 def _first_fraction(family: ExponentialFamily, name: str, matrix: ModelMatrix) -> str:
-    """Describe the first row whose count is not a whole number, unless the family allows that."""
+    """Return words for the first count that is not a whole number, or "" if there is none.
+
+    A quasi family allows such counts. A proportion without weights is refused, since its number of
+    trials is unknown.
+    """
     counts = response_of(matrix)
     if family.is_of_proportions:
         trials = matrix.variables.get(TRIALS, matrix.weights)

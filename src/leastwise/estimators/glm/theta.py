@@ -25,9 +25,10 @@ _MOST_STEPS = 100
 
 
 def with_theta(poisson: Maximum) -> tuple[Maximum, float]:
-    """The maximum over θ too, from Poisson's, and the standard error of θ.
+    """Return the maximum over both θ and the coefficients, and the standard error of θ.
 
-    If the counts vary no more than Poisson's do, θ is infinite and that maximum stands.
+    The search starts from the `poisson` maximum, and takes Newton's steps in log θ. If the counts
+    vary no more than Poisson's do, θ is infinite, and that maximum is returned with a NaN.
     """
     excess, squares = _summed(poisson, _excess_variance)
     found, theta = poisson, squares / excess if excess > 0 else math.inf
@@ -53,12 +54,19 @@ def with_theta(poisson: Maximum) -> tuple[Maximum, float]:
 
 
 def _excess_variance(y: Vector, means: Vector) -> list[Vector]:
-    """The variance beyond Poisson's is μ²/θ, so the ratio of these sums is a first guess at 1/θ."""
+    """Return each row's (y − μ)² − y and μ².
+
+    The first has the mean μ²/θ, so the ratio of their sums is a first guess at 1/θ.
+    """
     return [np.square(y - means) - y, np.square(means)]
 
 
 def _derivatives(found: Maximum, theta: float) -> tuple[float, float]:
-    """The first and second derivatives of the log likelihood in θ."""
+    """Return the first and second derivatives of the log likelihood in θ.
+
+    The terms with digamma and trigamma functions depend on y alone. They are costly, and so are
+    summed over the distinct counts and not over the rows.
+    """
 
     def of_means(y: Vector, means: Vector) -> list[Vector]:
         gaps = (means - y) / (means + theta)
@@ -74,7 +82,7 @@ def _derivatives(found: Maximum, theta: float) -> tuple[float, float]:
 
 
 def _summed(found: Maximum, terms: Callable[[Vector, Vector], list[Vector]]) -> Vector:
-    """The weighted sums over the rows of some functions of the response and the mean."""
+    """Return the weighted sum over the rows of each of the `terms`, which take y and μ."""
     point, link, separation = (
         found.step.next_point,
         found.likelihood.link,

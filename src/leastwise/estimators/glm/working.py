@@ -1,4 +1,9 @@
-"""The weights and residuals of iteratively reweighted least squares, for some rows."""
+"""The weights and residuals of iteratively reweighted least squares, for some rows.
+
+With the prior weight w, a row's working residual is (y − μ) / μ′ and its working weight is w μ′² /
+V(μ), where μ′ is dμ/dη. Their product, times x, is the row's term in the score. So the weighted
+regression of those residuals on the columns is a step of Fisher's scoring.
+"""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +19,7 @@ _LEAST_CURVATURE = 0.05  # of the expected, so that a row's observed weight stay
 
 @dataclass(frozen=True)
 class Working:
-    """Regressing these residuals on the columns, with these weights, gives a step of Newton's."""
+    """The means, the working weights and the working residuals of some rows at one point."""
 
     means: Vector
     weights: Vector
@@ -32,10 +37,11 @@ class Working:
         prior: Vector | None,
         is_observed: bool = False,
     ) -> "Working":
-        """The working rows where η is `linear`. `prior` are the weights that the user gave.
+        """Return the working rows where η is `linear`. `prior` are the weights that the user gave.
 
-        The weights are the expected information of each row, unless it `is_observed`. The two
-        differ only for a link that is not canonical. Then the observed converges faster.
+        The weights are each row's expected information or, if `is_observed`, its observed
+        information, with which the steps converge faster. The two differ only if the link is not
+        canonical. The residuals are scaled the opposite way, so that the score stays the same.
         """
         raw = link.mean(linear)
         least, most = raw.min(initial=1), raw.max(initial=0)
@@ -57,7 +63,7 @@ class Working:
 
     @np.errstate(all="ignore")
     def deviance(self, family: Family, y: Vector, prior: Vector | None) -> float:
-        """The rows' deviance, which is infinite if some mean is not valid."""
+        """Return the rows' deviance, which is infinite if some mean is not valid."""
         deviances = family.deviances(y, self.means)
         total = float((deviances if prior is None else deviances * prior).sum())
         return total if self.is_valid and math.isfinite(total) else math.inf
@@ -65,6 +71,6 @@ class Working:
 
 @np.errstate(all="ignore")
 def first_linear(link: Link, means: Vector, overall: float) -> Vector:
-    """η for some first guesses at the means. One that the link cannot take gets the `overall`."""
+    """Return η at the guessed `means`. Any that the link cannot take become the `overall` mean."""
     linear = link.of_mean(means)
     return np.where(np.isfinite(linear), linear, link.of_mean(np.array(overall)))
