@@ -22,6 +22,8 @@ SETUPS = {name: (name, FORMULA, {}) for name in ESTIMATORS}
 SETUPS |= {
     "glm": ("glm", FORMULA, {"family": "gamma"}),
     "logistic": ("glm", "I(y > 22) ~ x + z + g", {"family": "binomial"}),
+    "lmer": ("lmer", f"{FORMULA} + (1 | unit)", {}),
+    "unstructured": ("unstructured", FORMULA, {"unit": "visitor", "time": "visit"}),
     "absorbed": ("lm", f"{FORMULA} | unit", {}),
     "absorbed glm": ("glm", "round(y) ~ x + z + g | unit", {"family": "poisson"}),
 }
@@ -38,6 +40,8 @@ def table(rows=120):
             "z": z,
             "g": np.array(["a", "b", "c"])[g],
             "unit": unit,
+            "visitor": np.arange(rows) // 3,
+            "visit": np.arange(rows) % 3,
             "half": np.arange(rows) < rows / 2,
         }
     )
@@ -48,7 +52,10 @@ TABLE = table()
 
 def fitted(setup, data=TABLE, **arguments):
     name, formula, options = SETUPS[setup]
-    return fit_formula(ESTIMATORS[name].with_options(options), formula, data, **arguments)
+    estimator = ESTIMATORS[name]
+    own = {key: x for key, x in options.items() if key in estimator.option_names}
+    arguments |= {key: x for key, x in options.items() if key not in own}
+    return fit_formula(estimator.with_options(own), formula, data, **arguments)
 
 
 def _written(write, name):

@@ -73,7 +73,14 @@ class Comparison(Table):
         self._style = style
         super().__init__(**comparison_parts(covariances, headings, style))
 
-    def plot(self, *, baseline: Any = None, ax: "AxesArgument" = None, **style: Any) -> "Figure":
+    def plot(
+        self,
+        *,
+        baseline: Any = None,
+        exponentiate: bool = False,
+        ax: "AxesArgument" = None,
+        **style: Any,
+    ) -> "Figure":
         """Plot the table's coefficients with their intervals, as `plot_coef` does for one model.
 
         The intercept is left out unless the table was made with `keep`.
@@ -83,7 +90,9 @@ class Comparison(Table):
         labels = shown_labels([covariance.fit for _, covariance in self._models], self._style)
         if self._style.keep is None:
             labels.pop(INTERCEPT, None)
-        return plot_coefficients(self._models, labels, baseline, self._style.level, ax, style)
+        return plot_coefficients(
+            self._models, labels, baseline, exponentiate, self._style.level, ax, style
+        )
 
 
 class BoxCox(Printable):

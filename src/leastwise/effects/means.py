@@ -80,7 +80,7 @@ def _back_transformed(columns: dict[str, Vector], link: Link) -> dict[str, Vecto
     """The columns with the link undone. Standard errors follow by the delta method."""
     if link.is_identity:
         return columns
-    low, high = np.sort([link.mean(columns["conf_low"]), link.mean(columns["conf_high"])], axis=0)
+    low, high = link.interval(columns["estimate"], columns["conf_low"], columns["conf_high"])
     return columns | {
         "estimate": link.mean(columns["estimate"]),
         "std_error": columns["std_error"] * np.abs(link.slope(columns["estimate"])),

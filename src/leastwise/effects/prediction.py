@@ -126,10 +126,7 @@ class Predictions:
         if self.has_interval:
             is_for_one = self.interval == "prediction"
             targets = self.covariance.new_responses(found, weights) if is_for_one else means
-            ends = [link.mean(limit) for limit in self._limits(targets)]
-            if not link.is_identity:  # a decreasing link swaps the two limits
-                ends = list(np.sort(ends, axis=0))
-            rows += ends
+            rows += link.interval(found.values, *self._limits(targets))
         if self.with_se:
             rows.append(means.std_errors * np.abs(link.slope(found.values)))
         return rows[0][None] if len(rows) == 1 else np.array(rows)

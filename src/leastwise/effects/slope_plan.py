@@ -24,7 +24,7 @@ from leastwise.effects.term_sums import TermSums
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.syntax import Expression, Name, is_call
-from leastwise.support.arrays import Indices, Matrix
+from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.errors import LeastwiseError, listing, plural
 
 # The number of slopes times the number of coefficients may be this large. Each chunk holds that
@@ -114,8 +114,9 @@ class SlopePlan:
         matrix = fitted.matrix.without_zero_weights()
         groups = self._group_numbers(matrix)
         count = math.prod(self._group_counts) + 1
+        weights = matrix.weights if _counts_rows(fitted.fit) else None
         by_setting = [
-            TermSums(self.design, self._with_settings(matrix, point), groups, count)
+            TermSums(self.design, self._with_settings(matrix, point), groups, count, weights)
             for point in self._setting_combinations()
         ]
         if fitted.fit.link.is_identity or self.ignores_link:
@@ -177,7 +178,7 @@ class SlopePlan:
         elif not isinstance(response, Name):
             notes.append(f"Results are on the scale of {response}.")
         if fit.is_weighted:
-            notes.append("Each row counts once in the average, whatever its weight.")
+            notes.append(weighting_note(fit))
         if self.design.formula.absorbed and not fit.link.is_identity:
             notes.append(
                 "The errors leave out the noise in each absorbed level's own effect, and so "
@@ -255,10 +256,14 @@ class SlopePlan:
         count = len(rows.sizes)
         effects, explained = fit.effects.of_rows(observed), _explained_by_effects(fit, observed)
 
-        def totals(scenario: ModelMatrix, size: Any) -> Matrix:
-            """Each group's sums of μ′(η) x and then of μ(η), with every row divided by `size`."""
+        counts = observed.weights if _counts_rows(fit) and observed.weights is not None else 1
+
+        def predictor(scenario: ModelMatrix) -> Vector:
             linear = fit.without_effects(replace(scenario, terms=fit.design.terms))[0]
-            linear = linear if effects is None else linear + effects
+            return linear if effects is None else linear + effects
+
+        def totals(scenario: ModelMatrix, linear: Vector, size: Any) -> Matrix:
+            """Each group's sums of μ′(η) x and then of μ(η), with every row divided by `size`."""
             slopes = fit.link.slope(linear) / size
             sums = TermSums(design, scenario, groups, count, slopes)
             by_term = [sums.of(term.parts)[0] for term in design.terms]
@@ -271,8 +276,15 @@ class SlopePlan:
         blocks = []
         for focus in self.foci:
             scenarios, size = focus.scenarios(design, rows.matrix)
-            first, *others = (totals(scenario, size) for scenario in scenarios)
-            blocks += [each - first for each in others]
+            (baseline, before), *others = ((each, predictor(each)) for each in scenarios)
+            first = totals(baseline, before, size / counts)
+            for scenario, after in others:
+                change = totals(scenario, after, size / counts) - first
+                # A mean that separation puts on its bound has no gradient, but is not thereby
+                # known.
+                crosses = (np.isinf(before) | np.isinf(after)) & (before != after)
+                change[np.unique(groups[crosses]), 0] = np.inf
+                blocks.append(change)
         return np.array(blocks)
 
     def _require_room(self) -> None:
@@ -292,6 +304,18 @@ class SlopePlan:
             raise LeastwiseError(
                 f"That would be {count:,} slopes, too many for this model. Name fewer."
             )
+
+
+def weighting_note(fit: Fit) -> str:
+    """The sentence that says how the rows of a weighted fit count in an average slope."""
+    if _counts_rows(fit):
+        return "Each row counts in the average as often as its trials and its weight say."
+    return "Each row counts once in the average, whatever its weight."
+
+
+def _counts_rows(fit: Fit) -> bool:
+    """Whether a weight says how many like rows a row stands for, as for a binomial or a count."""
+    return bool(fit.family and fit.family.is_discrete)
 
 
 def _explained_by_effects(fit: Fit, matrix: ModelMatrix) -> Matrix:

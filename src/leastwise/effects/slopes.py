@@ -82,6 +82,8 @@ def slopes_table(
         for each in sums
     ]
     means, judged = all_means[0], all_means[-1]
+    is_at_bound = np.isinf(means[:, 0]) & bool(data.fit.infinite_columns)
+    means[is_at_bound, :-1] = 0
     labels, keys = plan.rows(present)
     slopes = model.combine(judged[:, :-1], precision=DERIVATIVE_PRECISION)
     differences = model.difference(judged[:, :-1])
@@ -99,9 +101,15 @@ def slopes_table(
         # The multipliers are only the gradient, and the known amount is the whole slope.
         # Multiplying by 0 keeps the NaN of a slope that cannot be estimated.
         found = replace(found, values=0 * found.values)
+    found.coordinates[is_at_bound] = found.values[is_at_bound & is_slope] = np.nan
     estimates = covariance.estimates(found.plus(means[:, -1]))
     has_gaps = bool(np.isnan(estimates.values).any())
     notes = plan.notes(data.fit, ungrouped=int(sizes[-1]), has_gaps=has_gaps)
+    if is_at_bound.any():
+        notes.append(
+            "A change to or from a level that is predicted without fail has no standard error. "
+            "Test it with drop1(), or give firth=True."
+        )
     notes += estimates.caveats + covariance.notes
     return estimates_table(labels, tidy_columns(estimates, level), notes, keys=keys)
 

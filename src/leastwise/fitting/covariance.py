@@ -84,6 +84,8 @@ class Covariance:
     is_classical: ClassVar[bool] = True
     # If the model itself gives each test its own degrees of freedom, this names the method.
     df_method: ClassVar[str] = ""
+    # This says whether one new response has the same variance about its mean in every row.
+    has_one_error_variance: ClassVar[bool] = True
 
     @property
     def notes(self) -> list[str]:

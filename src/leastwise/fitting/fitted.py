@@ -32,6 +32,9 @@ from leastwise.support.errors import CHANGED_DATA, LeastwiseError
 AnyFit = TypeVar("AnyFit", bound=Fit, covariant=True)
 
 
+# A row is sampled if its own lottery number is small. Adding this to the rows' positions gives
+# unrelated numbers, so that a sample's quantile residuals are not all low.
+_OTHER_LOTTERY = 2**62
 RESIDUAL_KINDS = ["response", "pearson", "deviance", "working", "quantile"]
 
 
@@ -73,7 +76,7 @@ class FittedChunk:
         fit, y = self.fit, self.matrix.response
         if fit.family is None or y is None:
             return ratio(self.weighted_residuals, fit.scale)
-        draws = lottery(self.chunk.positions())
+        draws = lottery(self.chunk.positions() + _OTHER_LOTTERY)
         weights = 1.0 if self.matrix.weights is None else self.matrix.weights
         trials = fit.trials(self.matrix)
         return fit.family.quantile_residuals(y, self.values, weights, trials, fit.scale**2, draws)

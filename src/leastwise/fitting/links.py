@@ -26,6 +26,18 @@ class Link:
     def is_identity(self) -> bool:
         return self.name == "identity"
 
+    def interval(self, linear: Vector, low: Vector, high: Vector) -> list[Vector]:
+        """Return the lower and upper limits of the mean, given an estimate of η and its limits.
+
+        A decreasing link swaps them. The inverse link has a pole at 0, and a limit of η on the far
+        side of that leaves the mean unbounded.
+        """
+        if self.is_identity:
+            return [low, high]
+        mean, ends = self.mean(linear), [self.mean(low), self.mean(high)]
+        lower, upper = np.where(self.slope(linear) < 0, ends[::-1], ends)
+        return [np.where(lower > mean, -np.inf, lower), np.where(upper < mean, np.inf, upper)]
+
 
 IDENTITY = Link("identity", np.asarray, np.asarray, np.ones_like, np.zeros_like)
 LOG = Link("log", np.log, np.exp, np.exp, np.ones_like, "a ratio")

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.data.sources.excerpts import Sampling, lottery
+from leastwise.data.sources.excerpts import Sampling
 from leastwise.data.sources.source import T
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
@@ -14,7 +14,6 @@ from leastwise.support.arrays import Vector
 MOST_ROWS = 100_000  # A fit to more rows than this is sampled down to about this many.
 # A wide model's sample is cut to about this many numbers, but keeps four rows for each column.
 _MOST_CELLS = 4_000_000
-_OTHER_LOTTERY = 2**62  # Adding this to the rows' positions gives them unrelated lottery numbers.
 
 
 class Sample(FittedChunk):
@@ -47,33 +46,12 @@ class Sample(FittedChunk):
         others = (self.fit.nobs - extremes) / max(len(self.positions) - extremes, 1)
         return np.where(self.is_extreme, 1, others)
 
-    @cached_property
-    def quantile_residuals(self) -> Vector:
-        """Return the quantile residuals, with draws that owe nothing to the choice of the rows."""
-        if self.is_whole or self.fit.family is None:
-            return super().quantile_residuals
-        return _redrawn_quantile_residuals(self)
-
     def over_all_rows(self, task: Callable[[FittedChunk], T], merge: Callable[[T, T], T]) -> T:
         """Return a task's result on all the rows, which costs a pass unless all are held here."""
         return task(self) if self.is_whole else self.data.reduce(task, merge, is_dense=False)
 
     def __str__(self) -> str:
         return f"a random sample of {self.is_sampled.sum():,} of the {self.fit.nobs:,} rows"
-
-
-def _redrawn_quantile_residuals(fitted: FittedChunk) -> Vector:
-    """Return quantile residuals whose draws are not the rows' own lottery numbers.
-
-    A row is sampled because its lottery number is small, so those draws would all be too low.
-    """
-    fit, matrix = fitted.fit, fitted.matrix
-    assert fit.family is not None and matrix.response is not None
-    draws = lottery(fitted.chunk.positions() + _OTHER_LOTTERY)
-    weights = 1.0 if matrix.weights is None else matrix.weights
-    return fit.family.quantile_residuals(
-        matrix.response, fitted.values, weights, fit.trials(matrix), fit.scale**2, draws
-    )
 
 
 def _sampled(fitted: FittedChunk, share: float) -> Sampling:
@@ -84,7 +62,7 @@ def _sampled(fitted: FittedChunk, share: float) -> Sampling:
         influence = fitted.influence
         both_ways = np.array([influence.residuals, influence.standardized, fitted.values])
         if fitted.fit.family:
-            both_ways = np.vstack([both_ways, _redrawn_quantile_residuals(fitted)])
+            both_ways = np.vstack([both_ways, fitted.quantile_residuals])
         one_way = [influence.leverage, influence.cooks_distance]
         extremity = np.vstack([both_ways, -both_ways, *one_way])
     counted = fitted.chunk if fitted.matrix.weights is None else fitted.chunk[fitted.counted]

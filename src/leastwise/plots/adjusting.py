@@ -29,17 +29,12 @@ def is_impossible(family: Family, means: Vector) -> Mask:
 
 
 def within_range(fit: Fit, curve: Matrix) -> Matrix:
-    """A row of means and any two rows of limits, with NaN where the family has no such mean.
-
-    Under the inverse link, an interval of η that includes 0 has no upper limit.
-    """
+    """A row of means and any two rows of limits, with NaN where the family has no such mean."""
     family = fit.family
     if family is None:
         return curve
     means, *limits = curve
     if limits:
         low, high = limits
-        is_unbounded = high < means
-        low, high = np.where(is_unbounded, high, low), np.where(is_unbounded, np.inf, high)
         limits = [np.maximum(low, family.lowest), np.minimum(high, family.highest)]
     return np.where(is_impossible(family, means), np.nan, np.array([means, *limits]))

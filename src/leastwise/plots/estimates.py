@@ -62,6 +62,7 @@ def plot_coefficients(
     models: Sequence[tuple[str, Covariance]],
     labels: Mapping[str, str],
     baseline: Any,
+    exponentiate: bool,
     level: float,
     ax: AxesArgument,
     style: Mapping[str, Any],
@@ -70,14 +71,13 @@ def plot_coefficients(
 
     `labels` maps the name of each coefficient to show to its label. If in every model those
     coefficients are the times of an event study, they are drawn along time and measured from
-    `baseline`. Otherwise they are listed down the page. Among the `style` options,
-    `exponentiate=True` shows them as ratios, on a log axis.
+    `baseline`. Otherwise they are listed down the page. `exponentiate` shows them as ratios, on a
+    log axis.
     """
     covariances = [covariance for _, covariance in models]
     studies = [EventStudy.among(x.fit, list(labels), baseline) for x in covariances]
     events = [study for study in studies if study]
-    style = dict(style)
-    scale = CoefficientScale.of([x.fit for x in covariances], style.pop("exponentiate", False))
+    scale = CoefficientScale.of([x.fit for x in covariances], exponentiate)
     options = Options.of(style, ["line", "groups"] if len(models) > 1 else ["line"])
     notes = [
         f"Bars: {percent(level)} intervals.",

@@ -85,6 +85,7 @@ def plot_slice(
     if interval == "auto":  # with weights, a prediction band depends on the new row's weight
         is_plain = not (view.by or fit.is_weighted or without or view.covariance.description)
         has_both = is_plain and fit.has(Has.TESTS) and fit.has(Has.ADDITIVE_ERRORS)
+        has_both = has_both and view.covariance.has_one_error_variance
         interval = "both" if has_both else "confidence"
     elif _BANDS[interval]:
         fit.require(Has.TESTS, "A band")

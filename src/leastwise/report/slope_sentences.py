@@ -12,6 +12,7 @@ import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.effects.predictors import Predictor, predictors_of
+from leastwise.effects.slope_plan import weighting_note
 from leastwise.effects.slopes import slopes_table
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
@@ -59,7 +60,7 @@ def slopes_preface(sample: Sample, found: list[Reading]) -> Preface:
         "A slope is a rate, which holds for small steps.",
     ]
     if fit.is_weighted:
-        sentences.append("Each row counts once in the average, whatever its weight or its trials.")
+        sentences.append(weighting_note(fit))
     named = {*fit.design.absorbed_columns, *(reading.name for reading in found)}
     if omitted := [x.name for x in predictors_of(sample) if x.name not in named]:
         sentences.append(f"Not shown: {listing(omitted, most=6)}. See slopes().")
@@ -85,7 +86,7 @@ def readings(
         try:
             for options in ({"by": None, "at": None}, *_breakdowns(design, x, predictors)):
                 table = slopes_table(data, covariance, x.name, **options, level=0.95)
-                rows += _rows_with_sentences(table, x, interpreter, _certain_levels(sample, x))
+                rows += _rows_with_sentences(table, x, interpreter)
         except LeastwiseError:  # a fit that moves only in steps has no slope, so the plots must do
             continue
         if rows:
@@ -136,23 +137,10 @@ def _breakdowns(
             yield {"by": None, "at": {p.name: p.low_to_high()}}
 
 
-def _certain_levels(sample: Sample, x: Predictor) -> set[str]:
-    """The levels of `x` in which every row is predicted without fail."""
-    is_separated = np.isinf(sample.linear)
-    if not (x.levels and is_separated.any()):
-        return set()
-    codes = np.setdiff1d(x.values[is_separated], x.values[~is_separated])
-    return {x.levels[int(code)] for code in codes[~np.isnan(codes)]}
-
-
 def _rows_with_sentences(
-    table: Table, x: Predictor, interpreter: CoefficientSentences, certain: set[str]
+    table: Table, x: Predictor, interpreter: CoefficientSentences
 ) -> Iterator[dict[str, Any]]:
-    """Yield each estimable row of a table of slopes, with a sentence that says what it means.
-
-    A contrast with one of the `certain` levels gets no interval. Its standard error takes that
-    level's one outcome to be known for sure, even if a single row shows it.
-    """
+    """Yield each estimable row of a table of slopes, with a sentence that says what it means."""
     for row, label in enumerate(table.rows):
         figures = {name: values[row] for name, values in table.items()}
         if np.isnan(figures["estimate"]):
@@ -165,7 +153,7 @@ def _rows_with_sentences(
             figures |= {x: 100 * figures[x] for x in ("estimate", "conf_low", "conf_high")}
             figures["unit"] = " points"
         sentence = f"{place}, {step}."
-        if not certain.isdisjoint(contrast.split(" rather than ")):
+        if interpreter.fit.infinite_columns and np.isnan(figures["std_error"]):
             del figures["p_value"]
             sentence += " This has no interval, because one of those levels has only one outcome."
         yield figures | {"name": label, "sentence": sentence}

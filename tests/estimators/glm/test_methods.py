@@ -269,3 +269,31 @@ def test_the_command_line_fits_the_same_model(formula, options, tmp_path, capsys
 def test_a_new_family_brings_its_own_link():
     fit = lw.glm("count ~ x", TABLE, family="poisson", link="sqrt").update(family="quasipoisson")
     assert_same_estimates(fit, lw.glm("count ~ x", TABLE, family="quasipoisson", link="log"))
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_grouped_trials_have_the_slopes_of_their_single_rows(link):
+    grouped = lw.glm("cbind(won, lost) ~ a + x", TABLE, family="binomial", link=link)
+    trials = TABLE.with_columns(trial=pl.int_ranges(pl.col("won") + pl.col("lost")))
+    trials = trials.explode("trial").drop_nulls("trial")
+    single = lw.glm("I(trial < won) ~ a + x", trials, family="binomial", link=link)
+    close(grouped.slopes(), single.slopes(), 1e-6)
+
+
+def test_a_change_to_a_separated_level_has_no_standard_error():
+    rare = pl.when(pl.int_range(pl.len()) == TABLE["flag"].arg_max()).then(pl.lit("rare"))
+    with pytest.warns(lw.LeastwiseWarning, match="separation"):
+        fit = lw.glm("flag ~ a + x", TABLE.with_columns(a=rare.otherwise("a")), family="binomial")
+    slopes = fit.slopes()
+    is_rare = np.array(["rare" in row for row in slopes.rows])
+    assert np.isfinite(slopes["estimate"]).all() and is_rare.sum() == 1
+    assert (np.isnan(slopes["std_error"]) == is_rare).all()
+
+
+def test_an_interval_across_the_pole_of_the_inverse_link_is_unbounded():
+    table = {"x": np.arange(1.0, 9), "y": [1, 3, 0.5, 4, 0.7, 9, 1, 40]}
+    fit, new = lw.glm("y ~ x", table, family="gamma"), {"x": [8.0]}
+    linear = fit.predict(new, "confidence", 0.999, type="link")
+    assert linear["lwr"] < 0 < linear["fit"]
+    want = [1 / linear["fit"][0], 1 / linear["upr"][0], np.inf]
+    close(fit.predict(new, "confidence", 0.999), [want])

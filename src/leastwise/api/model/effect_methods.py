@@ -133,6 +133,7 @@ class EffectMethods(ModelBase):
         drop: Names | None = None,
         rename: Mapping[str, str] | None = None,
         baseline: Any = None,
+        exponentiate: bool = False,
         level: float = 0.95,
         vcov: Vcov = None,
         ax: AxesArgument = None,
@@ -143,11 +144,11 @@ class EffectMethods(ModelBase):
         `keep`, `drop` and `rename` choose and label the coefficients, as in `compare`. If `keep` is
         one term with a factor whose levels are numbers or dates, the coefficients are plotted along
         those levels, as in an event study. Each is then measured from the first level, or from the
-        level `baseline`.
+        level `baseline`. With `exponentiate`, those of a logit or a log are ratios on a log axis.
         """
         chosen = ComparisonOptions(keep=keep, drop=drop, rename=rename, level=level)
         table = Comparison([self._covariance_for_tests("plot_coef()", vcov)], [""], chosen)
-        return table.plot(baseline=baseline, ax=ax, **style)
+        return table.plot(baseline=baseline, exponentiate=exponentiate, ax=ax, **style)
 
     def plot_means(
         self,

@@ -29,7 +29,7 @@ from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.occasions import Occasions
 from leastwise.fitting.summary_text import DIGITS, SummaryText, deleted_rows_lines
 from leastwise.support import limits
-from leastwise.support.arrays import Mask, Matrix, Vector
+from leastwise.support.arrays import Indices, Mask, Matrix, Vector
 from leastwise.support.display.number_formats import format_numbers
 from leastwise.support.display.text_table import TextColumn, TextTable
 from leastwise.support.errors import LeastwiseError, visible
@@ -220,7 +220,7 @@ def _require_few_times(occasions: Occasions, width: int) -> None:
         )
 
 
-def _require_overlap(occasions: Occasions, together: Matrix) -> None:
+def _require_overlap(occasions: Occasions, together: Indices) -> None:
     """Refuse a pair of times that too few units have in common to give their correlation."""
     if together.min() < 2:
         first, second = np.unravel_index(together.argmin(), together.shape)

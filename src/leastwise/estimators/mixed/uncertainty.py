@@ -42,7 +42,11 @@ class MixedCovariance(EstimatedVariances):
         return self._with_variances(combinations.values, *self._of_means(combinations))
 
     def new_responses(self, found: Combinations, weights: Vector | None) -> Estimates:
-        assert isinstance(found, RowPredictions)
+        if not isinstance(found, RowPredictions):
+            raise LeastwiseError(
+                "A mixed model's prediction interval depends on the group of each row. Use "
+                'interval="confidence" here, or predict(new, interval="prediction").'
+            )
         variances, changes = self._of_means(found)
         shares = ratio(np.ones(len(variances)), 1 if weights is None else weights)
         variances += shares * self.fit.scale**2

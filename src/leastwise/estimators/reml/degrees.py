@@ -23,6 +23,7 @@ class EstimatedVariances(Sandwich):
 
     changes: Matrix
     df_method = "Satterthwaite's method"
+    has_one_error_variance = False
 
     def df_of(self, coordinates: Matrix) -> Vector:
         return self.degrees(*self.variances_of(coordinates))
