@@ -85,6 +85,25 @@ def test_a_binary_response(mtcars):
     assert "vcov=" not in str(fit.update(vcov="HC3").check())
 
 
+@pytest.mark.parametrize(
+    ("formula", "options", "call"),
+    [
+        ("vs ~ mpg", {}, 'lw.glm("vs ~ mpg", data, family="binomial")'),
+        (
+            "gear ~ mpg",
+            {"weights": "carb", "subset": "gear < 5"},
+            'lw.glm("I(gear > 3.5) ~ mpg", data, family="binomial", weights="carb", '
+            'subset="gear < 5")',
+        ),
+        ("I(wt > 3) ~ wt", {}, 'lw.glm("I(wt > 3) ~ wt", data, family="binomial", firth=True)'),
+    ],
+)
+def test_a_binary_response_is_offered_a_logistic_call_that_runs(mtcars, formula, options, call):
+    (offer,) = lw.lm(formula, mtcars, **options).check().findings[0].offers
+    assert str(offer) == call
+    assert np.isfinite(eval(call, {"lw": lw, "data": mtcars}).deviance)
+
+
 @pytest.mark.parametrize(("column", "code"), [("x", -999), ("x", -9), ("y", 9999), ("x", 99.9)])
 def test_a_missing_code_and_the_option_that_mends_it(tmp_path, column, code):
     table, path = line(), tmp_path / "table.csv"

@@ -107,11 +107,7 @@ def candidates(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candida
     plain, non-negative response with no offset is transformed.
     """
     formula = fitted.fit.design.formula
-    proposed = [*_with_rescaled_predictors(fitted, curves), *_with_added_terms(fitted, curves)]
-    distinct = {str(candidate.formula): candidate for candidate in proposed}
-    right_sides = list(distinct.values())
-    if fitted.fit.rank > _WIDE_RANK:
-        right_sides = right_sides[:1] + [x for x in right_sides[1:] if x.adds_terms][:1]
+    right_sides = new_right_sides(fitted, curves)
     yield from right_sides
     y = fitted.matrix.target
     if not isinstance(formula.response, Name) or formula.offsets or y.min() < 0 or _is_code(y):
@@ -127,6 +123,15 @@ def candidates(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candida
                 yield each.with_power(0, _MIXED_SCALES_PENALTY)
             else:
                 yield each.with_power(0)
+
+
+def new_right_sides(fitted: FittedChunk, curves: Sequence[Curve]) -> list[Candidate]:
+    """The formulas to try that keep the response as it is."""
+    proposed = [*_with_rescaled_predictors(fitted, curves), *_with_added_terms(fitted, curves)]
+    distinct = list({str(candidate.formula): candidate for candidate in proposed}.values())
+    if fitted.fit.rank > _WIDE_RANK:
+        return distinct[:1] + [x for x in distinct[1:] if x.adds_terms][:1]
+    return distinct
 
 
 def _with_rescaled_predictors(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candidate]:

@@ -11,6 +11,7 @@ from leastwise.advice.collinearity import collinearity
 from leastwise.advice.diagnosis import Diagnosis
 from leastwise.advice.examination import fitted_to
 from leastwise.advice.findings import Check, Finding
+from leastwise.advice.generalized.check import check_generalized
 from leastwise.advice.mistakes import dates_as_numbers, mistakes
 from leastwise.advice.panel_units import unclustered, whole_units
 from leastwise.advice.working_residuals import check_working_residuals
@@ -26,6 +27,8 @@ def check(sample: Sample, kind: CovarianceKind | None) -> Check:
     """Check a fit's assumptions. `kind` is the covariance in use, or None for the classical one."""
     if sample.fit.has(Has.SUMS_OF_SQUARES):
         return _check_least_squares(as_least_squares(sample.data, "check()"), sample, kind)
+    if sample.fit.family and not sample.fit.has(Has.ADDITIVE_ERRORS):
+        return check_generalized(sample, kind)
     return check_working_residuals(sample, kind)
 
 
@@ -56,8 +59,7 @@ def _check_least_squares(
     if fit.effects.levels:
         unrelated = unclustered(data, kind) + unrelated
     if basic_mistakes := mistakes(sample, fitted, kind):
-        skipped = "Not checked: the residuals, whose patterns would only echo the first problem."
-        notes = [skipped, closing_notes.BEYOND_RESIDUALS]
+        notes = [closing_notes.ECHOES, closing_notes.BEYOND_RESIDUALS]
         return Check(
             formula, basic_mistakes + dates + unrelated, tests, possible_outliers.labels, notes
         )

@@ -15,6 +15,7 @@ BEYOND_RESIDUALS = (
     "Not checked, because residuals cannot show it: whether the rows were sampled independently, "
     "whether a variable is left out, and whether any relation is causal."
 )
+ECHOES = "Not checked: the residuals, whose patterns would only echo the first problem."
 _FEW_ROWS = 30  # with fewer, a note warns that the checks have little power
 _LEVEL = 0.05  # a reader will take a smaller p-value in the table of tests for a problem
 _LEAST_SPREAD_SHARE = 0.04  # the R² of Breusch and Pagan's regression, for spreads in the ratio 1.5
@@ -76,6 +77,11 @@ def limits(sample: Sample, examination: Examination, is_sound: bool) -> Iterator
             yield f"Not checked: autocorrelation, because {obstacle}."
         if sample.fit.nobs < _FEW_ROWS:
             yield f"With only {sample.fit.nobs} rows, only large departures can be detected."
+    yield from rows_examined(sample)
+
+
+def rows_examined(sample: Sample) -> Iterator[str]:
+    """Yield the caveats about approximate leverage and about sampling."""
     yield from sample.fit.effects.leverage_notes
     if not sample.is_whole:
         yield (

@@ -8,6 +8,7 @@ from leastwise.advice.findings import Finding
 from leastwise.diagnostics.vif import vif_table
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.refitting import from_triangle
+from leastwise.fitting.fit import Fit
 from leastwise.formula.formula import Term
 from leastwise.inference.summary_notes import alias_notes
 from leastwise.support.display.number_formats import in_prose
@@ -16,14 +17,16 @@ from leastwise.support.errors import listing
 MOST_INFLATION = 10.0  # the usual rule of thumb for a variance inflation factor
 
 
-def collinearity(fit: LeastSquares) -> list[Finding]:
+def collinearity(fit: Fit) -> list[Finding]:
     """The findings about aliased columns and about high variance inflation factors, if any."""
-    return [finding for finding in (_aliased(fit), _inflated(fit)) if finding]
+    inflated = _inflated(LeastSquares(fit.linearization))
+    return [finding for finding in (_aliased(fit), inflated) if finding]
 
 
-def _aliased(fit: LeastSquares) -> Finding | None:
+def _aliased(fit: Fit) -> Finding | None:
     """A finding about the terms with columns that other columns determine exactly, or None."""
-    aliased = set(fit.aliased.tolist())
+    # A column that is aliased only through separation has no dependencies, and its own finding.
+    aliased = set(fit.dependencies)
     terms = [t.term.label for t in fit.design.terms if aliased.intersection(t.columns)]
     if not terms:
         return None

@@ -71,24 +71,31 @@ def straightened(fitted: FittedChunk) -> tuple[list[Curve], Projection]:
 
 def _clearest(fitted: FittedChunk, projection: Projection) -> Curve | None:
     """The best curve that is both significant and large enough to matter, or None."""
-    probes = _probes(fitted, projection)
+    probes = probes_for(fitted, projection)
     tried = [curve for probe in probes if (curve := _test_probe(probe, fitted, projection))]
+    found = [
+        curve
+        for curve in significant(tried)
+        if curve.share >= LEAST_SHARE and _survives_uneven_spread(curve, projection)
+    ]
+    return max((c for c in found if not has_simpler(c, found)), key=_merit, default=None)
+
+
+def significant(tried: list[Curve]) -> list[Curve]:
+    """The curves whose p-values are small enough, given how many of each family were tried."""
     if not tried:
-        return None
+        return []
     families = [curve.family for curve in tried]
     # The risk of a family that has no probes is shared out among the other families.
     risk_scale = sum(RISKS.values()) / sum(RISKS[family] for family in set(families))
-    found = [
+    return [
         curve
         for curve in tried
-        if curve.share >= LEAST_SHARE
-        and curve.p_value < risk_scale * RISKS[curve.family] / families.count(curve.family)
-        and _survives_uneven_spread(curve, projection)
+        if curve.p_value < risk_scale * RISKS[curve.family] / families.count(curve.family)
     ]
-    return max((c for c in found if not _has_simpler(c, found)), key=_merit, default=None)
 
 
-def _has_simpler(curve: Curve, found: list[Curve]) -> bool:
+def has_simpler(curve: Curve, found: list[Curve]) -> bool:
     """Whether fewer powers of the same variable explain most of what this curve does.
 
     A square that does most of the work of a square and a cube is the better advice.
@@ -148,7 +155,7 @@ def main_effects(fitted: FittedChunk) -> list[CodedTerm]:
     return sorted(firsts.values(), key=lambda term: -strengths[term.columns].max())
 
 
-def _probes(fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
+def probes_for(fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
     """Yield the probes for powers, for two-way interactions and for the fitted values."""
     formula = fitted.fit.design.formula
     mains = main_effects(fitted)
@@ -165,8 +172,13 @@ def _probes(fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:
             yield Probe("interaction", crossed.variables, row_products(first, second), extended)
     # With a single slope, the powers of the fitted values would repeat those of the predictor.
     if len(mains) != 1 or mains[0].width > 1:
-        z = _standardized(fitted.linear)
-        yield Probe("fitted", (), np.array([z * z, z * z * z]))
+        yield fitted_probe(fitted)
+
+
+def fitted_probe(fitted: FittedChunk) -> Probe:
+    """The probe with the square and the cube of the linear predictor."""
+    z = _standardized(fitted.linear)
+    return Probe("fitted", (), np.array([z * z, z * z * z]))
 
 
 def _power_probes(term: CodedTerm, fitted: FittedChunk, projection: Projection) -> Iterator[Probe]:

@@ -5,7 +5,10 @@ spread, shape and serial correlation.
 """
 
 import math
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,6 +27,9 @@ from leastwise.fitting.problem import Problem, encode
 from leastwise.formula.formula import Formula
 from leastwise.linalg.projection import Projection
 from leastwise.support.arrays import Mask
+from leastwise.support.errors import LeastwiseError, LeastwiseWarning
+
+T = TypeVar("T")
 
 # The level of the Bonferroni outlier test. Together with the levels of the other checks, it gives
 # about 6% of sound models a finding.
@@ -150,11 +156,30 @@ def fitted_to(design: Design, chunk: Chunk, estimator: Estimator = OLS) -> Fitte
     return FittedChunk(fit, encode(design, fit.rows_used, chunk))
 
 
-def refitted(fitted: FittedChunk, formula: Formula) -> FittedChunk:
-    """Fit another formula to the same rows, with the same estimator, weights and contrasts."""
+def refitted(
+    fitted: FittedChunk, formula: Formula, estimator: Estimator | None = None
+) -> FittedChunk:
+    """Fit another formula to the same rows, with the same weights and contrasts.
+
+    The estimator is the same too, unless another is given.
+    """
     design, chunk = fitted.fit.design, fitted.chunk
-    recipe = replace(design.recipe, formula=formula, also_complete=())
-    contrasts = contrasts_for(design, formula)
-    return fitted_to(
-        learn_design(recipe, ChunkSource(chunk), contrasts), chunk, fitted.fit.estimator
+    estimator = estimator or fitted.fit.estimator
+    recipe = replace(
+        design.recipe, formula=formula, also_complete=(), takes_outcomes=estimator.takes_outcomes
     )
+    contrasts = contrasts_for(design, formula)
+    return fitted_to(learn_design(recipe, ChunkSource(chunk), contrasts), chunk, estimator)
+
+
+def attempted(make_fit: Callable[[], T]) -> T | None:
+    """The result of a trial fit, or None if it is refused or does not converge.
+
+    Its warnings are dropped, because they are about a model that the user did not ask for.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LeastwiseWarning)
+        try:
+            return make_fit()
+        except LeastwiseError:
+            return None

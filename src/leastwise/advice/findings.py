@@ -23,7 +23,19 @@ TITLES = {
     "high_leverage": "Unusual predictor values",
     "influence": "The fit depends on very few rows",
     "collinearity": "Predictors overlap",
+    "separation": "Some rows are predicted without fail",
+    "few_events": "There are few events for so many coefficients",
+    "not_counts": "The response is not a count",
+    "overdispersion": "The counts vary more than the family allows",
+    "underdispersion": "The counts vary less than the family assumes",
+    "excess_zeros": "There are too many zeros",
+    "no_zeros": "The count is never zero",
 }
+
+
+def as_code(value: str | bool | list[str]) -> str:
+    """An argument as it is typed in Python, with text in double quotes."""
+    return str(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,12 @@ class Offer:
         change = f"from {in_prose(before)} to {in_prose(after)}"
         return cls(formula, f"the residual standard error goes {change}")
 
+    @classmethod
+    def of_update(cls, gain: str, change: str = "", **options: str | bool) -> "Offer":
+        """An offer that is written as a call of `update`, and so keeps every other setting."""
+        arguments = tuple(f"{name}={as_code(value)}" for name, value in options.items())
+        return cls(change, gain, function="update", arguments=arguments)
+
     @property
     def outcome(self) -> str:
         outcome = f"when fitted, {self.gain}"
@@ -52,8 +70,9 @@ class Offer:
     def __str__(self) -> str:
         if self.function == "lm":
             return self.formula
-        arguments = json.dumps(self.formula, ensure_ascii=False), *self.arguments
-        return f"lw.{self.function}({', '.join(arguments)})"
+        arguments = [as_code(self.formula), *self.arguments] if self.formula else self.arguments
+        owner = "fit" if self.function == "update" else "lw"
+        return f"{owner}.{self.function}({', '.join(arguments)})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +82,9 @@ class Finding(Printable):
     Attributes:
         kind: `missing_code`, `binary_response`, `missing_intercept`, `date_as_number`,
             `nonlinearity`, `heteroscedasticity`, `non_normality`, `autocorrelation`, `outlier`,
-            `high_leverage`, `influence` or `collinearity`.
+            `high_leverage`, `influence` or `collinearity`. A generalized linear model may also
+            have `separation`, `few_events`, `not_counts`, `overdispersion`, `underdispersion`,
+            `excess_zeros` or `no_zeros`.
         message: The evidence, and what it does to the conclusions.
         rows: The labels of the rows involved.
         terms: The terms involved.
@@ -88,7 +109,7 @@ class Finding(Printable):
 
     @property
     def remedy(self) -> str:
-        """What to try, with any formulas and any call of `rlm` or `gls`."""
+        """What to try, with any formulas and any calls that make another kind of fit."""
         return " ".join([*(f"Try {x} ({x.outcome})." for x in self.offers), self.advice])
 
     def __str__(self) -> str:
@@ -116,7 +137,9 @@ class Check(Printable):
     Attributes:
         findings: The problems, causes first.
         tests: The `statistic` and `p_value` of `breusch_pagan`, `durbin_watson`, `reset`,
-            `shapiro_wilk` and `outlier` (Bonferroni), for the model as fitted.
+            `shapiro_wilk` and `outlier` (Bonferroni), for the model as fitted. A generalized
+            linear model has those of `overdispersion`, `zeros`, `hosmer_lemeshow`, `link` and
+            `outlier` that apply to its response.
         possible_outliers: Rows with a studentized residual beyond ±3, largest first.
         notes: What else to know, and what could not be checked.
         remarks: Findings that are no problem, such as high leverage alone. Each is a note too.

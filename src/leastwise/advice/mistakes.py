@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.advice import other_fits
 from leastwise.advice.curvature import LEAST_SHARE
 from leastwise.advice.examination import refitted
 from leastwise.advice.findings import Finding, Offer
@@ -33,7 +34,7 @@ def mistakes(sample: Sample, fitted: FittedChunk, kind: CovarianceKind | None) -
     intercept. `fitted` is the model refitted to the randomly drawn rows of the sample, and `kind`
     is the covariance in use.
     """
-    return [*missing_codes(sample)] or [*_binary(sample, kind)] or [*_no_intercept(fitted)]
+    return [*missing_codes(sample)] or [*_binary(sample, fitted, kind)] or [*_no_intercept(fitted)]
 
 
 def missing_codes(sample: Sample) -> Iterator[Finding]:
@@ -94,7 +95,7 @@ def _is_ordinary(value: float) -> bool:
     return not _CODE.fullmatch(f"{value:.10g}")
 
 
-def _binary(sample: Sample, kind: CovarianceKind | None) -> Iterator[Finding]:
+def _binary(sample: Sample, fitted: FittedChunk, kind: CovarianceKind | None) -> Iterator[Finding]:
     """Yield a finding if the response takes only two values."""
     response = sample.matrix.response
     assert response is not None
@@ -111,13 +112,12 @@ def _binary(sample: Sample, kind: CovarianceKind | None) -> Iterator[Finding]:
         rows = f"{'' if sample.is_whole else 'about '}{plural(count, 'row')}"
         message += f" The fitted value is outside that range in {rows}."
     advice = (
-        "Use logistic regression, which leastwise does not fit: "
-        "glm(family = binomial) in R, or logit in statsmodels. "
+        'Use logistic regression, which is lw.glm with family="binomial". '
         "For average differences in probability this model will do"
     )
     robust = "robust standard errors" if sample.fit.effects.levels else 'update(vcov="HC3")'
     advice += "." if kind else f", with {robust}."
-    yield Finding("binary_response", message, advice)
+    yield Finding("binary_response", message, advice, other_fits.logistic(fitted, low, high))
 
 
 def _no_intercept(fitted: FittedChunk) -> Iterator[Finding]:

@@ -1,16 +1,19 @@
-"""`rlm` and `gls` as remedies. Like a formula, each is offered only if it cures the problem."""
+"""`rlm`, `gls` and `glm` as remedies. Like a formula, each is offered only if it is a cure."""
 
-import json
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from leastwise.advice.examination import fitted_to
-from leastwise.advice.findings import Offer
+from leastwise.advice.examination import attempted, fitted_to, refitted
+from leastwise.advice.findings import Offer, as_code
 from leastwise.advice.patterns import LEAST_CORRELATION
 from leastwise.advice.suspects import Suspects, column_in_prose, sizes_of_moves
 from leastwise.estimators.gls.estimator import GeneralizedLeastSquares
+from leastwise.estimators.registry import ESTIMATORS
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.formula.parser import parse_expression
 from leastwise.support.display.number_formats import in_prose
 
 _SET_ASIDE = 3.5  # a row this many robust scales from the MM fit keeps only a fifth of its weight
@@ -60,15 +63,43 @@ def autoregressive(fitted: FittedChunk) -> list[Offer]:
     return [_offer(fit, f"rho is {rho:.2f}, and the correlation left is {correlation_left:z.2f}")]
 
 
-def _offer(fit: Fit, gain: str) -> Offer:
-    """An offer that is written as the call which makes `fit`."""
+def logistic(fitted: FittedChunk, low: float, high: float) -> list[Offer]:
+    """An offer of logistic regression, for a response that is always `low` or `high`.
+
+    Firth's penalty is added if the plain fit has separation.
+    """
+    formula = fitted.fit.design.formula
+    if formula.offsets:  # an offset in the response's units means nothing in log odds
+        formula = replace(formula, offsets=(), typed=None)
+    if (low, high) != (0, 1):
+        event = parse_expression(f"I({formula.response} > {(low + high) / 2:.10g})")
+        formula = replace(formula, response=event, typed=None)
+    choices: list[dict[str, str | bool]] = [{"family": "binomial"}]
+    if not formula.absorbed:
+        choices.append({"family": "binomial", "firth": True})
+    for options in choices:
+        estimator = ESTIMATORS["glm"].with_options(options)
+        after = attempted(partial(refitted, fitted, formula, estimator))
+        if after and not (after.fit.infinite_columns and options is not choices[-1]):
+            gain = "the probabilities run from {} to {}".format(
+                *(in_prose(float(x), 2) for x in (after.values.min(), after.values.max()))
+            )
+            return [_offer(after.fit, gain, **options)]
+    return []
+
+
+def _offer(fit: Fit, gain: str, **options: str | bool) -> Offer:
+    """An offer that is written as the call which makes `fit`, with the estimator's `options`."""
     recipe = fit.design.recipe
-    arguments = [f"{name}=..." for name in ("weights", "subset") if getattr(recipe, name)]
+    arguments = [f"{name}={as_code(value)}" for name, value in options.items()]
+    for name, given in (("weights", recipe.weights), ("subset", recipe.subset)):
+        if given:
+            # An array is held as a column with a name like `(weights)`, and cannot be printed.
+            is_array = any(column.startswith(f"({name})") for column in given.names())
+            arguments.append(f"{name}={'...' if is_array else as_code(str(given))}")
     if recipe.group:  # the call must fit this group's rows, and not all of them
         ways = [str(way) for way in recipe.group.grouping.ways]
-        arguments.append(
-            f"by={json.dumps(ways[0] if len(ways) == 1 else ways, ensure_ascii=False)}"
-        )
+        arguments.append(f"by={as_code(ways[0] if len(ways) == 1 else ways)}")
     return Offer(
         str(recipe.formula), gain, function=fit.estimator.function, arguments=("data", *arguments)
     )

@@ -43,7 +43,7 @@ def nonlinearity(
     curves = examination.curves
     has_numbers = examination.has_numbers
     proviso = "with outliers set aside, " if examination.lacks_outliers else ""
-    clearest, *further = dict.fromkeys(_described(curve, has_numbers) for curve in curves)
+    clearest, *further = dict.fromkeys(described(curve, has_numbers) for curve in curves)
     message = capitalized(
         f"{proviso}{clearest}. That accounts for "
         f"{curves[0].share:.0%} of the variation left in the residuals "
@@ -79,7 +79,7 @@ def heteroscedasticity(
     It is only a remark if the standard errors are robust already and no formula is offered.
     """
     name = "HC1" if data.fit.effects.levels else "HC3"
-    effect = _ALLOWED_FOR if kind else _effect_on_errors(data, Heteroscedastic(name), proviso)
+    effect = _ALLOWED_FOR if kind else effect_on_errors(data, Heteroscedastic(name), proviso)
     residuals = "weighted residuals" if data.fit.is_weighted else "residuals"
     contrast = f"are {spread.ratio:.1f} times as wide {spread.wide} as {spread.narrow}"
     if spread.ratio > _BOUNDLESS:
@@ -148,7 +148,7 @@ def autocorrelation(
     """The finding about serial correlation, or a remark if the standard errors allow for it."""
     is_allowed = bool(kind and kind.allows_correlation)
     if not is_allowed:
-        effect = _effect_on_errors(data, NeweyWest(), proviso)
+        effect = effect_on_errors(data, NeweyWest(), proviso)
     elif isinstance(kind, NeweyWest):
         effect = _ALLOWED_FOR
     else:
@@ -171,7 +171,8 @@ def autocorrelation(
     return Finding("autocorrelation", message, advice, offers, is_remark=is_allowed)
 
 
-def _described(curve: Curve, has_numbers: bool) -> str:
+def described(curve: Curve, has_numbers: bool) -> str:
+    """A clause that says what a curve is. `has_numbers` says whether any term is numeric."""
     if curve.family == "interaction":
         return "the relation with {} depends on {}".format(*curve.variables)
     if curve.family == "power":
@@ -205,7 +206,7 @@ def most_changed(
     return fit.design.column_names[fit.kept[most]], usual[most], robust[most]
 
 
-def _effect_on_errors(data: FittedData[Fit], kind: CovarianceKind, proviso: str) -> str:
+def effect_on_errors(data: FittedData[Fit], kind: CovarianceKind, proviso: str) -> str:
     """A sentence on how the robust covariance `kind` would change the standard errors.
 
     After a proviso the sentence has no figures. They would come from the model as fitted, whereas

@@ -131,13 +131,13 @@ class Deletion:
         most = int(self.in_standard_errors.argmax())
         before = fit.estimated.values[most]
         return (
-            f"{column_in_prose(fit, most)} {_movement(before, before + self.moves[most])} "
+            f"{column_in_prose(fit, most)} {movement(before, before + self.moves[most])} "
             f"({self.in_standard_errors[most]:.1f} standard errors)"
         )
 
     def sigma_change(self) -> str:
-        movement = _movement(self.suspects.fitted.fit.scale, self.sigma)
-        return f"the residual standard error {movement}"
+        change = movement(self.suspects.fitted.fit.scale, self.sigma)
+        return f"the residual standard error {change}"
 
 
 def sizes_of_moves(fit: Fit, moves: Vector) -> Vector:
@@ -161,7 +161,8 @@ def column_in_prose(fit: Fit, kept: int) -> str:
     return f"the {'slope' if is_slope else 'coefficient'} of {fit.design.column_names[column]}"
 
 
-def _movement(before: float, after: float) -> str:
+def movement(before: float, after: float) -> str:
+    """A phrase such as "rises from 1.2 to 3.4"."""
     if in_prose(before) == in_prose(after):
         return f"stays at {in_prose(before)}"
     return f"{'rises' if after > before else 'falls'} from {in_prose(before)} to {in_prose(after)}"
