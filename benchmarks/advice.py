@@ -1,6 +1,11 @@
-"""How often `check()` raises a false alarm, names a planted fault, and offers the true formula."""
+"""How often `check()` raises a false alarm, names a planted fault, and offers the true formula.
+
+The arguments are the number of runs in a cell, and then `lm` or `glm` for one part alone.
+"""
 
 import sys
+import warnings
+from collections import Counter
 
 import numpy as np
 
@@ -83,10 +88,11 @@ def line(name, cells):
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def main(runs=200):
-    def share(holds):
-        return f"{np.mean(list(holds)):.1%}"
+def share(holds):
+    return f"{np.mean(list(holds)):.1%}"
 
+
+def least_squares(runs):
     seeds, columns = range(runs), [f"`{formula}`" for formula in FORMULAS]
     heading("Correct model, any problem", [*columns, "5 predictors"])
     for rows in (20, 100, 2000):
@@ -114,5 +120,159 @@ def main(runs=200):
         line(f"`{truth}`", [share(first_offer(truth, seed) == truth for seed in seeds)])
 
 
+def random_design(rng, rows):
+    """A formula's right side, its columns, and a linear predictor whose mean is 0.
+
+    There are one to four numeric predictors, which are normal, uniform or skewed, and in half of
+    the designs a factor of three levels. The linear predictor has a spread of 0.3 to 1.
+    """
+    draws = [rng.normal, rng.uniform, lambda size: rng.gamma(4, size=size)]
+    table = {name: draws[rng.integers(3)](size=rows) for name in "xzuv"[: rng.integers(1, 5)]}
+    linear = sum(rng.normal() * column / column.std() for column in table.values())
+    if rng.random() < 0.5:
+        codes = rng.permutation(np.arange(rows) % 3)
+        table["g"] = np.array(["a", "b", "c"])[codes]
+        linear += rng.normal(size=3)[codes]
+    linear = rng.uniform(0.3, 1) * (linear - linear.mean()) / linear.std()
+    return " + ".join(table), table, linear
+
+
+def chances(rng, linear):
+    """Probabilities that are typically between 0.18 and 0.82."""
+    return 1 / (1 + np.exp(-1.5 * linear - rng.uniform(-1.5, 1.5)))
+
+
+def means(rng, linear):
+    """Mean counts that are typically between 0.5 and 20."""
+    return np.exp(0.7 * linear + rng.uniform(np.log(0.5), np.log(20)))
+
+
+def twofold_binomial(rng, linear):
+    """Beta-binomial counts out of 10, whose variance is twice the binomial's."""
+    p = chances(rng, linear)
+    return rng.binomial(10, rng.beta(8 * p, 8 * (1 - p)))
+
+
+def twofold_on_average(rng, linear):
+    """Negative binomial counts with one θ, which doubles the variance at the average mean."""
+    mean = means(rng, linear)
+    return rng.negative_binomial(mean.mean(), mean.mean() / (mean.mean() + mean))
+
+
+def inflated(rng, linear):
+    counts = rng.poisson(5 * np.exp(0.5 * linear))
+    return np.where(rng.random(len(linear)) < 0.25, 0, counts)
+
+
+def with_wild_count(rng, linear):
+    mean = means(rng, linear)
+    return np.append(np.ceil(mean[0] + 10 * mean[0] ** 0.5 + 10), rng.poisson(mean[1:]))
+
+
+def bent(table):
+    z = (table["x"] - table["x"].mean()) / table["x"].std()
+    return z * z - 1
+
+
+# Each has the family and the response of the formula, and draws y from the generator, the linear
+# predictor and the table.
+GROUPED = "cbind(y, 10 - y)"
+CORRECT = {
+    "Logistic": ("binomial", "y", lambda rng, eta, _: rng.binomial(1, chances(rng, eta))),
+    "Poisson": ("poisson", "y", lambda rng, eta, _: rng.poisson(means(rng, eta))),
+    "Binomial of 10": (
+        "binomial",
+        GROUPED,
+        lambda rng, eta, _: rng.binomial(10, chances(rng, eta)),
+    ),
+    "Negative binomial": (
+        "negative_binomial",
+        "y",
+        lambda rng, eta, _: rng.negative_binomial(2, 2 / (2 + means(rng, eta))),
+    ),
+    "Gamma": ("gamma", "y", lambda rng, eta, _: rng.gamma(3, means(rng, eta) / 3)),
+}
+# Each has the kind of finding that names it, and then the same three as above.
+GLM_FAULTS = {
+    "Poisson, variance 2μ": (
+        "overdispersion",
+        ("poisson", "y", lambda rng, eta, _: rng.negative_binomial(means(rng, eta), 0.5)),
+    ),
+    "Poisson, variance μ + μ² / mean(μ)": (
+        "overdispersion",
+        ("poisson", "y", lambda rng, eta, _: twofold_on_average(rng, eta)),
+    ),
+    "Binomial of 10, twice the variance": (
+        "overdispersion",
+        ("binomial", GROUPED, lambda rng, eta, _: twofold_binomial(rng, eta)),
+    ),
+    "Poisson of mean 5, a quarter set to 0": (
+        "excess_zeros",
+        ("poisson", "y", lambda rng, eta, _: inflated(rng, eta)),
+    ),
+    "Poisson, one count 10σ + 10 too high": (
+        "outlier",
+        ("poisson", "y", lambda rng, eta, _: with_wild_count(rng, eta)),
+    ),
+    "Poisson, −0.25 x² in the log mean": (
+        "nonlinearity",
+        ("poisson", "y", lambda rng, eta, t: rng.poisson(means(rng, eta) * np.exp(-bent(t) / 4))),
+    ),
+    "Logistic, 0.75 x² in the log odds": (
+        "nonlinearity",
+        ("binomial", "y", lambda rng, eta, t: rng.binomial(1, chances(rng, eta + bent(t) / 2))),
+    ),
+}
+
+
+def kinds_found(model, rows, seed):
+    """The kinds of problem in one random model, or None if glm refuses it as separated."""
+    family, response, draw = model
+    rng = np.random.default_rng([seed, rows])
+    terms, table, linear = random_design(rng, rows)
+    table["y"] = draw(rng, linear, table)
+    link = "log" if family == "gamma" else None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", lw.LeastwiseWarning)
+        try:
+            fit = lw.glm(f"{response} ~ {terms}", table, family=family, link=link)
+        except lw.LeastwiseError:
+            return None
+    return {finding.kind for finding in fit.check().findings}
+
+
+def generalized(runs):
+    def results(model, rows):
+        found = (kinds_found(model, rows, seed) for seed in range(runs))
+        return [kinds for kinds in found if kinds is not None]
+
+    # Too few events and separation are facts about the data, and can be so in a correct model.
+    facts = {"few_events", "separation"}
+    sizes = (50, 100, 200, 1000, 5000)
+    title = "Correct model: any problem (other than few events or separation)"
+    heading(title, [*(f"n = {rows:,}" for rows in sizes), "All"])
+    alarms = Counter()
+    for name, model in CORRECT.items():
+        cells = [results(model, rows) for rows in sizes]
+        cells.append([kinds for cell in cells for kinds in cell])
+        alarms.update(f"{name} {kind}" for kinds in cells[-1] for kind in kinds)
+        line(
+            name,
+            (f"{share(map(bool, x))} ({share(bool(kinds - facts) for kinds in x)})" for x in cells),
+        )
+    print("\nAlarms:", ", ".join(f"{name} {count}" for name, count in sorted(alarms.items())))
+    heading("Fault at n = 200", ["Named", "And nothing else"])
+    for name, (kind, model) in GLM_FAULTS.items():
+        found = results(model, 200)
+        line(name, [share(kind in x for x in found), share(x == {kind} for x in found)])
+
+
+def main(runs=200, part=""):
+    if part != "glm":
+        least_squares(int(runs))
+    if part != "lm":
+        generalized(int(runs))
+
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])
