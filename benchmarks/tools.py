@@ -73,6 +73,15 @@ def run_r(code):
     return None if done.returncode else [float(word) for word in done.stdout.split()]
 
 
+def r_frame(table, folder):
+    """R's code to read a numeric table as the frame `d`, with its whole columns as integers."""
+    table.to_numpy().astype(float).T.tofile(folder / "table.bin")
+    names = ", ".join(f"'{name}'" for name in table.columns)
+    return f"""d <- readBin('{folder / "table.bin"}', 'double', {table.height * table.width})
+        d <- setNames(as.data.frame(matrix(d, ncol = {table.width})), c({names}))
+        d[] <- lapply(d, function(x) if (all(x == round(x))) as.integer(x) else x)"""
+
+
 def peak_megabytes():
     """This process's own high-water mark, on Linux. `ru_maxrss` would include its parent's."""
     with open("/proc/self/status") as status:  # noqa: PTH123

@@ -191,7 +191,7 @@ def test_an_aliased_column_is_collinearity():
 
 
 @pytest.mark.parametrize(
-    ("events", "problems", "remarks"), [(9, 1, 0), (10, 0, 1), (19, 0, 1), (20, 0, 0), (391, 1, 0)]
+    ("events", "problems", "remarks"), [(7, 1, 0), (8, 0, 1), (19, 0, 1), (20, 0, 0), (393, 1, 0)]
 )
 def test_the_rarer_outcome_is_counted_against_the_slopes(events, problems, remarks):
     table = DATA | {"y": np.arange(ROWS) < events}

@@ -31,7 +31,7 @@ SENSIBLE = {
     "values": "names dict frame column",
     "weights": "number",
     "penalty": "number none",
-    "groups": "column",
+    **dict.fromkeys(["groups", "unit"], "column"),
     "at": "column",
     "stars": "none",
     "interval": "none",

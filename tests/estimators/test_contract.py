@@ -20,7 +20,7 @@ fresh = functools.cache(fresh_outcomes)
 
 ALWAYS = "summary tidy glance fitted residuals augment update score plot report lw.compare save"
 # These need no rows, and so a loaded model has them if a fresh one does.
-WITHOUT_ROWS = "summary tidy glance confint vcov predict score estimate means pairwise hypothesis"
+WITHOUT_ROWS = "summary tidy glance vcov predict score estimate means pairwise hypothesis"
 REMEDY = re.compile(r"\b(Fit|fit|Use|use|Give|Judge|Move|move|They follow|cluster by|Set)\b")
 # Drawing is slow, and one plot shows that the rows have come through.
 DRAWN_ONCE = {"report", "plot", "plot_partial", "plot_means", "plot_coef"}
@@ -73,8 +73,10 @@ def test_the_model_of_a_group_is_that_of_its_rows(setup, tmp_path):
         close(each.glance()[1:], alone.glance(), 1e-7)
         close(each.predict(TABLE)[: len(rows)], alone.predict(rows), 1e-7)
         close(each.score(TABLE)[1:], [alone.score(rows).values()], 1e-7)
-        if not isinstance(intervals := outcome(CALLS["confint"], alone), Exception):
-            close(each.confint()[-len(alone.coef) :], intervals, 1e-7)
+        if not isinstance(
+            intervals := outcome(lambda m: m.confint(method="wald"), alone), Exception
+        ):
+            close(each.confint(method="wald")[-len(alone.coef) :], intervals, 1e-7)
 
 
 def test_weights_gaps_and_a_stream_change_nothing_else(setup):

@@ -14,7 +14,8 @@ fits <- lapply(models, function(m) {
   d$w <- if (m[3] == "") 1 else d[[m[3]]]; d$v <- 1 / d$w
   mm <- lmrob(f, d, weights = w, control = lmrob.control(nResample = 5000, k.max = 2000, max.it = 500))
   huber <- rlm(f, d, weights = w, acc = 1e-12, maxit = 1000)
-  ar <- gls(f, d, corAR1(), varFixed(~v), na.action = na.omit)
+  d$place <- seq_len(nrow(d))
+  ar <- gls(f, d, corAR1(form = ~place), varFixed(~v), na.action = na.omit)
   figures <- function(fit, s) list(coef = unname(coef(fit)), se = unname(sqrt(diag(vcov(fit)))), sigma = s)
   list(data = m[1], formula = m[2], weights = m[3], mm = figures(mm, mm$scale),
        huber = figures(huber, huber$s), ar1 = figures(ar, ar$sigma),

@@ -36,7 +36,7 @@ effects <- function(formula, family) {
   means <- as.data.frame(grid)
   ratios <- as.data.frame(summary(pairs(grid), infer = TRUE))
   slopes <- function(name) {
-    found <- avg_slopes(fit, variables = name, numderiv = "richardson")
+    found <- avg_slopes(fit, variables = name, wts = unname(weights(fit)), numderiv = "richardson")
     unname(cbind(found$estimate, found$std.error)[order(tolower(found$contrast)), , drop = FALSE])
   }
   list(formula = formula, family = family, means = unname(as.matrix(means[c(2, 3, 5, 6)])),

@@ -297,3 +297,8 @@ def test_an_interval_across_the_pole_of_the_inverse_link_is_unbounded():
     assert linear["lwr"] < 0 < linear["fit"]
     want = [1 / linear["fit"][0], 1 / linear["upr"][0], np.inf]
     close(fit.predict(new, "confidence", 0.999), [want])
+
+
+def test_tiny_rates_are_not_taken_for_counts_of_zero():
+    with pytest.warns(lw.LeastwiseWarning, match="which no poisson count can be"):
+        lw.glm("y ~ x", {"x": [1, 2, 3, 4], "y": [1e-5, 3e-5, 2e-5, 6e-5]}, family="poisson")

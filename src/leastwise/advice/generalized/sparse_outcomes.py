@@ -13,7 +13,7 @@ from leastwise.fitting.sample import Sample
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import listing, plural
 
-LEAST_EVENTS = 5  # fewer events for each slope are a problem
+LEAST_EVENTS = 4  # fewer events for each slope are a problem
 AMPLE_EVENTS = 10  # the usual rule of thumb, below which there is a remark
 
 

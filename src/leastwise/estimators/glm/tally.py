@@ -149,7 +149,9 @@ def _first_fraction(family: ExponentialFamily, name: str, matrix: ModelMatrix) -
     if family.is_of_proportions:
         trials = matrix.variables.get(TRIALS, matrix.weights)
         counts = counts if trials is None else np.where(counts % 1, counts * trials, 0)
-    is_fraction = np.abs(counts - np.rint(counts)) > _ROUNDING
+    # A count that was computed may miss a whole number by rounding, but a tiny rate is not a 0.
+    whole = np.rint(counts)
+    is_fraction = np.abs(counts - whole) > np.where(whole == 0, 1e-12, _ROUNDING)
     if family.is_quasi or not is_fraction.any():
         return ""
     found = _value_in_row(name, matrix, is_fraction)
