@@ -1,14 +1,16 @@
 """Generalized linear models beside scikit-learn, glum and fixest, from a frame to `tidy()`.
 
 Name some works to run only those, or `large` for 100,000,000 rows of Parquet. Each peer's
-coefficients must lie within a twentieth of a standard error of ours. scikit-learn and glum are
-given a ready matrix, and compute no standard errors.
+coefficients must lie within a twentieth of a standard error of ours, and scikit-learn and glum get
+the loosest tolerance at which they do. Those two are given a ready matrix, and compute no standard
+errors.
 """
 
 import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +49,7 @@ def simulated(family, rows, columns, intercept=-0.5, levels=0, seed=0):
 
 
 def python_peers(table, family):
-    """Each peer as a function that returns its coefficients, with the intercept first."""
+    """Each peer as a function from a tolerance to its coefficients, with the intercept first."""
     from glum import GeneralizedLinearRegressor
     from scipy import sparse
     from sklearn.linear_model import LogisticRegression, PoissonRegressor
@@ -59,32 +61,32 @@ def python_peers(table, family):
         dummies = sparse.csr_array((np.ones(len(y)), (np.arange(len(y)), frame["g"].cat.codes)))
         x = sparse.hstack([x, dummies[:, 1:]], format="csr")
 
-    def sklearn(solver):
-        options = {"solver": solver, "tol": 1e-8, "max_iter": 1000}
+    def sklearn(solver, tolerance):
+        options = {"solver": solver, "tol": tolerance, "max_iter": 1000}
         if family == "poisson":
             return PoissonRegressor(alpha=0, **options).fit(x, y)
         return LogisticRegression(C=np.inf, **options).fit(x, y)
 
-    def glum():
-        options = {"alpha": 0, "drop_first": True, "gradient_tol": 1e-6}
+    def glum(tolerance):
+        options = {"alpha": 0, "drop_first": True, "gradient_tol": tolerance}
         return GeneralizedLinearRegressor(family=family, **options).fit(frame, y)
 
     fits = {
-        "scikit-learn's L-BFGS": lambda: sklearn("lbfgs"),
-        "scikit-learn's Newton": lambda: sklearn("newton-cholesky"),
+        "scikit-learn's L-BFGS": partial(sklearn, "lbfgs"),
+        "scikit-learn's Newton": partial(sklearn, "newton-cholesky"),
         "glum": glum,
     }
 
     def coefficients(fit):
         return np.append(fit.intercept_, fit.coef_)
 
-    return {name: lambda fit=fit: coefficients(fit()) for name, fit in fits.items()}
+    return {name: lambda x, fit=fit: coefficients(fit(x)) for name, fit in fits.items()}
 
 
 def fixest(table, formula, family, folder):
     answers = run_r(f"""suppressMessages(library(fixest)); t <- c(); {r_frame(table, folder)}
-        while (length(t) < 5 && sum(t) < 4) t <- c(t, system.time(found <- coeftable(
-            feglm({formula}, d, '{family}', vcov = 'iid', nthreads = 2, notes = FALSE)))[['elapsed']])
+        while (length(t) < 5 && sum(t) < 4) t <- c(t, system.time(found <- coeftable(feglm(
+            {formula}, d, '{family}', vcov = 'iid', nthreads = 2, notes = FALSE)))[['elapsed']])
         cat(min(t), sprintf('%.15g', found[, 1]))""")
     return answers and (answers[0], answers[1:])
 
@@ -95,16 +97,19 @@ def beside_peers(work, table, family, factor, folder, formula=None):
     def tidy():
         return lw.glm(formula, table.clone(), family=family).tidy()
 
-    ours, peers = best_time(tidy, 5), {}
-    if "|" not in formula:
-        peers = {name: (best_time(x, 2), x()) for name, x in python_peers(table, family).items()}
-    if "g" not in table.columns and (found := fixest(table, formula, family, folder)):
-        peers["fixest"] = found
-    ours, found = min(ours, best_time(tidy, 5)), tidy()
-    for name, (_, answers) in peers.items():
-        assert (np.abs(found["estimate"] - answers) < found["std_error"] / 20).all(), name
-    fastest = min(peers, key=lambda name: peers[name][0])
-    at_least(work, ours, peers[fastest][0], factor, fastest)
+    def agrees(answers):
+        return (np.abs(found["estimate"] - answers) < found["std_error"] / 20).all()
+
+    found, ours, peers = tidy(), best_time(tidy, 5), {}
+    for name, peer in ({} if "|" in formula else python_peers(table, family)).items():
+        tolerance = next(x for x in 10.0 ** -np.arange(4, 12) if agrees(peer(x)))
+        peers[name] = best_time(partial(peer, tolerance), 2)
+    if "g" not in table.columns and (answers := fixest(table, formula, family, folder)):
+        peers["fixest"] = answers[0]
+        assert agrees(answers[1])
+    ours = min(ours, best_time(tidy, 5))
+    fastest = min(peers, key=peers.get)
+    at_least(work, ours, peers[fastest], factor, fastest)
 
 
 def panel(workers=100_000, years=10):

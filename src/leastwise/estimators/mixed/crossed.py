@@ -10,7 +10,7 @@ from itertools import accumulate, combinations, pairwise
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from leastwise.estimators.mixed.coupling import coupling_of
 from leastwise.estimators.mixed.elimination import (
@@ -72,12 +72,20 @@ class CrossedFactors:
     def solved(self, roots: Sequence[Matrix]) -> "CrossedSolved":
         return CrossedSolved(self, roots)
 
-    def multiplied(self, roots: Sequence[Matrix], matrix: Matrix) -> Matrix:
-        """Return `matrix` with each level's rows multiplied by the root of that level's factor."""
-        result = np.empty(matrix.shape)
+    def times_left(self, roots: Sequence[Matrix], matrix: Matrix) -> Matrix:
+        """Return Λ times `matrix`, where Λ has each factor's root once for each of its levels."""
+        result = np.empty_like(matrix)
         for root, span in zip(roots, self.spans, strict=True):
-            by_column = matrix[span].reshape(len(root), -1, matrix.shape[1])
-            np.einsum("ij,jlc->ilc", root, by_column, out=result[span].reshape(by_column.shape))
+            by_column = matrix[span].reshape(len(root), -1)
+            np.einsum("ij,jc->ic", root, by_column, out=result[span].reshape(by_column.shape))
+        return result
+
+    def times_right(self, matrix: Matrix, roots: Sequence[Matrix]) -> Matrix:
+        """Return `matrix` times that Λ."""
+        result = np.empty_like(matrix)
+        for root, span in zip(roots, self.spans, strict=True):
+            by_column = matrix[:, span].reshape(len(matrix), len(root), -1)
+            np.einsum("ril,ij->rjl", by_column, root, out=result[:, span].reshape(by_column.shape))
         return result
 
 
@@ -89,18 +97,18 @@ class CrossedSolved(Solved):
         largest, others = problem.largest, roots[1:]
         first = Elimination(largest.own, roots[0])
         reduced = times(first.inner, largest.with_model)
-        own = problem.own - problem.coupling.taken(first.inner)
+        own = problem.coupling.taken(-first.inner)
+        own += problem.own
         pairs = zip(self._matrices, reduced, strict=True)
         with_model = problem.with_model - sum(matrix @ each.T for matrix, each in pairs)
 
         # This is the same elimination again, with one large matrix in place of many small ones.
         transposed = [root.T for root in others]
-        half_scaled = problem.multiplied(transposed, own)
-        inverse, log_det = _inverse_of_penalized(problem.multiplied(transposed, half_scaled.T))
-        half_covariance = problem.multiplied(others, inverse)
-        covariance = problem.multiplied(others, half_covariance.T)
-        effects = np.einsum("rs,sm->rm", covariance, with_model)
-        scores = with_model - np.einsum("rs,sm->rm", own, effects)
+        half_scaled = problem.times_right(own, others)
+        inverse, log_det = _inverse_of_penalized(problem.times_left(transposed, half_scaled))
+        covariance = problem.times_left(others, problem.times_right(inverse, transposed))
+        effects = _product(covariance, with_model)
+        scores = with_model - _product(own, effects)
 
         self.log_det = first.log_det + log_det
         self.products = np.eye(effects.shape[1]) - with_model.T @ effects
@@ -111,7 +119,7 @@ class CrossedSolved(Solved):
             by_column = (len(places), -1, len(own))
             traces = np.einsum(
                 "ilr,jlr->ij",
-                half_scaled.T[span].reshape(by_column),
+                half_scaled[span].reshape(by_column),
                 inverse[span].reshape(by_column),
             )
             own_covariances = covariance[places[:, None], places]
@@ -137,6 +145,11 @@ class CrossedSolved(Solved):
             for share, matrix in zip(shares, self._matrices, strict=True):
                 total[rows] -= share * (matrix[:, levels] * so_far).sum(axis=0)
         return total
+
+
+def _product(symmetric: Matrix, columns: Matrix) -> Matrix:
+    """Multiply by SciPy's BLAS. The threads of NumPy's would slow the next factorization."""
+    return np.asarray(blas.dgemm(1, symmetric.T, columns))
 
 
 def _inverse_of_penalized(scaled: Matrix) -> tuple[Matrix, float]:
