@@ -35,6 +35,8 @@ nav:
       - tutorial/6-factors.md
       - tutorial/7-selection.md
       - tutorial/8-a-study.md
+      - tutorial/9-logistic-and-counts.md
+      - tutorial/10-a-trial.md
   - Manual:
       - from-r.md
       - from-statsmodels.md
@@ -47,6 +49,8 @@ nav:
       - publishing.md
       - panels.md
       - estimators.md
+      - glm.md
+      - mixed.md
       - robust.md
       - selection.md
       - prediction.md

@@ -33,13 +33,31 @@ TABLES = {
     "airquality.csv": ("datasets", "airquality", None),
     "longley.csv": ("datasets", "longley", None),
     "warpbreaks.csv": ("datasets", "warpbreaks", None),
+    "birthwt.csv": ("MASS", "birthwt", {x: x for x in "low age lwt smoke ptl ht".split()}),
+    "quine.csv": ("MASS", "quine", None),
+    "Insurance.csv": ("MASS", "Insurance", None),
+    "sleepstudy.csv": ("lme4", "sleepstudy", None),
+    "Oats.csv": ("nlme", "Oats", None),
+    "BtheB.csv": ("HSAUR", "BtheB", None),
 }
 LABELLED = {"mammals.csv", "mtcars.csv"}
+
+
+def by_visit(table):
+    """The trial with a row for each patient and planned visit, in place of a column for each."""
+    table = table.rename(columns={"bdi.pre": "baseline"}).rename_axis("patient").reset_index()
+    long = table.melt(["patient", "treatment", "baseline"], [f"bdi.{x}m" for x in (2, 4, 6, 8)])
+    long["month"] = long.pop("variable").str[4].astype(int)
+    long["bdi"] = long.pop("value")
+    return long.sort_values(["patient", "month"])
+
 
 for name, (package, item, columns) in TABLES.items():
     table = data(package, item).set_index("rownames").rename_axis(None)
     if columns:
         table = table[list(columns)].rename(columns=columns)
+    if item == "BtheB":
+        table = by_visit(table)
     compression = {"method": "gzip", "mtime": 0} if name.endswith(".gz") else None
     table.to_csv(
         FOLDER / name,
