@@ -24,6 +24,7 @@ SETUPS |= {
     "logistic": ("glm", "I(y > 22) ~ x + z + g", {"family": "binomial"}),
     "lmer": ("lmer", f"{FORMULA} + (1 | unit)", {}),
     "unstructured": ("unstructured", FORMULA, {"unit": "visitor", "time": "visit"}),
+    "ivreg": ("ivreg", "y ~ z + g | x ~ lever", {}),
     "absorbed": ("lm", f"{FORMULA} | unit", {}),
     "absorbed glm": ("glm", "round(y) ~ x + z + g | unit", {"family": "poisson"}),
 }
@@ -42,6 +43,7 @@ def table(rows=120):
             "unit": unit,
             "visitor": np.arange(rows) // 3,
             "visit": np.arange(rows) % 3,
+            "lever": x + np.arange(rows) % 4,
             "half": np.arange(rows) < rows / 2,
         }
     )

@@ -9,6 +9,7 @@ from leastwise.api.describe import contrasts, summary
 from leastwise.api.glm import GeneralizedModel, glm
 from leastwise.api.gls import gls
 from leastwise.api.groups.summaries import Summaries
+from leastwise.api.ivreg import InstrumentalModel, ivreg
 from leastwise.api.lasso import PenalizedModel, lasso, ridge
 from leastwise.api.linear_model import LinearModel
 from leastwise.api.lm import lm
@@ -71,6 +72,7 @@ __all__ = [
     "Formula",
     "GeneralizedModel",
     "Hypothesis",
+    "InstrumentalModel",
     "LackOfFit",
     "LeastwiseError",
     "LeastwiseWarning",
@@ -94,6 +96,7 @@ __all__ = [
     "cor",
     "glm",
     "gls",
+    "ivreg",
     "lasso",
     "lm",
     "lmer",

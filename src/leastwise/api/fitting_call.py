@@ -13,7 +13,7 @@ from leastwise.design.grouping import columns_for_dot, parse_by
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.responses import recipes_of
-from leastwise.formula.formula import Formula, parse_formula
+from leastwise.formula.formula import Formula
 from leastwise.inference.summary_notes import lookalike_levels
 from leastwise.selection.history import History
 from leastwise.support.errors import warn
@@ -41,10 +41,11 @@ def fit_formula(
     ways = parse_by(by, source)  # the expressions that define the groups
     if ways:
         source = source.chosen_by([name for way in ways for name in way.names()])
-    parsed = parse_formula(formula, columns_for_dot(formula, ways, source))
+    parsed = estimator.parsed(formula, columns_for_dot(formula, ways, source))
+    estimator = estimator.for_formula(parsed)
     estimator.require_suitable(parsed)
     per_row = {"weights": weights, "subset": subset, "unit": unit, "time": time}
-    estimator.require_arguments(per_row)
+
     if estimator.has_several_responses(parsed):
         recipes, source = recipes_of(parsed, source, **per_row)
         return Models(Fits.fitted(estimator, parsed, recipes, source, ways, contrasts, kind))

@@ -24,6 +24,8 @@ def glm(
     subset: PerRow = None,
     contrasts: Contrasts = None,
     vcov: Vcov = None,
+    unit: PerRow = None,
+    time: PerRow = None,
     by: Names | None = None,
 ) -> "GeneralizedModel | Any":
     """Fit a generalized linear model, such as a logistic or a Poisson regression.
@@ -44,12 +46,15 @@ def glm(
         subset: As for `lm`.
         contrasts: As for `lm`.
         vcov: As for `lm`.
+        unit: As for `lm`.
+        time: As for `lm`.
         by: As for `lm`.
 
     Returns:
         A `GeneralizedModel` or, with `by`, a `Models`.
     """
     options = {"weights": weights, "subset": subset, "contrasts": contrasts}
+    options |= {"unit": unit, "time": time}
     estimator = GeneralizedLinear(family, link, firth)
     return fit_formula(estimator, formula, data, **options, vcov=vcov, by=by)
 

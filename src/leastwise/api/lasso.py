@@ -24,6 +24,8 @@ from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.folds import USUAL_FOLDS, FoldPlan
 from leastwise.formula.formula import Formula
+from leastwise.formula.lags import lags_in
+from leastwise.formula.parser import parse_sides
 from leastwise.inference.summary import call_text
 from leastwise.selection.validation import fits_without_each_fold, score_folds, terms_used
 from leastwise.support.display.number_formats import format_numbers
@@ -45,6 +47,7 @@ def lasso(
     *,
     seed: int = 0,
     groups: PerRow = None,
+    unit: PerRow = None,
     time: PerRow = None,
     weights: PerRow = None,
     subset: PerRow = None,
@@ -57,7 +60,7 @@ def lasso(
     It minimises RSS/(2n) + λ‖β‖₁, with the columns scaled to unit variance. The coefficients are
     reported in the data's units, and the intercept is not penalized. `formula`, `data`, `weights`,
     `subset`, `contrasts` and `by` are as for `lm`. `seed`, `groups` and `time` assign the rows to
-    folds, as for `LinearModel.cross_validate`.
+    folds, as for `LinearModel.cross_validate`. `unit` and `time` also serve any lags, as for `lm`.
 
     Args:
         penalty: λ, or how cross-validation chooses it: `"min"` (the default) for the least error,
@@ -70,7 +73,7 @@ def lasso(
     """
     options = {"weights": weights, "subset": subset, "contrasts": contrasts, "vcov": vcov, "by": by}
     estimator = LassoRegression(penalty, folds, seed)
-    return _fit_penalized(estimator, formula, data, groups, time, options)
+    return _fit_penalized(estimator, formula, data, groups, time, options | {"unit": unit})
 
 
 def ridge(
@@ -81,6 +84,7 @@ def ridge(
     *,
     seed: int = 0,
     groups: PerRow = None,
+    unit: PerRow = None,
     time: PerRow = None,
     weights: PerRow = None,
     subset: PerRow = None,
@@ -95,7 +99,7 @@ def ridge(
     """
     options = {"weights": weights, "subset": subset, "contrasts": contrasts, "vcov": vcov, "by": by}
     estimator = RidgeRegression(penalty, folds, seed)
-    return _fit_penalized(estimator, formula, data, groups, time, options)
+    return _fit_penalized(estimator, formula, data, groups, time, options | {"unit": unit})
 
 
 def _fit_penalized(
@@ -118,6 +122,9 @@ def _fit_penalized(
             key, source = per_row(role, given, source, ())
             given = str(key)
         fold_options[role] = given
+    sides = [] if isinstance(formula, Formula) else parse_sides(formula)
+    if not isinstance(time, bool) and (not sides or lags_in(sides)):
+        arguments = {**arguments, "time": fold_options["time"]}
     return fit_formula(estimator.with_options(fold_options), formula, source, **arguments)
 
 

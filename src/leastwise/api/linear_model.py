@@ -39,10 +39,13 @@ class LinearModel(
         if estimator:
             cls._subclasses[estimator] = cls
 
+    @classmethod
+    def _class_for(cls, fit: Fit) -> type["LinearModel"]:
+        """Return the class that is registered for the fit's estimator, or else `LinearModel`."""
+        own = (x for kind, x in cls._subclasses.items() if isinstance(fit.estimator, kind))
+        return next(own, LinearModel)
+
 
 def model_of(data: FittedData[Fit], history: History) -> LinearModel:
-    """Return a fit as a model of its estimator's own class, or else as a `LinearModel`."""
-    for estimator, model_class in LinearModel._subclasses.items():
-        if isinstance(data.fit.estimator, estimator):
-            return model_class(data, history)
-    return LinearModel(data, history)
+    """Return a fit as a model of its estimator's own class."""
+    return LinearModel._class_for(data.fit)(data, history)

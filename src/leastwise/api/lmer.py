@@ -27,6 +27,8 @@ def lmer(
     subset: PerRow = None,
     contrasts: Contrasts = None,
     vcov: Vcov = None,
+    unit: PerRow = None,
+    time: PerRow = None,
     by: Names | None = None,
 ) -> "MixedModel | Any":
     """Fit a linear mixed model, for rows that come in groups such as schools or patients.
@@ -43,12 +45,15 @@ def lmer(
         subset: As for `lm`.
         contrasts: As for `lm`.
         vcov: Only `"classical"`, since the model itself allows for the groups.
+        unit: As for `lm`. It serves only lags, and makes no random effect.
+        time: As for `lm`.
         by: As for `lm`.
 
     Returns:
         A `MixedModel` or, with `by` or with `cbind(y1, y2)` as the response, a `Models`.
     """
     options = {"weights": weights, "subset": subset, "contrasts": contrasts}
+    options |= {"unit": unit, "time": time}
     return fit_formula(LinearMixed(reml), formula, data, **options, vcov=vcov, by=by)
 
 

@@ -23,6 +23,8 @@ def rlm(
     subset: PerRow = None,
     contrasts: Contrasts = None,
     vcov: Vcov = None,
+    unit: PerRow = None,
+    time: PerRow = None,
     by: Names | None = None,
 ) -> "RobustModel | Any":
     """Fit a robust linear model, which a few outlying rows cannot sway.
@@ -36,6 +38,7 @@ def rlm(
         A `RobustModel` or, with `by` or with `cbind(y1, y2)` as the response, a `Models`.
     """
     options = {"weights": weights, "subset": subset, "contrasts": contrasts}
+    options |= {"unit": unit, "time": time}
     return fit_formula(RobustRegression(method), formula, data, **options, vcov=vcov, by=by)
 
 

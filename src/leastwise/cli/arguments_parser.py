@@ -80,7 +80,7 @@ def _add_fitting_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_time_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("repeated measures, for ar1 or unstructured").add_argument
+    add = parser.add_argument_group("time, for lags and for correlated errors").add_argument
     add("--unit", metavar="COLUMN", help="whose measurement a row is")
     add("--time", metavar="EXPRESSION", help="when it was measured")
 

@@ -119,7 +119,7 @@ class HatColumns:
 
     def obstacle(self, clusters: int) -> str | None:
         """Return why CR2 cannot be computed for this number of clusters, or None if it can."""
-        if not self.fit.has(Has.LEVERAGE):
+        if not self.fit.has(Has.PROJECTION):
             return (
                 f'CR2 is not defined for {self.fit.kind}, which has no hat matrix. Use kind="CR1".'
             )

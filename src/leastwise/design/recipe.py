@@ -18,6 +18,7 @@ from leastwise.design.operand import BY_POSITION, Learned, Operand, matrix_colum
 from leastwise.design.unknown import require_known_functions
 from leastwise.design.value_labels import declared_labels, is_about_labels
 from leastwise.formula.formula import Formula, unknown_column
+from leastwise.formula.lags import lags_in
 from leastwise.formula.syntax import Expression, Name
 from leastwise.support.arrays import Mask
 from leastwise.support.errors import LeastwiseError, misspelt
@@ -58,7 +59,7 @@ class Recipe:
     # A row must also have these variables, so that a submodel uses the same rows as its parent.
     also_complete: tuple[Expression, ...] = ()
     learned: Learned = field(default_factory=dict)  # from the rows that the subset chooses
-    learned_for_subset: Learned = field(default_factory=dict)  # from all rows, for its condition
+    learned_for_subset: Learned = field(default_factory=dict)  # from all rows, for it and lags
     # A row must also have the other responses of a cbind(), so that their models share their rows.
     other_responses: tuple[Expression, ...] = ()
     unit: Expression | None = None  # whose repeated measures a row belongs to
@@ -73,8 +74,8 @@ class Recipe:
         """Every variable that must be present for a row to be used."""
         formula = self.formula
         every = (formula.response, *formula.predictors, *formula.offsets, self.weights)
-        of_effects = (*formula.grouping_variables, *formula.random_slopes, self.unit, self.time)
-        others = (*self.other_responses, *self.also_complete)
+        of_effects = (*formula.grouping_variables, self.unit, self.time)
+        others = (*formula.coded_variables, *self.other_responses, *self.also_complete)
         return list(dict.fromkeys(filter(None, every + of_effects + others)))
 
     @property
@@ -128,9 +129,9 @@ class Recipe:
             if matrix_column(name, suffixes[0]) in used
         }
         labels = {k: x for name in used for k, x in declared_labels(name, source).items()}
-        declared = {**matrices, **labels}
+        declared, of_all_rows = {**matrices, **labels}, {**source.lag_statistics, **labels}
         return replace(
-            self, data_columns=frozenset(used), learned=declared, learned_for_subset=labels
+            self, data_columns=frozenset(used), learned=declared, learned_for_subset=of_all_rows
         )
 
     def columns_of(self, expressions: Iterable[Expression]) -> list[str]:
@@ -255,6 +256,12 @@ def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]
     names: dict[str, None] = {}
     for expression in expressions:
         require_known_functions(expression)
+        for lag in lags_in([expression]):
+            if not (source.has(lag.name) or lag.name in source.matrices):
+                raise LeastwiseError(
+                    f"{lag} needs to know when each row was measured. Put it in the formula of a "
+                    'fit, and give time=, as in time="year". For a panel, give unit= too.'
+                )
         for name in expression.names():
             if source.has(name) or name not in NAMED_CONSTANTS:
                 require_column(name, source)
@@ -265,7 +272,7 @@ def columns_used(expressions: Iterable[Expression], source: Source) -> list[str]
 
 def require_column(name: str, source: Source, where: str = "the data") -> None:
     """Refuse a name that is not a column. The source's advice is added unless it is a typo."""
-    if not source.answers_to(name):
+    if not (source.answers_to(name) or name in source.matrices):
         error = unknown_column(name, source.names, where)
         is_typo = misspelt(name, source.names)
         raise error if is_typo else LeastwiseError(f"{error} {source.advice}".strip())

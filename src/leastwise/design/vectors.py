@@ -95,11 +95,7 @@ def rep(
 
 
 def diff(x: Operand) -> Value:
-    """R's `diff`, for constants only."""
-    if not x.is_constant:
-        raise LeastwiseError(
-            f"diff({x.expression}) would be one row short. Add the differences to the data."
-        )
+    """R's `diff` of some constants. That of a column is in `fitting/lags.py`."""
     gaps = np.diff(x.constant_numbers())
     return np.array(gaps[0]) if len(gaps) == 1 else tuple(gaps.tolist())
 

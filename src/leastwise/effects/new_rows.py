@@ -9,6 +9,8 @@ from leastwise.data.sources.source import Source
 from leastwise.design.design import Design
 from leastwise.design.operand import matrix_columns, matrix_key
 from leastwise.design.recipe import ModelFrame, Recipe, require_column
+from leastwise.fitting.lags import with_lags
+from leastwise.formula.lags import lags_in, names_behind
 from leastwise.formula.syntax import Expression
 from leastwise.support.errors import LeastwiseError, listing
 
@@ -16,7 +18,32 @@ from leastwise.support.errors import LeastwiseError, listing
 def read_as_fitted(design: Design, source: Source) -> Source:
     """The new rows, read with the fit's text columns and decimal mark in place of guesses."""
     require_percent_signs(design, source)
-    return source.for_prediction(design.text_levels(), design.decimal)
+    return with_fitted_lags(
+        design.recipe, source.for_prediction(design.text_levels(), design.decimal)
+    )
+
+
+def with_fitted_lags(recipe: Recipe, source: Source) -> Source:
+    """The new rows with the fit's lags, which come from their own earlier rows.
+
+    A lag in the response is added only if the new rows have its columns.
+    """
+    formula = recipe.formula
+    needed = lags_in([*formula.predictors, *formula.offsets, *formula.random_slopes])
+    optional = lags_in([formula.response, recipe.weights])
+    wanted = needed + [x for x in optional if all(map(source.answers_to, names_behind(x)))]
+    wanted = [x for x in wanted if not (source.has(x.name) or x.name in source.matrices)]
+    keys = [name for x in (recipe.unit, recipe.time) if x for name in x.names()]
+    if absent := [name for name in keys if not source.answers_to(name)]:
+        if not set(wanted) & set(needed):
+            return source
+        what = "was given as an array" if absent[0].startswith("(") else "is not in the new data"
+        raise LeastwiseError(
+            f"{wanted[0]} is found from the new data's own earlier rows, but "
+            f"{absent[0].strip('()')} "
+            f"{what}. Make it a column of both tables, or give a column named '{wanted[0]}'."
+        )
+    return with_lags(source, recipe, wanted, recipe.learned_for_subset)
 
 
 def require_percent_signs(design: Design, source: Source) -> None:

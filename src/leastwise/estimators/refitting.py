@@ -23,6 +23,7 @@ from leastwise.fitting.arguments import make_recipe
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.lags import with_lags
 from leastwise.fitting.problem import Problem
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Call, Expression
@@ -40,6 +41,7 @@ def from_triangle(fit: F, formula: Formula) -> F | None:
         formula.response == current.response
         and formula.offsets == current.offsets
         and set(formula.absorbed) == set(current.absorbed)
+        and formula.instruments == current.instruments
     )
     if not (has_no_new_predictor and differs_only_in_terms):
         return None
@@ -62,8 +64,7 @@ def updated(
         choices = ["data", *per_row, "contrasts", "vcov", *own_options]
         require_choice("An argument of update", name, choices)
     new_options = {name: value for name, value in given.items() if name in own_options}
-    estimator = fit.estimator.with_options(new_options)
-    estimator.require_arguments(given)
+    estimator = fit.estimator.with_options(new_options).for_formula(formula)
     estimator.require_suitable(formula)
 
     if not (new or given) and (shortcut := _updated_from_triangle(data, formula)):
@@ -84,8 +85,10 @@ def updated(
 
     arguments = per_row | {name: x for name, x in given.items() if name not in own_options}
     contrasts: Any = arguments.pop("contrasts", contrasts_for(fit.design, formula))
-    fresh, source = make_recipe(formula, source, **arguments)
+    is_retimed = "unit" in given or "time" in given
+    fresh, source = make_recipe(formula, source, **arguments, lags_afresh=is_retimed)
     fresh = replace(fresh, other_responses=recipe.other_responses, group=recipe.group)
+    source = with_lags(source, fresh)
     fresh = fresh.reading(source)
     if source.lacks_rows:
         # A pickle dropped rows from which some statistics were learned, so the old ones must stay.
@@ -147,10 +150,18 @@ def on_same_rows(
         return FittedData(shortcut, data.source)
     design, source = data.fit.design, data.verified_source()
     old = design.recipe
-    recipe = replace(old, formula=formula, also_complete=tuple(old.variables)).reading(source)
+    recipe = replace(old, formula=formula, also_complete=tuple(old.variables))
+    source = with_lags(source, recipe)
+    recipe = recipe.reading(source)
     learned = {**recipe.learned, **(learned or {}), **old.learned}
-    recipe = replace(recipe, learned=learned, learned_for_subset=old.learned_for_subset)
-    refitted = data.fit.estimator.fit_recipe(recipe, source, contrasts_for(design, formula))
+    recipe = replace(
+        recipe,
+        learned=learned,
+        learned_for_subset={**recipe.learned_for_subset, **old.learned_for_subset},
+    )
+    refitted = data.fit.estimator.for_formula(formula).fit_recipe(
+        recipe, source, contrasts_for(design, formula)
+    )
     return cast(FittedData[F], refitted)
 
 

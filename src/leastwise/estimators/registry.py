@@ -4,6 +4,7 @@ from typing import Any
 
 from leastwise.estimators.glm.estimator import GeneralizedLinear
 from leastwise.estimators.gls.estimator import GeneralizedLeastSquares
+from leastwise.estimators.instruments.estimator import TwoStageLeastSquares
 from leastwise.estimators.mixed.estimator import LinearMixed
 from leastwise.estimators.ols.estimator import OLS
 from leastwise.estimators.penalized.estimator import LassoRegression, RidgeRegression
@@ -44,6 +45,7 @@ register(
     OLS,
     GeneralizedLinear(),
     LinearMixed(),
+    TwoStageLeastSquares(),
     RobustRegression("mm"),
     RobustRegression("huber"),
     GeneralizedLeastSquares("ar1"),

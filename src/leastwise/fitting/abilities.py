@@ -13,6 +13,7 @@ class Has(Flag):
     TESTS = auto()
     SCORES = auto()
     LEVERAGE = auto()
+    PROJECTION = auto()
     SUMS_OF_SQUARES = auto()
     TERM_ORDER = auto()
     ADDITIVE_ERRORS = auto()
@@ -28,6 +29,7 @@ NEEDS = {
     Has.TESTS: "standard errors",
     Has.SCORES: "each row's own term in the estimating equations",
     Has.LEVERAGE: "the leverage of each row on its own fitted value",
+    Has.PROJECTION: "a hat matrix for its working regressors",
     Has.SUMS_OF_SQUARES: "the sums of squares of a least-squares fit",
     Has.TERM_ORDER: "a fit that splits into the parts that each term adds in turn",
     Has.ADDITIVE_ERRORS: "errors of one spread that add to the fitted values",

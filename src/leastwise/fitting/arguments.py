@@ -20,8 +20,10 @@ from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.id_variables import require_no_arithmetic
 from leastwise.design.recipe import Recipe, columns_used
 from leastwise.design.unknown import require_known_functions
+from leastwise.fitting.lags import with_lags
 from leastwise.fitting.listed_rows import times_listed
 from leastwise.formula.formula import Formula
+from leastwise.formula.lags import names_behind
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name
 from leastwise.support.errors import LeastwiseError
@@ -36,20 +38,27 @@ def make_recipe(
     subset: PerRow = None,
     unit: PerRow = None,
     time: PerRow = None,
+    lags_afresh: bool = False,
 ) -> tuple[Recipe, Source]:
-    """Return the checked recipe for one response, and the source with any arrays attached."""
+    """Return the checked recipe for one response, and the source with arrays and lags attached.
+
+    `lags_afresh` says that any lags that the source already has were for another unit or time.
+    """
     if formula.response is None:
         raise LeastwiseError(f"The formula {formula} has no response. Put one before the ~.")
 
     _require_no_instruments(formula)
-    variables = [formula.response, *formula.predictors]
+    # A lag is not yet a column, but those behind it are.
+    variables = [Name(x) for v in (formula.response, *formula.predictors) for x in names_behind(v)]
     weights, source = per_row("weights", weights, source, variables)
     subset, source = per_row("subset", subset, source, variables)
     unit, source = per_row("unit", unit, source, variables)
     time, source = per_row("time", time, source, variables)
     if unit:
         require_no_arithmetic("unit", unit)
-    recipe = Recipe(formula, frozenset(), weights, subset, unit=unit, time=time).reading(source)
+    recipe = Recipe(formula, frozenset(), weights, subset, unit=unit, time=time)
+    source = with_lags(source, recipe, afresh=lags_afresh)
+    recipe = recipe.reading(source)
     source = source.chosen_by(subset.names()) if subset else source
     require_known_levels(recipe, source.with_codes(recipe.codes))
     return recipe, source
@@ -71,7 +80,7 @@ def _require_no_instruments(formula: Formula) -> None:
             raise LeastwiseError(
                 f"{twin} is on both sides of the |. That is how ivreg writes instruments, but here "
                 "the | is followed by effects to absorb, and no instrument is used. To absorb "
-                f"{effect.as_effect}, write it after the | alone."
+                f"{effect.as_effect}, write it after the | alone. For instruments, use lw.ivreg."
             )
 
 

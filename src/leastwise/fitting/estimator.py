@@ -5,7 +5,7 @@ written once, against this class.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -18,7 +18,7 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
-from leastwise.formula.formula import Formula
+from leastwise.formula.formula import Formula, parse_formula
 from leastwise.formula.parser import parse_sides
 from leastwise.formula.syntax import Chain, Expression, Group, Literal, is_call
 from leastwise.support.errors import LeastwiseError
@@ -38,7 +38,7 @@ class Estimator(ABC):
     can_absorb: ClassVar[bool] = False  # This says whether the formula may have effects after |.
 
     has_random_effects: ClassVar[bool] = False  # This says whether it takes terms such as (1 | g).
-    uses_time: ClassVar[bool] = False  # This says whether `unit` and `time` have a meaning for it.
+    has_instruments: ClassVar[bool] = False  # This says whether the formula may have instruments.
 
     @property
     def name(self) -> str:
@@ -117,19 +117,20 @@ class Estimator(ABC):
                 f"{self.instead_of_random_effects(formula)} For a logical or, put the condition "
                 "in I()."
             )
+        if formula.instruments and not self.has_instruments:
+            raise LeastwiseError(f"{self.function} takes no instruments. Use lw.lm or lw.ivreg.")
         if formula.absorbed and not self.can_absorb:
             raise LeastwiseError(
                 f"{self.function} absorbs no effects. Move them before the | as factors."
             )
 
-    def require_arguments(self, given: Mapping[str, Any]) -> None:
-        """Refuse a `unit` or a `time` among the `given` arguments, if it would have no effect."""
-        for name in ("unit", "time"):
-            if given.get(name) is not None and not self.uses_time:
-                raise LeastwiseError(
-                    f"{name} has no meaning for {self.function}. Use it with gls, for errors that "
-                    "are correlated over time."
-                )
+    def parsed(self, formula: str | Formula, columns: Sequence[str] | None) -> Formula:
+        """Return the formula as this estimator's function reads it, given the data's columns."""
+        return parse_formula(formula, columns)
+
+    def for_formula(self, formula: Formula) -> "Estimator":
+        """Return the estimator that fits this formula in this one's place, usually this one."""
+        return self
 
     def instead_of_random_effects(self, formula: Formula) -> str:
         """Return the advice for a formula whose random effects this estimator cannot fit."""

@@ -369,6 +369,11 @@ class Fit:
         spread = math.sqrt(max(self.linearization.total_squares, 0) / triangle.total_weight)
         return triangle.total_weight, float(triangle.means[-1]), spread
 
+    @property
+    def spreads(self) -> Vector:
+        """Return the length of each column of [1, X, y] after centring. The constant's is 0."""
+        return self.linearization.spreads
+
     def shares_rows(self, other: "Fit") -> bool:
         """Return whether two fits have the same responses and weights, judged by their sums."""
         ours, theirs = self.design.formula, other.design.formula

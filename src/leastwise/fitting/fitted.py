@@ -327,9 +327,11 @@ class FittedData(Generic[AnyFit]):
         if self.source is None:
             return None
         columns = list(dict.fromkeys([*design.recipe.columns, *also]))
+        attached = {name: x for name, x in self.source.attached.items() if name in columns}
+        source = self.source.replaced(attached=attached)
         if design.recipe.subset is None:
-            return self.source.only(columns)
-        return only_rows(self.source, columns, design.in_subset)
+            return source.only(columns)
+        return only_rows(source, columns, design.in_subset)
 
     def verified_source(self) -> Source:
         """Return the source, checked to be unchanged, for work that will read it directly.

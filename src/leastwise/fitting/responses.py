@@ -21,6 +21,7 @@ from leastwise.design.learn import learn_design, within_limits
 from leastwise.design.recipe import Recipe
 from leastwise.fitting.arguments import PerRow, make_recipe
 from leastwise.fitting.extents import Extents
+from leastwise.fitting.lags import with_lags
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.observations import Observations, noted_covariates
 from leastwise.fitting.problem import Problem, encode
@@ -48,7 +49,9 @@ def recipes_of(
         if y in formula.predictors or is_call(y, "cbind"):
             raise LeastwiseError(f"{y} cannot be one of the responses in {formula}.")
     first, source = make_recipe(replace(formula, response=cbind.children[0]), source, **arguments)
-    whole = replace(first, also_complete=cbind.children).reading(source)
+    whole = replace(first, also_complete=cbind.children)
+    source = with_lags(source, whole)
+    whole = whole.reading(source)
 
     def recipe_of(y: Expression) -> Recipe:
         others = tuple(other for other in cbind.children if other != y)

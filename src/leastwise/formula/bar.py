@@ -1,4 +1,4 @@
-"""The absorbed effects of a formula, which follow the bar in `y ~ x | firm + region^year`."""
+"""What follows the bars of a formula: absorbed effects and instruments, as in `| firm | x ~ z`."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -7,6 +7,16 @@ from leastwise.formula.expansion import Expansion
 from leastwise.formula.syntax import Call, Chain, Expression, Name, is_call
 from leastwise.support import limits
 from leastwise.support.errors import LeastwiseError
+
+
+def split_at_instruments(right: Expression) -> tuple[Expression, tuple[Expression, ...]]:
+    """Return a right side without its last part, `| x ~ z`, and that part's two sides, if any."""
+    if not (isinstance(right, Chain) and right.operators == ("~",)):
+        return right, ()
+    before, instruments = right.children
+    *parts, endogenous = before.children
+    rest = Chain(parts, ["|"] * (len(parts) - 1)) if len(parts) > 1 else parts[0]
+    return rest, (endogenous, instruments)
 
 
 def split_at_bar(
@@ -21,7 +31,8 @@ def split_at_bar(
         return right, None
     if len(right.children) > 2:
         raise LeastwiseError(
-            "A formula has at most one |, and the absorbed effects after it are joined by +. "
+            "The absorbed effects follow one |, and are joined by +. A second | is for "
+            "instruments, as in y ~ w | firm | x ~ z. "
             "For a logical or, put the condition in I()."
         )
     return right.children[0], right.children[1]

@@ -4,8 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from leastwise.formula.bar import absorbed_effects, split_at_bar, without_factor
+from leastwise.formula.bar import (
+    absorbed_effects,
+    split_at_bar,
+    split_at_instruments,
+    without_factor,
+)
 from leastwise.formula.expansion import Expansion, is_random
+from leastwise.formula.instruments import instrumented, plain_terms
+from leastwise.formula.lags import names_behind
 from leastwise.formula.parser import parse_expression, parse_sides
 from leastwise.formula.random_terms import RandomTerm, random_terms
 from leastwise.formula.syntax import (
@@ -78,6 +85,9 @@ class Formula:
     absorbed: tuple[Term, ...] = ()  # the effects after the bar, which also absorb the intercept
     bars: tuple[Expression, ...] = ()  # the random effects as they were written, such as `1 | a/b`
 
+    endogenous: tuple[Term, ...] = ()  # those of the terms that are correlated with the errors
+    instruments: tuple[Term, ...] = ()  # their instruments, other than the exogenous terms
+
     @cached_property
     def predictors(self) -> tuple[Expression, ...]:
         """The variables of the terms, each once."""
@@ -105,8 +115,15 @@ class Formula:
 
     @cached_property
     def coded_variables(self) -> tuple[Expression, ...]:
-        """The variables that are coded as columns: the predictors, and any random slopes."""
-        return tuple(dict.fromkeys([*self.predictors, *self.random_slopes]))
+        """The variables that are coded as columns: predictors, random slopes and instruments."""
+        instruments = (variable for term in self.instruments for variable in term.variables)
+        return tuple(dict.fromkeys([*self.predictors, *self.random_slopes, *instruments]))
+
+    @property
+    def exogenous(self) -> "Formula":
+        """This formula without its endogenous terms and their instruments."""
+        terms = tuple(term for term in self.terms if term not in self.endogenous)
+        return replace(self, terms=terms, endogenous=(), instruments=(), typed=None)
 
     def with_random(self, terms: Iterable[RandomTerm]) -> "Formula":
         """Return this formula with other random effects."""
@@ -128,20 +145,26 @@ class Formula:
         variables = dict.fromkeys(variable for term in ordered for variable in term.variables)
         rank = {variable: place for place, variable in enumerate(variables)}
         renamed = tuple(Term(sorted(term.variables, key=rank.__getitem__)) for term in ordered)
-        return replace(self, terms=renamed, typed=None)
+        endogenous = [term for term in renamed if term in self.endogenous]
+        return instrumented(replace(self, terms=renamed, typed=None), endogenous, self.instruments)
 
     def updated(self, change: str) -> "Formula":
         """Return the formula after `change`, as R's `update` does.
 
         A dot in the response, the terms or the absorbed effects of `change` stands for that part of
-        this formula. If `change` has no response or no bar, that part stays as it is.
+        this formula. So does one in its endogenous terms or its instruments. A part that `change`
+        lacks stays as it is.
         """
         left, right = parse_sides(change)
+        right, stage = split_at_instruments(right)
         right, effects = split_at_bar(right, self.predictors)
-        right = _with_dot(right, self.right_side())
-        old_effects = [effect.expression() for effect in self.absorbed]
-        old_sum = _joined(old_effects or [Literal(None)], "+")  # NULL expands to no terms
-        absorbed = absorbed_effects(_with_dot(effects or Dot(), old_sum))
+        if effects and self.instruments and not (stage or self.absorbed):
+            raise LeastwiseError(
+                f"To change the instruments, write ~ . | . ~ {effects}. To absorb effects, write "
+                f"~ . | {effects} | . ~ . instead."
+            )
+        right = _with_dot(right, (self.exogenous if stage else self).right_side())
+        absorbed = absorbed_effects(_with_dot(effects or Dot(), _sum_of(self.absorbed)))
         expansion = Expansion(right, None)
         if expansion.removed_in_vain:
             absent = Term(expansion.removed_in_vain[0])
@@ -154,6 +177,11 @@ class Formula:
             )
         apart = [*self.offsets, *self.bars]
         formula = _assemble(self._new_response(left), expansion, absorbed, self.predictors, apart)
+        if stage:
+            old = map(_sum_of, [self.endogenous, self.instruments])
+            formula = _with_first_stage(formula, *map(_with_dot, stage, old))
+        else:
+            formula = replace(formula, endogenous=self.endogenous, instruments=self.instruments)
         return formula.with_terms(formula.terms)
 
     def with_variables(self, replacements: Mapping[Expression, Expression]) -> "Formula":
@@ -184,9 +212,11 @@ class Formula:
         return left.substituted(lambda node: enclosed if isinstance(node, Dot) else None)
 
     def __str__(self) -> str:
-        right = self.typed or self.right_side().text
+        right = self.typed or (self.exogenous if self.endogenous else self).right_side().text
         if self.absorbed:
             right += " | " + " + ".join(x.as_effect for x in self.absorbed)
+        if self.endogenous:
+            right += f" | {_sum_of(self.endogenous)} ~ {_sum_of(self.instruments)}"
         return f"{self.response} ~ {right}" if self.response else f"~{right}"
 
     def __repr__(self) -> str:
@@ -204,9 +234,10 @@ def parse_formula(
     if isinstance(text, Formula):
         return text
     response, right = parse_sides(text)
+    right, stage = split_at_instruments(right)
     right, effects = split_at_bar(right, known)
     absorbed = absorbed_effects(effects) if effects else []
-    used_elsewhere = [name for side in (response, effects) if side for name in side.names()]
+    used_elsewhere = [x for side in (response, effects, *stage) if side for x in names_behind(side)]
     has_dot = any(isinstance(node, Dot) for node in right.walk())
     if has_dot:
         bars = filter(is_random, Expansion(right, columns).variables) if "|" in text else ()
@@ -223,7 +254,42 @@ def parse_formula(
     if columns is not None:
         _check_removed_names(expansion, columns)
     formula = _assemble(response, expansion, absorbed, known)
+    if stage:
+        formula = _with_first_stage(formula, *stage)
     return formula if has_dot else replace(formula, typed=right.text)
+
+
+def parse_as_ivreg(text: str | Formula, columns: Sequence[str] | None = None) -> Formula:
+    """Parse a formula in which, as in `y ~ x + w | z + w`, all the instruments follow the bar.
+
+    A term that is not among them is endogenous, and a dot among them stands for the terms. With two
+    bars, the parts are the exogenous terms, the endogenous ones and their instruments.
+    """
+    if isinstance(text, Formula):
+        return text
+    response, right = parse_sides(text)
+    parts = right.children if isinstance(right, Chain) and right.operators[0] == "|" else ()
+    if len(parts) == 3:
+        return parse_formula(f"{response or ''} ~ {parts[0]} | {parts[1]} ~ {parts[2]}", columns)
+    if len(parts) != 2:
+        return parse_formula(text, columns)
+    formula = replace(parse_formula(f"{response or ''} ~ {parts[0]}", columns), typed=None)
+    listed = _with_dot(parts[1], replace(formula, offsets=()).right_side())
+    if formula.intercept != Expansion(listed, None).intercept:
+        raise LeastwiseError("Either both sides of the | must have an intercept, or neither.")
+    instruments = list(map(Term, plain_terms(listed)))
+    return instrumented(formula, [x for x in formula.terms if x not in instruments], instruments)
+
+
+def _with_first_stage(formula: Formula, left: Expression, right: Expression) -> Formula:
+    """Add the endogenous terms on the `left` of a second ~, and the instruments on its `right`."""
+    endogenous, instruments = (list(map(Term, plain_terms(side))) for side in (left, right))
+    if both := [term for term in endogenous if term in formula.terms]:
+        raise LeastwiseError(
+            f"{both[0]} is both before the | and endogenous. Write it only after the |."
+        )
+    terms = tuple(sorted([*endogenous, *formula.terms], key=len))
+    return instrumented(replace(formula, terms=terms), endogenous, instruments)
 
 
 def _require_one_frame(sides: Iterable[Expression | None]) -> None:
@@ -313,6 +379,11 @@ def _check_removed_names(expansion: Expansion, columns: Sequence[str]) -> None:
 
 def unknown_column(name: str, columns: Sequence[str], where: str = "the data") -> LeastwiseError:
     return LeastwiseError(f"There is no column '{name}' in {where}. {suggestion(name, columns)}")
+
+
+def _sum_of(terms: Sequence[Term]) -> Expression:
+    """Return terms as one sum, or as NULL, which expands to no terms."""
+    return _joined([term.expression() for term in terms] or [Literal(None)], "+")
 
 
 def _joined(parts: Sequence[Expression], operator: str) -> Expression:

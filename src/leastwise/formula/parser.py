@@ -2,6 +2,7 @@
 
 import functools
 
+from leastwise.formula.lags import as_lagged
 from leastwise.formula.syntax import Call, Chain, Dot, Expression, Group, Literal, Name, Unary, Word
 from leastwise.formula.tokens import CONSTANTS, Token, syntax_error, tokenize, unquoted
 from leastwise.support import limits
@@ -24,7 +25,7 @@ _PREFIX_PRECEDENCE = {"!": 3, "+": 9, "-": 9}
 # The advice to give when one of these operators is out of place.
 _HINTS = {
     "=": "To compare, write ==.",
-    "~": "A formula has one ~.",
+    "~": "A formula has one ~, and a second only for instruments, as in y ~ w | x ~ z.",
     ",": "Join terms with +.",
     "$": "If it is part of a column's name, put the name in backticks.",
 }
@@ -48,7 +49,11 @@ def _cached_sides(source: str) -> tuple[Expression | None, Expression]:
     if parser.token.kind == "end" or parser.at("="):
         raise parser.error("A formula needs a ~ between the response and the predictors: y ~ x.")
     parser.expect("~")
-    right = parser.last_expression()
+    right = parser.expression()
+    if parser.at("~") and isinstance(right, Chain) and right.operators[0] in ("|", "||"):
+        parser.advance()  # As in fixest, a second ~ leads from the endogenous to the instruments.
+        right = Chain([right, parser.expression()], ["~"])
+    parser.expect_end()
     if "||" in source:
         return left and _with_single_bars(left), _with_single_bars(right, among_terms=True)
     return left, right
@@ -85,9 +90,12 @@ class _Parser:
     def last_expression(self) -> Expression:
         """Parse an expression that must reach the end of the text."""
         expression = self.expression()
+        self.expect_end()
+        return expression
+
+    def expect_end(self) -> None:
         if self.token.kind != "end":
             raise self.unexpected()
-        return expression
 
     def expression(self, weakest: int = 1) -> Expression:
         """Parse an expression whose operators have a precedence of at least `weakest`."""
@@ -127,7 +135,7 @@ class _Parser:
         if kind == "name" and self.at("$"):
             return self.column_of(text)
         if kind == "name":
-            return self.call(text) if self.at("(") else _bare_name(text)
+            return as_lagged(self.call(text)) if self.at("(") else _bare_name(text)
         if text in _PREFIX_PRECEDENCE:
             return Unary(text, self.expression(_PREFIX_PRECEDENCE[text]))
         inner = self.expression()

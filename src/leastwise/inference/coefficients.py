@@ -117,7 +117,7 @@ def _require_ratios(fit: Fit) -> None:
 
 def _standardized(fit: Fit, columns: dict[str, Vector]) -> dict[str, Vector]:
     """The columns of `tidy`, with the estimates, errors and limits multiplied by sd(x) / sd(y)."""
-    spreads = fit.linearization.spreads  # the response's comes last
+    spreads = fit.spreads  # the response's comes last
     in_model = fit.design.in_model
     scales = ratio(spreads[:-1], spreads[-1])[in_model]
     for name in ("estimate", "std_error", "conf_low", "conf_high"):

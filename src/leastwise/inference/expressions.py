@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.design.design import Design
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.fit import Fit
+from leastwise.formula.lags import Lagged
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, Unary
 from leastwise.inference.summary_notes import alias_notes
@@ -109,7 +110,12 @@ class CoefficientFunction:
         A name such as `I(x - 1)` holds spaces and operators, so it must be found before parsing. It
         may be written in backticks or without its spaces. The placeholders are recorded.
         """
-        exact = self._column_of | {f"`{name}`": j for name, j in self._column_of.items()}
+        named = {name: [j] for name, j in self._column_of.items()}
+        # The label of a distributed lag stands for the sum of its coefficients, the long-run
+        # effect.
+        lags = (x for x in self._terms if any(isinstance(v, Lagged) for v in x.term.variables))
+        named |= {x.term.label: list(x.columns) for x in lags if not x.factors}
+        exact = named | {f"`{name}`": j for name, j in named.items()}
         spellings = {name.replace(" ", ""): j for name, j in exact.items()} | exact
         # The longest names are tried first, so that `x:z` is not taken for `x`.
         present = sorted((name for name in spellings if name in self.text), key=len, reverse=True)
@@ -117,9 +123,9 @@ class CoefficientFunction:
 
         def replaced(match: re.Match[str]) -> str:
             multiplier, name = match.groups()
-            column = spellings[name]
-            placeholder = f"_{column}_"
-            self._placeholders[placeholder] = column
+            placeholders = {f"_{column}_": column for column in spellings[name]}
+            self._placeholders |= placeholders
+            placeholder = f"({' + '.join(placeholders)})"
             if multiplier:  # as in R's package car, 2x means 2 * x
                 return f" {multiplier} * {placeholder} "
             return f" {placeholder} "

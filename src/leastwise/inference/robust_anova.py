@@ -171,7 +171,7 @@ def restrictions_between(small: Fit, large: FittedData[Fit]) -> Combinations:
             gaps = inner.residuals - fitted.residuals
         else:
             gaps = fitted.linear - inner.linear
-        columns = np.vstack([small.coordinates(inner.regressors), gaps])
+        columns = np.vstack([small.coordinates(small.effects.regressors(inner.matrix)), gaps])
         return np.asarray(fitted.q @ fitted.regressors.weighted(columns).T)
 
     columns = design.recipe.columns_of(design.inputs)

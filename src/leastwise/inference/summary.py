@@ -43,14 +43,19 @@ class Summary(Printable):
         sigma: The residual standard error.
         r_squared: R².
         adj_r_squared: Adjusted R².
+        diagnostics: For a model with instruments, the table of their tests, and otherwise None.
         notes: Remarks that R does not print, such as why a coefficient has no estimate.
     """
 
     def __init__(
-        self, covariance: Covariance, residuals: ResidualSummary | None, notes: Sequence[str] = ()
+        self,
+        covariance: Covariance,
+        residuals: ResidualSummary | None,
+        notes: Sequence[str] = (),
+        diagnostics: Table | None = None,
     ) -> None:
         fit = self._fit = covariance.fit
-        self.residuals = residuals
+        self.residuals, self.diagnostics = residuals, diagnostics
         self._text = fit.summary_text
         self._call = call_text(fit.design.recipe, fit.estimator)
         estimates = coefficient_estimates(covariance)
@@ -79,6 +84,11 @@ class Summary(Printable):
             lines += [self._coefficients_heading(), self.coefficients.to_text()]
         else:
             lines.append("No Coefficients")
+        if self.diagnostics is not None:
+            tests = self.diagnostics.to_text()
+            if "\n---\n" in tests:  # One legend of the stars serves both tables.
+                lines[-1] = lines[-1].partition("\n---\n")[0]
+            lines += ["", "Diagnostic tests:", tests]
         lines += ["", *self._fit_lines(), ""]
         return "\n".join(lines + [wrapped(note, "Note: ", "  ") for note in self.notes])
 
@@ -87,10 +97,11 @@ class Summary(Printable):
             f"<p><b>{as_html(heading)}</b></p>\n<pre>{'<br>'.join(map(as_html, lines))}</pre>\n"
             for heading, *lines in filter(None, [self._residual_lines(), self._text.above])
         )
+        tests = "" if self.diagnostics is None else self.diagnostics.to_html()
         return (
             f"<div>\n{html_lines(self._text.title)}"
             f"<p><code>{as_html(self._call)}</code></p>\n{blocks}"
-            f"<p><b>{self._coefficients_heading()}</b></p>\n{self.coefficients.to_html()}\n"
+            f"<p><b>{self._coefficients_heading()}</b></p>\n{self.coefficients.to_html()}\n{tests}"
             + html_lines(line.replace("\t", " ") for line in self._fit_lines())
             + html_lines((f"Note: {note}" for note in self.notes), small=True)
             + "</div>"

@@ -99,7 +99,12 @@ def restored(saved: schema.SavedModel) -> tuple[FittedData[Fit], History]:
     estimator = ESTIMATORS[entry.name].with_options(entry.options)
     estimator.require_suitable(linearization.design.formula)
     fit = estimator.restore(linearization, entry.state)
-    return FittedData(fit, None, loaded_facts(saved.facts, fit.design)), _loaded_history(saved, fit)
+    history = _loaded_history(saved, fit)
+    return FittedData(
+        fit,
+        None,
+        loaded_facts(saved.facts, fit.design, history.vcov.kind if history.vcov else None),
+    ), history
 
 
 def _loaded_models(saved: schema.SavedModels) -> LoadedModels:
@@ -175,7 +180,15 @@ def _loaded_formula(saved: schema.SavedFormula) -> Formula:
     response = parse_expression(saved.response) if saved.response else None
     bars = tuple(bar for text in saved.bars for bar in parse_formula(f"~ {text}").bars)
     formula = Formula(response, terms, saved.intercept, offsets, saved.typed, absorbed, bars)
+    instruments = tuple(Term(map(parse_expression, term)) for term in saved.instruments)
+    formula = replace(
+        formula, endogenous=tuple(terms[j] for j in saved.endogenous), instruments=instruments
+    )
     reparsed = parse_formula(str(formula), known=formula.predictors)
+    if instruments and set(reparsed.terms) == set(
+        terms
+    ):  # ivreg's terms have an order of their own
+        reparsed = replace(reparsed, terms=terms)
     repeats_no_variable = all(len(term.members) == len(term) for term in terms)
     require_agreement(reparsed == formula and repeats_no_variable, "terms")
     return formula

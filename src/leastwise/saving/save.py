@@ -66,7 +66,7 @@ def saved_model(data: FittedData[Fit], history: History) -> schema.SavedModel:
         version=schema.VERSION,
         design=_saved_design(fit.design),
         triangle=saved_triangle(fit.linearization.triangle),
-        facts=saved_facts(data),
+        facts=saved_facts(data, history.vcov.kind if history.vcov else None),
         tally=schema.SavedObservations.model_validate(observations, from_attributes=True),
         solution=schema.SavedSolution(
             coefficients=solution.coefficients.tolist(),
@@ -136,6 +136,8 @@ def _saved_design(design: Design) -> schema.SavedDesign:
             "offsets": [offset.text for offset in formula.offsets],
             "typed": formula.typed,
             "absorbed": [list(map(str, effect.variables)) for effect in formula.absorbed],
+            "endogenous": list(map(formula.terms.index, formula.endogenous)),
+            "instruments": [list(map(str, term.variables)) for term in formula.instruments],
             "bars": [f"({bar})" for bar in formula.bars],
         },
         "columns": sorted(recipe.data_columns),

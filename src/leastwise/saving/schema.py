@@ -29,6 +29,8 @@ class SavedFormula(Record):
     offsets: list[str]
     typed: str | None  # the right side as the user wrote it
     absorbed: list[Annotated[list[str], Field(min_length=1)]] = []
+    endogenous: list[Count] = []  # the places of those terms
+    instruments: list[Annotated[list[str], Field(min_length=1)]] = []
     bars: list[str] = []  # the random effects, each with its parentheses
 
 
@@ -202,11 +204,22 @@ class SavedOccupancy(Record):
     weights: list[Size]  # the total weight of each combination
 
 
+class SavedStrength(Record):
+    """The strength of the instruments, under the model's own covariance."""
+
+    # For each endogenous column, the first stage's F and its two degrees of freedom.
+    tests: dict[str, tuple[float | None, Count, float | None]]
+    # The ends of each piece of the Anderson–Rubin set, if one is shown. None is an open end.
+    pieces: list[tuple[Number | None, Number | None]] | None
+    is_robust: bool
+
+
 class SavedFacts(Record):
     """The answers for which a model that still had its rows would read them."""
 
     margins: SavedTriangle | None  # the triangle with the margins that the interactions lack
     occupancy: SavedOccupancy
+    strength: SavedStrength | None = None
     smearing: Number | None  # the log of the factor that takes a logged response back to a mean
 
 

@@ -30,6 +30,7 @@ CROSSED_CELLS = 100_000_000  # numbers held to tie the largest crossed grouping 
 REPEATED_CELLS = 200_000_000  # rows × columns that gls holds, given a unit or a time
 DISTINCT_GAPS = 20_000  # between neighbouring times, for AR(1) errors
 UNSTRUCTURED_TIMES = 15  # distinct times, for unstructured errors
+LAGGED_CELLS = 1_000_000_000  # rows × the lagged variables and their lags, which are held in memory
 ROBUST_COLUMNS = 300  # for the MM estimate
 GROUP_CELLS = 200_000_000  # groups × columns², for by=
 

@@ -19,7 +19,7 @@ from leastwise.design.grouping import Groups, cells_of
 from leastwise.design.matrix import dense_chunk_rows
 from leastwise.design.recipe import columns_used, require_column
 from leastwise.effects import holdout
-from leastwise.effects.new_rows import require_percent_signs, weights_in
+from leastwise.effects.new_rows import require_percent_signs, weights_in, with_fitted_lags
 from leastwise.estimators.ols.batch import Batch
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.extents import FAR, measured
@@ -57,9 +57,9 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
     else:
         weights, source = per_row("weights", options["weights"], _as_in_the_fit(fits, new), ())
         options = {**options, "weights": weights}
-        columns = recipe.columns_of(
-            [*fits.formula.coded_variables, *fits.formula.offsets, *fits.formula.grouping_variables]
-        )
+        formula = fits.formula
+        of_effects = [*formula.grouping_variables, *formula.random_slopes]
+        columns = recipe.columns_of([*formula.predictors, *formula.offsets, *of_effects])
         if options["interval"] == "prediction":
             weights = weights or weights_in(source, recipe)
         columns += columns_used(filter(None, [weights]), source)
@@ -253,7 +253,7 @@ def _as_in_the_fit(fits: Fits, new: Source) -> Source:
     for expression, values in [*known, *zip(grouping.ways, fits.groups.keys, strict=True)]:
         for name in levels.keys() & expression.names():
             levels[name].update(values)
-    return new.for_prediction(levels, designs[0].decimal)
+    return with_fitted_lags(designs[0].recipe, new.for_prediction(levels, designs[0].decimal))
 
 
 def _predict_with_model(

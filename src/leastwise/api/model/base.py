@@ -102,7 +102,8 @@ class ModelBase(Printable):
             return "classical"
         return vcov
 
-    def _summary(self, covariance: Covariance) -> Summary:
+    def _summary(self, covariance: Covariance, kind: CovarianceKind | None) -> Summary:
+        """Return the summary under a covariance, which is of the given `kind`."""
         history = self._history
         return Summary(covariance, history.residual_summary(self._data), history.notes)
 

@@ -112,7 +112,7 @@ class CoefficientMethods(ModelBase):
 
         The data is read again, to find the quartiles of the residuals.
         """
-        return self._summary(self._covariance(vcov))
+        return self._summary(self._covariance(vcov), self._covariance_kind(vcov))
 
     def tidy(
         self,

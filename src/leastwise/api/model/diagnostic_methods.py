@@ -182,7 +182,7 @@ class DiagnosticMethods(ModelBase):
 
         with replacing(path, "report", self._inputs()) as scratch:
             covariance = self._covariance(vcov)
-            summary = self._summary(covariance)
+            summary = self._summary(covariance, self._covariance_kind(vcov))
             notes = self._history.notes
             page = render_report(
                 self._data, covariance, self._covariance_kind(vcov), summary, notes

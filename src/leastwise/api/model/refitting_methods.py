@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from leastwise.api.model.base import ModelBase
 from leastwise.api.results import Subsets
@@ -32,8 +32,9 @@ class RefittingMethods(ModelBase):
             change: The new formula, in which `.` stands for what was on that side of the `~`, as in
                 `"log(.) ~ . - age"`.
             data: Other data to fit. By default, the model's own.
-            **arguments: New values for `weights`, `subset`, `contrasts`, `vcov` or the estimator's
-                own options, such as `method` or `penalty`. Any not given stay as they were.
+            **arguments: New values for `weights`, `subset`, `contrasts`, `vcov`, `unit`, `time` or
+                the estimator's own options, such as `method` or `penalty`. Any not given stay as
+                they were.
         """
         is_same_formula = isinstance(change, str) and change == "~ ."
         has_vcov = "vcov" in arguments
@@ -56,7 +57,16 @@ class RefittingMethods(ModelBase):
         keeps_terms = not set(formula.terms).isdisjoint(self._fit.design.formula.terms)
         was_searched = keeps_terms and (data is None or refitted.fit.shares_rows(self._fit))
         chosen_by = self._history.chosen_by if was_searched else None
-        return _model_with_vcov(type(self), kind, refitted, History(chosen_by))
+        # New instruments, or the loss of all, change the class of the model too.
+        return cast(
+            Self,
+            _model_with_vcov(self._class_for(refitted.fit), kind, refitted, History(chosen_by)),
+        )
+
+    @classmethod
+    def _class_for(cls, fit: Fit) -> type[ModelBase]:
+        """Return the class of the models that have such a fit."""
+        return cls
 
     def add1(self, scope: str | Sequence[str], vcov: Vcov = None) -> Table:
         """Return a table of the test and the AIC for adding each term of `scope` by itself.

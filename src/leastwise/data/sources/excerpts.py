@@ -59,7 +59,9 @@ def joined(parts: Sequence[Chunk]) -> Chunk:
     The values are copied, so the larger chunks from which the parts were cut can be freed.
     """
     parts = [part for part in parts if part.size] or parts[:1]
-    columns = {name: _concatenate([p.columns[name] for p in parts]) for name in parts[0].columns}
+    columns = {
+        name: concatenated_column([p.columns[name] for p in parts]) for name in parts[0].columns
+    }
     names = RowNames.joined([part.names() for part in parts])
     return Chunk(columns, len(names), Origin(names.positions, names.index, names.is_labelled))
 
@@ -84,7 +86,7 @@ def _most_extreme(extremity: Matrix) -> Indices:
     return np.unique(np.array(tops, np.intp))
 
 
-def _concatenate(parts: Sequence[Column]) -> Column:
+def concatenated_column(parts: Sequence[Column]) -> Column:
     """Join the parts of one column. The result is a factor if any part with values is one."""
     # A part in which a column is wholly missing does not know its kind.
     known = [part for part in parts if not is_missing(part).all()] or parts[:1]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from leastwise.data.sources.chunk import Chunk
-from leastwise.data.sources.frames import Frame
+from leastwise.data.sources.frames import Frame, matrix_column
 from leastwise.data.sources.source import Names, Source, T, Task
 from leastwise.support.arrays import Matrix
 from leastwise.support.display.progress import progress
@@ -41,7 +41,13 @@ class MemorySource(Source):
     def only(self, columns: Names) -> Source:
         own = [name for name in columns if name not in self.attached]
         narrow = MemorySource(self.frame.select(own))
-        return narrow.replaced(attached=self.attached, is_guarded=self.is_guarded)
+        matrices = {k: x for k, x in self.matrices.items() if matrix_column(k, x[0]) in columns}
+        return narrow.replaced(
+            attached=self.attached,
+            is_guarded=self.is_guarded,
+            matrices=matrices,
+            lag_statistics=self.lag_statistics,
+        )
 
     def require_unchanged(self) -> None:
         if self._witness is not None and not self._witness.equals(self.frame.witness()):

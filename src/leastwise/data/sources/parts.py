@@ -36,7 +36,10 @@ class RowsWhere(Source):
         self.hidden, self.decimal = [*whole.hidden, *whole.attached], whole.decimal
         self.stamps, self.in_memory, self.index = whole.stamps, whole.in_memory, whole.index
         self.is_query, self.is_guarded = whole.is_query, whole.is_guarded
-        self.lacks_rows = whole.lacks_rows
+        self.lacks_rows, self.lag_statistics = whole.lacks_rows, whole.lag_statistics
+
+    def unfiltered(self) -> Source | None:
+        return self.whole.unfiltered()
 
     def _schema(self, columns: Names) -> Chunk:
         return self.whole.schema(columns)
@@ -119,6 +122,10 @@ class KeptRows(Source):
         self.names = [name for name in like.names if name in rows.columns or name in self.matrices]
         self.hidden = [name for name in rows.columns if name not in self.names]
         self.is_query, self.lacks_rows, self.stamps = like.is_query, like.lacks_rows, like.stamps
+        self.lag_statistics = like.lag_statistics
+
+    def unfiltered(self) -> Source | None:
+        return self if self.rows.size == self._count else None
 
     def _schema(self, columns: Names) -> Chunk:
         return self.rows.narrowed(columns)[:0]

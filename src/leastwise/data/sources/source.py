@@ -64,6 +64,8 @@ class Source(ABC):
     hidden: Names = ()
     # For each variable that is a matrix, the suffixes that name its columns.
     matrices: Mapping[str, Names] = {}
+    # The statistics, such as a mean, with which any attached lags were computed.
+    lag_statistics: Mapping[str, Sequence[Any]] = {}
     advice = ""  # a sentence to add to the error about a column that is not found
     decimal: str | None = None  # the decimal mark of the source's text files, if it is known
     stamps = FileStamps()  # the files behind the source, which must not change or be overwritten
@@ -117,6 +119,10 @@ class Source(ABC):
     def own_positions(self) -> Indices | None:
         """Return the positions of this source's rows in the whole data, or None if it has all."""
         return None
+
+    def unfiltered(self) -> "Source | None":
+        """Return the source of all the data's rows, or None if only some of them were kept."""
+        return self
 
     def has(self, name: str) -> bool:
         return name in self._name_set or name in self.attached or name in self.hidden

@@ -21,6 +21,7 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.group_effects import EffectsOfNewRows, GroupEffects
 from leastwise.fitting.problem import Problem
 from leastwise.formula.formula import Formula
+from leastwise.linalg.solution import Solution
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.display.table import Table
@@ -92,6 +93,15 @@ class AbsorbedEffects(GroupEffects):
     @property
     def total_squares(self) -> float:
         return self.response_squares
+
+    def with_slopes(self, solution: Solution) -> "AbsorbedEffects":
+        """Return the effects that go with another solution, for the first of the same columns."""
+        parts = [part[:, [*range(len(solution.shift) - 2), -1]] for part in self.parts]
+        slopes = solution.padded(solution.shifted_coefficients)[1:]
+        aliased = (part[:, :-1] @ solution.null_vectors[1:] for part in parts)
+        null = [np.hstack([old[:, :1], new]) for old, new in zip(self.null, aliased, strict=True)]
+        values = [part @ np.append(-slopes, 1) for part in parts]
+        return replace(self, values=values, null=null, parts=parts)
 
     def coded(self, matrix: ModelMatrix) -> ModelMatrix:
         """Return the rows of positive weight whose levels were fitted, with their codes added."""

@@ -77,7 +77,8 @@ class GeneralizedFit(Fit):
         self.df_residual = max(self.df_residual - len(self._at_infinity), 0)
         self.kind = "a generalized linear model"
         self.instead = "Use drop1() to test its terms, and check() and plot() to examine it."
-        self.abilities = Fit.abilities | Has.LEVERAGE | Has.TERM_ORDER | Has.DEVIANCE
+        self.abilities = Fit.abilities | Has.LEVERAGE | Has.PROJECTION
+        self.abilities |= Has.TERM_ORDER | Has.DEVIANCE
         if not estimator.firth:
             self.abilities |= Has.MAXIMUM_LIKELIHOOD
         if isinstance(self.family, Gaussian) and self.link.is_identity:

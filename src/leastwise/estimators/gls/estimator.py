@@ -21,7 +21,7 @@ class GeneralizedLeastSquares(Estimator):
     """The estimator behind `gls`."""
 
     correlation: str = "ar1"
-    function, uses_time = "gls", True
+    function = "gls"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "correlation", str(self.correlation).lower())

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
 from leastwise.design.design import Design
 from leastwise.design.recode import recoding_matrix, shared_columns
 from leastwise.estimators.absorbed.solve_within import absorbed_solve
+from leastwise.estimators.instruments.estimator import TwoStageLeastSquares
 from leastwise.estimators.ols.figures import least_squares_figures
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.estimator import Estimator
@@ -34,6 +35,9 @@ class OrdinaryLeastSquares(Estimator):
     @property
     def label(self) -> str:
         return "Least squares"
+
+    def for_formula(self, formula: Formula) -> Estimator:
+        return TwoStageLeastSquares() if formula.endogenous else self
 
     def fit(self, problem: Problem) -> "LeastSquares":
         if problem.design.formula.absorbed:
@@ -191,6 +195,8 @@ def ordinary_fit(data: FittedData[Fit]) -> FittedData[LeastSquares]:
     fit = data.fit
     if fit.has(Has.SUMS_OF_SQUARES):
         return cast(FittedData[LeastSquares], data)
-    if fit.has(Has.ADDITIVE_ERRORS):  # such a fit's linearization is the least-squares fit
+    if fit.has(Has.ADDITIVE_ERRORS) and not fit.design.formula.instruments:
+        # The linearization of such a fit is the least-squares fit.
         return FittedData(LeastSquares(fit.linearization), data.source)
-    return FittedData(OLS.fit(Problem(fit.design, data.verified_source())), data.source)
+    design = fit.design.for_formula(replace(fit.design.formula, endogenous=(), instruments=()))
+    return FittedData(OLS.fit(Problem(design, data.verified_source())), data.source)
