@@ -78,6 +78,7 @@ _SPECIAL = {
     "plot_partial": lambda m: m.plot_partial("x", "partial_residual"),
     "report": lambda m: _written(m.report, "report.html"),
     "save": lambda m: _written(m.save, "model.json"),
+    "test": lambda m: m.test("levene"),
     "hypothesis": lambda m: m.hypothesis("x = z"),
     "estimate": lambda m: m.estimate("x - z"),
     "means": lambda m: m.means("g"),

@@ -23,6 +23,7 @@ from leastwise.covariance.bootstrap import Bootstrap
 from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.hac import NeweyWest
 from leastwise.diagnostics.cross_validation import CrossValidation
+from leastwise.diagnostics.named_tests import NamedTest
 from leastwise.formula.formula import Formula
 from leastwise.inference.hypothesis import Hypothesis
 from leastwise.inference.lack_of_fit import LackOfFit
@@ -79,6 +80,7 @@ __all__ = [
     "LinearModel",
     "MixedModel",
     "Models",
+    "NamedTest",
     "NamedValues",
     "NeweyWest",
     "OneWayExplanation",

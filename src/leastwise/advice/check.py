@@ -19,8 +19,10 @@ from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.diagnostics.assumptions import sum_residuals, tests_table
 from leastwise.estimators.ols.estimator import LeastSquares, as_least_squares
 from leastwise.fitting.abilities import Has
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.sample import Sample
+from leastwise.support.display.table import Table
 
 
 def check(sample: Sample, kind: CovarianceKind | None) -> Check:
@@ -30,6 +32,15 @@ def check(sample: Sample, kind: CovarianceKind | None) -> Check:
     if sample.fit.family and not sample.fit.has(Has.ADDITIVE_ERRORS):
         return check_generalized(sample, kind)
     return check_working_residuals(sample, kind)
+
+
+@np.errstate(all="ignore")
+def classical_tests(data: FittedData[Fit], kind: CovarianceKind | None) -> Table:
+    """Return `check(...).tests`, without the rest of the work if the fit is by least squares."""
+    fit = data.fit
+    if fit.has(Has.SUMS_OF_SQUARES) and fit.residual_squares and fit.df_residual > 1:
+        return tests_table(Sample(data), sum_residuals(as_least_squares(data, "test()")))
+    return check(Sample(data), kind).tests
 
 
 @np.errstate(all="ignore")

@@ -10,6 +10,7 @@ from leastwise.diagnostics.durbin_watson import DurbinWatson, sum_steps
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.occasions import Occasions
 from leastwise.fitting.reduce import triangle_of
 from leastwise.fitting.sample import Sample
 from leastwise.fitting.serial_sums import SerialSum
@@ -97,6 +98,12 @@ def tests_table(sample: Sample, sums: ResidualSums | None) -> Table:
         if sample.fit.effects.levels:
             results[1:3] = np.nan
             notes.append("durbin_watson and reset do not allow for absorbed effects, and are NA.")
+        elif sample.fit.design.recipe.unit or sample.fit.design.recipe.time:
+            if (in_time := _durbin_watson_in_time(sample, sums)) is None:
+                notes.append(
+                    "durbin_watson is for one series in order, and is NA. Use breusch_godfrey."
+                )
+            results[1] = astuple(in_time) if in_time else np.nan
         elif repeats_rows(sample):
             results[1] = np.nan
             notes.append("durbin_watson is NA, because the subset repeats rows.")
@@ -104,6 +111,19 @@ def tests_table(sample: Sample, sums: ResidualSums | None) -> Table:
             notes.append(f"shapiro_wilk uses a random {tested:,} of the rows.")
     columns = ["statistic", "p_value"]
     return Table.of_matrix(names, columns, results, layout=estimates_layout, notes=notes)
+
+
+def _durbin_watson_in_time(sample: Sample, sums: ResidualSums) -> DurbinWatson | None:
+    """The test along the fit's `time`, or None for several units, or for unsorted large data."""
+    occasions = Occasions.of(sample.fit.design, sample.chunk)
+    if occasions.units.count > 1 or occasions.times.count < sample.chunk.size:
+        return None
+    order, rows = occasions.times.codes.argsort(), sample.projection
+    if (np.diff(order) == 1).all():
+        return DurbinWatson.of(rows, sums.steps)
+    if not sample.is_whole:
+        return None
+    return DurbinWatson.of(replace(rows, residuals=rows.residuals[order], q=rows.q[:, order]))
 
 
 def repeats_rows(sample: Sample) -> bool:

@@ -23,6 +23,7 @@ from leastwise.design.recipe import Recipe
 from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.design.unknown import require_known_functions
 from leastwise.fitting.occasions import Occasions
+from leastwise.fitting.timeline import Timeline
 from leastwise.formula.formula import Formula
 from leastwise.formula.lags import Lagged, lags_in
 from leastwise.support import limits
@@ -83,45 +84,7 @@ def with_lags(
     return source.replaced(attached=attached, matrices=matrices, lag_statistics=statistics)
 
 
-class _Timeline:
-    """A lookup from a unit and a time to the row that has them.
-
-    `occasions` are those of the rows at `positions`, which are all that have a unit and a time.
-    """
-
-    def __init__(self, occasions: Occasions, positions: Indices, count: int) -> None:
-        self._positions, self._count = positions, count
-        self._times = occasions.steps().counts
-        self._span = int(self._times.max(initial=0)) + 1
-        cells = occasions.units.count * self._span
-        if cells >= 2**62:
-            raise LeastwiseError("The times span too many steps. Round them to a longer step.")
-        self._keys = occasions.units.codes * self._span + self._times
-        self._table = self._order = None
-        if cells <= 8 * count:  # Most units have most times, so a full table is small.
-            self._table = np.full(cells, -1)
-            self._table[self._keys] = positions
-        if self._table is None or np.count_nonzero(self._table >= 0) < len(positions):
-            self._order = occasions.order()  # This also refuses a repeated time.
-
-    def rows_at(self, steps: int) -> Indices:
-        """Return, for every row, the position of its unit's row so many steps later, or else −1."""
-        wanted = self._keys + steps
-        if self._table is not None:
-            found = self._table.take(wanted, mode="clip")
-        else:
-            assert self._order is not None
-            places = self._order.take(self._keys[self._order].searchsorted(wanted), mode="clip")
-            found = np.where(self._keys[places] == wanted, self._positions[places], -1)
-        found[self._times >= self._span - steps if steps > 0 else self._times < -steps] = -1
-        if len(found) == self._count:
-            return found
-        every = np.full(self._count, -1)
-        every[self._positions] = found
-        return every
-
-
-def _read(recipe: Recipe, source: Source, added: int) -> tuple[Design, _Timeline, list[Operand]]:
+def _read(recipe: Recipe, source: Source, added: int) -> tuple[Design, Timeline, list[Operand]]:
     """Read the rows' occasions and the variables to be lagged, for so many `added` columns."""
     design = learn_design(recipe, source, None)
     variables, learned = recipe.also_complete, design.recipe.learned
@@ -142,7 +105,7 @@ def _read(recipe: Recipe, source: Source, added: int) -> tuple[Design, _Timeline
     parts, positions, columns, sizes = zip(
         *source.map(of_chunk, recipe.columns, most_rows), strict=True
     )
-    timeline = _Timeline(Occasions.joined(parts), np.concatenate(positions), sum(sizes))
+    timeline = Timeline(Occasions.joined(parts), np.concatenate(positions), sum(sizes))
     joined = (
         each[0] if len(each) == 1 else concatenated_column(each)
         for each in zip(*columns, strict=True)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from leastwise.api.model.base import ModelBase
+from leastwise.api.model.base import ModelBase, Names
 from leastwise.covariance.kinds import Vcov
+from leastwise.diagnostics.named_tests import NamedTest, named_test
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.abilities import Has
 from leastwise.inference.anova import anova_table
@@ -15,6 +16,7 @@ from leastwise.inference.lack_of_fit import LackOfFit
 from leastwise.inference.robust_anova import robust_anova_table
 from leastwise.selection.single_terms import drop1_table
 from leastwise.support.display.table import Table
+from leastwise.support.errors import require_name
 
 
 class HypothesisMethods(ModelBase):
@@ -46,6 +48,34 @@ class HypothesisMethods(ModelBase):
             vcov: The kind of standard error.
         """
         return Hypothesis(self._covariance_for_tests("hypothesis()", vcov), equations)
+
+    def test(
+        self,
+        name: str,
+        *,
+        order: int | None = None,
+        by: Names | None = None,
+        of: str | None = None,
+    ) -> NamedTest:
+        """Return one classical test, which has a `statistic` and a `p_value`.
+
+        Args:
+            name: `"breusch_godfrey"` tests for errors that are correlated over time. `"white"`,
+                `"breusch_pagan"` and `"levene"` test for uneven spread. `"weak_instruments"`,
+                `"wu_hausman"` and `"sargan"` test instruments. Any row of `check().tests` may be
+                named too.
+            order: For `"breusch_godfrey"`, the number of lags, by default 1.
+            by: For `"levene"`, the columns that make the groups. By default, the model's factors.
+            of: For `"weak_instruments"`, the endogenous coefficient. By default, the weakest.
+        """
+        from leastwise.advice.check import classical_tests
+
+        self._fit.require(Has.TESTS, "test()")
+        require_name("The test", name)
+        kind, options = self._covariance_kind(), {"order": order, "by": by, "of": of}
+        return named_test(
+            self._data, kind, name, options, lambda: classical_tests(self._data, kind)
+        )
 
     def lack_of_fit(self) -> LackOfFit:
         """Return the lack-of-fit F test, which asks whether the formula has the right shape.

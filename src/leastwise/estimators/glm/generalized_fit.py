@@ -178,7 +178,7 @@ class GeneralizedFit(Fit):
             remedy += " or give firth=True"
         return (
             f"There is separation: {rows} can be predicted without fail, as when a level has only "
-            f"one outcome. They are set aside, and the other rows are fitted. No finite estimate "
+            f"one outcome. Such rows are set aside, and the others are fitted. No finite estimate "
             f"exists for {listing(names)}. drop1() still tests each term. For finite estimates, "
             f"{remedy}."
         )
