@@ -82,7 +82,17 @@ def predictors_of(sample: Sample, with_offsets: bool = False) -> list[Predictor]
     design = sample.fit.design
     variables = design.inputs if with_offsets else design.formula.predictors
     categorical = {x.name for x in taken_for_levels(variables)}
-    return [_predictor(sample, x, x in categorical) for x in design.recipe.columns_of(variables)]
+    names = design.recipe.columns_of(variables)
+    return [_predictor(sample, x, x in categorical, design.inputs) for x in names]
+
+
+def random_slope_predictors(sample: Sample) -> list[Predictor]:
+    """A `Predictor` for each column of the data that only the random slopes read."""
+    design = sample.fit.design
+    slopes, fixed = design.formula.random_slopes, design.recipe.columns_of(design.inputs)
+    categorical = {x.name for x in taken_for_levels(slopes)}
+    names = [x for x in design.recipe.columns_of(slopes) if x not in fixed]
+    return [_predictor(sample, x, x in categorical, slopes) for x in names]
 
 
 def response_of(sample: Sample, column: str | None) -> Predictor:
@@ -97,11 +107,16 @@ def response_of(sample: Sample, column: str | None) -> Predictor:
     return _numeric(sample, column, [response])
 
 
-def _predictor(sample: Sample, name: str, is_categorical: bool) -> Predictor:
-    """The `Predictor` for one column. `is_categorical` says that the formula makes it a factor."""
+def _predictor(
+    sample: Sample, name: str, is_categorical: bool, variables: Sequence[Expression]
+) -> Predictor:
+    """The `Predictor` for a column that some of the `variables` read.
+
+    `is_categorical` says that the formula makes it a factor.
+    """
     design = sample.fit.design
     column = sample.chunk.columns[name]
-    user, *other_users = (v for v in design.inputs if name in design.recipe.columns_of([v]))
+    user, *other_users = (v for v in variables if name in design.recipe.columns_of([v]))
     coded = design.variables.get(user)
     is_dated = any(traits(node).reads_calendar for node in user.walk()) and user.names() == [name]
     if coded and coded.is_factor and is_dated and not other_users:
@@ -109,7 +124,7 @@ def _predictor(sample: Sample, name: str, is_categorical: bool) -> Predictor:
         codes = sample.matrix.variables[user.text].astype(float)
         return Predictor(name, column, codes, coded.levels, sample.stands_for)
     if not is_categorical and isinstance(column, np.ndarray | Times):
-        return _numeric(sample, name, design.inputs)
+        return _numeric(sample, name, variables)
     levels = level_counts(name, sample.chunk).in_order()
     for variable in design.variables.values():  # the levels follow the model's order, if it has one
         if names_read(variable.expression) == [name] and set(variable.levels) >= set(levels):

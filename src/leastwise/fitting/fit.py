@@ -67,6 +67,9 @@ class Fit:
     # These say whether a summary shows the residuals' quartiles, and the test that slopes are 0.
     shows_residuals = shows_f_test = False
     usual_anova_type = 1  # `anova` gives this type by default, if the terms have an order.
+    # A restricted (REML) likelihood is that of the residuals, and so of other data whenever the
+    # fixed effects change.
+    is_reml = False
     # An iteration stops short of the exact answer, so √RSS recomputed from the rows may differ
     # from the stored value by this share.
     convergence_slack = 1e-6

@@ -5,12 +5,13 @@ interface, and also serves as it is for the usual fit that has no such effects. 
 its methods without asking what kind of effects a fit has.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from leastwise.data.sources.chunk import Chunk
 from leastwise.design.effect_levels import EffectLevels
 from leastwise.design.matrix import ModelMatrix
 from leastwise.fitting.abilities import Has
@@ -45,6 +46,16 @@ class RandomLevels:
     values: Matrix
     std_errors: Matrix  # These are the effects' standard deviations, given the data and β.
     covariance: Matrix  # This is the covariance of the effects in the population of levels.
+    codes: Callable[[Chunk], Indices]  # This gives the level of each row, or −1 for a new one.
+    columns: Callable[[Chunk], Matrix]  # This gives Zᵀ, the columns that the effects multiply.
+
+    @property
+    def label(self) -> str:
+        return self.levels.effect.label
+
+    def part(self, chunk: Chunk, codes: Indices) -> Vector:
+        """Return Zb for some rows, if they were in the known levels with these `codes`."""
+        return np.asarray(np.einsum("in,in->n", self.columns(chunk), self.values[:, codes]))
 
 
 class GroupEffects:

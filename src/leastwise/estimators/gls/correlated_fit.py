@@ -12,6 +12,7 @@ class CorrelatedFit(Reestimated):
 
     abilities = Has.TESTS | Has.ADDITIVE_ERRORS | Has.MEAN_ERROR_OF_ZERO | Has.EVERY_COLUMN
     kind = "a fit with correlated errors"
+    is_reml = True
     variance_parameters: int
 
     def __init__(

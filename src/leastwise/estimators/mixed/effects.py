@@ -54,7 +54,15 @@ class RandomEffects(GroupEffects):
     @property
     def random_levels(self) -> Sequence[RandomLevels]:
         return [
-            RandomLevels(x.levels, x.factor.names, x.values, x.std_errors, x.covariance)
+            RandomLevels(
+                x.levels,
+                x.factor.names,
+                x.values,
+                x.std_errors,
+                x.covariance,
+                x.codes,
+                x.factor.columns,
+            )
             for x in self.factors
         ]
 

@@ -60,6 +60,7 @@ class MixedFit(Reestimated):
         super().__init__(estimator, start, shift)
         self.found, self._solved = found, solved
         self.effects = RandomEffects(found.factors)
+        self.is_reml = estimator.reml
         # The residuals are what is left of a far larger sum of squares, and share its rounding.
         self.convergence_slack = 1e-7 + 1e-12 * start.solution.rss / found.residual_squares
 
