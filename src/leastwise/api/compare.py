@@ -103,8 +103,10 @@ def compare(
         stars: The p-values below which an estimate gets one star, two, and so on; or False for no
             stars.
         statistics: The figures in the last rows. The default ones are `response`, `nobs`,
-            `r_squared`, `adj_r_squared`, `within_r_squared`, `sigma`, `aic` and `bic`. The others
-            are `log_likelihood`, `statistic`, `df_residual` and `vcov`.
+            `r_squared`, `adj_r_squared`, `within_r_squared`, `sigma`, `aic` and `bic`. A mixed
+            model adds `groups`, `random_sd`, `icc`, `marginal_r_squared` and
+            `conditional_r_squared`. The others are `log_likelihood`, `statistic`, `df_residual`
+            and `vcov`.
         intervals: Whether to show confidence intervals in place of standard errors.
         level: The confidence level of the intervals.
     """

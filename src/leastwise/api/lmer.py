@@ -1,6 +1,6 @@
 """`lmer`, which fits a linear mixed model, and the model that it returns."""
 
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from leastwise.api.fitting_call import fit_formula
 from leastwise.api.linear_model import LinearModel
@@ -16,6 +16,11 @@ from leastwise.fitting.level_tables import level_table
 from leastwise.formula.formula import Formula
 from leastwise.support.display.table import Table
 from leastwise.support.errors import require_switch
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from leastwise.plots.canvas import AxesArgument
 
 
 def lmer(
@@ -73,7 +78,26 @@ class MixedModel(LinearModel, estimator=LinearMixed):
             columns = dict(zip(each.names, each.values, strict=True))
             if se:
                 columns |= {f"se_{x}": y for x, y in zip(each.names, each.std_errors, strict=True)}
-            tables[each.levels.effect.label] = level_table(
-                self._fit.design, each.levels, columns, ":"
-            )
+            tables[each.label] = level_table(self._fit.design, each.levels, columns, ":")
         return tables
+
+    def plot_random_effects(
+        self,
+        group: str | None = None,
+        *,
+        level: float = 0.95,
+        ax: "AxesArgument" = None,
+        **style: Any,
+    ) -> "Figure":
+        """Draw a caterpillar plot of each random effect: its levels, sorted, with their intervals.
+
+        Args:
+            group: The grouping to show, named as in `random_effects`. By default, all of them.
+            level: The probability of each interval, given the fixed effects and the variances.
+            ax: Matplotlib axes to draw in, one for each effect.
+            **style: `title`, `xlabel`, `ylabel`, `xlim`, `ylim`, and options for the points such
+                as `marker`, `markersize` or `color`.
+        """
+        from leastwise.plots.random_effects import plot_random_effects
+
+        return plot_random_effects(self._fit, group, level, ax, style)

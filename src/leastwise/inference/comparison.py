@@ -13,6 +13,12 @@ from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.summary_text import heading_of
 from leastwise.inference.coefficients import coefficient_estimates
+from leastwise.inference.compared_variances import (
+    LIKELIHOODS,
+    group_counts,
+    incomparable_likelihoods,
+    random_spreads,
+)
 from leastwise.inference.shown_coefficients import (
     has_effect,
     matching_coefficients,
@@ -39,11 +45,20 @@ Line: TypeAlias = tuple[str, list[str]]  # a label, and a cell for each model
 USUAL_STARS = (0.05, 0.01, 0.001)  # the p-values below which there are one, two and three stars
 # The statistics under the coefficients come in this order. Any other figure of a fit goes between
 # the first and the last.
-_FIRST_STATISTICS = ("response", "nobs", "r_squared", "adj_r_squared", "within_r_squared", "sigma")
+_FIRST_STATISTICS = (
+    "response",
+    "nobs",
+    "groups",
+    "r_squared",
+    "adj_r_squared",
+    "within_r_squared",
+    "marginal_r_squared",
+    "conditional_r_squared",
+    "random_sd",
+    "sigma",
+)
 _LAST_STATISTICS = ("aic", "bic")
 _ONLY_IF_ASKED = ("log_likelihood", "rss", "statistic", "df_residual", "vcov")
-# These statistics can be compared only between fits to the same response, rows and weights.
-_LIKELIHOODS = ("aic", "bic", "log_likelihood")
 
 
 @dataclass(frozen=True)
@@ -122,7 +137,7 @@ def comparison_parts(
     if not all(fit.has(Has.SUMS_OF_SQUARES) for fit in fits):
         lines.append(("Estimator", [fit.estimator.label for fit in fits]))
     lines += _absorbed_effect_lines(fits, style)
-    statistics, cautions = _statistic_lines(covariances, style)
+    statistics, cautions = _statistic_lines(covariances, headings, style)
     lines += statistics
 
     notes = [_legend(style), *cautions, *standard_error_notes(covariances, headings)]
@@ -196,7 +211,7 @@ def _coefficient_cells(
 
 
 def _statistic_lines(
-    covariances: Sequence[Covariance], style: ComparisonOptions
+    covariances: Sequence[Covariance], headings: Sequence[str], style: ComparisonOptions
 ) -> tuple[list[Line], list[str]]:
     """The last rows, such as R² and the AIC, and notes on any that cannot be compared."""
     fits = [covariance.fit for covariance in covariances]
@@ -210,21 +225,43 @@ def _statistic_lines(
     notes = []
     if not all(map(fits[0].shares_rows, fits)):
         cause = "The models differ in response, rows or weights"
-        if any(name in _LIKELIHOODS for name in names):
+        if any(name in LIKELIHOODS for name in names):
             notes.append(f"{cause}, so AIC and BIC are not shown and R-squared is not comparable.")
         elif any(name.endswith("r_squared") for name in names):
             notes.append(f"{cause}, so R-squared is not comparable.")
-        names = [name for name in names if name not in _LIKELIHOODS]
+        names = [name for name in names if name not in LIKELIHOODS]
     if len({fit.design.formula.intercept for fit in fits}) > 1 and "r_squared" in names:
         notes.append("Without an intercept, R-squared is measured about zero.")
 
     by_model = [_formatted_figures(covariance, style.digits) for covariance in covariances]
+    blank, reasons = incomparable_likelihoods(fits, headings, names)
+    notes += reasons
+    for heading, fit, figures in zip(headings, fits, by_model, strict=True):
+        if fit.is_reml:
+            figures |= dict.fromkeys(blank, "")
+        if "sigma" in names and fit.is_reml and "heteroscedasticity" in fit.allows_for:
+            notes.append(f"The residual standard error of {heading} is that of its first time.")
     lines = []
     for name in names:
         cells = [figures.get(name, "") for figures in by_model]
         if any(cells):
             lines.append((heading_of(name), cells))
+        lines += _random_effect_lines(name, fits, style)
     return lines, notes
+
+
+def _random_effect_lines(name: str, fits: Sequence[Fit], style: ComparisonOptions) -> list[Line]:
+    """The rows of the statistic "groups" or "random_sd", which can each have several."""
+    places, rename = range(len(fits)), style.rename or {}
+    if name == "groups":
+        counts = group_counts(fits, rename).items()
+        return [(label, [str(row.get(k, "")) for k in places]) for label, row in counts]
+    if name == "random_sd":
+        return [
+            (label, [_decimal(row[k], style.digits) if k in row else "" for k in places])
+            for label, row in random_spreads(fits, rename).items()
+        ]
+    return []
 
 
 def _formatted_figures(covariance: Covariance, digits: int) -> dict[str, str]:
@@ -233,7 +270,7 @@ def _formatted_figures(covariance: Covariance, digits: int) -> dict[str, str]:
     for name, (value,) in glance_table(covariance).items():
         if isinstance(value, np.integer):
             texts[name] = str(value)
-        elif name in _LIKELIHOODS:
+        elif name in LIKELIHOODS:
             texts[name] = f"{value:.1f}"
         else:
             texts[name] = _decimal(value, digits)

@@ -97,6 +97,7 @@ def new_names(designs: Sequence[Design], rename: Any) -> dict[str, str]:
     for design in designs:
         own_labels = {name: name for name in design.names}
         known |= dict.fromkeys(effect.as_effect for effect in design.formula.absorbed)
+        known |= dict.fromkeys(term.group_label for term in design.formula.random)
         for term in design.terms:
             pieces = _renamable_pieces(term)
             known |= dict.fromkeys(pieces)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from leastwise.data.sources.columns import label_of
@@ -16,9 +17,10 @@ from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
+from leastwise.plots.group_lines import GroupLines
 from leastwise.plots.labels import label_points
 from leastwise.plots.legends import add_legend, entry
-from leastwise.plots.looks import BLUE, GREY, MARKERS, VERMILION, as_sentence
+from leastwise.plots.looks import AMBER, BLUE, GREY, MARKERS, VERMILION, as_sentence
 from leastwise.plots.marks import Pen, jitter
 from leastwise.plots.rates import Rates
 from leastwise.plots.rulers import Ruler, from_axis_scale, refuse_unused_log_scale, to_axis_scale
@@ -29,6 +31,7 @@ from leastwise.support.display.number_formats import percent
 from leastwise.support.errors import listing, plural, require_choice, require_probability
 
 _MOST_LABELS = 8  # if more rows than this are omitted, they are ringed but not labelled
+_CROWD = 2_000  # grey lines would be lost among more points than this
 # The bands that each value of `interval` asks for.
 _BANDS = {
     None: [],
@@ -99,6 +102,7 @@ def plot_slice(
     picture = _Picture(view, options, level)
     pen = Pen.of(view.sample, options)
     bands = _BANDS[interval]
+    of_groups = GroupLines.of(view)
     with drawing(1, ax, options, size=(5.2, 3.6)) as sheet:
         (axes,) = sheet.axes
         picture.draw_data(axes, pen)
@@ -106,6 +110,7 @@ def plot_slice(
             picture.draw_line(axes, fit, line, label=entry(label))
             for band in bands:
                 picture.draw_band(axes, line, band, level)
+        picture.draw_group_lines(axes, of_groups)
         if without:
             picture.draw_omission(axes, without)
         picture.finish(axes)
@@ -118,7 +123,8 @@ def plot_slice(
             sentences.append(f"Open points: observed rates, with {percent(level)} intervals.")
             sheet.caption(sentences, [view.adjustment()])
         else:
-            sheet.caption(sentences, [view.adjustment(), pen.approximations(smooths=False)])
+            sampling = pen.approximations(smooths=False)
+            sheet.caption(sentences, [*of_groups.notes, view.adjustment(), sampling])
     return sheet.figure
 
 
@@ -136,7 +142,7 @@ class _Picture:
         self.up = Ruler.of("y", replace(view.response, values=self.heights), options.yscale)
         refuse_unused_log_scale(options.xscale, [self.across])
         refuse_unused_log_scale(options.yscale, [self.up])
-        self.labels = ["Fit"]
+        self.labels = ["Population" if view.groupings else "Fit"]
         self.colours = [VERMILION]
         if by := view.by:
 
@@ -170,6 +176,23 @@ class _Picture:
         span = self.view.span(line)
         (y,) = self.view.curve(fit, span, line)
         ax.plot(self._along(span, line), self.up.places(y), **usual | look)
+
+    def draw_group_lines(self, ax: Axes, found: GroupLines) -> None:
+        """Draw the groups' thin lines, each in the colour of its value of `by`, if there is one."""
+        if not found.lines:
+            return
+        paths = [
+            np.column_stack([self._along(each.x, each.line), self.up.places(each.y)])
+            for each in found.lines
+        ]
+        look: dict[str, Any] = {"linewidth": 0.7, "alpha": 0.5, "zorder": 2.2}
+        if self.view.by:
+            look["colors"] = [self.colours[each.line] for each in found.lines]
+        else:
+            look |= {"colors": GREY, "label": entry(f"By {found.name}")}
+            if self.view.sample.matrix.size > _CROWD:
+                look |= {"colors": AMBER, "alpha": 0.8}
+        ax.add_collection(LineCollection(paths, **look))
 
     def draw_omission(self, ax: Axes, without: FitWithoutRows) -> None:
         """Draw the fit without some rows as dashed lines, and ring those rows."""

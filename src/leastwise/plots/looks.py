@@ -7,6 +7,7 @@ from leastwise.support.display.escape import as_plot_text
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 BLUE, VERMILION = PALETTE[:2]
+AMBER = PALETTE[4]
 GREY = "#666666"
 MARKERS = "os^DvPX*<>"  # groups differ in their markers as well as in their colours
 # The style of reference lines, which lie under the data.

@@ -13,6 +13,11 @@ def is_generalized(fit: Fit) -> bool:
     return fit.family is not None and not fit.has(Has.ADDITIVE_ERRORS)
 
 
+def has_repeated_measures(fit: Fit) -> bool:
+    """Whether the fit estimates how the errors of one unit's rows are correlated."""
+    return fit.is_reml and fit.design.recipe.unit is not None
+
+
 def is_of_chances(fit: Fit) -> bool:
     """Whether the fitted values are probabilities or shares."""
     return fit.family is not None and fit.family.is_of_proportions

@@ -14,6 +14,7 @@ from leastwise.fitting.abilities import Has
 from leastwise.fitting.sample import Sample
 from leastwise.inference.summary_notes import inseparable
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
+from leastwise.plots.groupings import effects_that_hide
 from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.looks import VERMILION
 from leastwise.plots.marks import Pen, jitter
@@ -55,7 +56,7 @@ def _added_variables(
             "Added-variable plots: both axes are adjusted for the other columns, "
             "and the line's slope is the coefficient."
         )
-        sentences = [sentence, *_link_notes(sample), sample.names.caution or ""]
+        sentences = [sentence, *_residual_notes(sample), sample.names.caution or ""]
         sheet.caption(sentences, [pen.approximations(smooths=False)])
     return sheet.figure
 
@@ -77,7 +78,7 @@ def _partial_residuals(
         essential = [pen.approximations()]
         if is_hidden.any():
             essential.append("Rows with huge residuals and little weight count only in the smooth.")
-        sheet.caption([sentence, *_link_notes(sample)], essential)
+        sheet.caption([sentence, *_residual_notes(sample)], essential)
     return sheet.figure
 
 
@@ -94,7 +95,9 @@ def _is_far_and_light(sample: Sample) -> Mask:
     return np.asarray((sizes > _FAR * usual) & (weights < np.average(weights, weights=weights)))
 
 
-def _link_notes(sample: Sample) -> list[str]:
+def _residual_notes(sample: Sample) -> list[str]:
+    if sample.fit.effects.random_levels:
+        return ["Random effects are taken out, unless the predictor is constant in their groups."]
     if not is_generalized(sample.fit):
         return []
     notes = [f"The residuals are working ones, on the {sample.fit.link.name} scale."]
@@ -139,6 +142,10 @@ def _added_variable(ax: Axes, sample: Sample, pen: Pen, place: int) -> None:
     residuals, response = sample.weighted_residuals, str(design.formula.response)
     if is_generalized(fit):
         residuals, response = unless_separated(sample, sample.score_factors), "Working response"
+    elif fit.effects.random_levels:
+        only_column = np.eye(design.width + 1, 1, -fit.kept[place])
+        (column,) = sample.matrix.times(only_column, 0 * fit.shift)
+        residuals = residuals + sample.matrix.weighted(effects_that_hide(sample, column))
     y = residuals + slope * x
     ax.margins(0.06, 0.09)
     pen.points(ax, x, y)
@@ -204,6 +211,7 @@ def _partial_residual(
         weights = sample.regressors.weights
     else:
         y = component + sample.residuals / sample.fit.link.slope(sample.linear)
+        y += effects_that_hide(sample, predictor.values)
     ruler = Ruler.of("x", predictor, pen.options.xscale)
     ruler.lay(ax)
     places = ruler.places(predictor.values)

@@ -11,7 +11,8 @@ from leastwise.effects.predictors import as_factor
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.plots.adjusting import moved
 from leastwise.plots.bins import Bins, inner_edges, row_sizes, sums_in_bins, usual_count
-from leastwise.plots.slices import Slice, nearest_lines
+from leastwise.plots.line_values import nearest_lines
+from leastwise.plots.slices import Slice
 from leastwise.support.arrays import Indices, Matrix, Vector
 
 _MOST_BINS = 20  # on all the lines together

@@ -20,8 +20,15 @@ from leastwise.plots.labels import label_points, most_extreme
 from leastwise.plots.legends import add_legend
 from leastwise.plots.looks import BLUE, GUIDE, VERMILION, as_sentence
 from leastwise.plots.marks import Pen, jitter, users_style
-from leastwise.plots.outcomes import is_binary, is_generalized, linear_name
+from leastwise.plots.outcomes import has_repeated_measures, is_binary, is_generalized, linear_name
+from leastwise.plots.random_effects import (
+    RandomEffect,
+    quantile_quantile,
+    random_effects_of,
+    zero_variance_note,
+)
 from leastwise.plots.row_residuals import (
+    are_normalized,
     normal_residuals,
     residuals_name,
     shown_residuals,
@@ -45,6 +52,11 @@ class Panel:
     smooths: bool = False  # whether it draws a lowess curve
     sees_all_rows: bool = False  # whether it reads all the data, and not just the sample
     pools_rows: bool = False  # whether it shows only sums over rows, and no row's own residual
+    shows_levels: bool = False  # whether its points are the levels of a grouping, and not rows
+
+    @property
+    def shows_rows(self) -> bool:
+        return not (self.pools_rows or self.shows_levels)
 
 
 def plot_residuals(
@@ -54,16 +66,23 @@ def plot_residuals(
     if not sample.fit.residual_squares:
         raise LeastwiseError("The model fits exactly, so there are no residuals to plot.")
     chosen = chosen_panels(sample, usual_panels(sample) if which is None else which)
+    return plot_panels(sample, chosen, ax, style)
+
+
+def plot_panels(
+    sample: Sample, chosen: Sequence[Panel], ax: AxesArgument, style: Mapping[str, Any]
+) -> Figure:
+    """Draw some panels, with a caption that covers them all."""
     options = Options.of(style, {feature for panel in chosen for feature in panel.features})
     pen = Pen.of(sample, options)
     pen_of_bins = pen
-    if not all(panel.pools_rows for panel in chosen):  # a colour for each row is for the others
+    if any(panel.shows_rows for panel in chosen):  # a colour for each row is only for those
         pen_of_bins = replace(pen, options=options.without_values_by_row())
     with canvas.drawing(len(chosen), ax, options) as sheet:
         for panel, each in zip(chosen, sheet.axes, strict=True):
             each.margins(0.06, 0.12)
             with np.errstate(all="ignore"):
-                panel.draw(each, sample, pen_of_bins if panel.pools_rows else pen)
+                panel.draw(each, sample, pen if panel.shows_rows else pen_of_bins)
         sheet.caption(_sentences(sample, chosen), [_approximations(sample, pen, chosen)])
     return sheet.figure
 
@@ -73,30 +92,48 @@ def usual_panels(sample: Sample) -> list[int | str]:
 
     A fit without tests, such as the lasso, has no (XᵀWX)⁻¹ by which to measure leverage. A 0/1
     response has no spread apart from its mean, and gets the panels that pool its rows instead.
+    Where rows come in groups, the leverage of least squares is not their leverage in the fit.
     """
     fit = sample.fit
     if fit.family and is_binary(sample):
         # Without a distribution, or with rows that stand for many, no row has a fair quantile.
         has_quantiles = not (fit.family.is_quasi or _has_frequencies(sample))
         return ["binned", "calibration", "roc", *([1, 2, 5] if has_quantiles else [5])]
-    return [1, 2, 3, 5] if fit.has(Has.TESTS) else [1, 2, 3]
+    if fit.effects.random_levels:
+        vary = any(each.covariance.any() for each in fit.effects.random_levels)
+        return [1, 2, 3, "random"] if vary else [1, 2, 3]
+    return [1, 2, 3, 5] if fit.has(Has.TESTS) and not has_repeated_measures(fit) else [1, 2, 3]
 
 
 def chosen_panels(sample: Sample, which: Which) -> list[Panel]:
-    """The panels that `which` asks for. The name "predictors" gives one for each predictor."""
+    """The panels that `which` asks for. "predictors" and "random" can each give several."""
     chosen: list[Panel] = []
     names: Any = which if isinstance(which, list | tuple | range | np.ndarray) else [which]
     for name in names:
-        require_choice("which", name, [*range(1, 7), *NAMED, "predictors"])
+        require_choice("which", name, [*range(1, 7), *NAMED, "predictors", "random"])
         if name == "predictors":
             for x in predictors_of(sample):
                 draw = partial(_against_predictor, predictor=x)
                 chosen.append(Panel(draw, ["points", *scale_features([x])], smooths=not x.levels))
+        elif name == "random":
+            chosen += _random_effect_panels(sample)
         else:
             sample.fit.require(_NEEDS.get(name, Has.NOTHING), f"The plot {name!r}")
             binned_panels.require_meaning(sample, name)
             chosen.append(NAMED[name] if isinstance(name, str) else NUMBERED[name - 1])
     return chosen
+
+
+def _random_effect_panels(sample: Sample) -> list[Panel]:
+    """A normal Q-Q panel for each random effect whose variance is not 0."""
+    effects = [x for x in random_effects_of(sample.fit) if x.variance]
+    if not effects:
+        raise LeastwiseError("The plot 'random' needs a random effect with a variance above 0.")
+
+    def draw(ax: Axes, sample: Sample, pen: Pen, effect: RandomEffect) -> None:
+        quantile_quantile(ax, effect, pen.options)
+
+    return [Panel(partial(draw, effect=x), ["points"], shows_levels=True) for x in effects]
 
 
 def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
@@ -106,10 +143,13 @@ def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
         sentences.append(
             "The three most extreme rows are always labelled, and need not be outliers."
         )
-    if len(exact := np.flatnonzero(sample.influence.leverage == 1)):
+    if any(panel.shows_levels for panel in chosen):
+        sentences.append(zero_variance_note(random_effects_of(sample.fit)))
+    is_grouped = sample.fit.effects.random_levels or are_normalized(sample)
+    if not is_grouped and len(exact := np.flatnonzero(sample.influence.leverage == 1)):
         rows = listing((sample.labels[row] for row in exact), most=3)
         sentences.append(f"Rows of leverage 1 have no standardized residual: {rows}.")
-    if not all(panel.pools_rows for panel in chosen):
+    if any(panel.shows_rows for panel in chosen):
         sentences += family_notes(sample)
     return [*sentences, *sample.fit.effects.leverage_notes, sample.names.caution or ""]
 
@@ -134,7 +174,7 @@ def _has_frequencies(sample: Sample) -> bool:
 
 def _approximations(sample: Sample, pen: Pen, chosen: Sequence[Panel]) -> str:
     """The sentences that admit to any sampling or shading in the chosen panels."""
-    sampled = [panel for panel in chosen if not panel.sees_all_rows]
+    sampled = [panel for panel in chosen if not (panel.sees_all_rows or panel.shows_levels)]
     if not sampled or (sample.is_whole and not any("points" in x.features for x in sampled)):
         return ""
     text = pen.approximations(smooths=any(panel.smooths for panel in sampled))

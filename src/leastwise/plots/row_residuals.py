@@ -8,7 +8,8 @@ import numpy as np
 
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
-from leastwise.plots.outcomes import is_generalized
+from leastwise.fitting.sample import Sample
+from leastwise.plots.outcomes import has_repeated_measures, is_generalized
 from leastwise.support.arrays import Vector
 
 _STANDARDIZED = "Standardized residuals"
@@ -28,11 +29,22 @@ def residuals_name(fit: Fit) -> str:
     return "Weighted residuals" if fit.is_weighted else "Residuals"
 
 
-def normal_residuals(fitted: FittedChunk) -> tuple[Vector, str]:
+def normal_residuals(sample: Sample) -> tuple[Vector, str]:
     """The residuals that are about standard normal if the model is right, and their name."""
-    if is_generalized(fitted.fit):
-        return shown_residuals(fitted), residuals_name(fitted.fit)
-    return fitted.influence.standardized, _STANDARDIZED
+    fit = sample.fit
+    if is_generalized(fit):
+        return shown_residuals(sample), residuals_name(fit)
+    if fit.effects.random_levels:  # the leverage that is known leaves out the random effects
+        return sample.weighted_residuals / fit.scale, "Scaled residuals"
+    if are_normalized(sample):
+        independent = fit.decorrelated(sample.weighted_residuals, sample.matrix)
+        return independent / fit.scale, "Normalized residuals"
+    return sample.influence.standardized, _STANDARDIZED
+
+
+def are_normalized(sample: Sample) -> bool:
+    """Whether the residuals are freed of their correlation, which takes all of each unit's rows."""
+    return has_repeated_measures(sample.fit) and sample.is_whole
 
 
 def cooks_residuals(fitted: FittedChunk) -> tuple[Vector, str]:

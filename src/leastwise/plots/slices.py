@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
-from leastwise.data.sources.columns import label_of
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.inverse import inverse_of
 from leastwise.effects.grid import ReferenceGrid
@@ -18,6 +16,7 @@ from leastwise.effects.predictors import (
     grid_at,
     named_predictor,
     predictors_of,
+    random_slope_predictors,
     response_of,
 )
 from leastwise.fitting.abilities import Has
@@ -25,11 +24,13 @@ from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
 from leastwise.plots.adjusting import moved, within_range
+from leastwise.plots.groupings import Grouping, groupings_of
+from leastwise.plots.line_values import nearest_lines, values_with_lines
 from leastwise.plots.looks import MOST_GROUPS
 from leastwise.plots.outcomes import counts_events, event_name, is_generalized
 from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.display.number_formats import in_prose
-from leastwise.support.errors import LeastwiseError, listing, plural, require_choice
+from leastwise.support.errors import LeastwiseError, listing, plural
 
 _GRID_POINTS = 200  # a line is evaluated at this many evenly spaced values, to look smooth
 _FEW_TRIALS = 20  # the proportions of rows with fewer trials are too coarse to show one by one
@@ -53,6 +54,7 @@ class Slice:
         held: The other predictors, which are held at their means or commonest levels.
         groups: The value of `by` on each line. A method's `line` is an index into these.
         line_of_row: The line to which each row belongs, or -1 for none.
+        groupings: The groupings that have random effects. The lines are the population's.
         inverse: The function that undoes the formula's transformation of the response, if any.
         shows_rates: Whether the rows are pooled in bins, as they must be if each is 0 or 1.
     """
@@ -90,8 +92,9 @@ class Slice:
         ):
             self.by = others[0]
         self.held = [p for p in others if p is not self.by]
-        self.groups = self._groups(at)
+        self.groups = values_with_lines(self.by, at)
         self.line_of_row = self._lines_of_rows()
+        self.groupings = groupings_of(sample)
         # A family describes the response as it was fitted, and its mean cannot be transformed back.
         self.inverse = None if is_generalized(sample.fit) else inverse_of(sample.fit.design.recipe)
         self.response = response_of(sample, self.inverse.column if self.inverse else None)
@@ -156,6 +159,14 @@ class Slice:
         found = replace(cells, model=cells.model.with_fit(fit)).predictions(bool(band))
         return self._in_own_units(within_range(fit, predictions.at(found, weights)))
 
+    def curve_of_group(
+        self, x: Vector, line: int, row: int, groupings: Sequence[Grouping]
+    ) -> Vector:
+        """The fitted values along a line, with the effects that one row has in the `groupings`."""
+        lines, rows = np.full(len(x), line), np.full(len(x), row)
+        effects = self._random_effects(x, lines, rows, groupings)
+        return self._in_own_units(self.means_at(x, lines) + effects)
+
     def adjustment(self) -> str:
         """The sentences that say what is held fixed, and whether the points were adjusted to it."""
         fixed = listing([f"{p.name} = {p.describe(p.typical())}" for p in self.held], most=6)
@@ -211,37 +222,6 @@ class Slice:
         lines = (self.curve(self.sample.fit, values, line) for line in range(len(self.groups)))
         return any(np.isnan(line).all() for line in lines)
 
-    def _groups(self, at: Sequence[Any] | None) -> list[float]:
-        """The value of `by` for each line, as a number or as the code of a level.
-
-        Without `at`, a factor gets every level. A number gets each of its values if it has up to
-        four, and otherwise its 10th, 50th and 90th percentiles.
-        """
-        by = self.by
-        if by is None:
-            if at is not None:
-                raise LeastwiseError("at gives values of the second predictor, so it needs by.")
-            return [np.nan]
-        wanted = None if at is None else np.ravel(np.array(at, object)).tolist()
-        if by.levels:
-            labels = list(map(label_of, by.levels if wanted is None else wanted))
-            for label in labels:
-                require_choice(f"A level of {by.name}", label, by.levels)
-            groups = [float(by.levels.index(label)) for label in labels]
-        elif wanted is None:
-            distinct = np.unique(by.values[~np.isnan(by.values)])
-            groups = distinct.tolist() if len(distinct) <= 4 else by.low_to_high()
-        elif all(isinstance(value, Real) and np.isfinite(float(value)) for value in wanted):
-            groups = list(map(float, wanted))
-        else:
-            raise LeastwiseError(f"{by.name} is numeric, so at must hold numbers.")
-        if not 1 <= len(groups) <= MOST_GROUPS:
-            raise LeastwiseError(
-                f"{by.name} would need {len(groups)} lines. "
-                f"Choose from 1 to {MOST_GROUPS} values with at=."
-            )
-        return list(dict.fromkeys(groups))
-
     def _lines_of_rows(self) -> Indices:
         """The line of each row: that of its level, or the nearest one if `by` is numeric.
 
@@ -260,7 +240,8 @@ class Slice:
         """The rows' heights, adjusted if need be to the values at which the lines are drawn.
 
         An adjusted row keeps its residual, and so lies as far from its line as from its own fitted
-        value. Under a family, that distance is a ratio or an odds ratio.
+        value. Under a family, that distance is a ratio or an odds ratio. A row also keeps its
+        random effects, so that it lies about the line of its own group.
         """
         rows = (self.line_of_row >= 0) & ~np.isnan(self.x.values)
         raw = Points(np.where(rows, self.response.values, np.nan), is_adjusted=False)
@@ -268,7 +249,10 @@ class Slice:
         is_moved = self.held or self._adjusts_by() or fit.effects.hold_intercept
         if not (is_moved and (fit.family or fit.has(Has.ADDITIVE_ERRORS))):
             return raw
-        on_line = self.means_at(self.x.values[rows], self.line_of_row[rows])
+        x, lines = self.x.values[rows], self.line_of_row[rows]
+        on_line = self.means_at(x, lines)
+        if self.groupings:
+            on_line = on_line + self._random_effects(x, lines, np.flatnonzero(rows), self.groupings)
         values = np.full(len(rows), np.nan)
         if fit.family and is_generalized(fit):
             values[rows] = moved(fit.family, raw.values[rows], self.sample.values[rows], on_line)
@@ -277,6 +261,14 @@ class Slice:
         values[np.isinf(values)] = np.nan
         # With aliased columns, the fit may say nothing about the values held.
         return raw if np.isnan(values).all() else Points(values, is_adjusted=True)
+
+    def _random_effects(
+        self, x: Vector, lines: Indices, rows: Indices, groupings: Sequence[Grouping]
+    ) -> Vector:
+        """What the random effects of some `rows` would add at these values of x, on the `lines`."""
+        cells = self._cells(x, np.take(self.groups, lines))
+        chunk = cells.design.in_fitted_units(Chunk(cells.columns, cells.size))
+        return np.asarray(sum(each.effects.part(chunk, each.codes[rows]) for each in groupings))
 
     def _cells(self, x: Vector, by: Vector) -> ReferenceGrid:
         """A grid of rows with these values of x and `by`, and typical values of the rest."""
@@ -308,19 +300,8 @@ class Slice:
         return float(1 / np.average(1 / weights, weights=self.sample.stands_for))
 
 
-def nearest_lines(
-    values: Vector, groups: Sequence[float], are_levels: bool, is_logged: bool
-) -> Indices:
-    """The position among the `groups` of the nearest to each value, or -1 for another level."""
-    places = np.array(groups)
-    if is_logged:
-        values, places = np.log(values), np.log(places)
-    distances = np.abs(values - places[:, None])
-    has_line = distances.min(axis=0) < (0.5 if are_levels else np.inf)
-    return np.where(has_line, distances.argmin(axis=0), -1)
-
-
 def _predictors(sample: Sample) -> list[Predictor]:
     """The predictors and offsets, whose typical values are those of rows with a finite estimate."""
     stands_for = np.where(np.isinf(sample.linear), 0, sample.stands_for)
-    return [replace(p, stands_for=stands_for) for p in predictors_of(sample, with_offsets=True)]
+    every = [*predictors_of(sample, with_offsets=True), *random_slope_predictors(sample)]
+    return [replace(p, stands_for=stands_for) for p in every]

@@ -4,8 +4,10 @@ from functools import partial
 
 from leastwise.fitting.sample import Sample
 from leastwise.plots.export import as_data_uri
-from leastwise.plots.outcomes import is_generalized
-from leastwise.plots.residual_panels import family_notes, plot_residuals, usual_panels
+from leastwise.plots.outcomes import has_repeated_measures, is_generalized
+from leastwise.plots.residual_panels import chosen_panels, family_notes, plot_panels, usual_panels
+from leastwise.plots.row_residuals import are_normalized
+from leastwise.report.dependence import MOST_EFFECTS
 
 # The caption of each panel, under its name or the number that R's `plot.lm` gives it.
 _GUIDES: dict[int | str, str] = {
@@ -18,6 +20,10 @@ _GUIDES: dict[int | str, str] = {
     5: (
         "Residuals against leverage. Rows beyond any dashed contour of Cook's distance move the "
         "fit a long way."
+    ),
+    "random": (
+        "Normal Q-Q plot of a random effect, with a point for each level. Normal effects follow "
+        "the line, and a level far from it is unlike the rest."
     ),
     "binned": (
         "Binned residuals: the observed rate less the fitted one, among rows with like fitted "
@@ -49,6 +55,14 @@ _FAMILY_GUIDES: dict[int | str, str] = {
         "curve is level."
     ),
 }
+# Predicted effects are shrunk towards 0, which leaves a part of each in the residuals.
+_MIXED_GUIDES: dict[int | str, str] = {
+    1: f"{_GUIDES[1]} A gentle rise is usual when the groups have few rows."
+}
+# Where each time has its own variance, the raw residuals need not have an even spread.
+_REPEATED_GUIDES: dict[int | str, str] = {
+    1: "Residuals against fitted values. Look for a level band: a bend means a missing curve."
+}
 _QUASI_GUIDES: dict[int | str, str] = {
     2: (
         "Normal Q-Q plot. A quasi family assumes no distribution, so the points need not follow "
@@ -65,17 +79,30 @@ def residual_plots(sample: Sample) -> list[tuple[str, str]]:
     guides = _GUIDES
     if fit.family and is_generalized(fit):
         guides = guides | _FAMILY_GUIDES | (_QUASI_GUIDES if fit.family.is_quasi else {})
+    if fit.effects.random_levels:
+        guides = guides | _MIXED_GUIDES
+    if has_repeated_measures(fit):
+        guides = guides | _REPEATED_GUIDES
     return [
-        (as_data_uri(partial(plot_residuals, sample, which, style={})), guides[which])
+        (as_data_uri(partial(plot_panels, sample, [panel], style={})), guides[which])
         for which in usual_panels(sample)
+        for panel in chosen_panels(sample, which)[:MOST_EFFECTS]
     ]
 
 
 def residuals_preface(sample: Sample) -> str:
     """The sentences that stand above the panels."""
     family = sample.fit.family
+    if sample.fit.effects.random_levels:
+        return (
+            "The fitted values include the random effects, and the residuals are what those "
+            "leave. Each plot labels its three most extreme points, unusual or not."
+        )
     if not (family and is_generalized(sample.fit)):
-        return "Each plot labels its three most extreme rows, whether or not they are unusual."
+        text = "Each plot labels its three most extreme rows, whether or not they are unusual."
+        if are_normalized(sample):
+            text += " Normalized residuals are freed of the fitted correlations and variances."
+        return text
     sentences = ["A plot of single rows labels the three most extreme, unusual or not."]
     if 1 in usual_panels(sample) and not family.is_quasi:
         sentences.append(

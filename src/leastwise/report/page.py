@@ -19,20 +19,33 @@ from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample
 from leastwise.fitting.summary_text import heading_of
 from leastwise.inference.coefficients import tidy
+from leastwise.inference.compared_variances import LIKELIHOODS
 from leastwise.inference.summary import Summary
 from leastwise.plots.binned_panels import ranking_of
 from leastwise.plots.export import as_data_uri
 from leastwise.plots.fitted_line import plot_slice
 from leastwise.plots.looks import MOST_GROUPS
-from leastwise.plots.outcomes import counts_events, event_name, is_generalized
+from leastwise.plots.outcomes import (
+    counts_events,
+    event_name,
+    has_repeated_measures,
+    is_generalized,
+)
 from leastwise.plots.partial import plot_partial
 from leastwise.plots.slices import Slice
+from leastwise.report.dependence import (
+    caterpillar_plots,
+    dependence_notes,
+    random_effect_paragraphs,
+    random_pieces,
+)
 from leastwise.report.guides import residual_plots, residuals_preface
 from leastwise.report.response_words import ResponseWords, ratio_in_prose
 from leastwise.report.slope_sentences import readings, slopes_preface
 from leastwise.report.words import CoefficientSentences
 from leastwise.support.arrays import Vector
 from leastwise.support.display.number_formats import format_p_values, in_prose
+from leastwise.support.display.table import Table
 from leastwise.support.errors import visible
 
 _MOST_FIT_PLOTS = 6  # the fit is plotted against at most this many predictors
@@ -83,10 +96,13 @@ def render_report(
         equation=_equation(interpreter.words, interpreter.coefficients, _digits_needed(sample)),
         coefficients=coefficients,
         ratio=interpreter.words.ratio,
+        is_repeated=has_repeated_measures(fit),
         readings=slopes,
         slopes_preface=slopes_preface(sample, slopes),
         model_notes=_model_notes(fit),
-        error_notes=[*table.notes, *notes],
+        error_notes=[*_coefficient_notes(fit, table), *table.notes, *notes],
+        random_paragraphs=random_effect_paragraphs(fit),
+        caterpillar_plots=caterpillar_plots(fit),
         summary=summary,
         figures=_family_figures(sample) if fit.family else _headline_figures(fit),
         check=check(sample, kind) if fit.has(Has.TESTS) else None,
@@ -97,10 +113,19 @@ def render_report(
 
 
 def _headline_figures(fit: Fit) -> dict[str, float]:
-    """The two figures that say most about the fit, under their headings."""
+    """The few figures that say most about the fit, under their headings."""
+    if fit.effects.random_levels:
+        return {
+            "Marginal R²": fit.figures["marginal_r_squared"],
+            "Conditional R²": fit.figures["conditional_r_squared"],
+            "Intraclass correlation": fit.figures["icc"],
+        }
     about_zero = "" if fit.design.formula.intercept else " (about zero)"
     headings = {"r_squared": f"R²{about_zero}", "sigma": "Residual standard error"}
-    shown = [name for name in fit.figures if name not in ("adj_r_squared", "rss")][:2]
+    if has_repeated_measures(fit) and "heteroscedasticity" in fit.allows_for:
+        headings["sigma"] += " at the first time"
+    unhelpful = ("adj_r_squared", "rss", *(LIKELIHOODS if fit.is_reml else ()))
+    shown = [name for name in fit.figures if name not in unhelpful][:2]
     return {headings.get(name) or heading_of(name): fit.figures[name] for name in shown}
 
 
@@ -118,11 +143,21 @@ def _family_figures(sample: Sample) -> dict[str, float]:
 
 
 def _model_notes(fit: Fit) -> list[str]:
-    """The sentences that name a fit's family and link, and any cautions that the fit gives."""
+    """The sentences on a fit's family and link or on its groups, and any cautions that it gives."""
     if fit.family is None:
-        return []
+        return dependence_notes(fit)
     family = fit.family.name.replace("_", " ").lower()
     return [f"The family is {family}, and the link is {fit.link.name}.", *fit.notes]
+
+
+def _coefficient_notes(fit: Fit, table: Table) -> list[str]:
+    """The sentences that say whose the coefficients are, and what their degrees of freedom are."""
+    notes = []
+    if fit.effects.random_levels:
+        notes.append("Each is a fixed effect, which holds on average over the groups.")
+    if fit.effects.random_levels or (has_repeated_measures(fit) and "df" in dict(table.items())):
+        notes.append("Each interval and test has Satterthwaite's degrees of freedom (df).")
+    return notes
 
 
 def _digits_needed(sample: Sample) -> int:
@@ -168,6 +203,7 @@ def _equation(words: ResponseWords, coefficients: Vector, digits: int) -> list[s
         pieces.append(f"+ {len(known) - _LONGEST_EQUATION:,} more terms")
     pieces += [f"+ {offset.children[0]}" for offset in design.formula.offsets]
     pieces += [f"+ the effect of {effect.as_effect}" for effect in design.formula.absorbed]
+    pieces += random_pieces(words.fit)
     return [left, *(pieces or ["0"])]
 
 
@@ -202,12 +238,16 @@ def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
         draw = partial(plot_slice, view, "auto", 0.95, style={})
         bands = ", with 95% bands" if view.has_bands else ""
         text = f"The data and the fit against {x.name}{bands}."
+        if view.groupings:
+            text += " The fit and its band are those of the population, and not of any one group."
         if view.held:
             text += " Other predictors are held at their means or commonest levels."
         if view.shows_rates:
             text += " Each point is the observed rate among like rows, with its 95% interval."
         if view.points.is_adjusted and is_generalized(sample.fit):
             text += " A point is adjusted to stand to the line as it does to its own fitted value."
+        elif view.points.is_adjusted and view.groupings:
+            text += " Each point is adjusted to match, and keeps its random effects and residual."
         elif view.points.is_adjusted:
             text += " Each point is adjusted to match: it is its line's value plus its residual."
         text = " ".join([text, *view.notes(with_prediction_band=False)])

@@ -90,7 +90,8 @@ class DiagnosticMethods(ModelBase):
                 `"histogram"`, `"predictors"`, `"order"` and `"acf"`. By default 1, 2, 3 and 5.
                 A model from `glm` shows quantile residuals, and also has `"binned"`. A binomial one
                 has `"calibration"` and `"roc"` too. For a 0/1 response, the default is those three
-                with 1, 2 and 5.
+                with 1, 2 and 5. A mixed model has `"random"` in place of 5, which is a normal Q-Q
+                plot of each random effect.
             ax: Matplotlib axes to draw in, one for each panel.
             **style: `title`, `xlabel`, `ylabel`, `xlim`, `ylim`, `xscale`, `bins`, and options for
                 the points such as `marker`, `color` or `s`. One that no panel can use is an error.
@@ -116,7 +117,8 @@ class DiagnosticMethods(ModelBase):
 
         Any other predictors are held at typical values, and the points are adjusted to match. The
         plot is in the data's units, and a logged variable gets a log axis. For a 0/1 response, the
-        points are the observed rates in bins of `x`, and `bins=` limits their number.
+        points are the observed rates in bins of `x`, and `bins=` limits their number. A mixed
+        model gets the population's line, and a thin line for each group.
 
         Args:
             x: The predictor across the plot. By default, the first numeric one.
