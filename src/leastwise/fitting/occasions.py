@@ -13,6 +13,7 @@ from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.ids import Ids, Numbering
 from leastwise.design.time_steps import TimeSteps, time_steps
+from leastwise.formula.syntax import Expression
 from leastwise.support.arrays import Indices, Labels
 from leastwise.support.errors import LeastwiseError
 
@@ -64,6 +65,7 @@ class Occasions:
                 "Give numbers or dates or, for equal steps in the order of its levels, "
                 f'time="as.numeric(factor({time}))".'
             )
+        _require_no_coded_months(self.times.labels.real, time if self._clock is None else None)
         found = time_steps(self.times.labels.real.astype(float), self._clock, time)
         return TimeSteps(found.counts[self.times.codes], found.step)
 
@@ -97,3 +99,20 @@ class Occasions:
             "time. If its ids recur in different groups, write "
             f'unit="interaction(group, {recipe.unit})".'
         )
+
+
+def _require_no_coded_months(times: Labels, time: Expression | None) -> None:
+    """Refuse numbers such as 200112 and 200201, between which a month would count as 89 steps."""
+    if time is None or not len(times) or (times % 1).any():
+        return
+    for scale, what in ((1, "months"), (100, "dates")):
+        years, months = np.divmod(times // scale, 100)
+        is_calendar = (
+            1800 <= years.min() < years.max() <= 2200 and 1 <= months.min() < months.max() <= 12
+        )
+        if is_calendar:
+            count = f'time="12 * floor({time} / 100) + {time} %% 100"' if scale == 1 else "dates"
+            raise LeastwiseError(
+                f"{time} holds numbers such as {times[0]:.0f}, which look like {what} and are not "
+                f"evenly spaced. Give {count} instead."
+            )
