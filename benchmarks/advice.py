@@ -1,6 +1,6 @@
 """How often `check()` raises a false alarm, names a planted fault, and offers the true formula.
 
-The arguments are the number of runs in a cell, and then `lm` or `glm` for one part alone.
+The arguments are the number of runs in a cell, and then `lm`, `glm` or `lmer` for one part alone.
 """
 
 import sys
@@ -267,11 +267,72 @@ def generalized(runs):
         line(name, [share(kind in x for x in found), share(x == {kind} for x in found)])
 
 
+# Each has the random terms of a correct model. The subjects are nested in sites, and crossed with
+# items.
+STRUCTURES = {
+    "Intercepts": "(1 | subject)",
+    "Intercepts and slopes": "(time | subject)",
+    "Nested": "(1 | site / subject)",
+    "Crossed": "(1 | subject) + (1 | item)",
+}
+SHAPES = [(12, 6), (40, 5), (200, 4), (30, 30)]  # the subjects, and the rows that each starts with
+
+
+def repeated_measures(random, shape, seed, slope=0.0):
+    """A table in which `y ~ time + x + arm` and the `random` terms are true, with σ = 1.
+
+    A tenth of the rows are missing. The standard deviation of the intercepts is between 0.3 and 2.
+    `slope` is that of a random slope which the terms lack, for one standard deviation of time.
+    """
+    subjects, times = shape
+    rng = np.random.default_rng([seed, subjects, times])
+    subject, time = np.divmod(np.flatnonzero(rng.random(subjects * times) > 0.1), times)
+    x = rng.normal(size=len(time)) + rng.normal(size=subjects)[subject]
+    site, item = subject // 2, rng.integers(10, size=len(time))
+    trend = (time - time.mean()) / time.std()
+    y = 20 + trend + x / 2 + subject % 2 + rng.normal(size=len(time))
+    y += rng.uniform(0.3, 2) * rng.normal(size=subjects)[subject]
+    y += (0.5 if "time" in random else slope) * rng.normal(size=subjects)[subject] * trend
+    for name, codes in (("site", site), ("item", item)):
+        if name in random:
+            y += 0.7 * rng.normal(size=codes.max() + 1)[codes]
+    arm = np.array(["a", "b"])[subject % 2]
+    return {
+        "y": y,
+        "time": time,
+        "x": x,
+        "arm": arm,
+        "subject": subject,
+        "site": site,
+        "item": item,
+    }
+
+
+def mixed(runs):
+    def results(random, shape, slope=0.0):
+        tables = (repeated_measures(random, shape, seed, slope) for seed in range(runs))
+        checks = (lw.lmer(f"y ~ time + x + arm + {random}", table).check() for table in tables)
+        return [{finding.kind for finding in check.findings} for check in checks]
+
+    columns = [f"{subjects} × {times}" for subjects, times in SHAPES]
+    heading("Correct model: any problem", [*columns, "All"])
+    alarms = Counter()
+    for name, random in STRUCTURES.items():
+        cells = [results(random, shape) for shape in SHAPES]
+        cells.append([kinds for cell in cells for kinds in cell])
+        alarms.update(kind for kinds in cells[-1] for kind in kinds)
+        line(name, (share(map(bool, cell)) for cell in cells))
+    print("\nAlarms:", ", ".join(f"{name} {count}" for name, count in sorted(alarms.items())))
+    heading("A missing random slope is named", columns)
+    for slope in (0.25, 0.5, 1):
+        cells = (results("(1 | subject)", shape, slope) for shape in SHAPES)
+        line(f"{slope:g} σ", (share("random_slope" in kinds for kinds in x) for x in cells))
+
+
 def main(runs=200, part=""):
-    if part != "glm":
-        least_squares(int(runs))
-    if part != "lm":
-        generalized(int(runs))
+    for name, simulate in {"lm": least_squares, "glm": generalized, "lmer": mixed}.items():
+        if part in ("", name):
+            simulate(int(runs))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from leastwise.advice.examination import fitted_to
 from leastwise.advice.findings import Check, Finding
 from leastwise.advice.generalized.check import check_generalized
 from leastwise.advice.mistakes import dates_as_numbers, mistakes
+from leastwise.advice.mixed.check import check_mixed
 from leastwise.advice.panel_units import unclustered, whole_units
 from leastwise.advice.working_residuals import check_working_residuals
 from leastwise.covariance.covariance_kind import CovarianceKind
@@ -27,6 +28,8 @@ def check(sample: Sample, kind: CovarianceKind | None) -> Check:
     """Check a fit's assumptions. `kind` is the covariance in use, or None for the classical one."""
     if sample.fit.has(Has.SUMS_OF_SQUARES):
         return _check_least_squares(as_least_squares(sample.data, "check()"), sample, kind)
+    if sample.fit.effects.random_levels:
+        return check_mixed(sample)
     if sample.fit.family and not sample.fit.has(Has.ADDITIVE_ERRORS):
         return check_generalized(sample, kind)
     return check_working_residuals(sample, kind)

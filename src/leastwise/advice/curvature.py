@@ -6,8 +6,9 @@ interaction.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -59,20 +60,31 @@ class Curve:
     p_value: float
 
 
-def straightened(fitted: FittedChunk) -> tuple[list[Curve], Projection]:
-    """The curves found, clearest first, and the projection with those curves added to the model."""
+# From a curve's directions to the share of the residual sum of squares that bears on them.
+Relevance: TypeAlias = Callable[[Matrix], float]
+
+
+def straightened(
+    fitted: FittedChunk, relevance: Relevance | None = None
+) -> tuple[list[Curve], Projection]:
+    """The curves found, clearest first, and the projection with those curves added to the model.
+
+    Without a `relevance`, each curve's share is of the whole residual sum of squares.
+    """
     projection = fitted.projection
     curves: list[Curve] = []
-    while len(curves) < _MOST_CURVES and (curve := _clearest(fitted, projection)):
+    while len(curves) < _MOST_CURVES and (curve := _clearest(fitted, projection, relevance)):
         curves.append(curve)
         projection = projection.extended(curve.directions)
     return curves, projection
 
 
-def _clearest(fitted: FittedChunk, projection: Projection) -> Curve | None:
+def _clearest(
+    fitted: FittedChunk, projection: Projection, relevance: Relevance | None
+) -> Curve | None:
     """The best curve that is both significant and large enough to matter, or None."""
     probes = probes_for(fitted, projection)
-    tried = [curve for probe in probes if (curve := _test_probe(probe, fitted, projection))]
+    tried = [curve for x in probes if (curve := _test_probe(x, fitted, projection, relevance))]
     found = [
         curve
         for curve in significant(tried)
@@ -115,7 +127,9 @@ def _merit(curve: Curve) -> tuple[bool, float]:
     return curve.formula is not None, gain
 
 
-def _test_probe(probe: Probe, fitted: FittedChunk, projection: Projection) -> Curve | None:
+def _test_probe(
+    probe: Probe, fitted: FittedChunk, projection: Projection, relevance: Relevance | None
+) -> Curve | None:
     """The F test for adding a probe's columns, or None if they add nothing or cannot be tested."""
     directions = projection.new_directions(fitted.as_regressors(probe.columns))
     df = projection.df - len(directions)
@@ -125,6 +139,8 @@ def _test_probe(probe: Probe, fitted: FittedChunk, projection: Projection) -> Cu
     statistic = ratio(squares / len(directions), max(projection.rss - squares, 0) / df)
     p_value = float(f_p_value(statistic, len(directions), df))
     share = squares / projection.rss
+    if relevance:
+        share /= share + (1 - share) * relevance(directions)
     if share < LEAST_SHARE:  # it will not be chosen, so its directions need no memory
         directions = directions[:, :0]
     return Curve(probe.family, probe.variables, probe.formula, directions, squares, share, p_value)

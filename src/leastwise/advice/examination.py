@@ -25,6 +25,7 @@ from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.problem import Problem, encode
 from leastwise.formula.formula import Formula
+from leastwise.formula.syntax import Expression
 from leastwise.linalg.projection import Projection
 from leastwise.support.arrays import Mask
 from leastwise.support.errors import LeastwiseError, LeastwiseWarning
@@ -157,17 +158,22 @@ def fitted_to(design: Design, chunk: Chunk, estimator: Estimator = OLS) -> Fitte
 
 
 def refitted(
-    fitted: FittedChunk, formula: Formula, estimator: Estimator | None = None
+    fitted: FittedChunk,
+    formula: Formula,
+    estimator: Estimator | None = None,
+    unit: Expression | None = None,
+    time: Expression | None = None,
 ) -> FittedChunk:
     """Fit another formula to the same rows, with the same weights and contrasts.
 
-    The estimator is the same too, unless another is given.
+    The estimator, the unit and the time are the same too, unless others are given.
     """
     design, chunk = fitted.fit.design, fitted.chunk
     estimator = estimator or fitted.fit.estimator
     recipe = replace(
         design.recipe, formula=formula, also_complete=(), takes_outcomes=estimator.takes_outcomes
     )
+    recipe = replace(recipe, unit=unit or recipe.unit, time=time or recipe.time)
     contrasts = contrasts_for(design, formula)
     return fitted_to(learn_design(recipe, ChunkSource(chunk), contrasts), chunk, estimator)
 

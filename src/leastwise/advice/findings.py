@@ -30,6 +30,13 @@ TITLES = {
     "underdispersion": "The counts vary less than the family assumes",
     "excess_zeros": "There are too many zeros",
     "no_zeros": "The count is never zero",
+    "random_slope": "An effect differs from group to group",
+    "group_means": "A slope is not the same within groups as between them",
+    "outlying_group": "Outlying group",
+    "influential_group": "The fit depends on one group",
+    "non_normal_effects": "The random effects are not normal",
+    "few_levels": "A grouping has few levels",
+    "singular_fit": "The data cannot support all the random effects",
 }
 
 
@@ -61,6 +68,11 @@ class Offer:
         return cls(change, gain, function="update", arguments=arguments)
 
     @property
+    def is_formula(self) -> bool:
+        """Whether the offer is a formula for the model's own function, and not a whole call."""
+        return self.function == "lm" and not self.arguments
+
+    @property
     def outcome(self) -> str:
         outcome = f"when fitted, {self.gain}"
         if self.left:
@@ -68,7 +80,7 @@ class Offer:
         return outcome
 
     def __str__(self) -> str:
-        if self.function == "lm":
+        if self.is_formula:
             return self.formula
         arguments = [as_code(self.formula), *self.arguments] if self.formula else self.arguments
         owner = "fit" if self.function == "update" else "lw"
@@ -84,7 +96,9 @@ class Finding(Printable):
             `nonlinearity`, `heteroscedasticity`, `non_normality`, `autocorrelation`, `outlier`,
             `high_leverage`, `influence` or `collinearity`. A generalized linear model may also
             have `separation`, `few_events`, `not_counts`, `overdispersion`, `underdispersion`,
-            `excess_zeros` or `no_zeros`.
+            `excess_zeros` or `no_zeros`. A mixed model may have `random_slope`, `group_means`,
+            `outlying_group`, `influential_group`, `non_normal_effects`, `few_levels` or
+            `singular_fit`.
         message: The evidence, and what it does to the conclusions.
         rows: The labels of the rows involved.
         terms: The terms involved.
@@ -104,8 +118,8 @@ class Finding(Printable):
 
     @property
     def formulas(self) -> list[str]:
-        """Formulas that were fitted and reduced the problem, ready for `lm` or `update`."""
-        return [offer.formula for offer in self.offers if offer.function == "lm"]
+        """Formulas that were fitted and reduced the problem, ready for `update`."""
+        return [offer.formula for offer in self.offers if offer.is_formula]
 
     @property
     def remedy(self) -> str:

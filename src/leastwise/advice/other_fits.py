@@ -31,7 +31,7 @@ def robust_for_rows(robust: FittedChunk, suspects: Suspects) -> list[Offer]:
         f"{suspects.either('the row gets', 'they get')} almost no weight, "
         f"and {column_in_prose(fit, most_moved)} is {in_prose(values[most_moved])}"
     )
-    return [_offer(robust.fit, gain)]
+    return [as_call(robust.fit, gain)]
 
 
 def robust_for_tails(robust: FittedChunk | None, fitted: FittedChunk) -> list[Offer]:
@@ -42,7 +42,7 @@ def robust_for_tails(robust: FittedChunk | None, fitted: FittedChunk) -> list[Of
     std_errors = robust.fit.default_covariance().std_errors(np.eye(robust.fit.rank))
     share = float(np.median(std_errors)) / fitted.fit.scale
     gain = f"the standard errors are about {1 - share:.0%} smaller"
-    return [_offer(robust.fit, gain)] if share < _NOTABLE_GAIN else []
+    return [as_call(robust.fit, gain)] if share < _NOTABLE_GAIN else []
 
 
 def autoregressive(fitted: FittedChunk) -> list[Offer]:
@@ -60,7 +60,7 @@ def autoregressive(fitted: FittedChunk) -> list[Offer]:
         or rho > 0.999
     ):
         return []
-    return [_offer(fit, f"rho is {rho:.2f}, and the correlation left is {correlation_left:z.2f}")]
+    return [as_call(fit, f"rho is {rho:.2f}, and the correlation left is {correlation_left:z.2f}")]
 
 
 def logistic(fitted: FittedChunk, low: float, high: float) -> list[Offer]:
@@ -84,16 +84,16 @@ def logistic(fitted: FittedChunk, low: float, high: float) -> list[Offer]:
             gain = "the probabilities run from {} to {}".format(
                 *(in_prose(float(x), 2) for x in (after.values.min(), after.values.max()))
             )
-            return [_offer(after.fit, gain, **options)]
+            return [as_call(after.fit, gain, **options)]
     return []
 
 
-def _offer(fit: Fit, gain: str, **options: str | bool) -> Offer:
+def as_call(fit: Fit, gain: str, **options: str | bool) -> Offer:
     """An offer that is written as the call which makes `fit`, with the estimator's `options`."""
     recipe = fit.design.recipe
     arguments = [f"{name}={as_code(value)}" for name, value in options.items()]
-    for name, given in (("weights", recipe.weights), ("subset", recipe.subset)):
-        if given:
+    for name in ("unit", "time", "weights", "subset"):
+        if given := recipe.arguments[name]:
             # An array is held as a column with a name like `(weights)`, and cannot be printed.
             is_array = any(column.startswith(f"({name})") for column in given.names())
             arguments.append(f"{name}={'...' if is_array else as_code(str(given))}")

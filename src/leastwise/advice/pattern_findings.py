@@ -153,10 +153,14 @@ def autocorrelation(
         effect = _ALLOWED_FOR
     else:
         effect = _IF_CLUSTERED
+    time = data.fit.design.recipe.time
+    order = "If the rows are in order of time or place, they are not independent."
+    if time:
+        order = f"The rows were taken in order of {time}."
     message = capitalized(
         f"{proviso}each residual has a correlation of {test.correlation:.2f} with the one before "
         f"it (Durbin-Watson {test.statistic:.2f}, {p_in_prose(test.two_sided)}). "
-        f"If the rows are in order of time or place, they are not independent. {effect}"
+        f"{order} {effect}"
     )
     advice = (
         f"{'Or, for' if offers else 'For'} a series, use update(vcov=lw.NeweyWest()). For rows in "

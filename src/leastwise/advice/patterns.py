@@ -105,7 +105,11 @@ def spread_of(fitted: FittedChunk, projection: Projection) -> Spread | None:
 
 def shape_of(projection: Projection) -> Shape:
     """Measure the skewness and the tails of the standardized residuals."""
-    residuals = projection.standardized[~np.isnan(projection.standardized)]
+    return shape_of_values(projection.standardized[~np.isnan(projection.standardized)])
+
+
+def shape_of_values(residuals: Vector) -> Shape:
+    """Measure the skewness and the tails of values that should be a sample from one normal."""
     z = (residuals - residuals.mean()) / residuals.std()
     squares = z * z
     return Shape(

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.advice import pattern_findings
+from leastwise.advice import pattern_findings, within_units
 from leastwise.advice.autocorrelation import order_obstacle
 from leastwise.advice.closing_notes import BEYOND_RESIDUALS
 from leastwise.advice.collinearity import collinearity
@@ -25,12 +25,18 @@ from leastwise.advice.suspects import Suspects
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.single_clusters import orthonormal_basis
 from leastwise.design.matrix import ModelMatrix
-from leastwise.diagnostics.assumptions import bonferroni, shapiro_wilk, tests_table
+from leastwise.diagnostics.assumptions import (
+    POSSIBLE_OUTLIER,
+    bonferroni,
+    shapiro_wilk,
+    tests_table,
+)
 from leastwise.diagnostics.durbin_watson import DurbinWatson
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.problem import encode
 from leastwise.fitting.sample import Sample
 from leastwise.linalg.basics import unit_rows
 from leastwise.linalg.projection import Projection
@@ -74,7 +80,8 @@ class WorkingChunk(FittedChunk):
 def check_working_residuals(sample: Sample, kind: CovarianceKind | None) -> Check:
     """Check a fit by its working residuals. `kind` is the covariance in use, if one was chosen."""
     fit = sample.fit
-    rows = WorkingChunk(fit, sample.matrix[np.flatnonzero(sample.is_sampled)])
+    rows, has_neighbours = _rows_to_examine(sample)
+    as_fitted = rows
     overlaps = collinearity(LeastSquares(fit.linearization))
     formula = str(fit.design.formula)
     if rows.projection.df < LEAST_DF or not rows.projection.rss:
@@ -89,11 +96,14 @@ def check_working_residuals(sample: Sample, kind: CovarianceKind | None) -> Chec
     findings = [*missing_codes(sample), *dates_as_numbers(sample)]
     if curves:
         findings.append(pattern_findings.nonlinearity(found, _offers(rows, curves[0])))
-    sought = ["curvature", "interactions"]
+    sought, unchecked = ["curvature", "interactions"], []
     if fit.has(Has.ADDITIVE_ERRORS):
         findings += _about_errors(sample, rows, found, kind)
         sought.append("uneven spread")
-        if sample.is_whole:
+        if obstacle := _order_obstacle(sample, found, has_neighbours):
+            unchecked.append(f"Not checked: autocorrelation, because {obstacle}.")
+        else:
+            findings += _serial_correlation(sample, found, kind)
             sought.append("correlated errors")
         sought += [words for name, words in _TOLERABLE_KINDS.items() if name not in fit.allows_for]
     findings += overlaps
@@ -102,11 +112,25 @@ def check_working_residuals(sample: Sample, kind: CovarianceKind | None) -> Chec
     notes = [remark.message for remark in remarks]
     if not problems:
         notes.append(f"Looked for: {listing([*sought, 'collinearity'])}.")
+    notes += unchecked
     if not sample.is_whole:
-        notes.append(f"Patterns were judged on {sample}.")
-    tests = _tests(sample, rows.projection)
-    possible = possible_outliers(sample).labels
-    return Check(formula, problems, tests, possible, [*notes, BEYOND_RESIDUALS], remarks)
+        drawn = f"{rows.matrix.size:,} rows of whole units" if has_neighbours else str(sample)
+        notes.append(f"Patterns were judged on {drawn}.")
+    tests = _tests(sample, as_fitted)
+    possible = possible_outliers(sample)
+    if "heteroscedasticity" in fit.allows_for:  # a raw residual has the spread of its own time
+        sizes = np.abs(as_fitted.projection.studentized)
+        possible = Suspects.ranked(as_fitted, sizes > POSSIBLE_OUTLIER, sizes)
+    return Check(formula, problems, tests, possible.labels, [*notes, BEYOND_RESIDUALS], remarks)
+
+
+def _rows_to_examine(sample: Sample) -> tuple[WorkingChunk, bool]:
+    """The rows in which to look for patterns, and whether each has its neighbours among them."""
+    fit = sample.fit
+    needs_units = fit.design.recipe.unit and not sample.is_whole
+    if needs_units and (chunk := within_units.sampled_units(sample)) is not None:
+        return WorkingChunk(fit, encode(fit.design, fit.rows_used, chunk)), True
+    return WorkingChunk(fit, sample.matrix[np.flatnonzero(sample.is_sampled)]), sample.is_whole
 
 
 def _with_fair_correlations(rows: WorkingChunk) -> WorkingChunk:
@@ -142,7 +166,7 @@ def _offers(rows: WorkingChunk, curve: Curve) -> list[Offer]:
 def _about_errors(
     sample: Sample, rows: WorkingChunk, found: Examination, kind: CovarianceKind | None
 ) -> Iterator[Finding]:
-    """Yield the findings about uneven spread, outliers, non-normality and serial correlation.
+    """Yield the findings about uneven spread, outliers and non-normality.
 
     These apply only to a model whose errors add to its fitted values.
     """
@@ -161,9 +185,28 @@ def _about_errors(
         yield from _outliers(rows, projection)
     if shape.is_problem and not is_uneven and "non_normality" not in fit.allows_for:
         yield pattern_findings.non_normality(shape, proviso, fit.nobs, [])
-    has_order = sample.is_whole and not order_obstacle(sample, found)
-    if has_order and is_serial(test := DurbinWatson.of(projection)):
-        yield pattern_findings.autocorrelation(test, proviso, sample.data, [], kind)
+
+
+def _order_obstacle(sample: Sample, found: Examination, has_neighbours: bool) -> str | None:
+    """The reason why serial correlation is not judged, as a clause, or None if it is."""
+    recipe = sample.fit.design.recipe
+    if recipe.unit and within_units.has_free_correlations(sample.fit):
+        return "the model estimates the correlation of every pair of times"
+    if not has_neighbours:
+        return "the sampled rows are not neighbours"
+    return None if recipe.unit or recipe.time else order_obstacle(sample, found)
+
+
+def _serial_correlation(
+    sample: Sample, found: Examination, kind: CovarianceKind | None
+) -> Iterator[Finding]:
+    """Yield a finding if the decorrelated residuals of neighbours are still related."""
+    rows, projection = found.fitted, found.projection
+    assert projection is not None
+    if sample.fit.design.recipe.unit:
+        yield from within_units.correlation_left(projection, rows, found.proviso)
+    elif is_serial(test := DurbinWatson.of(within_units.in_order_of_time(projection, rows))):
+        yield pattern_findings.autocorrelation(test, found.proviso, sample.data, [], kind)
 
 
 def _outliers(rows: WorkingChunk, projection: Projection) -> Iterator[Finding]:
@@ -191,12 +234,14 @@ def _discounted_rows(sample: Sample) -> Iterator[Finding]:
         yield Finding("outlier", message, advice, rows=suspects.labels, is_remark=True)
 
 
-def _tests(sample: Sample, projection: Projection) -> Table:
+def _tests(sample: Sample, rows: WorkingChunk) -> Table:
     """The table of tests, with NaN for those that do not hold for working residuals."""
     table = tests_table(sample, None)
     results = np.array(table)
-    if sample.is_whole:
-        results[table.rows.index("durbin_watson")] = astuple(DurbinWatson.of(projection))
+    projection = rows.projection
+    if sample.is_whole and not sample.fit.design.recipe.unit:
+        in_order = within_units.in_order_of_time(projection, rows)
+        results[table.rows.index("durbin_watson")] = astuple(DurbinWatson.of(in_order))
     if sample.fit.has(Has.ADDITIVE_ERRORS) and not sample.fit.allows_for:
         results[table.rows.index("shapiro_wilk")] = shapiro_wilk(projection.residuals)
     note = "A test that is NA holds only for least squares."
