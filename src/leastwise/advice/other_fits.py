@@ -9,10 +9,12 @@ from leastwise.advice.examination import attempted, fitted_to, refitted
 from leastwise.advice.findings import Offer, as_code
 from leastwise.advice.patterns import LEAST_CORRELATION
 from leastwise.advice.suspects import Suspects, column_in_prose, sizes_of_moves
+from leastwise.data.sources.chunk import Chunk, Origin
 from leastwise.estimators.gls.estimator import GeneralizedLeastSquares
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.sample import Sample
 from leastwise.formula.parser import parse_expression
 from leastwise.support.display.number_formats import in_prose
 
@@ -45,12 +47,18 @@ def robust_for_tails(robust: FittedChunk | None, fitted: FittedChunk) -> list[Of
     return [as_call(robust.fit, gain)] if share < _NOTABLE_GAIN else []
 
 
-def autoregressive(fitted: FittedChunk) -> list[Offer]:
+def autoregressive(sample: Sample) -> list[Offer]:
     """An offer of `gls` with AR(1) errors, if that is stationary and leaves little correlation.
 
-    `fitted` must hold all the rows of the data, since sampled rows are not neighbours.
+    The sample must hold all the rows of the data, since sampled rows are not neighbours.
     """
-    series = fitted_to(fitted.fit.design, fitted.chunk, GeneralizedLeastSquares())
+    chunk = sample.chunk
+    # Under by=, the rows of the other groups are no gaps in this group's series.
+    if sample.fit.design.recipe.group:
+        own = sample.data.problem.source.own_positions()
+        if own is not None:
+            chunk = Chunk(chunk.columns, chunk.size, Origin(own.searchsorted(chunk.positions())))
+    series = fitted_to(sample.fit.design, chunk, GeneralizedLeastSquares())
     fit = series.fit
     rho = fit.figures["rho"]
     innovations = fit.decorrelated(series.weighted_residuals, series.matrix)[1:]

@@ -11,6 +11,7 @@ from leastwise.advice.findings import Finding
 from leastwise.advice.patterns import LEAST_CORRELATION, ORDER_RISK
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.excerpts import Sampling
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.occasions import Occasions
@@ -52,6 +53,18 @@ def in_order_of_time(projection: Projection, rows: FittedChunk) -> Projection:
 def has_free_correlations(fit: Fit) -> bool:
     """Whether the fit estimates the correlation of every pair of times, and so can leave none."""
     return "rho" not in fit.figures
+
+
+def has_hidden_gaps(sample: Sample) -> bool:
+    """Whether the fit counted each row's place in time among rows that a check does not hold."""
+    fit, recipe = sample.fit, sample.fit.design.recipe
+    if recipe.unit:
+        return bool(
+            recipe.subset or fit.observations.incomplete or fit.observations.used > fit.nobs
+        )
+    is_series_of_group = recipe.group and not fit.has(Has.INDEPENDENT_ROWS)
+    own = sample.data.problem.source.own_positions() if is_series_of_group else None
+    return own is not None and bool((np.diff(own) > 1).any())
 
 
 def correlation_left(projection: Projection, rows: FittedChunk, proviso: str) -> Iterator[Finding]:

@@ -192,6 +192,8 @@ def _order_obstacle(sample: Sample, found: Examination, has_neighbours: bool) ->
     recipe = sample.fit.design.recipe
     if recipe.unit and within_units.has_free_correlations(sample.fit):
         return "the model estimates the correlation of every pair of times"
+    if not recipe.time and within_units.has_hidden_gaps(sample):
+        return "without time= the gaps between the rows are not known here"
     if not has_neighbours:
         return "the sampled rows are not neighbours"
     return None if recipe.unit or recipe.time else order_obstacle(sample, found)

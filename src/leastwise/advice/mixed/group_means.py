@@ -70,6 +70,8 @@ def within_and_between(rows: Rows, proviso: str) -> Iterator[Finding]:
         f"of {name} is then its slope within levels, and the mean's is the difference."
     )
     offers = [] if is_remark else _absorbed(rows, found)
+    if is_remark:  # a note shows only the message
+        message += f" {advice}"
     terms = [found.term.term.label]
     yield Finding("group_means", message, advice, offers, terms=terms, is_remark=is_remark)
 

@@ -111,7 +111,7 @@ def about_levels(fit: Fit, rows: Rows | None, proviso: str) -> Iterator[Finding]
                     if deletion:
                         finding = replace(finding, message=f"{finding.message} {deletion[1]}")
                     yield finding
-        if rows and not outlying and effects.levels.count >= _LEAST_INFLUENCE_LEVELS:
+        if rows and fit.rank and not outlying and effects.levels.count >= _LEAST_INFLUENCE_LEVELS:
             yield from _influential(rows, rows.groupings[place], proviso)
 
 
@@ -146,9 +146,10 @@ def _unusual_effects(
     ranked = np.argsort(-np.abs(z))[: is_outlying.sum()]
     worst = ranked[0]
     names = [_level_name(effects, level) for level in known[ranked]]
+    subject = f"That of {names[0]}" if len(names) > 1 else "It"
     message = (
-        f"{capitalized(proviso + what)} of {label} {listing(names, most=MOST_NAMED)} is further from "
-        f"the others than chance explains{f'. For {names[0]} it is' if names[1:] else ':'} "
+        f"{capitalized(proviso + what)} of {label} {listing(names, most=MOST_NAMED)} is further "
+        f"from the others than chance explains. {subject} is "
         f"{in_prose(abs(effects.values[k, known[worst]]))} {'above' if z[worst] > 0 else 'below'} "
         f"the population's, or {abs(studentized[worst]):.1f} standard deviations (Bonferroni "
         f"{p_in_prose(p_values[worst])})."
@@ -198,7 +199,7 @@ def _influential(rows: Rows, grouping: Grouping, proviso: str) -> Iterator[Findi
 def _deletion(rows: Rows, grouping: Grouping, level: int) -> tuple[float, str] | None:
     """The largest move in standard errors when a level is left out, and a sentence about it."""
     fit, rest = rows.fit, rows.on(rows.chunk[grouping.ids.codes != level])
-    if rest is None or not np.array_equal(rest.fit.kept, fit.kept):
+    if rest is None or not fit.rank or not np.array_equal(rest.fit.kept, fit.kept):
         return None
     before, after = fit.estimated.values, rest.fit.estimated.values
     sizes = sizes_of_moves(fit, after - before)

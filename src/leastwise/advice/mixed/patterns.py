@@ -60,7 +60,8 @@ def _cure(rows: Rows, curves: list[Curve]) -> tuple[Rows | None, str]:
             trials.append((cost, before.fit.figures["aic"] - after.fit.figures["aic"], after))
     for _, fall, after in sorted(trials, key=lambda trial: trial[0]):
         left = after.curves
-        if not left or left[0].squares < _CURED * sum(curve.squares for curve in curves):
+        same = [curve.squares for curve in left if curve.variables == curves[0].variables]
+        if sum(same) < _CURED * curves[0].squares:
             outcome = "the pattern shrinks" if left else "the pattern goes"
             gain = f"{outcome}, and the AIC by maximum likelihood falls by {in_prose(fall)}"
             return rows.with_formula(after.formula), gain

@@ -13,7 +13,7 @@ from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 
 _LEAST_LEVELS = 100  # a grouping is thinned only if this many of its levels would be left
-_MOST_CROSSED = 600  # the levels kept of a smaller crossed grouping, whose cube sets a fit's time
+_MOST_CROSSED = 300  # the levels kept of a smaller crossed grouping, whose cube sets a fit's time
 _LARGEST_SHARE = 0.05  # a group is thinned if it would fill more of the sample than this
 _GROUP_LOTTERY = 2**58  # this offset gives each grouping draws that are unrelated to the rows'
 
