@@ -48,6 +48,8 @@ nav:
       - effects.md
       - publishing.md
       - panels.md
+      - instruments.md
+      - time.md
       - estimators.md
       - glm.md
       - mixed.md

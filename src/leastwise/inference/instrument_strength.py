@@ -114,6 +114,8 @@ def in_words(pieces: Pieces) -> str:
         return "is empty, which says that the instruments disagree with one another"
     if np.isnan(pieces).any():
         return "cannot be found, since these standard errors show nothing of some instrument"
+    if len(pieces) == 1 and np.isfinite(pieces).all():
+        return f"runs from {in_prose(pieces[0][0], 4)} to {in_prose(pieces[0][1], 4)}"
     if np.isinf(pieces[0]).all():
         return "is the whole line, so the data says nothing of this effect"
 
