@@ -121,6 +121,7 @@ class Models(Printable, Mapping[Any, LinearModel]):
         simultaneous: bool = False,
         type: str = "response",
         unseen: str = "error",
+        random: bool = True,
     ) -> Any:
         """Predict every row of `new` from the model of its own group.
 
@@ -142,6 +143,7 @@ class Models(Printable, Mapping[Any, LinearModel]):
             "simultaneous": simultaneous,
             "type": type,
             "unseen": unseen,
+            "random": random,
         }
         table = routing.predictions(self._fits, None if new is None else open_source(new), options)
         has_only_fit = table.columns == ["fit"] and type != "terms"

@@ -57,9 +57,13 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
     else:
         weights, source = per_row("weights", options["weights"], _as_in_the_fit(fits, new), ())
         options = {**options, "weights": weights}
-        columns = recipe.columns_of(
-            [*fits.formula.coded_variables, *fits.formula.offsets, *fits.formula.grouping_variables]
-        )
+        formula = fits.formula
+        variables = [*formula.predictors, *formula.offsets, *formula.absorbed_variables]
+        if options["random"]:
+            variables += formula.grouping_variables
+        if options["random"] or options["interval"] == "prediction":
+            variables += formula.random_slopes
+        columns = recipe.columns_of(variables)
         if options["interval"] == "prediction":
             weights = weights or weights_in(source, recipe)
         columns += columns_used(filter(None, [weights]), source)
