@@ -54,10 +54,10 @@ def _sequential(covariance: Covariance, term: CodedTerm) -> FTest:
         raise LeastwiseError(f"For {fit.kind}, terms have no order. Give type=2 or type=3.")
     axes = np.isin(fit.kept, term.columns)
     slope_axes = axes[fit.rank - fit.df_model :]  # `qty` has no entry for the intercept
-    # Each equation is scaled to be about one coefficient, after the earlier columns.
-    units = fit.linearization.solution.inverse.diagonal()[axes]
-    equations = Combinations(fit.qty[slope_axes] * units, np.eye(fit.rank)[axes] * units[:, None])
-    return wald_test(covariance, equations)
+    # This block of R⁻¹ gives the term's coefficients as if the later terms were left out.
+    block = fit.linearization.solution.inverse[np.ix_(axes, axes)]
+    own = Combinations(block @ fit.qty[slope_axes], block @ np.eye(fit.rank)[axes])
+    return wald_test(covariance, _one_after_another(_as_differences(term, own)))
 
 
 def _after_other_terms(covariance: Covariance, term: CodedTerm) -> FTest:
@@ -72,13 +72,14 @@ def _after_other_terms(covariance: Covariance, term: CodedTerm) -> FTest:
     relatives = [other for other in fit.design.terms if term.term.is_marginal_to(other.term)]
     own = coefficients_of(fit, [term])
     others = coefficients_of(fit, relatives)
-    if len(others.values):
-        axes, r = np.linalg.qr(others.coordinates.T)
-        slopes = np.linalg.solve(r, (own.coordinates @ axes).T).T
-        own = Combinations(
-            own.values - slopes @ others.values, own.coordinates - slopes @ others.coordinates
-        )
-    return wald_test(covariance, own)
+    if not len(others.values):
+        return wald_test(covariance, _as_differences(term, own))
+    axes, r = np.linalg.qr(others.coordinates.T)
+    slopes = np.linalg.solve(r, (own.coordinates @ axes).T).T
+    own = Combinations(
+        own.values - slopes @ others.values, own.coordinates - slopes @ others.coordinates
+    )
+    return wald_test(covariance, _one_after_another(_as_differences(term, own)))
 
 
 def _after_all_terms(covariance: Covariance, term: CodedTerm) -> FTest:
@@ -116,6 +117,20 @@ def _as_differences(term: CodedTerm, coefficients: Combinations) -> Combinations
         [x.coding()[1:] - x.coding()[0] if x in coded else np.eye(x.width) for x in term.parts]
     )
     return Combinations(differences @ coefficients.values, differences @ coefficients.coordinates)
+
+
+def _one_after_another(coefficients: Combinations) -> Combinations:
+    """Each coefficient as it would be without the later ones, which is less its regression on them.
+
+    This too restates a hypothesis without changing its F. It is the form from which lmerTest finds
+    the degrees of freedom of a term that enters the model before some others.
+    """
+    r = np.linalg.qr(coefficients.coordinates[::-1].T, mode="r")
+    regressions = (r.T / r.diagonal())[::-1, ::-1]
+    return Combinations(
+        np.linalg.solve(regressions, coefficients.values),
+        np.linalg.solve(regressions, coefficients.coordinates),
+    )
 
 
 def nested_wald_table(data: Sequence[FittedData[Fit]], covariances: Sequence[Covariance]) -> Table:
