@@ -42,19 +42,29 @@ def time_steps(times: Vector, clock: Times | None, name: object) -> TimeSteps:
                 times, unit = months.astype(float), "month"
     if len(times) < 2:
         return TimeSteps(np.zeros(len(times), np.intp), "1")
-    step = _shared_step(np.diff(times), name)
-    counts = np.rint(np.diff(times) / step).astype(np.intp)
-    if unit and float(step).is_integer():
-        return TimeSteps(np.append(0, counts.cumsum()), plural(int(step), unit))
-    return TimeSteps(
-        np.append(0, counts.cumsum()), format_number(step, 6) + (f" {unit}s" if unit else "")
-    )
+    gaps = np.diff(times)
+    if clock and not clock.is_span:
+        # The seconds since 1970 are too many for a float to hold more than their microseconds.
+        gaps = gaps.round(6)
+    step = _shared_step(gaps, name)
+    counts = np.append(0, np.rint(gaps / step).astype(np.intp).cumsum())
+    if unit is None:
+        return TimeSteps(counts, format_number(step, 6))
+    if step.is_integer():
+        return TimeSteps(counts, plural(int(step), unit))
+    return TimeSteps(counts, f"{format_number(step, 6)} {unit}s")
 
 
 def _shared_step(gaps: Vector, name: object) -> float:
     """Return the largest step of which every gap is a multiple."""
+    if not gaps.all():
+        raise LeastwiseError(
+            f"Some values of {name} are too close, for their size, to measure the gap between "
+            "them. Give the time since the first, or the number of each period."
+        )
     if not (gaps % 1).any() and gaps.max() < 2**53:
         return float(np.gcd.reduce(gaps.astype(np.int64)))
+    # The least gap is cut into ever more parts, until the gap that fits worst is whole parts too.
     multiples, parts = gaps / gaps.min(), 1
     while parts <= _MOST_PARTS:
         misses = np.abs(multiples - np.rint(multiples * parts) / parts)
