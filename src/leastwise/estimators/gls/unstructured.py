@@ -20,7 +20,7 @@ from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.reestimated import CoefficientShift
 from leastwise.estimators.reml.criterion import Criterion
 from leastwise.estimators.reml.degrees import EstimatedVariances
-from leastwise.estimators.reml.search import Deviance, Point, descended, minimum_from
+from leastwise.estimators.reml.search import Deviance, Point, lowest_minimum
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.estimator import Estimator
@@ -66,9 +66,8 @@ class UnstructuredFit(CorrelatedFit):
         occasions = Occasions.of(self.design, matrix.chunk)
         units = occasions.units.codes
         if self.design.recipe.time:
-            times = np.array(list(map(self.times.index, occasions.time_names())))[
-                occasions.times.codes
-            ]
+            places = np.array([self.times.index(name) for name in occasions.time_names()])
+            times = places[occasions.times.codes]
         else:
             times = places_within(units)
         table = np.zeros((occasions.units.count, len(self.times), *weighted.shape[:-1]))
@@ -112,6 +111,8 @@ class UnstructuredFit(CorrelatedFit):
 
 @dataclass(frozen=True, kw_only=True)
 class _ByTime(EstimatedVariances):
+    """The covariance of the coefficients, for errors that have no one variance to predict with."""
+
     def new_responses(self, found: Combinations, weights: Vector | None) -> Estimates:
         raise LeastwiseError(
             "A prediction interval needs errors of one spread, and unstructured errors have one "
@@ -130,12 +131,11 @@ def unstructured_fit(estimator: Estimator, data: FittedData[LeastSquares]) -> Un
     occasions, rows = held_rows(data)
     occasions.order()  # This refuses a repeated time.
     deviance = _UnstructuredDeviance(occasions, rows)
-    parameters, _ = descended(deviance, deviance.start)
     cause = (
-        f"There may be too few units for {len(parameters) + 1} variances and correlations, or a "
-        'time at which the response is fitted exactly. Try correlation="ar1", or lw.lmer.'
+        f"There may be too few units for {len(deviance.start) + 1} variances and correlations, or "
+        'a time at which the response is fitted exactly. Try correlation="ar1", or lw.lmer.'
     )
-    minimum = minimum_from(deviance, parameters, cause)
+    minimum = lowest_minimum(deviance, [deviance.start], cause)
     if minimum.is_flat:
         raise LeastwiseError(f"The data does not determine every correlation. {cause}")
     criterion, root = deviance.at(minimum.parameters).criterion, deviance.root(minimum.parameters)
@@ -160,6 +160,7 @@ class _UnstructuredDeviance(Deviance):
         self.nobs, shape = len(units), (occasions.units.count, count)
         self._patterns, kinds = _patterns(units, times, shape)
         self._units = np.bincount(kinds)
+        # For each pair of times, this counts the units that were measured at both.
         together = (self._patterns.T * self._units) @ self._patterns
         _require_overlap(occasions, together)
 
@@ -173,6 +174,7 @@ class _UnstructuredDeviance(Deviance):
 
         self._rows, self._columns = (each[1:] for each in np.tril_indices(count))
         self.counts = together[self._rows, self._columns].astype(float)
+        # The search starts with no correlation, and the spread of each time's residuals.
         spreads = np.sqrt(np.square(table[..., -1]).sum(axis=0) / together.diagonal())
         spreads = np.maximum(spreads, 1e-6 * spreads.max())
         self.start = np.diag(spreads / spreads[0])[self._rows, self._columns]
@@ -186,6 +188,10 @@ class _UnstructuredDeviance(Deviance):
         return np.asarray(np.abs(self.root(parameters).diagonal())[self._rows] / 2)
 
     def at(self, parameters: Vector) -> Point:
+        """With the scores U = V⁻¹A of each unit, the gradient in L is 2 Σ (V⁻¹ − U D Uᵀ) L.
+
+        D is the derivative of the deviance with respect to AᵀV⁻¹A.
+        """
         root, width = self.root(parameters), self._table.shape[2]
         covariances = _of_patterns(root @ root.T, self._patterns)
         logs = 2 * np.log(np.linalg.cholesky(covariances).diagonal(0, 1, 2)).sum(axis=1)
@@ -200,6 +206,7 @@ class _UnstructuredDeviance(Deviance):
 
 def _patterns(units: Any, times: Any, shape: tuple[int, ...]) -> tuple[Mask, Any]:
     """Return the distinct sets of times at which units were measured, and the set of each unit."""
+    # A unit's times are the binary digits of one number.
     found = Ids.of_numbers(np.bincount(units, 2.0**times, shape[0]))
     return (found.labels.astype(int)[:, None] >> np.arange(shape[1])) % 2 == 1, found.codes
 
@@ -214,9 +221,8 @@ def _require_few_times(occasions: Occasions, width: int) -> None:
     if not 1 < count <= most or occasions.units.count * count * width > limits.REPEATED_CELLS:
         raise LeastwiseError(
             f"Unstructured errors need from 2 to {most} distinct times that the units share, and "
-            "at "
-            f"most {limits.REPEATED_CELLS:,} units × times × columns. There are {count:,} times. "
-            'Give the planned visit as time=, or use correlation="ar1" or lw.lmer.'
+            f"at most {limits.REPEATED_CELLS:,} units × times × columns. There are {count:,} "
+            'times. Give the planned visit as time=, or use correlation="ar1" or lw.lmer.'
         )
 
 

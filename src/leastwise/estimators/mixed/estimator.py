@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.estimators.mixed.calls import SimplerCalls
 from leastwise.estimators.mixed.effects import FactorEffects
 from leastwise.estimators.mixed.factors import random_factors
 from leastwise.estimators.mixed.identification import require_identified, require_sensible
@@ -66,7 +67,7 @@ class LinearMixed(Estimator):
         products, pairs = standardized(start, factors, own, between)
         del own, between  # With millions of levels, they are much of the memory.
         nobs = start.solution.count
-        require_identified(products, pairs, nobs)
+        require_identified(products, pairs, nobs, SimplerCalls(problem.design.recipe, self.reml))
 
         deviance = MixedDeviance(products, pairs, nobs, self.reml)
         minimum = deviance.minimum()

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from leastwise.estimators.mixed.calls import SimplerCalls
 from leastwise.estimators.mixed.elimination import summed_outer
 from leastwise.estimators.mixed.factors import RandomFactor
-from leastwise.formula.formula import Formula
-from leastwise.formula.random_terms import RandomTerm
-from leastwise.formula.syntax import Literal
 from leastwise.support import limits
 from leastwise.support.arrays import Matrix
 from leastwise.support.errors import LeastwiseError, listing, plural
@@ -71,35 +69,39 @@ def require_independent_columns(factor: RandomFactor, squares: Matrix, columns: 
 
 
 def require_identified(
-    factors: Sequence["LevelProducts"], pairs: Mapping[tuple[int, int], "PairProducts"], nobs: int
+    factors: Sequence["LevelProducts"],
+    pairs: Mapping[tuple[int, int], "PairProducts"],
+    nobs: int,
+    calls: SimplerCalls,
 ) -> None:
     """Refuse a grouping that cannot be told from the residuals, the fixed effects or another."""
     for each in factors:
-        factor, formula = each.factor, each.factor.design.formula
-        without = _advice(formula, factor.terms)
+        factor = each.factor
         if each.count == 1:
             raise LeastwiseError(
                 f"{factor.label} has only one level in these rows, and a variance between levels "
-                f"needs at least two. {without}"
+                f"needs at least two. Use {calls.without(*factor.terms)}."
             )
         if each.count == nobs:
             raise LeastwiseError(
                 f"Each level of {factor.label} has just one row, so its effects cannot be told "
-                f"from the residuals. {without}"
+                f"from the residuals. Use {calls.without(*factor.terms)}."
             )
+        # This is the mean square of what least squares on X leaves of the columns of Z.
         fixed = each.with_model[:, :-1]
         unexplained = (each.own.sum(axis=2) - summed_outer(fixed, fixed)) / nobs
         for term, block in zip(factor.terms, factor.blocks, strict=True):
             if (effects := each.count * (block.stop - block.start)) >= nobs:
                 raise LeastwiseError(
                     f"{term} has {effects:,} random effects for {nobs:,} rows, so they cannot be "
-                    f"told from the residuals. Use fewer slopes, as in (1 | {factor.label})."
+                    f"told from the residuals. Use fewer slopes, as in "
+                    f"{calls.with_fewer_slopes(term, 0)}."
                 )
             if np.linalg.eigvalsh(unexplained[block, block])[0] < 1e-9:
                 raise LeastwiseError(
                     f"The fixed effects already give each level of {factor.label} its own value of "
                     f"an effect in {term}, so no variation is left for it. Make that effect either "
-                    "fixed or random, and not both."
+                    f"fixed or random, and not both. To keep it fixed, use {calls.without(term)}."
                 )
     for (j, k), pair in pairs.items():
         first, second = factors[j].factor, factors[k].factor
@@ -107,15 +109,5 @@ def require_identified(
         if is_same and set(first.names) & set(second.names):
             raise LeastwiseError(
                 f"{listing([first.label, second.label])} put the rows in the same groups, so their "
-                f"variances cannot be told apart. {_advice(first.design.formula, second.terms)}"
+                f"variances cannot be told apart. Use {calls.without(*second.terms)}."
             )
-
-
-def call_with(formula: Formula, terms: Sequence[RandomTerm]) -> str:
-    """Return the call that fits the formula with these random terms, which may be none."""
-    function = "lw.lmer" if terms else "lw.lm"
-    return f"{function}({Literal(str(formula.with_random(terms)))}, data)"
-
-
-def _advice(formula: Formula, dropped: Sequence[RandomTerm]) -> str:
-    return f"Use {call_with(formula, [x for x in formula.random if x not in dropped])}."

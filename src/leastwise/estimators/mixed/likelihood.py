@@ -14,7 +14,7 @@ from leastwise.estimators.mixed.elimination import Solved, summed_outer
 from leastwise.estimators.mixed.nested import NestedFactors
 from leastwise.estimators.mixed.products import LevelProducts, PairProducts
 from leastwise.estimators.reml.criterion import Criterion
-from leastwise.estimators.reml.search import Deviance, Minimum, Point, descended, minimum_from
+from leastwise.estimators.reml.search import Deviance, Minimum, Point, lowest_minimum
 from leastwise.support.arrays import Matrix, Vector
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # A standard deviation is 0 if it is less than this share of the noise in a level's own estimate.
 _NEGLIGIBLE = 1e-3
+# If a grouping has at most this many levels, about 1 likelihood in 50 has several peaks.
+_FEW_LEVELS = 15
 
 
 class MixedDeviance(Deviance):
@@ -36,6 +38,7 @@ class MixedDeviance(Deviance):
     ) -> None:
         self.factors, self.nobs, self.is_restricted = factors, nobs, is_restricted
         self.problem: NestedFactors | CrossedFactors
+        # The factors are nested if each level meets just one level of every factor with fewer.
         if all(len(pair.first) == factors[k].count for (k, _), pair in pairs.items()):
             self.problem = NestedFactors(factors, pairs)
         else:
@@ -75,7 +78,11 @@ class MixedDeviance(Deviance):
         return Point(criterion, 2 * (costs - gains)[self._is_free], variances)
 
     def _gradient_parts(self, roots: Sequence[Matrix]) -> tuple[Criterion, Matrix, Matrix]:
-        """Return the criterion, and the two terms whose difference is half its gradient."""
+        """Return the criterion, and the two terms whose difference is half its gradient.
+
+        The costs Σ ZᵀV⁻¹Z Λ are what larger variances add to log |V|. The gains Σ U D Uᵀ Λ are what
+        they take off the rest of the deviance, by explaining more of the response.
+        """
         solved, criterion = self.solved(roots)
         slope = criterion.slope
         costs, gains = np.zeros((2, *self._is_free.shape))
@@ -90,13 +97,43 @@ class MixedDeviance(Deviance):
         return np.asarray(spreads[self._rows] / 2)
 
     def minimum(self) -> Minimum:
-        parameters, _ = descended(self, self._uncorrelated(self._rough_spreads()))
-        return minimum_from(
+        spreads = self._rough_spreads()
+        starts = [self._uncorrelated(spreads)]
+        if self._deserves_more_starts:
+            starts += self._distant_starts(np.maximum(spreads, self._noise))
+        return lowest_minimum(
             self,
-            parameters,
+            starts,
             "The random effects may leave next to no residual variation. Is the response constant "
             "within the groups?",
         )
+
+    @property
+    def _deserves_more_starts(self) -> bool:
+        """Say whether the likelihood may well have several peaks, and is quick to search."""
+        effects = sum(each.width * each.count for each in self.factors)
+        columns = self.factors[0].with_model.shape[1]
+        is_quick = effects <= 300 and columns <= 50 and len(self._noise) <= 8
+        return is_quick and self.factors[-1].count <= _FEW_LEVELS
+
+    def _distant_starts(self, spreads: Vector) -> list[Vector]:
+        """Return starts that each explain the differences between the levels in another way.
+
+        Every effect is large; or one is large and the rest are small; or the effects of each term
+        have a correlation near 1, or near −1.
+        """
+        large, small = 3 * spreads, self._noise / 4
+        starts = [self._uncorrelated(10 * spreads)]
+        for is_chosen in np.eye(len(spreads), dtype=bool):
+            starts.append(self._uncorrelated(np.where(is_chosen, large, small)))
+        starts.append(self._uncorrelated(small))
+        on_diagonal = self._rows == self._columns
+        if not on_diagonal.all():
+            in_first_column = self._columns == self._is_free.argmax(axis=1)[self._rows]
+            for sign in (1, -1):
+                column = np.where(on_diagonal, 1, sign) * large[self._rows]
+                starts.append(np.where(in_first_column, column, self._uncorrelated(small)))
+        return starts
 
     def _uncorrelated(self, spreads: Vector) -> Vector:
         return np.diag(spreads)[self._is_free]

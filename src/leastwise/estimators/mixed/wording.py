@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from leastwise.estimators.mixed.calls import SimplerCalls
 from leastwise.estimators.mixed.effects import FactorEffects
-from leastwise.estimators.mixed.identification import call_with
 from leastwise.fitting.arguments import as_given
 from leastwise.fitting.summary_text import DIGITS, SummaryText, deleted_rows_lines
 from leastwise.formula.random_terms import RandomTerm
@@ -106,26 +106,23 @@ def _boundary_notes(fit: "MixedFit") -> list[str]:
 
 
 def _boundary_note(fit: "MixedFit", each: FactorEffects, term: RandomTerm, block: slice) -> str:
-    formula, names, group = fit.design.formula, each.factor.names[block], each.factor.label
-    others = [x for x in formula.random if x != term]
+    names, group = each.factor.names[block], each.factor.label
+    calls = SimplerCalls(fit.design.recipe, fit.estimator.reml)
     if not each.root[block, block].any():
         return (
             f"The variance of {term} is estimated as 0: the levels of {group} differ no more than "
             "chance would make them. The estimates stand, and are those of "
-            f"{call_with(formula, others)}. Keep the term if the design of the study calls for it."
+            f"{calls.without(term)}. Keep the term if the design of the study calls for it."
         )
     if len(names) == 2:
         sign = np.sign(each.covariance[block, block][0, 1])
         finding = f"have a correlation of {sign:+.0f}"
     else:
         finding = "are so correlated that one follows from the others"
-    simpler = replace(
-        term, intercept=term.intercept or len(term.slopes) == 1, slopes=term.slopes[:-1]
-    )
     return (
         f"The random effects {listing(names)} of {group} {finding}, which usually means that the "
         "data cannot support them all. The fixed effects can still be used. A simpler model is "
-        f"{call_with(formula, [simpler if x == term else x for x in formula.random])}."
+        f"{calls.with_fewer_slopes(term, len(term.slopes) - 1)}."
     )
 
 

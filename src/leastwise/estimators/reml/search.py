@@ -9,6 +9,7 @@ variance of 0 is an ordinary stationary point.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,7 +69,23 @@ class Minimum:
     is_flat: bool  # This says whether the deviance is level in some direction.
 
 
-def descended(deviance: Deviance, start: Vector) -> tuple[Vector, float]:
+def lowest_minimum(deviance: Deviance, starts: Sequence[Vector], likely_cause: str) -> Minimum:
+    """Return the best minimum that the `starts` lead to, or an error that ends with `likely_cause`.
+
+    A descent that ends at no minimum is passed over. With very few rows the deviance can fall
+    without end as σ goes to 0, which gives no estimate.
+    """
+    descents = [_descended(deviance, start) for start in starts]
+    # The first start is preferred among equals, so that rounding does not choose between them.
+    first = descents[0][1]
+    descents.sort(key=lambda descent: descent[1] if descent[1] < first - _SETTLED / 2 else first)
+    for parameters, _ in descents:
+        if minimum := _minimum_near(deviance, parameters):
+            return minimum
+    raise LeastwiseError(f"The search for the variances did not converge. {likely_cause}")
+
+
+def _descended(deviance: Deviance, start: Vector) -> tuple[Vector, float]:
     """Return the parameters at which BFGS stops, and the deviance there."""
     from scipy.optimize import minimize
 
@@ -91,8 +108,8 @@ def descended(deviance: Deviance, start: Vector) -> tuple[Vector, float]:
     return start + found.x * units, float(found.fun * most)
 
 
-def minimum_from(deviance: Deviance, parameters: Vector, likely_cause: str) -> Minimum:
-    """Return the minimum near `parameters`, or raise an error that ends with `likely_cause`."""
+def _minimum_near(deviance: Deviance, parameters: Vector) -> Minimum | None:
+    """Return the minimum near `parameters`, or None if the Hessian confirms none."""
     for _ in range(_ROUNDS):
         try:
             around = _Surroundings(deviance, parameters)
@@ -100,6 +117,7 @@ def minimum_from(deviance: Deviance, parameters: Vector, likely_cause: str) -> M
             break
         curvatures, axes = np.linalg.eigh(around.hessian)
         is_curved = curvatures > _FLAT
+        # Times their transpose, these give the inverse Hessian, and so Newton's step.
         roots = axes[:, is_curved] / np.sqrt(curvatures[is_curved])
         slopes = around.gradient @ roots
         parameters = parameters - around.units * (roots @ slopes)
@@ -111,8 +129,8 @@ def minimum_from(deviance: Deviance, parameters: Vector, likely_cause: str) -> M
             by_scale = around.estimates * math.sqrt(2 / around.df)
             changes = np.vstack([by_scale, math.sqrt(2) * roots.T @ around.jacobian])
             return Minimum(parameters, changes, not is_curved.all())
-        parameters, _ = descended(deviance, parameters)
-    raise LeastwiseError(f"The search for the variances did not converge. {likely_cause}")
+        parameters, _ = _descended(deviance, parameters)
+    return None
 
 
 class _Surroundings:
