@@ -125,7 +125,7 @@ def _one_after_another(coefficients: Combinations) -> Combinations:
     This too restates a hypothesis without changing its F. It is the form from which lmerTest finds
     the degrees of freedom of a term that enters the model before some others.
     """
-    r = np.linalg.qr(coefficients.coordinates[::-1].T, mode="r")
+    r = np.linalg.qr(coefficients.coordinates[::-1].T).R
     regressions = (r.T / r.diagonal())[::-1, ::-1]
     return Combinations(
         np.linalg.solve(regressions, coefficients.values),

@@ -90,6 +90,7 @@ def wald_table(covariance: Covariance, tests: Mapping[str, FTest], title: Sequen
         headings |= CHI_SQUARED_HEADINGS
         statistic = statistic * df
     elif covariance.df_method:
+        columns["df_residual"] = np.where(df == 0, np.nan, df_residual)  # Nothing is tested.
         headings |= {"df": "NumDF", "df_residual": "DenDF", "statistic": "F value"}
     else:
         rows.append("Residuals")

@@ -226,6 +226,11 @@ def test_estimate_hypothesis_slopes_and_pairwise_agree():
     close([pairs[name][0] for name in columns[:3]], [low[name][0] for name in columns[:3]], 1e-7)
 
 
+def test_an_aliased_term_has_no_denominator_df():
+    table = lw.lmer("y ~ u + I(2 * u) + x + (1 | class)", TABLE).anova(type=2)
+    assert np.isnan(table["df_residual"]).tolist() == [True, True, False]
+
+
 def test_likelihood_ratios(sleep, fit):
     plain, simpler = lw.lm("Reaction ~ Days", sleep), fit.update("~ Days + (1 | Subject)")
     likelihoods = [x.update(reml=False).log_likelihood for x in (simpler, fit)]
