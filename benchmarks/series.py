@@ -24,13 +24,13 @@ def beside_fixest(work, table, formula, factor, folder, **keys):
         return lw.lm(formula, table.clone(), **keys).tidy()
 
     ours = best_time(tidy, 4)
-    theirs, *answers = (
-        run_r(f"""suppressMessages(library(fixest)); t <- c(); {r_frame(table, folder)}
-        while (length(t) < 5 && sum(t) < 4) t <- c(t, system.time(found <- coeftable(feols({formula},
-            d, panel.id = {"~ worker + year" if keys else "NULL"}, vcov = 'iid', nthreads = 2,
-            notes = FALSE)))[['elapsed']])
+    ids = "~ worker + year" if keys else "NULL"
+    theirs, *answers = run_r(f"""suppressMessages(library(fixest)); t <- c()
+        {r_frame(table, folder)}
+        while (length(t) < 5 && sum(t) < 4) t <- c(t, system.time(found <- coeftable(feols(
+            {formula}, d, panel.id = {ids}, vcov = 'iid', nthreads = 2, notes = FALSE
+        )))[['elapsed']])
         cat(min(t), sprintf('%.15g', found[, 1:2]))""")
-    )
     found = tidy()
     np.testing.assert_allclose([*found["estimate"], *found["std_error"]], answers, 1e-5, 1e-9)
     at_least(work, min(ours, best_time(tidy, 4)), theirs, factor, "fixest")

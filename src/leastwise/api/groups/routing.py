@@ -58,8 +58,12 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
         weights, source = per_row("weights", options["weights"], _as_in_the_fit(fits, new), ())
         options = {**options, "weights": weights}
         formula = fits.formula
-        of_effects = [*formula.grouping_variables, *formula.random_slopes]
-        columns = recipe.columns_of([*formula.predictors, *formula.offsets, *of_effects])
+        variables = [*formula.predictors, *formula.offsets, *formula.absorbed_variables]
+        if options["random"]:
+            variables += formula.grouping_variables
+        if options["random"] or options["interval"] == "prediction":
+            variables += formula.random_slopes
+        columns = recipe.columns_of(variables)
         if options["interval"] == "prediction":
             weights = weights or weights_in(source, recipe)
         columns += columns_used(filter(None, [weights]), source)
