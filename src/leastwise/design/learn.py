@@ -13,6 +13,7 @@ from leastwise.design.contrasts import MOST_POLYNOMIAL_LEVELS, Contrasted, Contr
 from leastwise.design.design import Design, find_factor
 from leastwise.design.evaluate import evaluate
 from leastwise.design.level_pass import LevelPass, checked_levels
+from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Basis, Learned, Operand
 from leastwise.design.outcomes import checked_outcome_levels
 from leastwise.design.recipe import Recipe
@@ -23,12 +24,18 @@ from leastwise.support.arrays import Vector
 from leastwise.support.errors import LeastwiseError
 
 
-def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) -> Design:
+def learn_design(
+    recipe: Recipe,
+    source: Source,
+    contrasts: Contrasts = None,
+    count_levels: Callable[[LevelPass, Design], list[LevelCounts]] | None = None,
+) -> Design:
     """Return the design of a recipe, with its statistics, levels and contrasts.
 
     The subset's statistics come first, from all the rows. The variables' statistics follow, from
     the rows of the subset, and one that depends on another needs a further pass. The levels of
-    factors are counted in the complete rows, during one of those passes if possible.
+    factors are counted in the complete rows, during one of those passes if possible. If they need a
+    pass of their own, `count_levels` may make it, given a draft of the design that lacks them.
     """
     schema = source.schema(recipe.columns)
     clocks = {name: x for name, x in schema.columns.items() if isinstance(x, Times)}
@@ -47,20 +54,25 @@ def learn_design(recipe: Recipe, source: Source, contrasts: Contrasts = None) ->
 
     possible = recipe.possible_factors
     kinds = dict(zip(possible, evaluate(possible, schema, recipe.learned), strict=True))
+    coded = recipe.formula.coded_variables
+    column_kinds = {name: kind_of(column) for name, column in schema.columns.items()}
+    zones = {name: x.zone for name, x in clocks.items() if x.zone}
     if counts is None and (level_pass := LevelPass.of(recipe, kinds, recipe.variables)):
-        counts = source.reduce(level_pass.count, merge_each, recipe.columns)
+        if count_levels:
+            drafted = {v: _variable(v, kinds[v], ("a", "b")) for v in coded}
+            drafted = {v: replace(x, contrast="treatment") for v, x in drafted.items()}
+            counts = count_levels(level_pass, Design(recipe, drafted, column_kinds, zones))
+        else:
+            counts = source.reduce(level_pass.count, merge_each, recipe.columns)
     levels = {
         each.variable: checked_levels(each, kinds[each.variable], recipe, source)
         for each in counts or []
     }
-    coded = recipe.formula.coded_variables
     variables = {v: _variable(v, kinds[v], levels.get(v, ())) for v in coded}
     response, outcomes = recipe.formula.response, tuple[str, ...]()
     if response and recipe.takes_outcomes:
         outcomes = checked_outcome_levels(response, levels.get(response, ()))
 
-    column_kinds = {name: kind_of(column) for name, column in schema.columns.items()}
-    zones = {name: x.zone for name, x in clocks.items() if x.zone}
     if clocks:
         _require_clear_time_units(recipe.variables, schema, recipe.learned)
         _require_clear_time_units(filter(None, [recipe.subset]), schema, recipe.learned_for_subset)

@@ -31,8 +31,13 @@ def shared_columns(design: Design, other: Design) -> list[int] | None:
     return columns
 
 
-def recoding_matrix(design: Design, other: Design) -> Matrix | None:
-    """Return M with `[1, X_other, y] = [1, X, y] @ M`, or None if the terms alone show none."""
+def recoding_matrix(
+    design: Design, other: Design, terms: Sequence[CodedTerm] | None = None
+) -> Matrix | None:
+    """Return M with `[1, X_other, y] = [1, X, y] @ M`, or None if the terms alone show none.
+
+    `terms` may stand in for the other design's own, with other codings of the same columns.
+    """
     # Each pure term is taken from the first term of the design that spans it.
     holders = {
         pure: (term.columns, term.parts)
@@ -43,7 +48,7 @@ def recoding_matrix(design: Design, other: Design) -> Matrix | None:
     contrasted = {v.text: Part(variable) for v, variable in design.variables.items()}
     matrix = np.zeros((design.width + 2, other.width + 2))
     matrix[0, 0] = matrix[-1, -1] = 1
-    for term in other.terms:
+    for term in other.terms if terms is None else terms:
         mixtures = {part.label: _mixture(part, contrasted[part.label]) for part in term.parts}
         # A part that has a share of the constant also yields the pure terms without that part.
         with_constant = [label for label, mixture in mixtures.items() if mixture[0].any()]

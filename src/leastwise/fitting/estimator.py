@@ -14,10 +14,12 @@ from leastwise.design.contrasts import Contrasts
 from leastwise.design.learn import learn_design
 from leastwise.design.recipe import Recipe
 from leastwise.design.stray_cells import retry_on_stray_cells
+from leastwise.fitting.first_pass import problem_of
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
+from leastwise.fitting.quartiles import expect_quartiles
 from leastwise.formula.formula import Formula, parse_formula
 from leastwise.formula.parser import parse_sides
 from leastwise.formula.syntax import Chain, Expression, Group, Literal, is_call
@@ -95,8 +97,18 @@ class Estimator(ABC):
             raise LeastwiseError("Fit one response at a time, without cbind().")
 
         def fitted(source: Source) -> FittedData[Fit]:
-            design = learn_design(recipe, source, contrasts)
-            return FittedData(self.fit(Problem(design, source)), source)
+            if self.starts_from_least_squares(recipe.formula) and not source.in_memory:
+                problem = problem_of(recipe, source, contrasts)
+            else:
+                problem = Problem(
+                    learn_design(recipe, source, contrasts), source, keeps_sample=True
+                )
+            data = FittedData(self.fit(problem), source)
+            if samples := data.fit.observations.sample:
+                rows = samples.pop().joined()
+                if data.fit.shows_residuals:
+                    expect_quartiles(data, rows)
+            return data
 
         return retry_on_stray_cells(source.with_codes(recipe.codes), fitted)
 
@@ -150,6 +162,10 @@ class Estimator(ABC):
 
     # The methods below are shortcuts for estimators that need only the triangle of the rows. Any
     # other estimator is fitted afresh to the rows of each group, response or fold.
+
+    def starts_from_least_squares(self, formula: Formula) -> bool:
+        """Return whether `fit` begins with `Linearization.of` the problem that it is given."""
+        return self.fits_triangles(formula)
 
     def shares_passes(self, formula: Formula) -> bool:
         """Return whether one pass can fit all the groups and responses, from their triangles."""

@@ -24,6 +24,7 @@ from leastwise.fitting.group_effects import EffectsOfNewRows
 from leastwise.fitting.large_factor import LargeFactor
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.links import IDENTITY, LOG, Link
+from leastwise.fitting.riders import Riders
 from leastwise.fitting.summary_text import SummaryText, deleted_rows_lines, heading_of
 from leastwise.formula.syntax import is_call
 from leastwise.linalg.basics import column_norms
@@ -83,6 +84,7 @@ class Fit:
         self.design = linearization.design
         self.observations = linearization.observations
         self.effects = linearization.effects
+        self.riders = Riders()
         self._solution = solution or linearization.solution
         self.kept = self._solution.kept
         self.aliased = self._solution.aliased

@@ -212,13 +212,17 @@ class FittedData(Generic[AnyFit]):
         """
         if columns:  # The audit covers only the model's own columns.
             self.problem.source.require_unchanged()
-        result, audit = self.problem.source.reduce(
-            self._audited(task, any_order),
-            lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
-            *self._columns_and_chunk_rows(columns, is_dense),
-        )
-        self._require_unchanged(audit)
-        return result
+
+        def audited(task: Callable[[FittedChunk], Any], merge: Callable[[Any, Any], Any]) -> Any:
+            result, audit = self.problem.source.reduce(
+                self._audited(task, any_order),
+                lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
+                *self._columns_and_chunk_rows(columns, is_dense),
+            )
+            self._require_unchanged(audit)
+            return result
+
+        return self.fit.riders.along_with(task, merge, audited)
 
     def map(
         self, task: Callable[[FittedChunk], T], *, is_dense: bool = True, any_order: bool = False

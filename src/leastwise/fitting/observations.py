@@ -10,6 +10,8 @@ import numpy as np
 
 from leastwise.data.sources.columns import numbers_in
 from leastwise.data.sources.row_order import OrderChecksum
+from leastwise.data.sources.source import merge_each
+from leastwise.data.sources.spaced_rows import SpacedRows
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.fitting.extents import Extents
@@ -86,6 +88,10 @@ class Observations:
     # The predictors' ranges are recorded only for a stream. In memory they are found when needed.
     extents: Extents = field(default_factory=Extents)
 
+    # If the problem asks for them, this holds some spaced rows until `Estimator.fit_recipe` takes
+    # them out, so that no finished fit keeps a row.
+    sample: list[SpacedRows] = field(default_factory=list)
+
     @classmethod
     def of(cls, matrix: ModelMatrix, covariates: Sequence[str], with_order: bool) -> "Observations":
         """Return the record of one chunk, with the typical values of the named `covariates`."""
@@ -124,4 +130,5 @@ class Observations:
             {name: c.merge(other.covariates[name]) for name, c in self.covariates.items()},
             self.order and other.order and self.order.merge(other.order),
             self.extents.merge(other.extents),
+            merge_each(self.sample, other.sample),
         )

@@ -15,6 +15,8 @@ from leastwise.design.matrix import ModelMatrix
 
 if TYPE_CHECKING:
     from leastwise.fitting.fit import Fit
+    from leastwise.fitting.observations import Observations
+    from leastwise.linalg.triangle import Triangle
 
 # An estimator may change the rows before it solves, for example by reweighting them.
 RowTransform: TypeAlias = Callable[[ModelMatrix], ModelMatrix]
@@ -31,6 +33,9 @@ class Problem:
     transform: RowTransform | None = None
     # An estimator that iterates may start from this fit to much the same rows.
     start: "Fit | None" = None
+    keeps_sample: bool = False  # This asks the first pass to put a sample in its `Observations`.
+    # If the pass that found the design's levels also reduced the rows, this is its result.
+    reduced: "tuple[Observations, Triangle] | None" = None
 
     @property
     def encoder(self) -> Encoder:

@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import CHUNK_ROWS, Source, merge_each
+from leastwise.data.sources.spaced_rows import SpacedRows
 from leastwise.design.design import Design
 from leastwise.design.level_pass import no_rows_error
 from leastwise.design.matrix import ModelMatrix
@@ -30,10 +31,12 @@ _SMALLEST_RESPONSE = 1e-130
 
 def weighted_solve(problem: Problem) -> tuple[Observations, Triangle, Solution]:
     """Return the record of a problem's rows, their triangle, and its least-squares solution."""
+    if problem.reduced and not problem.transform:
+        return problem.reduced[0], *solved(problem, *problem.reduced)
     design = problem.design
     source = problem.source
     encode = problem.encoder
-    note = observation_recorder(design, source)
+    note = observation_recorder(design, source, problem.keeps_sample)
 
     def reduced(chunk: Chunk) -> tuple[Observations, Triangle]:
         matrix, triangle = reduce_chunk(design, encode, chunk)
@@ -76,7 +79,9 @@ def require_rows(problem: Problem, observations: Observations, count: int) -> No
     raise no_rows_error(problem.design.recipe, problem.source)
 
 
-def observation_recorder(design: Design, source: Source) -> Callable[[ModelMatrix], Observations]:
+def observation_recorder(
+    design: Design, source: Source, keeps_sample: bool = False
+) -> Callable[[ModelMatrix], Observations]:
     """Return the function that records the `Observations` of each chunk in the fitting pass.
 
     The function may be sent to a cluster, and so must not hold the source.
@@ -87,7 +92,10 @@ def observation_recorder(design: Design, source: Source) -> Callable[[ModelMatri
 
     def note(matrix: ModelMatrix) -> Observations:
         noted = Observations.of(matrix, covariates, with_order)
-        return noted if in_memory else replace(noted, extents=Extents.of(design, matrix))
+        if in_memory:
+            return noted
+        sample = [SpacedRows.of(matrix.chunk)] if keeps_sample else []
+        return replace(noted, extents=Extents.of(design, matrix), sample=sample)
 
     return note
 

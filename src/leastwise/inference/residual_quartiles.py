@@ -1,13 +1,11 @@
 """The residuals, as a summary shows them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leastwise.data.sources.quantiles import Sketch, quantiles
-from leastwise.data.sources.source import T
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
-from leastwise.support.arrays import Vector
+from leastwise.fitting.quartiles import residual_quartiles
 
 QUARTILE_NAMES = ("Min", "1Q", "Median", "3Q", "Max")
 FEW_DF = 5  # with at most this many residual degrees of freedom, R lists every residual
@@ -30,7 +28,6 @@ class ResidualSummary:
 
 def summarise_residuals(data: FittedData[Fit]) -> ResidualSummary:
     """The residuals for a summary: their quartiles, all of them if df is small, or none at 0 df."""
-    in_memory = data.problem.source.in_memory
     if not data.fit.df_residual:
         return ResidualSummary([], [])
     if data.fit.df_residual <= FEW_DF:
@@ -39,11 +36,4 @@ def summarise_residuals(data: FittedData[Fit]) -> ResidualSummary:
         )
         return ResidualSummary(list(map(str, names.labels)), values.tolist(), names.is_labelled)
 
-    def one_pass(task: Callable[[Vector], T], merge: Callable[[T, T], T]) -> T:
-        return data.reduce(
-            lambda fitted: task(fitted.weighted_residuals), merge, is_dense=False, any_order=True
-        )
-
-    sketch = one_pass(lambda residuals: Sketch.of(residuals, in_memory), Sketch.merge)
-    quartiles = quantiles(sketch, [0, 0.25, 0.5, 0.75, 1], one_pass)
-    return ResidualSummary(QUARTILE_NAMES, quartiles.tolist())
+    return ResidualSummary(QUARTILE_NAMES, residual_quartiles(data).tolist())

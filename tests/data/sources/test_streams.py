@@ -23,7 +23,7 @@ def test_files_give_the_in_memory_answer(folder, in_memory, pattern):
     ("formula", "passes"),
     [
         ("y ~ x * log(z) + I(x > 5) + poly(z, 2, raw = TRUE)", 1),
-        ("y ~ x + g * h", 2),
+        ("y ~ x + g * h", 1),
         ("y ~ poly(x, 3) + scale(w) + ns(z, 4) + g", 2),
         ("y ~ I((x - mean(x)) / sd(z))", 2),
         ("y ~ poly(scale(x), 2)", 3),

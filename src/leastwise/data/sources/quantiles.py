@@ -1,8 +1,8 @@
 """This module finds exact quantiles of any number of values, in bounded memory.
 
-A first pass keeps a sketch, which is simply every value while there are few. Past its capacity
-the sketch still brackets each quantile, and a second pass counts the values in the brackets.
-The sketch is that of Manku, Rajagopalan and Lindsay (1998).
+Each quantile is first bracketed, and a pass then tallies the values within the brackets. A sketch
+gives brackets that are certain, but takes a pass of its own. It is simply every value while there
+are few, and then that of Manku, Rajagopalan and Lindsay (1998). A sample gives likely brackets.
 """
 
 import itertools
@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from leastwise.support.arrays import Indices, Vector
+from leastwise.support.arrays import Indices, Matrix, Vector
 
 # Called with a task and a merge, a value pass runs the task on each chunk's values, and returns the
 # merged results.
@@ -74,41 +74,81 @@ class Sketch:
 
 def quantiles(sketch: Sketch, probabilities: Sequence[float], second_pass: ValuePass) -> Vector:
     """Return R's default quantiles (type 7). `second_pass` runs only if the sketch was thinned."""
-    positions = (sketch.count - 1) * np.asarray(probabilities, float)
-    ranks = np.concatenate([np.floor(positions), np.ceil(positions)]).astype(np.intp)
-    if sketch.rank_error:
-        below, above = _order_statistics(sketch, ranks, second_pass).reshape(2, -1)
-    else:
-        below, above = np.sort(sketch.tiers[0])[ranks].reshape(2, -1)
-    share = positions % 1
-    return np.where(below == above, below, (1 - share) * below + share * above)
-
-
-def _order_statistics(sketch: Sketch, ranks: Indices, second_pass: ValuePass) -> Vector:
-    """Return the exact value at each rank, by tallying the values between the sketch's bounds."""
-    lows, highs = (sketch.at_ranks(ranks + side * sketch.rank_error) for side in (-1, 1))
-
-    def tally(values: Vector) -> list[_Bracket]:
-        ordered = np.sort(values)
-        spans = zip(ordered.searchsorted(lows), ordered.searchsorted(highs, "right"), strict=True)
-        return [_Bracket(int(a), *np.unique(ordered[a:b], return_counts=True)) for a, b in spans]
-
-    brackets = second_pass(tally, lambda first, second: list(map(_Bracket.merge, first, second)))
-    return np.array(list(map(_Bracket.at_rank, brackets, ranks)))
+    ranks = _ranks(sketch.count, probabilities)
+    if not sketch.rank_error:
+        return _interpolated(np.sort(sketch.tiers[0])[ranks], sketch.count, probabilities)
+    lows, highs = (
+        sketch.at_ranks(x + side * sketch.rank_error)
+        for x, side in zip(ranks, (-1, 1), strict=True)
+    )
+    found = second_pass(Brackets(probabilities, lows, highs).tally, Tally.merge).quantiles()
+    assert found is not None
+    return np.asarray(found)
 
 
 @dataclass(frozen=True)
-class _Bracket:
-    """A bracket tallies the values between the lower and the upper bound for one rank."""
+class Brackets:
+    """A lower and an upper bound on the quantile at each of some probabilities."""
 
-    below: int  # the number of values under the lower bound
-    values: Vector  # distinct, so that ties take no room
-    counts: Indices
+    probabilities: Sequence[float]
+    lows: Vector
+    highs: Vector
 
-    def merge(self, other: "_Bracket") -> "_Bracket":
-        values, place = np.unique(np.concatenate([self.values, other.values]), return_inverse=True)
-        counts = np.bincount(place, np.concatenate([self.counts, other.counts])).astype(np.intp)
-        return _Bracket(self.below + other.below, values, counts)
+    @classmethod
+    def from_sample(cls, sample: Vector, probabilities: Sequence[float]) -> "Brackets":
+        """Return brackets that a random sample misses only about once in 100,000 times."""
+        shares, count = np.asarray(probabilities, float), len(sample)
+        margins = 4.5 * np.sqrt(count * shares * (1 - shares)) + 2
+        padded = np.concatenate([[-np.inf], np.sort(sample), [np.inf]])
+        ends = ((count * shares + side * margins).clip(0, count + 1) for side in (-1, 1))
+        return cls(probabilities, *(padded[np.rint(end).astype(np.intp)] for end in ends))
 
-    def at_rank(self, rank: int) -> float:
-        return float(self.values[np.searchsorted(self.below + self.counts.cumsum(), rank, "right")])
+    def tally(self, values: Vector) -> "Tally":
+        below, within = [], []
+        for low, high in zip(self.lows, self.highs, strict=True):
+            is_above = values >= low
+            below.append(len(values) - np.count_nonzero(is_above))
+            within.append([np.unique(values[is_above & (values <= high)], return_counts=True)])
+        return Tally(self.probabilities, len(values), np.array(below), within)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """For each bracket, the number of values below it, and those within it.
+
+    Each chunk lists its distinct values with their counts, so that ties take no room.
+    """
+
+    probabilities: Sequence[float]
+    count: int
+    below: Indices
+    within: list[list[tuple[Vector, Indices]]]
+
+    def merge(self, other: "Tally") -> "Tally":
+        within = [a + b for a, b in zip(self.within, other.within, strict=True)]
+        return Tally(self.probabilities, self.count + other.count, self.below + other.below, within)
+
+    def quantiles(self) -> Vector | None:
+        """Return the exact quantiles, or None if any lies outside its bracket."""
+        found = []
+        ranks = _ranks(self.count, self.probabilities).T - self.below[:, None]
+        for own_ranks, parts in zip(ranks, self.within, strict=True):
+            values, counts = map(np.concatenate, zip(*parts, strict=True))
+            if own_ranks[0] < 0 or own_ranks[1] >= counts.sum():
+                return None
+            order = values.argsort()
+            found.append(values[order[counts[order].cumsum().searchsorted(own_ranks, "right")]])
+        return _interpolated(np.transpose(found), self.count, self.probabilities)
+
+
+def _ranks(count: int, probabilities: Sequence[float]) -> Indices:
+    """Return two rows: the ranks, from 0, just below and just above each quantile."""
+    positions = (count - 1) * np.asarray(probabilities, float)
+    return np.array([np.floor(positions), np.ceil(positions)], np.intp)
+
+
+def _interpolated(neighbours: Matrix, count: int, probabilities: Sequence[float]) -> Vector:
+    """Return each quantile, given the values at its two `_ranks`."""
+    below, above = neighbours
+    share = (count - 1) * np.asarray(probabilities, float) % 1
+    return np.asarray(np.where(below == above, below, (1 - share) * below + share * above))

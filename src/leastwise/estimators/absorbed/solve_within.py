@@ -59,7 +59,7 @@ def absorbed_solve(problem: Problem, is_quiet: bool = False) -> Linearization:
             "goes before the |."
         )
     panel.require_room()
-    observations_of = observation_recorder(design, source)
+    observations_of = observation_recorder(design, source, problem.keeps_sample)
     sums_of = partial(panel_sums, panel.shift, panel.sizes, panel.count)
     observations, *sums = panel.reduce(lambda x: [observations_of(x), *sums_of(x)], merge_each)
     found = WithinRegression.of(panel, panel.shift, sums)

@@ -11,6 +11,7 @@ from leastwise.estimators.reestimated import least_squares_start
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
+from leastwise.formula.formula import Formula
 from leastwise.support.errors import LeastwiseError, require_choice
 
 _FITS = {"ar1": autoregressive_fit, "unstructured": unstructured_fit}
@@ -34,6 +35,9 @@ class GeneralizedLeastSquares(Estimator):
     @property
     def label(self) -> str:
         return "GLS" if self.correlation == "ar1" else "GLS, unstructured"
+
+    def starts_from_least_squares(self, formula: Formula) -> bool:
+        return True
 
     def fit(self, problem: Problem) -> CorrelatedFit:
         start = least_squares_start(problem, "no errors whose correlation could be estimated")

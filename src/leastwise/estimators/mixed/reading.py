@@ -70,7 +70,7 @@ def read_rows(
     slopes again or, for a pair, the constant and slopes of the second factor.
     """
     design, source, encode = problem.design, problem.source, problem.encoder
-    note = observation_recorder(design, source)
+    note = observation_recorder(design, source, problem.keeps_sample)
 
     @np.errstate(all="ignore")  # Overflow shows in the result, where it can be named.
     def summed(chunk: Chunk) -> list[Any]:

@@ -30,6 +30,7 @@ from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.summary_text import SummaryText
+from leastwise.formula.formula import Formula
 from leastwise.linalg.basics import unit_rows
 from leastwise.linalg.factored import products
 from leastwise.linalg.projection import FULL_LEVERAGE
@@ -65,6 +66,9 @@ class RobustRegression(Estimator):
     @property
     def loss(self) -> Huber | Bisquare:
         return EFFICIENT if self.method == "mm" else HUBER
+
+    def starts_from_least_squares(self, formula: Formula) -> bool:
+        return True
 
     def fit(self, problem: Problem) -> "RobustFit":
         start = least_squares_start(problem, "no wild rows to discount")

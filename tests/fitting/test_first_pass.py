@@ -1,0 +1,109 @@
+"""A stream's levels are found in the pass that fits, and its quartiles in the pass after."""
+
+import itertools
+import pickle
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import Pieces, close
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import leastwise as lw
+from leastwise.data.sources.quantiles import Brackets
+
+FORMULAS = [
+    "y ~ x + g",
+    "y ~ 0 + g + x",
+    "y ~ x * g + h",
+    "y ~ g * h",
+    "y ~ g:h",
+    "y ~ g / x",
+    "y ~ C(g, sum) * x + C(h, helmert)",
+    "y ~ x:z + x:g",
+    "y ~ h:g + x:g:h",
+    "y ~ factor(k) * x + I(z > 0)",
+    "y ~ ordered(k) + relevel(factor(g), ref='c')",
+    "y ~ cut(z, c(-9, -1, 0, 1, 9)) + offset(x)",
+]
+
+
+def table(rows=400, seed=0):
+    rng = np.random.default_rng(seed)
+    numbers = {name: rng.normal(size=rows) for name in "xzy"}
+    return pl.DataFrame(numbers).with_columns(
+        g=pl.Series(rng.choice(list("abcd"), rows, p=[0.05, 0.45, 0.3, 0.2])),
+        h=pl.Series(rng.choice(["u", "v", "w"], rows)).scatter([3, 50], None),
+        k=rng.choice([2, 10, 33], rows),
+        w=rng.choice([0, 1, 2.5], rows),
+        firm=rng.integers(40, size=rows),
+    )
+
+
+def pieces(frame, cuts):
+    ends = [0, *sorted(cuts), frame.height]
+    return Pieces(*(frame[start:end] for start, end in itertools.pairwise(ends)))
+
+
+@settings(max_examples=60)
+@given(
+    formula=st.sampled_from(FORMULAS),
+    order=st.sampled_from(["x", "g", "h", "k", "w"]),
+    is_descending=st.booleans(),
+    cuts=st.lists(st.integers(0, 400), max_size=6),
+    options=st.sampled_from([{}, {"weights": "w"}, {"subset": "x > -1"}]),
+)
+def test_any_division_of_the_rows_gives_one_fit(formula, order, is_descending, cuts, options):
+    frame = table().sort(order, descending=is_descending)
+    fit, expected = lw.lm(formula, pieces(frame, cuts), **options), lw.lm(formula, frame, **options)
+    assert str(fit.summary()) == str(expected.summary())
+    close(fit.anova()["Sum Sq"], expected.anova()["Sum Sq"], 1e-8, 1e-10)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x * g + h"])
+@pytest.mark.parametrize("vcov", [None, "HC3", lw.Cluster("firm")])
+def test_a_summary_takes_two_passes(formula, vcov):
+    frame = table(5000).sort("g")
+    source = pieces(frame, [1000, 1000, 3000])
+    fit = lw.lm(formula, source)
+    assert source.passes == 1
+    assert str(fit.summary(vcov=vcov)) == str(lw.lm(formula, frame).summary(vcov=vcov))
+    assert source.passes == 2
+
+
+def test_quartiles_are_exact_when_the_sample_is_not_typical():
+    # The sample takes every 37th row, and these are all far above the rest.
+    frame = table(37 * 200).with_columns(pl.col("y") + pl.Series(np.tile([50] + 36 * [0], 200)))
+    source = pieces(frame, [3700])
+    assert str(lw.lm("y ~ x", source).summary()) == str(lw.lm("y ~ x", frame).summary())
+    assert source.passes == 3
+
+
+@given(st.lists(st.integers(-5, 5), min_size=1, max_size=60), st.integers(0, 60))
+def test_a_tally_gives_exact_quantiles(values, cut):
+    values, shares = np.array(values, float), [0, 0.25, 0.5, 0.75, 1]
+    brackets = Brackets.from_sample(values, shares)
+    found = brackets.tally(values[:cut]).merge(brackets.tally(values[cut:])).quantiles()
+    close(found, np.quantile(values, shares))
+
+
+@pytest.mark.parametrize(
+    "fitted",
+    [
+        lambda data: lw.lm("y ~ x + g", data),
+        lambda data: lw.lm("y ~ x | firm", data),
+        lambda data: lw.rlm("y ~ x + g", data),
+        lambda data: lw.gls("y ~ x + g", data),
+        lambda data: lw.lasso("y ~ x + g", data, penalty=0.01),
+        lambda data: lw.glm("k ~ x + g", data, family="poisson"),
+        lambda data: lw.lmer("y ~ x + (1 | firm)", data),
+        lambda data: lw.ivreg("y ~ x | z", data),
+    ],
+)
+def test_a_pickle_holds_none_of_the_sample(fitted, tmp_path):
+    frame = table()
+    frame.write_parquet(tmp_path / "rows.parquet")
+    pickled = pickle.dumps(fitted(tmp_path / "rows.parquet"))
+    assert b"SpacedRows" not in pickled
+    assert frame["x"].to_numpy()[[0, 37]].tobytes() not in pickled
