@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leastwise as lw
+from leastwise.fitting.sample import Sample
 from leastwise.linalg import conjugate_gradient, crosstab, fixed_effect_solver
 
 
@@ -261,3 +262,14 @@ def test_check_finds_a_curve_that_the_effects_would_drown():
     assert lw.lm("y ~ x + z | unit", table).check().findings[0].formulas == [
         "y ~ x + z + x:z | unit"
     ]
+
+
+def test_repeated_sweeps_remove_nearly_all_of_two_unbalanced_effects():
+    rng = np.random.default_rng(0)
+    firm = rng.integers(10, size=400)
+    year = np.where(rng.random(400) < 0.6, firm, rng.integers(10, size=400))
+    table = {"firm": firm, "year": year, "x": rng.normal(size=400), "y": rng.normal(size=400)}
+    rows = Sample(lw.lm("y ~ x | firm + year", table)._data)
+    explained = np.array([firm - 2.0 * year])  # an exact projection would leave none of this
+    left = rows.fit.effects.swept(explained, rows.matrix)
+    assert np.linalg.norm(left) < 0.1 * np.linalg.norm(explained - explained.mean())

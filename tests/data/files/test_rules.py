@@ -78,6 +78,20 @@ def test_totals_are_found_by_arithmetic(tmp_path, monkeypatch, count, place):
     assert lw.lm("y ~ x", lw.scan(path, keep_totals=True)).nobs > count
 
 
+@pytest.mark.parametrize("seed", [3, 15, 16, 20])
+def test_one_amount_in_several_units_does_not_multiply_the_evidence_of_a_total(tmp_path, seed):
+    """In these tables, one area is by chance near the sum of a run of others, in every unit."""
+    acres = np.random.default_rng(seed).lognormal(3, 1, 30).round(1)
+    areas = {
+        "acres": acres,
+        "hectares": (acres * 0.404686).round(2),
+        "square_feet": (acres * 43_560).round(),
+        "square_metres": (acres * 4046.86).round(),
+    }
+    pl.DataFrame(areas).write_csv(path := tmp_path / "farms.csv")
+    close(lw.read(path)["acres"], acres)
+
+
 @pytest.mark.parametrize(
     ("text", "names", "height"),
     [
