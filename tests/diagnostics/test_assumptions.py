@@ -84,3 +84,20 @@ def test_reset_is_the_same_for_any_scale_of_weights(mtcars, unit):
     fit = lw.lm("mpg ~ wt + hp + disp + factor(cyl)", mtcars, weights=f"qsec * {unit}")
     tests = fit.check().tests
     close([tests["reset", "statistic"], tests["reset", "p_value"]], [3.5618, 0.0442], atol=5e-5)
+
+
+def test_the_outlier_test_is_the_t_test_of_a_dummy_times_the_number_of_rows():
+    table = {"x": np.arange(8), "y": [0.1, 1.2, 1.9, 6.0, 4.2, 4.8, 6.1, 7.0]}
+    dummy = lw.lm("y ~ x + I(x == 3)", table).tidy()
+    found = np.asarray(lw.lm("y ~ x", table).check().tests)[4]
+    close(found, [dummy["statistic"][-1], 8 * dummy["p_value"][-1]])
+
+
+def test_the_rows_of_a_sample_stand_for_all_the_rows(monkeypatch):
+    monkeypatch.setattr(sample, "MOST_ROWS", 4_000)
+    rng = np.random.default_rng(0)
+    fit = lw.lm("y ~ x", {"x": rng.normal(size=20_000), "y": rng.normal(size=20_000)})
+    rows = sample.Sample(fit._data)
+    assert rows.is_extreme.any() and not rows.is_whole
+    close(rows.stands_for[rows.is_extreme], 1)
+    close(rows.stands_for.sum(), 20_000)

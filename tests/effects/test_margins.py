@@ -64,3 +64,11 @@ def test_the_report_gives_no_such_slope(panel, tmp_path):
 def test_a_numerical_slope_survives_an_aliased_column(panel):
     plain, doubled = (lw.lm(f"y ~ {terms}", panel) for terms in ("poly(x, 3)", "x + poly(x, 3)"))
     close(doubled.slopes("x", by="arm"), plain.slopes("x", by="arm"), 1e-6)
+
+
+def test_an_explained_margin_of_two_variables_is_not_zero(panel):
+    """The effects of `cell` explain treat:post, though they explain neither of its variables."""
+    table = panel.with_columns(cell=pl.col("treat") * pl.col("post"))
+    fit = lw.lm("y ~ treat:post:x | cell", table)
+    slopes = fit.slopes(["x", "treat", "post"])["estimate"]
+    close(slopes, [fit.coef[0] / 4, np.nan, np.nan])

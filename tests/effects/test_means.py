@@ -73,3 +73,12 @@ def test_conditions_on_one_column_make_one_factor(mtcars, tmp_path):
     refused(
         lambda: lw.lm("mpg ~ interaction(cyl, am) + am:wt + factor(vs)", mtcars).means("vs"), "cyl"
     )
+
+
+@pytest.mark.parametrize("adjust", ["tukey", "dunnett"])
+def test_far_in_the_tail_no_adjustment_is_harsher_than_bonferronis(adjust):
+    group = np.arange(3000) % 3
+    y = np.random.default_rng(0).normal(size=3000) + np.array([0, 0.5, 1.4])[group]
+    pairs = lw.lm("y ~ factor(g)", {"y": y, "g": group}).pairwise("g", adjust=adjust)
+    unadjusted = 2 * stats.t.sf(np.abs(pairs["statistic"]), 2997)
+    assert (pairs["p_value"] <= len(pairs) * unadjusted * (1 + 1e-12)).all()

@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from conftest import COURSE
 from helpers import Pieces, close, refused
+from scipy import stats
 
 import leastwise as lw
 
@@ -86,3 +87,15 @@ def test_terms_are_rs(mtcars, name, formula, weights):
         close(parts, want["parts"], 1e-8)
         assert parts.notes[0].endswith(f" {want['constant']:.7g}.")
     refused(lambda: fit.predict(type="terms", interval="confidence"), "no interval")
+
+
+def test_the_simultaneous_band_is_working_and_hotellings(mtcars):
+    x, y, new = mtcars["wt"].to_numpy(), mtcars["mpg"].to_numpy(), np.array([2.0, 3.0, 5.0])
+    line = stats.linregress(x, y)
+    means = line.intercept + line.slope * new
+    std_errors = line.stderr * np.sqrt(x.var() + (new - x.mean()) ** 2)
+    margins = np.sqrt(2 * stats.f.ppf(0.9, 2, 30)) * std_errors
+    band = lw.lm("mpg ~ wt", mtcars).predict(
+        {"wt": new}, "confidence", level=0.9, simultaneous=True
+    )
+    close(band, np.column_stack([means, means - margins, means + margins]))

@@ -63,3 +63,10 @@ def test_a_stream_gives_the_same_in_two_passes(mixed):
 def test_what_has_no_slope(mtcars):
     fit = lw.lm("mpg ~ wt + hp", mtcars)
     refused(lambda: fit.slopes("qsec"), "no predictor 'qsec'")
+
+
+def test_a_column_that_is_0_or_1_in_only_some_chunks_has_a_slope():
+    x = np.array([0.0, 1, 1, 0, 2, 3, 5, 4])
+    table = pl.DataFrame({"x": x, "y": x**2})
+    fit = lw.lm("y ~ I(x^2)", Pieces(table[:4], table[4:]))
+    close(fit.slopes("x")["estimate"], [2 * x.mean()], 1e-6)  # the change from 0 to 1 would be 1

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import leastwise as lw
+from leastwise.estimators.robust import reweighting
 
 ANSWERS = json.loads((Path(__file__).parents[1] / "oracle" / "estimators.json").read_text())
 ESTIMATORS = {
@@ -161,3 +162,13 @@ def test_two_rows_that_disagree_give_their_level_no_test():
 def test_a_scale_of_zero_is_an_error():
     table = {"x": np.arange(20), "y": np.append(np.zeros(15), np.arange(1, 6) ** 2)}
     refused(lambda: lw.rlm("y ~ x", table), "fit exactly")
+
+
+def test_newtons_steps_do_not_leap_past_the_minimum_that_reweighting_reaches(monkeypatch):
+    """Each resample starts from the whole fit, and one here has a second minimum further off."""
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=30)
+    table = {"x": x, "y": x + rng.standard_t(2, 30)}
+    quick = lw.rlm("y ~ x", table, vcov=lw.Bootstrap(20, 7)).vcov()
+    monkeypatch.setattr(reweighting, "_FLATTEST", np.inf)  # no step of Newton's is then trusted
+    close(quick, lw.rlm("y ~ x", table, vcov=lw.Bootstrap(20, 7)).vcov(), 1e-4)

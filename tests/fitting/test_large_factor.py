@@ -77,3 +77,10 @@ def test_other_estimators_in_chunks_long_and_short(table, estimator, monkeypatch
 def test_box_cox_is_the_same_with_a_mean_for_each_level(table):
     powers = [lw.lm(formula, table).boxcox().power for formula in ("y ~ f", "y ~ 0 + f")]
     assert powers[0] == pytest.approx(powers[1], abs=1e-3)
+
+
+def test_a_slope_for_each_level_is_not_taken_for_a_large_factor(table):
+    rows = table.filter(pl.col("f") != "f60").drop_nans()
+    fit = lw.lm("y ~ x:f", rows)
+    q = np.linalg.qr(np.asarray(lw.model_matrix("y ~ x:f", rows))).Q
+    np.testing.assert_allclose(fit.influence()["hat"], np.square(q).sum(axis=1), rtol=1e-7)

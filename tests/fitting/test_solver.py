@@ -237,3 +237,16 @@ def test_every_scale_free_answer_survives_extreme_units(mixed, x_unit, y_unit):
 @pytest.mark.parametrize("formula", ["I(y * 1e-170) ~ x", "y ~ I(x * 1e-305)"])
 def test_units_too_small_to_work_with_are_named(mixed, formula):
     refused(lambda: lw.lm(formula, mixed), "too small", "units")
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1, 1e100])
+def test_an_exact_fit_is_told_from_a_close_one_in_any_units(unit):
+    x, noise = np.random.default_rng(0).normal(size=(2, 50))
+    line = unit * (0.1 + x / 3)
+    assert lw.lm("y ~ x", {"x": x, "y": line}).rss == 0
+    assert lw.lm("y ~ x", {"x": x, "y": line + 1e-12 * unit * noise}).rss > 0
+
+
+def test_the_note_names_a_column_with_a_tiny_part_and_none_with_only_rounding(mtcars):
+    notes = lw.lm("mpg ~ wt + hp + qsec + I(wt / 3 + qsec / 1e9)", mtcars).summary().notes
+    assert "linear combination of wt and qsec." in notes[0]

@@ -110,3 +110,13 @@ def test_a_wide_model_with_few_clusters_is_saved_in_brief(tmp_path):
     assert path.stat().st_size < 1e6 and str(lw.load(path).summary()) == str(fit.summary())
     close(lw.load(path).tidy(), fit.tidy())
     refused(lambda: lw.load(path).estimate("factor(f)1 - factor(f)2"), "update(data=")
+
+
+def test_a_model_saved_in_brief_tests_one_coefficient_but_refuses_two(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = {"y": rng.normal(size=2400), "f": np.arange(2400) % 120}
+    fit = lw.lm("y ~ 0 + factor(f)", rows, vcov=lw.Cluster(rng.integers(20, size=2400)))
+    fit.save(path := tmp_path / "model.json")
+    loaded = lw.load(path)
+    close(loaded.hypothesis("factor(f)1 = 0").p_value, fit.tidy()["factor(f)1", "p_value"], 1e-7)
+    refused(lambda: loaded.hypothesis("factor(f)1 = 0", "factor(f)2 = 0"), "update(data=")

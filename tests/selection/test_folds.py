@@ -107,6 +107,14 @@ def test_the_future_never_predicts_the_past(mixed):
     close(make(dated).cross_validate(time="day").rmse, want)
 
 
+def test_an_estimator_that_is_refitted_also_learns_only_from_the_past(mixed):
+    def make(rows):
+        return lw.rlm("y ~ x + z", rows, method="huber")
+
+    want, _ = by_hand(make, mixed.drop_nulls(), np.arange(588) // 147, first=1, in_order=True)
+    close(make(mixed).cross_validate(3, time=True).rmse, want, 1e-7)
+
+
 @pytest.mark.filterwarnings("ignore:The prediction is NaN")
 @pytest.mark.parametrize("contrast", ["treatment", "sum"])
 def test_a_lone_level_is_left_out_and_counted(mtcars, contrast):

@@ -5,6 +5,7 @@ import pytest
 from helpers import close, refused
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import leastwise as lw
 
@@ -116,3 +117,20 @@ def test_forward_with_more_columns_than_rows(mtcars):
     fit = lw.lm("mpg ~ .^2", mtcars)
     assert fit.step("forward", "bic").terms[0] == "wt"
     refused(fit.step, "forward")
+
+
+def test_of_terms_that_add_nothing_the_last_is_dropped_first():
+    fit = lw.lm("y ~ a + b + I(a + b)", draw(0))
+    chosen = fit.step("backward", "p", leave=0.999)
+    assert chosen.terms == ["a", "b"]
+
+
+def test_a_search_of_a_glm_divides_by_the_estimated_dispersion(mtcars):
+    """With the gaussian family, each p-value is that of the F test between two linear models."""
+    chosen = lw.glm("mpg ~ wt + factor(gear)", mtcars, family="gaussian").step(
+        "backward", "p", leave=1e-4
+    )
+    small, large = (lw.lm(formula, mtcars) for formula in ("mpg ~ wt", "mpg ~ wt + factor(gear)"))
+    statistic = (small.rss - large.rss) / 2 / large.sigma**2
+    assert chosen.steps.rows == ["<start>", "- factor(gear)"]
+    close(chosen.steps["p_value"][1], stats.f.sf(statistic, 2, 28))

@@ -15,6 +15,7 @@ from glm_helpers import (
     glm_with_separation,
 )
 from helpers import close, refused, trimmed
+from scipy import optimize, stats
 from scipy.special import rel_entr
 from sklearn import metrics
 
@@ -302,3 +303,26 @@ def test_an_interval_across_the_pole_of_the_inverse_link_is_unbounded():
 def test_tiny_rates_are_not_taken_for_counts_of_zero():
     with pytest.warns(lw.LeastwiseWarning, match="which no poisson count can be"):
         lw.glm("y ~ x", {"x": [1, 2, 3, 4], "y": [1e-5, 3e-5, 2e-5, 6e-5]}, family="poisson")
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize(("rows", "bias"), [(2, "100%"), (5, "25%")])
+def test_the_bias_of_a_logit_with_small_levels_is_stated(rows, bias):
+    """With 2 rows a level, the estimate tends to twice the truth (Andersen, 1973)."""
+    level, place = np.divmod(np.arange(100 * rows), rows)
+    table = {"y": place % 2, "x": np.random.default_rng(0).normal(size=len(level)), "id": level}
+    notes = " ".join(lw.glm("y ~ x | id", table, family="binomial").summary().notes)
+    assert f"about {rows} rows for each id" in notes and f"by roughly {bias}," in notes
+
+
+def test_a_profile_limit_is_found_where_newtons_whole_steps_overshoot(mtcars):
+    fit = lw.glm("am ~ wt + hp", mtcars, family="binomial")
+    lower = np.asarray(fit.confint(level=0.9999))[1, 0]
+    y, wt, hp = (mtcars[name].to_numpy() for name in ("am", "wt", "hp"))
+
+    def deviance(b):
+        linear = b[0] + lower * wt + b[1] * hp / 100
+        return 2 * np.sum(np.logaddexp(0, linear) - y * linear)
+
+    least = optimize.minimize(deviance, [0, 0]).fun
+    close(least - fit.deviance, stats.chi2.ppf(0.9999, 1), 1e-5)
