@@ -14,7 +14,7 @@ from leastwise.fitting.fitted import FittedData
 from leastwise.support.errors import LeastwiseError
 
 # With fewer clusters than this, CR1's intervals are too short, and the default is CR2.
-_FEW_FOR_CR1 = 30
+FEW_FOR_CR1 = 30
 # With fewer clusters than this, a summary that shows CR1 advises CR2.
 _DOUBTFUL_FOR_CR1 = 50
 
@@ -71,6 +71,6 @@ class Cluster(ClusteredKind):
             return cr1(fit, ways, sums, advises_cr2=False)
         hat = HatColumns.of(fit, ways, sums.nested)
         can_be_cr2 = not hat.obstacle(count)
-        if can_be_cr2 and self.kind is None and count < _FEW_FOR_CR1:
+        if can_be_cr2 and self.kind is None and count < FEW_FOR_CR1:
             return cr2(fit, ways, hat)
         return cr1(fit, ways, sums, advises_cr2=can_be_cr2)

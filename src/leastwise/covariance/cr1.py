@@ -157,7 +157,7 @@ def cr1(fit: Fit, ways: ClusterVariables, sums: ClusterScores, advises_cr2: bool
     fewest = min(counts)
     # As in fixest, absorbed effects that are nested in the clusters do not count towards p.
     df = fit.df_residual + fit.effects.parameters_of(sums.nested)
-    correction = fewest / (fewest - 1) * (fit.nobs - 1) / max(df, 1)
+    correction: float = cr1_correction(fewest, fit.nobs, max(df, 1))
 
     def meat_of(*crossed: Ids) -> Matrix:
         """Return the meat for the clusters that are the intersections of some ways."""
@@ -194,6 +194,11 @@ def cr1(fit: Fit, ways: ClusterVariables, sums: ClusterScores, advises_cr2: bool
         by=ways.as_text,
         advises_cr2=advises_cr2,
     )
+
+
+def cr1_correction(clusters: int, nobs: Any, df: Any) -> Any:
+    """Return G/(G − 1) × (n − 1)/(n − p), for one model or for an array of them."""
+    return clusters / (clusters - 1) * (nobs - 1) / df
 
 
 def _repair(meat: Matrix, one_way: list[Matrix], unseen: Unseen) -> Matrix | None:

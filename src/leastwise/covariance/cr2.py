@@ -217,12 +217,16 @@ def cr2(fit: Fit, ways: ClusterVariables, hat: HatColumns) -> BiasReduced:
     return BiasReduced(
         fit,
         rows.count - 1,
-        f"CR2, clustered by {text}, with Satterthwaite's degrees of freedom",
+        cr2_description(text),
         meat=meat,
         unseen=unseen,
         by=ways.as_text,
         satterthwaite=satterthwaite,
     )
+
+
+def cr2_description(clusters: str) -> str:
+    return f"CR2, clustered by {clusters}, with Satterthwaite's degrees of freedom"
 
 
 def _has_sampling_weights(fit: Fit) -> bool:

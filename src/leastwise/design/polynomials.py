@@ -6,7 +6,6 @@ Welsch, 1969). So each chunk is reduced to its rule, and rules merge as weighted
 """
 
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,8 +16,10 @@ from leastwise.design.operand import Basis, Operand, is_true
 from leastwise.design.statistics import Statistic, learned
 from leastwise.linalg.basics import column_norms
 from leastwise.support import limits
-from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.errors import LeastwiseError
+
+_LEAST_STEP = 0.05  # A b below this share of the first one would cost Stieltjes's procedure digits.
 
 
 def poly(
@@ -103,7 +104,7 @@ class _QuadratureRule:
 
 
 @dataclass(frozen=True)
-class _Recurrence(Statistic):
+class Recurrence(Statistic):
     """The statistic behind `poly`: the count, an origin, and then a and b from `lanczos`."""
 
     degree: int
@@ -131,6 +132,30 @@ class _Recurrence(Statistic):
         a, b, _ = lanczos(summary.points, summary.weights, self.degree)
         return [float(round(summary.weights.sum())), summary.origin, *a[:-1].tolist(), *b.tolist()]
 
+    @np.errstate(all="ignore")
+    def by_group(self, values: Vector, groups: Indices, count: int) -> Matrix:
+        """Return each group's recurrence, by Stieltjes's procedure.
+
+        A group whose values are nearly too few for the degree gets an infinite b. Its polynomial is
+        then 0, which leaves that group to be fitted by itself.
+        """
+        sizes = np.bincount(groups, minlength=count)
+        origins = np.zeros(count)
+        origins[groups] = values
+        points = values - origins[groups]
+        a, b = np.zeros((2, self.degree, count))
+        previous, current = np.zeros(len(points)), (1 / np.sqrt(sizes))[groups]
+        for k in range(self.degree):
+            following = points * current
+            a[k] = np.bincount(groups, following * current, count)
+            following -= a[k][groups] * current + b[k - 1][groups] * previous
+            b[k] = np.sqrt(np.bincount(groups, following**2, count))
+            previous, current = current, following / b[k][groups]
+        is_clear = (b > _LEAST_STEP * b[0]).all(axis=0)
+        return np.vstack(
+            [sizes.clip(1), origins, np.where(is_clear, a, 0), np.where(is_clear, b, np.inf)]
+        )
+
 
 def _powers(x: Operand, degree: int, raw: bool) -> Matrix:
     """Return the polynomials of degree 0 to `degree` at `x`, with a row for each degree.
@@ -140,10 +165,10 @@ def _powers(x: Operand, degree: int, raw: bool) -> Matrix:
     """
     if raw:
         return x.vector() ** np.arange(degree + 1.0)[:, None]
-    count, origin, *recurrence = learned(_Recurrence(x.expression, degree), x)
+    count, origin, *recurrence = learned(Recurrence(x.expression, degree), x)
     a, b = recurrence[:degree], recurrence[degree:]
     points = x.vector() - origin
-    table = np.full((degree + 1, len(points)), 1 / math.sqrt(count))
+    table = np.full((degree + 1, len(points)), 1 / np.sqrt(count))
     for k in range(degree):
         table[k + 1] = ((points - a[k]) * table[k] - (b[k - 1] * table[k - 1] if k else 0)) / b[k]
     table[0] = 1

@@ -6,17 +6,18 @@ caller then makes a pass: it calls `summarise` on each chunk, merges the summari
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.quantiles import Sketch, ValuePass, quantiles
 from leastwise.design.levels import LevelCounts
 from leastwise.design.operand import Operand, too_many_levels
 from leastwise.formula.syntax import Expression
-from leastwise.support.arrays import Vector
+from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.errors import LeastwiseError
 
 LARGEST_SQUARES = 1e299  # a sum of squares is capped here, because infinity could not be saved
@@ -77,11 +78,27 @@ class UnlearnedError(Exception):
         self.statistics = statistics
 
 
+class ByGroup(list[Vector]):
+    """The values of a statistic, each of them an array with an entry for every group."""
+
+    def __init__(self, values: Matrix, groups_of: Callable[[Chunk], Indices]) -> None:
+        super().__init__(values)
+        self.groups_of = groups_of
+
+    def of_group(self, group: int) -> list[float]:
+        return [float(values[group]) for values in self]
+
+    def of_rows(self, chunk: Chunk) -> list[Vector]:
+        groups = self.groups_of(chunk)
+        return [values[groups] for values in self]
+
+
 def learned(statistic: Statistic, x: Operand) -> Sequence[Any]:
     """Return the frozen values of a statistic, or raise `UnlearnedError` to ask for them."""
     if statistic.key not in x.learned:
         raise UnlearnedError([statistic])
-    return x.learned[statistic.key]
+    values = x.learned[statistic.key]
+    return values.of_rows(x.chunk) if isinstance(values, ByGroup) else values
 
 
 @dataclass(frozen=True)

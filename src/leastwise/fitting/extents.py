@@ -38,14 +38,19 @@ class Extents:
             both[name] = min(ends), max(ends)
         return Extents(both)
 
-    def is_far(self, name: str, values: Vector | float, margin: float = FAR) -> Mask:
-        """Return whether each value is outside the range by over `margin` times its width.
+    def near(self, name: str, margin: float = FAR) -> tuple[float, float]:
+        """Return a predictor's range, widened at each end by `margin` times its width.
 
-        No value is far for a predictor whose range is unknown.
+        A range that is unknown has no ends.
         """
         low, high = self.ranges.get(name, (-np.inf, np.inf))
         reach = margin * (high - low)
-        return np.asarray((values < low - reach) | (values > high + reach))
+        return low - reach, high + reach
+
+    def is_far(self, name: str, values: Vector | float, margin: float = FAR) -> Mask:
+        """Return whether each value is outside the range by over `margin` times its width."""
+        low, high = self.near(name, margin)
+        return np.asarray((values < low) | (values > high))
 
 
 def measured(design: Design, matrix: ModelMatrix) -> dict[str, Vector]:

@@ -184,12 +184,16 @@ class Fit:
 
         Both are computed from the shifted columns, so that large means cost no digits.
         """
-        shift = self._solution.shift
-        coefficients = self._solution.padded(self._solution.shifted_coefficients[:, None])
-        shifted = matrix.times(coefficients, shift[:-1])[0]
-        values = shifted + shift[-1]
-        residuals = values[:0] if matrix.response is None else (matrix.target - shift[-1]) - shifted
+        multipliers, constant = self.shifted_equation()
+        shifted = matrix.times(multipliers[:, None], self.shift)[0]
+        values = shifted + constant
+        residuals = values[:0] if matrix.response is None else (matrix.target - constant) - shifted
         return values if matrix.offset is None else values + matrix.offset, residuals
+
+    def shifted_equation(self) -> tuple[Vector, float]:
+        """Return the m and c for which Xb is `([1, X] - shift) @ m + c`."""
+        solution = self._solution
+        return solution.padded(solution.shifted_coefficients[:, None])[:, 0], solution.shift[-1]
 
     def working_rows(self, matrix: ModelMatrix, linear: Vector, residuals: Vector) -> WorkingRows:
         """Return some rows' terms in the estimating equations, given their η and their y − μ."""

@@ -14,8 +14,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leastwise.api.groups.comparability import fullest_codings, recoded_columns, recoding_notes
-from leastwise.api.groups.sharing import has_shared_subset, shared_designs
+from leastwise.api.groups.sharing import (
+    has_shared_subset,
+    require_groups,
+    shared_designs,
+    with_own_polynomials,
+)
 from leastwise.api.linear_model import LinearModel, model_of
+from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
@@ -27,8 +33,9 @@ from leastwise.design.functions import taken_for_levels
 from leastwise.design.grouping import Grouping, Groups, name_of
 from leastwise.design.recipe import Recipe
 from leastwise.design.stray_cells import retry_on_stray_cells
-from leastwise.estimators.ols.batch import Batch
-from leastwise.estimators.ols.batch_sandwiches import batch_hc_meats
+from leastwise.estimators.ols.batch import Batch, BatchErrors
+from leastwise.estimators.ols.batch_clusters import batch_clusters
+from leastwise.estimators.ols.batch_sandwiches import batch_hc
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fit import Fit
@@ -41,8 +48,7 @@ from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression, Name
 from leastwise.inference.summary_notes import lookalike_levels
 from leastwise.selection.history import History
-from leastwise.support import limits
-from leastwise.support.arrays import Indices, Mask, Matrix
+from leastwise.support.arrays import Indices, Mask
 from leastwise.support.display.progress import progress
 from leastwise.support.errors import CHANGED_DATA, LeastwiseError, listing, plural, warn
 
@@ -78,7 +84,7 @@ class Fits:
         self.batch: Batch | None = None
         self.models: dict[int, LinearModel] = {}  # a model of the batch is added on first use
         self._row_cache: GroupRowCache | None = None
-        self._meats: dict[str, tuple[Matrix, Mask]] = {}
+        self._batch_errors: dict[CovarianceKind, list[BatchErrors]] = {}
 
     @classmethod
     def fitted(
@@ -153,8 +159,7 @@ class Fits:
                 self._keep(number, self.estimator.fit_recipe(recipe, rows, contrasts))
 
         self.numbers = np.arange(len(self.groups) * len(self.recipes))
-        _, alone, _ = self.split_by_batch(self.kind)
-        self.failures = self.try_each(fit, alone)
+        self.failures = self.try_each(fit, self.outside(self.batch_errors(self.kind)))
         self.numbers = self._without(self.failures)
 
     def _shared_passes(self, source: Source, contrasts: Contrasts) -> list[Linearization]:
@@ -178,6 +183,7 @@ class Fits:
                 return []
             return fit_together(designs_of(self.recipes, source, contrasts), source)
         designs = shared_designs(self.recipes, source, contrasts, shares_passes)
+        designs = designs and with_own_polynomials(designs, source, grouping)
         shared = recipe if has_shared_subset(recipe, source) else None
         summaries = GroupSummaries.of(source, grouping, shared, designs, not source.in_memory)
         sizes = summaries.sums["rows"].astype(np.intp)
@@ -185,7 +191,7 @@ class Fits:
             Groups(grouping, summaries.cells),
             summaries.rows_without_group,
         )
-        self._require_groups(sizes)
+        require_groups(summaries, self.ways, recipe)
         self._row_cache = GroupRowCache(source, self.groups, sizes, columns)
         self.batch = Batch(designs, summaries) if designs else None
         return []
@@ -233,23 +239,25 @@ class Fits:
             raise LeastwiseError(CHANGED_DATA)
         return replace(summaries, triangles=None)
 
-    def split_by_batch(self, kind: CovarianceKind | None) -> tuple[Indices, Indices, Matrix | None]:
-        """Divide the models by whether the batch can give their standard errors of this kind.
+    def batch_errors(self, kind: CovarianceKind | None) -> list[BatchErrors]:
+        """Return the covariances of this kind that the batch can give, which may be none."""
+        if self.batch is None:
+            return []
+        if kind is None:
+            return [self.batch.classical_errors()]
+        if not isinstance(kind, Heteroscedastic | Cluster):
+            return []
+        if kind not in self._batch_errors:
+            rows = self.batch, self.groups, self.row_cache.source
+            found = (
+                batch_clusters(kind, *rows) if isinstance(kind, Cluster) else batch_hc(kind, *rows)
+            )
+            self._batch_errors[kind] = found
+        return self._batch_errors[kind]
 
-        Return the numbers of the models for which it can, the numbers of the others, and the meat
-        of each model's sandwich covariance if `kind` is one of HC0 to HC4.
-        """
-        meats = None
-        in_batch = np.zeros(len(self.numbers), bool)
-        if self.batch and kind is None:
-            in_batch = self.batch.is_safe[self.numbers]
-        elif self.batch and isinstance(kind, Heteroscedastic):
-            if kind.name not in self._meats:
-                found = batch_hc_meats(kind.name, self.batch, self.groups, self.row_cache.source)
-                self._meats[kind.name] = found
-            meats, is_valid = self._meats[kind.name]
-            in_batch = is_valid[self.numbers]
-        return self.numbers[in_batch], self.numbers[~in_batch], meats
+    def outside(self, errors: Sequence[BatchErrors]) -> Indices:
+        """Return the numbers of the models that these covariances leave out."""
+        return np.setdiff1d(self.numbers, np.concatenate([[], *(x.numbers for x in errors)]))
 
     def try_each(self, work: Callable[[int], object], numbers: Indices) -> dict[int, str]:
         """Call `work` with each model number, and return the error message of each that fails.
@@ -342,20 +350,6 @@ class Fits:
         """Refuse clusters given as an array, whose positions mean nothing within a group."""
         if self.ways and kind and kind.goes_by_position:
             raise LeastwiseError("With by=, give the clusters as a column, and not as an array.")
-
-    def _require_groups(self, sizes: Indices) -> None:
-        """Refuse a grouping that has no groups, or very many that each hold a single row."""
-        ways, subset = listing(self.ways, last="or"), self.recipes[0].subset
-        if self.rows_without_group and not len(sizes):
-            raise LeastwiseError(f"There are no groups to fit: {ways} is missing in every row.")
-        if not len(sizes):
-            raise LeastwiseError(
-                f"No rows meet the subset {subset}." if subset else "The data has no rows."
-            )
-        if limits.IDENTIFIER_LEVELS < len(sizes) == sizes.sum():
-            raise LeastwiseError(
-                f"By {listing(self.ways)}, each of the {len(sizes):,} rows is a group of its own."
-            )
 
 
 def unused_name(name: str, taken: Mapping[str, object]) -> str:

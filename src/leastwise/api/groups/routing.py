@@ -29,6 +29,7 @@ from leastwise.support.arrays import Indices, Mask, Matrix
 from leastwise.support.display.named import NamedValues
 from leastwise.support.display.row_names import RowNames
 from leastwise.support.display.table import Table
+from leastwise.support.distributions import t_multiplier
 from leastwise.support.errors import (
     LeastwiseError,
     LeastwiseWarning,
@@ -74,9 +75,11 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
     # the result has.
     first = fits.model(int(fits.numbers[0]))._forecast(new, **options)
     outputs = first.predictions.columns
-    # The batch can give fitted values under the default options, and nothing more.
+    # The batch can give fitted values, with classical errors if the rows have no weights.
+    is_classical = first.predictions.covariance.is_classical and not recipe.weights
     batch_will_do = (
-        outputs == ["fit"]
+        (outputs == ["fit"] or is_classical)
+        and not options["simultaneous"]
         and not options["back_transform"]
         and options["weights"] is None
         and options["type"] != "terms"
@@ -84,13 +87,12 @@ def predictions(fits: Fits, new: Source | None, options: Mapping[str, Any]) -> T
     )
     batch = fits.batch if batch_will_do else None
     extents = fits.extents if batch and new else None
+    asked = first.predictions.interval, first.predictions.level, tuple(outputs)
     router = _Router(
-        fits.groups, batch, extents, response_count, new is not None, options["unseen"]
+        fits.groups, batch, extents, response_count, new is not None, options["unseen"], *asked
     )
     names, *parts = zip(*source.map(router.route, read, dense_chunk_rows(len(read))), strict=True)
-    groups, is_waiting, batch_values = (np.concatenate(each, axis=-1) for each in parts)
-    values = np.full((response_count, len(outputs), len(groups)), np.nan)
-    values[:, 0] = batch_values
+    groups, is_waiting, values = (np.concatenate(each, axis=-1) for each in parts)
     rows = RowNames.joined(names)
 
     # A group with any waiting row is predicted in full by its own models.
@@ -177,6 +179,9 @@ class _Router:
     responses: int  # how many models each group has
     is_new: bool  # whether the rows are new ones, and not those that were fitted
     unseen: str  # "error" or "nan", for a group that the fit did not see
+    interval: str | None = None
+    level: float = 0.95
+    outputs: tuple[str, ...] = ("fit",)  # the names of each response's columns in the result
 
     def groups_of(self, chunk: Chunk) -> Indices:
         """Return the number of each row's group, or −1 if it has none."""
@@ -190,10 +195,11 @@ class _Router:
     def route(self, chunk: Chunk) -> tuple[RowNames, Indices, Mask, Matrix]:
         """Return the rows' names, their groups, which of them must wait, and the predictions.
 
-        The predictions have a row for each response, and are NaN where the batch gave none.
+        The predictions are indexed by response, output and row. They are NaN where the batch gave
+        none.
         """
         found = self.groups_of(chunk)
-        values = np.full((self.responses, chunk.size), np.nan)
+        values = np.full((self.responses, len(self.outputs), chunk.size), np.nan)
         is_waiting = found >= 0
         if self.batch:
             is_safe = self.batch.is_safe.reshape(-1, self.responses).all(axis=1)
@@ -232,7 +238,15 @@ class _Router:
             shift = batch.shift[models]
             shifted = (x - shift[:, :-1])[:, design.in_model]
             fitted = np.vecdot(shifted, batch.shifted_coefficients[models]) + shift[:, -1]
-            values[response, places] = fitted if matrix.offset is None else fitted + matrix.offset
+            found = {"fit": fitted if matrix.offset is None else fitted + matrix.offset}
+            if len(self.outputs) > 1:
+                found["se_fit"] = std_errors = batch.mean_std_errors(models, shifted)
+                if self.interval == "prediction":
+                    std_errors = np.hypot(std_errors, batch.sigma[models])
+                margins = t_multiplier(self.level, batch.df_residual)[models] * std_errors
+                found |= {"lwr": found["fit"] - margins, "upr": found["fit"] + margins}
+            for row, name in zip(values[response], self.outputs, strict=True):
+                row[places] = found[name]
 
     def _unseen_group_error(self, chunk: Chunk, row: int) -> LeastwiseError:
         grouping = self.groups.grouping

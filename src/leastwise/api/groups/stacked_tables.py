@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from leastwise.api.groups.fits import Fits, unused_name
 from leastwise.covariance.covariance_kind import CovarianceKind
-from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import Vcov
-from leastwise.estimators.ols.batch import Batch
+from leastwise.estimators.ols.batch import Batch, BatchErrors
 from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
@@ -67,14 +66,15 @@ def tidy(
     def of_one(data: FittedData[Fit], covariance: Covariance) -> Table:
         return coefficients.tidy(covariance, level, exponentiate=exponentiate)
 
-    def of_batch(batch: Batch, numbers: Indices, meats: Matrix | None) -> _Piece:
-        std_errors = batch.std_errors(numbers, meats)
-        df = batch.df_residual[numbers, None]
-        estimates = Estimates(batch.coefficients[numbers], std_errors, df, [])
-        columns = {k: x.ravel() for k, x in (estimates.tests() | estimates.limits(level)).items()}
-        return _Piece(
-            numbers.repeat(batch.rank), batch.design.names * len(numbers), columns, _notes_of(kind)
-        )
+    def of_batch(batch: Batch, errors: BatchErrors) -> _Piece:
+        numbers = errors.numbers
+        estimates = Estimates(batch.coefficients[numbers], batch.std_errors(errors), errors.df, [])
+        columns = estimates.tests() | estimates.limits(level)
+        if errors.has_own_df:
+            columns["df"] = errors.df
+        columns = {name: values.ravel() for name, values in columns.items()}
+        terms = batch.design.names * len(numbers)
+        return _Piece(numbers.repeat(batch.rank), terms, columns, errors.notes)
 
     return _stacked(fits, kind, None if exponentiate else of_batch, of_one, has_terms=True)
 
@@ -102,17 +102,18 @@ def of_each_model(fits: Fits, figures: Mapping[int, NamedValues], names: Sequenc
 def glance(fits: Fits, kind: CovarianceKind | None) -> Table:
     """Return a table with a row of summary figures for each model."""
 
-    def of_batch(batch: Batch, numbers: Indices, meats: Matrix | None) -> _Piece:
+    def of_batch(batch: Batch, errors: BatchErrors) -> _Piece:
+        numbers = errors.numbers
         df_residual = batch.df_residual[numbers]
         df = batch.qty.shape[1]  # the number of slopes
-        f = batch.f_statistics(numbers, meats)
+        f = batch.f_statistics(errors)
         test = {
             "statistic": f,
-            "p_value": f_p_value(f, df, df_residual),
+            "p_value": f_p_value(f, df, errors.df[:, 0]),
             "df": np.full(len(numbers), df),
         }
         columns = glance_columns(batch.figures(numbers), test, df_residual, batch.nobs[numbers])
-        return _Piece(numbers, (), columns, _notes_of(kind))
+        return _Piece(numbers, (), columns, errors.notes)
 
     return _stacked(fits, kind, of_batch, lambda _, each: glance_table(each), has_terms=False)
 
@@ -147,7 +148,7 @@ def coefficient_matrix(fits: Fits, numbers: Indices) -> Table:
 def _stacked(
     fits: Fits,
     kind: CovarianceKind | None,
-    of_batch: Callable[[Batch, Indices, Matrix | None], _Piece] | None,
+    of_batch: Callable[[Batch, BatchErrors], _Piece] | None,
     of_one: Callable[[FittedData[Fit], Covariance], Table],
     has_terms: bool,
 ) -> Table:
@@ -156,16 +157,18 @@ def _stacked(
     Args:
         fits: The models.
         kind: The kind of covariance, or None for the classical one.
-        of_batch: Makes the rows of some models of the batch, from their numbers and any meats of
-            their sandwich covariances. Without it, every model is taken by itself.
+        of_batch: Makes the rows of some models of the batch, from their covariances. Without it,
+            every model is taken by itself.
         of_one: Makes the table of one model from its fit and its covariance.
         has_terms: Whether each row is about a coefficient, and not about a whole model.
     """
     fits.require_suitable(kind)
     alone, pieces = fits.numbers, list[_Piece]()
     if fits.batch and of_batch:
-        together, alone, meats = fits.split_by_batch(kind)
-        pieces = [of_batch(fits.batch, together, meats)] if len(together) else []
+        # The batch has no joint test for estimates that have their own degrees of freedom.
+        errors = [x for x in fits.batch_errors(kind) if has_terms or not x.has_own_df]
+        pieces = [of_batch(fits.batch, each) for each in errors if len(each.numbers)]
+        alone = fits.outside(errors)
 
     def table_of(number: int, vcov: Vcov) -> Table:
         model = fits.model(number)
@@ -217,10 +220,6 @@ def _keys(fits: Fits, numbers: Indices) -> dict[str, NDArray[Any]]:
         name: np.array(values, object if isinstance(values[0], str) else None)[numbers]
         for name, values in fits.keys.items()
     }
-
-
-def _notes_of(kind: CovarianceKind | None) -> list[str]:
-    return [f"Standard errors: {kind.description}."] if isinstance(kind, Heteroscedastic) else []
 
 
 def _gathered_notes(fits: Fits, pieces: Sequence[_Piece]) -> list[str]:

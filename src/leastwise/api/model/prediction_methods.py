@@ -12,6 +12,7 @@ from leastwise.diagnostics.cross_validation import CrossValidation
 from leastwise.effects import holdout
 from leastwise.effects.forecast import PredictionRequest
 from leastwise.effects.prediction import Predictions
+from leastwise.effects.single_row import PlainEquation
 from leastwise.effects.terms import TermParts
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.folds import FoldPlan
@@ -61,20 +62,12 @@ class PredictionMethods(ModelBase):
         Returns:
             An array or, if more is asked for, a `Table` of `fit` with any `lwr`, `upr`, `se_fit`.
         """
-        forecast = self._forecast(
-            new,
-            interval,
-            level,
-            vcov,
-            weights,
-            back_transform,
-            se,
-            simultaneous,
-            type,
-            unseen,
-            random,
-        )
-        return forecast.result()
+        options = interval, level, vcov, weights, back_transform, se, simultaneous, type, unseen
+        if isinstance(new, dict) and _asks_only_for_the_mean(*options) and random is True:
+            equation = self._data.fact(PlainEquation, lambda: PlainEquation.of(self._data))
+            if equation and (value := equation.at(new)) is not None:
+                return value
+        return self._forecast(new, *options, random).result()
 
     def write_predictions(self, new: Data, path: str | PathLike[str], **options: Any) -> None:
         """Write `predict(new, **options)` to a `.csv` or `.parquet` file, with the row labels.
@@ -153,3 +146,9 @@ class PredictionMethods(ModelBase):
         )
         source = None if new is None else open_source(new)
         return PredictionRequest(predictions, self._data, source, weights, back_transform)
+
+
+def _asks_only_for_the_mean(*options: object) -> bool:
+    """Return whether the options of `predict`, from `interval` to `unseen`, are the defaults."""
+    defaults = None, 0.95, None, None, None, False, False, "response", "error"
+    return all(type(x) is type(y) and x == y for x, y in zip(options, defaults, strict=True))

@@ -6,14 +6,16 @@ itself.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.design.grouping import GroupKey
+from leastwise.design.statistics import ByGroup
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.ols.figures import least_squares_figures
+from leastwise.fitting.cluster_rows import alike_in_size
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.group_summaries import WEIGHTS, GroupSummaries
 from leastwise.fitting.group_triangles import Triangles, inverses, r_factors
@@ -32,6 +34,22 @@ MOST_INFLATION = 1e7
 _MOST_SIZE = 1e100
 # The residuals must be longer than this share of the response, to be well clear of its rounding.
 _LEAST_RESIDUAL = 1e-10
+_BLOCK_CELLS = 2**17  # About this many numbers stay in a processor's cache.
+
+
+@dataclass(frozen=True)
+class BatchErrors:
+    """The covariances of some models of a batch, which all have one description."""
+
+    numbers: Indices
+    df: Matrix  # This has a row for each model, with one value or one for each coefficient.
+    meats: Matrix | None = None  # With the meat M, the covariance is L M Lᵀ. None means classical.
+    description: str = ""
+    has_own_df: bool = False  # whether each estimate has its own degrees of freedom
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Standard errors: {self.description}."] if self.description else []
 
 
 class Batch:
@@ -113,7 +131,11 @@ class Batch:
         triangle = Triangle(r, shift, int(self.nobs[number]), np.zeros(len(r)))
         solution = solve(triangle, self.design.formula.intercept)
         design = self.designs[response]
-        design = replace(design, recipe=replace(design.recipe, group=key))
+        learned = {
+            name: values.of_group(group) if isinstance(values, ByGroup) else values
+            for name, values in design.recipe.learned.items()
+        }
+        design = replace(design, recipe=replace(design.recipe, group=key, learned=learned))
         return LeastSquares(Linearization(design, observations, triangle, solution))
 
     def figures(self, numbers: Indices) -> dict[str, Vector]:
@@ -127,30 +149,38 @@ class Batch:
             self.of_models(self.summaries.sums["log_weights"])[numbers],
         )
 
-    def std_errors(self, numbers: Indices, meats: Matrix | None) -> Matrix:
-        """Return the standard errors of the coefficients, with a row for each numbered model.
+    def classical_errors(self) -> BatchErrors:
+        numbers = np.flatnonzero(self.is_safe)
+        return BatchErrors(numbers, self.df_residual[numbers, None])
 
-        `meats` has the meat M of every model in the batch, whose covariance is then L M Lᵀ. If it
-        is None, the errors are the classical ones.
-        """
-        root = self.root[numbers]
-        if meats is None:
-            return np.asarray(self.sigma[numbers, None] * np.sqrt(_column_squares(root.mT)))
-        return np.asarray(np.sqrt(np.vecdot(root @ meats[numbers], root)))
+    def std_errors(self, errors: BatchErrors) -> Matrix:
+        """Return the standard errors of the coefficients, with a row for each of the models."""
+        root = self.root[errors.numbers]
+        if errors.meats is None:
+            return np.asarray(self.sigma[errors.numbers, None] * np.sqrt(_column_squares(root.mT)))
+        return np.asarray(np.sqrt(np.vecdot(root @ errors.meats, root)))
 
-    def f_statistics(self, numbers: Indices, meats: Matrix | None) -> Vector:
-        """Return each numbered model's F statistic for the test that all its slopes are zero.
-
-        `meats` is as in `std_errors`. With it, the statistic is Wald's.
-        """
-        qty = self.qty[numbers]
+    def f_statistics(self, errors: BatchErrors) -> Vector:
+        """Return each model's Wald F statistic for the test that all its slopes are zero."""
+        qty = self.qty[errors.numbers]
         if not (df := qty.shape[1]):
-            return np.full(len(numbers), np.nan)
-        if meats is None:
-            scaled = qty / self.sigma[numbers, None] ** 2
+            return np.full(len(qty), np.nan)
+        if errors.meats is None:
+            scaled = qty / self.sigma[errors.numbers, None] ** 2
         else:
-            scaled = np.linalg.solve(meats[numbers, -df:, -df:], qty[..., None])[..., 0]
+            scaled = np.linalg.solve(errors.meats[:, -df:, -df:], qty[..., None])[..., 0]
         return np.asarray(np.vecdot(qty, scaled) / df)
+
+    def mean_std_errors(self, models: Indices, shifted: Matrix) -> Vector:
+        """Return the classical standard error of the fitted mean at each row of `shifted`.
+
+        `models` gives each row's model, by whose shift the row has been moved.
+        """
+        squares = np.empty(len(models))
+        for numbers, rows in alike_in_size(models, self.rank, _BLOCK_CELLS):
+            coordinates = shifted[rows] @ self.inverse[numbers]
+            squares[rows] = np.einsum("grj,grj->gr", coordinates, coordinates)
+        return np.asarray(self.sigma[models] * np.sqrt(squares))
 
 
 def _column_squares(matrices: Matrix) -> Matrix:

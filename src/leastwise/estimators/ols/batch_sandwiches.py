@@ -1,4 +1,4 @@
-"""The meats of the HC0 to HC4 covariances for a whole batch of models, in one more pass.
+"""The HC0 to HC4 covariances for a whole batch of models, in one more pass.
 
 A model's meat is Σ c e² q qᵀ over its rows, where q is the row of Q in √W X = QR, e is the weighted
 residual, and c is the inflation that the kind of HC gives to the row.
@@ -6,24 +6,26 @@ residual, and c is the inflation that the kind of HC gives to the row.
 
 import numpy as np
 
-from leastwise.covariance.hc import inflation
+from leastwise.covariance.hc import Heteroscedastic, inflation
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source, add_each
 from leastwise.design.grouping import Groups
-from leastwise.estimators.ols.batch import Batch
+from leastwise.estimators.ols.batch import Batch, BatchErrors
 from leastwise.fitting.group_summaries import encoded, most_rows, with_groups
 from leastwise.fitting.group_triangles import blocks
 from leastwise.fitting.responses import columns_of_response, widened
 from leastwise.linalg.projection import FULL_LEVERAGE
-from leastwise.support.arrays import Indices, Mask, Matrix
+from leastwise.support.arrays import Indices, Matrix
 
 # A meat is nearly singular if its least eigenvalue is below this share of its greatest, or of σ².
 # Some estimate may then have no standard error, which only a single fit can detect and explain.
 _FAINT = 1e-8
 
 
-def batch_hc_meats(name: str, batch: Batch, groups: Groups, source: Source) -> tuple[Matrix, Mask]:
-    """Return the meat of each model, and whether it can be used. `name` is a kind such as "HC3".
+def batch_hc(
+    kind: Heteroscedastic, batch: Batch, groups: Groups, source: Source
+) -> list[BatchErrors]:
+    """Return the covariances of the models whose meats can be used.
 
     A meat cannot be used if its model is not safe, has a row of leverage 1 or has rows that changed
     since the fit, or if it is nearly singular. Such a model needs the covariance of a single fit,
@@ -44,7 +46,7 @@ def batch_hc_meats(name: str, batch: Batch, groups: Groups, source: Source) -> t
                 q, squares = _projected(batch, models, response, block, weights)
                 leverage = np.einsum("gjn,gjn->gn", q, q)
                 nobs, df_residual = batch.nobs[models, None], batch.df_residual[models, None]
-                inflated = squares * inflation(name, leverage, nobs, df_residual)
+                inflated = squares * inflation(kind.name, leverage, nobs, df_residual)
                 meats[models] = (q * inflated[:, None]) @ q.mT
                 rss[models] = squares.sum(axis=1)
                 lone_rows[models] = (leverage > FULL_LEVERAGE).sum(axis=1)
@@ -60,7 +62,10 @@ def batch_hc_meats(name: str, batch: Batch, groups: Groups, source: Source) -> t
     is_usable[is_usable] = variances[:, 0] > _FAINT * np.maximum(
         variances[:, -1], batch.sigma[is_usable] ** 2
     )
-    return meats, is_usable
+    numbers = np.flatnonzero(is_usable)
+    return [
+        BatchErrors(numbers, batch.df_residual[numbers, None], meats[numbers], kind.description)
+    ]
 
 
 def _projected(

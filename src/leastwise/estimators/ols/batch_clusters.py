@@ -1,0 +1,144 @@
+"""The clustered covariances CR1 and CR2 for a whole batch of models.
+
+A *cell* is one cluster within one group. Its score is Σ w e x, over its shifted rows x. CR2 also
+needs its block of the hat matrix, which follows from Σ x xᵀ.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from leastwise.covariance.cluster import FEW_FOR_CR1, Cluster
+from leastwise.covariance.cluster_variables import ClusterVariables
+from leastwise.covariance.cr1 import cr1_correction
+from leastwise.covariance.cr2 import cr2_description
+from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.source import Source
+from leastwise.design.evaluate import evaluate_frozen
+from leastwise.design.grouping import Groups
+from leastwise.design.id_variables import complete_ids, with_ids_as_codes
+from leastwise.design.ids import Ids
+from leastwise.estimators.ols.batch import Batch, BatchErrors
+from leastwise.fitting.cluster_rows import alike_in_size
+from leastwise.fitting.group_summaries import WEIGHTS, encoded, most_rows, with_groups
+from leastwise.fitting.group_sums import GroupSums
+from leastwise.formula.syntax import Expression
+from leastwise.linalg.projection import FULL_LEVERAGE
+from leastwise.support import limits
+from leastwise.support.arrays import Indices, Mask, Matrix
+from leastwise.support.errors import LeastwiseError
+
+# If some direction's variance is below this share of σ², an estimate may rest on a single cluster.
+# Only a single fit can tell, and explain it.
+_FAINT = 1e-4
+_BLOCK_CELLS = 2**17
+
+
+def batch_clusters(
+    kind: Cluster, batch: Batch, groups: Groups, source: Source
+) -> list[BatchErrors]:
+    """Return the covariances of the models that have nothing unusual about their clusters."""
+    ways = ClusterVariables.of(kind.by, source)
+    if len(ways.texts) > 1 or len(batch.designs) > 1:
+        return []
+    columns = [*groups.grouping.columns, *batch.design.recipe.columns, *ways.columns]
+    source = with_ids_as_codes(source, ways.columns, batch.design)
+    source.require_unchanged()
+
+    def sums(with_products: bool) -> tuple[Indices, Matrix]:
+        task = partial(_cell_sums, batch, groups, next(iter(ways.texts)), with_products)
+        found = source.reduce(task, GroupSums.merge, list(dict.fromkeys(columns)), most_rows())
+        (models, _), totals = found.total()
+        return models.labels[models.codes].astype(np.intp), totals.T.copy()
+
+    try:
+        models, totals = sums(with_products=False)
+    except LeastwiseError:  # The groups that have the fault will each report it.
+        return []
+    counts = np.bincount(models, minlength=len(batch.rss))
+    with np.errstate(all="ignore"):
+        is_unchanged = np.abs(np.bincount(models, totals[:, 0], len(counts)) / batch.rss - 1) < 1e-9
+    is_usable = batch.is_safe & is_unchanged & (counts > 1)
+    needs_cr2 = is_usable & (counts < FEW_FOR_CR1 if kind.kind is None else kind.kind == "CR2")
+    found = list(_cr1(batch, ways, models, totals, is_usable & ~needs_cr2))
+    has_room = len(models) * batch.rank**2 <= limits.CLUSTER_CELLS
+    if needs_cr2.any() and has_room and WEIGHTS not in batch.summaries.least:
+        found += _cr2(batch, ways, *sums(with_products=True), needs_cr2)
+    return found
+
+
+@np.errstate(all="ignore")
+def _cell_sums(
+    batch: Batch, groups: Groups, way: Expression, with_products: bool, chunk: Chunk
+) -> GroupSums:
+    """Return each cell's Σ w e², then its score, and then, if asked, its Σ x xᵀ."""
+    design = batch.design
+    chunk = with_groups(design.in_fitted_units(chunk), groups.find(chunk))
+    frame, matrix, models = encoded(design, design.recipe.chosen(chunk)[0])
+    given = evaluate_frozen(way, frame.chunk, {})
+    keys = [Ids.of_numbers(models[matrix.counted]), complete_ids("cluster", given, matrix.counted)]
+    x = matrix.dense()[design.in_model]
+    residuals = matrix.target - batch.shift[:, -1].take(models)
+    shifts = batch.shift[:, :-1].T[design.in_model]
+    for column, shift, coefficient in zip(x, shifts, batch.shifted_coefficients.T, strict=True):
+        column -= shift.take(models)
+        residuals -= column * coefficient.take(models)
+    weighted = residuals if matrix.weights is None else residuals * matrix.weights
+    values = [weighted * residuals, *(x * weighted)]
+    if with_products:
+        values += [x[i] * x[j] for i, j in zip(*np.triu_indices(len(x)), strict=True)]
+    cells = Ids.crossed(keys)
+    return GroupSums.of(keys, cells, cells.sums([each[matrix.counted] for each in values]))
+
+
+def _by_count(
+    models: Indices, totals: Matrix, is_wanted: Mask
+) -> Iterator[tuple[Indices, Matrix, int]]:
+    """Yield some wanted models that have equally many clusters, their sums, and that count."""
+    for numbers, cells in alike_in_size(models, totals.shape[1], _BLOCK_CELLS):
+        if (chosen := is_wanted[numbers]).any():
+            yield numbers[chosen], totals[cells[chosen]], cells.shape[1]
+
+
+def _cr1(
+    batch: Batch, ways: ClusterVariables, models: Indices, totals: Matrix, is_wanted: Mask
+) -> Iterator[BatchErrors]:
+    for numbers, sums, count in _by_count(models, totals, is_wanted):
+        scores = sums[..., 1:] @ batch.inverse[numbers]
+        corrections = cr1_correction(count, batch.nobs[numbers], batch.df_residual[numbers])
+        meats = scores.mT @ scores * corrections[:, None, None]
+        kept = np.linalg.eigvalsh(meats)[:, 0] > _FAINT * batch.sigma[numbers] ** 2
+        df = np.full((kept.sum(), 1), count - 1.0)
+        yield BatchErrors(numbers[kept], df, meats[kept], f"clustered by {ways.described([count])}")
+
+
+def _cr2(
+    batch: Batch, ways: ClusterVariables, models: Indices, totals: Matrix, is_wanted: Mask
+) -> Iterator[BatchErrors]:
+    """Without weights, CR2 multiplies a cluster's score by (I − A)^−½, where A is its QᵀQ."""
+    rank = batch.rank
+    places = np.zeros((rank, rank), np.intp)
+    places[np.triu_indices(rank)] = 1 + rank + np.arange(rank * (rank + 1) // 2)
+    for numbers, sums, count in _by_count(models, totals, is_wanted):
+        inverse, root = batch.inverse[numbers], batch.root[numbers]
+        blocks = inverse.mT[:, None] @ sums[..., np.maximum(places, places.T)] @ inverse[:, None]
+        leverages, axes = np.linalg.eigh(blocks)
+        shortfalls = 1 - leverages.clip(max=FULL_LEVERAGE)
+        adjustments = axes / np.sqrt(shortfalls)[..., None, :] @ axes.mT
+        scores = (adjustments @ (sums[..., 1 : rank + 1] @ inverse)[..., None])[..., 0]
+        meats = scores.mT @ scores
+
+        # These are the O_gg and the Y_g of `covariance/satterthwaite.py`, for each coefficient.
+        directions = root / np.linalg.norm(root, axis=-1, keepdims=True)
+        along = directions[:, None] @ blocks
+        own = np.vecdot(along, directions[:, None])
+        y = (along @ adjustments).swapaxes(1, 2)
+        between = np.square(y.mT @ y).sum(axis=(2, 3)) - np.square(np.vecdot(y, y)).sum(axis=2)
+        df = (1 / (np.square(own).sum(axis=1) + between)).clip(1, count)
+
+        variances = np.vecdot(directions @ meats, directions).min(axis=1)
+        kept = leverages.max(axis=(1, 2)) < FULL_LEVERAGE
+        kept &= variances > _FAINT * batch.sigma[numbers] ** 2
+        description = cr2_description(ways.described([count]))
+        yield BatchErrors(numbers[kept], df[kept], meats[kept], description, has_own_df=True)
