@@ -1,4 +1,7 @@
-"""How often each kind's 95% interval for a slope covers it, in a seeded simulation."""
+"""How often each kind's 95% interval for a slope covers it, in seeded simulations.
+
+Name some simulations to run only those, and give a number to set the samples of each line.
+"""
 
 import sys
 
@@ -18,6 +21,7 @@ def kinds(seed):
         "CR1": lw.Cluster("firm", kind="CR1"),
         "CR2": lw.Cluster("firm", kind="CR2"),
         "Bootstrap of clusters": lw.Bootstrap(399, seed, "firm"),
+        "Wild bootstrap": lw.Bootstrap(399, seed, "firm", "wild"),
         "Two-way": lw.Cluster(["firm", "year"]),
     }
 
@@ -36,20 +40,68 @@ def simulated(rng, firms, shared_by):
     return ids | {"x": x, "y": error * np.sqrt(1 + x**2 / x.var())}
 
 
-def coverage(firms, shared_by, samples):
-    """An interval that is refused counts as a miss."""
-    rng, hits = np.random.default_rng([firms, len(shared_by)]), []
-    for seed in range(samples):
-        fit = lw.lm("y ~ x", simulated(rng, firms, shared_by))
-        limits = [np.asarray(fit.confint(vcov=kind))[1] for kind in kinds(seed).values()]
-        hits.append([low <= 0 <= high for low, high in limits])
-    return np.mean(hits, axis=0)
+def covers(limits):
+    """Whether the last coefficient's interval holds 0. One that is refused counts as a miss."""
+    low, high = np.asarray(limits)[-1]
+    return low <= 0 <= high
+
+
+def clusters(samples):
+    for shared_by in ([], ["firm"], ["firm", "year"]):
+        for firms in (10, 100):
+            rng, hits = np.random.default_rng([firms, len(shared_by)]), []
+            for seed in range(samples):
+                fit = lw.lm("y ~ x", simulated(rng, firms, shared_by))
+                hits.append({k: covers(fit.confint(vcov=x)) for k, x in kinds(seed).items()})
+            yield {"Shocks shared by": " and ".join(shared_by) or "none", "Firms": firms}, hits
+
+
+def periods(samples, firms=30):
+    """The slope is 0. Both x and the error have a shock that all firms share, and that lasts."""
+    over_time = {
+        "Cluster by firm": lw.Cluster("firm"),
+        "Cluster by year": lw.Cluster("year", kind="CR1"),
+        "Newey–West": lw.NeweyWest(),
+        "Driscoll–Kraay": lw.DriscollKraay(),
+    }
+    for years in (10, 25, 50, 200):
+        rng, hits = np.random.default_rng(years), []
+        firm, year = np.divmod(np.arange(firms * years), years)
+        root = np.linalg.cholesky(0.5 ** np.abs(np.arange(years)[:, None] - np.arange(years)))
+        for _ in range(samples):
+            shared = rng.standard_normal((2, years)) @ root.T
+            x, y = shared[:, year] + rng.standard_normal((2, len(year)))
+            rows = {"firm": firm, "year": year, "x": x, "y": y}
+            fit = lw.lm("y ~ x", rows, unit="firm", time="year")
+            hits.append({k: covers(fit.confint(vcov=kind)) for k, kind in over_time.items()})
+        yield {"Years": years}, hits
+
+
+def instruments(samples, rows=200):
+    """The effect of x is 0. Its first stage's error has a correlation of 0.95 with that of y."""
+    for mean_f in (2, 5, 10, 100):
+        rng, hits = np.random.default_rng(mean_f), []
+        for _ in range(samples):
+            z, y, other = rng.standard_normal((3, rows))
+            x = np.sqrt((mean_f - 1) / rows) * z + 0.95 * y + np.sqrt(1 - 0.95**2) * other
+            fit = lw.ivreg("y ~ x | z", {"x": x, "y": y, "z": z})
+            pieces = np.asarray(fit.confint(method="anderson_rubin"))
+            is_in_set = any(low <= 0 <= high for low, high in pieces)
+            hits.append({"Usual interval": covers(fit.confint()), "Anderson–Rubin": is_in_set})
+        yield {"Mean first-stage F": mean_f}, hits
+
+
+def print_table(lines):
+    for number, (setting, hits) in enumerate(lines):
+        cells = setting | {k: f"{100 * np.mean([x[k] for x in hits]):.1f}" for k in hits[0]}
+        if not number:
+            print(f"\n| {' | '.join(cells)} |\n" + "| --- " * len(cells) + "|")
+        print(f"| {' | '.join(map(str, cells.values()))} |", flush=True)
 
 
 if __name__ == "__main__":
-    samples = int(sys.argv[1]) if sys.argv[1:] else 2_000
-    print(f"| Shocks shared by | Firms | {' | '.join(kinds(0))} |\n" + "| --- " * 10 + "|")
-    for shared_by in ([], ["firm"], ["firm", "year"]):
-        for firms in (10, 100):
-            shares = " | ".join(f"{100 * x:.1f}" for x in coverage(firms, shared_by, samples))
-            print(f"| {' and '.join(shared_by) or 'none'} | {firms} | {shares} |", flush=True)
+    counts = [int(x) for x in sys.argv[1:] if x.isdecimal()]
+    names = [x for x in sys.argv[1:] if not x.isdecimal()]
+    for study in (clusters, periods, instruments):
+        if study.__name__ in names or not names:
+            print_table(study(counts[0] if counts else 2_000))

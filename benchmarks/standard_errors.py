@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 import leastwise as lw
+from benchmarks.panels import panel
 from benchmarks.tools import at_least, at_most, best_time, best_times, numeric_table, run_r
 
 FORMULA = "y ~ x0 + x1 + x2 + x3 + x4"
@@ -20,18 +21,32 @@ def clustered_table(rows, clusters):
     return numeric_table(rows, 5).with_columns(pl.col("y") + pl.Series(shocks), id=ids)
 
 
-def beside_r(scratch, work, table, kind, peer, call, factor, *, rounds=1, repeats=1, rtol=1e-7):
+def beside_r(
+    scratch,
+    work,
+    table,
+    kind,
+    peer,
+    call,
+    factor,
+    *,
+    rounds=1,
+    repeats=1,
+    rtol=1e-7,
+    formula=FORMULA,
+    time=None,
+):
     """R and leastwise take turns, from a frame to the standard errors, which must agree."""
     table.write_csv(scratch / "r.csv")
     kinds = ", ".join("'character'" if x == pl.String else "NA" for x in table.dtypes)
     code = f"""suppressMessages(library({peer}))
-        d <- read.csv('{scratch / "r.csv"}', colClasses = c({kinds})); f <- {FORMULA}
+        d <- read.csv('{scratch / "r.csv"}', colClasses = c({kinds})); f <- {formula}
         times <- numeric({repeats})
         for (i in seq_along(times)) times[i] <- system.time(errors <- {call})[['elapsed']]
         cat(min(times), sprintf('%.15g', errors))"""
 
     def tidy():
-        return lw.lm(FORMULA, table).tidy(vcov=kind)
+        return lw.lm(formula, table, time=time).tidy(vcov=kind)
 
     ours, theirs = [], []
     for _ in range(rounds):
@@ -52,6 +67,15 @@ def clustered(scratch):
         for ids, data in (("integer", table), ("text", text)):
             work = f"CR1, 1,000,000 rows, 10,000 clusters, {ids} ids, {order}"
             beside_r(scratch, work, data, lw.Cluster("id"), "fixest", call, 3, rounds=2, repeats=7)
+
+
+def driscoll_kraay(scratch):
+    table, kind = panel("random").drop("firm"), lw.DriscollKraay(2)
+    work = "Driscoll–Kraay, 1,000,000 rows, worker effects"
+    uncorrected = "ssc(K.adj = FALSE, G.adj = FALSE)"
+    call = f"se(feols(f, d, vcov = DK(2) ~ year, ssc = {uncorrected}, nthreads = 2))"
+    model = {"formula": f"{FORMULA} | worker", "time": "year"}
+    beside_r(scratch, work, table, kind, "fixest", call, 3, rounds=2, repeats=7, **model)
 
 
 def cr2(scratch):
@@ -92,6 +116,6 @@ def large_factor(scratch):
 if __name__ == "__main__":
     print("| Work | Measured | Target | | Times |\n| --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
-        for benchmark in (clustered, cr2, bootstrap, slopes, large_factor):
+        for benchmark in (clustered, driscoll_kraay, cr2, bootstrap, slopes, large_factor):
             if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 benchmark(Path(folder))

@@ -21,7 +21,9 @@ from leastwise.api.results import BoxCox, Comparison, Subsets
 from leastwise.api.rlm import RobustModel, rlm
 from leastwise.covariance.bootstrap import Bootstrap
 from leastwise.covariance.cluster import Cluster
+from leastwise.covariance.driscoll_kraay import DriscollKraay
 from leastwise.covariance.hac import NeweyWest
+from leastwise.covariance.survey import Survey
 from leastwise.diagnostics.cross_validation import CrossValidation
 from leastwise.formula.formula import Formula
 from leastwise.inference.hypothesis import Hypothesis
@@ -67,6 +69,7 @@ __all__ = [
     "CrossValidation",
     "DataSummary",
     "Description",
+    "DriscollKraay",
     "Explanation",
     "Finding",
     "Formula",
@@ -89,6 +92,7 @@ __all__ = [
     "Subsets",
     "Summaries",
     "Summary",
+    "Survey",
     "Table",
     "anova",
     "compare",

@@ -1,10 +1,14 @@
 import json
+import pickle
 
 import numpy as np
+import polars as pl
 import pytest
 from helpers import close, refused
+from panel_helpers import PANEL, PANEL_FILE
 
 import leastwise as lw
+from leastwise.cli import run
 from leastwise.covariance.kinds import OwnCovariance, kind_of
 from leastwise.saving.covariances import loaded_covariance, saved_covariance
 from leastwise.saving.schema import SavedCovariance
@@ -75,3 +79,45 @@ def test_a_damaged_record_is_refused(plain, kind):
     for change in changes:
         with pytest.raises(ValueError, match=r"validation error|does not agree"):
             loaded(plain, json.dumps(record | change))
+
+
+BY_FLAGS = {
+    "NeweyWest:2": lw.NeweyWest(2),
+    "DriscollKraay": lw.DriscollKraay(),
+    "Survey:region": lw.Survey(strata="region"),
+    "Survey:region --cluster psu": lw.Survey(strata="region", cluster="psu"),
+    "Wild:99:3 --cluster firm": lw.Bootstrap(99, 3, "firm", "wild"),
+}
+
+
+@pytest.mark.parametrize("flags", BY_FLAGS)
+@pytest.mark.parametrize("formula", ["y ~ x + v", "y ~ x + v | firm"])
+def test_a_kind_is_saved_pickled_and_named_on_the_command_line(flags, formula, tmp_path):
+    rows = PANEL.with_columns(secret=pl.lit("confidential"))
+    fit = lw.lm(formula, rows, unit="firm", time="year", vcov=BY_FLAGS[flags])
+    path = tmp_path / "model.json"
+    options = ["--unit", "firm", "--time", "year", "--save", str(path), "--vcov", *flags.split()]
+    assert run(["fit", formula, str(PANEL_FILE), *options]) == 0
+    lw.load(path).save(path)
+    pickled = pickle.dumps(fit)
+    assert b"confidential" not in pickled and "north" not in path.read_text(encoding="utf-8")
+    for again in (lw.load(path), pickle.loads(pickled)):
+        close(again.tidy(), fit.tidy(), 1e-7)
+        close(again.glance(), fit.glance(), 1e-7)
+        assert again.summary().notes == fit.summary().notes
+        close(again.update("~ . - v", rows).tidy(), fit.update("~ . - v").tidy())
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        lw.Survey(strata="region", cluster=PANEL["psu"]),
+        lw.Bootstrap(99, cluster=PANEL["firm"], kind="wild"),
+    ],
+)
+def test_clusters_in_an_array_are_not_kept(kind, tmp_path):
+    fit = lw.lm("y ~ x", PANEL, subset="firm > 2", vcov=kind)
+    pickle.loads(pickle.dumps(fit)).save(tmp_path / "model.json")
+    again = lw.load(tmp_path / "model.json")
+    close(again.tidy(), fit.tidy())
+    refused(lambda: again.update(data=PANEL), "vcov= again")

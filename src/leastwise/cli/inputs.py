@@ -14,9 +14,11 @@ from leastwise.api.linear_model import LinearModel
 from leastwise.api.many_models import Models
 from leastwise.covariance.bootstrap import Bootstrap
 from leastwise.covariance.cluster import Cluster
+from leastwise.covariance.driscoll_kraay import DriscollKraay
 from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import HC_NAMES
 from leastwise.covariance.kinds import Vcov
+from leastwise.covariance.survey import Survey
 from leastwise.data.files.read_options import ReadOptions
 from leastwise.data.sources.source import Source
 from leastwise.estimators.ols.estimator import OLS
@@ -37,8 +39,8 @@ ESTIMATOR_FLAGS = (
 )  # Each is an option of some estimator.
 CONNECTION_SECONDS = 10  # how long to wait for a Dask scheduler
 VCOV_KINDS = (
-    "classical, HC0 to HC4, NeweyWest[:LAGS] or Bootstrap[:DRAWS[:SEED]]; "
-    "with --cluster, CR1, CR2 or Bootstrap"
+    "classical, HC0 to HC4, NeweyWest[:LAGS], DriscollKraay[:LAGS], Survey[:STRATA] or "
+    "Bootstrap[:DRAWS[:SEED]]; with --cluster, CR1, CR2, Survey, Bootstrap or Wild[:DRAWS[:SEED]]"
 )
 
 
@@ -156,14 +158,22 @@ class Inputs(ExitStack):
         """The kind of standard error that `--vcov` and `--cluster` ask for, or None by default.
 
         `--vcov` is a name in any case, which numbers may follow after colons: `Bootstrap:999:1`.
+        A survey's strata follow in the same way: `Survey:region`.
         """
         kind = self.options.vcov
         clusters = self.options.cluster or None
         name, *numbers = (kind or "").upper().replace("-", "").split(":")
+        if name == "SURVEY":
+            strata = kind.partition(":")[2] or None
+            return Survey(strata=strata, cluster=clusters and " + ".join(clusters))
         if all(map(str.isdecimal, numbers)):
-            if name == "BOOTSTRAP" and len(numbers) <= 2:
+            is_wild = name == "WILD" and clusters
+            if (is_wild or name == "BOOTSTRAP") and len(numbers) <= 2:
                 draws_and_seed = dict(zip(["draws", "seed"], map(int, numbers), strict=False))
-                return Bootstrap(**draws_and_seed, cluster=clusters)
+                resampling = "wild" if is_wild else "pairs"
+                return Bootstrap(**draws_and_seed, cluster=clusters, kind=resampling)
+            if name == "DRISCOLLKRAAY" and len(numbers) <= 1 and not clusters:
+                return DriscollKraay(*map(int, numbers))
             if name == "NEWEYWEST" and len(numbers) <= 1 and not clusters:
                 return NeweyWest(*map(int, numbers))
         if clusters and name in ("", "CR1", "CR2") and not numbers:

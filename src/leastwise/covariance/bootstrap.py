@@ -10,6 +10,7 @@ combination of the coefficients that is not orthogonal to that vector.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from leastwise.covariance.nested_effects import require_nested
 from leastwise.covariance.refitted_draws import held_rows, refitted_draws, require_few_enough
 from leastwise.covariance.resampling import Units, resample
 from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
+from leastwise.covariance.wild import require_least_squares, wild
 from leastwise.data.sources.excerpts import joined
 from leastwise.data.sources.source import Source
 from leastwise.design.ids import Ids
@@ -30,7 +32,7 @@ from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.basics import unit_rows
 from leastwise.support import limits
 from leastwise.support.arrays import Mask, Matrix, Vector
-from leastwise.support.errors import LeastwiseError, require_count
+from leastwise.support.errors import LeastwiseError, require_choice, require_count
 
 # An estimate gets no standard error if more than this share of the draws are lost for it. One that
 # rests on a single unit is lost in 25% to 37% of the draws, and the other draws do not show its
@@ -40,23 +42,33 @@ _MOST_LOST = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Bootstrap(ClusteredKind):
-    """Standard errors and percentile intervals from refitting to resampled rows.
-
-    Tests use t on the residual degrees of freedom, or on G − 1 with clusters.
+    """Tests and intervals from resampling the rows, or the signs of the clusters' residuals.
 
     Attributes:
         draws: How many resamples.
         seed: The same seed gives the same answer, however the rows are stored.
         cluster: A column, an expression or an array, to resample whole groups of rows.
+        kind: `"pairs"` refits to each resample, for standard errors and percentile intervals. Its
+            tests use t on the residual degrees of freedom, or on G − 1 with clusters. `"wild"` is
+            for least squares with few clusters. It keeps the standard errors of CR1, and finds
+            p-values and intervals by giving each cluster's residuals a random sign, with the null
+            hypothesis imposed. If there are no more patterns of signs than `draws`, it takes all.
     """
 
     draws: int = 1000
     seed: int = 0
     cluster: PerRow = None
+    kind: str = "pairs"
 
     def __post_init__(self) -> None:
         require_count("draws", self.draws, 2)
         require_count("seed", self.seed)
+        require_choice("kind", self.kind, ["pairs", "wild"])
+        if self.kind == "wild" and self.cluster is None:
+            raise LeastwiseError(
+                'The wild bootstrap needs clusters, as in cluster="state". For independent rows of '
+                'uneven spread, use vcov="HC3".'
+            )
         if self.cluster is not None:
             object.__setattr__(self, "cluster", checked_ids("cluster", self.cluster))
 
@@ -75,6 +87,10 @@ class Bootstrap(ClusteredKind):
                 f"The bootstrap takes at most {limits.BOOTSTRAP_COLUMNS} columns, and "
                 f"{limits.BOOTSTRAP_CELLS:,} draws × columns, not {self.draws:,} × {fit.rank:,}."
             )
+        if self.kind == "wild":
+            require_least_squares(fit)
+            estimate = partial(wild, draws=int(self.draws), seed=int(self.seed))
+            return self._remembered(data, self.cluster, estimate)
         if not fit.has(Has.SUMS_OF_SQUARES):
             require_few_enough(fit, int(self.draws))
         if self.cluster is not None:

@@ -95,7 +95,7 @@ class ClusterScores:
         products_of = signed_products if is_demeaned else marked_products
 
         def of_chunk(fitted: FittedChunk, ids: list[Ids]) -> tuple[GroupSums, list[Matrix]]:
-            return _summed_scores(fitted, ids), products_of(fitted, ids) if needs_products else []
+            return summed_scores(fitted, ids), products_of(fitted, ids) if needs_products else []
 
         sums, products = ways.reduce(
             fit,
@@ -113,7 +113,7 @@ class ClusterScores:
         return list(np.flatnonzero(self.nested_shares == 1).tolist())
 
 
-def _summed_scores(fitted: FittedChunk, ways: list[Ids]) -> GroupSums:
+def summed_scores(fitted: FittedChunk, ways: list[Ids]) -> GroupSums:
     """Return one chunk's sums of weight × residual × shifted column, for each cell of clusters.
 
     The sums are not yet in the fit's coordinates, because it is cheaper to transform
@@ -194,6 +194,11 @@ def cr1(fit: Fit, ways: ClusterVariables, sums: ClusterScores, advises_cr2: bool
         by=ways.as_text,
         advises_cr2=advises_cr2,
     )
+
+
+def unseen_in_clusters(fit: Fit, ways: ClusterVariables) -> Unseen:
+    """Return the errors that no sum of scores by cluster can show. They are those of CR1."""
+    return cr1(fit, ways, ClusterScores.of(fit, ways), advises_cr2=False).unseen
 
 
 def _repair(meat: Matrix, one_way: list[Matrix], unseen: Unseen) -> Matrix | None:

@@ -83,7 +83,7 @@ class BiasReduced(Clustered):
 
 @dataclass(frozen=True)
 class HatColumns:
-    """The columns that make up the hat matrix H, in the form that CR2 needs."""
+    """The columns that make up the hat matrix H, as CR2 and the wild bootstrap need them."""
 
     fit: Fit
     nested: list[int]  # the positions of the absorbed effects that R removes within each cluster
@@ -94,28 +94,47 @@ class HatColumns:
     @classmethod
     def of(cls, fit: Fit, ways: ClusterVariables, nested: list[int]) -> "HatColumns":
         """`nested` has the positions of the absorbed effects that are nested in the clusters."""
+        hat = cls.without_places(fit, nested)
+        if not _has_sampling_weights(fit):
+            return hat
+        marks = cluster_marks(fit, ways, [(effect, 0) for effect in hat.nested])
+        return cls(fit, hat.nested, list(map(places_within, marks)))
+
+    @classmethod
+    def without_places(cls, fit: Fit, nested: list[int]) -> "HatColumns":
+        """Return what `of` does, for a caller that needs only U, and so is spared a pass."""
         if len(nested) < len(fit.effects.levels):
             # The orthonormal columns of all effects but the largest are known only together. So if
             # any effect crosses the clusters, only the largest can be left out of U.
             nested = [0] if 0 in nested else []
-        if not _has_sampling_weights(fit):
-            return cls(fit, nested, [])
-        marks = cluster_marks(fit, ways, [(effect, 0) for effect in nested])
-        return cls(fit, nested, list(map(places_within, marks)))
+        return cls(fit, nested, [])
 
     @property
-    def _is_crossed(self) -> bool:
+    def is_crossed(self) -> bool:
         """Whether some absorbed effect has levels that lie in several clusters."""
         return len(self.nested) < len(self.fit.effects.levels)
 
     @property
     def width(self) -> int:
         """The number of columns in U."""
-        if not self._is_crossed:
+        if not self.is_crossed:
             return self.fit.rank
         effects = self.fit.effects
         left_out = effects.levels[0].count if self.nested else 0
         return self.fit.rank + 1 + effects.parameters - left_out
+
+    @property
+    def in_hat(self) -> Vector:
+        """For each column of U, 1 if it counts in H. Absorbed effects span the hidden intercept."""
+        return (np.arange(self.width) >= self.fit.effects.hold_intercept).astype(float)
+
+    def columns(self, fitted: FittedChunk) -> Matrix:
+        """Return √W U for one chunk's rows of positive weight, transposed."""
+        q, effects = [fitted.q], self.fit.effects
+        if self.is_crossed:
+            largest = np.arange(0 if self.nested else effects.levels[0].count)
+            q.append(effects.columns_of_q(fitted.regressors, largest))
+        return np.vstack(q)[:, fitted.counted]
 
     def obstacle(self, clusters: int) -> str | None:
         """Return why CR2 cannot be computed for this number of clusters, or None if it can."""
@@ -126,7 +145,7 @@ class HatColumns:
         width = self.width + sum(places.max() + 1 for places in self.places)
         if _has_sampling_weights(self.fit):
             width *= 2
-        if self._is_crossed and not self.fit.effects.has_exact_leverage:
+        if self.is_crossed and not self.fit.effects.has_exact_leverage:
             return (
                 "CR2 needs the leverage of each row, which cannot be computed exactly when "
                 'several absorbed effects have so many levels. Use kind="CR1".'
@@ -147,11 +166,7 @@ class HatColumns:
         WU are alike in size.
         """
         fit, matrix = fitted.fit, fitted.matrix
-        q = [fitted.q]
-        if self._is_crossed:
-            largest = np.arange(0 if self.nested else fit.effects.levels[0].count)
-            q.append(fit.effects.columns_of_q(fitted.regressors, largest))
-        u = np.vstack(q)[:, fitted.counted]
+        u = self.columns(fitted)
         e = fitted.score_factors[fitted.counted]
         if matrix.weights is None or not _has_sampling_weights(fit):
             return ClusterRows.of(ids[0], np.vstack([u, e]).T)
@@ -237,8 +252,7 @@ def _has_sampling_weights(fit: Fit) -> bool:
 def _kernel(hat: HatColumns, rows: ClusterRows) -> Matrix:
     """Return K, which is −I without weights and [[UᵀW²U, −I], [−I, 0]] with them."""
     fit, u_width = hat.fit, hat.width
-    # Absorbed effects span the hidden intercept, so its column must not be counted in H again.
-    in_hat = np.diag(np.arange(u_width) >= fit.effects.hold_intercept) * 1.0
+    in_hat = np.diag(hat.in_hat)
     kernel = -in_hat
     if _has_sampling_weights(fit) and u_width:
         wu = rows.parts[0][:, u_width : 2 * u_width] @ in_hat

@@ -25,7 +25,8 @@ def kind_of(vcov: Vcov) -> CovarianceKind | None:
     given = repr(vcov) if isinstance(vcov, str) else f"a {type(vcov).__name__}"
     raise LeastwiseError(
         'vcov must be "classical", "HC0" to "HC4", lw.Cluster("firm"), '
-        f'lw.Cluster("firm", kind="CR2"), lw.NeweyWest() or lw.Bootstrap(), not {given}.'
+        'lw.Cluster("firm", kind="CR2"), lw.NeweyWest(), lw.DriscollKraay(), lw.Survey() or '
+        f"lw.Bootstrap(), not {given}."
     )
 
 

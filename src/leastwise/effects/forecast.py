@@ -15,6 +15,7 @@ from leastwise.effects.new_rows import read_as_fitted, weights_in
 from leastwise.effects.prediction import Predicted, Predictions, require_classical
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.arguments import PerRow, per_row
+from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.syntax import Name
@@ -52,7 +53,9 @@ class PredictionRequest:
                 "se is on the model's scale. With back_transform, use an interval."
             )
         if asked.has_interval or asked.with_se:
-            self.data.fit.require(Has.TESTS | Has.EVERY_COLUMN, "The error of a prediction")
+            self.data.fit.require(Has.TESTS, "The error of a prediction")
+            if self.data.fit.effects.hold_intercept:
+                _require_errors_of_effects(self.data, asked.covariance)
         if self.back_transform:
             self.data.fit.require(Has.ADDITIVE_ERRORS, "back_transform")
         if asked.interval == "prediction":
@@ -168,6 +171,17 @@ class PredictionRequest:
             return original
 
         return convert
+
+
+def _require_errors_of_effects(data: FittedData[Fit], covariance: Covariance) -> None:
+    """Refuse the error of a prediction unless that of its absorbed effects can be found."""
+    if not covariance.is_classical:
+        raise LeastwiseError(
+            "The error of a prediction includes that of its absorbed effects, which robust "
+            'standard errors do not cover. Give vcov="classical" or, if the effects have few '
+            "levels, move them before the | as factors."
+        )
+    data.require_exact_leverage("The error of a prediction")
 
 
 def log_smearing(data: FittedData[Fit]) -> float | None:

@@ -1,7 +1,7 @@
 """Predictions for new rows, with their intervals."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -113,11 +113,12 @@ class Predictions:
             columns.append("se_fit")
         return columns
 
-    def at(self, found: Combinations, weights: Vector | None = None) -> Matrix:
+    def at(self, found: Combinations, weights: Vector | None = None, effects: int = 0) -> Matrix:
         """A row for each of `columns`, from the values of the linear predictor in `found`.
 
         An interval is made on the link's scale, so that it stays within the response's range. Any
-        `weights` are those of the new rows, and matter only to a prediction interval.
+        `weights` are those of the new rows, and matter only to a prediction interval. `effects`
+        counts the absorbed parameters in `found`, over which a simultaneous band must also hold.
         """
         link = IDENTITY if self.on_link_scale else self.covariance.fit.link
         rows = [link.mean(found.values)]
@@ -126,16 +127,20 @@ class Predictions:
         if self.has_interval:
             is_for_one = self.interval == "prediction"
             targets = self.covariance.new_responses(found, weights) if is_for_one else means
-            rows += link.interval(found.values, *self._limits(targets))
+            rows += link.interval(found.values, *self._limits(targets, effects))
         if self.with_se:
             rows.append(means.std_errors * np.abs(link.slope(found.values)))
         return rows[0][None] if len(rows) == 1 else np.array(rows)
 
-    def _limits(self, means: Estimates) -> list[Vector]:
+    def _limits(self, means: Estimates, effects: int) -> list[Vector]:
         """The lower and upper limits of the interval, on the scale of the linear predictor."""
-        fit = self.covariance.fit
         if self.is_simultaneous:  # Working and Hotelling (1929)
-            reach = np.sqrt(fit.rank * f_quantile(self.level, fit.rank, means.df))
+            if means.own_tests:
+                raise LeastwiseError(
+                    "The wild bootstrap gives no simultaneous band. Use vcov=lw.Cluster for one."
+                )
+            rank = self.covariance.fit.rank + effects
+            reach = np.sqrt(rank * f_quantile(self.level, rank, means.df))
             return [means.values + side * reach * means.std_errors for side in (-1, 1)]
         return list(means.limits(self.level).values())
 
@@ -145,7 +150,11 @@ class Predictions:
             return self.terms.of_rows(matrix)
         fit = self.covariance.fit
         predict = fit.predict if self.with_random else fit.predict_for_population
-        return self.at(predict(matrix, len(self.columns) > 1), weights)
+        has_errors = len(self.columns) > 1
+        found = predict(matrix, has_errors)
+        if has_errors and fit.effects.hold_intercept:
+            return self.at(_with_absorbed(fit, matrix, found), weights, fit.effects.parameters)
+        return self.at(found, weights)
 
     def of_fitted(self, fitted: FittedChunk) -> Predicted:
         return Predicted(fitted.chunk.names(), self.of_rows(fitted.matrix, fitted.matrix.weights))
@@ -196,6 +205,26 @@ class Predictions:
             cautions = cautions.merge(predicted.cautions)
             yield predicted
         cautions.warn(fit)
+
+
+def _with_absorbed(fit: Fit, matrix: ModelMatrix, found: Combinations) -> Combinations:
+    """The predictions `found`, with coordinates that allow for the error of the absorbed effects.
+
+    The slopes act on what the effects leave of each row. The error of the effects themselves is
+    independent of theirs, and its variance is σ² times the leverage that they give a row of weight
+    1. So it is one more coordinate, which only the classical covariance can take.
+    """
+    # With `kept` cleared, the offsets of the rows of known levels are their places in `matrix`.
+    chunk = replace(matrix.chunk, kept=None)
+    rows = fit.effects.coded(
+        replace(matrix, chunk=chunk, response=np.zeros(matrix.size), weights=None)
+    )
+    of_slopes = fit.coordinates(fit.effects.regressors(rows))
+    of_effects = np.sqrt(np.maximum(fit.effects.leverage(rows), 0))
+    coordinates = np.full((matrix.size, fit.rank + 1), np.nan)
+    coordinates[rows.chunk.offsets()] = np.vstack([of_slopes, of_effects]).T
+    coordinates[np.isnan(found.values) | np.isnan(found.coordinates[:, 0])] = np.nan
+    return Combinations(found.values, coordinates)
 
 
 def require_classical(covariance: Covariance) -> None:

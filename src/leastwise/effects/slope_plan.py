@@ -12,24 +12,27 @@ from numpy.typing import NDArray
 from leastwise.data.sources.columns import Column, label_of
 from leastwise.data.sources.source import merge_each
 from leastwise.design.coding import Part, Variable
-from leastwise.design.design import Design
+from leastwise.design.design import Design, checked_weights
 from leastwise.design.evaluate import evaluate_frozen, jumps
 from leastwise.design.levels import LevelCounts
 from leastwise.design.matrix import ModelMatrix
 from leastwise.effects.focus import ColumnSlope, Focus
 from leastwise.effects.focus_choice import ColumnValues, NoSlopeError, focus_on, is_categorical
+from leastwise.effects.link_slopes import changes_through_link
 from leastwise.effects.occupancy import Occupancy
 from leastwise.effects.settings import as_keys, written
 from leastwise.effects.term_sums import TermSums
+from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.formula.syntax import Expression, Name, is_call
-from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.support.arrays import Indices, Vector
 from leastwise.support.errors import LeastwiseError, listing, plural
 
 # The number of slopes times the number of coefficients may be this large. Each chunk holds that
 # many sums, which then take 400 MB.
 _MOST_CELLS = 50_000_000
+AVERAGING_WEIGHTS = "weights= of slopes"  # what messages call that argument
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class SlopePlan:
     groups: Mapping[Expression, LevelCounts]  # the levels of each expression in `by`
     settings: Mapping[str, Column]  # the values of each column in `at`
     skipped: Sequence[str]  # a sentence for each predictor that has no slope
+    weights: Expression | None = None  # how much each row counts in the average, if the user says
     ignores_link: bool = False  # whether the slopes are those of η, and not of the mean
 
     @classmethod
@@ -114,7 +118,9 @@ class SlopePlan:
         matrix = fitted.matrix.without_zero_weights()
         groups = self._group_numbers(matrix)
         count = math.prod(self._group_counts) + 1
-        weights = matrix.weights if _counts_rows(fitted.fit) else None
+        weights = self._row_weights(fitted.fit, matrix)
+        if weights is not None:  # The size of the last group is reported as a number of rows.
+            weights = np.where(groups == count - 1, 1.0, weights)
         by_setting = [
             TermSums(self.design, self._with_settings(matrix, point), groups, count, weights)
             for point in self._setting_combinations()
@@ -123,9 +129,22 @@ class SlopePlan:
             changes = list(map(self._changes, by_setting))
         else:
             changes = [
-                self._changes_through_link(fitted.fit, sums, groups, matrix) for sums in by_setting
+                changes_through_link(fitted.fit, self.foci, sums, groups, matrix, weights)
+                for sums in by_setting
             ]
         return np.stack(changes, axis=1), by_setting[0].sizes
+
+    def _row_weights(self, fit: Fit, matrix: ModelMatrix) -> Vector | None:
+        """How much each row counts in the average, or None if each counts once."""
+        if self.weights is None:
+            return matrix.weights if _counts_rows(fit) else None
+        given = evaluate_frozen(self.weights, matrix.chunk, self.design.recipe.learned)
+        if given.is_constant:
+            raise given.must_be("a column, to weight the rows")
+        if (is_unknown := ~np.isfinite(given.vector())).any():
+            row = matrix.chunk.name_row(int(is_unknown.argmax()))
+            raise LeastwiseError(f"The weight is missing or infinite in {row}, which the fit uses.")
+        return checked_weights(given)
 
     def _group_numbers(self, matrix: ModelMatrix) -> Indices:
         """The number of each row's group, with the first expression of `by` varying fastest.
@@ -177,7 +196,10 @@ class SlopePlan:
             notes.append("Results are changes in the chance of a success in one trial.")
         elif not isinstance(response, Name):
             notes.append(f"Results are on the scale of {response}.")
-        if fit.is_weighted:
+        if self.weights:
+            weight = as_given(AVERAGING_WEIGHTS, self.weights) or "the given weights"
+            notes.append(f"The average is weighted by {weight}.")
+        elif fit.is_weighted:
             notes.append(weighting_note(fit))
         if self.design.formula.absorbed and not fit.link.is_identity:
             notes.append(
@@ -243,50 +265,6 @@ class SlopePlan:
             blocks.append(block)
         return np.concatenate(blocks)
 
-    def _changes_through_link(
-        self, fit: Fit, rows: TermSums, groups: Indices, observed: ModelMatrix
-    ) -> NDArray[Any]:
-        """One setting's part of `sums` for a fit with a link, by contrast, group and column.
-
-        A slope is a difference of the mean μ(η) between two scenarios, divided by their distance.
-        The gradient of μ(η) in the coefficients is μ′(η) x. But absorbed effects move with the
-        coefficients, and take back the part of x that they explain in the `observed` rows.
-        """
-        design = self.design
-        count = len(rows.sizes)
-        effects, explained = fit.effects.of_rows(observed), _explained_by_effects(fit, observed)
-
-        counts = observed.weights if _counts_rows(fit) and observed.weights is not None else 1
-
-        def predictor(scenario: ModelMatrix) -> Vector:
-            linear = fit.without_effects(replace(scenario, terms=fit.design.terms))[0]
-            return linear if effects is None else linear + effects
-
-        def totals(scenario: ModelMatrix, linear: Vector, size: Any) -> Matrix:
-            """Each group's sums of μ′(η) x and then of μ(η), with every row divided by `size`."""
-            slopes = fit.link.slope(linear) / size
-            sums = TermSums(design, scenario, groups, count, slopes)
-            by_term = [sums.of(term.parts)[0] for term in design.terms]
-            means = np.bincount(groups, fit.link.mean(linear) / size, count)
-            found = np.column_stack([sums.sizes, *by_term, means])
-            for column, part in enumerate(explained):
-                found[:, column] -= np.bincount(groups, slopes * part, count)
-            return found
-
-        blocks = []
-        for focus in self.foci:
-            scenarios, size = focus.scenarios(design, rows.matrix)
-            (baseline, before), *others = ((each, predictor(each)) for each in scenarios)
-            first = totals(baseline, before, size / counts)
-            for scenario, after in others:
-                change = totals(scenario, after, size / counts) - first
-                # A mean that separation puts on its bound has no gradient, but is not thereby
-                # known.
-                crosses = (np.isinf(before) | np.isinf(after)) & (before != after)
-                change[np.unique(groups[crosses]), 0] = np.inf
-                blocks.append(change)
-        return np.array(blocks)
-
     def _require_room(self) -> None:
         """Refuse a `by` with no groups or too many, and more slopes than memory would hold."""
         for x, levels in self.groups.items():
@@ -316,13 +294,6 @@ def weighting_note(fit: Fit) -> str:
 def _counts_rows(fit: Fit) -> bool:
     """Whether a weight says how many like rows a row stands for, as for a binomial or a count."""
     return bool(fit.family and fit.family.is_discrete)
-
-
-def _explained_by_effects(fit: Fit, matrix: ModelMatrix) -> Matrix:
-    """What any absorbed effects explain of each column of [1, X], with a row for each column."""
-    if not fit.design.formula.absorbed:
-        return np.empty((0, matrix.size))
-    return np.asarray(matrix.dense() - fit.effects.regressors(matrix).dense())
 
 
 def _group_keys(found: LevelCounts) -> list[Any]:

@@ -20,8 +20,9 @@ from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.effects.focus import DERIVATIVE_PRECISION
 from leastwise.effects.occupancy import occupancy_of
 from leastwise.effects.settings import as_fitted, settings_of
-from leastwise.effects.slope_plan import SlopePlan
+from leastwise.effects.slope_plan import AVERAGING_WEIGHTS, SlopePlan
 from leastwise.fitting.abilities import Has
+from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
@@ -37,12 +38,19 @@ _FORGIVES_ALL = 2.0  # With this relative error in its multipliers, any combinat
 
 
 def slopes_table(
-    data: FittedData[Fit], covariance: Covariance, names: Any, by: Any, at: Any, level: float
+    data: FittedData[Fit],
+    covariance: Covariance,
+    names: Any,
+    by: Any,
+    at: Any,
+    level: float,
+    weights: PerRow = None,
 ) -> Table:
     """The average slope of each predictor, with its test and its confidence interval.
 
     `names` are the predictors, or None for all. Each slope is averaged within the groups of rows
-    that `by` makes, and at each combination of the values at which `at` holds some columns.
+    that `by` makes, and at each combination of the values at which `at` holds some columns. Any
+    `weights` say how much each row counts in the average.
     """
     require_probability("level", level)
     data.fit.require(Has.TESTS, "slopes()")
@@ -52,7 +60,9 @@ def slopes_table(
     texts = [] if by is None else as_names("by", by)
     groupings = [Name(text) if source.has(text) else parse_expression(text) for text in texts]
     settings = {name: _set_column(design, name, x) for name, x in settings_of(design, at).items()}
-    columns = columns_used(groupings, source)
+    # An array is attached under a name of its own, so as not to displace the fit's weights.
+    weight, source = per_row(AVERAGING_WEIGHTS, weights, source, design.recipe.variables)
+    columns = columns_used([*groupings, weight] if weight else groupings, source)
 
     # The completed model adds the lower-order terms that the formula leaves out, so as to judge
     # which slopes the data can estimate.
@@ -66,7 +76,7 @@ def slopes_table(
 
     def work(data: FittedData[Fit]) -> tuple[SlopePlan, list[NDArray[Any]], NDArray[Any]]:
         plan = SlopePlan.of(data, wanted, groupings, settings, columns, occupancy)
-        plan = plan.with_margins(model.design)
+        plan = replace(plan.with_margins(model.design), weights=weight)
         reduce = partial(data.reduce, is_dense=is_dense, any_order=True)
         sums, sizes = reduce(plan.sums, add_each, columns)
         if not is_judged_on_eta:
@@ -76,6 +86,8 @@ def slopes_table(
 
     plan, sums, sizes = retry_on_stray_cells(source, lambda s: work(FittedData(data.fit, s)))
     present = np.flatnonzero(sizes[:-1])  # the last group holds the rows that belong to none
+    if weight and not len(present):
+        raise LeastwiseError("The weights are 0 in every row, so there is nothing to average.")
     # Each slope has a row: its multipliers of the coefficients, and then a known amount to add.
     all_means = [
         (each[:, :, present] / sizes[present, None]).reshape(-1, model.design.width + 2)

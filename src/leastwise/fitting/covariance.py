@@ -6,7 +6,7 @@ methods here take a matrix of coordinates, with a row for each combination.
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 
@@ -20,6 +20,16 @@ if TYPE_CHECKING:
     from leastwise.fitting.fit import Fit
 
 
+class OwnTests(Protocol):
+    """The tests of some estimates whose `t` statistics are not referred to Student's t."""
+
+    def p_values(self, t: Vector) -> Vector:
+        """Return the two-sided p-value of each estimate."""
+
+    def multipliers(self, t: Vector, level: float) -> tuple[Vector, Vector]:
+        """Return by how many standard errors each interval reaches below, and then above."""
+
+
 @dataclass(frozen=True)
 class Estimates:
     """Estimated combinations of the coefficients, with what their tests and intervals need."""
@@ -29,6 +39,7 @@ class Estimates:
     df: Vector | float
     caveats: list[str]  # These sentences say why some estimates have no standard error.
     draws: Matrix | None = None  # A bootstrap has a row for each draw, a column for each estimate.
+    own_tests: OwnTests | None = None
 
     @property
     def are_normal(self) -> bool:
@@ -42,11 +53,18 @@ class Estimates:
             "estimate": self.values,
             "std_error": self.std_errors,
             "statistic": t,
-            "p_value": t_p_value(t, self.df),
+            "p_value": self.own_tests.p_values(t) if self.own_tests else t_p_value(t, self.df),
         }
 
     def limits(self, level: float) -> dict[str, Vector]:
-        """Return the confidence limits: percentiles for a bootstrap, and otherwise t intervals."""
+        """Return the confidence limits: a bootstrap's own, and otherwise t intervals."""
+        if self.own_tests:
+            require_probability("level", level)
+            below, above = self.own_tests.multipliers(ratio(self.values, self.std_errors), level)
+            return {
+                "conf_low": self.values - below * self.std_errors,
+                "conf_high": self.values + above * self.std_errors,
+            }
         if self.draws is not None:
             require_probability("level", level)
             low, high = np.quantile(self.draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
@@ -72,6 +90,13 @@ class FTest:
     @property
     def p_value(self) -> float:
         return float(f_p_value(self.statistic, self.df, self.df_residual))
+
+
+@dataclass(frozen=True)
+class ResampledFTest(FTest):
+    """An F statistic whose p-value comes from a bootstrap, and not from the F distribution."""
+
+    p_value: float = np.nan
 
 
 @dataclass(frozen=True)
@@ -104,7 +129,8 @@ class Covariance:
         df = self.df_of(coordinates)
         moves = self.resampled(coordinates)
         draws = None if moves is None else combinations.values + moves
-        return Estimates(combinations.values, std_errors, df, self.why_no_error(coordinates), draws)
+        caveats, tests = self.why_no_error(coordinates), self.own_tests(coordinates)
+        return Estimates(combinations.values, std_errors, df, caveats, draws, tests)
 
     def new_responses(self, found: Combinations, weights: Vector | None) -> Estimates:
         """Return predictions with the standard error of one new response, of the given weight."""
@@ -121,6 +147,10 @@ class Covariance:
 
     def resampled(self, coordinates: Matrix) -> Matrix | None:
         """Return how far each bootstrap draw (a row) moves each combination, or else None."""
+        return None
+
+    def own_tests(self, coordinates: Matrix) -> OwnTests | None:
+        """Return the tests of these combinations, or None if they are the usual t tests."""
         return None
 
     def joint_test(self, basis: Matrix, departures: Vector) -> FTest:

@@ -13,11 +13,14 @@ from leastwise.covariance.cluster import Cluster
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.cr1 import Clustered
 from leastwise.covariance.cr2 import BiasReduced
+from leastwise.covariance.driscoll_kraay import LONE_PERIOD, ByPeriod, DriscollKraay
 from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import OwnCovariance
-from leastwise.covariance.sandwich import Sandwich, Unseen, cluster_cause
+from leastwise.covariance.sandwich import LONE_ROW, Sandwich, Unseen, cluster_cause
 from leastwise.covariance.satterthwaite import ClusterMatrices, KnownDegrees, Satterthwaite
+from leastwise.covariance.survey import DesignBased, Survey
+from leastwise.covariance.wild import WildClustered
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
@@ -29,10 +32,14 @@ from leastwise.saving.schema import (
     SavedCovariance,
     SavedCR1,
     SavedCR2,
+    SavedDriscollKraay,
     SavedHC,
     SavedKind,
     SavedNeweyWest,
+    SavedSurvey,
+    SavedWild,
 )
+from leastwise.saving.wild import loaded_wild, saved_wild
 from leastwise.support import limits
 from leastwise.support.errors import LeastwiseError, visible
 from leastwise.support.records import MatrixRows, principal_axes, require_agreement, sized_matrix
@@ -84,6 +91,16 @@ def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
                 overlap=_saved_components(sums.overlap),
                 mean=sums.mean.tolist(),
             )
+        case _, WildClustered() as wild:
+            return saved_wild(wild)
+        case _, DesignBased(strata=strata, cluster=cluster, has_clusters=has_clusters):
+            return SavedSurvey(
+                name="Survey",
+                strata=strata,
+                cluster=cluster,
+                had_array=kind.goes_by_position or isinstance(kind, GivenAsArray),
+                has_clusters=has_clusters,
+            )
         case _, Clustered(by=by, advises_cr2=advises):
             return SavedCR1(name="CR1", by=list(by), is_default=is_default, advises_cr2=advises)
         case _, Resampled(by=by, moves=moves, blind=blind):
@@ -101,6 +118,10 @@ def _saved_kind(kind: CovarianceKind, covariance: Covariance) -> SavedKind:
             )
         case NeweyWest(lags=lags), _:
             return SavedNeweyWest(name="NeweyWest", lags=None if lags is None else int(lags))
+        case DriscollKraay(lags=lags), _:
+            return SavedDriscollKraay(
+                name="DriscollKraay", lags=None if lags is None else int(lags)
+            )
         case Heteroscedastic(name=name), _:
             return SavedHC.model_validate({"name": name})
     raise LeastwiseError(f"A covariance of the kind {type(kind).__name__} cannot be saved.")
@@ -161,6 +182,30 @@ def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covarian
         kind = Heteroscedastic(saved.name) if isinstance(saved, SavedHC) else NeweyWest(saved.lags)
         return kind, Sandwich(fit, df, text, meat=meat, unseen=Unseen(unseen_axes), remarks=remarks)
 
+    if isinstance(saved, SavedDriscollKraay):
+        require_agreement(0 < df < fit.nobs, "covariance")
+        unseen = Unseen(unseen_axes, LONE_PERIOD)
+        return DriscollKraay(saved.lags), ByPeriod(fit, df, text, meat=meat, unseen=unseen)
+
+    if isinstance(saved, SavedSurvey):
+        require_agreement(df <= fit.nobs, "covariance")
+        kind = (
+            GivenAsArray()
+            if saved.had_array
+            else Survey(strata=saved.strata, cluster=saved.cluster)
+        )
+        return kind, DesignBased(
+            fit,
+            df,
+            text,
+            meat=meat,
+            unseen=Unseen(unseen_axes, cluster_cause(fit) if saved.has_clusters else LONE_ROW),
+            remarks=remarks,
+            strata=saved.strata,
+            cluster=saved.cluster,
+            has_clusters=saved.has_clusters,
+        )
+
     if saved.by is None:  # a bootstrap of rows
         require_agreement(df == fit.df_tests, "covariance")
     else:
@@ -176,13 +221,20 @@ def _loaded(record: SavedCovariance, fit: Fit) -> tuple[CovarianceKind, Covarian
         blind = sized_matrix(saved.blind, rank, len(moves))
         return kind, Resampled.of(fit, df, text, moves, blind, by)
 
+    unseen = Unseen(unseen_axes, cluster_cause(fit))
+    if isinstance(saved, SavedWild):
+        kind = (
+            GivenAsArray() if was_array else Bootstrap(saved.draws, saved.seed, by_argument, "wild")
+        )
+        sums = loaded_wild(saved, fit)
+        return kind, WildClustered(fit, df, text, meat=meat, unseen=unseen, by=by, sums=sums)
+
     if was_array:
         kind = GivenAsArray()
     elif saved.is_default:
         kind = Cluster(by_argument)
     else:
         kind = Cluster(by_argument, "CR1" if isinstance(saved, SavedCR1) else "CR2")
-    unseen = Unseen(unseen_axes, cluster_cause(fit))
     if isinstance(saved, SavedCR1):
         return kind, Clustered(
             fit,

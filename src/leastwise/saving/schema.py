@@ -127,6 +127,19 @@ class SavedNeweyWest(Record):
     lags: Count | None
 
 
+class SavedDriscollKraay(Record):
+    name: Literal["DriscollKraay"]
+    lags: Count | None
+
+
+class SavedSurvey(Record):
+    name: Literal["Survey"]
+    strata: str | None
+    cluster: str | None
+    had_array: bool  # whether either was given as an array, which is not kept
+    has_clusters: bool
+
+
 class SavedCR1(Record):
     name: Literal["CR1"]
     by: list[str]  # empty if the clusters were given as an array
@@ -171,8 +184,27 @@ class SavedBootstrap(Record):
     blind: MatrixRows  # a direction that the draw cannot determine, or zeros
 
 
+class SavedWild(Record):
+    """The wild bootstrap, with the draws of each coefficient but no sums by cluster."""
+
+    name: Literal["wild"]
+    by: list[str]  # empty if the clusters were given as an array
+    draws: Annotated[int, Field(ge=2)]
+    seed: Annotated[int, Field(ge=0)]
+    by_coefficient: list[MatrixRows]  # `SignedT.terms`, or nothing for one with no standard error
+    of_all_slopes: Annotated[float, Field(ge=0, le=1)] | None  # the p-value of the overall F test
+
+
 SavedKind: TypeAlias = (
-    SavedHC | SavedNeweyWest | SavedCR1 | SavedCR2 | SavedBriefCR2 | SavedBootstrap
+    SavedHC
+    | SavedNeweyWest
+    | SavedDriscollKraay
+    | SavedSurvey
+    | SavedCR1
+    | SavedCR2
+    | SavedBriefCR2
+    | SavedBootstrap
+    | SavedWild
 )
 
 

@@ -13,6 +13,7 @@ from leastwise.effects.estimate import estimate_table
 from leastwise.effects.means import link_for, means_table, pairwise_table
 from leastwise.effects.slopes import slopes_table
 from leastwise.estimators.ols.estimator import as_least_squares
+from leastwise.fitting.arguments import PerRow
 from leastwise.inference.comparison import ComparisonOptions
 from leastwise.inference.effect_sizes import effect_sizes_table
 from leastwise.support.display.table import Table
@@ -53,6 +54,7 @@ class EffectMethods(ModelBase):
         by: Names | None = None,
         *,
         at: Mapping[str, Any] | None = None,
+        weights: PerRow = None,
         level: float = 0.95,
         vcov: Vcov = None,
     ) -> Table:
@@ -66,10 +68,12 @@ class EffectMethods(ModelBase):
                 `"log(x)"` gives the slope on that scale.
             by: Columns or expressions that define groups of rows, for an average within each group.
             at: Values to give some predictors in every row, such as `{"age": [30, 50]}`.
+            weights: A column, an expression or an array that says how much each row counts in the
+                average. A survey's sampling weights make it the population's average.
             level: The confidence level of the intervals.
             vcov: The kind of standard error.
         """
-        return slopes_table(self._data, self._covariance(vcov), name, by, at, level)
+        return slopes_table(self._data, self._covariance(vcov), name, by, at, level, weights)
 
     def means(
         self,
