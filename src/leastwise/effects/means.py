@@ -131,8 +131,14 @@ def pairwise_table(
         unadjusted = tidy_columns(family, level)
         get_covariance = partial(covariance.between, found.coordinates)
         parts.append(unadjusted | adjusted_for_family(adjust, family, size, level, get_covariance))
-        if family.draws is not None and adjust in ("tukey", "scheffe", "dunnett") and len(a) > 1:
+        uses_t = adjust in ("tukey", "scheffe", "dunnett") and len(a) > 1
+        if uses_t and family.draws is not None:
             caveats.append("This method uses the bootstrap's standard errors, not its percentiles.")
+        if uses_t and family.own_tests:
+            raise LeastwiseError(
+                f"{ADJUSTMENTS[adjust]} rests on the t distribution, which the wild bootstrap "
+                'replaces. Give adjust="holm".'
+            )
         caveats += family.caveats
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     first, second = np.hstack(pairs)

@@ -40,7 +40,9 @@ def coefficient_estimates(covariance: Covariance) -> Estimates:
         kept = replace(kept, caveats=covariance.why_no_error(fit.estimated.coordinates[1:]))
     df = fit.by_coefficient(kept.df) if isinstance(kept.df, np.ndarray) else kept.df
     draws = None if kept.draws is None else fit.by_coefficient(kept.draws.T).T
-    return Estimates(fit.coefficients, fit.by_coefficient(kept.std_errors), df, kept.caveats, draws)
+    tests = kept.own_tests and covariance.own_tests(fit.by_coefficient(fit.estimated.coordinates))
+    std_errors = fit.by_coefficient(kept.std_errors)
+    return Estimates(fit.coefficients, std_errors, df, kept.caveats, draws, tests)
 
 
 def coefficient_table(fit: Fit, estimates: Estimates, shows_df: bool = False) -> Table:
