@@ -72,7 +72,7 @@ def lm(
             `"helmert"`, `"poly"`, or a matrix with a row for each level and one column fewer. To
             name the matrix's columns, give it as a dict of columns.
         vcov: The standard errors that every method gives unless told otherwise: `"HC0"` to
-            `"HC4"`, a `Cluster`, a `NeweyWest` or a `Bootstrap`.
+            `"HC4"`, a `Cluster`, `NeweyWest`, `DriscollKraay`, `Survey` or `Bootstrap`.
         unit: In a panel, the column that says whose measurement a row is, such as the firm.
         time: The column, expression or array that says when a row was measured. With `unit`, it
             gives `lag`, `lead` and `diff` their meaning, and orders the rows for `NeweyWest`.

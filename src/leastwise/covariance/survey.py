@@ -64,14 +64,14 @@ class Survey(ClusteredKind):
         return self._variables(source).own_columns
 
     def covariance(self, data: FittedData[Fit]) -> "DesignBased":
-        fit, ways = data.fit, self._variables(data.problem.source)
+        fit, ways = data.fit, self._variables(data.problem.source, data.fit)
         whole = data.problem.source.unfiltered()
         if whole is None:
             raise LeastwiseError(
                 "Survey errors need the whole design, and this model was pickled with only its "
                 "own rows. Fit it again with update(data=...)."
             )
-        design = self._design(fit, self._variables(whole))
+        design = self._design(fit, self._variables(whole, fit))
         sums = self._of_rows if self.cluster is None else self._of_clusters
         found = sums(fit, ways, design)
         sizes = design.sizes_of(found.strata)
@@ -85,7 +85,7 @@ class Survey(ClusteredKind):
         return DesignBased(
             fit,
             df,
-            f"survey design of {design}, on {df:,} degrees of freedom",
+            f"based on a survey of {design}, with {df:,} degrees of freedom",
             meat=found.products - found.totals / (sizes - 1) @ found.totals.T,
             unseen=found.unseen,
             remarks=remarks,
@@ -94,14 +94,14 @@ class Survey(ClusteredKind):
             has_clusters=self.cluster is not None,
         )
 
-    def _variables(self, source: Source) -> ClusterVariables:
+    def _variables(self, source: Source, fit: Fit | None = None) -> ClusterVariables:
         """Return those of the strata and the clusters that were given, in that order."""
         given = [x for x in (self.strata, self.cluster) if x is not None]
         if not given:
             return ClusterVariables({}, source)
-        counts = [len(ClusterVariables.of(each, source).texts) for each in given]
+        counts = [len(ClusterVariables.of(each, source, fit).texts) for each in given]
         if max(counts) == 1:
-            ways = ClusterVariables.of(given, source)
+            ways = ClusterVariables.of(given, source, fit)
             if len(ways.texts) == len(given):
                 return ways
         raise LeastwiseError(
