@@ -21,7 +21,9 @@ from leastwise.api.results import BoxCox, Comparison, Subsets
 from leastwise.api.rlm import RobustModel, rlm
 from leastwise.covariance.bootstrap import Bootstrap
 from leastwise.covariance.cluster import Cluster
+from leastwise.covariance.driscoll_kraay import DriscollKraay
 from leastwise.covariance.hac import NeweyWest
+from leastwise.covariance.survey import Survey
 from leastwise.diagnostics.cross_validation import CrossValidation
 from leastwise.diagnostics.named_tests import NamedTest
 from leastwise.formula.formula import Formula
@@ -68,6 +70,7 @@ __all__ = [
     "CrossValidation",
     "DataSummary",
     "Description",
+    "DriscollKraay",
     "Explanation",
     "Finding",
     "Formula",
@@ -91,6 +94,7 @@ __all__ = [
     "Subsets",
     "Summaries",
     "Summary",
+    "Survey",
     "Table",
     "anova",
     "compare",
