@@ -14,6 +14,7 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
 from leastwise.inference.comparison import ComparisonOptions, comparison_parts, shown_labels
+from leastwise.inference.summary_notes import cohort_notes
 from leastwise.selection.history import History
 from leastwise.selection.scope import RepeatableSearch, Scope
 from leastwise.selection.subsets import best_subset, criteria, pick
@@ -72,6 +73,7 @@ class Comparison(Table):
         self._models = list(zip(headings, covariances, strict=True))
         self._style = style
         super().__init__(**comparison_parts(covariances, headings, style))
+        self.notes += dict.fromkeys(y for x in covariances for y in cohort_notes(x.fit.design))
 
     def plot(
         self,

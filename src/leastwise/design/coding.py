@@ -7,14 +7,15 @@ triangle, the R factor of `[1, X, y]`, where the constant is column 0.
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
 
 from leastwise.design.contrasts import Contrast, contrast_matrix, contrast_names
 from leastwise.formula.formula import Formula, Term
-from leastwise.formula.syntax import Expression
+from leastwise.formula.indicators import has_reference, indicated_by
+from leastwise.formula.syntax import Expression, is_call
 from leastwise.support.arrays import Indices, Matrix
 
 _FEW_COLUMNS = 4  # with no more columns than this, building them is quicker than summing by cell
@@ -33,6 +34,21 @@ class Variable:
     def is_factor(self) -> bool:
         return bool(self.levels)
 
+    @property
+    def is_logical(self) -> bool:
+        return self.levels == ("FALSE", "TRUE") and not self.prefix
+
+    @property
+    def prefix(self) -> str:
+        """How the columns' names start under `i` or `sunab`, such as `year::`, and otherwise ""."""
+        subject = indicated_by(self.expression)
+        return f"{subject}::" if subject else ""
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether the formula itself says that the first level gets no column, in any term."""
+        return has_reference(self.expression)
+
 
 @dataclass(frozen=True)
 class Part:
@@ -40,6 +56,8 @@ class Part:
 
     variable: Variable
     all_levels: bool = False  # whether a factor has a dummy for every level, in place of contrasts
+    # This says whether it is the x of `i(f, x)`, and so is named as in fixest.
+    is_within_i: bool = field(default=False, compare=False)
 
     @cached_property
     def label(self) -> str:
@@ -61,7 +79,17 @@ class Part:
             suffixes = contrast_names(variable.contrast, variable.levels)
         if renamed is not None:
             return [f"{renamed}: {suffix}" if suffix else renamed for suffix in suffixes]
-        return [self.label + suffix for suffix in suffixes]
+        if self.is_within_i and variable.is_logical:
+            return [self.label]
+        prefix = variable.prefix or self.label
+        if self.is_within_i and variable.is_factor:
+            prefix += "::"
+        return [prefix + suffix for suffix in suffixes]
+
+    @property
+    def has_fixed_coding(self) -> bool:
+        """Whether a factor lacks its first level by the user's choice, and not by R's rule."""
+        return self.variable.has_reference or (self.is_within_i and self.variable.is_logical)
 
     def coding(self) -> Matrix:
         """Return a factor's coding matrix, with a row for each level and a column for each name."""
@@ -110,6 +138,11 @@ class CodedTerm:
     @cached_property
     def numerics(self) -> list[Part]:
         return [part for part in self.parts if not part.variable.is_factor]
+
+    @property
+    def has_cohorts(self) -> bool:
+        """Whether the term is a `sunab()` alone."""
+        return len(self.parts) == 1 and is_call(self.parts[0].variable.expression, "sunab")
 
     @property
     def cell_count(self) -> int:
@@ -177,6 +210,7 @@ def code_terms(formula: Formula, variables: Mapping[Expression, Variable]) -> li
 
     A factor gets contrasts if the rest of its term is empty or lies within an earlier term.
     Otherwise it gets a dummy for every level, as does the first factor if there is no intercept.
+    The rule does not apply to a part that `has_fixed_coding`.
     """
     coded = []
     start = 1  # column 0 is the constant
@@ -184,15 +218,16 @@ def code_terms(formula: Formula, variables: Mapping[Expression, Variable]) -> li
     needs_constant = not formula.intercept
     for term in formula.terms:
         parts = []
+        starts_with_i = is_call(term.variables[0], "i")
         for expression in term.variables:
-            variable = variables[expression]
-            all_levels = False
-            if variable.is_factor:
+            is_within_i = starts_with_i and not is_call(expression, "i")
+            part = Part(variables[expression], is_within_i=is_within_i)
+            if part.variable.is_factor and not part.has_fixed_coding:
                 rest = term.members - {expression.text}
                 has_margin = rest in earlier or any(rest <= other for other in earlier)
-                all_levels = needs_constant or not has_margin
+                part = replace(part, all_levels=needs_constant or not has_margin)
                 needs_constant = False
-            parts.append(Part(variable, all_levels))
+            parts.append(part)
         width = math.prod(part.width for part in parts)
         coded.append(CodedTerm(term, tuple(parts), start, width))
         start += width

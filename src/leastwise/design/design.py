@@ -28,7 +28,8 @@ from leastwise.design.outcomes import TRIALS, proportions_and_trials
 from leastwise.design.recipe import ModelFrame, Recipe, complete_rows
 from leastwise.design.statistics import UnlearnedError
 from leastwise.formula.formula import Formula, parse_formula
-from leastwise.formula.syntax import Chain, Expression, Name
+from leastwise.formula.parser import parse_sides
+from leastwise.formula.syntax import Chain, Expression, Name, is_call
 from leastwise.support.arrays import Mask, Vector
 from leastwise.support.errors import LeastwiseError, require_name, suggestion
 
@@ -142,7 +143,8 @@ class Design:
             return None
         (wanted,) = parsed
         # Text such as `x - 1` also expands to one term, but is not that term's label.
-        if sorted(label.replace(" ", "")) != sorted(wanted.label.replace(" ", "")):
+        is_respelled = sorted(label.replace(" ", "")) == sorted(wanted.label.replace(" ", ""))
+        if not (is_respelled or is_call(parse_sides(f"~ {label}")[1], "i")):
             return None
         return next((term for term in self.terms if term.term == wanted), None)
 

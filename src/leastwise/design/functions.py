@@ -11,9 +11,11 @@ from leastwise.data.sources.columns import Factor, Logical
 from leastwise.design import (
     aggregates,
     calendar,
+    cohorts,
     contrasts,
     conversions,
     factors,
+    indicators,
     polynomials,
     splines,
     vectors,
@@ -213,6 +215,8 @@ FUNCTIONS: dict[str, Function] = {
     "Treatment": Function(contrasts.treatment),
     "interaction": Function(factors.interaction, makes_levels=True),
     "cut": Function(factors.cut, undefined=_undefined_as_in_x, is_step=True),
+    "i": _factor_function(indicators.indicators),
+    "sunab": Function(cohorts.sunab, is_step=True),
     # Conversions
     "as.factor": _factor_function(conversions.as_factor),
     "as.ordered": _factor_function(conversions.as_ordered),

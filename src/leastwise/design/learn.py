@@ -197,6 +197,10 @@ def _with_contrasts(
     for name, choice in contrasts.items():
         variable = find_factor(list(variables.values()), name)
         kind = as_contrast(choice, name, variable.levels)
+        if variable.prefix and kind != "treatment":
+            raise LeastwiseError(
+                f"{variable.expression} always has treatment contrasts. For others, use factor()."
+            )
         variables[variable.expression] = replace(variable, contrast=kind)
     most = MOST_POLYNOMIAL_LEVELS
     for variable in variables.values():

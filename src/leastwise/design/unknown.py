@@ -22,7 +22,6 @@ _ADVICE = {
     "cr": "Use ns().",
     "s": "For a smooth curve, use ns(x, df = 4).",
     "Error": "Write an error stratum as a random effect, such as (1 | block), for lw.lmer.",
-    "i": "For a coefficient at each level, write factor(f), or factor(f):x for a slope at each.",
     "wday": "For the day of the week as a factor, use weekdays().",
     "contr.treatment": "Write C(f, treatment), with base = the position of any other base level.",
     **{f"arc{name}": f"Use a{name}()." for name in "sin cos tan sinh tanh".split()},

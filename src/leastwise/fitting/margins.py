@@ -161,7 +161,8 @@ def _factors_of(variable: Expression, design: Design) -> list[Expression]:
             for child in node.children:
                 yield from parts_of(child)
 
-    if len(recipe.columns_of([variable])) < 2 or is_call(variable, "interaction"):
+    has_cells = is_call(variable, "interaction") or is_call(variable, "sunab")
+    if len(recipe.columns_of([variable])) < 2 or has_cells:
         return [variable]
     operands = evaluate(list(parts_of(variable)), design.schema(), recipe.learned)
     numbers = (x for x in operands if isinstance(x.value, np.ndarray | Logical | Times))

@@ -85,6 +85,8 @@ class Observations:
     order: OrderChecksum | None = None
     # The predictors' ranges are recorded only for a stream. In memory they are found when needed.
     extents: Extents = field(default_factory=Extents)
+    # For the label of each `sunab` term, this has the total weight of the rows in each column.
+    cell_weights: Mapping[str, Vector] = field(default_factory=dict)
 
     @classmethod
     def of(cls, matrix: ModelMatrix, covariates: Sequence[str], with_order: bool) -> "Observations":
@@ -106,6 +108,11 @@ class Observations:
             greatest_weight,
             {name: Covariate.of(values[matrix.counted]) for name, values in columns.items()},
             OrderChecksum.of(matrix.target) if with_order else None,
+            cell_weights={
+                term.term.label: np.bincount(matrix.cells(term), weights, term.cell_count)[1:]
+                for term in matrix.terms
+                if term.has_cohorts
+            },
         )
 
     @property
@@ -124,4 +131,5 @@ class Observations:
             {name: c.merge(other.covariates[name]) for name, c in self.covariates.items()},
             self.order and other.order and self.order.merge(other.order),
             self.extents.merge(other.extents),
+            {label: x + other.cell_weights[label] for label, x in self.cell_weights.items()},
         )

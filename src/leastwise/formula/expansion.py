@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import TypeAlias
 
+from leastwise.formula.indicators import order_of, split_indicators
 from leastwise.formula.syntax import Chain, Dot, Expression, Group, Literal, Name, Unary
 from leastwise.support import limits
 from leastwise.support.errors import LeastwiseError
@@ -35,9 +36,9 @@ class Expansion:
         self._removing = False  # true under a minus sign, where 0 and 1 swap their meanings
         self._product_count = 0
         self._removed_in_vain: list[int] = []
-        expanded = sorted(self._expand(right), key=int.bit_count)
+        expanded = self._expand(right)
         in_order = list(self.variables)
-        self.terms = [_variables_of(term, in_order) for term in expanded]
+        self.terms = sorted((_variables_of(term, in_order) for term in expanded), key=order_of)
         self.removed_in_vain = [_variables_of(term, in_order) for term in self._removed_in_vain]
 
     def _expand(self, node: Expression) -> _Terms:
@@ -60,7 +61,9 @@ class Expansion:
                 for symbol, operand in zip(node.operators, node.children[1:], strict=True):
                     terms = _within_limit(self._combine(terms, symbol, operand, node))
                 return terms
-        return self._variable(node)
+        return _interaction_of_all(
+            term for variable in split_indicators(node) for term in self._variable(variable)
+        )
 
     def _variable(self, node: Expression) -> _Terms:
         """Return the term of one variable, and give the variable a bit if it has none yet."""

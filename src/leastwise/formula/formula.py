@@ -11,6 +11,7 @@ from leastwise.formula.bar import (
     without_factor,
 )
 from leastwise.formula.expansion import Expansion, is_random
+from leastwise.formula.indicators import order_of
 from leastwise.formula.instruments import instrumented, plain_terms
 from leastwise.formula.lags import names_behind
 from leastwise.formula.parser import parse_expression, parse_sides
@@ -37,7 +38,8 @@ class Term:
     """
 
     def __init__(self, variables: Iterable[Expression]) -> None:
-        self.variables = tuple(variables)
+        # The factor of `i(f, x)` comes first even if x appeared earlier, so that its names do too.
+        self.variables = tuple(sorted(variables, key=lambda x: not is_call(x, "i")))
         self.members = frozenset(variable.text for variable in self.variables)
         self.label = ":".join(variable.text for variable in self.variables)
 
@@ -141,7 +143,7 @@ class Formula:
         Terms of lower order come first. Within an interaction, the variables are in order of their
         first appearance among the sorted terms.
         """
-        ordered = sorted(terms, key=len)
+        ordered = sorted(terms, key=lambda term: order_of(term.variables))
         variables = dict.fromkeys(variable for term in ordered for variable in term.variables)
         rank = {variable: place for place, variable in enumerate(variables)}
         renamed = tuple(Term(sorted(term.variables, key=rank.__getitem__)) for term in ordered)
@@ -288,7 +290,7 @@ def _with_first_stage(formula: Formula, left: Expression, right: Expression) -> 
         raise LeastwiseError(
             f"{both[0]} is both before the | and endogenous. Write it only after the |."
         )
-    terms = tuple(sorted([*endogenous, *formula.terms], key=len))
+    terms = tuple(sorted([*endogenous, *formula.terms], key=lambda x: order_of(x.variables)))
     return instrumented(replace(formula, terms=terms), endogenous, instruments)
 
 

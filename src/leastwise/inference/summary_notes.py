@@ -19,7 +19,7 @@ def summary_notes(fit: Fit) -> list[str]:
     """The notes under a summary that concern the fit and its design, and not its covariance."""
     design = fit.design
     notes = fit.notes + alias_notes(fit) + inseparable_notes(fit) + _time_notes(design)
-    notes += _missing_margin_notes(design)
+    notes += _missing_margin_notes(design) + cohort_notes(design)
     if not fit.df_residual and fit.has(Has.TESTS):
         notes.append(
             "There are as many coefficients as rows, so the fit is exact and nothing can be tested."
@@ -41,6 +41,17 @@ def summary_notes(fit: Fit) -> list[str]:
         notes.append(f"The rows are those of cbind(), so {deleted} {others}.")
 
     return notes + lookalike_levels(design)
+
+
+def cohort_notes(design: Design) -> list[str]:
+    """A note for each `sunab` term, whose coefficients are meant to be read as averages."""
+    return [
+        f"{term.term} has a coefficient for each cohort and period. event_study() averages them by "
+        "period, and att() over all the treated rows. The controls are the rows whose cohort is "
+        "missing or outside the periods."
+        for term in design.terms
+        if term.has_cohorts
+    ]
 
 
 def lookalike_levels(design: Design) -> list[str]:
@@ -77,7 +88,7 @@ def _missing_margin_notes(design: Design) -> list[str]:
     notes = []
     for term in design.terms:
         for part in term.factors:
-            if part.all_levels:
+            if part.all_levels or part.has_fixed_coding:
                 continue
             rest = Term(x for x in term.term.variables if x.text != part.label)
             if rest.members not in spanned:

@@ -147,8 +147,14 @@ def _loaded_linearization(saved: schema.SavedModel) -> Linearization:
     for name, typical in saved.covariates.items():
         # Only the typical values were saved, and this `Covariate` gives the same ones back.
         covariates[name] = Covariate(typical[0] if typical else np.nan, frozenset(typical))
+    cell_weights = {label: np.array(x) for label, x in saved.cell_weights.items()}
+    widths = {term.term.label: term.width for term in design.terms if term.has_cohorts}
+    require_agreement({label: len(x) for label, x in cell_weights.items()} == widths, "cohorts")
     observations = Observations(
-        **dict(saved.tally), covariates=covariates, extents=Extents(saved.extents)
+        **dict(saved.tally),
+        covariates=covariates,
+        extents=Extents(saved.extents),
+        cell_weights=cell_weights,
     )
     return Linearization(design, observations, triangle, solution)
 

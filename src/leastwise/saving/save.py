@@ -75,6 +75,11 @@ def saved_model(data: FittedData[Fit], history: History) -> schema.SavedModel:
         ),
         covariates={name: x.typical for name, x in observations.covariates.items()},
         extents=dict(observations.extents.ranges),
+        cell_weights={
+            term.term.label: observations.cell_weights[term.term.label].tolist()
+            for term in fit.design.terms
+            if term.has_cohorts
+        },
         residual_names=list(residuals.names) if residuals else [],
         residuals=list(residuals.values) if residuals else None,
         chosen_by=history.chosen_by,

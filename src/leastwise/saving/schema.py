@@ -235,6 +235,7 @@ class SavedModel(Record):
     # Each numeric column's mean, or both its values if it has just two, or nothing if it has gaps.
     covariates: dict[str, Annotated[list[Number], Field(max_length=2)]]
     extents: dict[str, tuple[Number, Number]] = {}  # the ranges of the predictors
+    cell_weights: dict[str, list[Size]] = {}  # the rows' weight in each column of a sunab term
     residual_names: list[str]
     residuals: list[Number] | None  # those that its summary shows, which are usually quartiles
     chosen_by: str | None  # the search that chose the terms

@@ -10,6 +10,7 @@ from leastwise.api.results import Comparison
 from leastwise.covariance.kinds import Vcov
 from leastwise.effects.averaging import Averaging
 from leastwise.effects.estimate import estimate_table
+from leastwise.effects.event_study import EventTable, att_table, event_table
 from leastwise.effects.means import link_for, means_table, pairwise_table
 from leastwise.effects.slopes import slopes_table
 from leastwise.estimators.ols.estimator import as_least_squares
@@ -125,6 +126,29 @@ class EffectMethods(ModelBase):
         averaging = Averaging(self._data, name, by, at, weights)
         covariance = self._covariance_for_tests("pairwise()", vcov)
         return pairwise_table(covariance, averaging, adjust, level, link_for(self._fit, type))
+
+    def event_study(
+        self, term: str | None = None, *, level: float = 0.95, vcov: Vcov = None
+    ) -> EventTable:
+        """Return the effect of a treatment in each period, with the columns of `tidy`.
+
+        The model needs a term `i(period, treated, ref = )` or `sunab(cohort, period)`. For the
+        second, each row averages the cohorts at one time since treatment, by their shares of the
+        rows. The table's `pre_test` is the joint test that the effects before treatment are 0.
+
+        Args:
+            term: The term, if the model has several such.
+            level: The confidence level of the intervals.
+            vcov: The kind of standard error.
+        """
+        return event_table(self._covariance_for_tests("event_study()", vcov), term, level)
+
+    def att(self, term: str | None = None, *, level: float = 0.95, vcov: Vcov = None) -> Table:
+        """Return the average effect of the treatment on the treated rows, from a `sunab` term.
+
+        The table has one row, with the columns of `tidy`. The arguments are as for `event_study`.
+        """
+        return att_table(self._covariance_for_tests("att()", vcov), term, level)
 
     def plot_coef(
         self,
