@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -175,6 +176,16 @@ class CodedTerm:
         if self._dummy_cells is None:
             return by_cell @ self.cell_coding()
         return by_cell[:, self._dummy_cells]
+
+    def sparse_coding(self) -> Any:
+        """Return `cell_coding()` as a sparse array, without building one that is only dummies."""
+        from scipy.sparse import csc_array
+
+        if self._dummy_cells is None:
+            return csc_array(self.cell_coding())
+        count = len(self._dummy_cells)
+        entries = np.ones(count), (self._dummy_cells, np.arange(count))
+        return csc_array(entries, (self.cell_count, count))
 
     @cached_property
     def _dummy_cells(self) -> Indices | None:

@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,11 @@ from leastwise.data.sources.source import add_each
 from leastwise.design.ids import add_by_group
 from leastwise.design.matrix import ModelMatrix
 from leastwise.estimators.absorbed.coded_rows import codes_in
+from leastwise.estimators.absorbed.sparse_columns import (
+    sparse_columns_of,
+    sparse_products,
+    sparse_sums,
+)
 from leastwise.linalg.basics import cross_products
 from leastwise.linalg.crosstab import Crosstab
 from leastwise.support.arrays import Matrix, Vector
@@ -20,12 +27,16 @@ class LevelSums:
     """The weighted cross products of the shifted `[1, X, y]`, and its weighted sums by level."""
 
     products: Matrix
-    by_level: list[Matrix]  # for each effect, a row for each column and a column for each level
+    tables: list[Any]  # `by_level`, but as sparse arrays if the model has large factors
 
     @classmethod
     @np.errstate(all="ignore")  # overflow shows in the result, where it can be named
     def of(cls, matrix: ModelMatrix, shift: Vector, sizes: Sequence[int]) -> "LevelSums":
         """Sum one chunk. `shift` is subtracted from the columns, and `sizes` counts the levels."""
+        if matrix.size and sparse_columns_of(matrix.terms):
+            pairs = zip(codes_in(matrix), sizes, strict=True)
+            tables = [sparse_sums(matrix, shift, codes, size) for codes, size in pairs]
+            return cls(sparse_products(matrix, shift), tables)
         products = np.zeros((len(shift), len(shift)))
         by_level: list[Matrix] = [np.zeros((len(shift), size)) for size in sizes]
         for rows, block in matrix.blocks(matrix.terms, shift):
@@ -40,7 +51,12 @@ class LevelSums:
         return cls(products, by_level)
 
     def merge(self, other: "LevelSums") -> "LevelSums":
-        return LevelSums(self.products + other.products, add_each(self.by_level, other.by_level))
+        return LevelSums(self.products + other.products, add_each(self.tables, other.tables))
+
+    @cached_property
+    def by_level(self) -> list[Matrix]:
+        """For each effect, the sums with a row for each column and a column for each level."""
+        return [x if isinstance(x, np.ndarray) else x.toarray() for x in self.tables]
 
     @property
     def means(self) -> Vector:

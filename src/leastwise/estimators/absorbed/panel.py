@@ -19,6 +19,7 @@ from leastwise.design.ids import Ids
 from leastwise.design.level_pass import no_rows_error
 from leastwise.design.matrix import ModelMatrix
 from leastwise.estimators.absorbed.coded_rows import codes_in, with_levels
+from leastwise.estimators.absorbed.sparse_columns import sparse_columns_of
 from leastwise.fitting.cross_products import WrittenColumns
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.fitting.problem import Encoder, Problem
@@ -63,7 +64,7 @@ class Panel:
 
     Attributes:
         levels: The levels of each effect, with the effect that has the most levels first.
-        shift: Values near the means of `[1, X, y]`, with 0 for the constant.
+        shift: Values near the means of `[1, X, y]`, with 0 for the constant and large factors.
         count: The number of rows that are fitted.
         all_rows: The number of complete rows of positive weight, before any were dropped.
         singletons: The number of rows that were dropped as alone in a level.
@@ -80,6 +81,7 @@ class Panel:
         if shift.values is None:
             raise no_rows_error(design.recipe, source)
         self.shift: Vector = shift.values
+        self.shift[sparse_columns_of(design.terms)] = 0  # any other shift would fill them
 
         ids, row_counts = zip(*(each.total() for each in counted), strict=True)
         # The solver eliminates the first effect exactly, so the largest one goes first.
