@@ -50,6 +50,7 @@ nav:
       - panels.md
       - instruments.md
       - time.md
+      - event-studies.md
       - estimators.md
       - glm.md
       - mixed.md

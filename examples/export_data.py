@@ -40,6 +40,11 @@ TABLES = {
         {x: x for x in "wage educ age black south smsa nearc2 nearc4".split()},
     ),
     "FrozenJuice.csv": ("AER", "FrozenJuice", None),
+    "castle.csv": (
+        "causaldata",
+        "castle",
+        {"sid": "state"} | {x: x for x in "year post homicide".split()},
+    ),
     "quine.csv": ("MASS", "quine", None),
     "Insurance.csv": ("MASS", "Insurance", None),
     "sleepstudy.csv": ("lme4", "sleepstudy", None),
@@ -66,6 +71,10 @@ for name, (package, item, columns) in TABLES.items():
         table.insert(
             0, "month", [f"{1950 + i // 12}-{i % 12 + 1:02}-01" for i in range(len(table))]
         )
+    if item == "castle":  # A state's cohort is its first year under the law, if it has one.
+        treated_years = table["year"].where(table["post"] == 1)
+        table["cohort"] = treated_years.groupby(table["state"]).transform("min")
+        table["homicide"] = table["homicide"].round(6)
     if item == "BtheB":
         table = by_visit(table)
     compression = {"method": "gzip", "mtime": 0} if name.endswith(".gz") else None

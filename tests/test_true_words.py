@@ -58,7 +58,6 @@ def test_the_main_effect_of_an_interaction_may_be_absorbed(panel):
 
 
 def test_no_message_leads_to_another_model(panel):
-    refused(lambda: lw.lm("y ~ i(year)", panel), "factor(")
     refused(lambda: lw.lm("y ~ x + Error(firm)", panel), "wrong error")
 
 

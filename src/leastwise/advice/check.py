@@ -15,6 +15,7 @@ from leastwise.advice.generalized.check import check_generalized
 from leastwise.advice.mistakes import dates_as_numbers, mistakes
 from leastwise.advice.mixed.check import check_mixed
 from leastwise.advice.panel_units import unclustered, whole_units
+from leastwise.advice.staggered import staggered_adoption
 from leastwise.advice.working_residuals import check_working_residuals
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.diagnostics.assumptions import sum_residuals, tests_table
@@ -28,6 +29,12 @@ from leastwise.support.display.table import Table
 
 def check(sample: Sample, kind: CovarianceKind | None) -> Check:
     """Check a fit's assumptions. `kind` is the covariance in use, or None for the classical one."""
+    found = _check_errors(sample, kind)
+    return replace(found, findings=staggered_adoption(sample) + found.findings)
+
+
+def _check_errors(sample: Sample, kind: CovarianceKind | None) -> Check:
+    """Run the checks that suit the fit's kind of errors."""
     if sample.fit.has(Has.SUMS_OF_SQUARES):
         return _check_least_squares(as_least_squares(sample.data, "check()"), sample, kind)
     if sample.fit.effects.random_levels:

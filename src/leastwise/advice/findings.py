@@ -23,6 +23,7 @@ TITLES = {
     "high_leverage": "Unusual predictor values",
     "influence": "The fit depends on very few rows",
     "collinearity": "Predictors overlap",
+    "staggered_adoption": "The treatment begins at different times",
     "separation": "Some rows are predicted without fail",
     "few_events": "There are few events for so many coefficients",
     "not_counts": "The response is not a count",
@@ -98,7 +99,7 @@ class Finding(Printable):
             have `separation`, `few_events`, `not_counts`, `overdispersion`, `underdispersion`,
             `excess_zeros` or `no_zeros`. A mixed model may have `random_slope`, `group_means`,
             `outlying_group`, `influential_group`, `non_normal_effects`, `few_levels` or
-            `singular_fit`.
+            `singular_fit`. A panel may have `staggered_adoption`.
         message: The evidence, and what it does to the conclusions.
         rows: The labels of the rows involved.
         terms: The terms involved.

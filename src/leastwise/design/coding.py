@@ -80,12 +80,11 @@ class Part:
             suffixes = contrast_names(variable.contrast, variable.levels)
         if renamed is not None:
             return [f"{renamed}: {suffix}" if suffix else renamed for suffix in suffixes]
-        if self.is_within_i and variable.is_logical:
+        if variable.prefix or not (self.is_within_i and variable.is_factor):
+            return [(variable.prefix or self.label) + suffix for suffix in suffixes]
+        if variable.is_logical and variable.contrast == "treatment":
             return [self.label]
-        prefix = variable.prefix or self.label
-        if self.is_within_i and variable.is_factor:
-            prefix += "::"
-        return [prefix + suffix for suffix in suffixes]
+        return [f"{self.label}::{suffix}" for suffix in suffixes]
 
     @property
     def has_fixed_coding(self) -> bool:
