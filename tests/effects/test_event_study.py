@@ -156,6 +156,12 @@ def test_bad_calls(right, words):
     refused(lambda: lw.lm(f"y ~ {right}", rows), words)
 
 
+def test_a_term_within_an_interaction_is_no_event_study():
+    refused(lw.lm("y ~ sunab(cohort, year) * g", PANEL).att, "no further interaction")
+    fit = lw.lm("y ~ i(year, ref = 2002) * treated", PANEL)
+    close(fit.event_study(), fit.tidy()[-7:])
+
+
 def test_other_refusals():
     refused(lambda: lw.lm("y ~ i(g)", PANEL, contrasts={"g": "sum"}), "treatment contrasts")
     refused(lw.lm("y ~ i(g, ref = 'a')", PANEL).event_study, "numbers or dates")

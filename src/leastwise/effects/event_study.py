@@ -13,14 +13,14 @@ from leastwise.data.sources.columns import number_label
 from leastwise.design.coding import CodedTerm
 from leastwise.design.cohorts import cells_of
 from leastwise.design.design import Design
-from leastwise.effects.events import EventStudy, cell_average, is_event_term
+from leastwise.effects.events import EventStudy, cell_average, event_terms
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, Estimates, FTest
 from leastwise.inference.coefficients import estimates_table, tidy_columns
 from leastwise.inference.wald import wald_test
 from leastwise.support.arrays import Labels
 from leastwise.support.display.layouts import estimates_layout
-from leastwise.support.display.number_formats import format_general, format_p_values
+from leastwise.support.display.number_formats import format_p_values
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, listing, require_probability
 
@@ -81,11 +81,12 @@ def att_table(covariance: Covariance, label: str | None, level: float) -> Table:
 
 def _chosen_term(design: Design, label: str | None, what: str) -> CodedTerm:
     """Return the event term with this label, or the only one if `label` is None."""
-    terms = list(filter(is_event_term, design.terms))
+    terms = event_terms(design)
     if not terms:
         raise LeastwiseError(
             f"{what} needs a term sunab(cohort, period), or i(period, treated, ref = ) with "
-            "periods that are numbers or dates."
+            "periods that are numbers or dates. It must be in no further interaction: for a study "
+            "in each group, use by=."
         )
     if label is None and len(terms) == 1:
         return terms[0]
@@ -127,11 +128,9 @@ def _test_of_earlier_periods(
 def _in_words(test: FTest) -> str:
     p_value = f"p-value: {format_p_values([test.p_value], 4)[0]}"
     if test.is_chi_squared:
-        return (
-            f"chi-squared = {format_general(test.statistic * test.df)} on {test.df} DF, {p_value}"
-        )
+        return f"chi-squared = {test.statistic * test.df:.4g} on {test.df} DF, {p_value}"
     degrees = f"{test.df} and {round(test.df_residual, 1):.12g} DF"
-    return f"F = {format_general(test.statistic)} on {degrees}, {p_value}"
+    return f"F = {test.statistic:.4g} on {degrees}, {p_value}"
 
 
 def _estimate_notes(covariance: Covariance, term: CodedTerm, estimates: Estimates) -> list[str]:

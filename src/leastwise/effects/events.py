@@ -10,6 +10,7 @@ from leastwise.data.sources.columns import label_of
 from leastwise.data.sources.spelling import is_number, looks_like_date
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.cohorts import cells_of
+from leastwise.design.design import Design
 from leastwise.design.functions import names_read
 from leastwise.design.indicators import BETWEEN_REFERENCES
 from leastwise.effects.settings import without_midnight
@@ -43,7 +44,7 @@ class EventStudy:
         shown whole, since its cells are too many to list beside other coefficients.
         """
         terms = [term for term in fit.design.terms if not set(term.names()).isdisjoint(shown)]
-        whole = [x for x in terms if is_event_term(x) and set(x.names()) <= set(shown)]
+        whole = [x for x in event_terms(fit.design) if set(x.names()) <= set(shown)]
         if len(whole) == 1 and whole[0].has_cohorts and baseline is not None:
             raise LeastwiseError("For another baseline, give ref.p in sunab().")
         if len(whole) == 1 and baseline is None and (len(terms) == 1 or whole[0].has_cohorts):
@@ -83,7 +84,7 @@ class EventStudy:
 
     @classmethod
     def of_indicators(cls, fit: Fit, term: CodedTerm) -> "EventStudy":
-        """The study of a term for which `is_event_term` holds, measured from its references."""
+        """The study of one of the `event_terms`, measured from its references."""
         variable = term.parts[0].variable
         name = variable.prefix.removesuffix("::")
         references = variable.levels[0].split(BETWEEN_REFERENCES)
@@ -131,7 +132,17 @@ class EventStudy:
         )
 
 
-def is_event_term(term: CodedTerm) -> bool:
+def event_terms(design: Design) -> list[CodedTerm]:
+    """The terms that make an event study.
+
+    One that is part of an interaction does not, since it holds only where the rest of that is 0.
+    """
+    terms = design.formula.terms
+    candidates = filter(_is_along_time, design.terms)
+    return [x for x in candidates if not any(map(x.term.is_marginal_to, terms))]
+
+
+def _is_along_time(term: CodedTerm) -> bool:
     """Whether the term is a `sunab`, or an `i` with a reference and one column for each time."""
     first = term.parts[0]
     if not first.variable.has_reference or term.width != first.width:

@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.data.sources.columns import numbers_in
 from leastwise.data.sources.row_order import OrderChecksum
+from leastwise.design.coding import CodedTerm
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.fitting.extents import Extents
@@ -70,6 +71,11 @@ def noted_covariates(design: Design) -> list[str]:
     return covariate_names(design) if any(term.factors for term in design.terms) else []
 
 
+def _column_weights(matrix: ModelMatrix, term: CodedTerm) -> Vector:
+    """Return the total weight of the rows at each level of a factor but the first."""
+    return np.bincount(matrix.cells(term), matrix.weights, term.cell_count)[1:].astype(float)
+
+
 @dataclass(frozen=True)
 class Observations:
     """Counts and summaries of the rows that a fit used."""
@@ -109,9 +115,7 @@ class Observations:
             {name: Covariate.of(values[matrix.counted]) for name, values in columns.items()},
             OrderChecksum.of(matrix.target) if with_order else None,
             cell_weights={
-                term.term.label: np.bincount(matrix.cells(term), weights, term.cell_count)[1:]
-                for term in matrix.terms
-                if term.has_cohorts
+                x.term.label: _column_weights(matrix, x) for x in matrix.terms if x.has_cohorts
             },
         )
 
