@@ -215,6 +215,16 @@ def test_streams_groups_updates_and_saved_models_agree(tmp_path):
     refused(lambda: lw.load(tmp_path / "fit.json"), "damaged")
 
 
+@pytest.mark.parametrize(
+    "right",
+    ["sunab(cohort, year) + x", "i(year, x, ref = 2004)", "0 + i(year, x > 0, keep = 2003:2006)"],
+)
+def test_chunks_that_lack_the_reference_or_other_levels(right):
+    stream = Pieces(*PANEL.sort("year", "cohort", descending=True).iter_slices(20))
+    streamed, whole = (lw.lm(f"y ~ {right}", x, weights="w") for x in (stream, PANEL))
+    close(streamed.event_study(), whole.event_study(), 1e-7)
+
+
 def test_groups_that_share_a_design():
     fits = lw.lm("y ~ i(year, x, ref = 2003)", PANEL, by="g")
     alone = lw.lm("y ~ i(year, x, ref = 2003)", PANEL, subset="g == 'b'")

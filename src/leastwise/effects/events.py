@@ -162,7 +162,7 @@ def cell_average(fit: Fit, term: CodedTerm, chosen: Mask) -> Combinations:
 
     Each row of `chosen` marks the columns of one average, which is NaN if they have no weight.
     """
-    weights = np.where(chosen, fit.observations.cell_weights[term.term.label], 0.0)
+    weights = np.where(chosen, fit.observations.column_weights(term), 0.0)
     totals = weights.sum(axis=1)
     multipliers = np.zeros((len(chosen), fit.design.width + 1))
     multipliers[:, term.columns] = weights / np.where(totals > 0, totals, 1)[:, None]

@@ -76,7 +76,7 @@ def saved_model(data: FittedData[Fit], history: History) -> schema.SavedModel:
         covariates={name: x.typical for name, x in observations.covariates.items()},
         extents=dict(observations.extents.ranges),
         cell_weights={
-            term.term.label: observations.cell_weights[term.term.label].tolist()
+            term.term.label: observations.column_weights(term).tolist()
             for term in fit.design.terms
             if term.has_cohorts
         },
