@@ -12,6 +12,7 @@ from leastwise.data.sources.columns import numbers_in
 from leastwise.data.sources.row_order import OrderChecksum
 from leastwise.data.sources.source import merge_each
 from leastwise.data.sources.spaced_rows import SpacedRows
+from leastwise.design.coding import CodedTerm
 from leastwise.design.design import Design
 from leastwise.design.matrix import ModelMatrix
 from leastwise.fitting.extents import Extents
@@ -72,6 +73,13 @@ def noted_covariates(design: Design) -> list[str]:
     return covariate_names(design) if any(term.factors for term in design.terms) else []
 
 
+def _cell_weights(matrix: ModelMatrix, term: CodedTerm) -> dict[tuple[str, str], float]:
+    """Return the total weight of the rows in each cell of a `sunab` term, by label and level."""
+    totals = np.bincount(matrix.cells(term), matrix.weights, term.cell_count).tolist()
+    levels = term.parts[0].variable.levels
+    return {(term.term.label, x): float(total) for x, total in zip(levels, totals, strict=True)}
+
+
 @dataclass(frozen=True)
 class Observations:
     """Counts and summaries of the rows that a fit used."""
@@ -87,6 +95,9 @@ class Observations:
     order: OrderChecksum | None = None
     # The predictors' ranges are recorded only for a stream. In memory they are found when needed.
     extents: Extents = field(default_factory=Extents)
+    # This has the total weight of the rows in each cell of a `sunab` term. The keys are the term's
+    # label and the cell's level, since the chunks of a stream may number their levels differently.
+    cell_weights: Mapping[tuple[str, str], float] = field(default_factory=dict)
 
     # If the problem asks for them, this holds some spaced rows until `Estimator.fit_recipe` takes
     # them out, so that no finished fit keeps a row.
@@ -112,7 +123,18 @@ class Observations:
             greatest_weight,
             {name: Covariate.of(values[matrix.counted]) for name, values in columns.items()},
             OrderChecksum.of(matrix.target) if with_order else None,
+            cell_weights={
+                cell: weight
+                for term in matrix.terms
+                if term.has_cohorts
+                for cell, weight in _cell_weights(matrix, term).items()
+            },
         )
+
+    def column_weights(self, term: CodedTerm) -> Vector:
+        """Return the total weight of the rows in each column of a `sunab` term."""
+        cells = term.parts[0].variable.levels[1:]
+        return np.array([self.cell_weights[term.term.label, cell] for cell in cells])
 
     @property
     def has_uneven_weights(self) -> bool:
@@ -130,5 +152,9 @@ class Observations:
             {name: c.merge(other.covariates[name]) for name, c in self.covariates.items()},
             self.order and other.order and self.order.merge(other.order),
             self.extents.merge(other.extents),
+            {
+                cell: self.cell_weights.get(cell, 0) + other.cell_weights.get(cell, 0)
+                for cell in {**self.cell_weights, **other.cell_weights}
+            },
             merge_each(self.sample, other.sample),
         )

@@ -148,9 +148,25 @@ def _loaded_linearization(saved: schema.SavedModel) -> Linearization:
         # Only the typical values were saved, and this `Covariate` gives the same ones back.
         covariates[name] = Covariate(typical[0] if typical else np.nan, frozenset(typical))
     observations = Observations(
-        **dict(saved.tally), covariates=covariates, extents=Extents(saved.extents)
+        **dict(saved.tally),
+        covariates=covariates,
+        extents=Extents(saved.extents),
+        cell_weights=_loaded_cell_weights(saved, design),
     )
     return Linearization(design, observations, triangle, solution)
+
+
+def _loaded_cell_weights(saved: schema.SavedModel, design: Design) -> dict[tuple[str, str], float]:
+    """Return the weight in each cell of the `sunab` terms, by the term's label and the level."""
+    cells = {x.term.label: x.parts[0].variable.levels[1:] for x in design.terms if x.has_cohorts}
+    weights = saved.cell_weights
+    sizes_agree = {k: len(x) for k, x in cells.items()} == {k: len(x) for k, x in weights.items()}
+    require_agreement(sizes_agree, "cohorts")
+    return {
+        (label, cell): weight
+        for label in cells
+        for cell, weight in zip(cells[label], weights[label], strict=True)
+    }
 
 
 def _stored_solution(saved: schema.SavedSolution, solved: Solution) -> Solution:
