@@ -1,11 +1,8 @@
 """What the report says of mixed models and repeated measures. The figures are lmerTest's."""
 
-import html
-import re
 from pathlib import Path
 
 import polars as pl
-import pytest
 
 import leastwise as lw
 
@@ -13,21 +10,10 @@ DATA = Path(__file__).parents[2] / "examples" / "data"
 SLEEP = pl.read_csv(DATA / "sleepstudy.csv")
 
 
-@pytest.fixture
-def text_of(tmp_path):
-    def text(fit):
-        fit.report(path := tmp_path / "report.html")
-        page = path.read_text(encoding="utf-8")
-        assert "<script" not in page
-        return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
-
-    return text
-
-
 def test_random_slopes_are_in_the_equation_and_in_words(text_of):
     text = text_of(lw.lmer("Reaction ~ Days + (Days | Subject)", SLEEP))
     assert "Reaction ≈ 251.4 + 10.47 × Days + b₁[Subject] + b₂[Subject] × Days" in text
-    assert "95% interval 7.21 to 13.7 (17 df)" in text
+    assert "95% interval 7.21 to 13.7 higher, 17 df)" in text
     assert (
         "where Days is 0, have a standard deviation of 24.7, so about 95% lie within 48.5" in text
     )
@@ -37,6 +23,13 @@ def test_random_slopes_are_in_the_equation_and_in_words(text_of):
     assert "What each level of Subject adds to the coefficient of Days" in text
     assert "Residuals against leverage" not in text
     assert "two rows with the same" not in text
+
+
+def test_random_intercepts_far_from_the_data_get_no_spread(text_of):
+    data = SLEEP.with_columns(pl.col("Days") + 30)
+    text = text_of(lw.lmer("Reaction ~ Days + (Days | Subject)", data))
+    assert "Their intercepts hold at a Days of 0, which is outside the data." in text
+    assert "The correlation of the two" not in text
 
 
 def test_a_random_intercept_gives_the_correlation_of_two_rows(text_of):
@@ -55,7 +48,7 @@ def test_unstructured_errors_have_no_one_spread(text_of):
     text = text_of(fit)
     first = data.filter(Days=0)["Reaction"].std()
     assert f"Residual standard error at the first time {first:.1f}" in text
-    assert "(17 df)" in text
+    assert ", 17 df)" in text
     assert "Log likelihood" not in text
 
 

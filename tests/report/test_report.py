@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import leastwise as lw
-from leastwise.report.words import CoefficientSentences
 
 EVERY_PANEL = [1, 2, 3, 4, 5, 6, "studentized", "leverage", "histogram", "predictors"]
 
@@ -26,60 +25,6 @@ EVERY_PANEL = [1, 2, 3, 4, 5, 6, "studentized", "leverage", "histogram", "predic
 def test_odd_models_have_a_report(mtcars, tmp_path, formula):
     lw.lm(formula, mtcars).report(tmp_path / "report.html")
     assert "The fitted equation" in (tmp_path / "report.html").read_text(encoding="utf-8")
-
-
-@pytest.mark.parametrize(
-    ("formula", "name", "sentence"),
-    [
-        (
-            "mpg ~ wt",
-            "wt",
-            "Each additional unit of wt goes with an average mpg that is 5.34 lower.",
-        ),
-        (
-            "log(mpg) ~ log(wt)",
-            "log(wt)",
-            "A 10% higher wt goes with a typical mpg that is 7.71% lower.",
-        ),
-        (
-            "log(mpg) ~ factor(am)",
-            "factor(am)1",
-            "Having am = 1 rather than 0 goes with a typical mpg that is 41.4% higher.",
-        ),
-        (
-            "mpg ~ wt * factor(am)",
-            "wt",
-            (
-                "Where am is 0, each additional unit of wt goes with an average mpg that is 3.79 "
-                "lower."
-            ),
-        ),
-        (
-            "mpg ~ wt * factor(am)",
-            "wt:factor(am)1",
-            "The slope of mpg on wt is 5.3 lower when am is 1 than when it is 0.",
-        ),
-        ("mpg ~ 0 + factor(cyl)", "factor(cyl)6", "The average mpg is 19.7 when cyl is 6."),
-        (
-            "mpg ~ wt + I(wt^2)",
-            "wt",
-            "Part of the curve in wt. It has no reading on its own: "
-            "see its slopes, and the plot of the fit.",
-        ),
-    ],
-)
-def test_coefficients_in_words(mtcars, formula, name, sentence):
-    fit = lw.lm(formula, mtcars)
-    assert (
-        dict(
-            zip(
-                fit.coef,
-                CoefficientSentences(fit._fit, fit._data.extents()).sentences(),
-                strict=True,
-            )
-        )[name]
-        == sentence
-    )
 
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{$ 50% a_b|c", "\x1b[31m=cmd()"]
@@ -129,7 +74,7 @@ def test_users_text_stays_text(hostile):
 @pytest.mark.skipif(
     not shutil.which("chromium") and not os.environ.get("CI"), reason="needs Chromium"
 )
-def test_the_report_fits_a_phone_in_a_real_browser(hostile, tmp_path):
+def test_the_report_fits_a_phone_and_a_first_screen_in_a_real_browser(hostile, tmp_path):
     page = hostile[1].read_text(encoding="utf-8")
     assert not re.search(r'(src|href)="(?!data:)', page)
     (tmp_path / "report.html").write_text(page, encoding="utf-8")
@@ -137,7 +82,12 @@ def test_the_report_fits_a_phone_in_a_real_browser(hostile, tmp_path):
         """<iframe src="report.html" width="360" height="640" onload="
         const d = this.contentDocument, root = d.documentElement;
         const images = [...d.images].filter(image => image.naturalWidth);
-        document.title = [root.scrollWidth <= root.clientWidth, d.scripts.length, images.length]
+        const fits = root.scrollWidth <= root.clientWidth;
+        this.width = 1280;
+        this.getBoundingClientRect();
+        const first = ['img', '.passage', '.finding h3'].map(name => d.querySelector(name));
+        const isFirst = first.every(each => each.getBoundingClientRect().bottom < 800);
+        document.title = [fits, isFirst, d.scripts.length, images.length]
         "></iframe>"""
     )
     flags = (
@@ -155,32 +105,7 @@ def test_the_report_fits_a_phone_in_a_real_browser(hostile, tmp_path):
     done = subprocess.run(
         [*command, (tmp_path / "phone.html").as_uri()], capture_output=True, text=True, timeout=90
     )
-    assert "<title>true,0,6</title>" in done.stdout
-
-
-def test_coefficients_that_aliasing_makes_arbitrary_get_no_reading(data):
-    fit = lw.lm("breaks ~ wool:tension", data / "warpbreaks.csv")
-    assert not any(
-        map(str.isdigit, "".join(CoefficientSentences(fit._fit, fit._data.extents()).sentences()))
-    )
-
-
-@pytest.mark.parametrize(
-    ("formula", "name", "ending"),
-    [
-        ("mpg ~ wt", "(Intercept)", "where wt is 0, which is far outside the data."),
-        ("mpg ~ log(hp)", "(Intercept)", "where hp is 1, which is far outside the data."),
-        ("mpg ~ poly(wt, 3)", "(Intercept)", "how the curve in wt is written."),
-        ("mpg ~ ns(wt, 2) * am", "am", "how the curve in wt is written."),
-        ("mpg ~ wt * am", "am", "where wt is 0, which is far outside the data."),
-        ("mpg ~ 0 + factor(am) + wt", "factor(am)1", "which is far outside the data."),
-        ("mpg ~ I(wt - 3) + am", "(Intercept)", "when I(wt - 3) is 0 and am is 0."),
-    ],
-)
-def test_no_reading_at_a_zero_that_no_row_is_near(mtcars, formula, name, ending):
-    fit = lw.lm(formula, mtcars)
-    sentences = CoefficientSentences(fit._fit, fit._data.extents()).sentences()
-    assert dict(zip(fit.coef, sentences, strict=True))[name].endswith(ending)
+    assert "<title>true,true,0,6</title>" in done.stdout
 
 
 def test_a_level_with_a_dash_and_a_panel_with_no_band(tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
-from leastwise.data.sources.columns import Column, Factor, numbers_in
+from leastwise.data.sources.columns import Column, Factor, label_of, numbers_in
 from leastwise.data.sources.times import Times
 from leastwise.design.functions import names_read, taken_for_levels, traits
 from leastwise.design.levels import LevelCounts
@@ -55,6 +55,18 @@ class Predictor:
             return float(np.bincount(values.astype(int), weights).argmax())
         return float(ratio(weights @ values, weights.sum()))
 
+    def with_two_values_as_levels(self) -> "Predictor":
+        """The predictor as categories if it is a number with just two values, such as 0 and 1."""
+        if (
+            self.levels
+            or not isinstance(self.column, np.ndarray)
+            or not has_two_values(self.values)
+        ):
+            return self
+        low, high = float(self.values.min()), float(self.values.max())
+        codes = np.where(self.values == high, 1.0, 0.0)
+        return replace(self, values=codes, levels=[label_of(low), label_of(high)], is_logged=False)
+
     def low_to_high(self) -> list[float]:
         """The distinct values at the 10th, 50th and 90th percentiles."""
         found = np.nanquantile(self.values, [0.1, 0.5, 0.9], method="nearest")
@@ -75,6 +87,11 @@ class Predictor:
         if self.clock:
             return without_midnight(self.clock.label(round(value)))
         return in_prose(value, 4)
+
+
+def has_two_values(values: Vector) -> bool:
+    low, high = values.min(), values.max()
+    return bool(low < high and ((values == low) | (values == high)).all())
 
 
 def predictors_of(sample: Sample, with_offsets: bool = False) -> list[Predictor]:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from leastwise.design.coding import CodedTerm
 from leastwise.effects.predictors import Predictor, named_predictor, predictors_of
 from leastwise.fitting.abilities import Has
+from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
 from leastwise.inference.summary_notes import inseparable
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
@@ -43,6 +44,16 @@ def plot_partial(
     return plot(sample, names, ax, style)
 
 
+def instrument_caution(fit: Fit) -> list[str]:
+    """The sentence that a plot of an instrumented fit against its raw predictors needs, if any."""
+    if not (endogenous := fit.design.formula.endogenous):
+        return []
+    return [
+        f"With instruments, the residuals may be correlated with {listing(endogenous)}, so the "
+        "fit need not follow the points."
+    ]
+
+
 def _added_variables(
     sample: Sample, names: Sequence[str] | None, ax: AxesArgument, style: Mapping[str, Any]
 ) -> Figure:
@@ -56,6 +67,10 @@ def _added_variables(
             "Added-variable plots: both axes are adjusted for the other columns, "
             "and the line's slope is the coefficient."
         )
+        if endogenous := sample.fit.design.formula.endogenous:
+            sentence += (
+                f" Only the part of {listing(endogenous)} that the instruments predict is used."
+            )
         sentences = [sentence, *_residual_notes(sample), sample.names.caution or ""]
         sheet.caption(sentences, [pen.approximations(smooths=False)])
     return sheet.figure
@@ -75,6 +90,8 @@ def _partial_residuals(
             "Partial residuals: where the solid smooth leaves the dashed fit, "
             "the predictor needs another shape."
         )
+        # Instruments part the smooth from the fit even if the shape is right.
+        (sentence,) = instrument_caution(sample.fit) or [sentence]
         essential = [pen.approximations()]
         if is_hidden.any():
             essential.append("Rows with huge residuals and little weight count only in the smooth.")
@@ -212,6 +229,10 @@ def _partial_residual(
     else:
         y = component + sample.residuals / sample.fit.link.slope(sample.linear)
         y += effects_that_hide(sample, predictor.values)
+        if sample.fit.has(Has.MEAN_ERROR_OF_ZERO):
+            # The fit is of the mean. A smooth that discounts outliers would follow the bulk of
+            # skewed errors, and so leave a fit whose shape is right.
+            weights = np.ones(len(y)) if sample.matrix.weights is None else sample.matrix.weights
     ruler = Ruler.of("x", predictor, pen.options.xscale)
     ruler.lay(ax)
     places = ruler.places(predictor.values)

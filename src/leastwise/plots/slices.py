@@ -10,6 +10,7 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.inverse import inverse_of
 from leastwise.effects.grid import ReferenceGrid
+from leastwise.effects.overlap import MOST, evenly_spaced, has_rows_like
 from leastwise.effects.prediction import Predictions
 from leastwise.effects.predictors import (
     Predictor,
@@ -28,6 +29,7 @@ from leastwise.plots.groupings import Grouping, groupings_of
 from leastwise.plots.line_values import nearest_lines, values_with_lines
 from leastwise.plots.looks import MOST_GROUPS
 from leastwise.plots.outcomes import counts_events, event_name, is_generalized
+from leastwise.plots.partial import instrument_caution
 from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import LeastwiseError, listing, plural
@@ -66,10 +68,14 @@ class Slice:
         x: str | None,
         by: str | None,
         at: Sequence[Any] | None,
+        two_values_as_levels: bool = False,
     ) -> None:
+        """With `two_values_as_levels`, a 0/1 column is drawn and held as a factor would be."""
         self.sample = sample
         self.covariance = covariance
         self.predictors = _predictors(sample)
+        if two_values_as_levels:
+            self.predictors = [p.with_two_values_as_levels() for p in self.predictors]
         if not self.predictors:
             raise LeastwiseError("The model has no predictor to plot against.")
         self.by = None if by is None else named_predictor(self.predictors, by, sample, "by")
@@ -126,6 +132,27 @@ class Slice:
         """Whether a row's nearest line is judged by the logarithm of `by`."""
         by = self.by
         return bool(by and by.is_logged and np.nanmin(by.values) > 0 and min(self.groups) > 0)
+
+    @property
+    def is_among_rows(self) -> bool:
+        """Whether the data has rows like most settings on the lines, or like every level of x."""
+        if not self.held:
+            return True
+        rows = np.flatnonzero((self.line_of_row >= 0) & ~np.isnan(self.x.values))
+        if self.x.levels:
+            rows = rows[np.unique(self.x.values[rows], return_index=True)[1]]
+        rows = evenly_spaced(rows)
+        settings = {p.name: np.full(len(rows), p.typical()) for p in self.held}
+        settings[self.x.name] = self.x.values[rows]
+        if self.by:
+            settings[self.by.name] = np.take(self.groups, self.line_of_row[rows])
+        # Any exposure suits any row, so a column that only an offset reads is not judged.
+        design = self.sample.fit.design
+        in_terms = design.recipe.columns_of(design.formula.predictors)
+        every = [p for p in self.predictors if p.name in in_terms]
+        points = np.array([settings[p.name] for p in every])
+        found = has_rows_like([p.values for p in every], [bool(p.levels) for p in every], points)
+        return bool(found.all() if self.x.levels else found.mean() >= MOST)
 
     def means_at(self, x: Vector, lines: Indices) -> Vector:
         """The fitted mean at each value of x, on its own one of the `lines`."""
@@ -199,6 +226,16 @@ class Slice:
             )
         elif fit.has(Has.TESTS) and not self.has_bands:
             notes.append("There is no band: effects nested in the clusters hide its height.")
+        notes += self.general_notes()
+        if with_prediction_band and fit.is_weighted and not self._sets_weights():
+            weight = in_prose(self._typical_weight())
+            notes.append(f"The prediction band is for a row of average variance (weight {weight}).")
+        return notes + self.covariance.notes
+
+    def general_notes(self) -> list[str]:
+        """Those of the `notes` that hold for every slice of the fit."""
+        fit = self.sample.fit
+        notes = instrument_caution(fit)
         if fit.effects.hold_intercept:
             notes.append(
                 "The slope rests only on variation within the effects, so judge its strength "
@@ -206,10 +243,7 @@ class Slice:
             )
         if self.inverse and self.inverse.steps:
             notes.append("Transformed back, the fit is a median.")
-        if with_prediction_band and fit.is_weighted and not self._sets_weights():
-            weight = in_prose(self._typical_weight())
-            notes.append(f"The prediction band is for a row of average variance (weight {weight}).")
-        return notes + self.covariance.notes
+        return notes
 
     def _has_gaps(self) -> bool:
         """Whether any part of any line cannot be estimated."""

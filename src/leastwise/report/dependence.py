@@ -1,14 +1,16 @@
 """What a report says about rows that are not independent: random effects and repeated measures."""
 
-import math
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from leastwise.design.design import INTERCEPT
+from leastwise.design.evaluate import evaluate_frozen
+from leastwise.effects.overlap import has_rows_like
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.group_effects import RandomLevels
+from leastwise.fitting.sample import Sample
 from leastwise.plots.export import as_data_uri
 from leastwise.plots.outcomes import has_repeated_measures
 from leastwise.plots.random_effects import plot_caterpillars, random_effects_of
@@ -22,7 +24,7 @@ _REACH = float(normal_quantile(0.975))  # 95% of a normal lies within this many 
 
 def random_pieces(fit: Fit) -> Iterator[str]:
     """Yield the piece of the equation for each random effect, such as `+ b₂[Subject] × Days`."""
-    for symbol, _, name in _symbols(fit):
+    for symbol, name in _symbols(fit):
         yield f"+ {symbol}" if name == INTERCEPT else f"+ {symbol} × {name}"
 
 
@@ -30,11 +32,9 @@ def dependence_notes(fit: Fit) -> list[str]:
     """The sentences under the equation that say how the rows depend on one another."""
     if fit.effects.random_levels:
         method = "REML" if fit.is_reml else "maximum likelihood"
-        spreads = [f"{in_prose(spread)} for {symbol}" for symbol, spread, _ in _symbols(fit)]
         text = (
             "Each b is a random effect, with its own value for every level of the grouping in "
-            "brackets. The values are taken to be normal about 0. By "
-            f"{method}, the standard deviation is {listing(spreads)}."
+            f"brackets. The values are taken to be normal about 0, and the fit is by {method}."
         )
         return [text, *fit.notes]
     if not has_repeated_measures(fit):
@@ -53,12 +53,13 @@ def dependence_notes(fit: Fit) -> list[str]:
     return [f"{text} The estimates and their intervals allow for that.", *fit.notes]
 
 
-def random_effect_paragraphs(fit: Fit) -> list[str]:
+def random_effect_paragraphs(sample: Sample) -> list[str]:
     """A paragraph on the spread of each grouping's effects, and one on the shares of variance."""
+    fit = sample.fit
     groupings = fit.effects.random_levels
     if not groupings:
         return []
-    paragraphs = [" ".join(_spread_sentences(fit, each)) for each in groupings]
+    paragraphs = [" ".join(_spread_sentences(sample, each)) for each in groupings]
     return [*paragraphs, " ".join(_share_sentences(fit))]
 
 
@@ -75,24 +76,28 @@ def caterpillar_plots(fit: Fit) -> list[tuple[str, str]]:
     return plots
 
 
-def _symbols(fit: Fit) -> Iterator[tuple[str, float, str]]:
-    """Yield each random effect's symbol in the equation, its standard deviation and its name."""
+def _symbols(fit: Fit) -> Iterator[tuple[str, str]]:
+    """Yield each random effect's symbol in the equation, and its name."""
     effects = [(x, k) for x in fit.effects.random_levels for k in range(len(x.names))]
     for number, (each, k) in enumerate(effects, 1):
         subscript = str(number).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
         symbol = f"b{subscript if len(effects) > 1 else ''}[{each.label}]"
-        yield symbol, math.sqrt(each.covariance[k, k]), each.names[k]
+        yield symbol, each.names[k]
 
 
-def _spread_sentences(fit: Fit, each: RandomLevels) -> Iterator[str]:
+def _spread_sentences(sample: Sample, each: RandomLevels) -> Iterator[str]:
     """Yield the sentences on how far the levels of one grouping differ."""
     spreads = np.sqrt(each.covariance.diagonal())
     slopes = [name for name in each.names if name != INTERCEPT]
     # The levels of a nested grouping vary about their outer level, and not about the population.
-    is_alone = len(fit.effects.random_levels) == 1
+    is_alone = len(sample.fit.effects.random_levels) == 1
     centre = "the population's" if is_alone else "what the other effects give"
     yield f"{each.label} has {each.levels.count:,} levels."
+    is_at_zero = _has_rows_at_zero(sample, slopes)
     for name, spread in zip(each.names, spreads, strict=True):
+        if name == INTERCEPT and not is_at_zero:
+            yield f"Their intercepts hold at a {listing(slopes)} of 0, which is outside the data."
+            continue
         if name != INTERCEPT:
             subject = f"Their coefficients of {name}"
         elif slopes:
@@ -107,8 +112,17 @@ def _spread_sentences(fit: Fit, each: RandomLevels) -> Iterator[str]:
             )
         else:
             yield f"{subject} differ no more than chance would make them."
-    if len(spreads) == 2 and each.covariance[0, 1]:
+    if len(spreads) == 2 and each.covariance[0, 1] and (is_at_zero or len(slopes) == 2):
         yield f"The correlation of the two is {each.covariance[0, 1] / spreads.prod():z.2f}."
+
+
+def _has_rows_at_zero(sample: Sample, names: list[str]) -> bool:
+    """Whether some rows are like one in which the named random slopes' variables are all 0."""
+    recipe = sample.fit.design.recipe
+    slopes = [x for x in recipe.formula.random_slopes if x.text in names]
+    columns = [evaluate_frozen(x, sample.chunk, recipe.learned).numbers() for x in slopes]
+    are_levels = [False] * len(columns)
+    return bool(has_rows_like(columns, are_levels, np.zeros((len(columns), 1)))[0])
 
 
 def _share_sentences(fit: Fit) -> Iterator[str]:
@@ -131,9 +145,8 @@ def _share_sentences(fit: Fit) -> Iterator[str]:
         shared = listing(x.label for x in groupings)
         yield f"It is also the correlation between the errors of two rows with the same {shared}."
     yield (
-        f"The fixed effects explain {_percentage(figures['marginal_r_squared'])} of the variance "
-        f"of {fit.design.formula.response} (the marginal R²), and with the random effects "
-        f"{_percentage(figures['conditional_r_squared'])} (the conditional R²)."
+        f"The marginal R² is the share of the variance of {fit.design.formula.response} that the "
+        "fixed effects explain, and the conditional R² adds the random effects."
     )
 
 

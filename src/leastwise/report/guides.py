@@ -85,7 +85,7 @@ def residual_plots(sample: Sample) -> list[tuple[str, str]]:
         guides = guides | _REPEATED_GUIDES
     return [
         (as_data_uri(partial(plot_panels, sample, [panel], style={})), guides[which])
-        for which in usual_panels(sample)
+        for which in ([2] if fit.design.formula.endogenous else usual_panels(sample))
         for panel in chosen_panels(sample, which)[:MOST_EFFECTS]
     ]
 
@@ -93,6 +93,11 @@ def residual_plots(sample: Sample) -> list[tuple[str, str]]:
 def residuals_preface(sample: Sample) -> str:
     """The sentences that stand above the panels."""
     family = sample.fit.family
+    if sample.fit.design.formula.endogenous:
+        return (
+            "Residuals are not plotted against the fitted values, because a fit with instruments "
+            "gives that plot a trend even when the model is right. Nor does this page check them."
+        )
     if sample.fit.effects.random_levels:
         return (
             "The fitted values include the random effects, and the residuals are what those "

@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import jinja2
 import numpy as np
 
 from leastwise.advice.check import check
 from leastwise.covariance.covariance_kind import CovarianceKind
-from leastwise.design.coding import CodedTerm
 from leastwise.design.design import INTERCEPT
-from leastwise.effects.predictors import predictors_of
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
@@ -20,35 +17,30 @@ from leastwise.fitting.sample import Sample
 from leastwise.fitting.summary_text import heading_of
 from leastwise.inference.coefficients import tidy
 from leastwise.inference.compared_variances import LIKELIHOODS
+from leastwise.inference.instrument_strength import strength_of
 from leastwise.inference.summary import Summary
 from leastwise.plots.binned_panels import ranking_of
-from leastwise.plots.export import as_data_uri
-from leastwise.plots.fitted_line import plot_slice
-from leastwise.plots.looks import MOST_GROUPS
 from leastwise.plots.outcomes import (
     counts_events,
-    event_name,
     has_repeated_measures,
-    is_generalized,
 )
-from leastwise.plots.partial import plot_partial
-from leastwise.plots.slices import Slice
 from leastwise.report.dependence import (
     caterpillar_plots,
     dependence_notes,
     random_effect_paragraphs,
     random_pieces,
 )
+from leastwise.report.fit_pictures import fit_pictures
 from leastwise.report.guides import residual_plots, residuals_preface
-from leastwise.report.response_words import ResponseWords, ratio_in_prose
-from leastwise.report.slope_sentences import readings, slopes_preface
+from leastwise.report.instruments import instrument_paragraphs
+from leastwise.report.passages import Passages
+from leastwise.report.response_words import ResponseWords
 from leastwise.report.words import CoefficientSentences
 from leastwise.support.arrays import Vector
-from leastwise.support.display.number_formats import format_p_values, in_prose
+from leastwise.support.display.number_formats import in_prose
 from leastwise.support.display.table import Table
 from leastwise.support.errors import visible
 
-_MOST_FIT_PLOTS = 6  # the fit is plotted against at most this many predictors
 _LONGEST_EQUATION = 30  # the equation writes out at most this many coefficients
 _DIGITS = range(4, 16)  # the numbers of significant digits that the equation may use
 
@@ -74,42 +66,41 @@ def render_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "number": in_prose,
-        "ratio": ratio_in_prose,
-        "visible": visible,
-        "p": lambda p: format_p_values([p], 2)[0],
-    }
-    event = event_name(sample) if counts_events(sample) else ""
-    interpreter = CoefficientSentences(fit, data.extents(), event)
+    environment.filters |= {"number": in_prose, "figure": _figure, "visible": visible}
+    sentences = CoefficientSentences(sample, covariance)
+    strength = strength_of(data, kind) if fit.design.formula.endogenous else None
+    passages = Passages(sentences, has_weak_instruments=bool(strength and strength.weak))
     table = tidy(covariance, 0.95)
-    columns = dict(table.items()) | {"estimate": interpreter.coefficients}
-    columns["is_ratio"] = np.array(list(interpreter.are_ratios()))
-    coefficients = []
-    for row, sentence in enumerate(interpreter.sentences()):
-        figures = {column: values[row] for column, values in columns.items()}
-        coefficients.append({"name": table.rows[row], "sentence": sentence} | figures)
-    slopes = readings(data, sample, covariance, interpreter)
+    caveats = [note for note in table.notes if note not in covariance.notes]
+    # The check reads patterns in the residuals, which instruments leave there by construction.
+    is_checked = fit.has(Has.TESTS) and not strength
     return environment.get_template("page.html").render(
         formula=str(fit.design.formula),
         fit=fit,
-        equation=_equation(interpreter.words, interpreter.coefficients, _digits_needed(sample)),
-        coefficients=coefficients,
-        ratio=interpreter.words.ratio,
+        equation=_equation(sentences.words, sentences.values, _digits_needed(sample)),
+        passages=passages,
         is_repeated=has_repeated_measures(fit),
-        readings=slopes,
-        slopes_preface=slopes_preface(sample, slopes),
         model_notes=_model_notes(fit),
-        error_notes=[*_coefficient_notes(fit, table), *table.notes, *notes],
-        random_paragraphs=random_effect_paragraphs(fit),
+        error_notes=[*_coefficient_notes(fit, table), *caveats, *notes],
+        instruments=instrument_paragraphs(fit, strength, bool(kind)) if strength else [],
+        has_weak_instruments=passages.has_weak_instruments,
+        random_paragraphs=random_effect_paragraphs(sample),
         caterpillar_plots=caterpillar_plots(fit),
         summary=summary,
         figures=_family_figures(sample) if fit.family else _headline_figures(fit),
-        check=check(sample, kind) if fit.has(Has.TESTS) else None,
-        fit_plots=_fit_plots(sample, covariance),
+        check=check(sample, kind) if is_checked else None,
+        fit_plots=fit_pictures(
+            sample, covariance, sentences.ties, not passages.has_weak_instruments
+        ),
         residual_plots=residual_plots(sample),
         residuals_preface=residuals_preface(sample),
     )
+
+
+def _figure(value: float) -> str:
+    """A headline figure, with enough digits that an R² of 0.9998 does not read as a perfect fit."""
+    nines = -math.floor(math.log10(1 - value)) if 0.99 < value < 1 - 1e-9 else 0
+    return in_prose(value, max(3, nines + 1))
 
 
 def _headline_figures(fit: Fit) -> dict[str, float]:
@@ -118,7 +109,14 @@ def _headline_figures(fit: Fit) -> dict[str, float]:
         return {
             "Marginal R²": fit.figures["marginal_r_squared"],
             "Conditional R²": fit.figures["conditional_r_squared"],
-            "Intraclass correlation": fit.figures["icc"],
+        }
+    if fit.design.formula.endogenous:  # instruments do not aim at a high R², which can be negative
+        return {"Residual standard error": fit.figures["sigma"]}
+    if "within_r_squared" in fit.figures:
+        return {
+            "R² with the effects": fit.figures["r_squared"],
+            "R² within them": fit.figures["within_r_squared"],
+            "Residual standard error": fit.figures["sigma"],
         }
     about_zero = "" if fit.design.formula.intercept else " (about zero)"
     headings = {"r_squared": f"R²{about_zero}", "sigma": "Residual standard error"}
@@ -205,73 +203,3 @@ def _equation(words: ResponseWords, coefficients: Vector, digits: int) -> list[s
     pieces += [f"+ the effect of {effect.as_effect}" for effect in design.formula.absorbed]
     pieces += random_pieces(words.fit)
     return [left, *(pieces or ["0"])]
-
-
-def _fit_plots(sample: Sample, covariance: Covariance) -> list[tuple[str, str]]:
-    """A picture, as a data URI, and a caption for the fit against each of the first predictors.
-
-    If the predictor interacts with another, the plot has a line for each of several values of that
-    partner.
-    """
-    design = sample.fit.design
-    predictors = [p for p in predictors_of(sample) if p.name not in design.absorbed_columns]
-    columns_by_term = [
-        set(design.recipe.columns_of(term.variables)) for term in design.formula.terms
-    ]
-    plots: list[tuple[str, str]] = []
-    for x in predictors[:_MOST_FIT_PLOTS]:
-        own_terms = [
-            t for t, used in zip(design.terms, columns_by_term, strict=True) if x.name in used
-        ]
-        if sample.fit.effects.hold_intercept and _is_one_slope(own_terms, sample.fit):
-            plots.append(_within_effects(sample, own_terms[0].term.label))
-            continue
-        partners = [
-            p
-            for p in predictors
-            if p is not x
-            and len(p.levels) <= MOST_GROUPS
-            and any({x.name, p.name} <= used for used in columns_by_term)
-        ]
-        by = next((p.name for p in partners if p.levels or not x.levels), None)
-        view = Slice(sample, covariance, x.name, by, None)
-        draw = partial(plot_slice, view, "auto", 0.95, style={})
-        bands = ", with 95% bands" if view.has_bands else ""
-        text = f"The data and the fit against {x.name}{bands}."
-        if view.groupings:
-            text += " The fit and its band are those of the population, and not of any one group."
-        if view.held:
-            text += " Other predictors are held at their means or commonest levels."
-        if view.shows_rates:
-            text += " Each point is the observed rate among like rows, with its 95% interval."
-        if view.points.is_adjusted and is_generalized(sample.fit):
-            text += " A point is adjusted to stand to the line as it does to its own fitted value."
-        elif view.points.is_adjusted and view.groupings:
-            text += " Each point is adjusted to match, and keeps its random effects and residual."
-        elif view.points.is_adjusted:
-            text += " Each point is adjusted to match: it is its line's value plus its residual."
-        text = " ".join([text, *view.notes(with_prediction_band=False)])
-        plots.append((as_data_uri(draw), text))
-    return plots
-
-
-def _is_one_slope(terms: Sequence[CodedTerm], fit: Fit) -> bool:
-    """Whether the terms have a single column between them, and its estimate is finite."""
-    if sum(x.width for x in terms) != 1:
-        return False
-    return terms[0].start in fit.kept and terms[0].start not in fit.infinite_columns
-
-
-def _within_effects(sample: Sample, label: str) -> tuple[str, str]:
-    """The added-variable plot of a term in a model with absorbed effects, and its caption.
-
-    A plot against the raw values would make any slope look certain, because the effects absorb most
-    of their spread and the fit never uses it.
-    """
-    draw = partial(plot_partial, sample, label, "added_variable", style={})
-    response = "working response" if is_generalized(sample.fit) else "response"
-    text = (
-        f"The {response} against {label}, after the effects and the other predictors are taken "
-        "out of both. The coefficient rests on this variation alone, and is the slope of the line."
-    )
-    return as_data_uri(draw), text

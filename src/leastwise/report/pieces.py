@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.design import Design
+from leastwise.formula.lags import Lagged
 from leastwise.formula.syntax import Expression
+from leastwise.support.errors import plural
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,18 @@ class Piece:
     def is_against_baseline(self) -> bool:
         variable = self.part.variable
         return variable.is_factor and variable.contrast == "treatment" and not self.part.all_levels
+
+    @property
+    def delay(self) -> str:
+        """For one of several lags or leads, when the response follows, and otherwise ""."""
+        variable = self.variable
+        if not isinstance(variable, Lagged) or variable.kind == "diff" or self.part.width == 1:
+            return ""
+        periods = int(self.part.variable.suffixes[self.index])
+        if not periods:
+            return "in the same period"
+        is_later = (periods > 0) == (variable.kind == "lag")
+        return f"{plural(abs(periods), 'period')} {'later' if is_later else 'earlier'}"
 
 
 def pieces_of_columns(design: Design) -> Iterator[tuple[CodedTerm | None, list[Piece]]]:

@@ -11,7 +11,7 @@ from leastwise.formula.syntax import Expression, is_call
 from leastwise.plots.adjusting import is_impossible
 from leastwise.plots.coefficient_scale import ratio_heading
 from leastwise.plots.outcomes import is_of_chances
-from leastwise.support.display.number_formats import in_prose
+from leastwise.report.statements import Amount, Estimate, exp
 
 
 @dataclass(frozen=True)
@@ -52,44 +52,59 @@ class ResponseWords:
             return f"the log odds of {self.event or self.response}"
         return f"the {link.name} of the {self.mean}"
 
-    def change(self, b: float) -> str:
-        """A change in the linear predictor, as a phrase."""
+    def change(self, b: Estimate) -> tuple[str, Amount]:
+        """A change in the linear predictor: the words that lead up to its amount, and that."""
         link = self.fit.link
         if link.is_identity:
             return self.change_in_mean(b)
         if link.name == "logit":
-            return f"odds of {self.event or self.response} that are {_multiplied(b)}"
+            return f"odds of {self.event or self.response} that are", Amount.of_ratio(b)
         if link.name == "log":
             # With an offset, the coefficients compare rows of the same exposure.
             is_rate = self.ratio == "Rate ratio" and self.fit.design.formula.offsets
             subject = f"rate of {self.response}" if is_rate else self.mean
-            return f"{_with_article(subject)} that is {_multiplied(b)}"
-        return f"{_with_article(link.name)} of the {self.mean} that is {higher_or_lower(b)}"
+            return f"{_with_article(subject)} that is", Amount.of_ratio(b)
+        return f"{_with_article(link.name)} of the {self.mean} that is", Amount.of_difference(b)
 
-    def change_in_mean(self, change: float) -> str:
-        """A change in the mean response, as a phrase.
+    def change_in_mean(self, change: Estimate) -> tuple[str, Amount]:
+        """A change in the mean response: the words that lead up to its amount, and that.
 
         For a logged response the change is a percentage, or a multiple if it is over threefold.
         """
         if base := self.log_base:
-            outcome = self.response.children[0]
-            return f"a typical {outcome} that is {_multiplied(change * math.log(base))}"
+            exponent = change.times(math.log(base))
+            if abs(exponent.value) > math.log(3):
+                amount = Amount.of_ratio(exponent)
+            else:
+                amount = Amount.of_difference(exponent, "%", lambda x: 100 * (exp(x) - 1))
+            return f"a typical {self.response.children[0]} that is", amount
         if is_of_chances(self.fit):
-            amount = higher_or_lower(100 * change, " percentage points")
+            amount = Amount.of_difference(change.times(100), " percentage points")
         else:
-            amount = higher_or_lower(change)
-        return f"{_with_article(self.mean)} that is {amount}"
+            amount = Amount.of_difference(change)
+        return f"{_with_article(self.mean)} that is", amount
 
-    def fitted_mean(self, b: float) -> str:
-        """A clause that gives the mean response where the linear predictor is `b`."""
+    def fitted_mean(self, b: Estimate) -> tuple[str, Amount]:
+        """The mean where the linear predictor is `b`: the words that lead up to it, and that."""
         if base := self.log_base:
-            typical = in_prose(exp(b * math.log(base)))
-            return f"The typical (geometric mean) {self.response.children[0]} is {typical}"
+            lead = f"The typical (geometric mean) {self.response.children[0]} is"
+            return lead, Amount.of_value(b.times(math.log(base)), shown=exp)
+        unit, scale = ("%", 100) if self.event else ("", 1)
+        return f"The {self.mean} is", Amount.of_value(
+            b, unit, lambda x: scale * self._mean_near(b, x)
+        )
+
+    def _mean_near(self, b: Estimate, limit: float) -> float:
+        """The mean at a limit of `b`, or the end of the family's range if the limit is past it."""
+        family, link = self.fit.family, self.fit.link
         with np.errstate(all="ignore"):
-            mean = float(self.fit.link.mean(np.array(b)))
-        if self.event:
-            return f"The {self.mean} is {in_prose(100 * mean)}%"
-        return f"The {self.mean} is {in_prose(mean)}"
+            mean, centre = (float(link.mean(np.array(x))) for x in (limit, b.value))
+            direction = float(link.slope(np.array(b.value))) * (limit - b.value)
+        if family is None:
+            return mean
+        if not (mean - centre) * direction >= 0:  # the inverse link has passed through infinity
+            mean = math.copysign(math.inf, direction)
+        return min(max(mean, family.lowest), family.highest)
 
     def is_possible(self, b: float) -> bool:
         """Whether the family can have the mean at which the linear predictor is `b`."""
@@ -104,32 +119,6 @@ def pure_log_base(expression: Expression) -> float | None:
     log1p does not count, because a difference in log(1 + x) is not a percentage change in x.
     """
     return None if is_call(expression, "log1p") else log_base(expression)
-
-
-def higher_or_lower(value: float, unit: str = "") -> str:
-    return f"{in_prose(abs(value))}{unit} {'lower' if value < 0 else 'higher'}"
-
-
-def ratio_in_prose(exponent: float, *others: float) -> str:
-    """The ratio exp(`exponent`), with enough digits to show how far it is from 1.
-
-    `others` are the exponents of ratios that stand beside it, and get as many digits.
-    """
-    size = max(map(abs, [exponent, *others]))
-    zeros = -math.floor(math.log10(size)) if 0 < size < 1 else 0
-    return in_prose(exp(exponent), min(max(zeros + 2, 3), 12))
-
-
-def exp(value: float) -> float:
-    """The exponential, which is infinite where `math.exp` would be near to overflowing."""
-    return math.inf if value >= 700 else math.exp(value)
-
-
-def _multiplied(exponent: float) -> str:
-    """A change by the factor exp(`exponent`): a percentage, or a multiple if over threefold."""
-    if abs(exponent) > math.log(3):
-        return f"{in_prose(exp(exponent))} times as large"
-    return higher_or_lower(100 * math.expm1(exponent), "%")
 
 
 def _with_article(phrase: str) -> str:

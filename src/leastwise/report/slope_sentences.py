@@ -1,26 +1,25 @@
-"""Sentences on the slopes of a predictor in an interaction or a curve, or under a link.
+"""Statements on the slopes of a predictor in an interaction or a curve, or under a link.
 
 No single coefficient says how the response changes with such a predictor, so the report gives its
-average slope, and its slopes at a few places.
+average slope, and its slopes at a few places where the data has rows.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from leastwise.design.design import Design
+from leastwise.effects.overlap import MOST, evenly_spaced, has_rows_like
 from leastwise.effects.predictors import Predictor, predictors_of
-from leastwise.effects.slope_plan import weighting_note
 from leastwise.effects.slopes import slopes_table
-from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedData
-from leastwise.fitting.sample import Sample
-from leastwise.plots.outcomes import is_of_chances
+from leastwise.formula.syntax import Name
+from leastwise.report.statements import Statement, estimates_in
+from leastwise.report.steps import Step
 from leastwise.report.words import CoefficientSentences
-from leastwise.support.display.table import Table
+from leastwise.support.display.prose import capitalized
 from leastwise.support.errors import LeastwiseError, listing
 
 # These limits keep the page short.
@@ -29,69 +28,36 @@ _MOST_LEVELS = 6  # a factor with more levels is neither described nor used to b
 # Under a link, only the slopes are in the response's own units, so more of them are worth the room.
 _MOST_PREDICTORS_UNDER_LINK = 24
 _MOST_LEVELS_UNDER_LINK = 12
+_NARROW = 0.25  # one value stands for an overlap that is less than this share of the range
 
 
-@dataclass(frozen=True)
-class Reading:
-    """The slopes of one predictor."""
-
-    name: str
-    rows: list[dict[str, Any]]  # each has a name, a sentence, and the columns of a table of slopes
-
-
-class Preface(NamedTuple):
-    heading: str
-    text: str
-
-
-def slopes_preface(sample: Sample, found: list[Reading]) -> Preface:
-    """The heading of the readings, and the sentences that introduce them."""
-    fit = sample.fit
-    averages = "Each figure is an average over the rows, with the other predictors as they are."
+def slope_statements(sentences: CoefficientSentences) -> dict[str, list[Statement]]:
+    """The statements, by predictor, for the first few that no single coefficient describes."""
+    fit = sentences.fit
+    predictors = [x.with_two_values_as_levels() for x in predictors_of(sentences.sample)]
+    tied = fit.design.recipe.columns_of(sentences.ties.computed)
+    free = [x for x in predictors if x.name not in tied]
     if fit.link.is_identity:
-        return Preface(
-            "Slopes, through the curves and interactions",
-            f"No one coefficient says how the response goes with these predictors. {averages}",
-        )
-    sentences = [
-        f"Under the {fit.link.name} link, the same step in a predictor goes with a larger change "
-        "in some rows than in others.",
-        averages,
-        "A slope is a rate, which holds for small steps.",
-    ]
-    if fit.is_weighted:
-        sentences.append(weighting_note(fit))
-    named = {*fit.design.absorbed_columns, *(reading.name for reading in found)}
-    if omitted := [x.name for x in predictors_of(sample) if x.name not in named]:
-        sentences.append(f"Not shown: {listing(omitted, most=6)}. See slopes().")
-    units = "percentage points" if is_of_chances(fit) else "the units of the response"
-    return Preface(f"Average slopes, in {units}", " ".join(sentences))
-
-
-def readings(
-    data: FittedData[Fit], sample: Sample, covariance: Covariance, interpreter: CoefficientSentences
-) -> list[Reading]:
-    """A reading for each of the first predictors that no single coefficient describes."""
-    design = data.fit.design
-    predictors = predictors_of(sample)
-    if data.fit.link.is_identity:
-        tangled = (x for x in predictors if _needs_slopes(design, x.name))
+        tangled = (x for x in free if _needs_slopes(fit.design, x.name))
         chosen = [x for x in tangled if len(x.levels) <= _MOST_LEVELS][:_MOST_PREDICTORS]
     else:
-        chosen = [x for x in predictors if len(x.levels) <= _MOST_LEVELS_UNDER_LINK]
+        chosen = [x for x in free if len(x.levels) <= _MOST_LEVELS_UNDER_LINK]
         chosen = chosen[:_MOST_PREDICTORS_UNDER_LINK]
-    found = []
+    found = {}
     for x in chosen:
-        rows: list[dict[str, Any]] = []
         try:
-            for options in ({"by": None, "at": None}, *_breakdowns(design, x, predictors)):
-                table = slopes_table(data, covariance, x.name, **options, level=0.95)
-                rows += _rows_with_sentences(table, x, interpreter)
+            found[x.name] = _Slopes(sentences, x, predictors).statements()
         except LeastwiseError:  # a fit that moves only in steps has no slope, so the plots must do
             continue
-        if rows:
-            found.append(Reading(x.name, rows))
-    return found
+    return {name: statements for name, statements in found.items() if statements}
+
+
+def gives_rates(fit: Fit, name: str) -> bool:
+    """Whether the slope of a predictor may change along it, and so holds only for small steps."""
+    design = fit.design
+    users = [v for v in design.formula.predictors if name in design.recipe.columns_of([v])]
+    numeric = [v for v in users if not design.variables[v].is_factor]
+    return any(not (fit.link.is_identity and isinstance(v, Name)) for v in numeric)
 
 
 def _columns_of_terms_with(design: Design, name: str) -> list[list[str]]:
@@ -113,58 +79,143 @@ def _needs_slopes(design: Design, name: str) -> bool:
     )
 
 
-def _breakdowns(
-    design: Design, x: Predictor, predictors: list[Predictor]
-) -> Iterator[dict[str, Any]]:
-    """Yield the `by` and `at` options for the further tables of the slopes of `x`.
+class _Slopes:
+    """The slopes of one predictor, `x`. Its `partners` are those that it interacts with."""
 
-    There is one table along `x` itself if its relation is curved, and one along the first predictor
-    that it interacts with.
-    """
-    terms = _columns_of_terms_with(design, x.name)
-    own = [
-        term for term in design.terms if design.recipe.columns_of(term.term.variables) == [x.name]
-    ]
-    is_curved = not x.levels and sum(term.width for term in own) > 1
-    partners = (p for p in predictors if p is not x and any(p.name in columns for columns in terms))
-    along = [p for p in partners if len(p.levels) <= _MOST_LEVELS][:1]
-    if is_curved:
-        along.insert(0, x)
-    for p in along:
-        if p.levels or len(np.unique(p.values)) <= 2:
-            yield {"by": p.name, "at": None}
-        else:
-            yield {"by": None, "at": {p.name: p.low_to_high()}}
+    def __init__(
+        self, sentences: CoefficientSentences, x: Predictor, predictors: list[Predictor]
+    ) -> None:
+        self.sentences = sentences
+        self.x = x
+        design = self.design = sentences.design
+        terms = _columns_of_terms_with(design, x.name)
+        self.partners = [p for p in predictors if p is not x and any(p.name in t for t in terms)]
+        own = (t for t in design.terms if design.recipe.columns_of(t.term.variables) == [x.name])
+        self.is_curved = not x.levels and sum(term.width for term in own) > 1
+        # Only an endogenous term that moves with x makes its slope an effect.
+        self.verb = sentences.verb(
+            [t for t in design.formula.terms if design.recipe.columns_of(t.variables) == [x.name]]
+        )
+        self.has_gaps = False  # whether some figure was left out, for want of rows like it
 
+    def statements(self) -> list[Statement]:
+        """The average slope, and then the slopes along x if it is curved, and along a partner."""
+        partner = next((p for p in self.partners if len(p.levels) <= _MOST_LEVELS), None)
+        found = list(self._table(None, None))
+        if self.is_curved:
+            found += self._table(None, self.x)
+        if partner:
+            found += self._table(partner, None) if partner.levels else self._table(None, partner)
+        leads = list(dict.fromkeys(statement.lead for statement in found))
+        found.sort(key=lambda statement: leads.index(statement.lead))
+        if self.has_gaps and self.x.levels:
+            others = listing(p.name for p in self.partners)
+            text = f"Levels of {self.x.name} are compared only where they overlap in {others}."
+            found.append(Statement(text))
+        return found
 
-def _rows_with_sentences(
-    table: Table, x: Predictor, interpreter: CoefficientSentences
-) -> Iterator[dict[str, Any]]:
-    """Yield each estimable row of a table of slopes, with a sentence that says what it means."""
-    for row, label in enumerate(table.rows):
-        figures = {name: values[row] for name, values in table.items()}
-        if np.isnan(figures["estimate"]):
-            continue
-        contrast = _contrast_in_words(table["contrast"][row], x)
-        step = interpreter.difference(x.name, contrast, figures["estimate"])
-        where = label.partition(" | ")[2]
-        place = f"Where {where.replace(' = ', ' is ', 1)}" if where else "On average over the rows"
-        if is_of_chances(interpreter.fit):
-            figures |= {x: 100 * figures[x] for x in ("estimate", "conf_low", "conf_high")}
-            figures["unit"] = " points"
-        sentence = f"{place}, {step}."
-        if interpreter.fit.infinite_columns and np.isnan(figures["std_error"]):
-            del figures["p_value"]
-            sentence += " This has no interval, because one of those levels has only one outcome."
-        yield figures | {"name": label, "sentence": sentence}
+    def _table(self, by: Predictor | None, along: Predictor | None) -> Iterator[Statement]:
+        """Yield the slopes in each level of `by`, or at some values of `along`, or else overall."""
+        sentences = self.sentences
+        places = self._places(along) if along else {}
+        values = sorted({value for each in places.values() for value in each})
+        if along and not values:
+            self.has_gaps = True
+            return
+        at = {along.name: values} if along else None
+        table = slopes_table(
+            sentences.sample.data, sentences.covariance, self.x.name, by and by.name, at, 0.95
+        )
+        for row, estimate in enumerate(estimates_in(table)):
+            if math.isnan(estimate.value):
+                continue
+            step = self._step(table["contrast"][row])
+            where, settings, group = "on average over the rows", {}, None
+            if along:
+                value = values[row % len(values)]  # the settings vary faster than the contrasts
+                if value not in places.get(step.between[2] if step.between else "", values):
+                    continue
+                where, settings = (
+                    f"where {along.name} is {along.describe(value)}",
+                    {along.name: value},
+                )
+            elif by:
+                level = table.rows[row].rpartition(f" | {by.name} = ")[2]
+                where = f"where {by.name} is {level}"
+                group = (by, by.levels.index(level)) if level in by.levels else None
+            if not self._has_rows(step, settings, group):
+                self.has_gaps = True
+                continue
+            change, amount = sentences.words.change_in_mean(estimate.times(step.size))
+            subject = step.subject
+            if step.between and len(self.x.levels) > 2 and not self.partners:  # they make one list
+                name, baseline, level = step.between
+                subject = f"compared with {name} = {baseline}, another level"
+                where = f"for {name} = {level}, {where}"
+            statement = Statement(capitalized(f"{subject} {self.verb} {change}"), amount, where)
+            if sentences.fit.infinite_columns and not estimate.has_interval:
+                caveat = "One of those levels has only one outcome."
+                statement = replace(statement, caveat=caveat)
+            yield statement
 
+    def _places(self, along: Predictor) -> dict[str, list[float]]:
+        """Low, middle and high values of `along`, under each level of x or else under "".
 
-def _contrast_in_words(contrast: str, x: Predictor) -> str:
-    """The contrast "b - a" as "b rather than a".
+        A level's values come from the range that it shares with the first level.
+        """
+        x = self.x
+        if not x.levels:
+            return {"": along.low_to_high()}
+        places: dict[str, list[float]] = {}
+        for code, level in enumerate(x.levels[1:], 1):
+            pair = [along.values[x.values == each] for each in (0, code)]
+            places[level] = []
+            if all(map(len, pair)):
+                both = np.concatenate(pair)
+                low, high = max(map(np.nanmin, pair)), min(map(np.nanmax, pair))
+                shared = both[(both >= low) & (both <= high)]
+                if len(shared):
+                    values = replace(along, values=shared).low_to_high()
+                    is_narrow = high - low < _NARROW * np.ptp(both)
+                    places[level] = [values[len(values) // 2]] if is_narrow else values
+        return places
 
-    The levels are matched first, because a level may itself hold a dash, as an age of 18 - 25 does.
-    """
-    for baseline in x.levels:
-        if (level := contrast.removesuffix(f" - {baseline}")) in x.levels:
-            return f"{level} rather than {baseline}"
-    return contrast.replace(" - ", " rather than ", 1)
+    def _step(self, contrast: str) -> Step:
+        """The step behind a row of a table of slopes, whose contrast is "dY/dX" or "b - a"."""
+        x = self.x
+        if contrast == "dY/dX":
+            values = np.array(x.levels, float) if x.levels else x.values
+            return self.sentences.step_in(Name(x.name), values)
+        # The levels are matched first, because a level may hold a dash, as an age of 18 - 25 does.
+        for baseline in x.levels:
+            if (level := contrast.removesuffix(f" - {baseline}")) in x.levels:
+                return Step.of_levels(x.name, baseline, level)
+        level, _, baseline = contrast.partition(" - ")
+        return Step.of_levels(x.name, baseline, level)
+
+    def _has_rows(
+        self, step: Step, settings: Mapping[str, float], group: tuple[Predictor, int] | None
+    ) -> bool:
+        """Whether the data has rows like most of those over which a slope is averaged.
+
+        Those are the rows of the `group`, moved to the `settings` and to each level of the step.
+        """
+        x = self.x
+        ends = [x.levels.index(e) for e in (step.between or ())[1:] if e in x.levels]
+        if not self.partners or not (ends or settings):
+            return True
+        # The slope of a straight line is the same at every x, so then x itself does not matter.
+        columns = [*self.partners, x] if ends or self.is_curved else self.partners
+        rows = np.flatnonzero(group[0].values == group[1]) if group else np.arange(len(x.values))
+        rows = evenly_spaced(rows)
+        if not len(rows):  # a sample may miss a rare level
+            return False
+        found = np.ones(len(rows), bool)
+        for moved in [{**settings, x.name: end} for end in ends] or [dict(settings)]:
+            points = [
+                np.full(len(rows), moved[p.name]) if p.name in moved else p.values[rows]
+                for p in columns
+            ]
+            are_levels = [bool(p.levels) for p in columns]
+            found &= has_rows_like([p.values for p in columns], are_levels, np.array(points, float))
+        return bool(found.mean() >= MOST)
