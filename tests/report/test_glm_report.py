@@ -30,7 +30,7 @@ def test_a_logit_is_read_in_odds_ratios_and_percentage_points(text_of):
 @pytest.mark.parametrize(
     ("link", "phrase"),
     [
-        ("log", "a chance of cured = yes that is 2 times as large"),
+        ("log", "a chance of cured = yes that is: 2 times as large"),
         ("identity", "a chance of cured = yes that is 20 percentage points higher"),
         ("probit", "a probit of the chance of cured = yes that is 0.588 higher"),
     ],
@@ -47,7 +47,7 @@ def test_counts_with_an_exposure_are_read_in_rate_ratios(text_of):
     text = text_of(lw.glm("claims ~ g + offset(log(years))", rows, family="poisson"))
     assert "is its rate ratio" in text
     assert "a rate of claims that is 1.5 times as large" in text
-    assert "The average claims is 2 when g is a and years is 1 (" in text
+    assert "The average claims is 2 for each unit of years when g is a (" in text
     assert "an average claims that is 1.5 higher" in text
     assert "AUC" not in text
 

@@ -111,6 +111,16 @@ def test_dates_step_by_a_year():
     assert "year of day goes with an average y that is 365 higher" in sentences_of(fit)["day"]
 
 
+def test_levels_are_compared_at_dates(words_of):
+    days = [datetime.date(2000, 1, 1) + datetime.timedelta(k) for k in range(40)]
+    rows = {"day": days, "g": ["a", "b"] * 20, "y": np.random.default_rng(0).normal(size=40)}
+    assert "where day is 2000-01-2" in words_of(lw.lm("y ~ g * day", rows))
+
+
+def test_a_number_that_is_cut_into_levels_has_no_slope_along_itself(mtcars, words_of):
+    assert "Having hp =" not in words_of(lw.lm("mpg ~ cut(hp, 3) * wt", mtcars))
+
+
 def test_a_figure_with_no_standard_error_is_marked(mtcars, words_of, tmp_path):
     text = words_of(lw.lm("mpg ~ wt + factor(carb)", mtcars, vcov="HC3"))
     assert "4.35 lower for carb = 6 (no interval, so it may be chance)" in text
@@ -122,7 +132,7 @@ def test_a_figure_with_no_standard_error_is_marked(mtcars, words_of, tmp_path):
 def test_a_square_that_is_a_column_of_its_own_is_not_held_fixed(mtcars, words_of):
     rows = {name: np.asarray(mtcars[name]) for name in ("mpg", "wt", "qsec")}
     text = words_of(lw.lm("mpg ~ wt + square + qsec", rows | {"square": rows["wt"] ** 2}))
-    assert "wt and square: They all move with wt" in text
+    assert "wt and square: It is part of a curve in wt" in text
     assert "unit of wt" not in text and "unit of qsec" in text
 
 

@@ -15,7 +15,7 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample
 from leastwise.fitting.summary_text import heading_of
-from leastwise.inference.coefficients import tidy
+from leastwise.inference.coefficients import coefficient_estimates, tidy
 from leastwise.inference.compared_variances import LIKELIHOODS
 from leastwise.inference.instrument_strength import strength_of
 from leastwise.inference.summary import Summary
@@ -71,7 +71,7 @@ def render_report(
     strength = strength_of(data, kind) if fit.design.formula.endogenous else None
     passages = Passages(sentences, has_weak_instruments=bool(strength and strength.weak))
     table = tidy(covariance, 0.95)
-    caveats = [note for note in table.notes if note not in covariance.notes]
+    caveats = coefficient_estimates(covariance).caveats
     # The check reads patterns in the residuals, which instruments leave there by construction.
     is_checked = fit.has(Has.TESTS) and not strength
     return environment.get_template("page.html").render(

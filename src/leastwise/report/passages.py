@@ -140,7 +140,10 @@ class Passages:
         for x in self.coefficients:
             if x.statement.amount is None and not self._is_covered(x):
                 names.setdefault(x.statement, []).append(x.name)
-        return [Passage([remark], listing(each, most=12)) for remark, each in names.items()]
+        return [
+            Passage([remark], f"Each of {listing(each, most=12)}" if each[1:] else each[0])
+            for remark, each in names.items()
+        ]
 
 
 def _main(passages: Sequence[Passage]) -> list[Passage]:

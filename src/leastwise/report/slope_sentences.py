@@ -15,7 +15,7 @@ from leastwise.effects.overlap import MOST, evenly_spaced, has_rows_like
 from leastwise.effects.predictors import Predictor, predictors_of
 from leastwise.effects.slopes import slopes_table
 from leastwise.fitting.fit import Fit
-from leastwise.formula.syntax import Name
+from leastwise.formula.syntax import Expression, Name
 from leastwise.report.statements import Statement, estimates_in
 from leastwise.report.steps import Step
 from leastwise.report.words import CoefficientSentences
@@ -36,7 +36,10 @@ def slope_statements(sentences: CoefficientSentences) -> dict[str, list[Statemen
     fit = sentences.fit
     predictors = [x.with_two_values_as_levels() for x in predictors_of(sentences.sample)]
     tied = fit.design.recipe.columns_of(sentences.ties.computed)
-    free = [x for x in predictors if x.name not in tied]
+    # A number that enters only as a factor, as in cut(x, 3), is left to its coefficients.
+    free = [
+        x for x in predictors if x.name not in tied and (x.levels or _numeric_uses(fit, x.name))
+    ]
     if fit.link.is_identity:
         tangled = (x for x in free if _needs_slopes(fit.design, x.name))
         chosen = [x for x in tangled if len(x.levels) <= _MOST_LEVELS][:_MOST_PREDICTORS]
@@ -54,10 +57,15 @@ def slope_statements(sentences: CoefficientSentences) -> dict[str, list[Statemen
 
 def gives_rates(fit: Fit, name: str) -> bool:
     """Whether the slope of a predictor may change along it, and so holds only for small steps."""
+    uses = _numeric_uses(fit, name)
+    return any(not (fit.link.is_identity and isinstance(v, Name)) for v in uses)
+
+
+def _numeric_uses(fit: Fit, name: str) -> list[Expression]:
+    """The numeric variables of the model that read the data's column `name`."""
     design = fit.design
-    users = [v for v in design.formula.predictors if name in design.recipe.columns_of([v])]
-    numeric = [v for v in users if not design.variables[v].is_factor]
-    return any(not (fit.link.is_identity and isinstance(v, Name)) for v in numeric)
+    users = (v for v in design.formula.predictors if name in design.recipe.columns_of([v]))
+    return [v for v in users if not design.variables[v].is_factor]
 
 
 def _columns_of_terms_with(design: Design, name: str) -> list[list[str]]:
@@ -111,6 +119,8 @@ class _Slopes:
         if self.has_gaps and self.x.levels:
             others = listing(p.name for p in self.partners)
             text = f"Levels of {self.x.name} are compared only where they overlap in {others}."
+            if not found:
+                text = f"Levels of {self.x.name} overlap too little in {others} to be compared."
             found.append(Statement(text))
         return found
 
@@ -122,7 +132,9 @@ class _Slopes:
         if along and not values:
             self.has_gaps = True
             return
-        at = {along.name: values} if along else None
+        at = None
+        if along:
+            at = {along.name: list(map(along.describe, values)) if along.clock else values}
         table = slopes_table(
             sentences.sample.data, sentences.covariance, self.x.name, by and by.name, at, 0.95
         )
@@ -184,6 +196,8 @@ class _Slopes:
         """The step behind a row of a table of slopes, whose contrast is "dY/dX" or "b - a"."""
         x = self.x
         if contrast == "dY/dX":
+            if x.levels and gives_rates(self.sentences.fit, x.name):  # it is no exact difference
+                return Step(1.0, f"each additional unit of {x.name}")
             values = np.array(x.levels, float) if x.levels else x.values
             return self.sentences.step_in(Name(x.name), values)
         # The levels are matched first, because a level may hold a dash, as an age of 18 - 25 does.

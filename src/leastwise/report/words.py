@@ -130,7 +130,9 @@ class CoefficientSentences:
         """
         offsets = [o.children[0] for o in self.formula.offsets]
         # Under a log link, an exposure of 1 gives a rate, which holds for every row.
-        are_exposures = self.fit.link.name == "log" and all(map(pure_log_base, offsets))
+        are_exposures = self.fit.link.name == "log" and all(
+            pure_log_base(x) == math.e for x in offsets
+        )
         offset = self.sample.matrix.offset
         if offset is not None and not are_exposures and not offset.min() <= 0 <= offset.max():
             unseen = unseen or "it holds where the offset is 0, which is outside the data"
@@ -138,10 +140,14 @@ class CoefficientSentences:
             unseen = unseen or "alone it gives a mean that cannot occur"
         if unseen:
             return Statement(f"It only sets the height of the fit, since {unseen}.")
-        conditions = [*conditions, *map(number_at_zero, offsets)]
+        rate = ""
+        if not are_exposures:
+            conditions = [*conditions, *map(number_at_zero, offsets)]
+        elif offsets:
+            rate = f"for each unit of {' × '.join(str(x.children[0]) for x in offsets)}"
         lead, amount = self.words.fitted_mean(b)
         tail = f"when {listing(conditions, most=len(conditions))}" if conditions else ""
-        return Statement(lead, amount, tail)
+        return Statement(lead, amount, f"{rate} {tail}".strip())
 
     def _statement(self, term: CodedTerm, pieces: Sequence[Piece], b: Estimate) -> Statement:
         """The statement for one column of a term.
@@ -160,7 +166,7 @@ class CoefficientSentences:
         if tied := [p.variable for p in numbers if p.variable in self.ties.computed]:
             base = self.ties.computed[tied[0]]
             return Statement(
-                f"They all move with {base}, and have no reading one at a time. For its slopes, "
+                f"It is part of a curve in {base}, and has no reading alone. For the slopes, "
                 f"write the curve in the formula, as in {base} + I({base}^2)."
             )
         if not numbers and not contrasts:
