@@ -136,8 +136,8 @@ class Recurrence(Statistic):
     def by_group(self, values: Vector, groups: Indices, count: int) -> Matrix:
         """Return each group's recurrence, by Stieltjes's procedure.
 
-        A group whose values are nearly too few for the degree gets an infinite b. Its polynomial is
-        then 0, which leaves that group to be fitted by itself.
+        A group whose values are nearly too few for the degree gets a huge b. Its polynomial is
+        then nearly 0, which leaves that group to be fitted by itself.
         """
         sizes = np.bincount(groups, minlength=count)
         origins = np.zeros(count)
@@ -153,7 +153,7 @@ class Recurrence(Statistic):
             previous, current = current, following / b[k][groups]
         is_clear = (b > _LEAST_STEP * b[0]).all(axis=0)
         return np.vstack(
-            [sizes.clip(1), origins, np.where(is_clear, a, 0), np.where(is_clear, b, np.inf)]
+            [sizes.clip(1), origins, np.where(is_clear, a, 0), np.where(is_clear, b, 1e200)]
         )
 
 
