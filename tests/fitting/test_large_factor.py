@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
-from helpers import Pieces
+from helpers import Pieces, close
 
 import leastwise as lw
 from leastwise.fitting.large_factor import LargeFactor
@@ -84,3 +84,20 @@ def test_a_slope_for_each_level_is_not_taken_for_a_large_factor(table):
     fit = lw.lm("y ~ x:f", rows)
     q = np.linalg.qr(np.asarray(lw.model_matrix("y ~ x:f", rows))).Q
     np.testing.assert_allclose(fit.influence()["hat"], np.square(q).sum(axis=1), rtol=1e-7)
+
+
+@pytest.mark.parametrize("lags", [0, 1, 7])
+def test_newey_west_without_dummies_equals_its_definition(lags):
+    rng, rows = np.random.default_rng(0), 900
+    table = pl.DataFrame({name: rng.normal(size=rows) for name in "xy"}).with_columns(
+        f=pl.Series(rng.integers(60, size=rows)), w=pl.Series(rng.choice([0, 1, 1, 2.0], rows))
+    )
+    fit = lw.lm("y ~ x + factor(f)", Pieces(table[:500], table[500:503], table[503:]), weights="w")
+    assert fit._fit.large_factor
+    w = table["w"].to_numpy()
+    x = np.asarray(fit.model_matrix(table))
+    scores = (x * (w * np.asarray(fit.residuals()))[:, None])[w > 0]
+    steps = np.arange(len(scores))
+    kernel = np.maximum(1 - np.abs(steps[:, None] - steps) / (lags + 1), 0)
+    bread = np.linalg.inv(x.T * w @ x)
+    close(fit.vcov(lw.NeweyWest(lags)), bread @ scores.T @ kernel @ scores @ bread, 1e-8, 1e-12)

@@ -89,9 +89,9 @@ class ClusterScores:
     @classmethod
     def of(cls, fit: Fit, ways: ClusterVariables) -> "ClusterScores":
         is_demeaned = fit.effects.hold_intercept
-        # Rows in memory can be read again at little cost, so their marked products can wait until
-        # they turn out to be needed.
-        needs_products = is_demeaned or not ways.source.in_memory
+        # Marked products are seldom needed, and so can wait, unless a query might give other ids
+        # the next time that it runs.
+        needs_products = is_demeaned or ways.source.is_query
         products_of = signed_products if is_demeaned else marked_products
 
         def of_chunk(fitted: FittedChunk, ids: list[Ids]) -> tuple[GroupSums, list[Matrix]]:

@@ -66,9 +66,12 @@ class NeweyWest(CovarianceKind):
 
         def chunk_sum(fitted: FittedChunk) -> SerialSum:
             # A `SerialSum` also counts the pairs of rows that lie in neighbouring chunks.
-            return SerialSum.of(partial(bartlett.of_consecutive, lags), lags, fitted.scores)
+            scores = fitted.compact_q * fitted.score_factors[fitted.counted]
+            return SerialSum.of(partial(bartlett.of_consecutive, lags), lags, scores)
 
-        meat, unseen = sum_scores(data, chunk_sum, SerialSum.merge, any_order=False)
+        meat, unseen = sum_scores(
+            data, chunk_sum, SerialSum.merge, any_order=False, is_dense=not fit.large_factor
+        )
         text = f"Newey-West ({plural(lags, 'lag')})"
         remarks: tuple[str, ...] = ()
         if fit.design.recipe.unit:

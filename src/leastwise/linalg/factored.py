@@ -41,7 +41,10 @@ class Factored:
         return Factored(self.axes[axes], self.dense[:, rows], self.sparse[:, rows])
 
     def __mul__(self, by_row: Vector) -> "Factored":
-        return replace(self, dense=self.dense * by_row, sparse=(self.sparse * by_row).tocsc())
+        # Scaling the stored values keeps an entry for each row, even where it becomes 0.
+        sparse = self.sparse.copy()
+        sparse.data *= by_row.repeat(np.diff(sparse.indptr))
+        return replace(self, dense=self.dense * by_row, sparse=sparse)
 
     def __sub__(self, other: "Factored") -> "Factored":
         """Return the difference from another matrix, which must have the same `axes`."""

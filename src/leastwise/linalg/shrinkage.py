@@ -123,16 +123,10 @@ class Lasso(Shrinkage):
         done = 0  # This counts the rows of the path that have been filled in.
         penalty = np.inf
         rounding = _ROUNDING * math.hypot(*y)
+        # On each segment of the path, the slopes are b = u − λ v, and the products of the columns
+        # with the residuals, Zᵀ(y − Z b), are c + λ d.
+        u, v, c, d = active.segment(y, signs)
         for _ in range(100 * (z.shape[1] + 1)):
-            q, t = active.axes
-            effects = q @ y
-            pull = t @ signs
-            # On this segment of the path, the slopes are b = u − λ v.
-            u = effects @ t
-            v = pull @ t
-            # The products of the columns with the residuals, Zᵀ(y − Z b), are c + λ d.
-            c = (y - effects @ q) @ z
-            d = pull @ q @ z
             # A column's event is the penalty at which it leaves, because its slope reaches 0, or
             # enters, because its product reaches ±λ. It is 0 if that never happens.
             events = np.where(signs, u / v, c / (np.sign(c) - d))
@@ -151,42 +145,62 @@ class Lasso(Shrinkage):
             if signs[j]:
                 active.drop(j)
                 signs[j] = 0
-            else:
-                active.add(j)
-                signs[j] = np.sign(c[j])
+                u, v, c, d = active.segment(y, signs)
+                continue
+            signs[j] = np.sign(c[j])
+            if not active.add(j):
+                u, v, c, d = active.segment(y, signs)
+                continue
+            # The earlier basis vectors are unchanged, so the new one only adds its own part.
+            q, t, products = (each[-1] for each in active.axes)
+            effect, pull = q @ y, t @ signs
+            u, v, c, d = u + effect * t, v + pull * t, c - effect * products, d + pull * products
         raise LeastwiseError("The lasso's path does not settle. Remove nearly collinear columns.")
 
 
 class _ActiveColumns:
     """An orthonormal basis for the active columns of Z, updated as columns enter and leave.
 
-    Each row of `rows` holds a basis vector, followed by the coefficients that make that vector from
-    the columns of Z. One row operation then updates both.
+    Each row of `rows` holds a basis vector, the coefficients that make that vector from the columns
+    of Z, and its products with those columns. One row operation then updates all three.
     """
 
     def __init__(self, z: Matrix) -> None:
         self.z = z
         self.height = len(z)
         self.rank = 0
-        self.rows = np.zeros((min(z.shape) + 1, sum(z.shape)))
+        self.rows = np.zeros((min(z.shape) + 1, self.height + 2 * z.shape[1]))
 
     @property
-    def axes(self) -> tuple[Matrix, Matrix]:
-        """Return Q, whose rows are the basis vectors, and the coefficients T with Q = T Zᵀ."""
-        return self.rows[: self.rank, : self.height], self.rows[: self.rank, self.height :]
+    def axes(self) -> tuple[Matrix, Matrix, Matrix]:
+        """Return Q, whose rows are the basis vectors, the coefficients T with Q = T Zᵀ, and Q Z."""
+        rows, end = self.rows[: self.rank], sum(self.z.shape)
+        return rows[:, : self.height], rows[:, self.height : end], rows[:, end:]
 
-    def add(self, j: int) -> None:
-        """Extend the basis with column j of Z."""
-        height = self.height
-        old = self.rows[: self.rank]
-        new = self.rows[self.rank]
+    def segment(self, y: Vector, signs: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+        """Return u, v, c and d for the segment of the path on which the slopes have these signs."""
+        q, t, products = self.axes
+        effects, pull = q @ y, t @ signs
+        return effects @ t, pull @ t, (y - effects @ q) @ self.z, pull @ products
+
+    def add(self, j: int) -> bool:
+        """Extend the basis with column j of Z, and return whether it was far from the others."""
+        height, end = self.height, sum(self.z.shape)
+        old = self.rows[: self.rank, :end]
+        new = self.rows[self.rank, :end]
         new[:height] = self.z[:, j]
         new[height:] = 0
         new[height + j] = 1
-        for _ in range(2):  # Gram–Schmidt is accurate if it is done twice.
+        before = new[:height] @ new[:height]
+        new -= self.rows[: self.rank, end + j] @ old
+        # Gram–Schmidt is accurate if it is repeated whenever it removes most of the vector.
+        is_far = bool(new[:height] @ new[:height] > before / 2)
+        if not is_far:
             new -= (old[:, :height] @ new[:height]) @ old
         new /= math.sqrt(new[:height] @ new[:height])
+        self.rows[self.rank, end:] = new[:height] @ self.z
         self.rank += 1
+        return is_far
 
     def drop(self, j: int) -> None:
         """Remove column j of Z from the basis.

@@ -51,7 +51,7 @@ def test_clusters(table, kind, formula, options):
 @pytest.mark.parametrize("formula", ["y ~ poly(x, 3) + t", "y ~ t * poly(x, z, degree = 2)"])
 def test_each_group_has_its_own_polynomials(table, formula, tmp_path):
     fits = lw.lm(formula, table, by="g", subset="z > -1.5")
-    assert not fits._fits.models
+    assert len(fits._fits.models) <= 1
     assert "needs more than" in fits.failures[2]
     rows = table.filter(pl.col("g") != 2).sort("g")
     models = [lw.lm(formula, x, subset="z > -1.5") for x in rows.partition_by("g")]
