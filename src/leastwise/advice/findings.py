@@ -13,6 +13,12 @@ from leastwise.support.errors import plural, visible
 TITLES = {
     "missing_code": "A code for missing values was taken as a number",
     "binary_response": "The response has only two values",
+    "count_response": "The response is a count",
+    "proportion_response": "The response is a proportion",
+    "piled_response": "Many rows are at a bound",
+    "grouped_rows": "The rows come in groups",
+    "weak_instruments": "The instruments are weak",
+    "invalid_instruments": "The instruments disagree",
     "missing_intercept": "The model needs an intercept",
     "date_as_number": "Dates were taken as numbers",
     "nonlinearity": "The relation is not the shape that the formula assumes",
@@ -98,7 +104,9 @@ class Finding(Printable):
             have `separation`, `few_events`, `not_counts`, `overdispersion`, `underdispersion`,
             `excess_zeros` or `no_zeros`. A mixed model may have `random_slope`, `group_means`,
             `outlying_group`, `influential_group`, `non_normal_effects`, `few_levels` or
-            `singular_fit`.
+            `singular_fit`. Least squares may first have `count_response`, `proportion_response`,
+            `piled_response` or `grouped_rows`, and a model with instruments `weak_instruments` or
+            `invalid_instruments`.
         message: The evidence, and what it does to the conclusions.
         rows: The labels of the rows involved.
         terms: The terms involved.
