@@ -11,9 +11,13 @@ from leastwise.advice.collinearity import collinearity
 from leastwise.advice.diagnosis import Diagnosis
 from leastwise.advice.examination import fitted_to
 from leastwise.advice.findings import Check, Finding
+from leastwise.advice.first_questions import about_groups, about_response, logged_formulas
 from leastwise.advice.generalized.check import check_generalized
-from leastwise.advice.mistakes import dates_as_numbers, mistakes
+from leastwise.advice.grouped_rows import grouped_rows
+from leastwise.advice.instruments import check_instruments
+from leastwise.advice.mistakes import dates_as_numbers, missing_codes, missing_intercept
 from leastwise.advice.mixed.check import check_mixed
+from leastwise.advice.other_columns import WiderRows
 from leastwise.advice.panel_units import unclustered, whole_units
 from leastwise.advice.working_residuals import check_working_residuals
 from leastwise.covariance.covariance_kind import CovarianceKind
@@ -30,6 +34,8 @@ def check(sample: Sample, kind: CovarianceKind | None) -> Check:
     """Check a fit's assumptions. `kind` is the covariance in use, or None for the classical one."""
     if sample.fit.has(Has.SUMS_OF_SQUARES):
         return _check_least_squares(as_least_squares(sample.data, "check()"), sample, kind)
+    if sample.fit.design.formula.instruments:
+        return check_instruments(sample, kind)
     if sample.fit.effects.random_levels:
         return check_mixed(sample)
     if sample.fit.family and not sample.fit.has(Has.ADDITIVE_ERRORS):
@@ -52,7 +58,7 @@ def _check_least_squares(
 ) -> Check:
     """Check a least-squares fit.
 
-    A basic mistake, such as a code for missing values, ends the check early, because it would
+    A basic mistake, the kind of response or a grouping ends the check early, because it would
     distort every pattern in the residuals.
     """
     fit = data.fit
@@ -72,31 +78,66 @@ def _check_least_squares(
     unrelated = collinearity(fit)  # these findings stand whatever the diagnosis of the residuals
     if fit.effects.levels:
         unrelated = unclustered(data, kind) + unrelated
-    if basic_mistakes := mistakes(sample, fitted, kind):
-        notes = [closing_notes.ECHOES, closing_notes.BEYOND_RESIDUALS]
-        return Check(
-            formula, basic_mistakes + dates + unrelated, tests, possible_outliers.labels, notes
-        )
+    rows = WiderRows(sample, fitted)
+    first, note = _first_findings(rows, kind)
+    if note:
+        found = [*first, *dates, *unrelated]
+        findings = [finding for finding in found if not finding.is_remark]
+        remarks = [finding for finding in found if finding.is_remark]
+        notes = [*(remark.message for remark in remarks), note]
+        if not sample.is_whole:
+            notes.append(f"Remedies were judged on {sample}.")
+        return Check(formula, findings, tests, possible_outliers.labels, notes, remarks)
 
     diagnosis = Diagnosis(sample, fitted, kind)
     examination = diagnosis.examination
-    serial = [] if fit.effects.levels else list(autocorrelation(sample, examination, sums, kind))
-    found = list(_without_repeated_offers([*dates, *diagnosis.findings(), *serial, *unrelated]))
+    # Within groups, neighbours are alike whatever their order.
+    serial = None if first or fit.effects.levels else autocorrelation(rows, examination, sums, kind)
+    found = [*dates, *_with_serial(rows, diagnosis.findings(), serial), *first, *unrelated]
+    found = list(_without_repeated_offers(found))
     findings = [finding for finding in found if not finding.is_remark]
     remarks = [finding for finding in found if finding.is_remark]
 
     notes = []
     named = [row for finding in findings if finding.kind == "outlier" for row in finding.rows]
-    if not diagnosis.group and set(possible_outliers.labels).difference(named):
+    is_explained = diagnosis.group or (serial and serial.terms)
+    if not is_explained and set(possible_outliers.labels).difference(named):
         notes.append(row_findings.possible_outliers_note(possible_outliers, sums.possible_outliers))
     notes += [remark.message for remark in remarks]
     if kind and any(finding.rows for finding in found):
         notes.append("The effects of single rows are measured in classical standard errors.")
-    if examination.projection and not (examination.sizes() or examination.proviso or serial):
+    if examination.projection and not (
+        examination.sizes() or examination.proviso or serial or first
+    ):
         notes += closing_notes.despite_tests(tests, sample, examination)
     notes += closing_notes.limits(sample, examination, is_sound=not findings)
     notes.append(closing_notes.BEYOND_RESIDUALS)
     return Check(formula, findings, tests, possible_outliers.labels, notes, remarks)
+
+
+def _first_findings(rows: WiderRows, kind: CovarianceKind | None) -> tuple[list[Finding], str]:
+    """The findings that come before the residuals, and a closing note if they end the check."""
+    if found := list(missing_codes(rows.sample)):
+        return found, closing_notes.ECHOES
+    if found := about_response(rows, kind):
+        return found, closing_notes.CHECK_AGAIN
+    if found := list(missing_intercept(rows.fitted)):
+        return found, closing_notes.ECHOES
+    if (grouped := grouped_rows(rows, kind)) is None:
+        return [], ""
+    if grouped.finding.is_remark or grouped.mixed is None:
+        return [grouped.finding], ""
+    return about_groups(rows, grouped), closing_notes.CHECK_AGAIN
+
+
+def _with_serial(rows: WiderRows, findings: list[Finding], serial: Finding | None) -> list[Finding]:
+    """The findings with that of serial correlation, which leads if it names a missing term."""
+    if serial is None:
+        return findings
+    if not serial.terms:
+        return [*findings, serial]
+    # The missing term makes patterns of its own. Only a change of scale is worth offering with it.
+    return [serial, *[x for x in findings if logged_formulas(x, rows)][:1]]
 
 
 def _fit_to_random_rows(sample: Sample) -> FittedChunk:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from leastwise.advice.autocorrelation import order_obstacle
+from leastwise.advice.autocorrelation import has_lagged_response, order_obstacle
 from leastwise.advice.curvature import LEAST_SHARE
 from leastwise.advice.examination import LEAST_DF, Examination
 from leastwise.advice.panel_units import units_obstacle
@@ -11,10 +11,8 @@ from leastwise.fitting.sample import Sample
 from leastwise.support.display.table import Table
 from leastwise.support.errors import listing
 
-BEYOND_RESIDUALS = (
-    "Not checked, because residuals cannot show it: whether the rows were sampled independently, "
-    "whether a variable is left out, and whether any relation is causal."
-)
+BEYOND_RESIDUALS = "Residuals cannot show a biased sample, a missing variable or what causes what."
+CHECK_AGAIN = "Other patterns in these residuals may be side effects. Refit, and check again."
 ECHOES = "Not checked: the residuals, whose patterns would only echo the first problem."
 _FEW_ROWS = 30  # with fewer, a note warns that the checks have little power
 _LEVEL = 0.05  # a reader will take a smaller p-value in the table of tests for a problem
@@ -36,7 +34,7 @@ def despite_tests(tests: Table, sample: Sample, examination: Examination) -> Ite
         "reset": 2 * statistic["reset"] / fit.df_residual / LEAST_SHARE,
         "shapiro_wilk": examination.size("non_normality"),
     }
-    if order_obstacle(sample, examination):
+    if order_obstacle(sample, examination) or has_lagged_response(sample):
         del sizes["durbin_watson"]
     significant = [name for name in sizes if tests[name, "p_value"] < _LEVEL]
     if small := [name for name in significant if sizes[name] < 1]:
@@ -68,13 +66,14 @@ def limits(sample: Sample, examination: Examination, is_sound: bool) -> Iterator
         obstacle = units_obstacle(sample.fit) if effects else order_obstacle(sample, examination)
         if is_sound:
             errors = "non-normal errors" if obstacle else "non-normal or correlated errors"
-            rows = ["outliers", "influence"] if effects else ["outliers", "leverage", "influence"]
-            sought = [*shapes, "uneven spread", errors, *rows, "collinearity"]
-            yield f"Looked for: {listing(sought, most=len(sought))}."
+            sought = [*shapes, "uneven spread", errors, "unusual rows", "collinearity"]
+            yield f"Looked for: {listing(sought)}."
         if "heteroscedasticity" in examination.sizes():
-            yield "Not checked: normality, which cannot be judged until the spread is even."
+            yield "Not checked: normality, until the spread is even."
         if obstacle:
             yield f"Not checked: autocorrelation, because {obstacle}."
+        elif not effects and has_lagged_response(sample):
+            yield "Beside a lagged response, durbin_watson is not valid. Breusch-Godfrey was used."
         if sample.fit.nobs < _FEW_ROWS:
             yield f"With only {sample.fit.nobs} rows, only large departures can be detected."
     yield from rows_examined(sample)

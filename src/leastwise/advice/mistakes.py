@@ -1,4 +1,4 @@
-"""Mistakes in the data or in the kind of model, which would distort every other check."""
+"""Mistakes in the data or in the formula, which would distort every other check."""
 
 import re
 from collections.abc import Iterator
@@ -6,12 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.advice import other_fits
 from leastwise.advice.curvature import LEAST_SHARE
 from leastwise.advice.examination import refitted
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.suspects import Suspects
-from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
@@ -25,16 +23,6 @@ INTERCEPT_RISK = 0.01  # the level of the test for a missing intercept
 # The usual codes for a missing value are 99, -9999, 999.9 and the like. Surveys also use 98 and 888
 # for other kinds of gap.
 _CODE = re.compile(r"-9|-?(9+[789]|8{3,}|7{3,})(\.9+)?")
-
-
-def mistakes(sample: Sample, fitted: FittedChunk, kind: CovarianceKind | None) -> list[Finding]:
-    """The findings for the most basic mistake that is present, if any is.
-
-    In order, the mistakes are a code for missing values, a binary response, and a missing
-    intercept. `fitted` is the model refitted to the randomly drawn rows of the sample, and `kind`
-    is the covariance in use.
-    """
-    return [*missing_codes(sample)] or [*_binary(sample, fitted, kind)] or [*_no_intercept(fitted)]
 
 
 def missing_codes(sample: Sample) -> Iterator[Finding]:
@@ -95,32 +83,7 @@ def _is_ordinary(value: float) -> bool:
     return not _CODE.fullmatch(f"{value:.10g}")
 
 
-def _binary(sample: Sample, fitted: FittedChunk, kind: CovarianceKind | None) -> Iterator[Finding]:
-    """Yield a finding if the response takes only two values."""
-    response = sample.matrix.response
-    assert response is not None
-    low, high = response.min(), response.max()
-    if not ((response == low) | (response == high)).all():
-        return
-    message = (
-        f"{sample.fit.design.formula.response} is always {low:g} or {high:g}, so the model is of a "
-        "probability. Its errors cannot be normal or evenly spread, and prediction intervals mean "
-        "nothing."
-    )
-    beyond = np.abs(sample.values - (low + high) / 2) > (high - low) * (0.5 + 1e-9)
-    if count := int(sample.stands_for[beyond].sum()):
-        rows = f"{'' if sample.is_whole else 'about '}{plural(count, 'row')}"
-        message += f" The fitted value is outside that range in {rows}."
-    advice = (
-        'Use logistic regression, which is lw.glm with family="binomial". '
-        "For average differences in probability this model will do"
-    )
-    robust = "robust standard errors" if sample.fit.effects.levels else 'update(vcov="HC3")'
-    advice += "." if kind else f", with {robust}."
-    yield Finding("binary_response", message, advice, other_fits.logistic(fitted, low, high))
-
-
-def _no_intercept(fitted: FittedChunk) -> Iterator[Finding]:
+def missing_intercept(fitted: FittedChunk) -> Iterator[Finding]:
     """Yield a finding if the formula has no intercept, and adding one clearly improves the fit."""
     before = fitted.fit
     if before.design.formula.intercept:

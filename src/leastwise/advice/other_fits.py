@@ -14,8 +14,11 @@ from leastwise.estimators.gls.estimator import GeneralizedLeastSquares
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.occasions import Occasions
 from leastwise.fitting.sample import Sample
+from leastwise.formula.formula import Formula
 from leastwise.formula.parser import parse_expression
+from leastwise.formula.syntax import Expression
 from leastwise.support.display.number_formats import in_prose
 
 _SET_ASIDE = 3.5  # a row this many robust scales from the MM fit keeps only a fifth of its weight
@@ -47,21 +50,26 @@ def robust_for_tails(robust: FittedChunk | None, fitted: FittedChunk) -> list[Of
     return [as_call(robust.fit, gain)] if share < _NOTABLE_GAIN else []
 
 
-def autoregressive(sample: Sample) -> list[Offer]:
+def autoregressive(fitted: FittedChunk, sample: Sample) -> list[Offer]:
     """An offer of `gls` with AR(1) errors, if that is stationary and leaves little correlation.
 
-    The sample must hold all the rows of the data, since sampled rows are not neighbours.
+    `fitted` is the model to refit, and must hold all the rows of the data, as `sample` does.
     """
-    chunk = sample.chunk
+    chunk = fitted.chunk
     # Under by=, the rows of the other groups are no gaps in this group's series.
     if sample.fit.design.recipe.group:
         own = sample.data.problem.source.own_positions()
         if own is not None:
             chunk = Chunk(chunk.columns, chunk.size, Origin(own.searchsorted(chunk.positions())))
-    series = fitted_to(sample.fit.design, chunk, GeneralizedLeastSquares())
+    series = attempted(partial(fitted_to, fitted.fit.design, chunk, GeneralizedLeastSquares()))
+    if series is None:
+        return []
     fit = series.fit
     rho = fit.figures["rho"]
-    innovations = fit.decorrelated(series.weighted_residuals, series.matrix)[1:]
+    innovations = fit.decorrelated(series.weighted_residuals, series.matrix)
+    if fit.design.recipe.time:
+        innovations = innovations[Occasions.of(fit.design, series.chunk).order()]
+    innovations = innovations[1:]
     correlation_left = float(np.corrcoef(innovations[1:], innovations[:-1])[0, 1])
     if (
         not abs(correlation_left) < max(LEAST_CORRELATION, 2 / len(innovations) ** 0.5)
@@ -71,14 +79,27 @@ def autoregressive(sample: Sample) -> list[Offer]:
     return [as_call(fit, f"rho is {rho:.2f}, and the correlation left is {correlation_left:z.2f}")]
 
 
-def logistic(fitted: FittedChunk, low: float, high: float) -> list[Offer]:
-    """An offer of logistic regression, for a response that is always `low` or `high`.
+def autoregressive_within(fitted: FittedChunk, unit: Expression) -> list[Offer]:
+    """An offer of `gls` with a series of AR(1) errors in each unit, if that can be fitted."""
+    formula = fitted.fit.design.formula
+    series = attempted(partial(refitted, fitted, formula, GeneralizedLeastSquares(), unit))
+    return [as_call(series.fit, f"rho is {series.fit.figures['rho']:.2f}")] if series else []
+
+
+def for_other_scale(formula: Formula, response: Expression | None = None) -> Formula:
+    """The formula for a model with a link. An offset in the response's units is left out."""
+    typed = None if formula.offsets else formula.typed
+    return replace(formula, response=response or formula.response, offsets=(), typed=typed)
+
+
+def logistic(
+    fitted: FittedChunk, low: float, high: float
+) -> tuple[list[Offer], FittedChunk | None]:
+    """An offer of logistic regression for a response that is always `low` or `high`, and its fit.
 
     Firth's penalty is added if the plain fit has separation.
     """
-    formula = fitted.fit.design.formula
-    if formula.offsets:  # an offset in the response's units means nothing in log odds
-        formula = replace(formula, offsets=(), typed=None)
+    formula = for_other_scale(fitted.fit.design.formula)
     if (low, high) != (0, 1):
         event = parse_expression(f"I({formula.response} > {(low + high) / 2:.10g})")
         formula = replace(formula, response=event, typed=None)
@@ -92,8 +113,8 @@ def logistic(fitted: FittedChunk, low: float, high: float) -> list[Offer]:
             gain = "the probabilities run from {} to {}".format(
                 *(in_prose(float(x), 2) for x in (after.values.min(), after.values.max()))
             )
-            return [as_call(after.fit, gain, **options)]
-    return []
+            return [as_call(after.fit, gain, **options)], after
+    return [], None
 
 
 def as_call(fit: Fit, gain: str, **options: str | bool) -> Offer:
