@@ -1,6 +1,7 @@
 """How often `check()` raises a false alarm, names a planted fault, and offers the true formula.
 
-The arguments are the number of runs in a cell, and then `lm`, `glm` or `lmer` for one part alone.
+The arguments are the number of runs in a cell, and then `lm`, `kinds`, `glm` or `lmer` for one part
+alone.
 """
 
 import sys
@@ -118,6 +119,80 @@ def least_squares(runs):
     heading("Truth, when `y ~ x + z` is fitted to 100 rows", ["It is the first offer"])
     for truth in TRUTHS:
         line(f"`{truth}`", [share(first_offer(truth, seed) == truth for seed in seeds)])
+
+
+def rounded(table, rng):
+    return {**table, "y": np.round(table["y"])}
+
+
+def rounded_near_zero(table, rng):
+    y = np.round(table["y"])
+    return {**table, "y": y - y.min()}
+
+
+def with_unused_ids(table, rng):
+    """Add ten ids that mean nothing. They have 4 to 40 levels, and every other one is text."""
+    rows, ids = len(table["y"]), {}
+    for number in range(1, 11):
+        codes = rng.integers(4 * number, size=rows)
+        ids[f"id{number}"] = codes.astype(str) if number % 2 else codes
+    return {**table, **ids}
+
+
+def as_counts(table, rng):
+    linear = (table["y"] - table["y"].mean()) / table["y"].std()
+    return {**table, "y": rng.poisson(means(rng, linear))}
+
+
+def as_wide_counts(table, rng):
+    linear = (table["x"] - table["x"].mean()) / table["x"].std()
+    return {**table, "y": rng.negative_binomial(2, 2 / (2 + means(rng, linear)))}
+
+
+def piled_at_zero(table, rng):
+    floor = np.quantile(table["y"], rng.uniform(0.15, 0.6))
+    return {**table, "y": np.maximum(table["y"] - floor, 0)}
+
+
+def in_groups(count):
+    """A change that puts the rows in `count` groups, with an intraclass correlation of 0.2."""
+
+    def change(table, rng):
+        codes = rng.permutation(np.arange(len(table["y"])) % count)
+        return {**table, "y": table["y"] + 0.5 * rng.normal(size=count)[codes], "site": codes}
+
+    return change
+
+
+HARMLESS = {
+    "Rounded to whole numbers": rounded,
+    "Rounded, and the least is 0": rounded_near_zero,
+    "Ten unused ids": with_unused_ids,
+}
+# Each has the kind of finding that should come first, and the change to a sound table.
+KINDS = {
+    "Poisson counts": ("count_response", as_counts),
+    "Negative binomial counts": ("count_response", as_wide_counts),
+    "15% to 60% of the rows at 0": ("piled_response", piled_at_zero),
+    "10 groups, correlation 0.2": ("grouped_rows", in_groups(10)),
+    "20 groups, correlation 0.2": ("grouped_rows", in_groups(20)),
+    "40 groups, correlation 0.2": ("grouped_rows", in_groups(40)),
+}
+
+
+def kinds_of_data(runs):
+    def results(change, formula, rows):
+        for seed in range(runs):
+            table = change(drawn(formula, rows, seed), np.random.default_rng([seed, rows, 1]))
+            yield [finding.kind for finding in findings(formula, table)]
+
+    sizes = (20, 200, 2000)
+    heading("Correct `y ~ x + z + g`, any problem", [f"n = {rows:,}" for rows in sizes])
+    for name, change in HARMLESS.items():
+        line(name, (share(map(bool, results(change, FORMULAS[1], rows))) for rows in sizes))
+    heading("Kind of data at n = 200: named first", [f"`{formula}`" for formula in FORMULAS])
+    for name, (kind, change) in KINDS.items():
+        line(name, (share(x[:1] == [kind] for x in results(change, f, 200)) for f in FORMULAS))
 
 
 def random_design(rng, rows):
@@ -330,7 +405,8 @@ def mixed(runs):
 
 
 def main(runs=200, part=""):
-    for name, simulate in {"lm": least_squares, "glm": generalized, "lmer": mixed}.items():
+    parts = {"lm": least_squares, "kinds": kinds_of_data, "glm": generalized, "lmer": mixed}
+    for name, simulate in parts.items():
         if part in ("", name):
             simulate(int(runs))
 

@@ -86,11 +86,11 @@ def _factor_in_runs(rows: WiderRows) -> str | None:
 def _not_one_series(
     rows: WiderRows, test: DurbinWatson, column: str, kind: CovarianceKind | None
 ) -> Finding:
-    """The finding about neighbours that are alike, where the rows are in blocks of one `column`."""
+    """The finding about neighbours that are alike, where `column` cuts the rows into blocks."""
     name, is_allowed = Name(column), bool(kind and kind.allows_correlation)
     message = (
         f"Each residual has a correlation of {test.correlation:.2f} with the one before it "
-        f"({p_in_prose(test.two_sided)}). The rows are sorted by {name}, so they are not one series."
+        f"({p_in_prose(test.two_sided)}). The rows are sorted by {name}, and are not one series."
     )
     offers = []
     has_times = any(map(column_names.suggests_time, rows.columns.keys() - {column}))
@@ -101,7 +101,7 @@ def _not_one_series(
     ):
         offers = other_fits.autoregressive_within(rows.fitted, name)
     advice = (
-        f"If the rows of one {name} are related, use update(vcov=lw.Cluster({as_code(str(name))})). "
+        f"To allow for this within each {name}, use update(vcov=lw.Cluster({as_code(str(name))})). "
         "If they are sorted by something else too, the model may lack that."
     )
     return Finding("autocorrelation", message, advice, offers, is_remark=is_allowed)
@@ -211,10 +211,11 @@ def _by_breusch_godfrey(
     least = LEAST_CORRELATION / 2 if is_dynamic else LEAST_CORRELATION
     if not (p_value < ORDER_RISK and result[0] / sample.fit.nobs >= least**2):
         return None
+    order = f" in {recipe.time}" if recipe.time else ""
     within = f"within each {recipe.unit}, " if recipe.unit else ""
     message = capitalized(
         f"{within}each residual is related to the one before it"
-        f"{f' in {recipe.time}' if recipe.time else ''} (Breusch-Godfrey {p_in_prose(p_value)})."
+        f"{order} (Breusch-Godfrey {p_in_prose(p_value)})."
     )
     if is_dynamic:
         message += " Beside a lagged response, that biases the coefficients themselves."

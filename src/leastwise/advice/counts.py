@@ -60,11 +60,10 @@ def count(rows: WiderRows, is_robust: bool) -> ResponseKind | None:
     better, family = _with_enough_variance(rows, poisson)
     if not _log_likelihood(better) > _rounded_normal_likelihood(rows.fitted) + _LEAST_GAIN:
         return None
-    message = (
-        f"{response} looks like a count: whole numbers from {y.min():.0f} to {y.max():.0f}"
-        f"{f', with {np.mean(y == 0):.0%} zeros' if np.mean(y == 0) >= 0.01 else ''}. A count "
-        "varies more where its mean is higher, which this model ignores"
-    )
+    message = f"{response} looks like a count: whole numbers from {y.min():.0f} to {y.max():.0f}"
+    if (zeros := np.mean(y == 0)) >= 0.01:
+        message += f", with {zeros:.0%} zeros"
+    message += ". A count varies more where its mean is higher, which this model ignores"
     if rows.fitted.values.min() < 2 * np.sqrt(np.square(rows.fitted.residuals).mean()):
         message += f", and {impossible_predictions(rows.fitted, 0)}"
     message += "."

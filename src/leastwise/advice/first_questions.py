@@ -60,7 +60,9 @@ def about_groups(rows: WiderRows, grouped: GroupedRows) -> list[Finding]:
             message = f"{finding.message} The effect of {slope.terms[0]} differs by group too."
             offers = [replace(offer, formula=sloped.formula, gain=gain), *others]
             finding = replace(finding, message=message, offers=offers)
-    left = _for_logs(rows, mixed, checked.findings) or checked.findings
+    left = checked.findings
+    if in_logs := _for_logs(rows, mixed, left):
+        left = [*in_logs, *(x for x in left if x.kind == "group_means")]
     return [finding, *_borrowed(left, _OF_MIXED, offer)]
 
 

@@ -1,5 +1,6 @@
 """The columns that a model does not use, among which a check looks for ids, exposure and time."""
 
+import operator
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.columns import Column, is_missing, numbers_in
 from leastwise.data.sources.excerpts import joined
 from leastwise.data.sources.memory import ChunkSource
-from leastwise.data.sources.source import LABEL_COLUMN, Source
+from leastwise.data.sources.source import LABEL_COLUMN, Source, StrayCellError
 from leastwise.design.learn import learn_design
 from leastwise.estimators.refitting import contrasts_for
 from leastwise.fitting.estimator import Estimator
@@ -123,10 +124,20 @@ def _unused_columns(sample: Sample, rows: Chunk) -> dict[str, Column]:
                 found |= _read(
                     source, names if sample.is_whole else _likeliest(source, names), rows
                 )
-        except Exception:  # Whatever is wrong with an unused column, the model is not at fault.
-            if half := len(names) // 2:
+        except Exception as error:  # Whatever is wrong with an unused column, the model stands.
+            if isinstance(error, StrayCellError) and (mended := _reading_as_id(source, error)):
+                source = mended
+                waiting.append(names)
+            elif half := len(names) // 2:
                 waiting += [names[half:], names[:half]]
     return found
+
+
+def _reading_as_id(source: Source, stray: StrayCellError) -> Source | None:
+    """A source that can read an id such as 136A among numbers, as a mixed model would read it."""
+    if not column_names.suggests_id(stray.column):
+        return None
+    return source.corrected(stray) if stray.better else source.with_codes([stray.column])
 
 
 def _priority(name: str) -> int:
@@ -151,7 +162,8 @@ def _read(source: Source, names: list[str], rows: Chunk) -> dict[str, Column]:
     # and because they show whether a query gave its rows in the same order.
     own = [] if source.in_memory else list(rows.columns)
     positions = rows.positions()
-    again = joined(source.reduce(partial(_rows_at, positions), list.__add__, [*own, *names]))
+    parts: list[Chunk] = source.reduce(partial(_rows_at, positions), operator.add, [*own, *names])
+    again = joined(parts)
     again = again[again.positions().searchsorted(positions)]
     for name in own:
         before, now = numbers_in(rows.columns[name]), numbers_in(again.columns[name])
