@@ -187,7 +187,7 @@ def _sorted_by_group(rows: WiderRows) -> Finding | None:
 
 
 def has_lagged_response(sample: Sample) -> bool:
-    """Whether an earlier response is among the predictors, which biases Durbin and Watson's test."""
+    """Whether an earlier response is among the predictors, which biases the Durbin-Watson test."""
     formula, y = sample.fit.design.formula, sample.matrix.response
     assert formula.response is not None
     assert y is not None

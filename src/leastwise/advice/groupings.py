@@ -10,7 +10,7 @@ from leastwise.advice.other_columns import WiderRows
 from leastwise.data.sources.columns import Column, Factor, numbers_in
 from leastwise.design.ids import Ids
 from leastwise.formula.syntax import Name, is_call
-from leastwise.support.arrays import Vector
+from leastwise.support.arrays import Indices, Vector
 from leastwise.support.distributions import f_p_value, ratio
 
 _RISK = 0.02  # the chance of a false alarm, which is divided among the columns (Bonferroni)
@@ -33,7 +33,10 @@ class Grouping:
 
     @classmethod
     def of(cls, name: str, ids: Ids, residuals: Vector, has_trend: bool = False) -> "Grouping":
-        """With `has_trend`, what a cubic in the order of the levels explains is not counted."""
+        """With `has_trend`, what a cubic in the order of the levels explains is not counted.
+
+        If that is most of what the levels explain, the column is a quantity and groups nothing.
+        """
         # The far tails are drawn in, so that a few wild rows cannot make their groups differ.
         residuals = np.clip(residuals, *np.quantile(residuals, [0.01, 0.99]))
         sizes, n = np.bincount(ids.codes), len(residuals)
@@ -45,6 +48,9 @@ class Grouping:
         scaled = means * np.sqrt(sizes)
         df = ids.count - degree - 1
         between = np.square(scaled - powers @ np.linalg.lstsq(powers, scaled)[0]).sum() / df
+        smooth = np.square(scaled).sum() - scaled.dot(np.sqrt(sizes)) ** 2 / n - df * between
+        if degree and f_p_value(ratio(smooth / degree, between), degree, df) < _RISK:
+            return cls(name, ids, correlation=0, p_value=1, evidence=0)
         f = float(ratio(between, max(float(within), 1e-12 * between)))
         typical_size = (n - sizes @ sizes / n) / (ids.count - 1)
         evidence = (df + df_within) * np.log((df * f + df_within) / (df + df_within)) - df * np.log(
@@ -132,11 +138,17 @@ def _ids(rows: WiderRows) -> Iterator[tuple[str, Ids, bool]]:
             looks_like_id = ids.count > _LEAST_LEVELS and is_even and is_laid_out
         if not (is_named or looks_like_id):
             continue
-        if not _are_bands(ids, rows.fitted.matrix.target):
-            is_label = (
-                is_text or is_unit or column_names.says_id(name) or (is_named and is_laid_out)
-            )
+        is_label = is_text or is_unit or column_names.says_id(name) or (is_named and is_laid_out)
+        if (is_label or not _is_histogram(sizes)) and not _are_bands(
+            ids, rows.fitted.matrix.target
+        ):
             yield name, ids, not is_label
+
+
+def _is_histogram(sizes: Indices) -> bool:
+    """Whether neighbouring values are about equally common, though the sizes differ widely."""
+    logs = np.log(sizes)
+    return bool(logs.std() > 1 and np.square(np.diff(logs)).mean() < logs.var())
 
 
 def _are_bands(ids: Ids, response: Vector) -> bool:

@@ -12,6 +12,7 @@ from leastwise.advice.suspects import Suspects, column_in_prose, sizes_of_moves
 from leastwise.data.sources.chunk import Chunk, Origin
 from leastwise.estimators.gls.estimator import GeneralizedLeastSquares
 from leastwise.estimators.registry import ESTIMATORS
+from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.occasions import Occasions
@@ -123,9 +124,8 @@ def as_call(fit: Fit, gain: str, **options: str | bool) -> Offer:
     arguments = [f"{name}={as_code(value)}" for name, value in options.items()]
     for name in ("unit", "time", "weights", "subset"):
         if given := recipe.arguments[name]:
-            # An array is held as a column with a name like `(weights)`, and cannot be printed.
-            is_array = any(column.startswith(f"({name})") for column in given.names())
-            arguments.append(f"{name}={'...' if is_array else as_code(str(given))}")
+            text = as_given(name, given)  # an array cannot be printed
+            arguments.append(f"{name}={as_code(text) if text else '...'}")
     if recipe.group:  # the call must fit this group's rows, and not all of them
         ways = [str(way) for way in recipe.group.grouping.ways]
         arguments.append(f"by={as_code(ways[0] if len(ways) == 1 else ways)}")

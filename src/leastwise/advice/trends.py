@@ -40,7 +40,7 @@ def time_columns(rows: WiderRows) -> list[str]:
             steps = np.diff(values)
             if steps.any() and ((steps >= 0).all() or (steps <= 0).all()):
                 found.append(name)
-    return found[:_MOST_TIMES]
+    return sorted(found, key=lambda name: not column_names.suggests_time(name))[:_MOST_TIMES]
 
 
 def is_one_series(rows: WiderRows) -> bool:
