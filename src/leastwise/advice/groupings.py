@@ -37,8 +37,6 @@ class Grouping:
 
         If that is most of what the levels explain, the column is a quantity and groups nothing.
         """
-        # The far tails are drawn in, so that a few wild rows cannot make their groups differ.
-        residuals = np.clip(residuals, *np.quantile(residuals, [0.01, 0.99]))
         sizes, n = np.bincount(ids.codes), len(residuals)
         means = np.bincount(ids.codes, residuals) / sizes
         df_within = n - ids.count
@@ -62,11 +60,13 @@ class Grouping:
 
 def clearest_grouping(rows: WiderRows, residuals: Vector) -> Grouping | None:
     """The column that looks like an id and best explains these residuals, if any clearly does."""
+    residuals = _drawn_in(residuals)
     tried = [Grouping.of(name, ids, residuals, has_trend) for name, ids, has_trend in _ids(rows)]
     risk = _RISK if len(residuals) >= _FEW_ROWS else _RISK_OF_FEW_ROWS
     found = [
         x for x in tried if x.p_value < risk / len(tried) and x.correlation > _LEAST_CORRELATION
     ]
+    found = [x for x in found if not _are_bands(x.ids, rows.fitted.matrix.target)]
     # A column that is named as an id wins against one that explains only a little more.
     return max(
         found,
@@ -77,7 +77,7 @@ def clearest_grouping(rows: WiderRows, residuals: Vector) -> Grouping | None:
 
 def sorting_column(rows: WiderRows, residuals: Vector) -> Grouping | None:
     """The unused column that holds the rows in runs and best explains these residuals, if any."""
-    found = []
+    found, residuals = [], _drawn_in(residuals)
     for name, column in rows.columns.items():
         if rows.is_predictor(name) or column_names.suggests_time(name):
             continue
@@ -85,6 +85,12 @@ def sorting_column(rows: WiderRows, residuals: Vector) -> Grouping | None:
         if ids and 2 <= ids.count <= len(residuals) / 3 and is_in_runs(ids):
             found.append(Grouping.of(name, ids, residuals))
     return max((x for x in found if x.p_value < _RISK), key=lambda x: x.evidence, default=None)
+
+
+def _drawn_in(residuals: Vector) -> Vector:
+    """The residuals with their far tails clipped, so that a wild row cannot mark out its group."""
+    low, high = np.quantile(residuals, [0.01, 0.99])
+    return np.clip(residuals, low, high)
 
 
 def factor_columns(rows: WiderRows) -> list[str]:
@@ -100,7 +106,7 @@ def ids_of(column: Column) -> Ids | None:
     """The groups of a column of text, categories or whole numbers, or None for any other."""
     if isinstance(column, Factor):
         return Ids.of_numbers(column.codes)
-    if not isinstance(column, np.ndarray) or (column[:100] % 1).any() or (column % 1).any():
+    if not isinstance(column, np.ndarray) or (column != np.rint(column)).any():
         return None
     return Ids.of_numbers(numbers_in(column))
 
@@ -139,9 +145,7 @@ def _ids(rows: WiderRows) -> Iterator[tuple[str, Ids, bool]]:
         if not (is_named or looks_like_id):
             continue
         is_label = is_text or is_unit or column_names.says_id(name) or (is_named and is_laid_out)
-        if (is_label or not _is_histogram(sizes)) and not _are_bands(
-            ids, rows.fitted.matrix.target
-        ):
+        if is_label or not _is_histogram(sizes):
             yield name, ids, not is_label
 
 
