@@ -14,8 +14,9 @@ from leastwise.support.arrays import Indices, Vector
 from leastwise.support.distributions import f_p_value, ratio
 
 _RISK = 0.02  # the chance of a false alarm, which is divided among the columns (Bonferroni)
-_RISK_OF_FEW_ROWS = 0.004  # below `_FEW_ROWS`, the other checks use up most of the risk
-_FEW_ROWS = 50
+# With few rows, the other checks use up most of the risk. With many, there is power to spare.
+_SMALL_RISK = 0.002
+_MIDDLING_ROWS = range(50, 5_000)
 _LEAST_CORRELATION = 0.005  # with less, only groups of hundreds could move a standard error
 _LEAST_LEVELS = 4
 _MANY_LEVELS = 15  # text with this many levels is taken for an id, whatever its name and layout
@@ -62,7 +63,7 @@ def clearest_grouping(rows: WiderRows, residuals: Vector) -> Grouping | None:
     """The column that looks like an id and best explains these residuals, if any clearly does."""
     residuals = _drawn_in(residuals)
     tried = [Grouping.of(name, ids, residuals, has_trend) for name, ids, has_trend in _ids(rows)]
-    risk = _RISK if len(residuals) >= _FEW_ROWS else _RISK_OF_FEW_ROWS
+    risk = _RISK if len(residuals) in _MIDDLING_ROWS else _SMALL_RISK
     found = [
         x for x in tried if x.p_value < risk / len(tried) and x.correlation > _LEAST_CORRELATION
     ]
