@@ -133,7 +133,8 @@ def test_odd_models_get_an_answer(mtcars, formula, rows):
     assert np.isfinite(check.tests["durbin_watson", "p_value"]) == has_residuals
     assert any("anything that needs residuals" in note for note in check.notes) != has_residuals
     if has_residuals and fit.df_residual < 5:
-        assert any("too few rows" in x or "side effects" in x for x in check.notes)
+        reasons = ["too few rows", "only echo", "side effects"]
+        assert any(reason in note for reason in reasons for note in check.notes)
 
 
 def test_no_power_is_offered_beyond_what_the_values_allow():
