@@ -72,8 +72,6 @@ def render_report(
     passages = Passages(sentences, has_weak_instruments=bool(strength and strength.weak))
     table = tidy(covariance, 0.95)
     caveats = coefficient_estimates(covariance).caveats
-    # The check reads patterns in the residuals, which instruments leave there by construction.
-    is_checked = fit.has(Has.TESTS) and not strength
     return environment.get_template("page.html").render(
         formula=str(fit.design.formula),
         fit=fit,
@@ -88,7 +86,7 @@ def render_report(
         caterpillar_plots=caterpillar_plots(fit),
         summary=summary,
         figures=_family_figures(sample) if fit.family else _headline_figures(fit),
-        check=check(sample, kind) if is_checked else None,
+        check=check(sample, kind) if fit.has(Has.TESTS) else None,
         fit_plots=fit_pictures(
             sample, covariance, sentences.ties, not passages.has_weak_instruments
         ),
