@@ -20,21 +20,27 @@ def simulated(change, rows=100, seed=0, formula="y ~ x + z"):
     )
 
 
-def test_an_influential_row_is_shown_with_its_effect(data):
-    fit = lw.lm("Time ~ Cases + Distance", data / "delivery.csv")
-    finding, without = findings(fit)["influence"], fit.update(subset="-c(9)")
-    assert finding.rows == ["9"] and 'subset="-c(9)"' in finding.remedy
-    assert (
-        f"Without row 9, the slope of Distance falls from {fit.coef['Distance']:.3g} to "
-        f"{without.coef['Distance']:.3g}"
-    ) in finding.message
+def test_an_influential_outlier_is_one_finding_with_its_effect():
+    fit = simulated(lambda x, z, e, rng: e + 12 * (x == x.max()), rows=30)
+    (finding,) = fit.check().findings
+    (row,) = finding.rows
+    without = fit.update(subset=f"-c({row})")
+    assert finding.kind == "outlier" and f'subset="-c({row})"' in finding.remedy
+    assert f"Cook's distance is {fit.influence()['cooks_distance'].max():.2g}" in finding.message
+    change = f"the slope of x falls from {fit.coef['x']:.3g} to {without.coef['x']:.3g}"
+    assert change in finding.message
+
+
+def test_a_change_of_scale_is_tried_before_an_influential_row_is_blamed(data):
+    (finding,) = lw.lm("Time ~ Cases + Distance", data / "delivery.csv").check().findings
+    assert finding.rows == ["9"] and finding.formulas[0].startswith("log(Time)")
 
 
 def test_log_log_is_offered_for_mammals_and_diamonds(data):
     mammals = findings(lw.lm("brain ~ body", data / "mammals.csv"))
-    assert mammals["influence"].rows == ["African elephant", "Asian elephant"]
-    assert mammals["heteroscedasticity"].formulas == ["log(brain) ~ log(body)"]
-    assert not mammals["influence"].formulas and "helps here too" in mammals["influence"].remedy
+    (finding,) = mammals.values()
+    assert finding.rows == ["African elephant", "Asian elephant"]
+    assert finding.formulas == ["log(brain) ~ log(body)"]
     diamonds = findings(lw.lm("price ~ carat", data / "diamonds.csv.gz"))
     assert diamonds["nonlinearity"].formulas[0] == "log(price) ~ log(carat)"
 
@@ -158,7 +164,7 @@ def test_a_finding_never_quotes_the_robust_error_of_a_lone_row():
     rng, x = np.random.default_rng(0), np.linspace(1, 10, 200)
     table = {"x": x, "lone": np.arange(200) == 7, "y": x + x * rng.normal(size=200)}
     message = findings(lw.lm("y ~ x + lone", table))["heteroscedasticity"].message
-    assert "Standard errors" in message and "lone" not in message
+    assert "standard errors" in message and "lone" not in message
 
 
 def test_few_rows_are_said_to_limit_the_checks(mtcars):

@@ -32,6 +32,18 @@ _FEW_PREDICTORS = 3  # with no more positive predictors than this, the log of ea
 _WIDE_RANK = 100  # with more coefficients than this, each fit is slow and fewer are tried
 # A candidate's mean absolute error may be this multiple of the model's, which chance alone allows.
 _MOST_ERROR_RATIO = 1.05
+# That error is mostly the largest rows' if the spread grows with the response. So a candidate whose
+# cost shows a far better fit, with errors about 40% smaller, is allowed more.
+_FAR_BETTER_COST = -0.5
+_MOST_ERROR_RATIO_IF_FAR_BETTER = 1.25
+_MOST_ZEROS = 0.1  # no root can spread out a pile of zeros that holds a larger share of the rows
+# For each power of the response, what becomes of the coefficients.
+MEANINGS: dict[float, str] = {
+    1: "",
+    0: "effects become ratios, not differences",
+    0.5: "effects become differences in square roots, not in means",
+    -1: "effects become differences in reciprocals, with signs reversed",
+}
 # For each power of the response, the function that takes fitted values back to the data's units.
 _BACK_TRANSFORMS: dict[float, Callable[[Vector], Vector]] = {
     1: np.positive,
@@ -91,7 +103,9 @@ class Candidate:
         allowed_negatives = 0 if least_response else (before.values < 0).sum()
         if least_response >= 0 and negatives > allowed_negatives:
             return False
-        return self.error_ratio(before, after) <= _MOST_ERROR_RATIO
+        is_far_better = self.cost(before, after) < _FAR_BETTER_COST
+        allowed_ratio = _MOST_ERROR_RATIO_IF_FAR_BETTER if is_far_better else _MOST_ERROR_RATIO
+        return self.error_ratio(before, after) <= allowed_ratio
 
     def error_ratio(self, before: FittedChunk, after: FittedChunk) -> float:
         """The candidate's mean absolute error in the data's units, divided by the model's."""
@@ -112,7 +126,8 @@ def candidates(fitted: FittedChunk, curves: Sequence[Curve]) -> Iterator[Candida
     y = fitted.matrix.target
     if not isinstance(formula.response, Name) or formula.offsets or y.min() < 0 or _is_code(y):
         return
-    yield Candidate(formula).with_power(0.5)
+    if (y == 0).mean() <= _MOST_ZEROS:
+        yield Candidate(formula).with_power(0.5)
     if y.min() > 0:
         yield Candidate(formula).with_power(-1)
         yield Candidate(formula).with_power(0)

@@ -52,6 +52,7 @@ class Examination:
         projection: The residuals without the outliers and the curves. It is None, as are `spread`
             and `shape`, if too few degrees of freedom or only rounding errors remain.
         is_of_rest: Whether a group of outliers was deleted before `fitted` was fitted.
+        omitted: What a message calls the rows that were left out.
     """
 
     fitted: FittedChunk
@@ -62,6 +63,7 @@ class Examination:
     spread: patterns.Spread | None = None
     shape: patterns.Shape | None = None
     is_of_rest: bool = False
+    omitted: str = "outliers"
 
     def sizes(self) -> dict[str, float]:
         """The size of each kind of problem found, as a multiple of the least that matters."""
@@ -115,7 +117,7 @@ class Examination:
         """
         phrases = []
         if self.lacks_outliers:
-            phrases.append("outliers set aside")
+            phrases.append(f"{self.omitted} set aside")
         if self.curves:
             phrases.append(f"the {self.misfit} allowed for")
         return f"with {' and '.join(phrases)}, " if phrases else ""

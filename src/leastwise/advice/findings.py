@@ -15,11 +15,12 @@ TITLES = {
     "binary_response": "The response has only two values",
     "missing_intercept": "The model needs an intercept",
     "date_as_number": "Dates were taken as numbers",
-    "nonlinearity": "The relation is not the shape that the formula assumes",
-    "heteroscedasticity": "The spread of the errors is not constant",
+    "nonlinearity": "The formula has the wrong shape",
+    "heteroscedasticity": "The spread is uneven",
     "non_normality": "The errors are not normal",
     "autocorrelation": "Neighbouring rows have related errors",
     "outlier": "Outlying response",
+    "second_population": "The rows are of two kinds",
     "high_leverage": "Unusual predictor values",
     "influence": "The fit depends on very few rows",
     "collinearity": "Predictors overlap",
@@ -54,6 +55,7 @@ class Offer:
     left: str = ""  # the problems that the new model still has, in words
     function: str = "lm"
     arguments: tuple[str, ...] = ()  # what follows the formula in a call of another function
+    meaning: str = ""  # a clause that says how the remedy changes what is estimated, if it does
 
     @classmethod
     def lowering_sigma(cls, formula: str, before: float, after: float) -> "Offer":
@@ -77,6 +79,8 @@ class Offer:
         outcome = f"when fitted, {self.gain}"
         if self.left:
             outcome += f"; it leaves {self.left}"
+        if self.meaning:
+            outcome += f"; {self.meaning}"
         return outcome
 
     def __str__(self) -> str:
@@ -94,7 +98,7 @@ class Finding(Printable):
     Attributes:
         kind: `missing_code`, `binary_response`, `missing_intercept`, `date_as_number`,
             `nonlinearity`, `heteroscedasticity`, `non_normality`, `autocorrelation`, `outlier`,
-            `high_leverage`, `influence` or `collinearity`. A generalized linear model may also
+            `second_population`, `high_leverage`, `influence` or `collinearity`. A GLM may also
             have `separation`, `few_events`, `not_counts`, `overdispersion`, `underdispersion`,
             `excess_zeros` or `no_zeros`. A mixed model may have `random_slope`, `group_means`,
             `outlying_group`, `influential_group`, `non_normal_effects`, `few_levels` or

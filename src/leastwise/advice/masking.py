@@ -19,7 +19,11 @@ from leastwise.support.errors import LeastwiseError
 APART = 1.5  # a group's residuals must be this many times as large as nearly all the others
 _MOST_COLUMNS = 25  # past this, the search for the MM fit is slow and unsure
 _SUSPECT_RESIDUAL = 2.5  # a row is a suspect if its MM residual exceeds this many robust scales
-_LARGEST_SHARE = 0.35  # a larger share of the rows is too many to call outliers
+_LARGEST_SHARE = 0.35  # with a larger share of the rows, the MM fit may have chosen the wrong ones
+# A group is a second population if it has more than this share of the rows, and this many of them.
+_POPULATION_SHARE = 0.1
+_POPULATION_ROWS = 3
+_ADJOINING = 0.6  # rows are close if their predictors differ by fewer standard deviations
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,29 @@ class OutlierGroup:
     @property
     def suspects(self) -> Suspects:
         return self.deletion.suspects
+
+    @property
+    def is_population(self) -> bool:
+        """Whether the group is too large to be called outliers."""
+        count = len(self.suspects)
+        return (
+            count >= _POPULATION_ROWS and count > _POPULATION_SHARE * self.suspects.fitted.fit.nobs
+        )
+
+    @property
+    def adjoins_others(self) -> bool:
+        """Whether some other row has predictors close to those of the middle of the group."""
+        fitted, rows = self.suspects.fitted, self.suspects.rows
+        # The columns of Q, times √n, are the predictors standardized and made uncorrelated.
+        points = fitted.q[:, np.arange(fitted.chunk.size)] * fitted.fit.nobs**0.5
+        offsets = np.delete(points, rows, axis=1) - points[:, rows].mean(axis=1, keepdims=True)
+        return bool(np.linalg.norm(offsets, axis=0).min() < _ADJOINING)
+
+    @property
+    def is_on_both_sides(self) -> bool:
+        """Whether at least a quarter of the group lies on each side of the fit to the others."""
+        above = (self.deletion.residuals[self.suspects.rows] > 0).mean()
+        return bool(min(above, 1 - above) >= 0.25)
 
     @property
     def sigma_ratio(self) -> float:

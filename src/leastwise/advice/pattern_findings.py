@@ -6,6 +6,7 @@ set aside, ".
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +28,10 @@ from leastwise.support.display.prose import capitalized
 from leastwise.support.errors import listing
 
 _MANY_ROWS = 100  # from here on, the central limit theorem is trusted to protect the p-values
+# In a large sample, skew alone is a remark. It has this many rows, and also satisfies Cochran's
+# rule for a mean to be nearly normal: more than 25 rows for each unit of squared skewness.
+_LARGE_SAMPLE = 200
+_ROWS_FOR_SKEWNESS = 25
 _BOUNDLESS = 1e6  # a larger ratio of spreads means that the narrower one is practically 0
 NOTABLE_RATIO = 1.15  # a robust standard error must differ from the usual one by this factor
 _ALLOWED_FOR = "The model's robust standard errors allow for this."
@@ -42,11 +47,10 @@ def nonlinearity(
     """
     curves = examination.curves
     has_numbers = examination.has_numbers
-    proviso = "with outliers set aside, " if examination.lacks_outliers else ""
+    proviso = f"with {examination.omitted} set aside, " if examination.lacks_outliers else ""
     clearest, *further = dict.fromkeys(described(curve, has_numbers) for curve in curves)
     message = capitalized(
-        f"{proviso}{clearest}. That accounts for "
-        f"{curves[0].share:.0%} of the variation left in the residuals "
+        f"{proviso}{clearest}. That explains {curves[0].share:.0%} of the residual variation "
         f"({p_in_prose(curves[0].p_value)})."
     )
     if further:
@@ -54,17 +58,48 @@ def nonlinearity(
     if rivals:
         message += f" It rests on {rivals}: either the relation bends there, or the data is off."
         advice = "The residuals cannot settle which. Decide from what you know of those rows."
+    elif offers:
+        advice = "Refit, and check again."
+    elif examination.misfit == "curvature":
+        advice = "No formula that was tried cured it. Look at plot_partial() for the shape."
     else:
-        places = "regions" if has_numbers else "groups"
-        message += f" Predictions are too high in some {places} and too low in others."
-        if offers:
-            advice = "Refit, and check again: this can hide other faults, or mimic them."
-        elif examination.misfit == "curvature":
-            advice = "No formula that was tried cured it. Look at plot_partial() for the shape."
-        else:
-            advice = "No formula that was tried cured it. Look at plot(which=1)."
+        advice = "No formula that was tried cured it. Look at plot(which=1)."
     terms = dict.fromkeys(str(variable) for curve in curves for variable in curve.variables)
     return Finding("nonlinearity", message, advice, offers, terms=list(terms))
+
+
+def wrong_scale(suspects: Suspects, offer: Offer) -> Finding:
+    """The finding about rows that are outliers on this scale, and ordinary on that of `offer`."""
+    largest = np.abs(suspects.fitted.influence.studentized[suspects.rows]).max()
+    message = (
+        f"{capitalized(suspects)} {suspects.either('looks', 'look')} outlying, but only on this "
+        f"scale, where the largest studentized residual is {largest:.1f}."
+    )
+    advice = "Change the scale before you doubt any row."
+    return Finding("nonlinearity", message, advice, [offer], rows=suspects.labels)
+
+
+def with_side_effects(
+    finding: Finding, examination: Examination, kinds: Sequence[str], influential: Suspects | None
+) -> Finding:
+    """The finding with one more sentence, on the other `kinds` of problem that share its cure."""
+    clauses, rows, terms = [], finding.rows, finding.terms
+    if "heteroscedasticity" in kinds and (spread := examination.spread):
+        contrast = f"is uneven, by a ratio of {spread.ratio:.1f}"
+        clauses.append(
+            f"the spread {'vanishes in places' if spread.ratio > _BOUNDLESS else contrast}"
+        )
+        if spread.driver and spread.driver not in terms:
+            terms = [*terms, spread.driver]
+    if "non_normality" in kinds and examination.shape:
+        clauses.append("the residuals {} ({})".format(*_appearance(examination.shape)))
+    if "influence" in kinds and influential:
+        clauses.append(f"{influential} {influential.either('pulls', 'pull')} the fit a long way")
+        rows = [*rows, *influential.labels]
+    if not clauses:
+        return finding
+    message = f"{finding.message} Also, {', and '.join(clauses)}."
+    return replace(finding, message=message, rows=rows, terms=terms)
 
 
 def heteroscedasticity(
@@ -85,19 +120,16 @@ def heteroscedasticity(
     if spread.ratio > _BOUNDLESS:
         contrast = f"vary {spread.wide}, but hardly at all {spread.narrow}"
     message = capitalized(
-        f"{proviso}the {residuals} {contrast} "
-        f"({p_in_prose(spread.p_value)}). That does not bias the coefficients, but "
-        "prediction intervals are too narrow in one place and too wide in the other. "
-        f"{effect}"
+        f"{proviso}the {residuals} {contrast} ({p_in_prose(spread.p_value)}). "
+        f"Prediction intervals are unreliable. {effect}"
     )
     advice = "If you know how the variance changes, give weights= in proportion to its inverse."
-    if data.fit.is_weighted:
-        advice = "The weights do not match the variance: they should go as its inverse."
     if not kind and data.fit.has(Has.SCORES):
-        keep = "Or keep" if offers else "Keep"
-        advice = (
-            f'{keep} the formula and use robust standard errors: update(vcov="{name}"). {advice}'
-        )
+        use = "Or keep the formula and use" if offers else "Use"
+        advice = f'{use} robust standard errors: update(vcov="{name}").'
+    if data.fit.is_weighted:
+        mismatch = "The weights do not match the variance: they should go as its inverse."
+        advice = mismatch if kind or not data.fit.has(Has.SCORES) else f"{advice} {mismatch}"
     terms = [spread.driver] if spread.driver else []
     return Finding(
         "heteroscedasticity",
@@ -109,33 +141,47 @@ def heteroscedasticity(
     )
 
 
+def is_harmless(shape: Shape, count: int) -> bool:
+    """Whether `count` rows are so many that errors of this shape leave tests sound."""
+    return count >= max(_LARGE_SAMPLE, _ROWS_FOR_SKEWNESS * shape.skewness**2)
+
+
 def non_normality(shape: Shape, proviso: str, count: int, offers: Sequence[Offer]) -> Finding:
-    """The finding about skewness or tails, for a fit to `count` rows."""
-    if shape.is_skewed:
-        look = f"are skewed to the {'right' if shape.skewness > 0 else 'left'}"
-        figure = f"skewness {shape.skewness:.1f}"
-    else:
-        look = f"have {'heavier' if shape.kurtosis > 0 else 'lighter'} tails than a normal"
-        figure = f"excess kurtosis {shape.kurtosis:.1f}"
-    if count < _MANY_ROWS:
+    """The finding about skewness or tails, for a fit to `count` rows.
+
+    In a large sample it is a remark, unless the tails are heavy and a remedy is offered for them.
+    """
+    look, figure = _appearance(shape)
+    is_remark = is_harmless(shape, count) and (shape.is_skewed or not offers)
+    if count < max(_MANY_ROWS, _ROWS_FOR_SKEWNESS * shape.skewness**2):
         effect = "Prediction intervals are unreliable, and with so few rows p-values are too."
     else:
+        effect = "With this many rows, tests are little affected"
         if max(abs(shape.below - 0.025), abs(shape.above - 0.025)) > 0.01:
-            effect = (
-                f"Prediction intervals are wrong: {shape.below:.1%} of the rows fall below a 95% "
-                f"interval and {shape.above:.1%} above it, where each should be 2.5%."
+            effect += (
+                f", but {shape.below:.1%} of the rows fall below a 95% prediction interval and "
+                f"{shape.above:.1%} above it."
             )
         else:
-            effect = "Prediction intervals happen to hold at 95%, but may not at other levels."
-        effect += " With this many rows, tests and confidence intervals are little affected."
+            effect += ", and 95% prediction intervals happen to hold."
     message = capitalized(
-        f"{proviso}the residuals {look} ({figure}; Shapiro-Wilk {p_in_prose(shape.p_value)}). "
-        f"{effect}"
+        f"{proviso}the residuals {look} ({figure}, {p_in_prose(shape.p_value)}). {effect}"
     )
+    if is_remark and offers:  # only the message of a remark is printed
+        message += f" For predictions, try {offers[0]} ({offers[0].outcome})."
     advice = "Look at plot(which=2)."
     if not offers:
         advice += " For a range of outcomes, use quantiles of the residuals."
-    return Finding("non_normality", message, advice, offers)
+    return Finding("non_normality", message, advice, offers, is_remark=is_remark)
+
+
+def _appearance(shape: Shape) -> tuple[str, str]:
+    """What the residuals look like, as a predicate, and the figure that shows it."""
+    if shape.is_skewed:
+        side = "right" if shape.skewness > 0 else "left"
+        return f"are skewed to the {side}", f"skewness {shape.skewness:.1f}"
+    weight = "heavier" if shape.kurtosis > 0 else "lighter"
+    return f"have {weight} tails than a normal", f"excess kurtosis {shape.kurtosis:.1f}"
 
 
 def autocorrelation(
@@ -220,8 +266,7 @@ def effect_on_errors(data: FittedData[Fit], kind: CovarianceKind, proviso: str) 
         return "Standard errors may be wrong."
     name, usual, robust = changed
     if max(robust / usual, usual / robust) < NOTABLE_RATIO:
-        return "Standard errors could be wrong, though here the robust ones differ little."
+        return "Robust standard errors differ little here."
     return (
-        f"Standard errors are unreliable: that of {name} is {in_prose(usual)}, "
-        f"and its robust one {in_prose(robust)}."
+        f"The standard error of {name} is {in_prose(usual)}, and its robust one {in_prose(robust)}."
     )

@@ -1,18 +1,26 @@
-"""Formulas worth trying. Each is fitted, and offered only if the problem shrinks."""
+"""Formulas worth trying. Each is fitted, and offered only if it cures much of a problem."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-from leastwise.advice.candidates import Candidate, candidates
+import numpy as np
+
+from leastwise.advice.candidates import MEANINGS, Candidate, candidates
 from leastwise.advice.examination import Examination, examine, refitted
 from leastwise.advice.findings import Offer
 from leastwise.advice.masking import OutlierGroup, outlying_group, robust_fit_to
+from leastwise.advice.row_findings import influential_pair
+from leastwise.advice.suspects import movement
+from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER
+from leastwise.support.arrays import Indices, Mask
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import LeastwiseError, listing
 
-_SHRUNK = 0.9  # a remedy must bring a problem below this share of its size
+_SHRUNK = 0.6  # a remedy must bring a problem below this share of its size, or end it
+_ENDED = 0.9  # a problem has ended if it is below this share of the least size that matters
+_TOLERABLE_COOKS_DISTANCE = 1.0  # for a row that was far worse before
 _EXPLAINED = 0.6  # a remedy for a curve must gain this share of the curve's sum of squares
 _MOST_EXAMINED = 5  # examining a fit is slow, so only this many of the best candidates are examined
 # These two are in the units of `Candidate.cost`, the log of the residual standard error.
@@ -46,6 +54,20 @@ class _Trial:
         group = outlying_group(robust_fit_to(self.result.fitted), self.result.fitted)
         return set(group.suspects.rows) if group else set()
 
+    def disperses(self, group: OutlierGroup) -> bool:
+        """Whether fewer than half of a group's rows are still outlying under this formula."""
+        return len(self.outlying.intersection(group.suspects.rows)) < len(group.suspects) / 2
+
+    def error_ratio(self, before: Examination) -> float:
+        """The mean absolute error in the data's units, divided by that of the model."""
+        return self.candidate.error_ratio(before.fitted, self.result.fitted)
+
+    def makes_ordinary(self, rows: Indices) -> Mask:
+        """A mask of those `rows` that are neither outlying nor influential under this formula."""
+        influence = self.result.fitted.influence
+        is_near = np.abs(influence.studentized[rows]) < POSSIBLE_OUTLIER
+        return is_near & (influence.cooks_distance[rows] < _TOLERABLE_COOKS_DISTANCE)
+
 
 class Remedies:
     """The formulas that reduce the problems of an examination, which are fitted on first use."""
@@ -54,17 +76,26 @@ class Remedies:
         self.before = examination
         self.fitted = examination.fitted
 
-    def for_problem(self, kind: str) -> list[Offer]:
-        """The offers for one kind of problem.
+    @cached_property
+    def problems(self) -> list[str]:
+        """The kinds of problem that share the one formula which is chosen for the whole check.
 
-        One formula is chosen for the whole check, and is offered for each problem that it helps.
-        For a curve, a rival on another scale may be offered too.
+        A curve is always among them, since it must be judged afresh under that formula.
         """
-        helpful = self._helpful(kind)
-        chosen = [trial for trial in helpful if trial is self._choice]
-        if chosen and kind == "nonlinearity":
-            chosen += [trial for trial in helpful if trial.rivals(chosen[0])][:1]
-        return [self._offer(trial, kind) for trial in chosen]
+        if not (choice := self._choice):
+            return []
+        kinds = self.before.sizes()
+        return [kind for kind in kinds if kind == "nonlinearity" or self._helps(choice, kind)]
+
+    def for_problem(self, kind: str) -> list[Offer]:
+        """The chosen formula, if it is for this problem. A curve may also get a rival scale."""
+        if not self._choice or kind not in self.problems:
+            return []
+        chosen = [self._choice]
+        if kind == "nonlinearity":
+            helpful = (trial for trial in self._trials if self._helps(trial, kind))
+            chosen += [trial for trial in helpful if trial.rivals(self._choice)][:1]
+        return [self._offer(trial, self._gains(trial)) for trial in chosen]
 
     def explain_outliers(self) -> bool:
         """Whether the remedy for a pattern leaves no outliers, so that the pattern caused them."""
@@ -72,13 +103,29 @@ class Remedies:
             self.before.pattern_kinds and self._choice and not self._choice.result.has_outliers
         )
 
+    def explain_rows(self, rows: Indices) -> Mask:
+        """A mask of those `rows` that the remedy for a pattern makes ordinary."""
+        if self.before.pattern_kinds and self._choice:
+            return self._choice.makes_ordinary(rows)
+        return np.zeros(len(rows), dtype=bool)
+
+    def rescaling_for(self, rows: Indices) -> Offer | None:
+        """The best change of scale, if it leaves no pattern and makes all the `rows` ordinary."""
+        trial = self._best(may_add_terms=False)
+        if not trial or trial.result.pattern_kinds or not trial.makes_ordinary(rows).all():
+            return None
+        if trial.outlying.intersection(rows):
+            return None
+        largest = np.abs(trial.result.fitted.influence.studentized[rows]).max()
+        return self._offer(trial, [f"that falls to {largest:.1f}"])
+
     @cached_property
     def cure(self) -> Offer | None:
         """The best change of scale, if it leaves no problem and no outlier, masked or not."""
         trial = self._best(may_add_terms=False)
         if not trial or trial.result.sizes() or trial.result.has_outliers or trial.outlying:
             return None
-        return self._offer(trial, "outlier")
+        return self._offer(trial, ["no row stands out"])
 
     def explain_group(self, group: OutlierGroup, may_add_terms: bool) -> bool:
         """Whether the best formula makes most of the group's rows ordinary, and fits well enough.
@@ -90,38 +137,48 @@ class Remedies:
         gain = math.log(group.sigma_ratio)
         if not trial or trial.cost > max(gain / 2, -1):
             return False
-        return len(trial.outlying.intersection(group.suspects.rows)) < len(group.suspects) / 2
+        return trial.disperses(group)
+
+    def rescaling_disperses(self, group: OutlierGroup) -> bool:
+        """Whether most of the group's rows no longer stand apart on the best other scale."""
+        trial = self._best(may_add_terms=False)
+        return bool(trial and trial.disperses(group))
+
+    def rescaling_for_pair(self) -> list[Offer]:
+        """An offer of the `cure`, if no pair of rows is influential under it."""
+        trial = self._best(may_add_terms=False)
+        if self.cure and trial and not influential_pair(trial.result.fitted):
+            return [self.cure]
+        return []
 
     def _best(self, may_add_terms: bool) -> _Trial | None:
         return next((x for x in self._trials if may_add_terms or not x.candidate.adds_terms), None)
 
     @cached_property
     def _choice(self) -> _Trial | None:
-        """The best remedy for the first problem that has one."""
-        return next((trial for kind in self.before.sizes() for trial in self._helpful(kind)), None)
+        """The best remedy for any pattern, or for influence if there is no pattern to help."""
+        for kinds in (self.before.pattern_kinds, self.before.sizes().keys() & {"influence"}):
+            for trial in self._trials if kinds else []:
+                if any(self._helps(trial, kind) for kind in kinds):
+                    return trial
+        return None
 
-    def _helpful(self, kind: str) -> list[_Trial]:
-        """The trials that reduce one kind of problem, the best first."""
-        before = self.before
-        if kind not in before.sizes():
-            return []
-
-        def helps(trial: _Trial) -> bool:
-            after = trial.result
-            if kind == "nonlinearity" and trial.candidate.power == 1:
-                # With the same response, the fit itself shows whether a curve was only hidden.
-                return (
-                    self.fitted.deviance - after.fitted.deviance
-                    > _EXPLAINED * before.curves[0].squares
-                )
-            is_newly_bent = after.curves and not before.curves
-            if is_newly_bent and trial.candidate.error_ratio(self.fitted, after.fitted) > 1:
-                return False
-            # Squeezing one wild row nearer the others is no cure, so influence must go altogether.
-            allowed = 1 if kind == "influence" else _SHRUNK * before.size(kind)
-            return after.size(kind) < allowed
-
-        return list(filter(helps, self._trials))
+    def _helps(self, trial: _Trial, kind: str) -> bool:
+        """Whether a trial cures much of one of the problems that were found."""
+        before, after = self.before, trial.result
+        if kind == "nonlinearity" and trial.candidate.power == 1:
+            # With the same response, the fit itself shows whether a curve was only hidden.
+            gain = self.fitted.deviance - after.fitted.deviance
+            return gain > _EXPLAINED * before.curves[0].squares
+        is_newly_bent = after.curves and not before.curves
+        if is_newly_bent and trial.error_ratio(before) > 1:
+            return False
+        if kind == "nonlinearity" and trial.error_ratio(before) < _SHRUNK:
+            return True  # a curve may still be a large share of residuals that are now small
+        if kind == "influence":  # squeezing one wild row a little nearer the others is no cure
+            allowed = min(_TOLERABLE_COOKS_DISTANCE, before.largest_cooks / 5)
+            return after.size(kind) < 1 or after.largest_cooks < allowed
+        return after.size(kind) < max(_SHRUNK * before.size(kind), _ENDED)
 
     @cached_property
     def _trials(self) -> list[_Trial]:
@@ -146,17 +203,16 @@ class Remedies:
             if is_gain and candidate.is_sensible(self.fitted, after):
                 yield cost, candidate
 
-    def _offer(self, trial: _Trial, kind: str) -> Offer:
-        """The offer of a trial's formula, with what it does for this problem and what it leaves."""
-        before, after = self.before, trial.result
-        formula = str(trial.candidate.formula)
-        is_same_scale = kind == "nonlinearity" and trial.candidate.power == 1
-        if is_same_scale and (
-            not before.has_outliers or after.size(kind) > before.size(kind) * _SHRUNK
-        ):
-            offer = Offer.lowering_sigma(formula, self.fitted.fit.scale, after.fitted.fit.scale)
-        else:
-            offer = Offer(formula, _describe_gain(before, after, kind))
+    def _gains(self, trial: _Trial) -> list[str]:
+        """A clause for each problem that a trial helps."""
+        kinds = [kind for kind in self.before.sizes() if self._helps(trial, kind)]
+        # A row's influence goes with the pattern that caused it, and needs no figures of its own.
+        kinds = [kind for kind in kinds if kind != "influence"] or kinds
+        return [_describe_gain(self.before, trial, kind) for kind in kinds]
+
+    def _offer(self, trial: _Trial, gains: list[str]) -> Offer:
+        """The offer of a trial's formula, with what it leaves and what it does to the meaning."""
+        after = trial.result
         names = {
             "nonlinearity": f"some {after.misfit}",
             "heteroscedasticity": "some uneven spread",
@@ -166,29 +222,29 @@ class Remedies:
         left = [names[problem] for problem in after.sizes()]
         if after.has_outliers:
             left.append("an outlier")
-        return replace(offer, left=listing(left))
+        formula, power = str(trial.candidate.formula), trial.candidate.power
+        return Offer(formula, listing(gains), listing(left), meaning=MEANINGS[power])
 
 
-def _describe_gain(before: Examination, after: Examination, kind: str) -> str:
-    """A clause that says how one kind of problem changes between two examinations."""
+def _describe_gain(before: Examination, trial: _Trial, kind: str) -> str:
+    """A clause that says how a trial changes one kind of problem."""
+    after = trial.result
     if kind == "nonlinearity":
+        is_shrunk = after.size(kind) < _SHRUNK * before.size(kind)
+        if trial.candidate.power == 1 and not (before.has_outliers and is_shrunk):
+            scales = before.fitted.fit.scale, after.fitted.fit.scale
+            return f"the residual standard error {movement(*scales)}"
         if not after.curves:
             return f"the {before.misfit} goes"
-        shares = before.curves[0].share, after.curves[0].share
-        return "the share falls from {:.0%} to {:.0%}".format(*shares)
-    if kind == "heteroscedasticity" and before.spread and after.spread:
-        ratios = before.spread.ratio, after.spread.ratio
-        return "the ratio of spreads falls from {:.1f} to {:.1f}".format(*ratios)
+        if not is_shrunk:
+            return f"the mean absolute error falls by {1 - trial.error_ratio(before):.0%}"
+        return f"the share falls to {after.curves[0].share:.0%}"
+    if kind == "heteroscedasticity":
+        return f"the ratio of spreads falls to {after.spread.ratio if after.spread else 1:.1f}"
     if kind == "non_normality" and before.shape and after.shape:
-        if (
-            not before.shape.is_skewed
-            or abs(after.shape.skewness) > abs(before.shape.skewness) - 0.1
-        ):
-            tails = before.shape.kurtosis, after.shape.kurtosis
-            return "the excess kurtosis goes from {:z.1f} to {:z.1f}".format(*tails)
-        skews = before.shape.skewness, after.shape.skewness
-        return "the skewness goes from {:z.1f} to {:z.1f}".format(*skews)
+        if before.shape.is_skewed:
+            return f"the skewness goes to {after.shape.skewness:z.1f}"
+        return f"the excess kurtosis goes to {after.shape.kurtosis:z.1f}"
     if kind == "influence":
-        distances = in_prose(before.largest_cooks, 2), in_prose(after.largest_cooks, 2)
-        return "the largest Cook's distance falls from {} to {}".format(*distances)
-    return "no row stands out" if kind == "outlier" else "the problem goes"
+        return f"the largest Cook's distance falls to {in_prose(after.largest_cooks, 2)}"
+    return "the problem goes"

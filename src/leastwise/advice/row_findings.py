@@ -1,25 +1,57 @@
 """Findings about single rows: outliers, high leverage and influence."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from leastwise.advice.examination import LARGE_COOKS_DISTANCE, failing_bonferroni
 from leastwise.advice.findings import Finding, Offer
-from leastwise.advice.suspects import MOST_NAMED, Deletion, Suspects
+from leastwise.advice.suspects import MOST_NAMED, NOTABLE_MOVE, Deletion, Suspects
 from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER, bonferroni
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.support.display.number_formats import in_prose, p_in_prose
 from leastwise.support.display.prose import capitalized
-from leastwise.support.distributions import t_p_value
-from leastwise.support.errors import listing, plural
+from leastwise.support.errors import listing
+
+_PAIRED = 5  # pairs are formed among this many of the rows with the largest Cook's distances
+_JOINT_MOVE = 2.0  # a pair is influential if it moves a coefficient by this many standard errors
+_GROSS_RESIDUAL = 5.0  # a larger studentized residual is a problem, however little it changes
+_HALF_OF_FIT = 0.5  # with a higher leverage, a row's own response is most of its fitted value
 
 
 def influential_rows(fitted: FittedChunk) -> Suspects:
     """The rows with a large Cook's distance, the largest first."""
     distances = fitted.influence.cooks_distance
     return Suspects.ranked(fitted, distances > LARGE_COOKS_DISTANCE, distances)
+
+
+def influential_pair(fitted: FittedChunk) -> Deletion | None:
+    """The deletion of the two rows that pull hardest together, if it moves a coefficient far.
+
+    Each of two like rows holds the fit in place when the other is deleted, so Cook's distance
+    understates both. The fewer rows there are to a coefficient, the larger a move must be.
+    """
+    distances = np.nan_to_num(fitted.influence.cooks_distance)
+    if len(distances) <= _PAIRED or not fitted.fit.rank:
+        return None
+    rows = np.sort(np.argpartition(-distances, _PAIRED)[:_PAIRED])
+    q, residuals = fitted.q[:, rows], fitted.weighted_residuals[rows]
+    hat = q.T @ q
+
+    def squared_pull(pair: list[int]) -> float:
+        block = hat[np.ix_(pair, pair)]
+        misses = np.linalg.pinv(np.eye(2) - block, 1e-8) @ residuals[pair]
+        return float(misses @ block @ misses)
+
+    pair = max(map(list, itertools.combinations(range(_PAIRED), 2)), key=squared_pull)
+    least = _JOINT_MOVE * fitted.fit.nobs / fitted.fit.df_residual
+    # No coefficient can move by more standard errors than the length of the pull, over the scale.
+    if squared_pull(pair) < (least * fitted.fit.scale) ** 2:
+        return None
+    deletion = Suspects(fitted, rows[pair]).deletion()
+    return deletion if deletion and deletion.in_standard_errors.max() >= least else None
 
 
 def remote_rows(sample: Sample, already_named: Suspects) -> Suspects:
@@ -35,11 +67,10 @@ def remote_rows(sample: Sample, already_named: Suspects) -> Suspects:
     return Suspects.ranked(sample, is_high, leverage)
 
 
-def outlier(suspects: Suspects, influential: Suspects, offers: Sequence[Offer]) -> Finding:
-    """The finding about rows that fail the Bonferroni outlier test.
+def outlier(suspects: Suspects, offers: Sequence[Offer]) -> Finding:
+    """The finding about rows that fail the Bonferroni outlier test, and about their influence.
 
-    `influential` are the rows that a finding about influence will name. If they are the same rows,
-    that finding says how the coefficients move, and this one does not repeat it.
+    It is a remark if the rows only just fail the test, and deleting them changes little.
     """
     sample = suspects.fitted
     worst = suspects.rows[0]
@@ -54,15 +85,36 @@ def outlier(suspects: Suspects, influential: Suspects, offers: Sequence[Offer]) 
         f"{in_prose(observed, 4)} where the model gives {in_prose(fitted, 4)} "
         f"({evidence if np.isfinite(studentized) else 'the other rows fit exactly'})."
     )
+    distance = float(np.nanmax(sample.influence.cooks_distance[suspects.rows]))
+    if distance > LARGE_COOKS_DISTANCE:
+        message += f" Cook's distance {suspects.either('is', 'reaches')} {in_prose(distance, 2)}."
+    is_harmless = False
     if deletion := suspects.deletion():
+        is_harmless = abs(studentized) < _GROSS_RESIDUAL and deletion.changes_little
         changes = [deletion.sigma_change()]
-        if suspects.labels != influential.labels and sample.fit.design.names:
+        if sample.fit.design.names:
             changes.append(deletion.coefficient_change())
         message += f" {suspects.without()}, {', and '.join(changes)}."
     advice = f"Check the data for an error. If there is none, {suspects.with_and_without()}."
-    if any(offer.function == "lm" for offer in offers):
-        advice = f"The scale is the likelier fault. If you keep it, {suspects.with_and_without()}."
-    return Finding("outlier", message, advice, offers, rows=suspects.labels)
+    offers = [] if is_harmless else offers
+    return Finding("outlier", message, advice, offers, suspects.labels, is_remark=is_harmless)
+
+
+def second_population(deletion: Deletion, is_whole: bool) -> Finding:
+    """The finding about a group that is too large a share of the rows to be called outliers."""
+    suspects = deletion.suspects
+    above = int((deletion.residuals[suspects.rows] > 0).sum())
+    side = {0: "below", len(suspects): "above"}.get(above, "from")
+    message = (
+        f"Of the {suspects.fitted.fit.nobs:,} {'rows' if is_whole else 'sampled rows'}, "
+        f"{len(suspects):,} lie far {side} the fit to the others: {suspects}. So many are a second "
+        f"population, not stray errors. Without them, {deletion.coefficient_change()}."
+    )
+    advice = (
+        "Find what sets them apart, and add it to the model or fit each kind with by=. "
+        "Do not simply delete them."
+    )
+    return Finding("second_population", message, advice, rows=suspects.labels)
 
 
 def masked_outliers(deletion: Deletion, offers: Sequence[Offer], is_whole: bool) -> Finding:
@@ -73,7 +125,7 @@ def masked_outliers(deletion: Deletion, offers: Sequence[Offer], is_whole: bool)
     suspects = deletion.suspects
     sizes = np.abs(deletion.studentized)
     is_mutual = len(suspects) > 1 and not failing_bonferroni(suspects.fitted)[suspects.rows].all()
-    masking = "They mask one another, so tests of single rows miss some. " if is_mutual else ""
+    masking = "They mask one another. " if is_mutual else ""
     span = " to ".join(dict.fromkeys(f"{x:.1f}" for x in (sizes.min(), sizes.max())))
     message = capitalized(
         f"{'' if is_whole else 'in the sample, '}{suspects} {suspects.either('lies', 'lie')} "
@@ -94,14 +146,10 @@ def influence(suspects: Suspects, offers: Sequence[Offer]) -> Finding:
     they_cancel = together and together.in_standard_errors.max() < 0.5
     message = (
         f"{capitalized(suspects)} {suspects.either('pulls', 'pull')} the fit a long way "
-        f"(Cook's distance {listing(in_prose(distance, 2) for distance in distances)}, "
-        f"where more than {LARGE_COOKS_DISTANCE} is large). "
+        f"(Cook's distance {listing(in_prose(distance, 2) for distance in distances)}). "
         f"{(suspects[:1] if they_cancel else suspects).effect_of_deleting()}"
     )
-    advice = (
-        f"Check the data there, and {suspects.with_and_without()}. "
-        "Influence alone is no reason to delete a row."
-    )
+    advice = f"Check the data there, and {suspects.with_and_without()}."
     is_outlying = failing_bonferroni(suspects.fitted)[suspects.rows].any()
     # The fewer rows there are to a coefficient, the larger the distances in a sound model.
     fit = suspects.fitted.fit
@@ -110,17 +158,33 @@ def influence(suspects: Suspects, offers: Sequence[Offer]) -> Finding:
     return Finding("influence", message, advice, offers, suspects.labels, is_remark=is_slight)
 
 
-def high_leverage(suspects: Suspects) -> Finding:
-    """The remark about rows that lie far from the others in the predictors."""
-    fit = suspects.fitted.fit
+def joint_influence(deletion: Deletion, offers: Sequence[Offer]) -> Finding:
+    """The finding about rows that are influential together, though neither is so alone."""
+    suspects = deletion.suspects
+    message = (
+        f"{capitalized(suspects)} together pull the fit a long way. "
+        f"Without them, {deletion.coefficient_change()}."
+    )
+    advice = f"Check the data there, and {suspects.with_and_without()}."
+    return Finding("influence", message, advice, offers, suspects.labels)
+
+
+def high_leverage(suspects: Suspects) -> Finding | None:
+    """The remark about rows that lie far from the others in the predictors.
+
+    There is none if the rows neither decide their own fitted values nor move a coefficient.
+    """
     leverage = suspects.fitted.influence.leverage[suspects.rows]
     if (leverage == 1).any():
         return _unit_leverage(suspects[leverage == 1])
+    deletion = suspects.deletion()
+    is_moving = not deletion or deletion.in_standard_errors.max() >= 2 * NOTABLE_MOVE
+    if not is_moving and leverage[0] <= _HALF_OF_FIT:
+        return None
     message = (
         f"{capitalized(suspects)} {suspects.either('lies', 'lie')} far from the others in the "
-        f"predictors ({suspects.either('leverage', 'leverage up to')} {leverage[0]:.2f}, against "
-        f"an average of {in_prose(fit.parameters / fit.nobs, 2)}), so the fit there rests on few "
-        f"rows. {suspects.effect_of_deleting()}"
+        f"predictors ({suspects.either('leverage', 'leverage up to')} {leverage[0]:.2f}). "
+        f"{suspects.effect_of_deleting()}"
     )
     advice = (
         "This is no fault in itself. Check that the predictor values are right, "
@@ -139,22 +203,12 @@ def possible_outliers(sample: Sample) -> Suspects:
     return Suspects.ranked(sample, is_beyond, sizes)
 
 
-def possible_outliers_note(suspects: Suspects, count: int) -> str:
-    """A note that lists possible outliers, and says how many chance alone would give.
-
-    `count` is their number in all the data, which may be more than the sample holds.
-    """
-    fit = suspects.fitted.fit
-    first = suspects[:8]
-    sizes = suspects.fitted.influence.studentized[first.rows]
-    shown = [f"{row} ({size:.1f})" for row, size in zip(first.quoted_labels, sizes, strict=True)]
-    if count > len(shown):
-        shown.append(f"{count - len(shown):,} more")
-    expected = fit.nobs * float(t_p_value(POSSIBLE_OUTLIER, fit.df_residual - 1))
+def extreme_rows_note(suspects: Suspects) -> str:
+    """A note on rows that fail the outlier test, where the errors' pattern may be the reason."""
+    largest = suspects.fitted.influence.studentized[suspects.rows[0]]
     return (
-        "Possible outliers, with a studentized residual beyond ±3: "
-        f"{suspects.either('row', 'rows')} {listing(shown, most=9)}. Chance alone gives about "
-        f"{in_prose(expected, 1 if expected < 1 else 2)} in {plural(fit.nobs, 'row')}."
+        f"{capitalized(suspects[:3])} {suspects.either('is', 'are')} the furthest from the fit "
+        f"(studentized residual {suspects.either('', 'up to ')}{largest:.1f})."
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.design.coding import CodedTerm
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.support.arrays import Indices, Mask, Matrix, Vector
@@ -11,6 +12,8 @@ from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import listing
 
 MOST_NAMED = 5  # a message names at most this many rows
+NOTABLE_MOVE = 0.5  # a coefficient that moves by fewer standard errors is not quoted
+_STEADY_SIGMA = 0.97  # a residual standard error that keeps this share of its size hardly falls
 
 
 @dataclass(frozen=True)
@@ -125,10 +128,18 @@ class Deletion:
         """The size of each coefficient's move, in standard errors of the full fit."""
         return sizes_of_moves(self.suspects.fitted.fit, self.moves)
 
+    @property
+    def changes_little(self) -> bool:
+        """Whether no coefficient moves notably, and the residual standard error hardly falls."""
+        is_steady = self.sigma > _STEADY_SIGMA * self.suspects.fitted.fit.scale
+        return bool(is_steady and (self.in_standard_errors < NOTABLE_MOVE).all())
+
     def coefficient_change(self) -> str:
         """A clause on the coefficient that moves by the most standard errors."""
         fit = self.suspects.fitted.fit
         most = int(self.in_standard_errors.argmax())
+        if self.in_standard_errors[most] < NOTABLE_MOVE:
+            return "no coefficient moves much"
         before = fit.estimated.values[most]
         return (
             f"{column_in_prose(fit, most)} {movement(before, before + self.moves[most])} "
@@ -155,10 +166,16 @@ def column_in_prose(fit: Fit, kept: int) -> str:
     """A name such as "the slope of x" for the coefficient at place `kept` among the kept ones."""
     if not (column := fit.kept[kept]):
         return "the intercept"
-    is_slope = any(
-        column in term.columns and term.width == 1 and not term.factors for term in fit.design.terms
-    )
+    (term,) = (term for term in fit.design.terms if column in term.columns)
+    # A variable that is also in a power or a product has no single slope.
+    others = (_names_in(other) for other in fit.design.terms if other is not term)
+    is_alone = len(term.term) == 1 and all(map(_names_in(term).isdisjoint, others))
+    is_slope = is_alone and term.width == 1 and not term.factors
     return f"the {'slope' if is_slope else 'coefficient'} of {fit.design.column_names[column]}"
+
+
+def _names_in(term: CodedTerm) -> set[str]:
+    return {name for variable in term.term.variables for name in variable.names()}
 
 
 def movement(before: float, after: float) -> str:

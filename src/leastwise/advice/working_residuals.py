@@ -82,7 +82,7 @@ def check_working_residuals(sample: Sample, kind: CovarianceKind | None) -> Chec
     fit = sample.fit
     rows, has_neighbours = _rows_to_examine(sample)
     as_fitted = rows
-    overlaps = collinearity(LeastSquares(fit.linearization))
+    overlaps = collinearity(LeastSquares(fit.linearization), sample)
     formula = str(fit.design.formula)
     if rows.projection.df < LEAST_DF or not rows.projection.rss:
         note = "Not checked: anything that needs residuals, because there are too few rows."

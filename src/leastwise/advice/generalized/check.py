@@ -82,7 +82,7 @@ def check_generalized(sample: Sample, kind: CovarianceKind | None) -> Check:
     else:
         found += dispersion.not_counts(rows)
         found += _about_residuals(sample, whole, rows, kind)
-    found += [*few_events(sample, whole), *collinearity(fit)]
+    found += [*few_events(sample, whole), *collinearity(fit, sample)]
     problems = [finding for finding in found if not finding.is_remark]
     remarks = [finding for finding in found if finding.is_remark]
     notes = [*(remark.message for remark in remarks), *notes]

@@ -202,10 +202,8 @@ def nonlinearity(steps: list[Step], rows: Rows) -> Finding:
     )
     if further:
         message += f" Beyond that, {listing(further)}."
-    places = "regions" if has_numbers else "groups"
-    message += f" Predictions are too high in some {places} and too low in others."
     offers = _offers(steps, rows)
-    advice = "Refit, and check again: this can hide other faults, or mimic them."
+    advice = "Refit, and check again."
     if not offers:
         advice = "No formula or link that was tried cured it. Look at plot() for the shape."
     terms = dict.fromkeys(str(variable) for step in steps for variable in step.curve.variables)

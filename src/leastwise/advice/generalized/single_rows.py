@@ -11,7 +11,13 @@ import numpy as np
 from leastwise.advice.examination import LARGE_COOKS_DISTANCE, attempted
 from leastwise.advice.findings import Finding
 from leastwise.advice.generalized.rows import Rows
-from leastwise.advice.suspects import Suspects, column_in_prose, movement, sizes_of_moves
+from leastwise.advice.suspects import (
+    NOTABLE_MOVE,
+    Suspects,
+    column_in_prose,
+    movement,
+    sizes_of_moves,
+)
 from leastwise.diagnostics.assumptions import bonferroni
 from leastwise.estimators.refitting import without_rows
 from leastwise.fitting.fit import Fit
@@ -73,7 +79,8 @@ def outlier(suspects: Suspects, rows: Rows, sample: Sample) -> Finding:
         f"{in_prose(rows.y[worst], 4)} where the model gives {mean} "
         f"(Bonferroni {p_in_prose(outlier_p_values(rows)[worst])})."
     )
-    if sample.is_whole and (change := Refit.without(suspects, sample).change(rows.fit.scale)):
+    change = Refit.without(suspects, sample).change(rows.fit.scale) if sample.is_whole else None
+    if change and change[0] >= NOTABLE_MOVE:
         message += f" {suspects.without()}, {change[1]}."
     advice = f"Check the data for an error. If there is none, {suspects.with_and_without()}."
     return Finding("outlier", message, advice, rows=suspects.labels)
@@ -141,10 +148,7 @@ def influence(rows: Rows, sample: Sample, dispersion: float) -> tuple[Suspects, 
 
 def _influence(row: Suspects, rows: Rows, sample: Sample, dispersion: float) -> Finding | None:
     refit = Refit.without(row, sample)
-    advice = (
-        f"Check the data there, and {row.with_and_without()}. "
-        "Influence alone is no reason to delete a row."
-    )
+    advice = f"Check the data there, and {row.with_and_without()}."
     change = refit.change(dispersion**0.5)
     if refit.after is None or change is None:
         message = f"{row.without()}, some coefficient has no finite estimate."

@@ -43,7 +43,7 @@ def check_mixed(sample: Sample) -> Check:
     found = [*codes, *dates_as_numbers(sample)]
     if rows and not codes:
         found += [*_about_residuals(rows, sample), *levels.singular(rows, fit)]
-    found += [*levels.few_levels(fit), *collinearity(fit)]
+    found += [*levels.few_levels(fit), *collinearity(fit, sample)]
     problems = [finding for finding in found if not finding.is_remark]
     remarks = [finding for finding in found if finding.is_remark]
     notes = [remark.message for remark in remarks]

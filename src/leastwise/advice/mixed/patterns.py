@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.advice import pattern_findings
-from leastwise.advice.candidates import Candidate, new_right_sides
+from leastwise.advice.candidates import MEANINGS, Candidate, new_right_sides
 from leastwise.advice.curvature import Curve
 from leastwise.advice.examination import Examination
 from leastwise.advice.findings import Finding, Offer
@@ -126,7 +126,7 @@ def _logged(errors: Errors, rows: Rows) -> list[Offer]:
     remaining = ["some curvature"] if after.curves else []
     if left.size and errors.is_uneven and not left.is_uneven:
         remaining.append("errors that are not normal")
-    return [Offer(str(after.formula), gain, " and ".join(remaining))]
+    return [Offer(str(after.formula), gain, " and ".join(remaining), meaning=MEANINGS[0])]
 
 
 def _bonferroni(studentized: Vector, df: int, count: int) -> Vector:
