@@ -62,14 +62,16 @@ def _check_least_squares(
         reason = "the fit is exact" if is_exact else "there are almost as many coefficients as rows"
         notes = [f"Not checked: anything that needs residuals, because {reason}."]
         tests = tests_table(sample, None)
-        return Check(formula, collinearity(fit), tests, [], notes, was_checked=False)
+        return Check(formula, collinearity(fit, sample), tests, [], notes, was_checked=False)
 
     sums = sum_residuals(data)
     fitted = _fit_to_random_rows(sample)
     tests = tests_table(sample, sums)
     possible_outliers = row_findings.possible_outliers(sample)
     dates = list(dates_as_numbers(sample))
-    unrelated = collinearity(fit)  # these findings stand whatever the diagnosis of the residuals
+    unrelated = collinearity(
+        fit, sample
+    )  # these findings stand whatever the diagnosis of the residuals
     if fit.effects.levels:
         unrelated = unclustered(data, kind) + unrelated
     if basic_mistakes := mistakes(sample, fitted, kind):
@@ -85,10 +87,7 @@ def _check_least_squares(
     findings = [finding for finding in found if not finding.is_remark]
     remarks = [finding for finding in found if finding.is_remark]
 
-    notes = []
-    named = [row for finding in findings if finding.kind == "outlier" for row in finding.rows]
-    if not diagnosis.group and set(possible_outliers.labels).difference(named):
-        notes.append(row_findings.possible_outliers_note(possible_outliers, sums.possible_outliers))
+    notes = diagnosis.notes(found)
     notes += [remark.message for remark in remarks]
     if kind and any(finding.rows for finding in found):
         notes.append("The effects of single rows are measured in classical standard errors.")
