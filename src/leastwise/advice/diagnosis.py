@@ -12,7 +12,13 @@ import numpy as np
 
 from leastwise.advice import other_fits, pattern_findings, row_findings
 from leastwise.advice.curvature import straightened
-from leastwise.advice.examination import OUTLIER_RISK, Examination, examine, fitted_to
+from leastwise.advice.examination import (
+    OUTLIER_RISK,
+    Examination,
+    examine,
+    failing_bonferroni,
+    fitted_to,
+)
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.masking import OutlierGroup, outlying_group, robust_fit_to
 from leastwise.advice.remedies import Remedies
@@ -307,7 +313,7 @@ class Diagnosis:
 def _failing(fitted: FittedChunk) -> Suspects:
     """The rows that fail the Bonferroni outlier test, the furthest first."""
     sizes = np.abs(np.nan_to_num(fitted.influence.studentized))
-    return Suspects.ranked(fitted, bonferroni(sizes, fitted.fit) < OUTLIER_RISK, sizes)
+    return Suspects.ranked(fitted, failing_bonferroni(fitted), sizes)
 
 
 def _as_robust(offers: list[Offer]) -> list[Offer]:

@@ -35,6 +35,7 @@ T = TypeVar("T")
 # The level of the Bonferroni outlier test. Together with the levels of the other checks, it gives
 # about 6% of sound models a finding.
 OUTLIER_RISK = 0.025
+_LEAST_FAILING = 2.0  # no smaller residual can fail that test, so its slow p-value is not needed
 LARGE_COOKS_DISTANCE = 0.5  # the inner contour of R's plot of residuals against leverage
 LEAST_DF = 5  # with fewer residual degrees of freedom, no pattern is looked for
 _LEAST_REMAINDER = 1e-3  # a curve that leaves less of the RSS may have left only rounding
@@ -150,7 +151,10 @@ def examine(fitted: FittedChunk, sets_aside: bool = True) -> Examination:
 
 def failing_bonferroni(fitted: FittedChunk) -> Mask:
     """A mask of the rows whose studentized residuals are significant after Bonferroni's bound."""
-    return bonferroni(fitted.influence.studentized, fitted.fit) < OUTLIER_RISK
+    studentized = fitted.influence.studentized
+    is_failing = np.abs(studentized) > _LEAST_FAILING
+    is_failing[is_failing] = bonferroni(studentized[is_failing], fitted.fit) < OUTLIER_RISK
+    return is_failing
 
 
 def fitted_to(design: Design, chunk: Chunk, estimator: Estimator = OLS) -> FittedChunk:
