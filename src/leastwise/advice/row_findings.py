@@ -16,6 +16,7 @@ from leastwise.support.display.prose import capitalized
 from leastwise.support.errors import listing
 
 _PAIRED = 5  # pairs are formed among this many of the rows with the largest Cook's distances
+_ROWS_FOR_PAIRS = 7  # with fewer rows to a coefficient, sound models often have such a pair
 _JOINT_MOVE = 2.0  # a pair is influential if it moves a coefficient by this many standard errors
 _GROSS_RESIDUAL = 5.0  # a larger studentized residual is a problem, however little it changes
 _HALF_OF_FIT = 0.5  # with a higher leverage, a row's own response is most of its fitted value
@@ -34,7 +35,7 @@ def influential_pair(fitted: FittedChunk) -> Deletion | None:
     understates both. The fewer rows there are to a coefficient, the larger a move must be.
     """
     distances = np.nan_to_num(fitted.influence.cooks_distance)
-    if len(distances) <= _PAIRED or not fitted.fit.rank:
+    if not 0 < _ROWS_FOR_PAIRS * fitted.fit.rank <= len(distances):
         return None
     rows = np.sort(np.argpartition(-distances, _PAIRED)[:_PAIRED])
     q, residuals = fitted.q[:, rows], fitted.weighted_residuals[rows]
