@@ -22,13 +22,25 @@ from leastwise.advice.panel_units import unclustered, whole_units
 from leastwise.advice.staggered import staggered_adoption
 from leastwise.advice.working_residuals import check_working_residuals
 from leastwise.covariance.covariance_kind import CovarianceKind
-from leastwise.diagnostics.assumptions import sum_residuals, tests_table
+from leastwise.diagnostics.assumptions import sum_residuals, summing_residuals, tests_table
 from leastwise.estimators.ols.estimator import LeastSquares, as_least_squares
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.sample import Sample
 from leastwise.support.display.table import Table
+
+
+def sample_to_check(data: FittedData[Fit]) -> Sample:
+    """Draw the sample for `check`, in a pass that also makes the sums for the classical tests."""
+    if not _has_classical_tests(data.fit):
+        return Sample(data)
+    with summing_residuals(as_least_squares(data, "check()").fit):
+        return Sample(data)
+
+
+def _has_classical_tests(fit: Fit) -> bool:
+    return fit.has(Has.SUMS_OF_SQUARES) and bool(fit.residual_squares) and fit.df_residual > 1
 
 
 def check(sample: Sample, kind: CovarianceKind | None) -> Check:
@@ -53,10 +65,10 @@ def _check_errors(sample: Sample, kind: CovarianceKind | None) -> Check:
 @np.errstate(all="ignore")
 def classical_tests(data: FittedData[Fit], kind: CovarianceKind | None) -> Table:
     """Return `check(...).tests`, without the rest of the work if the fit is by least squares."""
-    fit = data.fit
-    if fit.has(Has.SUMS_OF_SQUARES) and fit.residual_squares and fit.df_residual > 1:
-        return tests_table(Sample(data), sum_residuals(as_least_squares(data, "test()")))
-    return check(Sample(data), kind).tests
+    sample = sample_to_check(data)
+    if _has_classical_tests(data.fit):
+        return tests_table(sample, sum_residuals(as_least_squares(data, "test()")))
+    return check(sample, kind).tests
 
 
 @np.errstate(all="ignore")
@@ -70,19 +82,19 @@ def _check_least_squares(
     """
     fit = data.fit
     formula = str(fit.design.formula)
-    if not fit.residual_squares or fit.df_residual < 2:
+    if not _has_classical_tests(fit):
         is_exact = fit.df_residual > 1
         reason = "the fit is exact" if is_exact else "there are almost as many coefficients as rows"
         notes = [f"Not checked: anything that needs residuals, because {reason}."]
         tests = tests_table(sample, None)
-        return Check(formula, collinearity(fit), tests, [], notes, was_checked=False)
+        return Check(formula, collinearity(fit, sample), tests, [], notes, was_checked=False)
 
     sums = sum_residuals(data)
     fitted = _fit_to_random_rows(sample)
     tests = tests_table(sample, sums)
     possible_outliers = row_findings.possible_outliers(sample)
     dates = list(dates_as_numbers(sample))
-    unrelated = collinearity(fit)  # these findings stand whatever the diagnosis of the residuals
+    unrelated = collinearity(fit, sample)  # These stand whatever the residuals show.
     if fit.effects.levels:
         unrelated = unclustered(data, kind) + unrelated
     rows = WiderRows(sample, fitted)
@@ -105,11 +117,8 @@ def _check_least_squares(
     findings = [finding for finding in found if not finding.is_remark]
     remarks = [finding for finding in found if finding.is_remark]
 
-    notes = []
-    named = [row for finding in findings if finding.kind == "outlier" for row in finding.rows]
-    is_explained = diagnosis.group or (serial and serial.terms)
-    if not is_explained and set(possible_outliers.labels).difference(named):
-        notes.append(row_findings.possible_outliers_note(possible_outliers, sums.possible_outliers))
+    # A missing trend or season explains any large residuals.
+    notes = [] if serial and serial.terms else diagnosis.notes(found)
     notes += [remark.message for remark in remarks]
     if kind and any(finding.rows for finding in found):
         notes.append("The effects of single rows are measured in classical standard errors.")

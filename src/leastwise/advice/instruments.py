@@ -47,7 +47,7 @@ def check_instruments(sample: Sample, kind: CovarianceKind | None) -> Check:
     if has_residuals and not codes:
         found += [*_disagreeing(agreement[1], kind), *_about_std_errors(sample, kind)]
     # The second stage's own inflation only restates the strength of the instruments.
-    found += collinearity(fit) if not strength.weak else []
+    found += collinearity(fit, sample) if not strength.weak else []
     problems = [finding for finding in found if not finding.is_remark]
     remarks = [finding for finding in found if finding.is_remark]
     notes = [remark.message for remark in remarks]

@@ -12,7 +12,6 @@ from leastwise.design.design import INTERCEPT
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample
 from leastwise.fitting.summary_text import heading_of
 from leastwise.inference.coefficients import coefficient_estimates, tidy
@@ -46,7 +45,7 @@ _DIGITS = range(4, 16)  # the numbers of significant digits that the equation ma
 
 
 def render_report(
-    data: FittedData[Fit],
+    sample: Sample,
     covariance: Covariance,
     kind: CovarianceKind | None,
     summary: Summary,
@@ -57,8 +56,7 @@ def render_report(
     `covariance` gives the standard errors, and `kind` is its kind, or None for the fit's default.
     `notes` are shown with the notes of the table of coefficients.
     """
-    fit = data.fit
-    sample = Sample(data)
+    data, fit = sample.data, sample.fit
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("leastwise.report", "."),
         autoescape=True,

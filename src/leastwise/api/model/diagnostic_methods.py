@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from leastwise.advice.check import sample_to_check
 from leastwise.api.model.base import ModelBase
 from leastwise.api.results import BoxCox
 from leastwise.covariance.kinds import Vcov
@@ -39,7 +40,7 @@ class DiagnosticMethods(ModelBase):
         from leastwise.advice.check import check
 
         self._fit.require(Has.TESTS, "check()")
-        return check(Sample(self._data), self._covariance_kind())
+        return check(sample_to_check(self._data), self._covariance_kind())
 
     def influence(self) -> Table:
         """Return a table of each row's leverage and influence, under R's names.
@@ -184,9 +185,8 @@ class DiagnosticMethods(ModelBase):
 
         with replacing(path, "report", self._inputs()) as scratch:
             covariance = self._covariance(vcov)
-            summary = self._summary(covariance, self._covariance_kind(vcov))
-            notes = self._history.notes
-            page = render_report(
-                self._data, covariance, self._covariance_kind(vcov), summary, notes
-            )
+            kind = self._covariance_kind(vcov)
+            sample = sample_to_check(self._data)  # Its pass also finds the summary's quartiles.
+            summary = self._summary(covariance, kind)
+            page = render_report(sample, covariance, kind, summary, self._history.notes)
             scratch.write_text(page, encoding="utf-8")
