@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from leastwise.advice.check import sample_to_check
 from leastwise.api.model.base import ModelBase
 from leastwise.api.results import BoxCox
 from leastwise.covariance.kinds import Vcov
@@ -37,7 +36,7 @@ class DiagnosticMethods(ModelBase):
 
         The result says what is wrong, what that does to the conclusions, and what to try.
         """
-        from leastwise.advice.check import check
+        from leastwise.advice.check import check, sample_to_check
 
         self._fit.require(Has.TESTS, "check()")
         return check(sample_to_check(self._data), self._covariance_kind())
@@ -181,6 +180,7 @@ class DiagnosticMethods(ModelBase):
 
     def report(self, path: str | PathLike[str], vcov: Vcov = None) -> None:
         """Write one self-contained HTML page: equation, findings, coefficients and plots."""
+        from leastwise.advice.check import sample_to_check
         from leastwise.report.page import render_report
 
         with replacing(path, "report", self._inputs()) as scratch:
