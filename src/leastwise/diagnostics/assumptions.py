@@ -40,7 +40,6 @@ class ResidualSums:
     # [Q, Z]ᵀ Z, where Z holds the squared and cubed fitted values, the residuals and their squares.
     powers: Matrix
     steps: SerialSum  # the sums over neighbouring rows for Durbin and Watson's test
-    possible_outliers: int  # the number of studentized residuals beyond `POSSIBLE_OUTLIER`
 
     @classmethod
     def of(cls, fit: LeastSquares, fitted: FittedChunk) -> "ResidualSums":
@@ -60,7 +59,6 @@ class ResidualSums:
             squares_on_x,
             np.vstack([fitted.compact_q @ added[:, counted].T, added @ added.T]),
             sum_steps(residuals[counted], fitted.compact_q),
-            int((np.abs(fitted.influence.studentized) > POSSIBLE_OUTLIER).sum()),
         )
 
     def merge(self, other: "ResidualSums") -> "ResidualSums":
@@ -69,7 +67,6 @@ class ResidualSums:
             mine.merge(theirs) if mine and theirs else None,
             self.powers + other.powers,
             self.steps.merge(other.steps),
-            self.possible_outliers + other.possible_outliers,
         )
 
 
