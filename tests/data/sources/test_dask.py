@@ -39,6 +39,21 @@ def test_a_cluster_gives_the_in_memory_answer(client, mixed, in_memory):
     )
 
 
+@pytest.mark.parametrize(
+    "fitting",
+    [
+        lambda data: lw.lm("y ~ x | h", data, vcov=lw.Cluster("h")),
+        lambda data: lw.glm("I(y > 27) ~ x", data, family="binomial"),
+        lambda data: lw.lmer("y ~ x + (1 | h)", data),
+        lambda data: lw.ivreg("y ~ z | I(z^2)", data),
+        lambda data: lw.lm("y ~ x", data, by="g", vcov="HC1"),
+    ],
+)
+def test_the_tasks_of_other_estimators_can_travel_to_workers(client, mixed, fitting):
+    fit = fitting(dd.from_pandas(mixed.to_pandas(), npartitions=2))
+    close(fit.tidy()["std_error"], fitting(mixed).tidy()["std_error"], 1e-6)
+
+
 def test_no_rows_reach_the_client(client, monkeypatch):
     sizes, compute = [], dask.compute
     monkeypatch.setattr(

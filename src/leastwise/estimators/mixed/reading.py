@@ -72,14 +72,16 @@ def read_rows(
     design, source, encode = problem.design, problem.source, problem.encoder
     note = observation_recorder(design, source)
 
-    @np.errstate(all="ignore")  # Overflow shows in the result, where it can be named.
     def summed(chunk: Chunk) -> list[Any]:
-        matrix, triangle = reduce_chunk(design, encode, chunk)
-        counted = matrix.without_zero_weights()
-        rows = [_FactorRows(factor, counted) for factor in factors]
-        own = [each.with_model(counted, triangle.shift) for each in rows]
-        pairs = [a.with_factor(b, counted) for a, b in combinations(rows, 2)]
-        return [note(matrix), triangle, *own, *pairs]
+        # Overflow shows in the result, where it can be named. As a decorator, `errstate` would
+        # keep this task from being pickled for a cluster.
+        with np.errstate(all="ignore"):
+            matrix, triangle = reduce_chunk(design, encode, chunk)
+            counted = matrix.without_zero_weights()
+            rows = [_FactorRows(factor, counted) for factor in factors]
+            own = [each.with_model(counted, triangle.shift) for each in rows]
+            pairs = [a.with_factor(b, counted) for a, b in combinations(rows, 2)]
+            return [note(matrix), triangle, *own, *pairs]
 
     # Each chunk costs a sum for every level that it meets, so chunks are long.
     most_rows = 4 * CHUNK_ROWS if source.in_memory else CHUNK_ROWS

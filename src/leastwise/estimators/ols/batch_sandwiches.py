@@ -32,7 +32,6 @@ def batch_hc_meats(name: str, batch: Batch, groups: Groups, source: Source) -> t
     wide = widened(batch.designs)  # one design that encodes every response
     responses = len(batch.designs)
 
-    @np.errstate(all="ignore")
     def summed(chunk: Chunk) -> list[Matrix]:
         chunk = with_groups(wide.in_fitted_units(chunk), groups.find(chunk))
         _, matrix, codes = encoded(wide, wide.recipe.chosen(chunk)[0])
@@ -50,10 +49,15 @@ def batch_hc_meats(name: str, batch: Batch, groups: Groups, source: Source) -> t
                 lone_rows[models] = (leverage > FULL_LEVERAGE).sum(axis=1)
         return [meats, rss, lone_rows]
 
+    def summed_quietly(chunk: Chunk) -> list[Matrix]:
+        # As a decorator, `errstate` would keep the task from being pickled for a cluster.
+        with np.errstate(all="ignore"):
+            return summed(chunk)
+
     source.require_unchanged()
     columns = list(dict.fromkeys([*groups.grouping.columns, *wide.recipe.columns]))
     with np.errstate(all="ignore"):
-        meats, rss, lone_rows = source.reduce(summed, add_each, columns, most_rows(wide))
+        meats, rss, lone_rows = source.reduce(summed_quietly, add_each, columns, most_rows(wide))
         is_unchanged = np.abs(rss / batch.rss - 1) < 1e-9
     is_usable = batch.is_safe & is_unchanged & (lone_rows == 0)
     variances = np.linalg.eigvalsh(meats[is_usable])
