@@ -18,6 +18,7 @@ from leastwise.covariance.hac import NeweyWest
 from leastwise.covariance.hc import HC_NAMES
 from leastwise.covariance.kinds import Vcov
 from leastwise.data.files.read_options import ReadOptions
+from leastwise.data.sources.addresses import is_address
 from leastwise.data.sources.source import Source
 from leastwise.estimators.ols.estimator import OLS
 from leastwise.estimators.registry import ESTIMATORS, estimator_named
@@ -126,7 +127,7 @@ class Inputs(ExitStack):
         return estimator.with_options({name: given[name] for name in others})
 
     def open(self, files: list[str], **overrides: Any) -> Source:
-        """Open files, or standard input for `-`, with the reading options and any `overrides`."""
+        """Open files, addresses or standard input (`-`) with the reading options or `overrides`."""
         from leastwise.data.files.file_source import FileSource
 
         given = {option.name: getattr(self.options, option.name) for option in fields(ReadOptions)}
@@ -137,6 +138,11 @@ class Inputs(ExitStack):
         reading = ReadOptions(**given | overrides)
         if files == ["-"]:
             return FileSource(self._saved_stdin(), reading, name="standard input")
+        if self.options.scheduler and any(map(is_address, files)):
+            raise LeastwiseError(
+                "--scheduler takes only paths that its workers share, and not an address. "
+                "Leave it out, or copy the files to a shared folder."
+            )
         source = FileSource(files, reading)
         if self.options.scheduler is None:
             return source

@@ -17,7 +17,7 @@ Data: TypeAlias = Any  # no static type spans pandas, Polars, Arrow and Dask wit
 
 
 def open_source(data: Data, *, keep: bool = False) -> Source:
-    """Return a source that reads a frame, a query, a dict, or one or more paths.
+    """Return a source that reads a frame, a query, a function, a dict, or one or more paths.
 
     Pass `keep` if the source will outlive the call, as it does in a fitted model. A table in memory
     is then snapshotted, so that the user's later edits do not change the model's rows.
@@ -38,6 +38,13 @@ def open_source(data: Data, *, keep: bool = False) -> Source:
         from leastwise.data.sources.dask_frame import DaskSource
 
         return DaskSource(data)
+    # Without PyArrow a relation cannot be streamed, and is read into memory as any stream is.
+    if _is_relation(data) and importlib.util.find_spec("pyarrow"):
+        from leastwise.data.sources.duckdb_relation import DuckDBSource
+
+        return DuckDBSource(data)
+    if callable(data) and not hasattr(data, "__arrow_c_stream__"):
+        return _from_function(data)
     frame = _as_frame(data, library)
     if keep:
         return MemorySource(frame.snapshot(), frame.is_shared)
@@ -84,24 +91,31 @@ def _as_frame(data: Data, library: str) -> Frame:
     if hasattr(data, "__arrow_c_stream__"):
         return _from_arrow(data)
     raise LeastwiseError(
-        "The data must be a pandas, Polars or Dask frame, an Arrow table or stream, "
-        f"a dict of columns or a path, not a {type(data).__name__}."
+        "The data must be a pandas, Polars or Dask frame, a DuckDB relation, an Arrow table or "
+        f"stream, a dict of columns or a path, not a {type(data).__name__}."
     )
+
+
+def _from_function(function: Data) -> Source:
+    if not importlib.util.find_spec("pyarrow"):
+        raise LeastwiseError("A function as the data needs PyArrow. Install leastwise[formats].")
+    from leastwise.data.sources.stream_function import FunctionSource
+
+    return FunctionSource(function)
 
 
 def _from_arrow(stream: Data) -> Frame:
     """Read an Arrow table or stream into memory, since a stream may be readable only once."""
     import polars as pl
 
-    from leastwise.data.sources.arrow import ArrowFrame
+    from leastwise.data.sources.arrow import ArrowFrame, enum_levels
     from leastwise.data.sources.stream import reading
 
     with reading(f"the {type(stream).__name__}"):
         if not importlib.util.find_spec("pyarrow"):
             frame = pl.DataFrame(stream)
             # Polars forgets the order of a dictionary, but a DuckDB relation can tell it.
-            kinds = zip(frame.columns, getattr(stream, "types", []), strict=False)
-            enums = {x: dict(kind.children)["values"] for x, kind in kinds if kind.id == "enum"}
+            enums = enum_levels(stream) if _is_relation(stream) else {}
             ordered = [
                 frame[x].cast(pl.String).cast(pl.Enum(levels)) for x, levels in enums.items()
             ]
@@ -109,6 +123,10 @@ def _from_arrow(stream: Data) -> Frame:
         import pyarrow as pa
 
         return ArrowFrame(pa.table(stream))
+
+
+def _is_relation(data: Data) -> bool:
+    return type(data).__name__ == "DuckDBPyRelation"
 
 
 def _is_path(data: Data) -> bool:

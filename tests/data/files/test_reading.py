@@ -379,7 +379,6 @@ def test_workbooks(tmp_path):
 def test_paths_that_lead_nowhere(tmp_path):
     refused(lambda: lw.read(tmp_path / "absent.csv"), "absent.csv")
     refused(lambda: lw.read(tmp_path), "no data files")
-    refused(lambda: lw.read("https://example.invalid/a.csv"), "local")
 
 
 @given(st.lists(st.lists(st.text('a1, "\n', max_size=4), min_size=1, max_size=3), min_size=1))

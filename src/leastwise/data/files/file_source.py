@@ -1,4 +1,4 @@
-"""This source reads one or more files, which are given as paths, folders or glob patterns.
+"""This source reads one or more files, which are given as paths, folders, globs or addresses.
 
 The format of each column is guessed from its first cells, and then holds for all the files. Folders
 named `key=value` add further columns, which are called *keys* here.
@@ -8,23 +8,23 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias, cast
 
 import polars as pl
 import polars.selectors as cs
 
 from leastwise.data.files.column_format import ColumnFormat, Schema
+from leastwise.data.files.finding import find_files
 from leastwise.data.files.formats import open_table
 from leastwise.data.files.partitions import partition_keys
-from leastwise.data.files.paths import matching_files, require_no_table_format
 from leastwise.data.files.read_options import ReadOptions
 from leastwise.data.files.table_file import ReadPlan, TableFile
 from leastwise.data.files.text import TextTable
 from leastwise.data.files.typed import LoadedFile
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.frames import PolarsFrame
-from leastwise.data.sources.source import Names, StrayCellError, Task
+from leastwise.data.sources.parts import copied_rows
+from leastwise.data.sources.source import Names, Source, StrayCellError, Task
 from leastwise.data.sources.stamps import FileStamps
 from leastwise.data.sources.stream import Batch, StreamSource, reading
 from leastwise.support.arrays import Matrix
@@ -67,17 +67,15 @@ class FileSource(StreamSource):
         given: list[Any] = list(cast(Iterable[Any], paths)) if is_several else [paths]
         for path in given or [paths]:
             require_path(path)
-        found = list(map(matching_files, given))
-        files = [file for matches, _ in found for file in matches]
-        roots = [root for matches, root in found for _ in matches]
-        # A single file that is named outright is surely meant, even inside a Delta table.
-        if files != [Path(given[0])]:
-            require_no_table_format(files)
-        self._files = [(file.absolute(), name or str(file)) for file in files]
+        found = find_files(given)
+        files = [each.path for each in found]
+        self._files = [(each.path.absolute(), name or each.name) for each in found]
+        # A download deletes its copies as soon as no source refers to it.
+        self._downloads = [each.download for each in found if each.download]
         self.stamps, self._options, self._cache = FileStamps(files), options, _Cache()
         self._corrections: Schema = {}  # the formats that replace the guessed ones
         first = self._table(0, [])
-        keys = partition_keys(files, roots)
+        keys = partition_keys(found)
         self._keys = {key: values for key, values in keys.items() if key not in first.names}
         self.names = [*first.names, *self._keys]
         self.hidden, self.advice = first.hidden, first.advice
@@ -160,8 +158,13 @@ class FileSource(StreamSource):
         }
         return self._with_formats(formats).replaced(_plan=plan, _keys=keys)
 
-    def only(self, columns: Names) -> "FileSource":
-        """Return this source without its cache, so that a pickle holds paths and no rows."""
+    def only(self, columns: Names) -> Source:
+        """Return this source without its cache, so that a pickle holds paths and no rows.
+
+        Downloads do not outlive this process, so a pickle holds their columns instead.
+        """
+        if self._downloads:
+            return copied_rows(self, columns)
         return self.replaced(_cache=_Cache())
 
     def batches(self, columns: Names) -> Iterator[Batch]:

@@ -1,35 +1,31 @@
 """A folder named `key=value`, as Hive and Spark write them, adds a column to the files in it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from urllib.parse import unquote
 
 import polars as pl
 
 from leastwise.data.files.dates import zone_of
+from leastwise.data.files.finding import FoundFile
 from leastwise.support.errors import LeastwiseError
 
 
-def partition_keys(files: Sequence[Path], roots: Sequence[Path]) -> dict[str, pl.Series]:
+def partition_keys(files: Sequence[FoundFile]) -> dict[str, pl.Series]:
     """Return a series for each key, which has one value for each file.
 
-    `roots` has, for each file, the folder that the user named. The part of the path that all the
-    roots share gives no keys.
+    The part of the path that the roots of all the files share gives no keys.
     """
     shared = 0
-    for parts in zip(*(root.absolute().parts for root in roots), strict=False):
+    for parts in zip(*(file.root.parts for file in files), strict=False):
         if len(set(parts)) > 1:
             break
         shared += 1
-    folders = [
-        [x.partition("=") for x in file.absolute().parent.parts[shared:] if "=" in x]
-        for file in files
-    ]
+    folders = [[x.partition("=") for x in file.folder.parts[shared:] if "=" in x] for file in files]
     keys = [{unquote(key): unquote(value) for key, _, value in each if key} for each in folders]
     for file, own in zip(files, keys, strict=True):
         if differing := own.keys() ^ keys[0].keys():
             raise LeastwiseError(
-                f"Only one of {files[0]} and {file} lies in a folder {min(differing)}=. "
+                f"Only one of {files[0].name} and {file.name} lies in a folder {min(differing)}=. "
                 "Choose the files with a pattern."
             )
     return {name: _typed(pl.Series(name, [own[name] for own in keys])) for name in keys[0]}

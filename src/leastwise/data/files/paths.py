@@ -2,12 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from glob import glob
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import TypeVar
 
 from leastwise.data.sources.stream import reading
 from leastwise.support.errors import LeastwiseError
+
+AnyPath = TypeVar("AnyPath", bound=PurePath)
 
 # When a whole folder is read, files with these names are passed over.
 _NOT_DATA = re.compile(
@@ -30,8 +33,6 @@ def matching_files(pattern: str | os.PathLike[str]) -> tuple[list[Path], Path]:
     A name that exists is taken as it stands, even if it holds `[` or `*`.
     """
     text = os.fspath(pattern)
-    if "://" in text:
-        raise LeastwiseError(f"Only local files can be read. Download {text} first.")
     with reading(text[:200]):
         path = Path(os.path.expanduser(text))
         if path.is_file():
@@ -59,18 +60,21 @@ def matching_files(pattern: str | os.PathLike[str]) -> tuple[list[Path], Path]:
     return sorted(files, key=_natural_order), root
 
 
-def require_no_table_format(files: list[Path]) -> None:
+def require_no_table_format(
+    files: Iterable[AnyPath], holds: Callable[[AnyPath, str], bool], prefix: str = ""
+) -> None:
     """Raise if any Parquet file belongs to a Delta, Iceberg or Hudi table.
 
     Such a table keeps the files of deleted rows, and only its log tells them from the current ones.
+    `holds` says whether a folder has a match for a glob, and `prefix` goes before a folder's name.
     """
-    parquet = {file.absolute().parent for file in files if file.suffix == ".parquet"}
+    parquet = {file.parent for file in files if file.suffix == ".parquet"}
     folders = {above for each in parquet for above in [each, *each.parents][:_FOLDERS_SEARCHED]}
     for folder in folders:
         for marker, (kind, call) in _TABLE_FORMATS.items():
-            if any(folder.glob(marker)):
+            if holds(folder, marker):
                 raise LeastwiseError(
-                    f"{folder} is {kind} table, whose files include deleted rows. "
+                    f"{prefix}{folder} is {kind} table, whose files include deleted rows. "
                     f"Open it with {call}, and pass that as the data."
                 )
 

@@ -122,6 +122,12 @@ def merged_levels(lists: Sequence[list[str]]) -> list[str] | None:
         return None
 
 
+def enum_levels(relation: Any) -> dict[str, list[str]]:
+    """Return the levels of each enum column of a DuckDB relation, in their declared order."""
+    kinds = zip(relation.columns, relation.types, strict=True)
+    return {name: dict(kind.children)["values"] for name, kind in kinds if kind.id == "enum"}
+
+
 def period_starts(ordinals: pl.Series, kind: str) -> pl.Series:
     """Return the start of each period that pandas stored as an ordinal number.
 

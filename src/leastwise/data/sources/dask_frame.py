@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from dask.core import flatten
 
+from leastwise.data.sources.addresses import is_address
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.columns import Column, Factor, is_missing
 from leastwise.data.sources.frames import PandasFrame
@@ -86,11 +87,12 @@ class DaskSource(ScheduledSource):
     def only(self, columns: Names) -> Source:
         """Return a source of only these columns, for a pickle.
 
-        Unless a graph starts from Parquet files, it may hold every column's values, so it is run.
+        Unless a graph starts from local Parquet files, it may hold every column's values, or the
+        credentials of an address, so it is run.
         """
         frame = self._selected(columns)
         leaves = (step for step in frame.expr.walk() if not step.dependencies())
-        if holds_cells := not all(_is_a(step, "ReadParquet") for step in leaves):
+        if holds_cells := not all(map(_reads_local_parquet, leaves)):
             parts = [dask.delayed(part) for part in dask.compute(*frame.to_delayed())]
             frame = dd.from_delayed(parts, meta=frame._meta, verify_meta=False)
         narrow = DaskSource(frame)
@@ -130,6 +132,12 @@ def _steps_to_rows(last: Any) -> list[Any]:
             steps[step._name] = step
             waiting += step.dependencies()
     return list(steps.values())
+
+
+def _reads_local_parquet(step: Any) -> bool:
+    if not _is_a(step, "ReadParquet") or step.operand("storage_options"):
+        return False
+    return not any(is_address(str(path)) for path in flatten([step.path]))
 
 
 def _is_a(step: object, *kinds: str) -> bool:

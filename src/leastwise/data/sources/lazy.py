@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from leastwise.data.sources.addresses import is_address
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.frames import PolarsFrame
 from leastwise.data.sources.memory import MemorySource
@@ -59,7 +60,8 @@ class LazySource(StreamSource):
     def only(self, columns: Names) -> Source:
         """Return a source of only these columns, for a pickle.
 
-        A query that starts from a frame in memory holds that whole frame, so it is run first.
+        A query that starts from a frame in memory holds that whole frame, and one that starts from
+        an address holds its credentials, so either is run first.
         """
         query = self.query.select(self._selector([x for x in columns if x not in self.attached]))
         holds_cells = not all(_inputs(query))
@@ -121,7 +123,7 @@ def _sort_key(query: pl.LazyFrame) -> list[str] | None:
 
 
 def _inputs(query: pl.LazyFrame) -> Iterator[Path | None]:
-    """Yield each file that a query scans, and None for each other input, such as a frame."""
+    """Yield each local file that a query scans, and None for any other input, such as a frame."""
     with reading("the LazyFrame"):
         plan = query._ldf.visit()
     nodes = [plan.get_node()]
@@ -130,7 +132,7 @@ def _inputs(query: pl.LazyFrame) -> Iterator[Path | None]:
         if inputs := plan.get_inputs():
             nodes += inputs
         elif paths := getattr(_step(plan), "paths", []):
-            yield from map(Path, paths)
+            yield from (None if is_address(str(path)) else Path(path) for path in paths)
         else:
             yield None
 

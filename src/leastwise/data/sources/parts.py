@@ -16,6 +16,7 @@ from leastwise.data.sources.convert import as_series, library_of
 from leastwise.data.sources.excerpts import joined
 from leastwise.data.sources.frames import PolarsFrame, matrix_column
 from leastwise.data.sources.source import Names, Order, Source, StrayCellError, T, Task, slices
+from leastwise.data.sources.stamps import FileStamps
 from leastwise.support.arrays import Indices, Mask, Matrix
 from leastwise.support.errors import LeastwiseError
 
@@ -155,6 +156,12 @@ class KeptRows(Source):
 
     def require_unchanged(self) -> None:
         """Do nothing, since these rows are a copy that no change to their files can reach."""
+
+
+def copied_rows(source: Source, columns: Names) -> Source:
+    """Return every row of these columns, for a pickle of a source that cannot be opened again."""
+    kept = KeptRows(joined(list(source.map(_itself, columns))), source)
+    return kept.replaced(is_partial=False, is_guarded=source.is_guarded, stamps=FileStamps())
 
 
 def only_rows(source: Source, columns: Names, chooses: Callable[[Chunk], Mask]) -> Source:

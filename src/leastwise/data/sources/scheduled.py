@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 
 import dask
 
+from leastwise.data.sources.addresses import raise_without_credentials
 from leastwise.data.sources.chunk import Chunk, PositionUnknownError
 from leastwise.data.sources.source import Merge, Names, Source, T, Task
 from leastwise.support.display.progress import progress
@@ -169,7 +170,7 @@ def _compute(tasks: Sequence[Any]) -> Sequence[_Outcome]:
     try:
         outcomes: Sequence[_Outcome] = dask.compute(*tasks)
     except OSError as error:
-        raise LeastwiseError(f"Cannot read the data: {error}") from error
+        raise_without_credentials(f"Cannot read the data: {error}", error)
     finally:
         finished.set()
     return outcomes

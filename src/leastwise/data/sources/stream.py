@@ -1,4 +1,4 @@
-"""This module is the base of sources whose rows arrive in batches: Polars queries and files."""
+"""This module is the base of sources whose rows arrive in batches: queries and files."""
 
 import bisect
 import functools
@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from leastwise.data.sources.addresses import raise_without_credentials
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.frames import PolarsFrame
 from leastwise.data.sources.source import CHUNK_CELLS, CHUNK_ROWS, Names, Source, T, Task
@@ -106,14 +107,22 @@ def _join(batches: list[Batch]) -> Batch:
 
 
 @contextmanager
-def reading(description: str) -> Iterator[None]:
-    """Turn a library's failure to read into a `LeastwiseError`, which names `description`."""
+def reading(description: str, *also: type[Exception]) -> Iterator[None]:
+    """Turn a library's failure to read into a `LeastwiseError`, which names `description`.
+
+    `also` adds to the kinds of exception that count as such a failure.
+    """
     _require_live_threads(os.getpid())
+    failures: tuple[type[BaseException], ...] = (*_READ_FAILURES, *also)
     try:
         yield
-    except _READ_FAILURES as error:
+    except (LeastwiseError, MemoryError, Warning):
+        raise
+    except failures as error:
         reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
-        raise LeastwiseError(f"Cannot read {description}: {reason}") from error
+        raise_without_credentials(
+            f"Cannot read {description}: {reason or type(error).__name__}", error
+        )
 
 
 def _require_live_threads(process: int) -> None:
