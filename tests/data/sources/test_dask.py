@@ -46,6 +46,7 @@ def test_a_cluster_gives_the_in_memory_answer(client, mixed, in_memory):
         lambda data: lw.glm("I(y > 27) ~ x", data, family="binomial"),
         lambda data: lw.lmer("y ~ x + (1 | h)", data),
         lambda data: lw.ivreg("y ~ z | I(z^2)", data),
+        lambda data: lw.rlm("y ~ x", data),
         lambda data: lw.lm("y ~ x", data, by="g", vcov="HC1"),
     ],
 )

@@ -148,6 +148,6 @@ def _step_sums(
     u = (e - move @ q) / scale
     weights = loss.weights(u)
     curvature = products(q * (loss.curvature(u) if is_newton else weights), q)
-    if loss is not RESISTANT:
+    if loss != RESISTANT:  # A worker of a cluster has a copy of the loss, so `is` would fail.
         return [q @ (weights * u), curvature, 0, 0]
     return [q @ (weights * u), curvature, RESISTANT.rho(u).sum(), RESISTANT.rho_growth(u).sum()]
