@@ -42,6 +42,7 @@ def table_for(rows, shape):
         id=ids["id"],
         w=rng.uniform(0.9, 1.1, rows),
     )
+    table = table.with_columns(t=pl.int_range(pl.len()).over("id"))
     return table, "y ~ " + " + ".join([*(f"x{j}" for j in range(columns)), "f"])
 
 
@@ -51,7 +52,7 @@ def calls(formula, data, path, out):
     def drawn(name, *arguments):
         return lambda fit: getattr(fit, name)(*arguments).savefig(out / "plot.png")
 
-    def command(name, *options):
+    def command(name, *options, formula=formula):
         def work(_):
             with contextlib.redirect_stdout(io.StringIO()):
                 if run([name, formula, str(path), "--weights", "w", *map(str, options)]):
@@ -63,6 +64,22 @@ def calls(formula, data, path, out):
         "tidy glance confint vcov fitted residuals influence dfbetas augment vif boxcox check "
         "anova lack_of_fit slopes effect_sizes drop1 step best_subsets cross_validate explain"
     )
+    binary = formula.replace("y ~", "I(y > 22) ~")
+    instrumented = formula.replace("x0 + ", "") + " | x0 ~ I(x0^3)"
+    over_time = {"unit": "id", "time": "t"}
+    estimators = {
+        "logistic": lambda: lw.glm(binary, data, family="binomial"),
+        "quasipoisson": lambda: lw.glm(formula, data, family="quasipoisson", weights="w"),
+        "lmer": lambda: lw.lmer(f"{formula} + (1 | id)", data, weights="w"),
+        "instruments": lambda: lw.lm(instrumented, data, weights="w"),
+        "lags": lambda: lw.lm(f"{formula} + lag(x0, 1:2)", data, weights="w", **over_time),
+    }
+    then = {
+        "": lambda fit: fit.tidy(),
+        "summary": lambda fit: str(fit.summary()),
+        "check": lambda fit: fit.check(),
+        "slopes": lambda fit: fit.slopes("x0"),
+    }
     kinds = {"HC3": "HC3", "cluster": lw.Cluster("id"), "CR2": lw.Cluster("id", "CR2")}
     kinds |= {"NeweyWest": lw.NeweyWest(), "bootstrap": lw.Bootstrap(200)}
     return {
@@ -96,6 +113,19 @@ def calls(formula, data, path, out):
         "gls": lambda _: lw.gls(formula, data, weights="w").tidy(),
         "lasso": lambda _: lw.lasso(formula, data, weights="w"),
         "ridge": lambda _: lw.ridge(formula, data, weights="w"),
+        **{
+            f"{name}{also and ' and '}{also}": lambda _, fitted=fitted, also=also: then[also](
+                fitted()
+            )
+            for name, fitted in estimators.items()
+            for also in then
+        },
+        "wild bootstrap": lambda fit: fit.tidy(vcov=lw.Bootstrap(cluster="id", kind="wild")),
+        "Survey": lambda fit: fit.tidy(vcov=lw.Survey(cluster="id")),
+        "Classifier": lambda _: lw.Classifier(binary).fit(pl.read_parquet(path)),
+        "leastwise fit --family": command("fit", "--family", "quasipoisson"),
+        "leastwise fit, mixed": command("fit", formula=f"{formula} + (1 | id)"),
+        "leastwise fit, instruments": command("fit", formula=instrumented),
         "score": lambda fit: fit.score(data),
         "Regressor": lambda _: lw.Regressor(formula).fit(pl.read_parquet(path)),
         "pairs": lambda _: lw.pairs(data, ["y", "x0", "x1", "f"]).savefig(out / "plot.png"),

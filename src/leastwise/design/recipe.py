@@ -17,7 +17,8 @@ from leastwise.design.functions import names_read, taken_for_levels
 from leastwise.design.operand import BY_POSITION, Learned, Operand, matrix_columns, matrix_key
 from leastwise.design.unknown import require_known_functions
 from leastwise.design.value_labels import declared_labels, is_about_labels
-from leastwise.formula.formula import Formula, unknown_column
+from leastwise.formula.column_names import unknown_column
+from leastwise.formula.formula import Formula
 from leastwise.formula.lags import lags_in
 from leastwise.formula.syntax import Expression, Name
 from leastwise.support.arrays import Mask

@@ -15,9 +15,9 @@ import numpy as np
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.excerpts import lottery
 from leastwise.data.sources.parts import only_rows
-from leastwise.data.sources.row_order import OrderChecksum
 from leastwise.data.sources.source import CHUNK_ROWS, Source, T
 from leastwise.design.matrix import ModelMatrix, dense_chunk_rows
+from leastwise.fitting.audit import Audit
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit, WorkingRows
 from leastwise.fitting.observations import Covariate, Observations, covariate_names
@@ -27,7 +27,7 @@ from leastwise.linalg.projection import DevianceInfluence, Influence, Projection
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.display.row_names import RowNames
 from leastwise.support.distributions import ratio
-from leastwise.support.errors import CHANGED_DATA, LeastwiseError
+from leastwise.support.errors import LeastwiseError
 
 AnyFit = TypeVar("AnyFit", bound=Fit, covariant=True)
 
@@ -151,28 +151,6 @@ class FittedChunk:
 
 
 @dataclass(frozen=True)
-class _Audit:
-    """Totals of the rows that a pass read, to be compared with those that the fit recorded."""
-
-    used: int
-    deviance: float
-    order: OrderChecksum | None  # This checksum of the response changes if the rows are reordered.
-    magnitude: float  # The sum of |y| sets the scale of rounding in that checksum.
-
-    @classmethod
-    def of(cls, fitted: FittedChunk, with_order: bool) -> "_Audit":
-        y = fitted.matrix.target
-        if not with_order:
-            return cls(len(y), fitted.deviance, None, 0)
-        return cls(len(y), fitted.deviance, OrderChecksum.of(y), float(np.abs(y).sum()))
-
-    def merge(self, other: "_Audit") -> "_Audit":
-        order = self.order and other.order and self.order.merge(other.order)
-        magnitude = self.magnitude + other.magnitude
-        return _Audit(self.used + other.used, self.deviance + other.deviance, order, magnitude)
-
-
-@dataclass(frozen=True)
 class FittedData(Generic[AnyFit]):
     """A fit together with the source of its rows.
 
@@ -219,7 +197,7 @@ class FittedData(Generic[AnyFit]):
                 lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
                 *self._columns_and_chunk_rows(columns, is_dense),
             )
-            self._require_unchanged(audit)
+            audit.require_unchanged(self.fit)
             return result
 
         return self.fit.riders.along_with(task, merge, audited)
@@ -241,7 +219,7 @@ class FittedData(Generic[AnyFit]):
         ):
             audits.append(audit)
             yield result
-        self._require_unchanged(functools.reduce(_Audit.merge, audits))
+        functools.reduce(Audit.merge, audits).require_unchanged(self.fit)
 
     def gather(self, task: Callable[[FittedChunk], Matrix], **options: bool) -> Matrix:
         """Return the results of `task` joined along their last axis, which runs over the rows."""
@@ -357,7 +335,7 @@ class FittedData(Generic[AnyFit]):
 
     def _audited(
         self, task: Callable[[FittedChunk], T], any_order: bool
-    ) -> Callable[[Chunk], tuple[T, _Audit]]:
+    ) -> Callable[[Chunk], tuple[T, Audit]]:
         """Return a function that runs `task` on a raw chunk, and also audits the chunk's rows."""
         # The function may be sent to a cluster, so it must not refer to `self` and its source.
         fit = self.fit
@@ -366,21 +344,9 @@ class FittedData(Generic[AnyFit]):
         any_order = any_order and self.problem.source.is_query
         with_order = fit.observations.order is not None and not any_order
 
-        def run(chunk: Chunk) -> tuple[T, _Audit]:
+        def run(chunk: Chunk) -> tuple[T, Audit]:
             with np.errstate(all="ignore"):
                 fitted = FittedChunk(fit, encode(chunk))
-                return task(fitted), _Audit.of(fitted, with_order)
+                return task(fitted), Audit.of(fitted.matrix.target, fitted.deviance, with_order)
 
         return run
-
-    def _require_unchanged(self, audit: _Audit) -> None:
-        """Raise an error if the rows' count, deviance or order is not what the fit recorded."""
-        recorded = self.fit.observations
-        if audit.used != recorded.used or not self.fit.has_deviance(audit.deviance):
-            raise LeastwiseError(CHANGED_DATA)
-        now, then = audit.order, recorded.order
-        if now and then and not now.agrees_with(then, audit.magnitude):
-            raise LeastwiseError(
-                "The rows have changed their order since the model was fitted. If they come from "
-                "a join or a grouping, which keep no order, sort them or collect them first."
-            )

@@ -10,6 +10,12 @@ from leastwise.formula.bar import (
     split_at_instruments,
     without_factor,
 )
+from leastwise.formula.column_names import (
+    check_removed_names,
+    plain_name,
+    require_one_frame,
+    spelled_as_in_formula,
+)
 from leastwise.formula.expansion import Expansion, is_random
 from leastwise.formula.indicators import order_of
 from leastwise.formula.instruments import instrumented, plain_terms
@@ -23,12 +29,11 @@ from leastwise.formula.syntax import (
     Expression,
     Group,
     Literal,
-    Name,
     Unary,
     is_call,
     without_parentheses,
 )
-from leastwise.support.errors import LeastwiseError, listing, suggestion, visible, warn
+from leastwise.support.errors import LeastwiseError, suggestion, visible, warn
 
 
 class Term:
@@ -165,8 +170,8 @@ class Formula:
                 f"To change the instruments, write ~ . | . ~ {effects}. To absorb effects, write "
                 f"~ . | {effects} | . ~ . instead."
             )
-        right = _with_dot(right, (self.exogenous if stage else self).right_side())
-        absorbed = absorbed_effects(_with_dot(effects or Dot(), _sum_of(self.absorbed)))
+        right = with_dot(right, (self.exogenous if stage else self).right_side())
+        absorbed = absorbed_effects(with_dot(effects or Dot(), _sum_of(self.absorbed)))
         expansion = Expansion(right, None)
         if expansion.removed_in_vain:
             absent = Term(expansion.removed_in_vain[0])
@@ -181,7 +186,7 @@ class Formula:
         formula = _assemble(self._new_response(left), expansion, absorbed, self.predictors, apart)
         if stage:
             old = map(_sum_of, [self.endogenous, self.instruments])
-            formula = _with_first_stage(formula, *map(_with_dot, stage, old))
+            formula = _with_first_stage(formula, *map(with_dot, stage, old))
         else:
             formula = replace(formula, endogenous=self.endogenous, instruments=self.instruments)
         return formula.with_terms(formula.terms)
@@ -245,42 +250,20 @@ def parse_formula(
         bars = filter(is_random, Expansion(right, columns).variables) if "|" in text else ()
         used_elsewhere += [name for bar in bars for name in bar.children[-1].names()]
     if "$" in text:
-        _require_one_frame([response, right, effects])
+        require_one_frame([response, right, effects])
         if has_dot:
             # The dot expands to `x` and not to `d$x`, and `. - d$x` must still remove that term.
-            right = right.substituted(_plain_name)
+            right = right.substituted(plain_name)
     if has_dot and columns is not None:
-        columns = _spelled_as_in_formula(columns, [*used_elsewhere, *right.names()])
+        columns = spelled_as_in_formula(columns, [*used_elsewhere, *right.names()])
     dot = None if columns is None else [name for name in columns if name not in used_elsewhere]
     expansion = Expansion(right, dot)
     if columns is not None:
-        _check_removed_names(expansion, columns)
+        check_removed_names(expansion, columns)
     formula = _assemble(response, expansion, absorbed, known)
     if stage:
         formula = _with_first_stage(formula, *stage)
     return formula if has_dot else replace(formula, typed=right.text)
-
-
-def parse_as_ivreg(text: str | Formula, columns: Sequence[str] | None = None) -> Formula:
-    """Parse a formula in which, as in `y ~ x + w | z + w`, all the instruments follow the bar.
-
-    A term that is not among them is endogenous, and a dot among them stands for the terms. With two
-    bars, the parts are the exogenous terms, the endogenous ones and their instruments.
-    """
-    if isinstance(text, Formula):
-        return text
-    response, right = parse_sides(text)
-    parts = right.children if isinstance(right, Chain) and right.operators[0] == "|" else ()
-    if len(parts) == 3:
-        return parse_formula(f"{response or ''} ~ {parts[0]} | {parts[1]} ~ {parts[2]}", columns)
-    if len(parts) != 2:
-        return parse_formula(text, columns)
-    formula = replace(parse_formula(f"{response or ''} ~ {parts[0]}", columns), typed=None)
-    listed = _with_dot(parts[1], replace(formula, offsets=()).right_side())
-    if formula.intercept != Expansion(listed, None).intercept:
-        raise LeastwiseError("Either both sides of the | must have an intercept, or neither.")
-    instruments = list(map(Term, plain_terms(listed)))
-    return instrumented(formula, [x for x in formula.terms if x not in instruments], instruments)
 
 
 def _with_first_stage(formula: Formula, left: Expression, right: Expression) -> Formula:
@@ -294,31 +277,6 @@ def _with_first_stage(formula: Formula, left: Expression, right: Expression) -> 
     return instrumented(replace(formula, terms=terms), endogenous, instruments)
 
 
-def _require_one_frame(sides: Iterable[Expression | None]) -> None:
-    """Refuse a formula that names more than one frame, as `a$y ~ b$x` does."""
-    names = (node for side in filter(None, sides) for node in side.walk())
-    frames = dict.fromkeys(x.frame for x in names if isinstance(x, Name) and x.frame)
-    if len(frames) > 1:
-        raise LeastwiseError(
-            f"The formula takes columns from {listing(frames)}, but every column comes from the "
-            "one table that is given as the data. Put them all in it."
-        )
-
-
-def _plain_name(node: Expression) -> Name | None:
-    return Name(node.name) if isinstance(node, Name) else None
-
-
-def _spelled_as_in_formula(columns: Sequence[str], names: Sequence[str]) -> list[str]:
-    """Return the columns, each in the upper or lower case that the formula's `names` give it.
-
-    A file's column `Price` may be written `price`, and the dot must not add it a second time.
-    """
-    unmatched = set(names).difference(columns, ["T", "F", "pi"])  # those three are constants
-    spellings = {name.casefold(): name for name in unmatched}
-    return [spellings.get(column.casefold(), column) for column in columns]
-
-
 def _with_replaced(side: Expression, replacements: Mapping[Expression, Expression]) -> Expression:
     """Return a sum of terms with some variables replaced, but not where they are arguments."""
     return side.substituted(
@@ -326,7 +284,7 @@ def _with_replaced(side: Expression, replacements: Mapping[Expression, Expressio
     )
 
 
-def _with_dot(side: Expression, meaning: Expression) -> Expression:
+def with_dot(side: Expression, meaning: Expression) -> Expression:
     """Return `side` with each dot replaced by `meaning` in parentheses."""
     return side.substituted(lambda node: Group(meaning) if isinstance(node, Dot) else None)
 
@@ -369,18 +327,6 @@ def _assemble(
     effects = tuple(dict.fromkeys(map(Term, absorbed)))
     intercept = expansion.intercept or bool(effects)
     return Formula(response, tuple(terms), intercept, tuple(offsets), None, effects, tuple(bars))
-
-
-def _check_removed_names(expansion: Expansion, columns: Sequence[str]) -> None:
-    """Refuse to subtract an unknown column, so that `. - typo` is not taken for `.`."""
-    for variables in expansion.removed_in_vain:
-        for variable in variables:
-            if isinstance(variable, Name) and variable.name not in columns:
-                raise unknown_column(variable.name, columns)
-
-
-def unknown_column(name: str, columns: Sequence[str], where: str = "the data") -> LeastwiseError:
-    return LeastwiseError(f"There is no column '{name}' in {where}. {suggestion(name, columns)}")
 
 
 def _sum_of(terms: Sequence[Term]) -> Expression:

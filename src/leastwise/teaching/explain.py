@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.data.sources.frames import DictFrame
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.fitted import FittedChunk, FittedData
-from leastwise.formula.formula import unknown_column
+from leastwise.formula.column_names import unknown_column
 from leastwise.support import limits
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError, require_switch

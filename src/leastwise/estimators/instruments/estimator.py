@@ -26,7 +26,8 @@ from leastwise.fitting.group_effects import NO_EFFECTS, GroupEffects
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.summary_text import SummaryText, deleted_rows_lines, residual_error_line
-from leastwise.formula.formula import Formula, parse_as_ivreg
+from leastwise.formula.formula import Formula
+from leastwise.formula.ivreg_spelling import parse_as_ivreg
 from leastwise.linalg.basics import column_norms, r_factor
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
