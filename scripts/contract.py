@@ -66,6 +66,11 @@ def _written(write, name):
         return (Path(folder) / name).stat().st_size > 0
 
 
+def _calibrated(model, interval="prediction"):
+    y = 0.5 if str(model.formula).startswith("I(") else 22
+    return model.calibrate(y, interval, at={"z": 2, "g": "b"})
+
+
 # The methods that need arguments, and some options that deserve a row of their own.
 _SPECIAL = {
     "contrasts": lambda m: m.contrasts("g"),
@@ -82,6 +87,10 @@ _SPECIAL = {
     "hypothesis": lambda m: m.hypothesis("x = z"),
     "estimate": lambda m: m.estimate("x - z"),
     "means": lambda m: m.means("g"),
+    "means(contrast=)": lambda m: m.means("g", contrast="poly"),
+    "means(letters=True)": lambda m: m.means("g", letters=True),
+    "calibrate": _calibrated,
+    'calibrate(interval="confidence")': lambda m: _calibrated(m, "confidence"),
     "pairwise": lambda m: m.pairwise("g"),
     "plot_means": lambda m: m.plot_means("g"),
     "update": lambda m: m.update("~ . - z").coef,

@@ -12,13 +12,16 @@ from leastwise.covariance.kinds import Vcov
 from leastwise.estimators.ols.estimator import ordinary_fit
 from leastwise.fitting.abilities import Has
 from leastwise.inference.anova import nested_table
-from leastwise.inference.comparison import USUAL_STARS, ComparisonOptions
+from leastwise.inference.compared_estimates import estimates_parts
+from leastwise.inference.comparison import response_mean
+from leastwise.inference.comparison_style import USUAL_STARS, ComparisonOptions
 from leastwise.inference.deviance_tables import nested_deviance_table
 from leastwise.inference.likelihood_ratios import likelihood_ratio_table
 from leastwise.inference.nested_models import require_nested, require_same_rows
 from leastwise.inference.robust_anova import nested_wald_table
+from leastwise.support.display.paper_table import PaperTable
 from leastwise.support.display.table import Table
-from leastwise.support.errors import LeastwiseError
+from leastwise.support.errors import LeastwiseError, as_names
 
 
 def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
@@ -73,7 +76,7 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
 
 
 def compare(
-    *models: LinearModel,
+    *models: Any,
     names: Sequence[str] | None = None,
     vcov: Vcov | Sequence[Vcov] = None,
     digits: int = 3,
@@ -85,13 +88,17 @@ def compare(
     statistics: Sequence[str] | None = None,
     intervals: bool = False,
     level: float = 0.95,
-) -> Comparison:
+    caption: str | None = None,
+    label: str | None = None,
+    add_rows: Mapping[str, Sequence[Any]] | None = None,
+) -> Comparison | Any:
     """Return a table of models side by side, with a column for each.
 
-    Print the result, `plot` it, or publish it with `to_markdown`, `to_html` or `to_latex`.
+    Print the result, `plot` it, or `save` it as LaTeX, HTML, Markdown or Word.
 
     Args:
-        *models: The fitted models.
+        *models: The fitted models. Or else tables of estimates, such as those of `slopes`, which
+            bring their own standard errors and intervals.
         names: A heading for each model. By default they are numbered (1), (2) and so on.
         vcov: One kind of standard error for all the models, or a list with one for each.
         digits: The number of decimal places. Small numbers get more, to show two significant
@@ -105,14 +112,35 @@ def compare(
         statistics: The figures in the last rows. The default ones are `response`, `nobs`,
             `r_squared`, `adj_r_squared`, `within_r_squared`, `sigma`, `aic` and `bic`. A mixed
             model adds `groups`, `random_sd`, `icc`, `marginal_r_squared` and
-            `conditional_r_squared`. The others are `log_likelihood`, `statistic`, `df_residual`
-            and `vcov`.
+            `conditional_r_squared`. The others are `response_mean`, `log_likelihood`,
+            `statistic`, `df_residual` and `vcov`.
         intervals: Whether to show confidence intervals in place of standard errors.
         level: The confidence level of the intervals.
+        caption: The table's title.
+        label: The name by which LaTeX refers to the table, such as `"tab:wages"`.
+        add_rows: Rows of your own, each with a cell for every column: `{"Sample": ["All", "Men"]}`.
+
+    Returns:
+        A `Comparison`. That of tables has all its methods but `plot`.
     """
-    _require_models(models)
+    table_count = sum(isinstance(model, Table) for model in models)
+    if 0 < table_count < len(models):
+        raise LeastwiseError("Compare either models or tables. For a model, give its slopes().")
+    if not table_count:
+        _require_models(models)
     style = ComparisonOptions(
-        digits, keep, drop, rename, indicate, stars, statistics, intervals, level
+        digits,
+        keep,
+        drop,
+        rename,
+        indicate,
+        stars,
+        statistics,
+        intervals,
+        level,
+        caption,
+        label,
+        add_rows,
     )
     kinds: Sequence[Any] = vcov if isinstance(vcov, list | tuple) else [vcov] * len(models)
     numbers = [f"({number + 1})" for number in range(len(models))]
@@ -121,7 +149,16 @@ def compare(
         raise LeastwiseError(
             f"names, and a list for vcov, need one entry for each of the {len(models)} models."
         )
-    table = Comparison(list(map(LinearModel._covariance, models, kinds)), headings, style)
+    if table_count:
+        if vcov is not None or indicate is not None or level != 0.95:
+            raise LeastwiseError(
+                "vcov, level and indicate are for models. Give vcov or level to the method that "
+                "makes each table, and use add_rows for rows of Yes and No."
+            )
+        return PaperTable(**estimates_parts(models, headings, style))
+    wants_means = statistics is not None and "response_mean" in as_names("statistics", statistics)
+    means = [response_mean(model._data) for model in models] if wants_means else []
+    table = Comparison(list(map(LinearModel._covariance, models, kinds)), headings, style, means)
     for name, model in zip(headings, models, strict=True):
         table.notes += [f"{name}: {note}" for note in model._history.notes]
     return table

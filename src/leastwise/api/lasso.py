@@ -45,6 +45,7 @@ def lasso(
     penalty: float | str | None = None,
     folds: int | None = None,
     *,
+    alpha: float = 1.0,
     seed: int = 0,
     groups: PerRow = None,
     unit: PerRow = None,
@@ -67,12 +68,14 @@ def lasso(
             or `"1se"` for the largest λ whose error is within one standard error of the least.
         folds: The number of folds. By default there are 10, or 5 with `time`. If the penalty is a
             number, there is by default no cross-validation.
+        alpha: Below 1, it gives the elastic net, as in glmnet. The penalty is then
+            λ[α‖β‖₁ + (1 − α)‖β‖²/(2s)], where s is the standard deviation of the response.
 
     Returns:
         A `PenalizedModel` or, with `by` or with `cbind(y1, y2)` as the response, a `Models`.
     """
     options = {"weights": weights, "subset": subset, "contrasts": contrasts, "vcov": vcov, "by": by}
-    estimator = LassoRegression(penalty, folds, seed)
+    estimator = LassoRegression(penalty, folds, seed, alpha=alpha)
     return _fit_penalized(estimator, formula, data, groups, time, options | {"unit": unit})
 
 
@@ -95,7 +98,7 @@ def ridge(
     """Fit a ridge regression, which shrinks every slope towards 0 but removes none.
 
     It minimises RSS/(2n) + λ‖β‖²/2, with the columns scaled to unit variance. The arguments and the
-    result are as for `lasso`.
+    result are as for `lasso`, except that there is no `alpha`.
     """
     options = {"weights": weights, "subset": subset, "contrasts": contrasts, "vcov": vcov, "by": by}
     estimator = RidgeRegression(penalty, folds, seed)

@@ -16,6 +16,7 @@ from leastwise.data.opening import Data, open_source
 from leastwise.data.sources.columns import label_of
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.arguments import PerRow
+from leastwise.fitting.padding import padded_if
 from leastwise.formula.formula import Formula
 from leastwise.inference.summary import call_text
 from leastwise.support.display.escape import as_html
@@ -122,6 +123,7 @@ class Models(Printable, Mapping[Any, LinearModel]):
         type: str = "response",
         unseen: str = "error",
         random: bool = True,
+        pad: bool = False,
     ) -> Any:
         """Predict every row of `new` from the model of its own group.
 
@@ -146,6 +148,8 @@ class Models(Printable, Mapping[Any, LinearModel]):
             "random": random,
         }
         table = routing.predictions(self._fits, None if new is None else open_source(new), options)
+        if new is None:
+            table = padded_if(pad, table, self._fits.row_cache.source)
         has_only_fit = table.columns == ["fit"] and type != "terms"
         return (
             table["fit"] if has_only_fit and not (self._fits.responses or back_transform) else table

@@ -13,11 +13,13 @@ from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
-from leastwise.inference.comparison import ComparisonOptions, comparison_parts, shown_labels
+from leastwise.inference.comparison import comparison_parts, shown_labels
+from leastwise.inference.comparison_style import ComparisonOptions
 from leastwise.selection.history import History
 from leastwise.selection.scope import RepeatableSearch, Scope
 from leastwise.selection.subsets import best_subset, criteria, pick
 from leastwise.support.display.number_formats import percent
+from leastwise.support.display.paper_table import PaperTable
 from leastwise.support.display.prose import Printable, wrapped
 from leastwise.support.display.table import Table
 from leastwise.support.errors import require_choice, visible
@@ -63,15 +65,19 @@ class Subsets(Table, Generic[Model]):
         return plot_subsets(self, ax, style)
 
 
-class Comparison(Table):
+class Comparison(PaperTable):
     """A table of models side by side, as `compare` returns it."""
 
     def __init__(
-        self, covariances: Sequence[Covariance], headings: Sequence[str], style: ComparisonOptions
+        self,
+        covariances: Sequence[Covariance],
+        headings: Sequence[str],
+        style: ComparisonOptions,
+        response_means: Sequence[float] = (),
     ) -> None:
         self._models = list(zip(headings, covariances, strict=True))
         self._style = style
-        super().__init__(**comparison_parts(covariances, headings, style))
+        super().__init__(**comparison_parts(covariances, headings, style, response_means))
 
     def plot(
         self,

@@ -10,6 +10,7 @@ from leastwise.data.opening import Data
 from leastwise.design.contrasts import Contrasts
 from leastwise.estimators.robust.estimator import RobustFit, RobustRegression
 from leastwise.fitting.arguments import PerRow
+from leastwise.fitting.padding import for_each_row
 from leastwise.formula.formula import Formula
 from leastwise.support.arrays import Vector
 
@@ -45,9 +46,12 @@ def rlm(
 class RobustModel(LinearModel, estimator=RobustRegression):
     """The `LinearModel` that `rlm` returns."""
 
-    def robustness_weights(self) -> Vector:
-        """Return the weight that the fit gave each row used, from 0 for an outlier up to 1."""
+    def robustness_weights(self, *, pad: bool = False) -> Vector:
+        """Return the weight that the fit gave each row used, from 0 for an outlier up to 1.
+
+        To line up with the data, give `pad=True`. A row that the fit left out then gets NaN.
+        """
         fit = cast(RobustFit, self._fit)
-        return self._data.gather(
-            lambda fitted: fit.robustness_weights(fitted.matrix, fitted.residuals), is_dense=False
+        return for_each_row(
+            self._data, lambda fitted: fit.robustness_weights(fitted.matrix, fitted.residuals), pad
         )

@@ -67,6 +67,7 @@ def _add_fitting_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("fitting").add_argument
     add("--estimator", choices=list(ESTIMATORS), help="how to fit (default lm, least squares)")
     add("--penalty", help="for lasso or ridge: a number, or min (default) or 1se")
+    add("--alpha", type=float, help="for lasso, which it implies: below 1 for the elastic net")
     add("--family", help="for glm, which it implies: binomial, poisson, negative_binomial, ...")
     add("--link", help="for glm, such as probit (default: the family's usual link)")
     add("--firth", action="store_const", const=True, help="for glm: use Firth's penalty")

@@ -30,6 +30,7 @@ from leastwise.support.writing import require_not_input
 
 ESTIMATOR_FLAGS = (
     "penalty",
+    "alpha",
     "family",
     "link",
     "firth",

@@ -1,7 +1,8 @@
 """`estimate`: any function of the coefficients, with its error by the delta method."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +18,12 @@ _SIDES = {"two-sided": 0, "two.sided": 0, "greater": 1, "less": -1}
 
 
 def estimate_table(
-    covariance: Covariance, given: Sequence[str | Sequence[str]], alternative: str, level: float
+    covariance: Covariance, given: Sequence[Any], alternative: str, level: float
 ) -> Table:
     """The estimate, test and interval of each expression over the coefficients in `given`."""
     require_choice("alternative", alternative, list(_SIDES))
     require_probability("level", level)
-    texts = as_texts(given, 'expressions over coefficient names, such as "TV + 2*Radio"')
+    labels, texts = _labelled(given)
     functions = [CoefficientFunction(text, covariance.fit.design) for text in texts]
     linearized = Combinations.joined([x.linearized(covariance.fit) for x in functions])
     estimates = _with_exact_draws(covariance.estimates(linearized), covariance, functions)
@@ -31,7 +32,7 @@ def estimate_table(
         notes.append("Where it is not linear, the error is an approximation by the delta method.")
     side = _SIDES[alternative]
     if side == 0:
-        return estimates_table(texts, tidy_columns(estimates, level), notes)
+        return estimates_table(labels, tidy_columns(estimates, level), notes)
     if level <= 0.5:
         raise LeastwiseError(f"A one-sided interval needs a level above 0.5, not {level!r}.")
     # A one-sided 95% limit is one end of the two-sided 90% interval.
@@ -41,7 +42,16 @@ def estimate_table(
     open_end = "conf_high" if side > 0 else "conf_low"
     columns[open_end] = side * np.inf + 0 * estimates.std_errors  # NaN if there is no error
     notes.append(f"One-sided: the alternative is that each is {alternative} than 0.")
-    return estimates_table(texts, columns, notes)
+    return estimates_table(labels, columns, notes)
+
+
+def _labelled(given: Sequence[Any]) -> tuple[list[str], list[str]]:
+    """The label and the text of each expression. One that no dict names is its own label."""
+    example = 'expressions over coefficient names, such as "TV + 2*Radio" or {"gap": "TV - Radio"}'
+    groups = [list(each.values()) if isinstance(each, Mapping) else each for each in given]
+    texts = as_texts(groups, example)
+    names = [list(map(str, each)) if isinstance(each, Mapping) else each for each in given]
+    return as_texts(names, example), texts
 
 
 def _with_exact_draws(

@@ -17,12 +17,13 @@ from leastwise.fitting.abilities import Has
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.padding import padded_if
 from leastwise.formula.syntax import Name
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.display.number_formats import format_number
 from leastwise.support.display.row_names import RowNames
 from leastwise.support.display.table import Table
-from leastwise.support.errors import LeastwiseError, require_choice, warn
+from leastwise.support.errors import LeastwiseError, require_choice, require_switch, warn
 from leastwise.support.writing import write_predictions
 
 if TYPE_CHECKING:
@@ -58,10 +59,17 @@ class PredictionRequest:
         if asked.interval == "prediction":
             require_classical(asked.covariance)
 
-    def result(self) -> Vector | Table:
-        """A plain array of predictions, or a table if there are several columns or any notes."""
+    def result(self, pad: bool = False) -> Vector | Table:
+        """A plain array of predictions, or a table if there are several columns or any notes.
+
+        `pad` adds NaN for the rows that the fit left out. New rows all have a place already.
+        """
+        require_switch("pad", pad)
+        pad = pad and self.new is None
         if len(self.predictions.columns) > 1 or self.back_transform or self.predictions.terms:
-            return self.table()
+            return padded_if(pad, self.table(), self.data.source)
+        if pad:
+            return np.asarray(padded_if(pad, self.table(), self.data.source)["fit"])
         return np.concatenate([part.values[0] for part in self._parts()])
 
     def table(self) -> Table:

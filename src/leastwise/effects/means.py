@@ -24,7 +24,7 @@ from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, listing, require_choice, require_probability
 
 # These are the headings that R's emmeans prints.
-_HEADINGS = {
+HEADINGS = {
     "std_error": "SE",
     "conf_low": "lower.CL",
     "conf_high": "upper.CL",
@@ -61,22 +61,22 @@ def means_table(
     means = covariance.estimates(averaging.grid.predictions())
     df = np.full(averaging.grid.size, means.df)
     columns = {"estimate": means.values, "std_error": means.std_errors, "df": df}
-    notes = _notes(averaging, means.values, link) + means.caveats
+    notes = notes_on(averaging, means.values, link) + means.caveats
     if covariance.fit.effects.hold_intercept:
         weighted = ", with the fit's working weights" if covariance.fit.family else ""
         notes.append(f"The absorbed effects are at their mean over the rows{weighted}.")
-    cells, groups = _cell_names(averaging), _group_names(averaging)
+    cells, groups = cell_names(averaging), group_names(averaging)
     return estimates_table(
         [cell + group for cell, group in zip(cells, groups, strict=True)],
-        _back_transformed(columns | means.limits(level), link),
+        back_transformed(columns | means.limits(level), link),
         [*notes, f"Confidence level used: {level:.12g}", *covariance.notes],
-        keys=_keys(averaging, averaging.names + averaging.by),
-        headings=_HEADINGS | {"estimate": "emmean" if link.is_identity else "response"},
+        keys=keys_of(averaging, averaging.names + averaging.by),
+        headings=HEADINGS | {"estimate": "emmean" if link.is_identity else "response"},
     )
 
 
 @np.errstate(all="ignore")
-def _back_transformed(columns: dict[str, Vector], link: Link) -> dict[str, Vector]:
+def back_transformed(columns: dict[str, Vector], link: Link) -> dict[str, Vector]:
     """The columns with the link undone. Standard errors follow by the delta method."""
     if link.is_identity:
         return columns
@@ -108,7 +108,7 @@ def pairwise_table(
     """
     require_probability("level", level)
     require_choice("adjust", adjust, list(ADJUSTMENTS))
-    families = _families(averaging)
+    families = families_of(averaging)
     pairs = [_pairs(cells, adjust) for cells in families]
     # Each mean is its row of `multipliers` times the coefficients, plus its offset. So the
     # difference of two means is the combination whose multipliers are the difference of two rows.
@@ -136,26 +136,26 @@ def pairwise_table(
         caveats += family.caveats
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     first, second = np.hstack(pairs)
-    names, groups = _cell_names(averaging), _group_names(averaging)
+    names, groups = cell_names(averaging), group_names(averaging)
     sign = "/" if link.ratio_name else "-"
     contrasts = [f"{names[a]} {sign} {names[b]}" for a, b in zip(first, second, strict=True)]
     method = f"{ADJUSTMENTS[adjust]} for a family of {listing(sorted(sizes), last='or')} estimates"
-    notes = [*_notes(averaging, columns["estimate"], link), *dict.fromkeys(caveats)]
+    notes = [*notes_on(averaging, columns["estimate"], link), *dict.fromkeys(caveats)]
     if link.ratio_name:
-        columns = _back_transformed(columns, LOG)
+        columns = back_transformed(columns, LOG)
         notes.append(f"Each estimate is {ratio_name(covariance.fit)}, and each test is against 1.")
-    by = {name: [keys[a] for a in first] for name, keys in _keys(averaging, averaging.by).items()}
+    by = {name: [keys[a] for a in first] for name, keys in keys_of(averaging, averaging.by).items()}
     has_z_tests = np.isinf(family.df).all()
     return estimates_table(
         [contrast + groups[a] for contrast, a in zip(contrasts, first, strict=True)],
         columns,
         [*notes, f"P values and {percent(level)} intervals: {method}.", *covariance.notes],
         keys={"contrast": contrasts} | by,
-        headings=_HEADINGS | {"statistic": "z.ratio" if has_z_tests else "t.ratio"},
+        headings=HEADINGS | {"statistic": "z.ratio" if has_z_tests else "t.ratio"},
     )
 
 
-def _families(averaging: Averaging) -> list[Indices]:
+def families_of(averaging: Averaging) -> list[Indices]:
     """The positions of the cells in each group of `by`. A group's cells are consecutive."""
     _, groups = distinct([averaging.cells[d] for d in averaging.by], averaging.grid.size)
     return np.split(np.arange(len(groups)), np.flatnonzero(np.diff(groups)) + 1)
@@ -175,7 +175,7 @@ def _pairs(cells: Indices, adjust: str) -> Indices:
     return cells[np.array(np.triu_indices(len(cells), 1))]
 
 
-def _keys(averaging: Averaging, dimensions: Sequence[Dimension]) -> dict[str, list[Any]]:
+def keys_of(averaging: Averaging, dimensions: Sequence[Dimension]) -> dict[str, list[Any]]:
     return {_key_name(averaging, d): averaging.keys(d) for d in dimensions}
 
 
@@ -187,13 +187,13 @@ def _key_name(averaging: Averaging, dimension: Dimension) -> str:
     return columns[0] if len(columns) == 1 else label(dimension)
 
 
-def _cell_names(averaging: Averaging) -> list[str]:
+def cell_names(averaging: Averaging) -> list[str]:
     """For each cell, the values of the dimensions that are compared, such as `A, low`."""
     by_dimension = map(averaging.keys, averaging.names)
     return [", ".join(map(written, keys)) for keys in zip(*by_dimension, strict=True)]
 
 
-def _group_names(averaging: Averaging) -> list[str]:
+def group_names(averaging: Averaging) -> list[str]:
     """For each cell, the end of its label that names its group, such as ` | wool = A`."""
     if not averaging.by:
         return [""] * averaging.grid.size
@@ -201,7 +201,7 @@ def _group_names(averaging: Averaging) -> list[str]:
     return [f" | {', '.join(settings)}" for settings in zip(*by_dimension, strict=True)]
 
 
-def _notes(averaging: Averaging, estimates: Vector, undone: Link) -> list[str]:
+def notes_on(averaging: Averaging, estimates: Vector, undone: Link) -> list[str]:
     """The notes that say what was averaged or held, and how to read the `estimates`."""
     notes = []
     if averaged := listing(map(label, averaging.averaged)):

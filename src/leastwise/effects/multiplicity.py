@@ -25,6 +25,7 @@ ADJUSTMENTS = {
     "tukey": "Tukey's method",
     "bonferroni": "Bonferroni's method",
     "holm": "Holm's method, and Bonferroni's for the intervals,",
+    "fdr": "the false discovery rate, and Bonferroni's method for the intervals,",
     "scheffe": "Scheffé's method",
     "dunnett": "Dunnett's method",
     "none": "no adjustment",
@@ -50,8 +51,8 @@ def adjusted_for_family(
     count = int(known.sum())
     if method == "none" or count < 2:
         return {"p_value": p} | family.limits(level)
-    if method in ("bonferroni", "holm"):
-        p = _holm(p, count) if method == "holm" else np.minimum(count * p, 1)
+    if method in ("bonferroni", "holm", "fdr"):
+        p = {"bonferroni": _bonferroni, "holm": _holm, "fdr": _false_discovery}[method](p, count)
         return {"p_value": p} | family.limits(1 - (1 - level) / count)
     if method == "scheffe":
         rank = means - 1
@@ -63,7 +64,7 @@ def adjusted_for_family(
         else:
             tail = maximum_tail(covariance()[known][:, known])
         # The family's p-value lies between a comparison's own and Bonferroni's.
-        p = np.clip(studentized(tail, t, df), p, np.minimum(count * p, 1))
+        p = np.clip(studentized(tail, t, df), p, _bonferroni(p, count))
         multiplier = _quantile(tail, level, df)
     margin = multiplier * family.std_errors
     return {"p_value": p, "conf_low": family.values - margin, "conf_high": family.values + margin}
@@ -161,6 +162,18 @@ def _quantile(tail: Tail, level: float, df: Vector | float) -> Vector:
         log_t += np.where(studentized(tail, np.exp(log_t), dfs) > 1 - level, step, -step)
         step /= 2
     return np.exp(log_t)[places]
+
+
+def _bonferroni(p: Vector, count: int) -> Vector:
+    return np.minimum(count * p, 1)
+
+
+def _false_discovery(p: Vector, count: int) -> Vector:
+    """Benjamini and Hochberg's step-up p-values. `count` are not NaN, and the others stay NaN."""
+    order = np.argsort(p)[:count][::-1]  # from the largest down
+    result = p.copy()
+    result[order] = np.minimum.accumulate(p[order] * count / np.arange(count, 0, -1))
+    return result
 
 
 def _holm(p: Vector, count: int) -> Vector:

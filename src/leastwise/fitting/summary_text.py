@@ -54,6 +54,7 @@ def heading_of(figure: str) -> str:
 
 _HEADINGS = {
     "nobs": "Observations",
+    "response_mean": "Mean of the response",
     "r_squared": "R-squared",
     "adj_r_squared": "Adjusted R-squared",
     "within_r_squared": "Within R-squared",

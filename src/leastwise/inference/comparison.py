@@ -2,15 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.summary_text import heading_of
 from leastwise.inference.coefficients import coefficient_estimates
 from leastwise.inference.compared_variances import (
@@ -18,6 +18,14 @@ from leastwise.inference.compared_variances import (
     group_counts,
     incomparable_likelihoods,
     random_spreads,
+)
+from leastwise.inference.comparison_style import (
+    ComparisonOptions,
+    Line,
+    decimal,
+    legend,
+    paired_lines,
+    table_parts,
 )
 from leastwise.inference.shown_coefficients import (
     has_effect,
@@ -28,21 +36,12 @@ from leastwise.inference.shown_coefficients import (
 )
 from leastwise.inference.summary import glance_table
 from leastwise.inference.summary_notes import inseparable, inseparable_notes
-from leastwise.support.display.number_formats import percent
-from leastwise.support.display.table import Table, plain_layout
-from leastwise.support.display.text_table import TextColumn, TextTable
+from leastwise.support.arrays import Vector
 from leastwise.support.errors import (
-    LeastwiseError,
     as_names,
     require_choice,
-    require_count,
-    require_probability,
-    require_switch,
 )
 
-Line: TypeAlias = tuple[str, list[str]]  # a label, and a cell for each model
-
-USUAL_STARS = (0.05, 0.01, 0.001)  # the p-values below which there are one, two and three stars
 # The statistics under the coefficients come in this order. Any other figure of a fit goes between
 # the first and the last.
 _FIRST_STATISTICS = (
@@ -58,48 +57,7 @@ _FIRST_STATISTICS = (
     "sigma",
 )
 _LAST_STATISTICS = ("aic", "bic")
-_ONLY_IF_ASKED = ("log_likelihood", "rss", "statistic", "df_residual", "vcov")
-
-
-@dataclass(frozen=True)
-class ComparisonOptions:
-    """The options of `compare`, as the user gave them. Its docstring says what each means."""
-
-    digits: int = 3
-    keep: Any = None
-    drop: Any = None
-    rename: Any = None
-    indicate: Any = None
-    stars: Any = USUAL_STARS
-    statistics: Any = None
-    intervals: bool = False
-    level: float = 0.95
-
-    def __post_init__(self) -> None:
-        require_count("digits", self.digits)
-        require_switch("intervals", self.intervals)
-        require_probability("level", self.level)
-
-    @property
-    def thresholds(self) -> list[float]:
-        """The p-values below which an estimate gets one star, two stars, and so on."""
-        if self.stars is None or self.stars is False:
-            return []
-        given = USUAL_STARS if self.stars is True else self.stars
-        is_several = isinstance(given, Iterable) and not isinstance(given, str)
-        bounds: list[Any] = list(given) if is_several else [given]
-        for bound in bounds:
-            require_probability("Each threshold of stars", bound)
-        return sorted(set(map(float, bounds)), reverse=True)
-
-    @property
-    def indicated(self) -> Mapping[str, Any]:
-        """For each row of Yes and No, its label and the terms or coefficients that it replaces."""
-        if isinstance(self.indicate, Mapping):
-            return {str(label): names for label, names in self.indicate.items()}
-        if self.indicate is None:
-            return {}
-        return {name: name for name in as_names("indicate", self.indicate)}
+_ONLY_IF_ASKED = ("response_mean", "log_likelihood", "rss", "statistic", "df_residual", "vcov")
 
 
 def shown_labels(fits: Sequence[Fit], style: ComparisonOptions) -> dict[str, str]:
@@ -117,30 +75,31 @@ def shown_labels(fits: Sequence[Fit], style: ComparisonOptions) -> dict[str, str
 
 
 def comparison_parts(
-    covariances: Sequence[Covariance], headings: Sequence[str], style: ComparisonOptions
+    covariances: Sequence[Covariance],
+    headings: Sequence[str],
+    style: ComparisonOptions,
+    response_means: Sequence[float] = (),
 ) -> dict[str, Any]:
     """The keyword arguments of the `Table` that `compare` returns.
 
     Each model is given by its covariance, which holds its fit, and by the heading of its column.
+    `response_means` are needed only if `statistics` asks for them.
     """
     fits = [covariance.fit for covariance in covariances]
     estimates = list(map(coefficient_estimates, covariances))
     labels = shown_labels(fits, style)
     cells = [_coefficient_cells(*pair, labels, style) for pair in zip(fits, estimates, strict=True)]
 
-    lines: list[Line] = []
-    for label in dict.fromkeys(labels.values()):
-        pairs = [model_cells.get(label, ("", "")) for model_cells in cells]
-        lines.append((label, [estimate for estimate, _ in pairs]))
-        lines.append(("", [uncertainty for _, uncertainty in pairs]))
+    lines = paired_lines(labels, cells)
     lines += _indicator_lines(fits, style)
     if not all(fit.has(Has.SUMS_OF_SQUARES) for fit in fits):
         lines.append(("Estimator", [fit.estimator.label for fit in fits]))
     lines += _absorbed_effect_lines(fits, style)
-    statistics, cautions = _statistic_lines(covariances, headings, style)
+    lines += style.added_lines(len(fits))
+    statistics, cautions = _statistic_lines(covariances, headings, style, response_means)
     lines += statistics
 
-    notes = [_legend(style), *cautions, *standard_error_notes(covariances, headings)]
+    notes = [legend(style, style.level), *cautions, *standard_error_notes(covariances, headings)]
     notes += [caution for covariance in covariances for caution in covariance.cautions]
     for fit, own in zip(fits, estimates, strict=True):
         is_shown = np.isin(fit.design.names, list(labels)) & ~np.isnan(own.values)
@@ -149,12 +108,7 @@ def comparison_parts(
     for heading, fit, model_cells in zip(headings, fits, cells, strict=True):
         if any(estimate.endswith("†") for estimate, _ in model_cells.values()):
             notes += inseparable_notes(fit, f"† In {heading}, ", set(labels))
-
-    if not lines:
-        raise LeastwiseError("With these options the table would have no rows.")
-    rows, body = zip(*lines, strict=True)
-    columns = zip(headings, np.array(body, object).T, strict=True)
-    return {"rows": rows, "columns": columns, "layout": _layout, "notes": dict.fromkeys(notes)}
+    return table_parts(lines, headings, notes, style)
 
 
 def _indicator_lines(fits: Sequence[Fit], style: ComparisonOptions) -> list[Line]:
@@ -193,7 +147,7 @@ def _coefficient_cells(
     aliasing leaves inseparable from others gets a dagger in place of stars.
     """
     p_values = estimates.tests()["p_value"]
-    marks = ["*" * sum(p < threshold for threshold in style.thresholds) for p in p_values]
+    marks = list(map(style.stars_for, p_values))
     for column in inseparable(fit):
         marks[column - fit.design.in_model.start] = "†"
     below = estimates.limits(style.level).values() if style.intervals else [estimates.std_errors]
@@ -204,14 +158,16 @@ def _coefficient_cells(
             continue
         uncertainty = ""
         if fit.has(Has.TESTS) and not math.isnan(estimate):
-            inner = ", ".join(_decimal(x, style.digits) for x in numbers_below)
-            uncertainty = f"[{inner}]" if style.intervals else f"({inner})"
-        cells[labels[name]] = _decimal(estimate, style.digits) + mark, uncertainty
+            uncertainty = style.bracketed(numbers_below)
+        cells[labels[name]] = decimal(estimate, style.digits) + mark, uncertainty
     return cells
 
 
 def _statistic_lines(
-    covariances: Sequence[Covariance], headings: Sequence[str], style: ComparisonOptions
+    covariances: Sequence[Covariance],
+    headings: Sequence[str],
+    style: ComparisonOptions,
+    response_means: Sequence[float],
 ) -> tuple[list[Line], list[str]]:
     """The last rows, such as R² and the AIC, and notes on any that cannot be compared."""
     fits = [covariance.fit for covariance in covariances]
@@ -234,6 +190,10 @@ def _statistic_lines(
         notes.append("Without an intercept, R-squared is measured about zero.")
 
     by_model = [_formatted_figures(covariance, style.digits) for covariance in covariances]
+    for figures, mean in zip(by_model, response_means, strict=False):
+        figures["response_mean"] = decimal(mean, style.digits)
+    if response_means and any(fit.design.recipe.weights for fit in fits):
+        notes.append("The mean of the response is weighted, where the model is.")
     blank, reasons = incomparable_likelihoods(fits, headings, names)
     notes += reasons
     for heading, fit, figures in zip(headings, fits, by_model, strict=True):
@@ -258,10 +218,27 @@ def _random_effect_lines(name: str, fits: Sequence[Fit], style: ComparisonOption
         return [(label, [str(row.get(k, "")) for k in places]) for label, row in counts]
     if name == "random_sd":
         return [
-            (label, [_decimal(row[k], style.digits) if k in row else "" for k in places])
+            (label, [decimal(row[k], style.digits) if k in row else "" for k in places])
             for label, row in random_spreads(fits, rename).items()
         ]
     return []
+
+
+def response_mean(data: FittedData[Fit]) -> float:
+    """The weighted mean of the response in the rows that a model used."""
+    fit = data.fit
+    if not fit.design.formula.offsets:
+        return fit.response_moments[1]
+
+    # A fit records only the mean of the response less its offset.
+    def sums(fitted: FittedChunk) -> Vector:
+        y, weights = fitted.matrix.response, fitted.matrix.weights
+        assert y is not None
+        weights = np.ones(len(y)) if weights is None else weights
+        return np.array([weights @ y, weights.sum()])
+
+    total, weight = data.reduce(sums, np.add, is_dense=False, any_order=True)
+    return float(total / weight)
 
 
 def _formatted_figures(covariance: Covariance, digits: int) -> dict[str, str]:
@@ -273,7 +250,7 @@ def _formatted_figures(covariance: Covariance, digits: int) -> dict[str, str]:
         elif name in LIKELIHOODS:
             texts[name] = f"{value:.1f}"
         else:
-            texts[name] = _decimal(value, digits)
+            texts[name] = decimal(value, digits)
     response = str(covariance.fit.design.formula.response)
     default = "classical" if covariance.fit.has(Has.TESTS) else ""
     return texts | {"response": response, "vcov": _in_brief(covariance.description or default)}
@@ -286,17 +263,6 @@ def _in_brief(description: str) -> str:
     return brief.replace("clustered ", "")
 
 
-def _legend(style: ComparisonOptions) -> str:
-    """The note that says what stands under each estimate, and what the stars mean."""
-    below = (
-        f"{percent(style.level)} intervals in brackets."
-        if style.intervals
-        else "Standard errors in parentheses."
-    )
-    marks = ", ".join(f"{'*' * count} p < {x:g}" for count, x in enumerate(style.thresholds, 1))
-    return f"{below} {marks}." if marks else below
-
-
 def standard_error_notes(covariances: Sequence[Covariance], headings: Sequence[str]) -> list[str]:
     """Notes that name the kind of standard error: once if the models share it, or else by model."""
     if all(covariance.notes == covariances[0].notes for covariance in covariances):
@@ -307,34 +273,3 @@ def standard_error_notes(covariances: Sequence[Covariance], headings: Sequence[s
         kind = f"Standard errors of {heading}: {covariance.description or 'classical'}."
         notes.append(" ".join([kind, *covariance.notes[1:]]))
     return notes
-
-
-def _decimal(value: float, digits: int) -> str:
-    """The value to `digits` decimals, or to two significant digits if those would show fewer."""
-    if math.isnan(value):
-        return "NA"
-    return f"{value:#.2g}" if 0 < abs(value) < 10 ** (1 - digits) else f"{value:.{digits}f}"
-
-
-def _layout(table: Table) -> TextTable:
-    """Lay out the table as text, with a rule between the coefficients and the rows below them.
-
-    Stars, daggers and closing brackets hang in a margin of three characters on the right, so that
-    the digits line up.
-    """
-    # A row without a label holds standard errors, and the last such row ends the coefficients.
-    unlabelled = [row for row, label in enumerate(table.rows, 1) if not label]
-    rule = max(unlabelled, default=0)
-
-    def with_margin(cell: str) -> str:
-        hanging = len(cell) - len(cell.rstrip("*)]†"))
-        return cell + " " * (3 - hanging)
-
-    def aligned(column: TextColumn) -> TextColumn:
-        above = [with_margin(cell) for cell in column.cells[:rule]]
-        below = [cell + "   " for cell in column.cells[rule:]]
-        return TextColumn(column.heading + "   ", above + below)
-
-    columns = list(map(aligned, plain_layout(table).columns))
-    rules = [rule] if 0 < rule < len(table) else []
-    return TextTable(table.rows, columns, rules=rules)

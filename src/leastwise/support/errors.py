@@ -142,16 +142,16 @@ def scan_with(**option: object) -> str:
     return f"lw.scan(path, {name}={spelled})"
 
 
-def optional_library(module: str, needed_for: str) -> Any:
+def optional_library(module: str, needed_for: str, action: str = "Reading") -> Any:
     """Import a module of the extra `formats`, or raise an error that says how to install it.
 
-    `needed_for` names the file that cannot be read without the module.
+    `needed_for` names the file that cannot be read, or written, without the module.
     """
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise LeastwiseError(
-            f"Reading {needed_for} needs {error.name}. Run: pip install 'leastwise[formats]'"
+            f"{action} {needed_for} needs {error.name}. Run: pip install 'leastwise[formats]'"
         ) from error
 
 

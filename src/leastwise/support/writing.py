@@ -7,6 +7,7 @@ earlier output of the same kind.
 import os
 import re
 import tempfile
+import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,7 +18,11 @@ from leastwise.support.errors import LeastwiseError, require_path
 if TYPE_CHECKING:
     import polars as pl
 
-OutputKind: TypeAlias = Literal["model", "report", "picture", "table of predictions", "table"]
+OutputKind: TypeAlias = Literal[
+    "model", "report", "picture", "table of predictions", "table", "saved table"
+]
+
+TABLE_MARK = "Table written by leastwise"
 
 # For each kind of output, a pattern in the bytes that marks a file as an earlier one of that kind.
 _SIGNATURES = {
@@ -25,6 +30,8 @@ _SIGNATURES = {
     "report": rb"(?s)\A<!doctype html>.*<title>Regression report: ",
     "picture": rb"Matplotlib",
     "table of predictions": rb"\Arow,fit(,lwr,upr)?(,se_fit)?\r?\n",
+    "saved table": rb"(\A% |\A<!-- |\A<!doctype html>\s+<!-- |lastModifiedBy>)"
+    + TABLE_MARK.encode(),
 }
 _EXAMINED_BYTES = 2**12  # how much of the start of a file is searched for its signature
 
@@ -80,6 +87,9 @@ def _is_earlier_output(kind: OutputKind, path: Path, header: bytes) -> bool:
             # The column names of a Parquet file are matched as if they were the header of a CSV.
             with suppress(pl.exceptions.PolarsError):
                 content = ",".join(pl.read_parquet_schema(path)).encode() + b"\n"
+        if kind == "saved table" and zipfile.is_zipfile(path):  # a Word document is an archive
+            with suppress(KeyError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+                content = archive.read("docProps/core.xml")
         if kind == "picture":  # a PDF names the program that made it near its end
             content += file.read()
         return re.search(_SIGNATURES[kind], content) is not None

@@ -10,6 +10,7 @@ from leastwise.api.model.base import ModelBase
 from leastwise.covariance.kinds import Vcov
 from leastwise.design.contrasts import contrast_table
 from leastwise.fitting.fitted import RESIDUAL_KINDS
+from leastwise.fitting.padding import for_each_row
 from leastwise.formula.formula import Formula
 from leastwise.inference import coefficients
 from leastwise.inference.summary import Summary, glance_table
@@ -166,23 +167,28 @@ class CoefficientMethods(ModelBase):
         """
         return self._fit.effects.fixed_tables(self._fit)
 
-    def fitted(self) -> Vector:
-        """Return the fitted value of each row used."""
-        return self._data.gather(lambda fitted: fitted.values, is_dense=False)
+    def fitted(self, *, pad: bool = False) -> Vector:
+        """Return the fitted value of each row used. To line up with the data, give `pad=True`.
 
-    def residuals(self, kind: str | None = None) -> Vector:
-        """Return the residual of each row used.
+        A row that the fit left out, for a missing value or by `subset` or `by`, then gets NaN.
+        """
+        return for_each_row(self._data, lambda fitted: fitted.values, pad)
+
+    def residuals(self, kind: str | None = None, *, pad: bool = False) -> Vector:
+        """Return the residual of each row used. To line up with the data, give `pad=True`.
 
         Args:
             kind: `"response"` is the response minus the fitted value. `"pearson"` divides that by
                 its relative standard deviation. `"deviance"`, `"working"` and `"quantile"` are for
                 a generalized linear model. As in R, the default is `"deviance"` for such a model,
                 and `"response"` for any other.
+            pad: Gives NaN for each row that the fit left out, for a missing value or by `subset`
+                or `by`. Then `plt.scatter(data["x"], fit.residuals(pad=True))` works.
         """
         if kind is None:
             kind = "deviance" if self._fit.family else "response"
         require_choice("kind", kind, RESIDUAL_KINDS)
-        return self._data.gather(lambda fitted: fitted.residuals_of(kind), is_dense=False)
+        return for_each_row(self._data, lambda fitted: fitted.residuals_of(kind), pad)
 
     def explain(
         self,

@@ -17,6 +17,7 @@ from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.refitting import without_rows
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.listed_rows import rows_as_shown
+from leastwise.fitting.padding import padded_if
 from leastwise.fitting.sample import Sample
 from leastwise.support.display.table import Table
 from leastwise.support.errors import require_choice
@@ -41,17 +42,21 @@ class DiagnosticMethods(ModelBase):
         self._fit.require(Has.TESTS, "check()")
         return check(Sample(self._data), self._covariance_kind())
 
-    def influence(self) -> Table:
+    def influence(self, *, pad: bool = False) -> Table:
         """Return a table of each row's leverage and influence, under R's names.
 
         Its columns are `hat` (the leverage), `rstandard` and `rstudent` (the standardized and
-        studentized residuals), `cooks_distance`, `dffits` and `covratio`.
+        studentized residuals), `cooks_distance`, `dffits` and `covratio`. To line up with the data,
+        give `pad=True`. A row that the fit left out then gets NaN.
         """
-        return influence.influence_table(self._data)
+        return padded_if(pad, influence.influence_table(self._data), self._data.source)
 
-    def dfbetas(self) -> Table:
-        """Return a table of how far each row moves each coefficient, in standard errors."""
-        return influence.dfbetas_table(self._data)
+    def dfbetas(self, *, pad: bool = False) -> Table:
+        """Return a table of how far each row moves each coefficient, in standard errors.
+
+        To line up with the data, give `pad=True`. A row that the fit left out then gets NaN.
+        """
+        return padded_if(pad, influence.dfbetas_table(self._data), self._data.source)
 
     def augment(self, new: Data = None, *, unseen: str = "error") -> Any:
         """Return the data with all its rows, plus `fitted`, `residual` and the influence measures.

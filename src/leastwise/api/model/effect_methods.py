@@ -10,12 +10,15 @@ from leastwise.api.results import Comparison
 from leastwise.covariance.kinds import Vcov
 from leastwise.effects.averaging import Averaging
 from leastwise.effects.estimate import estimate_table
+from leastwise.effects.letters import lettered_means
+from leastwise.effects.mean_contrasts import contrasts_table
 from leastwise.effects.means import link_for, means_table, pairwise_table
 from leastwise.effects.slopes import slopes_table
 from leastwise.estimators.ols.estimator import as_least_squares
-from leastwise.inference.comparison import ComparisonOptions
+from leastwise.inference.comparison_style import ComparisonOptions
 from leastwise.inference.effect_sizes import effect_sizes_table
 from leastwise.support.display.table import Table
+from leastwise.support.errors import LeastwiseError, require_switch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
 class EffectMethods(ModelBase):
     def estimate(
         self,
-        *expressions: str | Sequence[str],
+        *expressions: str | Sequence[str] | Mapping[str, str],
         alternative: str = "two-sided",
         level: float = 0.95,
         vcov: Vcov = None,
@@ -37,7 +40,7 @@ class EffectMethods(ModelBase):
 
         Args:
             *expressions: The functions, written in the names of coefficients, such as `"a + 2*b"`,
-                `"a / b"` or `"exp(a) - 1"`.
+                `"a / b"` or `"exp(a) - 1"`. A dict names their rows, as in `{"ratio": "a / b"}`.
             alternative: `"two-sided"`, or `"greater"` or `"less"` than 0 for a one-sided test and
                 interval.
             level: The confidence level of the intervals.
@@ -69,7 +72,10 @@ class EffectMethods(ModelBase):
             level: The confidence level of the intervals.
             vcov: The kind of standard error.
         """
-        return slopes_table(self._data, self._covariance(vcov), name, by, at, level)
+        table = slopes_table(self._data, self._covariance(vcov), name, by, at, level)
+        response = str(self._fit.design.formula.response)
+        table._facts = {"response": response, "nobs": self._fit.nobs, "level": level}
+        return table
 
     def means(
         self,
@@ -81,6 +87,9 @@ class EffectMethods(ModelBase):
         level: float = 0.95,
         vcov: Vcov = None,
         type: str = "link",
+        contrast: str | Mapping[str, Sequence[float] | Mapping[Any, float]] | None = None,
+        letters: bool = False,
+        adjust: str | None = None,
     ) -> Table:
         """Return the adjusted mean of each level of a factor, or of each combination of several.
 
@@ -98,10 +107,30 @@ class EffectMethods(ModelBase):
             vcov: The kind of standard error.
             type: `"response"` undoes a link, or a log of the response, so that the means are in
                 the units of the data.
+            contrast: Gives weighted sums of the means, with tests, in place of the means. `"poly"`
+                gives the trends along equally spaced levels. A dict gives each contrast a name and
+                its weights, in the order of the means or by level: `{"b less a": [-1, 1, 0]}` or
+                `{"b less a": {"a": -1, "b": 1}}`.
+            letters: Adds a column `letters`. Two means with no letter in common differ, by the
+                test of `pairwise` at 1 − `level`.
+            adjust: The correction for multiple tests, as for `pairwise`. By default it is
+                `"tukey"` for letters, and `"none"` for contrasts.
         """
+        require_switch("letters", letters)
         averaging = Averaging(self._data, name, by, at, weights)
         covariance = self._covariance_for_tests("means()", vcov)
-        return means_table(covariance, averaging, level, link_for(self._fit, type))
+        link = link_for(self._fit, type)
+        if letters and contrast is not None:
+            raise LeastwiseError("Give only one of contrast= and letters=True.")
+        if letters:
+            return lettered_means(covariance, averaging, adjust or "tukey", level, link)
+        if contrast is not None:
+            return contrasts_table(covariance, averaging, contrast, adjust or "none", level, link)
+        if adjust is not None:
+            raise LeastwiseError(
+                "adjust corrects tests. Give it with contrast= or letters=True, or use pairwise()."
+            )
+        return means_table(covariance, averaging, level, link)
 
     def pairwise(
         self,
@@ -118,9 +147,9 @@ class EffectMethods(ModelBase):
         """Return the differences between adjusted means, corrected for multiple comparisons.
 
         The comparisons within each level of `by` form one family. `adjust` is `"tukey"`,
-        `"bonferroni"`, `"holm"`, `"scheffe"` or `"none"`, or else `"dunnett"`, which compares each
-        level only with the first. With `type="response"`, a log gives ratios and a logit gives odds
-        ratios. The other arguments are as for `means`.
+        `"bonferroni"`, `"holm"`, `"scheffe"`, `"fdr"` (the false discovery rate) or `"none"`, or
+        else `"dunnett"`, which compares each level only with the first. With `type="response"`, a
+        log gives ratios and a logit gives odds ratios. The other arguments are as for `means`.
         """
         averaging = Averaging(self._data, name, by, at, weights)
         covariance = self._covariance_for_tests("pairwise()", vcov)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any
 
@@ -10,11 +11,14 @@ from leastwise.covariance.kinds import Vcov
 from leastwise.data.opening import Data, open_source
 from leastwise.diagnostics.cross_validation import CrossValidation
 from leastwise.effects import holdout
+from leastwise.effects.calibration import calibration_table
+from leastwise.effects.calibration_curve import CalibrationCurve, require_band
 from leastwise.effects.forecast import PredictionRequest
-from leastwise.effects.prediction import Predictions
+from leastwise.effects.prediction import Predictions, require_classical
 from leastwise.effects.terms import TermParts
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.folds import FoldPlan
+from leastwise.fitting.padding import padded_if
 from leastwise.selection.validation import cross_validate
 from leastwise.support.display.named import NamedValues
 from leastwise.support.display.table import Table
@@ -36,6 +40,7 @@ class PredictionMethods(ModelBase):
         type: str = "response",
         unseen: str = "error",
         random: bool = True,
+        pad: bool = False,
     ) -> Any:
         """Predict every row of `new`, with NaN where a predictor is missing.
 
@@ -57,6 +62,8 @@ class PredictionMethods(ModelBase):
             unseen: `"nan"` predicts NaN for a level that the fit did not see, in place of an error.
             random: For a mixed model, `False` predicts for the population, without any level's own
                 effects. A level that the fit did not see always gets that prediction.
+            pad: Without `new`, gives NaN for each row that the fit left out, so that the result
+                lines up with the data.
 
         Returns:
             An array or, if more is asked for, a `Table` of `fit` with any `lwr`, `upr`, `se_fit`.
@@ -74,7 +81,39 @@ class PredictionMethods(ModelBase):
             unseen,
             random,
         )
-        return forecast.result()
+        return forecast.result(pad)
+
+    def calibrate(
+        self,
+        y: float | Iterable[float],
+        interval: str = "prediction",
+        level: float = 0.95,
+        *,
+        at: Mapping[str, Any] | None = None,
+        weights: float | None = None,
+        vcov: Vcov = None,
+    ) -> Table:
+        """Read an unknown off the fitted curve: return the x at which the fit is `y`.
+
+        The table has a row for each `y`, with `estimate`, its `std_error` by the delta method, and
+        `conf_low` and `conf_high`, between which the band holds `y`.
+
+        Args:
+            y: One or several readings, on the scale of the formula's response.
+            interval: `"prediction"` if `y` is one new reading with an error of its own, or
+                `"confidence"` if it is a mean, such as the chance 0.5 that defines an ED50.
+            level: The confidence level of the interval.
+            at: A value for each predictor but the one to solve for.
+            weights: The weight of the reading, such as 3 for the mean of three. By default it is
+                1 or, for a weighted fit, comes from the fit's own expression.
+            vcov: The kind of standard error behind a confidence band.
+        """
+        require_band(self._fit, interval)
+        covariance = self._covariance(self._vcov_for_interval(interval, vcov))
+        if interval == "prediction":
+            require_classical(covariance)
+        curve = CalibrationCurve(self._data, covariance, at, interval, weights)
+        return calibration_table(curve, y, level)
 
     def write_predictions(self, new: Data, path: str | PathLike[str], **options: Any) -> None:
         """Write `predict(new, **options)` to a `.csv` or `.parquet` file, with the row labels.
@@ -95,12 +134,15 @@ class PredictionMethods(ModelBase):
         """
         return holdout.score(self._data, open_source(new), weights, unseen)
 
-    def model_matrix(self, new: Data = None) -> Table:
+    def model_matrix(self, new: Data = None, *, pad: bool = False) -> Table:
         """Return the model matrix X for the complete rows of `new`, or else for the rows fitted.
 
-        New rows are coded with the factor levels and spline knots of the fit.
+        New rows are coded with the factor levels and spline knots of the fit. To line up with the
+        data, give `pad=True`. A row that was left out then gets NaN.
         """
-        return holdout.model_matrix(self._data, None if new is None else open_source(new))
+        source = None if new is None else open_source(new)
+        table = holdout.model_matrix(self._data, source)
+        return padded_if(pad, table, self._data.source if source is None else source)
 
     def cross_validate(
         self, folds: int | None = None, seed: int = 0, *, groups: PerRow = None, time: PerRow = None

@@ -5,11 +5,12 @@ R factor of `[1, X, y]`. That arithmetic is in `linalg/shrinkage.py`.
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from leastwise.fitting.problem import Problem
 from leastwise.fitting.summary_text import SummaryText, deleted_rows_lines
 from leastwise.formula.formula import Formula
 from leastwise.linalg.basics import column_norms
+from leastwise.linalg.elastic_net import ElasticNet
 from leastwise.linalg.shrinkage import Lasso, Ridge, Shrinkage
 from leastwise.linalg.solution import Solution
 from leastwise.linalg.triangle import Triangle
@@ -49,8 +51,6 @@ class PenalizedRegression(Estimator):
     groups: str | None = None
     time: str | bool | None = None
 
-    shrinkage: ClassVar[type[Shrinkage]]
-
     def __post_init__(self) -> None:
         given: Any = "min" if self.penalty is None else self.penalty
         is_number = isinstance(given, Real) and not isinstance(given, bool)
@@ -66,6 +66,10 @@ class PenalizedRegression(Estimator):
         object.__setattr__(self, "penalty", float(given) if is_number else str(given))
         object.__setattr__(self, "folds", plan.folds and int(plan.folds))
         object.__setattr__(self, "seed", int(plan.seed))
+
+    @abstractmethod
+    def shrinkage(self, triangle: Triangle, intercept: bool) -> Shrinkage:
+        """Return the penalized problem for the rows that the triangle stands for."""
 
     @property
     def label(self) -> str:
@@ -117,14 +121,42 @@ class PenalizedRegression(Estimator):
 
 @dataclass(frozen=True)
 class LassoRegression(PenalizedRegression):
+    """The lasso or, if its share `alpha` of the penalty is below 1, the elastic net."""
+
+    alpha: float = 1.0
+
     function = "lasso"
-    shrinkage = Lasso
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given: Any = self.alpha
+        if isinstance(given, bool) or not (isinstance(given, Real) and 0 <= float(given) <= 1):
+            raise LeastwiseError(
+                f"alpha must be a number from 0 (ridge) to 1 (the lasso), not {given!r:.60}. As in "
+                "glmnet it mixes the two, and the size of the penalty is penalty=."
+            )
+        object.__setattr__(self, "alpha", float(given))
+
+    @property
+    def label(self) -> str:
+        return "Lasso" if self.alpha == 1 else "Elastic net"
+
+    @property
+    def call_arguments(self) -> list[str]:
+        return [] if self.alpha == 1 else [f"alpha = {self.alpha:.12g}"]
+
+    def shrinkage(self, triangle: Triangle, intercept: bool) -> Shrinkage:
+        if self.alpha == 1:
+            return Lasso(triangle, intercept)
+        return ElasticNet(triangle, intercept, self.alpha)
 
 
 @dataclass(frozen=True)
 class RidgeRegression(PenalizedRegression):
     function = "ridge"
-    shrinkage = Ridge
+
+    def shrinkage(self, triangle: Triangle, intercept: bool) -> Shrinkage:
+        return Ridge(triangle, intercept)
 
 
 class _NoCovariance(Covariance):

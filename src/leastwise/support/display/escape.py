@@ -5,12 +5,21 @@ import re
 
 from leastwise.support.errors import visible
 
+# pdfLaTeX stops at these characters, which are common in labels, unless they are in mathematics.
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
+_MATHEMATICS = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK.split(), strict=True))
+_MATHEMATICS |= {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty"}
+
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}", "²": r"\textsuperscript{2}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "†": r"\dag{}"}
-    | {"×": r"\texttimes{}"}
+    | {"×": r"\texttimes{}", "−": "$-$"}
+    | {character: f"$\\{name}$" for character, name in _MATHEMATICS.items()}
 )
 _MARKDOWN = re.compile(r"[\\`*_\[\]|$~^]")
 

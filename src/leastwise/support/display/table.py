@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -15,8 +15,16 @@ from leastwise.support.display.escape import as_latex, as_markdown
 from leastwise.support.display.number_formats import format_numbers
 from leastwise.support.display.prose import Printable, html_lines, wrapped
 from leastwise.support.display.row_names import RowNames
+from leastwise.support.display.sorting import rounded_cells, sorted_order
 from leastwise.support.display.text_table import TextColumn, TextTable
-from leastwise.support.errors import LeastwiseError, suggestion, visible
+from leastwise.support.errors import (
+    LeastwiseError,
+    as_names,
+    require_count,
+    require_switch,
+    suggestion,
+    visible,
+)
 from leastwise.support.writing import as_csv
 
 if TYPE_CHECKING:
@@ -47,6 +55,17 @@ def plain_layout(table: "Table", digits: int = 7) -> TextTable:
         else:
             is_text = values.dtype.kind == "O"
             columns.append(TextColumn(heading, [str(x) for x in values], flush_left=is_text))
+    return TextTable(table.rows, columns)
+
+
+def _rounded_layout(table: "Table", digits: int) -> TextTable:
+    """Lay out a rounded table with just its `digits` decimals, whatever its layout was before."""
+    columns = [
+        replace(text, cells=rounded_cells(name, values, digits))
+        if values.dtype.kind == "f"
+        else text
+        for (name, values), text in zip(table.items(), plain_layout(table).columns, strict=True)
+    ]
     return TextTable(table.rows, columns)
 
 
@@ -93,6 +112,7 @@ class Table(Printable):
         self._inputs = inputs
         self._headings = headings or {}
         self._layout = layout
+        self._facts: Mapping[str, Any] = {}  # what `compare` shows of the model behind the table
         self.title = list(title)
         self.notes = list(notes)
         if isinstance(rows, RowNames) and rows.caution:
@@ -151,6 +171,23 @@ class Table(Printable):
     def tail(self, n: int = 6) -> "Table":
         """Return the last `n` rows or, if `n` is negative, all but the first −`n`."""
         return self._with_rows(self._places(slice(n), from_end=True))
+
+    def sort(self, column: str | Sequence[str], descending: bool = False) -> "Table":
+        """Return the table with its rows in the order of one or several columns, and NaN last."""
+        require_switch("descending", descending)
+        columns = list(map(self._column, as_names("column", column)))
+        if not columns:
+            raise LeastwiseError("Name one or more columns to sort by.")
+        return self._with_rows(sorted_order(columns, descending))
+
+    def round(self, digits: int = 0) -> "Table":
+        """Return the table with its numbers rounded to `digits` decimals, and printing so."""
+        require_count("digits", digits)
+        columns = [(k, x.round(digits) if x.dtype.kind == "f" else x) for k, x in self._columns]
+        layout = partial(_rounded_layout, digits=digits)
+        return self._part(self._rows, columns, layout, self._remarks)
+
+    __round__ = round
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if not self._columns:
@@ -261,6 +298,12 @@ class Table(Printable):
         part._keys = {name: values[places] for name, values in self._keys.items()}
         return part
 
+    def _with_column(self, name: str, values: NDArray[Any], note: str) -> "Table":
+        """Return the table with one more column, and a note that explains it."""
+        part = self._part(self._rows, [*self._columns, (name, values)], self._layout, self._remarks)
+        part.notes.append(note)
+        return part
+
     def _part(self, rows: Rows, columns: Any, layout: Layout, remarks: Sequence[str]) -> "Table":
         """Return a table of these rows and columns, with this one's title, notes and keys."""
         part = Table(rows, columns, headings=self._headings, layout=layout, remarks=remarks)
@@ -268,6 +311,7 @@ class Table(Printable):
         part.notes = list(self.notes)
         part._keys = self._keys
         part._inputs = self._inputs
+        part._facts = self._facts
         return part
 
     def _laid_out(self) -> TextTable:

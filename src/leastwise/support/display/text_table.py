@@ -48,7 +48,7 @@ class TextTable:
     def html(self) -> str:
         sides = ["left" if left else "right" for left in self._flush_left()]
         lines = []
-        for number, row in enumerate(self._rows(as_html)):
+        for number, row in enumerate(self.rows(as_html)):
             cell_tag = "th" if number == 0 else "td"
             tags = ["th"] + [cell_tag] * len(self.columns)
             rule = ";border-top:1px solid" if number - 1 in self.rules else ""
@@ -62,7 +62,7 @@ class TextTable:
         return f"<table>\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody>\n</table>"
 
     def markdown(self) -> str:
-        head, *body = self._rows(as_markdown)
+        head, *body = self.rows(as_markdown)
         rule = [":--" if left else "--:" for left in self._flush_left()]
         return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
 
@@ -71,8 +71,8 @@ class TextTable:
             top, middle, bottom = r"\toprule", r"\midrule", r"\bottomrule"
         else:
             top = middle = bottom = r"\hline"
-        escape = _with_true_minus if booktabs else as_latex
-        head, *body = (" & ".join(row) + r" \\" for row in self._rows(escape))
+        escape = _latex_with_true_minus if booktabs else as_latex
+        head, *body = (" & ".join(row) + r" \\" for row in self.rows(escape))
         for row in self.rules:
             body[row] = f"{middle}\n{body[row]}"
         sides = "".join("l" if left else "r" for left in self._flush_left())
@@ -83,17 +83,21 @@ class TextTable:
         """Return whether each column is aligned left, starting with that of the row labels."""
         return [True, *(column.flush_left for column in self.columns)]
 
-    def _rows(self, escape: Callable[[str], str]) -> Iterator[list[str]]:
+    def rows(self, escape: Callable[[str], str]) -> Iterator[list[str]]:
         """Yield the escaped cells of the headings and then of each row, with the label first."""
         columns = [["", *self.row_labels], *([c.heading, *c.cells] for c in self.columns)]
         for row in zip(*columns, strict=True):
             yield [escape(cell.strip()) for cell in row]
 
 
-def _with_true_minus(cell: str) -> str:
-    """Escape a cell for LaTeX, and set the sign of a negative number as a minus, not a hyphen."""
+def with_true_minus(cell: str, minus: str) -> str:
+    """Return a cell with `minus` in place of a hyphen as the sign of each negative number."""
     is_numeric = re.fullmatch(r"[-\d.,e+ ()\[\]*†]+", cell)
-    return re.sub(r"(?<![\de])-(?=\d)", "$-$", as_latex(cell)) if is_numeric else as_latex(cell)
+    return re.sub(r"(?<![\de])-(?=\d)", minus, cell) if is_numeric else cell
+
+
+def _latex_with_true_minus(cell: str) -> str:
+    return as_latex(with_true_minus(cell, "−"))
 
 
 def named_vector(names: Sequence[str], cells: Sequence[str], gap: int = 1) -> str:
