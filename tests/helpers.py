@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -5,6 +8,7 @@ import leastwise as lw
 from leastwise.data.sources.frames import PolarsFrame
 from leastwise.data.sources.stream import Batch, StreamSource
 
+ORACLE = Path(__file__).parent / "oracle"
 FORMULA = "y ~ poly(x, 2) + scale(w) + ns(z, 3) + h + g"
 
 
@@ -53,3 +57,13 @@ class Pieces(StreamSource):
         for frame in self.frames:
             yield PolarsFrame(frame).chunk(columns, slice(0, frame.height), start), None
             start += frame.height
+
+
+def oracle_table(name):
+    """One of the tables from which R's stored answers were computed."""
+    return lw.read(ORACLE / name)
+
+
+def stored_results(part):
+    """A part of what `oracle/results.R` stored."""
+    return json.loads((ORACLE / "results.json").read_text())[part]

@@ -1,8 +1,8 @@
 """Draw random models, ask R for its answers, and store them for the tests to replay.
 
 Run `python tests/oracle/record.py [SEED [COUNT]]` with Rscript on the path, or named in RSCRIPT.
-R needs car, sandwich, lmtest, leaps, emmeans, marginaleffects, fixest, estimatr, robustbase, glmnet
-and jsonlite.
+R needs car, sandwich, lmtest, leaps, emmeans, marginaleffects, fixest, estimatr, robustbase,
+glmnet, lmerTest and jsonlite.
 """
 
 import json
@@ -195,7 +195,8 @@ def record(seed=1, count=400, folder=HERE):
             subprocess.run([rscript, HERE / script, models.name, folder], check=True)
     for script in ("classics.R", "course.R", "estimators.R", "penalized.R"):
         subprocess.run([rscript, HERE / script, EXAMPLES, folder], check=True)
-    subprocess.run([rscript, HERE / "covariances.R", folder], check=True)
+    for script in ("covariances.R", "results.R"):
+        subprocess.run([rscript, HERE / script, folder], check=True)
 
 
 if __name__ == "__main__":

@@ -75,8 +75,8 @@ def _grid(low: float, high: float) -> Vector:
     beyond = (high - low) * np.geomspace(1e-3, 1e9, 150)
     # A curve such as log(x) or 1/x does much of its changing near 0.
     near_zero = max(abs(low), abs(high)) * np.geomspace(1e-12, 1, 100)
-    parts = [np.linspace(low, high, 301), low - beyond, high + beyond, near_zero, -near_zero, [0]]
-    return np.unique(np.concatenate(parts))
+    parts = [np.linspace(low, high, 301), low - beyond, high + beyond, near_zero, -near_zero]
+    return np.union1d(np.concatenate(parts), [0])
 
 
 def _estimate(curve: CalibrationCurve, grid: Vector, heights: Vector, y: float) -> float:

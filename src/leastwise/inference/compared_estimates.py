@@ -59,7 +59,7 @@ def _require_estimates(table: Table, style: ComparisonOptions) -> None:
 def _shown_labels(tables: Sequence[Table], style: ComparisonOptions) -> dict[str, str]:
     """A map from each row that `keep` and `drop` leave, in their order, to its new label."""
     # A slope such as `sex: male - female | year = 1` also goes by its predictor's name.
-    terms = {}
+    terms: dict[str, str] = {}
     for table in tables:
         terms |= dict(zip(table.rows, table._keys.get("term", table.rows), strict=True))
     kept = list(terms) if style.keep is None else _matching("keep", style.keep, terms)

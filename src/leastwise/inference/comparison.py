@@ -237,7 +237,7 @@ def response_mean(data: FittedData[Fit]) -> float:
         weights = np.ones(len(y)) if weights is None else weights
         return np.array([weights @ y, weights.sum()])
 
-    total, weight = data.reduce(sums, np.add, is_dense=False, any_order=True)
+    total, weight = data.reduce(sums, lambda a, b: a + b, is_dense=False, any_order=True)
     return float(total / weight)
 
 

@@ -169,4 +169,4 @@ def _layout(table: Table) -> TextTable:
 
     columns = list(map(aligned, plain_layout(table).columns))
     rules = [rule] if 0 < rule < len(table) else []
-    return TextTable(table.rows, columns, rules=rules)
+    return TextTable(table.rows, columns, rules=rules, is_for_paper=True)

@@ -39,7 +39,7 @@ class ElasticNet(Lasso):
         # Coming down the usual sequence first is quicker than starting cold at a small penalty.
         usual = self.penalties()
         approach = usual[usual > penalties[0]]
-        slopes = np.zeros(self.z.shape[1])
+        slopes: Vector = np.zeros(self.z.shape[1])
         path = []
         for penalty in [*approach, *penalties]:
             if self._ridge(penalty) < _LEAST_RIDGE:

@@ -18,7 +18,7 @@ _LATEX = str.maketrans(
     | {"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}", "²": r"\textsuperscript{2}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "†": r"\dag{}"}
-    | {"×": r"\texttimes{}", "−": "$-$"}
+    | {"×": r"\texttimes{}", "−": "$-$", '"': r'\texttt{"}'}
     | {character: f"$\\{name}$" for character, name in _MATHEMATICS.items()}
 )
 _MARKDOWN = re.compile(r"[\\`*_\[\]|$~^]")

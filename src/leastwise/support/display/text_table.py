@@ -28,6 +28,9 @@ class TextTable:
     columns: Sequence[TextColumn]
     legend: Sequence[str] = ()
     rules: Sequence[int] = ()  # rows with a line above them, in formats that draw lines
+    # In LaTeX and HTML, a table for a paper has centred columns, since stars would otherwise push
+    # each estimate out of line with its standard error.
+    is_for_paper: bool = False
 
     def plain(self) -> str:
         """Write the table as R prints a matrix: columns that do not fit continue underneath."""
@@ -46,7 +49,7 @@ class TextTable:
         return "\n".join(lines)
 
     def html(self) -> str:
-        sides = ["left" if left else "right" for left in self._flush_left()]
+        sides = self._sides()
         lines = []
         for number, row in enumerate(self.rows(as_html)):
             cell_tag = "th" if number == 0 else "td"
@@ -71,13 +74,19 @@ class TextTable:
             top, middle, bottom = r"\toprule", r"\midrule", r"\bottomrule"
         else:
             top = middle = bottom = r"\hline"
-        escape = _latex_with_true_minus if booktabs else as_latex
+        escape = _typeset if booktabs or self.is_for_paper else as_latex
         head, *body = (" & ".join(row) + r" \\" for row in self.rows(escape))
         for row in self.rules:
             body[row] = f"{middle}\n{body[row]}"
-        sides = "".join("l" if left else "r" for left in self._flush_left())
+        sides = "".join(side[0] for side in self._sides())
         opening = [rf"\begin{{tabular}}{{{sides}}}", top, head, middle]
         return "\n".join([*opening, *body, bottom, r"\end{tabular}"])
+
+    def _sides(self) -> list[str]:
+        """Return "left", "right" or "center" for each column, starting with the row labels."""
+        if self.is_for_paper:
+            return ["left", *["center"] * len(self.columns)]
+        return ["left" if left else "right" for left in self._flush_left()]
 
     def _flush_left(self) -> list[bool]:
         """Return whether each column is aligned left, starting with that of the row labels."""
@@ -90,14 +99,23 @@ class TextTable:
             yield [escape(cell.strip()) for cell in row]
 
 
-def with_true_minus(cell: str, minus: str) -> str:
-    """Return a cell with `minus` in place of a hyphen as the sign of each negative number."""
+def with_true_minus(cell: str) -> str:
+    """Return a cell with a minus in place of a hyphen as the sign of each negative number."""
     is_numeric = re.fullmatch(r"[-\d.,e+ ()\[\]*†]+", cell)
-    return re.sub(r"(?<![\de])-(?=\d)", minus, cell) if is_numeric else cell
+    return re.sub(r"(?<![\de])-(?=\d)", "−", cell) if is_numeric else cell
 
 
-def _latex_with_true_minus(cell: str) -> str:
-    return as_latex(with_true_minus(cell, "−"))
+def without_stars(cell: str) -> tuple[str, str]:
+    """Return a cell without any stars or dagger that follow its number, and then those marks."""
+    number = re.sub(r"(?<=\d)[*†]+$", "", cell)
+    return number, cell.removeprefix(number)
+
+
+def _typeset(cell: str) -> str:
+    """Escape a cell for LaTeX, with a true minus for a negative number and any stars raised."""
+    number, marks = without_stars(with_true_minus(cell))
+    raised = marks.replace("†", r"\dagger")
+    return f"{as_latex(number)}$^{{{raised}}}$" if marks else as_latex(number)
 
 
 def named_vector(names: Sequence[str], cells: Sequence[str], gap: int = 1) -> str:

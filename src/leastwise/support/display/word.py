@@ -1,11 +1,10 @@
 """Writing a table as a Word document, in the style of a journal: three rules and no grid."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from leastwise.support.display.text_table import TextTable, width_of, with_true_minus
+from leastwise.support.display.text_table import TextTable, width_of, with_true_minus, without_stars
 from leastwise.support.errors import optional_library, visible
 from leastwise.support.writing import TABLE_MARK
 
@@ -35,7 +34,7 @@ def write_word(path: Path, text: TextTable, caption: str, notes: Sequence[str]) 
         style.paragraph_format.space_after = points(6)
         document.add_paragraph(visible(caption), style)
 
-    rows = list(text.rows(lambda cell: with_true_minus(visible(cell), "−")))
+    rows = list(text.rows(lambda cell: with_true_minus(visible(cell))))
     widths = [
         points(_CELL_MARGINS + _CHARACTER_WIDTH * max(map(width_of, column)))
         for column in zip(*rows, strict=True)
@@ -80,10 +79,10 @@ def _fill(docx: Any, paragraph: Any, content: str, is_label: bool) -> None:
         paragraph.add_run(content)
         return
     paragraph.alignment = docx.enum.text.WD_ALIGN_PARAGRAPH.CENTER
-    number = re.sub(r"(?<=\d)[*†]+$", "", content)
+    number, marks = without_stars(content)
     paragraph.add_run(number)
-    if number != content:
-        paragraph.add_run(content.removeprefix(number)).font.superscript = True
+    if marks:
+        paragraph.add_run(marks).font.superscript = True
 
 
 def _draw_rules(docx: Any, cell: Any, sides: Sequence[str]) -> None:
