@@ -30,6 +30,8 @@ SENSIBLE = {
     "new": "frame none",
     "values": "names dict frame column",
     "weights": "number",
+    "y": "number",
+    "add_rows": "dict",
     "penalty": "number none",
     **dict.fromkeys(["groups", "unit"], "column"),
     "at": "column",
@@ -44,6 +46,7 @@ RIGHT = {
     "names": "f",
     "values": FRAME["f"],
     "penalty": 1,
+    "y": 2,
     "scope": "~ .^2",
     "path": "out.csv",
 }

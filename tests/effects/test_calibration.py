@@ -84,6 +84,13 @@ def test_a_flat_line_has_no_limits_and_a_hill_has_two_answers():
     refused(lambda: hill.calibrate(20), "does not reach")
 
 
+def test_a_curve_that_levels_off_keeps_its_lower_limit():
+    fit = lw.lm("y ~ x + I(x^2)", {"x": range(8), "y": [0, 5, 6, 11, 11, 15, 14, 17]})
+    table = fit.calibrate(15)
+    assert table["conf_high"] == np.inf
+    close(fit.predict({"x": table["conf_low"]}, "prediction")["upr"], [15])
+
+
 def test_what_cannot_be_answered_is_refused():
     two = lw.lm("signal ~ conc + lab", STANDARDS)
     refused(lambda: two.calibrate(25), "conc and lab", "at=")
@@ -92,5 +99,7 @@ def test_what_cannot_be_answered_is_refused():
     refused(lambda: two.calibrate(25, at={"lab": "z"}), "lab")
     refused(lambda: LINE.calibrate("25"), "a value of the response")
     refused(lambda: LINE.calibrate(25, weights=0), "positive")
+    aliased = lw.lm("signal ~ conc + twice", STANDARDS.with_columns(twice=2 * pl.col("conc")))
+    refused(lambda: aliased.calibrate(25, at={"twice": 2}), "cannot estimate")
     weighted = lw.lm("signal ~ conc", STANDARDS, weights=np.arange(1, 13))
     refused(lambda: weighted.calibrate(25), "Give weights=")

@@ -21,6 +21,7 @@ from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, listing, require_probability
 
 _COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
+_STEPS = 300  # The grid has this many steps across the data.
 
 
 def calibration_table(curve: CalibrationCurve, given: Any, level: float) -> Table:
@@ -30,17 +31,20 @@ def calibration_table(curve: CalibrationCurve, given: Any, level: float) -> Tabl
     grid = _grid(curve.low, curve.high)
     heights = curve.heights(grid)
     grid, heights = grid[np.isfinite(heights)], heights[np.isfinite(heights)]
-    if not len(grid):
-        raise LeastwiseError("The model has no prediction at the values that at gives.")
+    if np.count_nonzero((grid >= curve.low) & (grid <= curve.high)) < _STEPS / 2:
+        raise LeastwiseError(
+            f"The data cannot estimate the curve along {curve.name} at these values, as when a "
+            "cell is empty or a column is aliased. Remove that column, or change at."
+        )
 
     band = f"{percent(level)} {curve.interval} band"
-    notes = [f"Each estimate is of {curve.name}, and its interval is where the {band} holds y."]
+    notes = [f"Estimates of {curve.name}, with limits between which the {band} holds y."]
     values = np.full((len(readings), len(_COLUMNS)), np.nan)
     for row, y in enumerate(readings):
         if math.isnan(y):
             continue
         x = _estimate(curve, grid, heights, y)
-        low, high, has_gap = _limits(curve, grid, x, y, level)
+        low, high, has_gap = _limits(curve, grid, heights, x, y, level)
         values[row] = x, _std_error(curve, x, y), low, high
         if not curve.low <= x <= curve.high:
             notes.append(
@@ -75,7 +79,7 @@ def _grid(low: float, high: float) -> Vector:
     beyond = (high - low) * np.geomspace(1e-3, 1e9, 150)
     # A curve such as log(x) or 1/x does much of its changing near 0.
     near_zero = max(abs(low), abs(high)) * np.geomspace(1e-12, 1, 100)
-    parts = [np.linspace(low, high, 301), low - beyond, high + beyond, near_zero, -near_zero]
+    parts = [np.linspace(low, high, _STEPS + 1), low - beyond, high + beyond, near_zero, -near_zero]
     return np.union1d(np.concatenate(parts), [0])
 
 
@@ -121,7 +125,7 @@ def _estimate(curve: CalibrationCurve, grid: Vector, heights: Vector, y: float) 
 
 
 def _limits(
-    curve: CalibrationCurve, grid: Vector, x: float, y: float, level: float
+    curve: CalibrationCurve, grid: Vector, heights: Vector, x: float, y: float, level: float
 ) -> tuple[float, float, bool]:
     """The limits of the values around `x` where the band holds y, and whether those have a gap."""
     target = curve.on_link_scale(y)
@@ -141,7 +145,8 @@ def _limits(
     outside = np.flatnonzero(~is_held)
     below, above = outside[outside < starts[0]], outside[outside > starts[-1]]
     has_gap = bool(len(below) + len(above) < len(outside))
-    if not (len(below) and len(above)) and is_held[0] and is_held[-1]:
+    is_monotone = (np.diff(heights) >= 0).all() or (np.diff(heights) <= 0).all()
+    if is_monotone and not (len(below) and len(above)) and is_held[0] and is_held[-1]:
         # If a line's slope is not significant, the set is everything, or all but one stretch.
         below = above = outside[:0]
         has_gap = bool(len(outside))

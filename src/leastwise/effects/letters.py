@@ -51,7 +51,8 @@ def lettered_means(
         f"{ADJUSTMENTS[adjust].partition(',')[0]}. Sharing a letter does not show that two are "
         f"equal.{within}"
     )
-    return table._with_column("letters", letters, note)
+    table.notes.append(note)
+    return table._part(table.rows, [*table.items(), ("letters", letters)], table._layout, ())
 
 
 def letters_for(are_alike: Mask) -> list[str]:

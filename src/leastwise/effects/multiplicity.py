@@ -25,7 +25,7 @@ ADJUSTMENTS = {
     "tukey": "Tukey's method",
     "bonferroni": "Bonferroni's method",
     "holm": "Holm's method, and Bonferroni's for the intervals,",
-    "fdr": "the false discovery rate, and Bonferroni's method for the intervals,",
+    "fdr": "control of the false discovery rate, and Bonferroni's method for the intervals,",
     "scheffe": "Scheffé's method",
     "dunnett": "Dunnett's method",
     "none": "no adjustment",

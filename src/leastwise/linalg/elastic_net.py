@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.linalg.shrinkage import Lasso
+from leastwise.linalg.shrinkage import Lasso, Ridge
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError
@@ -30,12 +30,15 @@ class ElasticNet(Lasso):
         super().__init__(triangle, intercept)
         self.alpha = alpha
         self.selects = alpha > 0
+        self._ridge_alone = None if self.selects else Ridge(triangle, intercept)
         self._spread = math.hypot(*self.y) or 1.0
 
     def penalties(self) -> Vector:
         return super().penalties() / max(self.alpha, _LEAST_ALPHA)
 
     def standardized(self, penalties: Vector) -> Matrix:
+        if self._ridge_alone:  # One SVD then serves every penalty.
+            return self._ridge_alone.standardized(penalties / self._spread)
         # Coming down the usual sequence first is quicker than starting cold at a small penalty.
         usual = self.penalties()
         approach = usual[usual > penalties[0]]

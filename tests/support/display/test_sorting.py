@@ -22,7 +22,7 @@ def test_sorting_is_stable_and_leaves_nan_last():
 
 
 def test_a_rounded_table_holds_and_prints_its_decimals():
-    assert TABLE.round(2)["c", "p_value"] == round(TABLE, 2)["c", "p_value"] == 0.13
+    assert TABLE.round(2)["c", "p_value"] == 0.13
     assert trimmed(TABLE.round(2)).splitlines() == [
         "       x df p_value",
         "a   2.00  3    0.50",

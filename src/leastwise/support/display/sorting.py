@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.support.arrays import Indices, Vector
+from leastwise.support.display.text_table import TextColumn, TextTable
+
+if TYPE_CHECKING:
+    from leastwise.support.display.table import Table
 
 
 def sorted_order(columns: Sequence[NDArray[Any]], descending: bool) -> Indices:
@@ -28,10 +32,20 @@ def _ranks(values: NDArray[Any]) -> Vector:
         return np.unique(texts, return_inverse=True)[1].astype(float)
 
 
-def rounded_cells(name: str, values: Vector, digits: int) -> list[str]:
+def rounded_layout(table: "Table", digits: int) -> TextTable:
+    """Lay out a rounded table with just its `digits` decimals, whatever its layout was before."""
+    columns = []
+    for name, values in table.items():
+        is_rounded = values.dtype.kind == "f"
+        cells = _rounded_cells(name, values, digits) if is_rounded else list(map(str, values))
+        columns.append(TextColumn(table.heading(name), cells, flush_left=values.dtype.kind == "O"))
+    return TextTable(table.rows, columns)
+
+
+def _rounded_cells(name: str, values: Vector, digits: int) -> list[str]:
     """Return the cells of the column `name`, whose values were rounded to `digits` decimals."""
     is_count = name.startswith("df") and np.array_equal(values, values.round(), equal_nan=True)
-    decimals = 0 if is_count else max(digits, 0)
+    decimals = 0 if is_count else digits
 
     def cell(value: float) -> str:
         if not math.isfinite(value):

@@ -15,7 +15,7 @@ from leastwise.support.display.escape import as_latex, as_markdown
 from leastwise.support.display.number_formats import format_numbers
 from leastwise.support.display.prose import Printable, html_lines, wrapped
 from leastwise.support.display.row_names import RowNames
-from leastwise.support.display.sorting import rounded_cells, sorted_order
+from leastwise.support.display.sorting import rounded_layout, sorted_order
 from leastwise.support.display.text_table import TextColumn, TextTable
 from leastwise.support.errors import (
     LeastwiseError,
@@ -55,17 +55,6 @@ def plain_layout(table: "Table", digits: int = 7) -> TextTable:
         else:
             is_text = values.dtype.kind == "O"
             columns.append(TextColumn(heading, [str(x) for x in values], flush_left=is_text))
-    return TextTable(table.rows, columns)
-
-
-def _rounded_layout(table: "Table", digits: int) -> TextTable:
-    """Lay out a rounded table with just its `digits` decimals, whatever its layout was before."""
-    columns = [
-        replace(text, cells=rounded_cells(name, values, digits))
-        if values.dtype.kind == "f"
-        else text
-        for (name, values), text in zip(table.items(), plain_layout(table).columns, strict=True)
-    ]
     return TextTable(table.rows, columns)
 
 
@@ -184,10 +173,8 @@ class Table(Printable):
         """Return the table with its numbers rounded to `digits` decimals, and printing so."""
         require_count("digits", digits)
         columns = [(k, x.round(digits) if x.dtype.kind == "f" else x) for k, x in self._columns]
-        layout = partial(_rounded_layout, digits=digits)
+        layout = partial(rounded_layout, digits=digits)
         return self._part(self._rows, columns, layout, self._remarks)
-
-    __round__ = round
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if not self._columns:
@@ -296,12 +283,6 @@ class Table(Printable):
         remarks = [self._remarks[i] for i in places] if self._remarks else []
         part = self._part(rows, columns, self._layout, remarks)
         part._keys = {name: values[places] for name, values in self._keys.items()}
-        return part
-
-    def _with_column(self, name: str, values: NDArray[Any], note: str) -> "Table":
-        """Return the table with one more column, and a note that explains it."""
-        part = self._part(self._rows, [*self._columns, (name, values)], self._layout, self._remarks)
-        part.notes.append(note)
         return part
 
     def _part(self, rows: Rows, columns: Any, layout: Layout, remarks: Sequence[str]) -> "Table":
