@@ -15,6 +15,7 @@ from leastwise.fitting.fitted import FittedData
 from leastwise.formula.formula import Formula, Term
 from leastwise.inference.comparison import comparison_parts, shown_labels
 from leastwise.inference.comparison_style import ComparisonOptions
+from leastwise.inference.summary_notes import cohort_notes
 from leastwise.selection.history import History
 from leastwise.selection.scope import RepeatableSearch, Scope
 from leastwise.selection.subsets import best_subset, criteria, pick
@@ -78,6 +79,7 @@ class Comparison(PaperTable):
         self._models = list(zip(headings, covariances, strict=True))
         self._style = style
         super().__init__(**comparison_parts(covariances, headings, style, response_means))
+        self.notes += dict.fromkeys(y for x in covariances for y in cohort_notes(x.fit.design))
 
     def plot(
         self,

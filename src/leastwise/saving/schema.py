@@ -127,6 +127,19 @@ class SavedNeweyWest(Record):
     lags: Count | None
 
 
+class SavedDriscollKraay(Record):
+    name: Literal["DriscollKraay"]
+    lags: Count | None
+
+
+class SavedSurvey(Record):
+    name: Literal["Survey"]
+    strata: str | None
+    cluster: str | None
+    had_array: bool  # whether either was given as an array, which is not kept
+    has_clusters: bool
+
+
 class SavedCR1(Record):
     name: Literal["CR1"]
     by: list[str]  # empty if the clusters were given as an array
@@ -171,8 +184,27 @@ class SavedBootstrap(Record):
     blind: MatrixRows  # a direction that the draw cannot determine, or zeros
 
 
+class SavedWild(Record):
+    """The wild bootstrap, with the draws of each coefficient but no sums by cluster."""
+
+    name: Literal["wild"]
+    by: list[str]  # empty if the clusters were given as an array
+    draws: Annotated[int, Field(ge=2)]
+    seed: Annotated[int, Field(ge=0)]
+    by_coefficient: list[MatrixRows]  # `SignedT.terms`, or nothing for one with no standard error
+    of_all_slopes: Annotated[float, Field(ge=0, le=1)] | None  # the p-value of the overall F test
+
+
 SavedKind: TypeAlias = (
-    SavedHC | SavedNeweyWest | SavedCR1 | SavedCR2 | SavedBriefCR2 | SavedBootstrap
+    SavedHC
+    | SavedNeweyWest
+    | SavedDriscollKraay
+    | SavedSurvey
+    | SavedCR1
+    | SavedCR2
+    | SavedBriefCR2
+    | SavedBootstrap
+    | SavedWild
 )
 
 
@@ -235,6 +267,7 @@ class SavedModel(Record):
     # Each numeric column's mean, or both its values if it has just two, or nothing if it has gaps.
     covariates: dict[str, Annotated[list[Number], Field(max_length=2)]]
     extents: dict[str, tuple[Number, Number]] = {}  # the ranges of the predictors
+    cell_weights: dict[str, list[Size]] = {}  # the rows' weight in each column of a sunab term
     residual_names: list[str]
     residuals: list[Number] | None  # those that its summary shows, which are usually quartiles
     chosen_by: str | None  # the search that chose the terms

@@ -10,11 +10,13 @@ from leastwise.api.results import Comparison
 from leastwise.covariance.kinds import Vcov
 from leastwise.effects.averaging import Averaging
 from leastwise.effects.estimate import estimate_table
+from leastwise.effects.event_study import EventTable, att_table, event_table
 from leastwise.effects.letters import lettered_means
 from leastwise.effects.mean_contrasts import contrasts_table
 from leastwise.effects.means import link_for, means_table, pairwise_table
 from leastwise.effects.slopes import slopes_table
 from leastwise.estimators.ols.estimator import as_least_squares
+from leastwise.fitting.arguments import PerRow
 from leastwise.inference.comparison_style import ComparisonOptions
 from leastwise.inference.effect_sizes import effect_sizes_table
 from leastwise.support.display.table import Table
@@ -56,6 +58,7 @@ class EffectMethods(ModelBase):
         by: Names | None = None,
         *,
         at: Mapping[str, Any] | None = None,
+        weights: PerRow = None,
         level: float = 0.95,
         vcov: Vcov = None,
     ) -> Table:
@@ -69,10 +72,12 @@ class EffectMethods(ModelBase):
                 `"log(x)"` gives the slope on that scale.
             by: Columns or expressions that define groups of rows, for an average within each group.
             at: Values to give some predictors in every row, such as `{"age": [30, 50]}`.
+            weights: A column, an expression or an array that says how much each row counts in the
+                average. A survey's sampling weights make it the population's average.
             level: The confidence level of the intervals.
             vcov: The kind of standard error.
         """
-        table = slopes_table(self._data, self._covariance(vcov), name, by, at, level)
+        table = slopes_table(self._data, self._covariance(vcov), name, by, at, level, weights)
         response = str(self._fit.design.formula.response)
         table._facts = {"response": response, "nobs": self._fit.nobs, "level": level}
         return table
@@ -154,6 +159,29 @@ class EffectMethods(ModelBase):
         averaging = Averaging(self._data, name, by, at, weights)
         covariance = self._covariance_for_tests("pairwise()", vcov)
         return pairwise_table(covariance, averaging, adjust, level, link_for(self._fit, type))
+
+    def event_study(
+        self, term: str | None = None, *, level: float = 0.95, vcov: Vcov = None
+    ) -> EventTable:
+        """Return the effect of a treatment in each period, with the columns of `tidy`.
+
+        The model needs a term `i(period, treated, ref = )` or `sunab(cohort, period)`. For the
+        second, each row averages the cohorts at one time since treatment, by their shares of the
+        rows. The table's `pre_test` is the joint test that the effects before treatment are 0.
+
+        Args:
+            term: The term, if the model has several such.
+            level: The confidence level of the intervals.
+            vcov: The kind of standard error.
+        """
+        return event_table(self._covariance_for_tests("event_study()", vcov), term, level)
+
+    def att(self, term: str | None = None, *, level: float = 0.95, vcov: Vcov = None) -> Table:
+        """Return the average effect of the treatment on the treated rows, from a `sunab` term.
+
+        The table has one row, with the columns of `tidy`. The arguments are as for `event_study`.
+        """
+        return att_table(self._covariance_for_tests("att()", vcov), term, level)
 
     def plot_coef(
         self,
