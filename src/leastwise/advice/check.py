@@ -11,20 +11,36 @@ from leastwise.advice.collinearity import collinearity
 from leastwise.advice.diagnosis import Diagnosis
 from leastwise.advice.examination import fitted_to
 from leastwise.advice.findings import Check, Finding
+from leastwise.advice.first_questions import about_groups, about_response, logged_formulas
 from leastwise.advice.generalized.check import check_generalized
-from leastwise.advice.mistakes import dates_as_numbers, mistakes
+from leastwise.advice.grouped_rows import grouped_rows
+from leastwise.advice.instruments import check_instruments
+from leastwise.advice.mistakes import dates_as_numbers, missing_codes, missing_intercept
 from leastwise.advice.mixed.check import check_mixed
+from leastwise.advice.other_columns import WiderRows
 from leastwise.advice.panel_units import unclustered, whole_units
 from leastwise.advice.staggered import staggered_adoption
 from leastwise.advice.working_residuals import check_working_residuals
 from leastwise.covariance.covariance_kind import CovarianceKind
-from leastwise.diagnostics.assumptions import sum_residuals, tests_table
+from leastwise.diagnostics.assumptions import sum_residuals, summing_residuals, tests_table
 from leastwise.estimators.ols.estimator import LeastSquares, as_least_squares
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.sample import Sample
 from leastwise.support.display.table import Table
+
+
+def sample_to_check(data: FittedData[Fit]) -> Sample:
+    """Draw the sample for `check`, in a pass that also makes the sums for the classical tests."""
+    if not _has_classical_tests(data.fit):
+        return Sample(data)
+    with summing_residuals(as_least_squares(data, "check()").fit):
+        return Sample(data)
+
+
+def _has_classical_tests(fit: Fit) -> bool:
+    return fit.has(Has.SUMS_OF_SQUARES) and bool(fit.residual_squares) and fit.df_residual > 1
 
 
 def check(sample: Sample, kind: CovarianceKind | None) -> Check:
@@ -37,6 +53,8 @@ def _check_errors(sample: Sample, kind: CovarianceKind | None) -> Check:
     """Run the checks that suit the fit's kind of errors."""
     if sample.fit.has(Has.SUMS_OF_SQUARES):
         return _check_least_squares(as_least_squares(sample.data, "check()"), sample, kind)
+    if sample.fit.design.formula.instruments:
+        return check_instruments(sample, kind)
     if sample.fit.effects.random_levels:
         return check_mixed(sample)
     if sample.fit.family and not sample.fit.has(Has.ADDITIVE_ERRORS):
@@ -47,10 +65,10 @@ def _check_errors(sample: Sample, kind: CovarianceKind | None) -> Check:
 @np.errstate(all="ignore")
 def classical_tests(data: FittedData[Fit], kind: CovarianceKind | None) -> Table:
     """Return `check(...).tests`, without the rest of the work if the fit is by least squares."""
-    fit = data.fit
-    if fit.has(Has.SUMS_OF_SQUARES) and fit.residual_squares and fit.df_residual > 1:
-        return tests_table(Sample(data), sum_residuals(as_least_squares(data, "test()")))
-    return check(Sample(data), kind).tests
+    sample = sample_to_check(data)
+    if _has_classical_tests(data.fit):
+        return tests_table(sample, sum_residuals(as_least_squares(data, "test()")))
+    return check(sample, kind).tests
 
 
 @np.errstate(all="ignore")
@@ -59,51 +77,83 @@ def _check_least_squares(
 ) -> Check:
     """Check a least-squares fit.
 
-    A basic mistake, such as a code for missing values, ends the check early, because it would
+    A basic mistake, the kind of response or a grouping ends the check early, because it would
     distort every pattern in the residuals.
     """
     fit = data.fit
     formula = str(fit.design.formula)
-    if not fit.residual_squares or fit.df_residual < 2:
+    if not _has_classical_tests(fit):
         is_exact = fit.df_residual > 1
         reason = "the fit is exact" if is_exact else "there are almost as many coefficients as rows"
         notes = [f"Not checked: anything that needs residuals, because {reason}."]
         tests = tests_table(sample, None)
-        return Check(formula, collinearity(fit), tests, [], notes, was_checked=False)
+        return Check(formula, collinearity(fit, sample), tests, [], notes, was_checked=False)
 
     sums = sum_residuals(data)
     fitted = _fit_to_random_rows(sample)
     tests = tests_table(sample, sums)
     possible_outliers = row_findings.possible_outliers(sample)
     dates = list(dates_as_numbers(sample))
-    unrelated = collinearity(fit)  # these findings stand whatever the diagnosis of the residuals
+    unrelated = collinearity(fit, sample)  # These stand whatever the residuals show.
     if fit.effects.levels:
         unrelated = unclustered(data, kind) + unrelated
-    if basic_mistakes := mistakes(sample, fitted, kind):
-        notes = [closing_notes.ECHOES, closing_notes.BEYOND_RESIDUALS]
-        return Check(
-            formula, basic_mistakes + dates + unrelated, tests, possible_outliers.labels, notes
-        )
+    rows = WiderRows(sample, fitted)
+    first, note = _first_findings(rows, kind)
+    if note:
+        found = [*first, *dates, *unrelated]
+        findings = [finding for finding in found if not finding.is_remark]
+        remarks = [finding for finding in found if finding.is_remark]
+        notes = [*(remark.message for remark in remarks), note]
+        if not sample.is_whole:
+            notes.append(f"Remedies were judged on {sample}.")
+        return Check(formula, findings, tests, possible_outliers.labels, notes, remarks)
 
     diagnosis = Diagnosis(sample, fitted, kind)
     examination = diagnosis.examination
-    serial = [] if fit.effects.levels else list(autocorrelation(sample, examination, sums, kind))
-    found = list(_without_repeated_offers([*dates, *diagnosis.findings(), *serial, *unrelated]))
+    # Within groups, neighbours are alike whatever their order.
+    serial = None if first or fit.effects.levels else autocorrelation(rows, examination, sums, kind)
+    found = [*dates, *_with_serial(rows, diagnosis.findings(), serial), *first, *unrelated]
+    found = list(_without_repeated_offers(found))
     findings = [finding for finding in found if not finding.is_remark]
     remarks = [finding for finding in found if finding.is_remark]
 
-    notes = []
-    named = [row for finding in findings if finding.kind == "outlier" for row in finding.rows]
-    if not diagnosis.group and set(possible_outliers.labels).difference(named):
-        notes.append(row_findings.possible_outliers_note(possible_outliers, sums.possible_outliers))
+    # A missing trend or season explains any large residuals.
+    notes = [] if serial and serial.terms else diagnosis.notes(found)
     notes += [remark.message for remark in remarks]
     if kind and any(finding.rows for finding in found):
         notes.append("The effects of single rows are measured in classical standard errors.")
-    if examination.projection and not (examination.sizes() or examination.proviso or serial):
+    if examination.projection and not (
+        examination.sizes() or examination.proviso or serial or first
+    ):
         notes += closing_notes.despite_tests(tests, sample, examination)
     notes += closing_notes.limits(sample, examination, is_sound=not findings)
     notes.append(closing_notes.BEYOND_RESIDUALS)
     return Check(formula, findings, tests, possible_outliers.labels, notes, remarks)
+
+
+def _first_findings(rows: WiderRows, kind: CovarianceKind | None) -> tuple[list[Finding], str]:
+    """The findings that come before the residuals, and a closing note if they end the check."""
+    if found := list(missing_codes(rows.sample)):
+        return found, closing_notes.ECHOES
+    if found := about_response(rows, kind):
+        return found, closing_notes.CHECK_AGAIN
+    if found := list(missing_intercept(rows.fitted)):
+        return found, closing_notes.ECHOES
+    if (grouped := grouped_rows(rows, kind)) is None:
+        return [], ""
+    if grouped.finding.is_remark or grouped.mixed is None:
+        return [grouped.finding], ""
+    return about_groups(rows, grouped), closing_notes.CHECK_AGAIN
+
+
+def _with_serial(rows: WiderRows, findings: list[Finding], serial: Finding | None) -> list[Finding]:
+    """The findings with that of serial correlation, which leads if it names a missing term."""
+    if serial is None:
+        return findings
+    if not serial.terms:
+        return [*findings, serial]
+    # The missing term makes patterns of its own. Only a change of scale is worth offering with it.
+    return [serial, *[x for x in findings if logged_formulas(x, rows)][:1]]
 
 
 def _fit_to_random_rows(sample: Sample) -> FittedChunk:

@@ -37,10 +37,10 @@ class DiagnosticMethods(ModelBase):
 
         The result says what is wrong, what that does to the conclusions, and what to try.
         """
-        from leastwise.advice.check import check
+        from leastwise.advice.check import check, sample_to_check
 
         self._fit.require(Has.TESTS, "check()")
-        return check(Sample(self._data), self._covariance_kind())
+        return check(sample_to_check(self._data), self._covariance_kind())
 
     def influence(self, *, pad: bool = False) -> Table:
         """Return a table of each row's leverage and influence, under R's names.
@@ -185,13 +185,13 @@ class DiagnosticMethods(ModelBase):
 
     def report(self, path: str | PathLike[str], vcov: Vcov = None) -> None:
         """Write one self-contained HTML page: equation, findings, coefficients and plots."""
+        from leastwise.advice.check import sample_to_check
         from leastwise.report.page import render_report
 
         with replacing(path, "report", self._inputs()) as scratch:
             covariance = self._covariance(vcov)
-            summary = self._summary(covariance, self._covariance_kind(vcov))
-            notes = self._history.notes
-            page = render_report(
-                self._data, covariance, self._covariance_kind(vcov), summary, notes
-            )
+            kind = self._covariance_kind(vcov)
+            sample = sample_to_check(self._data)  # Its pass also finds the summary's quartiles.
+            summary = self._summary(covariance, kind)
+            page = render_report(sample, covariance, kind, summary, self._history.notes)
             scratch.write_text(page, encoding="utf-8")
