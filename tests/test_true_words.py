@@ -58,7 +58,7 @@ def test_the_main_effect_of_an_interaction_may_be_absorbed(panel):
 
 
 def test_no_message_leads_to_another_model(panel):
-    refused(lambda: lw.lm("y ~ x + Error(firm)", panel), "wrong error")
+    refused(lambda: lw.lm("y ~ x + Error(firm)", panel), 'lw.lmer("y ~ x + (1 | firm)"')
 
 
 def test_a_refusal_gives_the_true_cause(panel, tmp_path):

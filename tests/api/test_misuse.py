@@ -33,7 +33,7 @@ SENSIBLE = {
     "y": "number",
     "add_rows": "dict",
     "penalty": "number none",
-    **dict.fromkeys(["groups", "unit"], "column"),
+    **dict.fromkeys(["groups", "unit", "time"], "column"),
     "at": "column",
     "stars": "none",
     "interval": "none",

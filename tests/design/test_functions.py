@@ -25,7 +25,7 @@ MISTAKES = {
     "y ~ lgo(x)": ["lgo", "'log'"],
     "y ~ xx": ["'xx'", "Did you mean 'x'"],
     "y ~ . - zz": ["'zz'"],
-    "y ~ lag(x)": ["shift"],
+    "y ~ lag(x)": ["give time="],
     "y ~ x:offset(z)": ["offset"],
     "y ~ 'x'": ["backticks"],
     "~ x": ["no response"],

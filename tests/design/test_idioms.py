@@ -70,7 +70,7 @@ def test_patsys_contrasts(cars, patsy, names):
         ("mpg ~ d$", ["after $"]),
         ("mpg ~ rep(1:2, 16)", ["by position"]),
         ("mpg ~ factor(rep(1:2, 16))", ["by position"]),
-        ("mpg ~ diff(wt)", ["one row short"]),
+        ("mpg ~ diff(wt)", ["give time="]),
         ("mpg ~ year(wt)", ["wt must be", "dates"]),
         ("mpg ~ format(day, '%Q')", ["%Q", "format"]),
         ("mpg ~ as.logical(g)", ["'Mazda RX4' holds 'b'"]),

@@ -22,7 +22,7 @@ ALWAYS = "summary tidy glance fitted residuals augment update score plot report 
 # These need no rows, and so a loaded model has them if a fresh one does.
 WITHOUT_ROWS = "summary tidy glance vcov predict score estimate means pairwise hypothesis"
 WITHOUT_ROWS += " calibrate means(contrast=) means(letters=True)"
-REMEDY = re.compile(r"\b(Fit|fit|Use|use|Give|Judge|Move|move|They follow|cluster by|Set)\b")
+REMEDY = re.compile(r"\b(Fit|fit|Use|use|List|Give|Judge|Move|move|They follow|cluster by|Set)\b")
 # Drawing is slow, and one plot shows that the rows have come through.
 DRAWN_ONCE = {"report", "plot", "plot_partial", "plot_means", "plot_coef"}
 
