@@ -33,3 +33,14 @@ def test_a_penalty_that_was_tuned_by_group_is_not_tuned_again_at_random(mtcars):
     refused(lambda: old.update(data=mtcars), "Give groups= again")
     again = old.update(data=mtcars, groups="carb")
     close(again.predict(mtcars.head(4)), ANSWERS["lasso"]["predictions"])
+
+
+# What each model printed and predicted before it was saved in format version 3.
+FRESH = json.loads((SAVED / "version-3-answers.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", FRESH)
+def test_version_3_gives_the_answers_of_the_fresh_fit(name, mtcars):
+    saved = lw.load(SAVED / f"version-3-{name}.json")
+    assert str(saved.summary()) == FRESH[name]["summary"]
+    close(saved.predict(mtcars)[:5], FRESH[name]["predictions"])
