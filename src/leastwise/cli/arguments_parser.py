@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from leastwise import __version__
 from leastwise.cli import commands
 from leastwise.cli.inputs import VCOV_KINDS
+from leastwise.data.sources.addresses import without_credentials
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.support.errors import visible
 
@@ -28,7 +29,7 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if re.match(r"unrecognized arguments:.* --by\b", message):
             message = "Only fit takes --by, for a model of each group. Choose one with --subset."
-        self.exit(2, f"Error: {visible(message)}\nTry '{self.prog} --help'.\n")
+        self.exit(2, f"Error: {visible(without_credentials(message))}\nTry '{self.prog} --help'.\n")
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -270,3 +270,9 @@ def test_https_needs_a_certificate_that_is_trusted(tmp_path, plain):
         trusting = os.environ | {"SSL_CERT_FILE": str(certificate)}
         done = subprocess.run(command, env=trusting, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == (f"{plain.summary()}\n", "")
+
+
+def test_a_misplaced_address_is_not_echoed_with_its_credentials(server, capsys):
+    with pytest.raises(SystemExit):
+        run(["fit", "mpg ~ wt", "cars.csv", "--unknown", private(server, "cars.csv")])
+    assert f"--unknown http://{server.host}/cars.csv\n" in capsys.readouterr().err

@@ -24,12 +24,16 @@ def public_address(address: str) -> str:
     return re.split(r"[?#]", without_user)[0]
 
 
+def without_credentials(message: str) -> str:
+    return _PRIVATE_PARTS.sub("", message)
+
+
 def raise_without_credentials(message: str, cause: BaseException | None = None) -> NoReturn:
     """Raise a `LeastwiseError` about a library's failure, with no credentials in any address.
 
     The `cause` is chained only if nothing in its traceback shows a credential.
     """
-    error = LeastwiseError(_PRIVATE_PARTS.sub("", message))
+    error = LeastwiseError(without_credentials(message))
     if cause and not _PRIVATE_PARTS.search("".join(traceback.format_exception(cause))):
         raise error from cause
     try:
