@@ -42,7 +42,7 @@ def rerun(page):
     examples = list(EXAMPLE.finditer(text))
     cells = {example.start(): _cells(example) for example in examples}
     if examples:
-        _execute([cell for own in cells.values() for cell in own])
+        execute([cell for own in cells.values() for cell in own])
     pictures = {}
 
     def rewritten(example):
@@ -83,7 +83,7 @@ def _cells(example):
     return [new_code_cell(f"%%sh --no-raise-error\n({c}) 2>&1") for c in _commands(example)]
 
 
-def _execute(cells):
+def execute(cells):
     """In a scratch folder that has the example data where a clone has it."""
     environment = os.environ | {
         "MPLBACKEND": "module://matplotlib_inline.backend_inline",

@@ -54,7 +54,7 @@ FITS = lw.lm("cbind(y, y^2) ~ x", FRAME, by="g")
 LASSO = lw.lasso("y ~ x + f", FRAME)
 CALLS |= {f"lasso.{x}": f for x, f in inspect.getmembers(LASSO, inspect.ismethod) if x[0] != "_"}
 CALLS |= {f"Models.{x}": getattr(FITS, x) for x in vars(lw.Models) if x[0] != "_"}
-CALLS = {name: call for name, call in CALLS.items() if callable(call)}
+CALLS = {name: call for name, call in CALLS.items() if inspect.isroutine(call)}
 CALLS["Models.__getitem__"] = FITS.__getitem__
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from leastwise.api.linear_model import LinearModel
 from leastwise.api.model.base import Names
 from leastwise.api.results import Comparison
+from leastwise.api.slips import guided
 from leastwise.covariance.kinds import Vcov
 from leastwise.estimators.ols.estimator import ordinary_fit
 from leastwise.fitting.abilities import Has
@@ -72,6 +73,7 @@ def anova(*models: LinearModel, vcov: Vcov = None) -> Table:
     return nested_table([least_squares[id(model)].fit for model in models])
 
 
+@guided
 def compare(
     *models: LinearModel,
     names: Sequence[str] | None = None,

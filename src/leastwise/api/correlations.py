@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
 
+from leastwise.api.slips import require_formula_first
 from leastwise.data.opening import Data, is_vector, open_source
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.columns import Factor
@@ -37,6 +38,7 @@ def model_matrix(formula: str | Formula, data: Data, *, contrasts: Contrasts = N
 
     The formula needs no response. `data` and `contrasts` are as for `lm`.
     """
+    require_formula_first(formula, data)
     source = open_source(data)
     recipe = recipe_for(parse_formula(formula, source.names), source)
     if recipe.formula.absorbed:

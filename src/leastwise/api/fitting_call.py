@@ -6,6 +6,7 @@ from leastwise.api.groups.fits import Fits
 from leastwise.api.linear_model import model_of
 from leastwise.api.many_models import Models
 from leastwise.api.model.base import Names
+from leastwise.api.slips import require_formula_first
 from leastwise.covariance.kinds import OwnCovariance, Vcov, kind_of
 from leastwise.data.opening import Data, open_source
 from leastwise.design.contrasts import Contrasts
@@ -36,6 +37,7 @@ def fit_formula(
 
     Return one model or, with `by` or with several responses, a `Models`.
     """
+    require_formula_first(formula, data)
     kind = kind_of(vcov)
     source = open_source(data, keep=True)
     ways = parse_by(by, source)  # the expressions that define the groups

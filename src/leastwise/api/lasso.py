@@ -10,6 +10,7 @@ import numpy as np
 from leastwise.api.fitting_call import fit_formula
 from leastwise.api.linear_model import LinearModel
 from leastwise.api.model.base import Names
+from leastwise.api.slips import require_formula_first
 from leastwise.data.opening import Data, open_source
 from leastwise.design.contrasts import Contrasts
 from leastwise.diagnostics.cross_validation import CrossValidation
@@ -115,6 +116,7 @@ def _fit_penalized(
     An estimator's options must be values that JSON can hold. An array of groups or times therefore
     becomes a column of the data, and the estimator holds only that column's name.
     """
+    require_formula_first(formula, data)
     source = open_source(data, keep=True)
     fold_options = {}
     for role, given in (("groups", groups), ("time", time)):

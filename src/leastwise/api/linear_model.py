@@ -36,6 +36,7 @@ class LinearModel(
 
     def __init_subclass__(cls, estimator: type[Estimator] | None = None) -> None:
         """Register a subclass as the model class of `estimator`, whose own methods it adds."""
+        super().__init_subclass__()
         if estimator:
             cls._subclasses[estimator] = cls
 

@@ -4,16 +4,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
-from typing import Any, NoReturn
+from typing import Any
 
 from leastwise.api.groups import routing, stacked_tables
 from leastwise.api.groups.fits import Fits
 from leastwise.api.groups.summaries import Summaries
 from leastwise.api.linear_model import LinearModel
+from leastwise.api.slips import Guiding
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.kinds import Vcov, kind_of
-from leastwise.data.opening import Data, open_source
+from leastwise.data.opening import Data
 from leastwise.data.sources.columns import label_of
+from leastwise.data.sources.source import Source
+from leastwise.effects.new_rows import open_new
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.arguments import PerRow
 from leastwise.formula.formula import Formula
@@ -26,7 +29,7 @@ from leastwise.support.errors import plural, require_switch, suggestion, visible
 _PRINTED = 10  # how many models' coefficients are shown when the mapping is printed
 
 
-class Models(Printable, Mapping[Any, LinearModel]):
+class Models(Guiding, Printable, Mapping[Any, LinearModel]):
     """The models for several groups or responses, as a mapping from key to `LinearModel`.
 
     A key is a value of `by`, or the name of a response. If it takes several of those to name a
@@ -145,7 +148,8 @@ class Models(Printable, Mapping[Any, LinearModel]):
             "unseen": unseen,
             "random": random,
         }
-        table = routing.predictions(self._fits, None if new is None else open_source(new), options)
+        source = None if new is None else self._open_new(new)
+        table = routing.predictions(self._fits, source, options)
         has_only_fit = table.columns == ["fit"] and type != "terms"
         return (
             table["fit"] if has_only_fit and not (self._fits.responses or back_transform) else table
@@ -156,7 +160,7 @@ class Models(Printable, Mapping[Any, LinearModel]):
 
         The table has a row for each model, which is NaN if that group has no rows to score.
         """
-        figures = routing.scores(self._fits, open_source(new), weights, unseen)
+        figures = routing.scores(self._fits, self._open_new(new), weights, unseen)
         names = list(next(iter(figures.values())))
         return stacked_tables.of_each_model(self._fits, figures, names)
 
@@ -172,16 +176,18 @@ class Models(Printable, Mapping[Any, LinearModel]):
         )
         write_record(record, path, fits.inputs)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        one_model_has_it = hasattr(LinearModel, name) and not name.startswith("_")
-        hint = f" Each of its models has: fits[key].{name}." if one_model_has_it else ""
-        raise AttributeError(f"Models has no '{name}'.{hint}")
+    def _lacks(self, name: str) -> str:
+        hint = f" Each of its models has: fits[key].{name}." if hasattr(LinearModel, name) else ""
+        return f"Models has no '{name}'.{hint}"
 
     def __copy__(self, *memo: object) -> "Models":
         # The models never change, and the default copy would drop unused columns, as a pickle does.
         return self
 
     __deepcopy__ = __copy__
+
+    def _open_new(self, new: Data) -> Source:
+        return open_new(new, self.formula, self._fits.ways)
 
     def _covariance_kind(self, vcov: Vcov) -> CovarianceKind | None:
         return self._fits.kind if vcov is None else kind_of(vcov)

@@ -1,18 +1,47 @@
 """Reading new rows as the fit read its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Number
+from os import PathLike
 
 import numpy as np
 
+from leastwise.data.opening import Data, open_source
 from leastwise.data.sources.source import Source
 from leastwise.design.design import Design
 from leastwise.design.operand import matrix_columns, matrix_key
-from leastwise.design.recipe import ModelFrame, Recipe, require_column
+from leastwise.design.recipe import ModelFrame, Recipe
 from leastwise.fitting.lags import with_lags
+from leastwise.formula.formula import Formula
 from leastwise.formula.lags import lags_in, names_behind
 from leastwise.formula.syntax import Expression
-from leastwise.support.errors import LeastwiseError, listing
+from leastwise.support.errors import LeastwiseError, listing, misspelt
+
+_MOST_IN_EXAMPLE = 6  # how many columns an example of new data may name
+
+
+def open_new(new: Data, formula: Formula, by: Sequence[Expression] = ()) -> Source:
+    """Open the rows to predict. Bare values, as in `predict(3)`, are refused with an example."""
+    if not _is_bare(new):
+        return open_source(new)
+    inputs = [*formula.predictors, *formula.offsets, *by]
+    names = list(dict.fromkeys(name for x in inputs for name in names_behind(x))) or ["x"]
+    value = repr(new) if len(names) == 1 and type(new) in (int, float) else "..."
+    entries = [f"{name!r}: {value}" for name in names[:_MOST_IN_EXAMPLE]]
+    if len(names) > _MOST_IN_EXAMPLE:
+        entries.append("...")
+    raise LeastwiseError(
+        f"New values need the names of their columns. Write {{{', '.join(entries)}}}, "
+        "or give a frame with those columns."
+    )
+
+
+def _is_bare(new: Data) -> bool:
+    """Return whether `new` is a number, or a list or an array of values without names."""
+    if isinstance(new, list | tuple):
+        return not all(isinstance(x, str | PathLike | Mapping) for x in new)
+    return isinstance(new, Number | range | np.ndarray)
 
 
 def read_as_fitted(design: Design, source: Source) -> Source:
@@ -80,9 +109,22 @@ def columns_needed(design: Design, source: Source, also: Sequence[Expression] = 
                 f"The new data has no column '{absent[0]}', which the random effects need. To "
                 "predict for the population, without them, use predict(new, random=False)."
             )
-    for name in columns:
-        require_column(name, source, "the new data")
+    require_new_columns(columns, source)
     return columns
+
+
+def require_new_columns(columns: Sequence[str], source: Source) -> None:
+    """Refuse new data that lacks any of the `columns`, and say what to add or to rename."""
+    absent = [x for x in columns if not (source.answers_to(x) or x in source.matrices)]
+    if not absent:
+        return
+    unused = [name for name in source.names if name not in columns]
+    if similar := misspelt(absent[0], unused):
+        advice = f"If '{similar}' is that column, rename it."
+    else:
+        advice = f"Add {listing(absent)}: the model needs {listing(columns)} in each row."
+        advice = f"{advice} {source.advice}".strip()
+    raise LeastwiseError(f"There is no column '{absent[0]}' in the new data. {advice}")
 
 
 def weights_in(source: Source, recipe: Recipe) -> Expression | None:

@@ -29,6 +29,15 @@ _HINTS = {
     ",": "Join terms with +.",
     "$": "If it is part of a column's name, put the name in backticks.",
 }
+# The advice for Python's operators that are words. Anywhere else, such a word may name a column.
+_PYTHON_WORDS = {
+    "and": "Write & in its place, as in x > 1 & z < 5.",
+    "or": "Write | in its place, as in x < 1 | x > 5.",
+    "not": "Write ! for not, as in !(x > 1) or !(g %in% c(4, 6)).",
+    "in": "Write %in%, as in g %in% c(4, 6).",
+    "is": "Write == to compare, or is.na(x) for a missing value.",
+    "if": "Write ifelse(condition, yes, no).",
+}
 # The position and the keyword of each argument that names a function, as `sum` does in `C(f, sum)`.
 _FUNCTION_ARGUMENTS = {"C": (1, "contr"), "reorder": (2, "FUN")}
 
@@ -83,6 +92,7 @@ class _Parser:
 
     def __init__(self, source: str) -> None:
         self.source = source
+        self.previous = ""  # the text of the token that was consumed last
         self.pending = tokenize(source)[::-1]
         self.token = self.pending.pop()
         self.depth = 0
@@ -176,6 +186,7 @@ class _Parser:
     def advance(self) -> Token:
         """Consume the current token and return it."""
         token, self.token = self.token, self.pending.pop()
+        self.previous = token.text
         return token
 
     def expect(self, operator: str) -> None:
@@ -193,6 +204,10 @@ class _Parser:
         hint = _HINTS.get(self.token.text, "")
         if self.token.kind != "operator":
             hint = "Put an operator before it, or backticks around a name with spaces: `my column`."
+        if self.token.text in _PYTHON_WORDS:
+            hint = _PYTHON_WORDS[self.token.text]
+        elif self.previous == "not":  # The word was read as the name of a column.
+            hint = _PYTHON_WORDS["not"]
         return self.error(f"Unexpected {self.token.text[:40]} in the formula. {hint}".rstrip())
 
     def error(self, message: str) -> LeastwiseError:

@@ -58,6 +58,8 @@ def tokenize(source: str) -> list[Token]:
         kind, text = str(match.lastgroup), match.group()
         if kind == "unknown":
             hint = _HINTS.get(text, "If it is part of a column's name, put the name in backticks.")
+            if text == "[" and tokens and tokens[-1].text in ("in", "%in%"):
+                hint = "Write a list with c(), as in g %in% c(4, 6)."
             raise syntax_error(source, match.start(), f"Unexpected {text} in the formula. {hint}")
         if kind != "space":
             tokens.append(Token(kind, _SYNONYMS.get(text, text), match.start()))

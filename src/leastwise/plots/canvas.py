@@ -40,7 +40,10 @@ class ShownOnce(Figure):
         from IPython.display import display
         from matplotlib import pyplot
 
+        from leastwise.plots.notebook import show_earlier_figures
+
         if "inline" in matplotlib.get_backend():
+            show_earlier_figures(self)
             pyplot.close(self)
         image = io.BytesIO()
         self.savefig(image, format="png")

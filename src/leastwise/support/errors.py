@@ -8,9 +8,11 @@ import difflib
 import importlib
 import inspect
 import json
+import linecache
 import os
 import re
 import reprlib
+import traceback
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
@@ -32,6 +34,18 @@ class LeastwiseError(ValueError):
 
     def __init__(self, message: str) -> None:
         super().__init__("\n".join(map(visible, message.split("\n"))))
+
+    def _render_traceback_(self) -> list[str]:
+        """Return what IPython shows: the lines of the user's own cells, and then the message.
+
+        The mistake is not in this package, so its frames would only bury the advice.
+        """
+        lines = []
+        for frame, number in traceback.walk_tb(self.__traceback__):
+            if frame.f_globals.get("__name__") == "__main__":
+                code = linecache.getline(frame.f_code.co_filename, number).strip()
+                lines.append(f"Line {number}: {visible(code)}")
+        return [*lines, f"LeastwiseError: {self}"]
 
 
 class NoRowsError(LeastwiseError):

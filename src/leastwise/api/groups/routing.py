@@ -17,9 +17,14 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source
 from leastwise.design.grouping import Groups, cells_of
 from leastwise.design.matrix import dense_chunk_rows
-from leastwise.design.recipe import columns_used, require_column
+from leastwise.design.recipe import columns_used
 from leastwise.effects import holdout
-from leastwise.effects.new_rows import require_percent_signs, weights_in, with_fitted_lags
+from leastwise.effects.new_rows import (
+    require_new_columns,
+    require_percent_signs,
+    weights_in,
+    with_fitted_lags,
+)
 from leastwise.estimators.ols.batch import Batch
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.extents import FAR, measured
@@ -161,8 +166,7 @@ def scores(fits: Fits, new: Source, weights: PerRow, unseen: str) -> dict[int, N
 def _with_keys(fits: Fits, source: Source, columns: Sequence[str]) -> list[str]:
     """Return the columns of `by` and then `columns`, after checking that the source has them."""
     read = list(dict.fromkeys([*fits.groups.grouping.columns, *columns]))
-    for name in read:
-        require_column(name, source, "the new data")
+    require_new_columns(read, source)
     return read
 
 

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+from leastwise.api.slips import Guiding
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.kinds import Vcov, covariance_of, kind_of
 from leastwise.effects.prediction import CLASSICAL_INSTEAD
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 Names: TypeAlias = str | Sequence[str]
 
 
-class ModelBase(Printable):
+class ModelBase(Guiding, Printable):
     """The state of a fitted model, and the private helpers that its public methods share.
 
     `_data` is the fit together with its rows. `_history` is what else the model remembers: its own

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from leastwise.api.model.base import ModelBase
 from leastwise.api.results import BoxCox
 from leastwise.covariance.kinds import Vcov
-from leastwise.data.opening import Data, open_source
+from leastwise.data.opening import Data
 from leastwise.diagnostics import boxcox, influence
 from leastwise.diagnostics.vif import vif_table
 from leastwise.effects import holdout
+from leastwise.effects.new_rows import open_new
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.refitting import without_rows
 from leastwise.fitting.abilities import Has
@@ -65,7 +66,7 @@ class DiagnosticMethods(ModelBase):
         """
         require_choice("unseen", unseen, ["error", "nan"])
         if new is not None:
-            return holdout.augmented(self._fit, open_source(new), unseen)
+            return holdout.augmented(self._fit, open_new(new, self._fit.design.formula), unseen)
         return influence.augmented(self._data)
 
     def vif(self) -> Table:

@@ -7,10 +7,11 @@ from typing import Any
 
 from leastwise.api.model.base import ModelBase
 from leastwise.covariance.kinds import Vcov
-from leastwise.data.opening import Data, open_source
+from leastwise.data.opening import Data
 from leastwise.diagnostics.cross_validation import CrossValidation
 from leastwise.effects import holdout
 from leastwise.effects.forecast import PredictionRequest
+from leastwise.effects.new_rows import open_new
 from leastwise.effects.prediction import Predictions
 from leastwise.effects.single_row import PlainEquation
 from leastwise.effects.terms import TermParts
@@ -86,14 +87,16 @@ class PredictionMethods(ModelBase):
         response of `new`. Rows without a response or a prediction are left out. `weights` are those
         of the new rows, and `unseen` is as for `predict`.
         """
-        return holdout.score(self._data, open_source(new), weights, unseen)
+        return holdout.score(self._data, open_new(new, self._fit.design.formula), weights, unseen)
 
     def model_matrix(self, new: Data = None) -> Table:
         """Return the model matrix X for the complete rows of `new`, or else for the rows fitted.
 
         New rows are coded with the factor levels and spline knots of the fit.
         """
-        return holdout.model_matrix(self._data, None if new is None else open_source(new))
+        return holdout.model_matrix(
+            self._data, None if new is None else open_new(new, self._fit.design.formula)
+        )
 
     def cross_validate(
         self, folds: int | None = None, seed: int = 0, *, groups: PerRow = None, time: PerRow = None
@@ -144,7 +147,7 @@ class PredictionMethods(ModelBase):
             on_link_scale,
             random,
         )
-        source = None if new is None else open_source(new)
+        source = None if new is None else open_new(new, self._fit.design.formula)
         return PredictionRequest(predictions, self._data, source, weights, back_transform)
 
 

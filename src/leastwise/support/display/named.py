@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from leastwise.support.arrays import Vector
 from leastwise.support.display.number_formats import format_numbers
-from leastwise.support.display.prose import Printable
+from leastwise.support.display.prose import NotAMethod, Printable
 from leastwise.support.display.table import UnknownNameError
 from leastwise.support.display.text_table import named_vector
 from leastwise.support.errors import suggestion
 
 
-class NamedValues(Printable, NDArrayOperatorsMixin, dict[str, float]):
+class NamedValues(Printable, NotAMethod, NDArrayOperatorsMixin, dict[str, float]):
     """Numbers with names, such as a model's coefficients.
 
     This is a dict that can also be read by position, and converted with `numpy.asarray`. Arithmetic

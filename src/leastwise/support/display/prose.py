@@ -2,10 +2,11 @@
 
 import textwrap
 from collections.abc import Iterable
+from typing import Self
 
 from leastwise.support.display.escape import as_html
 from leastwise.support.display.text_table import LINE_WIDTH
-from leastwise.support.errors import visible
+from leastwise.support.errors import LeastwiseError, visible
 
 
 class Printable:
@@ -13,6 +14,19 @@ class Printable:
 
     def __repr__(self) -> str:
         return str(self)
+
+
+class NotAMethod:
+    """A value that users may take for a method, as in `fit.coef()`."""
+
+    def __call__(self, *frame: object) -> Self:
+        # pandas calls whatever can be called with its frame, as in `data.assign(b=fit.coef)`.
+        if frame and type(frame[0]).__module__.startswith("pandas"):
+            return self
+        raise LeastwiseError(
+            "This is a value and not a method, so leave out the parentheses: "
+            'write fit.coef, or fit.coef["x"] for one part of it.'
+        )
 
 
 def capitalized(phrase: object) -> str:

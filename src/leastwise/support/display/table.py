@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from leastwise.support.arrays import Indices, Labels, Matrix
 from leastwise.support.display.escape import as_latex, as_markdown
 from leastwise.support.display.number_formats import format_numbers
-from leastwise.support.display.prose import Printable, html_lines, wrapped
+from leastwise.support.display.prose import NotAMethod, Printable, html_lines, wrapped
 from leastwise.support.display.row_names import RowNames
 from leastwise.support.display.text_table import TextColumn, TextTable
 from leastwise.support.errors import LeastwiseError, suggestion, visible
@@ -50,7 +50,7 @@ def plain_layout(table: "Table", digits: int = 7) -> TextTable:
     return TextTable(table.rows, columns)
 
 
-class Table(Printable):
+class Table(Printable, NotAMethod):
     """A table of results, with named rows and columns.
 
     `table["col"]` is an array, `table["row", "col"]` one value, and `numpy.asarray(table)` the
