@@ -38,6 +38,7 @@ nav:
       - tutorial/9-logistic-and-counts.md
       - tutorial/10-a-trial.md
   - Manual:
+      - choosing.md
       - from-r.md
       - from-statsmodels.md
       - formulas.md
