@@ -1,6 +1,7 @@
 """The classical tests of a model's assumptions, from one pass over all its rows."""
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass, replace
 from functools import partial
 
@@ -22,6 +23,7 @@ from leastwise.support.display.table import Table
 from leastwise.support.distributions import chi_squared_p_value, f_p_value, ratio, t_p_value
 
 SHAPIRO_ROWS = 5_000  # the approximation to Shapiro and Wilk's p-value holds up to this many rows
+_RIDER = "residual sums"
 POSSIBLE_OUTLIER = 3.0  # a studentized residual beyond ± this marks a possible outlier
 
 
@@ -71,7 +73,15 @@ class ResidualSums:
         )
 
 
+def summing_residuals(fit: LeastSquares) -> AbstractContextManager[None]:
+    """Within this context, the next pass makes the sums too. It must read the rows in order."""
+    return fit.riders.carrying(_RIDER, partial(ResidualSums.of, fit), ResidualSums.merge)
+
+
 def sum_residuals(data: FittedData[LeastSquares]) -> ResidualSums:
+    """Return the sums that the last pass made, or else make a pass for them."""
+    if isinstance(sums := data.fit.riders.results.pop(_RIDER, None), ResidualSums):
+        return sums
     task = partial(ResidualSums.of, data.fit)
     return data.reduce(task, ResidualSums.merge, is_dense=not data.fit.large_factor)
 

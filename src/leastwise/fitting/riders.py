@@ -1,6 +1,7 @@
 """Work that rides along with the next pass over a fit's rows, so that it needs none of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
 from leastwise.data.sources.source import Merge, T
@@ -12,8 +13,8 @@ if TYPE_CHECKING:
 class Riders:
     """Some named tasks that wait for a pass, and the results of those that have had one.
 
-    A task must not depend on the order of the rows, nor read a column that the model does not. It
-    must suit chunks of any size.
+    A task must not read a column that the model does not. One that may wait for any pass must not
+    depend on the order of the rows either, and must suit chunks of any size.
     """
 
     def __init__(self) -> None:
@@ -23,6 +24,17 @@ class Riders:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A pickle, or a fit that is sent to a cluster, starts with none. They may hold data."""
         return Riders, ()
+
+    @contextmanager
+    def carrying(
+        self, name: str, task: Callable[["FittedChunk"], T], merge: Merge[T]
+    ) -> Iterator[None]:
+        """Let a task ride with a pass that is made within this context, and with no later one."""
+        self.waiting[name] = task, merge
+        try:
+            yield
+        finally:
+            self.waiting.pop(name, None)
 
     def along_with(
         self,

@@ -12,7 +12,6 @@ from leastwise.design.design import INTERCEPT
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.sample import Sample
 from leastwise.fitting.summary_text import heading_of
 from leastwise.inference.coefficients import coefficient_estimates, tidy
@@ -46,7 +45,7 @@ _DIGITS = range(4, 16)  # the numbers of significant digits that the equation ma
 
 
 def render_report(
-    data: FittedData[Fit],
+    sample: Sample,
     covariance: Covariance,
     kind: CovarianceKind | None,
     summary: Summary,
@@ -57,8 +56,7 @@ def render_report(
     `covariance` gives the standard errors, and `kind` is its kind, or None for the fit's default.
     `notes` are shown with the notes of the table of coefficients.
     """
-    fit = data.fit
-    sample = Sample(data)
+    data, fit = sample.data, sample.fit
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("leastwise.report", "."),
         autoescape=True,
@@ -72,8 +70,6 @@ def render_report(
     passages = Passages(sentences, has_weak_instruments=bool(strength and strength.weak))
     table = tidy(covariance, 0.95)
     caveats = coefficient_estimates(covariance).caveats
-    # The check reads patterns in the residuals, which instruments leave there by construction.
-    is_checked = fit.has(Has.TESTS) and not strength
     return environment.get_template("page.html").render(
         formula=str(fit.design.formula),
         fit=fit,
@@ -88,7 +84,7 @@ def render_report(
         caterpillar_plots=caterpillar_plots(fit),
         summary=summary,
         figures=_family_figures(sample) if fit.family else _headline_figures(fit),
-        check=check(sample, kind) if is_checked else None,
+        check=check(sample, kind) if fit.has(Has.TESTS) else None,
         fit_plots=fit_pictures(
             sample, covariance, sentences.ties, not passages.has_weak_instruments
         ),
