@@ -53,7 +53,7 @@ def tokenize(source: str) -> list[Token]:
         raise LeastwiseError(
             f"A formula can have at most {limits.FORMULA_CHARACTERS:,} characters."
         )
-    tokens = []
+    tokens: list[Token] = []
     for match in _TOKEN.finditer(source):
         kind, text = str(match.lastgroup), match.group()
         if kind == "unknown":
