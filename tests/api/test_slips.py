@@ -80,7 +80,7 @@ def test_slips_with_new_data(kind):
         for bare in (3, [3, 100], np.ones((2, 2))):
             with says("Write {'wt': ..., 'hp': ..."):
                 method(bare)
-        with says("no column 'hp' in the new data. Add hp: the model needs"):
+        with says("no column 'hp' in the new data. Add hp, which the model needs."):
             method(CARS.drop(columns="hp"))
         with says("If 'HP' is that column, rename it."):
             method(CARS.rename(columns={"hp": "HP"}))

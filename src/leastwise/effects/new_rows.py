@@ -122,8 +122,7 @@ def require_new_columns(columns: Sequence[str], source: Source) -> None:
     if similar := misspelt(absent[0], unused):
         advice = f"If '{similar}' is that column, rename it."
     else:
-        advice = f"Add {listing(absent)}: the model needs {listing(columns)} in each row."
-        advice = f"{advice} {source.advice}".strip()
+        advice = f"Add {listing(absent)}, which the model needs. {source.advice}".strip()
     raise LeastwiseError(f"There is no column '{absent[0]}' in the new data. {advice}")
 
 
