@@ -19,6 +19,7 @@ from leastwise.data.sources.source import Source
 from leastwise.effects.new_rows import open_new
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.arguments import PerRow
+from leastwise.fitting.padding import padded_if
 from leastwise.formula.formula import Formula
 from leastwise.inference.summary import call_text
 from leastwise.support.display.escape import as_html
@@ -125,6 +126,7 @@ class Models(Guiding, Printable, Mapping[Any, LinearModel]):
         type: str = "response",
         unseen: str = "error",
         random: bool = True,
+        pad: bool = False,
     ) -> Any:
         """Predict every row of `new` from the model of its own group.
 
@@ -150,6 +152,8 @@ class Models(Guiding, Printable, Mapping[Any, LinearModel]):
         }
         source = None if new is None else self._open_new(new)
         table = routing.predictions(self._fits, source, options)
+        if new is None:
+            table = padded_if(pad, table, self._fits.row_cache.source)
         has_only_fit = table.columns == ["fit"] and type != "terms"
         return (
             table["fit"] if has_only_fit and not (self._fits.responses or back_transform) else table
