@@ -47,7 +47,7 @@ def test_clusters(table, kind, formula, options):
         assert f"For g = 4: {models[4].tidy().notes[0]}" in fits.tidy().notes
 
 
-@pytest.mark.filterwarnings("ignore:1 model could not be fitted")
+@pytest.mark.filterwarnings("ignore:1 model could not be fitted", "ignore:.*prediction is NaN")
 @pytest.mark.parametrize("formula", ["y ~ poly(x, 3) + t", "y ~ t * poly(x, z, degree = 2)"])
 def test_each_group_has_its_own_polynomials(table, formula, tmp_path):
     fits = lw.lm(formula, table, by="g", subset="z > -1.5")

@@ -58,11 +58,8 @@ def shared_designs(
 def with_own_polynomials(designs: list[Design], source: Source, grouping: Grouping) -> list[Design]:
     """Return the designs with each group's own orthogonal polynomials, if they have any."""
     recipe = designs[0].recipe
-    try:
-        evaluate(recipe.variables, source.schema(recipe.columns), recipe.declared)
-    except UnlearnedError as error:
-        statistics = cast(list[Recurrence], error.statistics)
-    else:
+    statistics = _statistics_of(recipe, source)
+    if not statistics:
         return designs
     groups = Groups(grouping, GroupSummaries.of(source, grouping, recipe, [], False).cells)
 
@@ -80,6 +77,19 @@ def with_own_polynomials(designs: list[Design], source: Source, grouping: Groupi
         by_group = statistic.by_group(values[known], codes[known], len(groups))
         learned[statistic.key] = ByGroup(by_group, groups.find)
     return [replace(x, recipe=replace(x.recipe, learned=learned)) for x in designs]
+
+
+def _statistics_of(recipe: Recipe, source: Source) -> list[Recurrence]:
+    """Return all that a recipe has learned. `poly(x, z)` asks for one statistic after the other."""
+    schema, found = source.schema(recipe.columns), list[Recurrence]()
+    while True:
+        known = {**recipe.declared, **{x.key: recipe.learned[x.key] for x in found}}
+        try:
+            evaluate(recipe.variables, schema, known)
+        except UnlearnedError as error:
+            found += cast(list[Recurrence], error.statistics)
+        else:
+            return found
 
 
 def has_shared_subset(recipe: Recipe, source: Source) -> bool:
