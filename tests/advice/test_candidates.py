@@ -34,7 +34,7 @@ CLOSE_CALLS = {
     ),
     "a reciprocal of the response": (
         "y ~ x",
-        1 / (2 + 0.1 * X + 0.1 * E),
+        1 / (2 + 0.1 * X + 0.07 * E),
         "log(y) ~ x",
         "I(1/y) ~ x",
     ),
