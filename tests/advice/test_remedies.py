@@ -58,7 +58,7 @@ def test_gls_is_offered_only_for_errors_that_it_whitens():
     rho = lw.gls("y ~ x", {"x": X, "y": y}).rho
     assert f'lw.gls("y ~ x", data) (when fitted, rho is {rho:.2f}' in finding.remedy
     assert finding.formulas == []
-    (finding,) = checked(X + 5 * np.sin(np.arange(120) / 2) + E / 5, "y ~ x").findings[-1:]
+    finding = checked(X + 5 * np.sin(np.arange(120) / 2) + E / 5, "y ~ x").findings[0]
     assert finding.kind == "autocorrelation" and "gls" not in finding.remedy
 
 

@@ -57,12 +57,12 @@ def autocorrelation(
         return None
     if added := trends.missing_time_terms(rows):
         return _missing_trend(rows, added, test, kind)
-    has_time = bool(trends.time_columns(rows))
-    if not has_time and (sorted_by_group := _sorted_by_group(rows)):
+    time = next(iter(trends.time_columns(rows)), None)
+    if not time and (sorted_by_group := _sorted_by_group(rows)):
         return sorted_by_group
-    if has_time and not trends.is_one_series(rows):
-        return _not_one_series(rows, test, trends.time_columns(rows)[0], kind)
-    if not has_time and (unit := _factor_in_runs(rows)):
+    if time and not trends.is_one_series(rows):
+        return _not_one_series(rows, test, time, kind)
+    if not time and (unit := _factor_in_runs(rows)):
         return _not_one_series(rows, test, unit, kind)
     # AR(1) errors are offered only if nothing else already accounts for the correlation.
     needs_no_gls = (
@@ -71,7 +71,7 @@ def autocorrelation(
     offers = (
         other_fits.autoregressive(sample, sample) if sample.is_whole and not needs_no_gls else []
     )
-    return pattern_findings.autocorrelation(test, proviso, sample.data, offers, kind)
+    return pattern_findings.autocorrelation(test, proviso, sample.data, offers, kind, time)
 
 
 def _factor_in_runs(rows: WiderRows) -> str | None:
@@ -239,17 +239,24 @@ def order_obstacle(sample: Sample, examination: Examination) -> str | None:
     if repeats_rows(sample):
         return "the subset repeats rows, and their copies lie side by side"
     if recipe.time:
-        occasions = Occasions.of(sample.fit.design, sample.chunk)
-        if attempted(occasions.order) is None:
-            return f"several rows share a value of {recipe.time}"
-        if attempted(occasions.steps) is None and (recipe.unit or not sample.is_whole):
-            return f"{recipe.time} does not say how far apart the times are"
+        if obstacle := time_obstacle(sample):
+            return obstacle
     elif _is_sorted_by_response(sample):
         return "the rows are sorted by the response"
     if examination.curves and not sample.is_whole:
         return f"the {examination.misfit} must be dealt with first"
     if examination.is_of_rest and not sample.is_whole:
         return "the outliers must be dealt with first"
+    return None
+
+
+def time_obstacle(sample: Sample) -> str | None:
+    """The reason why the fit's own time makes no series of the rows, or None if it makes one."""
+    time, occasions = sample.fit.design.recipe.time, Occasions.of(sample.fit.design, sample.chunk)
+    if attempted(occasions.order) is None:
+        return f"several rows share a value of {time}"
+    if attempted(occasions.steps) is None:
+        return f"{time} does not say how far apart the times are"
     return None
 
 

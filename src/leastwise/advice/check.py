@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from leastwise.advice import closing_notes, row_findings
 from leastwise.advice.autocorrelation import autocorrelation
 from leastwise.advice.collinearity import collinearity
+from leastwise.advice.curvature import straightened
 from leastwise.advice.diagnosis import Diagnosis
 from leastwise.advice.examination import fitted_to
 from leastwise.advice.findings import Check, Finding
@@ -147,13 +149,27 @@ def _first_findings(rows: WiderRows, kind: CovarianceKind | None) -> tuple[list[
 
 
 def _with_serial(rows: WiderRows, findings: list[Finding], serial: Finding | None) -> list[Finding]:
-    """The findings with that of serial correlation, which leads if it names a missing term."""
+    """The findings with that of serial correlation, which leads if it names a missing term.
+
+    Otherwise it still comes before non-normality, whose test takes the rows to be independent.
+    """
     if serial is None:
         return findings
     if not serial.terms:
-        return [*findings, serial]
-    # The missing term makes patterns of its own. Only a change of scale is worth offering with it.
-    return [serial, *[x for x in findings if logged_formulas(x, rows)][:1]]
+        kinds = [x.kind for x in findings]
+        place = kinds.index("non_normality") if "non_normality" in kinds else len(findings)
+        return [*findings[:place], serial, *findings[place:]]
+    # The missing term makes patterns of its own. So all that is worth offering with it is a change
+    # of scale, or a curve that the term does not remove.
+    after = rows.trial(rows.formula.updated(f"~ . + {' + '.join(serial.terms)}"))
+    curves = straightened(after)[0] if after else []
+    curved = {str(x.variables[0]) for x in curves if x.family == "power"}
+    lasting = (
+        x
+        for x in findings
+        if logged_formulas(x, rows) or (x.kind == "nonlinearity" and curved.intersection(x.terms))
+    )
+    return [serial, *islice(lasting, 1)]
 
 
 def _fit_to_random_rows(sample: Sample) -> FittedChunk:

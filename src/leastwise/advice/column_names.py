@@ -50,6 +50,20 @@ _COUNTS = {
     "deaths",
     "events",
 }
+_SCORES = {"score", "rating", "grade", "rank", "scale", "likert", "satisfaction", "pain", "stars"}
+_DURATIONS = {"time", "days", "weeks", "months", "years", "duration", "survival", "surv"}
+_ENDINGS = {
+    "status",
+    "stat",
+    "event",
+    "delta",
+    "death",
+    "dead",
+    "died",
+    "cens",
+    "censor",
+    "censored",
+}
 _PERCENTAGES = {"percent", "percentage", "pct", "perc"}
 _PROPORTIONS = {"proportion", "prop", "share", "fraction", "frac", "rate", "prob", "probability"}
 
@@ -88,6 +102,20 @@ def suggests_trials(name: str) -> bool:
 
 def suggests_count(name: str) -> bool:
     return not _COUNTS.isdisjoint(_words(name))
+
+
+def suggests_score(name: str) -> bool:
+    return not _SCORES.isdisjoint(_words(name)) and not suggests_count(name)
+
+
+def suggests_status(name: str, duration: str) -> bool:
+    """Whether the names are those of a duration and of how it ended, as `fu_time` and `fu_stat`.
+
+    A status has a bare name or shares the duration's prefix, which `marital_status` does not.
+    """
+    own, other = ("".join(_words(x)) for x in (name, duration))
+    prefixes = {other.removesuffix(x) for x in _DURATIONS if other.endswith(x)}
+    return any(own in _ENDINGS or own.removeprefix(prefix) in _ENDINGS for prefix in prefixes)
 
 
 def suggests_percentage(name: str) -> bool:

@@ -32,22 +32,27 @@ from leastwise.support.display.number_formats import in_prose
 from leastwise.support.distributions import normal_cdf, special
 
 _SMALL = 5  # a response is near zero if a tenth of its positive values are no larger than this
-_FARTHEST = 20  # whatever else speaks for a count, its least value must be no larger than this
+_FARTHEST = 20  # unless it is named as a count, its least value must be no larger than this
 _LEAST_GAIN = 1.0  # the log-likelihood by which a model of counts must beat the normal one
 _VAST = 20  # an exposure with no telling name must be this many times the counts, and vary as much
+_LEAST_CROWD = 10  # fewer rows than this may share the greatest count by chance
 _MOST_EXPOSURES = 3  # no more columns than this are fitted as the exposure
 
 
 def count(rows: WiderRows, is_robust: bool) -> ResponseKind | None:
     """The finding about a count, which may prove to be a number of successes out of some trials."""
     y, response = response_of(rows.fitted), rows.formula.response
-    if not (isinstance(response, Name) and 0 <= y.min() <= _FARTHEST and are_whole(y) and y.any()):
+    if not (isinstance(response, Name) and y.min() >= 0 and are_whole(y) and y.any()):
         return None
     is_named = column_names.suggests_count(response.name)
+    if y.min() > _FARTHEST and not is_named:
+        return None
     is_small = np.quantile(y[y > 0], 0.1) <= _SMALL
     if (is_small or is_named) and (trials := _trials(rows)):
         opening = f"{response} looks like a number of events out of {trials}"
         return successes(rows, response, trials, opening)
+    if not is_named and _is_score(rows, response.name):
+        return None
     formula = for_other_scale(rows.formula)
     if (poisson := glm_trial(rows, formula, "poisson")) is None:
         return None
@@ -81,6 +86,19 @@ def count(rows: WiderRows, is_robust: bool) -> ResponseKind | None:
         gain = f"it allows for a variance {in_prose(_dispersion(poisson), 2)} times the Poisson's"
     offer = as_call(better.fit, gain, family=family, **subset)
     return ResponseKind(Finding("count_response", message, advice, [offer]), better)
+
+
+def _is_score(rows: WiderRows, name: str) -> bool:
+    """Whether the response is marked on a scale with a top, whereas a count thins out gradually.
+
+    The signs are its name, a crowd at the top, or a top that most of the predictors share.
+    """
+    y = response_of(rows.fitted)
+    values, sizes = np.unique(y, return_counts=True)
+    is_crowded = sizes[-1] >= max(_LEAST_CROWD, 0.05 * len(y), sizes[-2])
+    tops = [x.max() for k, x in rows.numbers.items() if rows.is_predictor(k) and are_whole(x)]
+    is_shared = tops.count(values[-1]) >= max(2, len(rows.formula.predictors) / 2)
+    return bool(column_names.suggests_score(name) or is_crowded or is_shared)
 
 
 def _trials(rows: WiderRows) -> Name | None:

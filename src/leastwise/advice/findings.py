@@ -15,6 +15,7 @@ TITLES = {
     "binary_response": "The response has only two values",
     "count_response": "The response is a count",
     "proportion_response": "The response is a proportion",
+    "censored_response": "Some times may be censored",
     "piled_response": "Many rows are at a bound",
     "grouped_rows": "The rows come in groups",
     "weak_instruments": "The instruments are weak",
@@ -110,8 +111,8 @@ class Finding(Printable):
             `excess_zeros` or `no_zeros`. A mixed model may have `random_slope`, `group_means`,
             `outlying_group`, `influential_group`, `non_normal_effects`, `few_levels` or
             `singular_fit`. Least squares may first have `count_response`, `proportion_response`,
-            `piled_response` or `grouped_rows`, and a model with instruments `weak_instruments` or
-            `invalid_instruments`. A panel may have `staggered_adoption`.
+            `censored_response`, `piled_response` or `grouped_rows`, and a model with instruments
+            `weak_instruments` or `invalid_instruments`. A panel may have `staggered_adoption`.
         message: The evidence, and what it does to the conclusions.
         rows: The labels of the rows involved.
         terms: The terms involved.

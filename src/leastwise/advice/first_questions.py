@@ -31,7 +31,13 @@ _CURED = 0.6  # a change of scale must bring the uneven spread down to this shar
 
 def about_response(rows: WiderRows, kind: CovarianceKind | None) -> list[Finding]:
     """The finding about the kind of response, if it has one, and those that survive its remedy."""
-    questions = response_kinds.binary, counts.count, response_kinds.proportion, response_kinds.piled
+    questions = (
+        response_kinds.binary,
+        response_kinds.censored,
+        counts.count,
+        response_kinds.proportion,
+        response_kinds.piled,
+    )
     answers = (ask(rows, kind is not None) for ask in questions)
     if (answer := next(filter(None, answers), None)) is None:
         return []

@@ -1,5 +1,6 @@
 """Finding a column that puts the rows in groups, within which the residuals are alike."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ _MIDDLING_ROWS = range(50, 5_000)
 _LEAST_CORRELATION = 0.005  # with less, only groups of hundreds could move a standard error
 _LEAST_LEVELS = 4
 _MANY_LEVELS = 15  # text with this many levels is taken for an id, whatever its name and layout
+_DATE_OR_DECIMAL = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?/\d\d?/\d{2,4}|-?\d*\.\d+")
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,7 @@ def _ids(rows: WiderRows) -> Iterator[tuple[str, Ids, bool]]:
         is_unit = recipe.unit is not None and list(recipe.unit.names()) == [name]
         is_named = is_unit or column_names.suggests_id(name)
         is_other = rows.is_predictor(name) or column_names.suggests_time(name)
+        is_other = is_other or _is_measured(column)
         if name in modelled or (is_other and not is_named) or (ids := ids_of(column)) is None:
             continue
         if ids.count < _LEAST_LEVELS or size - ids.count < max(5, 0.02 * size):
@@ -148,6 +151,14 @@ def _ids(rows: WiderRows) -> Iterator[tuple[str, Ids, bool]]:
         is_label = is_text or is_unit or column_names.says_id(name) or (is_named and is_laid_out)
         if is_label or not _is_histogram(sizes):
             yield name, ids, not is_label
+
+
+def _is_measured(column: Column) -> bool:
+    """Whether a column of text mostly holds dates or decimals, which are no labels of groups."""
+    if not isinstance(column, Factor):
+        return False
+    levels = column.levels[:100]
+    return sum(bool(_DATE_OR_DECIMAL.fullmatch(x)) for x in levels) > 0.8 * len(levels)
 
 
 def _is_histogram(sizes: Indices) -> bool:

@@ -33,6 +33,7 @@ _MANY_ROWS = 100  # from here on, the central limit theorem is trusted to protec
 _LARGE_SAMPLE = 200
 _ROWS_FOR_SKEWNESS = 25
 _BOUNDLESS = 1e6  # a larger ratio of spreads means that the narrower one is practically 0
+_WANDERING = 0.9  # errors with a higher correlation can hardly be told from a random walk
 NOTABLE_RATIO = 1.15  # a robust standard error must differ from the usual one by this factor
 _ALLOWED_FOR = "The model's robust standard errors allow for this."
 _IF_CLUSTERED = "The clustered errors allow for this only if related rows share a cluster."
@@ -190,8 +191,12 @@ def autocorrelation(
     data: FittedData[Fit],
     offers: Sequence[Offer],
     kind: CovarianceKind | None,
+    time_column: str | None = None,
 ) -> Finding:
-    """The finding about serial correlation, or a remark if the standard errors allow for it."""
+    """The finding about serial correlation, or a remark if the standard errors allow for it.
+
+    `time_column` names a column of time that the rows are known to follow as one series.
+    """
     is_allowed = bool(kind and kind.allows_correlation)
     if not is_allowed:
         effect = effect_on_errors(data, NeweyWest(), proviso)
@@ -199,7 +204,7 @@ def autocorrelation(
         effect = _ALLOWED_FOR
     else:
         effect = _IF_CLUSTERED
-    time = data.fit.design.recipe.time
+    time = data.fit.design.recipe.time or time_column
     order = "If the rows are in order of time or place, they are not independent."
     if time:
         order = f"The rows were taken in order of {time}."
@@ -213,6 +218,13 @@ def autocorrelation(
         'groups, add the group to the model or use vcov=lw.Cluster("group"). '
         "If the order is only that of a sort, ignore this."
     )
+    if time:
+        advice = f"{'Or use' if offers else 'Use'} update(vcov=lw.NeweyWest())."
+        if test.correlation > _WANDERING:
+            advice += (
+                " Errors this persistent can make unrelated series look related, even then. See "
+                "whether the relation holds between their changes, with diff() and time=."
+            )
     if not data.fit.has(Has.SCORES):
         advice = (
             "This is left after the correlation that the model allows for. Add a trend or a "

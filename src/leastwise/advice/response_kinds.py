@@ -1,4 +1,4 @@
-"""Responses that least squares does not suit: counts, proportions, and piles at a bound."""
+"""Responses that least squares does not suit: proportions, censored times and piles at a bound."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from leastwise.formula.syntax import Chain, Expression, Name, is_call
 from leastwise.support.arrays import Mask, Vector
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.distributions import normal_cdf
-from leastwise.support.errors import plural
+from leastwise.support.errors import listing, plural
 
 _LEAST_OUTSIDE = 0.02  # bounds matter if normal errors would put this share of the rows beyond them
 _LEAST_PILE = 0.1  # the share of the rows that a pile must hold
@@ -182,6 +182,35 @@ def _share_outside(fitted: FittedChunk, whole: int) -> float:
 def _range(better: FittedChunk, what: str = "the means") -> str:
     low, high = (in_prose(float(x), 2) for x in (better.values.min(), better.values.max()))
     return f"{what} run from {low} to {high}"
+
+
+def censored(rows: WiderRows, is_robust: bool) -> ResponseKind | None:
+    """The finding about a duration beside an unused column that says whether it had ended."""
+    response = rows.formula.response
+    if not isinstance(response, Name) or response_of(rows.fitted).min() < 0:
+        return None
+    for name, values in rows.numbers.items():
+        if rows.is_predictor(name) or not column_names.suggests_status(name, response.name):
+            continue
+        codes, sizes = np.unique(values, return_counts=True)
+        if codes.tolist() not in ([0, 1], [1, 2], [0, 1, 2]):
+            continue
+        shares = listing(
+            f"{code:.0f} in {size / len(values):.0%}"
+            for code, size in zip(codes, sizes, strict=True)
+        )
+        message = (
+            f"{response} looks like a time to an event, and {name} like a record of whether the "
+            f"event was seen: it is {shares} of the rows. Where it was not seen, the true time is "
+            "longer than the recorded one. Least squares ignores that, so its estimates are biased."
+        )
+        advice = (
+            "Use a survival model such as Cox's, which leastwise does not have. Dropping the "
+            f"unfinished rows is biased too. If {name} means something else, drop that column and "
+            "check again."
+        )
+        return ResponseKind(Finding("censored_response", message, advice, terms=[name]))
+    return None
 
 
 def piled(rows: WiderRows, is_robust: bool) -> ResponseKind | None:

@@ -1,5 +1,6 @@
 """A trend or a season that the model lacks, which passes for correlation between its errors."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ _RISK = 0.01
 _LEAST_SHARE = 0.1  # a trend or a season must explain this share of the residual sum of squares
 _MOST_TIMES = 3  # no more columns of time than this are tried
 _LONGEST_SEASON = 24
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ def time_columns(rows: WiderRows) -> list[str]:
         return [name for name in time.names() if name in rows.columns]
     found = []
     for name, column in rows.columns.items():
+        if isinstance(column, Factor):
+            if _are_rising_dates(column):
+                found.append(name)
+            continue
         values = numbers_in(column)
         are_years = 1500 < values[0] < 2200 and 1500 < values[-1] < 2200
         if isinstance(column, Times) or column_names.suggests_time(name) or are_years:
@@ -41,6 +47,14 @@ def time_columns(rows: WiderRows) -> list[str]:
             if steps.any() and ((steps >= 0).all() or (steps <= 0).all()):
                 found.append(name)
     return sorted(found, key=lambda name: not column_names.suggests_time(name))[:_MOST_TIMES]
+
+
+def _are_rising_dates(column: Factor) -> bool:
+    """Whether text holds dates such as 2020-01-31, which sort as text does, and never goes back."""
+    if len(column.levels) < 2 or not all(map(_ISO_DATE.match, column.levels)):
+        return False
+    ranks = np.argsort(np.argsort(column.levels))
+    return bool((np.diff(ranks[column.codes]) >= 0).all())
 
 
 def is_one_series(rows: WiderRows) -> bool:
@@ -55,7 +69,9 @@ def missing_time_terms(rows: WiderRows) -> TimeTerms | None:
     """The fit with the best trend and then the best season, as far as each is clearly needed."""
     times = time_columns(rows)
     has_trend = any(map(rows.is_predictor, times))
-    trends = [] if has_trend else [(str(Name(x)), f"a trend in {x}") for x in times]
+    # As a term, dates that are held as text would be a factor and no trend.
+    numeric = [x for x in times if not isinstance(rows.columns[x], Factor)]
+    trends = [] if has_trend else [(str(Name(x)), f"a trend in {x}") for x in numeric]
     seasons = [each for x in rows.columns for each in _seasons(x, rows.columns[x], x in times)]
     found = TimeTerms(rows.fitted, [], [])
     for choices in (trends, seasons[: 2 * _MOST_TIMES]):

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.advice import pattern_findings, within_units
-from leastwise.advice.autocorrelation import order_obstacle
+from leastwise.advice.autocorrelation import order_obstacle, time_obstacle
 from leastwise.advice.closing_notes import BEYOND_RESIDUALS
 from leastwise.advice.collinearity import collinearity
 from leastwise.advice.curvature import Curve, straightened
@@ -196,7 +196,9 @@ def _order_obstacle(sample: Sample, found: Examination, has_neighbours: bool) ->
         return "without time= the gaps between the rows are not known here"
     if not has_neighbours:
         return "the sampled rows are not neighbours"
-    return None if recipe.unit or recipe.time else order_obstacle(sample, found)
+    if recipe.time:
+        return time_obstacle(sample)
+    return None if recipe.unit else order_obstacle(sample, found)
 
 
 def _serial_correlation(
@@ -241,7 +243,8 @@ def _tests(sample: Sample, rows: WorkingChunk) -> Table:
     table = tests_table(sample, None)
     results = np.array(table)
     projection = rows.projection
-    if sample.is_whole and not sample.fit.design.recipe.unit:
+    recipe = sample.fit.design.recipe
+    if sample.is_whole and not (recipe.unit or (recipe.time and time_obstacle(sample))):
         in_order = within_units.in_order_of_time(projection, rows)
         results[table.rows.index("durbin_watson")] = astuple(DurbinWatson.of(in_order))
     if sample.fit.has(Has.ADDITIVE_ERRORS) and not sample.fit.allows_for:

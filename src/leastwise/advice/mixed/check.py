@@ -26,11 +26,6 @@ from leastwise.support.display.layouts import estimates_layout
 from leastwise.support.display.table import Table
 from leastwise.support.errors import listing
 
-_BEYOND_RESIDUALS = (
-    "Not checked, because residuals cannot show it: whether the groups were sampled independently, "
-    "whether a variable or a grouping is left out, and whether any relation is causal."
-)
-
 
 @np.errstate(all="ignore")
 def check_mixed(sample: Sample) -> Check:
@@ -55,7 +50,9 @@ def check_mixed(sample: Sample) -> Check:
     outliers = Outliers.of(rows, sample)
     possible = outliers.among(np.abs(outliers.studentized) > POSSIBLE_OUTLIER).labels
     tests = _tests(rows, outliers, sample)
-    return Check(formula, problems, tests, possible, [*notes, _BEYOND_RESIDUALS], remarks)
+    return Check(
+        formula, problems, tests, possible, [*notes, closing_notes.BEYOND_RESIDUALS], remarks
+    )
 
 
 def _about_residuals(rows: Rows, sample: Sample) -> Iterator[Finding]:
