@@ -70,3 +70,23 @@ def test_a_column_that_is_0_or_1_in_only_some_chunks_has_a_slope():
     table = pl.DataFrame({"x": x, "y": x**2})
     fit = lw.lm("y ~ I(x^2)", Pieces(table[:4], table[4:]))
     close(fit.slopes("x")["estimate"], [2 * x.mean()], 1e-6)  # the change from 0 to 1 would be 1
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_each_of_several_lags_has_the_slope_that_it_has_alone(family):
+    generator = np.random.default_rng(0)
+    rows = {"y": generator.poisson(3, 60), "x": generator.normal(size=60), "t": np.arange(60)}
+    together, apart = (
+        lw.glm(f"y ~ {terms}", rows, family=family, time="t").slopes()
+        for terms in ("lag(x, 0:2)", "x + lag(x, 1) + lag(x, 2)")
+    )
+    assert together.rows == [f"lag(x, 0:2)[, {lag}]" for lag in range(3)]
+    close(together["estimate"], apart["estimate"], 1e-7)
+    close(together["std_error"], apart["std_error"], 1e-7)
+
+
+def test_each_column_of_a_matrix_has_a_slope():
+    y, z, *columns = np.random.default_rng(0).normal(size=(4, 40))
+    fit = lw.lm("y ~ X * z", {"y": y, "z": z, "X": np.column_stack(columns)})
+    b = np.asarray(fit.coef)
+    close(fit.slopes()["estimate"][:2], b[1:3] + b[4:6] * z.mean(), 1e-7)

@@ -15,7 +15,7 @@ from leastwise.design.operand import Operand
 from leastwise.design.statistics import RunningMoments
 from leastwise.effects.focus import ColumnSlope, Focus, LevelDifferences, VariableSlope
 from leastwise.effects.occupancy import Occupancy
-from leastwise.formula.syntax import Expression, Name
+from leastwise.formula.syntax import Expression, Name, is_call
 from leastwise.support.errors import LeastwiseError, suggestion
 
 
@@ -79,7 +79,9 @@ def focus_on(
         return LevelDifferences(name, users, order, _column_of(design, name, levels, order))
     if seen[name].is_binary:
         return LevelDifferences(name, users, ["0", "1"], np.array([0.0, 1.0]))
-    if any(moves_smoothly(v, name) for v in users):
+    # A formula reads a column of a matrix, such as one of several lags, by the matrix's name.
+    holders = {x for v in users for x in v.names() if name in design.recipe.columns_of([Name(x)])}
+    if any(moves_smoothly(v, holder) for v in users for holder in holders):
         return ColumnSlope(name, users, seen[name].spread)
     if sole:
         return _on_variable(design, users[0].text, occupancy)
@@ -99,6 +101,11 @@ def _on_variable(design: Design, label: str, occupancy: Occupancy) -> Focus:
         known = design.recipe.columns_of(design.formula.predictors)
         raise LeastwiseError(f"The model has no predictor '{label}'. {suggestion(label, known)}")
     variable = variables[label]
+    if is_call(variable.expression, "sunab"):
+        raise NoSlopeError(
+            f"{label} has no slope. Use att() for the treatment's average effect, and "
+            "event_study() for its effect in each period."
+        )
     columns = design.recipe.columns_of([variable.expression])
     others = design.recipe.columns_of(v for v in design.inputs if v.text != label)
     if len(variable.suffixes) > 1 or not set(others).isdisjoint(columns):

@@ -89,7 +89,8 @@ class SlopePlan:
             except NoSlopeError as error:
                 if wanted:
                     raise
-                skipped.append(str(error))
+                if str(error) not in skipped:  # two columns of one variable have the same reason
+                    skipped.append(str(error))
         if not foci:
             raise LeastwiseError(" ".join(skipped) or "There is no predictor to take a slope for.")
         plan = cls(design, foci, groups, settings, skipped)

@@ -36,9 +36,12 @@ def slope_statements(sentences: CoefficientSentences) -> dict[str, list[Statemen
     fit = sentences.fit
     predictors = [x.with_two_values_as_levels() for x in predictors_of(sentences.sample)]
     tied = fit.design.recipe.columns_of(sentences.ties.computed)
+    # The columns of a matrix, such as several lags, are worded together by their coefficients.
+    matrices = filter(fit.design.is_matrix, fit.design.formula.predictors)
+    omitted = {*tied, *fit.design.recipe.columns_of(matrices)}
     # A number that enters only as a factor, as in cut(x, 3), is left to its coefficients.
     free = [
-        x for x in predictors if x.name not in tied and (x.levels or _numeric_uses(fit, x.name))
+        x for x in predictors if x.name not in omitted and (x.levels or _numeric_uses(fit, x.name))
     ]
     if fit.link.is_identity:
         tangled = (x for x in free if _needs_slopes(fit.design, x.name))
