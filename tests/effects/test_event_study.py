@@ -269,3 +269,27 @@ def test_large_factors_stay_sparse_beside_absorbed_effects(term, monkeypatch):
     table = lw.lm(f"y ~ {term} + z | unit + year", pieces, weights="w").tidy()
     close(table, dummies.tidy()[1 : len(table) + 1], 1e-7)
     assert most_written[0] <= 128 * len(table)  # only the rows sampled for a shift are written
+
+
+def test_slopes_leave_the_cells_to_att():
+    fit = lw.lm(FORMULA, PANEL)
+    slopes = fit.slopes()
+    assert slopes.rows == ["x"] and notes_of(slopes).count("Use att()") == 1
+    with pytest.raises(lw.LeastwiseError, match="event_study"):
+        fit.slopes("sunab(cohort, year)")
+
+
+def test_a_rejection_by_plain_clustered_errors_comes_with_a_warning(data, tmp_path):
+    """The response is pure noise, yet small cohorts make the test reject about 4 times in 10."""
+    rows = pl.read_csv(data / "castle.csv", null_values="NA")
+    formula, subset = "z ~ sunab(cohort, year) | state + year", "!(cohort %in% c(2006, 2010))"
+    rejected = []
+    for noise in np.random.default_rng(0).normal(size=(10, len(rows))):
+        fit = lw.lm(formula, rows.with_columns(z=noise), subset=subset, vcov=lw.Cluster("state"))
+        study = fit.event_study()
+        assert ("Do not rely" in notes_of(study)) == (study.pre_test.p_value < 0.05)
+        if study.pre_test.p_value < 0.05:
+            rejected.append(fit)
+    assert len(rejected) >= 2
+    rejected[0].save(tmp_path / "model.json")
+    assert "Do not rely" in notes_of(lw.load(tmp_path / "model.json").event_study())

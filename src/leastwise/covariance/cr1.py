@@ -47,6 +47,10 @@ class Clustered(Sandwich):
     def cautions(self) -> list[str]:
         return self._few_clusters_caution() + self._cluster_dummies_cautions()
 
+    @property
+    def overstates_joint_tests(self) -> bool:
+        return True
+
     def _few_clusters_caution(self) -> list[str]:
         if not self.advises_cr2:
             return []

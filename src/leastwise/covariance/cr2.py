@@ -52,6 +52,10 @@ class BiasReduced(Clustered):
     satterthwaite: Satterthwaite | KnownDegrees
 
     @property
+    def overstates_joint_tests(self) -> bool:
+        return False  # The degrees of freedom count only the clusters that matter.
+
+    @property
     def cautions(self) -> list[str]:
         return []
 

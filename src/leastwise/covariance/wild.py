@@ -34,6 +34,10 @@ class WildClustered(Clustered):
     sums: ClusterSums | KeptDraws
 
     @property
+    def overstates_joint_tests(self) -> bool:
+        return False  # The draws give the statistic its distribution.
+
+    @property
     def cautions(self) -> list[str]:
         clusters = int(self.df) + 1
         if clusters >= _FEWEST_FOR_5_PERCENT:

@@ -18,7 +18,6 @@ from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, Estimates, FTest
 from leastwise.inference.coefficients import estimates_table, tidy_columns
 from leastwise.inference.wald import wald_test
-from leastwise.support.arrays import Labels
 from leastwise.support.display.layouts import estimates_layout
 from leastwise.support.display.number_formats import format_p_values
 from leastwise.support.display.table import Table
@@ -46,15 +45,9 @@ def event_table(covariance: Covariance, label: str | None, level: float) -> Even
     term = _chosen_term(covariance.fit.design, label, "event_study()")
     study = EventStudy.of_indicators(covariance.fit, term)
     estimates = covariance.estimates(study.effects)
-    periods = [
-        study.levels[int(x)] if study.levels else number_label(x) for x in study.times.tolist()
-    ]
-    test, test_notes = _test_of_earlier_periods(covariance, study, estimates, np.array(periods))
-    notes = [
-        f"Each is measured from {study.name} = {study.baseline}.",
-        *test_notes,
-        *_estimate_notes(covariance, term, estimates),
-    ]
+    periods = _periods(study)
+    test, test_notes = _test_of_earlier_periods(covariance, study, estimates)
+    notes = [_baseline_note(study), *test_notes, *_estimate_notes(covariance, term, estimates)]
     rows = [f"{term.parts[0].variable.prefix}{period}" for period in periods]
     keys = {"period": periods if study.levels else study.times}
     return EventTable(rows, tidy_columns(estimates, level), test, notes=notes, keys=keys)
@@ -79,6 +72,21 @@ def att_table(covariance: Covariance, label: str | None, level: float) -> Table:
     return estimates_table(["ATT"], tidy_columns(estimates, level), notes)
 
 
+def study_notes(covariance: Covariance, term: CodedTerm) -> list[str]:
+    """Return the notes on a `sunab` term's baseline, earlier periods and cohorts without errors."""
+    study = EventStudy.of_indicators(covariance.fit, term)
+    _, test_notes = _test_of_earlier_periods(covariance, study, covariance.estimates(study.effects))
+    return [_baseline_note(study), *test_notes, *_lone_cohort_notes(covariance, term)]
+
+
+def _periods(study: EventStudy) -> list[str]:
+    return [study.levels[int(x)] if study.levels else number_label(x) for x in study.times.tolist()]
+
+
+def _baseline_note(study: EventStudy) -> str:
+    return f"Each is measured from {study.name} = {study.baseline}."
+
+
 def _chosen_term(design: Design, label: str | None, what: str) -> CodedTerm:
     """Return the event term with this label, or the only one if `label` is None."""
     terms = event_terms(design)
@@ -97,12 +105,13 @@ def _chosen_term(design: Design, label: str | None, what: str) -> CodedTerm:
 
 
 def _test_of_earlier_periods(
-    covariance: Covariance, study: EventStudy, estimates: Estimates, periods: Labels
+    covariance: Covariance, study: EventStudy, estimates: Estimates
 ) -> tuple[FTest | None, list[str]]:
     """Return the Wald test that the effects before treatment are 0, and the notes that report it.
 
     A period without a standard error is left out, so that it does not spoil the test of the rest.
     """
+    periods = np.array(_periods(study))
     is_earlier = study.times < study.onset
     is_tested = is_earlier & (estimates.std_errors > 0)
     if not is_earlier.any():
@@ -120,6 +129,12 @@ def _test_of_earlier_periods(
             "combination of them, as with few clusters or a cohort of one unit."
         ]
     notes = [f"Test that the effects before treatment, at {tested}, are 0: {_in_words(test)}."]
+    if test.df > 1 and test.p_value < 0.05 and covariance.overstates_joint_tests:
+        notes.append(
+            "Do not rely on that p-value yet. With these errors the test rejects far too often if "
+            "few clusters were treated, or any cohort has few. Repeat it with "
+            'vcov=lw.Cluster(..., kind="CR2"), or with the wild bootstrap.'
+        )
     if left_out := periods[is_earlier & ~is_tested].tolist():
         notes.append(f"It leaves out {listing(left_out, most=12)}, for lack of a standard error.")
     return test, notes

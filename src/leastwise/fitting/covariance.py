@@ -122,6 +122,11 @@ class Covariance:
         """Return the warnings that a summary should add, such as that there are few clusters."""
         return []
 
+    @property
+    def overstates_joint_tests(self) -> bool:
+        """Whether a test of several estimates that rest on few clusters rejects far too often."""
+        return False
+
     def estimates(self, combinations: Combinations) -> Estimates:
         """Return the combinations with their standard errors and degrees of freedom."""
         coordinates = combinations.coordinates
