@@ -181,14 +181,23 @@ def test_instruments_are_named_and_their_residuals_are_not_blamed(confounded, te
     assert text.index("unit of x leads, if the instruments are valid, to") < text.index("unit of w")
     assert "The instruments for x: z and other." in text
     assert f"first-stage F is {fit.summary().diagnostics['statistic'][0]:.3g}" in text
-    assert "related to y only through x" in text and "Sargan" in text
+    assert "can affect y only through x" in text and "Sargan" in text
+    assert text.count("only through x") == text.count("No test can show") == 1
     assert text.count("the residuals may be correlated with x") == 1
     assert "a bend means" not in text and "R²" not in text
     caption = fit.plot_partial(kind="partial_residual").get_supxlabel().replace("\n", " ")
     assert "may be correlated with x" in caption and "another shape" not in caption
 
 
+def test_instruments_that_disagree_are_reported_once(confounded, words_of):
+    rows = confounded | {"x": confounded["x"] + confounded["other"]}
+    rows["y"] = confounded["y"] + 5 * confounded["other"]
+    text = words_of(lw.ivreg("y ~ w + x | w + z + other", rows)).partition("The summary")[0]
+    assert text.count("Sargan") == 1 and "give different estimates" in text
+
+
 def test_weak_instruments_get_no_usual_interval(confounded, words_of):
     text = words_of(lw.ivreg("y ~ w + x | w + other", confounded)).partition("The summary")[0]
-    assert "Anderson–Rubin" in text and "Sargan" not in text
+    assert text.count("anderson_rubin") == 1 and "Sargan" not in text
+    assert text.count("biased towards") == text.count("instruments are weak") == 1
     assert "(95% interval" not in text and "95% bands" not in text

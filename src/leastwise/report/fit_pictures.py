@@ -5,10 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 from leastwise.design.coding import CodedTerm
+from leastwise.effects.events import event_terms
 from leastwise.effects.predictors import Predictor, predictors_of
+from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.sample import Sample
+from leastwise.plots.estimates import plot_coefficients
 from leastwise.plots.export import as_data_uri
 from leastwise.plots.fitted_line import plot_slice
 from leastwise.plots.looks import MOST_GROUPS
@@ -47,14 +50,20 @@ def fit_pictures(
 def _pictures(
     sample: Sample, covariance: Covariance, ties: Ties, has_intervals: bool
 ) -> Iterator[_Picture]:
-    """Yield a picture for each predictor, from the endogenous ones on.
+    """Yield a picture for each predictor, from any event study and the endogenous ones on.
 
     Two predictors that interact share one picture, with a line for each of some values of one.
     """
     design = sample.fit.design
+    studies = []
+    if has_intervals and sample.fit.has(Has.TESTS):
+        # A factor of periods with no treatment is an ordinary predictor.
+        studies = [x for x in event_terms(design) if x.has_cohorts or len(x.parts) > 1]
+    yield from (_event_study(covariance, term) for term in studies)
     every = (p.with_two_values_as_levels() for p in predictors_of(sample))
     # A column such as agesq cannot be held fixed while age moves along the axis.
     omitted = {*design.absorbed_columns, *design.recipe.columns_of(ties.computed)}
+    omitted.update(design.recipe.columns_of(v for x in studies for v in x.term.variables))
     predictors = [p for p in every if p.name not in omitted]
     endogenous = design.recipe.columns_of(v for t in design.formula.endogenous for v in t.variables)
     predictors.sort(key=lambda p: p.name not in endogenous)
@@ -125,6 +134,18 @@ def _slice(view: Slice, has_intervals: bool) -> _Picture:
         own,
         general,
     )
+
+
+def _event_study(covariance: Covariance, term: CodedTerm) -> _Picture:
+    """The effect of a `sunab` or `i` term in each period."""
+    labels = {name: name for name in term.names()}
+    is_ratio = bool(covariance.fit.link.ratio_name)
+    draw = partial(plot_coefficients, [("", covariance)], labels, None, is_ratio, 0.95, style={})
+    own = "The effect in each period, with 95% intervals."
+    if term.has_cohorts:
+        own = "The cohorts' average effect at each time since treatment, with 95% intervals."
+    general = "The open circle is the baseline, and any crossed point has no standard error."
+    return _Picture(as_data_uri(draw), [own], [general])
 
 
 def _differences(sample: Sample, x: Predictor) -> _Picture:

@@ -96,7 +96,7 @@ def residuals_preface(sample: Sample) -> str:
     if sample.fit.design.formula.endogenous:
         return (
             "Residuals are not plotted against the fitted values, because a fit with instruments "
-            "gives that plot a trend even when the model is right. Nor does this page check them."
+            "gives that plot a trend even when the model is right."
         )
     if sample.fit.effects.random_levels:
         return (

@@ -1,5 +1,6 @@
-"""What a report says about instruments: which they are, how strong, and what must be assumed."""
+"""What a report says about instruments: which they are, how strong, and whether they agree."""
 
+from leastwise.advice.findings import Check
 from leastwise.fitting.fit import Fit
 from leastwise.inference.first_stage import sargan
 from leastwise.inference.instrument_strength import WEAK, Strength, strength_notes
@@ -8,10 +9,12 @@ from leastwise.support.distributions import chi_squared_p_value
 from leastwise.support.errors import listing
 
 
-def instrument_paragraphs(fit: Fit, strength: Strength, is_robust: bool) -> list[str]:
+def instrument_paragraphs(fit: Fit, strength: Strength, is_robust: bool, check: Check) -> list[str]:
     """A paragraph on the instruments and their strength, and one on their validity.
 
-    `is_robust` says whether the report's standard errors are other than the classical ones.
+    `is_robust` says whether the report's standard errors are other than the classical ones. The
+    page shows the `check` next, so whatever that says is left out here: what must be assumed, and
+    any finding that the instruments are weak or disagree.
     """
     formula = fit.design.formula
     endogenous, instruments = listing(formula.endogenous), listing(formula.instruments, most=8)
@@ -21,17 +24,15 @@ def instrument_paragraphs(fit: Fit, strength: Strength, is_robust: bool) -> list
         for name, test in strength.tests.items()
     ]
     which = [f"The {'instrument' if is_one else 'instruments'} for {endogenous}: {instruments}."]
-    if tests:
+    if tests and not strength.weak:
         kind = "classical " if is_robust and not strength.is_robust else ""
-        verdict = "" if strength.weak else f", above the {WEAK} that is usually asked for"
-        which.append(f"The {kind}first-stage F is {listing(tests)}{verdict}.")
-    which += strength_notes(strength, is_robust=False)
-    assumed = (
-        f"You must assume that {'the' if is_one else 'each'} instrument is related to "
-        f"{formula.response} only through {endogenous}, given the rest of the model. No test can "
-        "show that. If the effect varies, the estimate is for the rows that the instruments move."
-    )
-    return [" ".join(which), f"{assumed} {_agreement(fit, is_robust)}".strip()]
+        verdict = f"above the {WEAK} that is usually asked for"
+        which.append(f"The {kind}first-stage F is {listing(tests)}, {verdict}.")
+        which += strength_notes(strength, is_robust=False)
+    meaning = "If the effect varies, the estimate is for the rows that the instruments move."
+    is_reported = any(x.kind == "invalid_instruments" for x in [*check.findings, *check.remarks])
+    agreement = "" if is_reported else _agreement(fit, is_robust)
+    return [" ".join(which), f"{meaning} {agreement}".strip()]
 
 
 def _agreement(fit: Fit, is_robust: bool) -> str:

@@ -29,6 +29,7 @@ from leastwise.report.dependence import (
     random_effect_paragraphs,
     random_pieces,
 )
+from leastwise.report.events import cohort_terms, event_paragraphs
 from leastwise.report.fit_pictures import fit_pictures
 from leastwise.report.guides import residual_plots, residuals_preface
 from leastwise.report.instruments import instrument_paragraphs
@@ -68,6 +69,10 @@ def render_report(
     sentences = CoefficientSentences(sample, covariance)
     strength = strength_of(data, kind) if fit.design.formula.endogenous else None
     passages = Passages(sentences, has_weak_instruments=bool(strength and strength.weak))
+    checked = check(sample, kind) if fit.has(Has.TESTS) else None
+    instruments = []
+    if strength and checked:
+        instruments = instrument_paragraphs(fit, strength, bool(kind), checked)
     table = tidy(covariance, 0.95)
     caveats = coefficient_estimates(covariance).caveats
     return environment.get_template("page.html").render(
@@ -78,13 +83,13 @@ def render_report(
         is_repeated=has_repeated_measures(fit),
         model_notes=_model_notes(fit),
         error_notes=[*_coefficient_notes(fit, table), *caveats, *notes],
-        instruments=instrument_paragraphs(fit, strength, bool(kind)) if strength else [],
-        has_weak_instruments=passages.has_weak_instruments,
+        events=[x for term in cohort_terms(fit) for x in event_paragraphs(covariance, term)],
+        instruments=instruments,
         random_paragraphs=random_effect_paragraphs(sample),
         caterpillar_plots=caterpillar_plots(fit),
         summary=summary,
         figures=_family_figures(sample) if fit.family else _headline_figures(fit),
-        check=check(sample, kind) if fit.has(Has.TESTS) else None,
+        check=checked,
         fit_plots=fit_pictures(
             sample, covariance, sentences.ties, not passages.has_weak_instruments
         ),
@@ -185,16 +190,19 @@ def _equation(words: ResponseWords, coefficients: Vector, digits: int) -> list[s
     else:
         left = f"{link.name}({mean}) ="
     pairs = zip(design.names, coefficients, strict=True)
-    known = [(name, b) for name, b in pairs if not math.isnan(b)]
+    studies = cohort_terms(words.fit)
+    cells = {name for term in studies for name in term.names()}
+    known = [(name, b) for name, b in pairs if not math.isnan(b) and name not in cells]
     pieces = []
     for name, b in known[:_LONGEST_EQUATION]:
         size = "∞" if math.isinf(b) else in_prose(abs(b), digits)
         product = size + ("" if name == INTERCEPT else f" × {name}")
         pieces.append(f"{'−' if b < 0 else '+'} {product}")
-    if pieces:
-        pieces[0] = pieces[0].removeprefix("+ ")
     if len(known) > _LONGEST_EQUATION:
         pieces.append(f"+ {len(known) - _LONGEST_EQUATION:,} more terms")
+    pieces += [f"+ the effect of {term.term} for each cohort and period" for term in studies]
+    if pieces:
+        pieces[0] = pieces[0].removeprefix("+ ")
     pieces += [f"+ {offset.children[0]}" for offset in design.formula.offsets]
     pieces += [f"+ the effect of {effect.as_effect}" for effect in design.formula.absorbed]
     pieces += random_pieces(words.fit)

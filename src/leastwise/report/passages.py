@@ -8,6 +8,7 @@ from leastwise.design.design import INTERCEPT
 from leastwise.effects.slope_plan import weighting_note
 from leastwise.fitting.abilities import Has
 from leastwise.formula.lags import lags_in, names_behind
+from leastwise.report.events import cohort_terms, event_statements
 from leastwise.report.slope_sentences import gives_rates, slope_statements
 from leastwise.report.statements import Statement
 from leastwise.report.words import Coefficient, CoefficientSentences
@@ -47,6 +48,7 @@ class Passages:
         self.sentences = sentences
         self.fit = sentences.fit
         self.has_weak_instruments = has_weak_instruments
+        self.cohort_terms = cohort_terms(self.fit)
         self.slopes = slope_statements(sentences)
         self.coefficients = list(sentences.coefficients())
         every = list(self._with_figures())
@@ -65,7 +67,8 @@ class Passages:
         elif formula.exogenous.terms:
             effects = listing(formula.endogenous)
             notes.append(f"Any other figure is an association, net of the effect of {effects}.")
-        if len(fit.design.recipe.columns_of(formula.predictors)) > 1:
+        is_treatment_alone = self.cohort_terms and len(formula.terms) == 1
+        if len(fit.design.recipe.columns_of(formula.predictors)) > 1 and not is_treatment_alone:
             notes.append("Each holds the other predictors fixed.")
         if formula.absorbed:
             absorbed = listing(x.as_effect for x in formula.absorbed)
@@ -93,7 +96,8 @@ class Passages:
             return notes
         if fit.is_weighted:
             notes.append(weighting_note(fit))
-        columns = fit.design.recipe.columns_of(fit.design.formula.predictors)
+        others = (x.term for x in fit.design.terms if x not in self.cohort_terms)
+        columns = fit.design.recipe.columns_of(v for term in others for v in term.variables)
         if omitted := [x for x in columns if x not in {*fit.design.absorbed_columns, *self.slopes}]:
             notes.append(f"No average is shown for {listing(omitted, most=6)}. See slopes().")
         return notes
@@ -106,6 +110,10 @@ class Passages:
         design = self.fit.design
         slopes = dict(self.slopes)
         for term in sorted(design.terms, key=lambda x: x.term not in design.formula.endogenous):
+            if term in self.cohort_terms:
+                averages = list(event_statements(self.sentences, term))
+                yield from self._grouped(averages, term.term.label)
+                continue
             own = [x for x in self.coefficients if x.term is term]
             said = [x.statement for x in own if x.statement.amount and not self._is_covered(x)]
             if said and (total := self.sentences.sum_of_lags(term, said[-1])):

@@ -212,6 +212,8 @@ class CoefficientSentences:
 
     def _interaction(self, pieces: Sequence[Piece], b: Estimate) -> Statement:
         """A statement on how one variable's slope or difference changes with a second variable."""
+        # The periods of an event study come second, so that their statements make one list.
+        pieces = sorted(pieces, key=lambda piece: piece.part.variable.has_reference)
         first, second = sorted(map(self._step, pieces), key=lambda step: bool(step.between))
         b = b.times(first.size * second.size)
         if ratio := self.words.ratio.lower():
