@@ -183,6 +183,16 @@ def test_effects(command, mtcars, options, call):
     assert out == call(lw.lm("mpg ~ wt * factor(cyl)", mtcars)).to_text() + "\n"
 
 
+@pytest.mark.parametrize("method", ["event_study", "att"])
+def test_effects_of_an_event_study(command, data, method):
+    formula, path = "log(homicide) ~ sunab(cohort, year) | state + year", str(data / "castle.csv")
+    option = f"--{method.replace('_', '-')}"
+    _, out, _ = command("effects", formula, path, option, "--level", "0.9")
+    assert out == getattr(lw.lm(formula, path), method)(level=0.9).to_text() + "\n"
+    status, _, error = command("effects", formula, path, option, "--by", "state")
+    assert status and f"{option} takes no --by" in error
+
+
 def test_compare(command, mtcars):
     options = ["--with", "~ . + hp", "--rename", "wt=Weight", "--format", "latex"]
     _, out, _ = command("compare", "mpg ~ wt", "cars.csv", *options)

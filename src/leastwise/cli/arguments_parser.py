@@ -214,6 +214,8 @@ def _add_effects_options(parser: argparse.ArgumentParser) -> None:
     add("--means", metavar="FACTOR", help="the adjusted mean of each level", **_REPEATED)
     add("--pairwise", metavar="FACTOR", help="the differences between those", **_REPEATED)
     add("--estimate", metavar="EXPRESSION", help='of coefficients, such as "a / b"', **_REPEATED)
+    add("--event-study", action="store_true", help="the effect of sunab() or i() in each period")
+    add("--att", action="store_true", help="the average effect of sunab() on the treated")
     add = parser.add_argument
     add("--by", metavar="COLUMN", help="within each of its levels; repeat for more", **_REPEATED)
     add("--at", metavar="NAME=A,B,...", help="values to give a predictor", **_REPEATED)

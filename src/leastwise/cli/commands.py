@@ -121,8 +121,9 @@ def effects(inputs: Inputs, options: Namespace) -> None:
     """Estimate slopes, adjusted means, their differences, or a function of the coefficients."""
     if options.adjust and not options.pairwise:
         raise LeastwiseError("--adjust goes with --pairwise.")
-    if options.estimate and (options.by or options.at):
-        raise LeastwiseError("--estimate takes no --by or --at.")
+    for name in ("estimate", "event_study", "att"):
+        if getattr(options, name) and (options.by or options.at):
+            raise LeastwiseError(f"--{name.replace('_', '-')} takes no --by or --at.")
     model = inputs.fit()
     by = options.by or None
     at = {}
@@ -131,6 +132,10 @@ def effects(inputs: Inputs, options: Namespace) -> None:
     shared = {"at": at or None, "level": options.level}
     if options.estimate:
         table = model.estimate(options.estimate, level=options.level)
+    elif options.event_study:
+        table = model.event_study(level=options.level)
+    elif options.att:
+        table = model.att(level=options.level)
     elif options.pairwise:
         table = model.pairwise(options.pairwise, by, adjust=options.adjust or "tukey", **shared)
     elif options.means:
