@@ -77,3 +77,8 @@ def test_every_class_of_result_has_a_public_name(plain):
     results += [plain.best_subsets(), plain.cross_validate(), plain.explain(), plain.formula]
     results += [plain.update("~ wt").explain(), plain.update("~ hp").check().findings[0]]
     assert all(getattr(lw, type(result).__name__) is type(result) for result in results)
+
+
+def test_update_says_where_by_belongs(mtcars):
+    with pytest.raises(lw.LeastwiseError, match="give by= to the fitting function"):
+        lw.lm("mpg ~ wt", mtcars).update(by="cyl")

@@ -173,3 +173,9 @@ def test_the_command_line_takes_them(capsys):
     assert (
         str(lw.lm("y ~ lag(x)", PANEL, **KEYS).summary()).strip() == capsys.readouterr().out.strip()
     )
+
+
+@pytest.mark.parametrize("kind", [lw.NeweyWest(2), lw.DriscollKraay(2)])
+def test_a_time_given_as_an_array_is_called_time(mtcars, kind):
+    table = lw.lm("mpg ~ wt", mtcars, time=np.arange(32), vcov=kind).tidy()
+    assert "2 lags of time" in table.notes[0]

@@ -16,6 +16,7 @@ from leastwise.covariance.cr1 import summed_scores, unseen_in_clusters
 from leastwise.covariance.hac import require_shorter_than_series
 from leastwise.covariance.sandwich import Sandwich, Unseen
 from leastwise.design.ids import Ids, add_by_group
+from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.group_sums import GroupSums
@@ -62,12 +63,13 @@ class DriscollKraay(CovarianceKind):
                 "Driscoll-Kraay errors need to know when each row was measured. Fit with time=, "
                 'as in time="year".'
             )
+        name = as_given("time", time) or "time"
         ways = ClusterVariables({time: time.text}, data.problem.source)
         sums = ways.reduce(fit, _period_sums, GroupSums.merge, is_dense=fit.effects.hold_intercept)
         (periods,), totals = sums.total()
         if periods.count < 2:
             raise LeastwiseError(
-                f"Driscoll-Kraay errors need many periods, and {time} has only one value."
+                f"Driscoll-Kraay errors need many periods, and {name} has only one value."
             )
         sums_of_scores, squares = np.split(totals, [len(fit.shift)])
         scores = fit.coordinates_of_sums(sums_of_scores)
@@ -79,7 +81,7 @@ class DriscollKraay(CovarianceKind):
         return ByPeriod(
             fit,
             periods.count - 1,
-            f"Driscoll-Kraay ({plural(lags, 'lag')} of {time}, {periods.count:,} periods)",
+            f"Driscoll-Kraay ({plural(lags, 'lag')} of {name}, {periods.count:,} periods)",
             meat=bartlett.across_gaps(lags, scores[:, order], np.diff(steps[order])),
             unseen=Unseen(_unseen_directions(fit, ways, periods, scores, squares), LONE_PERIOD),
         )

@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.covariance import bartlett
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.sandwich import Sandwich, sum_scores
+from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.fitting.occasions import Occasions
@@ -96,7 +97,8 @@ class NeweyWest(CovarianceKind):
         gaps = np.diff(steps)
         gaps[np.diff(occasions.units.codes[order]) != 0] = lags + 1  # This keeps the units apart.
         scores = np.hstack([scores for _, scores in parts]).take(order, axis=1)
-        text = f"Newey-West ({plural(lags, 'lag')} of {time}{f' within {unit}' if unit else ''})"
+        within = f" within {as_given('unit', unit) or 'units'}" if unit else ""
+        text = f"Newey-West ({plural(lags, 'lag')} of {as_given('time', time) or 'time'}{within})"
         meat = bartlett.across_gaps(lags, scores, gaps)
         return Sandwich(fit, fit.df_tests, text, meat=meat, unseen=unseen)
 
@@ -110,6 +112,7 @@ def _dated_scores(fitted: FittedChunk) -> list[tuple[Occasions, Matrix]]:
 def require_shorter_than_series(lags: int, steps: Indices, time: Expression) -> None:
     """Refuse lags that reach past the whole series. `steps` count the times from 0."""
     if lags > (span := int(steps.max())):
+        name = as_given("time", time) or "time"
         raise LeastwiseError(
-            f"lags must be at most {span:,}, the number of steps from the first {time} to the last."
+            f"lags must be at most {span:,}, the number of steps from the first {name} to the last."
         )

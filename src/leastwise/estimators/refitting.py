@@ -60,6 +60,11 @@ def updated(
     recipe = fit.design.recipe
     per_row = recipe.arguments
     own_options = fit.estimator.option_names
+    if "by" in given:
+        raise LeastwiseError(
+            "update() gives one model, and so has no by=. For a model of each group, give by= to "
+            "the fitting function. For one group, give subset=."
+        )
     for name in given:
         choices = ["data", *per_row, "contrasts", "vcov", *own_options]
         require_choice("An argument of update", name, choices)
