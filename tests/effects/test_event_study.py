@@ -286,6 +286,11 @@ def test_a_rejection_by_plain_clustered_errors_comes_with_a_warning(data, tmp_pa
     rejected = []
     for noise in np.random.default_rng(0).normal(size=(10, len(rows))):
         fit = lw.lm(formula, rows.with_columns(z=noise), subset=subset, vcov=lw.Cluster("state"))
+        by_default = fit.event_study()
+        assert by_default.pre_test == fit.event_study(vcov=lw.Cluster("state", "CR2")).pre_test
+        assert by_default.pre_test.p_value > 0.05
+        fit = fit.update(vcov=lw.Cluster("state", "CR1"))
+        close(by_default["std_error"], fit.event_study()["std_error"])
         study = fit.event_study()
         assert ("Do not rely" in notes_of(study)) == (study.pre_test.p_value < 0.05)
         if study.pre_test.p_value < 0.05:
@@ -293,3 +298,6 @@ def test_a_rejection_by_plain_clustered_errors_comes_with_a_warning(data, tmp_pa
     assert len(rejected) >= 2
     rejected[0].save(tmp_path / "model.json")
     assert "Do not rely" in notes_of(lw.load(tmp_path / "model.json").event_study())
+
+    rejected[0].update(vcov=lw.Cluster("state")).save(tmp_path / "model.json")
+    assert "needs the rows" in notes_of(lw.load(tmp_path / "model.json").event_study())

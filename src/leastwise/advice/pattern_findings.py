@@ -21,6 +21,7 @@ from leastwise.covariance.hc import Heteroscedastic
 from leastwise.covariance.kinds import covariance_of
 from leastwise.diagnostics.durbin_watson import DurbinWatson
 from leastwise.fitting.abilities import Has
+from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.support.display.number_formats import in_prose, p_in_prose
@@ -207,7 +208,8 @@ def autocorrelation(
     time = data.fit.design.recipe.time or time_column
     order = "If the rows are in order of time or place, they are not independent."
     if time:
-        order = f"The rows were taken in order of {time}."
+        name = time if isinstance(time, str) else as_given("time", time)
+        order = f"The rows were taken in order of {name or 'time'}."
     message = capitalized(
         f"{proviso}each residual has a correlation of {test.correlation:.2f} with the one before "
         f"it (Durbin-Watson {test.statistic:.2f}, {p_in_prose(test.two_sided)}). "

@@ -5,10 +5,14 @@ their shares of the rows. The shares are taken as known, as in fixest.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
+from leastwise.covariance.cluster import Cluster
+from leastwise.covariance.covariance_kind import CovarianceKind
+from leastwise.covariance.cr2 import BiasReduced
 from leastwise.data.sources.columns import number_label
 from leastwise.design.coding import CodedTerm
 from leastwise.design.cohorts import cells_of
@@ -16,12 +20,16 @@ from leastwise.design.design import Design
 from leastwise.effects.events import EventStudy, cell_average, event_terms
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, Estimates, FTest
+from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
 from leastwise.inference.coefficients import estimates_table, tidy_columns
 from leastwise.inference.wald import wald_test
 from leastwise.support.display.layouts import estimates_layout
 from leastwise.support.display.number_formats import format_p_values
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, listing, require_probability
+
+_MOST_FOR_CR2 = 1000  # With more clusters than this, CR2's joint test would be slow.
 
 
 class EventTable(Table):
@@ -39,14 +47,35 @@ class EventTable(Table):
         self.pre_test = pre_test
 
 
-def event_table(covariance: Covariance, label: str | None, level: float) -> EventTable:
+def errors_for_pre_test(
+    data: FittedData[Fit], covariance: Covariance, kind: CovarianceKind | None
+) -> Covariance | None:
+    """Return the covariance for the test of the earlier periods, or None if it needs absent rows.
+
+    With small cohorts, CR1 can reject a true hypothesis nearly always, however many clusters there
+    are. So unless CR1 was asked for by name, the test uses CR2 wherever that is feasible.
+    """
+    is_default = isinstance(kind, Cluster) and kind.kind is None
+    if not (is_default and covariance.overstates_joint_tests and covariance.df < _MOST_FOR_CR2):
+        return covariance
+    if data.source is None:
+        return None
+    try:
+        return replace(cast(Cluster, kind), kind="CR2").covariance(data)
+    except LeastwiseError:
+        return covariance
+
+
+def event_table(
+    covariance: Covariance, for_test: Covariance | None, label: str | None, level: float
+) -> EventTable:
     """Return the effect of an event term in each period, with the test of the earlier ones."""
     require_probability("level", level)
     term = _chosen_term(covariance.fit.design, label, "event_study()")
     study = EventStudy.of_indicators(covariance.fit, term)
     estimates = covariance.estimates(study.effects)
     periods = _periods(study)
-    test, test_notes = _test_of_earlier_periods(covariance, study, estimates)
+    test, test_notes = _test_of_earlier_periods(for_test, study, estimates)
     notes = [_baseline_note(study), *test_notes, *_estimate_notes(covariance, term, estimates)]
     rows = [f"{term.parts[0].variable.prefix}{period}" for period in periods]
     keys = {"period": periods if study.levels else study.times}
@@ -72,10 +101,10 @@ def att_table(covariance: Covariance, label: str | None, level: float) -> Table:
     return estimates_table(["ATT"], tidy_columns(estimates, level), notes)
 
 
-def study_notes(covariance: Covariance, term: CodedTerm) -> list[str]:
+def study_notes(covariance: Covariance, for_test: Covariance | None, term: CodedTerm) -> list[str]:
     """Return the notes on a `sunab` term's baseline, earlier periods and cohorts without errors."""
     study = EventStudy.of_indicators(covariance.fit, term)
-    _, test_notes = _test_of_earlier_periods(covariance, study, covariance.estimates(study.effects))
+    _, test_notes = _test_of_earlier_periods(for_test, study, covariance.estimates(study.effects))
     return [_baseline_note(study), *test_notes, *_lone_cohort_notes(covariance, term)]
 
 
@@ -105,7 +134,7 @@ def _chosen_term(design: Design, label: str | None, what: str) -> CodedTerm:
 
 
 def _test_of_earlier_periods(
-    covariance: Covariance, study: EventStudy, estimates: Estimates
+    covariance: Covariance | None, study: EventStudy, estimates: Estimates
 ) -> tuple[FTest | None, list[str]]:
     """Return the Wald test that the effects before treatment are 0, and the notes that report it.
 
@@ -118,6 +147,8 @@ def _test_of_earlier_periods(
         return None, ["No period before treatment has an effect, so there is no test of those."]
     if not is_tested.any():
         return None, ["No period before treatment has a standard error, so there is no test."]
+    if covariance is None:
+        return None, ["The test of the periods before treatment needs the rows of the data."]
     effects = study.effects
     test = wald_test(
         covariance, Combinations(effects.values[is_tested], effects.coordinates[is_tested])
@@ -129,6 +160,8 @@ def _test_of_earlier_periods(
             "combination of them, as with few clusters or a cohort of one unit."
         ]
     notes = [f"Test that the effects before treatment, at {tested}, are 0: {_in_words(test)}."]
+    if isinstance(covariance, BiasReduced):
+        notes.append("That test uses CR2, which allows for small cohorts.")
     if test.df > 1 and test.p_value < 0.05 and covariance.overstates_joint_tests:
         notes.append(
             "Do not rely on that p-value yet. With these errors the test rejects far too often if "

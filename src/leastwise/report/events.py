@@ -9,13 +9,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.data.sources.columns import number_label
 from leastwise.design.coding import CodedTerm
-from leastwise.effects.event_study import att_table, event_table, study_notes
+from leastwise.effects.event_study import att_table, errors_for_pre_test, event_table, study_notes
 from leastwise.effects.events import EventStudy, event_terms
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
+from leastwise.fitting.fitted import FittedData
 from leastwise.report.statements import Statement, estimates_in
 from leastwise.report.words import CoefficientSentences
 
@@ -45,7 +47,7 @@ def event_statements(sentences: CoefficientSentences, term: CodedTerm) -> Iterat
                 "The treatment's average effect has no estimate, because a coefficient that it "
                 "needs is aliased or infinite."
             )
-    effects = list(estimates_in(event_table(covariance, label, 0.95)))
+    effects = list(estimates_in(event_table(covariance, None, label, 0.95)))
     after, before = np.flatnonzero(is_after), np.flatnonzero(~is_after)
     sides = {
         "Period by period, the treatment": after[:_MOST_PERIODS],
@@ -61,14 +63,17 @@ def event_statements(sentences: CoefficientSentences, term: CodedTerm) -> Iterat
         yield Statement("The periods further from the treatment are in event_study().")
 
 
-def event_paragraphs(covariance: Covariance, term: CodedTerm) -> list[str]:
+def event_paragraphs(
+    data: FittedData[Fit], covariance: Covariance, kind: CovarianceKind | None, term: CodedTerm
+) -> list[str]:
     """A paragraph on what must be assumed, and one on the test of the earlier periods."""
     assumed = (
         "Each cohort is compared with the never treated. The figures are effects of the treatment "
         "only if the cohorts would otherwise have moved as those did. The periods before treatment "
         "cannot show that, but they can cast doubt on it."
     )
-    test = event_table(covariance, term.term.label, 0.95).pre_test
-    if test and test.p_value < 0.05 and not covariance.overstates_joint_tests:
+    for_test = errors_for_pre_test(data, covariance, kind)
+    test = event_table(covariance, for_test, term.term.label, 0.95).pre_test
+    if test and for_test and test.p_value < 0.05 and not for_test.overstates_joint_tests:
         assumed += " Here they do, since their effects are further from 0 than chance explains."
-    return [assumed, " ".join([*study_notes(covariance, term), *covariance.cautions])]
+    return [assumed, " ".join([*study_notes(covariance, for_test, term), *covariance.cautions])]

@@ -83,7 +83,9 @@ def render_report(
         is_repeated=has_repeated_measures(fit),
         model_notes=_model_notes(fit),
         error_notes=[*_coefficient_notes(fit, table), *caveats, *notes],
-        events=[x for term in cohort_terms(fit) for x in event_paragraphs(covariance, term)],
+        events=[
+            x for term in cohort_terms(fit) for x in event_paragraphs(data, covariance, kind, term)
+        ],
         instruments=instruments,
         random_paragraphs=random_effect_paragraphs(sample),
         caterpillar_plots=caterpillar_plots(fit),

@@ -10,7 +10,7 @@ from leastwise.api.results import Comparison
 from leastwise.covariance.kinds import Vcov
 from leastwise.effects.averaging import Averaging
 from leastwise.effects.estimate import estimate_table
-from leastwise.effects.event_study import EventTable, att_table, event_table
+from leastwise.effects.event_study import EventTable, att_table, errors_for_pre_test, event_table
 from leastwise.effects.letters import lettered_means
 from leastwise.effects.mean_contrasts import contrasts_table
 from leastwise.effects.means import link_for, means_table, pairwise_table
@@ -174,7 +174,9 @@ class EffectMethods(ModelBase):
             level: The confidence level of the intervals.
             vcov: The kind of standard error.
         """
-        return event_table(self._covariance_for_tests("event_study()", vcov), term, level)
+        covariance = self._covariance_for_tests("event_study()", vcov)
+        for_test = errors_for_pre_test(self._data, covariance, self._covariance_kind(vcov))
+        return event_table(covariance, for_test, term, level)
 
     def att(self, term: str | None = None, *, level: float = 0.95, vcov: Vcov = None) -> Table:
         """Return the average effect of the treatment on the treated rows, from a `sunab` term.
