@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,14 @@ def refused(call, *words):
     assert [word for word in words if word not in str(caught.value)] == [], str(caught.value)
 
 
+def without_by(printable):
+    """The calls that a group's check offers name the grouping, unlike those for its rows alone."""
+    return re.sub(r', by="\w+"', "", str(printable))
+
+
 def assert_same_answers(fit, expected):
     assert str(fit.summary()) == str(expected.summary())
-    assert str(fit.check()) == str(expected.check())
+    assert without_by(fit.check()) == str(expected.check())
     close(fit.influence(), expected.influence(), 1e-7)
     for kind in ("HC3", lw.Cluster("h"), lw.NeweyWest(4)):
         close(fit.vcov(kind), expected.vcov(kind), 1e-7, 1e-12)

@@ -235,7 +235,8 @@ def test_an_expression_or_a_ready_column(study):
 @rewriting
 def test_pickled_or_fresh(study):
     fresh = study.fit(study.with_effects(), subset="z > mean(z) - 3")
-    assert_twins(study, fresh, pickle.loads(pickle.dumps(fresh)), but=["slopes", "folds by"])
+    needing_other_columns = ["slopes", "folds by", "check"]
+    assert_twins(study, fresh, pickle.loads(pickle.dumps(fresh)), but=needing_other_columns)
 
 
 @pytest.fixture(scope="module")
@@ -251,5 +252,7 @@ def test_saved_or_fresh(path, seed):
         fresh = study.fit(study.with_effects())
         fresh.save(path)
         needing_rows = "fitted residuals influence leave folds check slopes".split()
+        if fresh.formula.absorbed:
+            needing_rows += ["confidence", "prediction"]
         assert_twins(study, fresh, lw.load(path), but=needing_rows)
         assert str(lw.load(path).summary()) == str(fresh.summary())

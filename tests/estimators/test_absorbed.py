@@ -201,7 +201,8 @@ def test_effects_agree_with_those_of_dummies():
         tests = (lw.anova(x.update("~ . - x:g"), x, vcov=vcov)["p_value"] for x in (fit, wanted))
         close(*tests, 1e-7)
     refused(lambda: fit.means("unit"), "absorbed")
-    refused(lambda: fit.predict(table, "confidence"), "absorbed")
+    complete = table.drop_nulls()[:20]
+    close(fit.predict(complete, "confidence"), wanted.predict(complete, "confidence"), 1e-6)
     refused(fit.step, "absorbed")
 
 

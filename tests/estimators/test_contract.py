@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from helpers import close
+from helpers import close, without_by
 from matplotlib.figure import Figure
 
 import leastwise as lw
@@ -34,7 +34,7 @@ def assert_alike(got, want, name):
     elif isinstance(want, Figure):
         close(got.axes[0].dataLim, want.axes[0].dataLim, 1e-7)
     else:
-        assert str(got) == str(want), name
+        assert without_by(got) == without_by(want), name
 
 
 def test_a_fresh_model_answers_or_explains(setup):
@@ -46,7 +46,11 @@ def test_a_fresh_model_answers_or_explains(setup):
 
 def test_an_unpickled_model_gives_the_same_answers(setup):
     twin = pickle.loads(pickle.dumps(fitted(setup, vcov=None)))
-    for name in CALLS.keys() - DRAWN_ONCE - {"augment"}:
+    own_columns = TABLE.select(twin._data.source.names)  # A pickle drops the other columns.
+    assert_alike(
+        outcome(CALLS["check"], twin), outcome(CALLS["check"], fitted(setup, own_columns)), "check"
+    )
+    for name in CALLS.keys() - DRAWN_ONCE - {"augment", "check"}:
         got = outcome(CALLS[name], twin)
         if "unit" not in str(got) or "unit" in str(twin.formula):  # a pickle drops other columns
             assert_alike(got, fresh(setup)[name], name)

@@ -122,7 +122,7 @@ BROKEN = {
     "remark in the last row": ("x,y\n1,2\n2,5\n3,4\n\n5,12 (an estimate)\n", ["line 6"]),
     "thousands among commas": ("y,x\n1,980\n2,1.020\n4,1.150\n", ["1020 or 1.020"]),
     "cut last row": (written() + "1.5,2", ["line 402", "2 cells"]),
-    "bound in the first row": (with_line(2, "<1,<5,None"), ["'<5'", "line 2"]),
+    "bound in the first row": (with_line(2, "<1,<5,None"), ["'<1'", "line 2"]),
     "endless line": (gzip.compress(b"y,x\n" + b"1" * 30_000_000), ["limit", "characters"]),
     "short row": (with_line(333, "1.5,2"), ["line 333", "2 cells"]),
     "long row": (with_line(333, "1,5,2,None"), ["line 333", "4 cells"]),

@@ -55,7 +55,7 @@ def test_the_tasks_of_other_estimators_can_travel_to_workers(client, mixed, fitt
     close(fit.tidy()["std_error"], fitting(mixed).tidy()["std_error"], 1e-6)
 
 
-def test_no_rows_reach_the_client(client, monkeypatch):
+def test_only_a_sample_of_rows_reaches_the_client(client, monkeypatch):
     sizes, compute = [], dask.compute
     monkeypatch.setattr(
         dask,
@@ -66,7 +66,10 @@ def test_no_rows_reach_the_client(client, monkeypatch):
     assert lw.lm("y ~ poly(x, 2) + cut(x, 3)", dd.from_pandas(table, npartitions=9)).tidy(
         vcov="HC3"
     ).shape == (5, 6)
-    assert max(sizes) < 5_000
+    statistics, fit, errors = sizes
+    assert statistics < 5_000
+    assert fit < 5_000 + table.to_numpy().nbytes / 32  # One row in 37 brackets the quartiles.
+    assert errors < table.to_numpy().nbytes / 4  # Those brackets hold some of the residuals.
 
 
 def test_the_command_line_uses_a_scheduler(client, folder, in_memory):
