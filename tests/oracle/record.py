@@ -193,7 +193,7 @@ def record(seed=1, count=400, folder=HERE):
             json.dump(drawn, models)
             models.flush()
             subprocess.run([rscript, HERE / script, models.name, folder], check=True)
-    for script in ("classics.R", "course.R", "estimators.R", "penalized.R"):
+    for script in ("classics.R", "course.R", "estimators.R", "penalized.R", "smooths.R"):
         subprocess.run([rscript, HERE / script, EXAMPLES, folder], check=True)
     for script in ("covariances.R", "designs.R"):
         subprocess.run([rscript, HERE / script, folder], check=True)

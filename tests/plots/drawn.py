@@ -14,3 +14,10 @@ def points(ax):
 
 def texts(artists):
     return [each.get_text() for each in artists]
+
+
+def band(shading):
+    """The places along a shaded band, with its lower and upper limits."""
+    x, y = shading.get_paths()[0].vertices.T
+    places = np.unique(x)
+    return places, *np.transpose([(y[x == each].min(), y[x == each].max()) for each in places])

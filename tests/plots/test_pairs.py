@@ -27,13 +27,36 @@ def test_factors_are_shown_and_identifiers_are_not(seats):
 
 def test_groups_have_colours_and_a_legend(seats):
     figure = lw.pairs(seats, by="ShelveLoc", color={"Good": "red"})
-    (legend,), groups = figure.legends, clouds(figure.axes[2])
+    (legend,), (cloud,) = figure.legends, clouds(figure.axes[2])
     assert texts(legend.get_texts()) == ["Bad", "Good", "Medium"]
-    close(groups[1].get_offsets(), seats.filter(ShelveLoc="Good").drop("ShelveLoc").to_numpy())
-    assert to_hex(groups[1].get_facecolor()[0]) == "#ff0000"
+    is_red = np.array([to_hex(colour) == "#ff0000" for colour in cloud.get_facecolor()])
+    good = seats.filter(ShelveLoc="Good").drop("ShelveLoc")
+    assert sorted(map(tuple, cloud.get_offsets()[is_red].tolist())) == sorted(good.rows())
+    is_square = [len(path.vertices) == 5 and path.vertices[0, 0] < 0 for path in cloud.get_paths()]
+    assert is_square == is_red.tolist()
     assert legend.legend_handles[1].get_color() == "red"
     refused(lambda: lw.pairs(seats, by="ShelveLoc", color={"Best": "red"}), "Best")
     refused(lambda: lw.pairs(seats, by="Price"), "8 levels")
+
+
+def test_no_group_is_painted_over_the_others(seats):
+    (cloud,) = clouds(lw.pairs(seats.sort("ShelveLoc"), by="ShelveLoc").axes[2])
+    assert len(set(map(to_hex, cloud.get_facecolor()[-30:]))) == 3
+
+
+def test_factors_have_quartiles_and_counts_above_the_diagonal(data):
+    table = lw.read(data / "warpbreaks.csv").filter(pl.col("breaks") > 20)
+    axes = lw.pairs(table).axes
+    medians = table.group_by("wool").agg(pl.col("breaks").median()).sort("wool")["breaks"]
+    close(axes[1].lines[0].get_ydata(), medians.to_numpy())
+    counts = table.group_by("tension", "wool").len().sort("tension", "wool")["len"].to_numpy()
+    areas = axes[5].collections[0].get_sizes()
+    close(areas / areas.sum(), counts / counts.sum())
+
+
+def test_years_have_whole_ticks():
+    figure = lw.pairs({"year": [2006, 2007, 2008, 2008], "y": [1.5, 2, 4, 3]})
+    assert texts(figure.axes[2].get_xticklabels()) == ["2006", "2007", "2008"]
 
 
 def test_a_missing_group_keeps_its_rows():

@@ -6,7 +6,8 @@ from helpers import close, refused
 from matplotlib import pyplot
 from matplotlib.collections import QuadMesh
 from matplotlib.text import Text
-from plots.drawn import points
+from plots.blemishes import blemishes
+from plots.drawn import band, clouds, points
 
 import leastwise as lw
 
@@ -44,6 +45,54 @@ def test_labels_neither_collide_nor_leave_their_panel(mammals, plain):
                 ax.bbox.padded(2).contains(*corner) for box in boxes for corner in box.corners()
             )
             assert not any(a.padded(-2).overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
+def test_the_envelope_holds_each_point_of_a_normal_sample_95_times_in_100(plain):
+    (ax,) = plain.plot(2).axes
+    _, low, high = band(ax.collections[1])
+    first, third = np.quantile(points(ax)[:, 1], [0.25, 0.75])
+    draws = np.random.default_rng(0).normal(
+        (first + third) / 2, (third - first) / 1.349, (9999, 32)
+    )
+    draws.sort()
+    for share in ((draws < low).mean(axis=0), (draws > high).mean(axis=0)):
+        assert share == pytest.approx(0.025, abs=0.006)
+
+
+def test_a_quasi_family_has_no_envelope(mtcars):
+    figure = lw.glm("carb ~ hp", mtcars, family="quasipoisson").plot(2)
+    assert len(figure.axes[0].collections) == 1 and "envelope" not in figure.get_supxlabel()
+
+
+def test_the_bubbles_have_the_areas_of_cooks_distances(plain):
+    _, bubbles = clouds(plain.plot("influence").axes[0])
+    table = plain.influence()
+    order = np.argsort(-table["cooks_distance"])
+    close(bubbles.get_offsets(), np.asarray(table[["leverage", "studentized"]])[order])
+    shares = table["cooks_distance"][order] / table["cooks_distance"].max()
+    close(bubbles.get_sizes() / bubbles.get_sizes().max(), shares)
+
+
+@pytest.mark.parametrize("layout", [None, "tight", "constrained"])
+def test_what_is_held_fixed_is_written_clear_of_the_users_panel(plain, layout):
+    figure, ax = pyplot.subplots(figsize=(4.5, 4.5), layout=layout)
+    plain.plot_fit(ax=ax, ylim=(10, 30))
+    (note,) = ax.texts
+    assert blemishes(figure) == [] and "Held fixed" in note.get_text()
+    assert not note.get_window_extent().overlaps(ax.bbox)
+
+
+def test_a_title_can_be_added_afterwards(plain):
+    figure = plain.plot_fit()
+    figure.axes[0].set_title("Later")
+    assert blemishes(figure) == []
+
+
+@pytest.mark.parametrize("values", [np.geomspace(1e-9, 1e13, 9), np.linspace(1e6, 1.1e6, 9)])
+def test_log_ticks_keep_apart_in_a_narrow_panel(values):
+    figure, ax = pyplot.subplots(figsize=(2.8, 3), layout="constrained")
+    lw.lm("y ~ log(x)", {"x": values, "y": np.arange(9) % 4}).plot_fit(ax=ax, interval=None)
+    assert blemishes(figure) == [] and len(ax.get_xticks()) > 1
 
 
 def test_axes_and_style_are_the_callers(mammals):

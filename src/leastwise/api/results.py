@@ -57,6 +57,17 @@ class Subsets(Table, Generic[Model]):
         search = RepeatableSearch.of(self._scope, partial(best_subset, size, len(self)))
         return self._as_model(chosen, History("a search of all subsets", search=search))
 
+    def plot_map(
+        self, criterion: str = "bic", *, ax: "AxesArgument" = None, **style: Any
+    ) -> "Figure":
+        """Show which terms each model has, as R's `plot(regsubsets(...))` does.
+
+        The models are sorted by `"bic"`, `"cp"` or `"adj_r_squared"`, with the best at the top.
+        """
+        from leastwise.plots.profiles import plot_subset_map
+
+        return plot_subset_map(self, self._scope.terms, self._models, criterion, ax, style)
+
     def plot(self, *, ax: "AxesArgument" = None, **style: Any) -> "Figure":
         """Plot Cp, BIC and adjusted R² by size. `style` takes `title`, `color` and the like."""
         from leastwise.plots.profiles import plot_subsets
@@ -80,6 +91,7 @@ class Comparison(Table):
         *,
         baseline: Any = None,
         exponentiate: bool = False,
+        standardized: bool = False,
         ax: "AxesArgument" = None,
         **style: Any,
     ) -> "Figure":
@@ -93,7 +105,7 @@ class Comparison(Table):
         if self._style.keep is None:
             labels.pop(INTERCEPT, None)
         return plot_coefficients(
-            self._models, labels, baseline, exponentiate, self._style.level, ax, style
+            self._models, labels, baseline, exponentiate, standardized, self._style.level, ax, style
         )
 
 

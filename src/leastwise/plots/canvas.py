@@ -12,14 +12,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import AutoLocator
 
 from leastwise.plots.fonts import add_fallbacks
-from leastwise.plots.legends import keep_clear, make_room_below
+from leastwise.plots.layout import give_up_height, lay_out, lay_out_matrix
+from leastwise.plots.legends import keep_clear
 from leastwise.plots.looks import GREY, short
-from leastwise.plots.page_margins import fit_margins
 from leastwise.plots.rulers import Side, shows_dates
 from leastwise.plots.style_options import Limits, Options
+from leastwise.plots.ticks import RoundTicks
 from leastwise.support.display.escape import as_plot_text
 from leastwise.support.errors import LeastwiseError, plural
 
@@ -61,41 +62,43 @@ class Sheet:
         # For each side, these are the panels to which the user's limits and labels apply.
         self.limited: dict[Side, list[Axes]] = {"x": axes, "y": axes}
         self.labelled: dict[Side, list[Axes]] = {"x": axes, "y": axes}
-        self._note: Text | None = None
+        self.is_matrix = False  # whether the panels share the axes of their rows and columns
         self._earlier_legends = [ax.get_legend() for ax in axes]
         for ax in axes:
-            if isinstance(ax.xaxis.get_major_locator(), MaxNLocator):
-                ax.locator_params(axis="x", nbins=5)  # with more, numbers of five digits collide
-            if isinstance(ax.yaxis.get_major_locator(), MaxNLocator):
-                ax.locator_params(axis="y", nbins=6)  # ticks are most of the time of drawing
+            # Ticks are most of the time of drawing, so there are fewer than Matplotlib would give.
+            for axis, count in ((ax.xaxis, 5), (ax.yaxis, 6)):
+                if isinstance(axis.get_major_locator(), AutoLocator):
+                    axis.set_major_locator(RoundTicks(count))
 
     def caption(self, sentences: Sequence[str], essential: Sequence[str] = ()) -> None:
         """Write the `sentences` and the `essential` ones under a figure of ours.
 
-        In the user's axes only the essential sentences are written, in a corner of the last panel.
+        In the user's axes only the essential sentences are written, under the last panel.
         Empty sentences are skipped.
         """
         said = [*sentences, *essential] if self.is_ours else essential
         if not (text := " ".join(filter(None, said))):
             return
         if self.is_ours:
-            lines = textwrap.wrap(text, int(14.5 * self.figure.get_figwidth()), max_lines=6)
+            lines = textwrap.wrap(text, int(14.5 * self.figure.get_figwidth()))
             self.figure.supxlabel("\n".join(map(as_plot_text, lines)), size="small", color=GREY)
             return
         last = self.axes[-1]
-        lines = textwrap.wrap(text, max(int(18 * last.bbox.width / self.figure.dpi), 30))
-        self._note = last.annotate(
+        lines = textwrap.wrap(text, max(int(17 * last.bbox.width / self.figure.dpi), 24))
+        note = last.annotate(
             "\n".join(map(as_plot_text, lines)),
-            (0.995, 0.01),
-            xycoords="axes fraction",
-            ha="right",
-            va="bottom",
+            (0.5, 0),
+            (0, -3),
+            xycoords=last.xaxis.label,
+            textcoords="offset points",
+            ha="center",
+            va="top",
             fontsize="x-small",
             color=GREY,
-            bbox={"pad": 0.5, "facecolor": "white", "alpha": 0.6, "linewidth": 0},
-            in_layout=False,
-            zorder=5,
+            zorder=5,  # the note is drawn after the axis, which places its label as it is drawn
         )
+        if not self.figure.get_layout_engine():
+            give_up_height(last, note.get_window_extent().height + 4 * self.figure.dpi / 72)
 
     def finish(self, options: Options) -> None:
         """Apply the user's labels and limits, and then settle the fonts, margins and legends."""
@@ -105,11 +108,9 @@ class Sheet:
             self._set_title(options.title)
         in_legends = [text for legend in self.figure.legends for text in legend.findobj(Text)]
         add_fallbacks(self.axes, [*self.figure.texts, *in_legends] if self.is_ours else [])
-        floor, ceiling = options.ylim or (None, None)
-        if self._note and floor is None:
-            make_room_below(self.axes[-1], self._note)
         if self.is_ours and not self.figure.get_layout_engine():
-            fit_margins(self.figure, self.axes)
+            (lay_out_matrix if self.is_matrix else lay_out)(self.figure, self.axes)
+        _, ceiling = options.ylim or (None, None)
         for ax, earlier in zip(self.axes, self._earlier_legends, strict=True):
             if (legend := ax.get_legend()) and legend is not earlier:
                 keep_clear(ax, legend, may_grow=ceiling is None)
@@ -161,7 +162,8 @@ def drawing(
         axes = _given_axes(count, ax)
         sheet = Sheet(axes[0].figure.figure, axes, is_ours=False)
     elif square:
-        sheet = _new_sheet(count, math.isqrt(count), square, square, "constrained")
+        sheet = _new_sheet(count, math.isqrt(count), square, square)
+        sheet.is_matrix = True
     else:
         sheet = _new_grid(count, size)
     try:
@@ -202,12 +204,10 @@ def _new_grid(count: int, size: tuple[float, float]) -> Sheet:
     return _new_sheet(count, columns, columns * size[0] * scale, rows * size[1] * scale)
 
 
-def _new_sheet(
-    count: int, columns: int, width: float, height: float, layout: str | None = None
-) -> Sheet:
+def _new_sheet(count: int, columns: int, width: float, height: float) -> Sheet:
     from matplotlib import pyplot
 
-    figure = pyplot.figure(figsize=(width, height), layout=layout, FigureClass=ShownOnce)
+    figure = pyplot.figure(figsize=(width, height), FigureClass=ShownOnce)
     grid = figure.add_gridspec(math.ceil(count / columns), columns)
     return Sheet(figure, [figure.add_subplot(grid[place]) for place in range(count)], is_ours=True)
 
@@ -220,6 +220,6 @@ def name_axes(ax: Axes, x: object, y: object, title: str = "") -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def whole_ticks(ax: Axes) -> None:
-    """Put the ticks of the x axis at whole numbers only."""
-    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+def whole_ticks(ax: Axes, count: int = 5) -> None:
+    """Put about `count` ticks on the x axis, at whole numbers only."""
+    ax.xaxis.set_major_locator(RoundTicks(count, is_whole=True))

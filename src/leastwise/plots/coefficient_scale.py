@@ -1,16 +1,17 @@
 """The axis along which coefficients are drawn: as they are, or as ratios on a log scale."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from leastwise.fitting.fit import Fit
+from leastwise.fitting.links import Link
 from leastwise.inference.coefficients import ratio_name
 from leastwise.plots.outcomes import is_generalized, linear_name
-from leastwise.plots.rulers import LogTicks, Ruler, Side
+from leastwise.plots.rulers import Ruler, Side
+from leastwise.plots.ticks import LogTicks
 from leastwise.support.arrays import Vector
 from leastwise.support.errors import LeastwiseError, require_switch
 
@@ -25,8 +26,13 @@ class CoefficientScale:
     is_ratio: bool = False
 
     @classmethod
-    def of(cls, fits: Sequence[Fit], exponentiate: bool) -> "CoefficientScale":
+    def of(cls, fits: Sequence[Fit], exponentiate: bool, standardized: bool) -> "CoefficientScale":
         require_switch("exponentiate", exponentiate)
+        require_switch("standardized", standardized)
+        if standardized and exponentiate:
+            raise LeastwiseError("Give only one of standardized=True and exponentiate=True.")
+        if standardized:
+            return cls("Standardized estimate", "Standardized effect")
         if exponentiate:
             names = set(map(_required_heading, fits))
             name = names.pop() if len(names) == 1 else "Ratio"
@@ -36,6 +42,16 @@ class CoefficientScale:
         responses = {str(fit.design.formula.response) for fit in fits}
         effect = f"Effect on {min(responses)}" if len(responses) == 1 else "Estimate"
         return cls(f"Estimate{suffix}", f"{effect}{suffix}")
+
+    @classmethod
+    def of_differences(cls, fit: Fit, undone: Link) -> "CoefficientScale":
+        """The scale of the differences between means, once the link `undone` is undone."""
+        if undone.ratio_name:
+            return cls(ratio_heading(fit), ratio_heading(fit), is_ratio=True)
+        name = f"Difference in {fit.design.formula.response}"
+        if undone.is_identity and _units(fit):
+            name = f"Difference{_units(fit)}"
+        return cls(name, name)
 
     @property
     def no_effect(self) -> float:
@@ -58,12 +74,10 @@ class CoefficientScale:
 class _RatioTicks(LogTicks):
     """The ticks of a log axis, with one at the ratio of no effect."""
 
-    def __call__(self) -> Any:
-        assert self.axis
-        ticks = np.asarray(super().__call__())
-        low, high = sorted(self.axis.get_view_interval())
-        is_clear = np.abs(np.log(ticks)) > _ROOM_FOR_ONE * np.log(high / low)
-        return np.union1d(ticks[is_clear], [1.0])
+    def choices(self, low: float, high: float) -> Iterator[Vector]:
+        for ticks in super().choices(low, high):
+            is_clear = np.abs(np.log(ticks)) > _ROOM_FOR_ONE * np.log(high / low)
+            yield np.union1d(ticks[is_clear], [1.0])
 
 
 def ratio_heading(fit: Fit) -> str:

@@ -1,4 +1,4 @@
-"""Estimates with their intervals: coefficients, an event study, and adjusted means."""
+"""Estimates with their intervals: coefficients, an event study, means and their differences."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,19 +15,21 @@ from leastwise.effects.events import EventStudy
 from leastwise.effects.means import means_table
 from leastwise.effects.settings import written
 from leastwise.fitting.covariance import Covariance, Estimates
-from leastwise.inference.coefficients import coefficient_estimates
+from leastwise.inference.coefficients import tidy
 from leastwise.inference.comparison import standard_error_notes
 from leastwise.inference.summary_notes import inseparable
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes, whole_ticks
 from leastwise.plots.coefficient_scale import CoefficientScale
-from leastwise.plots.legends import add_legend, entry
-from leastwise.plots.looks import BLUE, GUIDE, MARKERS, MOST_GROUPS, short
+from leastwise.plots.legends import add_legend, entries
+from leastwise.plots.looks import BLUE, GUIDE, MARKERS, MOST_GROUPS, short_and_distinct
 from leastwise.plots.marks import users_style
 from leastwise.plots.outcomes import is_of_chances
 from leastwise.plots.rulers import Ruler
 from leastwise.plots.style_options import Options
+from leastwise.plots.ticks import ChosenTicks
 from leastwise.support.arrays import Vector
 from leastwise.support.display.number_formats import percent
+from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, listing
 
 _MOST_COEFFICIENTS = 100  # the labels of more would overlap, even in the tallest figure
@@ -63,6 +65,7 @@ def plot_coefficients(
     labels: Mapping[str, str],
     baseline: Any,
     exponentiate: bool,
+    standardized: bool,
     level: float,
     ax: AxesArgument,
     style: Mapping[str, Any],
@@ -72,17 +75,24 @@ def plot_coefficients(
     `labels` maps the name of each coefficient to show to its label. If in every model those
     coefficients are the times of an event study, they are drawn along time and measured from
     `baseline`. Otherwise they are listed down the page. `exponentiate` shows them as ratios, on a
-    log axis.
+    log axis, and `standardized` in standard deviations.
     """
     covariances = [covariance for _, covariance in models]
     studies = [EventStudy.among(x.fit, list(labels), baseline) for x in covariances]
-    events = [study for study in studies if study]
-    scale = CoefficientScale.of([x.fit for x in covariances], exponentiate)
+    # Standardizing gives each time its own unit, so such effects are not drawn along one axis.
+    events = [study for study in studies if study and not standardized]
+    if standardized and baseline is not None:
+        raise LeastwiseError("Give only one of standardized=True and baseline=.")
+    scale = CoefficientScale.of([x.fit for x in covariances], exponentiate, standardized)
     options = Options.of(style, ["line", "groups"] if len(models) > 1 else ["line"])
     notes = [
         f"Bars: {percent(level)} intervals.",
         *standard_error_notes(covariances, [name for name, _ in models]),
     ]
+    if standardized:
+        notes.append("Each is in standard deviations of the response, for one of its own column.")
+        if any(x.fit.effects.hold_intercept for x in covariances):
+            notes.append("The deviations are those that the absorbed effects leave.")
     if len(events) == len(models):
         series = [
             _Series.of(name, study.times, covariance.estimates(study.effects), level).on(scale)
@@ -101,18 +111,12 @@ def plot_coefficients(
             f"There are {len(rows):,} coefficients to plot. Choose some with keep."
         )
     series = [
-        _coefficient_series(name, covariance, labels, rows, level).on(scale)
+        _coefficient_series(name, covariance, labels, rows, level, standardized).on(scale)
         for name, covariance in models
     ]
-    height = 1.1 + len(rows) * (0.12 + 0.08 * len(models))
-    with drawing(1, ax, options, size=(5.0, min(max(height, 2.2), 16))) as sheet:
+    with drawing(1, ax, options, size=_size_of_list(len(rows), len(models))) as sheet:
         (axes,) = sheet.axes
-        scale.lay(axes, "x")
-        axes.axvline(scale.no_effect, linestyle=":", **GUIDE)
-        _draw_series(axes, series, options, "Model", 1, is_sideways=True)
-        axes.set_yticks(range(len(rows)), [short(row, 40) for row in rows])
-        axes.set_ylim(len(rows) - 0.4, -0.6)
-        name_axes(axes, scale.name, "")
+        _draw_list(axes, series, rows, scale, options)
         if len(series) > 1:
             add_legend(axes, beside=sheet.is_ours)
         essential = []
@@ -161,7 +165,7 @@ def plot_means(
             axes, series, options, title, _least_gap(places), is_joined=bool(others) or is_numeric
         )
         if is_numeric and len(levels) <= 12:
-            axes.set_xticks(levels)
+            axes.xaxis.set_major_locator(ChosenTicks(levels))
         if not is_numeric:
             Ruler("x", list(map(written, levels))).lay(axes)
         mean = f"Mean of {covariance.fit.design.formula.response}"
@@ -173,8 +177,53 @@ def plot_means(
     return sheet.figure
 
 
+def plot_differences(
+    table: Table, scale: CoefficientScale, ax: AxesArgument, style: Mapping[str, Any]
+) -> Figure:
+    """Plot the estimates and intervals of a table from `pairwise`, which may hold ratios."""
+    if len(table) > _MOST_COEFFICIENTS:
+        raise LeastwiseError(
+            f"There are {len(table):,} comparisons to plot. Choose some levels with at=, or give "
+            'adjust="dunnett" to compare each with the first.'
+        )
+    options = Options.of(style, ["line"])
+    places = np.arange(len(table), dtype=float)
+    series = _Series("", places, table["estimate"], table["conf_low"], table["conf_high"])
+    with drawing(1, ax, options, size=_size_of_list(len(table), 1)) as sheet:
+        _draw_list(sheet.axes[0], [series], table.rows, scale, options)
+        notes = [note.replace("P values and ", "Bars: ") for note in table.notes]
+        sheet.caption(notes + _no_std_error_notes([series]))
+    return sheet.figure
+
+
+def _size_of_list(rows: int, models: int) -> tuple[float, float]:
+    height = 1.1 + rows * (0.12 + 0.08 * models)
+    return 5.0, min(max(height, 2.2), 16)
+
+
+def _draw_list(
+    ax: Axes,
+    series: Sequence[_Series],
+    rows: Sequence[str],
+    scale: CoefficientScale,
+    options: Options,
+) -> None:
+    """Draw estimates down the page, beside the names of their `rows`."""
+    scale.lay(ax, "x")
+    ax.axvline(scale.no_effect, linestyle=":", **GUIDE)
+    _draw_series(ax, series, options, "Model", 1, is_sideways=True)
+    ax.set_yticks(range(len(rows)), short_and_distinct(rows, 40))
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    name_axes(ax, scale.name, "")
+
+
 def _coefficient_series(
-    name: str, covariance: Covariance, labels: Mapping[str, str], rows: list[str], level: float
+    name: str,
+    covariance: Covariance,
+    labels: Mapping[str, str],
+    rows: list[str],
+    level: float,
+    standardized: bool,
 ) -> _Series:
     """One model's coefficients, each placed at the position of its label in `rows`.
 
@@ -182,11 +231,11 @@ def _coefficient_series(
     """
     design = covariance.fit.design
     places = np.array([rows.index(labels[x]) if x in labels else -1 for x in design.names], float)
-    series = _Series.of(name, places, coefficient_estimates(covariance), level)
+    table = tidy(covariance, level, standardized)
     meaningless = np.array(list(inseparable(covariance.fit)), np.intp) - design.in_model.start
     blank = np.where(np.isin(np.arange(len(places)), meaningless), np.nan, 0)
-    blanked = _Series(name, places, series.values + blank, series.low + blank, series.high + blank)
-    return blanked[places >= 0]
+    columns = (table[column] + blank for column in ("estimate", "conf_low", "conf_high"))
+    return _Series(name, places, *columns)[places >= 0]
 
 
 def _draw_events(
@@ -209,8 +258,7 @@ def _draw_events(
     if study.levels:
         Ruler("x", study.levels).lay(ax)
     elif not (times % 1).any():
-        whole_ticks(ax)
-        ax.locator_params(axis="x", nbins=12 if np.abs(times).max() < 100 else 6)
+        whole_ticks(ax, 12)
     name_axes(ax, study.name, scale.effect)
     if len(series) > 1:
         add_legend(ax)
@@ -237,6 +285,7 @@ def _draw_series(
             f"A plot can tell {MOST_GROUPS} series apart, and this has {len(names)}."
         )
     colours = options.colours(title, names, names, label_of) if len(names) > 1 else [BLUE]
+    labels = entries(names)
     for number, (each, colour) in enumerate(zip(series, colours, strict=True)):
         places = each.places + gap * min(0.16, 0.6 / len(names)) * (number - (len(names) - 1) / 2)
         look: dict[str, Any] = {
@@ -246,9 +295,7 @@ def _draw_series(
         }
         point = (each.values, places) if is_sideways else (places, each.values)
         with users_style():
-            (line,) = ax.plot(
-                *point, label=entry(each.name), zorder=3, **look | dict(options.style)
-            )
+            (line,) = ax.plot(*point, label=labels[number], zorder=3, **look | dict(options.style))
         if (lacks_interval := np.isnan(each.low) & np.isfinite(each.values)).any():
             ax.plot(
                 *(x[lacks_interval] for x in point), "x", color="black", markersize=11, zorder=4

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from leastwise.plots.page_margins import fit_margins
+from leastwise.plots.layout import lay_out
 from leastwise.support.errors import require_choice
 from leastwise.support.writing import replacing
 
@@ -45,7 +45,7 @@ def as_data_uri(draw: Callable[[Axes], object], size: tuple[float, float] = (4.4
     # Legends are placed before the margins are fitted, so these start near their final values.
     figure.subplots_adjust(0.14, 0.14, 0.97, 0.92)
     draw(figure.add_subplot())
-    fit_margins(figure, figure.axes)
+    lay_out(figure, figure.axes, may_grow=False)
     image = io.BytesIO()
     figure.savefig(
         image,

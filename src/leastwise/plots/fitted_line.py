@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 
 from leastwise.data.sources.columns import label_of
@@ -19,16 +20,23 @@ from leastwise.fitting.sample import Sample
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
 from leastwise.plots.group_lines import GroupLines
 from leastwise.plots.labels import label_points
-from leastwise.plots.legends import add_legend, entry
+from leastwise.plots.legends import add_legend, entries
 from leastwise.plots.looks import AMBER, BLUE, GREY, MARKERS, VERMILION, as_sentence
 from leastwise.plots.marks import Pen, jitter
 from leastwise.plots.rates import Rates
 from leastwise.plots.rulers import Ruler, from_axis_scale, refuse_unused_log_scale, to_axis_scale
 from leastwise.plots.slices import Slice
+from leastwise.plots.smooths import draw_smooths, span_of
 from leastwise.plots.style_options import Feature, Options
 from leastwise.support.arrays import Indices, Vector
 from leastwise.support.display.number_formats import percent
-from leastwise.support.errors import listing, plural, require_choice, require_probability
+from leastwise.support.errors import (
+    LeastwiseError,
+    listing,
+    plural,
+    require_choice,
+    require_probability,
+)
 
 _MOST_LABELS = 8  # if more rows than this are omitted, they are ringed but not labelled
 _CROWD = 2_000  # grey lines would be lost among more points than this
@@ -60,15 +68,18 @@ def plot_fit(
     ax: AxesArgument,
     style: Mapping[str, Any],
     without: FitWithoutRows | None = None,
+    smooth: object = False,
+    line_color: Any = None,
 ) -> Figure:
     """Plot the data and the fit against the predictor `x`.
 
     There is a line for each value of the predictor `by`, or for those of its values that are in
-    `at`. `without` adds the dashed line of a fit that omits some rows.
+    `at`. `without` adds the dashed line of a fit that omits some rows, and `smooth` a loess curve.
     """
     require_choice("interval", interval, ["auto", *_BANDS])
     require_probability("level", level)
-    return plot_slice(Slice(sample, covariance, x, by, at), interval, level, ax, style, without)
+    view = Slice(sample, covariance, x, by, at)
+    return plot_slice(view, interval, level, ax, style, without, smooth, line_color)
 
 
 def plot_slice(
@@ -78,6 +89,8 @@ def plot_slice(
     ax: AxesArgument,
     style: Mapping[str, Any],
     without: FitWithoutRows | None = None,
+    smooth: object = False,
+    line_color: Any = None,
 ) -> Figure:
     """Draw a slice of a model: its points, its lines, and the bands that `interval` names.
 
@@ -85,6 +98,8 @@ def plot_slice(
     other plot gets only confidence bands.
     """
     fit = view.sample.fit
+    span = span_of(smooth, view)
+    level_of_smooth = None if interval in (None, "none") else level
     if interval == "auto":  # with weights, a prediction band depends on the new row's weight
         is_plain = not (view.by or fit.is_weighted or without or view.covariance.description)
         has_both = is_plain and fit.has(Has.TESTS) and fit.has(Has.ADDITIVE_ERRORS)
@@ -99,20 +114,21 @@ def plot_slice(
     if view.shows_rates and not view.x.levels:
         features.append("bins")
     options = Options.of(style, [*features, "groups"] if view.by else features)
-    picture = _Picture(view, options, level)
+    picture = _Picture(view, options, level, line_color)
     pen = Pen.of(view.sample, options)
     bands = _BANDS[interval]
     of_groups = GroupLines.of(view)
     with drawing(1, ax, options, size=(5.2, 3.6)) as sheet:
         (axes,) = sheet.axes
         picture.draw_data(axes, pen)
-        for line, label in enumerate(picture.labels):
-            picture.draw_line(axes, fit, line, label=entry(label))
+        for line, label in enumerate(entries(picture.labels)):
+            picture.draw_line(axes, fit, line, label=label)
             for band in bands:
                 picture.draw_band(axes, line, band, level)
         picture.draw_group_lines(axes, of_groups)
         if without:
             picture.draw_omission(axes, without)
+        on_smooths = picture.draw_smooths(axes, span, level_of_smooth) if span else []
         picture.finish(axes)
         add_legend(axes, view.by.name if view.by else None, beside=bool(view.by and sheet.is_ours))
         sentences = [as_sentence(fit.design.formula)]
@@ -124,14 +140,14 @@ def plot_slice(
             sheet.caption(sentences, [view.adjustment()])
         else:
             sampling = pen.approximations(smooths=False)
-            sheet.caption(sentences, [*of_groups.notes, view.adjustment(), sampling])
+            sheet.caption(sentences, [*of_groups.notes, view.adjustment(), sampling, *on_smooths])
     return sheet.figure
 
 
 class _Picture:
     """Draws the parts of a slice. In the methods, `line` is the index of a value of `by`."""
 
-    def __init__(self, view: Slice, options: Options, level: float) -> None:
+    def __init__(self, view: Slice, options: Options, level: float, line_color: Any) -> None:
         self.view = view
         self.across = Ruler.of("x", view.x, options.xscale)
         self.rates = None
@@ -143,7 +159,14 @@ class _Picture:
         refuse_unused_log_scale(options.xscale, [self.across])
         refuse_unused_log_scale(options.yscale, [self.up])
         self.labels = ["Population" if view.groupings else "Fit"]
-        self.colours = [VERMILION]
+        if line_color is not None and view.by:
+            raise LeastwiseError(
+                f"line_color is for a single line, and this plot has one for each {view.by.name}. "
+                "Give color={level: colour}."
+            )
+        if line_color is not None and not is_color_like(line_color):
+            raise LeastwiseError(f"line_color must be a colour, not {line_color!r}.")
+        self.colours = [VERMILION if line_color is None else line_color]
         if by := view.by:
 
             def key(value: Any) -> str:
@@ -177,6 +200,10 @@ class _Picture:
         (y,) = self.view.curve(fit, span, line)
         ax.plot(self._along(span, line), self.up.places(y), **usual | look)
 
+    def draw_smooths(self, ax: Axes, span: float, level: float | None) -> list[str]:
+        colours = self.colours if self.view.by else ["black"]
+        return draw_smooths(ax, self.view, self._points(), colours, span, level)
+
     def draw_group_lines(self, ax: Axes, found: GroupLines) -> None:
         """Draw the groups' thin lines, each in the colour of its value of `by`, if there is one."""
         if not found.lines:
@@ -189,7 +216,7 @@ class _Picture:
         if self.view.by:
             look["colors"] = [self.colours[each.line] for each in found.lines]
         else:
-            look |= {"colors": GREY, "label": entry(f"By {found.name}")}
+            look |= {"colors": GREY, "label": entries([f"By {found.name}"])[0]}
             if self.view.sample.matrix.size > _CROWD:
                 look |= {"colors": AMBER, "alpha": 0.8}
         ax.add_collection(LineCollection(paths, **look))
@@ -208,7 +235,7 @@ class _Picture:
             look |= {"linestyle": "--" if self.view.by else ""}
         for line, colour in enumerate(self.colours if self.view.by else ["black"]):
             self.draw_line(ax, without.fit, line, color=colour, **look)
-        ax.plot([], [], color="black", label=entry(label), **look)
+        ax.plot([], [], color="black", label=entries([label])[0], **look)
         if self.rates:  # single rows are not drawn, so there are none to ring
             return
         ring: dict[str, Any] = {"s": 90, "facecolor": "none", "edgecolor": "black", "zorder": 4.5}

@@ -20,6 +20,7 @@ from leastwise.plots.rulers import Ruler
 from leastwise.support.arrays import Vector
 
 _MOST_STEMS = 2_000  # a panel has no room to show more stems than this apart
+_LARGEST_BUBBLE = 700  # in square points
 _VISIBLE_BESIDE_ONE = 0.05  # an axis that reached 1 would crush leverages smaller than this
 
 
@@ -113,6 +114,31 @@ def leverage_by_row(ax: Axes, sample: Sample, pen: Pen) -> None:
     high = np.where((leverage > 2 * average) | (leverage == 1), leverage, np.nan)
     label_points(ax, sample.positions + 1.0, leverage, sample.labels, most_extreme(high))
     name_axes(ax, "Obs. number", "Leverage", "Leverage by Row")
+
+
+def bubbles(ax: Axes, sample: Sample, pen: Pen) -> None:
+    """Draw studentized residuals against leverage, in circles whose areas are Cook's distances.
+
+    As in R's `car::influencePlot`, there are guides at ±2, and at 2 and 3 times the mean leverage.
+    """
+    x, y = sample.influence.leverage, sample.influence.studentized
+    distances = np.where(np.isfinite(y), sample.influence.cooks_distance, np.nan)
+    pen.points(ax, x, y, s=5)
+    rows = most_extreme(distances, _MOST_STEMS)  # the smaller circles would hide behind the points
+    largest = np.max(distances[rows], initial=0)
+    look: dict[str, Any] = {"color": BLUE, "alpha": 0.25, "linewidth": 0.8} | pen.options.bar_style
+    with users_style():
+        ax.scatter(x[rows], y[rows], _LARGEST_BUBBLE * distances[rows] / (largest or 1), **look)
+    ax.margins(0.1, 0.15)
+    for height, dashes in ((-2, "--"), (0, ":"), (2, "--")):
+        ax.axhline(height, linestyle=dashes, **GUIDE)
+    average = sample.fit.parameters / sample.fit.nobs
+    for place in (2 * average, 3 * average):
+        if place < np.max(x[rows], initial=0):
+            ax.axvline(place, linestyle="--", **GUIDE)
+    label_points(ax, x, y, sample.labels, rows[:3])
+    key = f"Leverage (area: Cook's distance, to {largest:.2g})"
+    name_axes(ax, key, "Studentized residuals", "Influence")
 
 
 def _against_cells(ax: Axes, sample: Sample, pen: Pen, factors: Sequence[Predictor]) -> None:

@@ -1,6 +1,7 @@
-"""Legends and notes that keep off the data."""
+"""Legends that keep off the data."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection, QuadMesh
 from matplotlib.legend import Legend
 from matplotlib.patches import Rectangle
-from matplotlib.text import Text
 
-from leastwise.plots.looks import short
+from leastwise.plots.looks import short, short_and_distinct
 from leastwise.support.arrays import Mask, Matrix, Vector
 
 _ROWS_INSIDE = 4  # a legend inside the axes gains columns rather than have more rows than this
@@ -20,21 +20,20 @@ _GAP = 0.04  # the space kept between a box and the data, as a share of the axes
 
 def add_legend(ax: Axes, title: str | None = None, *, beside: bool = False) -> None:
     """Add a legend in the upper left corner, or `beside` the axes on their right."""
-    entries = len(ax.get_legend_handles_labels()[1])
+    count = len(ax.get_legend_handles_labels()[1])
     place: dict[str, Any] = (
-        {"bbox_to_anchor": (1, 1)} if beside else {"ncols": math.ceil(entries / _ROWS_INSIDE)}
+        {"bbox_to_anchor": (1, 1)} if beside else {"ncols": math.ceil(count / _ROWS_INSIDE)}
     )
     heading = title and short(title, 24)
     ax.legend(title=heading, loc="upper left", fontsize="small", edgecolor="#DDDDDD", **place)
 
 
-def entry(label: str) -> str:
-    """A label made fit for a legend.
+def entries(labels: Sequence[str]) -> list[str]:
+    """Some labels made fit for one legend.
 
     Matplotlib hides a label that starts with an underscore, so a zero-width space is put first.
     """
-    text = short(label, 24)
-    return "\u200b" + text if label.startswith("_") else text
+    return ["\u200b" + x if x.startswith("_") else x for x in short_and_distinct(labels, 24)]
 
 
 def keep_clear(ax: Axes, legend: Legend, may_grow: bool) -> None:
@@ -54,16 +53,7 @@ def keep_clear(ax: Axes, legend: Legend, may_grow: bool) -> None:
         ax.set_ylim(top=_height_at(ax, growth))
 
 
-def make_room_below(ax: Axes, note: Text) -> None:
-    """Lower the bottom of the y axis until no data lie under a note in the lower right corner."""
-    width, height = _size(ax, note)
-    x, y = _marks(ax)
-    lowest = np.min(y[(x > 1 - width) & (y >= 0)], initial=1)
-    if (growth := (1 - lowest) / max(1 - height, 0.5)) > 1:
-        ax.set_ylim(bottom=_height_at(ax, 1 - growth))
-
-
-def _size(ax: Axes, box: Legend | Text) -> Vector:
+def _size(ax: Axes, box: Legend) -> Vector:
     """The width and height to keep free for a box, as shares of the axes."""
     return np.asarray(_SLACK * np.array(box.get_window_extent().size) / ax.bbox.size + _GAP)
 

@@ -1,5 +1,6 @@
 """Colours, markers, and text that fits."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from leastwise.support.display.escape import as_plot_text
@@ -18,6 +19,19 @@ MOST_GROUPS = len(PALETTE)
 def short(text: object, most: int) -> str:
     """The text cut to at most `most` characters, and escaped for Matplotlib."""
     return as_plot_text(_cut(str(text), most))
+
+
+def short_and_distinct(texts: Sequence[str], most: int) -> list[str]:
+    """The texts as `short` gives them, unless that would make two of them alike.
+
+    They then lose their middles and not their ends, and keep as much as tells them apart.
+    """
+    cut = [_cut(text, most) for text in texts]
+    while len(set(cut)) < len(set(texts)):
+        head, tail = most // 3, most - most // 3 - 1
+        cut = [x if len(x) <= most else f"{x[:head]}…{x[-tail:]}" for x in texts]
+        most += 4
+    return list(map(as_plot_text, cut))
 
 
 def as_sentence(formula: object) -> str:

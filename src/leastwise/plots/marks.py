@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgb
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgb, to_rgba_array
+from matplotlib.markers import MarkerStyle
 
 from leastwise.fitting.sample import Sample
 from leastwise.plots.histograms import even_edges
@@ -61,14 +62,30 @@ class Pen:
 
         A density cannot show groups, so a dense plot draws a random subset and the extremes.
         """
+        shown = self._thinned(x, y)
+        for number, colour in enumerate(colours):
+            rows = shown & (group == number)
+            self.scatter(ax, x[rows], y[rows], color=colour, marker=MARKERS[number], **look)
+
+    def mingled_groups(
+        self, ax: Axes, x: Vector, y: Vector, group: Indices, colours: Sequence[Any], **look: Any
+    ) -> None:
+        """Draw the rows as `groups` does, but in a random order, so that no group hides another."""
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(self._thinned(x, y)))
+        self.scatter(ax, x[rows], y[rows], color=to_rgba_array(colours)[group[rows]], **look)
+        if "marker" not in self.options.style:
+            markers = map(MarkerStyle, MARKERS)
+            shapes = [each.get_path().transformed(each.get_transform()) for each in markers]
+            ax.collections[-1].set_paths([shapes[number] for number in group[rows]])
+
+    def _thinned(self, x: Vector, y: Vector) -> Mask:
+        """The rows that a plot by group shows."""
         shown = np.isfinite(x) & np.isfinite(y)
         if self.is_dense:
             share = THINNED_ROWS / self.is_sampled.sum()
             is_chosen = self.is_sampled & (np.random.default_rng(0).random(len(x)) < share)
             shown &= is_chosen | self.is_extreme
-        for number, colour in enumerate(colours):
-            rows = shown & (group == number)
-            self.scatter(ax, x[rows], y[rows], color=colour, marker=MARKERS[number], **look)
+        return np.asarray(shown)
 
     def scatter(self, ax: Axes, x: Vector, y: Vector, **defaults: Any) -> None:
         """Draw every given point, smaller and fainter the larger the sample.

@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 
 from leastwise.estimators.penalized.penalty import ErrorCurve
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
-from leastwise.plots.legends import add_legend, entry
+from leastwise.plots.legends import add_legend, entries
 from leastwise.plots.looks import BLUE, GUIDE, PALETTE, VERMILION
 from leastwise.plots.marks import users_style
+from leastwise.plots.rulers import Ruler
 from leastwise.plots.style_options import Options
 from leastwise.support.arrays import Matrix, Vector
 
@@ -39,17 +40,18 @@ def plot_path(
     sizes = np.abs(slopes)
     ranked = np.lexsort([-sizes.sum(axis=0), -sizes[np.abs(penalties - chosen).argmin()]])
     ranked = ranked[: np.count_nonzero(sizes.sum(axis=0))]
-    with drawing(1, ax, options) as sheet:
+    with drawing(1, ax, options, size=(5.6, 3.7)) as sheet:
         (axes,) = sheet.axes
         axes.plot(penalties, slopes[:, ranked[_NAMED:]], color="#BBBBBB", linewidth=0.8)
-        for j, colour in zip(ranked[:_NAMED], PALETTE, strict=False):
-            look: dict[str, Any] = {"color": colour, "label": entry(names[j]), **options.style}
+        labels = entries([names[j] for j in ranked[:_NAMED]])
+        for j, label, colour in zip(ranked, labels, PALETTE, strict=False):
+            look: dict[str, Any] = {"color": colour, "label": label, **options.style}
             with users_style():
                 axes.plot(penalties, slopes[:, j], **look)
         axes.axhline(0, **GUIDE)
         if chosen:
             axes.axvline(chosen, linestyle="--", label=f"λ = {chosen:.3g}", **GUIDE)
-        _finish(axes, "Slope per standard deviation", f"{method} Path")
+        _finish(axes, "Slope per standard deviation", f"{method} Path", beside=sheet.is_ours)
         if len(ranked) > _NAMED:
             sheet.caption(["The other columns are grey."])
     return sheet.figure
@@ -73,8 +75,8 @@ def plot_error(curve: ErrorCurve, ax: AxesArgument, style: Mapping[str, Any]) ->
     return sheet.figure
 
 
-def _finish(axes: Axes, ylabel: str, title: str) -> None:
-    axes.set_xscale("log")
+def _finish(axes: Axes, ylabel: str, title: str, beside: bool = False) -> None:
+    Ruler("x", is_log=True).lay(axes)
     with rc_context({"legend.framealpha": 1}):  # the marks for λ may run under it
-        add_legend(axes)
+        add_legend(axes, beside=beside)
     name_axes(axes, "Penalty λ", ylabel, title)

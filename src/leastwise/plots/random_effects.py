@@ -13,8 +13,9 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.level_tables import level_table
 from leastwise.plots.canvas import AxesArgument, drawing, name_axes
 from leastwise.plots.labels import label_points, most_extreme
-from leastwise.plots.looks import BLUE, GUIDE, short
+from leastwise.plots.looks import BLUE, GUIDE, short_and_distinct
 from leastwise.plots.marks import DENSE, Pen, users_style
+from leastwise.plots.normal_quantiles import draw_envelope, draw_line, plotting_positions
 from leastwise.plots.style_options import Options
 from leastwise.support.arrays import Indices, Labels, Vector
 from leastwise.support.display.number_formats import percent
@@ -131,7 +132,7 @@ def _caterpillar(ax: Axes, effect: RandomEffect, level: float, options: Options)
     ax.axvline(0, linestyle=":", **GUIDE)
     if is_named:
         size = "x-small" if count > 20 else "small"
-        ax.set_yticks(ranks, [short(label, 22) for label in labels], fontsize=size)
+        ax.set_yticks(ranks, short_and_distinct(list(map(str, labels)), 22), fontsize=size)
         ax.set_ylim(0.3, count + 0.7)
     else:
         ax.yaxis.set_major_formatter("{x:,.0f}")
@@ -147,16 +148,16 @@ def quantile_quantile(ax: Axes, effect: RandomEffect, options: Options) -> None:
     y = effect.standardized
     order = np.argsort(y)[: np.isfinite(y).sum()]
     y, labels, count = y[order], effect.labels[order], len(order)
-    margin = 3 / 8 if count <= 10 else 1 / 2  # as in R's `ppoints`
-    x = normal_quantile((np.arange(1, count + 1) - margin) / (count + 1 - 2 * margin))
+    x = plotting_positions(np.arange(1.0, count + 1), count)
     shown = np.arange(count)
     if count > DENSE:  # one point for each small step along the curve draws the same picture
         shown = np.unique(np.round((x + y) * 200), return_index=True)[1]
     every = np.ones(count, bool)
     Pen(options, every, ~every, count).scatter(ax, x[shown], y[shown])
     if count > 1:
-        quartiles = zip(normal_quantile([0.25, 0.75]), np.quantile(y, [0.25, 0.75]), strict=True)
-        ax.axline(*quartiles, linestyle="--", **GUIDE)
+        quartiles = np.quantile(y, [0.25, 0.75])
+        draw_envelope(ax, quartiles, count)
+        draw_line(ax, quartiles)
     label_points(ax, x, y, labels, most_extreme(np.abs(y)))
     name_axes(ax, "Theoretical Quantiles", "Standardized effects", f"Q-Q {effect.title}")
 

@@ -13,7 +13,7 @@ from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER
 from leastwise.effects.predictors import Predictor, predictors_of, response_of
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.sample import Sample
-from leastwise.plots import binned_panels, canvas, influence_panels, order_panels
+from leastwise.plots import binned_panels, canvas, influence_panels, normal_quantiles, order_panels
 from leastwise.plots.canvas import AxesArgument
 from leastwise.plots.histograms import bin_edges
 from leastwise.plots.labels import label_points, most_extreme
@@ -37,7 +37,6 @@ from leastwise.plots.row_residuals import (
 from leastwise.plots.rulers import Ruler, refuse_unused_log_scale, scale_features
 from leastwise.plots.style_options import Feature, Options
 from leastwise.support.arrays import Vector
-from leastwise.support.distributions import normal_quantile
 from leastwise.support.errors import LeastwiseError, listing, require_choice
 
 Which: TypeAlias = int | str | Sequence[int | str]
@@ -143,6 +142,8 @@ def _sentences(sample: Sample, chosen: Sequence[Panel]) -> list[str]:
         sentences.append(
             "The three most extreme rows are always labelled, and need not be outliers."
         )
+    if any(x.shows_levels or x is NUMBERED[1] for x in chosen) and _has_distribution(sample):
+        sentences.append(normal_quantiles.ENVELOPE_NOTE)
     if any(panel.shows_levels for panel in chosen):
         sentences.append(zero_variance_note(random_effects_of(sample.fit)))
     is_grouped = sample.fit.effects.random_levels or are_normalized(sample)
@@ -204,20 +205,24 @@ def _quantile_quantile(ax: Axes, sample: Sample, pen: Pen) -> None:
     weights = sample.stands_for[order]
     n = weights.sum()
     ranks = weights.cumsum() - (weights - 1) / 2
-    margin = 3 / 8 if n <= 10 else 1 / 2
     x = np.full(len(y), np.nan)
-    x[order] = normal_quantile((ranks - margin) / (n + 1 - 2 * margin))
+    x[order] = normal_quantiles.plotting_positions(ranks, n)
     # Where points merge into a line, one for each small step along it draws the same picture.
     if pen.is_dense:
         order = order[np.unique(np.round((x + y)[order] * 200), return_index=True)[1]]
     pen.scatter(ax, x[order], y[order])
-    normal_quartiles = normal_quantile([0.25, 0.75])
     quartiles = np.nanquantile(y[sample.is_sampled], [0.25, 0.75])
-    if sample.fit.family and is_generalized(sample.fit) and not sample.fit.family.is_quasi:
-        quartiles = normal_quartiles
-    ax.axline(*zip(normal_quartiles, quartiles, strict=True), linestyle="--", **GUIDE)
+    if _has_distribution(sample):
+        if is_generalized(sample.fit):
+            quartiles = normal_quantiles.NORMAL_QUARTILES
+        normal_quantiles.draw_envelope(ax, quartiles, np.isfinite(y[sample.is_sampled]).sum())
+    normal_quantiles.draw_line(ax, quartiles)
     label_points(ax, x, y, sample.labels, most_extreme(np.abs(y)))
     canvas.name_axes(ax, "Theoretical Quantiles", name, "Q-Q Residuals")
+
+
+def _has_distribution(sample: Sample) -> bool:
+    return not (sample.fit.family and sample.fit.family.is_quasi)
 
 
 def _scale_location(ax: Axes, sample: Sample, pen: Pen) -> None:
@@ -320,6 +325,7 @@ NUMBERED = [
 NAMED = {
     "studentized": Panel(_studentized, ["points", "xscale"]),
     "leverage": Panel(influence_panels.leverage_by_row),
+    "influence": Panel(influence_panels.bubbles, ["points"]),
     "histogram": Panel(_histogram, ["bins"]),
     "order": Panel(order_panels.against_order, ["points"], sees_all_rows=True),
     "acf": Panel(order_panels.autocorrelation, sees_all_rows=True),
@@ -336,4 +342,5 @@ _NEEDS: dict[int | str, Has] = {
     6: Has.LEVERAGE,
     "studentized": Has.LEVERAGE,
     "leverage": Has.TESTS,
+    "influence": Has.LEVERAGE,
 }

@@ -87,7 +87,8 @@ class DiagnosticMethods(ModelBase):
 
         Args:
             which: One or several of R's panels 1 to 6, `"studentized"`, `"leverage"`,
-                `"histogram"`, `"predictors"`, `"order"` and `"acf"`. By default 1, 2, 3 and 5.
+                `"influence"`, `"histogram"`, `"predictors"`, `"order"` and `"acf"`. By default 1,
+                2, 3 and 5.
                 A model from `glm` shows quantile residuals, and also has `"binned"`. A binomial one
                 has `"calibration"` and `"roc"` too. For a 0/1 response, the default is those three
                 with 1, 2 and 5. A mixed model has `"random"` in place of 5, which is a normal Q-Q
@@ -108,6 +109,8 @@ class DiagnosticMethods(ModelBase):
         *,
         at: Sequence[Any] | None = None,
         without: Any = None,
+        smooth: bool | float = False,
+        line_color: Any = None,
         level: float = 0.95,
         vcov: Vcov = None,
         ax: AxesArgument = None,
@@ -129,6 +132,9 @@ class DiagnosticMethods(ModelBase):
                 50th and 90th percentiles.
             without: Rows to leave out of a second, dashed line. Name them by label, or else by
                 number from 1.
+            smooth: Adds a loess curve through the points, with its confidence band. A number is
+                its span, the share of the points in each local fit, which for True is 0.75.
+            line_color: The colour of the fitted line and its bands. `color` is that of the points.
             level: The confidence level of the bands.
             vcov: The kind of standard error behind the confidence bands.
             ax: Matplotlib axes to draw in.
@@ -154,6 +160,8 @@ class DiagnosticMethods(ModelBase):
             ax,
             style,
             omission,
+            smooth,
+            line_color,
         )
 
     def plot_partial(

@@ -162,6 +162,7 @@ class EffectMethods(ModelBase):
         rename: Mapping[str, str] | None = None,
         baseline: Any = None,
         exponentiate: bool = False,
+        standardized: bool = False,
         level: float = 0.95,
         vcov: Vcov = None,
         ax: AxesArgument = None,
@@ -173,10 +174,14 @@ class EffectMethods(ModelBase):
         one term with a factor whose levels are numbers or dates, the coefficients are plotted along
         those levels, as in an event study. Each is then measured from the first level, or from the
         level `baseline`. With `exponentiate`, those of a logit or a log are ratios on a log axis.
+        With `standardized`, they are in standard deviations as in `tidy`, so that columns in
+        different units can be compared.
         """
         chosen = ComparisonOptions(keep=keep, drop=drop, rename=rename, level=level)
         table = Comparison([self._covariance_for_tests("plot_coef()", vcov)], [""], chosen)
-        return table.plot(baseline=baseline, exponentiate=exponentiate, ax=ax, **style)
+        return table.plot(
+            baseline=baseline, exponentiate=exponentiate, standardized=standardized, ax=ax, **style
+        )
 
     def plot_means(
         self,
@@ -200,6 +205,30 @@ class EffectMethods(ModelBase):
         return plot_means(
             self._covariance_for_tests("plot_means()", vcov), averaging, level, ax, style
         )
+
+    def plot_pairwise(
+        self,
+        name: Names,
+        by: Names | None = None,
+        *,
+        adjust: str = "tukey",
+        at: Mapping[str, Any] | None = None,
+        weights: str = "equal",
+        level: float = 0.95,
+        vcov: Vcov = None,
+        type: str = "link",
+        ax: AxesArgument = None,
+        **style: Any,
+    ) -> Figure:
+        """Plot the differences and intervals that `pairwise` gives for the same arguments."""
+        from leastwise.plots.coefficient_scale import CoefficientScale
+        from leastwise.plots.estimates import plot_differences
+
+        table = self.pairwise(
+            name, by, adjust=adjust, at=at, weights=weights, level=level, vcov=vcov, type=type
+        )
+        scale = CoefficientScale.of_differences(self._fit, link_for(self._fit, type))
+        return plot_differences(table, scale, ax, style)
 
     def effect_sizes(self) -> Table:
         """Return a table of each term's effect size, from its type 2 sum of squares, SS.
