@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 from matplotlib import pyplot
 from plots.blemishes import blemishes
@@ -15,7 +16,7 @@ from plots.blemishes import blemishes
 import leastwise as lw
 
 DATA = Path(__file__).parents[2] / "examples" / "data"
-TABLES_FOR_EACH_PLOT = 2
+TABLES_FOR_EACH_PLOT = 3
 
 
 class Study(NamedTuple):
@@ -102,12 +103,13 @@ def lasso(name):
 
 
 def in_users_axes(name):
-    _, ax = pyplot.subplots(figsize=(5, 4.5))
+    # The margin for the labels of the y axis is the user's to leave.
+    _, ax = pyplot.subplots(figsize=(5, 4.5), gridspec_kw={"left": 0.2})
     return fit(name).plot_fit(ax=ax)
 
 
 def pairs(name):
-    columns = table(name).columns[-10:]
+    columns = list(filter(None, table(name).columns))[-10:]  # the rows' labels have no name
     return lw.pairs(table(name), columns, by=STUDIES[name].factor if name != "Boston.csv" else None)
 
 
@@ -170,6 +172,18 @@ def cases():
 def test_a_plot_has_no_blemish(plot, name):
     draw, _ = PLOTS[plot]
     assert blemishes(draw(name)) == []
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_long_names_and_extreme_numbers_leave_no_blemish():
+    rng = np.random.default_rng(0)
+    question = "HOW_MUCH_WOULD_YOU_WANT_TO_PAY_FOR_A_NEW_HOME_"
+    y, small, offset = rng.normal(size=(3, 60))
+    answers = [f"I would much rather not say anything about it, reason {k % 4}" for k in range(60)]
+    columns = {"y": 1e9 * y, question + "1": 1e-6 * small, question + "2": 1e5 + offset}
+    model = lw.lm("y ~ .", columns | {"answer": answers})
+    for figure in (model.plot("predictors"), model.plot_fit(), model.plot_pairwise("answer")):
+        assert blemishes(figure) == []
 
 
 def test_each_kind_of_blemish_is_found():

@@ -68,7 +68,7 @@ def test_the_bubbles_have_the_areas_of_cooks_distances(plain):
     _, bubbles = clouds(plain.plot("influence").axes[0])
     table = plain.influence()
     order = np.argsort(-table["cooks_distance"])
-    close(bubbles.get_offsets(), np.asarray(table[["leverage", "studentized"]])[order])
+    close(bubbles.get_offsets(), np.asarray(table[["hat", "rstudent"]])[order])
     shares = table["cooks_distance"][order] / table["cooks_distance"].max()
     close(bubbles.get_sizes() / bubbles.get_sizes().max(), shares)
 

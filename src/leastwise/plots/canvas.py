@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import AutoLocator
+from matplotlib.ticker import AutoLocator, ScalarFormatter
 
 from leastwise.plots.fonts import add_fallbacks
 from leastwise.plots.layout import give_up_height, lay_out, lay_out_matrix
@@ -20,7 +20,7 @@ from leastwise.plots.legends import keep_clear
 from leastwise.plots.looks import GREY, short
 from leastwise.plots.rulers import Side, shows_dates
 from leastwise.plots.style_options import Limits, Options
-from leastwise.plots.ticks import RoundTicks
+from leastwise.plots.ticks import RoundTicks, WholeLabels
 from leastwise.support.display.escape import as_plot_text
 from leastwise.support.errors import LeastwiseError, plural
 
@@ -69,6 +69,8 @@ class Sheet:
             for axis, count in ((ax.xaxis, 5), (ax.yaxis, 6)):
                 if isinstance(axis.get_major_locator(), AutoLocator):
                     axis.set_major_locator(RoundTicks(count))
+                if type(axis.get_major_formatter()) is ScalarFormatter:
+                    axis.set_major_formatter(WholeLabels())
 
     def caption(self, sentences: Sequence[str], essential: Sequence[str] = ()) -> None:
         """Write the `sentences` and the `essential` ones under a figure of ours.

@@ -32,6 +32,7 @@ from leastwise.support.display.number_formats import percent
 from leastwise.support.display.table import Table
 from leastwise.support.errors import LeastwiseError, listing
 
+_LONGEST_NAME = 40  # in characters
 _MOST_COEFFICIENTS = 100  # the labels of more would overlap, even in the tallest figure
 
 
@@ -114,7 +115,7 @@ def plot_coefficients(
         _coefficient_series(name, covariance, labels, rows, level, standardized).on(scale)
         for name, covariance in models
     ]
-    with drawing(1, ax, options, size=_size_of_list(len(rows), len(models))) as sheet:
+    with drawing(1, ax, options, size=_size_of_list(rows, len(models))) as sheet:
         (axes,) = sheet.axes
         _draw_list(axes, series, rows, scale, options)
         if len(series) > 1:
@@ -189,16 +190,17 @@ def plot_differences(
     options = Options.of(style, ["line"])
     places = np.arange(len(table), dtype=float)
     series = _Series("", places, table["estimate"], table["conf_low"], table["conf_high"])
-    with drawing(1, ax, options, size=_size_of_list(len(table), 1)) as sheet:
+    with drawing(1, ax, options, size=_size_of_list(table.rows, 1)) as sheet:
         _draw_list(sheet.axes[0], [series], table.rows, scale, options)
         notes = [note.replace("P values and ", "Bars: ") for note in table.notes]
         sheet.caption(notes + _no_std_error_notes([series]))
     return sheet.figure
 
 
-def _size_of_list(rows: int, models: int) -> tuple[float, float]:
-    height = 1.1 + rows * (0.12 + 0.08 * models)
-    return 5.0, min(max(height, 2.2), 16)
+def _size_of_list(rows: Sequence[str], models: int) -> tuple[float, float]:
+    longest = max(map(len, short_and_distinct(rows, _LONGEST_NAME)))
+    height = 1.1 + len(rows) * (0.12 + 0.08 * models)
+    return max(5.0, 2.8 + 0.06 * longest), min(max(height, 2.2), 16)
 
 
 def _draw_list(
@@ -212,7 +214,7 @@ def _draw_list(
     scale.lay(ax, "x")
     ax.axvline(scale.no_effect, linestyle=":", **GUIDE)
     _draw_series(ax, series, options, "Model", 1, is_sideways=True)
-    ax.set_yticks(range(len(rows)), short_and_distinct(rows, 40))
+    ax.set_yticks(range(len(rows)), short_and_distinct(rows, _LONGEST_NAME))
     ax.set_ylim(len(rows) - 0.4, -0.6)
     name_axes(ax, scale.name, "")
 

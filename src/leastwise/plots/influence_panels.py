@@ -20,6 +20,7 @@ from leastwise.plots.rulers import Ruler
 from leastwise.support.arrays import Vector
 
 _MOST_STEMS = 2_000  # a panel has no room to show more stems than this apart
+_MOST_BUBBLES = 300  # only the most influential rows get circles, as more would merge into a blot
 _LARGEST_BUBBLE = 700  # in square points
 _VISIBLE_BESIDE_ONE = 0.05  # an axis that reached 1 would crush leverages smaller than this
 
@@ -124,7 +125,7 @@ def bubbles(ax: Axes, sample: Sample, pen: Pen) -> None:
     x, y = sample.influence.leverage, sample.influence.studentized
     distances = np.where(np.isfinite(y), sample.influence.cooks_distance, np.nan)
     pen.points(ax, x, y, s=5)
-    rows = most_extreme(distances, _MOST_STEMS)  # the smaller circles would hide behind the points
+    rows = most_extreme(distances, _MOST_BUBBLES)
     largest = np.max(distances[rows], initial=0)
     look: dict[str, Any] = {"color": BLUE, "alpha": 0.25, "linewidth": 0.8} | pen.options.bar_style
     with users_style():

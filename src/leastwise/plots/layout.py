@@ -32,8 +32,11 @@ def lay_out(figure: Figure, axes: Sequence[Axes], may_grow: bool = True) -> None
     planned = _LEAST_SHARE * figure.bbox.size / counts
     needed = np.max([planned, *map(_label_lengths, axes)], axis=0)
     lacking = np.maximum(needed - axes[0].bbox.size, 0)
-    if may_grow and lacking.any():
-        figure.set_size_inches(*(figure.bbox.size + lacking * counts) / figure.dpi)
+    size = figure.bbox.size + lacking * counts
+    for text in figure.texts:  # a title and a caption
+        size[0] = max(size[0], text.get_window_extent().width + 2 * _PAD * figure.dpi)
+    if may_grow and (size > figure.bbox.size).any():
+        figure.set_size_inches(*size / figure.dpi)
         engine.execute(figure)
 
 

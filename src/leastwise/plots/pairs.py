@@ -27,7 +27,7 @@ from leastwise.plots.marks import Pen, jitter, users_style
 from leastwise.plots.paired import Paired
 from leastwise.plots.rulers import Ruler, from_axis_scale, refuse_unused_log_scale, to_axis_scale
 from leastwise.plots.style_options import Feature, Options
-from leastwise.plots.ticks import CHARACTER_WIDTH, FittingTicks, plain_number
+from leastwise.plots.ticks import CHARACTER_WIDTH, FittingTicks
 from leastwise.support.arrays import Vector
 from leastwise.support.display.table import Table
 
@@ -196,9 +196,6 @@ def _set_up_axis(ax: Axes, axis: Axis, ruler: Ruler, places: Vector) -> None:
     ruler.lay(ax, ticks=4)
     if isinstance(locator := axis.get_major_locator(), FittingTicks):
         locator.stays_inside = True
-    if not (ruler.levels or ruler.clock or ruler.is_log):
-        # A common factor at the end of the axis would lie in the next panel. Years have no comma.
-        axis.set_major_formatter(lambda value, _: plain_number(value).replace(",", ""))
     if not ruler.levels:
         ends = to_axis_scale(axis, np.array([places.min(), places.max()]))
         width = np.ptp(ends)

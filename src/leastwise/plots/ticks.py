@@ -116,6 +116,20 @@ class DateTicks(FittingTicks):
             yield ticks[::step]
 
 
+class WholeLabels(ticker.ScalarFormatter):
+    """Matplotlib's labels, unless it would write a common factor or offset at the axis's end.
+
+    That is easily missed, and runs into a title or the next panel. Each label then stands alone.
+    """
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        labels = super().format_ticks(values)
+        return list(map(plain_number, values)) if super().get_offset() else labels
+
+    def get_offset(self) -> str:
+        return ""
+
+
 def plain_number(value: float, _: object = None) -> str:
     """A tick's label, with a power of ten only if the value is very large or very small."""
     if value == 0 or 1e-4 <= abs(value) < 1e7:
