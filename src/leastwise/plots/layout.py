@@ -29,7 +29,7 @@ def lay_out(figure: Figure, axes: Sequence[Axes], may_grow: bool = True) -> None
     grid = axes[0].get_gridspec()
     assert grid is not None
     counts = np.array([grid.ncols, grid.nrows])
-    planned = _LEAST_SHARE * figure.bbox.size / counts
+    planned = _LEAST_SHARE * np.array(figure.bbox.size) / counts
     needed = np.max([planned, *map(_label_lengths, axes)], axis=0)
     lacking = np.maximum(needed - axes[0].bbox.size, 0)
     size = figure.bbox.size + lacking * counts
@@ -72,4 +72,4 @@ def _label_lengths(ax: Axes) -> Vector:
     height = ax.yaxis.label.get_window_extent().height
     if legend := ax.get_legend():
         height = max(height, legend.get_window_extent().height)
-    return np.array([width, height]) - 2 * _PAD * ax.figure.dpi
+    return np.array([width, height]) - 2 * _PAD * float(ax.figure.dpi)
