@@ -107,3 +107,11 @@ def test_a_pickle_holds_none_of_the_sample(fitted, tmp_path):
     pickled = pickle.dumps(fitted(tmp_path / "rows.parquet"))
     assert b"SpacedRows" not in pickled
     assert frame["x"].to_numpy()[[0, 37]].tobytes() not in pickled
+
+
+def test_a_check_or_a_report_takes_three_passes(monkeypatch, tmp_path):
+    monkeypatch.setattr("leastwise.fitting.sample.MOST_ROWS", 1000)
+    for work in (lambda fit: fit.check(), lambda fit: fit.report(tmp_path / "report.html")):
+        source = pieces(table(5000, seed=1), [2000])
+        work(lw.lm("y ~ x + g", source))
+        assert source.passes == 3  # the fit, the sample with its sums, and the unused columns

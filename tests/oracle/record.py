@@ -2,7 +2,7 @@
 
 Run `python tests/oracle/record.py [SEED [COUNT]]` with Rscript on the path, or named in RSCRIPT.
 R needs car, sandwich, lmtest, leaps, emmeans, marginaleffects, fixest, estimatr, robustbase,
-glmnet, survey, AER and jsonlite.
+glmnet, lmerTest, survey, AER and jsonlite.
 """
 
 import json
@@ -195,7 +195,7 @@ def record(seed=1, count=400, folder=HERE):
             subprocess.run([rscript, HERE / script, models.name, folder], check=True)
     for script in ("classics.R", "course.R", "estimators.R", "penalized.R", "smooths.R"):
         subprocess.run([rscript, HERE / script, EXAMPLES, folder], check=True)
-    for script in ("covariances.R", "designs.R"):
+    for script in ("covariances.R", "designs.R", "results.R"):
         subprocess.run([rscript, HERE / script, folder], check=True)
 
 

@@ -35,6 +35,7 @@ T = TypeVar("T")
 # The level of the Bonferroni outlier test. Together with the levels of the other checks, it gives
 # about 6% of sound models a finding.
 OUTLIER_RISK = 0.025
+_LEAST_FAILING = 2.0  # no smaller residual can fail that test, so its slow p-value is not needed
 LARGE_COOKS_DISTANCE = 0.5  # the inner contour of R's plot of residuals against leverage
 LEAST_DF = 5  # with fewer residual degrees of freedom, no pattern is looked for
 _LEAST_REMAINDER = 1e-3  # a curve that leaves less of the RSS may have left only rounding
@@ -52,6 +53,7 @@ class Examination:
         projection: The residuals without the outliers and the curves. It is None, as are `spread`
             and `shape`, if too few degrees of freedom or only rounding errors remain.
         is_of_rest: Whether a group of outliers was deleted before `fitted` was fitted.
+        omitted: What a message calls the rows that were left out.
     """
 
     fitted: FittedChunk
@@ -62,6 +64,7 @@ class Examination:
     spread: patterns.Spread | None = None
     shape: patterns.Shape | None = None
     is_of_rest: bool = False
+    omitted: str = "outliers"
 
     def sizes(self) -> dict[str, float]:
         """The size of each kind of problem found, as a multiple of the least that matters."""
@@ -115,7 +118,7 @@ class Examination:
         """
         phrases = []
         if self.lacks_outliers:
-            phrases.append("outliers set aside")
+            phrases.append(f"{self.omitted} set aside")
         if self.curves:
             phrases.append(f"the {self.misfit} allowed for")
         return f"with {' and '.join(phrases)}, " if phrases else ""
@@ -148,7 +151,10 @@ def examine(fitted: FittedChunk, sets_aside: bool = True) -> Examination:
 
 def failing_bonferroni(fitted: FittedChunk) -> Mask:
     """A mask of the rows whose studentized residuals are significant after Bonferroni's bound."""
-    return bonferroni(fitted.influence.studentized, fitted.fit) < OUTLIER_RISK
+    studentized = fitted.influence.studentized
+    is_failing = np.abs(studentized) > _LEAST_FAILING
+    is_failing[is_failing] = bonferroni(studentized[is_failing], fitted.fit) < OUTLIER_RISK
+    return is_failing
 
 
 def fitted_to(design: Design, chunk: Chunk, estimator: Estimator = OLS) -> FittedChunk:

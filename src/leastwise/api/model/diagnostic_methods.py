@@ -17,6 +17,7 @@ from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.refitting import without_rows
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.listed_rows import rows_as_shown
+from leastwise.fitting.padding import padded_if
 from leastwise.fitting.sample import Sample
 from leastwise.support.display.table import Table
 from leastwise.support.errors import require_choice
@@ -36,22 +37,26 @@ class DiagnosticMethods(ModelBase):
 
         The result says what is wrong, what that does to the conclusions, and what to try.
         """
-        from leastwise.advice.check import check
+        from leastwise.advice.check import check, sample_to_check
 
         self._fit.require(Has.TESTS, "check()")
-        return check(Sample(self._data), self._covariance_kind())
+        return check(sample_to_check(self._data), self._covariance_kind())
 
-    def influence(self) -> Table:
+    def influence(self, *, pad: bool = False) -> Table:
         """Return a table of each row's leverage and influence, under R's names.
 
         Its columns are `hat` (the leverage), `rstandard` and `rstudent` (the standardized and
-        studentized residuals), `cooks_distance`, `dffits` and `covratio`.
+        studentized residuals), `cooks_distance`, `dffits` and `covratio`. To line up with the data,
+        give `pad=True`. A row that the fit left out then gets NaN.
         """
-        return influence.influence_table(self._data)
+        return padded_if(pad, influence.influence_table(self._data), self._data.source)
 
-    def dfbetas(self) -> Table:
-        """Return a table of how far each row moves each coefficient, in standard errors."""
-        return influence.dfbetas_table(self._data)
+    def dfbetas(self, *, pad: bool = False) -> Table:
+        """Return a table of how far each row moves each coefficient, in standard errors.
+
+        To line up with the data, give `pad=True`. A row that the fit left out then gets NaN.
+        """
+        return padded_if(pad, influence.dfbetas_table(self._data), self._data.source)
 
     def augment(self, new: Data = None, *, unseen: str = "error") -> Any:
         """Return the data with all its rows, plus `fitted`, `residual` and the influence measures.
@@ -188,13 +193,13 @@ class DiagnosticMethods(ModelBase):
 
     def report(self, path: str | PathLike[str], vcov: Vcov = None) -> None:
         """Write one self-contained HTML page: equation, findings, coefficients and plots."""
+        from leastwise.advice.check import sample_to_check
         from leastwise.report.page import render_report
 
         with replacing(path, "report", self._inputs()) as scratch:
             covariance = self._covariance(vcov)
-            summary = self._summary(covariance, self._covariance_kind(vcov))
-            notes = self._history.notes
-            page = render_report(
-                self._data, covariance, self._covariance_kind(vcov), summary, notes
-            )
+            kind = self._covariance_kind(vcov)
+            sample = sample_to_check(self._data)  # Its pass also finds the summary's quartiles.
+            summary = self._summary(covariance, kind)
+            page = render_report(sample, covariance, kind, summary, self._history.notes)
             scratch.write_text(page, encoding="utf-8")

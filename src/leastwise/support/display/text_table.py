@@ -28,6 +28,9 @@ class TextTable:
     columns: Sequence[TextColumn]
     legend: Sequence[str] = ()
     rules: Sequence[int] = ()  # rows with a line above them, in formats that draw lines
+    # In LaTeX and HTML, a table for a paper has centred columns, since stars would otherwise push
+    # each estimate out of line with its standard error.
+    is_for_paper: bool = False
 
     def plain(self) -> str:
         """Write the table as R prints a matrix: columns that do not fit continue underneath."""
@@ -46,9 +49,9 @@ class TextTable:
         return "\n".join(lines)
 
     def html(self) -> str:
-        sides = ["left" if left else "right" for left in self._flush_left()]
+        sides = self._sides()
         lines = []
-        for number, row in enumerate(self._rows(as_html)):
+        for number, row in enumerate(self.rows(as_html)):
             cell_tag = "th" if number == 0 else "td"
             tags = ["th"] + [cell_tag] * len(self.columns)
             rule = ";border-top:1px solid" if number - 1 in self.rules else ""
@@ -62,7 +65,7 @@ class TextTable:
         return f"<table>\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody>\n</table>"
 
     def markdown(self) -> str:
-        head, *body = self._rows(as_markdown)
+        head, *body = self.rows(as_markdown)
         rule = [":--" if left else "--:" for left in self._flush_left()]
         return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
 
@@ -71,29 +74,48 @@ class TextTable:
             top, middle, bottom = r"\toprule", r"\midrule", r"\bottomrule"
         else:
             top = middle = bottom = r"\hline"
-        escape = _with_true_minus if booktabs else as_latex
-        head, *body = (" & ".join(row) + r" \\" for row in self._rows(escape))
+        escape = _typeset if booktabs or self.is_for_paper else as_latex
+        head, *body = (" & ".join(row) + r" \\" for row in self.rows(escape))
         for row in self.rules:
             body[row] = f"{middle}\n{body[row]}"
-        sides = "".join("l" if left else "r" for left in self._flush_left())
+        sides = "".join(side[0] for side in self._sides())
         opening = [rf"\begin{{tabular}}{{{sides}}}", top, head, middle]
         return "\n".join([*opening, *body, bottom, r"\end{tabular}"])
+
+    def _sides(self) -> list[str]:
+        """Return "left", "right" or "center" for each column, starting with the row labels."""
+        if self.is_for_paper:
+            return ["left", *["center"] * len(self.columns)]
+        return ["left" if left else "right" for left in self._flush_left()]
 
     def _flush_left(self) -> list[bool]:
         """Return whether each column is aligned left, starting with that of the row labels."""
         return [True, *(column.flush_left for column in self.columns)]
 
-    def _rows(self, escape: Callable[[str], str]) -> Iterator[list[str]]:
+    def rows(self, escape: Callable[[str], str]) -> Iterator[list[str]]:
         """Yield the escaped cells of the headings and then of each row, with the label first."""
         columns = [["", *self.row_labels], *([c.heading, *c.cells] for c in self.columns)]
         for row in zip(*columns, strict=True):
             yield [escape(cell.strip()) for cell in row]
 
 
-def _with_true_minus(cell: str) -> str:
-    """Escape a cell for LaTeX, and set the sign of a negative number as a minus, not a hyphen."""
+def with_true_minus(cell: str) -> str:
+    """Return a cell with a minus in place of a hyphen as the sign of each negative number."""
     is_numeric = re.fullmatch(r"[-\d.,e+ ()\[\]*†]+", cell)
-    return re.sub(r"(?<![\de])-(?=\d)", "$-$", as_latex(cell)) if is_numeric else as_latex(cell)
+    return re.sub(r"(?<![\de])-(?=\d)", "−", cell) if is_numeric else cell
+
+
+def without_stars(cell: str) -> tuple[str, str]:
+    """Return a cell without any stars or dagger that follow its number, and then those marks."""
+    number = re.sub(r"(?<=\d)[*†]+$", "", cell)
+    return number, cell.removeprefix(number)
+
+
+def _typeset(cell: str) -> str:
+    """Escape a cell for LaTeX, with a true minus for a negative number and any stars raised."""
+    number, marks = without_stars(with_true_minus(cell))
+    raised = marks.replace("†", r"\dagger")
+    return f"{as_latex(number)}$^{{{raised}}}$" if marks else as_latex(number)
 
 
 def named_vector(names: Sequence[str], cells: Sequence[str], gap: int = 1) -> str:
