@@ -93,6 +93,7 @@ _SPECIAL = {
     'calibrate(interval="confidence")': lambda m: _calibrated(m, "confidence"),
     "pairwise": lambda m: m.pairwise("g"),
     "plot_means": lambda m: m.plot_means("g"),
+    "plot_pairwise": lambda m: m.plot_pairwise("g"),
     "update": lambda m: m.update("~ . - z").coef,
     "add1": lambda m: m.add1("~ . + x:z"),
     "step": lambda m: m.step().coef,

@@ -24,7 +24,7 @@ WITHOUT_ROWS = "summary tidy glance vcov predict score estimate means pairwise h
 WITHOUT_ROWS += " calibrate means(contrast=) means(letters=True)"
 REMEDY = re.compile(r"\b(Fit|fit|Use|use|List|Give|Judge|Move|move|They follow|cluster by|Set)\b")
 # Drawing is slow, and one plot shows that the rows have come through.
-DRAWN_ONCE = {"report", "plot", "plot_partial", "plot_means", "plot_coef"}
+DRAWN_ONCE = {"report", "plot", "plot_partial", "plot_means", "plot_pairwise", "plot_coef"}
 
 
 def assert_alike(got, want, name):
@@ -55,7 +55,7 @@ def test_an_unpickled_model_gives_the_same_answers(setup):
 def test_a_loaded_model_gives_the_same_answers_or_asks_for_the_rows(setup, tmp_path):
     fitted(setup).save(tmp_path / "model.json")
     loaded = lw.load(tmp_path / "model.json")
-    for name in CALLS.keys() - {"plot_means", "plot_coef"}:
+    for name in CALLS.keys() - {"plot_means", "plot_pairwise", "plot_coef"}:
         got = outcome(CALLS[name], loaded)
         if name in WITHOUT_ROWS.split() or "needs the rows" not in str(got):
             assert_alike(got, fresh(setup)[name], name)
