@@ -72,4 +72,4 @@ def _label_lengths(ax: Axes) -> Vector:
     height = ax.yaxis.label.get_window_extent().height
     if legend := ax.get_legend():
         height = max(height, legend.get_window_extent().height)
-    return np.array([width, height]) - 2 * _PAD * float(ax.figure.dpi)
+    return np.asarray(np.subtract([width, height], 2 * _PAD * ax.figure.dpi))

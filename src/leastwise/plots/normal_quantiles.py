@@ -9,7 +9,7 @@ from leastwise.support.arrays import Vector
 from leastwise.support.distributions import normal_quantile
 
 NORMAL_QUARTILES = normal_quantile([0.25, 0.75])
-ENVELOPE_NOTE = "The Q-Q envelope is a 95% range for each point, so a few may leave it."
+ENVELOPE_NOTE = "The Q-Q envelope is a rough 95% range for each point, so a few may leave it."
 _MOST_RANKS = 200  # an envelope is smooth enough if it is evaluated at this many ranks
 
 
