@@ -59,7 +59,7 @@ else:
         return getattr(import_module(f"leastwise.api.{name.lower()}"), name)
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Bootstrap",
