@@ -108,3 +108,13 @@ def test_refusals():
     refused(lambda: lw.lm("y ~ x", ROWS, vcov=two_ways), "one way")
     refused(lambda: lw.lm("y ~ factor(year %% 3)", ROWS, vcov=WILD).pairwise("year"), "holm")
     refused(lambda: fitted().predict(ROWS[:2], "confidence", simultaneous=True), "simultaneous")
+
+
+def test_methods_that_need_the_t_distribution_do_not_pass_for_the_bootstrap():
+    line = lw.lm("y ~ x", ROWS, vcov=WILD)
+    refused(lambda: line.calibrate(line.fitted().mean(), "confidence"), "wild", "calibrate")
+    fit = lw.lm("y ~ factor(year %% 3)", ROWS)
+    options = {"contrast": "poly", "adjust": "scheffe"}
+    refused(lambda: fit.means("year", vcov=WILD, **options), "Scheffé", "holm")
+    resampled = fit.means("year", vcov=lw.Bootstrap(20), **options)
+    assert "not its percentiles" in " ".join(resampled.notes)

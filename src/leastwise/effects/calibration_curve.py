@@ -90,6 +90,10 @@ class CalibrationCurve:
             own = self.covariance.new_responses(found, self._weights(x[defined], y))
         else:
             own = self.covariance.estimates(found)
+        if own.own_tests:
+            raise LeastwiseError(
+                "The wild bootstrap gives no band for calibrate(). Use vcov=lw.Cluster for one."
+            )
         df = np.broadcast_to(own.df, len(defined))
         values, std_errors, df = (
             _spread_out(each, defined, len(x)) for each in (own.values, own.std_errors, df)

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.effects import means
 from leastwise.effects.averaging import Averaging
 from leastwise.effects.contrast_weights import contrast_weights
-from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted_for_family
+from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted_for_family, family_caveats
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.links import LOG, Link
@@ -67,7 +67,7 @@ def contrasts_table(
         get_covariance = partial(covariance.between, found.coordinates)
         adjusted = adjusted_for_family(adjust, family, size, level, get_covariance)
         parts.append(tidy_columns(family, level) | adjusted)
-        caveats += family.caveats
+        caveats += family_caveats(adjust, family)
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     notes = [*means.notes_on(averaging, columns["estimate"], link), *dict.fromkeys(caveats)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.effects.averaging import MOST_ROWS, Averaging
 from leastwise.effects.dimensions import Dimension, label
-from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted_for_family
+from leastwise.effects.multiplicity import ADJUSTMENTS, adjusted_for_family, family_caveats
 from leastwise.effects.settings import written
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance
@@ -131,15 +131,7 @@ def pairwise_table(
         unadjusted = tidy_columns(family, level)
         get_covariance = partial(covariance.between, found.coordinates)
         parts.append(unadjusted | adjusted_for_family(adjust, family, size, level, get_covariance))
-        uses_t = adjust in ("tukey", "scheffe", "dunnett") and len(a) > 1
-        if uses_t and family.draws is not None:
-            caveats.append("This method uses the bootstrap's standard errors, not its percentiles.")
-        if uses_t and family.own_tests:
-            raise LeastwiseError(
-                f"{ADJUSTMENTS[adjust]} rests on the t distribution, which the wild bootstrap "
-                'replaces. Give adjust="holm".'
-            )
-        caveats += family.caveats
+        caveats += family_caveats(adjust, family)
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     first, second = np.hstack(pairs)
     names, groups = cell_names(averaging), group_names(averaging)

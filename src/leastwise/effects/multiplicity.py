@@ -19,6 +19,7 @@ from leastwise.support.distributions import (
     normal_quantile,
     special,
 )
+from leastwise.support.errors import LeastwiseError
 
 # The values of `adjust=`, each with the words for it in the note under the table.
 ADJUSTMENTS = {
@@ -54,6 +55,11 @@ def adjusted_for_family(
     if method in ("bonferroni", "holm", "fdr"):
         p = {"bonferroni": _bonferroni, "holm": _holm, "fdr": _false_discovery}[method](p, count)
         return {"p_value": p} | family.limits(1 - (1 - level) / count)
+    if family.own_tests:
+        raise LeastwiseError(
+            f"{ADJUSTMENTS[method]} rests on the t distribution, which the wild bootstrap "
+            'replaces. Give adjust="holm".'
+        )
     if method == "scheffe":
         rank = means - 1
         p = f_p_value(t**2 / rank, rank, df)
@@ -68,6 +74,15 @@ def adjusted_for_family(
         multiplier = _quantile(tail, level, df)
     margin = multiplier * family.std_errors
     return {"p_value": p, "conf_low": family.values - margin, "conf_high": family.values + margin}
+
+
+def family_caveats(method: str, family: Estimates) -> list[str]:
+    """The caveats on a `family` whose tests and intervals come from `adjusted_for_family`."""
+    uses_t = method in ("tukey", "scheffe", "dunnett") and len(family.values) > 1
+    if uses_t and family.draws is not None:
+        caveat = "This method uses the bootstrap's standard errors, not its percentiles."
+        return [caveat, *family.caveats]
+    return family.caveats
 
 
 def range_tail(means: int) -> Tail:
