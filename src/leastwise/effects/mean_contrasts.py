@@ -62,7 +62,8 @@ def contrasts_table(
     parts, caveats = [], []
     for found in _combined(averaging, families, matrix, None if is_linear else link):
         family = covariance.estimates(found)
-        # Scheffé's method covers the contrasts among k means, which span k − 1 dimensions.
+        # As in emmeans, Scheffé's method covers the r dimensions that the given contrasts span.
+        # That is as many as all the contrasts among r + 1 means have.
         size = 1 + int(np.linalg.matrix_rank(matrix * ~np.isnan(found.values)[:, None]))
         get_covariance = partial(covariance.between, found.coordinates)
         adjusted = adjusted_for_family(adjust, family, size, level, get_covariance)
@@ -78,6 +79,11 @@ def contrasts_table(
         notes.append(f"The weights are for the levels in the order {order}.")
     if unbalanced:
         notes.append(f"The weights of {listing(unbalanced)} do not sum to 0.")
+    if adjust == "scheffe" and np.linalg.matrix_rank(matrix) < len(cell_names) - 1:
+        notes.append(
+            "The adjustment covers only these contrasts and their combinations. If the data "
+            f"suggested them, add others until {len(cell_names) - 1} are linearly independent."
+        )
     if link.ratio_name:
         columns = means.back_transformed(columns, LOG)
         notes.append(f"Each estimate is {ratio_name(covariance.fit)}, and each test is against 1.")
