@@ -20,6 +20,7 @@ from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.errors import LeastwiseError
 
 _LEAST_STEP = 0.05  # A b below this share of the first one would cost Stieltjes's procedure digits.
+_MOST_LEAK = 1e-11  # The procedure's last polynomial may have this product with the constant one.
 
 
 def poly(
@@ -136,7 +137,8 @@ class Recurrence(Statistic):
     def by_group(self, values: Vector, groups: Indices, count: int) -> Matrix:
         """Return each group's recurrence, by Stieltjes's procedure.
 
-        A group whose values are nearly too few for the degree gets a huge b. Its polynomial is
+        The procedure loses digits if a group's values are nearly too few for the degree, or if the
+        degree is high and one value lies far out. Such a group gets a huge b. Its polynomial is
         then nearly 0, which leaves that group to be fitted by itself.
         """
         sizes = np.bincount(groups, minlength=count)
@@ -151,7 +153,8 @@ class Recurrence(Statistic):
             following -= a[k][groups] * current + b[k - 1][groups] * previous
             b[k] = np.sqrt(np.bincount(groups, following**2, count))
             previous, current = current, following / b[k][groups]
-        is_clear = (b > _LEAST_STEP * b[0]).all(axis=0)
+        leaks = np.abs(np.bincount(groups, current, count)) / np.sqrt(sizes)
+        is_clear = (b > _LEAST_STEP * b[0]).all(axis=0) & (leaks < _MOST_LEAK)
         return np.vstack(
             [sizes.clip(1), origins, np.where(is_clear, a, 0), np.where(is_clear, b, 1e200)]
         )

@@ -64,6 +64,13 @@ def test_each_group_has_its_own_polynomials(table, formula, tmp_path):
         assert_same(each.predict(rows, se=True), expected)
 
 
+def test_a_far_value_costs_a_high_polynomial_no_digits():
+    x = np.append(np.linspace(0, 1, 40), 3)
+    rows = {"x": x, "y": np.random.default_rng(0).normal(size=41), "g": ["a"] * 41}
+    formula = "y ~ poly(x, 14)"
+    close(lw.lm(formula, rows, by="g")["a"].coef, lw.lm(formula, rows).coef, 1e-10)
+
+
 @pytest.mark.parametrize("interval", [None, "confidence", "prediction"])
 def test_intervals(table, interval):
     rows = table.sort("g")
