@@ -10,6 +10,7 @@ by m = Σ v_g s_g, and leaves the cluster with the score v_g s_g·a − m·U_g�
 δ, so a few numbers for each draw give its t under every null value.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -127,7 +128,7 @@ class ClusterSums:
             if self.uses_every_pattern:
                 words = np.arange(start + 1, start + size + 1, dtype=np.uint64)[:, None]
             else:
-                words = stream.random_raw((size, -(-clusters // 64)))
+                words = stream.random_raw((size, math.ceil(clusters / 64)))
             octets = words.astype("<u8").view(np.uint8)
             yield 1 - 2.0 * np.unpackbits(octets, 1, clusters, bitorder="little")
 

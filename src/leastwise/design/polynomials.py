@@ -143,7 +143,7 @@ class Recurrence(Statistic):
         """
         sizes = np.bincount(groups, minlength=count)
         origins = np.zeros(count)
-        origins[groups] = values
+        origins[groups] = values  # Any one of a group's values will do for its origin.
         points = values - origins[groups]
         a, b = np.zeros((2, self.degree, count))
         previous, current = np.zeros(len(points)), (1 / np.sqrt(sizes))[groups]

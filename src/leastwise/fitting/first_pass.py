@@ -34,7 +34,7 @@ _STAND_INS = ("\0", "\0\0")  # These levels fill out a factor of which a chunk h
 
 def problem_of(recipe: Recipe, source: Source, contrasts: Contrasts) -> Problem:
     """Return the least-squares problem of a stream, with its rows reduced if levels took a pass."""
-    found: list[_Reduced] = []
+    found: list[_Reduced] = []  # This stays empty if the design needs no pass for its levels.
 
     def count_levels(level_pass: LevelPass, draft: Design) -> list[LevelCounts]:
         note = observation_recorder(draft, source, keeps_sample=True)
@@ -51,8 +51,9 @@ def problem_of(recipe: Recipe, source: Source, contrasts: Contrasts) -> Problem:
         return found[0].counts
 
     design = learn_design(recipe, source, contrasts, count_levels)
-    triangle = found[0].triangle_for(design) if found else None
-    reduced = (found[0].observations, triangle) if triangle and found[0].observations else None
+    reduced = None
+    if found and found[0].observations and (triangle := found[0].triangle_for(design)):
+        reduced = found[0].observations, triangle
     return Problem(design, source, keeps_sample=True, reduced=reduced)
 
 

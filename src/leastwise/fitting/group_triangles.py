@@ -13,7 +13,7 @@ from leastwise.design.matrix import ModelMatrix
 from leastwise.fitting.cluster_rows import alike_in_size
 from leastwise.support.arrays import Indices, Matrix
 
-_BLOCK_CELLS = 2**17  # About this many numbers stay in a processor's cache.
+BLOCK_CELLS = 2**17  # About this many numbers stay in a processor's cache.
 # Cross products keep about 12 digits if their determinant, at a unit diagonal, is above this.
 _LEAST_DETERMINANT = 1e-3
 
@@ -26,9 +26,9 @@ def blocks(matrix: ModelMatrix, codes: Indices) -> Iterator[tuple[Indices, Matri
     width = matrix.width
     # If the groups are interleaved, gathering whole rows is twice as fast as gathering by column.
     table = np.empty((matrix.size, width))
-    for run in slices(matrix.size, _BLOCK_CELLS // width, width):
+    for run in slices(matrix.size, BLOCK_CELLS // width, width):
         matrix.write(table[run].T, matrix.terms, run, np.zeros(width))
-    for groups, rows in alike_in_size(codes, width, _BLOCK_CELLS):
+    for groups, rows in alike_in_size(codes, width, BLOCK_CELLS):
         weights = None if matrix.weights is None else matrix.weights[rows, None]
         yield groups, table.take(rows, axis=0), weights
 

@@ -41,7 +41,7 @@ def residual_quartiles(data: FittedData[Fit]) -> Vector:
         )
 
     if _NAME in riders.waiting:
-        one_pass(len, int.__add__)
+        one_pass(len, int.__add__)  # No pass has carried the tally yet, and any task will do.
     if isinstance(tally := riders.results.get(_NAME), Tally):
         riders.results[_NAME] = tally.quantiles()
     if (found := riders.results.get(_NAME)) is not None:

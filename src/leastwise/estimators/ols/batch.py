@@ -18,7 +18,7 @@ from leastwise.estimators.ols.figures import least_squares_figures
 from leastwise.fitting.cluster_rows import alike_in_size
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.group_summaries import WEIGHTS, GroupSummaries
-from leastwise.fitting.group_triangles import Triangles, inverses, r_factors
+from leastwise.fitting.group_triangles import BLOCK_CELLS, Triangles, inverses, r_factors
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.observations import Observations
 from leastwise.fitting.precision import CANCELLATION, NEARLY_CONSTANT
@@ -34,7 +34,6 @@ MOST_INFLATION = 1e7
 _MOST_SIZE = 1e100
 # The residuals must be longer than this share of the response, to be well clear of its rounding.
 _LEAST_RESIDUAL = 1e-10
-_BLOCK_CELLS = 2**17  # About this many numbers stay in a processor's cache.
 
 
 @dataclass(frozen=True)
@@ -113,6 +112,11 @@ class Batch:
         """Repeat each group's row for every response, which gives a row for each model."""
         return np.repeat(of_groups, len(self.designs), axis=0)
 
+    @np.errstate(all="ignore")
+    def has_rss(self, rss: Vector) -> Mask:
+        """Return whether a later pass found each model's own RSS, and so read the same rows."""
+        return np.asarray(np.abs(rss / self.rss - 1) < 1e-9)
+
     def fit(self, number: int, key: GroupKey) -> LeastSquares:
         """Return a safe model as a fit like any other, without reading rows. `key` is its group."""
         group, response = divmod(number, len(self.designs))
@@ -177,7 +181,7 @@ class Batch:
         `models` gives each row's model, by whose shift the row has been moved.
         """
         squares = np.empty(len(models))
-        for numbers, rows in alike_in_size(models, self.rank, _BLOCK_CELLS):
+        for numbers, rows in alike_in_size(models, self.rank, BLOCK_CELLS):
             coordinates = shifted[rows] @ self.inverse[numbers]
             squares[rows] = np.einsum("grj,grj->gr", coordinates, coordinates)
         return np.asarray(self.sigma[models] * np.sqrt(squares))

@@ -23,6 +23,7 @@ from leastwise.estimators.ols.batch import Batch, BatchErrors
 from leastwise.fitting.cluster_rows import alike_in_size
 from leastwise.fitting.group_summaries import WEIGHTS, encoded, most_rows, with_groups
 from leastwise.fitting.group_sums import GroupSums
+from leastwise.fitting.group_triangles import BLOCK_CELLS
 from leastwise.formula.syntax import Expression
 from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.support import limits
@@ -32,7 +33,6 @@ from leastwise.support.errors import LeastwiseError
 # If some direction's variance is below this share of σ², an estimate may rest on a single cluster.
 # Only a single fit can tell, and explain it.
 _FAINT = 1e-4
-_BLOCK_CELLS = 2**17
 
 
 def batch_clusters(
@@ -57,9 +57,8 @@ def batch_clusters(
     except LeastwiseError:  # The groups that have the fault will each report it.
         return []
     counts = np.bincount(models, minlength=len(batch.rss))
-    with np.errstate(all="ignore"):
-        is_unchanged = np.abs(np.bincount(models, totals[:, 0], len(counts)) / batch.rss - 1) < 1e-9
-    is_usable = batch.is_safe & is_unchanged & (counts > 1)
+    rss = np.bincount(models, totals[:, 0], len(counts)).astype(float)
+    is_usable = batch.is_safe & batch.has_rss(rss) & (counts > 1)
     needs_cr2 = is_usable & (counts < FEW_FOR_CR1 if kind.kind is None else kind.kind == "CR2")
     found = list(_cr1(batch, ways, models, totals, is_usable & ~needs_cr2))
     has_room = len(models) * batch.rank**2 <= limits.CLUSTER_CELLS
@@ -96,7 +95,7 @@ def _by_count(
     models: Indices, totals: Matrix, is_wanted: Mask
 ) -> Iterator[tuple[Indices, Matrix, int]]:
     """Yield some wanted models that have equally many clusters, their sums, and that count."""
-    for numbers, cells in alike_in_size(models, totals.shape[1], _BLOCK_CELLS):
+    for numbers, cells in alike_in_size(models, totals.shape[1], BLOCK_CELLS):
         if (chosen := is_wanted[numbers]).any():
             yield numbers[chosen], totals[cells[chosen]], cells.shape[1]
 

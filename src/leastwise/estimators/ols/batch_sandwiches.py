@@ -60,8 +60,7 @@ def batch_hc(
     columns = list(dict.fromkeys([*groups.grouping.columns, *wide.recipe.columns]))
     with np.errstate(all="ignore"):
         meats, rss, lone_rows = source.reduce(summed_quietly, add_each, columns, most_rows(wide))
-        is_unchanged = np.abs(rss / batch.rss - 1) < 1e-9
-    is_usable = batch.is_safe & is_unchanged & (lone_rows == 0)
+    is_usable = batch.is_safe & batch.has_rss(rss) & (lone_rows == 0)
     variances = np.linalg.eigvalsh(meats[is_usable])
     is_usable[is_usable] = variances[:, 0] > _FAINT * np.maximum(
         variances[:, -1], batch.sigma[is_usable] ** 2
