@@ -29,7 +29,9 @@ def test_planned_contrasts_are_those_of_emmeans(adjust):
 def test_scheffe_says_when_it_does_not_cover_every_contrast():
     one = FIT.means("k", "b", contrast={"ends": PLANNED["ends"]}, adjust="scheffe")
     assert "until 3 are linearly independent" in " ".join(one.notes)
-    assert "covers only" not in " ".join(FIT.means("k", "b", contrast="poly", adjust="scheffe").notes)
+    assert "covers only" not in " ".join(
+        FIT.means("k", "b", contrast="poly", adjust="scheffe").notes
+    )
 
 
 def test_trends_sums_and_the_false_discovery_rate_are_those_of_emmeans():
