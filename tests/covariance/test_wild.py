@@ -113,6 +113,8 @@ def test_refusals():
 def test_methods_that_need_the_t_distribution_do_not_pass_for_the_bootstrap():
     line = lw.lm("y ~ x", ROWS, vcov=WILD)
     refused(lambda: line.calibrate(line.fitted().mean(), "confidence"), "wild", "calibrate")
+    instrumented = lw.ivreg("y ~ x | I(x^3)", ROWS)
+    refused(lambda: instrumented.confint(vcov=WILD, method="anderson_rubin"), "wild", "Anderson")
     fit = lw.lm("y ~ factor(year %% 3)", ROWS)
     options = {"contrast": "poly", "adjust": "scheffe"}
     refused(lambda: fit.means("year", vcov=WILD, **options), "Scheffé", "holm")

@@ -104,6 +104,10 @@ def _robust(data: FittedData[Fit], kind: CovarianceKind, beta: float) -> _Reduce
     found = orthonormalized(excluded_coefficients(data.fit, reduced.fit))
     assert found is not None
     basis, gamma = found
+    if covariance.own_tests(basis):
+        raise LeastwiseError(
+            "The wild bootstrap gives no Anderson–Rubin set. Use vcov=lw.Cluster for one."
+        )
     test = covariance.joint_test(basis, gamma)
     # A small-sample test, such as CR2's, scales Wald's statistic. V is scaled to match.
     scale = covariance.wald_f(basis, gamma) / test.statistic if test.statistic else 1.0
