@@ -63,7 +63,8 @@ def groups(_):
         return lw.lm(formula, table, by="firm", **options)
 
     works = {
-        "clusters": lambda: fits(vcov=lw.Cluster("region")).tidy(),
+        "CR1": lambda: fits(vcov=lw.Cluster("region", "CR1")).tidy(),
+        "CR2, the default for their 20 clusters": lambda: fits(vcov=lw.Cluster("region")).tidy(),
         "`poly`": lambda: fits("y ~ poly(x0, 2) + x1 + x2 + x3").tidy(),
         "intervals": lambda: fits().predict(table, "prediction"),
     }

@@ -23,6 +23,7 @@ _SAMPLE_ROWS = 128  # This many rows are sampled to choose a shift near each col
 # The blocks are divided into this many shares for threads to work on. The number is fixed, so that
 # the rounding does not depend on the number of processors.
 _SHARES = 4
+_MOST_CELLS_ALONE = 2**20  # For fewer numbers, starting threads costs more than they save.
 
 
 class WrittenColumns:
@@ -81,7 +82,8 @@ class WrittenColumns:
         width = len(self.shift)
         runs = self.matrix.runs(width)
         # BLAS shares a wide product among the processors, but not a narrow one.
-        threads = min(_SHARES if width <= NARROW else 1, len(runs))
+        threads_pay = width <= NARROW and self.matrix.size * width > _MOST_CELLS_ALONE
+        threads = min(_SHARES if threads_pay else 1, len(runs))
         shares = [runs[first::threads] for first in range(threads)]
         return functools.reduce(np.add, in_threads(over, shares))
 
