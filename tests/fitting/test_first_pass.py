@@ -115,3 +115,16 @@ def test_a_check_or_a_report_takes_three_passes(monkeypatch, tmp_path):
         source = pieces(table(5000, seed=1), [2000])
         work(lw.lm("y ~ x + g", source))
         assert source.passes == 3  # the fit, the sample with its sums, and the unused columns
+
+
+def test_text_that_parquet_codes_as_it_reads_is_still_text(monkeypatch, tmp_path):
+    monkeypatch.setattr("leastwise.data.files.parquet._MANY_ROWS", 100)
+    frame = table(600).with_columns(pl.col("firm").cast(pl.String))
+    for number, part in enumerate([frame[:300], frame[300:350], frame[350:]]):
+        part.write_parquet(tmp_path / f"{number}.parquet")
+    assert lw.read(tmp_path).equals(frame) and lw.read(tmp_path).schema == frame.schema
+    formula, subset = "y ~ x * g + h", "g != 'b' & firm != '7'"
+    fit, expected = (lw.lm(formula, data, subset=subset) for data in (tmp_path, frame))
+    for vcov in (lw.Cluster("firm"), lw.Bootstrap(20, cluster="firm")):
+        assert str(fit.summary(vcov=vcov)) == str(expected.summary(vcov=vcov))
+    assert fit.augment().schema == expected.augment().schema

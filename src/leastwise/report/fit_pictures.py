@@ -140,7 +140,9 @@ def _event_study(covariance: Covariance, term: CodedTerm) -> _Picture:
     """The effect of a `sunab` or `i` term in each period."""
     labels = {name: name for name in term.names()}
     is_ratio = bool(covariance.fit.link.ratio_name)
-    draw = partial(plot_coefficients, [("", covariance)], labels, None, is_ratio, 0.95, style={})
+    draw = partial(
+        plot_coefficients, [("", covariance)], labels, None, is_ratio, False, 0.95, style={}
+    )
     own = "The effect in each period, with 95% intervals."
     if term.has_cohorts:
         own = "The cohorts' average effect at each time since treatment, with 95% intervals."

@@ -204,8 +204,11 @@ class FileSource(StreamSource):
                         stray.column, self._options.for_column(stray.column), "text", as_text=True
                     )
                 source = source.corrected(stray)
-        if not self.is_typed:  # categories were only a quick way to parse text
-            frames = [frame.with_columns(cs.categorical().cast(pl.String)) for frame in frames]
+        coded = cs.categorical()  # these categories were only a quick way to read text
+        if self.is_typed:
+            formats = source._formats([*self.hidden, *self.names]).items()
+            coded &= cs.by_name([name for name, form in formats if form.declared == pl.String])
+        frames = [frame.with_columns(coded.cast(pl.String)) for frame in frames]
         later = (self._table(number, []) for number in range(1, len(self._files)))
         if extra := {x: None for table in later for x in table.names if not self.answers_to(x)}:
             warn(f"Left out, because {self._files[0][1]} has no such column: {listing(extra)}.")

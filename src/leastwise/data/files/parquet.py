@@ -11,9 +11,13 @@ import polars as pl
 from leastwise.data.files.table_file import TableFile
 from leastwise.data.files.typed import TypedFile, as_labels
 from leastwise.data.sources.arrow import declared_levels, period_starts, stored_index
+from leastwise.data.sources.convert import private_categories
 from leastwise.data.sources.lazy import LazySource
 from leastwise.data.sources.source import LABEL_COLUMN
 from leastwise.support.errors import warn
+
+# In a file of many rows, text is coded as it is read if the top rows have few distinct values.
+_MANY_ROWS, _TOP_ROWS, _FEW_VALUES = 200_000, 20_000, 200
 
 
 class ParquetFile(TypedFile):
@@ -39,6 +43,24 @@ class ParquetFile(TypedFile):
             part._source = LazySource(self._source.query.slice(start, most_rows), self.name)
             parts.append(part)
         return parts
+
+    def coding(self, names: Sequence[str]) -> "ParquetFile":
+        """Polars makes categories from the file's dictionaries far more quickly than from text.
+
+        Every chunk lists all the categories so far, so only columns that seem to have few are
+        coded.
+        """
+        schema = self._source.empty.frame.schema
+        names = [name for name in names if schema[name] == pl.String]
+        if not names or self._source.count() < _MANY_ROWS:
+            return self
+        places = {name: pl.nth(schema.names().index(name)) for name in names}
+        top = self._source.query.head(_TOP_ROWS).select(places.values()).collect()
+        few = [places[x.name] for x in top if x.n_unique() <= _FEW_VALUES]
+        coded = copy.copy(self)
+        query = self._source.query.with_columns(x.cast(private_categories()) for x in few)
+        coded._source = LazySource(query, self.name)
+        return coded
 
     def _type(self, name: str) -> pl.DataType:
         empty = self._restored(self._source.empty.frame.get_column(name))

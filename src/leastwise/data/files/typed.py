@@ -30,6 +30,10 @@ class TypedFile(TableFile):
     def _frames(self, names: Sequence[str]) -> Iterator[tuple[pl.DataFrame, float]]:
         """Yield frames of these columns, after any row labels, with the share read so far."""
 
+    def coding(self, names: Sequence[str]) -> "TypedFile":
+        """Return a reader that may give these columns of text as categories, if that is quicker."""
+        return self
+
     def settled(self, schema: Schema) -> Schema:
         with reading(self.name):
             return {
@@ -40,8 +44,9 @@ class TypedFile(TableFile):
     def batches(self, plan: ReadPlan) -> Iterator[Batch]:
         own = {name: self.own_name(name) or name for name in plan.schema}
         first = self.start + 1
+        plain = [own[x] for x, form in plan.schema.items() if _is_plain_text(form)]
         with reading(self.name):
-            for frame, done in self._frames(list(dict.fromkeys(own.values()))):
+            for frame, done in self.coding(plain)._frames(list(dict.fromkeys(own.values()))):
                 place = partial(self._place, first)
                 labels = {x: frame.get_column(x) for x in frame.columns[:1] if x == LABEL_COLUMN}
                 columns = {
@@ -100,11 +105,18 @@ def _after_type(form: ColumnFormat, dtype: pl.DataType) -> ColumnFormat:
     )
 
 
+def _is_plain_text(form: ColumnFormat) -> bool:
+    """Return whether a column is text in the files, and needs no change."""
+    return form.declared == pl.String and form.options.missing is None and not form.as_text
+
+
 def _conformed(column: pl.Series, form: ColumnFormat, place: Place) -> pl.Series:
     """Return the column with the user's missing values as null, and as text if the format says so.
 
     Raise `StrayCellError` if it holds another kind of value than it does in the earlier files.
     """
+    if _is_plain_text(form) and isinstance(column.dtype, pl.Categorical):
+        return column
     contents = _contents_of(column.dtype)
     if form.options.missing is not None and column.dtype.is_numeric():
         column = form.without_missing_codes(column)
