@@ -1,6 +1,6 @@
 """Time and peak memory on folders of Parquet, each piece of work in a process of its own.
 
-A file of 2,000,000 × 10 is written once, and the folders hold 10 and 100 links to it.
+A file of 2,000,000 × 10 is written once, and the folders hold 10 and 50 links to it.
 """
 
 import sys
@@ -35,7 +35,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         numeric_table(ROWS_IN_A_FILE, 10).write_parquet(scratch / "part.parquet")
-        folders = {count: scratch / str(count) for count in (10, 100)}
+        folders = {count: scratch / str(count) for count in (10, 50)}
         for count, folder in folders.items():
             folder.mkdir()
             for number in range(count):

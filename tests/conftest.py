@@ -14,6 +14,8 @@ import leastwise as lw
 matplotlib.use("agg")
 # Dozens of kernels, workers and commands are started, and each would compile every library anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# The workers already fill the processors, so threads in their linear algebra would only compete.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile(
     "quick",
     max_examples=40,

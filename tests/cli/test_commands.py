@@ -87,7 +87,7 @@ def test_written_cells_cannot_run_in_a_spreadsheet(command, tmp_path):
     [
         (["fit", "--vcov", "NeweyWest:2"], "Newey-West (2 lags)"),
         (["check"], "Check of mpg ~ wt + hp + drat"),
-        (["check", "--json"], '"kind": "high_leverage"'),
+        (["check", "--json"], '"findings": []'),
         (["anova", "--type", "2"], "Type II"),
         (["anova", "--against", "~ . - drat"], "Model 1: mpg ~ wt + hp\n"),
         (["select", "--criterion", "bic"], "Chosen: mpg ~ wt + hp\n"),

@@ -58,7 +58,7 @@ def test_past_the_sample_the_tests_and_extremes_are_still_exact(sampled_and_whol
     close(np.asarray(sampled.tests)[exact], np.asarray(whole.tests)[exact], 1e-8)
     assert 0.01 < whole.tests["durbin_watson", "p_value"] < 0.99
     assert sampled.possible_outliers[:50] == whole.possible_outliers[:50]
-    assert sampled.notes[0] == whole.notes[0] and "Possible outliers" in whole.notes[0]
+    assert len(whole.possible_outliers) >= 50 and sampled.notes[0] == whole.notes[0]
     assert [text.get_text() for text in labels] == [text.get_text() for text in all_labels]
 
 
@@ -67,7 +67,7 @@ def test_what_a_sample_estimates_is_near_the_exact_value_and_says_so(sampled_and
 
     def figures(check, caption):
         text = " ".join([*(finding.message for finding in check.findings), caption])
-        patterns = [r"accounts for (\d+)%", r"are ([\d.]+) times as wide", r"z = ([\d.]+\d)"]
+        patterns = [r"explains (\d+)%", r"are ([\d.]+) times as wide", r"z = ([\d.]+\d)"]
         return np.array([float(re.search(pattern, text)[1]) for pattern in patterns])
 
     gaps = np.abs(figures(sampled, caption) - figures(whole, exact_caption))

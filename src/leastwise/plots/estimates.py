@@ -30,7 +30,7 @@ from leastwise.plots.ticks import ChosenTicks
 from leastwise.support.arrays import Vector
 from leastwise.support.display.number_formats import percent
 from leastwise.support.display.table import Table
-from leastwise.support.errors import LeastwiseError, listing
+from leastwise.support.errors import LeastwiseError, listing, require_switch
 
 _LONGEST_NAME = 40  # in characters
 _MOST_COEFFICIENTS = 100  # the labels of more would overlap, even in the tallest figure
@@ -81,6 +81,7 @@ def plot_coefficients(
     covariances = [covariance for _, covariance in models]
     studies = [EventStudy.among(x.fit, list(labels), baseline) for x in covariances]
     # Standardizing gives each time its own unit, so such effects are not drawn along one axis.
+    require_switch("standardized", standardized)
     events = [study for study in studies if study and not standardized]
     if standardized and baseline is not None:
         raise LeastwiseError("Give only one of standardized=True and baseline=.")

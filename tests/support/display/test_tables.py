@@ -69,8 +69,8 @@ def test_a_table_of_rows_from_elsewhere_has_the_index_that_pandas_would_give(dat
 def test_a_row_number_cannot_pass_for_a_pandas_index(data):
     frame = pd.read_csv(data / "delivery.csv")
     fit = lw.lm("Time ~ Cases + Distance", frame)
-    (finding,) = (each for each in fit.check().findings if each.kind == "influence")
-    assert finding.rows == ["9"] and "Row 9 [index 8] pulls" in finding.message
+    (finding,) = fit.check().findings
+    assert finding.rows == ["9"] and "row 9 [index 8] pulls" in finding.message
     assert (
         "numbered from 1" in str(fit.influence())
         and "numbered from 1" in fit.plot().get_supxlabel()
