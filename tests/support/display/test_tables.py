@@ -76,7 +76,7 @@ def test_a_row_number_cannot_pass_for_a_pandas_index(data):
         and "numbered from 1" in fit.plot().get_supxlabel()
     )
     refused(lambda: fit.update("~ log(30 - Cases)"), "row 9 [index 8]")
-    assert "Row 108 pulls" in str(fit.update(data=frame.set_axis(range(100, 125))).check())
+    assert "row 108 pulls" in str(fit.update(data=frame.set_axis(range(100, 125))).check())
 
 
 def test_coefficients_keep_their_names_in_frames(plain):
