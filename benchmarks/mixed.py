@@ -4,7 +4,6 @@ Name some works to run only those, or `large` for 100,000,000 rows of Parquet. T
 degrees of freedom, and no peer's likelihood may be better than ours.
 """
 
-import multiprocessing
 import sys
 import tempfile
 import time
@@ -15,7 +14,15 @@ import numpy as np
 import polars as pl
 
 import leastwise as lw
-from benchmarks.tools import at_least, best_time, in_new_process, peak_megabytes, r_frame, run_r
+from benchmarks.tools import (
+    at_least,
+    best_time,
+    in_new_process,
+    in_time,
+    peak_megabytes,
+    r_frame,
+    run_r,
+)
 
 TERMS = "x0 + x1 + x2 + x3 + x4"
 PATIENCE = 40  # seconds, for a peer that is far behind
@@ -67,26 +74,17 @@ def python_peer(name, table, formula, results):
     results.put((min(times), likelihood, list(estimates)))
 
 
-def in_time(name, table, formula):
-    """A peer's time and answers, unless it fails or takes too long."""
-    context = multiprocessing.get_context("spawn")
-    results = context.Queue()
-    process = context.Process(target=python_peer, args=(name, table, formula, results))
-    process.start()
-    results.get()
-    process.join(PATIENCE)
-    process.kill()
-    return None if results.empty() else results.get()
-
-
 def beside_peers(work, table, formula, factor, folder):
     def tidy():
         return lw.lmer(formula, table.clone()).tidy()
 
     ours = best_time(tidy, 4)
-    peers = {"lme4": lme4(table, formula, folder), "mixedlm": in_time("mixedlm", table, formula)}
+    peers = {
+        "lme4": lme4(table, formula, folder),
+        "mixedlm": in_time(PATIENCE, python_peer, "mixedlm", table, formula),
+    }
     if formula.count("|") == 1 and formula.endswith("| g)"):  # it takes just one grouping
-        peers["mixedlm-rs"] = in_time("mixedlm_rs", table, formula)
+        peers["mixedlm-rs"] = in_time(PATIENCE, python_peer, "mixedlm_rs", table, formula)
     ours, peers = min(ours, best_time(tidy, 4)), {k: x for k, x in peers.items() if x}
     fit = lw.lmer(formula, table)
     for name, (_, likelihood, estimates) in peers.items():

@@ -3,7 +3,6 @@
 Name some panels to run only those, or `large` for 100,000,000 rows of Parquet.
 """
 
-import multiprocessing
 import sys
 import tempfile
 import time
@@ -14,7 +13,7 @@ import numpy as np
 import polars as pl
 
 import leastwise as lw
-from benchmarks.tools import at_least, best_time, in_new_process, peak_megabytes, run_r
+from benchmarks.tools import at_least, best_time, in_new_process, in_time, peak_megabytes, run_r
 
 WORKERS, YEARS, FIRMS = 100_000, 10, 4_300
 TERMS = "x0 + x1 + x2 + x3 + x4"
@@ -74,18 +73,6 @@ def pyfixest(path, formula, demeaner, results):
     results.put((min(times), found.iloc[:, :2].to_numpy().T.ravel()))
 
 
-def in_time(path, formula, demeaner):
-    """pyfixest's answer, unless it fails or takes too long."""
-    context = multiprocessing.get_context("spawn")
-    results = context.Queue()
-    process = context.Process(target=pyfixest, args=(path, formula, demeaner, results))
-    process.start()
-    results.get()
-    process.join(PATIENCE)
-    process.kill()
-    return None if results.empty() else results.get()
-
-
 def beside_peers(work, table, effects, factor, path, is_text=False):
     formula = f"y ~ {TERMS} | {effects}"
     table.to_numpy().T.tofile(f"{path}.bin")
@@ -98,7 +85,7 @@ def beside_peers(work, table, effects, factor, path, is_text=False):
 
     ours, peers = best_time(tidy, 4), {"fixest": fixest(path, formula, is_text)}
     for demeaner in ("MapDemeaner", "LsmrDemeaner"):
-        peers[f"pyfixest's {demeaner}"] = in_time(path, formula, demeaner)
+        peers[f"pyfixest's {demeaner}"] = in_time(PATIENCE, pyfixest, path, formula, demeaner)
     ours, peers = min(ours, best_time(tidy, 4)), {k: x for k, x in peers.items() if x}
     for _, answers in peers.values():
         found = tidy()

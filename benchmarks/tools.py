@@ -1,5 +1,6 @@
 """Timing, simulated tables, and reporting against targets."""
 
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -91,6 +92,21 @@ def peak_megabytes():
 def in_new_process(module, *arguments):
     command = [sys.executable, "-m", module, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def in_time(seconds, peer, *arguments):
+    """What a peer finds in a process of its own, or None if it fails or takes too long.
+
+    The peer's last argument is a queue, on which it puts a sign that it is ready, then its result.
+    """
+    context = multiprocessing.get_context("spawn")
+    results = context.Queue()
+    process = context.Process(target=peer, args=(*arguments, results))
+    process.start()
+    results.get()
+    process.join(seconds)
+    process.kill()
+    return None if results.empty() else results.get()
 
 
 def show(work, figure, target, is_met, detail):
