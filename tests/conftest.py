@@ -16,6 +16,7 @@ matplotlib.use("agg")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # The workers already fill the processors, so threads in their linear algebra would only compete.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("LEASTWISE_THREADS", "2")  # The library's own threads are to be tested.
 settings.register_profile(
     "quick",
     max_examples=40,

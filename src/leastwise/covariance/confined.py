@@ -71,7 +71,7 @@ def variances_along(axes: Matrix, meat: Matrix) -> Vector:
 def is_sparse(fit: Fit) -> bool:
     """Return whether large factors make Q too costly to write out."""
     grouped = sum(term.width for term in fit.design.terms if term.is_grouped)
-    return grouped > NARROW and fit.regresses_on_own_columns
+    return grouped > NARROW and fit.regresses_on_dummies
 
 
 def marked_products(fitted: FittedChunk, ways: list[Ids]) -> list[Matrix]:
@@ -97,12 +97,7 @@ def _by_group_sums(fitted: FittedChunk, marks: Vector) -> Matrix:
     weights = np.ones(matrix.size) if matrix.weights is None else matrix.weights.copy()
     weights[matrix.counted] *= marks
     columns = GroupedColumns(replace(matrix, weights=weights))
-    products = columns.in_model(columns.in_model(columns.products()).T)[:-1, :-1]
-    # The products are about the chunk's own shift, and must be moved to the fit's.
-    moves = columns.model_shift()[:-1] - shift
-    products += np.outer(moves, products[0])
-    products += np.outer(products[:, 0], moves)
-    return products
+    return columns.products_about(np.append(shift, 0))[:-1, :-1]
 
 
 def _are_confined(fit: Fit, ways: ClusterVariables, way: int, axes: Matrix) -> Mask:

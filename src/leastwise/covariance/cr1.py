@@ -22,7 +22,8 @@ from leastwise.covariance.single_clusters import (
     unseen_with_effects,
 )
 from leastwise.data.sources.source import add_each
-from leastwise.design.ids import Ids, add_by_group
+from leastwise.design.ids import Ids
+from leastwise.fitting.column_sums import sums_by_group
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.group_sums import GroupSums
@@ -120,37 +121,20 @@ class ClusterScores:
 def summed_scores(fitted: FittedChunk, ways: list[Ids]) -> GroupSums:
     """Return one chunk's sums of weight × residual × shifted column, for each cell of clusters.
 
-    The sums are not yet in the fit's coordinates, because it is cheaper to transform
-    the totals than to every row. The dummies of a large factor are never written out.
+    The sums are not yet in the fit's coordinates, because it is cheaper to transform the totals
+    than every row.
     """
     matrix, shift = fitted.regressors, fitted.fit.shift
     cells = Ids.crossed(ways)
-    sums = np.zeros((len(shift), cells.count))
     if not cells.count:
-        return GroupSums.of(ways, cells, sums)
+        return GroupSums.of(ways, cells, np.zeros((len(shift), 0)))
     residuals = matrix.weighted(fitted.score_factors)
     codes = cells.codes
     if len(codes) < matrix.size:
         # Rows of zero weight have no cell. They add nothing, so they can all go to the first.
         codes = np.zeros(matrix.size, np.intp)
         codes[fitted.counted] = cells.codes
-
-    written = [term for term in matrix.terms if not term.is_grouped]
-    columns = [0, *(column for term in written for column in term.columns)]
-    for rows, block in matrix.blocks(written, shift[columns]):
-        block *= residuals[rows]
-        add_by_group([sums[column] for column in columns], codes[rows], block)
-
-    # A term with a large factor is summed by level and cell, and only then coded as columns.
-    grouped = [term for term in matrix.terms if term.is_grouped]
-    for term in grouped:
-        pairs = matrix.cells(term) * cells.count + codes
-        numbers = matrix.product(term.numerics) if term.numerics else [1.0]
-        for values, positions in zip(numbers, term.positions(), strict=True):
-            table: Any = np.bincount(pairs, residuals * values, term.cell_count * cells.count)
-            sums[positions] = term.by_column(table.reshape(term.cell_count, -1).T).T
-            sums[positions] -= np.outer(shift[positions], sums[0])
-    return GroupSums.of(ways, cells, sums)
+    return GroupSums.of(ways, cells, sums_by_group(matrix, shift, codes, cells.count, residuals))
 
 
 def cr1(fit: Fit, ways: ClusterVariables, sums: ClusterScores, advises_cr2: bool) -> Clustered:

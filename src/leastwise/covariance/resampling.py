@@ -10,21 +10,22 @@ picks. So the counts are exactly multinomial, and do not depend on how the rows 
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from operator import methodcaller
 
 import numpy as np
 
 from leastwise.support.arrays import Indices, Matrix
 from leastwise.support.display.progress import progress
+from leastwise.support.threads import in_threads
 
 # Changing either of these two constants changes the answer that a seed gives.
 _BLOCK = 512  # the number of units in a block
 _GROUP = 128  # the number of draws that share a random generator
 
-_SLAB = 512  # the number of cross products that are formed at once, which bounds the memory
-# With at most `_NARROW` cross products, the draws are multiplied in strips of `_STRIP`. BLAS keeps
-# such small products on one thread.
-_NARROW = 64
-_STRIP = 8
+_SLAB = 256  # about the number of cross products formed at once, so that they stay in the cache
+_SPAN = 64 * _BLOCK  # the most units that a thread is given at once
 _HELD_CELLS = 2**24  # if draws × cross products is more than this, the draws take several passes
 # An eigenvalue of a draw's QᵀQ below this is 0. For the whole sample they are all 1.
 _SINGULAR = 1e-10
@@ -49,7 +50,7 @@ def resample(units: Units, rank: int, draws: int, seed: int) -> tuple[Matrix, Ma
     pairs = np.tril_indices(rank + 1)
     probe = np.random.default_rng(0).normal(size=rank)
     draws_per_pass = _GROUP * max(_HELD_CELLS // (_GROUP * len(pairs[0])), 1)
-    solved = []
+    solved: list[Matrix] = []
     with progress("Resampling") as report:
         for start in range(0, draws, draws_per_pass):
             stop = min(start + draws_per_pass, draws)
@@ -57,14 +58,12 @@ def resample(units: Units, rank: int, draws: int, seed: int) -> tuple[Matrix, Ma
             for first in range(start, stop, _GROUP):
                 generator = np.random.default_rng([seed, first])
                 groups.append(_Draws(generator, min(_GROUP, stop - first), units, pairs))
-            for block in _in_blocks(units.read()):
-                for group in groups:
-                    group.add(block)
+            for span in _in_whole_blocks(units.read()):
+                list(in_threads(methodcaller("add", span), groups))
                 report((stop - (stop - start) * groups[0].units_left / units.count) / draws)
-            for group in groups:
-                # Solving about 2²⁰ numbers at a time bounds the memory.
-                parts = np.array_split(group.sums, group.sums.size // 2**20 + 1)
-                solved += [_solved(sums, probe) for sums in parts]
+            # Solving about 2²⁰ numbers at a time bounds the memory.
+            parts = (np.array_split(x.sums, x.sums.size // 2**20 + 1) for x in groups)
+            solved += in_threads(partial(_solved, probe=probe), chain.from_iterable(parts))
     moves, blind = np.concatenate(solved, axis=1)
     return moves, blind
 
@@ -83,17 +82,16 @@ class _Draws:
         self.picks_left = np.full(draws, units.count)
         self.sums = np.zeros((draws, len(pairs[0])))
 
-    def add(self, block: Matrix) -> None:
-        """Add the next block of units to the sums, each as often as each draw picks it."""
+    def add(self, span: Matrix) -> None:
+        """Add the next units to the sums, each as often as each draw picks it."""
         i, j = self.pairs
-        counts = self._counts(block.shape[1])
-        if len(i) <= _NARROW and len(counts) == _GROUP:
-            counts = counts.reshape(_GROUP // _STRIP, _STRIP, -1)
-        for first in range(0, len(i), _SLAB):
-            slab = slice(first, first + _SLAB)
-            products = block[slab] if self.are_products else block[i[slab]] * block[j[slab]]
-            by_unit = np.ascontiguousarray(products.T) if counts.ndim == 3 else products.T
-            self.sums[:, slab] += (counts @ by_unit).reshape(len(self.sums), -1)
+        for start in range(0, span.shape[1], _BLOCK):
+            block = np.ascontiguousarray(span[:, start : start + _BLOCK])
+            counts = self._counts(block.shape[1])
+            for first in range(0, len(i), _SLAB):
+                slab = slice(first, first + _SLAB)
+                products = block[slab] if self.are_products else block[i[slab]] * block[j[slab]]
+                self.sums[:, slab] += counts @ products.T
 
     def _counts(self, size: int) -> Matrix:
         """Return how often each draw (a row) picks each of the next `size` units."""
@@ -107,14 +105,14 @@ class _Draws:
         return counts
 
 
-def _in_blocks(pieces: Iterable[Matrix]) -> Iterator[Matrix]:
-    """Regroup the columns of pieces of any size into blocks of `_BLOCK`, and a shorter last one."""
+def _in_whole_blocks(pieces: Iterable[Matrix]) -> Iterator[Matrix]:
+    """Regroup the columns of pieces of any size, so that all but the last hold whole blocks."""
     rest = None
     for piece in pieces:
         rest = piece if rest is None else np.hstack([rest, piece])
-        while rest.shape[1] >= _BLOCK:
-            yield rest[:, :_BLOCK]
-            rest = rest[:, _BLOCK:]
+        while whole := min(rest.shape[1] // _BLOCK * _BLOCK, _SPAN):
+            yield rest[:, :whole]
+            rest = rest[:, whole:]
     if rest is not None and rest.shape[1]:
         yield rest
 

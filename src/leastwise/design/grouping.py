@@ -8,6 +8,7 @@ import datetime as dt
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -128,13 +129,14 @@ class Grouping:
         """
         if not self.ways:
             return [], np.zeros(chunk.size, np.intp), {}
-        operands = evaluate(
-            self.ways, self.design.in_fitted_units(chunk), self.design.recipe.learned
-        )
+        keys = self.design.in_fitted_units(chunk)
+        operands = evaluate(self.ways, keys, self.design.recipe.learned)
         is_keyed = ~functools.reduce(np.logical_or, [x.missing() for x in operands])
         are_all_keyed = is_keyed.all()
         if not are_all_keyed:
-            operands = [x.in_rows(np.flatnonzero(is_keyed), chunk) for x in operands]
+            rows = np.flatnonzero(is_keyed)
+            keyed = keys.narrowed(self.columns)[rows]
+            operands = [x.in_rows(rows, keyed) for x in operands]
         ways = list(map(_ids_as_in_fit, operands, self.kinds))
         cells = Ids.crossed(ways)
         if are_all_keyed:
@@ -224,12 +226,12 @@ class Groups:
     def __len__(self) -> int:
         return len(self.cells)
 
-    @functools.cached_property
+    @cached_property
     def keys(self) -> list[list[Any]]:
         """For each way, every group's value as the user knows it."""
         return list(map(_as_python, zip(*self.cells, strict=True), self.grouping.kinds))
 
-    @functools.cached_property
+    @cached_property
     def labels(self) -> list[str]:
         """The label of each group, such as `cyl = 4, am = 0`."""
         parts_by_way = []
@@ -250,7 +252,7 @@ class Groups:
         found = np.array([*numbers, -1])  # the code −1 picks the last item
         return cast(Indices, found[codes])
 
-    @functools.cached_property
+    @cached_property
     def _group_numbers(self) -> dict[Cell, int]:
         return dict(zip(self.cells, range(len(self)), strict=True))
 

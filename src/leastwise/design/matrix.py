@@ -70,6 +70,16 @@ class ModelMatrix:
         term = CodedTerm(Term([variable.expression]), (Part(variable),), 1, len(columns))
         return ModelMatrix([term], self.chunk, {"columns": columns}, None, target, self.weights)
 
+    def with_values(self, term: CodedTerm, columns: Matrix) -> "ModelMatrix":
+        """Return the same matrix, but with `columns` in place of those of one term."""
+        variable = Variable(Name(f"columns from {term.start}"), ("",) * len(columns))
+        numeric = replace(term, parts=(Part(variable),))
+        return replace(
+            self,
+            terms=[numeric if each.start == term.start else each for each in self.terms],
+            variables={**self.variables, variable.expression.text: columns},
+        )
+
     def weighted(self, values: Matrix) -> Matrix:
         """Return the values times the square roots of the rows' weights."""
         return values if self.weights is None else values * np.sqrt(self.weights)

@@ -19,7 +19,7 @@ from leastwise.data.sources.long_numbers import (
 )
 from leastwise.data.sources.times import Times
 from leastwise.design.stray_cells import NotNumericError, first_stray_cell
-from leastwise.formula.syntax import Expression
+from leastwise.formula.syntax import Expression, Name
 from leastwise.support import limits
 from leastwise.support.arrays import Indices, Mask, Matrix, Selector, Vector
 from leastwise.support.errors import LeastwiseError
@@ -231,7 +231,11 @@ class Operand:
     def in_rows(self, rows: Indices, chunk: Chunk) -> "Operand":
         """Return this column in only the selected `rows`. `chunk` must hold just those rows."""
         assert self.value is not None and not isinstance(self.value, str | tuple)
-        return Operand(self.expression, self.value[rows], chunk, self.learned, unfiltered=self)
+        name = self.expression.name if isinstance(self.expression, Name) else ""
+        # The chunk already has these rows of a plain column, which need not be copied again.
+        is_plain = self.value is self.chunk.columns.get(name)
+        value = chunk.columns[name] if is_plain else self.value[rows]
+        return Operand(self.expression, value, chunk, self.learned, unfiltered=self)
 
     def must_be(self, requirement: str) -> LeastwiseError:
         """Return the error that says what this expression must be."""

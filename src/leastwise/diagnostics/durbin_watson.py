@@ -91,14 +91,17 @@ def _chance_negative(weights: Vector) -> float:
     if weights.min() >= 0:
         return 0.0
 
-    def log_integrand(s: Vector) -> Vector:
-        return np.asarray(-np.log(1 - 2 * np.outer(s, weights)).sum(axis=1) / 2 - np.log(-s))
-
     # The saddlepoint lies on the real axis, between the singularity at 1 / (2 min w) and 0.
     places = 0.5 / weights.min() / (1 + np.exp(np.linspace(-8, 30, 400)))
-    saddle = places[log_integrand(places).argmin()]
-    # The line rises from there parallel to the imaginary axis, in even steps of log height.
+    log_values = -np.log1p(-2 * np.outer(places, weights)).sum(axis=1) / 2 - np.log(-places)
+    saddle, log_value = places[log_values.argmin()], log_values.min()
+    # The line rises from there parallel to the imaginary axis, in even steps of log height. On it,
+    # each factor 1 − 2 s w of M(s) is its value at the saddlepoint times 1 − i × slope, and so is
+    # s.
     logs = np.linspace(-35, 35, 1401)
     heights = -saddle * np.exp(logs)
-    integrand = np.exp(log_integrand(saddle + 1j * heights)).real * heights
+    slopes = np.outer(heights, np.append(2 * weights / (1 - 2 * saddle * weights), -1 / saddle))
+    powers = np.append(np.full(len(weights), 0.5), 1)
+    moduli = np.exp(log_value - np.log1p(slopes**2) @ powers / 2)
+    integrand = moduli * np.cos(np.arctan(slopes) @ powers) * heights
     return float(np.clip(np.trapezoid(integrand, logs) / np.pi, 0, 1))

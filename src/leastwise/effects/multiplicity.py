@@ -5,7 +5,7 @@ standard deviation. So the normal tail is tabulated once, and then averaged over
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -85,6 +85,7 @@ def family_caveats(method: str, family: Estimates) -> list[str]:
     return family.caveats
 
 
+@lru_cache(maxsize=32)
 def range_tail(means: int) -> Tail:
     """The upper tail of the range of k = `means` independent standard normals, divided by √2.
 

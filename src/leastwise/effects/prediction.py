@@ -21,6 +21,7 @@ from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.large_factor import LargeFactor
 from leastwise.fitting.links import IDENTITY
 from leastwise.formula.syntax import Expression
 from leastwise.support.arrays import Matrix, Vector
@@ -151,10 +152,29 @@ class Predictions:
         fit = self.covariance.fit
         predict = fit.predict if self.with_random else fit.predict_for_population
         has_errors = len(self.columns) > 1
+        if has_errors and (factor := self._large_factor):
+            # A classical standard error needs only the length of a row's coordinates.
+            lengths = np.sqrt(factor.squared_lengths(matrix))
+            return self.at(Combinations(predict(matrix, False).values, lengths[:, None]), weights)
         found = predict(matrix, has_errors)
         if has_errors and fit.effects.hold_intercept:
             return self.at(_with_absorbed(fit, matrix, found), weights, fit.effects.parameters)
         return self.at(found, weights)
+
+    @property
+    def _large_factor(self) -> LargeFactor | None:
+        """The fit's large factor, if these predictions can do without a number for each level."""
+        fit = self.covariance.fit
+        is_plain = self.covariance.is_classical and fit.has(Has.SUMS_OF_SQUARES)
+        if self.terms or len(fit.aliased) or not (is_plain or self.columns == ["fit"]):
+            return None
+        return fit.large_factor
+
+    @property
+    def _chunk_rows(self) -> int:
+        """The most rows to predict at once."""
+        factor, width = self._large_factor, self.covariance.fit.design.width
+        return dense_chunk_rows(width - factor.term.width if factor else width)
 
     def of_fitted(self, fitted: FittedChunk) -> Predicted:
         return Predicted(fitted.chunk.names(), self.of_rows(fitted.matrix, fitted.matrix.weights))
@@ -201,7 +221,7 @@ class Predictions:
         source.require_order("a prediction for each row", "", columns)
         cautions = Cautions()
         predict = partial(self.of_new, extents=extents, weights=weights)
-        for predicted in source.map(predict, columns, dense_chunk_rows(fit.design.width)):
+        for predicted in source.map(predict, columns, self._chunk_rows):
             cautions = cautions.merge(predicted.cautions)
             yield predicted
         cautions.warn(fit)

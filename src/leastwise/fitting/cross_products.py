@@ -13,16 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.sources.threads import in_threads
+from leastwise.data.sources.source import slices
 from leastwise.design.coding import CodedTerm
 from leastwise.design.matrix import ModelMatrix
-from leastwise.linalg.basics import NARROW, cross_products
+from leastwise.linalg.basics import cross_products
 from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.support.threads import THREADS, in_threads
 
 _SAMPLE_ROWS = 128  # This many rows are sampled to choose a shift near each column's mean.
-# The blocks are divided into this many shares for threads to work on. The number is fixed, so that
-# the rounding does not depend on the number of processors.
-_SHARES = 4
+
+# Beyond this many columns, a product is better left to BLAS's own threads.
+_WIDEST_SHARED = 800
 _MOST_CELLS_ALONE = 2**20  # For fewer numbers, starting threads costs more than they save.
 
 
@@ -76,16 +77,19 @@ class WrittenColumns:
         """Return the sum of `work(rows, block)` over all the blocks."""
 
         @np.errstate(all="ignore")
-        def over(runs: Sequence[slice]) -> Any:
-            return functools.reduce(np.add, itertools.starmap(work, self.blocks(runs)))
+        def over(runs: Sequence[slice]) -> list[Any]:
+            return list(itertools.starmap(work, self.blocks(runs)))
 
         width = len(self.shift)
         runs = self.matrix.runs(width)
-        # BLAS shares a wide product among the processors, but not a narrow one.
-        threads_pay = width <= NARROW and self.matrix.size * width > _MOST_CELLS_ALONE
-        threads = min(_SHARES if threads_pay else 1, len(runs))
-        shares = [runs[first::threads] for first in range(threads)]
-        return functools.reduce(np.add, in_threads(over, shares))
+        if width > _WIDEST_SHARED or self.matrix.size * width <= _MOST_CELLS_ALONE:
+            with np.errstate(all="ignore"):
+                return functools.reduce(np.add, itertools.starmap(work, self.blocks(runs)))
+        # Each thread writes its share of the blocks into one buffer. Their results are added in the
+        # order of the rows, so that the rounding does not depend on the number of threads.
+        shares = slices(len(runs), -(-len(runs) // THREADS), 1)
+        results = in_threads(over, (runs[share] for share in shares))
+        return functools.reduce(np.add, itertools.chain.from_iterable(results))
 
     def length_of(self, vector: Vector) -> float:
         """Return ‖A v‖, computed from the rows."""
@@ -154,6 +158,14 @@ class GroupedColumns:
                 table = np.bincount(a.cells * b.size + b.cells, weights, a.size * b.size)
                 total[a.columns, b.columns] = table.reshape(a.size, b.size)
         return np.triu(total) + np.triu(total, 1).T
+
+    def products_about(self, shift: Vector) -> Matrix:
+        """Return the weighted cross products of the model's [1, X, y] less `shift`."""
+        products = self.in_model(self.in_model(self.products()).T)
+        moves = self.model_shift() - shift
+        products += np.outer(moves, products[0])
+        products += np.outer(products[:, 0], moves)
+        return products
 
     def _with_written(self, rows: slice, block: Matrix) -> Matrix:
         """Return the products of one block's written columns with all the columns of A."""

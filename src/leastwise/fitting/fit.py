@@ -340,15 +340,15 @@ class Fit:
         return self._solution.inverse.T @ sums[self.kept]
 
     @property
-    def regresses_on_own_columns(self) -> bool:
-        """Return whether the regressors are X itself, so that its dummies are still sparse."""
+    def regresses_on_dummies(self) -> bool:
+        """Return whether the regressors keep the dummies of X's large factors, which are sparse."""
         return not self.effects.hold_intercept
 
     @cached_property
     def large_factor(self) -> LargeFactor | None:
         """Return a quicker form of the coordinates, or None unless one factor has most columns."""
         term = LargeFactor.term_in(self.design)
-        if not (term and self.regresses_on_own_columns and self.has(Has.TESTS)):
+        if not (term and self.regresses_on_dummies and self.has(Has.TESTS)):
             return None
         return LargeFactor.of(term, self._solution.padded(self._solution.inverse), self.shift)
 

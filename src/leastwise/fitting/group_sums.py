@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.design.ids import Ids
+from leastwise.design.ids import Ids, add_by_group
 from leastwise.support.arrays import Indices, Matrix, Vector
 
 _FEW_GROUPS = 2**16  # Pooling is not worth while until more than this many groups are waiting.
@@ -58,9 +58,16 @@ class GroupSums:
         return [key.labels[key.codes].astype(float) for key in keys], sums
 
     def _pooled(self) -> "GroupSums":
-        sums = np.hstack(self.parts)
-        keys, groups = merged_groups(self.ids, sums.shape[1])
-        return GroupSums([keys], [groups.sums(sums)])
+        sizes = [part.shape[1] for part in self.parts]
+        keys, groups = merged_groups(self.ids, sum(sizes))
+        sums = np.zeros((len(self.parts[0]), groups.count))
+        every = np.arange(groups.count)
+        for part, places in zip(self.parts, np.split(groups.codes, np.cumsum(sizes)), strict=False):
+            if np.array_equal(places, every):
+                sums += part
+            else:
+                add_by_group(sums, places, part)
+        return GroupSums([keys], [sums])
 
 
 def merged_groups(parts: Sequence[Sequence[Ids]], count: int) -> tuple[list[Ids], Ids]:

@@ -55,9 +55,13 @@ class LargeFactor:
         shared = matrix.weighted(matrix.times(self.to_shared_axes, self.shift))
         return Factored(self.axes, shared, dummies)
 
-    def leverage(self, matrix: ModelMatrix) -> Vector:
-        """Return the leverage of each row, which is the squared length of its row of Q."""
+    def squared_lengths(self, matrix: ModelMatrix) -> Vector:
+        """Return the squared length of each row's coordinates, which is xᵀ(XᵀWX)⁻¹x."""
         shared = matrix.times(self.to_shared_axes, self.shift)
         remainders = self.remainder_squares.take(matrix.cells(self.term))
-        squares = np.einsum("ij,ij->j", shared, shared) + remainders
-        return np.asarray(squares if matrix.weights is None else squares * matrix.weights)
+        return np.asarray(np.einsum("ij,ij->j", shared, shared) + remainders)
+
+    def leverage(self, matrix: ModelMatrix) -> Vector:
+        """Return the leverage of each row, which is the squared length of its row of Q."""
+        squares = self.squared_lengths(matrix)
+        return squares if matrix.weights is None else squares * matrix.weights

@@ -1,10 +1,12 @@
 """Small matrix operations, each routed to the quickest library call for its size."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.threads import one_blas_thread
 
 # Up to this many columns, cross products are summed over strips of rows, each so small that BLAS
 # gives it to one thread. Callers can then share the rows among threads of their own.
@@ -13,17 +15,19 @@ _STRIP_WORK = 2**18  # A strip takes about this many multiplications: rows × co
 # Up to this many columns, separate dot products take half the time of one matrix product.
 _DOT_PRODUCT_WIDTH = 9
 _DOT_ROWS = 10_000  # BLAS gives a longer dot product to several threads.
-# Only matrices wider than this go to SciPy, whose BLAS has its own threads that compete with
-# NumPy's. Leaving narrower work to NumPy saves 16% of a fit of 300 columns, and 25% of one from
-# Parquet.
-SCIPY_WIDTH = 400
+# Only matrices wider than this go to SciPy, which is quicker for them but is slow to load.
+SCIPY_WIDTH = 128
+# SciPy has its own BLAS, whose threads compete with NumPy's. Up to this many columns, that costs
+# more than they save: alternating between the two makes a factorization three times as slow.
+_ONE_THREAD_WIDTH = 1500
 
 
-def lapack() -> Any:
-    """Return SciPy's LAPACK module, which is imported on first use because it is slow to load."""
-    from scipy.linalg import lapack
+def lapack(routine: str, width: int, *arguments: Any, **options: Any) -> Any:
+    """Return what a routine of SciPy's LAPACK gives for a matrix of `width` columns."""
+    import scipy.linalg.lapack
 
-    return lapack
+    with one_blas_thread if width <= _ONE_THREAD_WIDTH else nullcontext():
+        return getattr(scipy.linalg.lapack, routine)(*arguments, **options)
 
 
 def r_factor(matrix: Matrix) -> Matrix:
@@ -35,12 +39,14 @@ def r_factor(matrix: Matrix) -> Matrix:
 
 def invert_upper(r: Matrix) -> Matrix:
     """Return the inverse of an upper triangular matrix."""
-    return np.triu(lapack().dtrtri(r)[0]) if len(r) > SCIPY_WIDTH else np.linalg.inv(r)
+    return np.triu(lapack("dtrtri", len(r), r)[0]) if len(r) > SCIPY_WIDTH else np.linalg.inv(r)
 
 
 def solve_upper(r: Matrix, right: Matrix) -> Matrix:
     """Return the x for which `r @ x = right`, where `r` is upper triangular."""
-    return lapack().dtrtrs(r, right)[0] if len(r) > SCIPY_WIDTH else np.linalg.solve(r, right)
+    if len(r) > SCIPY_WIDTH:
+        return np.asarray(lapack("dtrtrs", len(r), r, right)[0])
+    return np.linalg.solve(r, right)
 
 
 def cross_products(block: Matrix) -> Matrix:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from leastwise.linalg.basics import SCIPY_WIDTH, invert_upper, lapack, r_factor, unit_rows
+from leastwise.linalg.basics import invert_upper, lapack, r_factor, unit_rows
 from leastwise.support.arrays import Indices, Matrix, Vector
 
 # A combination of columns of length 1 counts as exactly zero if it is no longer than this.
@@ -86,7 +86,5 @@ def pivoted_cholesky(unit: Matrix, tolerance: float) -> tuple[Matrix, Indices]:
             return factor, np.arange(len(unit))
     except np.linalg.LinAlgError:
         pass
-    # The unblocked routine dpstf2 stays on one thread, and so does not compete with NumPy's BLAS.
-    routine = lapack().dpstrf if len(unit) > SCIPY_WIDTH else lapack().dpstf2
-    factor, pivots, rank, _ = routine(unit, tol=tolerance)
+    factor, pivots, rank, _ = lapack("dpstrf", len(unit), unit, tol=tolerance)
     return np.triu(factor[:rank]), pivots - 1

@@ -16,9 +16,10 @@ def by_householder(blocks: Iterable[Matrix], width: int) -> Matrix:
     r: Matrix = np.zeros((width, width), order="F")
     for block in blocks:
         if width <= 64:  # dtpqrt factors the triangle and the new rows together.
-            r = lapack().dtpqrt(0, min(width, 4), r, block.T, overwrite_a=True, overwrite_b=True)[0]
+            overwriting = {"overwrite_a": True, "overwrite_b": True}
+            r = lapack("dtpqrt", width, 0, min(width, 4), r, block.T, **overwriting)[0]
         else:  # dgeqrt is quicker for wide blocks, since it works by matrix products.
-            factored = lapack().dgeqrt(min(32, *block.shape), block.T, overwrite_a=True)[0]
+            factored = lapack("dgeqrt", width, min(32, *block.shape), block.T, overwrite_a=True)[0]
             r = absorb_triangle(r, np.triu(factored[:width]))
     return r
 
@@ -32,4 +33,4 @@ def absorb_triangle(r: Matrix, other: Matrix) -> Matrix:
     if np.count_nonzero(own_rows) + np.count_nonzero(other_rows) < len(r):
         # The data has more columns than rows, so it pays to leave out the rows of zeros.
         return r_factor(np.vstack([r[own_rows], other[other_rows]]))
-    return np.asarray(lapack().dtpqrt(len(other), 32, r, other)[0])
+    return np.asarray(lapack("dtpqrt", len(r), len(other), 32, r, other)[0])

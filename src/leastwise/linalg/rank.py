@@ -8,6 +8,8 @@ import numpy as np
 from leastwise.linalg.basics import solve_upper
 from leastwise.support.arrays import Indices, Matrix, Vector
 
+_FEW_COLUMNS = 30  # Up to this many columns, judging each in turn is as quick as any shortcut.
+
 
 @dataclass(frozen=True)
 class Echelon:
@@ -33,6 +35,8 @@ def echelon(r: Matrix, noise: Vector, candidates: int, most: int) -> Echelon:
     after `x`.
     """
     r = r.copy()
+    if _FEW_COLUMNS < candidates <= most and _is_plainly_independent(r[:, :candidates], noise):
+        return Echelon(np.arange(candidates), np.arange(0), r)
     kept: list[int] = []
     aliased: list[int] = []
     noise_shares = np.zeros(candidates)  # At most this share of each basis vector is noise.
@@ -56,6 +60,22 @@ def echelon(r: Matrix, noise: Vector, candidates: int, most: int) -> Echelon:
         noise_shares[rank] = noise_bound / remainder
         kept.append(j)
     return Echelon(np.array(kept, np.intp), np.array(aliased, np.intp), r)
+
+
+@np.errstate(all="ignore")
+def _is_plainly_independent(columns: Matrix, noise: Vector) -> bool:
+    """Return whether the columns are already triangular, and pass `echelon`'s quick bound.
+
+    Column j's share of noise is sⱼ = (noiseⱼ + Σ |rᵢⱼ| sᵢ) / |rⱼⱼ|, summed over the earlier
+    columns i. That is a triangular system, which gives all the shares at once.
+    """
+    width = columns.shape[1]
+    if np.tril(columns, -1).any() or not columns.diagonal().all():
+        return False
+    system = -np.abs(columns[:width])
+    np.fill_diagonal(system, -system.diagonal())
+    # Reversing the order of the unknowns makes the transposed system upper triangular.
+    return bool((solve_upper(system.T[::-1, ::-1], noise[:width][::-1]) < 1).all())
 
 
 def _reflect(block: Matrix, length: float) -> None:

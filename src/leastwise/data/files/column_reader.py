@@ -31,19 +31,16 @@ class ColumnReader:
         self._has_clean_levels = form.contents == "text"
 
     def quick_type(self) -> pl.DataType:
-        """Return the type for the CSV parser to try: a number if plain cells allow, else text."""
+        """Return the type for the CSV parser to try, which is a number if plain cells allow.
+
+        Text is parsed as categories, so that `read` need only check its levels, until some level
+        has needed cleaning.
+        """
         form = self.form
         is_plain = not (form.as_text or form.as_codes or form.unit or form.declared)
         if form.contents == "numbers" and is_plain:
             return pl.Float64() if self.notation.mark == "." else pl.Int64()
-        return pl.String()
-
-    def coded(self, cells: pl.Series) -> pl.Series:
-        """Return a column of text as categories, so that `read` need only check its levels.
-
-        Any other column is returned unchanged, and so is text once a level has needed cleaning.
-        """
-        return cells.rechunk().cast(private_categories()) if self._has_clean_levels else cells
+        return private_categories() if self._has_clean_levels else pl.String()
 
     def read(self, cells: pl.Series, place: Place) -> pl.Series:
         """Return the cells as the column's type, or raise `StrayCellError` if one does not fit.

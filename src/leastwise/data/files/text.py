@@ -27,8 +27,8 @@ from leastwise.data.files.totals import TotalsWatch, is_total_level
 from leastwise.data.sources.source import LABEL_COLUMN, require_distinct
 from leastwise.data.sources.spelling import looks_numeric
 from leastwise.data.sources.stream import Batch, reading
-from leastwise.data.sources.threads import in_threads
 from leastwise.support.errors import LeastwiseError, scan_with, warn
+from leastwise.support.threads import READING_THREADS, in_threads
 
 _OPENING_SIZE = 2**16  # the characters at the top of a file that show its separator and quoting
 
@@ -133,10 +133,9 @@ class TextTable(TableFile):
             try:
                 frame = parse(parts, types, "NA" if may_have_na else None)
             except pl.exceptions.ComputeError:  # some number is not written plainly
-                frame = parse(parts, dict.fromkeys(types, pl.String()))
-            cells = {j: frame[str(j)] for j in types}
-            quick = {j: readers[name].coded(cells[j]) for name, j in positions.items()}
-            return block, {j: x.rechunk() for j, x in (cells | quick).items()}
+                as_text = {j: pl.String() for j, dtype in types.items() if dtype.is_numeric()}
+                frame = parse(parts, types | as_text)
+            return block, {j: frame[str(j)].rechunk() for j in types}
 
         def batch_of(block: Block, cells: dict[int, pl.Series]) -> Batch:
             """Convert the parsed cells of a block to the formats of their columns."""
@@ -156,7 +155,7 @@ class TextTable(TableFile):
         watch = TotalsWatch()
         blocks = self.blocks.of_table(self.layout, plan.keeps_empty_rows)
         with self._reading():
-            for block, cells in in_threads(parsed, blocks):
+            for block, cells in in_threads(parsed, blocks, READING_THREADS, uses_blas=False):
                 batch = batch_of(block, cells)
                 self._require_no_announced_code(batch, plan.schema)
                 if not plan.keeps_totals and (line := watch.see(batch.frame, block)):

@@ -1,7 +1,7 @@
 """This module is the base of sources that ask a database for a new Arrow stream at every pass."""
 
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from typing import Any, TypeAlias
 
@@ -65,7 +65,7 @@ class ArrowStreamSource(StreamSource):
         if rows == 0:
             yield Batch(self._converted(self._empty, columns))
 
-    def chunks(self, columns: Names, most: int) -> Iterator[tuple[Chunk, float | None]]:
+    def chunks(self, columns: Names, most: int) -> Generator[tuple[Chunk, float | None]]:
         # A connection runs one query at a time. If an error's traceback kept this one open, the
         # user could run no other.
         with closing(self.batches(columns or self.names[:1])) as batches:

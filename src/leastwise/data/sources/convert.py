@@ -20,10 +20,10 @@ from leastwise.data.sources.long_numbers import (
     remainders_of,
     with_remainders,
 )
-from leastwise.data.sources.threads import THREADS, in_threads
 from leastwise.data.sources.times import EPOCH, NO_ONE_ZONE, Times, zone_name
 from leastwise.support.arrays import Indices, Vector
 from leastwise.support.errors import LeastwiseError, encodable
+from leastwise.support.threads import THREADS, in_threads
 
 if TYPE_CHECKING:
     import polars as pl

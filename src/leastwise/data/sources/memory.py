@@ -5,10 +5,10 @@ from typing import Any
 
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.frames import Frame, matrix_column
-from leastwise.data.sources.source import Names, Source, T, Task
+from leastwise.data.sources.source import Names, Source, T, Task, results_for
 from leastwise.support.arrays import Matrix
-from leastwise.support.display.progress import progress
 from leastwise.support.errors import CHANGED_DATA, LeastwiseError
+from leastwise.support.threads import THREADS
 
 
 class MemorySource(Source):
@@ -27,10 +27,12 @@ class MemorySource(Source):
         return self.frame.chunk(columns, slice(0, 0))
 
     def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
-        with progress() as report:
-            for run in self.frame.runs(columns, most):
-                yield task(self.frame.chunk(columns, run))
-                report(run.stop / max(self.frame.height, 1))
+        frame = self.frame
+        chunks = (
+            (frame.chunk(columns, run), run.stop / max(frame.height, 1))
+            for run in frame.runs(columns, most)
+        )
+        return results_for(task, chunks, THREADS)
 
     def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
         return self.frame.with_columns(super()._extended(task, columns, most, added))

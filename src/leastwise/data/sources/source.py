@@ -1,15 +1,17 @@
 """This module defines `Source`, through which the rest of the library reads all data.
 
 A *pass* reads a source from start to end, one chunk of rows at a time. It runs a *task* on each
-chunk, and either yields the results (`map`) or merges them into one (`reduce`).
+chunk, and either yields the results (`map`) or merges them into one (`reduce`). A task may run in
+several threads at once, or on other machines, and so must change nothing outside itself.
 """
 
 import copy
 import functools
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -19,7 +21,9 @@ from leastwise.data.sources.columns import Column
 from leastwise.data.sources.row_order import OrderChecksum
 from leastwise.data.sources.stamps import FileStamps
 from leastwise.support.arrays import Indices, Matrix
+from leastwise.support.display.progress import progress
 from leastwise.support.errors import LeastwiseError
+from leastwise.support.threads import in_threads
 
 T = TypeVar("T")
 Several = TypeVar("Several", bound=Sequence[Any])
@@ -219,7 +223,7 @@ class Source(ABC):
                 f"Sort it by a unique key that it keeps, or collect it first{remedy}."
             )
 
-    @functools.cached_property
+    @cached_property
     def _name_set(self) -> frozenset[str]:
         return frozenset(self.names)
 
@@ -234,6 +238,19 @@ class Source(ABC):
         if not extra:
             return task, columns
         return attached, [name for name in columns if name not in extra]
+
+
+def results_for(
+    task: Task[T], chunks: Iterable[tuple[Chunk, float | None]], threads: int
+) -> Iterator[T]:
+    """Yield the task's result for each chunk in order, while threads work on the next few.
+
+    Each chunk comes with the share of the data that has been read, for the progress bar.
+    """
+    with progress() as report:
+        for result, done in in_threads(lambda each: (task(each[0]), each[1]), chunks, threads):
+            yield result
+            report(done)
 
 
 def merge_each(first: Several, second: Several) -> Several:

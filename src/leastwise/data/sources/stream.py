@@ -10,8 +10,8 @@ import threading
 import zipfile
 import zlib
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import polars as pl
@@ -19,9 +19,17 @@ import polars as pl
 from leastwise.data.sources.addresses import raise_without_credentials
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.frames import PolarsFrame
-from leastwise.data.sources.source import CHUNK_CELLS, CHUNK_ROWS, Names, Source, T, Task
-from leastwise.support.display.progress import progress
+from leastwise.data.sources.source import (
+    CHUNK_CELLS,
+    CHUNK_ROWS,
+    Names,
+    Source,
+    T,
+    Task,
+    results_for,
+)
 from leastwise.support.errors import LeastwiseError
+from leastwise.support.threads import READING_THREADS
 
 _READ_FAILURES = (
     OSError,
@@ -51,18 +59,17 @@ class StreamSource(Source):
         """Yield at least one batch of these columns, with any row labels as the first column."""
 
     def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
-        with progress() as report:
-            for chunk, done in self.chunks(columns, most):
-                yield task(chunk)
-                report(done)
+        # The reading must end if a task fails, although the error's traceback still refers to it.
+        with closing(self.chunks(columns, most)) as chunks:
+            yield from results_for(task, chunks, READING_THREADS)
 
-    def chunks(self, columns: Names, most: int) -> Iterator[tuple[Chunk, float | None]]:
+    def chunks(self, columns: Names, most: int) -> Generator[tuple[Chunk, float | None]]:
         return chunks_of(self.batches(columns or self.names[:1]), columns, most, start=0)
 
 
 def chunks_of(
     batches: Iterator[Batch], columns: Names, most: int, start: int | None
-) -> Iterator[tuple[Chunk, float | None]]:
+) -> Generator[tuple[Chunk, float | None]]:
     """Yield chunks of at most `most` rows, each with the share of the data read so far.
 
     `start` is the position of the first row in the whole data, or None if that is unknown.

@@ -14,9 +14,9 @@ from leastwise.design.matrix import ModelMatrix
 from leastwise.estimators.absorbed.coded_rows import codes_in
 from leastwise.estimators.absorbed.sparse_columns import (
     sparse_columns_of,
-    sparse_products,
     sparse_sums,
 )
+from leastwise.fitting.cross_products import GroupedColumns
 from leastwise.linalg.basics import cross_products
 from leastwise.linalg.crosstab import Crosstab
 from leastwise.support.arrays import Matrix, Vector
@@ -36,7 +36,7 @@ class LevelSums:
         if matrix.size and sparse_columns_of(matrix.terms):
             pairs = zip(codes_in(matrix), sizes, strict=True)
             tables = [sparse_sums(matrix, shift, codes, size) for codes, size in pairs]
-            return cls(sparse_products(matrix, shift), tables)
+            return cls(GroupedColumns(matrix).products_about(shift), tables)
         products = np.zeros((len(shift), len(shift)))
         by_level: list[Matrix] = [np.zeros((len(shift), size)) for size in sizes]
         for rows, block in matrix.blocks(matrix.terms, shift):

@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from leastwise.data.sources.source import merge_each
-from leastwise.data.sources.threads import in_threads
 from leastwise.design.matrix import ModelMatrix
 from leastwise.estimators.absorbed.coded_rows import within
 from leastwise.estimators.absorbed.effects import AbsorbedEffects, added_ranks
@@ -35,6 +34,7 @@ from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import warn
+from leastwise.support.threads import in_threads
 
 # A column is aliased with the effects if they leave less than this share of its length.
 _SLACK = 1e-11

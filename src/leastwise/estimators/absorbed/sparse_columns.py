@@ -7,26 +7,14 @@ import numpy as np
 
 from leastwise.design.coding import CodedTerm
 from leastwise.design.matrix import ModelMatrix
-from leastwise.fitting.cross_products import GroupedColumns
 from leastwise.linalg.basics import NARROW
-from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.support.arrays import Indices, Vector
 
 
 def sparse_columns_of(terms: Sequence[CodedTerm]) -> list[int]:
     """Return the columns of the large factors, or none if they are too few to be worth it."""
     columns = [column for term in terms if term.is_grouped for column in term.columns]
     return columns if len(columns) > NARROW else []
-
-
-def sparse_products(matrix: ModelMatrix, shift: Vector) -> Matrix:
-    """Return the weighted cross products of `[1, X, y]` less `shift`."""
-    columns = GroupedColumns(matrix)
-    products = columns.in_model(columns.in_model(columns.products()).T)
-    # The products are about the chunk's own shift, and must be moved to that of all the chunks.
-    moves = columns.model_shift() - shift
-    products += np.outer(moves, products[0])
-    products += np.outer(products[:, 0], moves)
-    return products
 
 
 def sparse_sums(matrix: ModelMatrix, shift: Vector, codes: Indices, size: int) -> Any:

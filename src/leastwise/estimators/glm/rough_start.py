@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 
 from leastwise.data.sources.source import add_each, slices
-from leastwise.data.sources.threads import in_threads
 from leastwise.design.matrix import ModelMatrix
 from leastwise.estimators.glm.families import ExponentialFamily
 from leastwise.estimators.glm.predictor import LinearPredictor
 from leastwise.estimators.glm.working import Working, first_linear
 from leastwise.fitting.links import Link
-from leastwise.linalg.basics import NARROW, cross_products
+from leastwise.linalg.basics import cross_products
 from leastwise.support.arrays import Matrix, Selector, Vector
+from leastwise.support.threads import in_threads
 
 MOST_HELD_CELLS = 2**24
 _FIRST_ROWS, _FIRST_ROWS_A_COLUMN = 10_000, 80
@@ -143,9 +143,7 @@ class RoughFit:
                 sums.append(cross_products(block.columns * roots))
             return [np.asarray(each, float) for each in sums]
 
-        # BLAS shares a wide product among the processors, but not a narrow one.
-        each = in_threads if len(self.shift) <= NARROW else map
-        return functools.reduce(add_each, each(of_block, blocks))
+        return functools.reduce(add_each, in_threads(of_block, blocks))
 
 
 def _blocks(matrices: Sequence[ModelMatrix], stride: int, shift: Vector) -> list[_Block]:

@@ -91,8 +91,8 @@ class Stages:
 
     def __init__(self, design: Design, triangle: Triangle) -> None:
         self.design, self.triangle = design, triangle
-        terms = [term for term in design.terms if term.term in design.formula.endogenous]
-        self.endogenous = [column for term in terms for column in term.columns]
+        self.endogenous_terms = [x for x in design.terms if x.term in design.formula.endogenous]
+        self.endogenous = [column for term in self.endogenous_terms for column in term.columns]
         self.exogenous = [j for j in range(1, design.width + 1) if j not in self.endogenous]
         self.excluded = list(range(design.width + 1, len(triangle.r) - 1))
 
@@ -190,6 +190,11 @@ class TwoStageFit(Fit):
             v.text: encoded(wide.variables[v], x) for v, x in zip(others, operands, strict=True)
         }
         rows = replace(matrix, terms=wide.terms, variables={**matrix.variables, **added})
+        if self.regresses_on_dummies:  # The exogenous columns are their own fitted values.
+            for term in self.stages.endogenous_terms:
+                fitted = rows.times(self.stages.projection[:-1, term.columns], shift[:-1])
+                matrix = matrix.with_values(term, fitted + self.shift[term.columns, None])
+            return WorkingRows(matrix, residuals)
         rows = self._wide_effects.regressors(rows)
         fitted = rows.times(self.stages.projection[:-1, 1:-1], shift[:-1])
         fitted += self.shift[1:, None]
@@ -198,8 +203,9 @@ class TwoStageFit(Fit):
         return WorkingRows(replace(projected, variables=variables), residuals)
 
     @property
-    def regresses_on_own_columns(self) -> bool:
-        return False
+    def regresses_on_dummies(self) -> bool:
+        has_endogenous_factor = any(term.is_grouped for term in self.stages.endogenous_terms)
+        return super().regresses_on_dummies and not has_endogenous_factor
 
     @property
     def spreads(self) -> Vector:

@@ -14,9 +14,10 @@ import numpy as np
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import CHUNK_ROWS, merge_each
 from leastwise.design.effect_levels import ids_of
-from leastwise.design.ids import Ids, add_by_group
+from leastwise.design.ids import Ids
 from leastwise.design.matrix import ModelMatrix
 from leastwise.estimators.mixed.factors import RandomFactor
+from leastwise.fitting.column_sums import sums_by_group
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
@@ -108,19 +109,18 @@ class _FactorRows:
 
     def with_model(self, matrix: ModelMatrix, shift: Vector) -> GroupProducts:
         """Return the products with [1, X, y] less its `shift`, and with the factor's own slopes."""
-        right_shift = np.append(shift, self.shift[1:])
-        sums = self._zeros(len(right_shift), self.levels)
-        for rows, block in matrix.blocks(matrix.terms, shift):
-            right = np.vstack([block, self.slopes[:, rows]]) if len(self.slopes) else block
-            self._add(sums, self.levels, rows, right, matrix.weights)
-        return self._products(self.keys, self.levels, sums, right_shift)
+        right_shift, levels = np.append(shift, self.shift[1:]), self.levels
+        sums = self._zeros(len(right_shift), levels)
+        for total, left in zip(sums, self._weighted(matrix.weights), strict=True):
+            total[: len(shift)] = sums_by_group(matrix, shift, levels.codes, levels.count, left)
+            total[len(shift) :] = levels.sums(self.slopes if left is None else self.slopes * left)
+        return self._products(self.keys, levels, sums, right_shift)
 
     def with_factor(self, other: "_FactorRows", matrix: ModelMatrix) -> GroupProducts:
         cells = _cells([self.levels, other.levels])
         sums = self._zeros(len(other.shift), cells)
-        for rows in matrix.runs(len(other.shift)):
-            right = np.vstack([np.ones(rows.stop - rows.start), other.slopes[:, rows]])
-            self._add(sums, cells, rows, right, matrix.weights)
+        for total, left in zip(sums, self._weighted(matrix.weights), strict=True):
+            total[:] = cells.sums([left, *(other.slopes if left is None else other.slopes * left)])
         return self._products([*self.keys, *other.keys], cells, sums, other.shift)
 
     def _zeros(self, width: int, groups: Ids) -> Matrix:
@@ -131,15 +131,9 @@ class _FactorRows:
             )
         return np.zeros((len(self.shift), width, groups.count))
 
-    def _add(
-        self, sums: Matrix, groups: Ids, rows: slice, right: Matrix, weights: Vector | None
-    ) -> None:
-        """Add to `sums` the products of some rows, whose `right` columns are overwritten."""
-        if weights is not None:
-            right *= weights[rows]
-        add_by_group(sums[0], groups.codes[rows], right)
-        for total, slope in zip(sums[1:], self.slopes, strict=True):
-            add_by_group(total, groups.codes[rows], right * slope[rows])
+    def _weighted(self, weights: Vector | None) -> list[Vector | None]:
+        """Return the constant and the slopes times the weights, with None for a column of ones."""
+        return [weights, *(self.slopes if weights is None else self.slopes * weights)]
 
     def _products(
         self, keys: list[Ids], groups: Ids, sums: Matrix, right_shift: Vector

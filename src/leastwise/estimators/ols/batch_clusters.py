@@ -4,6 +4,7 @@ A *cell* is one cluster within one group. Its score is Σ w e x, over its shifte
 needs its block of the hat matrix, which follows from Σ x xᵀ.
 """
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 
@@ -25,7 +26,7 @@ from leastwise.fitting.group_summaries import WEIGHTS, encoded, most_rows, with_
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.fitting.group_triangles import BLOCK_CELLS
 from leastwise.formula.syntax import Expression
-from leastwise.linalg.projection import FULL_LEVERAGE
+from leastwise.linalg.inverse_roots import inverse_roots
 from leastwise.support import limits
 from leastwise.support.arrays import Indices, Mask, Matrix
 from leastwise.support.errors import LeastwiseError
@@ -84,11 +85,11 @@ def _cell_sums(
         column -= shift.take(models)
         residuals -= column * coefficient.take(models)
     weighted = residuals if matrix.weights is None else residuals * matrix.weights
-    values = [weighted * residuals, *(x * weighted)]
+    pairs = [(weighted, residuals), *((weighted, column) for column in x)]
     if with_products:
-        values += [x[i] * x[j] for i, j in zip(*np.triu_indices(len(x)), strict=True)]
-    cells = Ids.crossed(keys)
-    return GroupSums.of(keys, cells, cells.sums([each[matrix.counted] for each in values]))
+        pairs += itertools.combinations_with_replacement(x, 2)
+    cells, counted = Ids.crossed(keys), matrix.counted
+    return GroupSums.of(keys, cells, cells.sums((a * b)[counted] for a, b in pairs))
 
 
 def _by_count(
@@ -119,12 +120,11 @@ def _cr2(
     rank = batch.rank
     places = np.zeros((rank, rank), np.intp)
     places[np.triu_indices(rank)] = 1 + rank + np.arange(rank * (rank + 1) // 2)
+
     for numbers, sums, count in _by_count(models, totals, is_wanted):
         inverse, root = batch.inverse[numbers], batch.root[numbers]
         blocks = inverse.mT[:, None] @ sums[..., np.maximum(places, places.T)] @ inverse[:, None]
-        leverages, axes = np.linalg.eigh(blocks)
-        shortfalls = 1 - leverages.clip(max=FULL_LEVERAGE)
-        adjustments = axes / np.sqrt(shortfalls)[..., None, :] @ axes.mT
+        adjustments = inverse_roots(blocks)
         scores = (adjustments @ (sums[..., 1 : rank + 1] @ inverse)[..., None])[..., 0]
         meats = scores.mT @ scores
 
@@ -137,7 +137,7 @@ def _cr2(
         df = (1 / (np.square(own).sum(axis=1) + between)).clip(1, count)
 
         variances = np.vecdot(directions @ meats, directions).min(axis=1)
-        kept = leverages.max(axis=(1, 2)) < FULL_LEVERAGE
-        kept &= variances > _FAINT * batch.sigma[numbers] ** 2
+        # A cluster with a leverage near 1 makes the variances NaN, and is left to a single fit.
+        kept = variances > _FAINT * batch.sigma[numbers] ** 2
         description = cr2_description(ways.described([count]))
         yield BatchErrors(numbers[kept], df[kept], meats[kept], description, has_own_df=True)

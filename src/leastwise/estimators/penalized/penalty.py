@@ -14,6 +14,7 @@ from leastwise.linalg.shrinkage import Shrinkage
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Vector
 from leastwise.support.errors import LeastwiseError
+from leastwise.support.threads import in_threads, threads_for
 
 # The rules for choosing a penalty, each with the words that a summary uses for it.
 RULES = {"min": "the least error", "1se": "the one-standard-error rule"}
@@ -54,11 +55,14 @@ def error_curve(
     if len(folds.parts) < 2:
         raise LeastwiseError("There are too few rows to cross-validate. Give a penalty.")
     penalties = shrinkage(whole).penalties()
-    errors, weights = [], []
-    for training, testing, _ in folds.splits():
-        fit = shrinkage(training)
-        errors.append(fit.squared_errors(fit.slopes(penalties), testing) / testing.total_weight)
-        weights.append(testing.total_weight)
+
+    def tested(split: tuple[Triangle, Triangle, Folds]) -> tuple[Vector, float]:
+        training, testing, _ = split
+        fit, weight = shrinkage(training), testing.total_weight
+        return fit.squared_errors(fit.slopes(penalties), testing) / weight, weight
+
+    threads = threads_for(len(whole.r))
+    errors, weights = zip(*in_threads(tested, folds.splits(), threads), strict=True)
     mse = np.average(errors, axis=0, weights=weights)
     # The squared standard error is the weighted variance of the K folds' errors, over K − 1.
     shares = np.array(weights) / sum(weights) / max(len(errors) - 1, 1)

@@ -19,11 +19,13 @@ from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.linalg.factored import products
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError
+from leastwise.support.threads import in_threads
 
 MOST_STEPS = 1_000
 _TOLERANCE = 1e-6  # the iteration stops at a step shorter than this share of a standard error
 _HELD_CELLS = 2**26  # data in memory keep q and e between passes, up to this many numbers
 _BLOCK_ROWS = 8_192  # rows are summed in blocks of this size, which keeps temporary arrays small
+_BLOCKS_A_TASK = 8  # a thread is given this many blocks at once
 _FLATTEST = 0.02  # Newton's step is trusted only if the loss curves this much in every direction
 
 
@@ -48,7 +50,11 @@ class CoordinateRows:
         def over(blocks: Sequence[tuple[Matrix, Vector]]) -> T:
             return functools.reduce(merge, (task(*block) for block in blocks))
 
-        return over(self._held) if self._held else self._read(over, merge)
+        if not self._held:
+            return self._read(over, merge)
+        blocks = self._held
+        runs = slices(len(blocks), _BLOCKS_A_TASK, 1)
+        return functools.reduce(merge, in_threads(over, (blocks[run] for run in runs)))
 
     def _read(self, task: Callable[[list[tuple[Matrix, Vector]]], T], merge: Merge[T]) -> T:
         """Read the source once, and call `task` on the list of each chunk's blocks."""
@@ -92,11 +98,12 @@ def minimised(
     the coefficients to solve Σ ρ(residual / s) = (n − p) / 2.
 
     Newton's steps are taken for as long as they shrink. After that come the steps of iteratively
-    reweighted least squares, which are slow but sure.
+    reweighted least squares, which are slow but sure. Newton's get another try each time that
+    those have shrunk tenfold.
     """
     fit = rows.data.fit
     is_newton = True
-    longest_allowed = np.inf
+    longest_allowed = next_try = np.inf
     for _ in range(MOST_STEPS):
         current_scale = rows.mad(move) if scale is None else scale
         if current_scale <= rows.scale_floor:
@@ -129,6 +136,9 @@ def minimised(
 
         move = move + current_scale * step
         longest_allowed = 0.9 * length
+        if not is_newton and length < next_try:
+            is_newton, next_try = bool(np.isfinite(next_try)), length / 10
+            longest_allowed = length / _FLATTEST
         if scale is not None:
             scale = current_scale * float(np.exp(log_scale_step))
         if length < _TOLERANCE:

@@ -13,8 +13,8 @@ import math
 import numpy as np
 
 from leastwise.estimators.robust.losses import NORMAL_MAD, RESISTANT
-from leastwise.linalg.basics import unit_rows
-from leastwise.support.arrays import Matrix, Vector
+from leastwise.linalg.basics import lapack, unit_rows
+from leastwise.support.arrays import Indices, Matrix, Vector
 
 CANDIDATES = 500  # the number of random starts
 _FIRST_ROWS = 400  # the first round judges them on this many rows, or on 5 for each column if more
@@ -42,8 +42,9 @@ def least_scale(q: Matrix, y: Vector, scale_floor: float) -> tuple[Vector, float
     few = rng.permutation(count)[: max(_FIRST_ROWS, 5 * rank)]
     batch_count = math.ceil(CANDIDATES * rank * len(few) / _CELLS_AT_ONCE)
     first_round = []
+    spanning = _with_rare_rows(q, few)
     for batch in np.array_split(range(CANDIDATES), min(batch_count, CANDIDATES)):
-        starts = _exact_fits(q, y, len(batch), rng)
+        starts = _exact_fits(q, y, len(batch), spanning, rng)
         first_round.append(_improved(q[:, few], y[few], starts, _FIRST_STEPS, scale_floor))
     candidates, scales = map(np.concatenate, zip(*first_round, strict=True))
 
@@ -52,8 +53,21 @@ def least_scale(q: Matrix, y: Vector, scale_floor: float) -> tuple[Vector, float
     return candidates[scales.argmin()], float(scales.min())
 
 
-def _exact_fits(q: Matrix, y: Vector, count: int, rng: np.random.Generator) -> Matrix:
-    """Return `count` rows of coefficients, each an exact fit to p random, independent rows."""
+def _with_rare_rows(q: Matrix, few: Indices) -> Indices:
+    """Return the rows in `few`, and those in any direction that they miss, such as a rare level."""
+    eigenvalues, axes = np.linalg.eigh(q[:, few] @ q[:, few].T)
+    missed = axes[:, eigenvalues < 1e-8 * eigenvalues[-1]]
+    is_rare = np.square(unit_rows(q.T) @ missed).sum(axis=1) > 1e-6
+    return np.union1d(few, np.flatnonzero(is_rare))
+
+
+def _exact_fits(
+    q: Matrix, y: Vector, count: int, spanning: Indices, rng: np.random.Generator
+) -> Matrix:
+    """Return `count` rows of coefficients, each an exact fit to p random, independent rows.
+
+    A set that proves singular is drawn again from the `spanning` rows, which have full rank.
+    """
     rank = len(q)
     directions = unit_rows(q.T)
     # Each shuffle of the rows is cut into this many sets, so that no set has a row twice.
@@ -62,15 +76,12 @@ def _exact_fits(q: Matrix, y: Vector, count: int, rng: np.random.Generator) -> M
     rows = np.reshape(shuffles, (-1, rank))[:count]
     r = np.asarray(np.linalg.qr(directions[rows].mT, mode="r"))
     is_singular = np.abs(r.diagonal(0, 1, 2)).min(axis=1) < 1e-8
-    if is_singular.any():  # with factors most sets are singular, since they miss a level
-        from scipy.linalg.lapack import dgeqp3
-
-        for number in np.flatnonzero(is_singular):
-            # A pivoted QR takes the longest row that adds to the rank. Random lengths of very
-            # different sizes therefore make it pick a random set of independent rows.
-            lengths = 1e-6 ** rng.random(len(directions))
-            pivots = dgeqp3(directions.T * lengths)[1]
-            rows[number] = pivots[:rank] - 1  # LAPACK counts from 1
+    pool = directions[spanning].T
+    for number in np.flatnonzero(is_singular):  # with factors most are, since they miss a level
+        # A pivoted QR takes the longest row that adds to the rank. Random lengths of very different
+        # sizes therefore make it pick a random set of independent rows.
+        pivots = lapack("dgeqp3", rank, pool * 1e-6 ** rng.random(len(spanning)))[1]
+        rows[number] = spanning[pivots[:rank] - 1]  # LAPACK counts from 1
     return np.asarray(np.linalg.solve(q.T[rows], y[rows, None])[..., 0])
 
 

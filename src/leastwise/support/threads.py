@@ -1,0 +1,119 @@
+"""This module shares work among the processor's cores.
+
+Threads help because NumPy and Polars release the interpreter's lock while they work. BLAS has
+threads of its own, which would compete with these, and so it is held to one while these run.
+"""
+
+import contextvars
+import functools
+import itertools
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, nullcontext
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def _allowed_threads() -> int:
+    """Return the number that the environment asks for, or else that of the cores, up to 16.
+
+    Dask and joblib set OMP_NUM_THREADS in their workers, which already fill the cores.
+    """
+    asked = os.environ.get("LEASTWISE_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdecimal():
+        return max(int(asked), 1)
+    return min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, 16)
+
+
+THREADS = _allowed_threads()
+# Work on data that is not in memory gets fewer threads, because each one holds a piece of it.
+READING_THREADS = min(THREADS, 4)
+
+
+def threads_for(width: int) -> int:
+    """Return how many threads should share some factorizations of matrices this wide.
+
+    Narrow ones spend their time in Python, where only one thread can run. Very wide ones take much
+    memory, and keep BLAS's own threads busy.
+    """
+    return THREADS if 150 < width <= 1500 else 1
+
+
+class _OneBlasThread:
+    """A context in which BLAS does its work in the thread that calls it.
+
+    The limit may hold for the whole process, and several threads may be in this context at once.
+    So BLAS gets its threads back only when the last of them leaves.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limits = ExitStack()
+
+    def __enter__(self) -> None:
+        libraries = _blas_libraries("scipy.linalg" in sys.modules)
+        with self._lock:
+            self._limits.enter_context(libraries.limit(limits=1))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limits.close()
+
+
+one_blas_thread = _OneBlasThread()
+
+
+@functools.cache
+def _blas_libraries(is_scipy_loaded: bool) -> Any:
+    """Return the BLAS libraries in use. SciPy brings its own, so loading it means a new search."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def in_threads(
+    work: Callable[[T], U], items: Iterable[T], threads: int = THREADS, uses_blas: bool = True
+) -> Iterator[U]:
+    """Yield `work(item)` for each item in order, while threads work on the next few items.
+
+    The iterable itself is advanced in the caller's thread. A single item starts no threads. The
+    work sees the caller's context, such as NumPy's handling of overflow.
+    """
+    items = iter(items)
+    first = list(itertools.islice(items, 2 if threads > 1 else 0))
+    items = itertools.chain(_drained(first), items)
+    if len(first) < 2:
+        yield from map(work, items)
+        return
+    blas_limit = one_blas_thread if uses_blas else nullcontext()
+
+    def limited(item: T) -> U:
+        with blas_limit:  # Some kinds of BLAS keep a separate limit for each thread.
+            return work(item)
+
+    pool = ThreadPoolExecutor(threads)
+    try:
+        with blas_limit:
+            started = (pool.submit(contextvars.copy_context().run, limited, x) for x in items)
+            waiting = deque(itertools.islice(started, threads))
+            while waiting:
+                waiting.extend(itertools.islice(started, 1))
+                yield waiting.popleft().result()
+    finally:  # An abandoned generator may be closed from one of these very threads.
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _drained(items: list[T]) -> Iterator[T]:
+    """Yield the items while removing them from the list, so that their memory can be freed."""
+    while items:
+        yield items.pop(0)
