@@ -1,5 +1,7 @@
 """Every public method and command, on small and large, narrow, wide and many-levelled models.
 
+A fourth shape, `factor`, has 15 levels, which are too few for the short cuts of a large factor.
+
 Each time is set beside a fit of the same model, and beside statsmodels where that has the call.
 Give sizes, shapes or names of calls to run only those, as in `10000 levels check`.
 """
@@ -24,7 +26,7 @@ import leastwise as lw
 from benchmarks.tools import numeric_table
 from leastwise.cli import run
 
-SIZES, SHAPES = (100, 10_000, 1_000_000), ("narrow", "wide", "levels")
+SIZES, SHAPES = (100, 10_000, 1_000_000), ("narrow", "wide", "levels", "factor")
 SOURCES = ("pandas", "polars", "parquet")
 PATIENCE = 150  # seconds. A call that would take longer, judged by the size before, is skipped.
 
@@ -33,7 +35,7 @@ def table_for(rows, shape):
     """With weights, clusters, a factor, and one value in fifty missing."""
     rng = np.random.default_rng(rows)
     columns = min(rows // 5, 60) if shape == "wide" else 4
-    levels = min(rows // 8, 500) if shape == "levels" else 3
+    levels = min(rows // 8, {"levels": 500, "factor": 15}.get(shape, 3))
     ids = {"f": rng.integers(levels, size=rows), "id": rng.integers(max(rows // 50, 12), size=rows)}
     table = numeric_table(rows, columns, seed=rows, overlap=0.3, real=4).with_columns(
         pl.col("y") + 20 + pl.Series(np.sin(ids["f"])),

@@ -3,6 +3,7 @@
 It needs Linux. Give other numbers of cores as arguments, or names of work to run only those.
 """
 
+import functools
 import json
 import os
 import subprocess
@@ -20,6 +21,7 @@ NUMERIC = "y ~ x0 + x1 + x2 + x3 + x4"
 ROWS = 4_000_000
 
 
+@functools.cache
 def messy_table(rows):
     """With weights, clusters, a factor of text, and one value in fifty missing."""
     rng = np.random.default_rng(2)

@@ -172,3 +172,14 @@ def test_newtons_steps_do_not_leap_past_the_minimum_that_reweighting_reaches(mon
     quick = lw.rlm("y ~ x", table, vcov=lw.Bootstrap(20, 7)).vcov()
     monkeypatch.setattr(reweighting, "_FLATTEST", np.inf)  # no step of Newton's is then trusted
     close(quick, lw.rlm("y ~ x", table, vcov=lw.Bootstrap(20, 7)).vcov(), 1e-4)
+
+
+def test_mm_finds_the_effects_of_rare_levels_among_many_rows():
+    """The first round of the search sees a few hundred rows, which lack most of these levels."""
+    rng, rows = np.random.default_rng(3), 6_000
+    level = np.concatenate([np.repeat(np.arange(1, 9), 7), np.zeros(rows - 56, int)])
+    x = rng.normal(size=rows)
+    y = x + 5 * level + rng.normal(size=rows) / 10
+    y[:56:7] += 300  # One of the seven rows of each rare level is wrong.
+    fit = lw.rlm("y ~ x + factor(level)", {"y": y, "x": x, "level": level})
+    np.testing.assert_allclose(np.asarray(fit.coef)[2:], 5 * np.arange(1, 9), atol=0.2)

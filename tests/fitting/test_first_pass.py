@@ -128,3 +128,12 @@ def test_text_that_parquet_codes_as_it_reads_is_still_text(monkeypatch, tmp_path
     for vcov in (lw.Cluster("firm"), lw.Bootstrap(20, cluster="firm")):
         assert str(fit.summary(vcov=vcov)) == str(expected.summary(vcov=vcov))
     assert fit.augment().schema == expected.augment().schema
+
+
+def test_files_that_repeat_one_another_still_give_a_fair_sample(monkeypatch):
+    monkeypatch.setattr("leastwise.data.sources.spaced_rows._MOST_CELLS", 4_000)
+    frame = table(37 * 2_000).select("x", "y")
+    source = Pieces(*[frame] * 100)
+    fit = lw.lm("y ~ x", source)
+    assert "Residuals" in str(fit.summary())
+    assert source.passes == 2

@@ -101,3 +101,41 @@ def test_newey_west_without_dummies_equals_its_definition(lags):
     kernel = np.maximum(1 - np.abs(steps[:, None] - steps) / (lags + 1), 0)
     bread = np.linalg.inv(x.T * w @ x)
     close(fit.vcov(lw.NeweyWest(lags)), bread @ scores.T @ kernel @ scores @ bread, 1e-8, 1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + f", "y ~ 0 + C(f, sum) + offset(x)", "y ~ of_level + f"]
+)
+@pytest.mark.parametrize("vcov", [None, "HC1"])
+def test_intervals_of_predictions(table, formula, vcov, monkeypatch):
+    def intervals():
+        fit = lw.lm(formula, table, weights="w", vcov=vcov)
+        bands = fit.predict(table, "confidence", se=True), fit.predict(interval="confidence")
+        return [*bands, fit.predict(table, "prediction", weights="w + 1")]
+
+    quick = intervals()
+    monkeypatch.setattr(LargeFactor, "term_in", lambda design: None)
+    for found, wanted in zip(quick, intervals(), strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ f | x ~ I(x^3) + year",
+        "y ~ 0 + f + g | poly(x, 2, raw = TRUE) + year ~ I(x^3) + I(x^4) + I(year^2)",
+    ],
+)
+def test_instruments_beside_a_large_factor(table, formula, monkeypatch):
+    def errors():
+        fit = lw.lm(formula, table, weights="w")
+        kinds = "HC1", "HC3", lw.Cluster("year", "CR1"), lw.Cluster("g", "CR2"), lw.NeweyWest(2)
+        return fit, [fit.tidy(vcov=kind)["std_error"] for kind in kinds]
+
+    fit, quick = errors()
+    assert fit._fit.large_factor
+    monkeypatch.setattr(type(fit._fit), "regresses_on_dummies", False)
+    for found, wanted in zip(quick, errors()[1], strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-6)

@@ -6,7 +6,6 @@ the group is to blame, the other problems are judged on the remaining rows.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +28,7 @@ from leastwise.diagnostics.assumptions import bonferroni
 from leastwise.fitting.fitted import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.linalg.projection import Projection
+from leastwise.support.caching import cached_property
 from leastwise.support.distributions import t_p_value
 
 # Among errors with long tails, an outlier must be this many times further out than the next row.

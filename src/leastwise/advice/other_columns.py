@@ -4,7 +4,7 @@ import operator
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from leastwise.fitting.sample import Sample
 from leastwise.formula.formula import Formula
 from leastwise.formula.lags import names_behind
 from leastwise.support.arrays import Indices, Mask, Vector
+from leastwise.support.caching import cached_property
 
 _MOST_COLUMNS = 40  # no more unused columns than this are read
 _MOST_OF_LARGE_DATA = 6  # and no more than this if the rows had to be sampled

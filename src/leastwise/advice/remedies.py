@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from leastwise.advice.row_findings import influential_pair
 from leastwise.advice.suspects import movement
 from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER
 from leastwise.support.arrays import Indices, Mask
+from leastwise.support.caching import cached_property
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import LeastwiseError, listing
 

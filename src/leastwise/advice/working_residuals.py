@@ -7,7 +7,6 @@ least squares serve here too.
 
 from collections.abc import Iterator
 from dataclasses import astuple
-from functools import cached_property
 
 import numpy as np
 
@@ -41,6 +40,7 @@ from leastwise.fitting.sample import Sample
 from leastwise.linalg.basics import unit_rows
 from leastwise.linalg.projection import Projection
 from leastwise.support.arrays import Matrix
+from leastwise.support.caching import cached_property
 from leastwise.support.display.layouts import estimates_layout
 from leastwise.support.display.prose import capitalized
 from leastwise.support.display.table import Table

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -22,6 +22,7 @@ from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.padding import padded_if
 from leastwise.formula.formula import Formula
 from leastwise.inference.summary import call_text
+from leastwise.support.caching import cached_property
 from leastwise.support.display.escape import as_html
 from leastwise.support.display.prose import Printable
 from leastwise.support.display.table import Table, UnknownNameError, plain_layout

@@ -17,12 +17,12 @@ same total variance, Σ tr(O_gh²) + tr(O_gh)² over all g and h.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from leastwise.support import limits
 from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError, warn
 
 _CELLS_AT_ONCE = 2**21  # contrasts are taken in runs that need about this many numbers in memory

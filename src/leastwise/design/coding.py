@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from leastwise.formula.formula import Formula, Term
 from leastwise.formula.indicators import has_reference, indicated_by
 from leastwise.formula.syntax import Expression, is_call
 from leastwise.support.arrays import Indices, Matrix
+from leastwise.support.caching import cached_property
 
 _FEW_COLUMNS = 4  # with no more columns than this, building them is quicker than summing by cell
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +30,7 @@ from leastwise.formula.formula import Formula, parse_formula
 from leastwise.formula.parser import parse_sides
 from leastwise.formula.syntax import Chain, Expression, Name, is_call
 from leastwise.support.arrays import Mask, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError, require_name, suggestion
 
 INTERCEPT = "(Intercept)"

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from leastwise.design.ids import Ids, Numbering
 from leastwise.design.operand import Learned
 from leastwise.formula.formula import Term
 from leastwise.support.arrays import Indices, Labels, Mask
+from leastwise.support.caching import cached_property
 
 
 def ids_of(effect: Term, chunk: Chunk, learned: Learned) -> list[Ids]:

@@ -8,7 +8,6 @@ import datetime as dt
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -33,6 +32,7 @@ from leastwise.formula.formula import Formula
 from leastwise.formula.parser import parse_expression, parse_sides
 from leastwise.formula.syntax import Chain, Expression, Name
 from leastwise.support.arrays import Indices, Mask
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError, as_names
 
 Cell: TypeAlias = tuple[Any, ...]  # a level or a number for each way

@@ -6,7 +6,6 @@ Each chunk numbers its own groups, and the numberings of several chunks can be m
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -17,6 +16,7 @@ from leastwise.data.sources.columns import Factor, label_of
 from leastwise.data.sources.long_numbers import identities, identity_of, may_have_merged
 from leastwise.design.operand import Operand
 from leastwise.support.arrays import Indices, Labels, Matrix, Selector, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from leastwise.formula.formula import Term
 from leastwise.formula.syntax import Name
 from leastwise.linalg.basics import row_products
 from leastwise.support.arrays import Indices, Matrix, Selector, Vector
+from leastwise.support.caching import cached_property
 
 # A block is the model's columns written out for one run of rows. These constants set its size.
 _BLOCK_CELLS = 360_000  # about this many numbers stay in a processor's cache

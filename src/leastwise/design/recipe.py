@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +21,7 @@ from leastwise.formula.formula import Formula
 from leastwise.formula.lags import lags_in
 from leastwise.formula.syntax import Expression, Name
 from leastwise.support.arrays import Mask
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError, misspelt
 
 if TYPE_CHECKING:

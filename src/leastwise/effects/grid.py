@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import reduce
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -21,6 +21,7 @@ from leastwise.fitting.group_sums import GroupSums, distinct
 from leastwise.fitting.margins import CompletedModel
 from leastwise.linalg.basics import row_products
 from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError
 
 # One value for each of some factors and numeric columns. A factor's is the position of its level.

@@ -8,7 +8,6 @@ The linear predictor is η, and the mean of the response is μ.
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -30,6 +29,7 @@ from leastwise.formula.syntax import is_call
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.solution import Solution
 from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.display.number_formats import format_general
 from leastwise.support.errors import LeastwiseError
 

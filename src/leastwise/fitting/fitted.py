@@ -7,7 +7,6 @@ still the ones that were fitted.
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
@@ -25,6 +24,7 @@ from leastwise.fitting.problem import Problem
 from leastwise.linalg.factored import Compact
 from leastwise.linalg.projection import DevianceInfluence, Influence, Projection
 from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.display.row_names import RowNames
 from leastwise.support.distributions import ratio
 from leastwise.support.errors import LeastwiseError

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.fitting.cluster_rows import in_order_of
 from leastwise.fitting.group_summaries import GROUP, groups_in, most_rows, with_groups
 from leastwise.support.arrays import Indices, Mask
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError
 
 HELD_CELLS = 2**24  # The cache holds about this many values: rows × columns.

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from leastwise.fitting.group_triangles import Triangles
 from leastwise.fitting.responses import widened
 from leastwise.support import limits
 from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError
 
 # Each row's group is stored as a column of this name, so that it survives when rows are dropped.

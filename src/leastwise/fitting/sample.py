@@ -1,7 +1,6 @@
 """The rows that plots and checks look at: all of them, or else a sample and the exact extremes."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from leastwise.data.sources.source import T
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedChunk, FittedData
 from leastwise.support.arrays import Vector
+from leastwise.support.caching import cached_property
 
 MOST_ROWS = 100_000  # A fit to more rows than this is sampled down to about this many.
 # A wide model's sample is cut to about this many numbers, but keeps four rows for each column.

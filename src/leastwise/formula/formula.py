@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from leastwise.formula.bar import (
     absorbed_effects,
@@ -33,6 +32,7 @@ from leastwise.formula.syntax import (
     is_call,
     without_parentheses,
 )
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError, suggestion, visible, warn
 
 

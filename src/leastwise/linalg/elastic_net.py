@@ -1,13 +1,13 @@
 """The elastic net's coefficients from a triangle, for many penalties at once."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
 from leastwise.linalg.shrinkage import Lasso, Ridge
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError
 
 # Ridge alone sets no slope to 0 at any penalty. So, as in glmnet, the sequence of penalties starts

@@ -12,7 +12,6 @@ A small S is factored, and a large one is solved by conjugate gradients.
 
 import itertools
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,7 @@ from leastwise.linalg.crosstab import (
     transposed_times,
 )
 from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError
 
 # S is factored only if the factors after the first have at most this many levels between them.

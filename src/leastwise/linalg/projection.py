@@ -4,12 +4,12 @@ In the formulas here, e is a row's weighted residual, h its leverage, and s² = 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from leastwise.linalg.basics import unit_rows
 from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.caching import cached_property
 
 # A higher leverage is treated as 1: the standard deviation of the row's residual, σ √(1 − h), is
 # then under a hundredth of that of its error.

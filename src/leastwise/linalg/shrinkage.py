@@ -2,13 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 
 from leastwise.linalg.basics import column_norms
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError
 
 _PENALTIES = 100  # The default sequence of penalties has this many values.

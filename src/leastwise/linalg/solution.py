@@ -1,7 +1,6 @@
 """The least-squares coefficients, residual sum of squares and aliased columns of a triangle."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from leastwise.linalg.basics import column_norms, invert_upper, solve_upper
 from leastwise.linalg.rank import echelon
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import EPSILON, Indices, Mask, Matrix, Vector
+from leastwise.support.caching import cached_property
 
 _REFINEMENT_STEPS = 3  # An ill-conditioned fit gets this many steps of iterative refinement.
 # A combination is still estimable if it breaks a dependency by up to this many times the noise.

@@ -5,7 +5,6 @@ Everything here is computed from the triangle of the largest model, without read
 
 import math
 from collections.abc import Iterable, Sequence, Set
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from leastwise.linalg.basics import column_norms, invert_upper, r_factor
 from leastwise.linalg.rank import echelon
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Mask, Matrix, Vector
+from leastwise.support.caching import cached_property
 
 # A column whose residual is this many times longer than its rounding noise is surely not aliased,
 # so that the shortcuts for adding it are safe.

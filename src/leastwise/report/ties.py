@@ -1,12 +1,11 @@
 """How far each numeric variable of a model can move while the others stay fixed."""
 
-from functools import cached_property
-
 import numpy as np
 
 from leastwise.effects.overlap import evenly_spaced
 from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import Expression
+from leastwise.support.caching import cached_property
 
 _MOST_ROWS = 500  # the ties are judged on this many rows
 _DEGREE = 3  # a column may be a polynomial of this degree in another

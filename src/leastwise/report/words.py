@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +26,7 @@ from leastwise.report.steps import Step, step_in
 from leastwise.report.ties import Ties
 from leastwise.report.zero_settings import at_zero, is_curve, number_at_zero, why_zero_is_unreadable
 from leastwise.support.arrays import Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.display.prose import capitalized
 from leastwise.support.errors import listing
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from leastwise.fitting.fitted import FittedChunk
 from leastwise.formula.formula import Formula
 from leastwise.linalg.projection import Projection
 from leastwise.support.arrays import Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.distributions import f_p_value
 
 _MOST_DISTINCT = 0.8  # in a table of frequencies, at most this share of the fitted values differ

@@ -9,7 +9,6 @@ product of two such columns is xᵀV⁻¹y. So the tests of least squares for an
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ from leastwise.fitting.group_effects import RandomLevels
 from leastwise.formula.formula import Formula
 from leastwise.linalg.projection import Projection
 from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.support.caching import cached_property
 
 
 def level_codes(effects: RandomLevels, fit: Fit, chunk: Chunk) -> Indices:

@@ -7,7 +7,6 @@ other model is fitted by itself, to the rows of its group.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +48,7 @@ from leastwise.formula.syntax import Expression, Name
 from leastwise.inference.summary_notes import lookalike_levels
 from leastwise.selection.history import History
 from leastwise.support.arrays import Indices, Mask
+from leastwise.support.caching import cached_property
 from leastwise.support.display.progress import progress
 from leastwise.support.errors import CHANGED_DATA, LeastwiseError, listing, plural, warn
 

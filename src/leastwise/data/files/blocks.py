@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -19,6 +18,7 @@ from leastwise.data.files.layout import Layout
 from leastwise.data.files.read_options import ReadOptions
 from leastwise.support import limits
 from leastwise.support.arrays import Indices
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError, plural, warn
 
 PASSAGE_SIZE = 2**19  # the characters split at once, few enough to stay in the processor's cache

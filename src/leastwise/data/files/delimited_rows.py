@@ -7,13 +7,13 @@ rows and their widths are counted here first, with a few array operations.
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from leastwise.support.arrays import Indices, Mask
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError
 
 _LINE_FEED, _QUOTE = b'\n"'

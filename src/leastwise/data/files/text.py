@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 
 import polars as pl
 
@@ -27,6 +26,7 @@ from leastwise.data.files.totals import TotalsWatch, is_total_level
 from leastwise.data.sources.source import LABEL_COLUMN, require_distinct
 from leastwise.data.sources.spelling import looks_numeric
 from leastwise.data.sources.stream import Batch, reading
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError, scan_with, warn
 from leastwise.support.threads import READING_THREADS, in_threads
 

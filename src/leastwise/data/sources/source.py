@@ -11,7 +11,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -21,6 +20,7 @@ from leastwise.data.sources.columns import Column
 from leastwise.data.sources.row_order import OrderChecksum
 from leastwise.data.sources.stamps import FileStamps
 from leastwise.support.arrays import Indices, Matrix
+from leastwise.support.caching import cached_property
 from leastwise.support.display.progress import progress
 from leastwise.support.errors import LeastwiseError
 from leastwise.support.threads import in_threads

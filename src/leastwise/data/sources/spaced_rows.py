@@ -24,10 +24,12 @@ class SpacedRows:
 
     def merge(self, other: "SpacedRows") -> "SpacedRows":
         spacing = max(self.spacing, other.spacing)
-        both = SpacedRows(self._at(spacing) + other._at(spacing), spacing)
+        # Files may repeat one another, so each part is thinned from a random place of its own.
+        rng = np.random.default_rng(len(self.parts))
+        both = SpacedRows(self._at(spacing, rng) + other._at(spacing, rng), spacing)
         cells = sum(part.size * len(part.columns) for part in both.parts)
-        is_full = cells > _MOST_CELLS and both.parts[-1].size > 1
-        return SpacedRows(both._at(2 * spacing), 2 * spacing) if is_full else both
+        is_full = cells > _MOST_CELLS and any(part.size > 1 for part in both.parts)
+        return SpacedRows(both._at(2 * spacing, rng), 2 * spacing) if is_full else both
 
     def joined(self) -> Chunk:
         """Return the rows as one chunk, which no longer knows where they came from."""
@@ -37,12 +39,14 @@ class SpacedRows:
         }
         return Chunk(columns, sum(part.size for part in parts))
 
-    def _at(self, spacing: int) -> list[Chunk]:
+    def _at(self, spacing: int, rng: np.random.Generator) -> list[Chunk]:
         step = spacing // self.spacing
-        return self.parts if step == 1 else [_every(step, part) for part in self.parts]
+        if step == 1:
+            return self.parts
+        return [_every(step, part, int(rng.integers(step))) for part in self.parts]
 
 
-def _every(step: int, chunk: Chunk) -> Chunk:
+def _every(step: int, chunk: Chunk, first: int = 0) -> Chunk:
     """Return a copy of every so many rows, so that the chunk itself can be freed."""
-    rows = np.arange(0, chunk.size, step)
+    rows = np.arange(first, chunk.size, step)
     return Chunk({name: x[rows] for name, x in chunk.columns.items()}, len(rows))

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from leastwise.fitting.cross_products import GroupedColumns
 from leastwise.linalg.basics import cross_products
 from leastwise.linalg.crosstab import Crosstab
 from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.caching import cached_property
 
 
 @dataclass(frozen=True)

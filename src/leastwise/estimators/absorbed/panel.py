@@ -26,6 +26,7 @@ from leastwise.fitting.problem import Encoder, Problem
 from leastwise.support import limits
 from leastwise.support.arrays import Mask, Vector
 from leastwise.support.errors import LeastwiseError, NoRowsError
+from leastwise.support.threads import in_threads
 
 _HELD_ROWS = 2**23  # data in memory with up to this many rows are encoded once, for all passes
 
@@ -133,13 +134,13 @@ class Panel:
 
         if self._held is None:
             return self._reduce(lambda rows: task(coded(rows)), merge)
-        self._coded = self._coded or list(map(coded, self._held))
-        return functools.reduce(merge, map(task, self._coded))
+        self._coded = self._coded or list(in_threads(coded, self._held))
+        return functools.reduce(merge, in_threads(task, self._coded))
 
     def _reduce(self, task: Callable[[_Rows], T], merge: Merge[T]) -> T:
         """Call `task` on each chunk's rows before they are coded, and merge the results."""
         if self._held is not None:
-            return functools.reduce(merge, map(task, self._held))
+            return functools.reduce(merge, in_threads(task, self._held))
         rows_of = self._rows_of  # the task may go to other machines, so it must not hold `self`
         return self.source.reduce(lambda chunk: task(rows_of(chunk)), merge, *self._reading)
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.summary_text import SummaryText, deleted_rows_lines, likelihood_figures
 from leastwise.support.arrays import Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.display.number_formats import format_number, format_numbers
 from leastwise.support.errors import listing, plural
 

@@ -28,6 +28,7 @@ from leastwise.fitting.solve import chunk_rows, observation_recorder, require_ro
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Mask, Matrix, Vector
+from leastwise.support.threads import in_threads
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2**16, 2**23
 
@@ -75,7 +76,8 @@ class Passes:
         noted = self._noting(family)
         if source.in_memory:
             matrices = list(source.map(encode, *self._reading))
-            self.observations, self.tally = functools.reduce(merge_each, map(noted, matrices))
+            notes = in_threads(noted, matrices)
+            self.observations, self.tally = functools.reduce(merge_each, notes)
             self.sample = self._held = [x.without_zero_weights() for x in matrices if x.size]
         else:
             capacity = min(_SAMPLE_ROWS, _SAMPLE_CELLS // (design.width + 2))
@@ -100,7 +102,7 @@ class Passes:
     def reduce(self, task: Callable[[ModelMatrix], T], merge: Merge[T]) -> T:
         """Return the merged results of `task`, from one pass over the rows of positive weight."""
         if self._held is not None:
-            return functools.reduce(merge, map(task, self._held))
+            return functools.reduce(merge, in_threads(task, self._held))
         encode = self.problem.encoder
         return self.problem.source.reduce(
             lambda chunk: task(encode(chunk).without_zero_weights()), merge, *self._reading

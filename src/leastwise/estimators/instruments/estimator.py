@@ -7,7 +7,6 @@ estimate is that of y on X̂, and its residuals are y − Xb. All of it follows 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +31,7 @@ from leastwise.linalg.basics import column_norms, r_factor
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Indices, Matrix, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.display.number_formats import format_general
 from leastwise.support.errors import LeastwiseError, listing, plural
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -15,6 +14,7 @@ from leastwise.design.matrix import ModelMatrix
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.random_terms import RandomTerm
 from leastwise.support.arrays import Matrix
+from leastwise.support.caching import cached_property
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from leastwise.fitting.group_effects import EffectsOfNewRows
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.summary_text import SummaryText, likelihood_figures
 from leastwise.support.arrays import Matrix
+from leastwise.support.caching import cached_property
 
 if TYPE_CHECKING:
     from leastwise.estimators.mixed.estimator import LinearMixed

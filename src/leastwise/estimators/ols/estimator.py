@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, cast
 
 from leastwise.design.design import Design
@@ -22,6 +21,7 @@ from leastwise.fitting.problem import Problem
 from leastwise.fitting.summary_text import SummaryText, deleted_rows_lines, residual_error_line
 from leastwise.formula.formula import Formula
 from leastwise.linalg.solution import solve
+from leastwise.support.caching import cached_property
 from leastwise.support.display.number_formats import format_general
 
 

@@ -8,7 +8,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from numbers import Real
 from typing import Any, cast
 
@@ -31,6 +31,7 @@ from leastwise.linalg.shrinkage import Lasso, Ridge, Shrinkage
 from leastwise.linalg.solution import Solution
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Matrix, Vector
+from leastwise.support.caching import cached_property
 from leastwise.support.display.number_formats import format_general, format_number
 from leastwise.support.display.prose import wrapped
 from leastwise.support.errors import LeastwiseError

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from leastwise.support.arrays import Indices, Labels, Selector
+from leastwise.support.caching import cached_property
 from leastwise.support.errors import encodable
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from leastwise.support.arrays import Indices, Labels, Matrix
+from leastwise.support.caching import cached_property
 from leastwise.support.display.escape import as_latex, as_markdown
 from leastwise.support.display.number_formats import format_numbers
 from leastwise.support.display.prose import NotAMethod, Printable, html_lines, wrapped
