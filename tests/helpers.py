@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 import leastwise as lw
+from leastwise.advice.closing_notes import WITHOUT_OTHER_COLUMNS
 from leastwise.data.sources.frames import PolarsFrame
 from leastwise.data.sources.stream import Batch, StreamSource
+from leastwise.support.display.prose import wrapped
 
 ORACLE = Path(__file__).parent / "oracle"
+_OF_A_PICKLE = wrapped(WITHOUT_OTHER_COLUMNS)
 FORMULA = "y ~ poly(x, 2) + scale(w) + ns(z, 3) + h + g"
 
 
@@ -28,14 +31,17 @@ def refused(call, *words):
     assert [word for word in words if word not in str(caught.value)] == [], str(caught.value)
 
 
-def without_by(printable):
-    """The calls that a group's check offers name the grouping, unlike those for its rows alone."""
-    return re.sub(r', by="\w+"', "", str(printable))
+def as_if_alone(printable):
+    """The calls that a group's check offers name the grouping, unlike those for its rows alone.
+
+    The note that a pickle lacks the other columns is left out too.
+    """
+    return re.sub(r', by="\w+"', "", str(printable).removesuffix(f"\n\n{_OF_A_PICKLE}"))
 
 
 def assert_same_answers(fit, expected):
     assert str(fit.summary()) == str(expected.summary())
-    assert without_by(fit.check()) == str(expected.check())
+    assert as_if_alone(fit.check()) == str(expected.check())
     close(fit.influence(), expected.influence(), 1e-7)
     for kind in ("HC3", lw.Cluster("h"), lw.NeweyWest(4)):
         close(fit.vcov(kind), expected.vcov(kind), 1e-7, 1e-12)

@@ -94,3 +94,11 @@ def test_the_cause_is_named():
         lw.lm("y ~ x")
     with pytest.raises(lw.LeastwiseError, match="not its groups"):
         lw.lm("y ~ x", FRAME.groupby("f"))
+
+
+def test_a_response_of_two_words_points_to_glm():
+    data = {"passed": ["Y", "N", "N", "Y"], "x": [1, 2, 4, 3]}
+    with pytest.raises(lw.LeastwiseError, match=r"holds 'Y'\. .* use lw\.glm with family="):
+        lw.lm("passed ~ x", data)
+    with pytest.raises(lw.LeastwiseError, match=r"holds 'Y'\.$"):
+        lw.lm("x ~ log(passed)", data)

@@ -63,3 +63,8 @@ def test_misuse_is_refused():
     refused(lambda: fit.test("levene"), "by=")
     refused(lambda: fit.test("sargan"), "instruments")
     refused(lambda: fit.update("~ . | firm").test("breusch_godfrey"), "lw.Cluster")
+
+
+def test_reset_says_that_it_ignores_robust_errors(mtcars):
+    assert "one spread" in str(lw.lm("mpg ~ wt", mtcars, vcov="HC3").test("reset"))
+    assert "one spread" not in str(lw.lm("mpg ~ wt", mtcars).test("reset"))

@@ -99,3 +99,19 @@ def test_the_simultaneous_band_is_working_and_hotellings(mtcars):
         {"wt": new}, "confidence", level=0.9, simultaneous=True
     )
     close(band, np.column_stack([means, means - margins, means + margins]))
+
+
+@pytest.mark.parametrize("new", [{"x": 8.4}, {"x": [1, 8.4]}])
+def test_a_mean_that_the_family_cannot_have_is_warned_of(new):
+    data = {"x": range(1, 9), "y": [16, 13, 12, 9, 7, 5, 2, 1]}
+    fit = lw.glm("y ~ x", data, family="poisson", link="identity")
+    limit = -fit.coef["(Intercept)"] / fit.coef["x"]
+    assert 8 < limit < 8.4
+    with pytest.warns(lw.LeastwiseWarning, match='For 1 row, .* poisson .* link="log"'):
+        assert fit.predict(new)[-1] < 0
+    assert fit.predict(new, type="link")[-1] < 0
+
+
+def test_a_mean_of_counts_need_not_be_whole():
+    data = {"x": range(10), "y": [0, 7, 1, 0, 12, 3, 0, 25, 2, 9]}
+    assert lw.glm("y ~ x", data, family="negative_binomial").predict({"x": [4.5]})[0] % 1

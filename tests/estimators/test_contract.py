@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from helpers import close, without_by
+from helpers import as_if_alone, close
 from matplotlib.figure import Figure
 
 import leastwise as lw
@@ -34,7 +34,7 @@ def assert_alike(got, want, name):
     elif isinstance(want, Figure):
         close(got.axes[0].dataLim, want.axes[0].dataLim, 1e-7)
     else:
-        assert without_by(got) == without_by(want), name
+        assert as_if_alone(got) == without_by(want), name
 
 
 def test_a_fresh_model_answers_or_explains(setup):

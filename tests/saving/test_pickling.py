@@ -68,3 +68,19 @@ def test_a_pickle_of_a_result_holds_only_the_columns_used(mixed, tmp_path, form)
     assert b"do not share" not in kept
     assert list(map(str, pickle.loads(kept))) == list(map(str, results))
     close(pickle.loads(kept)[0].model(2).residuals(), results[0].model(2).residuals())
+
+
+@pytest.mark.parametrize("options", [{}, {"subset": "mpg > 12"}, {"by": "am"}])
+def test_a_check_says_that_a_pickle_lacks_the_other_columns(mtcars, options):
+    def notes(fit):
+        return " ".join((fit[0] if "by" in options else fit).check().notes)
+
+    fit = lw.lm("mpg ~ wt", mtcars, **options)
+    twice = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(fit))))
+    assert "pickled" not in notes(fit)
+    assert "Not checked: anything in the data's other columns" in notes(twice)
+
+
+def test_a_pickle_that_kept_every_column_checks_as_before(mtcars):
+    fit = lw.lm("mpg ~ wt", {name: mtcars[name] for name in ("mpg", "wt")})
+    assert str(pickle.loads(pickle.dumps(fit)).check()) == str(fit.check())

@@ -21,7 +21,7 @@ from leastwise.data.sources.columns import Factor
 from leastwise.diagnostics.assumptions import ResidualSums, repeats_rows
 from leastwise.diagnostics.durbin_watson import DurbinWatson
 from leastwise.diagnostics.residual_tests import breusch_godfrey
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.occasions import Occasions
 from leastwise.fitting.sample import Sample
 from leastwise.formula.lags import lags_in, names_behind

@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.advice.curvature import Curve
 from leastwise.diagnostics.boxcox import powered
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.formula import Formula
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Expression, Name, call

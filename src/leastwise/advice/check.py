@@ -28,7 +28,8 @@ from leastwise.diagnostics.assumptions import sum_residuals, summing_residuals, 
 from leastwise.estimators.ols.estimator import LeastSquares, as_least_squares
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.support.display.table import Table
 
@@ -48,7 +49,10 @@ def _has_classical_tests(fit: Fit) -> bool:
 def check(sample: Sample, kind: CovarianceKind | None) -> Check:
     """Check a fit's assumptions. `kind` is the covariance in use, or None for the classical one."""
     found = _check_errors(sample, kind)
-    return replace(found, findings=staggered_adoption(sample) + found.findings)
+    notes = list(found.notes)
+    if sample.data.problem.source.lacks_columns:
+        notes.append(closing_notes.WITHOUT_OTHER_COLUMNS)
+    return replace(found, findings=staggered_adoption(sample) + found.findings, notes=notes)
 
 
 def _check_errors(sample: Sample, kind: CovarianceKind | None) -> Check:

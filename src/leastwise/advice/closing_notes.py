@@ -14,6 +14,10 @@ from leastwise.support.errors import listing
 BEYOND_RESIDUALS = "Residuals cannot show a biased sample, a missing variable or what causes what."
 CHECK_AGAIN = "Other patterns in these residuals may be side effects. Refit, and check again."
 ECHOES = "Not checked: the residuals, whose patterns would only echo the first problem."
+WITHOUT_OTHER_COLUMNS = (
+    "Not checked: anything in the data's other columns, such as groups, because a pickled model "
+    "does not keep them. To restore them, use update(data=...)."
+)
 _FEW_ROWS = 30  # with fewer, a note warns that the checks have little power
 _LEVEL = 0.05  # a reader will take a smaller p-value in the table of tests for a problem
 _LEAST_SPREAD_SHARE = 0.04  # the R² of Breusch and Pagan's regression, for spreads in the ratio 1.5

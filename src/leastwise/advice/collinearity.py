@@ -10,7 +10,7 @@ from leastwise.diagnostics.vif import vif_table
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.refitting import from_triangle
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.formula import Term
 from leastwise.inference.summary_notes import alias_notes
 from leastwise.support.arrays import Vector

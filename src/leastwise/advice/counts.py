@@ -24,7 +24,7 @@ from leastwise.advice.response_kinds import (
     robust_advice,
     successes,
 )
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Name, call
 from leastwise.support.arrays import Vector

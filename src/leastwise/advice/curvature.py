@@ -14,7 +14,7 @@ import numpy as np
 
 from leastwise.design.coding import CodedTerm
 from leastwise.design.evaluate import evaluate
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.formula import Formula, Term
 from leastwise.formula.syntax import Call, Chain, Expression, Group, Literal, Name, call, is_call
 from leastwise.linalg.basics import column_norms, row_products

@@ -25,7 +25,7 @@ from leastwise.advice.replicates import agree_with_replicates
 from leastwise.advice.suspects import MOST_NAMED, Suspects
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.diagnostics.assumptions import bonferroni
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.linalg.projection import Projection
 from leastwise.support.caching import cached_property

@@ -22,7 +22,7 @@ from leastwise.diagnostics.assumptions import bonferroni
 from leastwise.estimators.ols.estimator import OLS
 from leastwise.estimators.refitting import contrasts_for
 from leastwise.fitting.estimator import Estimator
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.problem import Problem, encode
 from leastwise.formula.formula import Formula
 from leastwise.formula.syntax import Expression

@@ -19,7 +19,8 @@ from leastwise.advice.mixed.rows import Rows
 from leastwise.advice.other_columns import WiderRows
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.data.sources.memory import ChunkSource
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.formula.formula import parse_formula
 

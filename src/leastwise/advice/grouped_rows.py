@@ -15,7 +15,8 @@ from leastwise.data.sources.memory import ChunkSource
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.syntax import Name
 from leastwise.support.display.number_formats import in_prose, p_in_prose
 
@@ -38,8 +39,8 @@ def grouped_rows(rows: WiderRows, kind: CovarianceKind | None) -> GroupedRows | 
         grouping := clearest_grouping(rows, fitted.weighted_residuals)
     ):
         return None
-    is_least_squares = fitted.fit.has(Has.SUMS_OF_SQUARES)
-    if is_least_squares:
+    can_add_terms = fitted.fit.has(Has.SUMS_OF_SQUARES)
+    if can_add_terms:
         # Groups that differ in a predictor also share the error of a missing curve.
         curves, projection = straightened(fitted)
         if curves and not (grouping := clearest_grouping(rows, projection.residuals)):
@@ -52,7 +53,7 @@ def grouped_rows(rows: WiderRows, kind: CovarianceKind | None) -> GroupedRows | 
         message = f"{_evidence(grouping)} The model's standard errors allow for this."
         return GroupedRows(Finding("grouped_rows", message, "", terms=[name.name], is_remark=True))
     offers, mixed = [], None
-    if is_least_squares:
+    if can_add_terms:
         mixed = rows.trial(rows.formula.updated(f"~ . + (1 | {name})"), ESTIMATORS["lmer"])
     if mixed:
         offers.append(as_call(mixed.fit, _mixed_gain(mixed.fit, name, errors, rows)))

@@ -19,9 +19,9 @@ from leastwise.advice.pattern_findings import NOTABLE_RATIO, most_changed
 from leastwise.advice.row_findings import possible_outliers
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.hc import Heteroscedastic
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.estimators.instruments.classical_tests import sargan, wu_hausman
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
-from leastwise.inference.first_stage import sargan, wu_hausman
 from leastwise.inference.instrument_strength import WEAK, Strength, in_words, strength_of
 from leastwise.support.display.layouts import estimates_layout
 from leastwise.support.display.number_formats import in_prose, p_in_prose

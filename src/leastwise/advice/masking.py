@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.advice.examination import OUTLIER_RISK, failing_bonferroni, fitted_to
 from leastwise.advice.suspects import Deletion, Suspects
 from leastwise.estimators.robust.estimator import RobustRegression
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.support.distributions import t_p_value
 from leastwise.support.errors import LeastwiseError
 

@@ -11,7 +11,7 @@ from leastwise.advice.examination import refitted
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.suspects import Suspects
 from leastwise.fitting.abilities import Has
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import Name
 from leastwise.support.arrays import Vector

@@ -18,7 +18,7 @@ from leastwise.data.sources.source import LABEL_COLUMN, Source, StrayCellError
 from leastwise.design.learn import learn_design
 from leastwise.estimators.refitting import contrasts_for
 from leastwise.fitting.estimator import Estimator
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.formula.formula import Formula
 from leastwise.formula.lags import names_behind

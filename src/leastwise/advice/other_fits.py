@@ -14,7 +14,7 @@ from leastwise.estimators.gls.estimator import GeneralizedLeastSquares
 from leastwise.estimators.registry import ESTIMATORS
 from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.occasions import Occasions
 from leastwise.fitting.sample import Sample
 from leastwise.formula.formula import Formula

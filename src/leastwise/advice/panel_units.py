@@ -17,7 +17,8 @@ from leastwise.covariance.nested_effects import nested_effects
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.excerpts import Sampling
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.support.display.number_formats import in_prose
 

@@ -13,7 +13,7 @@ import numpy as np
 from leastwise.advice.curvature import main_effects
 from leastwise.diagnostics.assumptions import shapiro_wilk
 from leastwise.diagnostics.durbin_watson import DurbinWatson
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.linalg.projection import Projection
 from leastwise.support.arrays import Indices, Vector
 from leastwise.support.distributions import f_p_value, ratio

@@ -9,7 +9,7 @@ from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.other_columns import WiderRows
 from leastwise.advice.other_fits import as_call, for_other_scale, logistic
 from leastwise.estimators.registry import ESTIMATORS
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.formula import Formula
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Chain, Expression, Name, is_call

@@ -9,7 +9,7 @@ from leastwise.advice.examination import LARGE_COOKS_DISTANCE, failing_bonferron
 from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.suspects import MOST_NAMED, NOTABLE_MOVE, Deletion, Suspects
 from leastwise.diagnostics.assumptions import POSSIBLE_OUTLIER, bonferroni
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.support.display.number_formats import in_prose, p_in_prose
 from leastwise.support.display.prose import capitalized

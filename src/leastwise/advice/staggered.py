@@ -18,7 +18,7 @@ from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
 from leastwise.design.functions import subject_of
 from leastwise.design.ids import Ids
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.formula.formula import Term
 from leastwise.formula.syntax import Expression, Name, call

@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.design.coding import CodedTerm
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.support.arrays import Indices, Mask, Matrix, Vector
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.errors import listing

@@ -10,7 +10,7 @@ from leastwise.advice import column_names
 from leastwise.advice.other_columns import WiderRows
 from leastwise.data.sources.columns import Column, Factor, numbers_in
 from leastwise.data.sources.times import Times
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.syntax import Name
 from leastwise.support.distributions import f_p_value, ratio
 

@@ -13,7 +13,7 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.excerpts import Sampling
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.occasions import Occasions
 from leastwise.fitting.sample import Sample
 from leastwise.linalg.projection import Projection

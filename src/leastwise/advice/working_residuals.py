@@ -34,7 +34,7 @@ from leastwise.diagnostics.durbin_watson import DurbinWatson
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.problem import encode
 from leastwise.fitting.sample import Sample
 from leastwise.linalg.basics import unit_rows

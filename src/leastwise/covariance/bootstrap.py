@@ -28,7 +28,8 @@ from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.cluster_rows import ClusterRows, require_room
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.linalg.basics import unit_rows
 from leastwise.support import limits
 from leastwise.support.arrays import Mask, Matrix, Vector

@@ -28,7 +28,8 @@ from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.problem import Problem
 from leastwise.formula.syntax import Chain, Expression, without_parentheses
 from leastwise.support import limits

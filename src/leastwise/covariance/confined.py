@@ -19,7 +19,7 @@ from leastwise.data.sources.source import add_each
 from leastwise.design.ids import Ids
 from leastwise.fitting.cross_products import GroupedColumns
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.linalg.basics import NARROW, cross_products
 from leastwise.linalg.projection import FULL_LEVERAGE

@@ -25,7 +25,7 @@ from leastwise.data.sources.source import add_each
 from leastwise.design.ids import Ids
 from leastwise.fitting.column_sums import sums_by_group
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.support.arrays import Matrix, Vector

@@ -33,7 +33,7 @@ from leastwise.fitting.abilities import Has
 from leastwise.fitting.cluster_rows import ClusterRows
 from leastwise.fitting.covariance import FTest
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.linalg.basics import unit_rows
 from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.support import limits

@@ -18,7 +18,8 @@ from leastwise.covariance.sandwich import Sandwich, Unseen
 from leastwise.design.ids import Ids, add_by_group
 from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.fitting.occasions import Occasions
 from leastwise.support.arrays import Matrix

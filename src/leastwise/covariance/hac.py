@@ -10,7 +10,8 @@ from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.sandwich import Sandwich, sum_scores
 from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.occasions import Occasions
 from leastwise.fitting.serial_sums import SerialSum
 from leastwise.formula.syntax import Expression

@@ -13,7 +13,8 @@ import numpy as np
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.sandwich import Sandwich, sum_scores
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.linalg.factored import products
 from leastwise.support.arrays import Matrix, Vector
 

@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.design.ids import Ids
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError, listing
 

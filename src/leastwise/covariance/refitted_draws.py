@@ -8,7 +8,7 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.excerpts import joined
 from leastwise.data.sources.memory import ChunkSource
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.problem import Problem
 from leastwise.linalg.basics import unit_rows
 from leastwise.support import limits

@@ -17,7 +17,8 @@ import numpy as np
 from leastwise.data.sources.source import T
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.linalg.basics import column_norms, unit_rows
 from leastwise.linalg.projection import FULL_LEVERAGE
 from leastwise.support.arrays import Mask, Matrix, Vector

@@ -18,7 +18,7 @@ from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.covariance.sandwich import Unseen, cluster_cause
 from leastwise.design.ids import Ids
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.linalg.basics import column_norms, unit_rows
 from leastwise.support.arrays import Matrix, Vector

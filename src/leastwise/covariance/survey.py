@@ -25,7 +25,8 @@ from leastwise.design.ids import Ids, Numbering
 from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.group_sums import GroupSums, groups_of
 from leastwise.formula.syntax import Expression, call
 from leastwise.support.arrays import Labels, Matrix, Vector

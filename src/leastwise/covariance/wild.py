@@ -18,7 +18,7 @@ from leastwise.fitting.abilities import Has
 from leastwise.fitting.cluster_rows import ClusterRows, require_room
 from leastwise.fitting.covariance import FTest, OwnTests, ResampledFTest
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.linalg.basics import unit_rows
 from leastwise.support import limits
 from leastwise.support.arrays import Matrix, Vector

@@ -17,6 +17,7 @@ from leastwise.data.sources.columns import (
     kind_of,
     numbers_in,
 )
+from leastwise.data.sources.spelling import looks_numeric
 from leastwise.data.sources.times import Times, unwanted_zone
 from leastwise.design.coding import CodedTerm, Variable, code_terms
 from leastwise.design.factors import unseen_level
@@ -196,7 +197,15 @@ class Design:
             return encoded(variable, response).astype(float), None
         if self.formula.has_bound_response:
             return proportions_and_trials(response)
-        return response.vector(), None
+        try:
+            return response.vector(), None
+        except LeastwiseError as error:
+            levels = response.value.levels if isinstance(response.value, Factor) else ()
+            if len(levels) != 2 or any(map(looks_numeric, levels)):
+                raise
+            raise LeastwiseError(
+                f'{error} For a response with two outcomes, use lw.glm with family="binomial".'
+            ) from None
 
     def in_subset(self, chunk: Chunk) -> Mask:
         """Return a mask of the rows that the subset chooses."""

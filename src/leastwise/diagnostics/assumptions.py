@@ -10,7 +10,8 @@ import numpy as np
 from leastwise.diagnostics.durbin_watson import DurbinWatson, sum_steps
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.occasions import Occasions
 from leastwise.fitting.reduce import triangle_of
 from leastwise.fitting.sample import Sample

@@ -7,7 +7,8 @@ from numpy.polynomial.chebyshev import Chebyshev, chebpts2
 
 from leastwise.data.sources.source import add_each
 from leastwise.estimators.ols.estimator import LeastSquares
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.parser import parse_expression
 from leastwise.formula.syntax import Call, Expression, Name
 from leastwise.linalg.solution import solve

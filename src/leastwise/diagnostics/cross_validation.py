@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.support.arrays import Vector
 from leastwise.support.display.named import NamedValues
 from leastwise.support.display.number_formats import format_number

@@ -8,7 +8,8 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.design.matrix import dense_chunk_rows
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.linalg.basics import unit_rows
 from leastwise.support.arrays import Matrix
 from leastwise.support.display.table import Table

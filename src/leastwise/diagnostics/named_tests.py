@@ -8,10 +8,10 @@ import numpy as np
 
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.diagnostics import residual_tests
+from leastwise.estimators.instruments.classical_tests import sargan, wu_hausman
 from leastwise.fitting.covariance import FTest
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
-from leastwise.inference.first_stage import sargan, wu_hausman
 from leastwise.inference.instrument_strength import strength_of
 from leastwise.support.display.number_formats import format_general, format_p_values
 from leastwise.support.display.prose import Printable, wrapped
@@ -22,6 +22,7 @@ from leastwise.support.errors import LeastwiseError, require_choice, visible
 OF_INSTRUMENTS = ("weak_instruments", "wu_hausman", "sargan")
 # These are the options of each test that has any.
 _OPTIONS = {"breusch_godfrey": "order", "levene": "by", "weak_instruments": "of"}
+_CLASSICAL = "This test assumes independent errors of one spread."
 _MEANINGS = {
     "breusch_godfrey": "The errors are correlated over time.",
     "breusch_pagan": "The spread of the errors changes with the predictors.",
@@ -95,6 +96,8 @@ def named_test(
         "The test", name, [*table.rows, "breusch_godfrey", "white", "levene", *OF_INSTRUMENTS]
     )
     notes = tuple(note for note in table.notes if name in note)
+    if kind and name in ("reset", "outlier"):
+        notes += (_CLASSICAL,)
     return NamedTest(name, table[name, "statistic"], table[name, "p_value"], notes=notes)
 
 
@@ -104,7 +107,7 @@ def _of_instruments(
     fit = data.fit
     if not fit.design.formula.instruments:
         raise LeastwiseError(f"{name} is a test of instruments. Give some, as in y ~ w | x ~ z.")
-    classical = ("This test assumes independent errors of one spread.",) if kind else ()
+    classical = (_CLASSICAL,) if kind else ()
     if name == "wu_hausman":
         return _f(name, wu_hausman(fit), classical)
     if name == "sargan":

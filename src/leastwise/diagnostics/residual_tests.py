@@ -13,7 +13,8 @@ from leastwise.estimators.ols.estimator import as_least_squares
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import FTest
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.occasions import Occasions
 from leastwise.fitting.reduce import triangle_of
 from leastwise.fitting.timeline import Timeline

@@ -16,7 +16,8 @@ from leastwise.fitting.abilities import Has
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.syntax import Name
 from leastwise.support.arrays import Indices, Vector
 from leastwise.support.display.number_formats import in_prose

@@ -17,7 +17,8 @@ from leastwise.fitting.abilities import Has
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.padding import padded_if
 from leastwise.formula.syntax import Name
 from leastwise.support.arrays import Matrix, Vector

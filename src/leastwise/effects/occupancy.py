@@ -11,7 +11,8 @@ from leastwise.effects.dimensions import Dimension, Dimensions, UnknownLevelsErr
 from leastwise.effects.grid import Mixture
 from leastwise.effects.nested_factors import find_nests
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.fitting.margins import CompletedModel
 from leastwise.fitting.observations import covariate_names

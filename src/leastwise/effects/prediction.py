@@ -20,7 +20,7 @@ from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.extents import Extents
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.large_factor import LargeFactor
 from leastwise.fitting.links import IDENTITY
 from leastwise.formula.syntax import Expression
@@ -50,10 +50,15 @@ class Cautions:
     fault: str | None = None  # the first undefined value of a variable, in words
     inestimable: int = 0  # the number of complete rows that the fit cannot predict
     far: Extrapolation = field(default_factory=Extrapolation)
+    impossible: int = 0  # the number of rows whose predicted mean is outside the family's range
 
     def merge(self, other: "Cautions") -> "Cautions":
-        inestimable = self.inestimable + other.inestimable
-        return Cautions(self.fault or other.fault, inestimable, self.far.merge(other.far))
+        return Cautions(
+            self.fault or other.fault,
+            self.inestimable + other.inestimable,
+            self.far.merge(other.far),
+            self.impossible + other.impossible,
+        )
 
     def warn(self, fit: Fit) -> None:
         if self.far.count:
@@ -63,6 +68,13 @@ class Cautions:
         if self.inestimable:
             rows = plural(self.inestimable, "row")
             warn(f"The prediction is NaN for {rows}. {fit.effects.why_no_prediction}")
+        if self.impossible and fit.family:
+            safe = "logit" if fit.family.is_of_proportions else "log"
+            warn(
+                f"For {plural(self.impossible, 'row')}, the predicted mean is one that a "
+                f"{fit.family.name} response cannot have, so the model does not hold there. A fit "
+                f'with link="{safe}" always predicts a possible mean.'
+            )
 
 
 @dataclass(frozen=True)
@@ -209,7 +221,9 @@ class Predictions:
         values[:, frame.chunk.offsets()] = known
         inestimable = int(np.isnan(known[:1]).sum())
         far = Extrapolation.of(design, extents, matrix)
-        return Predicted(chunk.names(), values, Cautions(frame.fault, inestimable, far))
+        family = None if self.terms or self.on_link_scale else self.covariance.fit.family
+        impossible = int(family.is_beyond_range(known[0]).sum()) if family else 0
+        return Predicted(chunk.names(), values, Cautions(frame.fault, inestimable, far, impossible))
 
     def over(
         self, source: Source, extents: Extents, weights: Expression | None = None

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.design.coding import CodedTerm
+from leastwise.fitting.family import Family
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.fitting.links import Link
@@ -39,6 +40,7 @@ class PlainEquation:
     terms: list[_Term]
     usual_values: dict[str, tuple[float, float]]  # for each number, the limits of extrapolation
     link: Link
+    family: Family | None
 
     @classmethod
     def of(cls, data: FittedData[Fit]) -> "PlainEquation | None":
@@ -62,7 +64,7 @@ class PlainEquation:
         constant += multipliers[0]
         for columns in (term.columns for term in design.terms if term.factors):
             constant -= fit.shift[columns] @ multipliers[columns]
-        return cls(float(constant), terms, usual_values, fit.link)
+        return cls(float(constant), terms, usual_values, fit.link, fit.family)
 
     def at(self, row: dict[Any, Any]) -> Vector | None:
         """Return the prediction in an array, or None unless the dict is one ordinary row."""
@@ -80,7 +82,8 @@ class PlainEquation:
                 cell = cell * len(codes) + codes[row[name]]
             product = math.prod([float(row[name]) for name in term.numbers])
             linear += term.slopes[cell] * (product - term.shift)
-        return self.link.mean(np.array([linear]))
+        mean = self.link.mean(np.array([linear]))
+        return None if self.family and self.family.is_beyond_range(mean)[0] else mean
 
 
 def _term(term: CodedTerm, multipliers: Vector, shift: Vector) -> _Term:

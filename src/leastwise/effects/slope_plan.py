@@ -24,7 +24,8 @@ from leastwise.effects.settings import as_keys, written
 from leastwise.effects.term_sums import TermSums
 from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.syntax import Expression, Name, is_call
 from leastwise.support.arrays import Indices, Vector
 from leastwise.support.errors import LeastwiseError, listing, plural

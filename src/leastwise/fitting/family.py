@@ -39,9 +39,13 @@ class Family(ABC):
     def is_of_proportions(self) -> bool:
         return self.highest == 1
 
+    def is_beyond_range(self, mean: Vector) -> Mask:
+        """Whether each mean is one that the family cannot have, as some links allow."""
+        return (mean < self.lowest) | (mean > self.highest)
+
     def is_outside(self, y: Vector) -> Mask:
         """Whether each response is one that the family cannot have."""
-        return (y < self.lowest) | (y > self.highest)
+        return self.is_beyond_range(y)
 
     @abstractmethod
     def variance(self, mean: Vector) -> Vector:

@@ -35,7 +35,7 @@ from leastwise.support.errors import LeastwiseError
 
 if TYPE_CHECKING:
     from leastwise.fitting.estimator import Estimator
-    from leastwise.fitting.fitted import FittedChunk
+    from leastwise.fitting.fitted_chunk import FittedChunk
 
 
 # From the values at which some coefficients are held, by column, to the least deviance that the

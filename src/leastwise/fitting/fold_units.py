@@ -21,7 +21,8 @@ from leastwise.design.recipe import columns_used
 from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.fitting.arguments import PerRow, per_row
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.syntax import Expression
 from leastwise.support.arrays import Indices
 

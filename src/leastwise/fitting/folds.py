@@ -24,7 +24,8 @@ from leastwise.design.recipe import columns_used
 from leastwise.fitting.arguments import PerRow
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.fold_units import (
     BLOCK_ROWS,
     counted_rows,

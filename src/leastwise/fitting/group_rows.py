@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.columns import Column, only_used_levels
 from leastwise.data.sources.excerpts import joined
-from leastwise.data.sources.parts import RowsWhere, only_rows
+from leastwise.data.sources.parts import RowsWhere, for_pickle
 from leastwise.data.sources.source import Names, Order, Source, T, Task, slices
 from leastwise.design.grouping import Groups
 from leastwise.design.stray_cells import retry_on_stray_cells
@@ -129,7 +129,7 @@ class GroupRowCache:
         marks its rows, and the source holds no others.
         """
         read = list(dict.fromkeys([*self.groups.grouping.columns, *self.columns]))
-        source = only_rows(self.source, read, chooses) if chooses else self.source.only(read)
+        source = for_pickle(self.source, read, chooses)
         return GroupRowCache(source, self.groups, self.sizes, self.columns)
 
 

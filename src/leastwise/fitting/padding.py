@@ -10,7 +10,8 @@ import numpy as np
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.source import Source
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.support.arrays import Vector
 from leastwise.support.display.row_names import RowNames
 from leastwise.support.display.table import Table

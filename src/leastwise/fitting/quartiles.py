@@ -12,7 +12,8 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.quantiles import Brackets, Sketch, Tally, quantiles
 from leastwise.data.sources.source import T
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.support.arrays import Vector
 
 _PROBABILITIES = (0, 0.25, 0.5, 0.75, 1)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 from leastwise.data.sources.source import Merge, T
 
 if TYPE_CHECKING:
-    from leastwise.fitting.fitted import FittedChunk
+    from leastwise.fitting.fitted_chunk import FittedChunk
 
 
 class Riders:

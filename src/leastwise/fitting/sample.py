@@ -7,7 +7,8 @@ import numpy as np
 from leastwise.data.sources.excerpts import Sampling
 from leastwise.data.sources.source import T
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.support.arrays import Vector
 from leastwise.support.caching import cached_property
 

@@ -7,13 +7,13 @@ are among the roots of that matrix's determinant.
 """
 
 from itertools import pairwise
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 import numpy as np
 
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.kinds import covariance_of
-from leastwise.estimators.instruments.estimator import TwoStageFit
+from leastwise.estimators.instruments.classical_tests import reduced_form
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.syntax import Chain, Group, Literal, call
@@ -50,7 +50,7 @@ def anderson_rubin_set(data: FittedData[Fit], kind: CovarianceKind | None, level
     # β is measured from its estimate, in a unit that keeps y − βx of a moderate size.
     unit = fit.residual_squares**0.5 / fit.spreads[column] or 1.0
     values = [centre + step * unit for step in (-1, 0, 1)]
-    found = [_robust(data, kind, x) if kind else _classical(fit, column, x) for x in values]
+    found = [_robust(data, kind, x) if kind else reduced_form(fit, column, x) for x in values]
     count, df = len(found[1][0]), found[1][2]
     critical = count * float(f_quantile(level, count, df))
     below, middle, above = (critical * v - np.outer(gamma, gamma) for gamma, v, _ in found)
@@ -76,19 +76,6 @@ def anderson_rubin_set(data: FittedData[Fit], kind: CovarianceKind | None, level
             start = pieces.pop()[0] if pieces and pieces[-1][1] == low else low
             pieces.append((start, high))
     return [(centre + float(low) * unit, centre + float(high) * unit) for low, high in pieces]
-
-
-def _classical(fit: Fit, column: int, beta: float) -> _Reduced:
-    """Return γ on orthonormal axes, along which V is a multiple of the identity."""
-    stages = cast(TwoStageFit, fit).stages
-    instruments = [*stages.exogenous, *stages.excluded]
-    kept = np.array([0, *instruments])[stages.regression(-1, instruments).kept]
-    r = stages.triangle.shifted_by(stages.shift)
-    basis, target = np.linalg.qr(r[:, kept]).Q, r[:, -1] - beta * r[:, column]
-    explained, df = target @ basis, fit.nobs - len(kept) - fit.effects.parameters
-    gamma = explained[np.isin(kept, stages.excluded)]
-    variance = np.square(target - basis @ explained).sum() / (df or np.nan)
-    return gamma, variance * np.eye(len(gamma)), df
 
 
 def _robust(data: FittedData[Fit], kind: CovarianceKind, beta: float) -> _Reduced:

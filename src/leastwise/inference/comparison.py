@@ -10,7 +10,8 @@ import numpy as np
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.covariance import Covariance, Estimates
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.summary_text import heading_of
 from leastwise.inference.coefficients import coefficient_estimates
 from leastwise.inference.compared_variances import (

@@ -1,14 +1,10 @@
-"""The first stage of a model with instruments, and the tests that its summary shows."""
+"""The first stage of a model with instruments, as models that can be refitted."""
 
 from dataclasses import replace
-from typing import cast
-
-import numpy as np
 
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.kinds import covariance_of
 from leastwise.design.coding import CodedTerm, Part
-from leastwise.estimators.instruments.estimator import TwoStageFit
 from leastwise.estimators.refitting import on_same_rows
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, FTest
@@ -16,10 +12,6 @@ from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.formula.syntax import Chain, Expression, Group, Literal, call
 from leastwise.inference.wald import coefficients_of, wald_test
-from leastwise.linalg.basics import r_factor
-from leastwise.linalg.solution import solve
-from leastwise.linalg.triangle import Triangle
-from leastwise.support.distributions import ratio
 from leastwise.support.errors import LeastwiseError
 
 
@@ -71,54 +63,6 @@ def robust_first_stage_tests(data: FittedData[Fit], kind: CovarianceKind) -> dic
         name: wald_test(covariance, excluded_coefficients(data.fit, covariance.fit))
         for name, covariance in covariances.items()
     }
-
-
-def first_stage_tests(fit: Fit) -> dict[str, FTest]:
-    """Return, for each endogenous column, the classical F test of the excluded instruments."""
-    stages, tests = cast(TwoStageFit, fit).stages, {}
-    for column in np.intersect1d(stages.endogenous, fit.kept).tolist():
-        small = stages.regression(column, stages.exogenous)
-        large = stages.regression(column, [*stages.exogenous, *stages.excluded])
-        df = len(large.kept) - len(small.kept)
-        tests[fit.design.column_names[column]] = _f_test(
-            fit, small.rss, large.rss, df, len(large.kept)
-        )
-    return tests
-
-
-def wu_hausman(fit: Fit) -> FTest:
-    """Return the test that least squares would do, by adding the first stages' fitted values."""
-    stages = cast(TwoStageFit, fit).stages
-    wide, width = stages.triangle, fit.design.width + 1
-    r, second = wide.shifted_by(stages.shift), fit.linearization.triangle
-    columns = np.hstack([r[:, :width], r @ stages.projection[:, stages.endogenous], r[:, -1:]])
-    places = [*range(width), *stages.endogenous, -1]
-    both = Triangle(r_factor(columns), second.shift[places], wide.count, second.slack[places])
-    small = stages.regression(-1, range(1, width))
-    large = solve(both, fit.design.formula.intercept)
-    return _f_test(fit, small.rss, large.rss, len(large.kept) - len(small.kept), len(large.kept))
-
-
-def sargan(fit: Fit) -> tuple[float, int]:
-    """Return Sargan's chi-squared statistic that the instruments agree, and its df.
-
-    It is n R² for the regression of the residuals on the instruments, and is NaN if there are no
-    more instruments than are needed. Absorbed effects are taken off n, so that it keeps its size.
-    """
-    assert isinstance(fit, TwoStageFit)
-    stages = fit.stages
-    instruments = [*stages.exogenous, *stages.excluded]
-    kept = np.array([0, *instruments])[stages.regression(-1, instruments).kept]
-    basis = np.linalg.qr(stages.triangle.shifted_by(stages.shift)[:, kept]).Q
-    share = ratio(np.square(fit.wide_residuals @ basis).sum(), fit.residual_squares)
-    df = len(kept) - fit.rank
-    return float((fit.nobs - fit.effects.parameters) * share) if df else np.nan, df
-
-
-def _f_test(fit: Fit, small_rss: float, large_rss: float, df: int, rank: int) -> FTest:
-    df_residual = fit.nobs - rank - fit.effects.parameters
-    statistic = ratio(ratio(max(small_rss - large_rss, 0), df), ratio(large_rss, df_residual))
-    return FTest(float(statistic), df, df_residual)
 
 
 def _expressions(term: CodedTerm) -> list[Expression | None]:

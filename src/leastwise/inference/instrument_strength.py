@@ -7,17 +7,12 @@ from functools import partial
 import numpy as np
 
 from leastwise.covariance.covariance_kind import CovarianceKind
+from leastwise.estimators.instruments.classical_tests import first_stage_tests, sargan, wu_hausman
 from leastwise.fitting.covariance import FTest
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
 from leastwise.inference.anderson_rubin import Pieces, anderson_rubin_set
-from leastwise.inference.first_stage import (
-    endogenous_columns,
-    first_stage_tests,
-    robust_first_stage_tests,
-    sargan,
-    wu_hausman,
-)
+from leastwise.inference.first_stage import endogenous_columns, robust_first_stage_tests
 from leastwise.support.display.layouts import anova_layout
 from leastwise.support.display.number_formats import in_prose
 from leastwise.support.display.table import Table

@@ -4,7 +4,8 @@ import numpy as np
 
 from leastwise.data.sources.columns import Factor, numbers_in
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.inference.anova import f_tests
 from leastwise.support.display.layouts import TEST_HEADINGS, anova_layout

@@ -12,7 +12,8 @@ from leastwise.fitting.abilities import Has
 from leastwise.fitting.combinations import Combinations
 from leastwise.fitting.covariance import Covariance, FTest
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.inference.anova import anova_table, anova_type, with_sum_contrasts
 from leastwise.inference.wald import coefficients_of, wald_table, wald_test, why_no_test
 from leastwise.support.arrays import Matrix

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from leastwise.effects.ranking import Ranking
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.plots.bins import (
     Bins,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.plots.outcomes import is_of_chances
 from leastwise.support.arrays import Indices, Matrix, Vector

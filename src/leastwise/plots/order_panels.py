@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.fitting.serial_sums import SerialSum
 from leastwise.plots.canvas import name_axes, whole_ticks

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.data.sources.columns import numbers_in
 from leastwise.data.sources.times import Times
 from leastwise.effects.predictors import as_factor
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.plots.adjusting import moved
 from leastwise.plots.bins import Bins, inner_edges, row_sizes, sums_in_bins, usual_count
 from leastwise.plots.line_values import nearest_lines

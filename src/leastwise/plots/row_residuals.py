@@ -7,7 +7,7 @@ generalized linear model shows quantile residuals in their place.
 import numpy as np
 
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.plots.outcomes import has_repeated_measures, is_generalized
 from leastwise.support.arrays import Vector

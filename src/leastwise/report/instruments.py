@@ -1,8 +1,8 @@
 """What a report says about instruments: which they are, how strong, and whether they agree."""
 
 from leastwise.advice.findings import Check
+from leastwise.estimators.instruments.classical_tests import sargan
 from leastwise.fitting.fit import Fit
-from leastwise.inference.first_stage import sargan
 from leastwise.inference.instrument_strength import WEAK, Strength, strength_notes
 from leastwise.support.display.number_formats import in_prose, p_in_prose
 from leastwise.support.distributions import chi_squared_p_value

@@ -8,7 +8,8 @@ import numpy as np
 
 from leastwise.data.sources.frames import DictFrame
 from leastwise.estimators.ols.estimator import LeastSquares
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.column_names import unknown_column
 from leastwise.support import limits
 from leastwise.support.arrays import Matrix, Vector

@@ -13,7 +13,7 @@ from leastwise.fitting.abilities import Has
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.family import Family
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.formula.formula import Formula
 from leastwise.linalg.projection import Projection
 from leastwise.support.arrays import Vector

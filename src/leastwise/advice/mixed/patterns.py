@@ -13,7 +13,7 @@ from leastwise.advice.findings import Finding, Offer
 from leastwise.advice.mixed.rows import Rows
 from leastwise.advice.patterns import Shape, Spread, shape_of, spread_of
 from leastwise.advice.suspects import Suspects
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 from leastwise.formula.syntax import Name
 from leastwise.support.arrays import Mask, Vector

@@ -21,7 +21,7 @@ from leastwise.design.ids import Ids
 from leastwise.estimators.mixed.factors import random_factors
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.group_effects import RandomLevels
 from leastwise.formula.formula import Formula
 from leastwise.linalg.projection import Projection

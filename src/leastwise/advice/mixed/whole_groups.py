@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.advice.mixed.rows import Rows, level_codes
 from leastwise.data.sources.excerpts import Sampling, lottery
 from leastwise.design.ids import Ids
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.sample import Sample
 
 _LEAST_LEVELS = 100  # a grouping is thinned only if this many of its levels would be left

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.api.groups.comparability import fullest_codings, recoded_columns, recoding_notes
+from leastwise.api.groups.naming import NamedModels
 from leastwise.api.groups.sharing import (
     has_shared_subset,
     require_groups,
@@ -29,7 +29,7 @@ from leastwise.data.sources.source import Source
 from leastwise.design.contrasts import Contrasts
 from leastwise.design.design import Design
 from leastwise.design.functions import taken_for_levels
-from leastwise.design.grouping import Grouping, Groups, name_of
+from leastwise.design.grouping import Grouping, Groups
 from leastwise.design.recipe import Recipe
 from leastwise.design.stray_cells import retry_on_stray_cells
 from leastwise.estimators.ols.batch import Batch, BatchErrors
@@ -50,24 +50,19 @@ from leastwise.selection.history import History
 from leastwise.support.arrays import Indices, Mask
 from leastwise.support.caching import cached_property
 from leastwise.support.display.progress import progress
-from leastwise.support.errors import CHANGED_DATA, LeastwiseError, listing, plural, warn
+from leastwise.support.errors import CHANGED_DATA, LeastwiseError, warn
 
 if TYPE_CHECKING:
     from leastwise.saving.load import LoadedModels
 
 
-class Fits:
+class Fits(NamedModels):
     """The models behind a `Models`, one for each group and response.
 
-    Models are numbered by group and then by response. There is one recipe for each response, so
-    `divmod(number, len(recipes))` gives a model's group and response. `ways` are the expressions of
-    `by`, and `kind` is the models' own kind of covariance, or None for the classical one.
+    `kind` is the models' own kind of covariance, or None for the classical one.
     """
 
-    groups: Groups
-    rows_without_group: int  # how many rows are in no group, because a value of `by` is missing
     numbers: Indices  # the numbers of the models that could be fitted
-    failures: dict[int, str]  # the error message for each model that could not be fitted
 
     def __init__(
         self,
@@ -82,7 +77,7 @@ class Fits:
         self.recipes = list(recipes.values())
         self.responses = list(recipes) if estimator.has_several_responses(formula) else []
         self.batch: Batch | None = None
-        self.models: dict[int, LinearModel] = {}  # a model of the batch is added on first use
+        self.models = {}  # a model of the batch is added on first use
         self._row_cache: GroupRowCache | None = None
         self._batch_errors: dict[CovarianceKind, list[BatchErrors]] = {}
 
@@ -102,7 +97,7 @@ class Fits:
         fits.require_suitable(kind)
         fits._fit(source, contrasts)
         lookalikes = [note for design in fits.designs for note in lookalike_levels(design)]
-        for note in dict.fromkeys([*lookalikes[:3], *fits._failure_note(), *fits.coding_notes]):
+        for note in dict.fromkeys([*lookalikes[:3], *fits.failure_note(), *fits.coding_notes]):
             warn(note)
         return fits
 
@@ -297,61 +292,7 @@ class Fits:
         shared = [self.batch.design] if self.batch else []
         return shared + [model._fit.design for model in self.models.values()]
 
-    @cached_property
-    def keys(self) -> dict[str, list[Any]]:
-        """For each grouping variable, and for the response, its value in every model."""
-        keys = {
-            name_of(way): [value for value in values for _ in self.recipes]
-            for way, values in zip(self.ways, self.groups.keys, strict=True)
-        }
-        if self.responses:
-            keys[unused_name("response", keys)] = self.responses * len(self.groups)
-        return keys
-
-    @cached_property
-    def labels(self) -> list[str]:
-        """What messages and tables call each model, as in `cyl = 4` or `cyl = 4, mpg`."""
-        if not (self.ways and self.responses):
-            return self.responses or self.groups.labels
-        return [f"{group}, {y}" for group in self.groups.labels for y in self.responses]
-
-    @property
-    def notes(self) -> list[str]:
-        return self.keyless_notes + self._failure_note() + self.coding_notes
-
-    @cached_property
-    def recoded(self) -> dict[int, dict[str, str]]:
-        """By model number, the coefficients that mean something else than in the other groups."""
-        usual = fullest_codings(self.designs)
-        return {
-            number: causes
-            for number, model in self.models.items()
-            if (causes := recoded_columns(model._fit.design, usual))
-        }
-
-    @property
-    def coding_notes(self) -> list[str]:
-        return recoding_notes(self.recoded, self.labels) if self.recoded else []
-
-    @property
-    def keyless_notes(self) -> list[str]:
-        rows, ways = plural(self.rows_without_group, "row"), listing(self.ways, last="or")
-        return [f"{rows} left out, because {ways} is missing."] if self.rows_without_group else []
-
-    def _failure_note(self) -> list[str]:
-        if not self.failures:
-            return []
-        number, cause = next(iter(self.failures.items()))
-        others = " See failures for the others." if len(self.failures) > 1 else ""
-        count = plural(len(self.failures), "model")
-        return [f"{count} could not be fitted. For {self.labels[number]}: {cause}{others}"]
-
     def require_suitable(self, kind: CovarianceKind | None) -> None:
         """Refuse clusters given as an array, whose positions mean nothing within a group."""
         if self.ways and kind and kind.goes_by_position:
             raise LeastwiseError("With by=, give the clusters as a column, and not as an array.")
-
-
-def unused_name(name: str, taken: Mapping[str, object]) -> str:
-    """Return `name`, with as many underscores added as keep it out of `taken`."""
-    return unused_name(f"{name}_", taken) if name in taken else name

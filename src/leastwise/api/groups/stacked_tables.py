@@ -12,7 +12,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.api.groups.fits import Fits, unused_name
+from leastwise.api.groups.fits import Fits
+from leastwise.api.groups.naming import unused_name
 from leastwise.covariance.covariance_kind import CovarianceKind
 from leastwise.covariance.kinds import Vcov
 from leastwise.estimators.ols.batch import Batch, BatchErrors

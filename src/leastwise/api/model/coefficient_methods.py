@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from leastwise.api.model.base import ModelBase
 from leastwise.covariance.kinds import Vcov
 from leastwise.design.contrasts import contrast_table
-from leastwise.fitting.fitted import RESIDUAL_KINDS
+from leastwise.fitting.fitted_chunk import RESIDUAL_KINDS
 from leastwise.fitting.padding import for_each_row
 from leastwise.formula.formula import Formula
 from leastwise.inference import coefficients

@@ -37,7 +37,8 @@ class RowsWhere(Source):
         self.hidden, self.decimal = [*whole.hidden, *whole.attached], whole.decimal
         self.stamps, self.in_memory, self.index = whole.stamps, whole.in_memory, whole.index
         self.is_query, self.is_guarded = whole.is_query, whole.is_guarded
-        self.lacks_rows, self.lag_statistics = whole.lacks_rows, whole.lag_statistics
+        self.lacks_rows, self.lacks_columns = whole.lacks_rows, whole.lacks_columns
+        self.lag_statistics = whole.lag_statistics
 
     def unfiltered(self) -> Source | None:
         return self.whole.unfiltered()
@@ -164,17 +165,18 @@ def copied_rows(source: Source, columns: Names) -> Source:
     return kept.replaced(is_partial=False, is_guarded=source.is_guarded, stamps=FileStamps())
 
 
-def only_rows(source: Source, columns: Names, chooses: Callable[[Chunk], Mask]) -> Source:
-    """Return a source for a pickle, which holds values of only these columns and the chosen rows.
+def for_pickle(source: Source, columns: Names, chooses: Callable[[Chunk], Mask] | None) -> Source:
+    """Return a source that holds values of only these columns, in any rows that `chooses` marks.
 
     A source that holds only the paths of files reveals no values, and so is not filtered.
     """
     narrow = source.only(columns)
-    if not narrow.holds_cells:
-        return narrow
-    rows = joined(list(RowsWhere(narrow, columns, chooses).map(_itself, columns)))
-    own = {name: only_used_levels(column) for name, column in rows.columns.items()}
-    return KeptRows(replace(rows, columns=own), narrow).replaced(lacks_rows=True)
+    if chooses and narrow.holds_cells:
+        rows = joined(list(RowsWhere(narrow, columns, chooses).map(_itself, columns)))
+        own = {name: only_used_levels(column) for name, column in rows.columns.items()}
+        narrow = KeptRows(replace(rows, columns=own), narrow).replaced(lacks_rows=True)
+    lacks_columns = source.lacks_columns or not set(source.names) <= set(narrow.names)
+    return narrow.replaced(lacks_columns=lacks_columns)
 
 
 def _itself(chunk: Chunk) -> Chunk:

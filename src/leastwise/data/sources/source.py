@@ -81,6 +81,7 @@ class Source(ABC):
     holds_cells = False  # whether a pickle of the source would hold values, and not just paths
     is_partial = False  # whether the source gives only some rows of the data
     lacks_rows = False  # whether the rows outside a fit's subset were dropped for pickling
+    lacks_columns = False  # whether the columns that a fit does not use were dropped for pickling
 
     @abstractmethod
     def _schema(self, columns: Names) -> Chunk:

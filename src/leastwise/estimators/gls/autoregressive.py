@@ -15,7 +15,8 @@ from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.reestimated import CoefficientShift
 from leastwise.estimators.reml.criterion import Criterion
 from leastwise.fitting.estimator import Estimator
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.occasions import Occasions
 from leastwise.fitting.summary_text import SummaryText

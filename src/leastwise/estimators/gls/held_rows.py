@@ -8,7 +8,8 @@ from leastwise.data.sources.chunk import Chunk
 from leastwise.design.evaluate import evaluate_frozen
 from leastwise.design.ids import Ids, places_within
 from leastwise.estimators.ols.estimator import LeastSquares
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.occasions import Occasions
 from leastwise.support import limits
 from leastwise.support.arrays import Indices, Matrix

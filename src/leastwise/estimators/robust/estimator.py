@@ -26,7 +26,7 @@ from leastwise.estimators.robust.search import least_scale
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fit import Fit, WorkingRows
-from leastwise.fitting.fitted import FittedChunk
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.linearization import Linearization
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.summary_text import SummaryText

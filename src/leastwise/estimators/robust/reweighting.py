@@ -15,7 +15,8 @@ from leastwise.data.sources.quantiles import Sketch, quantiles
 from leastwise.data.sources.source import Merge, T, add_each, slices
 from leastwise.estimators.ols.estimator import LeastSquares
 from leastwise.estimators.robust.losses import NORMAL_MAD, RESISTANT, Bisquare, Huber
-from leastwise.fitting.fitted import FittedChunk, FittedData
+from leastwise.fitting.fitted import FittedData
+from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.linalg.factored import products
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError
