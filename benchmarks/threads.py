@@ -38,9 +38,9 @@ def works(folder):
     """For each piece of work, a function that prepares its data and returns the call to time."""
     formula = f"{NUMERIC} + region"
 
-    def plain(rows, columns):
+    def plain(rows, columns, vcov=None):
         table = numeric_table(rows, columns)
-        return lambda: lw.lm(formula_for(table), table).tidy()
+        return lambda: lw.lm(formula_for(table), table).tidy(vcov=vcov)
 
     def on(table, work):
         return lambda: work(table)
@@ -53,8 +53,13 @@ def works(folder):
 
     return {
         "4,000,000 × 20": lambda: plain(ROWS, 20),
+        "1,000,000 × 80": lambda: plain(1_000_000, 80),
         "100,000 × 300": lambda: plain(100_000, 300),
-        "A factor, weights and missing values": messy(lambda data: fit(data).tidy()),
+        "100,000 × 300 with HC3": lambda: plain(100_000, 300, "HC3"),
+        "50,000 × 700": lambda: plain(50_000, 700),
+        "4,000,000 rows, a factor, weights and missing values": messy(
+            lambda data: fit(data).tidy()
+        ),
         "The same with HC3": messy(lambda data: fit(data, vcov="HC3").tidy()),
         "The same with clusters": messy(lambda data: fit(data, vcov=lw.Cluster("firm")).tidy()),
         "The same with `check`": messy(lambda data: fit(data).check()),

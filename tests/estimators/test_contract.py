@@ -34,7 +34,7 @@ def assert_alike(got, want, name):
     elif isinstance(want, Figure):
         close(got.axes[0].dataLim, want.axes[0].dataLim, 1e-7)
     else:
-        assert as_if_alone(got) == without_by(want), name
+        assert as_if_alone(got) == as_if_alone(want), name
 
 
 def test_a_fresh_model_answers_or_explains(setup):

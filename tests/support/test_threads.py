@@ -80,7 +80,7 @@ def test_two_objects_can_compute_one_cached_property_at_once():
 
 _ANSWERS = """
 import hashlib, numpy as np, leastwise as lw
-from leastwise.support.threads import THREADS
+from leastwise.support.threads import CORES
 rng, rows = np.random.default_rng(0), 300_000
 data = {name: rng.normal(size=rows) for name in "abcy"} | {"g": rng.integers(12, size=rows)}
 data["a"][::50] = np.nan
@@ -88,7 +88,7 @@ fit = lw.lm("y ~ a * b + c + factor(g)", data)
 few = lw.lm("y ~ a", {name: x[:3000] for name, x in data.items()}, vcov=lw.Bootstrap(400))
 found = [fit.vcov("HC3"), fit.vcov(lw.Cluster("g", "CR1")), fit.residuals(), few.vcov()]
 found.append(lw.rlm("y ~ a + b", data).vcov())
-print(THREADS, hashlib.md5(b"".join(np.asarray(x).tobytes() for x in found)).hexdigest())
+print(CORES, hashlib.md5(b"".join(np.asarray(x).tobytes() for x in found)).hexdigest())
 """
 
 

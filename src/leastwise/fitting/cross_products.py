@@ -18,7 +18,7 @@ from leastwise.design.coding import CodedTerm
 from leastwise.design.matrix import ModelMatrix
 from leastwise.linalg.basics import cross_products
 from leastwise.support.arrays import Indices, Matrix, Vector
-from leastwise.support.threads import THREADS, in_threads
+from leastwise.support.threads import in_threads, threads_for
 
 _SAMPLE_ROWS = 128  # This many rows are sampled to choose a shift near each column's mean.
 
@@ -87,8 +87,8 @@ class WrittenColumns:
                 return functools.reduce(np.add, itertools.starmap(work, self.blocks(runs)))
         # Each thread writes its share of the blocks into one buffer. Their results are added in the
         # order of the rows, so that the rounding does not depend on the number of threads.
-        shares = slices(len(runs), -(-len(runs) // THREADS), 1)
-        results = in_threads(over, (runs[share] for share in shares))
+        shares = slices(len(runs), -(-len(runs) // threads_for(width)), 1)
+        results = in_threads(over, (runs[share] for share in shares), len(shares))
         return functools.reduce(np.add, itertools.chain.from_iterable(results))
 
     def length_of(self, vector: Vector) -> float:

@@ -42,7 +42,7 @@ from leastwise.linalg.triangle import Triangle
 from leastwise.support import limits
 from leastwise.support.arrays import Indices, Mask
 from leastwise.support.errors import LeastwiseError, require_count
-from leastwise.support.threads import in_threads, threads_for
+from leastwise.support.threads import in_threads, threads_for_triangles
 
 # The description of folds that are not random ends with one of these phrases.
 BY_GROUP = " by group"
@@ -309,7 +309,7 @@ def _triangles(design: Design, parts: Iterator[Chunk]) -> list[Triangle]:
     def triangle(part: Chunk) -> Triangle:
         return reduce_chunk(design, design.encode, part)[1]
 
-    return list(in_threads(triangle, parts, threads_for(design.width)))
+    return list(in_threads(triangle, parts, threads_for_triangles(design.width)))
 
 
 def _require_room(count: int, design: Design) -> None:

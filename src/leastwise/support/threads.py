@@ -20,29 +20,40 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 
-def _allowed_threads() -> int:
-    """Return the number that the environment asks for, or else that of the cores, up to 16.
+def _allowed_cores() -> int:
+    """Return the number of threads that the environment asks for, or else that of the cores.
 
     Dask and joblib set OMP_NUM_THREADS in their workers, which already fill the cores.
     """
     asked = os.environ.get("LEASTWISE_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
     if asked.isdecimal():
         return max(int(asked), 1)
-    return min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, 16)
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-THREADS = _allowed_threads()
-# Work on data that is not in memory gets fewer threads, because each one holds a piece of it.
-READING_THREADS = min(THREADS, 4)
+CORES = _allowed_cores()
+# In most work, any more threads than this would only queue for the interpreter's lock.
+THREADS = min(CORES, 4)
+_running: set[int] = set()  # These threads, of any pool, are now at work on an item.
 
 
 def threads_for(width: int) -> int:
+    """Return how many threads should multiply rows of this many columns.
+
+    The wider the rows, the more of the time is spent in BLAS, without the interpreter's lock. If
+    other tasks are under way, as when this is one of several chunks, they share the threads.
+    """
+    useful = min(CORES, max(THREADS, min(width // 16, 16)))
+    return max(useful // max(len(_running), 1), 1)
+
+
+def threads_for_triangles(width: int) -> int:
     """Return how many threads should share some factorizations of matrices this wide.
 
     Narrow ones spend their time in Python, where only one thread can run. Very wide ones take much
     memory, and keep BLAS's own threads busy.
     """
-    return THREADS if 150 < width <= 1500 else 1
+    return threads_for(width) if 150 < width <= 1000 else 1
 
 
 class _OneBlasThread:
@@ -98,8 +109,12 @@ def in_threads(
     blas_limit = one_blas_thread if uses_blas else nullcontext()
 
     def limited(item: T) -> U:
-        with blas_limit:  # Some kinds of BLAS keep a separate limit for each thread.
-            return work(item)
+        _running.add(threading.get_ident())
+        try:
+            with blas_limit:  # Some kinds of BLAS keep a separate limit for each thread.
+                return work(item)
+        finally:
+            _running.discard(threading.get_ident())
 
     pool = ThreadPoolExecutor(threads)
     try:

@@ -28,7 +28,7 @@ from leastwise.data.sources.spelling import looks_numeric
 from leastwise.data.sources.stream import Batch, reading
 from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError, scan_with, warn
-from leastwise.support.threads import READING_THREADS, in_threads
+from leastwise.support.threads import in_threads
 
 _OPENING_SIZE = 2**16  # the characters at the top of a file that show its separator and quoting
 
@@ -155,7 +155,7 @@ class TextTable(TableFile):
         watch = TotalsWatch()
         blocks = self.blocks.of_table(self.layout, plan.keeps_empty_rows)
         with self._reading():
-            for block, cells in in_threads(parsed, blocks, READING_THREADS, uses_blas=False):
+            for block, cells in in_threads(parsed, blocks, uses_blas=False):
                 batch = batch_of(block, cells)
                 self._require_no_announced_code(batch, plan.schema)
                 if not plan.keeps_totals and (line := watch.see(batch.frame, block)):

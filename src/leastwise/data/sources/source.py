@@ -23,7 +23,7 @@ from leastwise.support.arrays import Indices, Matrix
 from leastwise.support.caching import cached_property
 from leastwise.support.display.progress import progress
 from leastwise.support.errors import LeastwiseError
-from leastwise.support.threads import in_threads
+from leastwise.support.threads import in_threads, threads_for
 
 T = TypeVar("T")
 Several = TypeVar("Several", bound=Sequence[Any])
@@ -242,12 +242,14 @@ class Source(ABC):
 
 
 def results_for(
-    task: Task[T], chunks: Iterable[tuple[Chunk, float | None]], threads: int
+    task: Task[T], chunks: Iterable[tuple[Chunk, float | None]], most: int
 ) -> Iterator[T]:
     """Yield the task's result for each chunk in order, while threads work on the next few.
 
-    Each chunk comes with the share of the data that has been read, for the progress bar.
+    Each chunk has at `most` so many rows, and comes with the share of the data that has been read.
     """
+    # A task that asks for short chunks turns each into about a million numbers, and so is wide.
+    threads = threads_for(width=2**20 // most)
     with progress() as report:
         for result, done in in_threads(lambda each: (task(each[0]), each[1]), chunks, threads):
             yield result

@@ -29,7 +29,6 @@ from leastwise.data.sources.source import (
     results_for,
 )
 from leastwise.support.errors import LeastwiseError
-from leastwise.support.threads import READING_THREADS
 
 _READ_FAILURES = (
     OSError,
@@ -61,7 +60,7 @@ class StreamSource(Source):
     def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
         # The reading must end if a task fails, although the error's traceback still refers to it.
         with closing(self.chunks(columns, most)) as chunks:
-            yield from results_for(task, chunks, READING_THREADS)
+            yield from results_for(task, chunks, most)
 
     def chunks(self, columns: Names, most: int) -> Generator[tuple[Chunk, float | None]]:
         return chunks_of(self.batches(columns or self.names[:1]), columns, most, start=0)

@@ -14,7 +14,7 @@ from leastwise.linalg.shrinkage import Shrinkage
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Vector
 from leastwise.support.errors import LeastwiseError
-from leastwise.support.threads import in_threads, threads_for
+from leastwise.support.threads import in_threads, threads_for_triangles
 
 # The rules for choosing a penalty, each with the words that a summary uses for it.
 RULES = {"min": "the least error", "1se": "the one-standard-error rule"}
@@ -61,7 +61,7 @@ def error_curve(
         fit, weight = shrinkage(training), testing.total_weight
         return fit.squared_errors(fit.slopes(penalties), testing) / weight, weight
 
-    threads = threads_for(len(whole.r))
+    threads = threads_for_triangles(len(whole.r))
     errors, weights = zip(*in_threads(tested, folds.splits(), threads), strict=True)
     mse = np.average(errors, axis=0, weights=weights)
     # The squared standard error is the weighted variance of the K folds' errors, over K − 1.

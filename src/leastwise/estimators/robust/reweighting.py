@@ -20,13 +20,14 @@ from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.linalg.factored import products
 from leastwise.support.arrays import Matrix, Vector
 from leastwise.support.errors import LeastwiseError
-from leastwise.support.threads import in_threads
+from leastwise.support.threads import in_threads, threads_for
 
 MOST_STEPS = 1_000
 _TOLERANCE = 1e-6  # the iteration stops at a step shorter than this share of a standard error
 _HELD_CELLS = 2**26  # data in memory keep q and e between passes, up to this many numbers
 _BLOCK_ROWS = 8_192  # rows are summed in blocks of this size, which keeps temporary arrays small
 _BLOCKS_A_TASK = 8  # a thread is given this many blocks at once
+_FEW_COLUMNS = 16  # with no more than this, a block is too little work for threads to gain
 _FLATTEST = 0.02  # Newton's step is trusted only if the loss curves this much in every direction
 
 
@@ -55,7 +56,9 @@ class CoordinateRows:
             return self._read(over, merge)
         blocks = self._held
         runs = slices(len(blocks), _BLOCKS_A_TASK, 1)
-        return functools.reduce(merge, in_threads(over, (blocks[run] for run in runs)))
+        rank = self.data.fit.rank
+        threads = threads_for(rank) if rank > _FEW_COLUMNS else 1
+        return functools.reduce(merge, in_threads(over, (blocks[run] for run in runs), threads))
 
     def _read(self, task: Callable[[list[tuple[Matrix, Vector]]], T], merge: Merge[T]) -> T:
         """Read the source once, and call `task` on the list of each chunk's blocks."""
