@@ -64,7 +64,8 @@ class _OneBlasThread:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        # The garbage collector may end an abandoned `in_threads` while this thread has the lock.
+        self._lock = threading.RLock()
         self._users = 0
         self._limits = ExitStack()
 

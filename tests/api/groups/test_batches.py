@@ -79,3 +79,16 @@ def test_intervals(table, interval):
     found = fits.predict(rows, **options)
     assert len(fits._fits.models) == 1
     assert_same(found, [fits[g].predict(rows.filter(g=g), **options) for g in range(8)])
+
+
+@pytest.mark.parametrize(
+    ("groups", "order", "passes"),
+    [([1, 2, 4], "id", 2), ([4, 5, 7], "z", 3), ([1, 5, 7], "g", 3)],
+)
+def test_cr2_takes_another_pass_only_if_some_chunk_has_many_clusters(table, groups, order, passes):
+    rows = table.filter(pl.col("g").is_in(groups)).sort(order)
+    source = Pieces(rows[:150], rows[:0], rows[150:])
+    found = lw.lm("y ~ z", source, by="g", vcov=lw.Cluster("id")).tidy()
+    assert source.passes == passes
+    models = [lw.lm("y ~ z", rows.filter(g=g), vcov=lw.Cluster("id")) for g in groups]
+    assert_same(found, [x.tidy() for x in models])

@@ -21,8 +21,8 @@ from leastwise.support.arrays import Indices
 from leastwise.support.caching import cached_property
 from leastwise.support.errors import LeastwiseError, plural, warn
 
-PASSAGE_SIZE = 2**19  # the characters split at once, few enough to stay in the processor's cache
-BLOCK_PASSAGES = 32  # the passages parsed together, since each call of the parser has a fixed cost
+PASSAGE_SIZE = 2**20  # the characters split at once, few enough to stay in the processor's cache
+BLOCK_PASSAGES = 16  # the passages parsed together, since each call of the parser has a fixed cost
 _HEAD_SIZE = 2**15  # the size of a passage while looking for the top of the table
 _MOST_NOTES = 300  # the most rows examined for titles in one passage, or for notes at the end
 # The search for the top of the table stops after this many rows, without and with comments.

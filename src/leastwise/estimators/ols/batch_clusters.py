@@ -47,32 +47,40 @@ def batch_clusters(
     source = with_ids_as_codes(source, ways.columns, batch.design)
     source.require_unchanged()
 
-    def sums(with_products: bool) -> tuple[Indices, Matrix]:
-        task = partial(_cell_sums, batch, groups, next(iter(ways.texts)), with_products)
-        found = source.reduce(task, GroupSums.merge, list(dict.fromkeys(columns)), most_rows())
+    def sums(few: float) -> tuple[Indices, Matrix]:
+        task = partial(_cell_sums, batch, groups, next(iter(ways.texts)), few)
+        merge = partial(_merged, batch.rank)
+        found = source.reduce(task, merge, list(dict.fromkeys(columns)), most_rows())
         (models, _), totals = found.total()
         return models.labels[models.codes].astype(np.intp), totals.T.copy()
 
+    # A group needs CR2 if it has fewer clusters than this. The batch has CR2 only without weights.
+    few = {None: FEW_FOR_CR1, "CR1": 0, "CR2": np.inf}[kind.kind]
+    is_weighted = WEIGHTS in batch.summaries.least
     try:
-        models, totals = sums(with_products=False)
+        models, totals = sums(0 if is_weighted else few)
     except LeastwiseError:  # The groups that have the fault will each report it.
         return []
     counts = np.bincount(models, minlength=len(batch.rss))
     rss = np.bincount(models, totals[:, 0], len(counts)).astype(float)
     is_usable = batch.is_safe & batch.has_rss(rss) & (counts > 1)
-    needs_cr2 = is_usable & (counts < FEW_FOR_CR1 if kind.kind is None else kind.kind == "CR2")
-    found = list(_cr1(batch, ways, models, totals, is_usable & ~needs_cr2))
-    has_room = len(models) * batch.rank**2 <= limits.CLUSTER_CELLS
-    if needs_cr2.any() and has_room and WEIGHTS not in batch.summaries.least:
-        found += _cr2(batch, ways, *sums(with_products=True), needs_cr2)
+    needs_cr2 = is_usable & (counts < few)
+    found = list(_cr1(batch, ways, models, totals[:, : batch.rank + 1], is_usable & ~needs_cr2))
+    if needs_cr2.any() and _has_room(len(models), batch.rank) and not is_weighted:
+        if totals.shape[1] == batch.rank + 1:  # Most groups have many clusters, but not these.
+            models, totals = sums(np.inf)
+        found += _cr2(batch, ways, models, totals, needs_cr2)
     return found
 
 
 @np.errstate(all="ignore")
 def _cell_sums(
-    batch: Batch, groups: Groups, way: Expression, with_products: bool, chunk: Chunk
+    batch: Batch, groups: Groups, way: Expression, few: float, chunk: Chunk
 ) -> GroupSums:
-    """Return each cell's Σ w e², then its score, and then, if asked, its Σ x xᵀ."""
+    """Return each cell's Σ w e², and then its score.
+
+    Its Σ x xᵀ follows, if the groups have fewer than `few` clusters on average.
+    """
     design = batch.design
     chunk = with_groups(design.in_fitted_units(chunk), groups.find(chunk))
     frame, matrix, models = encoded(design, design.recipe.chosen(chunk)[0])
@@ -86,10 +94,23 @@ def _cell_sums(
         residuals -= column * coefficient.take(models)
     weighted = residuals if matrix.weights is None else residuals * matrix.weights
     pairs = [(weighted, residuals), *((weighted, column) for column in x)]
-    if with_products:
-        pairs += itertools.combinations_with_replacement(x, 2)
     cells, counted = Ids.crossed(keys), matrix.counted
+    if cells.count < few * max(keys[0].count, 1) and _has_room(cells.count, batch.rank):
+        pairs += itertools.combinations_with_replacement(x, 2)
     return GroupSums.of(keys, cells, cells.sums((a * b)[counted] for a, b in pairs))
+
+
+def _merged(rank: int, first: GroupSums, second: GroupSums) -> GroupSums:
+    """Merge two results of `_cell_sums`, and keep Σ x xᵀ only if both have it and there is room."""
+    height = min(len(first.parts[0]), len(second.parts[0]))
+    if not _has_room(first.parts[0].shape[1], rank):
+        height = rank + 1
+    first, second = (GroupSums(x.ids, [part[:height] for part in x.parts]) for x in (first, second))
+    return first.merge(second)
+
+
+def _has_room(cells: int, rank: int) -> bool:
+    return cells * rank**2 <= limits.CLUSTER_CELLS
 
 
 def _by_count(
