@@ -174,12 +174,14 @@ def test_newtons_steps_do_not_leap_past_the_minimum_that_reweighting_reaches(mon
     close(quick, lw.rlm("y ~ x", table, vcov=lw.Bootstrap(20, 7)).vcov(), 1e-4)
 
 
-def test_mm_finds_the_effects_of_rare_levels_among_many_rows():
-    """The first round of the search sees a few hundred rows, which lack most of these levels."""
-    rng, rows = np.random.default_rng(3), 6_000
-    level = np.concatenate([np.repeat(np.arange(1, 9), 7), np.zeros(rows - 56, int)])
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("rows", [300, 1_200, 6_000])
+def test_mm_follows_no_outlier_in_many_rare_levels(rows, seed):
+    """The first round of the search sees a few hundred rows, which may lack these levels."""
+    rng = np.random.default_rng(seed)
+    level = np.concatenate([np.repeat(np.arange(1, 13), 5), np.zeros(rows - 60, int)])
     x = rng.normal(size=rows)
     y = x + 5 * level + rng.normal(size=rows) / 10
-    y[:56:7] += 300  # One of the seven rows of each rare level is wrong.
+    y[:60:5] += 300  # One of the five rows of each rare level is wrong.
     fit = lw.rlm("y ~ x + factor(level)", {"y": y, "x": x, "level": level})
-    np.testing.assert_allclose(np.asarray(fit.coef)[2:], 5 * np.arange(1, 9), atol=0.2)
+    np.testing.assert_allclose(np.asarray(fit.coef)[2:], 5 * np.arange(1, 13), atol=0.4)

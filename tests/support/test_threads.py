@@ -7,22 +7,24 @@ import threading
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from leastwise.support.caching import cached_property
 from leastwise.support.threads import in_threads
 
+_PRELUDE = """
+import contextlib, threading, threadpoolctl
+from leastwise.support.threads import in_threads, one_blas_thread
+def blas(_=None):
+    return {each["num_threads"] for each in threadpoolctl.threadpool_info()}
+threadpoolctl.threadpool_limits(2)
+threadpoolctl.OpenBLASController.clear_controlling_thread()
+"""
 
-def blas_threads(_=None):
-    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
 
-
-@pytest.fixture
-def two_blas_threads():
-    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded to be limited.
-
-    with threadpool_limits(2, "blas"):
-        yield
+def run_alone(code):
+    """What the code prints in a process of its own, where nothing else has limited BLAS."""
+    command = [sys.executable, "-c", _PRELUDE + code]
+    return subprocess.check_output(command, text=True, timeout=60).strip()
 
 
 def test_results_come_in_order_although_a_later_item_ends_first():
@@ -50,21 +52,45 @@ def test_the_work_keeps_the_callers_handling_of_overflow():
         list(in_threads(np.exp, [1.0, 1e4], threads=2))
 
 
-@pytest.mark.usefixtures("two_blas_threads")
-def test_blas_has_one_thread_until_the_last_of_two_callers_ends():
-    first, second = (in_threads(blas_threads, range(2), threads=2) for _ in range(2))
-    assert next(first) == next(second) == {1}
-    assert list(first) == [{1}]
-    assert blas_threads() == {1}
-    assert list(second) == [{1}]
-    assert blas_threads() == {2}
+def test_blas_has_one_thread_only_meanwhile():
+    assert run_alone("print(*in_threads(blas, [1, 2]), blas())") == "{1} {1} {2}"
 
 
-@pytest.mark.usefixtures("two_blas_threads")
-def test_an_error_gives_blas_its_threads_back():
-    with pytest.raises(ZeroDivisionError):
-        list(in_threads(lambda x: 1 / x, [1, 0], threads=2))
-    assert blas_threads() == {2}
+def test_blas_gets_its_threads_back_although_a_worker_outlives_an_error():
+    code = """
+has_begun, may_end = threading.Event(), threading.Event()
+def work(number):
+    if number:
+        has_begun.set()
+        with one_blas_thread():
+            may_end.wait()
+    else:
+        has_begun.wait()
+        raise ValueError
+with contextlib.suppress(ValueError):
+    list(in_threads(work, [0, 1]))
+may_end.set()
+[each.join() for each in threading.enumerate()[1:]]
+print(blas())
+"""
+    assert run_alone(code) == "{2}"
+
+
+def test_blas_gets_its_threads_back_although_the_first_caller_ends_first():
+    code = """
+has_begun, may_end = threading.Event(), threading.Event()
+def second():
+    with one_blas_thread():
+        has_begun.set()
+        may_end.wait()
+with one_blas_thread():
+    (thread := threading.Thread(target=second)).start()
+    has_begun.wait()
+may_end.set()
+thread.join()
+print(blas())
+"""
+    assert run_alone(code) == "{2}"
 
 
 def test_two_objects_can_compute_one_cached_property_at_once():

@@ -90,6 +90,12 @@ def _as_frame(data: Data, library: str) -> Frame:
         return PolarsFrame(data)
     if hasattr(data, "__arrow_c_stream__"):
         return _from_arrow(data)
+    if hasattr(data, "execute"):
+        raise LeastwiseError(
+            "The data is a database's connection or cursor, whose rows can be read only once. Give "
+            "a function that runs the query, as in lambda: connection.cursor().execute(sql) with "
+            "an ADBC driver. For DuckDB, give connection.sql(sql)."
+        )
     raise LeastwiseError(
         "The data must be a pandas, Polars or Dask frame, a DuckDB relation, an Arrow table or "
         f"stream, a dict of columns or a path, not a {type(data).__name__}."

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.data.sources.chunk import Chunk
-from leastwise.data.sources.source import slices
+from leastwise.data.sources.source import WORKING_CELLS, slices
 from leastwise.design.coding import CodedTerm, Part, Variable
 from leastwise.formula.formula import Term
 from leastwise.formula.syntax import Name
@@ -133,16 +133,20 @@ class ModelMatrix:
     def blocks(
         self, terms: Sequence[CodedTerm], shift: Vector, runs: Sequence[slice] | None = None
     ) -> Iterator[tuple[slice, Matrix]]:
-        """Yield each run of rows with its block, as `write` fills it.
+        """Return each run of rows in turn with its block, as `write` fills it.
 
-        All blocks share one buffer, so each is overwritten by the next.
+        All blocks share one buffer, so each is overwritten by the next. The buffer is made at once,
+        because one that a worker thread made would stay in that thread's heap after its use.
         """
         width = len(shift)
         runs = runs or self.runs(width)
         buffer = np.empty(width * max((run.stop - run.start for run in runs), default=0))
-        for run in runs:
+
+        def written(run: slice) -> tuple[slice, Matrix]:
             out = buffer[: width * (run.stop - run.start)].reshape(width, -1)
-            yield run, self.write(out, terms, run, shift)
+            return run, self.write(out, terms, run, shift)
+
+        return map(written, runs)
 
     @property
     def width(self) -> int:
@@ -185,4 +189,4 @@ def dense_chunk_rows(width: int) -> int:
     A chunk has about 2²⁰ numbers, allowing for 8 further columns. A wide model gets up to 4 rows
     for each column instead, as long as that makes no more than 2²⁴ numbers.
     """
-    return max(2**20 // (width + 8), min(4 * width, 2**24 // (width + 8)))
+    return max(WORKING_CELLS // (width + 8), min(4 * width, 2**24 // (width + 8)))

@@ -96,12 +96,12 @@ def _chance_negative(weights: Vector) -> float:
     log_values = -np.log1p(-2 * np.outer(places, weights)).sum(axis=1) / 2 - np.log(-places)
     saddle, log_value = places[log_values.argmin()], log_values.min()
     # The line rises from there parallel to the imaginary axis, in even steps of log height. On it,
-    # each factor 1 − 2 s w of M(s) is its value at the saddlepoint times 1 − i × slope, and so is
-    # s.
+    # s and each factor 1 − 2 s w of M(s) have the form a (1 − i t), where a is their value at the
+    # saddlepoint. That has the modulus |a| √(1 + t²), and turns by the angle whose tangent is t.
     logs = np.linspace(-35, 35, 1401)
     heights = -saddle * np.exp(logs)
-    slopes = np.outer(heights, np.append(2 * weights / (1 - 2 * saddle * weights), -1 / saddle))
+    tangents = np.outer(heights, np.append(2 * weights / (1 - 2 * saddle * weights), -1 / saddle))
     powers = np.append(np.full(len(weights), 0.5), 1)
-    moduli = np.exp(log_value - np.log1p(slopes**2) @ powers / 2)
-    integrand = moduli * np.cos(np.arctan(slopes) @ powers) * heights
+    moduli = np.exp(log_value - np.log1p(tangents**2) @ powers / 2)
+    integrand = moduli * np.cos(np.arctan(tangents) @ powers) * heights
     return float(np.clip(np.trapezoid(integrand, logs) / np.pi, 0, 1))

@@ -63,11 +63,15 @@ class WrittenColumns:
         return np.asarray(shift)
 
     def blocks(self, runs: Sequence[slice] | None = None) -> Iterator[tuple[slice, Matrix]]:
-        """Yield each run of rows with its block of Aᵀ. Each block overwrites the one before."""
-        for rows, block in self.matrix.blocks(self.terms, self.shift, runs):
-            if self.root_weights is not None:
-                block *= self.root_weights[rows]
-            yield rows, block
+        """Return each run of rows with its block of Aᵀ. Each block overwrites the one before."""
+        blocks = self.matrix.blocks(self.terms, self.shift, runs)
+        return ((rows, self.weighted(rows, block)) for rows, block in blocks)
+
+    def weighted(self, rows: slice, block: Matrix) -> Matrix:
+        """Multiply a block by the square roots of its rows' weights, in place, and return it."""
+        if self.root_weights is not None:
+            block *= self.root_weights[rows]
+        return block
 
     def products(self) -> Matrix:
         """Return AᵀA."""
@@ -77,8 +81,8 @@ class WrittenColumns:
         """Return the sum of `work(rows, block)` over all the blocks."""
 
         @np.errstate(all="ignore")
-        def over(runs: Sequence[slice]) -> list[Any]:
-            return list(itertools.starmap(work, self.blocks(runs)))
+        def over(blocks: Iterator[tuple[slice, Matrix]]) -> list[Any]:
+            return list(itertools.starmap(work, blocks))
 
         width = len(self.shift)
         runs = self.matrix.runs(width)
@@ -88,7 +92,7 @@ class WrittenColumns:
         # Each thread writes its share of the blocks into one buffer. Their results are added in the
         # order of the rows, so that the rounding does not depend on the number of threads.
         shares = slices(len(runs), -(-len(runs) // threads_for(width)), 1)
-        results = in_threads(over, (runs[share] for share in shares), len(shares))
+        results = list(in_threads(over, [self.blocks(runs[x]) for x in shares], len(shares)))
         return functools.reduce(np.add, itertools.chain.from_iterable(results))
 
     def length_of(self, vector: Vector) -> float:

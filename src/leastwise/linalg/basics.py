@@ -26,7 +26,7 @@ def lapack(routine: str, width: int, *arguments: Any, **options: Any) -> Any:
     """Return what a routine of SciPy's LAPACK gives for a matrix of `width` columns."""
     import scipy.linalg.lapack
 
-    with one_blas_thread if width <= _ONE_THREAD_WIDTH else nullcontext():
+    with one_blas_thread() if width <= _ONE_THREAD_WIDTH else nullcontext():
         return getattr(scipy.linalg.lapack, routine)(*arguments, **options)
 
 

@@ -13,7 +13,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -35,6 +35,7 @@ CORES = _allowed_cores()
 # In most work, any more threads than this would only queue for the interpreter's lock.
 THREADS = min(CORES, 4)
 _running: set[int] = set()  # These threads, of any pool, are now at work on an item.
+_blas_holder = threading.Lock()
 
 
 def threads_for(width: int) -> int:
@@ -56,33 +57,26 @@ def threads_for_triangles(width: int) -> int:
     return threads_for(width) if 150 < width <= 1000 else 1
 
 
-class _OneBlasThread:
-    """A context in which BLAS does its work in the thread that calls it.
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Have BLAS do its work in the thread that calls it, for as long as this context lasts.
 
-    The limit may hold for the whole process, and several threads may be in this context at once.
-    So BLAS gets its threads back only when the last of them leaves.
+    The limit usually holds for the whole process, and only the thread that set it can lift it. So
+    while one caller holds it, any other does nothing.
     """
-
-    def __init__(self) -> None:
-        # The garbage collector may end an abandoned `in_threads` while this thread has the lock.
-        self._lock = threading.RLock()
-        self._users = 0
-        self._limits = ExitStack()
-
-    def __enter__(self) -> None:
-        libraries = _blas_libraries("scipy.linalg" in sys.modules)
-        with self._lock:
-            self._limits.enter_context(libraries.limit(limits=1))
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limits.close()
+    if not _blas_holder.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas_libraries("scipy.linalg" in sys.modules).limit(limits=1):
+            yield
+    finally:
+        _blas_holder.release()
 
 
-one_blas_thread = _OneBlasThread()
+def _limit_own_blas() -> None:
+    """Limit a new thread of a pool, for MKL, which keeps a separate limit for each thread."""
+    _blas_libraries("scipy.linalg" in sys.modules).select(internal_api="mkl").limit(limits=1)
 
 
 @functools.cache
@@ -107,20 +101,18 @@ def in_threads(
     if len(first) < 2:
         yield from map(work, items)
         return
-    blas_limit = one_blas_thread if uses_blas else nullcontext()
 
-    def limited(item: T) -> U:
+    def counted(item: T) -> U:
         _running.add(threading.get_ident())
         try:
-            with blas_limit:  # Some kinds of BLAS keep a separate limit for each thread.
-                return work(item)
+            return work(item)
         finally:
             _running.discard(threading.get_ident())
 
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(threads, initializer=_limit_own_blas if uses_blas else None)
     try:
-        with blas_limit:
-            started = (pool.submit(contextvars.copy_context().run, limited, x) for x in items)
+        with one_blas_thread() if uses_blas else nullcontext():
+            started = (pool.submit(contextvars.copy_context().run, counted, x) for x in items)
             waiting = deque(itertools.islice(started, threads))
             while waiting:
                 waiting.extend(itertools.islice(started, 1))

@@ -1,6 +1,8 @@
 """DuckDB relations, and functions that return Arrow streams."""
 
 import pickle
+import sqlite3
+from contextlib import closing
 
 import duckdb
 import numpy as np
@@ -207,3 +209,27 @@ def test_a_drivers_error_does_not_show_its_password():
     with pytest.raises(lw.LeastwiseError, match=r"postgresql://127\.0\.0\.1/sales") as caught:
         lw.lm("y ~ x", rows)
     assert (caught.value.__cause__, caught.value.__context__) == (None, None)
+
+
+def test_a_reader_may_fill_the_same_arrays_again():
+    def batches():
+        rng, x, y = np.random.default_rng(0), np.empty(500), np.empty(500)
+        for slope in range(6):
+            x[:] = rng.normal(size=500)
+            y[:] = slope * x + rng.normal(size=500)
+            yield pa.record_batch({"x": x, "y": y})
+
+    schema = pa.schema({"x": pa.float64(), "y": pa.float64()})
+    whole = {name: np.hstack([np.array(each[name]) for each in batches()]) for name in "xy"}
+    fit = lw.lm("y ~ x", lambda: pa.RecordBatchReader.from_batches(schema, batches()))
+    close(fit.coef, lw.lm("y ~ x", whole).coef)
+
+
+@pytest.mark.parametrize("connect", [sqlite3.connect, duckdb.connect])
+def test_a_database_or_its_cursor_is_told_what_to_give(connect, tmp_path):
+    with closing(connect(tmp_path / "shop.db")) as connection:
+        connection.execute("create table sales as select 1 as x, 2 as y")
+        with pytest.raises(lw.LeastwiseError, match="Give a function that runs the query"):
+            lw.lm("y ~ x", connection.execute("select * from sales"))
+    with pytest.raises(lw.LeastwiseError, match=r"shop\.db is a database"):
+        lw.lm("y ~ x", tmp_path / "shop.db")

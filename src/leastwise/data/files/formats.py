@@ -33,23 +33,28 @@ def _opened(path: Path, name: str, options: ReadOptions) -> TableFile:
     """Return the reader for the file's format. A file of no known format is taken for text."""
     with reading(name):
         with path.open("rb") as file:
-            signature = file.read(6)
+            start = file.read(16)
         suffix = path.suffix.lower()
-        is_zip = signature.startswith(b"PK\x03\x04")
+        is_zip = start.startswith(b"PK\x03\x04")
         if set(map(str.lower, path.suffixes[-2:])).intersection(_UNSUPPORTED_ARCHIVES):
             raise LeastwiseError(
                 f"Unpack {name} first. Only gzip, bzip2, xz and zip are read as they are."
             )
-        if signature.startswith(b"PAR1") or suffix == ".parquet":
+        if start.startswith(b"SQLite format 3\0") or start[8:12] + start[14:] == b"DUCK\0\0":
+            raise LeastwiseError(
+                f"{name} is a database, which may hold many tables. In Python, give a DuckDB "
+                "relation or a function that runs an ADBC query. Or export one table as CSV."
+            )
+        if start.startswith(b"PAR1") or suffix == ".parquet":
             return ParquetFile(path, name)
         try:
-            if signature.startswith((b"ARROW1", _ARROW_STREAM)):
-                return statistical.arrow_file(path, name, signature.startswith(_ARROW_STREAM))
+            if start.startswith((b"ARROW1", _ARROW_STREAM)):
+                return statistical.arrow_file(path, name, start.startswith(_ARROW_STREAM))
             if suffix in statistical.READSTAT:
                 return statistical.readstat_file(path, name, options)
             if suffix in statistical.R_SUFFIXES:
                 return statistical.r_file(path, name, options)
-            if signature.startswith(_OLD_OFFICE_FILE) or suffix in (".ods", ".xlsb"):
+            if start.startswith(_OLD_OFFICE_FILE) or suffix in (".ods", ".xlsb"):
                 return WorkbookTable(spreadsheets.other_book(path), name, options)
             if is_zip and (suffix == ".xlsx" or _is_workbook(path)):
                 return WorkbookTable(spreadsheets.xlsx_book(path), name, options)

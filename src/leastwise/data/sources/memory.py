@@ -5,7 +5,7 @@ from typing import Any
 
 from leastwise.data.sources.chunk import Chunk
 from leastwise.data.sources.frames import Frame, matrix_column
-from leastwise.data.sources.source import Names, Source, T, Task, results_for
+from leastwise.data.sources.source import Names, Source, T, Task, results_for, threads_for_chunks
 from leastwise.support.arrays import Matrix
 from leastwise.support.errors import CHANGED_DATA, LeastwiseError
 
@@ -31,7 +31,7 @@ class MemorySource(Source):
             (frame.chunk(columns, run), run.stop / max(frame.height, 1))
             for run in frame.runs(columns, most)
         )
-        return results_for(task, chunks, most)
+        return results_for(task, chunks, threads_for_chunks(most))
 
     def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
         return self.frame.with_columns(super()._extended(task, columns, most, added))

@@ -38,6 +38,7 @@ Order: TypeAlias = Literal["kept", "doubtful", "lost"]
 
 CHUNK_ROWS = 2**18  # the default limit on the rows of a chunk: 2 MB for each column of floats
 CHUNK_CELLS = 2**25  # the limit on rows × columns, which keeps a chunk of floats within 256 MB
+WORKING_CELLS = 2**20  # a task that writes out a model's columns makes about this many numbers
 LABEL_COLUMN = ""  # a first column without a name holds row labels
 
 
@@ -241,15 +242,18 @@ class Source(ABC):
         return attached, [name for name in columns if name not in extra]
 
 
+def threads_for_chunks(most: int) -> int:
+    """Return how many threads should work on chunks of at `most` so many rows."""
+    return threads_for(width=WORKING_CELLS // most)  # Only wide work asks for short chunks.
+
+
 def results_for(
-    task: Task[T], chunks: Iterable[tuple[Chunk, float | None]], most: int
+    task: Task[T], chunks: Iterable[tuple[Chunk, float | None]], threads: int
 ) -> Iterator[T]:
     """Yield the task's result for each chunk in order, while threads work on the next few.
 
-    Each chunk has at `most` so many rows, and comes with the share of the data that has been read.
+    Each chunk comes with the share of the data that has been read, for the progress bar.
     """
-    # A task that asks for short chunks turns each into about a million numbers, and so is wide.
-    threads = threads_for(width=2**20 // most)
     with progress() as report:
         for result, done in in_threads(lambda each: (task(each[0]), each[1]), chunks, threads):
             yield result

@@ -27,9 +27,12 @@ from leastwise.data.sources.source import (
     T,
     Task,
     results_for,
+    threads_for_chunks,
 )
 from leastwise.support.errors import LeastwiseError
 
+# Each thread holds a chunk, so there are only as many as hold about this many values in all.
+_CELLS_IN_THREADS = 2**23
 _READ_FAILURES = (
     OSError,
     EOFError,
@@ -58,9 +61,11 @@ class StreamSource(Source):
         """Yield at least one batch of these columns, with any row labels as the first column."""
 
     def _map(self, task: Task[T], columns: Names, most: int) -> Iterator[T]:
+        cells = min(most, CHUNK_ROWS) * max(len(columns), 1)
+        threads = min(threads_for_chunks(most), _CELLS_IN_THREADS // cells)
         # The reading must end if a task fails, although the error's traceback still refers to it.
         with closing(self.chunks(columns, most)) as chunks:
-            yield from results_for(task, chunks, most)
+            yield from results_for(task, chunks, threads)
 
     def chunks(self, columns: Names, most: int) -> Generator[tuple[Chunk, float | None]]:
         return chunks_of(self.batches(columns or self.names[:1]), columns, most, start=0)

@@ -36,7 +36,9 @@ class FunctionSource(ArrowStreamSource):
                     "The data has changed: the function gave other columns, or other types, than "
                     "at its first call. It must give the same rows every time."
                 )
-            yield from (pa.Table.from_batches([batch]) for batch in reader)
+            # A reader may fill the same arrays again, while threads still work on the last batch.
+            memory = pa.default_cpu_memory_manager()
+            yield from (pa.Table.from_batches([batch.copy_to(memory)]) for batch in reader)
 
     def order(self) -> Order:
         return "doubtful"  # The function's query cannot be seen.

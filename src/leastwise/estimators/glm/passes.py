@@ -5,7 +5,7 @@ Rows in memory are encoded once and held. Any others are read afresh for each pa
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -190,10 +190,9 @@ class _ReweightedColumns(WrittenColumns):
         self._point, self._reweighting = point, reweighting
         self.deviances: dict[int, float] = {}  # of each block, by its first row
 
-    def blocks(self, runs: Sequence[slice] | None = None) -> Iterator[tuple[slice, Matrix]]:
-        for rows, block in self.matrix.blocks(self.terms, self.shift, runs):
-            linear = self._point.values @ block[:-1]
-            weights, block[-1], deviance = self._reweighting(self.matrix, rows, linear)
-            self.deviances[rows.start] = deviance
-            block *= np.sqrt(weights)
-            yield rows, block
+    def weighted(self, rows: slice, block: Matrix) -> Matrix:
+        linear = self._point.values @ block[:-1]
+        weights, block[-1], deviance = self._reweighting(self.matrix, rows, linear)
+        self.deviances[rows.start] = deviance
+        block *= np.sqrt(weights)
+        return block

@@ -113,14 +113,14 @@ class _FactorRows:
         sums = self._zeros(len(right_shift), levels)
         for total, left in zip(sums, self._weighted(matrix.weights), strict=True):
             total[: len(shift)] = sums_by_group(matrix, shift, levels.codes, levels.count, left)
-            total[len(shift) :] = levels.sums(self.slopes if left is None else self.slopes * left)
+            total[len(shift) :] = levels.sums(_times(self.slopes, left))
         return self._products(self.keys, levels, sums, right_shift)
 
     def with_factor(self, other: "_FactorRows", matrix: ModelMatrix) -> GroupProducts:
         cells = _cells([self.levels, other.levels])
         sums = self._zeros(len(other.shift), cells)
         for total, left in zip(sums, self._weighted(matrix.weights), strict=True):
-            total[:] = cells.sums([left, *(other.slopes if left is None else other.slopes * left)])
+            total[:] = cells.sums([left, *_times(other.slopes, left)])
         return self._products([*self.keys, *other.keys], cells, sums, other.shift)
 
     def _zeros(self, width: int, groups: Ids) -> Matrix:
@@ -133,13 +133,18 @@ class _FactorRows:
 
     def _weighted(self, weights: Vector | None) -> list[Vector | None]:
         """Return the constant and the slopes times the weights, with None for a column of ones."""
-        return [weights, *(self.slopes if weights is None else self.slopes * weights)]
+        return [weights, *_times(self.slopes, weights)]
 
     def _products(
         self, keys: list[Ids], groups: Ids, sums: Matrix, right_shift: Vector
     ) -> GroupProducts:
         flat = sums.reshape(len(self.shift) * len(right_shift), groups.count)
         return GroupProducts(GroupSums.of(keys, groups, flat), self.shift, right_shift)
+
+
+def _times(slopes: Matrix, column: Vector | None) -> Matrix:
+    """Return each slope times a column. None stands for a column of ones, which saves the work."""
+    return slopes if column is None else slopes * column
 
 
 def _cells(ways: Sequence[Ids]) -> Ids:

@@ -22,7 +22,7 @@ from leastwise.estimators.reestimated import (
 )
 from leastwise.estimators.robust.losses import EFFICIENT, HUBER, RESISTANT, Bisquare, Huber
 from leastwise.estimators.robust.reweighting import CoordinateRows, minimised
-from leastwise.estimators.robust.search import least_scale
+from leastwise.estimators.robust.search import ROWS_A_LEVEL, least_scale
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.estimator import Estimator
 from leastwise.fitting.fit import Fit, WorkingRows
@@ -273,16 +273,18 @@ def s_estimate(rows: CoordinateRows) -> tuple[Vector, float]:
     sampled_share = max(SAMPLE_ROWS, 10 * fit.rank) / fit.nobs
 
     def sampled(fitted: FittedChunk) -> Matrix:
-        drawn = np.flatnonzero(lottery(fitted.chunk.positions()) < sampled_share)
+        # Rows of high leverage are likelier to be drawn, so that a rare level is sampled whole.
+        chances = np.maximum(sampled_share, ROWS_A_LEVEL * fitted.influence.leverage)
+        drawn = np.flatnonzero(lottery(fitted.chunk.positions()) < chances)
         part = FittedChunk(fit, fitted.matrix[drawn].without_zero_weights())
         return np.vstack([part.q, part.weighted_residuals])
 
-    sample = rows.data.reduce(sampled, lambda a, b: np.hstack([a, b]), is_dense=False)
+    sample = rows.data.reduce(sampled, lambda a, b: np.hstack([a, b]))
     q, e = sample[:-1], sample[-1]
     # The search needs regressors of full rank, so it gets an orthonormal basis of the sample's.
     eigenvalues, axes = np.linalg.eigh(q @ q.T)
     is_seen = eigenvalues > 1e-10 * min(sampled_share, 1)
     basis = axes[:, is_seen] / np.sqrt(eigenvalues[is_seen])
     best, scale = least_scale(basis.T @ q, e, rows.scale_floor)
-    # Along directions that the sample missed, such as a rare level's, the start is least squares.
+    # Along any direction that the sample missed, the start is least squares.
     return minimised(rows, RESISTANT, basis @ best, scale)

@@ -107,7 +107,8 @@ def minimised(
     """
     fit = rows.data.fit
     is_newton = True
-    longest_allowed = next_try = np.inf
+    longest_allowed = np.inf
+    next_try = 0.0  # Newton's method is tried again once a step is shorter than this.
     for _ in range(MOST_STEPS):
         current_scale = rows.mad(move) if scale is None else scale
         if current_scale <= rows.scale_floor:
@@ -140,9 +141,10 @@ def minimised(
 
         move = move + current_scale * step
         longest_allowed = 0.9 * length
-        if not is_newton and length < next_try:
-            is_newton, next_try = bool(np.isfinite(next_try)), length / 10
-            longest_allowed = length / _FLATTEST
+        if not is_newton and not next_try:
+            next_try = length / 10
+        elif not is_newton and length < next_try:
+            is_newton, next_try, longest_allowed = True, length / 10, length / _FLATTEST
         if scale is not None:
             scale = current_scale * float(np.exp(log_scale_step))
         if length < _TOLERANCE:

@@ -9,6 +9,7 @@ candidates are improved at once.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from leastwise.linalg.basics import lapack, unit_rows
 from leastwise.support.arrays import Indices, Matrix, Vector
 
 CANDIDATES = 500  # the number of random starts
-_FIRST_ROWS = 400  # the first round judges them on this many rows, or on 5 for each column if more
+_FIRST_ROWS = 400  # the first round judges them on at least this many rows
+ROWS_A_LEVEL = 12  # those include about this many of each level of a factor, or all that it has
 _FIRST_STEPS = 2  # the steps of reweighting that each candidate gets in the first round
 _FINALISTS = 8  # at least this many candidates go on to the final round, on all the rows
 # A small sample has many minima and costs little to search, so it gets more finalists: as many as
@@ -30,8 +32,8 @@ _CELLS_AT_ONCE = 2**21  # the limit on candidates × columns × rows in a batch,
 def least_scale(q: Matrix, y: Vector, scale_floor: float) -> tuple[Vector, float]:
     """Return the coefficients whose residuals have about the least robust scale, and that scale.
 
-    `q` is the transposed matrix of regressors, with a column for each row of the data. It must have
-    full rank. No scale is taken to be below `scale_floor`.
+    `q` is the transposed matrix of regressors, with a column for each row of the data. Its rows
+    must be orthonormal. No scale is taken to be below `scale_floor`.
     """
     rng = np.random.default_rng(0)
     rank, count = q.shape
@@ -39,26 +41,45 @@ def least_scale(q: Matrix, y: Vector, scale_floor: float) -> tuple[Vector, float
         _, scales = _improved(q, y, np.empty((1, 0)), 1, scale_floor)
         return np.empty(0), float(scales[0])
 
-    few = rng.permutation(count)[: max(_FIRST_ROWS, 5 * rank)]
+    few = _first_rows(q, rng)
     batch_count = math.ceil(CANDIDATES * rank * len(few) / _CELLS_AT_ONCE)
     first_round = []
-    spanning = _with_rare_rows(q, few)
+
     for batch in np.array_split(range(CANDIDATES), min(batch_count, CANDIDATES)):
-        starts = _exact_fits(q, y, len(batch), spanning, rng)
+        starts = _exact_fits(q, y, len(batch), few, rng)
         first_round.append(_improved(q[:, few], y[few], starts, _FIRST_STEPS, scale_floor))
     candidates, scales = map(np.concatenate, zip(*first_round, strict=True))
 
     finalists = scales.argsort()[: max(_FINALISTS, _FINALIST_ROWS // count)]
-    candidates, scales = _improved(q, y, candidates[finalists], _FINAL_STEPS, scale_floor)
+    # With many rare levels, nearly every random start fits an outlier in one of them. Least
+    # absolute deviations does not, and fails only at high leverage, where the random starts serve.
+    starts = np.vstack([candidates[finalists], _least_absolute(q, y, scale_floor)])
+    candidates, scales = _improved(q, y, starts, _FINAL_STEPS, scale_floor)
     return candidates[scales.argmin()], float(scales.min())
 
 
-def _with_rare_rows(q: Matrix, few: Indices) -> Indices:
-    """Return the rows in `few`, and those in any direction that they miss, such as a rare level."""
-    eigenvalues, axes = np.linalg.eigh(q[:, few] @ q[:, few].T)
-    missed = axes[:, eigenvalues < 1e-8 * eigenvalues[-1]]
-    is_rare = np.square(unit_rows(q.T) @ missed).sum(axis=1) > 1e-6
-    return np.union1d(few, np.flatnonzero(is_rare))
+def _least_absolute(q: Matrix, y: Vector, scale_floor: float) -> Vector:
+    """Return roughly the coefficients of least absolute deviations, by reweighting."""
+    coefficients: Any = q @ y
+    for _ in range(_FINAL_STEPS):
+        sizes = np.abs(y - coefficients @ q)
+        weighted = q / np.maximum(sizes, max(float(np.median(sizes)) / 10, scale_floor))
+        coefficients = np.linalg.lstsq(weighted @ q.T, weighted @ y)[0]
+    return np.asarray(coefficients)
+
+
+def _first_rows(q: Matrix, rng: np.random.Generator) -> Indices:
+    """Return some random rows that have full rank, and enough of each level to outvote an outlier.
+
+    A level of m rows gives each a leverage of at least 1/m, so a row's chance grows with that.
+    """
+    rank, count = q.shape
+    order = rng.permutation(count)
+    leverage = np.square(q).sum(axis=0)[order]
+    few = order[np.arange(count) < np.maximum(_FIRST_ROWS, ROWS_A_LEVEL * leverage * count)]
+    if np.linalg.matrix_rank(q[:, few]) < rank:  # Once in 100,000 times, a level is missed.
+        return order
+    return np.asarray(few)
 
 
 def _exact_fits(
