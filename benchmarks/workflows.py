@@ -37,9 +37,9 @@ def parquet(folder):
     def summary(formula, **options):
         return lambda: str(lw.lm(formula, files, **options).summary())
 
-    times = best_times(summary(NUMERIC), scan("region", "firm"), rounds=1)
+    times = best_times(summary(NUMERIC), scan("region", "firm"), rounds=2)
     at_most("Printed summary, 20,000,000 rows of Parquet", *times, 3.5, "a scan")
-    times = best_times(summary(f"{NUMERIC} + region", vcov=lw.Cluster("firm")), scan(), rounds=1)
+    times = best_times(summary(f"{NUMERIC} + region", vcov=lw.Cluster("firm")), scan(), rounds=2)
     at_most("The same with a text factor and clustered errors", *times, 5, "a scan")
 
 

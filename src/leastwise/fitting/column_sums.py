@@ -1,5 +1,6 @@
 """Sums of a model's columns by group, for which the dummies of large factors are never written."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,10 @@ def sums_by_group(
         if not term.is_grouped:
             continue
         pairs = matrix.cells(term) * count + codes
-        numbers = matrix.product(term.numerics) if term.numerics else [np.ones(matrix.size)]
-        for values, positions in zip(numbers, term.positions(), strict=True):
-            amounts = values if multipliers is None else values * multipliers
+        by_number: Iterable[Vector | None] = [multipliers]
+        if term.numerics:
+            by_number = matrix.product(term.numerics) * (1 if multipliers is None else multipliers)
+        for amounts, positions in zip(by_number, term.positions(), strict=True):
             table: Any = np.bincount(pairs, amounts, term.cell_count * count)
             sums[positions] = term.by_column(table.reshape(term.cell_count, count).T).T
             if shift[positions].any():
