@@ -6,6 +6,7 @@ import re
 import numpy as np
 import polars as pl
 import pytest
+from helpers import as_if_alone
 
 import leastwise as lw
 from leastwise.advice.mixed import whole_groups
@@ -178,7 +179,7 @@ def test_units_missing_values_and_the_source_change_nothing():
     expected = str(model("sloped", gaps).check())
     assert "[random_slope]" in expected
     assert str(model("sloped", gaps.lazy()).check()) == expected
-    assert str(pickle.loads(pickle.dumps(model("sloped", gaps))).check()) == expected
+    assert as_if_alone(pickle.loads(pickle.dumps(model("sloped", gaps))).check()) == expected
     assert kinds(model("sloped", gaps.with_columns(t=1e3 * pl.col("t") + 1e7))) == ["random_slope"]
 
 

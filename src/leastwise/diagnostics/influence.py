@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
+from leastwise.data.sources.source import CHUNK_ROWS
 from leastwise.design.matrix import dense_chunk_rows
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
@@ -88,6 +89,5 @@ def augmented(data: FittedData[Fit]) -> Any:
         return values
 
     names = source.unused(["fitted", "residual", *measured])
-    return source.extended(
-        names, added, fit.design.recipe.columns, dense_chunk_rows(fit.design.width)
-    )
+    most_rows = CHUNK_ROWS if fit.large_factor else dense_chunk_rows(fit.design.width)
+    return source.extended(names, added, fit.design.recipe.columns, most_rows)

@@ -131,7 +131,7 @@ class PredictionRequest:
                 raise LeastwiseError(
                     "weights are for new rows. Without new data, the fit's own are used."
                 )
-            parts = self.data.map(predictions.of_fitted)
+            parts = self.data.map(predictions.of_fitted, is_dense=not predictions.large_factor)
         else:
             source = read_as_fitted(self.data.fit.design, self.new)
             weights, source = per_row("weights", self.weights, source, ())

@@ -128,7 +128,7 @@ def score(data: FittedData[Fit], new: Source, weights: PerRow, unseen: str) -> N
         return ours.merge(theirs) if ours and theirs else ours or theirs, cautions.merge(more)
 
     errors, cautions = retry_on_stray_cells(
-        source, lambda rows: rows.reduce(scored, merge, columns, dense_chunk_rows(design.width))
+        source, lambda rows: rows.reduce(scored, merge, columns, predictions.chunk_rows)
     )
     cautions.warn(data.fit)
     if errors is None:
@@ -156,7 +156,7 @@ def augmented(fit: Fit, new: Source, unseen: str) -> Any:
         return np.array([fitted, observed - fitted])
 
     names = source.unused(["fitted", "residual"] if has_response else ["fitted"])
-    return source.extended(names, added, columns, dense_chunk_rows(design.width))
+    return source.extended(names, added, columns, predictions.chunk_rows)
 
 
 def model_matrix(data: FittedData[Fit], new: Source | None) -> Table:

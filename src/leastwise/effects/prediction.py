@@ -164,7 +164,7 @@ class Predictions:
         fit = self.covariance.fit
         predict = fit.predict if self.with_random else fit.predict_for_population
         has_errors = len(self.columns) > 1
-        if has_errors and (factor := self._large_factor):
+        if has_errors and (factor := self.large_factor):
             # A classical standard error needs only the length of a row's coordinates.
             lengths = np.sqrt(factor.squared_lengths(matrix))
             return self.at(Combinations(predict(matrix, False).values, lengths[:, None]), weights)
@@ -174,7 +174,7 @@ class Predictions:
         return self.at(found, weights)
 
     @property
-    def _large_factor(self) -> LargeFactor | None:
+    def large_factor(self) -> LargeFactor | None:
         """The fit's large factor, if these predictions can do without a number for each level."""
         fit = self.covariance.fit
         is_plain = self.covariance.is_classical and fit.has(Has.SUMS_OF_SQUARES)
@@ -183,9 +183,9 @@ class Predictions:
         return fit.large_factor
 
     @property
-    def _chunk_rows(self) -> int:
+    def chunk_rows(self) -> int:
         """The most rows to predict at once."""
-        factor, width = self._large_factor, self.covariance.fit.design.width
+        factor, width = self.large_factor, self.covariance.fit.design.width
         return dense_chunk_rows(width - factor.term.width if factor else width)
 
     def of_fitted(self, fitted: FittedChunk) -> Predicted:
@@ -235,7 +235,7 @@ class Predictions:
         source.require_order("a prediction for each row", "", columns)
         cautions = Cautions()
         predict = partial(self.of_new, extents=extents, weights=weights)
-        for predicted in source.map(predict, columns, self._chunk_rows):
+        for predicted in source.map(predict, columns, self.chunk_rows):
             cautions = cautions.merge(predicted.cautions)
             yield predicted
         cautions.warn(fit)
