@@ -16,15 +16,17 @@ import numpy as np
 from leastwise.data.sources.source import slices
 from leastwise.design.coding import CodedTerm
 from leastwise.design.matrix import ModelMatrix
-from leastwise.linalg.basics import cross_products
+from leastwise.linalg.basics import NARROW, cross_products
 from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.threads import in_threads, threads_for
 
 _SAMPLE_ROWS = 128  # This many rows are sampled to choose a shift near each column's mean.
 
-# Beyond this many columns, a product is better left to BLAS's own threads.
-_WIDEST_SHARED = 800
+
 _MOST_CELLS_ALONE = 2**20  # For fewer numbers, starting threads costs more than they save.
+# BLAS shares a wide product among its own threads, which spin for a tenth of a second after any
+# use. Other threads must compete with those, and gain only on more numbers than this.
+_MOST_WIDE_CELLS_ALONE = 2**24
 
 
 class WrittenColumns:
@@ -33,6 +35,8 @@ class WrittenColumns:
     The `shift` is near the column means, so that large means cost no digits. It comes from a few
     rows, which `sample` holds shifted but not weighted. Blocks and the sample are transposed.
     """
+
+    widest_shared = 800  # Beyond this many columns, a product is left to BLAS's own threads.
 
     def __init__(self, matrix: ModelMatrix, terms: Sequence[CodedTerm]) -> None:
         self.matrix = matrix
@@ -86,7 +90,8 @@ class WrittenColumns:
 
         width = len(self.shift)
         runs = self.matrix.runs(width)
-        if width > _WIDEST_SHARED or self.matrix.size * width <= _MOST_CELLS_ALONE:
+        most_alone = _MOST_CELLS_ALONE if width <= NARROW else _MOST_WIDE_CELLS_ALONE
+        if width > self.widest_shared or self.matrix.size * width <= most_alone:
             with np.errstate(all="ignore"):
                 return functools.reduce(np.add, itertools.starmap(work, self.blocks(runs)))
         # Each thread writes its share of the blocks into one buffer. Their results are added in the

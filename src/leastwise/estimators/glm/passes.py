@@ -25,6 +25,7 @@ from leastwise.fitting.observations import Observations
 from leastwise.fitting.problem import Problem
 from leastwise.fitting.reduce import SMALL_WORK, triangle_by_products, triangle_of
 from leastwise.fitting.solve import chunk_rows, observation_recorder, require_rows, solved
+from leastwise.linalg.basics import NARROW
 from leastwise.linalg.solution import Solution, solve
 from leastwise.linalg.triangle import Triangle
 from leastwise.support.arrays import Mask, Matrix, Vector
@@ -182,6 +183,9 @@ class _ReweightedColumns(WrittenColumns):
     Each block gets its η, its weights and its cross products while it is still in the processor's
     cache, so that the rows come from memory only once in a pass.
     """
+
+    # A wide rough start leaves BLAS's threads spinning, and others would only compete with them.
+    widest_shared = NARROW
 
     def __init__(
         self, matrix: ModelMatrix, point: LinearPredictor, reweighting: Reweighting

@@ -19,7 +19,7 @@ from leastwise.estimators.glm.families import ExponentialFamily
 from leastwise.estimators.glm.predictor import LinearPredictor
 from leastwise.estimators.glm.working import Working, first_linear
 from leastwise.fitting.links import Link
-from leastwise.linalg.basics import cross_products
+from leastwise.linalg.basics import NARROW, cross_products
 from leastwise.support.arrays import Matrix, Selector, Vector
 from leastwise.support.threads import in_threads
 
@@ -143,7 +143,9 @@ class RoughFit:
                 sums.append(cross_products(block.columns * roots))
             return [np.asarray(each, float) for each in sums]
 
-        return functools.reduce(add_each, in_threads(of_block, blocks))
+        # BLAS shares a wide product among the processors, but not a narrow one.
+        each = in_threads if len(self.shift) <= NARROW else map
+        return functools.reduce(add_each, each(of_block, blocks))
 
 
 def _blocks(matrices: Sequence[ModelMatrix], stride: int, shift: Vector) -> list[_Block]:
