@@ -16,7 +16,7 @@ import numpy as np
 from leastwise.data.sources.source import slices
 from leastwise.design.coding import CodedTerm
 from leastwise.design.matrix import ModelMatrix
-from leastwise.linalg.basics import NARROW, cross_products
+from leastwise.linalg.basics import cross_products
 from leastwise.support.arrays import Indices, Matrix, Vector
 from leastwise.support.threads import in_threads, threads_for
 
@@ -24,9 +24,6 @@ _SAMPLE_ROWS = 128  # This many rows are sampled to choose a shift near each col
 
 
 _MOST_CELLS_ALONE = 2**20  # For fewer numbers, starting threads costs more than they save.
-# BLAS shares a wide product among its own threads, which spin for a tenth of a second after any
-# use. Other threads must compete with those, and gain only on more numbers than this.
-_MOST_WIDE_CELLS_ALONE = 2**24
 
 
 class WrittenColumns:
@@ -90,13 +87,12 @@ class WrittenColumns:
 
         width = len(self.shift)
         runs = self.matrix.runs(width)
-        most_alone = _MOST_CELLS_ALONE if width <= NARROW else _MOST_WIDE_CELLS_ALONE
-        if width > self.widest_shared or self.matrix.size * width <= most_alone:
+        if width > self.widest_shared or self.matrix.size * width <= _MOST_CELLS_ALONE:
             with np.errstate(all="ignore"):
                 return functools.reduce(np.add, itertools.starmap(work, self.blocks(runs)))
         # Each thread writes its share of the blocks into one buffer. Their results are added in the
         # order of the rows, so that the rounding does not depend on the number of threads.
-        shares = slices(len(runs), -(-len(runs) // threads_for(width)), 1)
+        shares = slices(len(runs), -(-len(runs) // threads_for(width, self.matrix.size)), 1)
         results = list(in_threads(over, [self.blocks(runs[x]) for x in shares], len(shares)))
         return functools.reduce(np.add, itertools.chain.from_iterable(results))
 

@@ -7,6 +7,7 @@ threads of its own, which would compete with these, and so it is held to one whi
 import contextvars
 import functools
 import itertools
+import math
 import os
 import sys
 import threading
@@ -38,12 +39,16 @@ _running: set[int] = set()  # These threads, of any pool, are now at work on an 
 _blas_holder = threading.Lock()
 
 
-def threads_for(width: int) -> int:
-    """Return how many threads should multiply rows of this many columns.
+def threads_for(width: int, rows: float = math.inf) -> int:
+    """Return how many threads should multiply so many rows of this many columns.
 
     The wider the rows, the more of the time is spent in BLAS, without the interpreter's lock. If
     other tasks are under way, as when this is one of several chunks, they share the threads.
     """
+    # BLAS shares a wide product among its own threads, which spin for a tenth of a second after any
+    # use. Other threads must compete with those, and so gain only if the work is long.
+    if width > 48 and rows * width <= 2**24:
+        return 1
     useful = min(CORES, max(THREADS, min(width // 16, 16)))
     return max(useful // max(len(_running), 1), 1)
 

@@ -31,7 +31,7 @@ class MemorySource(Source):
             (frame.chunk(columns, run), run.stop / max(frame.height, 1))
             for run in frame.runs(columns, most)
         )
-        return results_for(task, chunks, threads_for_chunks(most))
+        return results_for(task, chunks, threads_for_chunks(most, frame.height))
 
     def _extended(self, task: Task[Matrix], columns: Names, most: int, added: Names) -> Any:
         return self.frame.with_columns(super()._extended(task, columns, most, added))

@@ -7,6 +7,7 @@ several threads at once, or on other machines, and so must change nothing outsid
 
 import copy
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -242,9 +243,9 @@ class Source(ABC):
         return attached, [name for name in columns if name not in extra]
 
 
-def threads_for_chunks(most: int) -> int:
-    """Return how many threads should work on chunks of at `most` so many rows."""
-    return threads_for(width=WORKING_CELLS // most)  # Only wide work asks for short chunks.
+def threads_for_chunks(most: int, rows: float = math.inf) -> int:
+    """Return how many threads should work on so many `rows`, in chunks of at `most` so many."""
+    return threads_for(WORKING_CELLS // most, rows)  # Only wide work asks for short chunks.
 
 
 def results_for(
