@@ -1,11 +1,13 @@
 """A kind of covariance that `vcov=` can ask for."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 from leastwise.data.sources.source import Source
 from leastwise.fitting.covariance import Covariance
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
+from leastwise.support.errors import require_count
 
 
 class CovarianceKind(ABC):
@@ -27,3 +29,18 @@ class CovarianceKind(ABC):
 
     @abstractmethod
     def covariance(self, data: FittedData[Fit]) -> Covariance: ...
+
+
+@dataclass(frozen=True)
+class CorrelatedOverTime(CovarianceKind):
+    """A kind that allows correlation between rows that are up to `lags` steps apart in time."""
+
+    lags: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.lags is not None:
+            require_count("lags", self.lags)
+
+    @property
+    def allows_correlation(self) -> bool:
+        return True

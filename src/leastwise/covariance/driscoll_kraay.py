@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.covariance import bartlett
 from leastwise.covariance.cluster_variables import ClusterVariables
 from leastwise.covariance.confined import confined
-from leastwise.covariance.covariance_kind import CovarianceKind
+from leastwise.covariance.covariance_kind import CorrelatedOverTime
 from leastwise.covariance.cr1 import summed_scores, unseen_in_clusters
 from leastwise.covariance.hac import require_shorter_than_series
 from leastwise.covariance.sandwich import Sandwich, Unseen
@@ -23,7 +23,7 @@ from leastwise.fitting.fitted_chunk import FittedChunk
 from leastwise.fitting.group_sums import GroupSums
 from leastwise.fitting.occasions import Occasions
 from leastwise.support.arrays import Matrix
-from leastwise.support.errors import LeastwiseError, plural, require_count
+from leastwise.support.errors import LeastwiseError, plural
 
 _FEW_PERIODS = 50  # With fewer, 95% intervals covered under 90% in the manual's simulation.
 # A column may rest on a single period if that has more than this share of its sum of squares.
@@ -37,7 +37,7 @@ LONE_PERIOD = (
 
 
 @dataclass(frozen=True)
-class DriscollKraay(CovarianceKind):
+class DriscollKraay(CorrelatedOverTime):
     """Standard errors that allow any correlation between rows that are near in the fit's `time`.
 
     The rows may be of different units. The weights are Bartlett's, by the distance in steps, with
@@ -46,16 +46,6 @@ class DriscollKraay(CovarianceKind):
     Attributes:
         lags: How many steps apart the correlation may reach. By default, ⌊T^(1/4)⌋.
     """
-
-    lags: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.lags is not None:
-            require_count("lags", self.lags)
-
-    @property
-    def allows_correlation(self) -> bool:
-        return True
 
     def covariance(self, data: FittedData[Fit]) -> "ByPeriod":
         fit, time = data.fit, data.fit.design.recipe.time

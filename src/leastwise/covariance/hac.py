@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.covariance import bartlett
-from leastwise.covariance.covariance_kind import CovarianceKind
+from leastwise.covariance.covariance_kind import CorrelatedOverTime
 from leastwise.covariance.sandwich import Sandwich, sum_scores
 from leastwise.fitting.arguments import as_given
 from leastwise.fitting.fit import Fit
@@ -17,11 +17,11 @@ from leastwise.fitting.serial_sums import SerialSum
 from leastwise.formula.syntax import Expression
 from leastwise.support import limits
 from leastwise.support.arrays import Indices, Matrix
-from leastwise.support.errors import LeastwiseError, plural, require_count
+from leastwise.support.errors import LeastwiseError, plural
 
 
 @dataclass(frozen=True)
-class NeweyWest(CovarianceKind):
+class NeweyWest(CorrelatedOverTime):
     """Standard errors that allow correlation between rows that are near in time.
 
     If the fit has `time`, rows are paired within each `unit` by their distance in steps, so gaps
@@ -32,16 +32,6 @@ class NeweyWest(CovarianceKind):
         lags: How many steps apart the correlation may reach. By default, ⌊4 (T/100)^(2/9)⌋ for T
             distinct times.
     """
-
-    lags: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.lags is not None:
-            require_count("lags", self.lags)
-
-    @property
-    def allows_correlation(self) -> bool:
-        return True
 
     def covariance(self, data: FittedData[Fit]) -> Sandwich:
         time = data.fit.design.recipe.time

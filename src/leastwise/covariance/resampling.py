@@ -59,6 +59,7 @@ def resample(units: Units, rank: int, draws: int, seed: int) -> tuple[Matrix, Ma
                 generator = np.random.default_rng([seed, first])
                 groups.append(_Draws(generator, min(_GROUP, stop - first), units, pairs))
             for span in _in_whole_blocks(units.read()):
+                # Each group of draws has its own generator and sums, so they can be added at once.
                 list(in_threads(methodcaller("add", span), groups))
                 report((stop - (stop - start) * groups[0].units_left / units.count) / draws)
             # Solving about 2²⁰ numbers at a time bounds the memory.

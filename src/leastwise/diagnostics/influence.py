@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 
 from leastwise.data.sources.chunk import Chunk
-from leastwise.data.sources.source import CHUNK_ROWS
-from leastwise.design.matrix import dense_chunk_rows
 from leastwise.fitting.abilities import Has
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.fitted import FittedData
@@ -89,5 +87,5 @@ def augmented(data: FittedData[Fit]) -> Any:
         return values
 
     names = source.unused(["fitted", "residual", *measured])
-    most_rows = CHUNK_ROWS if fit.large_factor else dense_chunk_rows(fit.design.width)
-    return source.extended(names, added, fit.design.recipe.columns, most_rows)
+    columns, most_rows = data.columns_and_chunk_rows((), is_dense=not fit.large_factor)
+    return source.extended(names, added, columns, most_rows)

@@ -87,12 +87,11 @@ class WrittenColumns:
 
         width = len(self.shift)
         runs = self.matrix.runs(width)
-        if width > self.widest_shared or self.matrix.size * width <= _MOST_CELLS_ALONE:
-            with np.errstate(all="ignore"):
-                return functools.reduce(np.add, itertools.starmap(work, self.blocks(runs)))
+        threads_pay = width <= self.widest_shared and self.matrix.size * width > _MOST_CELLS_ALONE
+        threads = threads_for(width, self.matrix.size) if threads_pay else 1
         # Each thread writes its share of the blocks into one buffer. Their results are added in the
         # order of the rows, so that the rounding does not depend on the number of threads.
-        shares = slices(len(runs), -(-len(runs) // threads_for(width, self.matrix.size)), 1)
+        shares = slices(len(runs), -(-len(runs) // threads), 1)
         results = list(in_threads(over, [self.blocks(runs[x]) for x in shares], len(shares)))
         return functools.reduce(np.add, itertools.chain.from_iterable(results))
 

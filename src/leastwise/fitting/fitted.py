@@ -73,7 +73,7 @@ class FittedData(Generic[AnyFit]):
             result, audit = self.problem.source.reduce(
                 self._audited(task, any_order),
                 lambda a, b: (merge(a[0], b[0]), a[1].merge(b[1])),
-                *self._columns_and_chunk_rows(columns, is_dense),
+                *self.columns_and_chunk_rows(columns, is_dense),
             )
             audit.require_unchanged(self.fit)
             return result
@@ -93,7 +93,7 @@ class FittedData(Generic[AnyFit]):
         if not any_order:
             source.require_order("a result for each row", ", or use augment()")
         for result, audit in source.map(
-            self._audited(task, any_order), *self._columns_and_chunk_rows((), is_dense)
+            self._audited(task, any_order), *self.columns_and_chunk_rows((), is_dense)
         ):
             audits.append(audit)
             yield result
@@ -201,7 +201,7 @@ class FittedData(Generic[AnyFit]):
             self.reduce(lambda fitted: None, lambda *_: None, is_dense=False, any_order=True)
         return self.problem.source
 
-    def _columns_and_chunk_rows(
+    def columns_and_chunk_rows(
         self, columns: Sequence[str], is_dense: bool
     ) -> tuple[list[str], int]:
         """Return the columns that a pass must read, and the most rows to read in one chunk."""

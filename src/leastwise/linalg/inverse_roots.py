@@ -15,8 +15,8 @@ def inverse_roots(matrices: Matrix, steps: int = _MOST_STEPS) -> Matrix:
     """Return (I − A)^−½ for each symmetric A, whose eigenvalues are from 0 to 1.
 
     The result is NaN if an eigenvalue is too near 1. Four terms of the binomial series give an
-    approximation T. What T leaves, T² (I − A) = I − B, is the same problem with B of the order of
-    A⁴. So the answer is T (I − B)^−½.
+    approximation T. Define B by T² (I − A) = I − B, so that B is of the order of A⁴. The answer is
+    then T (I − B)^−½, whose second factor is found in the same way.
     """
     if not steps:
         return np.full(matrices.shape, np.nan)

@@ -47,24 +47,24 @@ def batch_clusters(
     source = with_ids_as_codes(source, ways.columns, batch.design)
     source.require_unchanged()
 
-    def sums(few: float) -> tuple[Indices, Matrix]:
-        task = partial(_cell_sums, batch, groups, next(iter(ways.texts)), few)
+    def sums(cr2_below: float) -> tuple[Indices, Matrix]:
+        task = partial(_cell_sums, batch, groups, next(iter(ways.texts)), cr2_below)
         merge = partial(_merged, batch.rank)
         found = source.reduce(task, merge, list(dict.fromkeys(columns)), most_rows())
         (models, _), totals = found.total()
         return models.labels[models.codes].astype(np.intp), totals.T.copy()
 
     # A group needs CR2 if it has fewer clusters than this. The batch has CR2 only without weights.
-    few = {None: FEW_FOR_CR1, "CR1": 0, "CR2": np.inf}[kind.kind]
+    cr2_below = {None: FEW_FOR_CR1, "CR1": 0, "CR2": np.inf}[kind.kind]
     is_weighted = WEIGHTS in batch.summaries.least
     try:
-        models, totals = sums(0 if is_weighted else few)
+        models, totals = sums(0 if is_weighted else cr2_below)
     except LeastwiseError:  # The groups that have the fault will each report it.
         return []
     counts = np.bincount(models, minlength=len(batch.rss))
     rss = np.bincount(models, totals[:, 0], len(counts)).astype(float)
     is_usable = batch.is_safe & batch.has_rss(rss) & (counts > 1)
-    needs_cr2 = is_usable & (counts < few)
+    needs_cr2 = is_usable & (counts < cr2_below)
     found = list(_cr1(batch, ways, models, totals[:, : batch.rank + 1], is_usable & ~needs_cr2))
     if needs_cr2.any() and _has_room(len(models), batch.rank) and not is_weighted:
         if totals.shape[1] == batch.rank + 1:  # Most groups have many clusters, but not these.
@@ -75,11 +75,11 @@ def batch_clusters(
 
 @np.errstate(all="ignore")
 def _cell_sums(
-    batch: Batch, groups: Groups, way: Expression, few: float, chunk: Chunk
+    batch: Batch, groups: Groups, way: Expression, cr2_below: float, chunk: Chunk
 ) -> GroupSums:
     """Return each cell's Σ w e², and then its score.
 
-    Its Σ x xᵀ follows, if the groups have fewer than `few` clusters on average.
+    Its Σ x xᵀ follows, if the groups have fewer than `cr2_below` clusters on average.
     """
     design = batch.design
     chunk = with_groups(design.in_fitted_units(chunk), groups.find(chunk))
@@ -95,7 +95,7 @@ def _cell_sums(
     weighted = residuals if matrix.weights is None else residuals * matrix.weights
     pairs = [(weighted, residuals), *((weighted, column) for column in x)]
     cells, counted = Ids.crossed(keys), matrix.counted
-    if cells.count < few * max(keys[0].count, 1) and _has_room(cells.count, batch.rank):
+    if cells.count < cr2_below * max(keys[0].count, 1) and _has_room(cells.count, batch.rank):
         pairs += itertools.combinations_with_replacement(x, 2)
     return GroupSums.of(keys, cells, cells.sums((a * b)[counted] for a, b in pairs))
 
